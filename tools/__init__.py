@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Development tools. Nothing here is installed."""

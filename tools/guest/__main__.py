@@ -11,6 +11,11 @@ from .kbuild import MODULE_SOURCE
 from .machine import RUN_TIMEOUT_S
 
 
+def _list(args: argparse.Namespace) -> int:
+    print(*(SERIES if args.all else DEFAULT_KERNELS), sep="\n")
+    return 0
+
+
 def _fetch(args: argparse.Namespace) -> int:
     for name in args.kernel or DEFAULT_KERNELS:
         print(fetch(name).headers)
@@ -43,6 +48,10 @@ def _run(args: argparse.Namespace) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python3 -m tools.guest", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    lister = commands.add_parser("list", help="print the names of the default kernels")
+    lister.set_defaults(action=_list)
+    lister.add_argument("--all", action="store_true", help="and of the others")
 
     fetcher = commands.add_parser("fetch", help="unpack kernels and print their headers' paths")
     fetcher.set_defaults(action=_fetch)

@@ -12,8 +12,8 @@ from .roots import compiler_root
 
 MODULE_SOURCE = CHECKOUT / "module"
 
-# From the compiler, sparse, objtool or modpost. A compiler other than Debian's own is expected.
-DIAGNOSTIC = re.compile(r"\b(warning|error):(?! the compiler differs)", re.IGNORECASE)
+# From the compiler, sparse, objtool or modpost. Tools other than the kernel's own are expected.
+DIAGNOSTIC = re.compile(r"\b(warning|error):(?! (the compiler|pahole version) differs)", re.I)
 
 # What an earlier build inside the source directory may have left there.
 BUILD_PRODUCTS = re.compile(r"\..*|.*\.(o|ko|mod|mod\.c)|Module\.symvers|modules\.order")

@@ -116,6 +116,9 @@ def fetch(name: str) -> Kernel:
 def _fill(kernel: Kernel) -> None:
     say(f"Downloading Debian's {kernel} kernel into {kernel.directory} (it is not installed)")
     _download(kernel)
+    if not kernel.release.startswith(kernel.name.split("-")[0] + "."):
+        raise GuestError(f"{kernel.series.suites[-1]} has moved on from {kernel} to "
+                         f"{kernel.release}; update SERIES in {__file__}")
     confine_links(kernel.root)
     _repoint_makefile(kernel.headers)
     for unused in UNUSED_MODULES:

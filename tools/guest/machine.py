@@ -60,7 +60,6 @@ class Guest:
         self._start(_kvm_works(kernel, options) if kvm is None else kvm)
         try:
             self._receive_line(time.monotonic() + boot_timeout, "the boot")
-            self._jobs_console_start = len(self.console)
             if options.count:
                 self.run(f"sleep {SETTLE_GUEST_S}")
         except BaseException:
@@ -174,7 +173,7 @@ class Guest:
             if time.monotonic() > deadline or not self.alive:
                 self._fail("lost its console", what)
             time.sleep(0.005)
-        if KERNEL_COMPLAINT.search(self.console, self._jobs_console_start):
+        if KERNEL_COMPLAINT.search(self.console):
             self._fail("logged a kernel warning", what)
 
     def _fail(self, event: str, what: str) -> NoReturn:

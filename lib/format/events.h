@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: MIT */
+/* What the encoder and the decoder exchange beyond the public events. */
+#ifndef KT_EVENTS_H
+#define KT_EVENTS_H
+
+#include <kutap/cursor.h>
+
+#include "uapi/kutap.h"
+
+/* These steer the building of spans, and reach only cursors opened with KT_CURSOR_INTERNAL. */
+enum {
+	KT_EVENT_STATE = 60, /* thread runs; data: struct kutap_frames; name: the frame's irq */
+	KT_EVENT_GAP, /* lost time begins */
+	KT_EVENT_STOP, /* unrecorded time begins */
+	KT_EVENT_COUNTS, /* for the span that ends next: value is ipc_milli, detail llc_misses */
+};
+
+/* On a STATE or SWITCH: what the thread is in is not known. */
+#define KT_FLAG_UNSURE 0x80000000U
+/* On a GAP: the file is damaged, so the loss goes back to the CPU's previous event. */
+#define KT_FLAG_DAMAGE 0x40000000U
+
+/*
+ * In a SWITCH, `detail` is the syscall frame of the incoming thread: 0, or kt_resumed_frame().
+ * In a LOST, `code` is the KUTAP_CLASS_*. In a RECLAIM_*, it is the KUTAP_RECLAIM_ARG_*.
+ */
+static inline uint64_t kt_resumed_frame(uint32_t slot)
+{
+	return slot == KUTAP_SLOT_NONE ? 0
+				       : KUTAP_ENTRY(kutap_slot_event(slot), KUTAP_FRAME_RESUMED);
+}
+
+/* The slot of a SYSCALL_ENTER or SYSCALL_EXIT. */
+static inline uint32_t kt_syscall_slot(uint32_t number, uint32_t flags)
+{
+	if (flags & KUTAP_FLAG_COMPAT)
+		return number < KUTAP_SLOT_OTHER - KUTAP_SLOT_COMPAT ? KUTAP_SLOT_COMPAT + number
+								     : KUTAP_SLOT_OTHER;
+	return number < KUTAP_SLOT_COMPAT ? number : KUTAP_SLOT_OTHER;
+}
+
+/* The frame that an ENTER event of a system call, fault, softirq or irq opens. */
+static inline uint64_t kt_event_frame(const struct kutap_event *event)
+{
+	switch (event->type) {
+	case KUTAP_EVENT_SYSCALL_ENTER:
+	case KUTAP_EVENT_SYSCALL_EXIT:
+		return KUTAP_ENTRY(kutap_slot_event(kt_syscall_slot(event->code, event->flags)),
+				   (uint16_t)event->value);
+	case KUTAP_EVENT_FAULT_ENTER:
+	case KUTAP_EVENT_FAULT_EXIT:
+		return KUTAP_ENTRY(
+			0x400 + (event->code & 0xff),
+			(event->flags & KUTAP_FLAG_USER ? KUTAP_FAULT_ARG_USER : 0) |
+				(event->flags & KUTAP_FLAG_WRITE ? KUTAP_FAULT_ARG_WRITE : 0));
+	case KUTAP_EVENT_SOFTIRQ_ENTER:
+	case KUTAP_EVENT_SOFTIRQ_EXIT:
+		return KUTAP_ENTRY(KUTAP_ENTRY_SOFTIRQ, (uint16_t)event->code);
+	default:
+		if (event->flags & KUTAP_FLAG_VECTOR)
+			return KUTAP_ENTRY(KUTAP_ENTRY_IRQ + (event->code & 0xff), 0);
+		return KUTAP_ENTRY(KUTAP_ENTRY_IRQ + (event->code >> 16) % KUTAP_FIRST_VECTOR,
+				   (uint16_t)event->code);
+	}
+}
+
+/* The kinds of mark beyond BEGIN and END. <kutap/mark.h> compiles them into applications. */
+enum {
+	KT_MARK_NUMBER = 2,
+	KT_MARK_RPC = 3, /* + enum kutap_rpc_step */
+	KT_MARK_LOCK = 7, /* + enum kutap_lock_step */
+	KT_MARK_QUEUE = 10, /* + enum kutap_direction */
+	KT_MARK_MESSAGE = 12, /* + enum kutap_direction; the id is hash | bytes << 32 */
+	KT_MARK_KINDS = 14,
+};
+
+#endif

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Writes the chunks of a .kutap file, only ever appending. After a failed write every call fails
+ * the same way, and what was written reads as a file that was cut short.
+ */
+#ifndef KT_WRITER_H
+#define KT_WRITER_H
+
+#include <kutap/base.h>
+
+#include "format/file.h"
+
+struct kt_writer;
+
+/* The next part of one CPU's stream. Entries are in this machine's byte order. */
+struct kt_piece {
+	uint32_t cpu;
+	uint16_t stream;
+	bool continues;
+	uint64_t ticks;
+	const void *data;
+	size_t bytes;
+};
+
+int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
+		   struct kt_writer **writer, struct kutap_error *error);
+void kt_writer_close(struct kt_writer *writer);
+
+/* Names are gathered, and written before the next chunk of another type. */
+int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t scope, uint64_t id,
+		   const char *text, struct kutap_error *error);
+int kt_writer_piece(struct kt_writer *writer, const struct kt_piece *piece,
+		    struct kutap_error *error);
+/* Also hands all that is buffered to the kernel. */
+int kt_writer_watermark(struct kt_writer *writer, const struct kt_moment *moment,
+			struct kutap_error *error);
+int kt_writer_finish(struct kt_writer *writer, const struct kt_moment *end,
+		     struct kutap_error *error);
+
+uint64_t kt_writer_bytes(const struct kt_writer *writer);
+/* The most that the file would hold if it were finished after one more piece and watermark. */
+uint64_t kt_writer_bound_bytes(const struct kt_writer *writer, size_t piece_bytes);
+
+#endif

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* All of libkutap. base.h states the rules that every call follows. */
+#ifndef KUTAP_KUTAP_H
+#define KUTAP_KUTAP_H
+
+#include <kutap/base.h>
+#include <kutap/cursor.h>
+#include <kutap/recorder.h>
+#include <kutap/trace.h>
+
+#endif

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Recording the running machine. It takes root.
+ *
+ * A recorder fills a ring for each CPU. Take the contents in any of three ways: stream them to a
+ * file, read them live, or let the rings overwrite themselves and take snapshots. In each case,
+ * call kutap_recorder_dispatch() whenever the recorder's descriptor is readable.
+ */
+#ifndef KUTAP_RECORDER_H
+#define KUTAP_RECORDER_H
+
+#include <kutap/cursor.h>
+
+struct kutap_recorder;
+
+#define KUTAP_RECORD_SNAPSHOTS 0x1 /* full rings lose their oldest events, not the newest */
+#define KUTAP_RECORD_COMPRESS 0x2 /* files are compressed with zstd */
+
+struct kutap_recorder_options {
+	size_t size;
+	uint32_t source; /* enum kutap_source */
+	uint32_t flags;
+	uint64_t buffer_bytes; /* for each CPU; by default all rings take at most 2% of RAM */
+	const char *with_hooks; /* to add to the default ones, separated by commas */
+	const char *without_hooks;
+	const char *const *tracepoints; /* each "SYSTEM:EVENT[ if FILTER]", with shell patterns */
+	size_t tracepoint_count;
+	const char *const *counters; /* each "SYSTEM:EVENT.FIELD[/KEY,...]" */
+	size_t counter_count;
+	const char *const *triggers; /* rules, such as "runqueue>20ms,comm=api" */
+	size_t trigger_count;
+	int64_t cooldown_ns; /* after firing, a trigger rests this long */
+	const char *packet_filter; /* "MASK:MATCH" in hexadecimal, for the packet hook */
+};
+
+/* Owned by the recorder, and brought up to date by each call of kutap_recorder_status(). */
+struct kutap_recorder_status {
+	uint32_t source;
+	uint32_t running;
+	uint64_t buffer_bytes; /* for each CPU */
+	uint64_t events;
+	uint64_t lost_events;
+	uint64_t written_bytes; /* of the stream */
+	uint64_t suppressed_firings; /* during cool-downs */
+	int64_t duration_ns;
+	const char *hooks; /* attached, separated by commas; known once started */
+	const char *missing_hooks;
+	const char *fallback_reason; /* why KUTAP_SOURCE_AUTO passed the module over, or NULL */
+	uint32_t cpu_count;
+	uint32_t clock_unstable; /* the kernel has stopped trusting the clock in use */
+};
+
+/*
+ * Checks the options and sets memory aside; nothing is recorded before the start. The module must
+ * be loaded already: -ENODEV says that it is not.
+ */
+KUTAP_API int kutap_recorder_open(const struct kutap_recorder_options *options,
+				  struct kutap_recorder **recorder, struct kutap_error *error);
+
+/* Ends the recording. An unfinished stream is left readable but incomplete. NULL is allowed. */
+KUTAP_API void kutap_recorder_close(struct kutap_recorder *recorder);
+
+/*
+ * Has the recording written to a descriptor, which stays the caller's and may be a pipe. Call it
+ * before the first start. Dispatching fails with -EFBIG rather than take the file past max_bytes
+ * (0 for no limit), and with -ENOSPC before the file system is nearly full; the stream can then
+ * still be finished.
+ */
+KUTAP_API int kutap_recorder_stream(struct kutap_recorder *recorder, int fd, uint64_t max_bytes,
+				    struct kutap_error *error);
+
+/* These may alternate. While stopped nothing is attached, and the time shows as unrecorded. */
+KUTAP_API int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *error);
+KUTAP_API int kutap_recorder_stop(struct kutap_recorder *recorder, struct kutap_error *error);
+
+/* For poll() or epoll. With the module, a recorder that only awaits a snapshot stays quiet. */
+KUTAP_API int kutap_recorder_fd(const struct kutap_recorder *recorder);
+
+/* Does what is due. It blocks only to write the stream. */
+KUTAP_API int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error *error);
+
+/* Stops for good, and writes the rest of the stream and its index. */
+KUTAP_API int kutap_recorder_finish(struct kutap_recorder *recorder, struct kutap_error *error);
+
+KUTAP_API const struct kutap_recorder_status *
+kutap_recorder_status(struct kutap_recorder *recorder);
+
+/*
+ * Takes the oldest firing that dispatching has found, or gives NULL. Its times count from the
+ * first start. It is valid until the next call of this function.
+ */
+KUTAP_API const struct kutap_firing *kutap_recorder_next_firing(struct kutap_recorder *recorder);
+
+struct kutap_snapshot_result {
+	size_t size;
+	uint64_t bytes;
+	uint64_t overwritten_bytes; /* that the rings held at the call, but lost before the copy */
+	int64_t duration_ns;
+};
+
+/*
+ * Copies the rings to memory while recording goes on, then writes them to a descriptor as a whole
+ * trace. The firing, which the file then names, and the result may be NULL.
+ */
+KUTAP_API int kutap_recorder_snapshot(struct kutap_recorder *recorder, int fd,
+				      const struct kutap_firing *firing,
+				      struct kutap_snapshot_result *result,
+				      struct kutap_error *error);
+
+/*
+ * Reads the rings live, from the oldest events that they hold; times count from the first start.
+ * Reading gives -EAGAIN when it has caught up, and 0 once the recorder is finished and all is
+ * read. A recorder has at most one cursor, which must be closed before it.
+ */
+KUTAP_API int kutap_recorder_open_cursor(struct kutap_recorder *recorder,
+					 const struct kutap_cursor_options *options,
+					 struct kutap_cursor **cursor, struct kutap_error *error);
+
+#define KUTAP_HOOK_DEFAULT 0x1 /* on unless asked otherwise */
+
+struct kutap_hook {
+	const char *name;
+	const char *description;
+	uint32_t flags;
+};
+
+/* The hooks that this library knows, or NULL past the last. */
+KUTAP_API const struct kutap_hook *kutap_hook(size_t index);
+
+#endif

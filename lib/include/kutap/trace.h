@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Stored traces: opening one, and what it says about itself. cursor.h reads its contents.
+ *
+ * Times are nanoseconds from the trace's start. Strings are never NULL unless said so. They are
+ * valid UTF-8 without control characters: any other byte reads as \xNN. They may still hold
+ * quotes and markup.
+ */
+#ifndef KUTAP_TRACE_H
+#define KUTAP_TRACE_H
+
+#include <kutap/base.h>
+
+struct kutap_trace;
+
+enum kutap_source {
+	KUTAP_SOURCE_AUTO, /* only when recording: the module if it can be had, else tracefs */
+	KUTAP_SOURCE_MODULE,
+	KUTAP_SOURCE_TRACEFS,
+	KUTAP_SOURCE_KUTRACE,
+};
+
+#define KUTAP_THREAD_KERNEL 0x1 /* never runs user code */
+
+/*
+ * A thread as it was at some moment. It never changes: after a rename, or a move to another
+ * cgroup, there is another struct with the same index. Valid until its trace is closed.
+ */
+struct kutap_thread {
+	uint32_t index; /* small and dense; differs between threads that had the same tid */
+	uint32_t tid; /* the host's; 0 is the idle thread, which has index 0 */
+	uint32_t pid; /* the tid, where the trace does not say */
+	uint32_t flags;
+	uint64_t start_monotonic_ns; /* with the tid, names the thread for good; 0 if not known */
+	uint64_t cgroup_id; /* 0 if not known */
+	const char *name;
+	const char *process_name;
+	int32_t priority; /* the kernel's: 0-99 real time, 120 for nice 0 */
+	uint32_t reserved;
+};
+
+/* What made the recorder take a snapshot. */
+struct kutap_firing {
+	const char *rule; /* as it was given */
+	const char *thread_name;
+	int64_t start_ns; /* of the stall; negative if that is before the trace */
+	int64_t dur_ns; /* 0 for a plain mark */
+	uint32_t tid;
+	uint32_t pid;
+	uint32_t uid;
+	uint32_t unfinished; /* nonzero if the stall was still going on */
+};
+
+/* Owned by the trace. */
+struct kutap_info {
+	uint32_t source; /* enum kutap_source */
+	uint32_t complete; /* zero if the file was cut short or has shown damage so far */
+	int64_t duration_ns;
+	int64_t start_unix_ns;
+	uint64_t tick_ps; /* the resolution of its times, in picoseconds */
+	uint64_t file_bytes;
+	const uint32_t *cpus; /* the ids of the recorded CPUs, ascending */
+	uint32_t cpu_count;
+	int32_t utc_offset_s; /* of the recording machine's time zone */
+	/* Each is empty where the file does not say. */
+	const char *host;
+	const char *kernel;
+	const char *architecture;
+	const char *cpu_model;
+	const char *clock;
+	const char *recorder_version;
+	const char *hooks; /* that were attached, separated by commas */
+	const char *missing_hooks; /* that were wanted, but did not fit the kernel */
+	const struct kutap_firing *firing; /* NULL unless a trigger took this snapshot */
+};
+
+/*
+ * Opens a .kutap file or one of KUtrace's, told apart by content. A file that is cut short or
+ * damaged opens, with problems. The descriptor stays the caller's; if it is a pipe, it is first
+ * copied to a temporary file. Memory must outlive the trace.
+ */
+KUTAP_API int kutap_trace_open(const char *path, struct kutap_trace **trace,
+			       struct kutap_error *error);
+KUTAP_API int kutap_trace_open_fd(int fd, struct kutap_trace **trace, struct kutap_error *error);
+KUTAP_API int kutap_trace_open_memory(const void *data, size_t bytes, struct kutap_trace **trace,
+				      struct kutap_error *error);
+
+/* Close its cursors first. NULL is allowed. */
+KUTAP_API void kutap_trace_close(struct kutap_trace *trace);
+
+KUTAP_API const struct kutap_info *kutap_trace_info(const struct kutap_trace *trace);
+
+/*
+ * What is wrong with the trace, a sentence each, or NULL past the last. Damage is found as it is
+ * read, so ask again after reading.
+ */
+KUTAP_API const char *kutap_trace_problem(const struct kutap_trace *trace, size_t index);
+
+/* The latest that cursors have seen of the thread with this index, or NULL past the last. */
+KUTAP_API const struct kutap_thread *kutap_trace_thread(const struct kutap_trace *trace,
+							uint32_t index);
+
+/* Such as "/system.slice/cron.service", or NULL if the trace does not say. */
+KUTAP_API const char *kutap_trace_cgroup_path(const struct kutap_trace *trace, uint64_t cgroup_id);
+
+/* Such as "ENOENT" for 2, by the recording machine's numbers, or NULL. */
+KUTAP_API const char *kutap_trace_errno_name(const struct kutap_trace *trace, int number);
+
+/* The recording machine's wall clock, in nanoseconds since 1970, at a time in the trace. */
+KUTAP_API int64_t kutap_trace_unix_ns(const struct kutap_trace *trace, int64_t time_ns);
+
+/*
+ * Reads a time in the trace: a duration from its start, a negative one from its end, or a time
+ * of day on the recording machine's clock, such as "14:03:07.113".
+ */
+KUTAP_API int kutap_trace_parse_time(const struct kutap_trace *trace, const char *text,
+				     int64_t *time_ns, struct kutap_error *error);
+
+/* "module", "tracefs", "kutrace" or "auto"; NULL for any other value. */
+KUTAP_API const char *kutap_source_name(uint32_t source);
+
+#endif

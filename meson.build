@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: MIT
+project('kutap', 'c',
+  version: '1.0.0',
+  license: ['MIT', 'GPL-2.0-only'],
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DKUTAP_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
+    '-Wno-unused-parameter', '-Wno-missing-field-initializers', '-Wno-format-truncation',
+  ),
+  language: 'c',
+)
+
+pkgconfig = import('pkgconfig')
+math_dep = cc.find_library('m', required: false)
+
+subdir('lib')
+subdir('render')
+subdir('cli')
+if get_option('tests')
+  subdir('tests')
+endif

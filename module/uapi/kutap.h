@@ -1,0 +1,396 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The whole contract between kutap.ko and user space: entries, blocks, rings and ioctls.
+ *
+ * Each open descriptor of /dev/kutap is a recording of its own:
+ *
+ *	QUERY, CONFIGURE, [ADD_TRIGGER]..., mmap the status area, START, mmap each ring,
+ *	then poll, copy and RELEASE. STOP and START may alternate.
+ *
+ * The recording ends when its last descriptor and mapping are gone. Nothing can be mapped
+ * writable. Structs never change; new things get a feature bit and take reserved fields, which
+ * must be zero until then.
+ */
+#ifndef KUTAP_UAPI_H
+#define KUTAP_UAPI_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define KUTAP_DEVICE_PATH "/dev/kutap"
+#define KUTAP_MAX_RECORDINGS 4
+
+/*
+ * Entries. As in KUtrace, an entry is a 64-bit word:
+ *
+ *	63    44 43   32 31   24 23    16 15     0
+ *	| stamp | event | delta | result |  arg  |	a call
+ *	| stamp | event |          arg           |	anything else
+ *
+ * The stamp is the low 20 bits of the time in ticks. It lies at most KUTAP_STAMP_MAX_STEP after
+ * the previous stamp of its block; a larger difference is a small step back.
+ */
+#define KUTAP_STAMP_SHIFT 44
+#define KUTAP_STAMP_BITS 20
+#define KUTAP_STAMP_MASK 0xfffffULL
+#define KUTAP_STAMP_MAX_STEP 0xe0000
+#define KUTAP_ENTRY_SHIFT 32
+#define KUTAP_ENTRY(event, arg) ((__u64)(event) << KUTAP_ENTRY_SHIFT | (__u32)(arg))
+
+/*
+ * Calls. The return is the call's event plus KUTAP_ENTRY_RETURN, with a signed 32-bit result.
+ * A call with a nonzero delta includes its return, that many ticks later.
+ */
+#define KUTAP_ENTRY_RETURN 0x200
+#define KUTAP_ENTRY_FAULT 0x40e /* arg: KUTAP_FAULT_ARG_*; result: KUTAP_FAULT_END_* */
+#define KUTAP_ENTRY_IRQ 0x500 /* + bits 20-16 of a device's irq, or + a CPU vector from 32 up */
+#define KUTAP_ENTRY_SOFTIRQ 0x5ff /* arg: its number */
+#define KUTAP_ENTRY_SYSCALL 0x800 /* + a slot below 512; arg: the first argument */
+#define KUTAP_ENTRY_SYSCALL32 0xc00 /* + a slot from 512 up, less 512 */
+
+#define KUTAP_FIRST_VECTOR 32
+#define KUTAP_FAULT_ARG_USER 1
+#define KUTAP_FAULT_ARG_WRITE 2
+#define KUTAP_FAULT_END_MINOR 0
+#define KUTAP_FAULT_END_MAJOR 1
+#define KUTAP_FAULT_END_UNSEEN 2 /* it failed or was not observed, so the time is an estimate */
+
+/* A system call's slot is its number, or KUTAP_SLOT_COMPAT plus its 32-bit number. */
+#define KUTAP_SLOT_COMPAT 512
+#define KUTAP_SLOT_OTHER 1022 /* any number without a slot: a WIDE entry gives it at the call */
+#define KUTAP_SLOT_NONE 1023
+
+/*
+ * A merged result is a signed byte from KUTAP_MERGED_MIN up. The twelve values below that stand
+ * for 128, 256, ... 262144, so that reads and writes of whole buffers merge too.
+ */
+#define KUTAP_MERGED_MIN (-116)
+#define KUTAP_MERGED_MAX 127
+#define KUTAP_MERGED_POWER_BASE 128
+#define KUTAP_MERGED_POWER_MAX 262144
+#define KUTAP_MERGED_MAX_TICKS 255
+
+/* One-word entries. Several hold a thread id in bits 21-0 of the arg, and a tag above it. */
+#define KUTAP_TID_BITS 22
+#define KUTAP_TID_MASK 0x3fffffU
+#define KUTAP_TAG_WIDE 1023 /* as a CPU tag: a WIDE entry gives the CPU */
+
+#define KUTAP_ENTRY_WAKEUP 0x206 /* the woken thread; tag: the CPU it was last on */
+#define KUTAP_ENTRY_IPI 0x207 /* the target CPU */
+#define KUTAP_ENTRY_IDLE_ENTER 0x208 /* the idle driver's state */
+#define KUTAP_ENTRY_PACKET_RX 0x214 /* XOR of the payload's first eight 32-bit words */
+#define KUTAP_ENTRY_PACKET_TX 0x215
+#define KUTAP_ENTRY_IDLE_EXIT 0x21f
+#define KUTAP_ENTRY_SWITCH 0x220 /* + KUTAP_LEFT_*; the incoming thread; tag: the slot it is in */
+#define KUTAP_ENTRY_SWITCH_UNSURE 0x228 /* the same, but what that thread is in is not known */
+#define KUTAP_ENTRY_TIME 0x230 /* bits 51-20 of the time, for a stamp that is out of reach */
+#define KUTAP_ENTRY_WIDE 0x231 /* more for the next entry; before a return, its high half */
+#define KUTAP_ENTRY_GAP 0x232 /* events are being lost, until the next STATE or STOP */
+#define KUTAP_ENTRY_STOP 0x233 /* this CPU is not recorded, until the next STATE */
+#define KUTAP_ENTRY_MIGRATE 0x234 /* the thread; tag: its new CPU */
+#define KUTAP_ENTRY_FORK 0x235 /* the new thread */
+#define KUTAP_ENTRY_RENAME 0x236 /* the thread, just introduced under its new name */
+#define KUTAP_ENTRY_EXEC 0x237 /* the running thread's id before the exec */
+#define KUTAP_ENTRY_EXIT 0x238
+#define KUTAP_ENTRY_RECLAIM_BEGIN 0x239 /* KUTAP_RECLAIM_ARG_* */
+#define KUTAP_ENTRY_RECLAIM_END 0x23a
+#define KUTAP_ENTRY_STEAL 0x23b /* nanoseconds that the hypervisor took since the last one */
+
+/* Two words: the second is the interrupted address, or 0 where that is withheld. */
+#define KUTAP_ENTRY_SAMPLE_USER 0x280
+#define KUTAP_ENTRY_SAMPLE_KERNEL 0x281
+
+/* How a thread left the CPU. */
+#define KUTAP_LEFT_RUNNABLE 0
+#define KUTAP_LEFT_SLEEPING 1
+#define KUTAP_LEFT_BLOCKED 2
+#define KUTAP_LEFT_IO 3
+#define KUTAP_LEFT_STOPPED 4
+#define KUTAP_LEFT_DEAD 5
+#define KUTAP_LEFT_PARKED 6
+#define KUTAP_LEFT_UNKNOWN 7
+
+#define KUTAP_RECLAIM_ARG_DIRECT 0
+#define KUTAP_RECLAIM_ARG_CGROUP 1
+#define KUTAP_RECLAIM_ARG_COMPACTION 2
+
+/*
+ * Records are entries of one to eight words. Like KUtrace's names they give their length in the
+ * event's middle digit. Bits 31-24 of the arg are the type. Payload words that a record leaves
+ * out count as zero, and readers skip types that they do not know.
+ */
+#define KUTAP_ENTRY_RECORD 0x10f
+#define KUTAP_RECORD_MAX_PAYLOAD 7
+#define KUTAP_RECORD_ARG_MASK 0xffffffU
+#define KUTAP_RECORD(type, arg, payload_words)                       \
+	KUTAP_ENTRY(KUTAP_ENTRY_RECORD | ((payload_words) + 1) << 4, \
+		    (__u32)(type) << 24 | (KUTAP_RECORD_ARG_MASK & (arg)))
+
+#define KUTAP_RECORD_THREAD 1 /* arg: its id; struct kutap_thread_payload */
+#define KUTAP_RECORD_STATE 2 /* arg: the running thread, KUTAP_STATE_UNSURE; struct kutap_frames */
+#define KUTAP_RECORD_LOST 3 /* a count for each KUTAP_CLASS_* */
+#define KUTAP_RECORD_IRQ_NAME 4 /* arg: a device's irq; up to 32 bytes of text */
+#define KUTAP_RECORD_MARK 5 /* arg: bits 15-0 of the mark's first register; id, label */
+#define KUTAP_RECORD_FUTEX 6 /* arg: the operation; the address the thread is about to sleep on */
+#define KUTAP_RECORD_FREQUENCY 7 /* arg: a CPU; kHz */
+#define KUTAP_RECORD_COUNTS 8 /* arg: KUTAP_COUNTS_*; cycles | instructions << 32, cache misses */
+#define KUTAP_RECORD_THROTTLE 9 /* arg: a CPU; cgroup id or 0, an id of the run queue */
+#define KUTAP_RECORD_UNTHROTTLE 10
+
+#define KUTAP_STATE_UNSURE 0x800000
+#define KUTAP_COUNTS_IPC 1
+#define KUTAP_COUNTS_LLC 2
+#define KUTAP_IRQ_NAME_BYTES 32
+
+/*
+ * A block introduces each thread and device interrupt before it refers to them. An introduction
+ * holds until the block ends, or until another takes its seat: the id modulo these numbers.
+ * Thread 0, the idle thread, is never introduced.
+ */
+#define KUTAP_THREAD_SEATS 256
+#define KUTAP_IRQ_SEATS 64
+
+#define KUTAP_COMM_BYTES 16
+#define KUTAP_PAYLOAD_KERNEL_THREAD 1
+
+struct kutap_thread_payload {
+	__u32 pid;
+	__u16 flags;
+	__s16 priority; /* the kernel's: 0-99 real time, 120 for nice 0 */
+	__u64 start_ns; /* CLOCK_MONOTONIC; tells threads with the same id apart */
+	__u64 cgroup_id;
+	char name[KUTAP_COMM_BYTES];
+	char process_name[KUTAP_COMM_BYTES];
+};
+
+/* What a CPU is in, outermost first. Each is 0 or the call's entry without its stamp. */
+struct kutap_frames {
+	__u64 syscall;
+	__u64 fault;
+	__u64 softirq;
+	__u64 irq;
+};
+
+#define KUTAP_FRAME_RESUMED 0x10000 /* in a syscall frame: the argument is no longer known */
+
+/* Losses are counted in events, by class. */
+#define KUTAP_CLASS_SYSCALL 0
+#define KUTAP_CLASS_FAULT 1
+#define KUTAP_CLASS_IRQ 2
+#define KUTAP_CLASS_SCHED 3
+#define KUTAP_CLASS_MARK 4
+#define KUTAP_CLASS_OTHER 5
+#define KUTAP_CLASS_NMI 6 /* fired inside an NMI, where the ring cannot be written */
+#define KUTAP_CLASSES 7
+
+/*
+ * Blocks. One begins with the introductions that its STATE record needs, and that record, so it
+ * decodes without the blocks before it. A CPU's blocks are numbered from 1, and block n lies at
+ * index (n - 1) modulo the ring's length.
+ *
+ * To read block n, where n <= head: load commit with acquire order, copy that many words, issue
+ * a read barrier, and check that sequence is still n. Blocks before head are final. In block
+ * head the last word may still change, once, from a call to a merged call.
+ */
+#define KUTAP_BLOCK_BYTES 65536
+#define KUTAP_BLOCK_WORDS 8189
+#define KUTAP_COMMIT_WORDS(commit) ((__u16)(commit))
+#define KUTAP_COMMIT_EVENTS(commit) ((__u32)(commit) >> 16)
+#define KUTAP_COMMIT_ONE_EVENT 0x10000U
+
+struct kutap_block {
+	__u32 commit;
+	__u32 cpu;
+	__u64 sequence;
+	__u64 start_ticks;
+	__u64 words[KUTAP_BLOCK_WORDS];
+};
+
+/* The status area, at offset 0, holds one of these for each CPU id below cpu_ids. */
+struct kutap_ring_status {
+	__u64 head; /* the block being written; the ring can be mapped once this is nonzero */
+	__u64 closed_events; /* in the blocks before head */
+	__u64 lost[KUTAP_CLASSES];
+	__u64 reserved[7];
+};
+
+/* A CPU's ring is mapped whole, at this offset. */
+#define KUTAP_RING_OFFSET(cpu) (((__u64)(cpu) + 1) << 36)
+#define KUTAP_RING_MIN_BLOCKS 2
+#define KUTAP_RING_MAX_BLOCKS (1U << 20)
+
+/* Hooks, as bit numbers. SWITCH cannot be left out. */
+enum kutap_hook_bit {
+	KUTAP_HOOK_SWITCH,
+	KUTAP_HOOK_SYSCALL,
+	KUTAP_HOOK_IRQ,
+	KUTAP_HOOK_VECTOR,
+	KUTAP_HOOK_SOFTIRQ,
+	KUTAP_HOOK_WAKEUP,
+	KUTAP_HOOK_FAULT,
+	KUTAP_HOOK_FAULT_END,
+	KUTAP_HOOK_IDLE,
+	KUTAP_HOOK_TASK,
+	KUTAP_HOOK_MIGRATE,
+	KUTAP_HOOK_MARK,
+	KUTAP_HOOK_SAMPLE,
+	KUTAP_HOOK_IPC,
+	KUTAP_HOOK_LLC,
+	KUTAP_HOOK_IPI,
+	KUTAP_HOOK_FREQUENCY,
+	KUTAP_HOOK_PACKET,
+	KUTAP_HOOK_FUTEX,
+	KUTAP_HOOK_RECLAIM,
+	KUTAP_HOOK_THROTTLE,
+	KUTAP_HOOK_STEAL,
+	KUTAP_HOOK_COUNT
+};
+
+#define KUTAP_HOOK_BIT(name) (1ULL << KUTAP_HOOK_##name)
+
+#define KUTAP_FEATURE_OVERWRITE 1 /* full rings overwrite their oldest block */
+#define KUTAP_FEATURE_TRIGGERS 2
+
+struct kutap_ioc_query {
+	char version[32];
+	__u64 features;
+	__u64 known_hooks; /* that this module has code for on this architecture */
+	__u64 usable_hooks; /* that also fit this kernel */
+	__u64 memory_cap_bytes; /* for all recordings together */
+	__u64 memory_used_bytes;
+	__u32 cpu_ids;
+	__u32 recordings;
+	__u64 reserved[6];
+};
+
+#define KUTAP_CLOCK_COUNTER 0 /* the TSC, or arm64's virtual counter */
+#define KUTAP_CLOCK_MONOTONIC 1 /* where the counter cannot be trusted */
+
+#define KUTAP_PACKET_FILTER_BYTES 24
+
+/*
+ * Once for each descriptor. EBUSY: too many recordings. E2BIG: over the memory cap.
+ * EOPNOTSUPP: a feature or hook that this module does not know.
+ */
+struct kutap_ioc_configure {
+	__u64 features;
+	__u64 hooks; /* unusable ones are left out; START says which were attached */
+	__u32 ring_blocks;
+	__u32 thread_slots; /* threads whose calls are followed across switches; 0: the default */
+	/* A packet is recorded if the XOR of its payload's masked 32-bit words equals the match. */
+	__u8 packet_mask[KUTAP_PACKET_FILTER_BYTES];
+	__u32 packet_match;
+	__u32 padding;
+	__u64 reserved[5];
+	/* Out: a tick is 2^clock_shift counts of a clock that runs at clock_hz. */
+	__u64 clock_hz;
+	__u32 clock_shift;
+	__u32 clock;
+};
+
+#define KUTAP_MOMENT_CLOCK_UNSTABLE 1 /* the kernel has stopped trusting the clock in use */
+
+/* From START, just after every CPU began; from STOP, just before the first one ended. */
+struct kutap_ioc_moment {
+	__u64 ticks;
+	__u64 unix_ns;
+	__u64 monotonic_ns;
+	__u64 hooks; /* attached now */
+	__u64 flags;
+	__u64 reserved[3];
+};
+
+/* Lets the writer reuse a CPU's blocks up to this one. The descriptor polls readable when a
+ * quarter of some ring has not been released, or a trigger has fired.
+ */
+struct kutap_ioc_release {
+	__u32 cpu;
+	__u32 padding;
+	__u64 sequence;
+};
+
+/*
+ * Marks: gettid with KUTAP_MARK_MAGIC in bits 63-16 of its first argument, a kind in bits 7-0
+ * and flags between. The second argument is an id, the other four are the label.
+ */
+#define KUTAP_MARK_MAGIC 0x6b7574617001ULL
+#define KUTAP_MARK_LABEL_BYTES 32
+#define KUTAP_MARK_KIND_BEGIN 0
+#define KUTAP_MARK_KIND_END 1
+
+#define KUTAP_MAX_TRIGGERS 16
+
+#define KUTAP_WATCH_RUNQUEUE 1
+#define KUTAP_WATCH_SYSCALL 2
+#define KUTAP_WATCH_INTERVAL 3
+#define KUTAP_WATCH_MARK 4
+
+/* Before the first START. Triggers are numbered from 0 in the order of adding. */
+struct kutap_ioc_trigger {
+	__u32 watch;
+	__u16 slots[2]; /* the system call, native and 32-bit; KUTAP_SLOT_NONE for neither */
+	__u64 threshold_ticks;
+	__u64 cooldown_ticks;
+	__u64 cgroup_id; /* with its descendants; 0 for any */
+	char comm[KUTAP_COMM_BYTES]; /* of the thread or its process; empty for any */
+	char label[KUTAP_MARK_LABEL_BYTES];
+	__u64 reserved[4];
+};
+
+#define KUTAP_FIRING_UNFINISHED 1 /* the stall was still going on */
+
+/* EAGAIN when no trigger has fired. Each trigger holds one firing until it is taken. */
+struct kutap_ioc_firing {
+	__u32 trigger;
+	__u32 flags;
+	__u32 tid;
+	__u32 pid;
+	__u32 uid;
+	__u32 padding;
+	__u64 start_ticks;
+	__u64 end_ticks;
+	__u64 suppressed; /* firings of this trigger since its last, during the cool-down */
+	char comm[KUTAP_COMM_BYTES];
+	__u64 reserved[4];
+};
+
+#define KUTAP_IOC_TYPE 0xbb
+#define KUTAP_IOC_QUERY _IOR(KUTAP_IOC_TYPE, 0x60, struct kutap_ioc_query)
+#define KUTAP_IOC_CONFIGURE _IOWR(KUTAP_IOC_TYPE, 0x61, struct kutap_ioc_configure)
+#define KUTAP_IOC_START _IOR(KUTAP_IOC_TYPE, 0x62, struct kutap_ioc_moment)
+#define KUTAP_IOC_STOP _IOR(KUTAP_IOC_TYPE, 0x63, struct kutap_ioc_moment)
+#define KUTAP_IOC_NOW _IOR(KUTAP_IOC_TYPE, 0x64, struct kutap_ioc_moment)
+#define KUTAP_IOC_RELEASE _IOW(KUTAP_IOC_TYPE, 0x65, struct kutap_ioc_release)
+#define KUTAP_IOC_ADD_TRIGGER _IOW(KUTAP_IOC_TYPE, 0x66, struct kutap_ioc_trigger)
+#define KUTAP_IOC_TAKE_FIRING _IOR(KUTAP_IOC_TYPE, 0x67, struct kutap_ioc_firing)
+
+static inline __u32 kutap_slot_event(__u32 slot)
+{
+	return slot < KUTAP_SLOT_COMPAT ? KUTAP_ENTRY_SYSCALL + slot
+					: KUTAP_ENTRY_SYSCALL32 + slot - KUTAP_SLOT_COMPAT;
+}
+
+/* Takes the event of a system call or of its return. */
+static inline __u32 kutap_event_slot(__u32 event)
+{
+	return (event & 0x1ff) | (event & 0x400) >> 1;
+}
+
+/* The result byte of a merged entry, or -1 if the result does not fit in one. */
+static inline int kutap_merged_byte(__s64 result)
+{
+	if (result >= KUTAP_MERGED_MIN && result <= KUTAP_MERGED_MAX)
+		return (__u8)result;
+	if (result < KUTAP_MERGED_POWER_BASE || result > KUTAP_MERGED_POWER_MAX ||
+	    (result & (result - 1)))
+		return -1;
+	return 0x80 + __builtin_ctz((__u32)result / KUTAP_MERGED_POWER_BASE);
+}
+
+static inline __s32 kutap_merged_result(__u8 byte)
+{
+	return (__s8)byte >= KUTAP_MERGED_MIN ? (__s8)byte
+					      : KUTAP_MERGED_POWER_BASE << (byte - 0x80);
+}
+
+#endif

@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: MIT
+subdir('guest')
+subdir('bench')
+if not meson.is_cross_build()
+  cmocka_dep = dependency('cmocka')
+  subdir('cli')
+  subdir('unit')
+  subdir('render')
+endif

@@ -25,7 +25,7 @@ class Series:
 
 
 SERIES = {
-    "5.10": Series(("bullseye",), "amd64"),
+    "5.10": Series(("bullseye", "bullseye-security"), "amd64"),
     "6.1": Series(BOOKWORM, "amd64"),
     "6.12": Series(BOOKWORM, "6.12-amd64"),
     "6.12-rt": Series(BOOKWORM, "6.12-rt-amd64"),

@@ -1,1 +1,32 @@
 # SPDX-License-Identifier: MIT
+
+# In the order of the help. Each is NAME.c, which defines NAME_command.
+commands = [
+]
+
+cli_sources = files(
+  'arguments.c',
+  'help.c',
+  'input.c',
+  'json.c',
+  'main.c',
+  'message.c',
+  'output.c',
+  'selectors.c',
+)
+cli_deps = [kutap_dep, math_dep]
+cli_includes = []
+
+command_list = ''
+foreach name : commands
+  cli_sources += files(name + '.c')
+  command_list += ' COMMAND(@0@)'.format(name)
+endforeach
+
+kutap_exe = executable('kutap', cli_sources,
+  c_args: '-DCOMMANDS=' + command_list,
+  include_directories: cli_includes,
+  dependencies: cli_deps,
+  build_rpath: '$ORIGIN/../render',
+  install: true,
+)

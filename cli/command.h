@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A command is a file NAME.c that defines `const struct command NAME_command`, and that name in
+ * meson.build's list. Its help is printed from the struct.
+ */
+#ifndef CLI_COMMAND_H
+#define CLI_COMMAND_H
+
+#include <getopt.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "message.h"
+#include "selectors.h"
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+/* An option's key is its letter or, if it has none, a number from FIRST_LONG_KEY up. */
+#define FIRST_LONG_KEY 256
+#define MAX_OPTIONS 64
+
+struct command_option {
+	const char *name;
+	int key;
+	const char *value; /* what the help calls its value, or NULL if it takes none */
+	const char *help;
+};
+
+struct command_example {
+	const char *line;
+	const char *purpose;
+};
+
+struct arguments;
+
+/* The tables end with an empty element. Texts are wrapped when printed. */
+struct command {
+	const char *name;
+	const char *summary;
+	const char *usage; /* what follows the name, as in "[OPTION]... FILE" */
+	const char *description; /* or NULL */
+	const struct command_option *options; /* or NULL */
+	const struct command_example *examples;
+	bool selects; /* takes the selectors */
+	bool runs_program; /* options end at the first operand */
+	int (*run)(struct arguments *arguments); /* returns the exit status */
+};
+
+struct arguments {
+	const char *value; /* of the option that next_option() just returned */
+	const char *option; /* its long name */
+
+	/* Set once next_option() has returned 0. The operands end with NULL. */
+	char **operands;
+	int operand_count;
+	struct selectors selectors;
+
+	/* The parser's own. */
+	const struct command *command;
+	int argc;
+	char **argv;
+	struct option long_options[MAX_OPTIONS + 1];
+	char short_options[2 * MAX_OPTIONS + 3];
+};
+
+void arguments_init(struct arguments *arguments, const struct command *command, int argc,
+		    char **argv);
+
+/* The next option's key, or 0 at the end. It deals with --help and the selectors by itself. */
+int next_option(struct arguments *arguments);
+
+/* Like next_option(), these end the program on misuse. The first three read the option's value. */
+int64_t option_duration_ns(const struct arguments *arguments);
+uint64_t option_bytes(const struct arguments *arguments);
+uint64_t option_number(const struct arguments *arguments, uint64_t min, uint64_t max);
+/* Which of name(0), name(1), ... the value is. The names end at the first NULL. */
+uint32_t option_choice(const struct arguments *arguments, const char *(*name)(uint32_t));
+/* The same for a list with commas: KUTAP_BIT() of each. */
+uint64_t option_choices(const struct arguments *arguments, const char *(*name)(uint32_t));
+/* `what` completes "missing ...", as in "the trace file". */
+const char *only_operand(const struct arguments *arguments, const char *what);
+void no_operands(const struct arguments *arguments);
+
+extern const struct command_option help_options[], selector_options[];
+
+void print_command_help(const struct command *command);
+void print_overview(const struct command *const *commands);
+
+#endif

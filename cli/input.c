@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+#include "input.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "message.h"
+
+#define MAX_WARNINGS 10
+
+int input_open(struct input *input, const char *path, const struct selectors *selectors)
+{
+	bool from_stdin = strcmp(path, "-") == 0;
+	struct kutap_error error;
+	int status;
+
+	*input = (struct input){ .name = from_stdin ? "standard input" : path };
+	if (from_stdin && isatty(STDIN_FILENO))
+		return misuse("standard input is a terminal; name a trace file, or pipe one in");
+	if (from_stdin ? kutap_trace_open_fd(STDIN_FILENO, &input->trace, &error)
+		       : kutap_trace_open(path, &input->trace, &error)) {
+		if (!from_stdin && strstr(error.message, path))
+			return fail_with(&error);
+		return fail("%s: %s", input->name, error.message);
+	}
+	status = selectors_resolve(selectors, input->trace, &input->selection);
+	if (status)
+		input_close(input);
+	return status;
+}
+
+void input_close(struct input *input)
+{
+	const char *problem;
+	size_t count;
+
+	if (!input->trace)
+		return;
+	for (count = 0; (problem = kutap_trace_problem(input->trace, count)); count++)
+		if (count < MAX_WARNINGS)
+			warning("%s: %s", input->name, problem);
+	if (count > MAX_WARNINGS)
+		warning("%s: and %zu more problems, which 'kutap info' lists", input->name,
+			count - MAX_WARNINGS);
+	kutap_trace_close(input->trace);
+	input->trace = NULL;
+}

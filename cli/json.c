@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: MIT */
+#include "json.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static void flush(struct json *json)
+{
+	fwrite_unlocked(json->buffer, 1, json->used, stdout);
+	json->used = 0;
+}
+
+/* Only for pieces that are far smaller than the buffer. */
+static inline void put(struct json *json, const char *piece, size_t bytes)
+{
+	if (json->used + bytes > sizeof(json->buffer))
+		flush(json);
+	memcpy(json->buffer + json->used, piece, bytes);
+	json->used += bytes;
+}
+
+static void put_digits(struct json *json, uint64_t value)
+{
+	char digits[20], *end = digits + sizeof(digits), *first = end;
+
+	do
+		*--first = '0' + value % 10;
+	while (value /= 10);
+	put(json, first, end - first);
+}
+
+static void begin_value(struct json *json, const char *key)
+{
+	if (json->after_value)
+		put(json, ",", 1);
+	json->after_value = true;
+	if (key) {
+		put(json, "\"", 1);
+		put(json, key, strlen(key));
+		put(json, "\":", 2);
+	}
+}
+
+static void begin_group(struct json *json, const char *key, char bracket)
+{
+	begin_value(json, key);
+	put(json, &bracket, 1);
+	json->after_value = false;
+	json->depth++;
+}
+
+static void end_group(struct json *json, char bracket)
+{
+	put(json, &bracket, 1);
+	json->after_value = --json->depth;
+	if (!json->depth) {
+		put(json, "\n", 1);
+		flush(json);
+	}
+}
+
+void json_begin_object(struct json *json, const char *key)
+{
+	begin_group(json, key, '{');
+}
+
+void json_end_object(struct json *json)
+{
+	end_group(json, '}');
+}
+
+void json_begin_array(struct json *json, const char *key)
+{
+	begin_group(json, key, '[');
+}
+
+void json_end_array(struct json *json)
+{
+	end_group(json, ']');
+}
+
+static void put_literal(struct json *json, const char *key, const char *literal)
+{
+	begin_value(json, key);
+	put(json, literal, strlen(literal));
+}
+
+void json_null(struct json *json, const char *key)
+{
+	put_literal(json, key, "null");
+}
+
+void json_bool(struct json *json, const char *key, bool value)
+{
+	put_literal(json, key, value ? "true" : "false");
+}
+
+void json_int(struct json *json, const char *key, int64_t value)
+{
+	begin_value(json, key);
+	if (value < 0)
+		put(json, "-", 1);
+	put_digits(json, value < 0 ? -(uint64_t)value : (uint64_t)value);
+}
+
+void json_uint(struct json *json, const char *key, uint64_t value)
+{
+	begin_value(json, key);
+	put_digits(json, value);
+}
+
+void json_double(struct json *json, const char *key, double value)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%.15g", value);
+	put_literal(json, key, isfinite(value) ? text : "null");
+}
+
+/* The length of the UTF-8 character of several bytes that starts here, or 0 if there is none. */
+static size_t character_bytes(const unsigned char *text, size_t left)
+{
+	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+	size_t bytes = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
+	uint32_t code = text[0] & 0x7f >> bytes;
+
+	if (text[0] < 0xc0 || text[0] > 0xf4 || bytes > left)
+		return 0;
+	for (size_t i = 1; i < bytes; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (text[i] & 0x3f);
+	}
+	if (code < least[bytes] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		return 0;
+	return bytes;
+}
+
+/* Writes what starts with a byte other than plain ASCII, and returns how many bytes that took. */
+static size_t put_special(struct json *json, const char *text, size_t left)
+{
+	unsigned char first = text[0];
+	size_t bytes = character_bytes((const unsigned char *)text, left);
+	char escape[8];
+
+	if (bytes) {
+		put(json, text, bytes);
+		return bytes;
+	}
+	if (first == '"' || first == '\\')
+		bytes = snprintf(escape, sizeof(escape), "\\%c", first);
+	else
+		bytes = snprintf(escape, sizeof(escape), first < 0x80 ? "\\u%04x" : "\\\\x%02x",
+				 first);
+	put(json, escape, bytes);
+	return 1;
+}
+
+void json_text(struct json *json, const char *key, const char *text, size_t bytes)
+{
+	begin_value(json, key);
+	put(json, "\"", 1);
+	for (size_t i = 0; i < bytes;) {
+		unsigned char byte = text[i];
+
+		if (byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\')
+			put(json, text + i++, 1);
+		else
+			i += put_special(json, text + i, bytes - i);
+	}
+	put(json, "\"", 1);
+}
+
+void json_string(struct json *json, const char *key, const char *text)
+{
+	if (text)
+		json_text(json, key, text, strlen(text));
+	else
+		json_null(json, key);
+}
+
+void json_id(struct json *json, const char *key, uint64_t id)
+{
+	begin_value(json, key);
+	put(json, "\"", 1);
+	put_digits(json, id);
+	put(json, "\"", 1);
+}
+
+void json_hex(struct json *json, const char *key, uint64_t address)
+{
+	char text[24];
+
+	snprintf(text, sizeof(text), "\"0x%" PRIx64 "\"", address);
+	put_literal(json, key, text);
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A file that a command writes. It takes its name only when whole, so a failure leaves what was
+ * there before. A symbolic link at the path is replaced, never followed. Devices, FIFOs, /dev/fd/N
+ * and "-" are written directly. Under sudo the file belongs to the invoking user.
+ *
+ * Calls return an exit status, having said what is wrong.
+ */
+#ifndef CLI_OUTPUT_H
+#define CLI_OUTPUT_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct output {
+	int fd;
+	const char *name; /* for messages */
+	bool direct; /* not a file of our making */
+
+	const char *path;
+	char draft[PATH_MAX]; /* the file's name until it is whole; empty while it has none */
+};
+
+/* The umask applies to the mode. The path must outlive the output. */
+int output_open(struct output *output, const char *path, mode_t mode);
+
+/*
+ * For a file that is worth having even if the program is killed. If the path is free it is used
+ * from the start; otherwise the file grows beside it, as PATH.partial-XXXXXXXX.
+ */
+int output_open_growing(struct output *output, const char *path, mode_t mode);
+
+int output_write(struct output *output, const void *data, size_t bytes);
+
+/* An open output ends with one of these. A failed commit removes the draft. */
+int output_commit(struct output *output);
+void output_discard(struct output *output);
+/* Leaves an unfinished growing file where it is, and returns that name. */
+const char *output_keep_draft(struct output *output);
+
+#endif

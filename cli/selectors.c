@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: MIT */
+#include "selectors.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "command.h"
+
+#define MAX_CPU_ID 65535
+
+/* Beyond the keys of any command. */
+enum {
+	KEY_FROM = 0x1000,
+	KEY_TO,
+	KEY_CPU,
+	KEY_TID,
+	KEY_PID,
+	KEY_COMM,
+	KEY_CGROUP
+};
+
+const struct command_option selector_options[] = {
+	{ "from", KEY_FROM, "TIME",
+	  "Start this far into the trace (1.5s, 250ms), this far before its end (-80us), or at "
+	  "a time of day (14:03:07.113)" },
+	{ "to", KEY_TO, "TIME", "End at this time, written in the same ways" },
+	{ "cpu", KEY_CPU, "LIST", "Only these CPUs, such as 0,4-7" },
+	{ "tid", KEY_TID, "LIST", "Threads with these ids" },
+	{ "pid", KEY_PID, "LIST", "All threads of these processes" },
+	{ "comm", KEY_COMM, "LIST", "Threads or processes with these names, or shell patterns" },
+	{ "cgroup", KEY_CGROUP, "LIST", "Threads in or below these cgroup paths" },
+	{ 0 },
+};
+
+static bool read_id(const char **text, uint32_t max, uint32_t *id)
+{
+	unsigned long long number;
+	char *end;
+
+	if (!isdigit((unsigned char)**text))
+		return false;
+	number = strtoull(*text, &end, 10);
+	*text = end;
+	*id = number;
+	return number <= max;
+}
+
+static bool add_ids(struct id_list *list, const char *text, uint32_t max, bool ranges)
+{
+	do {
+		uint32_t first, last;
+
+		if (!read_id(&text, max, &first))
+			return false;
+		last = first;
+		if (ranges && *text == '-') {
+			text++;
+			if (!read_id(&text, max, &last) || last < first)
+				return false;
+		}
+		list->ids = resize_array(list->ids, list->count + last - first + 1, sizeof(first));
+		for (uint32_t id = first; id <= last; id++)
+			list->ids[list->count++] = id;
+	} while (*text++ == ',');
+	return text[-1] == '\0';
+}
+
+/* A comma that belongs to a name is written "\,". */
+static void add_texts(struct text_list *list, const char *option, const char *text)
+{
+	do {
+		char *item = resize_array(NULL, strlen(text) + 1, 1);
+		size_t bytes = 0;
+
+		list->texts = resize_array(list->texts, list->count + 1, sizeof(char *));
+		list->texts[list->count++] = item;
+		while (*text && *text != ',') {
+			text += text[0] == '\\' && text[1] == ',';
+			item[bytes++] = *text++;
+		}
+		item[bytes] = '\0';
+		if (!bytes)
+			exit_misuse("--%s has an empty name in its list", option);
+	} while (*text++);
+}
+
+bool selectors_take(struct selectors *selectors, int key, const char *value)
+{
+	switch (key) {
+	case KEY_FROM:
+		selectors->from = value;
+		return true;
+	case KEY_TO:
+		selectors->to = value;
+		return true;
+	case KEY_CPU:
+		if (!add_ids(&selectors->cpus, value, MAX_CPU_ID, true))
+			exit_misuse("--cpu takes CPU numbers and ranges such as 0,4-7, not '%s'",
+				    value);
+		return true;
+	case KEY_TID:
+	case KEY_PID:
+		if (!add_ids(key == KEY_TID ? &selectors->tids : &selectors->pids, value, INT32_MAX,
+			     false))
+			exit_misuse(
+				"--%s takes ids such as 812,4312, not '%s'; for names use --comm",
+				key == KEY_TID ? "tid" : "pid", value);
+		return true;
+	case KEY_COMM:
+		add_texts(&selectors->comms, "comm", value);
+		return true;
+	case KEY_CGROUP:
+		add_texts(&selectors->cgroups, "cgroup", value);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void free_texts(struct text_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		free(list->texts[i]);
+	free(list->texts);
+}
+
+void selectors_free(struct selectors *selectors)
+{
+	free(selectors->cpus.ids);
+	free(selectors->tids.ids);
+	free(selectors->pids.ids);
+	free_texts(&selectors->comms);
+	free_texts(&selectors->cgroups);
+}
+
+bool selectors_name_threads(const struct selectors *selectors)
+{
+	return selectors->tids.count || selectors->pids.count || selectors->comms.count ||
+	       selectors->cgroups.count;
+}
+
+bool selectors_given(const struct selectors *selectors)
+{
+	return selectors->from || selectors->to || selectors->cpus.count ||
+	       selectors_name_threads(selectors);
+}
+
+char *format_id_ranges(const uint32_t *ids, size_t count, char *text, size_t text_bytes)
+{
+	size_t used = snprintf(text, text_bytes, "%s", count ? "" : "none");
+
+	for (size_t first = 0, last; first < count; first = last + 1) {
+		if (text_bytes - used < sizeof(",4294967295-4294967295,...")) {
+			snprintf(text + used, text_bytes - used, ",...");
+			break;
+		}
+		for (last = first; last + 1 < count && ids[last + 1] == ids[last] + 1; last++)
+			;
+		used += snprintf(text + used, text_bytes - used, "%s%u", first ? "," : "",
+				 ids[first]);
+		if (last > first)
+			used += snprintf(text + used, text_bytes - used, "-%u", ids[last]);
+	}
+	return text;
+}
+
+static int resolve_window(const struct selectors *selectors, const struct kutap_trace *trace,
+			  struct kutap_selection *selection)
+{
+	int64_t duration_ns = kutap_trace_info(trace)->duration_ns;
+	int64_t from_ns = 0, to_ns = duration_ns;
+	char length[KUTAP_DURATION_TEXT_BYTES];
+	struct kutap_error error;
+
+	if (selectors->from && kutap_trace_parse_time(trace, selectors->from, &from_ns, &error))
+		return misuse("--from: %s", error.message);
+	if (selectors->to && kutap_trace_parse_time(trace, selectors->to, &to_ns, &error))
+		return misuse("--to: %s", error.message);
+
+	kutap_format_duration(duration_ns, length);
+	if (selectors->from && from_ns >= duration_ns)
+		return misuse("--from %s is not before the end of the trace, which lasts %s",
+			      selectors->from, length);
+	if (selectors->to && to_ns <= 0)
+		return misuse("--to %s is not after the start of the trace, which lasts %s",
+			      selectors->to, length);
+	if (selectors->from && selectors->to && from_ns >= to_ns)
+		return misuse("the window is empty: --from %s must be before --to %s",
+			      selectors->from, selectors->to);
+	selection->from_ns = MAX(from_ns, 0);
+	selection->to_ns = MIN(to_ns, duration_ns);
+	return STATUS_OK;
+}
+
+/* A range may well include CPUs that were offline, so one recorded CPU is enough. */
+static int check_cpus(const struct id_list *cpus, const struct kutap_info *info)
+{
+	char recorded[256];
+
+	if (!cpus->count)
+		return STATUS_OK;
+	for (size_t i = 0; i < cpus->count; i++)
+		for (uint32_t j = 0; j < info->cpu_count; j++)
+			if (cpus->ids[i] == info->cpus[j])
+				return STATUS_OK;
+	return misuse("--cpu names no CPU of this trace, which has %s",
+		      format_id_ranges(info->cpus, info->cpu_count, recorded, sizeof(recorded)));
+}
+
+int selectors_resolve(const struct selectors *selectors, const struct kutap_trace *trace,
+		      struct kutap_selection *selection)
+{
+	int status;
+
+	*selection = (struct kutap_selection){
+		.size = sizeof(*selection),
+		.cpus = selectors->cpus.ids,
+		.cpu_count = selectors->cpus.count,
+		.tids = selectors->tids.ids,
+		.tid_count = selectors->tids.count,
+		.pids = selectors->pids.ids,
+		.pid_count = selectors->pids.count,
+		.comms = (const char *const *)selectors->comms.texts,
+		.comm_count = selectors->comms.count,
+		.cgroups = (const char *const *)selectors->cgroups.texts,
+		.cgroup_count = selectors->cgroups.count,
+	};
+	status = resolve_window(selectors, trace, selection);
+	return status ? status : check_cpus(&selectors->cpus, kutap_trace_info(trace));
+}

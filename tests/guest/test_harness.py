@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: MIT
 """The guests themselves: if these fail, a pass of any other guest test means little."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
-from tools.guest import GuestError, build_module
+import tools.guest
+from tools.guest import GuestError, Options, build_module
 
 MODULE = """\
 #include <linux/module.h>
@@ -59,9 +63,10 @@ def test_the_share_is_coherent_in_both_directions(guest, share):
 
 
 def test_other_writes_never_reach_the_host(guest, share):
-    guest.run(f"echo scratch >/etc/{share.name}; echo scratch >{share.parent.parent}/stray")
-    assert not (share.parent.parent / "stray").exists()
-    assert guest.run(f"touch {__file__}", check=False).status != 0
+    stray = share.parent.parent / "stray"
+    assert guest.run(f"echo scratch >{stray}; cat {stray}").stdout == "scratch\n"
+    assert not stray.exists()
+    assert "Read-only" in guest.run(f"touch {__file__}", check=False).stderr
 
 
 def test_an_ordinary_user_can_run_the_command(guest):
@@ -115,6 +120,14 @@ def test_a_compiler_warning_fails_every_build_until_it_is_fixed(kernel, tmp_path
             build_module(kernel, source, output=tmp_path / "out")
     assert build_module(kernel, sample_module(tmp_path, ""), output=tmp_path / "out").exists()
     assert sorted(path.name for path in source.iterdir()) == ["Kbuild", "sample.c"]
+
+
+@pytest.mark.slow
+def test_the_share_may_lie_inside_a_read_only_path(kernel, build_dir):
+    with tempfile.TemporaryDirectory(dir=build_dir) as share:
+        with tools.guest.boot(kernel, Path(share), Options(cpus=1)) as guest:
+            guest.run("echo kept >out")
+        assert Path(share, "out").read_text() == "kept\n"
 
 
 @pytest.mark.slow

@@ -41,12 +41,13 @@ make_reachable() {
 	done
 }
 
+# First, because it may lie inside one of the read-only paths below.
+make_reachable "$shared"
 # These would be hidden if they lie under /tmp, or if the root is not the host's.
 while read -r path; do
 	make_reachable "$path"
 	mount -o bind "/host$path" "/new$path"
 done </host-paths
-make_reachable "$shared"
 mount -t 9p -o "$ninep" shared "/new$shared"
 
 modules=/new/lib/modules/$release

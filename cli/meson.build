@@ -2,6 +2,9 @@
 
 # In the order of the help. Each is NAME.c, which defines NAME_command.
 commands = [
+  'info',
+  'events',
+  'spans',
 ]
 
 cli_sources = files(
@@ -9,10 +12,13 @@ cli_sources = files(
   'help.c',
   'input.c',
   'json.c',
+  'listing.c',
   'main.c',
   'message.c',
   'output.c',
   'selectors.c',
+  'survey.c',
+  'text.c',
 )
 cli_deps = [kutap_dep, math_dep]
 cli_includes = []

@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: MIT */
+#include <stdio.h>
+
+#include "command.h"
+#include "listing.h"
+
+#define TYPE_COLUMNS 13
+
+enum {
+	KEY_JSON = FIRST_LONG_KEY,
+	KEY_TYPE
+};
+
+static const char *const rpc_steps[] = { "begin", "response", "switch", "end" };
+static const char *const lock_steps[] = { "contended", "acquired", "released" };
+static const char *const directions[] = { "in", "out" };
+
+#define NAME_OF(names, code) ((code) < ARRAY_SIZE(names) ? (names)[code] : "unknown")
+
+static bool add_call_fields(struct listing *listing, const struct kutap_event *event)
+{
+	switch (event->type) {
+	case KUTAP_EVENT_SYSCALL_ENTER:
+		fields_of_call(listing, KUTAP_SPAN_SYSCALL, event->code, event->flags);
+		field_int(listing, "arg", event->value);
+		return true;
+	case KUTAP_EVENT_SYSCALL_EXIT:
+		fields_of_call(listing, KUTAP_SPAN_SYSCALL, event->code, event->flags);
+		fields_of_result(listing, event->value);
+		return true;
+	case KUTAP_EVENT_FAULT_ENTER:
+	case KUTAP_EVENT_FAULT_EXIT:
+		fields_of_call(listing, KUTAP_SPAN_FAULT, event->code, event->flags);
+		return true;
+	case KUTAP_EVENT_IRQ_ENTER:
+	case KUTAP_EVENT_IRQ_EXIT:
+		fields_of_call(listing, KUTAP_SPAN_IRQ, event->code, event->flags);
+		return true;
+	case KUTAP_EVENT_SOFTIRQ_ENTER:
+	case KUTAP_EVENT_SOFTIRQ_EXIT:
+		fields_of_call(listing, KUTAP_SPAN_SOFTIRQ, event->code, event->flags);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool add_scheduler_fields(struct listing *listing, const struct kutap_event *event)
+{
+	switch (event->type) {
+	case KUTAP_EVENT_SWITCH:
+		field_text(listing, "prev_state", kutap_thread_state_name(event->code));
+		field_thread(listing, "next", event->other);
+		if (listing->as_json && event->other && event->other->tid)
+			field_int(listing, "next_priority", event->other->priority);
+		return true;
+	case KUTAP_EVENT_WAKEUP:
+		field_thread(listing, "woken", event->other);
+		if (event->value >= 0)
+			field_int(listing, "last_cpu", event->value);
+		field_flag(listing, "by_interrupt", event->flags & KUTAP_FLAG_INTERRUPT);
+		return true;
+	case KUTAP_EVENT_MIGRATE:
+		field_thread(listing, "moved", event->other);
+		field_int(listing, "target_cpu", event->value);
+		return true;
+	case KUTAP_EVENT_FORK:
+		field_thread(listing, "child", event->other);
+		return true;
+	case KUTAP_EVENT_RENAME:
+		field_thread(listing, "renamed", event->other);
+		return true;
+	case KUTAP_EVENT_EXEC:
+		field_int(listing, "old_tid", event->value);
+		return true;
+	case KUTAP_EVENT_FUTEX:
+		field_hex(listing, "address", event->detail);
+		field_int(listing, "operation", event->code);
+		return true;
+	case KUTAP_EVENT_THROTTLE:
+	case KUTAP_EVENT_UNTHROTTLE:
+		field_int(listing, "target_cpu", event->code);
+		field_id(listing, "runqueue_id", event->value);
+		if (!event->detail)
+			return true;
+		field_id(listing, "target_cgroup_id", event->detail);
+		field_text(listing, "target_cgroup",
+			   kutap_trace_cgroup_path(listing->trace, event->detail));
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool add_application_fields(struct listing *listing, const struct kutap_event *event)
+{
+	switch (event->type) {
+	case KUTAP_EVENT_MARK:
+		if (event->flags & KUTAP_FLAG_NUMBER)
+			field_int(listing, "value", event->value);
+		else if (event->detail)
+			field_id(listing, "id", event->detail);
+		return true;
+	case KUTAP_EVENT_RPC:
+		field_text(listing, "step", NAME_OF(rpc_steps, event->code));
+		field_id(listing, "id", event->detail);
+		return true;
+	case KUTAP_EVENT_LOCK:
+		field_text(listing, "step", NAME_OF(lock_steps, event->code));
+		field_id(listing, "id", event->detail);
+		return true;
+	case KUTAP_EVENT_QUEUE:
+		field_text(listing, "direction", NAME_OF(directions, event->code));
+		field_id(listing, "id", event->detail);
+		return true;
+	case KUTAP_EVENT_MESSAGE:
+		field_text(listing, "direction", NAME_OF(directions, event->code));
+		field_hex(listing, "hash", event->detail);
+		field_int(listing, "bytes", event->value);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void add_machine_fields(struct listing *listing, const struct kutap_event *event)
+{
+	switch (event->type) {
+	case KUTAP_EVENT_IDLE_ENTER:
+		field_int(listing, "idle_state", event->value);
+		break;
+	case KUTAP_EVENT_LOST:
+		field_int(listing, "count", event->value);
+		break;
+	case KUTAP_EVENT_PACKET:
+		field_text(listing, "direction", NAME_OF(directions, event->code));
+		field_hex(listing, "hash", event->detail);
+		break;
+	case KUTAP_EVENT_IPI:
+		field_int(listing, "target_cpu", event->value);
+		break;
+	case KUTAP_EVENT_FREQUENCY:
+		field_int(listing, "target_cpu", event->code);
+		field_int(listing, "khz", event->value);
+		break;
+	case KUTAP_EVENT_SAMPLE:
+		field_hex(listing, "address", event->detail);
+		field_flag(listing, "user", event->flags & KUTAP_FLAG_USER);
+		break;
+	case KUTAP_EVENT_STEAL:
+		field_int(listing, "steal_ns", event->value);
+		break;
+	case KUTAP_EVENT_TRACEPOINT:
+		field_int(listing, "format_id", event->code);
+		field_bytes(listing, "data", event->data, event->data_bytes);
+		break;
+	case KUTAP_EVENT_COUNTER:
+		field_int(listing, "value", event->value);
+		break;
+	default:
+		break;
+	}
+}
+
+static int print_event(const struct kutap_event *event, void *context)
+{
+	struct listing *listing = context;
+	const char *type = kutap_event_type_name(event->type);
+
+	if (listing->as_json) {
+		json_begin_object(&listing->json, NULL);
+		json_int(&listing->json, "time_ns", event->time_ns);
+		json_uint(&listing->json, "cpu", event->cpu);
+		members_of_thread(listing, event->thread);
+		json_string(&listing->json, "type", type);
+		json_string(&listing->json, "name", event->name);
+	} else {
+		if (!listing->lines)
+			printf("%*s %4s %7s %-*s %-*s %-*s DETAILS\n", TIME_COLUMNS, "TIME", "CPU",
+			       "TID", THREAD_COLUMNS, "THREAD", TYPE_COLUMNS, "TYPE", NAME_COLUMNS,
+			       "NAME");
+		column_seconds(listing, event->time_ns);
+		column_thread(listing, event->cpu, event->thread);
+		column_text(listing, type, TYPE_COLUMNS);
+		column_text(listing, event->name, NAME_COLUMNS);
+	}
+	if (!add_call_fields(listing, event) && !add_scheduler_fields(listing, event) &&
+	    !add_application_fields(listing, event))
+		add_machine_fields(listing, event);
+	field_flag(listing, "estimated", event->flags & KUTAP_FLAG_ESTIMATED);
+	return listing_end_line(listing);
+}
+
+static int run_events(struct arguments *arguments)
+{
+	struct input input;
+	struct kutap_cursor_options options = { .size = sizeof(options),
+						.selection = &input.selection };
+	struct listing listing = { 0 };
+	int key, status;
+
+	while ((key = next_option(arguments))) {
+		if (key == KEY_JSON)
+			listing.as_json = true;
+		else
+			options.event_types |= option_choices(arguments, kutap_event_type_name);
+	}
+	status = input_open(&input, only_operand(arguments, "the trace file"),
+			    &arguments->selectors);
+	if (status)
+		return status;
+	status = listing_run(&listing, &input, &options, print_event, NULL, &listing);
+	input_close(&input);
+	return status;
+}
+
+static const struct command_option events_options[] = {
+	{ "type", KEY_TYPE, "LIST",
+	  "Only these types, such as syscall_enter, syscall_exit, switch, wakeup, mark or lost" },
+	{ "json", KEY_JSON, NULL, "Print an object a line, with times in nanoseconds" },
+	{ 0 },
+};
+
+static const struct command_example events_examples[] = {
+	{ "kutap events trace.kutap --cpu 3 --from 1.2s --to 1.201s",
+	  "Everything that happened on CPU 3 in one millisecond." },
+	{ "kutap events trace.kutap --comm nginx --type syscall_exit --json",
+	  "The results of nginx's system calls." },
+	{ 0 },
+};
+
+const struct command events_command = {
+	.name = "events",
+	.summary = "List each event of a trace, in order of time",
+	.usage = "[OPTION]... FILE",
+	.description =
+		"Times are seconds from the trace's start. The thread is the one that was running; "
+		"a switch or wakeup is also selected by the other thread that it concerns. "
+		"FILE may be - for standard input.",
+	.options = events_options,
+	.examples = events_examples,
+	.selects = true,
+	.run = run_events,
+};

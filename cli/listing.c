@@ -1,0 +1,236 @@
+/* SPDX-License-Identifier: MIT */
+#include "listing.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "message.h"
+
+#define NS_PER_S 1000000000
+#define MAX_ERRNO 4095
+
+int listing_run(struct listing *listing, const struct input *input,
+		const struct kutap_cursor_options *options, kutap_event_fn *on_event,
+		kutap_span_fn *on_span, void *context)
+{
+	static char buffer[1 << 16];
+	struct kutap_cursor *cursor;
+	struct kutap_error error;
+	int result;
+
+	if (!isatty(STDOUT_FILENO))
+		setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
+	listing->trace = input->trace;
+	if (kutap_cursor_open(input->trace, options, &cursor, &error))
+		return fail_with(&error);
+	result = kutap_cursor_visit(cursor, on_event, on_span, context, &error);
+	kutap_cursor_close(cursor);
+	if (result < 0)
+		return fail_with(&error);
+	if (!listing->lines)
+		note("%s has no such %s", input->name, on_event ? "events" : "spans");
+	return STATUS_OK;
+}
+
+static void pay_padding(struct listing *listing)
+{
+	for (; listing->padding; listing->padding--)
+		putchar_unlocked(' ');
+}
+
+static PRINTF_LIKE(2) void print_word(struct listing *listing, const char *format, ...)
+{
+	va_list values;
+
+	pay_padding(listing);
+	va_start(values, format);
+	vprintf(format, values);
+	va_end(values);
+	listing->padding = 1;
+}
+
+void column_seconds(struct listing *listing, int64_t time_ns)
+{
+	print_word(listing, "%*" PRId64 ".%09" PRId64, TIME_COLUMNS - 10, time_ns / NS_PER_S,
+		   time_ns % NS_PER_S);
+}
+
+void column_text(struct listing *listing, const char *text, int columns)
+{
+	if (*text)
+		pay_padding(listing);
+	for (; *text; text++) {
+		putchar_unlocked(*text);
+		columns -= (*text & 0xc0) != 0x80;
+	}
+	listing->padding += MAX(columns, 0) + 1;
+}
+
+void column_thread(struct listing *listing, uint32_t cpu, const struct kutap_thread *thread)
+{
+	if (cpu == KUTAP_NO_CPU)
+		print_word(listing, "%4s %7u", "-", thread->tid);
+	else
+		print_word(listing, "%4u %7u", cpu, thread->tid);
+	column_text(listing, thread->name, THREAD_COLUMNS);
+}
+
+void members_of_thread(struct listing *listing, const struct kutap_thread *thread)
+{
+	struct json *json = &listing->json;
+	const char *cgroup = thread->cgroup_id
+				     ? kutap_trace_cgroup_path(listing->trace, thread->cgroup_id)
+				     : NULL;
+
+	json_uint(json, "tid", thread->tid);
+	json_uint(json, "pid", thread->pid);
+	json_string(json, "comm", thread->name);
+	json_string(json, "process", thread->process_name);
+	json_id(json, "thread_start_ns", thread->start_monotonic_ns);
+	field_text(listing, "cgroup", cgroup);
+}
+
+void field_int(struct listing *listing, const char *key, int64_t value)
+{
+	if (listing->as_json)
+		json_int(&listing->json, key, value);
+	else
+		print_word(listing, "%s=%" PRId64, key, value);
+}
+
+void field_id(struct listing *listing, const char *key, uint64_t id)
+{
+	if (listing->as_json)
+		json_id(&listing->json, key, id);
+	else
+		print_word(listing, "%s=%" PRIu64, key, id);
+}
+
+void field_hex(struct listing *listing, const char *key, uint64_t address)
+{
+	if (listing->as_json)
+		json_hex(&listing->json, key, address);
+	else
+		print_word(listing, "%s=0x%" PRIx64, key, address);
+}
+
+void field_bytes(struct listing *listing, const char *key, const uint8_t *data, size_t bytes)
+{
+	static const char digits[] = "0123456789abcdef";
+	char *text = resize_array(NULL, bytes + 1, 2);
+
+	for (size_t i = 0; i < bytes; i++) {
+		text[2 * i] = digits[data[i] >> 4];
+		text[2 * i + 1] = digits[data[i] & 0xf];
+	}
+	text[2 * bytes] = '\0';
+	field_text(listing, key, text);
+	free(text);
+}
+
+/* Quoted where it could otherwise pass for further fields. */
+static void print_value(const char *text)
+{
+	if (*text && !strpbrk(text, " =\"")) {
+		fputs_unlocked(text, stdout);
+		return;
+	}
+	putchar_unlocked('"');
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\')
+			putchar_unlocked('\\');
+		putchar_unlocked(*text);
+	}
+	putchar_unlocked('"');
+}
+
+void field_text(struct listing *listing, const char *key, const char *text)
+{
+	if (text && listing->as_json) {
+		json_string(&listing->json, key, text);
+	} else if (text) {
+		print_word(listing, "%s=", key);
+		print_value(text);
+	}
+}
+
+void field_flag(struct listing *listing, const char *key, bool set)
+{
+	if (set && listing->as_json)
+		json_bool(&listing->json, key, true);
+	else if (set)
+		print_word(listing, "%s", key);
+}
+
+void field_thread(struct listing *listing, const char *role, const struct kutap_thread *thread)
+{
+	char key[48], *suffix;
+
+	if (!thread)
+		return;
+	if (!listing->as_json) {
+		field_text(listing, role, thread->name);
+		printf("/%u", thread->tid);
+		return;
+	}
+	suffix = stpcpy(key, role);
+	stpcpy(suffix, "_tid");
+	json_uint(&listing->json, key, thread->tid);
+	stpcpy(suffix, "_pid");
+	json_uint(&listing->json, key, thread->pid);
+	stpcpy(suffix, "_comm");
+	json_string(&listing->json, key, thread->name);
+	stpcpy(suffix, "_thread_start_ns");
+	json_id(&listing->json, key, thread->start_monotonic_ns);
+}
+
+void fields_of_call(struct listing *listing, uint32_t kind, uint32_t code, uint32_t flags)
+{
+	switch (kind) {
+	case KUTAP_SPAN_SYSCALL:
+		/* In text the name is enough. */
+		if (listing->as_json)
+			field_int(listing, "number", (int32_t)code);
+		field_flag(listing, "compat", flags & KUTAP_FLAG_COMPAT);
+		break;
+	case KUTAP_SPAN_FAULT:
+		if (listing->as_json)
+			field_int(listing, "trap", code);
+		field_flag(listing, "user", flags & KUTAP_FLAG_USER);
+		field_flag(listing, "write", flags & KUTAP_FLAG_WRITE);
+		field_flag(listing, "major", flags & KUTAP_FLAG_MAJOR);
+		break;
+	case KUTAP_SPAN_IRQ:
+		field_int(listing, flags & KUTAP_FLAG_VECTOR ? "vector" : "irq", code);
+		break;
+	case KUTAP_SPAN_SOFTIRQ:
+		if (listing->as_json)
+			field_int(listing, "softirq", code);
+		break;
+	default:
+		break;
+	}
+}
+
+void fields_of_result(struct listing *listing, int64_t result)
+{
+	field_int(listing, "result", result);
+	if (result < 0 && result >= -MAX_ERRNO)
+		field_text(listing, "errno", kutap_trace_errno_name(listing->trace, -result));
+}
+
+int listing_end_line(struct listing *listing)
+{
+	if (listing->as_json)
+		json_end_object(&listing->json);
+	else
+		putchar_unlocked('\n');
+	listing->padding = 0;
+	listing->lines++;
+	return stdout_failed();
+}

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: MIT */
+#include <stdio.h>
+
+#include "command.h"
+#include "listing.h"
+
+#define KIND_COLUMNS 10
+
+enum {
+	KEY_JSON = FIRST_LONG_KEY,
+	KEY_KIND,
+	KEY_MIN_DURATION,
+	KEY_WHOLE_TRACE
+};
+
+struct span_listing {
+	struct listing listing;
+	int64_t min_duration_ns;
+};
+
+static void add_wait_fields(struct listing *listing, const struct kutap_span *span)
+{
+	field_text(listing, "call", span->call_name);
+	field_thread(listing, "waker", span->waker);
+	field_text(listing, "waker_in", span->waker_name);
+	if (span->waker_cpu != KUTAP_NO_CPU)
+		field_int(listing, "waker_cpu", span->waker_cpu);
+}
+
+static void add_fields(struct listing *listing, const struct kutap_span *span)
+{
+	fields_of_call(listing, span->kind, span->code, span->flags);
+	if (span->kind == KUTAP_SPAN_SYSCALL && span->flags & KUTAP_FLAG_HAS_ARG)
+		field_int(listing, "arg", span->arg);
+	if (span->kind == KUTAP_SPAN_SYSCALL && span->flags & KUTAP_FLAG_HAS_RESULT)
+		fields_of_result(listing, span->result);
+	if (span->kind == KUTAP_SPAN_LOST && (span->result || span->flags & KUTAP_FLAG_HAS_RESULT))
+		field_int(listing, "count", span->result);
+	if (span->kind == KUTAP_SPAN_WAIT)
+		add_wait_fields(listing, span);
+	if (span->rpc_id)
+		field_id(listing, "rpc_id", span->rpc_id);
+	if (span->flags & KUTAP_FLAG_HAS_IPC)
+		field_int(listing, "ipc_milli", span->ipc_milli);
+	if (span->flags & KUTAP_FLAG_HAS_LLC)
+		field_int(listing, "llc_misses", span->llc_misses);
+}
+
+static int print_span(const struct kutap_span *span, void *context)
+{
+	struct span_listing *spans = context;
+	struct listing *listing = &spans->listing;
+	struct json *json = &listing->json;
+
+	if (span->dur_ns < spans->min_duration_ns)
+		return 0;
+	if (listing->as_json) {
+		json_begin_object(json, NULL);
+		json_int(json, "start_ns", span->start_ns);
+		json_int(json, "dur_ns", span->dur_ns);
+		if (span->cpu == KUTAP_NO_CPU)
+			json_null(json, "cpu");
+		else
+			json_uint(json, "cpu", span->cpu);
+		members_of_thread(listing, span->thread);
+		json_string(json, "kind", kutap_span_kind_name(span->kind));
+		json_string(json, "name", span->name);
+		json_bool(json, "estimated", span->flags & KUTAP_FLAG_ESTIMATED);
+		add_fields(listing, span);
+		return listing_end_line(listing);
+	}
+
+	if (!listing->lines)
+		printf("%*s %*s %4s %7s %-*s %-*s %-*s DETAILS\n", TIME_COLUMNS, "START",
+		       TIME_COLUMNS, "DURATION", "CPU", "TID", THREAD_COLUMNS, "THREAD",
+		       KIND_COLUMNS, "KIND", NAME_COLUMNS, "NAME");
+	column_seconds(listing, span->start_ns);
+	column_seconds(listing, span->dur_ns);
+	column_thread(listing, span->cpu, span->thread);
+	column_text(listing, kutap_span_kind_name(span->kind), KIND_COLUMNS);
+	column_text(listing, span->name, NAME_COLUMNS);
+	add_fields(listing, span);
+	field_flag(listing, "estimated", span->flags & KUTAP_FLAG_ESTIMATED);
+	return listing_end_line(listing);
+}
+
+static int run_spans(struct arguments *arguments)
+{
+	struct input input;
+	struct kutap_cursor_options options = { .size = sizeof(options),
+						.selection = &input.selection };
+	struct span_listing spans = { 0 };
+	int key, status;
+
+	while ((key = next_option(arguments))) {
+		if (key == KEY_JSON)
+			spans.listing.as_json = true;
+		else if (key == KEY_KIND)
+			options.span_kinds |= option_choices(arguments, kutap_span_kind_name);
+		else if (key == KEY_MIN_DURATION)
+			spans.min_duration_ns = option_duration_ns(arguments);
+		else
+			options.flags |= KUTAP_CURSOR_WHOLE_TRACE;
+	}
+	status = input_open(&input, only_operand(arguments, "the trace file"),
+			    &arguments->selectors);
+	if (status)
+		return status;
+	status = listing_run(&spans.listing, &input, &options, NULL, print_span, &spans);
+	input_close(&input);
+	return status;
+}
+
+static const struct command_option spans_options[] = {
+	{ "kind", KEY_KIND, "LIST",
+	  "Only these kinds: user, kernel, syscall, fault, irq, softirq, sched, idle, lost, "
+	  "unrecorded or wait" },
+	{ "min-duration", KEY_MIN_DURATION, "TIME", "Only spans at least this long, such as 1ms" },
+	{ "whole-trace", KEY_WHOLE_TRACE, NULL,
+	  "Read outside the window too, to get the waits and RPCs that cross its edges" },
+	{ "json", KEY_JSON, NULL, "Print an object a line, with times in nanoseconds" },
+	{ 0 },
+};
+
+static const struct command_example spans_examples[] = {
+	{ "kutap spans trace.kutap --tid 4312 --kind wait --min-duration 1ms",
+	  "The long waits of one thread, each with what ended it." },
+	{ "kutap spans trace.kutap --kind irq,softirq --min-duration 100us --json",
+	  "Slow interrupts, for a script." },
+	{ 0 },
+};
+
+const struct command spans_command = {
+	.name = "spans",
+	.summary = "List each stretch of time on a CPU, and each wait of a thread",
+	.usage = "[OPTION]... FILE",
+	.description =
+		"On each CPU the spans cover the trace with no gap and no overlap. Waits cover the "
+		"time in which a thread was on no CPU. Spans are listed as they end, clipped to the "
+		"window, with times in seconds. FILE may be - for standard input.",
+	.options = spans_options,
+	.examples = spans_examples,
+	.selects = true,
+	.run = run_spans,
+};

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: MIT */
+#include "survey.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "message.h"
+
+static int compare_ids(const void *a, const void *b)
+{
+	uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
+
+	return (left > right) - (left < right);
+}
+
+static struct cpu_losses *losses_of(struct survey *survey, uint32_t cpu)
+{
+	const struct kutap_info *info = survey->info;
+	const uint32_t *id = bsearch(&cpu, info->cpus, info->cpu_count, sizeof(cpu), compare_ids);
+
+	return id ? &survey->cpus[id - info->cpus] : NULL;
+}
+
+static int note_lost_events(const struct kutap_event *event, void *context)
+{
+	struct survey *survey = context;
+	struct cpu_losses *losses = losses_of(survey, event->cpu);
+	size_t i = 0;
+
+	if (losses)
+		losses->lost_events += event->value;
+	while (i < survey->class_count && strcmp(survey->classes[i].name, event->name) != 0)
+		i++;
+	if (i == SURVEY_CLASSES)
+		return 0;
+	if (i == survey->class_count)
+		snprintf(survey->classes[survey->class_count++].name,
+			 sizeof(survey->classes[i].name), "%s", event->name);
+	survey->classes[i].events += event->value;
+	return 0;
+}
+
+static void keep_if_long(struct survey *survey, const struct gap *gap)
+{
+	size_t place = survey->kept_gaps;
+
+	while (place && survey->gaps[place - 1].dur_ns < gap->dur_ns)
+		place--;
+	if (place == SURVEY_GAPS)
+		return;
+	survey->kept_gaps += survey->kept_gaps < SURVEY_GAPS;
+	for (size_t i = survey->kept_gaps - 1; i > place; i--)
+		survey->gaps[i] = survey->gaps[i - 1];
+	survey->gaps[place] = *gap;
+}
+
+static int note_missing_time(const struct kutap_span *span, void *context)
+{
+	struct survey *survey = context;
+	struct cpu_losses *losses = losses_of(survey, span->cpu);
+
+	if (!losses)
+		return 0;
+	if (span->kind == KUTAP_SPAN_UNRECORDED) {
+		losses->unrecorded_ns += span->dur_ns;
+		return 0;
+	}
+	losses->lost_ns += span->dur_ns;
+	survey->gap_count++;
+	keep_if_long(survey,
+		     &(struct gap){ span->start_ns, span->dur_ns, span->result, span->cpu });
+	return 0;
+}
+
+int survey_trace(struct survey *survey, struct kutap_trace *trace,
+		 const struct kutap_selection *selection, struct kutap_error *error)
+{
+	struct kutap_totals *totals = &survey->totals;
+	const struct kutap_cursor_options options = {
+		.size = sizeof(options),
+		.selection = selection,
+		.event_types = KUTAP_BIT(KUTAP_EVENT_LOST),
+		.span_kinds = KUTAP_BIT(KUTAP_SPAN_LOST) | KUTAP_BIT(KUTAP_SPAN_UNRECORDED),
+		.flags = KUTAP_CURSOR_ANY_ORDER,
+	};
+	struct kutap_cursor *cursor;
+	int result;
+
+	*survey =
+		(struct survey){ .info = kutap_trace_info(trace), .totals.size = sizeof(*totals) };
+	/* Whether the file is sound is asked of all of it, whatever the selection. */
+	result = kutap_trace_count(trace, NULL, totals, error);
+	if (!result && selection)
+		result = kutap_trace_count(trace, selection, totals, error);
+	if (result)
+		return result;
+
+	survey->cpus = resize_array(NULL, survey->info->cpu_count, sizeof(*survey->cpus));
+	memset(survey->cpus, 0, survey->info->cpu_count * sizeof(*survey->cpus));
+	if (!totals->lost_events && !totals->lost_ns && !totals->unrecorded_ns)
+		return 0;
+	result = kutap_cursor_open(trace, &options, &cursor, error);
+	if (result)
+		return result;
+	result = kutap_cursor_visit(cursor, note_lost_events, note_missing_time, survey, error);
+	kutap_cursor_close(cursor);
+	return result;
+}
+
+void survey_free(struct survey *survey)
+{
+	free(survey->cpus);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* What `info` learns by reading a trace: its totals, and what is missing where. */
+#ifndef CLI_SURVEY_H
+#define CLI_SURVEY_H
+
+#include <kutap/cursor.h>
+
+#define SURVEY_GAPS 100
+#define SURVEY_CLASSES 32
+
+struct gap {
+	int64_t start_ns;
+	int64_t dur_ns;
+	int64_t lost_events; /* 0 if not known */
+	uint32_t cpu;
+};
+
+struct cpu_losses {
+	uint64_t lost_events;
+	int64_t lost_ns;
+	int64_t unrecorded_ns;
+};
+
+struct lost_class {
+	char name[32];
+	uint64_t events;
+};
+
+struct survey {
+	const struct kutap_info *info;
+	struct kutap_totals totals;
+	struct cpu_losses *cpus; /* in the order of info->cpus */
+	struct lost_class classes[SURVEY_CLASSES];
+	size_t class_count;
+	struct gap gaps[SURVEY_GAPS]; /* the longest first */
+	size_t kept_gaps;
+	uint64_t gap_count;
+};
+
+/* A NULL selection is the whole trace. The survey is to be freed even after a failure. */
+int survey_trace(struct survey *survey, struct kutap_trace *trace,
+		 const struct kutap_selection *selection, struct kutap_error *error);
+void survey_free(struct survey *survey);
+
+#endif

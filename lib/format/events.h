@@ -3,6 +3,8 @@
 #ifndef KT_EVENTS_H
 #define KT_EVENTS_H
 
+#include <stdbool.h>
+
 #include <kutap/cursor.h>
 
 #include "uapi/kutap.h"
@@ -28,6 +30,15 @@ static inline uint64_t kt_resumed_frame(uint32_t slot)
 {
 	return slot == KUTAP_SLOT_NONE ? 0
 				       : KUTAP_ENTRY(kutap_slot_event(slot), KUTAP_FRAME_RESUMED);
+}
+
+/* The scheduler poses as the system call in this slot, as it does in KUtrace. */
+#define KT_ENTRY_SCHED 0xdff
+
+/* ENTER and EXIT alternate, from SYSCALL to SCHED. */
+static inline bool kt_event_is_enter(const struct kutap_event *event)
+{
+	return event->type <= KUTAP_EVENT_SCHED_EXIT && !(event->type & 1);
 }
 
 /* The slot of a SYSCALL_ENTER or SYSCALL_EXIT. */

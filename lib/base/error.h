@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef KT_ERROR_H
+#define KT_ERROR_H
+
+#include <errno.h>
+
+#include <kutap/base.h>
+
+/* With a nonzero errnum, adds the system's words for it. */
+__attribute__((format(printf, 4, 5))) void kt_error_set(struct kutap_error *error, int code,
+							int errnum, const char *format, ...);
+
+/* These evaluate to the negative errno. They are macros so that analysers can see that. */
+#define kt_fail(error, code, ...) (kt_error_set(error, code, 0, __VA_ARGS__), (code))
+#define kt_no_memory(error) kt_fail(error, -ENOMEM, "out of memory")
+#define kt_fail_errno(error, ...)                                    \
+	({                                                           \
+		int errnum_ = errno > 0 ? errno : EIO;               \
+		kt_error_set(error, -errnum_, errnum_, __VA_ARGS__); \
+		errnum_ > 0 ? -errnum_ : -EIO;                       \
+	})
+
+#endif

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+#include "base/table.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+uint64_t kt_hash(const void *data, size_t bytes, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(data, bytes, seed);
+}
+
+void *kt_table_find(const struct kt_table *table, uint64_t hash, kt_table_match_fn *matches,
+		    const void *key)
+{
+	if (!table->count)
+		return NULL;
+	for (size_t i = hash;; i++) {
+		const struct kt_table_slot *slot = &table->slots[i & (table->capacity - 1)];
+
+		if (!slot->item || (slot->hash == hash && matches(slot->item, key)))
+			return slot->item;
+	}
+}
+
+static void place(struct kt_table_slot *slots, size_t capacity, struct kt_table_slot slot)
+{
+	size_t i = slot.hash;
+
+	while (slots[i & (capacity - 1)].item)
+		i++;
+	slots[i & (capacity - 1)] = slot;
+}
+
+bool kt_table_add(struct kt_table *table, uint64_t hash, void *item)
+{
+	if (table->count >= table->capacity / 4 * 3) {
+		size_t capacity = table->capacity ? table->capacity * 2 : 64;
+		struct kt_table_slot *slots = calloc(capacity, sizeof(*slots));
+
+		if (!slots)
+			return false;
+		for (size_t i = 0; i < table->capacity; i++)
+			if (table->slots[i].item)
+				place(slots, capacity, table->slots[i]);
+		free(table->slots);
+		table->slots = slots;
+		table->capacity = capacity;
+	}
+	place(table->slots, table->capacity, (struct kt_table_slot){ hash, item });
+	table->count++;
+	return true;
+}
+
+void kt_table_free(struct kt_table *table, void (*free_item)(void *))
+{
+	for (size_t i = 0; free_item && i < table->capacity; i++)
+		if (table->slots[i].item)
+			free_item(table->slots[i].item);
+	free(table->slots);
+	*table = (struct kt_table){ 0 };
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* A hash set of pointers that only grows. Unlike the usual libraries' it survives ENOMEM. */
+#ifndef KT_TABLE_H
+#define KT_TABLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct kt_table_slot {
+	uint64_t hash;
+	void *item;
+};
+
+/* Zero is an empty table. To visit the items, go through the slots and skip the NULL ones. */
+struct kt_table {
+	struct kt_table_slot *slots;
+	size_t capacity;
+	size_t count;
+};
+
+typedef bool kt_table_match_fn(const void *item, const void *key);
+
+uint64_t kt_hash(const void *data, size_t bytes, uint64_t seed);
+
+void *kt_table_find(const struct kt_table *table, uint64_t hash, kt_table_match_fn *matches,
+		    const void *key);
+bool kt_table_add(struct kt_table *table, uint64_t hash, void *item);
+
+/* Passes each item to free_item, unless that is NULL. */
+void kt_table_free(struct kt_table *table, void (*free_item)(void *));
+
+#endif

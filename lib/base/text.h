@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* Text from a trace is untrusted bytes. It is made plain here, once, for every output. */
+#ifndef KT_TEXT_H
+#define KT_TEXT_H
+
+#include <kutap/base.h>
+
+#include "base/table.h"
+
+#define KT_PLAIN_BYTES(raw_bytes) (4 * (raw_bytes) + 1)
+
+/*
+ * Copies up to raw_bytes, or to a NUL, writing \xNN for each byte that is not part of a printable
+ * UTF-8 character. Returns the length.
+ */
+size_t kt_text_plain(char *plain, const void *raw, size_t raw_bytes);
+
+/* The reverse, into a field that it pads with NULs and may fill to the last byte. */
+void kt_text_raw(char *field, size_t field_bytes, const char *plain);
+
+/* Holds each distinct string once, so that equal strings are the same pointer. */
+struct kt_strings {
+	struct kt_table table;
+	size_t bytes;
+};
+
+/* Takes the text as it is, up to `length` bytes or a NUL. */
+int kt_strings_add_raw(struct kt_strings *strings, const char *text, size_t length,
+		       const char **interned, struct kutap_error *error);
+/* Makes it plain first. */
+int kt_strings_add(struct kt_strings *strings, const void *raw, size_t raw_bytes,
+		   const char **interned, struct kutap_error *error);
+void kt_strings_free(struct kt_strings *strings);
+
+#endif

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef KT_UTIL_H
+#define KT_UTIL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/param.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define NS_PER_US INT64_C(1000)
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_S INT64_C(1000000000)
+
+bool kt_array_grow(void *array_pointer, size_t *capacity, size_t needed, size_t element_size);
+
+/* Makes room for `needed` elements; new ones are zero. On failure the array is unchanged. */
+#define kt_reserve(array, capacity, needed) \
+	(likely((needed) <= (capacity)) ||  \
+	 kt_array_grow(&(array), &(capacity), (needed), sizeof(__typeof__((array)[0]))))
+
+/* Writes all of it. Returns 0, or -1 with errno set. */
+int kt_write_all(int fd, const void *data, size_t bytes);
+
+/* Reads a small text file, such as one in /proc, without its final newline. */
+bool kt_read_text(const char *path, char *text, size_t capacity);
+
+#endif

@@ -1,0 +1,323 @@
+// SPDX-License-Identifier: MIT
+/* Opens a .kutap file: from its two ends and its index if they are sound, else by skimming it. */
+#include "decode/kutap_file.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/util.h"
+#include "decode/cursor.h"
+
+struct opening {
+	struct kutap_trace *trace;
+	struct kt_chunks chunks;
+	struct kt_file_header header;
+	struct kt_moment end; /* or the last watermark */
+	bool has_header;
+	bool has_watermark;
+	bool has_end;
+	uint64_t *name_offsets;
+	size_t name_count;
+	size_t name_capacity;
+	uint8_t *payload;
+};
+
+static int walk_index(struct kt_chunks *chunks, uint64_t offset, uint8_t *payload,
+		      kt_index_fn *visit, void *context, struct kutap_error *error)
+{
+	while (offset) {
+		struct kt_bytes in = { payload };
+		struct kt_ref ref;
+		int result = kt_chunks_at(chunks, offset, &ref, error);
+
+		if (result > 0 && ref.chunk.type == KT_CHUNK_INDEX)
+			result = kt_chunks_load(chunks, &ref, payload, KT_MAX_CHUNK_BYTES, error);
+		if (result < 8)
+			return result < 0 ? result : -EBADMSG;
+		in.left = result;
+		offset = kt_take_uint(&in, 8);
+		if (offset >= ref.offset)
+			return -EBADMSG;
+		while (in.left >= KT_INDEX_ENTRY_BYTES) {
+			struct kt_index_entry entry = kt_index_entry_unpack(&in);
+
+			result = visit(&entry, context, error);
+			if (result)
+				return result;
+		}
+	}
+	return 0;
+}
+
+static int walk_headers(struct kt_chunks *chunks, kt_index_fn *visit, void *context,
+			struct kutap_error *error)
+{
+	struct kt_ref ref;
+	int result;
+
+	chunks->offset = KT_FILE_PREAMBLE_BYTES;
+	while ((result = kt_chunks_next(chunks, &ref, error)) > 0) {
+		struct kt_index_entry entry = { ref.offset, ref.chunk.ticks, ref.chunk.cpu,
+						ref.chunk.type, ref.chunk.stream };
+
+		result = ref.chunk.flags & KT_CHUNK_CONTINUES ? 0 : visit(&entry, context, error);
+		if (result || entry.type == KT_CHUNK_END)
+			break;
+	}
+	return result;
+}
+
+int kt_kutap_file_walk(struct kutap_trace *trace, kt_index_fn *visit, void *context,
+		       struct kutap_error *error)
+{
+	struct kt_kutap_file *file = trace->reader;
+	struct kt_chunks chunks = { .trace = trace };
+	int err = -EBADMSG;
+
+	if (file->index_offset) {
+		uint8_t *payload = malloc(KT_MAX_CHUNK_BYTES);
+
+		err = payload ? walk_index(&chunks, file->index_offset, payload, visit, context,
+					   error)
+			      : kt_no_memory(error);
+		free(payload);
+	}
+	if (err == -EBADMSG) {
+		file->index_offset = 0;
+		err = walk_headers(&chunks, visit, context, error);
+	}
+	kt_chunks_free(&chunks);
+	return err;
+}
+
+/* Leaves `in` empty if the chunk is damaged, or is not of that type. */
+static int load_at(struct opening *opening, uint64_t offset, uint32_t type, struct kt_bytes *in,
+		   struct kutap_error *error)
+{
+	struct kt_ref ref;
+	int result = kt_chunks_at(&opening->chunks, offset, &ref, error);
+
+	*in = (struct kt_bytes){ opening->payload };
+	if (result <= 0 || ref.chunk.type != type)
+		return MIN(result, 0);
+	result =
+		kt_chunks_load(&opening->chunks, &ref, opening->payload, KT_MAX_CHUNK_BYTES, error);
+	in->left = MAX(result, 0);
+	return result == -EBADMSG ? 0 : MIN(result, 0);
+}
+
+static int read_header(struct opening *opening, struct kutap_error *error)
+{
+	struct kt_bytes in;
+	int err = load_at(opening, KT_FILE_PREAMBLE_BYTES, KT_CHUNK_HEADER, &in, error);
+
+	opening->header = kt_file_header_unpack(&in);
+	opening->has_header = !in.overrun;
+	return err;
+}
+
+static int read_end(struct opening *opening, uint64_t offset, uint64_t *index_offset,
+		    struct kutap_error *error)
+{
+	struct kt_file_header header;
+	struct kt_bytes in;
+	int err = load_at(opening, offset, KT_CHUNK_END, &in, error);
+
+	if (err || in.left < KT_END_BYTES)
+		return err;
+	header = kt_file_header_unpack(&in);
+	if (!opening->has_header)
+		opening->header = header;
+	opening->end = kt_moment_unpack(&in);
+	*index_offset = kt_take_uint(&in, 8);
+	opening->has_header = opening->has_end = true;
+	return 0;
+}
+
+static int read_watermark(struct opening *opening, uint64_t offset, struct kutap_error *error)
+{
+	struct kt_bytes in;
+	int err = load_at(opening, offset, KT_CHUNK_WATERMARK, &in, error);
+
+	if (!err && in.left >= KT_MOMENT_BYTES) {
+		opening->end = kt_moment_unpack(&in);
+		opening->has_watermark = true;
+	}
+	return err;
+}
+
+static int survey(const struct kt_index_entry *entry, void *context, struct kutap_error *error)
+{
+	struct opening *opening = context;
+	uint64_t unused_index;
+
+	switch (entry->type) {
+	case KT_CHUNK_STREAM:
+		if (entry->stream >= KT_STREAMS)
+			return 0;
+		return kt_trace_add_cpu(opening->trace, entry->cpu, error);
+	case KT_CHUNK_NAMES:
+		if (opening->name_count >= KT_MAX_NAMES)
+			return kt_fail(error, -E2BIG, "the trace has more than %d names, the limit",
+				       KT_MAX_NAMES);
+		if (!kt_reserve(opening->name_offsets, opening->name_capacity,
+				opening->name_count + 1))
+			return kt_no_memory(error);
+		opening->name_offsets[opening->name_count++] = entry->offset;
+		return 0;
+	case KT_CHUNK_WATERMARK:
+		return opening->has_end ? 0 : read_watermark(opening, entry->offset, error);
+	case KT_CHUNK_END:
+		if (entry->offset + KT_CHUNK_HEADER_BYTES + KT_END_BYTES <
+		    opening->trace->input.bytes)
+			kt_trace_damaged(opening->trace,
+					 "the trace ends at offset %" PRIu64
+					 ", and what follows in the file is not read",
+					 entry->offset + KT_CHUNK_HEADER_BYTES + KT_END_BYTES);
+		return read_end(opening, entry->offset, &unused_index, error);
+	default:
+		return 0;
+	}
+}
+
+static int compare_offsets(const void *a, const void *b)
+{
+	return (*(const uint64_t *)a > *(const uint64_t *)b) -
+	       (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static int read_names(struct opening *opening, struct kutap_error *error)
+{
+	struct kutap_trace *trace = opening->trace;
+
+	if (opening->name_count)
+		qsort(opening->name_offsets, opening->name_count, sizeof(uint64_t),
+		      compare_offsets);
+	for (size_t i = 0; i < opening->name_count; i++) {
+		uint64_t offset = opening->name_offsets[i];
+		struct kt_bytes in;
+		int err;
+
+		if (i && offset == opening->name_offsets[i - 1])
+			continue;
+		err = load_at(opening, offset, KT_CHUNK_NAMES, &in, error);
+		if (!err)
+			err = kt_names_parse(&trace->names, in.next, in.left, error);
+		if (err == -EBADMSG)
+			kt_trace_damaged(trace, "malformed names at offset %" PRIu64, offset);
+		else if (err)
+			return err;
+	}
+	return 0;
+}
+
+static int note_time(const struct kutap_event *event, void *context)
+{
+	int64_t *last_ns = context;
+
+	*last_ns = MAX(*last_ns, event->time_ns);
+	return 0;
+}
+
+/* A file that was cut short lasts until its last event, which may lie past its last watermark. */
+static int find_last_event(struct kutap_trace *trace, struct kutap_error *error)
+{
+	struct kutap_selection tail = { .size = sizeof(tail), .from_ns = trace->covered_ns };
+	struct kutap_cursor_options options = {
+		.size = sizeof(options),
+		.selection = &tail,
+		.flags = KUTAP_CURSOR_ANY_ORDER,
+	};
+	int64_t last_ns = trace->covered_ns;
+	struct kutap_cursor *cursor;
+	int err;
+
+	trace->info.duration_ns = KT_TIME_LIMIT_NS;
+	err = kutap_cursor_open(trace, &options, &cursor, error);
+	if (err)
+		return err;
+	err = kutap_cursor_visit(cursor, note_time, NULL, &last_ns, error);
+	kutap_cursor_close(cursor);
+	trace->info.duration_ns = last_ns;
+	return err;
+}
+
+static int check_version(struct kutap_trace *trace, struct kutap_error *error)
+{
+	uint8_t preamble[KT_FILE_PREAMBLE_BYTES];
+	struct kt_bytes in = { preamble + KT_FILE_MAGIC_BYTES, 4 };
+	uint32_t version;
+	int err;
+
+	if (trace->input.bytes <
+	    KT_FILE_PREAMBLE_BYTES + KT_CHUNK_HEADER_BYTES + KT_FILE_HEADER_BYTES)
+		return kt_fail(error, -EBADMSG,
+			       "the file is cut short within its header, before any event: "
+			       "copy or record it again");
+	err = kt_input_read(&trace->input, 0, preamble, sizeof(preamble), error);
+	if (err)
+		return err;
+	version = kt_take_uint(&in, 4);
+	if (version != KT_FILE_VERSION)
+		return kt_fail(error, -EOPNOTSUPP,
+			       "the file has format version %u, and kutap " KUTAP_VERSION
+			       " reads version %d: upgrade kutap",
+			       version, KT_FILE_VERSION);
+	return 0;
+}
+
+static int read_file(struct opening *opening, struct kutap_error *error)
+{
+	struct kutap_trace *trace = opening->trace;
+	struct kt_kutap_file *file = trace->reader;
+	int err = check_version(trace, error);
+
+	err = err ?: read_header(opening, error);
+	err = err
+		      ?: read_end(opening,
+				  trace->input.bytes - KT_CHUNK_HEADER_BYTES - KT_END_BYTES,
+				  &file->index_offset, error);
+	err = err ?: kt_kutap_file_walk(trace, survey, opening, error);
+	if (err)
+		return err;
+	if (!opening->has_header)
+		return kt_fail(
+			error, -EBADMSG,
+			"the header at offset %d is damaged, so no time in the file can be read: "
+			"copy or record it again",
+			KT_FILE_PREAMBLE_BYTES);
+	err = kt_trace_set_header(trace, &opening->header, error);
+	err = err ?: read_names(opening, error);
+	if (err)
+		return err;
+	kt_trace_set_end(trace, opening->has_end || opening->has_watermark
+					? &opening->end
+					: &opening->header.start);
+	err = kt_trace_ready(trace, error);
+	if (err || opening->has_end)
+		return err;
+	kt_trace_damaged(
+		trace,
+		"the file is cut short at offset %" PRIu64
+		": it is still being written, or its recorder was killed or ran out of space",
+		trace->input.bytes);
+	return find_last_event(trace, error);
+}
+
+int kt_kutap_file_open(struct kutap_trace *trace, struct kutap_error *error)
+{
+	struct opening opening = { .trace = trace, .chunks.trace = trace };
+	int err;
+
+	trace->open_feed = kt_kutap_feed_open;
+	trace->free_reader = free;
+	trace->reader = calloc(1, sizeof(struct kt_kutap_file));
+	opening.payload = malloc(KT_MAX_CHUNK_BYTES);
+	err = trace->reader && opening.payload ? read_file(&opening, error) : kt_no_memory(error);
+	kt_chunks_free(&opening.chunks);
+	free(opening.name_offsets);
+	free(opening.payload);
+	return err;
+}

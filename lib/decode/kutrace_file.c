@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: MIT
+/* Opens a KUtrace .trace file. Its names may stand anywhere, so opening reads all of it once. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "decode/kutrace.h"
+#include "decode/merge.h"
+
+#define THREAD_IDS 65536
+#define FIRST_US_2010 INT64_C(1262304000000000)
+#define FIRST_US_2100 INT64_C(4102444800000000)
+
+struct thread_name {
+	uint64_t ticks;
+	const char *name;
+	uint32_t id;
+};
+
+struct kutrace_file {
+	struct kt_ref *blocks;
+	size_t block_count;
+	size_t block_capacity;
+	struct thread_name *names; /* by id, then time */
+	size_t name_count;
+	size_t name_capacity;
+	uint32_t full_ids[THREAD_IDS];
+	uint64_t last_ticks;
+};
+
+struct kutrace_feed {
+	struct kt_feed feed;
+	struct kutap_trace *trace;
+};
+
+bool kt_kutrace_file_matches(const uint8_t *start, size_t bytes)
+{
+	uint64_t words[6];
+
+	if (bytes < 8 * KUTRACE_FIRST_HEADER_WORDS)
+		return false;
+	memcpy(words, start, sizeof(words));
+	return (words[1] >> 56 & KUTRACE_VERSION_MASK) && words[3] > FIRST_US_2010 &&
+	       words[3] < words[5] && words[5] < FIRST_US_2100 && words[2] < words[4];
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	const struct thread_name *a = left, *b = right;
+
+	if (a->id != b->id)
+		return a->id < b->id ? -1 : 1;
+	if (a->ticks != b->ticks)
+		return a->ticks < b->ticks ? -1 : 1;
+	return strcmp(a->name, b->name);
+}
+
+static const char *name_at(const struct kutrace_file *file, uint32_t id, uint64_t ticks)
+{
+	size_t low = 0, high = file->name_count;
+
+	while (low < high) {
+		const struct thread_name *middle = &file->names[(low + high) / 2];
+
+		if (middle->id < id || (middle->id == id && middle->ticks <= ticks))
+			low = middle - file->names + 1;
+		else
+			high = middle - file->names;
+	}
+	if (low && file->names[low - 1].id == id)
+		return file->names[low - 1].name;
+	return low < file->name_count && file->names[low].id == id ? file->names[low].name : "";
+}
+
+int kt_kutrace_thread(struct kutap_trace *trace, uint32_t id, uint64_t ticks,
+		      const struct kutap_thread **thread, struct kutap_error *error)
+{
+	const struct kutrace_file *file = trace->reader;
+	struct kutap_thread wanted = { .tid = id & KUTAP_TID_MASK, .priority = 120 };
+	int err = kt_strings_add_raw(&trace->names.strings, name_at(file, id % THREAD_IDS, ticks),
+				     SIZE_MAX / 2, &wanted.name, error);
+
+	if (wanted.tid && wanted.tid < THREAD_IDS)
+		wanted.tid = file->full_ids[wanted.tid] ?: wanted.tid;
+	wanted.pid = wanted.tid;
+	wanted.process_name = wanted.name;
+	return err ?: kt_threads_add(&trace->threads, wanted, thread, error);
+}
+
+static int add_thread_name(struct kutap_trace *trace, uint32_t id, uint64_t ticks, const void *text,
+			   size_t bytes, struct kutap_error *error)
+{
+	struct kutrace_file *file = trace->reader;
+	struct thread_name name = { .ticks = ticks, .id = id % THREAD_IDS };
+	int err = kt_strings_add(&trace->names.strings, text, bytes, &name.name, error);
+
+	if (err || !*name.name)
+		return err;
+	if (file->name_count >= KT_MAX_NAMES)
+		return kt_fail(error, -E2BIG, "the trace has more than %d names, the limit",
+			       KT_MAX_NAMES);
+	if (!kt_reserve(file->names, file->name_capacity, file->name_count + 1))
+		return kt_no_memory(error);
+	file->names[file->name_count++] = name;
+	return 0;
+}
+
+static int add_name(struct kutap_trace *trace, const uint64_t *entry, size_t words, uint64_t ticks,
+		    struct kutap_error *error)
+{
+	uint32_t kind = kt_entry_event(*entry) & ~0xf0, id = (uint16_t)*entry;
+	uint32_t our_kind = KT_NAME_KUTRACE, scope = 0;
+	size_t bytes = 8 * (words - 1);
+
+	if (!bytes || !*(const char *)(entry + 1))
+		return 0;
+	switch (kind) {
+	case KUTRACE_NAME_THREAD:
+		return add_thread_name(trace, id, ticks, entry + 1, bytes, error);
+	case KUTRACE_NAME_SYSCALL:
+	case KUTRACE_NAME_SYSCALL32:
+		our_kind = KT_NAME_SYSCALL;
+		scope = kind == KUTRACE_NAME_SYSCALL32 || id >= KUTAP_SLOT_COMPAT;
+		id %= KUTAP_SLOT_COMPAT;
+		break;
+	case KUTRACE_NAME_TRAP:
+		our_kind = KT_NAME_TRAP;
+		break;
+	case KUTRACE_NAME_IRQ:
+		our_kind = KT_NAME_VECTOR;
+		break;
+	case KUTRACE_NAME_KERNEL:
+	case KUTRACE_NAME_MODEL:
+	case KUTRACE_NAME_HOST:
+		our_kind = KT_NAME_FACT;
+		id = kind == KUTRACE_NAME_KERNEL  ? KT_FACT_KERNEL
+		     : kind == KUTRACE_NAME_MODEL ? KT_FACT_CPU_MODEL
+						  : KT_FACT_HOST;
+		break;
+	default:
+		scope = kind;
+	}
+	return kt_names_set(&trace->names, our_kind, scope, id, entry + 1, bytes, error);
+}
+
+static int survey_block(struct kutap_trace *trace, const uint64_t *block, size_t words,
+			struct kutap_error *error)
+{
+	struct kutrace_file *file = trace->reader;
+	uint64_t ticks = block[0] & KUTRACE_COUNTER_MASK;
+	size_t i = kutrace_header_words(block);
+	bool first_entry = true;
+	int err =
+		add_thread_name(trace, block[i - 4], ticks, block + i - 2, KUTAP_COMM_BYTES, error);
+
+	while (i < words && !err) {
+		const uint64_t *entry = &block[i];
+		uint32_t event = kt_entry_event(*entry);
+
+		if (kt_kutrace_time(*entry, &ticks, &first_entry)) {
+			i++;
+			continue;
+		}
+		i += kt_entry_words(event);
+		if (i > words)
+			break;
+		if (event < KUTRACE_SWITCH && event != KUTRACE_OLD_SAMPLE)
+			err = add_name(trace, entry, &block[i] - entry, ticks, error);
+		else
+			file->last_ticks = MAX(file->last_ticks, ticks);
+		if (event == KUTRACE_SWITCH && !file->full_ids[(uint16_t)*entry])
+			file->full_ids[(uint16_t)*entry] = *entry & KUTAP_TID_MASK;
+	}
+	return err;
+}
+
+static int compare_blocks(const void *left, const void *right)
+{
+	const struct kt_ref *a = left, *b = right;
+
+	if (a->chunk.ticks != b->chunk.ticks)
+		return a->chunk.ticks < b->chunk.ticks ? -1 : 1;
+	return a->offset < b->offset ? -1 : 1;
+}
+
+static int add_block(struct kutap_trace *trace, const uint64_t *block, uint64_t offset,
+		     size_t bytes, struct kutap_error *error)
+{
+	struct kutrace_file *file = trace->reader;
+
+	if (!kt_reserve(file->blocks, file->block_capacity, file->block_count + 1))
+		return kt_no_memory(error);
+	file->blocks[file->block_count++] = (struct kt_ref){
+		.chunk = { .cpu = block[0] >> 56,
+			   .ticks = block[0] & KUTRACE_COUNTER_MASK,
+			   .raw_bytes = bytes },
+		.offset = offset,
+	};
+	return kt_trace_add_cpu(trace, block[0] >> 56, error);
+}
+
+static int survey_file(struct kutap_trace *trace, uint64_t *block, struct kutap_error *error)
+{
+	uint64_t offset = 0;
+
+	while (offset < trace->input.bytes) {
+		size_t left = MIN(trace->input.bytes - offset, KT_LOAD_BYTES);
+		size_t bytes = KUTRACE_BLOCK_BYTES;
+		int err = kt_input_read(&trace->input, offset, block, left, error);
+		uint8_t flags = left >= 16 ? block[1] >> 56 : 0;
+
+		if (err)
+			return err;
+		if (flags & (KUTRACE_FLAG_IPC | KUTRACE_FLAG_LLC))
+			bytes += KUTRACE_SIDE_BYTES;
+		if (left < bytes)
+			kt_trace_damaged(trace, "the file is cut short at offset %" PRIu64,
+					 trace->input.bytes);
+		if (left < 8 * KUTRACE_FIRST_HEADER_WORDS)
+			break;
+		bytes = MIN(bytes, left);
+		err = survey_block(trace, block, MIN(bytes / 8, KUTRACE_BLOCK_WORDS), error);
+		/* Once the buffer has wrapped, the first block is long past and gives only names. */
+		if (!err && (offset || !(flags & KUTRACE_FLAG_WRAPPED)))
+			err = add_block(trace, block, offset, bytes, error);
+		if (err)
+			return err;
+		offset += bytes;
+	}
+	return 0;
+}
+
+/* Upstream's tools know these without being told. */
+static int add_fixed_names(struct kutap_trace *trace, struct kutap_error *error)
+{
+	static const char *const softirqs[] = { "HI",	    "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
+						"IRQ_POLL", "TASKLET", "SCHED",	 "HRTIMER", "RCU" };
+	int err = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(softirqs) && !err; i++)
+		err = kt_names_set(&trace->names, KT_NAME_SOFTIRQ, 0, i, softirqs[i],
+				   strlen(softirqs[i]), error);
+	return err;
+}
+
+static int set_clock(struct kutap_trace *trace, uint64_t *block, struct kutap_error *error)
+{
+	const struct kutrace_file *file = trace->reader;
+	struct kt_file_header header = { .source = KUTAP_SOURCE_KUTRACE, .clock_shift = 10 };
+	struct kt_moment end = { 0 };
+	int err = kt_input_read(&trace->input, 0, block, 8 * KUTRACE_FIRST_HEADER_WORDS, error);
+
+	if (err)
+		return err;
+	/* The shift only makes room for the fraction of the rate. */
+	header.clock_hz =
+		((unsigned __int128)(block[4] - block[2]) * 1000000 << header.clock_shift) /
+		(block[5] - block[3]);
+	header.start = (struct kt_moment){ .ticks = block[2], .unix_ns = block[3] * NS_PER_US };
+	err = kt_trace_set_header(trace, &header, error);
+	if (!err && block[1] >> 56 & KUTRACE_FLAG_WRAPPED && file->block_count) {
+		header.start.ticks = file->blocks[0].chunk.ticks;
+		header.start.unix_ns += kt_trace_clamped_ns(trace, header.start.ticks);
+		err = kt_trace_set_header(trace, &header, error);
+	}
+	if (err)
+		return err;
+	/* Tracing stops when the buffer fills, which may be long before the closing time pair. */
+	end.ticks = MAX(file->last_ticks, header.start.ticks);
+	end.unix_ns = trace->header.start.unix_ns + kt_trace_clamped_ns(trace, end.ticks);
+	kt_trace_set_end(trace, &end);
+	if (!trace->info.complete)
+		trace->covered_ns = 0;
+	return 0;
+}
+
+static int scan(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error *error)
+{
+	const struct kutrace_file *file = ((struct kutrace_feed *)feed)->trace->reader;
+	int err = 0;
+
+	for (size_t i = 0; i < file->block_count && !err; i++)
+		err = kt_merge_queue(merge, &file->blocks[i], error);
+	return err;
+}
+
+static int load(struct kt_feed *feed, const struct kt_ref *ref, void *buffer,
+		struct kutap_error *error)
+{
+	const struct kt_input *input = &((struct kutrace_feed *)feed)->trace->input;
+
+	return kt_input_read(input, ref->offset, buffer, ref->chunk.raw_bytes, error)
+		       ?: (int)ref->chunk.raw_bytes;
+}
+
+static void close_feed(struct kt_feed *feed)
+{
+	free(feed);
+}
+
+static int open_feed(struct kutap_trace *trace, int64_t from_ns, struct kt_feed **result,
+		     struct kutap_error *error)
+{
+	struct kutrace_feed *feed = calloc(1, sizeof(*feed));
+
+	if (!feed)
+		return kt_no_memory(error);
+	feed->feed = (struct kt_feed){ .scan = scan, .load = load, .close = close_feed };
+	feed->trace = trace;
+	*result = &feed->feed;
+	return 0;
+}
+
+static void free_file(void *reader)
+{
+	struct kutrace_file *file = reader;
+
+	if (!file)
+		return;
+	free(file->blocks);
+	free(file->names);
+	free(file);
+}
+
+static int read_file(struct kutap_trace *trace, uint64_t *block, struct kutap_error *error)
+{
+	struct kutrace_file *file = trace->reader;
+	int err = kt_input_read(&trace->input, 0, block, 16, error);
+
+	if (!err && (block[1] >> 56 & KUTRACE_VERSION_MASK) < 3)
+		return kt_fail(error, -EOPNOTSUPP,
+			       "this KUtrace file is older than format version 3: "
+			       "turn it into JSON with KUtrace's own tools");
+	err = err ?: survey_file(trace, block, error);
+	if (err)
+		return err;
+	if (file->block_count)
+		qsort(file->blocks, file->block_count, sizeof(*file->blocks), compare_blocks);
+	if (file->name_count)
+		qsort(file->names, file->name_count, sizeof(*file->names), compare_names);
+	err = set_clock(trace, block, error);
+	err = err ?: add_fixed_names(trace, error);
+	return err ?: kt_trace_ready(trace, error);
+}
+
+int kt_kutrace_file_open(struct kutap_trace *trace, struct kutap_error *error)
+{
+	uint64_t *block = malloc(KT_LOAD_BYTES);
+	int err;
+
+	trace->kutrace_entries = true;
+	trace->open_feed = open_feed;
+	trace->free_reader = free_file;
+	trace->reader = calloc(1, sizeof(struct kutrace_file));
+	err = block && trace->reader ? read_file(trace, block, error) : kt_no_memory(error);
+	free(block);
+	return err;
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/* Everything that a trace names, by kind, scope and id (format/file.h). */
+#ifndef KT_NAMES_H
+#define KT_NAMES_H
+
+#include "base/text.h"
+#include "format/file.h"
+
+struct kt_name {
+	uint32_t kind;
+	uint32_t scope;
+	uint64_t id;
+	const char *text;
+};
+
+#define KT_SOFTIRQS 32
+
+struct kt_names {
+	struct kt_strings strings;
+	struct kt_table table; /* of struct kt_name */
+
+	/* For the decoder, from kt_names_resolve(). None is NULL. */
+	const char *slots[1024];
+	const char *traps[256];
+	const char *vectors[256];
+	const char *softirqs[KT_SOFTIRQS];
+	const char *unnamed_irq;
+	const char *idle;
+	const char *sched;
+	const char *lost;
+	const char *unrecorded;
+	const char *wait_reasons[16];
+};
+
+/* The text is made plain, except that of kinds which are parsed and never shown. */
+int kt_names_set(struct kt_names *names, uint32_t kind, uint32_t scope, uint64_t id,
+		 const void *text, size_t bytes, struct kutap_error *error);
+const char *kt_names_get(const struct kt_names *names, uint32_t kind, uint32_t scope, uint64_t id);
+
+/* Takes the payload of a NAMES chunk. -EBADMSG if it is malformed. */
+int kt_names_parse(struct kt_names *names, const void *payload, size_t bytes,
+		   struct kutap_error *error);
+int kt_names_resolve(struct kt_names *names, struct kutap_error *error);
+void kt_names_free(struct kt_names *names);
+
+#endif

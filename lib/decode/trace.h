@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+/* What an open trace is inside, and what each kind of input must provide. */
+#ifndef KT_TRACE_H
+#define KT_TRACE_H
+
+#include <kutap/cursor.h>
+
+#include "decode/input.h"
+#include "decode/names.h"
+#include "decode/threads.h"
+
+#define KT_MAX_PROBLEMS 100
+/* Times stay within this of zero, so that their sums and differences cannot overflow. */
+#define KT_TIME_LIMIT_NS (INT64_C(1) << 60)
+
+struct kt_merge;
+
+/* A piece of one CPU's stream that is waiting to be decoded. */
+struct kt_ref {
+	struct kt_chunk chunk;
+	uint64_t offset;
+	void *memory; /* its bytes, if they are not in the input; freed by the merge */
+	bool after_damage; /* something before it in its stream is missing */
+};
+
+/* One pass over an input. */
+struct kt_feed {
+	/* Every piece with anything before this time has been queued. */
+	int64_t horizon_ns;
+	/* Where the last stretch of unreadable bytes began, or 0. */
+	uint64_t damage_offset;
+
+	/* Queues more with kt_merge_queue(). Returns 1, 0 at the end, or -EAGAIN when live. */
+	int (*scan)(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error *error);
+	/* Returns the size, or -EBADMSG if the piece is damaged. */
+	int (*load)(struct kt_feed *feed, const struct kt_ref *ref, void *buffer,
+		    struct kutap_error *error);
+	void (*close)(struct kt_feed *feed);
+};
+
+/* What a feed may load: a KUtrace block with its side block is the largest. */
+#define KT_LOAD_BYTES (65536 + 8192)
+
+struct kutap_trace {
+	struct kutap_info info;
+	struct kt_input input;
+	struct kt_file_header header;
+	struct kt_moment end;
+	uint64_t ns_per_tick; /* times 2^32 */
+	int64_t tick_limit; /* KT_TIME_LIMIT_NS, in ticks */
+	/* In a file that was cut short, the time up to which every CPU is accounted for. */
+	int64_t covered_ns;
+	bool kutrace_entries; /* upstream's dialect: threads' calls are followed across switches */
+
+	struct kt_names names;
+	struct kt_threads threads;
+	struct kutap_firing firing;
+	uint32_t cpus[KT_MAX_CPUS];
+	const char *problems[KT_MAX_PROBLEMS];
+	size_t problem_count;
+
+	/* The feed may skip what ends before from_ns. */
+	int (*open_feed)(struct kutap_trace *trace, int64_t from_ns, struct kt_feed **feed,
+			 struct kutap_error *error);
+	void *reader;
+	void (*free_reader)(void *reader);
+};
+
+/* For readers. Call create, set_header, then add names and CPUs, then set_end and ready. */
+int kt_trace_create(struct kutap_trace **trace, struct kutap_error *error);
+int kt_trace_set_header(struct kutap_trace *trace, const struct kt_file_header *header,
+			struct kutap_error *error);
+void kt_trace_set_end(struct kutap_trace *trace, const struct kt_moment *end);
+int kt_trace_add_cpu(struct kutap_trace *trace, uint32_t cpu, struct kutap_error *error);
+int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error);
+
+/* Notes it once, and marks the trace as incomplete. */
+__attribute__((format(printf, 2, 3))) void kt_trace_damaged(struct kutap_trace *trace,
+							    const char *format, ...);
+
+static inline uint64_t kt_trace_clamp_ticks(const struct kutap_trace *trace, uint64_t ticks)
+{
+	int64_t distance = ticks - trace->header.start.ticks;
+
+	if (distance > trace->tick_limit)
+		return trace->header.start.ticks + trace->tick_limit;
+	return distance < -trace->tick_limit ? trace->header.start.ticks - trace->tick_limit
+					     : ticks;
+}
+
+/* Ticks from a file must have been clamped, or lie a block's steps from some that were. */
+static inline int64_t kt_trace_ns(const struct kutap_trace *trace, uint64_t ticks)
+{
+	return (__int128)(int64_t)(ticks - trace->header.start.ticks) *
+		       (int64_t)trace->ns_per_tick >>
+	       32;
+}
+
+static inline int64_t kt_trace_clamped_ns(const struct kutap_trace *trace, uint64_t ticks)
+{
+	return kt_trace_ns(trace, kt_trace_clamp_ticks(trace, ticks));
+}
+
+/* The readers, which take a trace with only its input set. */
+int kt_kutap_file_open(struct kutap_trace *trace, struct kutap_error *error);
+bool kt_kutrace_file_matches(const uint8_t *start, size_t bytes);
+int kt_kutrace_file_open(struct kutap_trace *trace, struct kutap_error *error);
+
+#endif

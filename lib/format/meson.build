@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+lib_sources += files(
+  'builder.c',
+  'codec.c',
+  'encoder.c',
+  'file.c',
+  'writer.c',
+)

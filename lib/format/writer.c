@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: MIT
+#include "format/writer.h"
+
+#include <stdlib.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/util.h"
+#include "format/codec.h"
+
+/* Names and the index go out in chunks of this size, so memory stays flat however long it runs. */
+#define GATHER_BYTES (128 * 1024)
+#define BUFFER_BYTES (2 * GATHER_BYTES)
+#define NAME_HEADER_BYTES 20
+
+struct kt_writer {
+	int fd;
+	bool compress;
+	struct kutap_error failure;
+	struct kt_file_header header;
+	struct kt_codec_state codec;
+	uint64_t bytes; /* buffered ones included */
+	uint64_t last_index_offset;
+	size_t buffered;
+	size_t names_bytes;
+	size_t index_bytes;
+	uint32_t serials[KT_STREAMS][KT_MAX_CPUS];
+	uint8_t buffer[BUFFER_BYTES];
+	uint8_t names[GATHER_BYTES];
+	uint8_t index[GATHER_BYTES];
+};
+
+static int outcome(const struct kt_writer *writer, struct kutap_error *error)
+{
+	if (writer->failure.code && error)
+		*error = writer->failure;
+	return writer->failure.code;
+}
+
+static void flush(struct kt_writer *writer)
+{
+	if (!writer->failure.code && kt_write_all(writer->fd, writer->buffer, writer->buffered))
+		(void)kt_fail_errno(&writer->failure, "cannot write the trace");
+	writer->buffered = 0;
+}
+
+static void put_chunk(struct kt_writer *writer, struct kt_chunk chunk, const void *data,
+		      size_t bytes)
+{
+	uint8_t *payload;
+	int stored = 0;
+
+	if (writer->buffered + KT_CHUNK_HEADER_BYTES + bytes > BUFFER_BYTES)
+		flush(writer);
+	payload = writer->buffer + writer->buffered + KT_CHUNK_HEADER_BYTES;
+	if (writer->compress && chunk.codec)
+		stored = kt_compress(&writer->codec, chunk.codec, payload, data, bytes);
+	/* Also for want of memory: a chunk stored as it is loses nothing. */
+	if (stored <= 0) {
+		chunk.codec = KT_CODEC_NONE;
+		stored = bytes;
+		memcpy(payload, data, bytes);
+	}
+	chunk.raw_bytes = bytes;
+	chunk.stored_bytes = stored;
+	chunk.checksum = kt_checksum(payload, stored);
+	kt_chunk_pack(&chunk, writer->buffer + writer->buffered);
+	writer->buffered += KT_CHUNK_HEADER_BYTES + stored;
+	writer->bytes += KT_CHUNK_HEADER_BYTES + stored;
+}
+
+static void put_index(struct kt_writer *writer)
+{
+	kt_put_uint(writer->index, writer->last_index_offset, 8);
+	writer->last_index_offset = writer->bytes;
+	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_INDEX, .codec = KT_CODEC_ZSTD },
+		  writer->index, writer->index_bytes);
+	writer->index_bytes = 8;
+}
+
+static void put_indexed_chunk(struct kt_writer *writer, struct kt_chunk chunk, const void *data,
+			      size_t bytes)
+{
+	struct kt_index_entry entry = {
+		.offset = writer->bytes,
+		.ticks = chunk.ticks,
+		.cpu = chunk.cpu,
+		.type = chunk.type,
+		.stream = chunk.stream,
+	};
+
+	put_chunk(writer, chunk, data, bytes);
+	kt_index_entry_pack(&entry, writer->index + writer->index_bytes);
+	writer->index_bytes += KT_INDEX_ENTRY_BYTES;
+	if (writer->index_bytes + KT_INDEX_ENTRY_BYTES > GATHER_BYTES)
+		put_index(writer);
+}
+
+static void put_names(struct kt_writer *writer)
+{
+	struct kt_chunk chunk = { .type = KT_CHUNK_NAMES, .codec = KT_CODEC_ZSTD };
+
+	if (writer->names_bytes)
+		put_indexed_chunk(writer, chunk, writer->names, writer->names_bytes);
+	writer->names_bytes = 0;
+}
+
+int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
+		   struct kt_writer **result, struct kutap_error *error)
+{
+	struct kt_writer *writer = calloc(1, sizeof(*writer));
+	uint8_t packed[KT_FILE_HEADER_BYTES];
+
+	if (!writer)
+		return kt_no_memory(error);
+	writer->fd = fd;
+	writer->compress = compress;
+	writer->header = *header;
+	writer->index_bytes = 8;
+	kt_put_uint(mempcpy(writer->buffer, KT_FILE_MAGIC, KT_FILE_MAGIC_BYTES), KT_FILE_VERSION,
+		    4);
+	writer->buffered = writer->bytes = KT_FILE_PREAMBLE_BYTES;
+	kt_file_header_pack(header, packed);
+	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_HEADER }, packed, sizeof(packed));
+	*result = writer;
+	return 0;
+}
+
+void kt_writer_close(struct kt_writer *writer)
+{
+	if (writer)
+		kt_codec_free(&writer->codec);
+	free(writer);
+}
+
+int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t scope, uint64_t id,
+		   const char *text, struct kutap_error *error)
+{
+	size_t length = strlen(text);
+	uint8_t *out;
+
+	if (NAME_HEADER_BYTES + length > GATHER_BYTES)
+		return kt_fail(error, -E2BIG, "a name of %zu bytes is too long to store", length);
+	if (writer->names_bytes + NAME_HEADER_BYTES + length > GATHER_BYTES)
+		put_names(writer);
+	out = kt_put_uint(writer->names + writer->names_bytes, kind, 4);
+	out = kt_put_uint(out, scope, 4);
+	out = kt_put_uint(out, id, 8);
+	out = kt_put_uint(out, length, 4);
+	writer->names_bytes = (uint8_t *)mempcpy(out, text, length) - writer->names;
+	return outcome(writer, error);
+}
+
+int kt_writer_piece(struct kt_writer *writer, const struct kt_piece *piece,
+		    struct kutap_error *error)
+{
+	struct kt_chunk chunk = {
+		.type = KT_CHUNK_STREAM,
+		.flags = piece->continues ? KT_CHUNK_CONTINUES : 0,
+		.codec = piece->stream == KT_STREAM_ENTRIES ? KT_CODEC_ZSTD_WORDS : KT_CODEC_ZSTD,
+		.cpu = piece->cpu,
+		.stream = piece->stream,
+		.ticks = piece->ticks,
+	};
+
+	if (piece->cpu >= KT_MAX_CPUS || piece->stream >= KT_STREAMS ||
+	    piece->bytes > KT_MAX_STREAM_CHUNK_BYTES)
+		return kt_fail(error, -E2BIG, "CPU %u's chunk is beyond the limits of the format",
+			       piece->cpu);
+	chunk.serial = writer->serials[piece->stream][piece->cpu]++;
+	put_names(writer);
+	if (piece->continues)
+		put_chunk(writer, chunk, piece->data, piece->bytes);
+	else
+		put_indexed_chunk(writer, chunk, piece->data, piece->bytes);
+	return outcome(writer, error);
+}
+
+int kt_writer_watermark(struct kt_writer *writer, const struct kt_moment *moment,
+			struct kutap_error *error)
+{
+	uint8_t packed[KT_MOMENT_BYTES];
+
+	put_names(writer);
+	kt_moment_pack(moment, packed);
+	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_WATERMARK, .ticks = moment->ticks },
+		  packed, sizeof(packed));
+	flush(writer);
+	return outcome(writer, error);
+}
+
+int kt_writer_finish(struct kt_writer *writer, const struct kt_moment *end,
+		     struct kutap_error *error)
+{
+	uint8_t packed[KT_END_BYTES];
+
+	put_names(writer);
+	put_index(writer);
+	kt_put_uint(kt_moment_pack(end, kt_file_header_pack(&writer->header, packed)),
+		    writer->last_index_offset, 8);
+	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_END, .ticks = end->ticks }, packed,
+		  sizeof(packed));
+	flush(writer);
+	return outcome(writer, error);
+}
+
+uint64_t kt_writer_bytes(const struct kt_writer *writer)
+{
+	return writer->bytes;
+}
+
+uint64_t kt_writer_bound_bytes(const struct kt_writer *writer, size_t piece_bytes)
+{
+	/* Names, the piece, a watermark, two parts of the index, and the end. */
+	return writer->bytes + writer->names_bytes + piece_bytes + KT_MOMENT_BYTES +
+	       writer->index_bytes + 2 * KT_INDEX_ENTRY_BYTES + 8 + KT_END_BYTES +
+	       6 * KT_CHUNK_HEADER_BYTES;
+}

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: MIT
+lib_sources = []
+lib_deps = [dependency('libzstd'), dependency('libxxhash', version: '>= 0.8.0')]
+public_include = include_directories('include')
+private_include = include_directories('.', '../module')
+
+subdir('base')
+subdir('format')
+subdir('decode')
+
+version_script = meson.current_source_dir() / 'libkutap.map'
+libkutap = both_libraries('kutap', lib_sources,
+  include_directories: [public_include, private_include],
+  dependencies: lib_deps,
+  gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--version-script=' + version_script,
+  link_depends: version_script,
+  version: '1.0.0',
+  install: true,
+)
+
+install_subdir('include/kutap', install_dir: get_option('includedir'))
+pkgconfig.generate(libkutap,
+  name: 'kutap',
+  description: 'Records, decodes and explains where every nanosecond of every CPU went',
+)
+
+kutap_dep = declare_dependency(
+  link_with: libkutap.get_shared_lib(),
+  include_directories: public_include,
+)
+kutap_internal_dep = declare_dependency(
+  link_with: libkutap.get_static_lib(),
+  include_directories: [public_include, private_include],
+  dependencies: lib_deps,
+)

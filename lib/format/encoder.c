@@ -169,7 +169,7 @@ static bool merge_return(struct kt_encoder *encoder, uint64_t frame, uint64_t ti
 {
 	uint64_t delta = ticks - encoder->last_ticks;
 	int byte = kutap_merged_byte(result);
-	uint64_t *call;
+	__u64 *call;
 
 	if (encoder->merge_words != encoder->words || !delta || delta > KUTAP_MERGED_MAX_TICKS ||
 	    byte < 0)

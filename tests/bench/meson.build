@@ -1,1 +1,2 @@
 # SPDX-License-Identifier: MIT
+executable('decode', 'decode.c', dependencies: kutap_dep)

@@ -59,7 +59,7 @@ static const uint32_t common_calls[] = { 0, 0, 0, 1, 1, 3, 7, 9, 44, 45, 202, 20
 
 static uint64_t below(struct machine *machine, uint64_t limit)
 {
-	return next_random(&machine->random) % limit;
+	return limit ? next_random(&machine->random) % limit : 0;
 }
 
 static bool wildly(struct machine *machine, uint64_t one_in)

@@ -113,8 +113,12 @@ static void leave_irregularly(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 
 	if (stack->open >> level) {
 		close_span(cursor, cpu, event->time_ns, KUTAP_FLAG_ESTIMATED);
-	} else if (cursor->trace->kutrace_entries || (stack->unsure && level == KT_LEVEL_SYSCALL)) {
-		/* The return shows what the open span was. */
+	} else if (cursor->trace->kutrace_entries || (stack->unsure && level == KT_LEVEL_SYSCALL) ||
+		   level == KT_LEVEL_FAULT || level == KT_LEVEL_SOFTIRQ) {
+		/*
+		 * The return shows what the open span was. A thread may leave the CPU in a fault or,
+		 * with PREEMPT_RT, in a softirq, but a switch names only the system call it resumes.
+		 */
 		frame.arg = 0;
 		cpu->span.result = event->value;
 		close_as(cursor, cpu, &frame, event->time_ns,
@@ -124,13 +128,25 @@ static void leave_irregularly(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 	/* Otherwise it is a call that seccomp or ptrace refused: it never began, and has no span. */
 }
 
-static inline void leave(struct kutap_cursor *cursor, struct kt_cpu *cpu,
-			 const struct kutap_event *event)
+/* The kernel gives no number at the exit of rt_sigreturn, and execve's at that of execveat. */
+static void pair_exit(struct kutap_event *event, const struct kt_frame *call)
+{
+	if (call->code == UINT32_MAX)
+		return;
+	event->name = call->name;
+	event->code = call->code;
+	event->flags = (event->flags & ~KUTAP_FLAG_COMPAT) | (call->flags & KUTAP_FLAG_COMPAT);
+}
+
+static inline void leave(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct kutap_event *event)
 {
 	enum kt_level level = levels[event->type / 2];
 	struct kt_stack *stack = &cpu->stack;
 
 	if (likely(stack->open >> level == 1)) {
+		if (unlikely(event->name != stack->frames[level].name) &&
+		    level == KT_LEVEL_SYSCALL && !cursor->trace->kutrace_entries)
+			pair_exit(event, &stack->frames[level]);
 		cpu->span.result = event->value;
 		close_as(cursor, cpu, &stack->frames[level], event->time_ns,
 			 level == KT_LEVEL_SYSCALL

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Follows each thread across CPUs, and makes spans of the time that it spends on none. */
+#include <string.h>
+
 #include "decode/cursor.h"
 
 enum phase {
@@ -148,6 +150,12 @@ void kt_waits_vanish(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int6
 	set_phase(state, VANISHED, time_ns);
 }
 
+static bool shows_every_wakeup(const struct kutap_trace *trace)
+{
+	return !trace->kutrace_entries &&
+	       (!*trace->info.hooks || strstr(trace->info.hooks, "wakeup"));
+}
+
 /* Ends whatever wait the thread is in, other than by a wakeup. */
 static void end_wait(struct kutap_cursor *cursor, const struct kt_thread_state *state,
 		     int64_t time_ns, bool by_switch)
@@ -164,7 +172,7 @@ static void end_wait(struct kutap_cursor *cursor, const struct kt_thread_state *
 		return emit(cursor, state, time_ns, KUTAP_WAIT_UNKNOWN, &no_waker, true);
 	case UNSEEN:
 		/* With no wakeup it was runnable, unless the wakeup fell where nothing was recorded. */
-		if (by_switch && !cursor->trace->kutrace_entries &&
+		if (by_switch && shows_every_wakeup(cursor->trace) &&
 		    cursor->waits.blind_until_ns <= cursor->waits.start_ns &&
 		    !cursor->waits.lost_cpus)
 			emit(cursor, state, time_ns, KUTAP_WAIT_CPU, &no_waker, true);
@@ -235,8 +243,8 @@ void kt_waits_fork(struct kutap_cursor *cursor, const struct kutap_event *event)
 static bool has_exited(const struct kt_thread_state *state)
 {
 	return state->left_state == KUTAP_STATE_UNKNOWN && state->call_name &&
-	       (!__builtin_strcmp(state->call_name, "exit") ||
-		!__builtin_strcmp(state->call_name, "exit_group"));
+	       (strcmp(state->call_name, "exit") == 0 ||
+		strcmp(state->call_name, "exit_group") == 0);
 }
 
 void kt_waits_finish(struct kutap_cursor *cursor)

@@ -62,7 +62,8 @@ int kutap_trace_parse_time(const struct kutap_trace *trace, const char *text, in
 	int err;
 
 	if (!strchr(text, ':')) {
-		err = kutap_parse_duration(text + (*text == '-' || *text == '+'), &ns, error);
+		err = kutap_parse_duration(text + ((*text == '-' || *text == '+') && text[1]), &ns,
+					   error);
 		if (!err)
 			*time_ns = *text == '-' ? duration_ns - ns : ns;
 		return err;

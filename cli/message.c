@@ -122,7 +122,7 @@ void guess_offer(struct guess *guess, const char *name)
 	if (typed_bytes > MAX_GUESS_BYTES || name_bytes > MAX_GUESS_BYTES)
 		return;
 	if (typed_bytes > 1 && strncmp(name, guess->typed, typed_bytes) == 0)
-		distance = 1;
+		distance = 0;
 	else
 		distance = edit_distance(guess->typed, typed_bytes, name, name_bytes);
 	if (distance > (typed_bytes + 2) / 3 || (guess->nearest && distance >= guess->distance))

@@ -421,6 +421,8 @@ static void put_event(struct script *script, const struct line *line)
 	} else if (event.type == KUTAP_EVENT_TRACEPOINT) {
 		event.data = event.name;
 		event.data_bytes = strlen(event.name);
+	} else if (event.type == KT_EVENT_COUNTS) {
+		event.flags |= KUTAP_FLAG_HAS_IPC | KUTAP_FLAG_HAS_LLC;
 	} else if (strcmp(verb->word, "number") == 0) {
 		event.flags |= KUTAP_FLAG_NUMBER;
 	}

@@ -81,7 +81,7 @@ static void emit(struct machine *machine, struct cpu *cpu, struct kutap_event *e
 {
 	event->time_ns = machine->ticks * WORKLOAD_TICK_NS;
 	event->cpu = cpu->id;
-	event->thread = &cpu->task->thread;
+	event->thread = event->type == KUTAP_EVENT_RENAME ? event->thread : &cpu->task->thread;
 	event->name = event->name ? event->name : "";
 	machine->events += event->type < KT_EVENT_STATE;
 	if (!machine->result)
@@ -263,8 +263,7 @@ static const struct oddity {
 	{ KUTAP_EVENT_IDLE_ENTER, 1, "v" },
 	{ KUTAP_EVENT_IDLE_EXIT, 1, "" },
 	{ KUTAP_EVENT_MIGRATE, 1, "oc" },
-	{ KUTAP_EVENT_RENAME, 1, "or" },
-	{ KT_EVENT_COUNTS, 1, "id" },
+	{ KT_EVENT_COUNTS, 1, "id", KUTAP_FLAG_HAS_IPC | KUTAP_FLAG_HAS_LLC },
 };
 
 static void emit_oddity(struct machine *machine, struct cpu *cpu)
@@ -287,21 +286,26 @@ static void emit_oddity(struct machine *machine, struct cpu *cpu)
 			event.value = wide % 4000;
 		else if (*member == 'c')
 			event.value = any_cpu(machine);
-		else if (*member == 'o')
-			event.other = &other->thread;
-		else if (other->place == ON_CPU && other != cpu->task)
-			return; /* another CPU would learn of the new name only later */
 		else
-			snprintf(other->name, sizeof(other->name), "name-%u",
-				 (uint32_t)wide % 1000);
+			event.other = &other->thread;
 	}
 	emit(machine, cpu, &event);
+}
+
+static void rename_running(struct machine *machine, struct cpu *cpu)
+{
+	struct task *task = cpu->task, before = *task;
+
+	before.thread.name = before.name;
+	snprintf(task->name, sizeof(task->name), "name-%u", (uint32_t)below(machine, 1000));
+	EMIT(machine, cpu, .type = KUTAP_EVENT_RENAME, .thread = &before.thread,
+	     .other = &task->thread);
 }
 
 static void upheaval(struct machine *machine, struct cpu *cpu)
 {
 	struct task *child = find_task(machine, ASLEEP);
-	uint64_t kind = below(machine, 5);
+	uint64_t kind = below(machine, 6);
 
 	if (kind < 2) {
 		EMIT(machine, cpu, .type = kind ? KT_EVENT_GAP : KT_EVENT_STOP);
@@ -312,6 +316,8 @@ static void upheaval(struct machine *machine, struct cpu *cpu)
 	} else if (kind == 3 && child) {
 		give_birth(machine, child);
 		EMIT(machine, cpu, .type = KUTAP_EVENT_FORK, .other = &child->thread);
+	} else if (kind == 4) {
+		rename_running(machine, cpu);
 	} else if (cpu->task->since_ticks < machine->ticks) {
 		EMIT(machine, cpu, .type = KUTAP_EVENT_EXIT);
 		schedule(machine, cpu, KUTAP_STATE_DEAD);

@@ -280,7 +280,9 @@ PROPERTY(selecting_a_process_equals_filtering_the_whole)
 	for (size_t i = 0; i < whole->event_count; i++) {
 		const struct kutap_event *event = &whole->events[i];
 
-		events += event->thread->pid == pid || (event->other && event->other->pid == pid);
+		/* A loss may have been any thread's. */
+		events += event->type == KUTAP_EVENT_LOST || event->thread->pid == pid ||
+			  (event->other && event->other->pid == pid);
 	}
 	assert_int_equal(part.event_count, events);
 	reading_free(&part);

@@ -113,7 +113,22 @@ static void a_major_fault_waits_for_the_disk(void **state)
 
 	assert_waits(&scene->reading, 10,
 		     "2-6 disk in page_fault by nvme0q1, 6-8 cpu in page_fault by nvme0q1");
-	assert_int_equal(kind_ns(scene, KUTAP_SPAN_FAULT), 2000);
+	assert_cpu_spans(&scene->reading, 0,
+			 "0-1 user a, 1-2 fault page_fault, 2-5 idle, 5-7 irq nvme0q1, "
+			 "7-8 idle, 8-9 fault page_fault~, 9-10 user a");
+	assert_true(scene->reading.spans[5].flags & KUTAP_FLAG_MAJOR);
+}
+
+static void without_wakeups_a_thread_is_not_said_to_have_been_runnable(void **state)
+{
+	const struct scene *scene = play(state, "fact hooks switch,syscall\n"
+						"thread a 10\n"
+						"0 0 run idle\n"
+						"5us 0 switch a in=read\n"
+						"6us 0 switch idle sleeping\n"
+						"8us 0 switch a\n");
+
+	assert_waits(&scene->reading, 10, "6-8 unknown in read");
 }
 
 static void a_kernel_thread_is_not_user_time(void **state)
@@ -226,7 +241,8 @@ static void a_renamed_thread_stays_the_same_thread(void **state)
 						"end 4us\n");
 
 	assert_cpu_spans(&scene->reading, 0,
-			 "0-1 user a, 1-3 syscall prctl(15)=0, 3-4 user worker");
+			 "0-1 user a, 1-2 syscall prctl(15), 2-3 syscall prctl(15)=0, "
+			 "3-4 user worker");
 	assert_int_equal(count_trace(scene->trace, NULL).threads, 1);
 	assert_string_equal(kutap_trace_thread(scene->trace, 1)->name, "worker");
 }
@@ -240,6 +256,7 @@ int main(void)
 		SCENE_TEST(a_wakeup_before_the_switch_out_leaves_the_thread_runnable),
 		SCENE_TEST(a_wakeup_that_a_running_thread_used_up_is_not_kept_for_a_later_call),
 		SCENE_TEST(a_major_fault_waits_for_the_disk),
+		SCENE_TEST(without_wakeups_a_thread_is_not_said_to_have_been_runnable),
 		SCENE_TEST(a_kernel_thread_is_not_user_time),
 		SCENE_TEST(time_that_a_ring_does_not_reach_is_unrecorded_and_not_idle),
 		SCENE_TEST(a_cpu_that_goes_offline_is_unrecorded),

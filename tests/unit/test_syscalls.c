@@ -118,6 +118,7 @@ static void execveat_returns_as_execve(void **state)
 						"end 4us\n");
 
 	assert_cpu_spans(&scene->reading, 0, "0-1 user a, 1-3 syscall execveat(3)=0, 3-4 user a");
+	assert_string_equal(nth_event(scene, KUTAP_EVENT_SYSCALL_EXIT, 0)->name, "execveat");
 }
 
 static void exec_in_a_second_thread_takes_the_leaders_id(void **state)

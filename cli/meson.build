@@ -5,10 +5,12 @@ commands = [
   'info',
   'events',
   'spans',
+  'render',
 ]
 
 cli_sources = files(
   'arguments.c',
+  'drawing.c',
   'help.c',
   'input.c',
   'json.c',
@@ -20,8 +22,8 @@ cli_sources = files(
   'survey.c',
   'text.c',
 )
-cli_deps = [kutap_dep, math_dep]
-cli_includes = []
+cli_deps = [kutap_dep, math_dep, cc.find_library('dl', required: false)]
+cli_includes = [render_includes]
 
 command_list = ''
 foreach name : commands
@@ -33,6 +35,8 @@ kutap_exe = executable('kutap', cli_sources,
   c_args: '-DCOMMANDS=' + command_list,
   include_directories: cli_includes,
   dependencies: cli_deps,
+  # ASan makes the dlopen() call itself, and only the older kind of path is inherited by it.
+  link_args: get_option('b_sanitize') == 'none' ? [] : ['-Wl,--disable-new-dtags'],
   build_rpath: '$ORIGIN/../render',
   install: true,
 )

@@ -1,1 +1,57 @@
 # SPDX-License-Identifier: MIT
+
+# Enough to load the library at run time, which needs neither it nor Cairo to be built.
+render_includes = include_directories('include')
+
+cairo_dep = dependency('cairo', version: '>= 1.16', required: get_option('render'))
+pango_dep = dependency('pangocairo', version: '>= 1.44', required: get_option('render'))
+have_render = cairo_dep.found() and pango_dep.found()
+if not have_render
+  subdir_done()
+endif
+
+render_map = meson.current_source_dir() / 'libkutap-render.map'
+render_lib = both_libraries('kutap-render',
+  files(
+    'cpus.c',
+    'detail.c',
+    'draw_frame.c',
+    'draw_lane.c',
+    'draw_overlays.c',
+    'draw_rows.c',
+    'lane.c',
+    'layout.c',
+    'output.c',
+    'painter.c',
+    'palette.c',
+    'picture.c',
+    'rows.c',
+    'survey.c',
+    'tracks.c',
+    'words.c',
+  ),
+  include_directories: render_includes,
+  dependencies: [kutap_dep, cairo_dep, pango_dep, math_dep],
+  gnu_symbol_visibility: 'hidden',
+  # GLib's types, once registered, cannot be unloaded.
+  link_args: ['-Wl,--version-script=' + render_map, '-Wl,-z,nodelete'],
+  link_depends: render_map,
+  version: '1.0.0',
+  install: true,
+)
+render_dep = declare_dependency(
+  link_with: render_lib.get_shared_lib(),
+  include_directories: render_includes,
+  dependencies: kutap_dep,
+)
+
+install_headers('include/kutap/render.h', subdir: 'kutap')
+pkgconfig.generate(render_lib,
+  name: 'kutap-render',
+  description: 'Draws kutap traces as timelines, with Cairo',
+  requires: 'kutap',
+)
+
+draw_timeline_exe = executable('draw_timeline', '../examples/draw_timeline.c',
+  dependencies: [render_dep, cairo_dep],
+)

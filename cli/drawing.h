@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libkutap-render, loaded only by the commands that draw. A production host can then record
+ * without Cairo, Pango and fonts installed.
+ */
+#ifndef CLI_DRAWING_H
+#define CLI_DRAWING_H
+
+#include <kutap/render.h>
+
+/* Each member is the library's function of that name, less "kutap_". */
+#define DRAWING_FUNCTIONS(X) \
+	X(layer_name)        \
+	X(picture_close)     \
+	X(picture_open)      \
+	X(picture_write)
+
+struct drawing {
+#define DECLARE(name) __typeof__(kutap_##name) *(name);
+	DRAWING_FUNCTIONS(DECLARE)
+#undef DECLARE
+};
+
+/* Returns an exit status, having said what is wrong. The library stays loaded. */
+int drawing_load(struct drawing *drawing);
+
+#endif

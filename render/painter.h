@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Shapes and text. A picture is drawn twice, once for each, so that text is always on top and an
+ * SVG can hold it as text. A call that is not of the painter's pass does nothing but measure.
+ */
+#ifndef KR_PAINTER_H
+#define KR_PAINTER_H
+
+#include <cairo.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define KR_TEXT_BYTES 640
+
+enum kr_font {
+	FONT_SMALL,
+	FONT_BODY,
+	FONT_BOLD,
+	FONT_TITLE,
+	FONT_COUNT
+};
+enum kr_align {
+	ALIGN_LEFT,
+	ALIGN_CENTRE,
+	ALIGN_RIGHT
+};
+enum kr_pass {
+	PASS_MEASURE,
+	PASS_SHAPES,
+	PASS_TEXT,
+	PASS_SVG_TEXT
+};
+
+struct kr_fonts;
+
+struct kr_painter {
+	enum kr_pass pass;
+	struct kr_fonts *fonts;
+	cairo_t *cairo;
+	FILE *svg;
+};
+
+struct kr_pen {
+	enum kr_font font;
+	uint32_t colour;
+	enum kr_align align;
+};
+
+struct kr_fonts *kr_fonts_new(void);
+void kr_fonts_free(struct kr_fonts *fonts);
+
+void kr_set_colour(cairo_t *cairo, uint32_t colour, double opacity);
+void kr_box(const struct kr_painter *painter, double x, double y, double width, double height,
+	    uint32_t colour);
+/* Fills the current path, which lies within the box, and rules it with slanting stripes. */
+void kr_hatch(cairo_t *cairo, double x, double y, double width, double height, uint32_t ground,
+	      uint32_t stripes);
+
+/* Any bytes will do as text. `middle` is the height of the line's centre. */
+double kr_text_width(const struct kr_painter *painter, enum kr_font font, const char *text);
+void kr_text(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
+	     const char *text);
+/* Shortens it with an ellipsis if need be, and returns its width. */
+double kr_text_within(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
+		      double room, const char *text);
+/* Breaks it at spaces, and returns the number of lines. */
+int kr_paragraph(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
+		 double room, double line_height, const char *text);
+
+/* Opens the <g> element that PASS_SVG_TEXT writes into. */
+void kr_begin_svg_text(FILE *svg);
+
+#endif

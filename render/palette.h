@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+/* Every colour in a picture, as 0xRRGGBB, and what each means. */
+#ifndef KR_PALETTE_H
+#define KR_PALETTE_H
+
+#include <kutap/render.h>
+
+/* What a stretch of time is drawn as. A pixel column stacks its inks upwards in this order. */
+enum kr_ink {
+	INK_IRQ,
+	INK_SOFTIRQ,
+	INK_FAULT,
+	INK_SCHED,
+	INK_SYSCALL,
+	INK_KERNEL,
+	INK_USER,
+	INK_MUTED, /* running, but not selected or highlighted */
+	INK_INTERVAL,
+	INK_WAIT_CPU,
+	INK_WAIT_LOCK,
+	INK_WAIT_DISK,
+	INK_WAIT_MEMORY,
+	INK_WAIT_NETWORK,
+	INK_WAIT_PIPE,
+	INK_WAIT_OTHER,
+	INK_LOST,
+	INK_UNRECORDED,
+	INK_IDLE,
+	INK_COUNT,
+	INK_LAST_RUNNING = INK_MUTED,
+};
+
+struct kr_palette {
+	uint32_t theme;
+	uint32_t paper;
+	uint32_t text;
+	uint32_t faint_text;
+	uint32_t grid;
+	uint32_t alarm; /* the stripes of lost time, and text about it */
+	uint32_t stripes; /* those of unrecorded time */
+	uint32_t accent; /* the shaded stretch */
+	uint32_t counter;
+};
+
+const struct kr_palette *kr_palette(uint32_t theme);
+uint32_t kr_ink_colour(const struct kr_palette *palette, enum kr_ink ink);
+const char *kr_ink_meaning(enum kr_ink ink);
+enum kr_ink kr_wait_ink(uint32_t reason);
+uint32_t kr_thread_colour(const struct kutap_thread *thread);
+
+/* Whichever of near-black and white reads better on the background. */
+uint32_t kr_text_colour_on(uint32_t background);
+uint32_t kr_blend(uint32_t from, uint32_t to, double share);
+
+#endif

@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: MIT
+/* Opening a picture: its options, its window, and the order of the steps. */
+#include "picture.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "words.h"
+
+#define MIN_WIDTH 640
+#define MAX_WIDTH 16000
+#define MAX_ROWS 1000
+#define MAX_TRACES 16
+#define MAX_COLUMNS_IN_ALL_ROWS 2000000
+/* Some 36 years. Sums of a few such times cannot overflow. */
+#define MAX_TIME_NS (INT64_C(1) << 60)
+/* The ordered passes take a few seconds at this size. */
+#define MAX_SPANS_FOR_DETAIL 12000000
+
+int kr_fail(struct kutap_error *error, int code, const char *format, ...)
+{
+	va_list arguments;
+
+	if (!error)
+		return code;
+	error->code = code;
+	va_start(arguments, format);
+	vsnprintf(error->message, sizeof(error->message), format, arguments);
+	va_end(arguments);
+	return code;
+}
+
+void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...)
+{
+	struct kutap_picture *picture = panel->picture;
+	struct kr_note *note;
+	va_list arguments;
+	int used = 0;
+
+	if (picture->note_count == KR_MAX_NOTES)
+		return;
+	note = &picture->notes[picture->note_count++];
+	note->alarming = alarming;
+	if (picture->panel_count > 1)
+		used = snprintf(note->text, sizeof(note->text), "%s: ", panel->name);
+	va_start(arguments, format);
+	vsnprintf(note->text + used, sizeof(note->text) - used, format, arguments);
+	va_end(arguments);
+}
+
+/* For names that last as long as their trace, so that the answer can be kept by address. */
+bool kr_name_is_highlighted(struct kutap_picture *picture, const char *name)
+{
+	uint64_t hash = (uintptr_t)name * UINT64_C(0x9e3779b97f4a7c15);
+	struct kr_match *match = &picture->matches[(hash >> 40) % KR_COUNT(picture->matches)];
+
+	if (match->name != name)
+		*match = (struct kr_match){ name, !regexec(&picture->highlight, name, 0, NULL, 0) };
+	return match->matches;
+}
+
+const char *kutap_layer_name(uint32_t layer)
+{
+	static const char *const names[KR_LAYER_COUNT] = {
+		"cpus",	 "threads",	"rpcs",	      "wakeups",  "marks",
+		"locks", "queues",	"throttling", "counters", "frequency",
+		"ipc",	 "idle-states", "samples",    "packets",  "tracepoints",
+	};
+
+	return layer < KR_LAYER_COUNT ? names[layer] : NULL;
+}
+
+/* Takes a struct that begins with its size from a caller who may be older or newer than we are. */
+static int copy_sized(void *ours, size_t our_size, const void *theirs, const char *name,
+		      struct kutap_error *error)
+{
+	size_t size = theirs ? *(const size_t *)theirs : 0;
+
+	if (!theirs)
+		return 0;
+	if (size < sizeof(size_t))
+		return kr_fail(error, -EINVAL, "set the size member of struct %s to its sizeof",
+			       name);
+	for (size_t i = our_size; i < size; i++)
+		if (((const char *)theirs)[i])
+			return kr_fail(error, -E2BIG,
+				       "struct %s uses members that need a newer libkutap-render",
+				       name);
+	memcpy(ours, theirs, size < our_size ? size : our_size);
+	*(size_t *)ours = our_size;
+	return 0;
+}
+
+static int check_sizes(struct kutap_picture_options *options, struct kutap_error *error)
+{
+	if (!options->width)
+		options->width = KR_DEFAULT_WIDTH;
+	if (options->scale == 0)
+		options->scale = 1;
+	if (options->width < MIN_WIDTH || options->width > MAX_WIDTH)
+		return kr_fail(error, -EINVAL, "a width of %u is out of range; use %d to %d pixels",
+			       options->width, MIN_WIDTH, MAX_WIDTH);
+	if (!(options->scale >= 0.25 && options->scale <= 8))
+		return kr_fail(error, -EINVAL, "a scale of %g is out of range; use 0.25 to 8",
+			       options->scale);
+	if (options->max_rows > MAX_ROWS || options->row_tid_count > MAX_ROWS)
+		return kr_fail(error, -EINVAL,
+			       "a picture has at most %d rows of a kind; select fewer threads",
+			       MAX_ROWS);
+	if ((options->max_rows + options->row_tid_count) * options->width > MAX_COLUMNS_IN_ALL_ROWS)
+		return kr_fail(
+			error, -EINVAL,
+			"at a width of %u there is room for %u rows; ask for fewer, or for a narrower picture",
+			options->width, MAX_COLUMNS_IN_ALL_ROWS / options->width);
+	return 0;
+}
+
+static int take_options(struct kutap_picture *picture, const struct kutap_picture_options *given,
+			struct kutap_error *error)
+{
+	struct kutap_picture_options *options = &picture->options;
+	struct kutap_selection *selection = &picture->selection;
+	char reason[128];
+	int result;
+
+	result = copy_sized(options, sizeof(*options), given, "kutap_picture_options", error);
+	if (!result)
+		result = copy_sized(selection, sizeof(*selection), options->selection,
+				    "kutap_selection", error);
+	if (!result)
+		result = check_sizes(options, error);
+	if (result)
+		return result;
+	selection->size = sizeof(*selection);
+	picture->selects_threads = selection->tid_count || selection->pid_count ||
+				   selection->comm_count || selection->cgroup_count;
+	picture->palette = kr_palette(options->theme);
+	if (!picture->palette)
+		return kr_fail(error, -EINVAL, "there is no theme %u; use an enum kutap_theme",
+			       options->theme);
+	if (!options->highlight)
+		return 0;
+	result = regcomp(&picture->highlight, options->highlight, REG_EXTENDED | REG_NOSUB);
+	if (result) {
+		regerror(result, &picture->highlight, reason, sizeof(reason));
+		return kr_fail(
+			error, result == REG_ESPACE ? -ENOMEM : -EINVAL,
+			"cannot highlight '%s': %s; write an extended regular expression, such as 'read|write'",
+			options->highlight, reason);
+	}
+	picture->highlights = true;
+	return 0;
+}
+
+static bool is_sane(int64_t time_ns)
+{
+	return time_ns > -MAX_TIME_NS && time_ns < MAX_TIME_NS;
+}
+
+/* When the panel's trace starts, in the first trace's time. */
+static bool find_start(const struct kr_panel *panel, int64_t *start_ns)
+{
+	const struct kr_panel *first = panel->picture->panels;
+
+	if (!is_sane(panel->offset_ns) || !is_sane(panel->info->duration_ns) ||
+	    __builtin_sub_overflow(panel->info->start_unix_ns, first->info->start_unix_ns,
+				   start_ns) ||
+	    !is_sane(*start_ns))
+		return false;
+	*start_ns += panel->offset_ns - first->offset_ns;
+	return true;
+}
+
+static int set_rulers(struct kutap_picture *picture, struct kutap_error *error)
+{
+	int64_t starts_ns[MAX_TRACES] = { 0 }, first_ns = 0, last_ns = 0, from_ns, to_ns;
+	int columns = picture->options.width - KR_PLOT_LEFT - KR_PLOT_RIGHT_MARGIN;
+
+	for (size_t i = 0; i < picture->panel_count; i++) {
+		const struct kr_panel *panel = &picture->panels[i];
+
+		if (!find_start(panel, &starts_ns[i]))
+			return kr_fail(error, -ERANGE,
+				       "the times of %s are decades from the others; draw it alone",
+				       panel->name);
+		if (starts_ns[i] < first_ns)
+			first_ns = starts_ns[i];
+		if (starts_ns[i] + panel->info->duration_ns > last_ns)
+			last_ns = starts_ns[i] + panel->info->duration_ns;
+	}
+	from_ns = picture->selection.from_ns ? picture->selection.from_ns : first_ns;
+	to_ns = picture->selection.to_ns ? picture->selection.to_ns : last_ns;
+	if (from_ns < first_ns)
+		from_ns = first_ns;
+	if (to_ns > last_ns)
+		to_ns = last_ns;
+	if (from_ns >= to_ns)
+		return kr_fail(
+			error, -ERANGE,
+			"the window is empty; choose a start before its end, within the %s that were recorded",
+			KR_DURATION(last_ns - first_ns));
+	for (size_t i = 0; i < picture->panel_count; i++)
+		kr_ruler_init(&picture->panels[i].ruler, from_ns - starts_ns[i],
+			      to_ns - starts_ns[i], columns);
+	return 0;
+}
+
+static void init_panel(struct kutap_picture *picture, size_t index, struct kutap_trace *trace)
+{
+	const struct kutap_picture_options *options = &picture->options;
+	uint64_t on_request = KUTAP_BIT(KUTAP_LAYER_IPC) | KUTAP_BIT(KUTAP_LAYER_IDLE_STATES);
+	struct kr_panel *panel = &picture->panels[index];
+
+	panel->picture = picture;
+	panel->trace = trace;
+	panel->info = kutap_trace_info(trace);
+	panel->offset_ns = options->offsets_ns ? options->offsets_ns[index] : 0;
+	panel->layers = (~on_request | options->show_layers) & ~options->hide_layers &
+			(KUTAP_BIT(KR_LAYER_COUNT) - 1);
+	if (options->trace_names && options->trace_names[index])
+		snprintf(panel->name, sizeof(panel->name), "%s", options->trace_names[index]);
+	else if (*panel->info->host)
+		snprintf(panel->name, sizeof(panel->name), "%s", panel->info->host);
+	else
+		snprintf(panel->name, sizeof(panel->name), "Trace %zu", index + 1);
+}
+
+static int read_panel(struct kr_panel *panel, struct kutap_error *error)
+{
+	const struct kutap_picture_options *options = &panel->picture->options;
+	const uint64_t detail = ~KUTAP_BIT(KUTAP_LAYER_CPUS);
+	bool asked = (options->show_layers & detail) || options->row_tid_count ||
+		     options->max_rows || panel->picture->selects_threads ||
+		     !kr_shows(panel, KUTAP_LAYER_CPUS);
+	int result = kr_read_cpus(panel, error);
+
+	if (result || !(panel->layers & detail))
+		return result;
+	if (panel->span_count > MAX_SPANS_FOR_DETAIL && !asked) {
+		kr_note(panel, false,
+			"Only CPUs are drawn, as the window has %s spans. For threads and events, zoom in with --from and --to, or add --show threads.",
+			KR_NUMBER(panel->span_count));
+		return 0;
+	}
+	result = kr_survey(panel, error);
+	return result ? result : kr_read_detail(panel, error);
+}
+
+static int check_something_shows(const struct kutap_picture *picture, struct kutap_error *error)
+{
+	bool any_row = false, any_thread = false;
+
+	for (size_t i = 0; i < picture->panel_count; i++) {
+		const struct kr_panel *panel = &picture->panels[i];
+
+		for (int layer = 0; layer < KR_LAYER_COUNT; layer++)
+			any_row |= kr_shows(panel, layer) && panel->groups[layer].count;
+		for (size_t index = 0; index < panel->tally_count; index++)
+			any_thread |= panel->tallies[index].selected || panel->tallies[index].row;
+	}
+	if ((picture->selects_threads || picture->options.row_tid_count) && !any_thread)
+		return kr_fail(error, -ENOENT,
+			       "no thread in the window matches the selection; widen either");
+	if (!any_row)
+		return kr_fail(
+			error, -ENOENT,
+			"there is no row to draw; select a CPU that was recorded, or hide less");
+	return 0;
+}
+
+static int build(struct kutap_picture *picture, struct kutap_trace *const *traces,
+		 size_t trace_count, struct kutap_error *error)
+{
+	int result;
+
+	picture->panels = calloc(trace_count, sizeof(*picture->panels));
+	if (!picture->panels)
+		return -ENOMEM;
+	picture->panel_count = trace_count;
+	for (size_t i = 0; i < trace_count; i++)
+		init_panel(picture, i, traces[i]);
+	result = set_rulers(picture, error);
+	for (size_t i = 0; !result && i < trace_count; i++)
+		result = read_panel(&picture->panels[i], error);
+	if (!result)
+		result = check_something_shows(picture, error);
+	if (result)
+		return result;
+	picture->fonts = kr_fonts_new();
+	if (!picture->fonts)
+		return -ENOMEM;
+	kr_lay_out(picture);
+	return 0;
+}
+
+int kutap_picture_open(struct kutap_trace *const *traces, size_t trace_count,
+		       const struct kutap_picture_options *options, struct kutap_picture **opened,
+		       struct kutap_error *error)
+{
+	struct kutap_picture *picture;
+	int result;
+
+	*opened = NULL;
+	if (trace_count < 1 || trace_count > MAX_TRACES)
+		return kr_fail(error, -EINVAL, "a picture takes 1 to %d traces, not %zu",
+			       MAX_TRACES, trace_count);
+	picture = calloc(1, sizeof(*picture));
+	result = picture ? take_options(picture, options, error) : -ENOMEM;
+	if (!result)
+		result = build(picture, traces, trace_count, error);
+	if (result == -ENOMEM)
+		kr_fail(error, result, "out of memory; draw a narrower picture, or fewer rows");
+	if (result)
+		kutap_picture_close(picture);
+	else
+		*opened = picture;
+	return result;
+}
+
+void kutap_picture_close(struct kutap_picture *picture)
+{
+	if (!picture)
+		return;
+	for (size_t i = 0; i < picture->panel_count; i++)
+		kr_panel_clear(&picture->panels[i]);
+	if (picture->highlights)
+		regfree(&picture->highlight);
+	kr_fonts_free(picture->fonts);
+	free(picture->panels);
+	free(picture);
+}
+
+void kutap_picture_size(const struct kutap_picture *picture, uint32_t *width, uint32_t *height)
+{
+	*width = picture->options.width;
+	*height = picture->height;
+}
+
+const char *kutap_picture_note(const struct kutap_picture *picture, size_t index)
+{
+	return index < picture->note_count ? picture->notes[index].text : NULL;
+}

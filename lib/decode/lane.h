@@ -10,7 +10,7 @@
 #include "base/util.h"
 #include "decode/trace.h"
 
-#define KT_LANE_EVENTS 64
+#define KT_LANE_EVENTS 32
 /* The most events that one entry gives: a LOST record's, or a merged call with its counts. */
 #define KT_EVENTS_PER_ENTRY 8
 #define KT_LANE_SCRATCH_BYTES 1024

@@ -32,7 +32,8 @@ int kt_threads_init(struct kt_threads *threads, const char *idle_name, struct ku
 		.process_name = idle_name,
 		.priority = 120,
 	};
-	if (!kt_reserve(threads->latest, threads->capacity, 1))
+	threads->recent = calloc(KT_RECENT_INTRODUCTIONS, sizeof(*threads->recent));
+	if (!threads->recent || !kt_reserve(threads->latest, threads->capacity, 1))
 		return kt_no_memory(error);
 	threads->latest[0] = &threads->idle.public;
 	threads->count = 1;
@@ -44,6 +45,7 @@ void kt_threads_free(struct kt_threads *threads)
 	kt_table_free(&threads->identities, NULL);
 	kt_table_free(&threads->versions, free);
 	free(threads->latest);
+	free(threads->recent);
 }
 
 static int add_version(struct kt_threads *threads, const struct kutap_thread *wanted, uint64_t hash,
@@ -108,10 +110,20 @@ int kt_threads_introduce(struct kt_threads *threads, struct kt_strings *strings,
 		.cgroup_id = payload->cgroup_id,
 		.priority = payload->priority,
 	};
-	int err = kt_strings_add(strings, payload->name, KUTAP_COMM_BYTES, &wanted.name, error);
+	struct kt_introduction *recent = &threads->recent[tid % KT_RECENT_INTRODUCTIONS];
+	int err;
 
+	if (recent->thread && recent->thread->tid == tid &&
+	    memcmp(&recent->payload, payload, sizeof(*payload)) == 0) {
+		*thread = threads->latest[recent->thread->index] = recent->thread;
+		return 0;
+	}
+	err = kt_strings_add(strings, payload->name, KUTAP_COMM_BYTES, &wanted.name, error);
 	if (!err)
 		err = kt_strings_add(strings, payload->process_name, KUTAP_COMM_BYTES,
 				     &wanted.process_name, error);
-	return err ?: kt_threads_add(threads, wanted, thread, error);
+	err = err ?: kt_threads_add(threads, wanted, thread, error);
+	if (!err)
+		*recent = (struct kt_introduction){ *payload, *thread };
+	return err;
 }

@@ -11,7 +11,16 @@ struct kt_thread {
 	uint32_t version; /* small and dense, across all threads */
 };
 
+/* Every block introduces its threads again, nearly always in the same words. */
+#define KT_RECENT_INTRODUCTIONS 16384
+
+struct kt_introduction {
+	struct kutap_thread_payload payload;
+	const struct kutap_thread *thread;
+};
+
 struct kt_threads {
+	struct kt_introduction *recent; /* by tid, modulo their number */
 	struct kt_table versions;
 	struct kt_table identities; /* the first version of each thread */
 	const struct kutap_thread **latest; /* by index */

@@ -8,21 +8,29 @@ reading_dep = declare_dependency(
   dependencies: [trace_makers_dep, cmocka_dep],
 )
 
-# Each is test_NAME.c, with any further sources that it needs.
+wrap_allocators = []
+foreach name : ['malloc', 'calloc', 'realloc', 'reallocarray', 'strdup', 'strndup']
+  wrap_allocators += '-Wl,--wrap=' + name
+endforeach
+
+# Each is test_NAME.c, with whatever else it needs.
 unit_tests = {
   'compatibility': [],
   'damage': [],
-  'output': files('../../cli/message.c', '../../cli/output.c'),
+  'memory': declare_dependency(link_args: wrap_allocators),
+  'output': declare_dependency(
+    sources: files('../../cli/message.c', '../../cli/output.c'),
+    include_directories: '../../cli',
+  ),
   'parsing': [],
   'properties': [],
   'spans': [],
   'syscalls': [],
 }
 
-foreach name, sources : unit_tests
-  program = executable('test_' + name, 'test_@0@.c'.format(name), sources,
-    include_directories: '../../cli',
-    dependencies: reading_dep,
+foreach name, needs : unit_tests
+  program = executable('test_' + name, 'test_@0@.c'.format(name),
+    dependencies: [reading_dep, needs],
   )
   test(name, program, protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'})
 endforeach

@@ -85,7 +85,7 @@ int kt_merge_queue(struct kt_merge *merge, const struct kt_ref *ref, struct kuta
 		err = kt_trace_add_cpu(merge->trace, ref->chunk.cpu, error);
 		err = err ?: add_lane(merge, ref->chunk.stream, ref->chunk.cpu, error);
 	}
-	if (!err && !(*lane)->retired) {
+	if (!err && *lane && !(*lane)->retired) {
 		err = push_ref(*lane, ref, error);
 		if (!err)
 			return 0;

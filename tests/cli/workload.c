@@ -417,6 +417,8 @@ static void account(struct machine *machine, struct cpu *cpu)
 static void run(struct machine *machine)
 {
 	const struct workload *options = machine->options;
+	/* Each CPU takes a step about once a microsecond. */
+	uint32_t step_ticks = 2 + 128 / options->cpus;
 
 	for (uint32_t i = 0; i < options->threads; i++)
 		give_birth(machine, &machine->tasks[i]);
@@ -431,8 +433,7 @@ static void run(struct machine *machine)
 	while (machine->events < options->events && !machine->result) {
 		struct cpu *cpu = &machine->cpus[below(machine, options->cpus)];
 
-		/* Each CPU takes a step about once a microsecond. */
-		machine->ticks += below(machine, 2 + 128 / options->cpus);
+		machine->ticks += below(machine, step_ticks);
 		if (wildly(machine, 1000))
 			machine->ticks += any_width(machine) & UINT32_MAX;
 		step(machine, cpu);
@@ -455,7 +456,7 @@ int workload_write(struct workload *workload, int fd, struct kutap_error *error)
 		.cpus = calloc(workload->cpus, sizeof(struct cpu)),
 	};
 
-	if (!machine.tasks || !machine.cpus)
+	if (!machine.tasks || !machine.cpus || !workload->cpus)
 		abort();
 	header.clock_shift = CLOCK_SHIFT;
 	machine.result = kt_builder_open(fd, &header, workload->compress, &machine.builder, error);

@@ -13,7 +13,8 @@
 
 static const struct workload workloads[] = {
 	{ .seed = 1, .events = 60000, .cpus = 2, .threads = 16 },
-	{ .seed = 2, .events = 40000, .cpus = 1, .threads = 3, .wild = true },
+	/* Long enough for watermarks, and for blocks that go on in another chunk. */
+	{ .seed = 2, .events = 200000, .cpus = 2, .threads = 5, .wild = true },
 	{ .seed = 3, .events = 60000, .cpus = 4, .threads = 40, .wild = true, .compress = true },
 	{ .seed = 4,
 	  .events = 60000,

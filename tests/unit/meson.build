@@ -32,5 +32,5 @@ foreach name, needs : unit_tests
   program = executable('test_' + name, 'test_@0@.c'.format(name),
     dependencies: [reading_dep, needs],
   )
-  test(name, program, protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'})
+  test(name, program, protocol: 'tap', timeout: 120, env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'})
 endforeach

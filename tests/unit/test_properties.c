@@ -34,7 +34,7 @@ static struct workload workload_at(size_t index)
 	const char *seed = getenv("KUTAP_SEED");
 
 	workload.seed += seed ? strtoull(seed, NULL, 0) * ARRAY_SIZE(workloads) : 0;
-	print_message("seed %" PRIu64 "\n", workload.seed);
+	print_message("# seed %" PRIu64 "\n", workload.seed);
 	return workload;
 }
 

@@ -3,6 +3,7 @@
 #include "picture.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@
 #define MAX_HEAT_ROWS 512
 #define HEAT_CELL_COLUMNS 4
 #define MIN_OWNED_SHARE 0.1
+#define MIN_LEAD 0.15
 #define BATCH_SPANS 128
 
 static bool is_selected(const struct kutap_selection *selection, uint32_t cpu)
@@ -101,9 +103,52 @@ static int find_selected_threads(struct kr_panel *panel, struct kutap_error *err
 	return result;
 }
 
+static void flush_turn(struct kr_row *row)
+{
+	struct kr_sums *sums = &row->sums;
+	struct kutap_span turn = { sums->from_ns, sums->turn_ns, .thread = sums->thread };
+
+	if (row->owners && sums->turn_ns && sums->thread->index)
+		kr_owners_vote(row->owners, row->lanes[0].ruler, &turn);
+	sums->turn_ns = 0;
+}
+
+static int flush_sums(struct kr_row *row)
+{
+	struct kr_lane *lane = &row->lanes[0];
+	struct kr_sums *sums = &row->sums;
+
+	flush_turn(row);
+	for (int ink = 0; ink < INK_COUNT; ink++) {
+		double share = (double)sums->ns[ink] * lane->ruler->columns_per_ns;
+
+		if (sums->ns[ink] && kr_lane_add_share(lane, sums->column, share, ink))
+			return -ENOMEM;
+		sums->ns[ink] = 0;
+	}
+	return 0;
+}
+
+/* Adds a span that leaves the column being summed, and starts on the column where it ends. */
+static int cross_columns(struct kr_row *row, const struct kutap_span *span, enum kr_ink ink)
+{
+	const struct kr_ruler *ruler = row->lanes[0].ruler;
+	struct kr_sums *sums = &row->sums;
+	int result = flush_sums(row);
+
+	sums->column =
+		(int)fmin(kr_ruler_x(ruler, span->start_ns + span->dur_ns), ruler->columns - 1);
+	sums->from_ns = ruler->from_ns + (int64_t)ceil(sums->column / ruler->columns_per_ns);
+	sums->to_ns = ruler->from_ns + (int64_t)((sums->column + 1) / ruler->columns_per_ns);
+	if (row->owners && span->thread->index)
+		kr_owners_vote(row->owners, ruler, span);
+	return result ? result : kr_lane_add(&row->lanes[0], span, ink);
+}
+
 static int add_span(struct kr_panel *panel, const struct kutap_span *span)
 {
 	struct kr_row *row = kr_cpu_row(panel, span->cpu);
+	struct kr_sums *sums;
 	enum kr_ink ink;
 
 	if (!row)
@@ -115,9 +160,16 @@ static int add_span(struct kr_panel *panel, const struct kutap_span *span)
 		panel->picture->highlighted_spans++;
 		panel->picture->highlighted_ns += span->dur_ns;
 	}
-	if (row->owners && span->thread->index)
-		kr_owners_vote(row->owners, &panel->ruler, span);
-	return kr_lane_add(&row->lanes[0], span, ink);
+	sums = &row->sums;
+	if (span->start_ns < sums->from_ns || span->start_ns + span->dur_ns > sums->to_ns)
+		return cross_columns(row, span, ink);
+	if (span->thread != sums->thread) {
+		flush_turn(row);
+		sums->thread = span->thread;
+	}
+	sums->turn_ns += span->dur_ns;
+	sums->ns[ink] += span->dur_ns;
+	return 0;
 }
 
 static int read_spans(struct kr_panel *panel, struct kutap_error *error)
@@ -164,8 +216,9 @@ static int hatch_outside(const struct kr_panel *panel, struct kr_row *row)
 }
 
 /* Naming a thread that had a speck of a column would suggest that it had the CPU. */
-static void drop_slight_owners(struct kr_row *row)
+static void settle_owners(struct kr_row *row)
 {
+	static const struct kutap_thread crowd = { .name = "many threads" };
 	const struct kr_lane *lane = &row->lanes[0];
 
 	for (int column = 0; row->owners && column < lane->ruler->columns; column++) {
@@ -175,6 +228,8 @@ static void drop_slight_owners(struct kr_row *row)
 			busy += lane->shares[ink] ? lane->shares[ink][column] : 0;
 		if (busy < MIN_OWNED_SHARE)
 			row->owners[column].thread = NULL;
+		else if (row->owners[column].thread && row->owners[column].lead < busy * MIN_LEAD)
+			row->owners[column].thread = &crowd;
 	}
 }
 
@@ -193,8 +248,8 @@ int kr_read_cpus(struct kr_panel *panel, struct kutap_error *error)
 	all->lane_count = 1;
 	for (size_t i = 0; i < group->count && !result; i++) {
 		all->cpu_count += group->rows[i]->cpu_count;
-		drop_slight_owners(group->rows[i]);
-		result = hatch_outside(panel, group->rows[i]);
+		result = flush_sums(group->rows[i]) ?: hatch_outside(panel, group->rows[i]);
+		settle_owners(group->rows[i]);
 		if (!result)
 			result = kr_lane_merge(&all->lanes[0], &group->rows[i]->lanes[0]);
 	}

@@ -120,16 +120,39 @@ static int take_event(const struct kutap_event *event, void *context)
 	return result ? result : kr_tracks_take_event(detail->tracks, event);
 }
 
+/* A call that has slept has lost its argument. This gives it back, in the caller's copy. */
+static const struct kutap_span *with_argument(struct kr_tally *tally, const struct kutap_span *span,
+					      struct kutap_span *copy)
+{
+	bool call = span->kind == KUTAP_SPAN_SYSCALL;
+
+	if (call && span->flags & KUTAP_FLAG_HAS_ARG) {
+		tally->call_name = span->name;
+		tally->call_arg = span->arg;
+	} else if (call && span->name == tally->call_name) {
+		*copy = *span;
+		copy->flags |= KUTAP_FLAG_HAS_ARG;
+		copy->arg = tally->call_arg;
+		span = copy;
+	}
+	if (span->kind == KUTAP_SPAN_USER || (call && span->flags & KUTAP_FLAG_HAS_RESULT) ||
+	    (span->kind == KUTAP_SPAN_WAIT && span->code == KUTAP_WAIT_LOST))
+		tally->call_name = NULL;
+	return span;
+}
+
 static int take_span(const struct kutap_span *span, void *context)
 {
 	struct detail *detail = context;
 	struct kr_panel *panel = detail->panel;
 	const struct kr_group *rpcs = &panel->groups[KUTAP_LAYER_RPCS];
 	struct kr_tally *tally = kr_tally(panel, span->thread);
+	struct kutap_span copy;
 	int result = 0;
 
 	if (!tally)
 		return -ENOMEM;
+	span = with_argument(tally, span, &copy);
 	if (tally->open_arrow)
 		end_arrow(panel, tally, span);
 	if (!kr_ruler_overlap_ns(&panel->ruler, span))

@@ -10,6 +10,7 @@
 #define KR_HEADING_HEIGHT 30
 #define KR_OWNER_HEIGHT 19
 #define KR_PIN_HEIGHT 14
+#define KR_NAME_LINE 14
 #define KR_NAME_ROOM (KR_PLOT_LEFT - KR_MARGIN - 10)
 
 struct kr_axis {
@@ -37,6 +38,7 @@ int kr_draw_notes(const struct kr_scene *scene, int top);
 void kr_draw_axes(const struct kr_scene *scene);
 
 /* draw_lane.c */
+void kr_draw_ground(const struct kr_scene *scene, int top, int height);
 void kr_draw_lane(const struct kr_scene *scene, const struct kr_lane *lane, double capacity,
 		  int top, int height);
 void kr_draw_labels(const struct kr_scene *scene, const struct kr_panel *panel,

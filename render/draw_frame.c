@@ -146,7 +146,7 @@ static int draw_legend(const struct kr_scene *scene, int top)
 	for (size_t i = 0; i < KR_COUNT(on_cpus); i++)
 		add_ink(&legend, on_cpus[i]);
 	legend.heading = "A thread waiting for";
-	for (int ink = INK_WAIT_CPU; ink <= INK_WAIT_OTHER; ink++)
+	for (int ink = INK_WAIT_CPU; ink <= INK_WAIT_MUTED; ink++)
 		add_ink(&legend, ink);
 	legend.heading = "Events";
 	if (scene->picture->arrows_used) {

@@ -7,7 +7,8 @@
 
 #define LABEL_PADDING 3
 #define MIN_LABEL_ROOM 18
-#define HEAT_LEVELS 8
+#define HEAT_LEVELS 16
+#define HATCHED 0x1000000U
 
 /* Builds a path of steps above a baseline, a column at a time, with a corner only at a change. */
 struct skyline {
@@ -66,10 +67,15 @@ void kr_draw_swatch(const struct kr_scene *scene, enum kr_ink ink, double x, dou
 	fill_path(scene, ink);
 }
 
-static void draw_ground(const struct kr_scene *scene, int top, int height)
+void kr_draw_ground(const struct kr_scene *scene, int top, int height)
 {
 	kr_box(scene->painter, KR_PLOT_LEFT, top, scene->columns, height,
 	       kr_ink_colour(scene->palette, INK_IDLE));
+}
+
+static bool is_full(const struct kr_lane *lane, int column, enum kr_ink ink)
+{
+	return column >= 0 && column < lane->ruler->columns && lane->shares[ink][column] >= 1;
 }
 
 /* The height in pixels of an ink and all those beneath it. */
@@ -87,6 +93,10 @@ static double stack_height(const struct kr_lane *lane, int column, enum kr_ink i
 		if (other == INK_INTERVAL)
 			running = total;
 	}
+	/* The ragged end of a wide bar, with nothing beside it, is rounded to the pixel. */
+	if (total == lane->shares[ink][column] && total < capacity &&
+	    (is_full(lane, column - 1, ink) || is_full(lane, column + 1, ink)) && capacity == 1)
+		return round(total) * height;
 	/* However little ran, it gets a pixel, so that it cannot be taken for nothing. */
 	if (ink <= INK_INTERVAL && running * height < capacity)
 		return beneath / running;
@@ -136,7 +146,6 @@ void kr_draw_lane(const struct kr_scene *scene, const struct kr_lane *lane, doub
 {
 	if (scene->painter->pass != PASS_SHAPES)
 		return;
-	draw_ground(scene, top, height);
 	for (int ink = INK_IDLE - 1; ink >= 0; ink--) {
 		struct skyline skyline = { scene->painter->cairo, top + height };
 
@@ -182,7 +191,7 @@ void kr_draw_labels(const struct kr_scene *scene, const struct kr_panel *panel,
 		double room = right - left - 2 * LABEL_PADDING;
 
 		/* Doing nothing is worth a label only where there is plenty of room. */
-		if (block->ink == INK_IDLE || block->ink == INK_WAIT_OTHER)
+		if (block->ink >= INK_WAIT_OTHER && !is_hatched(block->ink))
 			room -= 40;
 		if (room < MIN_LABEL_ROOM ||
 		    (scene->painter->pass == PASS_SHAPES && !is_hatched(block->ink)))
@@ -200,53 +209,48 @@ void kr_draw_labels(const struct kr_scene *scene, const struct kr_panel *panel,
 	}
 }
 
-/* A cell's hue is its main kind of work, and its depth is how busy it was. */
-static int heat_shade(const struct kr_row *row, int cell)
+/* A cell's inks mixed by their shares, or HATCHED with the ink to hatch it in. */
+static uint32_t heat_colour(const struct kr_scene *scene, const struct kr_row *row, int cell)
 {
 	const struct kr_lane *lane = &row->lanes[0];
-	double busy = 0, most = 0;
-	int main_ink = INK_IDLE;
+	uint32_t colour = 0;
+	double busy = 0;
 
 	if (lane->shares[INK_LOST] && lane->shares[INK_LOST][cell] > 0)
-		return INK_LOST * (HEAT_LEVELS + 1);
+		return HATCHED | INK_LOST;
 	for (int ink = 0; ink <= INK_LAST_RUNNING; ink++) {
 		double share = lane->shares[ink] ? lane->shares[ink][cell] : 0;
 
 		busy += share;
-		if (share > most) {
-			most = share;
-			main_ink = ink;
-		}
+		if (share > 0)
+			colour = kr_blend(colour, kr_ink_colour(scene->palette, ink),
+					  round(share / busy * HEAT_LEVELS) / HEAT_LEVELS);
 	}
 	if (lane->shares[INK_UNRECORDED] && lane->shares[INK_UNRECORDED][cell] > busy)
-		return INK_UNRECORDED * (HEAT_LEVELS + 1);
-	return main_ink * (HEAT_LEVELS + 1) +
-	       (int)fmin(ceil(busy / row->cpu_count * HEAT_LEVELS - 0.04), HEAT_LEVELS);
+		return HATCHED | INK_UNRECORDED;
+	busy = fmin(ceil(busy / row->cpu_count * HEAT_LEVELS - 0.04), HEAT_LEVELS) / HEAT_LEVELS;
+	return kr_blend(kr_ink_colour(scene->palette, INK_IDLE), colour, busy);
 }
 
 void kr_draw_heat(const struct kr_scene *scene, const struct kr_row *row)
 {
 	int cells = row->lanes[0].ruler->columns;
-	uint32_t idle = kr_ink_colour(scene->palette, INK_IDLE);
 
 	if (scene->painter->pass != PASS_SHAPES)
 		return;
 	for (int cell = 0; cell < cells;) {
-		int shade = heat_shade(row, cell), left = cell * scene->columns / cells, width;
-		enum kr_ink ink = shade / (HEAT_LEVELS + 1);
+		uint32_t colour = heat_colour(scene, row, cell);
+		int left = KR_PLOT_LEFT + cell * scene->columns / cells, width;
 
-		while (++cell < cells && heat_shade(row, cell) == shade)
+		while (++cell < cells && heat_colour(scene, row, cell) == colour)
 			;
-		width = cell * scene->columns / cells - left;
-		if (is_hatched(ink)) {
-			cairo_rectangle(scene->painter->cairo, KR_PLOT_LEFT + left, row->top, width,
-					row->height);
-			fill_path(scene, ink);
-			continue;
+		width = KR_PLOT_LEFT + cell * scene->columns / cells - left;
+		if (colour & HATCHED) {
+			cairo_rectangle(scene->painter->cairo, left, row->top, width, row->height);
+			fill_path(scene, colour & ~HATCHED);
+		} else {
+			kr_box(scene->painter, left, row->top, width, row->height, colour);
 		}
-		kr_box(scene->painter, KR_PLOT_LEFT + left, row->top, width, row->height,
-		       kr_blend(idle, kr_ink_colour(scene->palette, ink),
-				(double)(shade % (HEAT_LEVELS + 1)) / HEAT_LEVELS));
 	}
 }
 
@@ -254,17 +258,17 @@ void kr_draw_heat(const struct kr_scene *scene, const struct kr_row *row)
 static void label_levels(const struct kr_scene *scene, const struct kr_row *row, double least,
 			 double pixels)
 {
-	struct kr_pen pen = { FONT_SMALL, scene->palette->text, ALIGN_CENTRE };
+	struct kr_pen pen = { FONT_SMALL, scene->palette->faint_text, ALIGN_CENTRE };
 	const struct kr_range *ranges = row->counter.ranges;
 
 	for (int first = 0, end; first < scene->columns; first = end) {
 		double value = ranges[first].low, height = (value - least) * pixels;
 		char text[KR_WORD_BYTES];
 
-		for (end = first + 1; end < scene->columns; end++)
+		for (end = first + 1; end < scene->columns && ranges[first].high == value; end++)
 			if (ranges[end].low != value || ranges[end].high != value)
 				break;
-		if (end - first < 40 || ranges[first].high != value || fabs(value) >= 0x1p63)
+		if (end - first < 40 || fabs(value) >= 0x1p63)
 			continue;
 		kr_format_value((int64_t)value, row->counter.unit, text);
 		if (kr_text_width(scene->painter, pen.font, text) + 20 < end - first)
@@ -285,7 +289,7 @@ void kr_draw_counter(const struct kr_scene *scene, const struct kr_row *row)
 		label_levels(scene, row, least, pixels);
 		return;
 	}
-	draw_ground(scene, row->top, row->height);
+	kr_draw_ground(scene, row->top, row->height);
 	for (int pale = 0; pale < 2; pale++) {
 		struct skyline skyline = { scene->painter->cairo, row->top + row->height };
 
@@ -298,7 +302,7 @@ void kr_draw_counter(const struct kr_scene *scene, const struct kr_row *row)
 		}
 		skyline_step(&skyline, scene->columns, 0);
 		kr_set_colour(skyline.cairo,
-			      kr_blend(idle, scene->palette->counter, pale ? 0.25 : 1), 1);
+			      kr_blend(idle, scene->palette->counter, pale ? 0.16 : 1), 1);
 		cairo_fill(skyline.cairo);
 	}
 }

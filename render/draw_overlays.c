@@ -7,6 +7,9 @@
 
 #define OWNER_BAR_HEIGHT 3
 #define ARROW_HEAD 6
+#define MIN_CROWD_COLUMNS 40
+/* Back from idle this far from its name, a thread is named again. */
+#define NAME_AGAIN_COLUMNS 160
 
 static int end_of_run(const struct kr_scene *scene, const struct kr_owner *owners, int column)
 {
@@ -25,12 +28,15 @@ static int end_of_reign(const struct kr_scene *scene, const struct kr_owner *own
 			int *held)
 {
 	const struct kutap_thread *thread = owners[column].thread;
-	int others = 0, end = column;
+	int others = 0, start = column;
 
 	*held = 0;
 	while (column < scene->columns) {
 		int next = end_of_run(scene, owners, column);
 
+		if (owners[column].thread == thread && column - start > NAME_AGAIN_COLUMNS &&
+		    !owners[column - 1].thread)
+			break;
 		if (owners[column].thread == thread)
 			*held += next - column;
 		else if (owners[column].thread)
@@ -38,9 +44,9 @@ static int end_of_reign(const struct kr_scene *scene, const struct kr_owner *own
 		if (owners[column].thread && owners[column].thread != thread &&
 		    (next - column > 3 || others * 4 > *held))
 			break;
-		column = end = next;
+		column = next;
 	}
-	return end;
+	return column;
 }
 
 void kr_draw_owners(const struct kr_scene *scene, const struct kr_row *row)
@@ -61,7 +67,7 @@ void kr_draw_owners(const struct kr_scene *scene, const struct kr_row *row)
 		if (column < named_until || scene->painter->pass == PASS_SHAPES)
 			continue;
 		end = end_of_reign(scene, owners, column, &held);
-		if (held < 2 || end - column < 12 ||
+		if (held < (thread->tid ? 2 : MIN_CROWD_COLUMNS) || end - column < 12 ||
 		    kr_text_width(scene->painter, pen.font, thread->name) + 4 > end - column)
 			continue;
 		kr_text(scene->painter, pen, KR_PLOT_LEFT + column, bar_top - 8, thread->name);
@@ -164,7 +170,7 @@ static void join_rows(const struct kr_scene *scene, const struct kr_row *from, d
 		kr_draw_arrow(scene, from_x, bottom - 3, to_x, to->top + 5);
 	} else if (from != to) {
 		kr_draw_arrow(scene, from_x, from->top + 3, to_x, to->top + to->height - 5);
-	} else if (to_x - from_x > ARROW_HEAD) {
+	} else if (to_x - from_x > 4 * ARROW_HEAD) {
 		cairo_move_to(cairo, from_x, bottom - 3);
 		cairo_curve_to(cairo, from_x + 2, bottom + 8, to_x - 4, bottom + 8, to_x,
 			       bottom - 3);

@@ -33,10 +33,11 @@ static void draw_heading(const struct kr_scene *scene, const struct kr_panel *pa
 	char text[KR_TEXT_BYTES] = "";
 
 	if (layer == KUTAP_LAYER_CPUS && panel->cpu_style == CPUS_HEAT)
-		kr_add_part(text,
-			    "the main kind of work on each; the deeper the colour, the busier");
+		kr_add_part(
+			text,
+			"a line for each, in the colours of its work, mixed; the stronger, the busier");
 	else if (layer == KUTAP_LAYER_CPUS && panel->cpu_style == CPUS_FULL)
-		kr_add_part(text, "what each was doing, under a line and name for the thread");
+		kr_add_part(text, "what each was doing; above it, which thread was running");
 	else
 		kr_add_part(text, "%s", headings[layer].meaning);
 	if (group->left_out) {
@@ -52,29 +53,40 @@ static void draw_heading(const struct kr_scene *scene, const struct kr_panel *pa
 
 static void draw_name(const struct kr_scene *scene, const struct kr_row *row)
 {
+	const struct kr_painter measurer = { PASS_MEASURE, scene->painter->fonts };
+	struct kr_pen pen = { FONT_BODY, scene->palette->text };
+	int lines;
+
+	if (*row->caption) {
+		kr_text_within(scene->painter, pen, KR_MARGIN, row->top - KR_LINE / 2.0,
+			       KR_NAME_ROOM + scene->columns, row->caption);
+		return;
+	}
+	lines = kr_paragraph(&measurer, pen, 0, 0, KR_NAME_ROOM, 0, row->name);
+	kr_paragraph(scene->painter, pen, KR_MARGIN,
+		     row->top + (row->height - (lines - 1) * KR_NAME_LINE) / 2.0, KR_NAME_ROOM,
+		     KR_NAME_LINE, row->name);
+}
+
+static void draw_thread_name(const struct kr_scene *scene, const struct kr_row *row)
+{
 	const struct kr_painter *painter = scene->painter;
 	struct kr_pen pen = { FONT_BODY, scene->palette->text };
 	struct kr_pen faint = { FONT_SMALL, scene->palette->faint_text };
-	double x = KR_MARGIN, middle = row->top + row->height / 2.0;
-	double end = KR_MARGIN + KR_NAME_ROOM;
+	double x = KR_MARGIN + (row->indented ? INDENT : 0), end = KR_MARGIN + KR_NAME_ROOM;
+	double middle = row->top + row->height / 2.0;
 	char tid[KR_WORD_BYTES];
 
-	if (*row->caption)
-		kr_text_within(painter, row->thread ? faint : pen, x, row->top - KR_LINE / 2.0,
-			       KR_NAME_ROOM + scene->columns, row->caption);
-	if (*row->caption && !row->thread)
-		return;
-	if (row->thread) {
-		x += row->indented ? INDENT : 0;
-		kr_box(painter, x, row->top + 3, 4, row->height - 6, kr_thread_colour(row->thread));
-		x += 9;
-		faint.align = ALIGN_RIGHT;
-		snprintf(tid, sizeof(tid), "%u", row->thread->tid);
-		kr_text(painter, faint, end, middle, tid);
-		end -= kr_text_width(painter, faint.font, tid) + 5;
-		if (kr_text_width(painter, pen.font, row->name) > end - x)
-			pen.font = FONT_SMALL;
-	}
+	kr_text_within(painter, faint, KR_MARGIN, row->top - KR_LINE / 2.0,
+		       KR_NAME_ROOM + scene->columns, row->caption);
+	kr_box(painter, x, row->top + 3, 4, row->height - 6, kr_thread_colour(row->thread));
+	x += 9;
+	faint.align = ALIGN_RIGHT;
+	snprintf(tid, sizeof(tid), "%u", row->thread->tid);
+	kr_text(painter, faint, end, middle, tid);
+	end -= kr_text_width(painter, faint.font, tid) + 5;
+	if (kr_text_width(painter, pen.font, row->name) > end - x)
+		pen.font = FONT_SMALL;
 	kr_text_within(painter, pen, x, middle, end - x, row->name);
 }
 
@@ -104,12 +116,11 @@ static void draw_summary(const struct kr_scene *scene, enum kutap_layer layer,
 		word_load(lane, first);
 	} else if (layer == KUTAP_LAYER_THREADS) {
 		int64_t ran_ns = llround(kr_lane_total_ns(lane, 0, INK_LAST_RUNNING));
-		int64_t queued_ns = llround(kr_lane_total_ns(lane, INK_WAIT_CPU, INK_WAIT_CPU));
 
 		snprintf(first, sizeof(first), ran_ns ? "ran %s" : "did not run",
 			 KR_DURATION(ran_ns));
-		if (queued_ns > ran_ns / 10)
-			snprintf(second, sizeof(second), "no CPU %s", KR_DURATION(queued_ns));
+		if (row->queued_ns > ran_ns / 10)
+			snprintf(second, sizeof(second), "no CPU %s", KR_DURATION(row->queued_ns));
 	} else if (layer == KUTAP_LAYER_RPCS) {
 		snprintf(first, sizeof(first), "took %s", KR_DURATION(llround(row->weight)));
 	} else if (counter->ranges) {
@@ -132,7 +143,10 @@ static void draw_row(const struct kr_scene *scene, const struct kr_panel *panel,
 {
 	int pitch = row->height / row->lane_count;
 
-	draw_name(scene, row);
+	if (row->thread)
+		draw_thread_name(scene, row);
+	else
+		draw_name(scene, row);
 	draw_summary(scene, layer, row);
 	if (row->counter.ranges) {
 		kr_draw_counter(scene, row);
@@ -141,6 +155,12 @@ static void draw_row(const struct kr_scene *scene, const struct kr_panel *panel,
 	for (int i = 0; i < row->lane_count; i++) {
 		int top = row->top + i * pitch, height = pitch - (row->lane_count > 1);
 
+		/* Before and after its time, a thread or request is not idle: it is not there. */
+		if (layer == KUTAP_LAYER_THREADS || layer == KUTAP_LAYER_RPCS)
+			kr_box(scene->painter, KR_PLOT_LEFT, top + height - 1, scene->columns, 1,
+			       scene->palette->grid);
+		else
+			kr_draw_ground(scene, top, height);
 		kr_draw_lane(scene, &row->lanes[i], row->cpu_count ?: 1, top, height);
 		kr_draw_labels(scene, panel, layer, &row->lanes[i], top, height);
 	}

@@ -49,6 +49,16 @@ int kr_lane_fill(struct kr_lane *lane, double left, double right, enum kr_ink in
 	return 0;
 }
 
+int kr_lane_add_share(struct kr_lane *lane, int column, double share, enum kr_ink ink)
+{
+	double *shares = shares_of(lane, ink);
+
+	if (!shares)
+		return -ENOMEM;
+	shares[column] += share;
+	return 0;
+}
+
 /* Whether only slivers, such as timer ticks, part the span from the block: then they are one. */
 static bool resumes(const struct kr_lane *lane, const struct kr_block *block,
 		    const struct kutap_span *span, enum kr_ink ink)
@@ -91,14 +101,8 @@ int kr_lane_add(struct kr_lane *lane, const struct kutap_span *span, enum kr_ink
 {
 	double left = kr_ruler_x(lane->ruler, span->start_ns);
 	double right = kr_ruler_x(lane->ruler, span->start_ns + span->dur_ns);
-	int column = (int)left, result;
+	int result = kr_lane_fill(lane, left, right, ink);
 
-	/* Nearly every span of a large trace goes this way. */
-	if (right < column + 1 && column < lane->ruler->columns && lane->shares[ink]) {
-		lane->shares[ink][column] += right - left;
-		return 0;
-	}
-	result = kr_lane_fill(lane, left, right, ink);
 	if (result || right - left < MIN_BLOCK_COLUMNS)
 		return result;
 	return keep_block(lane, span, ink);

@@ -59,9 +59,10 @@ static inline double kr_ruler_x(const struct kr_ruler *ruler, int64_t time_ns)
 /* How much of a span lies in the window. */
 int64_t kr_ruler_overlap_ns(const struct kr_ruler *ruler, const struct kutap_span *span);
 
-/* These return 0 or -ENOMEM. Filling keeps no block. */
+/* These return 0 or -ENOMEM. Only kr_lane_add() keeps blocks. */
 int kr_lane_fill(struct kr_lane *lane, double left, double right, enum kr_ink ink);
 int kr_lane_add(struct kr_lane *lane, const struct kutap_span *span, enum kr_ink ink);
+int kr_lane_add_share(struct kr_lane *lane, int column, double share, enum kr_ink ink);
 int kr_lane_merge(struct kr_lane *sum, const struct kr_lane *lane);
 
 /* The time drawn in the inks from first to last. */

@@ -145,6 +145,21 @@ static int place_threads(struct kr_panel *panel, int top)
 	return top;
 }
 
+/* Whether a name can stand whole to the left of its row, broken at spaces if need be. */
+static bool fits_beside(const struct kr_painter *painter, const char *name, int height)
+{
+	char word[KR_NAME_BYTES];
+
+	for (const char *rest = name; *rest; rest += strspn(rest, " ")) {
+		snprintf(word, sizeof(word), "%.*s", (int)strcspn(rest, " "), rest);
+		if (kr_text_width(painter, FONT_BODY, word) > KR_NAME_ROOM)
+			return false;
+		rest += strlen(word);
+	}
+	return kr_paragraph(painter, (struct kr_pen){ FONT_BODY }, 0, 0, KR_NAME_ROOM, 0, name) <=
+	       height / KR_NAME_LINE;
+}
+
 static int place_tracks(struct kr_panel *panel, enum kutap_layer layer,
 			const struct kr_painter *painter, int top)
 {
@@ -156,7 +171,7 @@ static int place_tracks(struct kr_panel *panel, enum kutap_layer layer,
 
 		if (row->counter.ranges)
 			height = layer == KUTAP_LAYER_COUNTERS ? 42 : 28;
-		if (kr_text_width(painter, FONT_BODY, row->name) > KR_NAME_ROOM)
+		if (!fits_beside(painter, row->name, height))
 			snprintf(row->caption, sizeof(row->caption), "%s", row->name);
 		top = place_row(panel->picture, layer, row, top, height, 5);
 	}

@@ -12,21 +12,22 @@ static const struct {
 	const char *meaning;
 } inks[INK_COUNT] = {
 	[INK_IRQ] = { { 0xc8400a, 0xe8561c }, "interrupt" },
-	[INK_SOFTIRQ] = { { 0xf0a020, 0xf5ad3d }, "soft interrupt" },
-	[INK_FAULT] = { { 0xd983b8, 0xe39ac6 }, "page fault" },
-	[INK_SCHED] = { { 0x2f3640, 0xe4e8ee }, "scheduler" },
-	[INK_SYSCALL] = { { 0x1fb08a, 0x2bbd96 }, "system call" },
-	[INK_KERNEL] = { { 0x74c3f2, 0x8fd0f7 }, "kernel thread" },
+	[INK_SOFTIRQ] = { { 0xf99e1f, 0xf69a33 }, "soft interrupt" },
+	[INK_FAULT] = { { 0xd084bc, 0xd995c9 }, "page fault" },
+	[INK_SCHED] = { { 0x3c4552, 0x6b7684 }, "scheduler" },
+	[INK_SYSCALL] = { { 0x20ae7c, 0x2bc089 }, "system call" },
+	[INK_KERNEL] = { { 0x75c4f3, 0x90d3fd }, "kernel thread" },
 	[INK_USER] = { { 0x1f66b5, 0x2f74d0 }, "user code" },
 	[INK_MUTED] = { { 0xc2c8d0, 0x4b535f }, "other work" },
 	[INK_INTERVAL] = { { 0x6a51b0, 0x7a62c9 }, "interval" },
-	[INK_WAIT_CPU] = { { 0xf7e463, 0xd6c84b }, "a CPU" },
+	[INK_WAIT_CPU] = { { 0xf7e463, 0xdddb51 }, "a CPU" },
 	[INK_WAIT_LOCK] = { { 0xe1d8f5, 0x3d345e }, "a lock" },
 	[INK_WAIT_DISK] = { { 0xe3c6a4, 0x63472a }, "disk" },
 	[INK_WAIT_MEMORY] = { { 0xf8d7e3, 0x5e3347 }, "memory" },
 	[INK_WAIT_NETWORK] = { { 0xcfe8f7, 0x1d4054 }, "network" },
 	[INK_WAIT_PIPE] = { { 0xe0f0dc, 0x23392b }, "a pipe" },
 	[INK_WAIT_OTHER] = { { 0xe6e9ed, 0x2a3039 }, "a timer or other event" },
+	[INK_WAIT_MUTED] = { { 0xf3f5f7, 0x1c222a }, "(not highlighted)" },
 	[INK_LOST] = { { 0xfde8e8, 0x42202a }, "events lost" },
 	[INK_UNRECORDED] = { { 0xffffff, 0x12161c }, "not recorded" },
 	[INK_IDLE] = { { 0xf3f5f7, 0x1c222a }, "idle" },
@@ -103,6 +104,8 @@ uint32_t kr_thread_colour(const struct kutap_thread *thread)
 	double turn = (thread->tid * UINT32_C(0x9e3779b9)) / 0x1p32 * 9;
 	uint32_t hue = kr_blend(wheel[(int)turn], wheel[(int)turn + 1], turn - (int)turn);
 
+	if (!thread->tid)
+		return 0x98a2ae;
 	return kr_blend(hue, towards[thread->tid % 3], 0.22);
 }
 

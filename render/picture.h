@@ -69,11 +69,22 @@ struct kr_counter {
 	int64_t ceiling; /* the value at the top of the row */
 };
 
+/* Nearly all spans of a large trace fall in the same column as the last, and are only added up. */
+struct kr_sums {
+	int64_t from_ns;
+	int64_t to_ns;
+	const struct kutap_thread *thread;
+	int64_t turn_ns; /* for which that thread has run since another did */
+	int64_t ns[INK_COUNT];
+	int column;
+};
+
 struct kr_row {
 	char name[KR_NAME_BYTES];
 	uint64_t key; /* a CPU's or RPC's id, or a hash of the name */
 	double weight; /* the heaviest rows are kept */
 	const struct kutap_thread *thread;
+	int64_t queued_ns; /* for which that thread waited for a CPU */
 	uint32_t cpu_count; /* that share the row */
 
 	struct kr_lane lanes[KR_MAX_LANES];
@@ -81,6 +92,7 @@ struct kr_row {
 	int lane_count;
 	uint64_t interval_count;
 	int64_t longest_ns;
+	struct kr_sums sums;
 	struct kr_owner *owners;
 	struct kr_pin *pins;
 	struct kr_counter counter;
@@ -107,6 +119,8 @@ struct kr_tally {
 	const struct kutap_thread *thread; /* as last seen in the window */
 	struct kr_row *row;
 	uint32_t open_arrow; /* 1 + the index of the wakeup that it has yet to answer, or 0 */
+	uint32_t call_arg;
+	const char *call_name; /* of the system call that it is in, if call_arg is known */
 	bool selected;
 };
 
@@ -199,7 +213,7 @@ void kr_row_clear(struct kr_row *row);
 void kr_group_keep_heaviest(struct kr_group *group, size_t count);
 void kr_panel_clear(struct kr_panel *panel);
 struct kr_tally *kr_tally_grow(struct kr_panel *panel, uint32_t index);
-enum kr_ink kr_span_ink(struct kr_panel *panel, const struct kutap_span *span);
+bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span);
 int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
 	       enum kr_pin_kind kind, const char *label);
 
@@ -218,6 +232,27 @@ static inline struct kr_tally *kr_tally(struct kr_panel *panel, const struct kut
 {
 	return thread->index < panel->tally_count ? &panel->tallies[thread->index]
 						  : kr_tally_grow(panel, thread->index);
+}
+
+static inline enum kr_ink kr_span_ink(struct kr_panel *panel, const struct kutap_span *span)
+{
+	static const uint8_t inks[] = {
+		[KUTAP_SPAN_USER] = INK_USER,	    [KUTAP_SPAN_KERNEL] = INK_KERNEL,
+		[KUTAP_SPAN_SYSCALL] = INK_SYSCALL, [KUTAP_SPAN_FAULT] = INK_FAULT,
+		[KUTAP_SPAN_IRQ] = INK_IRQ,	    [KUTAP_SPAN_SOFTIRQ] = INK_SOFTIRQ,
+		[KUTAP_SPAN_SCHED] = INK_SCHED,	    [KUTAP_SPAN_IDLE] = INK_IDLE,
+		[KUTAP_SPAN_LOST] = INK_LOST,	    [KUTAP_SPAN_UNRECORDED] = INK_UNRECORDED,
+	};
+	enum kr_ink ink = INK_MUTED;
+
+	if (span->kind < KR_COUNT(inks))
+		ink = inks[span->kind];
+	else if (span->kind == KUTAP_SPAN_WAIT)
+		ink = kr_wait_ink(span->code);
+	if (!(panel->picture->selects_threads | panel->picture->highlights) || ink >= INK_LOST ||
+	    !kr_is_muted(panel, span))
+		return ink;
+	return ink <= INK_LAST_RUNNING ? INK_MUTED : INK_WAIT_MUTED;
 }
 
 static inline struct kr_row *kr_cpu_row(const struct kr_panel *panel, uint32_t cpu)

@@ -89,7 +89,7 @@ struct kr_tally *kr_tally_grow(struct kr_panel *panel, uint32_t index)
 	return &tallies[index];
 }
 
-static bool is_muted(struct kr_panel *panel, const struct kutap_span *span)
+bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span)
 {
 	struct kutap_picture *picture = panel->picture;
 	uint32_t index = span->thread->index;
@@ -100,27 +100,6 @@ static bool is_muted(struct kr_panel *panel, const struct kutap_span *span)
 	return picture->highlights && !kr_name_is_highlighted(picture, span->name) &&
 	       !(index && kr_name_is_highlighted(picture, span->thread->name)) &&
 	       !(span->call_name && kr_name_is_highlighted(picture, span->call_name));
-}
-
-enum kr_ink kr_span_ink(struct kr_panel *panel, const struct kutap_span *span)
-{
-	static const uint8_t inks[] = {
-		[KUTAP_SPAN_USER] = INK_USER,	    [KUTAP_SPAN_KERNEL] = INK_KERNEL,
-		[KUTAP_SPAN_SYSCALL] = INK_SYSCALL, [KUTAP_SPAN_FAULT] = INK_FAULT,
-		[KUTAP_SPAN_IRQ] = INK_IRQ,	    [KUTAP_SPAN_SOFTIRQ] = INK_SOFTIRQ,
-		[KUTAP_SPAN_SCHED] = INK_SCHED,	    [KUTAP_SPAN_IDLE] = INK_IDLE,
-		[KUTAP_SPAN_LOST] = INK_LOST,	    [KUTAP_SPAN_UNRECORDED] = INK_UNRECORDED,
-	};
-	enum kr_ink ink = INK_MUTED;
-
-	if (span->kind < KR_COUNT(inks))
-		ink = inks[span->kind];
-	else if (span->kind == KUTAP_SPAN_WAIT)
-		ink = kr_wait_ink(span->code);
-	if (!(panel->picture->selects_threads | panel->picture->highlights) || ink >= INK_LOST ||
-	    !is_muted(panel, span))
-		return ink;
-	return ink <= INK_LAST_RUNNING ? INK_MUTED : INK_WAIT_OTHER;
 }
 
 int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
@@ -211,6 +190,9 @@ bool kr_instant_layer(const struct kr_panel *panel, const struct kutap_event *ev
 		break;
 	case KUTAP_EVENT_SAMPLE:
 		*layer = KUTAP_LAYER_SAMPLES;
+		/* A bare address tells few readers anything. */
+		if (!*event->name && !(panel->picture->options.show_layers & KUTAP_BIT(*layer)))
+			return false;
 		break;
 	default:
 		return false;

@@ -199,6 +199,7 @@ static int add_thread_row(struct kr_panel *panel, const struct kutap_thread *thr
 	if (!row)
 		return -ENOMEM;
 	row->thread = thread;
+	row->queued_ns = panel->tallies[thread->index].queued_ns;
 	snprintf(row->name, sizeof(row->name), "%s", thread->name);
 	panel->tallies[thread->index].row = row;
 	return 0;

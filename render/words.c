@@ -150,6 +150,8 @@ static void describe_call(const struct kr_panel *panel, const struct kutap_span 
 
 	if (span->flags & KUTAP_FLAG_HAS_ARG && takes_descriptor(span->name))
 		snprintf(argument, sizeof(argument), "%u", span->arg);
+	else if (takes_descriptor(span->name))
+		snprintf(argument, sizeof(argument), "…");
 	if (span->result < 0 && span->result >= -MAX_ERRNO)
 		error = kutap_trace_errno_name(panel->trace, (int)-span->result);
 	if (error)
@@ -162,24 +164,35 @@ static void describe_call(const struct kr_panel *panel, const struct kutap_span 
 		 span->flags & KUTAP_FLAG_HAS_RESULT ? result : "");
 }
 
-static const char *wait_phrase(uint32_t reason)
+static void label_wait(const struct kutap_span *span, const char *duration,
+		       char labels[KR_LABEL_CHOICES][KR_LABEL_BYTES])
 {
-	static const char *const phrases[] = {
-		[KUTAP_WAIT_UNKNOWN] = "asleep",
-		[KUTAP_WAIT_CPU] = "waiting for a CPU",
-		[KUTAP_WAIT_LOCK] = "waiting for a lock",
-		[KUTAP_WAIT_DISK] = "waiting for disk",
-		[KUTAP_WAIT_NETWORK] = "waiting for the network",
-		[KUTAP_WAIT_PIPE] = "waiting for a pipe",
-		[KUTAP_WAIT_TIMER] = "waiting for a timer",
-		[KUTAP_WAIT_MEMORY] = "waiting for memory",
-		[KUTAP_WAIT_CHILD] = "waiting for a child",
-		[KUTAP_WAIT_WORK] = "waiting for work",
-		[KUTAP_WAIT_STOPPED] = "stopped",
-		[KUTAP_WAIT_LOST] = "events lost",
+	static const struct {
+		const char *phrase;
+		const char *word;
+	} reasons[] = {
+		[KUTAP_WAIT_UNKNOWN] = { "asleep", "asleep" },
+		[KUTAP_WAIT_CPU] = { "waiting for a CPU", "no CPU" },
+		[KUTAP_WAIT_LOCK] = { "waiting for a lock", "lock" },
+		[KUTAP_WAIT_DISK] = { "waiting for disk", "disk" },
+		[KUTAP_WAIT_NETWORK] = { "waiting for the network", "network" },
+		[KUTAP_WAIT_PIPE] = { "waiting for a pipe", "pipe" },
+		[KUTAP_WAIT_TIMER] = { "waiting for a timer", "timer" },
+		[KUTAP_WAIT_MEMORY] = { "waiting for memory", "memory" },
+		[KUTAP_WAIT_CHILD] = { "waiting for a child", "child" },
+		[KUTAP_WAIT_WORK] = { "waiting for work", "no work" },
+		[KUTAP_WAIT_STOPPED] = { "stopped", "stopped" },
+		[KUTAP_WAIT_LOST] = { "not known", "not known" },
 	};
+	uint32_t reason = span->code < KR_COUNT(reasons) ? span->code : KUTAP_WAIT_UNKNOWN;
 
-	return phrases[reason < KR_COUNT(phrases) ? reason : KUTAP_WAIT_UNKNOWN];
+	*labels[0] = '\0';
+	if (span->call_name && reason != KUTAP_WAIT_CPU)
+		snprintf(labels[0], KR_LABEL_BYTES, "%s in %.100s · %s", reasons[reason].phrase,
+			 span->call_name, duration);
+	snprintf(labels[1], KR_LABEL_BYTES, "%s · %s", reasons[reason].phrase, duration);
+	snprintf(labels[2], KR_LABEL_BYTES, "%s · %s", reasons[reason].word, duration);
+	snprintf(labels[3], KR_LABEL_BYTES, "%s", reasons[reason].word);
 }
 
 static void describe_interval(enum kutap_layer layer, const struct kr_block *block, char *text)
@@ -229,13 +242,6 @@ static const char *describe(const struct kr_panel *panel, enum kutap_layer layer
 	case KUTAP_SPAN_IDLE:
 		snprintf(text, KR_LABEL_BYTES, "idle");
 		return "";
-	case KUTAP_SPAN_WAIT:
-		if (span->call_name && span->code != KUTAP_WAIT_CPU)
-			snprintf(text, KR_LABEL_BYTES, "%s in %s", wait_phrase(span->code),
-				 span->call_name);
-		else
-			snprintf(text, KR_LABEL_BYTES, "%s", wait_phrase(span->code));
-		return NULL;
 	default:
 		return span->name;
 	}
@@ -256,14 +262,17 @@ void kr_label_block(const struct kr_panel *panel, enum kutap_layer layer,
 	else if (span->flags & KUTAP_FLAG_ESTIMATED)
 		sign = "≈ ";
 	snprintf(duration, sizeof(duration), "%s%s", sign, KR_DURATION(span->dur_ns));
-	if (layer >= KUTAP_LAYER_MARKS)
+	if (layer >= KUTAP_LAYER_MARKS) {
 		describe_interval(layer, block, labels[1]);
-	else
+	} else if (span->kind == KUTAP_SPAN_WAIT) {
+		label_wait(span, duration, labels);
+		return;
+	} else {
 		brief = describe(panel, layer, span, labels[1]);
+	}
 	snprintf(labels[0], KR_LABEL_BYTES, "%.140s · %s", labels[1], duration);
 	snprintf(labels[2], KR_LABEL_BYTES, "%s", brief ? brief : duration);
-	if (!brief && span->kind == KUTAP_SPAN_WAIT && layer < KUTAP_LAYER_MARKS)
-		snprintf(labels[1], KR_LABEL_BYTES, "%s · %s", wait_phrase(span->code), duration);
-	else if (!brief && layer < KUTAP_LAYER_MARKS)
+	*labels[3] = '\0';
+	if (!brief && layer < KUTAP_LAYER_MARKS)
 		*labels[1] = '\0';
 }

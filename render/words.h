@@ -6,7 +6,7 @@
 #include "picture.h"
 
 #define KR_WORD_BYTES 48
-#define KR_LABEL_CHOICES 3
+#define KR_LABEL_CHOICES 4
 #define KR_LABEL_BYTES 192
 
 /* These last until the end of the enclosing block. */

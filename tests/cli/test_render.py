@@ -2,6 +2,7 @@
 """Pictures of traces with known content: where things are, in which colour, and what is said."""
 
 import itertools
+import math
 import os
 import re
 import shutil
@@ -125,6 +126,27 @@ def test_each_kind_of_time_has_its_place_and_its_colour_in_the_legend(draw, stor
     assert not {"soft interrupt", "events lost", "network"} & set(picture.words)
 
 
+# Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
+COLOUR_BLINDNESS = {
+    "protanopia": [(0.152, 1.053, -0.205), (0.115, 0.786, 0.099), (-0.004, -0.048, 1.052)],
+    "deuteranopia": [(0.367, 0.861, -0.228), (0.280, 0.673, 0.047), (-0.012, 0.043, 0.969)],
+    "tritanopia": [(1.256, -0.077, -0.179), (-0.078, 0.931, 0.148), (0.005, 0.691, 0.304)],
+}
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_the_main_colours_differ_for_colour_blind_readers(draw, mktrace, theme):
+    picture = draw(mktrace(events=20000, cpus=2, threads=6), "--theme", theme)
+    meanings = ["user code", "system call", "page fault", "interrupt", "soft interrupt", "idle",
+                "a CPU"]
+    for kind, matrix in COLOUR_BLINDNESS.items():
+        seen = {meaning: [255 * max(0, sum(weight * (value / 255) ** 2.2 for weight, value
+                                           in zip(row, picture.key(meaning)))) ** (1 / 2.2)
+                          for row in matrix] for meaning in meanings}
+        for a, b in itertools.combinations(meanings, 2):
+            assert math.dist(seen[a], seen[b]) > 50, (kind, a, b)
+
+
 def test_edges_and_ticks_are_true_to_the_pixel(draw, story):
     picture = draw(story)
     y, call = picture.row("CPU 0") + 9, picture.key("system call")
@@ -137,7 +159,8 @@ def test_header_labels_and_summaries(draw, story):
     picture = draw(story)
     assert picture.says("on testhost") and picture.says(r"Linux 6\.12\.0-test · 2 CPUs · 20\d\d-")
     assert "read(3) · 100 µs" in picture.in_row("CPU 0")
-    assert any(re.match(r"read\(3?\) = 4096", words) for words in picture.in_row("CPU 0"))
+    assert "read(…) = 4096" in picture.in_row("CPU 0")
+    assert "read(3) = 4096" in picture.in_row("api")
     assert "10% busy" in picture.in_row("CPU 1")
     assert {"waiting for disk in read · 250 µs", "waiting for a CPU · 250 µs",
             "ran 500 µs"} <= set(picture.in_row("api"))
@@ -254,6 +277,14 @@ def test_a_thread_keeps_its_colour(draw, story):
     assert line_above_cpu(whole, 0.3) == whole.image.getpixel((21, whole.row("batch")))
 
 
+def test_no_thread_is_named_for_time_that_many_shared(draw, mktrace):
+    script = "".join(f"thread t{i} {100 + i}\n" for i in range(10)) + "0 0 run t9\n"
+    script += "".join(f"{i}us 0 switch t{i % 10} runnable\n" for i in range(20000))
+    picture = draw(mktrace(script + "20ms 0 switch t3 runnable\nend 40ms"), "--hide", "threads")
+    assert [text.x for text in picture.says("^many threads$")] == [LEFT]
+    assert [(text.words, text.x) for text in picture.says(r"^t\d$")] == [("t3", picture.x(0.5))]
+
+
 def test_requests_marks_locks_and_queues_have_rows(draw, mktrace):
     picture = draw(mktrace("""thread api 100
         thread worker 101
@@ -302,12 +333,13 @@ def test_rare_layers_appear_on_request(draw, mktrace):
         500us 0 switch api
         600us 0 sample 0x4010 +user
         700us 0 packet in 77
+        800us 0 counts 1500 0
         800us 0 syscall_enter read 3
         end 1ms""")
-    plain, full = draw(trace), draw(trace, "--show", "idle-states")
-    assert plain.says("^0x4010$") and plain.says("^packet in$")
-    assert not plain.says("Idle states")
-    assert full.says("^state 3 · 300 µs$")
+    plain, full = draw(trace), draw(trace, "--show", "idle-states,samples,ipc")
+    assert full.says("^0x4010$") and plain.says("^packet in$")
+    assert not plain.says("Idle states|0x4010|Instructions")
+    assert full.says("^state 3 · 300 µs$") and full.says(r"^peak 1\.50$")
 
 
 def test_512_cpus_are_a_heat_map(draw, mktrace):
@@ -320,6 +352,24 @@ def test_512_cpus_are_a_heat_map(draw, mktrace):
     assert busy == [y - 1, y]
     assert picture.image.getpixel((picture.x(0.25), y)) == picture.key("idle")
     assert_text_is_tidy(picture)
+
+
+def test_a_minor_interrupt_load_tints_its_line_of_the_heat_map(draw, mktrace):
+    script = "".join(f"thread t{cpu} {100 + cpu}\n0 {cpu} run t{cpu}\n" for cpu in range(64))
+    script += "".join(f"{i * 400}ns 8 irq_enter 24 eth0\n+100ns 8 irq_exit 24 eth0\n"
+                      for i in range(10000))
+    picture = draw(mktrace(script + "end 4ms"))
+    mix = [0.75 * user + 0.25 * irq
+           for user, irq in zip(picture.key("user code"), picture.key("interrupt"))]
+    for x in range(LEFT, picture.right):
+        assert picture.image.getpixel((x, picture.row("CPU 8") + 2)) == pytest.approx(mix, abs=2)
+
+
+def test_a_snapshot_points_out_its_stall(draw, mktrace):
+    picture = draw(mktrace('fact firing_rule cpu_wait>200us\nfact firing_thread api\n'
+                           'fact firing "450000 250000 100 100 0 0"\n' + STORY))
+    label = picture.says("^api set off cpu_wait>200us · 250 µs$")[0]
+    assert (label.left + label.right) / 2 == pytest.approx(picture.x(0.575), abs=2)
 
 
 def test_two_files_share_a_wall_clock_that_an_offset_corrects(draw, mktrace, story):
@@ -344,8 +394,6 @@ def test_kutrace_sample(draw, samples):
     picture = draw(samples / "desktop-2025.trace")
     assert len([text for text in picture.says(r"^CPU \d$") if text.x < LEFT]) >= 6
     assert_text_is_tidy(picture)
-    assert not picture.says("Instructions a cycle")
-    assert draw(samples / "desktop-2025.trace", "--show", "ipc").says(r"^peak \d\.\d\d$")
 
 
 def test_hostile_names_stay_text(draw, kutap, mktrace, tmp_path):

@@ -15,3 +15,14 @@ test('picture',
   protocol: 'tap',
   env: render_test_env,
 )
+
+test('extra_events',
+  executable('test_extra_events', 'test_extra_events.c',
+    objects: render_lib.get_shared_lib().extract_all_objects(recursive: false),
+    include_directories: render_includes,
+    dependencies: [cairo_dep, pango_dep, math_dep, cmocka_dep, trace_makers_dep],
+    link_args: '-Wl,--wrap=kutap_cursor_visit',
+  ),
+  protocol: 'tap',
+  env: render_test_env,
+)

@@ -18,12 +18,18 @@ add_project_arguments(
   language: 'c',
 )
 
+fs = import('fs')
 pkgconfig = import('pkgconfig')
 math_dep = cc.find_library('m', required: false)
 
 subdir('lib')
 subdir('render')
 subdir('cli')
+foreach part : ['examples', 'packaging']
+  if fs.exists(part / 'meson.build')
+    subdir(part)
+  endif
+endforeach
 if get_option('tests')
   subdir('tests')
 endif

@@ -2,10 +2,21 @@
 
 # In the order of the help. Each is NAME.c, which defines NAME_command.
 commands = [
+  'record',
   'info',
   'events',
   'spans',
+  'stats',
+  'explain',
   'render',
+  'report',
+  'trim',
+  'export',
+  'replay',
+  'mark',
+  'status',
+  'snapshot',
+  'doctor',
 ]
 
 cli_sources = files(
@@ -27,6 +38,13 @@ cli_includes = [render_includes]
 
 command_list = ''
 foreach name : commands
+  if not fs.exists(name + '.c')
+    continue
+  endif
+  # A command's other files are in a folder of its name.
+  if fs.exists(name / 'meson.build')
+    subdir(name)
+  endif
   cli_sources += files(name + '.c')
   command_list += ' COMMAND(@0@)'.format(name)
 endforeach

@@ -7,6 +7,11 @@ private_include = include_directories('.', '../module')
 subdir('base')
 subdir('format')
 subdir('decode')
+foreach stage : ['import', 'record', 'analyze', 'export']
+  if fs.exists(stage / 'meson.build')
+    subdir(stage)
+  endif
+endforeach
 
 version_script = meson.current_source_dir() / 'libkutap.map'
 libkutap = both_libraries('kutap', lib_sources,

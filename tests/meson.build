@@ -6,4 +6,9 @@ if not meson.is_cross_build()
   subdir('cli')
   subdir('unit')
   subdir('render')
+  foreach part : ['analyze', 'export', 'record', 'fuzz']
+    if fs.exists(part / 'meson.build')
+      subdir(part)
+    endif
+  endforeach
 endif

@@ -1,1 +1,9 @@
 # SPDX-License-Identifier: MIT
+
+# Each C file here is a workload of its own, which guests find on their PATH.
+workloads = run_command('find', '.', '-maxdepth', '1', '-name', '*.c', check: true)
+foreach source : workloads.stdout().split()
+  executable(fs.stem(source), source,
+    dependencies: [kutap_dep, dependency('threads')],
+  )
+endforeach

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Where the time went (stats), and why a thread was slow (explanations).
+ *
+ * Opening either reads the trace, in memory that does not grow with its length. Close them before
+ * the trace. Their strings follow the rules of trace.h.
+ */
+#ifndef KUTAP_ANALYSIS_H
+#define KUTAP_ANALYSIS_H
+
+#include <kutap/cursor.h>
+
+struct kutap_stats;
+struct kutap_explanation;
+
+/* Each says what a row is, and what it counts and times. */
+enum kutap_table {
+	KUTAP_TABLE_CPU, /* turns that threads took on it; total_ns is all its busy time */
+	KUTAP_TABLE_PROCESS, /* turns on a CPU, less the interrupts in them */
+	KUTAP_TABLE_THREAD, /* likewise */
+	KUTAP_TABLE_CGROUP, /* likewise, without its descendants */
+	KUTAP_TABLE_RUNQUEUE, /* a thread's waits for a CPU */
+	KUTAP_TABLE_SYSCALL, /* calls, from entry to return */
+	KUTAP_TABLE_ERRNO, /* calls of one name that failed in one way */
+	KUTAP_TABLE_INTERRUPT, /* runs of an irq or softirq, less what nested in them */
+	KUTAP_TABLE_FAULT, /* minor faults, major faults and traps, from entry to return */
+	KUTAP_TABLE_MARK, /* intervals with one label */
+	KUTAP_TABLE_RPC, /* requests of one method */
+	KUTAP_TABLE_SYMBOL, /* PC samples, which have only a count */
+};
+
+#define KUTAP_ROW_KINDS 16
+#define KUTAP_ROW_BUCKETS 64
+
+/* Members that do not apply to a table are zero, or empty strings. */
+struct kutap_row {
+	const char *name;
+	/* The call that failed; "irq", "vector" or "softirq"; a symbol's process, or "kernel". */
+	const char *detail;
+	/* The row's thread, or one of its process. NULL in other tables. */
+	const struct kutap_thread *thread;
+	uint64_t id; /* of the CPU, process, thread or cgroup; the errno; the irq */
+	uint64_t count;
+	uint64_t errors; /* system calls that failed */
+	int64_t total_ns;
+	int64_t p50_ns; /* these two are exact for a small count, and otherwise within about 3% */
+	int64_t p99_ns;
+	int64_t max_ns;
+	int64_t max_start_ns; /* when the longest began */
+	const struct kutap_thread *max_thread; /* whose it was, or NULL */
+	int64_t cpu_ns; /* the part of total_ns that was spent on a CPU */
+	int64_t runqueue_ns; /* waiting for a CPU, throttled or not */
+	int64_t throttled_ns; /* of a cgroup, summed over CPUs as in cpu.stat */
+	int64_t steal_ns; /* of a CPU */
+	int64_t kind_ns[KUTAP_ROW_KINDS]; /* the first four tables: by enum kutap_span_kind */
+	uint64_t histogram[KUTAP_ROW_BUCKETS]; /* element n counts from 2^n ns to below twice that */
+};
+
+struct kutap_stats_options {
+	size_t size;
+	const struct kutap_selection *selection;
+	uint64_t tables; /* KUTAP_BIT() of each that is wanted; 0 for all */
+};
+
+KUTAP_API int kutap_stats_open(struct kutap_trace *trace, const struct kutap_stats_options *options,
+			       struct kutap_stats **stats, struct kutap_error *error);
+KUTAP_API void kutap_stats_close(struct kutap_stats *stats);
+
+KUTAP_API size_t kutap_stats_row_count(const struct kutap_stats *stats, uint32_t table);
+
+/*
+ * Rows come by total time, then by count, largest first. NULL past the last. A row is valid until
+ * the next call on the stats, and its strings until they are closed.
+ */
+KUTAP_API const struct kutap_row *kutap_stats_row(struct kutap_stats *stats, uint32_t table,
+						  size_t index);
+/* All of a table's rows as one, valid for as long. */
+KUTAP_API const struct kutap_row *kutap_stats_sum(struct kutap_stats *stats, uint32_t table);
+
+enum kutap_cause {
+	KUTAP_CAUSE_UNKNOWN,
+	KUTAP_CAUSE_RUNNING, /* name: a long system call, if it was in one */
+	KUTAP_CAUSE_CPU_WAIT, /* the culprit, or the interrupt `name`, held the CPU */
+	KUTAP_CAUSE_THROTTLED, /* by the quota of the cgroup `name` */
+	KUTAP_CAUSE_IRQ,
+	KUTAP_CAUSE_SOFTIRQ,
+	KUTAP_CAUSE_FAULT, /* name: "minor", "major" or a trap */
+	KUTAP_CAUSE_RECLAIM, /* name: "reclaim", "cgroup_reclaim" or "compaction" */
+	KUTAP_CAUSE_STEAL,
+	KUTAP_CAUSE_LOST, /* events were lost, or not recorded */
+	/* Sleeps. The culprit, or the interrupt `name`, ended them. */
+	KUTAP_CAUSE_LOCK,
+	KUTAP_CAUSE_DISK,
+	KUTAP_CAUSE_NETWORK,
+	KUTAP_CAUSE_PIPE,
+	KUTAP_CAUSE_TIMER,
+	KUTAP_CAUSE_MEMORY,
+	KUTAP_CAUSE_CHILD,
+	KUTAP_CAUSE_IDLE, /* a kernel thread with nothing to do */
+	KUTAP_CAUSE_STOPPED,
+};
+
+#define KUTAP_PART_INFERRED 0x1 /* its cause or culprit was worked out, not observed */
+#define KUTAP_PART_DELAY 0x2 /* the thread had work to do, and was kept from it */
+
+/* All the time that one thread spent on one cause with one culprit. */
+struct kutap_part {
+	int64_t dur_ns;
+	const char *text; /* "waiting for CPU 3 behind backup/812 (/batch.slice)" */
+	const char *note; /* more about its longest stretch, or empty */
+	const struct kutap_thread *thread; /* whose time it is */
+	const struct kutap_thread *culprit; /* or NULL */
+	const char *name; /* the culprit's, or as the cause says; may be empty */
+	const char *call_name; /* the system call that it mostly slept in, or empty */
+	uint64_t futex; /* the address that it slept on, or 0 */
+	uint64_t count; /* how many times */
+	int64_t longest_start_ns;
+	int64_t longest_ns;
+	uint32_t cause; /* enum kutap_cause */
+	uint32_t flags;
+	uint32_t cpu; /* KUTAP_NO_CPU if none, or several */
+	uint32_t reserved;
+
+	/* A sleep that threads ended: who woke it the longest time, who woke that one, and so on. */
+	const struct kutap_thread *const *wakers;
+	size_t waker_count;
+	/* What wakers were doing meanwhile, longest first. If any, they add up to dur_ns exactly. */
+	const struct kutap_part *const *roots;
+	size_t root_count;
+};
+
+enum kutap_stall_kind {
+	KUTAP_STALL_THREAD, /* a selected thread, throughout the window */
+	KUTAP_STALL_INTERVAL, /* between two marks, or an RPC, as the thread that ended it saw it */
+	KUTAP_STALL_FOUND, /* a stretch in which a thread was held up */
+	KUTAP_STALL_FIRING, /* what made the recorder take this snapshot */
+};
+
+struct kutap_stall {
+	int64_t start_ns;
+	int64_t dur_ns;
+	int64_t delay_ns; /* the sum of the parts with KUTAP_PART_DELAY */
+	const struct kutap_thread *thread;
+	const char *title; /* "api/4312 was held up for 81.0 ms of 87.2 ms" */
+	const char *verdict; /* the root cause, in a sentence */
+	const char *note; /* such as who else stalled alike, or empty */
+	const char *label; /* of the interval, or the rule that fired, or empty */
+	uint64_t id; /* of the interval */
+	uint32_t kind; /* enum kutap_stall_kind */
+	uint32_t reserved;
+
+	/* Longest first. They add up to dur_ns exactly. */
+	const struct kutap_part *const *parts;
+	size_t part_count;
+	/* The part, or the root of one, that the verdict names. NULL if dur_ns is 0. */
+	const struct kutap_part *root_cause;
+
+	/* For a picture: the window, the stretch to shade, and the victim and then its culprits. */
+	int64_t view_from_ns;
+	int64_t view_to_ns;
+	int64_t shade_from_ns;
+	int64_t shade_to_ns;
+	const uint32_t *focus_tids;
+	size_t focus_count;
+};
+
+/*
+ * With a label: its slowest intervals, among those that the selection's threads ended.
+ * Otherwise, if the selection names threads: each of them, the most delayed first.
+ * Otherwise: what fired, if anything did, and then the worst stalls on the selected CPUs.
+ */
+struct kutap_explain_options {
+	size_t size;
+	const struct kutap_selection *selection;
+	const char *label; /* of a mark, or an RPC method */
+	size_t max_stalls; /* 0: ten of the worst stalls, every thread, or 50,000 intervals */
+	int64_t min_delay_ns; /* that makes a stall worth finding; 0: 10 ms */
+};
+
+/* -ENOENT if no interval has the label, or no thread is selected. */
+KUTAP_API int kutap_explanation_open(struct kutap_trace *trace,
+				     const struct kutap_explain_options *options,
+				     struct kutap_explanation **explanation,
+				     struct kutap_error *error);
+KUTAP_API void kutap_explanation_close(struct kutap_explanation *explanation);
+
+/* A sentence or two on what was looked for and found. Valid until the explanation is closed. */
+KUTAP_API const char *kutap_explanation_summary(const struct kutap_explanation *explanation);
+
+/*
+ * Both return 1 with a stall, or 0 if there is none: past the last, or no median without a label.
+ * Stalls are put into words on demand, so each is valid until the next call of the same function.
+ */
+KUTAP_API int kutap_explanation_stall(struct kutap_explanation *explanation, size_t index,
+				      const struct kutap_stall **stall, struct kutap_error *error);
+KUTAP_API int kutap_explanation_median(struct kutap_explanation *explanation,
+				       const struct kutap_stall **stall, struct kutap_error *error);
+
+/* The names used in JSON, such as "runqueue", "cpu_wait" and "found"; NULL past the last. */
+KUTAP_API const char *kutap_table_name(uint32_t table);
+KUTAP_API const char *kutap_cause_name(uint32_t cause);
+KUTAP_API const char *kutap_stall_kind_name(uint32_t kind);
+
+#endif

@@ -49,6 +49,7 @@
 #define KUTAP_ENTRY_SYSCALL32 0xc00 /* + a slot from 512 up, less 512 */
 
 #define KUTAP_FIRST_VECTOR 32
+#define KUTAP_SPURIOUS_VECTOR 32 /* stands for 255, whose entry is the softirq's */
 #define KUTAP_FAULT_ARG_USER 1
 #define KUTAP_FAULT_ARG_WRITE 2
 #define KUTAP_FAULT_END_MINOR 0
@@ -134,7 +135,7 @@
 #define KUTAP_RECORD_FUTEX 6 /* arg: the operation; the address the thread is about to sleep on */
 #define KUTAP_RECORD_FREQUENCY 7 /* arg: a CPU; kHz */
 #define KUTAP_RECORD_COUNTS 8 /* arg: KUTAP_COUNTS_*; cycles | instructions << 32, cache misses */
-#define KUTAP_RECORD_THROTTLE 9 /* arg: a CPU; cgroup id or 0, an id of the run queue */
+#define KUTAP_RECORD_THROTTLE 9 /* arg: a CPU; the id of a cgroup or 0, an id for the pair */
 #define KUTAP_RECORD_UNTHROTTLE 10
 
 #define KUTAP_STATE_UNSURE 0x800000
@@ -289,6 +290,7 @@ struct kutap_ioc_configure {
 };
 
 #define KUTAP_MOMENT_CLOCK_UNSTABLE 1 /* the kernel has stopped trusting the clock in use */
+#define KUTAP_MOMENT_CPU_LEFT_OUT 2 /* a CPU came online, and there was no memory for its ring */
 
 /* From START, just after every CPU began; from STOP, just before the first one ended. */
 struct kutap_ioc_moment {

@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Differences between CPUs: the counter, and where a system call keeps its registers. */
+#ifndef KUTAP_ARCH_H
+#define KUTAP_ARCH_H
+
+#include <linux/ptrace.h>
+#include <linux/sched/task_stack.h>
+#include <linux/timex.h>
+#include <asm/syscall.h>
+#include <asm/unistd.h>
+
+#if defined(CONFIG_X86_64)
+
+#include <asm/tsc.h>
+
+#define KUTAP_TSC_SHIFT 6
+
+/* 0 if the counter cannot be trusted. */
+static inline u64 kutap_counter_hz(void)
+{
+	return check_tsc_unstable() ? 0 : tsc_khz * 1000ULL;
+}
+
+static inline u32 kutap_counter_shift(u64 hz)
+{
+	return KUTAP_TSC_SHIFT;
+}
+
+static __always_inline u64 kutap_counter_ticks(u32 shift)
+{
+	return rdtsc() >> KUTAP_TSC_SHIFT;
+}
+
+/* Asked for each call, since a 64-bit program can use int 0x80. */
+static __always_inline bool kutap_call_is_compat(struct task_struct *task)
+{
+	return task_thread_info(task)->status & TS_COMPAT;
+}
+
+static __always_inline u64 kutap_call_argument(const struct pt_regs *regs, bool compat, int index)
+{
+	switch (index) {
+	case 0:
+		return compat ? (u32)regs->bx : regs->di;
+	case 1:
+		return compat ? (u32)regs->cx : regs->si;
+	case 2:
+		return regs->dx;
+	case 3:
+		return regs->r10;
+	case 4:
+		return regs->r8;
+	default:
+		return regs->r9;
+	}
+}
+
+/* Until a call has its result, that register holds -ENOSYS. A new child returns from its clone. */
+static inline bool kutap_regs_await_result(struct pt_regs *regs, bool is_new)
+{
+	return (int)regs->orig_ax >= 0 && (is_new || regs->ax == (unsigned long)-ENOSYS);
+}
+
+#elif defined(CONFIG_ARM64)
+
+#include <asm/arch_timer.h>
+
+#define KUTAP_MAX_TICK_HZ 62500000
+
+static inline u64 kutap_counter_hz(void)
+{
+	return arch_timer_get_cntfrq();
+}
+
+/* Counters run at anything from 19 MHz to 1 GHz, and stamps must not wrap too soon. */
+static inline u32 kutap_counter_shift(u64 hz)
+{
+	return order_base_2(DIV_ROUND_UP(hz, KUTAP_MAX_TICK_HZ));
+}
+
+static __always_inline u64 kutap_counter_ticks(u32 shift)
+{
+	return get_cycles() >> shift;
+}
+
+static __always_inline bool kutap_call_is_compat(struct task_struct *task)
+{
+	return test_tsk_thread_flag(task, TIF_32BIT);
+}
+
+static __always_inline u64 kutap_call_argument(const struct pt_regs *regs, bool compat, int index)
+{
+	return index ? regs->regs[index] : regs->orig_x0;
+}
+
+/* The result replaces the first argument. A new child shows no return from its clone. */
+static inline bool kutap_regs_await_result(struct pt_regs *regs, bool is_new)
+{
+	return !is_new && in_syscall(regs) && regs->regs[0] == regs->orig_x0;
+}
+
+#else
+#error "kutap supports x86-64 and arm64"
+#endif
+
+/* The same on i386 and arm. */
+#define KUTAP_NR_COMPAT_FUTEX 240
+#define KUTAP_NR_COMPAT_FUTEX_TIME64 422
+
+#endif

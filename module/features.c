@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Trials for features.sh; this is no part of the module. A feature whose code compiles, and whose
+ * listed symbols are exported, becomes KUTAP_HAVE_NAME in features.h.
+ */
+#include <linux/cgroup.h>
+#include <linux/kprobes.h>
+#include <linux/mm.h>
+#include <linux/perf_event.h>
+#include <linux/security.h>
+#include <linux/vmalloc.h>
+
+#include "tracepoints.h"
+
+#if __has_include(<trace/events/net.h>)
+#include <trace/events/net.h>
+#endif
+
+/* FEATURE VM_FLAGS_MOD */
+static void try_vm_flags_mod(struct vm_area_struct *vma)
+{
+	vm_flags_mod(vma, VM_DONTCOPY, VM_MAYWRITE);
+}
+
+/* FEATURE VMALLOC_SYNC vmalloc_sync_mappings */
+static void try_vmalloc_sync(void)
+{
+	vmalloc_sync_mappings();
+}
+
+/* FEATURE UNDERSCORE_STATE */
+static unsigned int try_underscore_state(struct task_struct *task)
+{
+	return task->__state;
+}
+
+/* FEATURE CGROUP_ID */
+static u64 try_cgroup_id(struct task_struct *task)
+{
+	return cgroup_parent(task->cgroups->dfl_cgrp)->kn->id;
+}
+
+/* FEATURE LOCKDOWN security_locked_down */
+static int try_lockdown(void)
+{
+	return security_locked_down(LOCKDOWN_PERF);
+}
+
+/* FEATURE PERF perf_event_create_kernel_counter perf_event_release_kernel */
+static void try_overflow(struct perf_event *event, struct perf_sample_data *data,
+			 struct pt_regs *regs)
+{
+	if (event->state == PERF_EVENT_STATE_ACTIVE && event->overflow_handler_context)
+		event->pmu->read(event);
+	local64_read(&event->count);
+	perf_event_release_kernel(
+		perf_event_create_kernel_counter(&event->attr, 0, NULL, try_overflow, NULL));
+}
+
+/* FEATURE KPROBES register_kprobe unregister_kprobes copy_from_kernel_nofault */
+static int try_kprobes(struct kprobe *probe, struct pt_regs *regs)
+{
+	struct cgroup_subsys_state *css = (void *)regs_get_kernel_argument(regs, 0);
+	u64 id = css->cgroup->kn->id;
+
+	probe->pre_handler = try_kprobes;
+	unregister_kprobe(probe);
+	return register_kprobe(probe) + get_kernel_nofault(id, &css->cgroup->kn->id);
+}
+
+/* FEATURE CPUFREQ cpufreq_quick_get */
+static unsigned int try_cpufreq(void)
+{
+	return cpufreq_quick_get(0);
+}
+
+/* FEATURE SKB skb_copy_bits */
+static int try_skb(const struct sk_buff *skb, void *to)
+{
+	return skb_copy_bits(skb, skb_network_offset(skb), to, be16_to_cpu(skb->protocol));
+}
+
+/* FEATURE CPUSTAT kernel_cpustat */
+static u64 try_cpustat(void)
+{
+	return kcpustat_this_cpu->cpustat[CPUTIME_STEAL];
+}
+
+/* FEATURE SYSTEM_DFL_WQ system_dfl_wq */
+static void *try_system_dfl_wq(void)
+{
+	return system_dfl_wq;
+}

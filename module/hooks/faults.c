@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Page faults. No tracepoint marks their end: counters.c sees those that succeed, and the others
+ * are ended, as estimates, by whatever shows that they are over.
+ */
+#include <linux/uaccess.h>
+
+#include "recording.h"
+#include "tracepoints.h"
+
+void kutap_end_fault(struct kutap_writer *writer, u64 now, u32 how)
+{
+	kutap_leave(writer, now, KUTAP_LEVEL_FAULT, KUTAP_CLASS_FAULT, KUTAP_ENTRY_FAULT, how, how);
+}
+
+static noinline void begin_unusual_fault(struct kutap_writer *writer, u64 now, u64 frame, bool ends)
+{
+	if (writer->frames[KUTAP_LEVEL_FAULT])
+		kutap_end_fault(writer, now, KUTAP_FAULT_END_UNSEEN);
+	kutap_enter(writer, now, KUTAP_LEVEL_FAULT, KUTAP_CLASS_FAULT, frame);
+	if (!ends)
+		kutap_end_fault(writer, now, KUTAP_FAULT_END_UNSEEN);
+}
+
+/* One whose end will not be seen is an instant, rather than swallow the time that follows. */
+static __always_inline void begin_fault(void *data, u32 arg, bool may_succeed)
+{
+	const u64 instant = 1 << 24 | KUTAP_FAULT_END_UNSEEN << 16;
+	u64 frame = KUTAP_ENTRY(KUTAP_ENTRY_FAULT, arg);
+	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_writer *writer = hold.writer;
+	bool ends = may_succeed && writer->sees_fault_ends;
+
+	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT] || writer->counts ||
+		     !kutap_ring_ready(&writer->ring, hold.now))) {
+		begin_unusual_fault(writer, hold.now, frame, ends);
+	} else if (ends) {
+		writer->frames[KUTAP_LEVEL_FAULT] = frame;
+		kutap_ring_put_call(&writer->ring, hold.now, KUTAP_LEVEL_FAULT, frame);
+	} else {
+		kutap_ring_put(&writer->ring, hold.now, frame | instant, 2);
+	}
+	kutap_let_go(hold);
+}
+
+void kutap_begin_fault(void *data, u32 arg)
+{
+	/* In an interrupt it can only be a peek that fails at once, and is that interrupt's time. */
+	if (!kutap_dropped_in_nmi(data) && in_task())
+		begin_fault(data, arg, !pagefault_disabled());
+}
+
+static void on_signal(void *data, int signal, struct kernel_siginfo *info, struct task_struct *task,
+		      int group, int result)
+{
+	struct kutap_hold hold;
+
+	if (task != current || !in_task() || (signal != SIGSEGV && signal != SIGBUS))
+		return;
+	hold = kutap_hold(data);
+	if (hold.writer->frames[KUTAP_LEVEL_FAULT])
+		kutap_end_fault(hold.writer, hold.now, KUTAP_FAULT_END_UNSEEN);
+	kutap_let_go(hold);
+}
+
+#ifdef CONFIG_X86
+/* The hardware's bit for a write is ours. */
+static void on_user_fault(void *data, unsigned long address, struct pt_regs *regs,
+			  unsigned long error_code)
+{
+	begin_fault(data, KUTAP_FAULT_ARG_USER | (error_code & KUTAP_FAULT_ARG_WRITE), true);
+}
+
+static void on_kernel_fault(void *data, unsigned long address, struct pt_regs *regs,
+			    unsigned long error_code)
+{
+	kutap_begin_fault(data, error_code & KUTAP_FAULT_ARG_WRITE);
+}
+
+static const struct kutap_probe probes[] = {
+	KUTAP_PROBE(signal_generate, on_signal, .optional = true),
+	KUTAP_PROBE(page_fault_user, on_user_fault),
+	KUTAP_PROBE(page_fault_kernel, on_kernel_fault),
+	{},
+};
+
+const struct kutap_hook kutap_fault_hook = { .probes = probes };
+#else
+static const struct kutap_probe probes[] = {
+	KUTAP_PROBE(signal_generate, on_signal),
+	{},
+};
+
+const struct kutap_hook kutap_fault_hook = {
+	.probes = probes,
+	.attach = kutap_counters_attach,
+	.detach = kutap_counters_detach,
+};
+#endif

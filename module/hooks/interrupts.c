@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Device interrupts, x86's vectors and softirqs. */
+#include <asm/irq_regs.h>
+
+#include "recording.h"
+#include "tracepoints.h"
+
+#define IRQ_MASK (KUTAP_FIRST_VECTOR * 0x10000 - 1)
+
+/* If user code was running, a fault that still seems open ended unseen. */
+static __always_inline void settle_fault(struct kutap_writer *writer, u64 now)
+{
+	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT]) && get_irq_regs() &&
+	    user_mode(get_irq_regs()))
+		kutap_end_fault(writer, now, KUTAP_FAULT_END_UNSEEN);
+}
+
+static __always_inline void leave(void *data, enum kutap_level level, u32 event, u16 arg)
+{
+	struct kutap_hold hold;
+
+	if (kutap_dropped_in_nmi(data))
+		return;
+	hold = kutap_hold(data);
+	kutap_leave(hold.writer, hold.now, level, KUTAP_CLASS_IRQ, event,
+		    hold.writer->frames[level] == KUTAP_ENTRY(event, arg) ? 0 : -1, arg);
+	kutap_let_go(hold);
+}
+
+static u32 irq_event(int irq)
+{
+	return KUTAP_ENTRY_IRQ + ((irq & IRQ_MASK) >> 16);
+}
+
+static void on_irq_entry(void *data, int irq, struct irqaction *action)
+{
+	u64 frame = KUTAP_ENTRY(irq_event(irq), (u16)irq);
+	struct kutap_writer *writer;
+	struct kutap_hold hold;
+
+	if (kutap_dropped_in_nmi(data))
+		return;
+	hold = kutap_hold(data);
+	writer = hold.writer;
+	settle_fault(writer, hold.now);
+	if (kutap_span_room(writer, hold.now, KUTAP_CLASS_IRQ)) {
+		kutap_introduce_irq(writer, hold.now, irq & IRQ_MASK, action->name);
+		kutap_ring_put_call(&writer->ring, hold.now, KUTAP_LEVEL_IRQ, frame);
+	}
+	writer->frames[KUTAP_LEVEL_IRQ] = frame;
+	writer->irq_name = action->name;
+	kutap_let_go(hold);
+}
+
+static void on_irq_exit(void *data, int irq, struct irqaction *action, int result)
+{
+	leave(data, KUTAP_LEVEL_IRQ, irq_event(irq), irq);
+}
+
+static void on_softirq_entry(void *data, unsigned int number)
+{
+	struct kutap_hold hold = kutap_hold(data);
+
+	kutap_enter(hold.writer, hold.now, KUTAP_LEVEL_SOFTIRQ, KUTAP_CLASS_IRQ,
+		    KUTAP_ENTRY(KUTAP_ENTRY_SOFTIRQ, (u16)number));
+	kutap_let_go(hold);
+}
+
+static void on_softirq_exit(void *data, unsigned int number)
+{
+	leave(data, KUTAP_LEVEL_SOFTIRQ, KUTAP_ENTRY_SOFTIRQ, number);
+}
+
+static const struct kutap_probe irq_probes[] = {
+	KUTAP_PROBE(irq_handler_exit, on_irq_exit),
+	KUTAP_PROBE(irq_handler_entry, on_irq_entry),
+	{},
+};
+
+static const struct kutap_probe softirq_probes[] = {
+	KUTAP_PROBE(softirq_exit, on_softirq_exit),
+	KUTAP_PROBE(softirq_entry, on_softirq_entry),
+	{},
+};
+
+const struct kutap_hook kutap_irq_hook = { .probes = irq_probes };
+const struct kutap_hook kutap_softirq_hook = { .probes = softirq_probes };
+
+#ifdef CONFIG_X86
+/* A spurious interrupt can have any vector, but the lowest and highest mean other things here. */
+static u32 vector_event(int vector)
+{
+	return KUTAP_ENTRY_IRQ +
+	       (vector >= KUTAP_FIRST_VECTOR && vector < 0xff ? vector : KUTAP_SPURIOUS_VECTOR);
+}
+
+static void on_vector_entry(void *data, int vector)
+{
+	struct kutap_hold hold = kutap_hold(data);
+
+	settle_fault(hold.writer, hold.now);
+	kutap_enter(hold.writer, hold.now, KUTAP_LEVEL_IRQ, KUTAP_CLASS_IRQ,
+		    KUTAP_ENTRY(vector_event(vector), 0));
+	kutap_let_go(hold);
+}
+
+static void on_vector_exit(void *data, int vector)
+{
+	leave(data, KUTAP_LEVEL_IRQ, vector_event(vector), 0);
+}
+
+/* Which of these a kernel has depends on its configuration. */
+#define VECTOR_PROBES(name)                                         \
+	KUTAP_PROBE(name##_exit, on_vector_exit, .optional = true), \
+		KUTAP_PROBE(name##_entry, on_vector_entry, .optional = true)
+
+static const struct kutap_probe vector_probes[] = {
+	VECTOR_PROBES(local_timer),
+	VECTOR_PROBES(reschedule),
+	VECTOR_PROBES(call_function),
+	VECTOR_PROBES(call_function_single),
+	VECTOR_PROBES(irq_work),
+	VECTOR_PROBES(x86_platform_ipi),
+	VECTOR_PROBES(deferred_error_apic),
+	VECTOR_PROBES(threshold_apic),
+	VECTOR_PROBES(thermal_apic),
+	VECTOR_PROBES(error_apic),
+	VECTOR_PROBES(spurious_apic),
+	{},
+};
+
+const struct kutap_hook kutap_vector_hook = { .probes = vector_probes };
+#endif

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Switches, wakeups and migrations. */
+#include "recording.h"
+#include "tracepoints.h"
+
+/* The tracepoint's own prev_state is stale if a signal kept the thread from sleeping. */
+static __always_inline u32 how_it_left(const struct task_struct *task, bool preempted)
+{
+	unsigned int state = kutap_task_state(task);
+
+	if (preempted || state == TASK_RUNNING)
+		return KUTAP_LEFT_RUNNABLE;
+	if (likely(state & (TASK_INTERRUPTIBLE | TASK_WAKING)))
+		return KUTAP_LEFT_SLEEPING;
+	if (state & TASK_DEAD)
+		return KUTAP_LEFT_DEAD;
+	if (state & KUTAP_TASK_HALTED)
+		return KUTAP_LEFT_STOPPED;
+	if (state & (TASK_NOLOAD | TASK_PARKED))
+		return KUTAP_LEFT_PARKED;
+	return task->in_iowait ? KUTAP_LEFT_IO : KUTAP_LEFT_BLOCKED;
+}
+
+static __always_inline bool is_futex(u32 slot)
+{
+	return slot == __NR_futex || (unlikely(slot >= KUTAP_SLOT_COMPAT) &&
+				      (slot == KUTAP_SLOT_COMPAT + KUTAP_NR_COMPAT_FUTEX ||
+				       slot == KUTAP_SLOT_COMPAT + KUTAP_NR_COMPAT_FUTEX_TIME64));
+}
+
+/* Only calls that sleep are of interest, so this is here and not on every call's path. */
+static noinline void put_futex(struct kutap_writer *writer, u64 now, u32 slot)
+{
+	struct pt_regs *regs = task_pt_regs(current);
+	bool compat = slot >= KUTAP_SLOT_COMPAT;
+	u64 address = kutap_call_argument(regs, compat, 0);
+
+	if (writer->hooks & KUTAP_HOOK_BIT(FUTEX) && kutap_room(writer, now, KUTAP_CLASS_OTHER))
+		kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_FUTEX,
+				      kutap_call_argument(regs, compat, 1), &address, 1, 1);
+}
+
+/* A thread can leave in a fault or, with PREEMPT_RT, in a softirq. */
+static noinline void save_inner_frames(struct kutap_writer *writer, struct kutap_thread *thread)
+{
+	u64 fault = writer->frames[KUTAP_LEVEL_FAULT];
+	u64 softirq = writer->frames[KUTAP_LEVEL_SOFTIRQ];
+
+	thread->fault = fault ? (u8)fault + 1 : 0;
+	thread->softirq = softirq ? (u8)softirq + 1 : 0;
+}
+
+static noinline void restore_inner_frames(struct kutap_writer *writer, struct kutap_thread *thread)
+{
+	if (thread->fault)
+		writer->frames[KUTAP_LEVEL_FAULT] =
+			KUTAP_ENTRY(KUTAP_ENTRY_FAULT, thread->fault - 1);
+	if (thread->softirq)
+		writer->frames[KUTAP_LEVEL_SOFTIRQ] =
+			KUTAP_ENTRY(KUTAP_ENTRY_SOFTIRQ, thread->softirq - 1);
+	thread->fault = 0;
+	thread->softirq = 0;
+}
+
+static __always_inline void see_off(struct kutap_writer *writer, u64 now, u32 left)
+{
+	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+	u32 slot = event ? kutap_event_slot(event) : KUTAP_SLOT_NONE;
+	struct kutap_thread *thread = writer->thread;
+
+	WRITE_ONCE(thread->call, slot);
+	thread->saved = true;
+	if (left == KUTAP_LEFT_SLEEPING && is_futex(slot))
+		put_futex(writer, now, slot);
+	else if (unlikely(left == KUTAP_LEFT_DEAD))
+		return kutap_threads_release(thread);
+	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT] | writer->frames[KUTAP_LEVEL_SOFTIRQ]))
+		save_inner_frames(writer, thread);
+}
+
+static __always_inline struct kutap_thread *welcome(struct kutap_writer *writer,
+						    struct task_struct *task)
+{
+	struct kutap_thread *thread = task->pid ? kutap_threads_get(&writer->threads, task) : NULL;
+
+	if (!thread) {
+		thread = &writer->spare;
+		*thread = (struct kutap_thread){ .call = KUTAP_SLOT_NONE, .saved = !task->pid };
+	}
+	if (unlikely(!thread->saved))
+		thread->call = kutap_guess_call(writer, task, !task->nvcsw && !task->nivcsw);
+	return thread;
+}
+
+static noinline void time_waits(struct kutap_writer *writer, struct kutap_thread *leaving, u32 left,
+				struct task_struct *next, u64 now)
+{
+	struct kutap_thread *coming = writer->thread;
+	u64 start_ticks = coming->ready_ticks;
+
+	/* The slot of a dead thread may be another's by now, and the spare may be both. */
+	if (left != KUTAP_LEFT_DEAD && leaving != &writer->spare) {
+		leaving->running = false;
+		WRITE_ONCE(leaving->ready_ticks, left == KUTAP_LEFT_RUNNABLE ? now : 0);
+	}
+	coming->running = true;
+	WRITE_ONCE(coming->ready_ticks, 0);
+	if (kutap_may_be_stall(&writer->recording->triggers, KUTAP_WATCH_RUNQUEUE, start_ticks,
+			       now))
+		kutap_triggers_see_stall(writer->recording, KUTAP_WATCH_RUNQUEUE, 0, next,
+					 start_ticks, now);
+}
+
+/* Interrupts are off already, and `current` is still prev. */
+static __always_inline void record_switch(void *data, bool preempted, struct task_struct *prev,
+					  struct task_struct *next)
+{
+	struct kutap_writer *writer = kutap_this_writer(data);
+	u32 left = how_it_left(prev, preempted);
+	struct kutap_thread *leaving, *coming;
+	u64 now = kutap_ticks(writer);
+	bool has_room;
+
+	if (unlikely(writer->task != prev))
+		kutap_adopt(writer, prev);
+	leaving = writer->thread;
+	see_off(writer, now, left);
+	coming = welcome(writer, next);
+
+	has_room = kutap_span_room(writer, now, KUTAP_CLASS_SCHED);
+	if (likely(has_room)) {
+		u32 event = writer->hooks & KUTAP_HOOK_BIT(SYSCALL) ? KUTAP_ENTRY_SWITCH
+								    : KUTAP_ENTRY_SWITCH_UNSURE;
+		u32 arg = kutap_introduce(writer, now, next) | (u32)coming->call << KUTAP_TID_BITS;
+
+		kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(event + left, arg), 1);
+	}
+	writer->task = next;
+	writer->thread = coming;
+	writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(coming->call);
+	writer->frames[KUTAP_LEVEL_FAULT] = 0;
+	writer->frames[KUTAP_LEVEL_SOFTIRQ] = 0;
+	if (unlikely(coming->fault | coming->softirq)) {
+		restore_inner_frames(writer, coming);
+		if (has_room)
+			kutap_put_state(writer, now, next);
+	}
+	if (unlikely(writer->times_waits)) {
+		/* The frames are next's but `current` is not, so no block may begin in here. */
+		writer->waking_reader = true;
+		time_waits(writer, leaving, left, next, now);
+		writer->waking_reader = false;
+	}
+}
+
+static void on_switch(void *data, bool preempted, struct task_struct *prev,
+		      struct task_struct *next, unsigned int prev_state)
+{
+	record_switch(data, preempted, prev, next);
+}
+
+static void on_older_switch(void *data, bool preempted, struct task_struct *prev,
+			    struct task_struct *next)
+{
+	record_switch(data, preempted, prev, next);
+}
+
+/* Unlike sched_wakeup, this fires in the waker's context. */
+static void on_waking(void *data, struct task_struct *task)
+{
+	kutap_record_about(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
+}
+
+/* Unlike sched_waking, this is ordered with the thread's switches by its run queue's lock. */
+static void on_queued(void *data, struct task_struct *task)
+{
+	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_thread *thread = NULL;
+
+	if (task != current && task->pid)
+		thread = kutap_threads_get(&hold.writer->threads, task);
+	if (thread && !thread->running && !thread->ready_ticks)
+		WRITE_ONCE(thread->ready_ticks, hold.now);
+	kutap_let_go(hold);
+}
+
+static void on_migration(void *data, struct task_struct *task, int cpu)
+{
+	kutap_record_about(data, KUTAP_ENTRY_MIGRATE, task, cpu);
+}
+
+static bool times_waits(const struct kutap_recording *recording)
+{
+	return kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE);
+}
+
+static int attach_futex(struct kutap_recording *recording, enum kutap_hook_bit bit)
+{
+	return recording->hooks & KUTAP_HOOK_BIT(SYSCALL) ? 0 : -ENODEV;
+}
+
+static const struct kutap_probe switch_probes[] = {
+	KUTAP_PROBE(sched_switch, on_switch),
+	KUTAP_PROBE(sched_switch, on_older_switch),
+	KUTAP_PROBE(sched_wakeup, on_queued, .suits = times_waits, .optional = true),
+	KUTAP_PROBE(sched_wakeup_new, on_queued, .suits = times_waits, .optional = true),
+	{}
+};
+
+static const struct kutap_probe wakeup_probes[] = {
+	KUTAP_PROBE(sched_waking, on_waking),
+	KUTAP_PROBE(sched_wakeup_new, on_waking),
+	{},
+};
+
+static const struct kutap_probe migrate_probes[] = {
+	KUTAP_PROBE(sched_migrate_task, on_migration),
+	{},
+};
+
+const struct kutap_hook kutap_switch_hook = { .probes = switch_probes };
+const struct kutap_hook kutap_wakeup_hook = { .probes = wakeup_probes };
+const struct kutap_hook kutap_migrate_hook = { .probes = migrate_probes };
+const struct kutap_hook kutap_futex_hook = { .attach = attach_futex };

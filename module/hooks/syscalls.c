@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * System calls, and the marks that applications make with one. These probes fire most, so each
+ * has a fast form that calls nothing, and hands whatever is unusual to the general one.
+ * Both tracepoints fire with interrupts on, and never in an NMI.
+ */
+#include "recording.h"
+#include "tracepoints.h"
+
+#define MARK_MAGIC_SHIFT 16
+
+static __always_inline bool is_mark(const struct kutap_writer *writer, const struct pt_regs *regs,
+				    long number)
+{
+	return number == __NR_gettid && writer->hooks & KUTAP_HOOK_BIT(MARK) &&
+	       kutap_call_argument(regs, false, 0) >> MARK_MAGIC_SHIFT == KUTAP_MARK_MAGIC &&
+	       !kutap_call_is_compat(current);
+}
+
+static noinline void record_mark(struct kutap_writer *writer, const struct pt_regs *regs, u64 now)
+{
+	u16 kind_and_flags = kutap_call_argument(regs, false, 0);
+	const u64 payload[] = {
+		kutap_call_argument(regs, false, 1), kutap_call_argument(regs, false, 2),
+		kutap_call_argument(regs, false, 3), kutap_call_argument(regs, false, 4),
+		kutap_call_argument(regs, false, 5),
+	};
+
+	if (kutap_room(writer, now, KUTAP_CLASS_MARK))
+		kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_MARK, kind_and_flags,
+				      payload, ARRAY_SIZE(payload), 1);
+	if (writer->recording->triggers.count)
+		kutap_triggers_see_mark(writer->recording, kind_and_flags, payload[0], &payload[1],
+					now);
+}
+
+static __always_inline void begin_call(struct kutap_writer *writer, u64 now, u32 slot, u64 frame,
+				       bool timed)
+{
+	writer->frames[KUTAP_LEVEL_SYSCALL] = frame;
+	writer->frames[KUTAP_LEVEL_FAULT] = 0;
+	if (timed) {
+		struct kutap_thread *thread = writer->thread;
+
+		WRITE_ONCE(thread->call, slot);
+		WRITE_ONCE(thread->call_ticks, now);
+	}
+}
+
+/* Both general forms turn interrupts back on, so that the fast ones can jump to them. */
+static noinline void enter_generally(struct kutap_writer *writer, struct pt_regs *regs, long number)
+{
+	bool compat = kutap_call_is_compat(current);
+	u32 slot = kutap_call_slot(number, compat);
+	u64 frame = KUTAP_ENTRY(kutap_slot_event(slot), (u16)kutap_call_argument(regs, compat, 0));
+	u64 now = kutap_ticks(writer);
+
+	if (is_mark(writer, regs, number)) {
+		record_mark(writer, regs, now);
+	} else {
+		if (kutap_span_room(writer, now, KUTAP_CLASS_SYSCALL)) {
+			if (slot == KUTAP_SLOT_OTHER)
+				kutap_ring_put(&writer->ring, now,
+					       KUTAP_ENTRY(KUTAP_ENTRY_WIDE, number), 0);
+			kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
+		}
+		begin_call(writer, now, slot, frame, writer->times_calls);
+	}
+	local_irq_enable();
+}
+
+static void time_call(struct kutap_writer *writer, u32 event, u64 now)
+{
+	u64 start_ticks = writer->thread->call_ticks;
+
+	WRITE_ONCE(writer->thread->call_ticks, 0);
+	if (kutap_may_be_stall(&writer->recording->triggers, KUTAP_WATCH_SYSCALL, start_ticks, now))
+		kutap_triggers_see_stall(writer->recording, KUTAP_WATCH_SYSCALL,
+					 kutap_event_slot(event), current, start_ticks, now);
+}
+
+static noinline void exit_generally(struct kutap_writer *writer, struct pt_regs *regs, long result,
+				    u64 now)
+{
+	/* Not from the registers, which rt_sigreturn and execveat rewrite. */
+	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+
+	/* A failed copy to or from user space. */
+	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT]))
+		kutap_end_fault(writer, now, KUTAP_FAULT_END_UNSEEN);
+	if (unlikely(!event)) {
+		/* A mark, or a call that seccomp or ptrace refused. */
+		long number = syscall_get_nr(current, regs);
+
+		if (is_mark(writer, regs, number))
+			goto out;
+		event = kutap_slot_event(kutap_call_slot(number, kutap_call_is_compat(current)));
+	}
+	kutap_leave(writer, now, KUTAP_LEVEL_SYSCALL, KUTAP_CLASS_SYSCALL, event,
+		    kutap_merged_byte(result), result);
+	if (unlikely(writer->times_calls))
+		time_call(writer, event, now);
+out:
+	local_irq_enable();
+}
+
+static __always_inline void enter_fast(void *data, struct pt_regs *regs, long number, bool timed)
+{
+	struct kutap_writer *writer;
+	u64 now, frame;
+
+	local_irq_disable();
+	writer = kutap_this_writer(data);
+	if (unlikely((unsigned long)number >= KUTAP_SLOT_COMPAT || number == __NR_gettid ||
+		     kutap_call_is_compat(current)))
+		return enter_generally(writer, regs, number);
+	now = kutap_counter_ticks(writer->clock_shift);
+	if (unlikely(!kutap_ring_ready(&writer->ring, now)))
+		return enter_generally(writer, regs, number);
+	frame = KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_call_argument(regs, false, 0));
+	begin_call(writer, now, number, frame, timed);
+	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
+	local_irq_enable();
+}
+
+static __always_inline void exit_fast(void *data, struct pt_regs *regs, long result, bool timed)
+{
+	struct kutap_writer *writer;
+	u64 now;
+
+	local_irq_disable();
+	writer = kutap_this_writer(data);
+	now = kutap_counter_ticks(writer->clock_shift);
+	if (unlikely(result < KUTAP_MERGED_MIN || result > KUTAP_MERGED_MAX ||
+		     !kutap_ring_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL, result)))
+		return exit_generally(writer, regs, result, now);
+	writer->frames[KUTAP_LEVEL_SYSCALL] = 0;
+	if (timed)
+		WRITE_ONCE(writer->thread->call_ticks, 0);
+	local_irq_enable();
+}
+
+static void on_enter(void *data, struct pt_regs *regs, long number)
+{
+	enter_fast(data, regs, number, false);
+}
+
+static void on_exit(void *data, struct pt_regs *regs, long result)
+{
+	exit_fast(data, regs, result, false);
+}
+
+static void on_timed_enter(void *data, struct pt_regs *regs, long number)
+{
+	enter_fast(data, regs, number, true);
+}
+
+static void on_timed_exit(void *data, struct pt_regs *regs, long result)
+{
+	exit_fast(data, regs, result, true);
+}
+
+static void on_any_enter(void *data, struct pt_regs *regs, long number)
+{
+	local_irq_disable();
+	enter_generally(kutap_this_writer(data), regs, number);
+}
+
+static void on_any_exit(void *data, struct pt_regs *regs, long result)
+{
+	struct kutap_writer *writer;
+
+	local_irq_disable();
+	writer = kutap_this_writer(data);
+	exit_generally(writer, regs, result, kutap_ticks(writer));
+}
+
+static void on_possible_mark(void *data, struct pt_regs *regs, long number)
+{
+	struct kutap_hold hold;
+
+	if (likely(number != __NR_gettid))
+		return;
+	hold = kutap_hold(data);
+	if (is_mark(hold.writer, regs, number))
+		record_mark(hold.writer, regs, hold.now);
+	kutap_let_go(hold);
+}
+
+/* The fast forms know one clock, take no counts, and take no merged call for a stall. */
+static bool needs_general_form(const struct kutap_recording *recording)
+{
+	return recording->config.clock != KUTAP_CLOCK_COUNTER ||
+	       recording->attached.hooks & (KUTAP_HOOK_BIT(IPC) | KUTAP_HOOK_BIT(LLC)) ||
+	       recording->triggers.shortest_ticks[KUTAP_WATCH_SYSCALL] < KUTAP_MERGED_MAX_TICKS;
+}
+
+static bool times_calls(const struct kutap_recording *recording)
+{
+	return kutap_watches(&recording->triggers, KUTAP_WATCH_SYSCALL);
+}
+
+static bool lacks_syscall_hook(const struct kutap_recording *recording)
+{
+	return !(recording->hooks & KUTAP_HOOK_BIT(SYSCALL));
+}
+
+static const struct kutap_probe syscall_probes[] = {
+	KUTAP_PROBE(sys_exit, on_any_exit, .suits = needs_general_form),
+	KUTAP_PROBE(sys_exit, on_timed_exit, .suits = times_calls),
+	KUTAP_PROBE(sys_exit, on_exit),
+	KUTAP_PROBE(sys_enter, on_any_enter, .suits = needs_general_form),
+	KUTAP_PROBE(sys_enter, on_timed_enter, .suits = times_calls),
+	KUTAP_PROBE(sys_enter, on_enter),
+	{}
+};
+
+static const struct kutap_probe mark_probes[] = {
+	KUTAP_PROBE(sys_enter, on_possible_mark, .suits = lacks_syscall_hook), {}
+};
+
+const struct kutap_hook kutap_syscall_hook = { .probes = syscall_probes };
+const struct kutap_hook kutap_mark_hook = { .probes = mark_probes };

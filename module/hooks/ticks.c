@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What is looked at on each timer interrupt: the interrupted address, and stolen time. */
+#include <asm/irq_regs.h>
+
+#include "recording.h"
+#include "tracepoints.h"
+
+static void take_sample(void *data)
+{
+	struct pt_regs *regs = get_irq_regs();
+	u32 event = KUTAP_ENTRY_SAMPLE_USER;
+	struct kutap_hold hold;
+	u64 address;
+
+	if (!regs || !current->pid)
+		return;
+	hold = kutap_hold(data);
+	address = instruction_pointer(regs);
+	if (!user_mode(regs)) {
+		event = KUTAP_ENTRY_SAMPLE_KERNEL;
+		if (hold.writer->recording->hides_kernel_addresses)
+			address = 0;
+	}
+	if (kutap_room(hold.writer, hold.now, KUTAP_CLASS_OTHER))
+		kutap_ring_put_words(&hold.writer->ring, hold.now, KUTAP_ENTRY(event, 0), &address,
+				     1, 1);
+	kutap_let_go(hold);
+}
+
+/* The kernel has just brought its own total up to date. */
+static void note_steal(void *data)
+{
+#ifdef KUTAP_HAVE_CPUSTAT
+	struct kutap_writer *writer = kutap_this_writer(data);
+	u64 total_ns = kcpustat_this_cpu->cpustat[CPUTIME_STEAL];
+
+	if (total_ns > writer->steal_ns)
+		kutap_record_word(data, KUTAP_ENTRY_STEAL,
+				  min_t(u64, total_ns - writer->steal_ns, U32_MAX));
+	writer->steal_ns = total_ns;
+#endif
+}
+
+#ifdef CONFIG_X86
+static void on_tick_entry(void *data, int vector)
+{
+	take_sample(data);
+}
+
+static void on_tick_exit(void *data, int vector)
+{
+	note_steal(data);
+}
+
+static const struct kutap_probe sample_probes[] = {
+	KUTAP_PROBE(local_timer_entry, on_tick_entry),
+	{},
+};
+
+static const struct kutap_probe steal_probes[] = {
+	KUTAP_PROBE(local_timer_exit, on_tick_exit),
+	{},
+};
+#else
+static void on_tick_entry(void *data, int irq, struct irqaction *action)
+{
+	if (action->name && !strcmp(action->name, "arch_timer") && !in_nmi())
+		take_sample(data);
+}
+
+static void on_tick_exit(void *data, int irq, struct irqaction *action, int result)
+{
+	if (action->flags & IRQF_PERCPU && !in_nmi())
+		note_steal(data);
+}
+
+static const struct kutap_probe sample_probes[] = {
+	KUTAP_PROBE(irq_handler_entry, on_tick_entry),
+	{},
+};
+
+static const struct kutap_probe steal_probes[] = {
+	KUTAP_PROBE(irq_handler_exit, on_tick_exit),
+	{},
+};
+#endif
+
+static int attach_sample(struct kutap_recording *recording, enum kutap_hook_bit bit)
+{
+	recording->hides_kernel_addresses = kutap_kernel_is_confidential();
+	return 0;
+}
+
+const struct kutap_hook kutap_sample_hook = { .probes = sample_probes, .attach = attach_sample };
+const struct kutap_hook kutap_steal_hook = {
+	.probes = __is_defined(KUTAP_HAVE_CPUSTAT) ? steal_probes : NULL,
+};

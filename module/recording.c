@@ -1,0 +1,329 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/cpu.h>
+#include <linux/slab.h>
+
+#include "recording.h"
+
+static enum cpuhp_state hotplug_state;
+static atomic_t recording_count;
+
+u32 kutap_recordings_count(void)
+{
+	return atomic_read(&recording_count);
+}
+
+static size_t ring_bytes(const struct kutap_recording *recording)
+{
+	return (size_t)recording->config.ring_blocks * KUTAP_BLOCK_BYTES;
+}
+
+/* Needs hotplug held off, or to be its callback. */
+static int give_ring(struct kutap_recording *recording, unsigned int cpu)
+{
+	struct kutap_ring_status *status = recording->status.address;
+	struct kutap_area *area = &recording->rings[cpu];
+	int err;
+
+	if (area->address)
+		return 0;
+	err = kutap_area_alloc(area, ring_bytes(recording), cpu_to_node(cpu));
+	if (!err)
+		kutap_ring_init(&per_cpu_ptr(recording->writers, cpu)->ring, area->address,
+				recording->config.ring_blocks, &status[cpu], cpu,
+				recording->config.features & KUTAP_FEATURE_OVERWRITE);
+	return err;
+}
+
+/* Makes it take whatever it next sees as new. No probe may be running on its CPU. */
+static void forget_state(struct kutap_writer *writer)
+{
+	memset(writer->frames, 0, sizeof(writer->frames));
+	writer->task = NULL;
+	writer->thread = &writer->spare;
+	writer->steal_ns = U64_MAX;
+}
+
+/* These two run on the CPU itself, and never fail its hotplug. */
+static int cpu_came(unsigned int cpu, struct hlist_node *node)
+{
+	struct kutap_recording *recording = hlist_entry(node, typeof(*recording), hotplug_node);
+	struct kutap_writer *writer = per_cpu_ptr(recording->writers, cpu);
+	unsigned long flags;
+
+	if (give_ring(recording, cpu))
+		WRITE_ONCE(recording->left_cpu_out, true);
+	local_irq_save(flags);
+	forget_state(writer);
+	if (recording->running)
+		kutap_writer_start(recording);
+	local_irq_restore(flags);
+	/* perf's counters died with the CPU, and making new ones takes the hotplug lock. */
+	WRITE_ONCE(writer->sees_fault_ends, false);
+	WRITE_ONCE(writer->counters_are_stale, true);
+	schedule_work(&recording->hotplug_work);
+	return 0;
+}
+
+static int cpu_goes(unsigned int cpu, struct hlist_node *node)
+{
+	kutap_writer_stop(hlist_entry(node, struct kutap_recording, hotplug_node));
+	return 0;
+}
+
+static void renew_counters(struct work_struct *work)
+{
+	struct kutap_recording *recording = container_of(work, typeof(*recording), hotplug_work);
+	unsigned int cpu;
+
+	mutex_lock(&recording->lock);
+	for (cpu = 0; cpu < nr_cpu_ids && recording->running; cpu++) {
+		struct kutap_writer *writer;
+
+		if (!cpu_online(cpu))
+			continue;
+		writer = per_cpu_ptr(recording->writers, cpu);
+		if (READ_ONCE(writer->counters_are_stale)) {
+			WRITE_ONCE(writer->counters_are_stale, false);
+			kutap_counters_renew(recording, cpu);
+		}
+	}
+	mutex_unlock(&recording->lock);
+}
+
+static void wake_readers(struct irq_work *work)
+{
+	wake_up_interruptible(&container_of(work, struct kutap_recording, wake_work)->readers);
+}
+
+struct kutap_recording *kutap_recording_create(void)
+{
+	struct kutap_recording *recording = kzalloc(sizeof(*recording), GFP_KERNEL);
+
+	if (!recording)
+		return NULL;
+	mutex_init(&recording->lock);
+	init_waitqueue_head(&recording->readers);
+	init_irq_work(&recording->wake_work, wake_readers);
+	INIT_WORK(&recording->hotplug_work, renew_counters);
+	kutap_triggers_init(&recording->triggers);
+	return recording;
+}
+
+static void free_memory(struct kutap_recording *recording)
+{
+	unsigned int cpu;
+
+	for (cpu = 0; recording->rings && cpu < nr_cpu_ids; cpu++)
+		kutap_area_free(&recording->rings[cpu]);
+	kutap_area_free(&recording->status);
+	kutap_area_free(&recording->thread_area);
+	kvfree(recording->rings);
+	free_percpu(recording->writers);
+	recording->rings = NULL;
+	recording->writers = NULL;
+}
+
+static int alloc_memory(struct kutap_recording *recording)
+{
+	u64 total_bytes = ring_bytes(recording) * num_online_cpus();
+	int err;
+
+	/* Refused before any of it is taken from the page cache. */
+	if (total_bytes + kutap_memory_used_bytes() > kutap_memory_cap_bytes())
+		return -E2BIG;
+	if (total_bytes / PAGE_SIZE > si_mem_available() / 2)
+		return -ENOMEM;
+
+	recording->writers = alloc_percpu_gfp(struct kutap_writer, GFP_KERNEL | __GFP_NOWARN);
+	recording->rings = kvcalloc(nr_cpu_ids, sizeof(*recording->rings), GFP_KERNEL);
+	if (!recording->writers || !recording->rings)
+		return -ENOMEM;
+	err = kutap_area_alloc(&recording->status, nr_cpu_ids * sizeof(struct kutap_ring_status),
+			       NUMA_NO_NODE);
+	return err
+		       ?: kutap_threads_alloc(&recording->threads, &recording->thread_area,
+					      recording->config.thread_slots);
+}
+
+static void init_writers(struct kutap_recording *recording)
+{
+	unsigned int cpu;
+
+	for_each_possible_cpu(cpu) {
+		struct kutap_writer *writer = per_cpu_ptr(recording->writers, cpu);
+
+		writer->recording = recording;
+		writer->threads = recording->threads;
+		writer->hooks = recording->hooks;
+		writer->clock = recording->config.clock;
+		writer->clock_shift = recording->config.clock_shift;
+	}
+}
+
+/* Gives a ring to each CPU that is online, and to others as they come. */
+static int follow_cpus(struct kutap_recording *recording)
+{
+	int err = cpuhp_state_add_instance_nocalls(hotplug_state, &recording->hotplug_node);
+	unsigned int cpu;
+
+	if (err)
+		return err;
+	for_each_possible_cpu(cpu) {
+		cpus_read_lock();
+		err = cpu_online(cpu) ? give_ring(recording, cpu) : 0;
+		cpus_read_unlock();
+		if (err) {
+			cpuhp_state_remove_instance_nocalls(hotplug_state,
+							    &recording->hotplug_node);
+			break;
+		}
+	}
+	return err;
+}
+
+static void choose_clock(struct kutap_ioc_configure *config)
+{
+	u64 hz = kutap_counter_hz();
+
+	config->clock = hz ? KUTAP_CLOCK_COUNTER : KUTAP_CLOCK_MONOTONIC;
+	config->clock_hz = hz ?: NSEC_PER_SEC;
+	config->clock_shift = hz ? kutap_counter_shift(hz) : KUTAP_MONOTONIC_SHIFT;
+}
+
+int kutap_recording_configure(struct kutap_recording *recording, struct kutap_ioc_configure *config)
+{
+	int err;
+
+	lockdep_assert_held(&recording->lock);
+	if (recording->configured || config->padding ||
+	    memchr_inv(config->reserved, 0, sizeof(config->reserved)) ||
+	    config->ring_blocks < KUTAP_RING_MIN_BLOCKS)
+		return -EINVAL;
+	if (config->features & ~(u64)KUTAP_FEATURES || config->hooks & ~kutap_known_hooks())
+		return -EOPNOTSUPP;
+	if (config->ring_blocks > KUTAP_RING_MAX_BLOCKS)
+		return -E2BIG;
+	if (!atomic_add_unless(&recording_count, 1, KUTAP_MAX_RECORDINGS))
+		return -EBUSY;
+
+	choose_clock(config);
+	recording->config = *config;
+	recording->hooks = (config->hooks | KUTAP_HOOK_BIT(SWITCH)) & kutap_usable_hooks();
+	err = alloc_memory(recording);
+	if (!err) {
+		init_writers(recording);
+		err = follow_cpus(recording);
+	}
+	if (err) {
+		free_memory(recording);
+		atomic_dec(&recording_count);
+		return err;
+	}
+	/* Pairs with the device's lockless calls. */
+	smp_store_release(&recording->configured, true);
+	return 0;
+}
+
+void kutap_recording_now(struct kutap_recording *recording, struct kutap_ioc_moment *moment)
+{
+	unsigned long flags;
+
+	*moment = (struct kutap_ioc_moment){ .hooks = recording->attached.hooks };
+	local_irq_save(flags);
+	moment->ticks = kutap_recording_ticks(recording);
+	moment->monotonic_ns = ktime_get_ns();
+	moment->unix_ns = ktime_get_real_ns();
+	local_irq_restore(flags);
+	if (recording->config.clock == KUTAP_CLOCK_COUNTER && !kutap_counter_hz())
+		moment->flags |= KUTAP_MOMENT_CLOCK_UNSTABLE;
+	if (READ_ONCE(recording->left_cpu_out))
+		moment->flags |= KUTAP_MOMENT_CPU_LEFT_OUT;
+}
+
+/* By IPI, since a thread sent to each CPU could wait for ever behind a real-time one. */
+static void set_running(struct kutap_recording *recording, bool running)
+{
+	cpus_read_lock();
+	recording->running = running;
+	on_each_cpu(running ? kutap_writer_start : kutap_writer_stop, recording, true);
+	cpus_read_unlock();
+}
+
+int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_moment *moment)
+{
+	unsigned int cpu;
+	int err;
+
+	lockdep_assert_held(&recording->lock);
+	if (recording->running)
+		return -EALREADY;
+	kutap_threads_clear(&recording->threads);
+	for_each_possible_cpu(cpu) {
+		struct kutap_writer *writer = per_cpu_ptr(recording->writers, cpu);
+
+		forget_state(writer);
+		writer->times_calls = kutap_watches(&recording->triggers, KUTAP_WATCH_SYSCALL);
+		writer->times_waits = kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE);
+	}
+	recording->has_started = true;
+	kutap_triggers_reset(recording);
+	err = kutap_hooks_attach(recording);
+	if (err)
+		return err;
+	set_running(recording, true);
+	kutap_recording_now(recording, moment);
+	kutap_hooks_started(recording);
+	kutap_triggers_start(recording);
+	return 0;
+}
+
+int kutap_recording_stop(struct kutap_recording *recording, struct kutap_ioc_moment *moment)
+{
+	lockdep_assert_held(&recording->lock);
+	if (!recording->running)
+		return -EALREADY;
+	kutap_triggers_stop(recording);
+	kutap_recording_now(recording, moment);
+	set_running(recording, false);
+	kutap_hooks_detach(recording);
+	return 0;
+}
+
+void kutap_recording_destroy(struct kutap_recording *recording)
+{
+	struct kutap_ioc_moment moment;
+
+	/* First the probes, then the callbacks, then the work that either may have queued. */
+	mutex_lock(&recording->lock);
+	kutap_recording_stop(recording, &moment);
+	mutex_unlock(&recording->lock);
+	if (recording->configured)
+		cpuhp_state_remove_instance_nocalls(hotplug_state, &recording->hotplug_node);
+	cancel_work_sync(&recording->hotplug_work);
+	irq_work_sync(&recording->wake_work);
+
+	kutap_triggers_free(&recording->triggers);
+	free_memory(recording);
+	if (recording->configured)
+		atomic_dec(&recording_count);
+	mutex_destroy(&recording->lock);
+	kfree(recording);
+}
+
+int kutap_recordings_init(void)
+{
+	int state =
+		cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "kutap:online", cpu_came, cpu_goes);
+
+	if (state < 0)
+		return state;
+	hotplug_state = state;
+	return 0;
+}
+
+void kutap_recordings_exit(void)
+{
+	cpuhp_remove_multi_state(hotplug_state);
+	/* irq_work_sync() can return while the last handler is still on its way out of our code. */
+	synchronize_rcu();
+}

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A recording belongs to an open file, which outlives every mapping of it.
+ *
+ * Its lock orders the ioctls. Attaching takes the CPU hotplug lock inside it, so the hotplug
+ * callbacks must not take it: `running` changes only while hotplug is held off instead.
+ * mmap() and poll() take no lock, and see a recording only once it is `configured`.
+ */
+#ifndef KUTAP_RECORDING_H
+#define KUTAP_RECORDING_H
+
+#include <linux/irq_work.h>
+#include <linux/mutex.h>
+#include <linux/wait.h>
+#include <linux/workqueue.h>
+
+#include "hooks.h"
+#include "triggers.h"
+#include "writer.h"
+
+#define KUTAP_FEATURES (KUTAP_FEATURE_OVERWRITE | KUTAP_FEATURE_TRIGGERS)
+
+struct kutap_recording {
+	struct mutex lock;
+	bool configured;
+	bool has_started;
+	bool running;
+	bool left_cpu_out;
+	bool hides_kernel_addresses;
+
+	struct kutap_ioc_configure config;
+	u64 hooks; /* wanted and usable */
+	struct kutap_attachments attached;
+	struct kutap_triggers triggers;
+	struct kutap_throttle *throttle;
+
+	struct kutap_writer __percpu *writers;
+	struct kutap_area *rings; /* by CPU id; empty until that CPU is first online */
+	struct kutap_area status;
+	struct kutap_area thread_area;
+	struct kutap_threads threads;
+
+	wait_queue_head_t readers;
+	struct irq_work wake_work;
+	struct hlist_node hotplug_node;
+	struct work_struct hotplug_work;
+};
+
+int kutap_recordings_init(void);
+void kutap_recordings_exit(void);
+u32 kutap_recordings_count(void);
+
+struct kutap_recording *kutap_recording_create(void);
+void kutap_recording_destroy(struct kutap_recording *recording);
+
+/* These need the lock, and all but the first a configured recording. */
+int kutap_recording_configure(struct kutap_recording *recording,
+			      struct kutap_ioc_configure *config);
+int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_moment *moment);
+int kutap_recording_stop(struct kutap_recording *recording, struct kutap_ioc_moment *moment);
+void kutap_recording_now(struct kutap_recording *recording, struct kutap_ioc_moment *moment);
+
+static inline u64 kutap_recording_ticks(const struct kutap_recording *recording)
+{
+	return kutap_clock_ticks(recording->config.clock, recording->config.clock_shift);
+}
+
+static inline void *kutap_recording_probe_data(const struct kutap_recording *recording)
+{
+	return kutap_probe_data(recording->writers);
+}
+
+/* Deferred, since probes run under the scheduler's locks. */
+static inline void kutap_wake_reader(struct kutap_recording *recording)
+{
+	irq_work_queue(&recording->wake_work);
+}
+
+#endif

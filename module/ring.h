@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The writing side of one CPU's ring; uapi/kutap.h gives the reader's. Only that CPU writes, with
+ * interrupts off, so no atomic operation is needed. Nothing is read back from the shared pages.
+ *
+ * An event first asks for room, once, and may then put up to KUTAP_RING_EVENT_WORDS words.
+ * The tests also compile this in user space, so it uses little of the kernel.
+ */
+#ifndef KUTAP_RING_H
+#define KUTAP_RING_H
+
+#include <linux/compiler.h>
+#include <linux/types.h>
+#include <asm/barrier.h>
+
+#include "uapi/kutap.h"
+
+#define KUTAP_RING_EVENT_WORDS 48
+
+/* The members of struct kutap_frames. */
+enum kutap_level {
+	KUTAP_LEVEL_SYSCALL,
+	KUTAP_LEVEL_FAULT,
+	KUTAP_LEVEL_SOFTIRQ,
+	KUTAP_LEVEL_IRQ,
+	KUTAP_LEVELS
+};
+
+enum kutap_ring_state {
+	KUTAP_RING_OFF,
+	KUTAP_RING_ON,
+	KUTAP_RING_LOSING,
+};
+
+/* All zero is a ring that is off for good. */
+struct kutap_ring {
+	u32 commit;
+	u16 limit; /* 0 unless it is on, so that one comparison covers both */
+	u8 state;
+	bool overwrites;
+	u64 last_ticks;
+	struct kutap_block *block;
+	u32 call_commit[KUTAP_LEVELS]; /* one more than commit while that call is the last word */
+
+	struct kutap_block *blocks;
+	struct kutap_ring_status *status;
+	u32 length;
+	u64 head;
+	u64 released; /* set by the reader's ioctl */
+	u64 closed_events;
+	u64 lost[KUTAP_CLASSES];
+	u64 lost_written[KUTAP_CLASSES];
+};
+
+enum kutap_room {
+	KUTAP_ROOM_NONE,
+	KUTAP_ROOM_READY,
+	KUTAP_ROOM_FRESH, /* the CPU's state must be put first */
+};
+
+void kutap_ring_init(struct kutap_ring *ring, struct kutap_block *blocks, u32 length,
+		     struct kutap_ring_status *status, u32 cpu, bool overwrites);
+enum kutap_room kutap_ring_start(struct kutap_ring *ring, u64 now);
+void kutap_ring_stop(struct kutap_ring *ring, u64 now);
+
+/* For when the ring is not ready. Without room, the event is counted as lost. */
+enum kutap_room kutap_ring_make_room(struct kutap_ring *ring, u64 now, u32 class);
+void kutap_ring_count_loss(struct kutap_ring *ring, u32 class);
+
+/* Puts an entry and the words that follow it. */
+void kutap_ring_put_words(struct kutap_ring *ring, u64 now, u64 entry, const void *payload,
+			  u32 payload_words, u32 events);
+/* Leaves out the payload's trailing zeros. */
+void kutap_ring_put_record(struct kutap_ring *ring, u64 now, u32 type, u32 arg, const u64 *payload,
+			   u32 payload_words, u32 events);
+
+/* From any CPU. */
+void kutap_ring_release(struct kutap_ring *ring, u64 sequence);
+bool kutap_ring_wants_reader(const struct kutap_ring *ring);
+
+static __always_inline bool kutap_ring_ready(const struct kutap_ring *ring, u64 now)
+{
+	return KUTAP_COMMIT_WORDS(ring->commit) < ring->limit &&
+	       now - ring->last_ticks <= KUTAP_STAMP_MAX_STEP;
+}
+
+/* Returns the new commit. */
+static __always_inline u32 kutap_ring_put(struct kutap_ring *ring, u64 now, u64 entry, u32 events)
+{
+	struct kutap_block *block = ring->block;
+	u32 commit = ring->commit;
+
+	ring->last_ticks = now;
+	block->words[KUTAP_COMMIT_WORDS(commit)] = now << KUTAP_STAMP_SHIFT | entry;
+	commit += 1 + events * KUTAP_COMMIT_ONE_EVENT;
+	ring->commit = commit;
+	/* Pairs with the reader's acquire: the word is there before it counts. */
+	smp_store_release(&block->commit, commit);
+	return commit;
+}
+
+static __always_inline void kutap_ring_put_call(struct kutap_ring *ring, u64 now,
+						enum kutap_level level, u64 entry)
+{
+	ring->call_commit[level] = kutap_ring_put(ring, now, entry, 1) + 1;
+}
+
+/* Adds a return to its call, if that is the last word and recent enough. */
+static __always_inline bool kutap_ring_merge(struct kutap_ring *ring, u64 now,
+					     enum kutap_level level, u8 result_byte)
+{
+	struct kutap_block *block = ring->block;
+	u64 delta = now - ring->last_ticks;
+	u32 commit = ring->commit;
+	u16 *halves;
+
+	if (commit + 1 != ring->call_commit[level] || delta > KUTAP_MERGED_MAX_TICKS)
+		return false;
+	halves = (u16 *)&block->words[KUTAP_COMMIT_WORDS(commit)];
+	/* Bits 31-16 of the word before, in one store. A delta of 0 would say "no return". */
+	WRITE_ONCE(halves[-3], (delta + !delta) << 8 | result_byte);
+	commit += KUTAP_COMMIT_ONE_EVENT;
+	ring->commit = commit;
+	/* As in kutap_ring_put(). */
+	smp_store_release(&block->commit, commit);
+	return true;
+}
+
+#endif

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What must follow a thread from CPU to CPU. A module cannot add to task_struct, so this is a
+ * table of fixed size, keyed by the task's address. That address is only ever compared.
+ *
+ * A slot is changed by the CPU that runs its thread, or under that thread's run queue lock.
+ * Only claiming one, once in a thread's life, takes an atomic operation.
+ */
+#ifndef KUTAP_THREADS_H
+#define KUTAP_THREADS_H
+
+#include <linux/hash.h>
+
+#include "area.h"
+
+#define KUTAP_THREAD_WAYS 8
+
+struct kutap_thread {
+	struct task_struct *task;
+	u64 call_ticks; /* for triggers: when its system call began, or 0 */
+	u64 ready_ticks; /* likewise, its wait for a CPU */
+	u32 tid;
+	u16 call; /* the system call's slot */
+	/* Its other frames when it left the CPU: each is the frame's argument plus one, or 0. */
+	u8 fault : 3;
+	u8 softirq : 5;
+	u8 saved : 1; /* call, fault and softirq are known */
+	u8 running : 1; /* for triggers */
+};
+
+struct kutap_threads {
+	struct kutap_thread *slots;
+	u32 bucket_mask; /* of a bucket's first index */
+};
+
+int kutap_threads_alloc(struct kutap_threads *threads, struct kutap_area *area, u32 wanted_slots);
+void kutap_threads_clear(struct kutap_threads *threads);
+
+/* NULL if its bucket is full. */
+struct kutap_thread *kutap_threads_claim(struct kutap_thread *bucket, struct task_struct *task);
+void kutap_threads_release(struct kutap_thread *thread);
+
+static inline u32 kutap_threads_count(const struct kutap_threads *threads)
+{
+	return threads->bucket_mask + KUTAP_THREAD_WAYS;
+}
+
+static __always_inline struct kutap_thread *kutap_threads_get(const struct kutap_threads *threads,
+							      struct task_struct *task)
+{
+	struct kutap_thread *bucket = &threads->slots[hash_ptr(task, 32) & threads->bucket_mask];
+
+	return likely(READ_ONCE(bucket->task) == task) ? bucket : kutap_threads_claim(bucket, task);
+}
+
+#endif

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/cred.h>
+#include <linux/pid_namespace.h>
+
+#include "recording.h"
+
+/* A stall gets this long past its threshold to end, so that most snapshots hold all of it. */
+#define SCAN_PERIOD_MS 250
+#define MAX_TICKS BIT_ULL(56)
+
+enum {
+	EMPTY,
+	FILLING,
+	FULL
+};
+
+#define for_each_trigger(trigger, triggers) \
+	for (trigger = (triggers)->all; trigger < (triggers)->all + (triggers)->count; trigger++)
+
+static bool has_name(const struct task_struct *task, const char *name)
+{
+	return !strncmp(task->comm, name, KUTAP_COMM_BYTES);
+}
+
+static bool concerns(const struct kutap_ioc_trigger *rule, struct task_struct *task)
+{
+	if (rule->comm[0] && !has_name(task, rule->comm) &&
+	    !has_name(kutap_leader(task), rule->comm))
+		return false;
+	return !rule->cgroup_id || kutap_task_is_under(task, rule->cgroup_id);
+}
+
+static struct kutap_victim victim_of(struct task_struct *task)
+{
+	struct kutap_victim victim = {
+		.tid = task->pid,
+		.pid = task->tgid,
+		.uid = __kuid_val(rcu_dereference_raw(task->real_cred)->uid),
+	};
+
+	kutap_copy_text(victim.comm, sizeof(victim.comm), task->comm);
+	return victim;
+}
+
+static void fire(struct kutap_recording *recording, struct kutap_trigger *trigger,
+		 struct kutap_victim victim, u64 start_ticks, u64 now, u32 flags)
+{
+	if (now < READ_ONCE(trigger->rests_until_ticks) ||
+	    atomic_cmpxchg(&trigger->state, EMPTY, FILLING) != EMPTY) {
+		atomic64_inc(&trigger->suppressed);
+		return;
+	}
+	WRITE_ONCE(trigger->rests_until_ticks, now + trigger->rule.cooldown_ticks);
+	trigger->firing = (struct kutap_ioc_firing){
+		.trigger = trigger - recording->triggers.all,
+		.flags = flags,
+		.tid = victim.tid,
+		.pid = victim.pid,
+		.uid = victim.uid,
+		.start_ticks = start_ticks,
+		.end_ticks = now,
+		.suppressed = atomic64_xchg(&trigger->suppressed, 0),
+	};
+	memcpy(trigger->firing.comm, victim.comm, sizeof(victim.comm));
+	atomic_set_release(&trigger->state, FULL);
+	kutap_wake_reader(recording);
+}
+
+static u64 overdue_ticks(const struct kutap_triggers *triggers, const struct kutap_trigger *trigger,
+			 u64 start_ticks)
+{
+	return start_ticks + trigger->rule.threshold_ticks + triggers->scan_period_ticks;
+}
+
+/* A stall fires once: at the first scan that finds it overdue or, failing that, at its end. */
+static bool fires_now(const struct kutap_triggers *triggers, const struct kutap_trigger *trigger,
+		      u64 start_ticks, u64 now, u32 flags)
+{
+	u64 overdue = overdue_ticks(triggers, trigger, start_ticks);
+
+	if (overdue <= READ_ONCE(triggers->scanned_ticks))
+		return false;
+	if (flags & KUTAP_FIRING_UNFINISHED)
+		return overdue <= now;
+	return start_ticks + trigger->rule.threshold_ticks < now;
+}
+
+static void see_stall(struct kutap_recording *recording, u32 watch, u32 slot,
+		      struct task_struct *task, u64 start_ticks, u64 now, u32 flags)
+{
+	struct kutap_triggers *triggers = &recording->triggers;
+	struct kutap_trigger *trigger;
+
+	for_each_trigger(trigger, triggers)
+	{
+		const struct kutap_ioc_trigger *rule = &trigger->rule;
+
+		if (rule->watch != watch || (watch == KUTAP_WATCH_SYSCALL &&
+					     slot != rule->slots[0] && slot != rule->slots[1]))
+			continue;
+		if (fires_now(triggers, trigger, start_ticks, now, flags) && concerns(rule, task))
+			fire(recording, trigger, victim_of(task), start_ticks, now, flags);
+	}
+}
+
+void kutap_triggers_see_stall(struct kutap_recording *recording, u32 watch, u32 slot,
+			      struct task_struct *task, u64 start_ticks, u64 now)
+{
+	see_stall(recording, watch, slot, task, start_ticks, now, 0);
+}
+
+static void see_interval_mark(struct kutap_recording *recording, struct kutap_trigger *trigger,
+			      u8 kind, u64 id, u64 now)
+{
+	struct kutap_interval interval;
+
+	if (kind == KUTAP_MARK_KIND_BEGIN && concerns(&trigger->rule, current)) {
+		interval = (struct kutap_interval){ now, id, victim_of(current) };
+		kutap_intervals_open(trigger->intervals, &interval);
+	} else if (kind == KUTAP_MARK_KIND_END &&
+		   kutap_intervals_close(trigger->intervals, id, current->pid, &interval) &&
+		   fires_now(&recording->triggers, trigger, interval.start_ticks, now, 0)) {
+		fire(recording, trigger, interval.victim, interval.start_ticks, now, 0);
+	}
+}
+
+void kutap_triggers_see_mark(struct kutap_recording *recording, u8 kind, u64 id, const void *label,
+			     u64 now)
+{
+	struct kutap_trigger *trigger;
+
+	for_each_trigger(trigger, &recording->triggers)
+	{
+		const struct kutap_ioc_trigger *rule = &trigger->rule;
+
+		if (rule->watch < KUTAP_WATCH_INTERVAL ||
+		    strncmp(rule->label, label, sizeof(rule->label)))
+			continue;
+		if (rule->watch == KUTAP_WATCH_INTERVAL)
+			see_interval_mark(recording, trigger, kind, id, now);
+		else if (kind != KUTAP_MARK_KIND_END && concerns(rule, current))
+			fire(recording, trigger, victim_of(current), now, now, 0);
+	}
+}
+
+/* The thread runs on meanwhile, so its time is read before and after its other fields. */
+static void scan_stall(struct kutap_recording *recording, u32 watch,
+		       const struct kutap_thread *thread, const u64 *since, u64 now)
+{
+	u64 start_ticks = READ_ONCE(*since);
+	struct task_struct *task;
+	u32 slot;
+
+	if (!kutap_may_be_stall(&recording->triggers, watch, start_ticks, now))
+		return;
+	rcu_read_lock();
+	slot = READ_ONCE(thread->call);
+	task = pid_task(find_pid_ns(READ_ONCE(thread->tid), &init_pid_ns), PIDTYPE_PID);
+	if (task && task == READ_ONCE(thread->task) && READ_ONCE(*since) == start_ticks)
+		see_stall(recording, watch, slot, task, start_ticks, now, KUTAP_FIRING_UNFINISHED);
+	rcu_read_unlock();
+}
+
+static void scan_threads(struct kutap_recording *recording, u64 now)
+{
+	u32 i;
+
+	for (i = 0; i < kutap_threads_count(&recording->threads); i++) {
+		const struct kutap_thread *thread = &recording->threads.slots[i];
+
+		if (!READ_ONCE(thread->task))
+			continue;
+		scan_stall(recording, KUTAP_WATCH_SYSCALL, thread, &thread->call_ticks, now);
+		scan_stall(recording, KUTAP_WATCH_RUNQUEUE, thread, &thread->ready_ticks, now);
+		cond_resched();
+	}
+}
+
+static void scan_intervals(struct kutap_recording *recording, struct kutap_trigger *trigger,
+			   u64 now)
+{
+	struct kutap_interval interval;
+	u32 i;
+
+	for (i = 0; i < KUTAP_INTERVALS; i++)
+		if (kutap_intervals_peek(trigger->intervals, i, &interval) &&
+		    fires_now(&recording->triggers, trigger, interval.start_ticks, now,
+			      KUTAP_FIRING_UNFINISHED))
+			fire(recording, trigger, interval.victim, interval.start_ticks, now,
+			     KUTAP_FIRING_UNFINISHED);
+}
+
+static void scan(struct work_struct *work)
+{
+	struct kutap_recording *recording =
+		container_of(work, typeof(*recording), triggers.scan.work);
+	struct kutap_triggers *triggers = &recording->triggers;
+	u64 now = kutap_recording_ticks(recording);
+	struct kutap_trigger *trigger;
+
+	if (kutap_watches(triggers, KUTAP_WATCH_SYSCALL) ||
+	    kutap_watches(triggers, KUTAP_WATCH_RUNQUEUE))
+		scan_threads(recording, now);
+	for_each_trigger(trigger, triggers) if (trigger->intervals)
+		scan_intervals(recording, trigger, now);
+	/* Only now, so that a stall which ends during the scan may fire twice, but not never. */
+	WRITE_ONCE(triggers->scanned_ticks, now);
+	kutap_triggers_start(recording);
+}
+
+void kutap_triggers_init(struct kutap_triggers *triggers)
+{
+	u32 watch;
+
+	for (watch = 0; watch < ARRAY_SIZE(triggers->shortest_ticks); watch++)
+		triggers->shortest_ticks[watch] = MAX_TICKS;
+	INIT_DELAYED_WORK(&triggers->scan, scan);
+}
+
+void kutap_triggers_free(struct kutap_triggers *triggers)
+{
+	struct kutap_trigger *trigger;
+
+	for_each_trigger(trigger, triggers) kvfree(trigger->intervals);
+}
+
+int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc_trigger *rule)
+{
+	struct kutap_triggers *triggers = &recording->triggers;
+	struct kutap_trigger *trigger = triggers->all + triggers->count;
+
+	lockdep_assert_held(&recording->lock);
+	if (recording->has_started || !(recording->config.features & KUTAP_FEATURE_TRIGGERS) ||
+	    rule->threshold_ticks > MAX_TICKS || rule->cooldown_ticks > MAX_TICKS ||
+	    memchr_inv(rule->reserved, 0, sizeof(rule->reserved)))
+		return -EINVAL;
+	if (rule->watch < KUTAP_WATCH_RUNQUEUE || rule->watch > KUTAP_WATCH_MARK)
+		return -EOPNOTSUPP;
+	if (triggers->count == KUTAP_MAX_TRIGGERS)
+		return -E2BIG;
+	if (rule->watch == KUTAP_WATCH_INTERVAL) {
+		trigger->intervals = kutap_intervals_alloc();
+		if (!trigger->intervals)
+			return -ENOMEM;
+	}
+	trigger->rule = *rule;
+	triggers->watched |= BIT(rule->watch);
+	triggers->shortest_ticks[rule->watch] =
+		min(triggers->shortest_ticks[rule->watch], rule->threshold_ticks);
+	WRITE_ONCE(triggers->count, triggers->count + 1);
+	return 0;
+}
+
+bool kutap_triggers_have_fired(const struct kutap_triggers *triggers)
+{
+	const struct kutap_trigger *trigger;
+
+	for_each_trigger(trigger, triggers) if (atomic_read(&trigger->state) == FULL) return true;
+	return false;
+}
+
+int kutap_triggers_take(struct kutap_triggers *triggers, struct kutap_ioc_firing *firing)
+{
+	struct kutap_trigger *trigger;
+
+	for_each_trigger(trigger, triggers)
+	{
+		if (atomic_read_acquire(&trigger->state) == FULL) {
+			*firing = trigger->firing;
+			atomic_set_release(&trigger->state, EMPTY);
+			return 0;
+		}
+	}
+	return -EAGAIN;
+}
+
+void kutap_triggers_reset(struct kutap_recording *recording)
+{
+	struct kutap_triggers *triggers = &recording->triggers;
+	struct kutap_trigger *trigger;
+
+	triggers->scan_period_ticks =
+		(recording->config.clock_hz >> recording->config.clock_shift) * SCAN_PERIOD_MS /
+		MSEC_PER_SEC;
+	triggers->scanned_ticks = 0;
+	/* Their ends may have passed unseen. */
+	for_each_trigger(trigger, triggers) if (trigger->intervals)
+		kutap_intervals_clear(trigger->intervals);
+}
+
+void kutap_triggers_start(struct kutap_recording *recording)
+{
+	/* Unbound, so that it does not wait behind the very thread that causes a stall. */
+	if (recording->triggers.watched & ~BIT(KUTAP_WATCH_MARK))
+		queue_delayed_work(KUTAP_UNBOUND_WORKQUEUE, &recording->triggers.scan,
+				   msecs_to_jiffies(SCAN_PERIOD_MS));
+}
+
+void kutap_triggers_stop(struct kutap_recording *recording)
+{
+	cancel_delayed_work_sync(&recording->triggers.scan);
+}

@@ -13,7 +13,8 @@
 	X(layer_name)        \
 	X(picture_close)     \
 	X(picture_open)      \
-	X(picture_write)
+	X(picture_write)     \
+	X(viewer_write)
 
 struct drawing {
 #define DECLARE(name) __typeof__(kutap_##name) *(name);

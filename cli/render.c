@@ -11,6 +11,8 @@
 
 #define MAX_FILES 16
 #define MAX_FOCUSED 64
+/* After the library's formats of pictures, in format_name(). */
+#define FORMAT_HTML (KUTAP_PICTURE_PDF + 1)
 
 enum {
 	KEY_FORMAT = FIRST_LONG_KEY,
@@ -42,7 +44,7 @@ static struct drawing drawing;
 
 static const char *format_name(uint32_t format)
 {
-	static const char *const names[] = { "png", "svg", "pdf" };
+	static const char *const names[] = { "png", "svg", "pdf", "html" };
 
 	return format < ARRAY_SIZE(names) ? names[format] : NULL;
 }
@@ -62,7 +64,7 @@ static int format_of_path(const char *path)
 		if (strcasecmp(dot + 1, format_name(format)) == 0)
 			return format;
 	exit_misuse(
-		"cannot tell a format from the name '%s'; end it in .png, .svg or .pdf, or give --format",
+		"cannot tell a format from the name '%s'; end it in .png, .svg, .pdf or .html, or give --format",
 		path);
 }
 
@@ -237,7 +239,7 @@ static int draw(const struct request *request, const struct input *inputs, int c
 	struct kutap_picture_options options = request->options;
 	struct kutap_trace *traces[MAX_FILES];
 	const char *names[MAX_FILES];
-	struct kutap_picture *picture;
+	struct kutap_picture *picture = NULL;
 	struct kutap_error error;
 	struct output output;
 	int result;
@@ -252,8 +254,11 @@ static int draw(const struct request *request, const struct input *inputs, int c
 	options.offsets_ns = request->offsets_ns;
 	if (output_open(&output, request->path, 0666))
 		return STATUS_FAILURE;
-	result = drawing.picture_open(traces, count, &options, &picture, &error);
-	if (!result)
+	if (request->format == FORMAT_HTML)
+		result = drawing.viewer_write(traces, count, &options, output.fd, &error);
+	else
+		result = drawing.picture_open(traces, count, &options, &picture, &error);
+	if (picture)
 		result = drawing.picture_write(picture, request->format, output.fd, &error);
 	drawing.picture_close(picture);
 	if (!result)
@@ -285,8 +290,9 @@ static int run_render(struct arguments *arguments)
 }
 
 static const struct command_option options[] = {
-	{ "output", 'o', "FILE", "Write the picture here: a .png, .svg or .pdf" },
-	{ "format", KEY_FORMAT, "FORMAT", "png, svg or pdf, whatever the file is called" },
+	{ "output", 'o', "FILE",
+	  "Write the picture here: a .png, .svg or .pdf, or an .html to explore" },
+	{ "format", KEY_FORMAT, "FORMAT", "png, svg, pdf or html, whatever the file is called" },
 	{ "title", KEY_TITLE, "TEXT", "Put this at the top" },
 	{ "theme", KEY_THEME, "THEME", "light (the default) or dark" },
 	{ "width", KEY_WIDTH, "PIXELS", "Show more or less detail (640 to 16000, default 1600)" },
@@ -309,6 +315,7 @@ static const struct command_example examples[] = {
 	{ "kutap render trace.kutap -o all.png", "See the whole recording" },
 	{ "kutap render trace.kutap --from 1.2s --to 1.201s -o close.svg",
 	  "Zoom in until single calls and wakeups show" },
+	{ "kutap render trace.kutap -o explore.html", "Pan, zoom and search it in a browser" },
 	{ "kutap render trace.kutap --comm nginx --highlight 'fsync|write' -o nginx.pdf",
 	  "Pick out one program's writing" },
 	{ "kutap render client.kutap server.kutap --offset -300us -o both.png",

@@ -39,7 +39,7 @@ static struct kr_row *add_row(struct kr_panel *panel, uint32_t cpu)
 	return row->owners ? row : NULL;
 }
 
-static int add_rows(struct kr_panel *panel)
+int kr_add_cpu_rows(struct kr_panel *panel)
 {
 	const struct kutap_selection *selection = &panel->picture->selection;
 	const struct kutap_info *info = panel->info;
@@ -84,7 +84,7 @@ static int select_thread(const struct kutap_span *span, void *context)
 }
 
 /* The other threads must still be read, or their time would look idle. So ask who matches. */
-static int find_selected_threads(struct kr_panel *panel, struct kutap_error *error)
+int kr_find_selected_threads(struct kr_panel *panel, struct kutap_error *error)
 {
 	struct kutap_selection selection = panel->picture->selection;
 	struct kutap_cursor_options options = { .size = sizeof(options), .selection = &selection };
@@ -237,10 +237,10 @@ int kr_read_cpus(struct kr_panel *panel, struct kutap_error *error)
 {
 	const struct kr_group *group = &panel->groups[KUTAP_LAYER_CPUS];
 	struct kr_row *all = &panel->all_cpus;
-	int result = add_rows(panel);
+	int result = kr_add_cpu_rows(panel);
 
 	if (!result && panel->picture->selects_threads)
-		result = find_selected_threads(panel, error);
+		result = kr_find_selected_threads(panel, error);
 	if (!result)
 		result = read_spans(panel, error);
 	snprintf(all->name, sizeof(all->name), "All CPUs");

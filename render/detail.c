@@ -11,7 +11,7 @@
 
 struct detail {
 	struct kr_panel *panel;
-	struct kr_tracks *tracks;
+	struct kr_intervals *intervals;
 };
 
 static struct kr_row *thread_row(const struct kr_panel *panel, const struct kutap_thread *thread)
@@ -117,28 +117,9 @@ static int take_event(const struct kutap_event *event, void *context)
 	if (kr_instant_layer(detail->panel, event, &layer))
 		result = layer == KUTAP_LAYER_WAKEUPS ? begin_arrow(detail->panel, event)
 						      : add_pin(detail->panel, event);
-	return result ? result : kr_tracks_take_event(detail->tracks, event);
-}
-
-/* A call that has slept has lost its argument. This gives it back, in the caller's copy. */
-static const struct kutap_span *with_argument(struct kr_tally *tally, const struct kutap_span *span,
-					      struct kutap_span *copy)
-{
-	bool call = span->kind == KUTAP_SPAN_SYSCALL;
-
-	if (call && span->flags & KUTAP_FLAG_HAS_ARG) {
-		tally->call_name = span->name;
-		tally->call_arg = span->arg;
-	} else if (call && span->name == tally->call_name) {
-		*copy = *span;
-		copy->flags |= KUTAP_FLAG_HAS_ARG;
-		copy->arg = tally->call_arg;
-		span = copy;
-	}
-	if (span->kind == KUTAP_SPAN_USER || (call && span->flags & KUTAP_FLAG_HAS_RESULT) ||
-	    (span->kind == KUTAP_SPAN_WAIT && span->code == KUTAP_WAIT_LOST))
-		tally->call_name = NULL;
-	return span;
+	if (!result)
+		result = kr_intervals_take_event(detail->intervals, event);
+	return result ? result : kr_tracks_take_event(detail->panel, event);
 }
 
 static int take_span(const struct kutap_span *span, void *context)
@@ -152,7 +133,7 @@ static int take_span(const struct kutap_span *span, void *context)
 
 	if (!tally)
 		return -ENOMEM;
-	span = with_argument(tally, span, &copy);
+	span = kr_with_argument(tally, span, &copy);
 	if (tally->open_arrow)
 		end_arrow(panel, tally, span);
 	if (!kr_ruler_overlap_ns(&panel->ruler, span))
@@ -163,19 +144,21 @@ static int take_span(const struct kutap_span *span, void *context)
 		if (rpcs->rows[i]->key == span->rpc_id)
 			result = kr_lane_add(&rpcs->rows[i]->lanes[0], span,
 					     kr_span_ink(panel, span));
-	return result ? result : kr_tracks_take_span(detail->tracks, span);
+	if (!result)
+		result = kr_intervals_take_span(detail->intervals, span);
+	return result ? result : kr_tracks_take_span(panel, span);
 }
 
 int kr_read_detail(struct kr_panel *panel, struct kutap_error *error)
 {
-	struct detail detail = { panel, kr_tracks_new(panel) };
+	struct detail detail = { panel, kr_intervals_new(panel, kr_tracks_take_interval, panel) };
 	int result;
 
-	if (!detail.tracks)
+	if (!detail.intervals)
 		return -ENOMEM;
 	result = kr_panel_visit(panel, take_event, take_span, &detail, error);
 	if (!result)
-		result = kr_tracks_finish(detail.tracks);
-	free(detail.tracks);
+		result = kr_intervals_finish(detail.intervals) ?: kr_tracks_finish(panel);
+	free(detail.intervals);
 	return result;
 }

@@ -165,14 +165,9 @@ static void label_block(const struct kr_scene *scene, const struct kr_block *blo
 			const char *label, double centre, double middle, double width)
 {
 	uint32_t ground = kr_ink_colour(scene->palette, block->ink);
-	struct kr_pen pen = { FONT_SMALL, kr_text_colour_on(ground), ALIGN_CENTRE };
+	struct kr_pen pen = { FONT_SMALL, kr_label_colour(scene->palette, block->ink),
+			      ALIGN_CENTRE };
 
-	if (block->ink == INK_LOST)
-		pen.colour = scene->palette->alarm;
-	else if (block->ink >= INK_WAIT_OTHER)
-		pen.colour = scene->palette->faint_text;
-	else if (block->ink > INK_WAIT_CPU)
-		pen.colour = kr_blend(scene->palette->text, ground, 0.25);
 	if (is_hatched(block->ink))
 		kr_box(scene->painter, centre - width / 2 - LABEL_PADDING, middle - 7,
 		       width + 2 * LABEL_PADDING, 14, ground);

@@ -8,23 +8,6 @@
 #define INDENT 10
 #define SUMMARY_ROOM (KR_PLOT_RIGHT_MARGIN - 18)
 
-static const struct {
-	const char *title;
-	const char *meaning;
-} headings[KR_LAYER_COUNT] = {
-	[KUTAP_LAYER_CPUS] = { "CPUs", "what each was doing" },
-	[KUTAP_LAYER_THREADS] = { "Threads", "when each ran, and what it waited for" },
-	[KUTAP_LAYER_RPCS] = { "Requests", "the work and the waiting in each RPC, longest first" },
-	[KUTAP_LAYER_MARKS] = { "Marked intervals", "as the program named them" },
-	[KUTAP_LAYER_LOCKS] = { "Locks", "who held each (strong colour) and who waited (weak)" },
-	[KUTAP_LAYER_QUEUES] = { "Queues", "how long each item stood in line" },
-	[KUTAP_LAYER_THROTTLING] = { "Throttling", "when a cgroup had used up its CPU quota" },
-	[KUTAP_LAYER_COUNTERS] = { "Counters", "each scaled to its own peak" },
-	[KUTAP_LAYER_FREQUENCY] = { "CPU frequency", "all on one scale, from zero" },
-	[KUTAP_LAYER_IPC] = { "Instructions a cycle", "all on one scale, from zero" },
-	[KUTAP_LAYER_IDLE_STATES] = { "Idle states", "a higher number is a deeper sleep" },
-};
-
 static void draw_heading(const struct kr_scene *scene, const struct kr_panel *panel,
 			 enum kutap_layer layer)
 {
@@ -39,14 +22,14 @@ static void draw_heading(const struct kr_scene *scene, const struct kr_panel *pa
 	else if (layer == KUTAP_LAYER_CPUS && panel->cpu_style == CPUS_FULL)
 		kr_add_part(text, "what each was doing; above it, which thread was running");
 	else
-		kr_add_part(text, "%s", headings[layer].meaning);
+		kr_add_part(text, "%s", kr_layer_words(layer).phrase);
 	if (group->left_out) {
 		snprintf(text, sizeof(text), "%zu shown, %s%s left out", group->count,
 			 group->overflowed ? "over " : "", KR_NUMBER(group->left_out));
-		kr_add_part(text, "%s", headings[layer].meaning);
+		kr_add_part(text, "%s", kr_layer_words(layer).phrase);
 	}
 	kr_text(scene->painter, (struct kr_pen){ FONT_BOLD, scene->palette->text }, KR_MARGIN,
-		middle, headings[layer].title);
+		middle, kr_layer_words(layer).word);
 	kr_text_within(scene->painter, (struct kr_pen){ FONT_SMALL, scene->palette->faint_text },
 		       KR_PLOT_LEFT, middle, scene->columns + SUMMARY_ROOM, text);
 }
@@ -191,16 +174,10 @@ static void draw_heat_map(const struct kr_scene *scene, const struct kr_group *g
 
 static void draw_panel_title(const struct kr_scene *scene, const struct kr_panel *panel)
 {
-	const struct kutap_info *info = panel->info;
 	double room = scene->picture->options.width - 2 * KR_MARGIN, used;
-	char facts[KR_TEXT_BYTES] = "";
+	char facts[KR_TEXT_BYTES];
 
-	kr_add_part(facts, "%s", info->host);
-	kr_add_part(facts, "%s%s", *info->kernel ? "Linux " : "", info->kernel);
-	if (panel->offset_ns)
-		kr_add_part(
-			facts, "clock moved %s by %s", panel->offset_ns > 0 ? "on" : "back",
-			KR_DURATION(panel->offset_ns > 0 ? panel->offset_ns : -panel->offset_ns));
+	kr_describe_panel(panel, facts);
 	kr_box(scene->painter, KR_MARGIN - 6, panel->top + 10, room + 12, 24, scene->palette->grid);
 	used = kr_text_within(scene->painter, (struct kr_pen){ FONT_BOLD, scene->palette->text },
 			      KR_MARGIN, panel->top + 22, room / 2, panel->name);

@@ -6,7 +6,26 @@
 #include "draw.h"
 #include "words.h"
 
-static void word_header(struct kutap_picture *picture)
+static void choose_shade(struct kutap_picture *picture)
+{
+	const struct kutap_firing *firing = picture->panels->info->firing;
+	struct kutap_picture_options *options = &picture->options;
+
+	if (options->shade_to_ns > options->shade_from_ns) {
+		kr_add_part(picture->shade_label, "%s", options->shade_label ?: "");
+	} else if (firing && firing->dur_ns > 0 &&
+		   !__builtin_add_overflow(firing->start_ns, firing->dur_ns,
+					   &options->shade_to_ns)) {
+		options->shade_from_ns = firing->start_ns;
+		kr_add_part(picture->shade_label, "%s set off %s", firing->thread_name,
+			    firing->rule);
+	}
+	if (options->shade_to_ns <= picture->panels->ruler.from_ns ||
+	    options->shade_from_ns >= picture->panels->ruler.to_ns)
+		options->shade_from_ns = options->shade_to_ns = 0;
+}
+
+void kr_word_header(struct kutap_picture *picture)
 {
 	const struct kr_panel *first = picture->panels;
 	const struct kr_ruler *ruler = &first->ruler;
@@ -16,6 +35,7 @@ static void word_header(struct kutap_picture *picture)
 	bool alone = picture->panel_count == 1;
 	char date[KR_WORD_BYTES];
 
+	choose_shade(picture);
 	if (title)
 		snprintf(picture->title, KR_TEXT_BYTES, "%s", title);
 	else if (!alone)
@@ -43,29 +63,8 @@ static void word_header(struct kutap_picture *picture)
 			    picture->highlighted_spans == 1 ? "" : "s");
 }
 
-static void choose_shade(struct kutap_picture *picture)
+void kr_note_losses(struct kr_panel *panel, int64_t lost_ns)
 {
-	const struct kutap_firing *firing = picture->panels->info->firing;
-	struct kutap_picture_options *options = &picture->options;
-
-	if (options->shade_to_ns > options->shade_from_ns) {
-		kr_add_part(picture->shade_label, "%s", options->shade_label ?: "");
-	} else if (firing && firing->dur_ns > 0 &&
-		   !__builtin_add_overflow(firing->start_ns, firing->dur_ns,
-					   &options->shade_to_ns)) {
-		options->shade_from_ns = firing->start_ns;
-		kr_add_part(picture->shade_label, "%s set off %s", firing->thread_name,
-			    firing->rule);
-	}
-	if (options->shade_to_ns <= picture->panels->ruler.from_ns ||
-	    options->shade_from_ns >= picture->panels->ruler.to_ns)
-		options->shade_from_ns = options->shade_to_ns = 0;
-}
-
-static void add_notes(struct kr_panel *panel)
-{
-	const struct kr_lane *all = &panel->all_cpus.lanes[0];
-	int64_t lost_ns = llround(kr_lane_total_ns(all, INK_LOST, INK_LOST));
 	struct kutap_selection window;
 
 	if (lost_ns)
@@ -219,10 +218,13 @@ void kr_lay_out(struct kutap_picture *picture)
 	const struct kr_painter painter = { .pass = PASS_MEASURE, .fonts = picture->fonts };
 	struct kr_scene scene = kr_scene(picture, &painter);
 
-	word_header(picture);
-	choose_shade(picture);
-	for (size_t i = 0; i < picture->panel_count; i++)
-		add_notes(&picture->panels[i]);
+	kr_word_header(picture);
+	for (size_t i = 0; i < picture->panel_count; i++) {
+		const struct kr_lane *all = &picture->panels[i].all_cpus.lanes[0];
+
+		kr_note_losses(&picture->panels[i],
+			       llround(kr_lane_total_ns(all, INK_LOST, INK_LOST)));
+	}
 	place_panels(picture, &painter, 0);
 	picture->plot_top = kr_draw_header(&scene) + KR_AXIS_HEIGHT;
 	if (picture->options.shade_to_ns > picture->options.shade_from_ns)

@@ -5,23 +5,36 @@ render_includes = include_directories('include')
 
 cairo_dep = dependency('cairo', version: '>= 1.16', required: get_option('render'))
 pango_dep = dependency('pangocairo', version: '>= 1.44', required: get_option('render'))
-have_render = cairo_dep.found() and pango_dep.found()
+zlib_dep = dependency('zlib', required: get_option('render'))
+have_render = cairo_dep.found() and pango_dep.found() and zlib_dep.found()
 if not have_render
   subdir_done()
 endif
 
+subdir('viewer')
+
+render_deps = [cairo_dep, pango_dep, zlib_dep, math_dep, dependency('libxxhash')]
 render_map = meson.current_source_dir() / 'libkutap-render.map'
 render_lib = both_libraries('kutap-render',
   files(
+    '../lib/base/table.c',
+    '../lib/base/util.c',
     'cpus.c',
     'detail.c',
     'draw_frame.c',
     'draw_lane.c',
     'draw_overlays.c',
     'draw_rows.c',
+    'intervals.c',
     'lane.c',
     'layout.c',
+    'markup.c',
     'output.c',
+    'page/dictionary.c',
+    'page/facts.c',
+    'page/gather.c',
+    'page/items.c',
+    'page/page.c',
     'painter.c',
     'palette.c',
     'picture.c',
@@ -30,8 +43,9 @@ render_lib = both_libraries('kutap-render',
     'tracks.c',
     'words.c',
   ),
-  include_directories: render_includes,
-  dependencies: [kutap_dep, cairo_dep, pango_dep, math_dep],
+  viewer_source,
+  include_directories: [render_includes, private_include],
+  dependencies: [kutap_dep, render_deps],
   gnu_symbol_visibility: 'hidden',
   # GLib's types, once registered, cannot be unloaded.
   link_args: ['-Wl,--version-script=' + render_map, '-Wl,-z,nodelete'],

@@ -6,19 +6,14 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "draw.h"
+#include "markup.h"
 
 #define MAX_IMAGE_SIDE 32767 /* Cairo's limit */
 #define MAX_IMAGE_PIXELS 100e6
 #define SVG_BUDGET_BYTES 1950000
 #define POINTS_IN_A_PIXEL 0.75
-
-struct sink {
-	int fd;
-	int error;
-};
 
 /* Bytes in memory, up to a limit. */
 struct buffer {
@@ -26,23 +21,6 @@ struct buffer {
 	size_t used;
 	size_t limit;
 };
-
-static cairo_status_t write_to_sink(void *context, const unsigned char *data, unsigned int bytes)
-{
-	struct sink *sink = context;
-
-	while (bytes && !sink->error) {
-		ssize_t written = write(sink->fd, data, bytes);
-
-		if (written < 0) {
-			sink->error = errno == EINTR ? 0 : errno;
-			continue;
-		}
-		data += written;
-		bytes -= written;
-	}
-	return sink->error ? CAIRO_STATUS_WRITE_ERROR : CAIRO_STATUS_SUCCESS;
-}
 
 /* Past the limit it only counts. Cairo is not told, as it leaks when a stream fails. */
 static cairo_status_t write_to_buffer(void *context, const unsigned char *data, unsigned int bytes)
@@ -65,19 +43,11 @@ static void draw_pass(const struct kutap_picture *picture, cairo_t *cairo, enum 
 	cairo_restore(cairo);
 }
 
-static int fail_with_status(cairo_status_t status, struct kutap_error *error)
-{
-	if (!status)
-		return 0;
-	return kr_fail(error, status == CAIRO_STATUS_NO_MEMORY ? -ENOMEM : -EINVAL,
-		       "Cairo could not draw the picture: %s", cairo_status_to_string(status));
-}
-
 int kutap_picture_draw(struct kutap_picture *picture, cairo_t *cairo, struct kutap_error *error)
 {
 	draw_pass(picture, cairo, PASS_SHAPES);
 	draw_pass(picture, cairo, PASS_TEXT);
-	return fail_with_status(cairo_status(cairo), error);
+	return kr_check_cairo(cairo_status(cairo), error);
 }
 
 static cairo_status_t draw_on(const struct kutap_picture *picture, cairo_surface_t *surface,
@@ -122,20 +92,20 @@ static cairo_status_t finish(cairo_surface_t *surface, cairo_status_t status)
 	return status;
 }
 
-static cairo_status_t write_png(const struct kutap_picture *picture, struct sink *sink)
+static cairo_status_t write_png(const struct kutap_picture *picture, struct kr_sink *sink)
 {
 	cairo_surface_t *image = new_image(picture, picture->options.scale);
 	cairo_status_t status = draw_on(picture, image, picture->options.scale, true);
 
 	return finish(image,
-		      status ?: cairo_surface_write_to_png_stream(image, write_to_sink, sink));
+		      status ?: cairo_surface_write_to_png_stream(image, kr_sink_write, sink));
 }
 
-static cairo_status_t write_pdf(const struct kutap_picture *picture, struct sink *sink)
+static cairo_status_t write_pdf(const struct kutap_picture *picture, struct kr_sink *sink)
 {
 	double scale = picture->options.scale * POINTS_IN_A_PIXEL;
 	cairo_surface_t *page = cairo_pdf_surface_create_for_stream(
-		write_to_sink, sink, picture->options.width * scale, picture->height * scale);
+		kr_sink_write, sink, picture->options.width * scale, picture->height * scale);
 
 	return finish(page, draw_on(picture, page, scale, true));
 }
@@ -218,7 +188,7 @@ static cairo_status_t fit_svg_shapes(const struct kutap_picture *picture, struct
 	return status ?: buffer->used > buffer->limit ? CAIRO_STATUS_INVALID_SIZE : 0;
 }
 
-static cairo_status_t write_svg(const struct kutap_picture *picture, struct sink *sink)
+static cairo_status_t write_svg(const struct kutap_picture *picture, struct kr_sink *sink)
 {
 	/* Whoever asks for a larger picture than the default expects a larger file. */
 	double enlargement = fmax(1, (double)picture->options.width / KR_DEFAULT_WIDTH) *
@@ -235,8 +205,8 @@ static cairo_status_t write_svg(const struct kutap_picture *picture, struct sink
 	if (!status)
 		end = memrchr(shapes.bytes, '<', shapes.used); /* of </svg> */
 	if (end) {
-		write_to_sink(sink, (unsigned char *)shapes.bytes, end - shapes.bytes);
-		write_to_sink(sink, (unsigned char *)text, text_bytes);
+		kr_sink_write(sink, (unsigned char *)shapes.bytes, end - shapes.bytes);
+		kr_sink_write(sink, (unsigned char *)text, text_bytes);
 	}
 	free(shapes.bytes);
 	free(text);
@@ -247,9 +217,8 @@ int kutap_picture_write(struct kutap_picture *picture, uint32_t format, int fd,
 			struct kutap_error *error)
 {
 	double scale = picture->options.scale;
-	struct sink sink = { .fd = fd };
+	struct kr_sink sink = { .fd = fd };
 	cairo_status_t status;
-	char reason[128];
 
 	if (format == KUTAP_PICTURE_PNG && !fits_an_image(picture, scale))
 		return kr_fail(
@@ -267,8 +236,5 @@ int kutap_picture_write(struct kutap_picture *picture, uint32_t format, int fd,
 		return kr_fail(error, -EINVAL,
 			       "there is no picture format %u; use an enum kutap_picture_format",
 			       format);
-	if (sink.error)
-		return kr_fail(error, -sink.error, "cannot write the picture: %s",
-			       strerror_r(sink.error, reason, sizeof(reason)));
-	return fail_with_status(status, error);
+	return kr_sink_check(&sink, "the picture", error) ?: kr_check_cairo(status, error);
 }

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "markup.h"
+
 /* The others are no wider, so an SVG's labels still fit for a reader who lacks the first. */
 #define FAMILIES "DejaVu Sans,Helvetica,Arial,sans-serif"
 #define STRIPE_PITCH 7
@@ -108,24 +110,12 @@ void kr_hatch(cairo_t *cairo, double x, double y, double width, double height, u
 	cairo_restore(cairo);
 }
 
-/* What XML forbids, breaks the line, or reorders the text around it. */
-static bool is_unfit(gunichar c)
-{
-	return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
-	       (c >= 0x2066 && c <= 0x2069) || (c & 0xfffe) == 0xfffe;
-}
-
 static void clean(const char *text, char cleaned[CLEAN_BYTES])
 {
 	const char *end = text + strnlen(text, KR_TEXT_BYTES);
 
-	while (text < end) {
-		gunichar c = g_utf8_get_char_validated(text, end - text);
-		bool valid = c <= 0x10ffff;
-
-		cleaned += g_unichar_to_utf8(valid && !is_unfit(c) ? c : 0xfffd, cleaned);
-		text = valid ? g_utf8_next_char(text) : text + 1;
-	}
+	while (text < end)
+		cleaned += g_unichar_to_utf8(kr_next_character(&text), cleaned);
 	*cleaned = '\0';
 }
 
@@ -156,16 +146,7 @@ static void write_svg_text(FILE *svg, struct kr_pen pen, long x, long baseline, 
 	fprintf(svg, "<text x=\"%ld\" y=\"%ld\" font-size=\"%d\" fill=\"#%06x\"%s%s>", x, baseline,
 		faces[pen.font].pixels, pen.colour,
 		faces[pen.font].bold ? " font-weight=\"bold\"" : "", anchors[pen.align]);
-	for (; *cleaned; cleaned++) {
-		if (*cleaned == '<')
-			fputs("&lt;", svg);
-		else if (*cleaned == '>')
-			fputs("&gt;", svg);
-		else if (*cleaned == '&')
-			fputs("&amp;", svg);
-		else
-			fputc(*cleaned, svg);
-	}
+	kr_write_html(svg, cleaned);
 	fputs("</text>\n", svg);
 }
 

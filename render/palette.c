@@ -114,13 +114,25 @@ static double linear_channel(uint32_t colour, int shift)
 	return pow((colour >> shift & 0xff) / 255.0, 2.2);
 }
 
-uint32_t kr_text_colour_on(uint32_t background)
+/* Whichever of near-black and white reads better on the background. */
+static uint32_t text_colour_on(uint32_t background)
 {
 	double luminance = 0.2126 * linear_channel(background, 16) +
 			   0.7152 * linear_channel(background, 8) +
 			   0.0722 * linear_channel(background, 0);
 
 	return luminance > 0.2 ? 0x10151b : 0xffffff;
+}
+
+uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_ink ink)
+{
+	uint32_t ground = kr_ink_colour(palette, ink);
+
+	if (ink == INK_LOST)
+		return palette->alarm;
+	if (ink >= INK_WAIT_OTHER)
+		return palette->faint_text;
+	return ink > INK_WAIT_CPU ? kr_blend(palette->text, ground, 0.25) : text_colour_on(ground);
 }
 
 uint32_t kr_blend(uint32_t from, uint32_t to, double share)

@@ -49,8 +49,8 @@ const char *kr_ink_meaning(enum kr_ink ink);
 enum kr_ink kr_wait_ink(uint32_t reason);
 uint32_t kr_thread_colour(const struct kutap_thread *thread);
 
-/* Whichever of near-black and white reads better on the background. */
-uint32_t kr_text_colour_on(uint32_t background);
+/* For text on the ink. */
+uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_ink ink);
 uint32_t kr_blend(uint32_t from, uint32_t to, double share);
 
 #endif

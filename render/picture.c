@@ -20,17 +20,16 @@
 /* The ordered passes take a few seconds at this size. */
 #define MAX_SPANS_FOR_DETAIL 12000000
 
-int kr_fail(struct kutap_error *error, int code, const char *format, ...)
+void kr_set_error(struct kutap_error *error, int code, const char *format, ...)
 {
 	va_list arguments;
 
 	if (!error)
-		return code;
+		return;
 	error->code = code;
 	va_start(arguments, format);
 	vsnprintf(error->message, sizeof(error->message), format, arguments);
 	va_end(arguments);
-	return code;
 }
 
 void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...)
@@ -73,9 +72,8 @@ const char *kutap_layer_name(uint32_t layer)
 	return layer < KR_LAYER_COUNT ? names[layer] : NULL;
 }
 
-/* Takes a struct that begins with its size from a caller who may be older or newer than we are. */
-static int copy_sized(void *ours, size_t our_size, const void *theirs, const char *name,
-		      struct kutap_error *error)
+int kr_copy_sized(void *ours, size_t our_size, const void *theirs, const char *name,
+		  struct kutap_error *error)
 {
 	size_t size = theirs ? *(const size_t *)theirs : 0;
 
@@ -126,10 +124,10 @@ static int take_options(struct kutap_picture *picture, const struct kutap_pictur
 	char reason[128];
 	int result;
 
-	result = copy_sized(options, sizeof(*options), given, "kutap_picture_options", error);
+	result = kr_copy_sized(options, sizeof(*options), given, "kutap_picture_options", error);
 	if (!result)
-		result = copy_sized(selection, sizeof(*selection), options->selection,
-				    "kutap_selection", error);
+		result = kr_copy_sized(selection, sizeof(*selection), options->selection,
+				       "kutap_selection", error);
 	if (!result)
 		result = check_sizes(options, error);
 	if (result)
@@ -249,7 +247,7 @@ static int read_panel(struct kr_panel *panel, struct kutap_error *error)
 	return result ? result : kr_read_detail(panel, error);
 }
 
-static int check_something_shows(const struct kutap_picture *picture, struct kutap_error *error)
+int kr_check_something_shows(const struct kutap_picture *picture, struct kutap_error *error)
 {
 	bool any_row = false, any_thread = false;
 
@@ -271,22 +269,38 @@ static int check_something_shows(const struct kutap_picture *picture, struct kut
 	return 0;
 }
 
-static int build(struct kutap_picture *picture, struct kutap_trace *const *traces,
-		 size_t trace_count, struct kutap_error *error)
+int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
+		     const struct kutap_picture_options *options, struct kutap_picture **begun,
+		     struct kutap_error *error)
 {
+	struct kutap_picture *picture;
 	int result;
 
+	*begun = NULL;
+	if (trace_count < 1 || trace_count > MAX_TRACES)
+		return kr_fail(error, -EINVAL, "a picture takes 1 to %d traces, not %zu",
+			       MAX_TRACES, trace_count);
+	picture = *begun = calloc(1, sizeof(*picture));
+	result = picture ? take_options(picture, options, error) : -ENOMEM;
+	if (result)
+		return result;
 	picture->panels = calloc(trace_count, sizeof(*picture->panels));
 	if (!picture->panels)
 		return -ENOMEM;
 	picture->panel_count = trace_count;
 	for (size_t i = 0; i < trace_count; i++)
 		init_panel(picture, i, traces[i]);
-	result = set_rulers(picture, error);
-	for (size_t i = 0; !result && i < trace_count; i++)
+	return set_rulers(picture, error);
+}
+
+static int build(struct kutap_picture *picture, struct kutap_error *error)
+{
+	int result = 0;
+
+	for (size_t i = 0; !result && i < picture->panel_count; i++)
 		result = read_panel(&picture->panels[i], error);
 	if (!result)
-		result = check_something_shows(picture, error);
+		result = kr_check_something_shows(picture, error);
 	if (result)
 		return result;
 	picture->fonts = kr_fonts_new();
@@ -297,26 +311,20 @@ static int build(struct kutap_picture *picture, struct kutap_trace *const *trace
 }
 
 int kutap_picture_open(struct kutap_trace *const *traces, size_t trace_count,
-		       const struct kutap_picture_options *options, struct kutap_picture **opened,
+		       const struct kutap_picture_options *options, struct kutap_picture **picture,
 		       struct kutap_error *error)
 {
-	struct kutap_picture *picture;
-	int result;
+	int result = kr_picture_begin(traces, trace_count, options, picture, error);
 
-	*opened = NULL;
-	if (trace_count < 1 || trace_count > MAX_TRACES)
-		return kr_fail(error, -EINVAL, "a picture takes 1 to %d traces, not %zu",
-			       MAX_TRACES, trace_count);
-	picture = calloc(1, sizeof(*picture));
-	result = picture ? take_options(picture, options, error) : -ENOMEM;
 	if (!result)
-		result = build(picture, traces, trace_count, error);
+		result = build(*picture, error);
 	if (result == -ENOMEM)
-		kr_fail(error, result, "out of memory; draw a narrower picture, or fewer rows");
-	if (result)
-		kutap_picture_close(picture);
-	else
-		*opened = picture;
+		kr_set_error(error, result,
+			     "out of memory; draw a narrower picture, or fewer rows");
+	if (result) {
+		kutap_picture_close(*picture);
+		*picture = NULL;
+	}
 	return result;
 }
 

@@ -203,8 +203,17 @@ struct kutap_picture {
 };
 
 /* picture.c */
-int kr_fail(struct kutap_error *error, int code, const char *format, ...) KR_PRINTF(3);
+void kr_set_error(struct kutap_error *error, int code, const char *format, ...) KR_PRINTF(3);
+/* Evaluates to the code. It is a macro so that analysers can see that. */
+#define kr_fail(error, code, ...) (kr_set_error(error, code, __VA_ARGS__), (code))
 void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...) KR_PRINTF(3);
+/* A picture with its options, panels and window, and nothing read yet. Close it as any other. */
+int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
+		     const struct kutap_picture_options *options, struct kutap_picture **picture,
+		     struct kutap_error *error);
+/* Takes a struct that begins with its size from a caller who may be older or newer than we are. */
+int kr_copy_sized(void *ours, size_t our_size, const void *theirs, const char *name,
+		  struct kutap_error *error);
 bool kr_name_is_highlighted(struct kutap_picture *picture, const char *name);
 
 /* rows.c. Those that return a pointer give NULL when memory runs out. */
@@ -214,6 +223,8 @@ void kr_group_keep_heaviest(struct kr_group *group, size_t count);
 void kr_panel_clear(struct kr_panel *panel);
 struct kr_tally *kr_tally_grow(struct kr_panel *panel, uint32_t index);
 bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span);
+const struct kutap_span *kr_with_argument(struct kr_tally *tally, const struct kutap_span *span,
+					  struct kutap_span *copy);
 int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
 	       enum kr_pin_kind kind, const char *label);
 
@@ -283,9 +294,14 @@ static inline bool kr_panel_is_cheap(const struct kr_panel *panel)
 }
 
 /* The steps. They may return -ENOMEM without describing it. */
+int kr_add_cpu_rows(struct kr_panel *panel);
+int kr_find_selected_threads(struct kr_panel *panel, struct kutap_error *error);
 int kr_read_cpus(struct kr_panel *panel, struct kutap_error *error);
 int kr_survey(struct kr_panel *panel, struct kutap_error *error);
 int kr_read_detail(struct kr_panel *panel, struct kutap_error *error);
+int kr_check_something_shows(const struct kutap_picture *picture, struct kutap_error *error);
+void kr_word_header(struct kutap_picture *picture);
+void kr_note_losses(struct kr_panel *panel, int64_t lost_ns);
 void kr_lay_out(struct kutap_picture *picture);
 
 #endif

@@ -102,6 +102,27 @@ bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span)
 	       !(span->call_name && kr_name_is_highlighted(picture, span->call_name));
 }
 
+/* A call that has slept has lost its argument. This gives it back, in the caller's copy. */
+const struct kutap_span *kr_with_argument(struct kr_tally *tally, const struct kutap_span *span,
+					  struct kutap_span *copy)
+{
+	bool call = span->kind == KUTAP_SPAN_SYSCALL;
+
+	if (call && span->flags & KUTAP_FLAG_HAS_ARG) {
+		tally->call_name = span->name;
+		tally->call_arg = span->arg;
+	} else if (call && span->name == tally->call_name) {
+		*copy = *span;
+		copy->flags |= KUTAP_FLAG_HAS_ARG;
+		copy->arg = tally->call_arg;
+		span = copy;
+	}
+	if (span->kind == KUTAP_SPAN_USER || (call && span->flags & KUTAP_FLAG_HAS_RESULT) ||
+	    (span->kind == KUTAP_SPAN_WAIT && span->code == KUTAP_WAIT_LOST))
+		tally->call_name = NULL;
+	return span;
+}
+
 int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
 	       enum kr_pin_kind kind, const char *label)
 {
@@ -145,9 +166,9 @@ int kr_panel_visit(struct kr_panel *panel, kutap_event_fn *on_event, kutap_span_
 		return 0;
 	if (kr_panel_is_cheap(panel))
 		options.selection = NULL;
-	/* The types before WAKEUP are frequent, and matter only as spans. */
+	/* The types before SWITCH are frequent, and matter only as spans. */
 	options.event_types =
-		~(KUTAP_BIT(KUTAP_EVENT_WAKEUP) - 1) & (KUTAP_BIT(KUTAP_EVENT_COUNTER + 1) - 1);
+		~(KUTAP_BIT(KUTAP_EVENT_SWITCH) - 1) & (KUTAP_BIT(KUTAP_EVENT_COUNTER + 1) - 1);
 	result = kutap_cursor_open(panel->trace, &options, &cursor, error);
 	if (result)
 		return result;

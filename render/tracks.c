@@ -12,43 +12,6 @@
 #define DEFAULT_ROWS 8
 #define DEFAULT_CPU_ROWS 16
 #define MIN_CANDIDATE_ROWS 256
-#define MAX_OPEN 2048
-
-/* An interval that has begun. Its end finds it by layer, ink, key and id. */
-struct opening {
-	int64_t start_ns;
-	uint64_t key;
-	uint64_t id;
-	int64_t value;
-	const struct kutap_thread *thread;
-	struct kr_row *row; /* set if the end does not name it, or may never come */
-	enum kutap_layer layer;
-	enum kr_ink ink;
-};
-
-struct kr_tracks {
-	struct kr_panel *panel;
-	size_t open_count;
-	struct opening open[MAX_OPEN]; /* oldest first */
-};
-
-struct kr_tracks *kr_tracks_new(struct kr_panel *panel)
-{
-	struct kr_tracks *tracks = calloc(1, sizeof(*tracks));
-
-	if (tracks)
-		tracks->panel = panel;
-	return tracks;
-}
-
-static uint64_t hash_name(const char *name)
-{
-	uint64_t hash = 5381;
-
-	while (*name)
-		hash = (hash ^ (unsigned char)*name++) * UINT64_C(0x100000001b3);
-	return hash;
-}
 
 /* Leaves *found NULL if the layer has as many rows as it may gather. */
 static int find_row(struct kr_panel *panel, enum kutap_layer layer, uint64_t key, const char *name,
@@ -80,153 +43,35 @@ static int find_row(struct kr_panel *panel, enum kutap_layer layer, uint64_t key
 }
 
 /* Intervals arrive as they end. Each takes the first lane that was free when it began. */
-static int add_interval(struct kr_panel *panel, const struct opening *opening, const char *name,
-			int64_t end_ns)
+int kr_tracks_take_interval(const struct kr_interval *interval, void *context)
 {
+	struct kr_panel *panel = context;
 	struct kutap_span span = {
-		.start_ns = opening->start_ns,
-		.dur_ns = end_ns - opening->start_ns,
-		.thread = opening->thread,
-		.result = opening->value,
+		.start_ns = interval->start_ns,
+		.dur_ns = interval->end_ns - interval->start_ns,
+		.thread = interval->thread,
+		.result = interval->value,
 		.kind = KUTAP_SPAN_WAIT,
 	};
-	int64_t overlap_ns = kr_ruler_overlap_ns(&panel->ruler, &span);
-	struct kr_row *row = opening->row;
-	int lane = 0, result;
+	struct kr_row *row;
+	int result = find_row(panel, interval->layer, interval->row_key, interval->row_name, &row);
+	int lane = 0;
 
-	if (!overlap_ns)
-		return 0;
-	result = row ? 0 : find_row(panel, opening->layer, opening->key, name, &row);
 	if (!row)
 		return result;
 	while (lane < KR_MAX_LANES - 1 && row->lane_ends_ns[lane] > span.start_ns)
 		lane++;
 	if (lane >= row->lane_count)
 		row->lane_count = lane + 1;
-	row->lane_ends_ns[lane] = end_ns;
-	row->weight += (double)overlap_ns;
-	if (opening->ink == INK_INTERVAL) {
+	row->lane_ends_ns[lane] = interval->end_ns;
+	row->weight += (double)kr_ruler_overlap_ns(&panel->ruler, &span);
+	if (interval->ink == INK_INTERVAL) {
 		row->interval_count++;
 		if (span.dur_ns > row->longest_ns)
 			row->longest_ns = span.dur_ns;
 	}
 	span.name = row->name;
-	return kr_lane_add(&row->lanes[lane], &span, opening->ink);
-}
-
-static int begin(struct kr_tracks *tracks, const struct opening *opening)
-{
-	/* Marks need never be closed, so the oldest make way. */
-	if (tracks->open_count == MAX_OPEN) {
-		tracks->open_count = MAX_OPEN / 2;
-		memcpy(tracks->open, tracks->open + MAX_OPEN / 2, sizeof(tracks->open) / 2);
-	}
-	tracks->open[tracks->open_count++] = *opening;
-	return 0;
-}
-
-/* Closes the latest match on the same thread, or if `any_thread` allows, on another. */
-static int end(struct kr_tracks *tracks, const struct opening *closing, const char *name,
-	       bool any_thread)
-{
-	struct opening *found = NULL, opening;
-
-	for (size_t i = tracks->open_count; i--;) {
-		struct opening *other = &tracks->open[i];
-
-		if (other->key != closing->key || other->id != closing->id ||
-		    other->layer != closing->layer || other->ink != closing->ink)
-			continue;
-		if (other->thread->index == closing->thread->index) {
-			found = other;
-			break;
-		}
-		if (any_thread && !found)
-			found = other;
-	}
-	if (!found)
-		return 0;
-	opening = *found;
-	tracks->open_count--;
-	memmove(found, found + 1, (tracks->open + tracks->open_count - found) * sizeof(*found));
-	return add_interval(tracks->panel, &opening, name, closing->start_ns);
-}
-
-static struct opening opening_at(const struct kutap_event *event, enum kutap_layer layer,
-				 const char *name)
-{
-	return (struct opening){
-		.start_ns = event->time_ns,
-		.key = hash_name(name),
-		.id = event->detail,
-		.value = (int64_t)event->detail,
-		.thread = event->thread,
-		.layer = layer,
-		.ink = INK_INTERVAL,
-	};
-}
-
-static int take_mark(struct kr_tracks *tracks, const struct kutap_event *event)
-{
-	bool closes = *event->name == '/';
-	struct opening at = opening_at(event, KUTAP_LAYER_MARKS, event->name + closes);
-
-	if (event->flags & KUTAP_FLAG_NUMBER)
-		return 0;
-	return closes ? end(tracks, &at, event->name + 1, true) : begin(tracks, &at);
-}
-
-static int take_lock(struct kr_tracks *tracks, const struct kutap_event *event)
-{
-	const char *name = *event->name ? event->name : "lock";
-	struct opening held = opening_at(event, KUTAP_LAYER_LOCKS, name), wanted = held;
-
-	wanted.ink = INK_WAIT_LOCK;
-	if (event->code == KUTAP_LOCK_CONTENDED)
-		return begin(tracks, &wanted);
-	if (event->code == KUTAP_LOCK_RELEASED)
-		return end(tracks, &held, name, true);
-	return end(tracks, &wanted, name, false) ?: begin(tracks, &held);
-}
-
-static int take_queue(struct kr_tracks *tracks, const struct kutap_event *event)
-{
-	const char *name = *event->name ? event->name : "queue";
-	struct opening at = opening_at(event, KUTAP_LAYER_QUEUES, name);
-
-	return event->code == KUTAP_DIRECTION_IN ? begin(tracks, &at)
-						 : end(tracks, &at, name, true);
-}
-
-static int take_throttle(struct kr_tracks *tracks, const struct kutap_event *event)
-{
-	const char *path = kutap_trace_cgroup_path(tracks->panel->trace, event->detail);
-	struct opening at = opening_at(event, KUTAP_LAYER_THROTTLING, "");
-
-	at.id = event->value;
-	at.value = event->code;
-	if (event->type == KUTAP_EVENT_UNTHROTTLE)
-		return end(tracks, &at, "", true);
-	if (find_row(tracks->panel, at.layer, event->detail, path ?: "a cgroup", &at.row))
-		return -ENOMEM;
-	return at.row ? begin(tracks, &at) : 0;
-}
-
-/* KUtrace records no end of an idle state: the CPU's next span is that. */
-static int take_idle(struct kr_tracks *tracks, const struct kutap_event *event)
-{
-	struct opening at = opening_at(event, KUTAP_LAYER_IDLE_STATES, "");
-	int result;
-
-	at.key = event->cpu;
-	at.id = 0;
-	at.value = event->value;
-	result = end(tracks, &at, NULL, true);
-	if (result || event->type == KUTAP_EVENT_IDLE_EXIT)
-		return result;
-	if (find_row(tracks->panel, at.layer, at.key, NULL, &at.row))
-		return -ENOMEM;
-	return at.row ? begin(tracks, &at) : 0;
+	return kr_lane_add(&row->lanes[lane], &span, interval->ink);
 }
 
 static int hold(const struct kr_panel *panel, struct kr_row *row, int64_t until_ns)
@@ -251,95 +96,62 @@ static int hold(const struct kr_panel *panel, struct kr_row *row, int64_t until_
 	return 0;
 }
 
-static int set_counter(struct kr_panel *panel, enum kutap_layer layer, uint64_t key,
-		       const char *name, enum kr_unit unit, const struct kutap_event *event)
+bool kr_event_level(const struct kr_panel *panel, const struct kutap_event *event,
+		    struct kr_level *level)
 {
+	if (event->type == KUTAP_EVENT_FREQUENCY && kr_cpu_row(panel, event->code))
+		*level = (struct kr_level){ event->code, NULL, KUTAP_LAYER_FREQUENCY,
+					    UNIT_KILOHERTZ };
+	else if (event->type == KUTAP_EVENT_COUNTER)
+		*level = (struct kr_level){ kr_hash_name(event->name), event->name,
+					    KUTAP_LAYER_COUNTERS,
+					    event->detail & 1 ? UNIT_BYTES : UNIT_NONE };
+	else
+		return false;
+	return kr_shows(panel, level->layer) && event->time_ns <= panel->ruler.to_ns;
+}
+
+static int set_counter(struct kr_panel *panel, const struct kr_level *level, int64_t time_ns,
+		       int64_t value, struct kr_row **row)
+{
+	int result = find_row(panel, level->layer, level->row_key, level->row_name, row);
+
+	if (!*row)
+		return result;
+	result = hold(panel, *row, time_ns);
+	(*row)->counter.started = true;
+	(*row)->counter.unit = level->unit;
+	(*row)->counter.since_ns = time_ns;
+	(*row)->counter.value = value;
+	return result;
+}
+
+int kr_tracks_take_event(struct kr_panel *panel, const struct kutap_event *event)
+{
+	struct kr_level level;
+	struct kr_row *row;
+
+	if (!kr_event_level(panel, event, &level))
+		return 0;
+	return set_counter(panel, &level, event->time_ns, event->value, &row);
+}
+
+/* Instructions a cycle hold for just their span. */
+int kr_tracks_take_span(struct kr_panel *panel, const struct kutap_span *span)
+{
+	struct kr_level level = { span->cpu, NULL, KUTAP_LAYER_IPC, UNIT_THOUSANDTHS };
 	struct kr_row *row;
 	int result;
 
-	if (event->time_ns > panel->ruler.to_ns)
+	if (span->kind == KUTAP_SPAN_IDLE || !(span->flags & KUTAP_FLAG_HAS_IPC) ||
+	    !kr_shows(panel, KUTAP_LAYER_IPC) || !kr_cpu_row(panel, span->cpu))
 		return 0;
-	result = find_row(panel, layer, key, name, &row);
-	if (!row)
+	result = set_counter(panel, &level, span->start_ns, span->ipc_milli, &row);
+	if (result || !row)
 		return result;
-	result = hold(panel, row, event->time_ns);
-	row->counter.started = true;
-	row->counter.unit = unit;
-	row->counter.since_ns = event->time_ns;
-	row->counter.value = event->value;
-	return result;
-}
-
-int kr_tracks_take_event(struct kr_tracks *tracks, const struct kutap_event *event)
-{
-	struct kr_panel *panel = tracks->panel;
-
-	switch (event->type) {
-	case KUTAP_EVENT_MARK:
-		return kr_shows(panel, KUTAP_LAYER_MARKS) ? take_mark(tracks, event) : 0;
-	case KUTAP_EVENT_LOCK:
-		return kr_shows(panel, KUTAP_LAYER_LOCKS) ? take_lock(tracks, event) : 0;
-	case KUTAP_EVENT_QUEUE:
-		return kr_shows(panel, KUTAP_LAYER_QUEUES) ? take_queue(tracks, event) : 0;
-	case KUTAP_EVENT_THROTTLE:
-	case KUTAP_EVENT_UNTHROTTLE:
-		return kr_shows(panel, KUTAP_LAYER_THROTTLING) ? take_throttle(tracks, event) : 0;
-	case KUTAP_EVENT_IDLE_ENTER:
-	case KUTAP_EVENT_IDLE_EXIT:
-		if (!kr_shows(panel, KUTAP_LAYER_IDLE_STATES) || !kr_cpu_row(panel, event->cpu))
-			return 0;
-		return take_idle(tracks, event);
-	case KUTAP_EVENT_FREQUENCY:
-		if (!kr_shows(panel, KUTAP_LAYER_FREQUENCY) || !kr_cpu_row(panel, event->code))
-			return 0;
-		return set_counter(panel, KUTAP_LAYER_FREQUENCY, event->code, NULL, UNIT_KILOHERTZ,
-				   event);
-	case KUTAP_EVENT_COUNTER:
-		if (!kr_shows(panel, KUTAP_LAYER_COUNTERS))
-			return 0;
-		return set_counter(panel, KUTAP_LAYER_COUNTERS, hash_name(event->name), event->name,
-				   event->detail & 1 ? UNIT_BYTES : UNIT_NONE, event);
-	default:
-		return 0;
-	}
-}
-
-static int take_ipc(struct kr_panel *panel, const struct kutap_span *span)
-{
-	struct kr_row *row;
-	int result = find_row(panel, KUTAP_LAYER_IPC, span->cpu, NULL, &row);
-
-	if (!row)
-		return result;
-	row->counter.started = true;
-	row->counter.unit = UNIT_THOUSANDTHS;
-	row->counter.since_ns = span->start_ns;
-	row->counter.value = span->ipc_milli;
 	result = hold(panel, row, span->start_ns + span->dur_ns);
 	row->counter.started = false;
 	return result;
-}
-
-int kr_tracks_take_span(struct kr_tracks *tracks, const struct kutap_span *span)
-{
-	struct kr_panel *panel = tracks->panel;
-
-	if (!kr_cpu_row(panel, span->cpu))
-		return 0;
-	if (span->kind != KUTAP_SPAN_IDLE && kr_shows(panel, KUTAP_LAYER_IDLE_STATES)) {
-		struct opening at = { .start_ns = span->start_ns,
-				      .key = span->cpu,
-				      .thread = span->thread,
-				      .layer = KUTAP_LAYER_IDLE_STATES,
-				      .ink = INK_INTERVAL };
-
-		if (end(tracks, &at, NULL, true))
-			return -ENOMEM;
-	}
-	if (span->kind != KUTAP_SPAN_IDLE && span->flags & KUTAP_FLAG_HAS_IPC &&
-	    kr_shows(panel, KUTAP_LAYER_IPC))
-		return take_ipc(panel, span);
-	return 0;
 }
 
 static int by_name(const void *a, const void *b)
@@ -375,15 +187,11 @@ static void sum_up_steady_frequency(struct kr_panel *panel)
 		KR_VALUE(group->rows[0]->counter.peak, UNIT_KILOHERTZ));
 }
 
-int kr_tracks_finish(struct kr_tracks *tracks)
+int kr_tracks_finish(struct kr_panel *panel)
 {
-	struct kr_panel *panel = tracks->panel;
 	int64_t end_ns = panel->info->duration_ns;
 	int result = 0;
 
-	for (size_t i = 0; i < tracks->open_count && !result; i++)
-		if (tracks->open[i].row)
-			result = add_interval(panel, &tracks->open[i], NULL, end_ns);
 	for (int layer = KUTAP_LAYER_MARKS; layer <= KUTAP_LAYER_IDLE_STATES; layer++) {
 		struct kr_group *group = &panel->groups[layer];
 		size_t limit = layer >= KUTAP_LAYER_FREQUENCY ? DEFAULT_CPU_ROWS : DEFAULT_ROWS;

@@ -127,8 +127,21 @@ void kr_add_part(char text[KR_TEXT_BYTES], const char *format, ...)
 		snprintf(text + used, KR_TEXT_BYTES - used, "%s%s", used ? " · " : "", part);
 }
 
+void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
+{
+	const struct kutap_info *info = panel->info;
+
+	*facts = '\0';
+	kr_add_part(facts, "%s", info->host);
+	kr_add_part(facts, "%s%s", *info->kernel ? "Linux " : "", info->kernel);
+	if (panel->offset_ns)
+		kr_add_part(
+			facts, "clock moved %s by %s", panel->offset_ns > 0 ? "on" : "back",
+			KR_DURATION(panel->offset_ns > 0 ? panel->offset_ns : -panel->offset_ns));
+}
+
 /* A trace keeps 16 bits of the first argument. They mean something only if it is a descriptor. */
-static bool takes_descriptor(const char *name)
+bool kr_takes_descriptor(const char *name)
 {
 	static const char names[] =
 		" accept accept4 bind close connect copy_file_range dup dup2 dup3 epoll_ctl"
@@ -148,9 +161,9 @@ static void describe_call(const struct kr_panel *panel, const struct kutap_span 
 	char argument[16] = "", result[KR_WORD_BYTES] = "";
 	const char *error = NULL;
 
-	if (span->flags & KUTAP_FLAG_HAS_ARG && takes_descriptor(span->name))
+	if (span->flags & KUTAP_FLAG_HAS_ARG && kr_takes_descriptor(span->name))
 		snprintf(argument, sizeof(argument), "%u", span->arg);
-	else if (takes_descriptor(span->name))
+	else if (kr_takes_descriptor(span->name))
 		snprintf(argument, sizeof(argument), "…");
 	if (span->result < 0 && span->result >= -MAX_ERRNO)
 		error = kutap_trace_errno_name(panel->trace, (int)-span->result);
@@ -164,13 +177,35 @@ static void describe_call(const struct kr_panel *panel, const struct kutap_span 
 		 span->flags & KUTAP_FLAG_HAS_RESULT ? result : "");
 }
 
-static void label_wait(const struct kutap_span *span, const char *duration,
-		       char labels[KR_LABEL_CHOICES][KR_LABEL_BYTES])
+struct kr_words kr_layer_words(enum kutap_layer layer)
 {
-	static const struct {
-		const char *phrase;
-		const char *word;
-	} reasons[] = {
+	static const struct kr_words layers[KR_LAYER_COUNT] = {
+		[KUTAP_LAYER_CPUS] = { "what each was doing", "CPUs" },
+		[KUTAP_LAYER_THREADS] = { "when each ran, and what it waited for", "Threads" },
+		[KUTAP_LAYER_RPCS] = { "the work and the waiting in each RPC, longest first",
+				       "Requests" },
+		[KUTAP_LAYER_MARKS] = { "as the program named them", "Marked intervals" },
+		[KUTAP_LAYER_LOCKS] = { "who held each (strong colour) and who waited (weak)",
+					"Locks" },
+		[KUTAP_LAYER_QUEUES] = { "how long each item stood in line", "Queues" },
+		[KUTAP_LAYER_THROTTLING] = { "when a cgroup had used up its CPU quota",
+					     "Throttling" },
+		[KUTAP_LAYER_COUNTERS] = { "each scaled to its own peak", "Counters" },
+		[KUTAP_LAYER_FREQUENCY] = { "all on one scale, from zero", "CPU frequency" },
+		[KUTAP_LAYER_IPC] = { "all on one scale, from zero", "Instructions a cycle" },
+		[KUTAP_LAYER_IDLE_STATES] = { "a higher number is a deeper sleep", "Idle states" },
+		[KUTAP_LAYER_WAKEUPS] = { "wakeup, from the waker to the woken", "Wakeups" },
+		[KUTAP_LAYER_SAMPLES] = { "PC sample", "PC samples" },
+		[KUTAP_LAYER_PACKETS] = { "packet or message", "Packets and messages" },
+		[KUTAP_LAYER_TRACEPOINTS] = { "tracepoint", "Tracepoints" },
+	};
+
+	return layers[layer];
+}
+
+struct kr_words kr_wait_words(uint32_t reason)
+{
+	static const struct kr_words reasons[] = {
 		[KUTAP_WAIT_UNKNOWN] = { "asleep", "asleep" },
 		[KUTAP_WAIT_CPU] = { "waiting for a CPU", "no CPU" },
 		[KUTAP_WAIT_LOCK] = { "waiting for a lock", "lock" },
@@ -184,15 +219,22 @@ static void label_wait(const struct kutap_span *span, const char *duration,
 		[KUTAP_WAIT_STOPPED] = { "stopped", "stopped" },
 		[KUTAP_WAIT_LOST] = { "not known", "not known" },
 	};
-	uint32_t reason = span->code < KR_COUNT(reasons) ? span->code : KUTAP_WAIT_UNKNOWN;
+
+	return reasons[reason < KR_COUNT(reasons) ? reason : KUTAP_WAIT_UNKNOWN];
+}
+
+static void label_wait(const struct kutap_span *span, const char *duration,
+		       char labels[KR_LABEL_CHOICES][KR_LABEL_BYTES])
+{
+	struct kr_words reason = kr_wait_words(span->code);
 
 	*labels[0] = '\0';
-	if (span->call_name && reason != KUTAP_WAIT_CPU)
-		snprintf(labels[0], KR_LABEL_BYTES, "%s in %.100s · %s", reasons[reason].phrase,
+	if (span->call_name && span->code != KUTAP_WAIT_CPU)
+		snprintf(labels[0], KR_LABEL_BYTES, "%s in %.100s · %s", reason.phrase,
 			 span->call_name, duration);
-	snprintf(labels[1], KR_LABEL_BYTES, "%s · %s", reasons[reason].phrase, duration);
-	snprintf(labels[2], KR_LABEL_BYTES, "%s · %s", reasons[reason].word, duration);
-	snprintf(labels[3], KR_LABEL_BYTES, "%s", reasons[reason].word);
+	snprintf(labels[1], KR_LABEL_BYTES, "%s · %s", reason.phrase, duration);
+	snprintf(labels[2], KR_LABEL_BYTES, "%s · %s", reason.word, duration);
+	snprintf(labels[3], KR_LABEL_BYTES, "%s", reason.word);
 }
 
 static void describe_interval(enum kutap_layer layer, const struct kr_block *block, char *text)

@@ -30,6 +30,19 @@ char *kr_format_date(const struct kr_panel *panel, int64_t unix_ns, char text[KR
 /* Appends, and puts " · " between parts. */
 void kr_add_part(char text[KR_TEXT_BYTES], const char *format, ...) KR_PRINTF(2);
 
+/* Its host, kernel and corrected clock. */
+void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES]);
+
+/* The same thing at length and in short. */
+struct kr_words {
+	const char *phrase;
+	const char *word;
+};
+
+struct kr_words kr_layer_words(enum kutap_layer layer);
+struct kr_words kr_wait_words(uint32_t reason);
+bool kr_takes_descriptor(const char *call_name);
+
 /* Labels for a block, the fullest first. Some may be empty. */
 void kr_label_block(const struct kr_panel *panel, enum kutap_layer layer,
 		    const struct kr_block *block, char labels[KR_LABEL_CHOICES][KR_LABEL_BYTES]);

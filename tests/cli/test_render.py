@@ -439,7 +439,7 @@ def test_a_dense_svg_stays_under_2_mb_and_keeps_its_text(kutap, mktrace):
 
 
 @pytest.mark.parametrize("options, status, message", [
-    (["-o", "out.gif"], 2, ".png, .svg or .pdf"),
+    (["-o", "out.gif"], 2, ".png, .svg, .pdf or .html"),
     (["--from", "500us", "--to", "500us"], 2, "window is empty"),
     (["--from", "5s"], 2, "end of the trace"),
     (["--width", "99999999"], 2, "16000"),

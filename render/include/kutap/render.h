@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libkutap-render: timelines of traces, as PNG, SVG or PDF, or on a Cairo context of your own.
+ * libkutap-render: timelines of traces, as PNG, SVG, PDF or an interactive page, or on a Cairo
+ * context of your own.
+ *
  * The rules in base.h hold here too, except that Pango and GLib, which set the text, abort when
  * memory runs out. This header does not need Cairo's.
  *
@@ -95,6 +97,18 @@ KUTAP_API int kutap_picture_draw(struct kutap_picture *picture, struct _cairo *c
 /* Writes a whole file in an enum kutap_picture_format. The descriptor stays the caller's. */
 KUTAP_API int kutap_picture_write(struct kutap_picture *picture, uint32_t format, int fd,
 				  struct kutap_error *error);
+
+/* The most spans and events that a page holds. */
+#define KUTAP_VIEWER_MAX_ITEMS 10000000
+
+/*
+ * Writes one HTML file in which a browser can explore the traces, offline. The options give its
+ * content and its first view: row_tids are pinned at the top, and width, scale and max_rows do not
+ * apply. -E2BIG, with nothing written, if the selection holds too much.
+ */
+KUTAP_API int kutap_viewer_write(struct kutap_trace *const *traces, size_t trace_count,
+				 const struct kutap_picture_options *options, int fd,
+				 struct kutap_error *error);
 
 /* Such as "wakeups" or "idle-states"; NULL past the last. */
 KUTAP_API const char *kutap_layer_name(uint32_t layer);

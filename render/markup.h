@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* Text files on a caller's descriptor, and how any bytes are put into them as mere text. */
+#ifndef KR_MARKUP_H
+#define KR_MARKUP_H
+
+#include <cairo.h>
+#include <kutap/base.h>
+#include <stdio.h>
+
+/* Up to the middle of the head. The empty icon keeps a browser from looking for one. */
+#define KR_HTML_START                                                                \
+	"<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"    \
+	"<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n" \
+	"<link rel=\"icon\" href=\"data:,\">\n"
+
+/* Keeps the first failure to write, so that a writer checks once, at its end. */
+struct kr_sink {
+	int fd;
+	int error;
+};
+
+/* A cairo_write_func_t, whose context is a sink. */
+cairo_status_t kr_sink_write(void *sink, const unsigned char *data, unsigned int bytes);
+/* NULL if memory ran out. Closing the stream leaves the descriptor open. */
+FILE *kr_sink_stream(struct kr_sink *sink);
+/* Returns 0, or describes the failure to write `what`. */
+int kr_sink_check(const struct kr_sink *sink, const char *what, struct kutap_error *error);
+/* The same for what Cairo says. */
+int kr_check_cairo(cairo_status_t status, struct kutap_error *error);
+
+/* Steps over a character. One that is invalid, or could disturb its surroundings, gives U+FFFD. */
+uint32_t kr_next_character(const char **text);
+
+/* For an element's content or a quoted attribute, in HTML or XML. */
+void kr_write_html(FILE *file, const char *text);
+/* With its quotes, and safe inside a <script>. NULL is written as an empty string. */
+void kr_write_json(FILE *file, const char *text);
+/* For running text and table cells, in CommonMark and its common extensions. */
+void kr_write_markdown(FILE *file, const char *text);
+void kr_write_base64(FILE *file, const void *data, size_t bytes);
+
+#endif

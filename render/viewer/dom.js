@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: MIT
+// Finding and making elements. Strings always become text, never markup.
+
+/** @typedef {Node | string} Content */
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/** @param {string} id */
+export function inputById(id) {
+  return /** @type {HTMLInputElement} */ (byId(id));
+}
+
+/**
+ * @param {string} tag A tag's name, and its classes after dots, as in "p.faint".
+ * @param {Content[]} content
+ */
+export function make(tag, ...content) {
+  const [name, ...classes] = tag.split('.');
+  const element = document.createElement(name);
+  element.classList.add(...classes);
+  element.append(...content);
+  return element;
+}
+
+/**
+ * @param {string} label
+ * @param {() => void} action
+ * @param {string} [hint] What it does, where the label does not say.
+ */
+export function button(label, action, hint) {
+  const element = make('button', label);
+  element.setAttribute('type', 'button');
+  element.onclick = action;
+  if (hint) element.title = hint;
+  return element;
+}
+
+/** @type {(label: string, action: () => void, hint?: string) => HTMLElement} */
+export const link = (label, action, hint) => {
+  const element = button(label, action, hint);
+  element.className = 'link';
+  return element;
+};
+
+/** @param {Content[][]} lines */
+export function table(lines) {
+  return make('table', ...lines.map(cells => make('tr', ...cells.map(cell => make('td', cell)))));
+}
+
+let toastTimer = 0;
+
+/** @param {string} message Shown for a few seconds. */
+export function toast(message) {
+  byId('toast').textContent = message;
+  window.clearTimeout(toastTimer);
+  toastTimer = window.setTimeout(() => byId('toast').replaceChildren(), 5000);
+}

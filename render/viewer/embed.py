@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: MIT
+"""Turns the viewer's files into C strings: embed.py HTML CSS MAIN.js OUTPUT.c DEPFILE
+
+A page on file:// cannot import, so the modules are joined into one, each after those it imports.
+That takes no JavaScript tools, as long as they import only by `import {a, b} from './c.js';` and
+no two declare the same name at their top level.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+IMPORT = re.compile(r"^import \{[\w\s,]*\} from '\./([\w-]+\.js)';\n", re.MULTILINE)
+DECLARATION = re.compile(r"^(?:export )?(?:async )?(?:function|class|const|let) (\w+)",
+                         re.MULTILINE)
+
+
+def gather(path: Path, modules: dict[Path, str], importers: tuple[Path, ...] = ()) -> None:
+    if path in importers:
+        sys.exit(f"{path}: imported in a circle, by {importers[-1]}")
+    if path not in modules:
+        text = path.read_text(encoding="utf-8")
+        for name in IMPORT.findall(text):
+            gather(path.parent / name, modules, (*importers, path))
+        modules[path] = re.sub(r"^export ", "", IMPORT.sub("", text), flags=re.MULTILINE)
+
+
+def check(modules: dict[Path, str]) -> None:
+    owners: dict[str, Path] = {}
+    for path, text in modules.items():
+        if re.search(r"^import |</script|<!--", text, re.MULTILINE | re.IGNORECASE):
+            sys.exit(f"{path}: holds an import or markup that cannot go into the page")
+        for name in DECLARATION.findall(text):
+            if owners.setdefault(name, path) != path:
+                sys.exit(f"{path}: {owners[name]} declares {name} too; rename either")
+
+
+def c_string(name: str, text: str) -> str:
+    lines = ("".join(f"\\{byte:03o}" for byte in line.encode()) for line in text.splitlines(True))
+    return f"const char {name}[] =\n" + "".join(f'"{line}"\n' for line in lines) + ";\n"
+
+
+def main() -> None:
+    html, css, script, output, depfile = map(Path, sys.argv[1:])
+    modules: dict[Path, str] = {}
+    gather(script, modules)
+    check(modules)
+    output.write_text(c_string("kr_viewer_html", html.read_text(encoding="utf-8"))
+                      + c_string("kr_viewer_css", css.read_text(encoding="utf-8"))
+                      + c_string("kr_viewer_js", "".join(modules.values())))
+    paths = (str(path).replace(" ", "\\ ") for path in modules)
+    depfile.write_text(f"{output}: {' '.join(paths)}\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: MIT
+// What ../page/facts.c wrote into the page. Times are nanoseconds from the first trace's start,
+// and colours are 0xRRGGBB.
+import {byId} from './dom.js';
+
+/**
+ * @typedef {object} Palette
+ * @property {number} paper
+ * @property {number} text
+ * @property {number} faint
+ * @property {number} grid
+ * @property {number} alarm
+ * @property {number} stripes
+ * @property {number} accent
+ * @property {number} counter
+ * @property {number[]} inks
+ * @property {number[]} labels For text on each ink.
+ */
+
+/**
+ * What many items have in common.
+ * @typedef {object} Shape
+ * @property {string} name
+ * @property {string} kind A span's, or else the name of its layer.
+ * @property {number} role
+ * @property {number} ink
+ * @property {string[]} fields The numbers that each such item has.
+ * @property {string} [phrase] These four are of waits.
+ * @property {string} [word]
+ * @property {string} [call]
+ * @property {string} [waker] An interrupt, or what the waking thread was in.
+ * @property {boolean} [takesDescriptor]
+ * @property {boolean} [estimated]
+ * @property {boolean} [major]
+ * @property {boolean} [byInterrupt]
+ */
+
+/**
+ * A thread as it was at some moment. After a rename there is another with the same index.
+ * @typedef {object} Thread
+ * @property {string} name
+ * @property {string} process
+ * @property {string} cgroup
+ * @property {number} index
+ * @property {number} tid
+ * @property {number} pid
+ * @property {number} colour
+ * @property {number} host
+ */
+
+/**
+ * @typedef {object} Host
+ * @property {string} name
+ * @property {string} facts
+ * @property {number} start
+ * @property {number} end
+ * @property {number} [clock] Its time of day at time 0.
+ * @property {Record<string, string>} errnos
+ */
+
+/**
+ * @typedef {object} Finding
+ * @property {string} title
+ * @property {string} verdict
+ * @property {{time: number, text: string}[]} parts
+ * @property {[number, number]} view
+ * @property {[number, number]} shade
+ * @property {number[]} tids The victim, and then its culprits.
+ * @property {number} host
+ */
+
+/**
+ * @typedef {object} Facts
+ * @property {string} id
+ * @property {string} title
+ * @property {string} subtitle
+ * @property {number} from
+ * @property {number} to
+ * @property {'light' | 'dark'} theme
+ * @property {string} highlight
+ * @property {number[]} pinned Thread ids.
+ * @property {[number, number]} [shade]
+ * @property {Palette} light
+ * @property {Palette} dark
+ * @property {string[]} inkMeanings
+ * @property {Record<'muted' | 'interval' | 'waitCpu' | 'waitOther' | 'waitMuted' | 'lost' |
+ *     'unrecorded' | 'idle' | 'none', number>} ink
+ * @property {{text: string, alarming: boolean}[]} remarks
+ * @property {{name: string, title: string, meaning: string, on: boolean}[]} layers
+ * @property {Host[]} hosts
+ * @property {number} bytes Of the items, inflated.
+ * @property {number[]} counts Of items, by role.
+ * @property {Shape[]} shapes
+ * @property {{name: string, layer: string, unit: string, host: number}[]} places
+ * @property {Thread[]} threads
+ * @property {{method: string, id: string, host: number}[]} rpcs
+ * @property {Finding[]} findings
+ * @property {string} findingsSummary
+ */
+
+/** @type {Facts} */
+export const facts = JSON.parse(byId('facts').textContent || '');
+
+/** Inks are in the order of ../palette.h: running up to `muted`, then waiting up to `waitMuted`. */
+export const INK = facts.ink;
+export const INK_COUNT = INK.none + 1;
+
+export const ROLE = {run: 0, wait: 1, interval: 2, pin: 3, wakeup: 4, level: 5};

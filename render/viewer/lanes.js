@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT
+// The inside of a row: its lanes with their labels, or its counter, and its summary.
+import {INK, INK_COUNT, ROLE} from './facts.js';
+import {paintOwners} from './owners.js';
+import {Strip, blend, paintMix} from './raster.js';
+import {inkOf, matches} from './search.js';
+import {palette, state} from './state.js';
+import {cssColour, plot} from './surface.js';
+import {items, shapeOf} from './trace.js';
+import {loads} from './track.js';
+import {formatDuration, formatValue} from './units.js';
+import {labelsFor} from './words.js';
+
+/** @typedef {import('./layout.js').Slot} Slot */
+/** @typedef {import('./track.js').Track} Track */
+
+/**
+ * A span that is wide enough to be seen on its own, with those that resume it.
+ * @typedef {{first: number, last: number, ink: number, left: number, right: number}} Block
+ */
+
+const MIN_BLOCK_WIDTH = 6;
+const MIN_LABEL_ROOM = 18;
+const LABEL_PADDING = 3;
+
+/**
+ * Whether only slivers, such as timer ticks, part a block from the next: then they are one.
+ * @param {Block} block
+ * @param {Block} next
+ */
+function resumes(block, next) {
+  const [a, b] = [shapeOf(block.last), shapeOf(next.first)];
+  return next.left - block.right < 0.5 && items.start[next.first] > items.end[block.last] &&
+    next.ink === block.ink && a.role === ROLE.run && a.name === b.name &&
+    items.thread[block.last] === items.thread[next.first] && !a.fields.includes('result');
+}
+
+/** @param {Track} track */
+function blocksOf(track) {
+  const marks = matches().marks;
+  /** @type {Block[]} */
+  const blocks = [];
+  for (const i of track.longEntries(state.from, state.to, MIN_BLOCK_WIDTH * plot.pixel)) {
+    const item = track.entries[i];
+    const next = {first: item, last: item, ink: inkOf(item, marks),
+      left: plot.clampedX(track.times[i]), right: plot.clampedX(track.times[i + 1])};
+    const block = blocks[blocks.length - 1];
+    if (block && resumes(block, next)) Object.assign(block, {last: item, right: next.right});
+    else blocks.push(next);
+  }
+  return blocks;
+}
+
+/**
+ * Where two blocks meet inside a column, the larger takes it all, for a clean edge.
+ * @param {Strip} strip
+ * @param {Block[]} blocks
+ */
+function sharpenEdges(strip, blocks) {
+  const {inks, paper} = palette();
+  blocks.forEach((block, i) => {
+    const before = blocks[i - 1];
+    if (!before || before.right !== block.left) return;
+    const x = block.left * plot.density;
+    const ink = x % 1 < 0.5 ? block.ink : before.ink;
+    if (ink === INK.lost || ink === INK.unrecorded || x >= strip.width) return;
+    const isSeam = before.ink === block.ink && ink < INK.lost;
+    strip.bar(Math.floor(x), 0, strip.height, isSeam ? paper : inks[ink]);
+  });
+}
+
+/**
+ * @param {Block} block
+ * @param {number} middle
+ * @param {boolean} namesThread
+ */
+function labelBlock({first, last, ink, left, right}, middle, namesThread) {
+  const isHatched = ink === INK.lost || ink === INK.unrecorded;
+  // Doing nothing is worth a label only where there is plenty of room.
+  const room = right - left - 2 * LABEL_PADDING - (ink >= INK.waitOther && !isHatched ? 40 : 0);
+  if (room < MIN_LABEL_ROOM) return;
+  // No character is narrower than this, so a longer label need not be measured.
+  const label = labelsFor(first, last, namesThread)
+    .find(text => text.length * 3 <= room && plot.widthOf(text) <= room);
+  if (!label) return;
+  const width = plot.widthOf(label);
+  const x = (left + right - width) / 2;
+  if (isHatched) {
+    plot.box(x - LABEL_PADDING, middle - 7, width + 2 * LABEL_PADDING, 14, palette().inks[ink]);
+  }
+  plot.text(label, x, middle, palette().labels[ink]);
+}
+
+/**
+ * @param {Track} track
+ * @param {number} top
+ * @param {number} height
+ */
+function outlineSelected(track, top, height) {
+  const item = state.selected;
+  if (item < 0 || track.itemAt(items.end[item] - 0.5) !== item) return;
+  if (items.end[item] < state.from || items.start[item] > state.to) return;
+  const left = Math.round(plot.clampedX(items.start[item]));
+  const width = Math.round(plot.clampedX(items.end[item])) - left;
+  plot.context.strokeStyle = cssColour(palette().text);
+  plot.context.lineWidth = 2;
+  plot.context.strokeRect(left - 1, top - 1, width + 2, height + 2);
+}
+
+/**
+ * @param {Slot} slot
+ * @param {Track[]} tracks
+ */
+function paintTracks(slot, tracks) {
+  const {inks, paper, grid} = palette();
+  const kind = slot.row.kind;
+  // Before and after its time, a thread or request is not idle: it is not there.
+  const ground = kind === 'thread' || kind === 'rpc' ? paper : inks[INK.idle];
+  const hasOwners = slot.laneTop > slot.top;
+  const height = slot.laneHeight - Number(tracks.length > 1);
+  const totals = new Float64Array(INK_COUNT);
+
+  if (hasOwners) paintOwners(tracks[0], slot.laneTop - state.scroll);
+  tracks.forEach((track, lane) => {
+    const top = slot.laneTop + lane * slot.laneHeight - state.scroll;
+    const strip = new Strip(plot, top, height, ground);
+    const blocks = blocksOf(track);
+    paintMix(strip, track.mix(), 1).forEach((time, ink) => totals[ink] += time);
+    sharpenEdges(strip, blocks);
+    strip.show();
+    if (ground === paper) plot.box(0, top + height, plot.width, 1, grid);
+    for (const block of blocks) labelBlock(block, top + height / 2, hasOwners || kind === 'thread');
+    outlineSelected(track, top, height);
+  });
+  return totals;
+}
+
+/**
+ * Solid between the least and the most that it was in each column, and pale below.
+ * @param {Slot} slot
+ * @param {import('./series.js').Series} series
+ */
+function paintCounter(slot, series) {
+  const {inks, counter} = palette();
+  const strip = new Strip(plot, slot.laneTop - state.scroll, slot.laneHeight, inks[INK.idle]);
+  const {lows, highs} = series.ranges(plot.from, plot.step, plot.columns);
+  const thickness = Math.round(2 * plot.density);
+  const scale = (strip.height - 2 * thickness) / Math.max(series.peak - series.least, 1);
+  const pale = blend(strip.ground, counter, 0.16);
+  for (let column = 0; column < plot.columns; column++) {
+    if (lows[column] > highs[column]) continue;
+    const low = Math.round((lows[column] - series.least) * scale);
+    strip.bar(column, 0, low, pale);
+    strip.bar(column, low, Math.round((highs[column] - series.least) * scale) + thickness, counter);
+  }
+  strip.show();
+  /** @type {(name: string, value: number) => string} */
+  const word = (name, value) => isFinite(value)
+    ? `${name} ${formatValue(value, slot.row.unit || '')}` : '';
+  return [word('peak', Math.max(...highs)), word('least', Math.min(...lows))];
+}
+
+/**
+ * Of the time in view.
+ * @param {string} kind
+ * @param {Float64Array} totals
+ */
+function summarise(kind, totals) {
+  const ran = totals.subarray(0, INK.muted + 1).reduce((sum, time) => sum + time);
+  if (kind === 'intervals') {
+    return totals[INK.interval] >= 0.5 ? [`${formatDuration(totals[INK.interval])} in all`] : [];
+  }
+  if (kind === 'thread' || kind === 'rpc') {
+    const queued = totals[INK.waitCpu];
+    return [ran >= 0.5 ? `ran ${formatDuration(ran)}` : '',
+      queued >= 0.5 && queued > ran / 10 ? `no CPU ${formatDuration(queued)}` : ''];
+  }
+  // As a share of the time that is known, so that a loss does not pass for idleness.
+  const percent = 100 * ran / (ran + totals[INK.idle]);
+  if (isNaN(percent)) return [];
+  return [ran >= 0.5 && percent < 1 ? 'under 1% busy' : `${Math.round(percent)}% busy`];
+}
+
+/**
+ * @param {Slot} slot
+ * @param {Set<number>} inksSeen Gets those that the legend should explain.
+ */
+export function paintRow(slot, inksSeen) {
+  const {row, laneTop, laneHeight, laneBottom} = slot;
+  let lines;
+  if (row.kind === 'group') return;
+  if (row.series) {
+    lines = paintCounter(slot, row.series());
+  } else {
+    const load = loads[row.host];
+    const totals = row.tracks ? paintTracks(slot, row.tracks()) : paintLoad(
+      new Strip(plot, laneTop - state.scroll, laneHeight, palette().inks[INK.idle]), load);
+    totals.forEach((time, ink) => time >= 0.01 && row.kind !== 'intervals' && inksSeen.add(ink));
+    lines = summarise(row.kind, totals);
+  }
+  const middle = (laneTop + laneBottom) / 2 - state.scroll;
+  lines.filter(Boolean).forEach((line, i, all) => plot.text(line, plot.width + 8,
+    middle + 12 * (i - (all.length - 1) / 2), palette().faint));
+}
+
+/**
+ * @param {Strip} strip
+ * @param {typeof loads[0]} load
+ */
+export function paintLoad(strip, load) {
+  const totals = paintMix(strip, load.mix(), load.cpuCount);
+  strip.show();
+  return totals;
+}

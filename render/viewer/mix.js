@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT
+// Each ink's exact share of each pixel column, at a cost that follows columns and not spans.
+//
+// A mix is a list of changes: at some time, one lane turns from one ink to another. The time
+// spent in an ink up to t is then (lanes in that ink) * t - (the sum of the times at which lanes
+// took it, less those at which they left it). Both are stored every few changes.
+import {INK, INK_COUNT} from './facts.js';
+import {countUpTo} from './lists.js';
+
+const CHANGES_IN_A_BLOCK = 32;
+/** In place of a share: the column is just like the one before. */
+export const AS_BEFORE = -1;
+
+let mixCount = 0;
+
+export class Mix {
+  /**
+   * Every lane has INK.none at first.
+   * @param {Float64Array} times Ascending.
+   * @param {Uint8Array} before The ink that ends at each.
+   * @param {Uint8Array} after The ink that begins.
+   */
+  constructor(times, before, after) {
+    this.serial = mixCount++;
+    this.times = times;
+    this.before = before;
+    this.after = after;
+    const seen = new Uint8Array(INK_COUNT);
+    for (let i = 0; i < after.length; i++) seen[after[i]] = 1;
+    /** Those that it has, in stacking order. */
+    this.inks = Uint8Array.from(seen.keys()).filter(ink => seen[ink] && ink !== INK.none);
+    const inks = this.inks;
+    const blockCount = Math.floor(times.length / CHANGES_IN_A_BLOCK);
+    /** The time of each block's last change, and the counts and sums after it. */
+    this.blockEnds = new Float64Array(blockCount);
+    this.counts = new Int16Array(inks.length * blockCount);
+    this.sums = new Float64Array(this.counts.length);
+
+    const counts = new Int32Array(INK_COUNT);
+    const sums = new Float64Array(INK_COUNT);
+    for (let block = 0, at = 0; block < blockCount; block++) {
+      const end = (block + 1) * CHANGES_IN_A_BLOCK;
+      this.apply(end - CHANGES_IN_A_BLOCK, end, Infinity, counts, sums);
+      this.blockEnds[block] = times[end - 1];
+      for (let k = 0; k < inks.length; k++, at++) {
+        this.counts[at] = counts[inks[k]];
+        this.sums[at] = sums[inks[k]];
+      }
+    }
+  }
+
+  /**
+   * Applies changes up to an index or a time, and returns the index of the next.
+   * @param {number} i
+   * @param {number} end
+   * @param {number} time
+   * @param {Int32Array} counts
+   * @param {Float64Array} sums
+   */
+  apply(i, end, time, counts, sums) {
+    const {times, before, after} = this;
+    for (; i < end && times[i] <= time; i++) {
+      counts[before[i]]--;
+      sums[before[i]] -= times[i];
+      counts[after[i]]++;
+      sums[after[i]] += times[i];
+    }
+    return i;
+  }
+
+  /**
+   * Like apply(), but leaps over whole blocks.
+   * @param {number} i
+   * @param {number} time
+   * @param {Int32Array} counts
+   * @param {Float64Array} sums
+   */
+  advance(i, time, counts, sums) {
+    const inks = this.inks;
+    const blocks = countUpTo(this.blockEnds, time, Math.floor(i / CHANGES_IN_A_BLOCK));
+    if (blocks * CHANGES_IN_A_BLOCK > i) {
+      for (let k = 0, at = (blocks - 1) * inks.length; k < inks.length; k++, at++) {
+        counts[inks[k]] = this.counts[at];
+        sums[inks[k]] = this.sums[at];
+      }
+      i = blocks * CHANGES_IN_A_BLOCK;
+    }
+    return this.apply(i, this.times.length, time, counts, sums);
+  }
+
+  /**
+   * Returns the time in each ink over all the columns.
+   * @param {number} from
+   * @param {number} step The time in a column.
+   * @param {number} columns
+   * @param {Float32Array} shares Gets, column by column, a share for each of `inks`; or first
+   *     AS_BEFORE, and nothing else.
+   */
+  sweep(from, step, columns, shares) {
+    const {times, inks} = this;
+    const counts = new Int32Array(INK_COUNT);
+    const sums = new Float64Array(INK_COUNT);
+    let passed = this.advance(0, from, counts, sums);
+    const [firstCounts, lastCounts] = [counts.slice(), counts.slice()];
+    const [firstSums, lastSums] = [sums.slice(), sums.slice()];
+    const perStep = 1 / step;
+
+    for (let column = 0, wasSteady = false; column < columns; column++) {
+      const end = from + (column + 1) * step;
+      const isSteady = passed === times.length || times[passed] > end;
+      if (!isSteady) passed = this.advance(passed, end, counts, sums);
+      if (isSteady && wasSteady) {
+        shares[column * inks.length] = AS_BEFORE;
+        continue;
+      }
+      wasSteady = isSteady;
+      for (let k = 0, at = column * inks.length; k < inks.length; k++, at++) {
+        const ink = inks[k];
+        // As differences, which stay exact where the times themselves are huge.
+        shares[at] = lastCounts[ink] +
+          ((counts[ink] - lastCounts[ink]) * end - (sums[ink] - lastSums[ink])) * perStep;
+        lastCounts[ink] = counts[ink];
+        lastSums[ink] = sums[ink];
+      }
+    }
+    return sums.subarray(0, INK.none).map((sum, ink) => firstCounts[ink] * columns * step +
+      (counts[ink] - firstCounts[ink]) * (from + columns * step) - (sum - firstSums[ink]));
+  }
+}

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: MIT
+// The column of names to the left of the rows. Only those on the screen exist.
+import {highlightRow} from './actions.js';
+import {button, byId, make} from './dom.js';
+import {isOpen, layout, visibleSlots} from './layout.js';
+import {memo} from './memo.js';
+import {change, state, withToggled} from './state.js';
+import {cssColour, plot} from './surface.js';
+
+/** @typedef {import('./rows.js').Row} Row */
+
+const INDENT = 10;
+
+/** @param {Row} row */
+function headingOf(row) {
+  const toggle = button(row.name, () => change({toggled: withToggled(state.toggled, row.key)}));
+  toggle.setAttribute('aria-expanded', String(isOpen(row)));
+  return make(row.parent && !row.layer ? 'div.heading.minor' : 'div.heading', toggle,
+    make('span.faint', row.detail || ''));
+}
+
+/** @param {Row} row */
+function nameOf(row) {
+  const canFocus = row.tracks !== undefined;
+  const name = canFocus
+    ? button(row.name, () => highlightRow(row.key), `${row.name}: click to highlight it`)
+    : make('span', row.name);
+  const isPinned = state.pinned.includes(row.key);
+  const pin = button(isPinned ? '×' : '↑',
+    () => change({pinned: withToggled(state.pinned, row.key)}),
+    isPinned ? 'Unpin' : 'Pin at the top');
+  const element = make('div.name', name, pin, make('span.faint', row.detail || ''));
+  pin.className = 'pin';
+  if (canFocus) name.setAttribute('aria-pressed', String(state.focus === row.key));
+  if (row.colour !== undefined) name.style.borderLeft = `4px solid ${cssColour(row.colour)}`;
+  return element;
+}
+
+/** @param {import('./layout.js').Slot} slot */
+function elementOf(slot) {
+  const element = slot.row.kind === 'group' ? headingOf(slot.row) : nameOf(slot.row);
+  element.dataset.key = slot.row.key;
+  element.style.top = `${slot.laneTop}px`;
+  element.style.height = `${slot.laneBottom - slot.laneTop}px`;
+  element.style.paddingLeft = `${8 + slot.depth * INDENT}px`;
+  return element;
+}
+
+/** @type {() => Map<import('./layout.js').Slot, HTMLElement>} Those that a scroll can reuse. */
+const nameElements = memo(() => [layout(), state.focus], () => new Map());
+
+export const showNames = memo(() => [nameElements(), state.scroll, plot.height], () => {
+  const names = byId('names');
+  const elements = nameElements();
+  const slots = visibleSlots(plot.height);
+  const active = document.activeElement && document.activeElement.closest('#names > *');
+  if (!elements.size) names.replaceChildren();
+  for (const [slot, element] of elements) {
+    if (!slots.includes(slot) && elements.delete(slot)) element.remove();
+  }
+  slots.forEach((slot, i) => {
+    if (elements.has(slot)) return;
+    const element = elementOf(slot);
+    elements.set(slot, element);
+    names.insertBefore(element, names.children[i] || null);
+  });
+  names.style.transform = `translateY(${-state.scroll}px)`;
+  // Whoever uses the keyboard must not lose their place.
+  const again = active instanceof HTMLElement && !active.isConnected &&
+    names.querySelector(`[data-key="${active.dataset.key}"] button`);
+  if (again instanceof HTMLElement) again.focus({preventScroll: true});
+});

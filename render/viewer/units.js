@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+// Numbers and times, written and read as on the command line.
+import {facts} from './facts.js';
+
+const SECOND = 1e9;
+const DAY = 86400 * SECOND;
+const TIME_UNITS = ['ns', 'µs', 'ms', 's'];
+const UNIT_SIZES = new Map([['ns', 1], ['us', 1e3], ['µs', 1e3], ['μs', 1e3], ['ms', 1e6],
+  ['s', SECOND], ['', SECOND], ['m', 60 * SECOND], ['h', 3600 * SECOND]]);
+
+/** @param {number} number A whole one. */
+export const formatNumber = number => String(number).replace(/\B(?=(\d{3})+$)/g, ',');
+
+/** @param {number} time */
+const unitFor = time => Math.min(Math.floor((String(Math.floor(time)).length - 1) / 3), 3);
+
+/**
+ * Three digits and a unit.
+ * @param {number} time
+ */
+export function formatDuration(time) {
+  const rounded = time >= 1000 * SECOND ? time : Number(Math.round(time).toPrecision(3));
+  const unit = unitFor(rounded);
+  const value = rounded / 1000 ** unit;
+  return `${unit && value < 1000 ? value.toPrecision(3) : Math.round(value)} ${TIME_UNITS[unit]}`;
+}
+
+/**
+ * The same, and then every digit if that left any out.
+ * @param {number} time
+ */
+export function formatExactDuration(time) {
+  const whole = Math.round(time);
+  const exact = Number(whole.toPrecision(3)) === whole;
+  return formatDuration(whole) + (exact ? '' : ` (${formatNumber(whole)} ns)`);
+}
+
+/**
+ * With the digits that multiples of a step need, in the unit that suits the largest time.
+ * @param {number} time
+ */
+export function formatTime(time, step = 1, largest = Math.abs(time)) {
+  const unit = unitFor(largest);
+  const decimals = Math.max(3 * unit - (String(step).length - 1), 0);
+  const digits = (Math.abs(time) / 1000 ** unit).toFixed(decimals);
+  return `${time < 0 ? '−' : ''}${digits} ${TIME_UNITS[unit]}`;
+}
+
+/**
+ * The time of day where a host's trace was recorded, or nothing if that is not known.
+ * @param {number} time
+ * @param {number} host
+ */
+export function formatClock(time, host) {
+  const clock = facts.hosts[host].clock;
+  if (clock === undefined) return '';
+  const ofDay = ((clock + Math.round(time)) % DAY + DAY) % DAY;
+  const seconds = new Date(Math.floor(ofDay / SECOND) * 1000).toISOString().slice(11, 19);
+  return `${seconds}.${String(ofDay % SECOND).padStart(9, '0')}`;
+}
+
+/**
+ * @param {number} value
+ * @param {string} unit A place's.
+ */
+export function formatValue(value, unit) {
+  if (unit === 'thousandths') return (value / 1000).toFixed(2);
+  if (!unit) return formatNumber(value);
+  const base = unit === 'bytes' ? 1024 : 1000;
+  const names = unit === 'bytes' ? ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'] : ['kHz', 'MHz', 'GHz'];
+  for (; Math.abs(value) >= 999.5 && names.length > 1; names.shift()) value /= base;
+  return `${Number(value.toPrecision(3))} ${names[0]}`;
+}
+
+/**
+ * NaN if it is not one.
+ * @param {string} text Such as "1.5ms". A bare number is in seconds.
+ */
+export function parseDuration(text) {
+  const parts = /^(\d+\.?\d*|\.\d+)\s*(\S*)$/.exec(text.trim());
+  return parts ? Math.round(Number(parts[1]) * Number(UNIT_SIZES.get(parts[2]))) : NaN;
+}
+
+/**
+ * NaN if it is not one.
+ * @param {string} text A duration from the start, a negative one from the end, or a time of day.
+ */
+export function parseTime(text) {
+  const {clock, end} = facts.hosts[0];
+  const parts = /^(\d\d?):(\d\d):(\d\d(?:\.\d+)?)$/.exec(text.trim());
+  if (parts && clock !== undefined) {
+    const minutes = Number(parts[1]) * 60 + Number(parts[2]);
+    const time = minutes * 60 * SECOND + Math.round(Number(parts[3]) * SECOND) - clock;
+    return time < facts.from ? time + DAY : time;
+  }
+  const [, minus, rest] = /^\s*(-?)(.*)$/s.exec(text) || [];
+  return minus ? end - parseDuration(rest) : parseDuration(rest);
+}

@@ -53,13 +53,26 @@ struct kutap_row {
 	int64_t throttled_ns; /* of a cgroup, summed over CPUs as in cpu.stat */
 	int64_t steal_ns; /* of a CPU */
 	int64_t kind_ns[KUTAP_ROW_KINDS]; /* the first four tables: by enum kutap_span_kind */
-	uint64_t histogram[KUTAP_ROW_BUCKETS]; /* element n counts from 2^n ns to below twice that */
+	uint64_t
+		histogram[KUTAP_ROW_BUCKETS]; /* element n counts from 2^n ns to below twice that */
+};
+
+/* What rows are sorted by, largest first. */
+enum kutap_order {
+	KUTAP_ORDER_DEFAULT, /* the total; but CPU time for system calls, which mostly sleep */
+	KUTAP_ORDER_TOTAL,
+	KUTAP_ORDER_CPU,
+	KUTAP_ORDER_COUNT,
+	KUTAP_ORDER_P99,
+	KUTAP_ORDER_MAX,
 };
 
 struct kutap_stats_options {
 	size_t size;
 	const struct kutap_selection *selection;
 	uint64_t tables; /* KUTAP_BIT() of each that is wanted; 0 for all */
+	uint32_t order; /* enum kutap_order */
+	uint32_t reserved;
 };
 
 KUTAP_API int kutap_stats_open(struct kutap_trace *trace, const struct kutap_stats_options *options,
@@ -69,8 +82,8 @@ KUTAP_API void kutap_stats_close(struct kutap_stats *stats);
 KUTAP_API size_t kutap_stats_row_count(const struct kutap_stats *stats, uint32_t table);
 
 /*
- * Rows come by total time, then by count, largest first. NULL past the last. A row is valid until
- * the next call on the stats, and its strings until they are closed.
+ * NULL past the last. A row is valid until the next call on the stats, and its strings until they
+ * are closed.
  */
 KUTAP_API const struct kutap_row *kutap_stats_row(struct kutap_stats *stats, uint32_t table,
 						  size_t index);
@@ -106,7 +119,8 @@ enum kutap_cause {
 /* All the time that one thread spent on one cause with one culprit. */
 struct kutap_part {
 	int64_t dur_ns;
-	const char *text; /* "waiting for CPU 3 behind backup/812 (/batch.slice)" */
+	/* "waiting for CPU 3 behind backup/812 (/batch.slice)"; in a root, after "flush/4301 was" */
+	const char *text;
 	const char *note; /* more about its longest stretch, or empty */
 	const struct kutap_thread *thread; /* whose time it is */
 	const struct kutap_thread *culprit; /* or NULL */
@@ -198,6 +212,7 @@ KUTAP_API int kutap_explanation_median(struct kutap_explanation *explanation,
 
 /* The names used in JSON, such as "runqueue", "cpu_wait" and "found"; NULL past the last. */
 KUTAP_API const char *kutap_table_name(uint32_t table);
+KUTAP_API const char *kutap_order_name(uint32_t order);
 KUTAP_API const char *kutap_cause_name(uint32_t cause);
 KUTAP_API const char *kutap_stall_kind_name(uint32_t kind);
 

@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: MIT */
+#include <stdio.h>
+
+#include "command.h"
+#include "input.h"
+#include "json.h"
+#include "stats/tables.h"
+#include "text.h"
+
+#define DEFAULT_TOP 20
+#define DEFAULT_HISTOGRAMS 5
+
+enum {
+	KEY_BY = FIRST_LONG_KEY,
+	KEY_TOP,
+	KEY_SORT,
+	KEY_HISTOGRAM,
+	KEY_JSON
+};
+
+struct request {
+	struct kutap_stats_options options;
+	size_t top; /* 0 if not given */
+	bool histograms;
+	bool as_json;
+};
+
+static void add_identity(struct json *json, const struct kutap_row *row, enum kutap_table table)
+{
+	static const char *const details[] = {
+		[KUTAP_TABLE_ERRNO] = "syscall",
+		[KUTAP_TABLE_INTERRUPT] = "kind",
+		[KUTAP_TABLE_SYMBOL] = "where",
+	};
+
+	if (table == KUTAP_TABLE_CPU)
+		return json_uint(json, "cpu", row->id);
+	json_string(json, "name", row->name);
+	if (row->thread && table != KUTAP_TABLE_PROCESS)
+		json_uint(json, "tid", row->thread->tid);
+	if (row->thread)
+		json_uint(json, "pid", row->thread->pid);
+	if (table == KUTAP_TABLE_CGROUP)
+		json_id(json, "id", row->id);
+	if (table == KUTAP_TABLE_ERRNO || table == KUTAP_TABLE_INTERRUPT)
+		json_uint(json, "number", row->id);
+	if (table < ARRAY_SIZE(details) && details[table])
+		json_string(json, details[table], row->detail);
+}
+
+static void add_cpu_use(struct json *json, const struct kutap_row *row, enum kutap_table table)
+{
+	json_int(json, "runqueue_ns", row->runqueue_ns);
+	if (table == KUTAP_TABLE_CGROUP)
+		json_int(json, "throttled_ns", row->throttled_ns);
+	if (table == KUTAP_TABLE_CPU)
+		json_int(json, "steal_ns", row->steal_ns);
+	json_begin_object(json, "kind_ns");
+	for (uint32_t kind = 0;
+	     kind < (table == KUTAP_TABLE_CPU ? KUTAP_SPAN_WAIT : KUTAP_SPAN_IDLE); kind++)
+		json_int(json, kutap_span_kind_name(kind), row->kind_ns[kind]);
+	json_end_object(json);
+}
+
+static void add_histogram(struct json *json, const struct kutap_row *row)
+{
+	json_begin_array(json, "histogram");
+	for (int i = 0; i < KUTAP_ROW_BUCKETS; i++) {
+		if (!row->histogram[i])
+			continue;
+		json_begin_object(json, NULL);
+		json_uint(json, "from_ns", i ? UINT64_C(1) << i : 0);
+		json_uint(json, "to_ns", UINT64_C(2) << i);
+		json_uint(json, "count", row->histogram[i]);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void add_measures(struct json *json, const struct kutap_row *row, enum kutap_table table)
+{
+	json_int(json, "total_ns", row->total_ns);
+	json_int(json, "p50_ns", row->p50_ns);
+	json_int(json, "p99_ns", row->p99_ns);
+	json_int(json, "max_ns", row->max_ns);
+	json_int(json, "max_start_ns", row->max_start_ns);
+	if (row->max_thread)
+		json_uint(json, "max_tid", row->max_thread->tid);
+	if (table == KUTAP_TABLE_SYSCALL)
+		json_uint(json, "errors", row->errors);
+	if (table == KUTAP_TABLE_SYSCALL || table == KUTAP_TABLE_FAULT)
+		json_int(json, "cpu_ns", row->cpu_ns);
+	if (table <= KUTAP_TABLE_CGROUP)
+		add_cpu_use(json, row, table);
+}
+
+static void print_json(const struct request *request, const struct input *input,
+		       struct kutap_stats *stats)
+{
+	struct json json = { 0 };
+
+	json_begin_object(&json, NULL);
+	json_int(&json, "start_ns", input->selection.from_ns);
+	json_int(&json, "dur_ns", input->selection.to_ns - input->selection.from_ns);
+	for (uint32_t table = 0; kutap_table_name(table); table++) {
+		const struct kutap_row *row;
+
+		if (request->options.tables && !(request->options.tables & KUTAP_BIT(table)))
+			continue;
+		json_begin_array(&json, kutap_table_name(table));
+		for (size_t i = 0; i < (request->top ?: SIZE_MAX) && !stdout_failed() &&
+				   (row = kutap_stats_row(stats, table, i));
+		     i++) {
+			json_begin_object(&json, NULL);
+			add_identity(&json, row, table);
+			json_uint(&json, "count", row->count);
+			if (table != KUTAP_TABLE_SYMBOL)
+				add_measures(&json, row, table);
+			if (table != KUTAP_TABLE_SYMBOL && request->histograms)
+				add_histogram(&json, row);
+			json_end_object(&json);
+		}
+		json_end_array(&json);
+	}
+	json_end_object(&json);
+}
+
+static void print_throttling(struct kutap_stats *stats)
+{
+	const struct kutap_row *row;
+	struct kutap_row worst = { 0 };
+	size_t count = 0;
+
+	for (size_t i = 0; (row = kutap_stats_row(stats, KUTAP_TABLE_CGROUP, i)); i++) {
+		count += row->throttled_ns > 0;
+		if (row->throttled_ns > worst.throttled_ns)
+			worst = *row;
+	}
+	if (count)
+		printf("  %s was throttled for %s%s\n", worst.name,
+		       DURATION_TEXT(worst.throttled_ns),
+		       count > 1 ? ", and so were other cgroups" : "");
+}
+
+static void print_summary(const struct request *request, const struct report *report, bool threads)
+{
+	const struct {
+		enum kutap_table table;
+		size_t top;
+	} sections[] = {
+		{ threads ? KUTAP_TABLE_THREAD : KUTAP_TABLE_PROCESS, 5 },
+		{ KUTAP_TABLE_RUNQUEUE, 3 },
+		{ KUTAP_TABLE_SYSCALL, 5 },
+		{ KUTAP_TABLE_INTERRUPT, 3 },
+		{ KUTAP_TABLE_MARK, 3 },
+		{ KUTAP_TABLE_RPC, 3 },
+	};
+
+	print_overall(report);
+	print_throttling(report->stats);
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+		if (!kutap_stats_row_count(report->stats, sections[i].table))
+			continue;
+		putchar('\n');
+		print_table(report, sections[i].table,
+			    request->top
+				    ?: request->histograms ? 1
+							   : sections[i].top);
+	}
+	puts("\nMore with --by cpu, thread, cgroup, errno, fault or symbol.");
+}
+
+static void print_text(const struct request *request, const struct report *report)
+{
+	uint64_t left = request->options.tables;
+
+	for (uint32_t table = 0; left; table++) {
+		size_t top = request->histograms	? DEFAULT_HISTOGRAMS
+			     : table == KUTAP_TABLE_CPU ? SIZE_MAX
+							: DEFAULT_TOP;
+
+		if (!(left & KUTAP_BIT(table)))
+			continue;
+		print_table(report, table, request->top ?: top);
+		left &= ~KUTAP_BIT(table);
+		if (left)
+			putchar('\n');
+	}
+}
+
+static int run_stats(struct arguments *arguments)
+{
+	struct input input;
+	struct request request = { { sizeof(request.options), &input.selection } };
+	struct kutap_error error;
+	struct report report;
+	int key, status;
+
+	while ((key = next_option(arguments))) {
+		if (key == KEY_BY)
+			request.options.tables |= option_choices(arguments, kutap_table_name);
+		else if (key == KEY_TOP)
+			request.top = option_number(arguments, 1, UINT32_MAX);
+		else if (key == KEY_SORT)
+			request.options.order = option_choice(arguments, kutap_order_name);
+		else if (key == KEY_HISTOGRAM)
+			request.histograms = true;
+		else
+			request.as_json = true;
+	}
+	status = input_open(&input, only_operand(arguments, "the trace file"),
+			    &arguments->selectors);
+	if (status)
+		return status;
+	report = (struct report){ .window_ns = input.selection.to_ns - input.selection.from_ns,
+				  .histograms = request.histograms };
+	if (kutap_stats_open(input.trace, &request.options, &report.stats, &error))
+		status = fail("%s: %s", input.name, error.message);
+	else if (request.as_json)
+		print_json(&request, &input, report.stats);
+	else if (request.options.tables)
+		print_text(&request, &report);
+	else
+		print_summary(&request, &report, selectors_name_threads(&arguments->selectors));
+	kutap_stats_close(report.stats);
+	input_close(&input);
+	return status;
+}
+
+static const struct command_option stats_options[] = {
+	{ "by", KEY_BY, "LIST",
+	  "These tables: cpu, process, thread, cgroup, runqueue, syscall, errno, interrupt, fault, "
+	  "mark, rpc or symbol" },
+	{ "top", KEY_TOP, "N", "This many rows of each (default: 20; all with --json)" },
+	{ "sort", KEY_SORT, "KEY", "Sort rows by total, cpu, count, p99 or max" },
+	{ "histogram", KEY_HISTOGRAM, NULL, "Show how each row's durations are spread" },
+	{ "json", KEY_JSON, NULL, "Print one object, with times in nanoseconds" },
+	{ 0 },
+};
+
+static const struct command_example stats_examples[] = {
+	{ "kutap stats trace.kutap", "One screen on the whole machine." },
+	{ "kutap stats trace.kutap --by runqueue --sort max",
+	  "The threads with the longest single wait for a CPU, and when it was." },
+	{ "kutap stats trace.kutap --comm postgres --by syscall --top 3 --histogram",
+	  "How long one program's costliest system calls take." },
+	{ 0 },
+};
+
+const struct command stats_command = {
+	.name = "stats",
+	.summary = "Show where the time went",
+	.usage = "[OPTION]... FILE",
+	.description =
+		"Without --by, shows the top few rows of the main tables. AT is when the longest "
+		"began, as --from takes it. Shares are of one CPU's time. FILE may be - for standard "
+		"input.",
+	.options = stats_options,
+	.examples = stats_examples,
+	.selects = true,
+	.run = run_stats,
+};

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Lining text up in columns, for stats, explain and replay. */
+#ifndef CLI_STATS_COLUMNS_H
+#define CLI_STATS_COLUMNS_H
+
+#include "../text.h"
+
+#define PERCENT_TEXT(part, whole) format_percent(part, whole, (char[TEXT_BYTES]){ 0 })
+#define MOMENT_TEXT(ns) format_moment(ns, (char[TEXT_BYTES]){ 0 })
+
+/* "12%", "3.4%", "<0.1%" */
+char *format_percent(double part, double whole, char text[TEXT_BYTES]);
+/* A time in the trace as --from takes it, rounded down to a microsecond: "1.250113s". */
+char *format_moment(int64_t time_ns, char text[TEXT_BYTES]);
+
+/* Counts characters, not bytes. */
+int text_columns(const char *text);
+void print_left(const char *text, int columns);
+/* With at least one space before it. */
+void print_right(const char *text, int columns);
+
+#endif

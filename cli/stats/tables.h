@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* The tables of `kutap stats`, as text. */
+#ifndef CLI_STATS_TABLES_H
+#define CLI_STATS_TABLES_H
+
+#include <stdbool.h>
+
+#include <kutap/analysis.h>
+
+struct report {
+	struct kutap_stats *stats;
+	int64_t window_ns;
+	bool histograms;
+};
+
+/* The lines that say how the CPUs' time divides. */
+void print_overall(const struct report *report);
+void print_table(const struct report *report, enum kutap_table table, size_t top);
+
+#endif

@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: MIT
+#include "analyze/cgroups.h"
+
+#include <stdlib.h>
+
+#include "decode/selection.h"
+
+#define SPARE_BYTES (8 << 20)
+#define MAX_QUEUES 65536
+#define DEFAULT_PERIOD_NS (100 * NS_PER_MS)
+#define MAX_QUOTA_US (INT64_C(1) << 44)
+
+struct queue {
+	uint64_t id;
+	uint32_t cpu;
+	struct kt_cgroup *cgroup;
+	struct kt_ring throttlings;
+};
+
+static bool has_id(const void *item, const void *key)
+{
+	return ((const struct kt_cgroup *)item)->id == *(const uint64_t *)key;
+}
+
+struct kt_cgroup *kt_cgroup_find(const struct kt_cgroups *cgroups, uint64_t id)
+{
+	return kt_table_find(&cgroups->by_id, kt_mix(0, id), has_id, &id);
+}
+
+struct kt_cgroup *kt_cgroup_limiter(struct kt_cgroup *cgroup)
+{
+	while (cgroup && !cgroup->quota_ns)
+		cgroup = cgroup->parent;
+	return cgroup;
+}
+
+bool kt_cgroup_holds(const struct kt_cgroups *cgroups, const struct kt_cgroup *cgroup,
+		     const struct kutap_thread *thread)
+{
+	const struct kt_cgroup *at = kt_cgroup_find(cgroups, thread->cgroup_id);
+
+	while (at && at != cgroup)
+		at = at->parent;
+	return at;
+}
+
+static int64_t throttled_us(const struct kutap_trace *trace, uint64_t id, uint32_t scope)
+{
+	static const char key[] = "throttled_usec ";
+	const char *stat = kt_names_get(&trace->names, KT_NAME_CGROUP_STAT, scope, id);
+	const char *at = stat ? strstr(stat, key) : NULL;
+
+	return at ? strtoll(at + strlen(key), NULL, 10) : -1;
+}
+
+static void read_limits(struct kt_cgroup *cgroup, const struct kutap_trace *trace)
+{
+	const char *max = kt_names_get(&trace->names, KT_NAME_CGROUP_QUOTA, 0, cgroup->id) ?: "";
+	int64_t before = throttled_us(trace, cgroup->id, 0);
+	int64_t after = throttled_us(trace, cgroup->id, 1);
+	int64_t quota_us, period_us;
+	char *rest;
+
+	/* Equal counts above zero may both be from after the fact, if the cgroup was found late. */
+	if (before >= 0 && (after > before || !after) && after - before < MAX_QUOTA_US)
+		cgroup->counted_ns = MAX(after - before, 0) * NS_PER_US;
+	else
+		cgroup->counted_ns = -1;
+	quota_us = strtoll(max, &rest, 10);
+	period_us = strtoll(rest, NULL, 10);
+	cgroup->period_ns = DEFAULT_PERIOD_NS;
+	if (quota_us > 0 && quota_us < MAX_QUOTA_US && period_us > 0 && period_us < MAX_QUOTA_US) {
+		cgroup->quota_ns = quota_us * NS_PER_US;
+		cgroup->period_ns = period_us * NS_PER_US;
+	}
+}
+
+struct prefix {
+	const char *text;
+	size_t length;
+};
+
+static bool has_path(const void *item, const void *key)
+{
+	const char *path = ((const struct kt_cgroup *)item)->path;
+	const struct prefix *prefix = key;
+
+	return !strncmp(path, prefix->text, prefix->length) && !path[prefix->length];
+}
+
+static void find_parent(struct kt_cgroup *cgroup, const struct kt_table *by_path)
+{
+	struct prefix prefix = { cgroup->path, strlen(cgroup->path) };
+	const char *slash;
+
+	while (!cgroup->parent && (slash = memrchr(prefix.text, '/', prefix.length))) {
+		prefix.length = slash - prefix.text;
+		cgroup->parent = kt_table_find(by_path, kt_hash(prefix.text, prefix.length, 0),
+					       has_path, &prefix);
+	}
+}
+
+static bool add_cgroup(struct kt_cgroups *cgroups, struct kt_table *by_path,
+		       const struct kutap_trace *trace, const struct kt_name *name)
+{
+	struct kt_cgroup *cgroup = calloc(1, sizeof(*cgroup));
+
+	if (!cgroup || !kt_table_add(&cgroups->by_id, kt_mix(0, name->id), cgroup)) {
+		free(cgroup);
+		return false;
+	}
+	cgroup->id = name->id;
+	cgroup->path = name->text;
+	read_limits(cgroup, trace);
+	return kt_table_add(by_path, kt_hash(name->text, strlen(name->text), 0), cgroup);
+}
+
+int kt_cgroups_init(struct kt_cgroups *cgroups, const struct kutap_trace *trace,
+		    struct kt_selection *selection)
+{
+	const struct kt_table *names = &trace->names.table;
+	struct kt_table by_path = { 0 };
+	bool done = true;
+
+	*cgroups = (struct kt_cgroups){
+		.spare_bytes = SPARE_BYTES,
+		.has_hook = strstr(trace->info.hooks, "throttle"),
+		.selection = selection,
+	};
+	for (size_t i = 0; i < names->capacity && done; i++) {
+		const struct kt_name *name = names->slots[i].item;
+
+		if (name && name->kind == KT_NAME_CGROUP && !name->scope)
+			done = add_cgroup(cgroups, &by_path, trace, name);
+	}
+	for (size_t i = 0; i < by_path.capacity; i++)
+		if (by_path.slots[i].item)
+			find_parent(by_path.slots[i].item, &by_path);
+	kt_table_free(&by_path, NULL);
+	return done ? 0 : KT_OUT_OF_MEMORY;
+}
+
+static bool is_queue(const void *item, const void *key)
+{
+	const struct queue *queue = item, *wanted = key;
+
+	return queue->id == wanted->id && queue->cpu == wanted->cpu &&
+	       (!wanted->cgroup || queue->cgroup == wanted->cgroup);
+}
+
+static bool is_place(const void *item, const void *key)
+{
+	const struct queue *queue = item, *wanted = key;
+
+	return queue->cgroup == wanted->cgroup && queue->cpu == wanted->cpu;
+}
+
+static uint64_t place_hash(const struct queue *queue)
+{
+	return kt_mix(kt_mix(0, queue->cgroup->id), queue->cpu);
+}
+
+static struct queue *find_place(const struct kt_cgroups *cgroups, const struct queue *key)
+{
+	return kt_table_find(&cgroups->queues_by_place, place_hash(key), is_place, key);
+}
+
+const struct kt_ring *kt_cgroup_throttlings(const struct kt_cgroups *cgroups,
+					    const struct kt_cgroup *cgroup, uint32_t cpu)
+{
+	struct queue key = { .cpu = cpu, .cgroup = (struct kt_cgroup *)cgroup };
+	struct queue *queue = cgroup->seen_throttled ? find_place(cgroups, &key) : NULL;
+
+	return queue ? &queue->throttlings : NULL;
+}
+
+/* Where the event names no cgroup, it is mostly that of the thread that has just overspent. */
+static struct kt_cgroup *guess_cgroup(const struct kt_cgroups *cgroups,
+				      const struct kutap_event *event)
+{
+	if (event->type != KUTAP_EVENT_THROTTLE || event->cpu != event->code)
+		return NULL;
+	return kt_cgroup_limiter(kt_cgroup_find(cgroups, event->thread->cgroup_id));
+}
+
+static int find_queue(struct kt_cgroups *cgroups, const struct kutap_event *event,
+		      struct queue **found)
+{
+	struct queue key = { event->value, event->code, kt_cgroup_find(cgroups, event->detail) };
+	uint64_t hash = kt_mix(kt_mix(0, key.id), key.cpu);
+	struct queue *queue;
+
+	*found = kt_table_find(&cgroups->queues, hash, is_queue, &key);
+	if (*found)
+		return 0;
+	key.cgroup = key.cgroup ?: guess_cgroup(cgroups, event);
+	if (!key.cgroup || cgroups->queues.count >= MAX_QUEUES) {
+		cgroups->has_hook = false;
+		return 0;
+	}
+	*found = find_place(cgroups, &key);
+	if (*found)
+		return 0;
+	queue = malloc(sizeof(*queue));
+	if (!queue || !kt_table_add(&cgroups->queues, hash, queue)) {
+		free(queue);
+		return KT_OUT_OF_MEMORY;
+	}
+	*queue = key;
+	*found = queue;
+	key.cgroup->seen_throttled = true;
+	return kt_table_add(&cgroups->queues_by_place, place_hash(queue), queue) ? 0
+										 : KT_OUT_OF_MEMORY;
+}
+
+static void count_throttling(const struct kt_cgroups *cgroups, const struct queue *queue,
+			     int64_t start_ns, int64_t end_ns)
+{
+	const struct kt_selection *selection = cgroups->selection;
+	int64_t dur_ns = MIN(end_ns, selection->to_ns) - MAX(start_ns, selection->from_ns);
+
+	if (dur_ns > 0 && kt_selection_has_cpu(selection, queue->cpu))
+		kt_add(&queue->cgroup->throttled_ns, dur_ns);
+}
+
+int kt_cgroups_take(struct kt_cgroups *cgroups, const struct kutap_event *event)
+{
+	bool begins = event->type == KUTAP_EVENT_THROTTLE;
+	struct kt_segment *last;
+	struct queue *queue;
+	int result = find_queue(cgroups, event, &queue);
+
+	if (result || !queue)
+		return result;
+	last = kt_ring_last(&queue->throttlings);
+	if (!last || (begins && last->end_ns != INT64_MAX)) {
+		if (kt_ring_is_full(&queue->throttlings) &&
+		    !kt_ring_grow(&queue->throttlings, &cgroups->spare_bytes))
+			return KT_OUT_OF_MEMORY;
+		/* An end without a beginning: that came before what was read. */
+		last = kt_ring_push(&queue->throttlings);
+		*last = (struct kt_segment){
+			.start_ns = event->time_ns - queue->cgroup->period_ns,
+			.end_ns = INT64_MAX,
+			.flags = KT_SEGMENT_INFERRED,
+		};
+	}
+	/* The kernel may find more quota at the last moment, so a second beginning voids the first. */
+	if (begins) {
+		last->start_ns = event->time_ns;
+		last->flags = event->detail == queue->cgroup->id ? 0 : KT_SEGMENT_INFERRED;
+	} else if (last->end_ns == INT64_MAX) {
+		last->end_ns = MAX(event->time_ns, last->start_ns);
+		count_throttling(cgroups, queue, last->start_ns, last->end_ns);
+	}
+	return 0;
+}
+
+static void free_queue(void *item)
+{
+	free(((struct queue *)item)->throttlings.segments);
+	free(item);
+}
+
+static void forget_queues(struct kt_cgroups *cgroups)
+{
+	kt_table_free(&cgroups->queues_by_place, NULL);
+	kt_table_free(&cgroups->queues, free_queue);
+	cgroups->spare_bytes = SPARE_BYTES;
+}
+
+void kt_cgroups_finish(struct kt_cgroups *cgroups, int64_t end_ns)
+{
+	for (size_t i = 0; i < cgroups->queues.capacity; i++) {
+		const struct queue *queue = cgroups->queues.slots[i].item;
+		const struct kt_segment *last = queue ? kt_ring_last(&queue->throttlings) : NULL;
+
+		if (last && last->end_ns == INT64_MAX)
+			count_throttling(cgroups, queue, last->start_ns,
+					 MIN(end_ns, last->start_ns + queue->cgroup->period_ns));
+	}
+	forget_queues(cgroups);
+}
+
+void kt_cgroups_free(struct kt_cgroups *cgroups)
+{
+	forget_queues(cgroups);
+	kt_table_free(&cgroups->by_id, free);
+}

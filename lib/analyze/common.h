@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/* What stats, explanations and replays share. */
+#ifndef KT_ANALYZE_COMMON_H
+#define KT_ANALYZE_COMMON_H
+
+#include <string.h>
+
+#include <kutap/analysis.h>
+
+#include "base/error.h"
+#include "base/util.h"
+#include "decode/trace.h"
+
+#define KT_CAUSES (KUTAP_CAUSE_STOPPED + 1)
+#define KT_NEVER INT64_MIN
+
+/* From a visitor, which ends the pass. */
+#define KT_OUT_OF_MEMORY 1
+
+/* Such a file is read whole even for a window, which makes the waits at its edges exact. */
+static inline bool kt_trace_is_small(const struct kutap_trace *trace)
+{
+	return trace->info.file_bytes <= 16 << 20 || trace->kutrace_entries;
+}
+
+/* Interrupts are such a thread's own work, not something that gets in its way. */
+static inline bool kt_serves_interrupts(const struct kutap_thread *thread)
+{
+	return !strncmp(thread->name, "ksoftirqd/", 10) || !strncmp(thread->name, "ktimers/", 8) ||
+	       !strncmp(thread->name, "irq/", 4) || !strncmp(thread->name, "rcuc/", 5);
+}
+
+/* Sums over many threads or CPUs of a trace with absurd times must not overflow. */
+static inline void kt_add(int64_t *sum, int64_t amount)
+{
+	if (unlikely(__builtin_add_overflow(*sum, amount, sum)))
+		*sum = INT64_MAX;
+}
+
+static inline uint64_t kt_mix(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 29;
+}
+
+/* Orders the larger first. */
+#define KT_DESCENDING(a, b) (((a) < (b)) - ((a) > (b)))
+
+/* Reads the cursor to its end, for visitors that return 0 or KT_OUT_OF_MEMORY. */
+static inline int kt_visit(struct kutap_cursor *cursor, kutap_event_fn *on_event,
+			   kutap_span_fn *on_span, void *context, struct kutap_error *error)
+{
+	int result = kutap_cursor_visit(cursor, on_event, on_span, context, error);
+
+	return result > 0 ? kt_no_memory(error) : result;
+}
+
+#endif

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* Durations, kept one by one while they are few and then in buckets, 16 to a power of two. */
+#ifndef KT_DISTRIBUTION_H
+#define KT_DISTRIBUTION_H
+
+#include "analyze/common.h"
+
+/* Zero is empty. There may be two for each of 100,000 threads, so counters start at one byte. */
+struct kt_distribution {
+	uint64_t count;
+	int64_t total_ns;
+	int64_t max_ns;
+	int64_t max_start_ns;
+	const struct kutap_thread *max_thread;
+	void *data; /* the durations if counter_bytes is 0, else the buckets from first_bucket */
+	uint16_t capacity;
+	uint16_t first_bucket;
+	uint8_t counter_bytes;
+};
+
+/* It stays exact up to exact_count durations. These two return false when memory runs out. */
+bool kt_distribution_add(struct kt_distribution *distribution, size_t exact_count, int64_t start_ns,
+			 int64_t dur_ns, const struct kutap_thread *thread);
+bool kt_distribution_merge(struct kt_distribution *into, size_t exact_count,
+			   const struct kt_distribution *from);
+
+/* By nearest rank. */
+int64_t kt_distribution_percentile(struct kt_distribution *distribution, unsigned int percent);
+/* Fills in the row's count, times and histogram. */
+void kt_distribution_describe(struct kt_distribution *distribution, struct kutap_row *row);
+void kt_distribution_free(struct kt_distribution *distribution);
+
+#endif

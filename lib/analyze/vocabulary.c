@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: MIT
+#include <kutap/analysis.h>
+
+#include "base/util.h"
+
+const char *kutap_table_name(uint32_t table)
+{
+	static const char *const names[] = {
+		"cpu",	 "process",   "thread", "cgroup", "runqueue", "syscall",
+		"errno", "interrupt", "fault",	"mark",	  "rpc",      "symbol",
+	};
+
+	return table < ARRAY_SIZE(names) ? names[table] : NULL;
+}
+
+const char *kutap_order_name(uint32_t order)
+{
+	static const char *const names[] = { "default", "total", "cpu", "count", "p99", "max" };
+
+	return order < ARRAY_SIZE(names) ? names[order] : NULL;
+}
+
+const char *kutap_cause_name(uint32_t cause)
+{
+	static const char *const names[] = {
+		"unknown", "running", "cpu_wait", "throttled", "irq",	  "softirq", "fault",
+		"reclaim", "steal",   "lost",	  "lock",      "disk",	  "network", "pipe",
+		"timer",   "memory",  "child",	  "idle",      "stopped",
+	};
+
+	return cause < ARRAY_SIZE(names) ? names[cause] : NULL;
+}
+
+const char *kutap_stall_kind_name(uint32_t kind)
+{
+	static const char *const names[] = { "thread", "interval", "found", "firing" };
+
+	return kind < ARRAY_SIZE(names) ? names[kind] : NULL;
+}

@@ -15,6 +15,7 @@ struct queue {
 	uint32_t cpu;
 	struct kt_cgroup *cgroup;
 	struct kt_ring throttlings;
+	bool also_by_ancestor; /* so that one more end is to come */
 };
 
 static bool has_id(const void *item, const void *key)
@@ -223,6 +224,32 @@ static void count_throttling(const struct kt_cgroups *cgroups, const struct queu
 		kt_add(&queue->cgroup->throttled_ns, dur_ns);
 }
 
+static bool is_open(const struct kt_ring *throttlings)
+{
+	return throttlings && kt_ring_last(throttlings) &&
+	       kt_ring_last(throttlings)->end_ns == INT64_MAX;
+}
+
+/* A cgroup's events are repeated for each below it. Only the owner of the quota is kept. */
+static bool is_echo(const struct kt_cgroups *cgroups, struct queue *queue, bool begins)
+{
+	const struct kt_cgroup *cgroup = queue->cgroup;
+	bool was_doubled = queue->also_by_ancestor;
+
+	queue->also_by_ancestor = false;
+	if (!cgroup->quota_ns && kt_cgroup_limiter(cgroup->parent))
+		return true;
+	if (!begins)
+		return was_doubled;
+	for (cgroup = cgroup->parent; cgroup; cgroup = cgroup->parent) {
+		if (is_open(kt_cgroup_throttlings(cgroups, cgroup, queue->cpu))) {
+			queue->also_by_ancestor = true;
+			return true;
+		}
+	}
+	return false;
+}
+
 int kt_cgroups_take(struct kt_cgroups *cgroups, const struct kutap_event *event)
 {
 	bool begins = event->type == KUTAP_EVENT_THROTTLE;
@@ -230,7 +257,7 @@ int kt_cgroups_take(struct kt_cgroups *cgroups, const struct kutap_event *event)
 	struct queue *queue;
 	int result = find_queue(cgroups, event, &queue);
 
-	if (result || !queue)
+	if (result || !queue || is_echo(cgroups, queue, begins))
 		return result;
 	last = kt_ring_last(&queue->throttlings);
 	if (!last || (begins && last->end_ns != INT64_MAX)) {
@@ -245,7 +272,7 @@ int kt_cgroups_take(struct kt_cgroups *cgroups, const struct kutap_event *event)
 			.flags = KT_SEGMENT_INFERRED,
 		};
 	}
-	/* The kernel may find more quota at the last moment, so a second beginning voids the first. */
+	/* After two beginnings in a row, nothing is known of how long the first lasted. */
 	if (begins) {
 		last->start_ns = event->time_ns;
 		last->flags = event->detail == queue->cgroup->id ? 0 : KT_SEGMENT_INFERRED;

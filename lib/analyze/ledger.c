@@ -74,32 +74,50 @@ static void fold_smallest(struct kt_ledger *ledger, struct kt_allowance *allowan
 		kt_ledger_add_rest(ledger, allowance, entry->claim.cause, false,
 				   entry->dur_ns - entry->delay_ns);
 		if (entry->detail)
-			allowance->spare_bytes +=
-				sizeof(struct kt_detail) +
-				entry->detail->roots.capacity * sizeof(struct kt_entry);
+			allowance->spare_bytes += sizeof(struct kt_detail) +
+						  entry->detail->roots.capacity * KT_ENTRY_BYTES;
 		free_detail(entry->detail);
 	}
 	ledger->count = kept;
 }
 
+/* After the entries lies their index: twice as many slots, each 0 or an entry's number plus 1. */
+static inline uint16_t *slot_of(const struct kt_ledger *ledger, size_t position)
+{
+	return (uint16_t *)(ledger->entries + ledger->capacity) +
+	       (position & (2 * ledger->capacity - 1));
+}
+
+static void index_entry(struct kt_ledger *ledger, size_t number)
+{
+	size_t position = ledger->entries[number].hash;
+
+	while (*slot_of(ledger, position))
+		position++;
+	*slot_of(ledger, position) = number + 1;
+}
+
 static bool make_room(struct kt_ledger *ledger, struct kt_allowance *allowance)
 {
 	uint32_t capacity = ledger->capacity ? ledger->capacity * 2 : MIN_ENTRIES;
-	struct kt_entry *entries;
 
 	if (ledger->capacity && (capacity > allowance->max_entries || !allowance->spare_bytes)) {
 		allowance->fell_short |= capacity <= KT_MAX_ENTRIES;
 		fold_smallest(ledger, allowance);
-		return true;
+	} else {
+		struct kt_entry *entries = reallocarray(ledger->entries, capacity, KT_ENTRY_BYTES);
+
+		if (!entries) {
+			allowance->out_of_memory = true;
+			return false;
+		}
+		use_bytes(allowance, (capacity - ledger->capacity) * KT_ENTRY_BYTES);
+		ledger->entries = entries;
+		ledger->capacity = capacity;
 	}
-	entries = reallocarray(ledger->entries, capacity, sizeof(*entries));
-	if (!entries) {
-		allowance->out_of_memory = true;
-		return false;
-	}
-	use_bytes(allowance, (capacity - ledger->capacity) * sizeof(*entries));
-	ledger->entries = entries;
-	ledger->capacity = capacity;
+	memset(slot_of(ledger, 0), 0, 2 * ledger->capacity * sizeof(uint16_t));
+	for (size_t i = 0; i < ledger->count; i++)
+		index_entry(ledger, i);
 	return true;
 }
 
@@ -109,24 +127,16 @@ static inline struct kt_entry *find_entry(struct kt_ledger *ledger, struct kt_al
 	uint32_t hash = hash_of(claim);
 	struct kt_entry *entry;
 
-	for (size_t i = 0; i < ledger->count; i++) {
-		entry = &ledger->entries[i];
-		if (entry->hash != hash || !is_same(&entry->claim, claim))
-			continue;
-		/* The busiest drift to the front. */
-		if (i >= MIN_ENTRIES && entry->count > ledger->entries[i / 2].count) {
-			struct kt_entry moved = *entry;
-
-			*entry = ledger->entries[i / 2];
-			entry = &ledger->entries[i / 2];
-			*entry = moved;
-		}
-		return entry;
+	for (size_t position = hash; ledger->count && *slot_of(ledger, position); position++) {
+		entry = &ledger->entries[*slot_of(ledger, position) - 1];
+		if (entry->hash == hash && is_same(&entry->claim, claim))
+			return entry;
 	}
 	if (ledger->count == ledger->capacity && !make_room(ledger, allowance))
 		return NULL;
-	entry = &ledger->entries[ledger->count++];
+	entry = &ledger->entries[ledger->count];
 	*entry = (struct kt_entry){ .claim = *claim, .hash = hash };
+	index_entry(ledger, ledger->count++);
 	return entry;
 }
 

@@ -69,7 +69,8 @@ struct kt_allowance {
 	bool out_of_memory;
 };
 
-#define KT_MAX_ENTRIES 128
+#define KT_MAX_ENTRIES 1024
+#define KT_ENTRY_BYTES (sizeof(struct kt_entry) + 2 * sizeof(uint16_t))
 
 /* Returns the entry, valid until the ledger next changes, or NULL when memory runs out. */
 struct kt_entry *kt_ledger_add(struct kt_ledger *ledger, struct kt_allowance *allowance,

@@ -11,6 +11,8 @@ lib_sources += files(
   'off_cpu.c',
   'passes.c',
   'phrases.c',
+  'replay_plan.c',
+  'replay_run.c',
   'ring.c',
   'slowest.c',
   'stall.c',
@@ -22,3 +24,4 @@ lib_sources += files(
   'vocabulary.c',
   'wakers.c',
 )
+lib_deps += dependency('threads')

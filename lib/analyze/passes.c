@@ -16,7 +16,7 @@
 static void share_allowance(struct kt_accountant *accountant, size_t subject_count)
 {
 	accountant->allowance.max_entries =
-		MIN(LEDGER_BYTES / sizeof(struct kt_entry) / subject_count, KT_MAX_ENTRIES);
+		MIN(LEDGER_BYTES / KT_ENTRY_BYTES / subject_count, KT_MAX_ENTRIES);
 }
 
 static struct kt_accountant accountant_for(struct kutap_explanation *explanation)

@@ -90,7 +90,7 @@ static const struct {
 	[KUTAP_CAUSE_TIMER] = { "asleep on a timer", "asleep on other timers" },
 	[KUTAP_CAUSE_MEMORY] = { "waiting for memory", "in other waits for memory" },
 	[KUTAP_CAUSE_CHILD] = { "waiting for a child", "waiting for other children" },
-	[KUTAP_CAUSE_IDLE] = { "waiting for work", "waiting for other work" },
+	[KUTAP_CAUSE_IDLE] = { "waiting for work", "waiting for work, from others" },
 	[KUTAP_CAUSE_STOPPED] = { "stopped by a signal or a debugger",
 				  "stopped by a signal or a debugger" },
 };

@@ -8,6 +8,7 @@
 #define MIN_BUSY_THROTTLE_NS (10 * NS_PER_MS)
 #define CLOCK_SKEW_NS (50 * NS_PER_US)
 #define MAX_NESTING 8
+#define MAX_MEMBERS 256
 #define FIRST_NORMAL_PRIORITY 100
 
 /* What all the CPUs did in some stretch. */
@@ -40,7 +41,7 @@ static bool measure(struct kt_accountant *accountant, struct usage *usage, int64
 {
 	const struct kt_timeline *timeline = &accountant->timeline;
 
-	usage->allowance = (struct kt_allowance){ SIZE_MAX, KT_MAX_ENTRIES };
+	usage->allowance = (struct kt_allowance){ SIZE_MAX, MAX_MEMBERS };
 	for (size_t id = 0; id < timeline->place_count; id++) {
 		const struct kt_place *place = &timeline->places[id];
 		const struct kt_cpu *cpu = timeline->cursor->cpus[id];

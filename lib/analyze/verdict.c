@@ -123,49 +123,72 @@ static bool is_own_part(const struct kutap_stall *stall, const struct kutap_part
 	return false;
 }
 
-/* The root cause may be only the largest of many: threads of one process, or of one cgroup. */
-static const char *say_company(struct kt_view *view, const struct kutap_trace *trace,
-			       const struct leaves *leaves, const struct kutap_part *root)
+/* The root cause may be only the largest of many that are alike. */
+struct company {
+	int64_t cause_ns;
+	int64_t process_ns; /* behind threads of its culprit's process */
+	int64_t cgroup_ns;
+	bool all_own;
+};
+
+static struct company company_of(const struct kutap_stall *stall, const struct leaves *leaves)
 {
-	int64_t cause_ns = 0, process_ns = 0, cgroup_ns = 0;
-	const struct kutap_thread *culprit = root->culprit;
-	const char *cgroup = culprit ? kutap_trace_cgroup_path(trace, culprit->cgroup_id) : NULL;
+	const struct kutap_part *root = stall->root_cause;
+	struct company company = { .all_own = true };
 
 	for (size_t i = 0; i < leaves->count; i++) {
 		const struct kutap_part *part = leaves->parts[i];
 
 		if (part->cause != root->cause)
 			continue;
-		cause_ns += part->dur_ns;
-		if (!culprit || !part->culprit || root->cause != KUTAP_CAUSE_CPU_WAIT)
+		company.cause_ns += part->dur_ns;
+		company.all_own &= part->thread->index == stall->thread->index;
+		if (!root->culprit || !part->culprit || root->cause != KUTAP_CAUSE_CPU_WAIT)
 			continue;
-		process_ns += part->culprit->pid == culprit->pid ? part->dur_ns : 0;
-		cgroup_ns += part->culprit->cgroup_id == culprit->cgroup_id ? part->dur_ns : 0;
+		if (part->culprit->pid == root->culprit->pid)
+			company.process_ns += part->dur_ns;
+		if (part->culprit->cgroup_id == root->culprit->cgroup_id)
+			company.cgroup_ns += part->dur_ns;
 	}
-	if (cause_ns - cause_ns / 5 <= root->dur_ns)
-		return "";
-	if (culprit && process_ns > cause_ns - cause_ns / 5)
-		return kt_say(view, " All the threads of %s/%u held it up for %s.",
-			      culprit->process_name, culprit->pid,
-			      kt_say_duration(view, process_ns));
-	if (cgroup && strcmp(cgroup, "/") != 0 && cgroup_ns > cause_ns - cause_ns / 5)
-		return kt_say(view, " All the threads in %s held it up for %s.", cgroup,
-			      kt_say_duration(view, cgroup_ns));
-	return kt_say(view, " That is the largest share of %s spent %s.",
-		      kt_say_duration(view, cause_ns), kt_say_cause(root->cause));
+	return company;
+}
+
+static bool is_most_of(int64_t part_ns, int64_t whole_ns)
+{
+	return part_ns >= whole_ns - whole_ns / 4;
 }
 
 static const char *say_verdict(struct kt_view *view, const struct kutap_trace *trace,
 			       const struct leaves *leaves)
 {
 	const struct kutap_part *root = view->stall.root_cause;
+	const char *largest_share, *cgroup = NULL, *whom = "", *lead;
+	struct company company;
+	int64_t dur_ns;
 
 	if (!root)
 		return "None of it is in the trace.";
-	return kt_say(view, "For %s %s%s%s.%s", kt_say_duration(view, root->dur_ns),
-		      is_own_part(&view->stall, root) ? "it was " : "of it, ", root->text,
-		      root->flags & KUTAP_PART_INFERRED ? " (inferred)" : "",
-		      say_company(view, trace, leaves, root));
+	company = company_of(&view->stall, leaves);
+	largest_share = kt_say(view, "%s %s%s%s.", kt_say_duration(view, root->dur_ns),
+			       is_own_part(&view->stall, root) ? "it was " : "of it, ", root->text,
+			       root->flags & KUTAP_PART_INFERRED ? " (inferred)" : "");
+	if (is_most_of(root->dur_ns, company.cause_ns) || !root->count)
+		return kt_say(view, "For %s", largest_share);
+	dur_ns = company.cause_ns;
+	if (root->culprit)
+		cgroup = kutap_trace_cgroup_path(trace, root->culprit->cgroup_id);
+	if (root->culprit && is_most_of(company.process_ns, dur_ns)) {
+		dur_ns = company.process_ns;
+		whom = kt_say(view, " behind the threads of %s/%u", root->culprit->process_name,
+			      root->culprit->pid);
+	} else if (cgroup && strcmp(cgroup, "/") != 0 && is_most_of(company.cgroup_ns, dur_ns)) {
+		dur_ns = company.cgroup_ns;
+		whom = kt_say(view, " behind the threads in %s", cgroup);
+	}
+	lead = company.all_own ? "it was" : "of it, threads that it depended on were";
+	return kt_say(view, "For %s %s %s%s. The largest share: for %s",
+		      kt_say_duration(view, dur_ns), lead, kt_say_cause(root->cause), whom,
+		      largest_share);
 }
 
 static const char *say_delay(struct kt_view *view, const struct kt_subject *subject)

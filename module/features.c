@@ -12,7 +12,7 @@
 
 #include "tracepoints.h"
 
-#if __has_include(<trace/events/net.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_NET_H
 #include <trace/events/net.h>
 #endif
 

@@ -16,6 +16,13 @@ tracepoints=$(sed -n 's/.*KUTAP_PROBE(\([a-z0-9_]*\),.*/\1/p
 	s/.*VECTOR_PROBES(\([a-z0-9_]*\)),.*/\1_entry \1_exit/p' "$source"/hooks/*.c |
 	tr ' ' '\n' | sort -u)
 
+# Each header of tracepoints that exists becomes a feature, named after its path.
+sed -n 's/^#include <\(.*trace\/.*\)>$/\1/p' "$source/tracepoints.h" "$source/features.c" |
+	awk '{ name = toupper($1); gsub(/[^A-Z]/, "_", name)
+	       printf "#if __has_include(<%s>)\nKUTAP_HAVE_%s\n#endif\n", $1, name }' >"$work/headers.c"
+"$@" -E "$work/headers.c" >"$work/headers.i"
+sed -n 's/^KUTAP_HAVE_.*/#define & 1/p' "$work/headers.i" >"$work/headers.h"
+
 # A feature may list exported symbols that it needs, which compiling cannot check.
 sed -n 's|^/\* FEATURE \(.*\) \*/$|\1|p' "$source/features.c" >"$work/features"
 while read -r feature symbols; do
@@ -39,7 +46,7 @@ compile() {
 				       name, name, "check_trace_callback_type_", name
 	     }' "$1" "$source/features.c" >"$work/trial.c"
 	shift
-	"$@" -fsyntax-only -Wno-error -Werror=implicit-function-declaration \
+	"$@" -include "$work/headers.h" -fsyntax-only -Wno-error -Werror=implicit-function-declaration \
 		-Werror=incompatible-pointer-types "$work/trial.c" >"$work/log" 2>&1
 }
 
@@ -65,6 +72,7 @@ done
 
 {
 	echo "/* Written by features.sh. */"
+	cat "$work/headers.h"
 	while read -r feature _; do
 		! grep -qx "$feature" "$work/hopeful" || echo "#define KUTAP_HAVE_$feature 1"
 	done <"$work/features"

@@ -15,36 +15,36 @@ struct mem_cgroup;
 
 #include <trace/events/sched.h>
 
-#if __has_include(<trace/events/compaction.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_COMPACTION_H
 #include <trace/events/compaction.h>
 #endif
-#if __has_include(<trace/events/ipi.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_IPI_H
 #include <trace/events/ipi.h>
 #endif
-#if __has_include(<trace/events/irq.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_IRQ_H
 #include <trace/events/irq.h>
 #endif
-#if __has_include(<trace/events/power.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_POWER_H
 #include <trace/events/power.h>
 #endif
-#if __has_include(<trace/events/signal.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_SIGNAL_H
 #include <trace/events/signal.h>
 #endif
-#if __has_include(<trace/events/syscalls.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_SYSCALLS_H
 #include <trace/events/syscalls.h>
 #endif
-#if __has_include(<trace/events/task.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_TASK_H
 #include <trace/events/task.h>
 #endif
-#if __has_include(<trace/events/vmscan.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_VMSCAN_H
 #include <trace/events/vmscan.h>
 #endif
-#if __has_include(<asm/trace/irq_vectors.h>)
+#ifdef KUTAP_HAVE_ASM_TRACE_IRQ_VECTORS_H
 #include <asm/trace/irq_vectors.h>
 #endif
-#if __has_include(<trace/events/exceptions.h>)
+#ifdef KUTAP_HAVE_TRACE_EVENTS_EXCEPTIONS_H
 #include <trace/events/exceptions.h>
-#elif __has_include(<asm/trace/exceptions.h>)
+#elif defined(KUTAP_HAVE_ASM_TRACE_EXCEPTIONS_H)
 #include <asm/trace/exceptions.h>
 #endif
 

@@ -2,7 +2,7 @@
 /* TCP and UDP packets, known by a hash of their first bytes so that two hosts' traces can pair. */
 #include "recording.h"
 
-#if defined(KUTAP_HAVE_SKB) && __has_include(<trace/events/net.h>)
+#if defined(KUTAP_HAVE_SKB) && defined(KUTAP_HAVE_TRACE_EVENTS_NET_H)
 
 #include <linux/ipv6.h>
 #include <linux/tcp.h>

@@ -1,0 +1,332 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A cgroup's id is its directory's inode number. Each directory is watched, so that a cgroup is
+ * known even if it is gone by the time of a snapshot, and nothing is polled. This is best effort:
+ * one that cannot be read, or found room for, goes unnamed.
+ */
+#include "record/cgroups.h"
+
+#include <fts.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/util.h"
+
+#define MAX_CGROUPS 65536
+#define MAX_DELETED 4096
+/* Watches come out of a budget that all of root's programs share. */
+#define MAX_WATCHES 4096
+
+struct cgroup {
+	uint64_t id;
+	char *path;
+	char *stats[2]; /* cpu.stat when first and last seen; only with a quota */
+	char quota[48];
+	uint64_t deletion; /* counts from 1; 0 while it exists */
+	int watch;
+	bool is_news;
+	bool seen;
+};
+
+struct cgroups {
+	struct kt_namer namer;
+	const char *mount;
+	struct cgroup *all; /* by id */
+	size_t count;
+	size_t capacity;
+	size_t watches;
+	uint64_t deletions;
+};
+
+const char *kt_cgroup_mount(void)
+{
+	static const char *const places[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/unified" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		struct statfs system;
+
+		if (!statfs(places[i], &system) && system.f_type == CGROUP2_SUPER_MAGIC)
+			return places[i];
+	}
+	return NULL;
+}
+
+uint64_t kt_cgroup_id(const char *path)
+{
+	const char *mount = kt_cgroup_mount();
+	struct stat root, found;
+	char full[PATH_MAX];
+
+	if (!mount)
+		return 0;
+	if (strncmp(path, mount, strlen(mount)) == 0)
+		path += strlen(mount);
+	snprintf(full, sizeof(full), "%s/%s", mount, path);
+	if (stat(mount, &root) || stat(full, &found) || !S_ISDIR(found.st_mode) ||
+	    found.st_dev != root.st_dev)
+		return 0;
+	return found.st_ino;
+}
+
+static bool read_file(const struct cgroups *cgroups, const struct cgroup *cgroup, const char *name,
+		      char *text, size_t capacity)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s%s/%s", cgroups->mount, cgroup->path, name);
+	return kt_read_text(path, text, capacity);
+}
+
+static void read_quota(const struct cgroups *cgroups, struct cgroup *cgroup)
+{
+	char text[1024], *copy;
+
+	if (!read_file(cgroups, cgroup, "cpu.max", text, sizeof(cgroup->quota)))
+		return;
+	/* A quota that has been lifted still explains what happened under it. */
+	if (strncmp(text, "max", 3) != 0)
+		memcpy(cgroup->quota, text, sizeof(cgroup->quota));
+	if (!*cgroup->quota || !read_file(cgroups, cgroup, "cpu.stat", text, sizeof(text)))
+		return;
+	copy = strdup(text);
+	if (!copy)
+		return;
+	free(cgroup->stats[1]);
+	cgroup->stats[cgroup->stats[0] ? 1 : 0] = copy;
+	cgroup->is_news = true;
+}
+
+static struct cgroup *find_or_add(struct cgroups *cgroups, uint64_t id, const char *path)
+{
+	size_t low = 0, high = cgroups->count;
+	struct cgroup *at;
+	char *copy;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (cgroups->all[middle].id == id)
+			return &cgroups->all[middle];
+		if (cgroups->all[middle].id < id)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (cgroups->count == MAX_CGROUPS ||
+	    !kt_reserve(cgroups->all, cgroups->capacity, cgroups->count + 1) ||
+	    !(copy = strdup(*path ? path : "/")))
+		return NULL;
+	at = &cgroups->all[low];
+	memmove(at + 1, at, (cgroups->count++ - low) * sizeof(*at));
+	*at = (struct cgroup){ .id = id, .path = copy, .watch = -1, .is_news = true };
+	return at;
+}
+
+static void scan(struct cgroups *cgroups, const char *top)
+{
+	FTS *walk = fts_open((char *[]){ (char *)top, NULL },
+			     FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
+	const FTSENT *entry;
+
+	while (walk && (entry = fts_read(walk))) {
+		struct cgroup *cgroup;
+		struct stat status;
+
+		if (entry->fts_info != FTS_D || stat(entry->fts_path, &status))
+			continue;
+		cgroup = find_or_add(cgroups, status.st_ino, entry->fts_path + strlen(cgroups->mount));
+		if (!cgroup)
+			continue;
+		cgroup->seen = true;
+		/* Before fts lists the directory, so that no child can slip between the two. */
+		if (cgroup->watch < 0 && cgroups->watches < MAX_WATCHES) {
+			cgroup->watch = inotify_add_watch(cgroups->namer.fd, entry->fts_path,
+							  IN_CREATE | IN_DELETE | IN_MODIFY);
+			cgroups->watches += cgroup->watch >= 0;
+		}
+		read_quota(cgroups, cgroup);
+	}
+	if (walk)
+		fts_close(walk);
+}
+
+static void note_deletion(struct cgroups *cgroups, struct cgroup *cgroup)
+{
+	cgroup->deletion = ++cgroups->deletions;
+	if (cgroup->watch >= 0) {
+		inotify_rm_watch(cgroups->namer.fd, cgroup->watch);
+		cgroups->watches--;
+	}
+	cgroup->watch = -1;
+}
+
+static void free_cgroup(struct cgroup *cgroup)
+{
+	free(cgroup->path);
+	free(cgroup->stats[0]);
+	free(cgroup->stats[1]);
+}
+
+static void forget_long_deleted(struct cgroups *cgroups)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < cgroups->count; i++) {
+		struct cgroup *cgroup = &cgroups->all[i];
+
+		if (cgroup->deletion && cgroup->deletion + MAX_DELETED <= cgroups->deletions)
+			free_cgroup(cgroup);
+		else
+			cgroups->all[kept++] = *cgroup;
+	}
+	cgroups->count = kept;
+}
+
+/* Catches up with whatever the watches missed. */
+static void scan_all(struct cgroups *cgroups)
+{
+	for (size_t i = 0; i < cgroups->count; i++)
+		cgroups->all[i].seen = false;
+	scan(cgroups, cgroups->mount);
+	for (size_t i = 0; i < cgroups->count; i++)
+		if (!cgroups->all[i].seen && !cgroups->all[i].deletion)
+			note_deletion(cgroups, &cgroups->all[i]);
+	forget_long_deleted(cgroups);
+}
+
+static void see_directory_change(struct cgroups *cgroups, const struct cgroup *parent,
+				 const struct inotify_event *event)
+{
+	const char *parent_path = parent->path[1] ? parent->path : "";
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s%s/%s", cgroups->mount, parent_path, event->name);
+	if (event->mask & IN_CREATE) {
+		scan(cgroups, path);
+		return;
+	}
+	for (size_t i = 0; i < cgroups->count; i++) {
+		struct cgroup *cgroup = &cgroups->all[i];
+
+		/* By now the name may be a new cgroup's. */
+		if (!cgroup->deletion && strcmp(cgroup->path, path + strlen(cgroups->mount)) == 0 &&
+		    kt_cgroup_id(path) != cgroup->id)
+			note_deletion(cgroups, cgroup);
+	}
+	forget_long_deleted(cgroups);
+}
+
+static void see_event(struct cgroups *cgroups, const struct inotify_event *event)
+{
+	bool of_directory = event->mask & IN_ISDIR;
+
+	if (event->mask & IN_Q_OVERFLOW)
+		scan_all(cgroups);
+	/* cgroup.events changes as the last thread leaves, which is the last chance to read it. */
+	if (!event->len || (!of_directory && strcmp(event->name, "cpu.max") != 0 &&
+			    strcmp(event->name, "cgroup.events") != 0))
+		return;
+	for (size_t i = 0; i < cgroups->count; i++) {
+		if (cgroups->all[i].watch != event->wd)
+			continue;
+		if (of_directory)
+			see_directory_change(cgroups, &cgroups->all[i], event);
+		else
+			read_quota(cgroups, &cgroups->all[i]);
+		return;
+	}
+}
+
+/* One read at a time, so that a user who makes cgroups cannot keep the recorder from its rings. */
+static void look(struct kt_namer *namer)
+{
+	_Alignas(struct inotify_event) char events[4096];
+	ssize_t bytes = read(namer->fd, events, sizeof(events));
+
+	for (ssize_t offset = 0; offset < bytes;) {
+		const struct inotify_event *event = (void *)(events + offset);
+
+		see_event((struct cgroups *)namer, event);
+		offset += sizeof(*event) + event->len;
+	}
+}
+
+static int put_cgroup(const struct cgroup *cgroup, bool with_first_stat,
+		      const struct kt_name_sink *sink, struct kutap_error *error)
+{
+	const char *last_stat = cgroup->stats[1] ?: cgroup->stats[0];
+	int err = kt_put_name(sink, KT_NAME_CGROUP, 0, cgroup->id, cgroup->path, error);
+
+	if (!err && *cgroup->quota)
+		err = kt_put_name(sink, KT_NAME_CGROUP_QUOTA, 0, cgroup->id, cgroup->quota, error);
+	if (!err && cgroup->stats[0] && with_first_stat)
+		err = kt_put_name(sink, KT_NAME_CGROUP_STAT, 0, cgroup->id, cgroup->stats[0], error);
+	if (!err && last_stat)
+		err = kt_put_name(sink, KT_NAME_CGROUP_STAT, 1, cgroup->id, last_stat, error);
+	return err;
+}
+
+static int put_names(struct kt_namer *namer, enum kt_naming naming, const struct kt_name_sink *sink,
+		     struct kutap_error *error)
+{
+	struct cgroups *cgroups = (struct cgroups *)namer;
+	int err = 0;
+
+	if (naming != KT_NAMING_NEWS)
+		scan_all(cgroups);
+	for (size_t i = 0; i < cgroups->count && !err; i++) {
+		struct cgroup *cgroup = &cgroups->all[i];
+
+		/* A snapshot begins long after the first figures were read. */
+		if (naming == KT_NAMING_ALL) {
+			err = put_cgroup(cgroup, false, sink, error);
+		} else if (cgroup->is_news) {
+			err = put_cgroup(cgroup, true, sink, error);
+			cgroup->is_news = err;
+		}
+	}
+	return err;
+}
+
+static void close_cgroups(struct kt_namer *namer)
+{
+	struct cgroups *cgroups = (struct cgroups *)namer;
+
+	for (size_t i = 0; i < cgroups->count; i++)
+		free_cgroup(&cgroups->all[i]);
+	if (namer->fd >= 0)
+		close(namer->fd);
+	free(cgroups->all);
+	free(cgroups);
+}
+
+int kt_cgroups_open(struct kt_namer **namer, struct kutap_error *error)
+{
+	const char *mount = kt_cgroup_mount();
+	struct cgroups *cgroups;
+
+	*namer = NULL;
+	if (!mount)
+		return 0;
+	cgroups = calloc(1, sizeof(*cgroups));
+	if (!cgroups)
+		return kt_no_memory(error);
+	cgroups->mount = mount;
+	cgroups->namer = (struct kt_namer){
+		.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
+		.look = look,
+		.put_names = put_names,
+		.close = close_cgroups,
+	};
+	scan_all(cgroups);
+	*namer = &cgroups->namer;
+	return 0;
+}

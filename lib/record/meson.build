@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: MIT
+lib_sources += files(
+  'cgroups.c',
+  'hooks.c',
+  'live.c',
+  'machine.c',
+  'module.c',
+  'naming.c',
+  'options.c',
+  'recorder.c',
+  'rings.c',
+  'rules.c',
+  'snapshot.c',
+  'stream.c',
+  'syscall_names.c',
+)
+lib_deps += dependency('libseccomp')

@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: MIT
+/* kutap.ko as a source. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/util.h"
+#include "record/source.h"
+
+#define MIN_THREAD_SLOTS 32768
+
+struct module {
+	struct kt_source source;
+	struct kutap_ioc_query query;
+	const struct kutap_ring_status *status;
+	void **mappings; /* by CPU id */
+	uint32_t ring_blocks;
+};
+
+static size_t status_bytes(const struct module *module)
+{
+	return module->query.cpu_ids * sizeof(*module->status);
+}
+
+static size_t ring_bytes(const struct module *module)
+{
+	return (size_t)module->ring_blocks * KUTAP_BLOCK_BYTES;
+}
+
+static int map_new_rings(struct module *module, struct kutap_error *error)
+{
+	for (uint32_t cpu = 0; cpu < module->query.cpu_ids; cpu++) {
+		struct kt_ring ring = {
+			.source = &module->source,
+			.status = &module->status[cpu],
+			.length = module->ring_blocks,
+			.cpu = cpu,
+		};
+		void *blocks;
+		int err;
+
+		if (module->mappings[cpu] || !kt_ring_head(&ring))
+			continue;
+		blocks = mmap(NULL, ring_bytes(module), PROT_READ, MAP_SHARED, module->source.fd,
+			      KUTAP_RING_OFFSET(cpu));
+		if (blocks == MAP_FAILED)
+			return kt_fail_errno(error, "cannot map the ring of CPU %u", cpu);
+		ring.blocks = blocks;
+		err = kt_rings_add(module->source.rings, &ring, error);
+		if (err) {
+			munmap(blocks, ring_bytes(module));
+			return err;
+		}
+		module->mappings[cpu] = blocks;
+	}
+	return 0;
+}
+
+static int ask_moment(struct kt_source *source, unsigned long request, const char *what,
+		      struct kt_moment *moment, struct kutap_error *error)
+{
+	struct kutap_ioc_moment answer;
+
+	if (ioctl(source->fd, request, &answer))
+		return kt_fail_errno(error, "the module could not %s", what);
+	*moment = (struct kt_moment){ answer.ticks, answer.unix_ns, answer.monotonic_ns };
+	source->troubles |= answer.flags;
+	if (request == KUTAP_IOC_START)
+		source->hooks = answer.hooks;
+	return map_new_rings((struct module *)source, error);
+}
+
+static int start(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
+{
+	return ask_moment(source, KUTAP_IOC_START, "attach its hooks", moment, error);
+}
+
+static int stop(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
+{
+	return ask_moment(source, KUTAP_IOC_STOP, "stop", moment, error);
+}
+
+static int collect(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
+{
+	return ask_moment(source, KUTAP_IOC_NOW, "tell the time", moment, error);
+}
+
+static void release(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence)
+{
+	struct kutap_ioc_release request = { .cpu = ring->cpu, .sequence = sequence };
+
+	ioctl(source->fd, KUTAP_IOC_RELEASE, &request);
+}
+
+static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firing)
+{
+	return !ioctl(source->fd, KUTAP_IOC_TAKE_FIRING, firing);
+}
+
+static void close_module(struct kt_source *source)
+{
+	struct module *module = (struct module *)source;
+
+	for (uint32_t cpu = 0; module->mappings && cpu < module->query.cpu_ids; cpu++)
+		if (module->mappings[cpu])
+			munmap(module->mappings[cpu], ring_bytes(module));
+	if (module->status)
+		munmap((void *)module->status, status_bytes(module));
+	if (source->fd >= 0)
+		close(source->fd);
+	free(module->mappings);
+	free(module);
+}
+
+static const struct kt_source_operations operations = {
+	.start = start,
+	.stop = stop,
+	.collect = collect,
+	.release = release,
+	.take_firing = take_firing,
+	.close = close_module,
+};
+
+static int open_device(struct module *module, struct kutap_error *error)
+{
+	module->source.fd = open(KUTAP_DEVICE_PATH, O_RDONLY | O_CLOEXEC);
+	if (module->source.fd >= 0) {
+		if (ioctl(module->source.fd, KUTAP_IOC_QUERY, &module->query))
+			return kt_fail_errno(error, KUTAP_DEVICE_PATH " is not kutap's device");
+		module->query.version[sizeof(module->query.version) - 1] = '\0';
+		return 0;
+	}
+	if (errno == EACCES || errno == EPERM)
+		return kt_fail(error, -EACCES, "recording needs root: run it with sudo");
+	if (errno != ENOENT && errno != ENODEV && errno != ENXIO)
+		return kt_fail_errno(error, "cannot open " KUTAP_DEVICE_PATH);
+	if (!access("/sys/module/kutap", F_OK))
+		return kt_fail(error, -ENODEV,
+			       "the kutap module is loaded, but " KUTAP_DEVICE_PATH " is not here: "
+			       "record on the host, or pass the device into this container");
+	return kt_fail(error, -ENODEV,
+		       "the kutap module is not loaded: install kutap-dkms and run "
+		       "'sudo modprobe kutap', or ask 'kutap doctor'");
+}
+
+static uint64_t wanted_features(const struct kt_options *options)
+{
+	return (options->given.flags & KUTAP_RECORD_SNAPSHOTS ? KUTAP_FEATURE_OVERWRITE : 0) |
+	       (options->rule_count ? KUTAP_FEATURE_TRIGGERS : 0);
+}
+
+/* Hooks that are only on by default are done without, and listed as missing. */
+static int negotiate(const struct module *module, const struct kt_options *options,
+		     struct kutap_error *error)
+{
+	uint64_t features = wanted_features(options) & ~module->query.features;
+	uint64_t hooks = options->asked_hooks & ~module->query.known_hooks;
+	char names[KT_HOOK_LIST_BYTES];
+
+	if (!features && !hooks)
+		return 0;
+	return kt_fail(error, -EOPNOTSUPP,
+		       "the loaded module, version %s, lacks %s%s. If it is older than this program "
+		       "(" KUTAP_VERSION "), upgrade kutap-dkms and run 'sudo modprobe -r kutap'",
+		       module->query.version,
+		       features & KUTAP_FEATURE_OVERWRITE ? "snapshot mode"
+		       : features			  ? "triggers"
+							  : "the hook ",
+		       features ? "" : kt_hooks_list(hooks, names));
+}
+
+static int explain_refusal(const struct module *module, struct kutap_error *error)
+{
+	const struct kutap_ioc_query *query = &module->query;
+	unsigned long long cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+	unsigned long long wanted_mib = howmany(ring_bytes(module) * cpus, 1 << 20);
+	unsigned long long left_mib =
+		(query->memory_cap_bytes - MIN(query->memory_used_bytes, query->memory_cap_bytes)) >>
+		20;
+
+	if (errno == EBUSY)
+		return kt_fail(error, -EBUSY,
+			       "%d recordings are running already, which is the limit: stop one "
+			       "('sudo fuser -v " KUTAP_DEVICE_PATH "' lists them)",
+			       KUTAP_MAX_RECORDINGS);
+	if (errno == E2BIG)
+		return kt_fail(error, -E2BIG,
+			       "the buffer is too large for this machine: %llu CPUs need %llu MiB, and "
+			       "the module's cap leaves %llu MiB. Use a smaller buffer, or raise "
+			       "/sys/module/kutap/parameters/memory_cap_mib",
+			       cpus, wanted_mib, left_mib);
+	if (errno == ENOMEM)
+		return kt_fail(error, -ENOMEM,
+			       "the buffer is too large for this machine: it cannot spare %llu MiB "
+			       "for %llu CPUs now. Use a smaller buffer",
+			       wanted_mib, cpus);
+	return kt_fail_errno(error, "the module refused the recording");
+}
+
+/* Buckets overflow long before a table is full. */
+static uint32_t thread_slots(void)
+{
+	char text[128];
+	const char *slash = kt_read_text("/proc/loadavg", text, sizeof(text)) ? strchr(text, '/')
+									      : NULL;
+
+	return MAX(slash ? 4 * strtoul(slash + 1, NULL, 10) : 0, MIN_THREAD_SLOTS);
+}
+
+static const char *clock_name(uint32_t clock)
+{
+	if (clock == KUTAP_CLOCK_MONOTONIC)
+		return "monotonic";
+#ifdef __x86_64__
+	return "tsc";
+#else
+	return "cntvct";
+#endif
+}
+
+static int configure(struct module *module, const struct kt_options *options,
+		     struct kutap_error *error)
+{
+	struct kutap_ioc_configure config = {
+		.features = wanted_features(options),
+		.hooks = options->hooks & module->query.known_hooks,
+		.ring_blocks = options->ring_blocks,
+		.thread_slots = thread_slots(),
+		.packet_match = options->packet_match,
+	};
+	void *status;
+
+	memcpy(config.packet_mask, options->packet_mask, sizeof(config.packet_mask));
+	module->ring_blocks = options->ring_blocks;
+	if (ioctl(module->source.fd, KUTAP_IOC_CONFIGURE, &config))
+		return explain_refusal(module, error);
+	module->source.clock_hz = config.clock_hz;
+	module->source.clock_shift = config.clock_shift;
+	module->source.clock_name = clock_name(config.clock);
+
+	status = mmap(NULL, status_bytes(module), PROT_READ, MAP_SHARED, module->source.fd, 0);
+	if (status == MAP_FAILED)
+		return kt_fail_errno(error, "cannot map the rings' status");
+	module->status = status;
+	module->mappings = calloc(module->query.cpu_ids, sizeof(*module->mappings));
+	return module->mappings ? 0 : kt_no_memory(error);
+}
+
+static int add_triggers(struct kt_source *source, const struct kt_options *options,
+			struct kutap_error *error)
+{
+	for (size_t i = 0; i < options->rule_count; i++) {
+		struct kutap_ioc_trigger trigger = options->rules[i].trigger;
+
+		trigger.threshold_ticks = kt_source_ticks(source, options->rules[i].threshold_ns);
+		trigger.cooldown_ticks = kt_source_ticks(source, options->cooldown_ns);
+		if (ioctl(source->fd, KUTAP_IOC_ADD_TRIGGER, &trigger))
+			return kt_fail_errno(error, "the module refused the trigger '%.120s'",
+					     options->rules[i].text);
+	}
+	return 0;
+}
+
+int kt_module_open(const struct kt_options *options, struct kt_rings *rings,
+		   struct kt_source **source, struct kutap_error *error)
+{
+	struct module *module = calloc(1, sizeof(*module));
+	int err;
+
+	if (!module)
+		return kt_no_memory(error);
+	module->source = (struct kt_source){
+		.operations = &operations,
+		.rings = rings,
+		.kind = KUTAP_SOURCE_MODULE,
+	};
+	err = open_device(module, error)
+		?: negotiate(module, options, error)
+		?: configure(module, options, error)
+		?: add_triggers(&module->source, options, error);
+	if (err)
+		close_module(&module->source);
+	else
+		*source = &module->source;
+	return err;
+}

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: MIT
+/* All that a recording says beside its entries, the same in streams, snapshots and live traces. */
+#include "base/util.h"
+#include "record/machine.h"
+#include "record/recorder.h"
+
+struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
+					 struct kt_moment start)
+{
+	return (struct kt_file_header){
+		.source = recorder->source->kind,
+		.clock_shift = recorder->source->clock_shift,
+		.clock_hz = recorder->source->clock_hz,
+		.start = start,
+		.utc_offset_s = kt_machine_utc_offset_s(start.unix_ns),
+	};
+}
+
+int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_sink *sink,
+			  struct kutap_error *error)
+{
+	return kt_machine_put_names(sink, error)
+		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_CLOCK, recorder->source->clock_name,
+			       error)
+		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_HOOKS, recorder->hooks, error)
+		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_MISSING_HOOKS, recorder->missing_hooks,
+			       error);
+}
+
+void kt_recorder_show_piece(struct kutap_recorder *recorder, const struct kt_piece *piece)
+{
+	for (struct kt_namer **namer = recorder->namers; *namer; namer++)
+		if ((*namer)->see)
+			(*namer)->see(*namer, piece);
+}
+
+static int put_troubles(uint64_t troubles, const struct kt_name_sink *sink, struct kutap_error *error)
+{
+	static const struct {
+		uint64_t flag;
+		const char *text;
+	} warnings[] = {
+		{ KUTAP_MOMENT_CLOCK_UNSTABLE,
+		  "the clock became unstable during the recording, so times may be wrong" },
+		{ KUTAP_MOMENT_CPU_LEFT_OUT,
+		  "a CPU came online, and was not recorded for want of memory" },
+	};
+	int err = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(warnings) && !err; i++)
+		if (troubles & warnings[i].flag)
+			err = kt_put_name(sink, KT_NAME_FACT, i, KT_FACT_WARNING, warnings[i].text,
+					  error);
+	return err;
+}
+
+int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming naming,
+			  const struct kt_name_sink *sink, struct kutap_error *error)
+{
+	int err = naming == KT_NAMING_NEWS ? 0 : put_troubles(recorder->source->troubles, sink, error);
+
+	for (struct kt_namer **namer = recorder->namers; *namer && !err; namer++)
+		err = (*namer)->put_names(*namer, naming, sink, error);
+	return err;
+}
+
+static int put_in_file(void *writer, enum kt_name_kind kind, uint32_t scope, uint64_t id,
+		       const char *text, struct kutap_error *error)
+{
+	return kt_writer_name(writer, kind, scope, id, text, error);
+}
+
+struct kt_name_sink kt_writer_sink(struct kt_writer *writer)
+{
+	return (struct kt_name_sink){ put_in_file, writer };
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: MIT
+#include "record/options.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/abi.h"
+#include "base/error.h"
+#include "base/util.h"
+
+#define KNOWN_FLAGS (KUTAP_RECORD_SNAPSHOTS | KUTAP_RECORD_COMPRESS)
+#define DEFAULT_COOLDOWN_NS (10 * NS_PER_S)
+#define MAX_COOLDOWN_NS (INT64_C(366) * 24 * 3600 * NS_PER_S)
+
+/* A stream's ring only has to outlast a slow write, but a snapshot's is all the history there is. */
+#define STREAM_RING_BYTES (16 << 20)
+#define SNAPSHOT_RING_BYTES (64 << 20)
+#define RAM_PERCENT 2
+
+static uint64_t default_ring_bytes(uint32_t flags)
+{
+	uint64_t ram_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	uint64_t share = ram_bytes * RAM_PERCENT / 100 / MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+	uint64_t ample = flags & KUTAP_RECORD_SNAPSHOTS ? SNAPSHOT_RING_BYTES : STREAM_RING_BYTES;
+
+	return MAX(MIN(share, ample), (uint64_t)KUTAP_RING_MIN_BLOCKS * KUTAP_BLOCK_BYTES);
+}
+
+static int choose_ring(struct kt_options *options, struct kutap_error *error)
+{
+	uint64_t bytes = options->given.buffer_bytes ?: default_ring_bytes(options->given.flags);
+
+	if (bytes / KUTAP_BLOCK_BYTES < KUTAP_RING_MIN_BLOCKS)
+		return kt_fail(error, -EINVAL, "a buffer of %llu bytes is too small: give 128k or more",
+			       (unsigned long long)bytes);
+	if (bytes / KUTAP_BLOCK_BYTES > KUTAP_RING_MAX_BLOCKS)
+		return kt_fail(error, -E2BIG,
+			       "the buffer is too large: it is for each CPU, and at most 64G");
+	options->ring_blocks = bytes / KUTAP_BLOCK_BYTES;
+	return 0;
+}
+
+static const char *skip_0x(const char *text)
+{
+	return text[0] == '0' && tolower((unsigned char)text[1]) == 'x' ? text + 2 : text;
+}
+
+static int parse_packet_filter(struct kt_options *options, struct kutap_error *error)
+{
+	static const char hex[] = "0123456789abcdefABCDEF";
+	const char *mask = skip_0x(options->given.packet_filter);
+	size_t mask_digits = strspn(mask, hex);
+	const char *match = mask[mask_digits] == ':' ? skip_0x(mask + mask_digits + 1) : "";
+	size_t match_digits = strspn(match, hex);
+
+	if (!mask_digits || mask_digits % 2 || mask_digits > 2 * sizeof(options->packet_mask) ||
+	    !match_digits || match_digits > 8 || match[match_digits])
+		return kt_fail(error, -EINVAL,
+			       "'%.80s' is no packet filter: give MASK:MATCH in hexadecimal, such as "
+			       "ffffffff:d1c517e5, with up to 24 bytes of mask and a 32-bit match",
+			       options->given.packet_filter);
+	for (size_t i = 0; i < mask_digits; i += 2)
+		options->packet_mask[i / 2] = strtoul((char[]){ mask[i], mask[i + 1], 0 }, NULL, 16);
+	options->packet_match = strtoul(match, NULL, 16);
+	return 0;
+}
+
+static int parse_rules(struct kt_options *options, struct kutap_error *error)
+{
+	const struct kutap_recorder_options *given = &options->given;
+	int err = 0;
+
+	if (given->trigger_count > KUTAP_MAX_TRIGGERS)
+		return kt_fail(error, -E2BIG, "there are %zu triggers, and the limit is %d",
+			       given->trigger_count, KUTAP_MAX_TRIGGERS);
+	if (given->cooldown_ns < 0 || given->cooldown_ns > MAX_COOLDOWN_NS)
+		return kt_fail(error, -EINVAL, "the cool-down must be between nothing and a year");
+	options->cooldown_ns = given->cooldown_ns ?: DEFAULT_COOLDOWN_NS;
+	for (size_t i = 0; i < given->trigger_count && !err; i++)
+		err = kt_rule_parse(given->triggers[i], &options->rules[options->rule_count++], error);
+	return err;
+}
+
+int kt_options_read(struct kt_options *options, const struct kutap_recorder_options *theirs,
+		    struct kutap_error *error)
+{
+	struct kutap_recorder_options *given = &options->given;
+	int err = kt_struct_import(given, sizeof(*given), theirs, error);
+
+	if (err)
+		return err;
+	if (given->flags & ~KNOWN_FLAGS || given->source > KUTAP_SOURCE_TRACEFS)
+		return kt_fail(error, -EOPNOTSUPP,
+			       "libkutap " KUTAP_VERSION " does not know that source or flag");
+	if (given->packet_filter)
+		err = parse_packet_filter(options, error);
+	return err ?: choose_ring(options, error)
+		   ?: parse_rules(options, error)
+		   ?: kt_hooks_choose(options, error);
+}
+
+void kt_options_free(struct kt_options *options)
+{
+	for (size_t i = 0; i < options->rule_count; i++)
+		free(options->rules[i].text);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* A recorder's options, checked and with their defaults filled in. */
+#ifndef KT_OPTIONS_H
+#define KT_OPTIONS_H
+
+#include <stdbool.h>
+
+#include <kutap/recorder.h>
+
+#include "uapi/kutap.h"
+
+#define KT_HOOK_LIST_BYTES 256
+
+struct kt_rule {
+	char *text;
+	int64_t threshold_ns;
+	struct kutap_ioc_trigger trigger; /* without its times, which are in a source's ticks */
+};
+
+struct kt_options {
+	struct kutap_recorder_options given; /* its pointers last only while the recorder opens */
+	uint64_t hooks;
+	uint64_t asked_hooks; /* by name, rather than by default */
+	uint32_t ring_blocks;
+	uint32_t packet_match;
+	uint8_t packet_mask[KUTAP_PACKET_FILTER_BYTES];
+	int64_t cooldown_ns;
+	size_t rule_count;
+	struct kt_rule rules[KUTAP_MAX_TRIGGERS];
+};
+
+/* Free them also after a failure. */
+int kt_options_read(struct kt_options *options, const struct kutap_recorder_options *theirs,
+		    struct kutap_error *error);
+void kt_options_free(struct kt_options *options);
+
+int kt_rule_parse(const char *text, struct kt_rule *rule, struct kutap_error *error);
+/* The hooks without which it could never fire. */
+uint64_t kt_rule_hooks(const struct kt_rule *rule);
+
+int kt_hooks_choose(struct kt_options *options, struct kutap_error *error);
+/* Their names, separated by commas. Returns the list. */
+char *kt_hooks_list(uint64_t hooks, char list[KT_HOOK_LIST_BYTES]);
+
+#endif

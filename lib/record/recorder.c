@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: MIT
+#include "record/recorder.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/util.h"
+#include "record/cgroups.h"
+#include "record/machine.h"
+
+/* A stream promises to be at most 250 ms behind, and a pass takes time too. */
+#define STREAM_PERIOD_NS (125 * NS_PER_MS)
+#define LIVE_PERIOD_NS (25 * NS_PER_MS)
+
+static int watch(struct kutap_recorder *recorder, int fd, struct kt_namer *namer,
+		 struct kutap_error *error)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = namer };
+
+	if (fd >= 0 && epoll_ctl(recorder->epoll_fd, EPOLL_CTL_ADD, fd, &event))
+		return kt_fail_errno(error, "cannot watch the recorder's descriptors");
+	return 0;
+}
+
+static int open_descriptors(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	int err;
+
+	recorder->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	recorder->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	if (recorder->epoll_fd < 0 || recorder->timer_fd < 0)
+		return kt_fail_errno(error, "cannot make the recorder's descriptors");
+	err = watch(recorder, recorder->timer_fd, NULL, error)
+		?: watch(recorder, recorder->source->fd, NULL, error);
+	for (struct kt_namer **namer = recorder->namers; *namer && !err; namer++)
+		err = watch(recorder, (*namer)->fd, *namer, error);
+	return err;
+}
+
+static int open_source(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	const struct kutap_recorder_options *given = &recorder->options.given;
+
+	if (given->source == KUTAP_SOURCE_TRACEFS || given->tracepoint_count || given->counter_count)
+		return kt_fail(error, -EOPNOTSUPP, "this build cannot use tracefs");
+	return kt_module_open(&recorder->options, &recorder->rings, &recorder->source, error);
+}
+
+int kutap_recorder_open(const struct kutap_recorder_options *options, struct kutap_recorder **result,
+			struct kutap_error *error)
+{
+	struct kutap_recorder *recorder = calloc(1, sizeof(*recorder));
+	int err;
+
+	*result = NULL;
+	if (!recorder)
+		return kt_no_memory(error);
+	recorder->epoll_fd = recorder->timer_fd = -1;
+	err = kt_options_read(&recorder->options, options, error)
+		?: open_source(recorder, error)
+		?: kt_cgroups_open(&recorder->namers[0], error)
+		?: open_descriptors(recorder, error);
+	if (err)
+		kutap_recorder_close(recorder);
+	else
+		*result = recorder;
+	return err;
+}
+
+void kutap_recorder_close(struct kutap_recorder *recorder)
+{
+	if (!recorder)
+		return;
+	kt_stream_free(recorder->stream);
+	kt_live_free(recorder->live);
+	if (recorder->source)
+		recorder->source->operations->close(recorder->source);
+	for (struct kt_namer **namer = recorder->namers; *namer; namer++)
+		(*namer)->close(*namer);
+	if (recorder->epoll_fd >= 0)
+		close(recorder->epoll_fd);
+	if (recorder->timer_fd >= 0)
+		close(recorder->timer_fd);
+	kt_options_free(&recorder->options);
+	free(recorder->rings.all);
+	free(recorder);
+}
+
+void kt_recorder_set_timer(struct kutap_recorder *recorder)
+{
+	struct itimerspec timer = { 0 };
+
+	if (recorder->running && (recorder->stream || recorder->live))
+		timer.it_value.tv_nsec = recorder->live ? LIVE_PERIOD_NS : STREAM_PERIOD_NS;
+	timer.it_interval = timer.it_value;
+	timerfd_settime(recorder->timer_fd, 0, &timer, NULL);
+}
+
+static uint64_t events_between(const struct kutap_recorder *recorder, uint64_t from, uint64_t to)
+{
+	uint64_t events = 0;
+
+	for (size_t i = 0; i < recorder->rings.count; i++)
+		events += kt_ring_events_between(&recorder->rings.all[i], from, to);
+	return events;
+}
+
+/* A counter that starts again after a suspend cannot be followed. */
+static void set_latest(struct kutap_recorder *recorder, struct kt_moment moment)
+{
+	uint64_t skew_ticks = kt_source_ticks(recorder->source, NS_PER_MS);
+
+	if (moment.ticks + skew_ticks < recorder->latest.ticks)
+		recorder->source->troubles |= KUTAP_MOMENT_CLOCK_UNSTABLE;
+	if (moment.ticks >= recorder->latest.ticks)
+		recorder->latest = moment;
+}
+
+int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	struct kt_source *source = recorder->source;
+	struct kt_moment moment;
+	int err;
+
+	if (recorder->finished)
+		return kt_fail(error, -EINVAL, "the recorder is finished: open another");
+	if (recorder->running)
+		return 0;
+	err = source->operations->start(source, &moment, error);
+	if (err)
+		return err;
+	set_latest(recorder, moment);
+	if (!recorder->starts++) {
+		recorder->start = moment;
+		recorder->early_events = events_between(recorder, 0, moment.ticks);
+	}
+	recorder->late_events = 0;
+	recorder->running = true;
+	kt_hooks_list(source->hooks, recorder->hooks);
+	kt_hooks_list(recorder->options.hooks & ~source->hooks, recorder->missing_hooks);
+	kt_recorder_set_timer(recorder);
+	return 0;
+}
+
+static int stop_source(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	struct kt_moment moment;
+	int err;
+
+	if (!recorder->running)
+		return 0;
+	err = recorder->source->operations->stop(recorder->source, &moment, error);
+	if (err)
+		return err;
+	set_latest(recorder, moment);
+	recorder->late_events = events_between(recorder, recorder->latest.ticks + 1, UINT64_MAX);
+	recorder->running = false;
+	kt_recorder_set_timer(recorder);
+	return 0;
+}
+
+int kutap_recorder_stop(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	return stop_source(recorder, error) ?: kt_stream_drain(recorder, error);
+}
+
+int kutap_recorder_finish(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	int err;
+
+	if (recorder->finished)
+		return 0;
+	err = stop_source(recorder, error) ?: kt_stream_finish(recorder, error);
+	recorder->finished = !recorder->running;
+	return err;
+}
+
+int kutap_recorder_fd(const struct kutap_recorder *recorder)
+{
+	return recorder->epoll_fd;
+}
+
+int kt_recorder_collect(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	struct kt_moment moment;
+	int err;
+
+	if (!recorder->running)
+		return 0;
+	err = recorder->source->operations->collect(recorder->source, &moment, error);
+	if (!err)
+		set_latest(recorder, moment);
+	return err;
+}
+
+/* One that finds no room counts as suppressed, since leaving it would keep us awake. */
+static void take_firings(struct kutap_recorder *recorder)
+{
+	struct kt_source *source = recorder->source;
+	struct kutap_ioc_firing firing;
+
+	for (size_t i = 0; i < recorder->options.rule_count; i++) {
+		if (!source->operations->take_firing(source, &firing))
+			return;
+		recorder->status.suppressed_firings += firing.suppressed;
+		if (recorder->firing_count < ARRAY_SIZE(recorder->firings))
+			recorder->firings[recorder->firing_count++] = firing;
+		else
+			recorder->status.suppressed_firings++;
+	}
+}
+
+int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	struct epoll_event events[2 + KT_MAX_NAMERS];
+	int count = epoll_wait(recorder->epoll_fd, events, ARRAY_SIZE(events), 0);
+	bool rings_are_due = false;
+	uint64_t expiries;
+	int err;
+
+	for (int i = 0; i < count; i++) {
+		struct kt_namer *namer = events[i].data.ptr;
+
+		if (namer)
+			namer->look(namer);
+		else
+			rings_are_due = true;
+	}
+	if (!rings_are_due)
+		return 0;
+	if (read(recorder->timer_fd, &expiries, sizeof(expiries)) < 0 && errno != EAGAIN)
+		return kt_fail_errno(error, "cannot read the recorder's timer");
+	err = kt_recorder_collect(recorder, error);
+	take_firings(recorder);
+	if (err || recorder->stream || recorder->live)
+		return err ?: kt_stream_drain(recorder, error);
+	if (!(recorder->options.given.flags & KUTAP_RECORD_SNAPSHOTS) && !recorder->firing_count)
+		return kt_fail(error, -ENOBUFS,
+			       "the rings are filling and nothing reads them: stream them, open a "
+			       "cursor, or set KUTAP_RECORD_SNAPSHOTS");
+	return 0;
+}
+
+const struct kutap_firing *kutap_recorder_next_firing(struct kutap_recorder *recorder)
+{
+	const struct kutap_ioc_firing *oldest = recorder->firings;
+	const struct kt_source *source = recorder->source;
+
+	if (!recorder->firing_count)
+		return NULL;
+	kt_text_plain(recorder->firing_thread, oldest->comm, sizeof(oldest->comm));
+	recorder->firing = (struct kutap_firing){
+		.rule = recorder->options.rules[oldest->trigger % KUTAP_MAX_TRIGGERS].text,
+		.thread_name = recorder->firing_thread,
+		.start_ns = kt_source_ns(source, oldest->start_ticks - recorder->start.ticks),
+		.dur_ns = kt_source_ns(source, oldest->end_ticks - oldest->start_ticks),
+		.tid = oldest->tid,
+		.pid = oldest->pid,
+		.uid = oldest->uid,
+		.unfinished = oldest->flags & KUTAP_FIRING_UNFINISHED,
+	};
+	memmove(recorder->firings, oldest + 1, --recorder->firing_count * sizeof(*oldest));
+	return &recorder->firing;
+}
+
+const struct kutap_recorder_status *kutap_recorder_status(struct kutap_recorder *recorder)
+{
+	struct kutap_recorder_status *status = &recorder->status;
+	const struct kt_source *source = recorder->source;
+	uint64_t unseen_events = recorder->early_events + recorder->late_events;
+
+	/* On failure the figures are merely those of the last time. */
+	kt_recorder_collect(recorder, NULL);
+	status->source = source->kind;
+	status->running = recorder->running;
+	status->buffer_bytes = (uint64_t)recorder->options.ring_blocks * KUTAP_BLOCK_BYTES;
+	status->duration_ns = kt_source_ns(source, recorder->latest.ticks - recorder->start.ticks);
+	status->hooks = recorder->hooks;
+	status->missing_hooks = recorder->missing_hooks;
+	status->clock_unstable = source->troubles & KUTAP_MOMENT_CLOCK_UNSTABLE;
+	status->events = status->lost_events = status->cpu_count = 0;
+	for (size_t i = 0; i < recorder->rings.count; i++) {
+		const struct kt_ring *ring = &recorder->rings.all[i];
+
+		status->events += kt_ring_events(ring);
+		status->lost_events += kt_ring_lost_events(ring);
+		status->cpu_count += ring->stream == KT_STREAM_ENTRIES;
+	}
+	status->events -= MIN(unseen_events, status->events);
+	kt_stream_status(recorder, status);
+	return status;
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* What a recorder is inside, for the three ways of taking its contents. */
+#ifndef KT_RECORDER_H
+#define KT_RECORDER_H
+
+#include "base/text.h"
+#include "record/source.h"
+
+#define KT_MAX_NAMERS 2
+
+struct kt_stream_out;
+struct kt_live;
+
+struct kutap_recorder {
+	struct kt_options options;
+	struct kt_source *source;
+	struct kt_rings rings;
+	struct kt_namer *namers[KT_MAX_NAMERS + 1]; /* ends with NULL */
+	int epoll_fd;
+	int timer_fd;
+
+	bool running;
+	bool finished;
+	uint32_t starts;
+	struct kt_moment start; /* the first */
+	struct kt_moment latest; /* all before it is in the rings; while stopped, the stop */
+	/* CPUs begin a little before the start and end a little after the stop. */
+	uint64_t early_events;
+	uint64_t late_events;
+
+	/* At most one of these. */
+	struct kt_stream_out *stream;
+	struct kt_live *live;
+	uint64_t words[KT_PIECE_WORDS];
+
+	struct kutap_recorder_status status;
+	char hooks[KT_HOOK_LIST_BYTES];
+	char missing_hooks[KT_HOOK_LIST_BYTES];
+
+	/* A trigger's firing waits in the source until its place here is free. */
+	struct kutap_ioc_firing firings[KUTAP_MAX_TRIGGERS];
+	size_t firing_count;
+	struct kutap_firing firing;
+	char firing_thread[KT_PLAIN_BYTES(KUTAP_COMM_BYTES)];
+};
+
+/* Brings `latest` up to date. */
+int kt_recorder_collect(struct kutap_recorder *recorder, struct kutap_error *error);
+/* Makes the descriptor readable regularly, if anyone is draining the rings. */
+void kt_recorder_set_timer(struct kutap_recorder *recorder);
+
+struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
+					 struct kt_moment start);
+/* The machine's names and the recording's facts. */
+int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_sink *sink,
+			  struct kutap_error *error);
+void kt_recorder_show_piece(struct kutap_recorder *recorder, const struct kt_piece *piece);
+/* The namers' names, and whatever has gone wrong. */
+int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming naming,
+			  const struct kt_name_sink *sink, struct kutap_error *error);
+struct kt_name_sink kt_writer_sink(struct kt_writer *writer);
+
+/* stream.c */
+int kt_stream_drain(struct kutap_recorder *recorder, struct kutap_error *error);
+int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error);
+void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_recorder_status *status);
+void kt_stream_free(struct kt_stream_out *stream);
+
+/* live.c */
+void kt_live_free(struct kt_live *live);
+
+#endif

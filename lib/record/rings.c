@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: MIT
+#include "record/rings.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "decode/lane.h"
+#include "record/source.h"
+
+#define load_relaxed(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
+#define load_acquire(pointer) __atomic_load_n(pointer, __ATOMIC_ACQUIRE)
+
+/* Each release is a system call, but the writer should not have to wait long for room. */
+#define RELEASES_A_LAP 8
+
+int kt_rings_add(struct kt_rings *rings, const struct kt_ring *ring, struct kutap_error *error)
+{
+	if (!kt_reserve(rings->all, rings->capacity, rings->count + 1))
+		return kt_no_memory(error);
+	rings->all[rings->count++] = *ring;
+	return 0;
+}
+
+uint64_t kt_ring_head(const struct kt_ring *ring)
+{
+	return load_acquire(&ring->status->head);
+}
+
+uint64_t kt_ring_oldest(const struct kt_ring *ring, uint64_t head)
+{
+	return head > ring->length ? head - ring->length + 1 : 1;
+}
+
+static const struct kutap_block *block_numbered(const struct kt_ring *ring, uint64_t sequence)
+{
+	return &ring->blocks[(sequence - 1) % ring->length];
+}
+
+/* The return that a merged call holds, as an entry of its own. */
+static uint64_t unmerged_return(uint64_t merged)
+{
+	uint64_t stamp = (merged >> KUTAP_STAMP_SHIFT) + (uint8_t)(merged >> 24);
+	uint32_t call = kt_entry_event(merged);
+	bool is_interrupt = call >= KUTAP_ENTRY_IRQ && call < KUTAP_ENTRY_SYSCALL;
+	int32_t result = is_interrupt ? (uint16_t)merged : kutap_merged_result(merged >> 16);
+
+	return stamp << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(call + KUTAP_ENTRY_RETURN, result);
+}
+
+/* Returns how many words are new, or -1 if the block has been overwritten. */
+static int copy_new_words(const struct kt_ring *ring, struct kt_position *position, uint64_t *words,
+			  struct kt_piece *piece)
+{
+	const struct kutap_block *block = block_numbered(ring, position->done + 1);
+	uint32_t commit = load_acquire(&block->commit);
+	uint32_t from = KUTAP_COMMIT_WORDS(position->commit);
+	uint32_t to = MIN(KUTAP_COMMIT_WORDS(commit), KUTAP_BLOCK_WORDS);
+	uint64_t last_word = from ? load_relaxed(&block->words[from - 1]) : 0;
+	int count = 0;
+
+	if (ring->stream == KT_STREAM_ENTRIES && last_word != position->last_word)
+		words[count++] = unmerged_return(last_word);
+	if (to > from) {
+		memcpy(words + count, &block->words[from], (to - from - 1) * sizeof(*words));
+		count += to - from;
+		/* In one load, since its return may be being merged into it. */
+		last_word = words[count - 1] = load_relaxed(&block->words[to - 1]);
+	}
+	piece->ticks = load_relaxed(&block->start_ticks);
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	if (load_relaxed(&block->sequence) != position->done + 1)
+		return -1;
+
+	piece->continues = from;
+	position->events += KUTAP_COMMIT_EVENTS(commit) - KUTAP_COMMIT_EVENTS(position->commit);
+	position->commit = commit;
+	position->last_word = last_word;
+	return count;
+}
+
+static void move_past(struct kt_position *position, uint64_t sequence)
+{
+	*position = (struct kt_position){ .done = sequence, .events = position->events };
+}
+
+enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *position, uint64_t goal,
+			   uint64_t *words, struct kt_piece *piece)
+{
+	*piece = (struct kt_piece){ .cpu = ring->cpu, .stream = ring->stream, .data = words };
+	while (position->done < goal) {
+		/* Before the copy: only then is a block that is not the head known to be final. */
+		uint64_t head = kt_ring_head(ring), sequence = position->done + 1;
+		int count = copy_new_words(ring, position, words, piece);
+
+		if (count < 0) {
+			move_past(position, MAX(sequence, kt_ring_oldest(ring, head) - 1));
+			return KT_TOOK_TOO_LONG;
+		}
+		if (sequence < head)
+			move_past(position, sequence);
+		piece->bytes = count * sizeof(*words);
+		if (count)
+			return KT_TOOK_PIECE;
+		if (sequence >= head)
+			break;
+	}
+	return KT_TOOK_NOTHING;
+}
+
+static void release(struct kt_ring *ring, uint64_t least_blocks)
+{
+	if (ring->position.done - ring->released < least_blocks)
+		return;
+	ring->released = ring->position.done;
+	ring->source->operations->release(ring->source, ring, ring->released);
+}
+
+/* Returns 1 if the ring may have more for this pass. */
+static int drain_one_block(struct kt_ring *ring, uint64_t *words, kt_piece_fn *on_piece,
+			   void *context, struct kutap_error *error)
+{
+	struct kt_position position = ring->position;
+	struct kt_piece piece;
+	enum kt_taken taken;
+	bool missed = false;
+
+	while ((taken = kt_ring_take(ring, &position, ring->goal, words, &piece)) ==
+	       KT_TOOK_TOO_LONG)
+		missed = true;
+	ring->missed |= missed;
+	if (taken == KT_TOOK_PIECE) {
+		int err = on_piece(ring, &piece, ring->missed, context, error);
+
+		if (err)
+			return err;
+		ring->missed = false;
+	}
+	ring->position = position;
+	release(ring, howmany(ring->length, RELEASES_A_LAP));
+	/* A block that is only partly taken was the head, and one look at that is enough. */
+	return taken == KT_TOOK_PIECE && !position.commit;
+}
+
+int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_piece_fn *on_piece, void *context,
+		   struct kutap_error *error)
+{
+	struct kt_ring *end = rings->all + rings->count;
+	bool more = true;
+
+	for (struct kt_ring *ring = rings->all; ring < end; ring++)
+		ring->goal = kt_ring_head(ring);
+	while (more) {
+		more = false;
+		for (struct kt_ring *ring = rings->all; ring < end; ring++) {
+			int result;
+
+			if (!ring->goal)
+				continue;
+			result = drain_one_block(ring, words, on_piece, context, error);
+			if (result < 0)
+				return result;
+			more |= result;
+			if (!result) {
+				ring->goal = 0;
+				release(ring, 1);
+			}
+		}
+	}
+	return 0;
+}
+
+uint64_t kt_ring_untaken_ticks(const struct kt_ring *ring)
+{
+	const struct kt_position *position = &ring->position;
+
+	if (position->commit || position->done >= kt_ring_head(ring))
+		return 0;
+	return load_relaxed(&block_numbered(ring, position->done + 1)->start_ticks);
+}
+
+uint64_t kt_ring_events(const struct kt_ring *ring)
+{
+	uint64_t head = kt_ring_head(ring);
+
+	if (!head)
+		return 0;
+	return load_relaxed(&ring->status->closed_events) +
+	       KUTAP_COMMIT_EVENTS(load_relaxed(&block_numbered(ring, head)->commit));
+}
+
+uint64_t kt_ring_lost_events(const struct kt_ring *ring)
+{
+	uint64_t lost = 0;
+
+	for (size_t i = 0; i < KUTAP_CLASSES; i++)
+		lost += load_relaxed(&ring->status->lost[i]);
+	return lost;
+}
+
+static bool is_event(uint64_t word)
+{
+	uint32_t entry = kt_entry_event(word);
+
+	if ((entry & ~0xf0) == KUTAP_ENTRY_RECORD)
+		return (uint8_t)(word >> 24) >= KUTAP_RECORD_MARK &&
+		       (uint8_t)(word >> 24) != KUTAP_RECORD_COUNTS;
+	return entry < KUTAP_ENTRY_TIME || entry > KUTAP_ENTRY_STOP;
+}
+
+static uint64_t block_events_between(const struct kutap_block *block, uint64_t from, uint64_t to)
+{
+	uint32_t words = MIN(KUTAP_COMMIT_WORDS(load_acquire(&block->commit)), KUTAP_BLOCK_WORDS);
+	uint64_t ticks = load_relaxed(&block->start_ticks), events = 0;
+
+	for (uint32_t i = 0; i < words;) {
+		uint64_t word = load_relaxed(&block->words[i]);
+		uint32_t entry = kt_entry_event(word);
+		uint8_t delta = entry >= 0x400 && !(entry & KUTAP_ENTRY_RETURN) ? word >> 24 : 0;
+
+		ticks = entry == KUTAP_ENTRY_TIME ? kt_time_entry_ticks(ticks, word)
+						  : ticks + kt_stamp_step(ticks, word);
+		events += is_event(word) && ticks >= from && ticks < to;
+		events += delta && ticks + delta >= from && ticks + delta < to;
+		i += kt_entry_words(entry);
+	}
+	return events;
+}
+
+uint64_t kt_ring_events_between(const struct kt_ring *ring, uint64_t from, uint64_t to)
+{
+	uint64_t head = kt_ring_head(ring), events = 0;
+
+	if (ring->stream != KT_STREAM_ENTRIES)
+		return 0;
+	for (uint64_t sequence = head; sequence >= kt_ring_oldest(ring, head); sequence--) {
+		const struct kutap_block *block = block_numbered(ring, sequence);
+
+		events += block_events_between(block, from, to);
+		if (load_relaxed(&block->start_ticks) < from)
+			break;
+	}
+	return events;
+}

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The reading side of rings, by the protocol in uapi/kutap.h. Every source fills rings of that
+ * layout, in the kernel or in our own memory. A reader copies, and then checks that it was in time.
+ */
+#ifndef KT_RINGS_H
+#define KT_RINGS_H
+
+#include "format/writer.h"
+#include "uapi/kutap.h"
+
+/* A whole block, and a return that was merged after its call had been taken. */
+#define KT_PIECE_WORDS (KUTAP_BLOCK_WORDS + 1)
+
+struct kt_source;
+
+/* Where the stream, or the live cursor, has got to. Zero is the beginning. */
+struct kt_position {
+	uint64_t done; /* blocks that have been taken whole, or missed */
+	uint32_t commit; /* of the next block, as far as it has been taken */
+	uint64_t last_word;
+	uint64_t events; /* that have been taken */
+};
+
+struct kt_ring {
+	struct kt_source *source;
+	const struct kutap_block *blocks;
+	const struct kutap_ring_status *status;
+	uint32_t length;
+	uint32_t cpu;
+	uint16_t stream; /* enum kt_stream; only in ENTRIES do the words mean anything here */
+
+	struct kt_position position;
+	uint64_t goal; /* the last block that this pass takes */
+	uint64_t released;
+	bool missed; /* blocks were overwritten since the last piece */
+};
+
+/* It only grows, but may move when it does. */
+struct kt_rings {
+	struct kt_ring *all;
+	size_t count;
+	size_t capacity;
+};
+
+int kt_rings_add(struct kt_rings *rings, const struct kt_ring *ring, struct kutap_error *error);
+
+uint64_t kt_ring_head(const struct kt_ring *ring);
+/* Of the blocks that it holds while that one is being written. */
+uint64_t kt_ring_oldest(const struct kt_ring *ring, uint64_t head);
+
+enum kt_taken {
+	KT_TOOK_NOTHING, /* the position has reached the goal */
+	KT_TOOK_PIECE,
+	KT_TOOK_TOO_LONG, /* that block was overwritten; the position has moved past it */
+};
+
+/* Copies what is new in one block into words[KT_PIECE_WORDS], and describes it. */
+enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *position, uint64_t goal,
+			   uint64_t *words, struct kt_piece *piece);
+
+/* A nonzero result ends the pass. The function must leave the ring's position alone. */
+typedef int kt_piece_fn(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,
+			void *context, struct kutap_error *error);
+
+/*
+ * Takes all that the rings hold now, a block from each in turn, so that a busy one cannot starve
+ * the others. A piece that the function refuses stays untaken. Taken blocks are released.
+ */
+int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_piece_fn *on_piece, void *context,
+		   struct kutap_error *error);
+
+/* When the first thing that has not been taken may have happened, or 0 if there is no telling. */
+uint64_t kt_ring_untaken_ticks(const struct kt_ring *ring);
+
+uint64_t kt_ring_events(const struct kt_ring *ring);
+uint64_t kt_ring_lost_events(const struct kt_ring *ring);
+/* Those from `from` on and before `to`. It reads in place, so it suits only the newest blocks. */
+uint64_t kt_ring_events_between(const struct kt_ring *ring, uint64_t from, uint64_t to);
+
+#endif

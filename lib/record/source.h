@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: MIT */
+/* What the recorder is made of: sources, which fill rings, and namers, which explain their ids. */
+#ifndef KT_SOURCE_H
+#define KT_SOURCE_H
+
+#include "record/options.h"
+#include "record/rings.h"
+
+/* Where names go: a file's writer, or a live trace. */
+struct kt_name_sink {
+	int (*put)(void *context, enum kt_name_kind kind, uint32_t scope, uint64_t id,
+		   const char *text, struct kutap_error *error);
+	void *context;
+};
+
+static inline int kt_put_name(const struct kt_name_sink *sink, enum kt_name_kind kind,
+			      uint32_t scope, uint64_t id, const char *text,
+			      struct kutap_error *error)
+{
+	return sink->put(sink->context, kind, scope, id, text, error);
+}
+
+struct kt_source_operations {
+	/* Each gives a moment at which every CPU is being recorded. */
+	int (*start)(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error);
+	int (*stop)(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error);
+	/* Gives a moment before which all is in the rings, and adds the rings of new CPUs. */
+	int (*collect)(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error);
+	void (*release)(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence);
+	bool (*take_firing)(struct kt_source *source, struct kutap_ioc_firing *firing);
+	void (*close)(struct kt_source *source);
+};
+
+struct kt_source {
+	const struct kt_source_operations *operations;
+	struct kt_rings *rings;
+	int fd; /* readable when collecting is due */
+	uint32_t kind; /* enum kutap_source */
+	uint32_t clock_shift;
+	uint64_t clock_hz;
+	const char *clock_name;
+	uint64_t hooks; /* attached at the last start */
+	uint64_t troubles; /* the KUTAP_MOMENT_* that it has had */
+};
+
+/* The options and the rings outlive the source. */
+int kt_module_open(const struct kt_options *options, struct kt_rings *rings,
+		   struct kt_source **source, struct kutap_error *error);
+
+static inline uint64_t kt_source_ticks(const struct kt_source *source, int64_t dur_ns)
+{
+	return ((unsigned __int128)dur_ns * source->clock_hz / 1000000000) >> source->clock_shift;
+}
+
+static inline int64_t kt_source_ns(const struct kt_source *source, int64_t ticks)
+{
+	return (__int128)ticks * (INT64_C(1000000000) << source->clock_shift) /
+	       (__int128)source->clock_hz;
+}
+
+enum kt_naming {
+	KT_NAMING_NEWS, /* what has not been put before, for a stream */
+	KT_NAMING_LAST, /* the same, at its end */
+	KT_NAMING_ALL, /* for a snapshot */
+};
+
+/* Finds names that entries have no room for, while the things that they name still exist. */
+struct kt_namer {
+	int fd; /* readable when it has something to look at, or -1 */
+	void (*look)(struct kt_namer *namer);
+	/* Sees each piece before the names for it are asked for. May be NULL. */
+	void (*see)(struct kt_namer *namer, const struct kt_piece *piece);
+	int (*put_names)(struct kt_namer *namer, enum kt_naming naming,
+			 const struct kt_name_sink *sink, struct kutap_error *error);
+	void (*close)(struct kt_namer *namer);
+};
+
+#endif

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT
+/* Drains the rings into a file as they fill. Each pass takes all there is, then a watermark. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "base/error.h"
+#include "base/util.h"
+#include "record/recorder.h"
+
+/* Room for the names, and for something to name. */
+#define MIN_FILE_BYTES (256 << 10)
+/* A disk is nearly full when it has less than the smaller of these left. */
+#define SPARE_PERCENT 5
+#define SPARE_BYTES (UINT64_C(1) << 30)
+/* What a ring's last piece takes if the file has to end early. */
+#define FAREWELL_BYTES (KT_CHUNK_HEADER_BYTES + KT_INDEX_ENTRY_BYTES + 16)
+
+struct kt_stream_out {
+	struct kutap_recorder *recorder;
+	struct kt_writer *writer; /* from the first pass on */
+	int fd;
+	bool is_on_disk;
+	uint64_t max_bytes;
+	uint64_t disk_bytes; /* how large the disk lets the file get */
+	uint64_t watermark_ticks;
+	struct kutap_error limit; /* the one that it has run into, if any */
+};
+
+static int check_disk(struct kt_stream_out *stream, uint64_t file_bytes)
+{
+	uint64_t free_bytes, spare_bytes;
+	struct statvfs disk;
+
+	stream->disk_bytes = UINT64_MAX;
+	if (!stream->is_on_disk || fstatvfs(stream->fd, &disk) || !disk.f_blocks)
+		return 0;
+	free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
+	spare_bytes = MIN((uint64_t)disk.f_blocks * disk.f_frsize / 100 * SPARE_PERCENT, SPARE_BYTES);
+	stream->disk_bytes = file_bytes + free_bytes - MIN(spare_bytes, free_bytes);
+	return stream->disk_bytes < MIN_FILE_BYTES ? -ENOSPC : 0;
+}
+
+int kutap_recorder_stream(struct kutap_recorder *recorder, int fd, uint64_t max_bytes,
+			  struct kutap_error *error)
+{
+	struct kt_stream_out stream = {
+		.recorder = recorder,
+		.fd = fd,
+		.max_bytes = max_bytes ?: UINT64_MAX,
+	};
+	struct stat status;
+
+	if (recorder->starts || recorder->stream || recorder->live ||
+	    recorder->options.given.flags & KUTAP_RECORD_SNAPSHOTS)
+		return kt_fail(error, -EINVAL,
+			       "a stream must be set once, before the start, and goes with neither a "
+			       "cursor nor KUTAP_RECORD_SNAPSHOTS");
+	if (stream.max_bytes < MIN_FILE_BYTES)
+		return kt_fail(error, -EINVAL, "the size limit is too small: give 256k or more");
+	if (fstat(fd, &status))
+		return kt_fail_errno(error, "cannot write the trace");
+	stream.is_on_disk = S_ISREG(status.st_mode);
+	if (check_disk(&stream, 0))
+		return kt_fail(error, -ENOSPC,
+			       "the disk is nearly full: make room, or record to another");
+	recorder->stream = malloc(sizeof(stream));
+	if (!recorder->stream)
+		return kt_no_memory(error);
+	*recorder->stream = stream;
+	return 0;
+}
+
+void kt_stream_free(struct kt_stream_out *stream)
+{
+	if (stream)
+		kt_writer_close(stream->writer);
+	free(stream);
+}
+
+static int ask_room(struct kt_stream_out *stream, size_t bytes)
+{
+	uint64_t final_bytes = kt_writer_bound_bytes(stream->writer, bytes) +
+			       stream->recorder->rings.count * FAREWELL_BYTES;
+
+	if (final_bytes > stream->max_bytes)
+		return kt_fail(&stream->limit, -EFBIG, "the file has reached its size limit");
+	if (final_bytes > stream->disk_bytes)
+		return kt_fail(&stream->limit, -ENOSPC, "the disk is nearly full");
+	return 0;
+}
+
+static int put_name(void *context, enum kt_name_kind kind, uint32_t scope, uint64_t id,
+		    const char *text, struct kutap_error *error)
+{
+	struct kt_stream_out *stream = context;
+
+	return ask_room(stream, 2 * KT_CHUNK_HEADER_BYTES + strlen(text))
+		?: kt_writer_name(stream->writer, kind, scope, id, text, error);
+}
+
+static int put_piece(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,
+		     void *context, struct kutap_error *error)
+{
+	struct kt_stream_out *stream = context;
+	int err = ask_room(stream, piece->bytes);
+
+	if (err)
+		return err;
+	kt_recorder_show_piece(stream->recorder, piece);
+	return kt_writer_piece(stream->writer, piece, error);
+}
+
+static int begin(struct kt_stream_out *stream, struct kutap_error *error)
+{
+	struct kutap_recorder *recorder = stream->recorder;
+	struct kt_file_header header = kt_recorder_header(recorder, recorder->start);
+	struct kt_name_sink sink = { put_name, stream };
+
+	stream->watermark_ticks = recorder->start.ticks;
+	return kt_writer_open(stream->fd, &header,
+			      recorder->options.given.flags & KUTAP_RECORD_COMPRESS, &stream->writer,
+			      error)
+		?: kt_recorder_put_facts(recorder, &sink, error);
+}
+
+static int make_pass(struct kt_stream_out *stream, enum kt_naming naming, struct kutap_error *error)
+{
+	struct kutap_recorder *recorder = stream->recorder;
+	struct kt_name_sink sink = { put_name, stream };
+	int err = stream->limit.code;
+
+	if (!err && !stream->writer)
+		err = begin(stream, error);
+	if (!err) {
+		check_disk(stream, kt_writer_bytes(stream->writer));
+		err = kt_rings_drain(&recorder->rings, recorder->words, put_piece, stream, error)
+			?: kt_recorder_put_names(recorder, naming, &sink, error)
+			?: ask_room(stream, KT_CHUNK_HEADER_BYTES + KT_MOMENT_BYTES)
+			?: kt_writer_watermark(stream->writer, &recorder->latest, error);
+	}
+	if (!err)
+		stream->watermark_ticks = recorder->latest.ticks;
+	else if (stream->limit.code && error)
+		*error = stream->limit;
+	return err;
+}
+
+int kt_stream_drain(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	if (!recorder->stream || !recorder->starts || recorder->finished)
+		return 0;
+	return make_pass(recorder->stream, KT_NAMING_NEWS, error);
+}
+
+/* What is left in the ring shows as unrecorded, rather than as the last span going on. */
+static int put_farewell(struct kt_stream_out *stream, const struct kt_ring *ring,
+			struct kutap_error *error)
+{
+	uint64_t ticks = kt_ring_untaken_ticks(ring) ?: stream->watermark_ticks;
+	uint64_t words[] = {
+		ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_TIME, ticks >> KUTAP_STAMP_BITS),
+		ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0),
+	};
+	struct kt_piece piece = {
+		.cpu = ring->cpu,
+		.continues = ring->position.done || ring->position.commit,
+		.ticks = ticks,
+		.data = words,
+		.bytes = sizeof(words),
+	};
+
+	return ring->stream == KT_STREAM_ENTRIES ? kt_writer_piece(stream->writer, &piece, error) : 0;
+}
+
+int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	struct kt_stream_out *stream = recorder->stream;
+	int err;
+
+	if (!stream)
+		return 0;
+	if (!recorder->starts)
+		return kt_fail(error, -ENODATA, "nothing was recorded: the recording never started");
+	err = make_pass(stream, KT_NAMING_LAST, error);
+	if (stream->limit.code) {
+		err = 0;
+		for (size_t i = 0; i < recorder->rings.count && !err; i++)
+			err = put_farewell(stream, &recorder->rings.all[i], error);
+	}
+	return err ?: kt_writer_finish(stream->writer, &recorder->latest, error);
+}
+
+void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_recorder_status *status)
+{
+	const struct kt_stream_out *stream = recorder->stream;
+	uint64_t events = 0;
+
+	if (!stream || !stream->writer)
+		return;
+	status->written_bytes = kt_writer_bytes(stream->writer);
+	status->limit = stream->limit.code;
+	if (!stream->limit.code)
+		return;
+	for (size_t i = 0; i < recorder->rings.count; i++)
+		events += recorder->rings.all[i].position.events;
+	status->events = MIN(status->events, events - MIN(recorder->early_events, events));
+}

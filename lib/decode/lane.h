@@ -118,6 +118,14 @@ static inline int64_t kt_stamp_step(uint64_t ticks, uint64_t word)
 	return step > KUTAP_STAMP_MAX_STEP ? step - (1 << KUTAP_STAMP_BITS) : step;
 }
 
+/* A TIME entry holds 52 bits of the time; the rest are those that put it nearest the last. */
+static inline uint64_t kt_time_entry_ticks(uint64_t last_ticks, uint64_t word)
+{
+	uint64_t low = (uint64_t)(uint32_t)word << KUTAP_STAMP_BITS | word >> KUTAP_STAMP_SHIFT;
+
+	return last_ticks + ((int64_t)((low - last_ticks) << 12) >> 12);
+}
+
 /* The dialects. Each takes a whole entry that is no call or return, with the time brought up. */
 int kt_native_entry(struct kt_lane *lane, const uint64_t *entry, size_t words,
 		    struct kutap_error *error);

@@ -4,8 +4,6 @@
 
 #include "decode/lane.h"
 
-#define TIME_ENTRY_BITS 52
-
 static int seated_thread(struct kt_lane *lane, uint32_t tid, const struct kutap_thread **thread,
 			 struct kutap_error *error)
 {
@@ -233,16 +231,6 @@ static void decode_sample(struct kt_lane *lane, bool user, uint64_t address)
 	event->detail = address;
 }
 
-/* The entry holds 52 bits of the time; the rest are those that put it nearest the last. */
-static void decode_time(struct kt_lane *lane, uint64_t word)
-{
-	uint64_t low = (uint64_t)(uint32_t)word << KUTAP_STAMP_BITS | word >> KUTAP_STAMP_SHIFT;
-	int64_t step =
-		(int64_t)((low - lane->ticks) << (64 - TIME_ENTRY_BITS)) >> (64 - TIME_ENTRY_BITS);
-
-	lane->ticks = kt_trace_clamp_ticks(lane->trace, lane->ticks + step);
-}
-
 int kt_native_entry(struct kt_lane *lane, const uint64_t *entry, size_t words,
 		    struct kutap_error *error)
 {
@@ -252,7 +240,8 @@ int kt_native_entry(struct kt_lane *lane, const uint64_t *entry, size_t words,
 	int err;
 
 	if (event == KUTAP_ENTRY_TIME)
-		decode_time(lane, *entry);
+		lane->ticks =
+			kt_trace_clamp_ticks(lane->trace, kt_time_entry_ticks(lane->ticks, *entry));
 	kt_lane_set_time(lane, lane->ticks);
 	lane->has_wide = event == KUTAP_ENTRY_WIDE;
 

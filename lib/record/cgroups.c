@@ -142,7 +142,8 @@ static void scan(struct cgroups *cgroups, const char *top)
 
 		if (entry->fts_info != FTS_D || stat(entry->fts_path, &status))
 			continue;
-		cgroup = find_or_add(cgroups, status.st_ino, entry->fts_path + strlen(cgroups->mount));
+		cgroup = find_or_add(cgroups, status.st_ino,
+				     entry->fts_path + strlen(cgroups->mount));
 		if (!cgroup)
 			continue;
 		cgroup->seen = true;
@@ -268,7 +269,8 @@ static int put_cgroup(const struct cgroup *cgroup, bool with_first_stat,
 	if (!err && *cgroup->quota)
 		err = kt_put_name(sink, KT_NAME_CGROUP_QUOTA, 0, cgroup->id, cgroup->quota, error);
 	if (!err && cgroup->stats[0] && with_first_stat)
-		err = kt_put_name(sink, KT_NAME_CGROUP_STAT, 0, cgroup->id, cgroup->stats[0], error);
+		err = kt_put_name(sink, KT_NAME_CGROUP_STAT, 0, cgroup->id, cgroup->stats[0],
+				  error);
 	if (!err && last_stat)
 		err = kt_put_name(sink, KT_NAME_CGROUP_STAT, 1, cgroup->id, last_stat, error);
 	return err;

@@ -86,7 +86,7 @@ int kt_hooks_choose(struct kt_options *options, struct kutap_error *error)
 	char names[KT_HOOK_LIST_BYTES];
 	uint64_t without;
 	int err = parse_list(options->given.with_hooks, &options->asked_hooks, error)
-		?: parse_list(options->given.without_hooks, &without, error);
+			  ?: parse_list(options->given.without_hooks, &without, error);
 
 	if (err)
 		return err;
@@ -100,7 +100,8 @@ int kt_hooks_choose(struct kt_options *options, struct kutap_error *error)
 		without |= KUTAP_HOOK_BIT(FUTEX);
 	if (without & (options->asked_hooks | KUTAP_HOOK_BIT(SWITCH)))
 		return kt_fail(
-			error, -EINVAL, "this recording needs the hook %s, so it cannot be left out",
+			error, -EINVAL,
+			"this recording needs the hook %s, so it cannot be left out",
 			kt_hooks_list(without & (options->asked_hooks | KUTAP_HOOK_BIT(SWITCH)),
 				      names));
 

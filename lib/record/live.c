@@ -67,7 +67,8 @@ static int scan(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error
 {
 	struct kt_live *live = (struct kt_live *)feed;
 	struct kutap_recorder *recorder = live->recorder;
-	uint64_t state = (uint64_t)recorder->starts << 2 | recorder->running << 1 | recorder->finished;
+	uint64_t state =
+		(uint64_t)recorder->starts << 2 | recorder->running << 1 | recorder->finished;
 	struct kt_name_sink sink = { put_name, live->trace };
 	int err;
 
@@ -123,7 +124,8 @@ static int open_feed(struct kutap_trace *trace, int64_t from_ns, struct kt_feed 
 	live->just_fed = false;
 	/* A block decodes only from its beginning. */
 	for (size_t i = 0; i < rings->count; i++)
-		rings->all[i].position = (struct kt_position){ .done = rings->all[i].position.done };
+		rings->all[i].position =
+			(struct kt_position){ .done = rings->all[i].position.done };
 	*feed = &live->feed;
 	return 0;
 }
@@ -163,7 +165,7 @@ int kutap_recorder_open_cursor(struct kutap_recorder *recorder,
 	if (recorder->stream || (recorder->live && recorder->live->has_cursor))
 		return kt_fail(error, -EBUSY, "the recorder already has a stream or a cursor");
 	return (recorder->live ? 0 : create(recorder, error))
-		?: kutap_cursor_open(recorder->live->trace, options, cursor, error);
+		       ?: kutap_cursor_open(recorder->live->trace, options, cursor, error);
 }
 
 void kt_live_free(struct kt_live *live)

@@ -60,8 +60,8 @@ static const char *errno_name(int number)
 /* arm64 gives no name, only the numbers of the maker and the part. */
 static const char *cpu_model(char *text, size_t capacity)
 {
-	char *line = kt_read_text("/proc/cpuinfo", text, capacity) ? strstr(text, "model name")
-								   : NULL;
+	char *line =
+		kt_read_text("/proc/cpuinfo", text, capacity) ? strstr(text, "model name") : NULL;
 
 	if (!line || !(line = strchr(line, ':')))
 		return "";
@@ -98,7 +98,8 @@ int kt_machine_put_names(const struct kt_name_sink *sink, struct kutap_error *er
 				  fixed_names[i].name, error);
 	for (int number = 1; number <= LAST_ERRNO && !err; number++)
 		if (errno_name(number))
-			err = kt_put_name(sink, KT_NAME_ERRNO, 0, number, errno_name(number), error);
+			err = kt_put_name(sink, KT_NAME_ERRNO, 0, number, errno_name(number),
+					  error);
 	return err;
 }
 

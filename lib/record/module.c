@@ -163,14 +163,15 @@ static int negotiate(const struct module *module, const struct kt_options *optio
 
 	if (!features && !hooks)
 		return 0;
-	return kt_fail(error, -EOPNOTSUPP,
-		       "the loaded module, version %s, lacks %s%s. If it is older than this program "
-		       "(" KUTAP_VERSION "), upgrade kutap-dkms and run 'sudo modprobe -r kutap'",
-		       module->query.version,
-		       features & KUTAP_FEATURE_OVERWRITE ? "snapshot mode"
-		       : features			  ? "triggers"
-							  : "the hook ",
-		       features ? "" : kt_hooks_list(hooks, names));
+	return kt_fail(
+		error, -EOPNOTSUPP,
+		"the loaded module, version %s, lacks %s%s. If it is older than this program "
+		"(" KUTAP_VERSION "), upgrade kutap-dkms and run 'sudo modprobe -r kutap'",
+		module->query.version,
+		features & KUTAP_FEATURE_OVERWRITE ? "snapshot mode"
+		: features			   ? "triggers"
+						   : "the hook ",
+		features ? "" : kt_hooks_list(hooks, names));
 }
 
 static int explain_refusal(const struct module *module, struct kutap_error *error)
@@ -178,9 +179,9 @@ static int explain_refusal(const struct module *module, struct kutap_error *erro
 	const struct kutap_ioc_query *query = &module->query;
 	unsigned long long cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	unsigned long long wanted_mib = howmany(ring_bytes(module) * cpus, 1 << 20);
-	unsigned long long left_mib =
-		(query->memory_cap_bytes - MIN(query->memory_used_bytes, query->memory_cap_bytes)) >>
-		20;
+	unsigned long long left_mib = (query->memory_cap_bytes -
+				       MIN(query->memory_used_bytes, query->memory_cap_bytes)) >>
+				      20;
 
 	if (errno == EBUSY)
 		return kt_fail(error, -EBUSY,
@@ -188,11 +189,12 @@ static int explain_refusal(const struct module *module, struct kutap_error *erro
 			       "('sudo fuser -v " KUTAP_DEVICE_PATH "' lists them)",
 			       KUTAP_MAX_RECORDINGS);
 	if (errno == E2BIG)
-		return kt_fail(error, -E2BIG,
-			       "the buffer is too large for this machine: %llu CPUs need %llu MiB, and "
-			       "the module's cap leaves %llu MiB. Use a smaller buffer, or raise "
-			       "/sys/module/kutap/parameters/memory_cap_mib",
-			       cpus, wanted_mib, left_mib);
+		return kt_fail(
+			error, -E2BIG,
+			"the buffer is too large for this machine: %llu CPUs need %llu MiB, and "
+			"the module's cap leaves %llu MiB. Use a smaller buffer, or raise "
+			"/sys/module/kutap/parameters/memory_cap_mib",
+			cpus, wanted_mib, left_mib);
 	if (errno == ENOMEM)
 		return kt_fail(error, -ENOMEM,
 			       "the buffer is too large for this machine: it cannot spare %llu MiB "
@@ -205,8 +207,8 @@ static int explain_refusal(const struct module *module, struct kutap_error *erro
 static uint32_t thread_slots(void)
 {
 	char text[128];
-	const char *slash = kt_read_text("/proc/loadavg", text, sizeof(text)) ? strchr(text, '/')
-									      : NULL;
+	const char *slash =
+		kt_read_text("/proc/loadavg", text, sizeof(text)) ? strchr(text, '/') : NULL;
 
 	return MAX(slash ? 4 * strtoul(slash + 1, NULL, 10) : 0, MIN_THREAD_SLOTS);
 }

@@ -34,7 +34,8 @@ void kt_recorder_show_piece(struct kutap_recorder *recorder, const struct kt_pie
 			(*namer)->see(*namer, piece);
 }
 
-static int put_troubles(uint64_t troubles, const struct kt_name_sink *sink, struct kutap_error *error)
+static int put_troubles(uint64_t troubles, const struct kt_name_sink *sink,
+			struct kutap_error *error)
 {
 	static const struct {
 		uint64_t flag;
@@ -57,7 +58,8 @@ static int put_troubles(uint64_t troubles, const struct kt_name_sink *sink, stru
 int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming naming,
 			  const struct kt_name_sink *sink, struct kutap_error *error)
 {
-	int err = naming == KT_NAMING_NEWS ? 0 : put_troubles(recorder->source->troubles, sink, error);
+	int err = naming == KT_NAMING_NEWS ? 0
+					   : put_troubles(recorder->source->troubles, sink, error);
 
 	for (struct kt_namer **namer = recorder->namers; *namer && !err; namer++)
 		err = (*namer)->put_names(*namer, naming, sink, error);

@@ -33,7 +33,8 @@ static int choose_ring(struct kt_options *options, struct kutap_error *error)
 	uint64_t bytes = options->given.buffer_bytes ?: default_ring_bytes(options->given.flags);
 
 	if (bytes / KUTAP_BLOCK_BYTES < KUTAP_RING_MIN_BLOCKS)
-		return kt_fail(error, -EINVAL, "a buffer of %llu bytes is too small: give 128k or more",
+		return kt_fail(error, -EINVAL,
+			       "a buffer of %llu bytes is too small: give 128k or more",
 			       (unsigned long long)bytes);
 	if (bytes / KUTAP_BLOCK_BYTES > KUTAP_RING_MAX_BLOCKS)
 		return kt_fail(error, -E2BIG,
@@ -57,12 +58,14 @@ static int parse_packet_filter(struct kt_options *options, struct kutap_error *e
 
 	if (!mask_digits || mask_digits % 2 || mask_digits > 2 * sizeof(options->packet_mask) ||
 	    !match_digits || match_digits > 8 || match[match_digits])
-		return kt_fail(error, -EINVAL,
-			       "'%.80s' is no packet filter: give MASK:MATCH in hexadecimal, such as "
-			       "ffffffff:d1c517e5, with up to 24 bytes of mask and a 32-bit match",
-			       options->given.packet_filter);
+		return kt_fail(
+			error, -EINVAL,
+			"'%.80s' is no packet filter: give MASK:MATCH in hexadecimal, such as "
+			"ffffffff:d1c517e5, with up to 24 bytes of mask and a 32-bit match",
+			options->given.packet_filter);
 	for (size_t i = 0; i < mask_digits; i += 2)
-		options->packet_mask[i / 2] = strtoul((char[]){ mask[i], mask[i + 1], 0 }, NULL, 16);
+		options->packet_mask[i / 2] =
+			strtoul((char[]){ mask[i], mask[i + 1], 0 }, NULL, 16);
 	options->packet_match = strtoul(match, NULL, 16);
 	return 0;
 }
@@ -79,7 +82,8 @@ static int parse_rules(struct kt_options *options, struct kutap_error *error)
 		return kt_fail(error, -EINVAL, "the cool-down must be between nothing and a year");
 	options->cooldown_ns = given->cooldown_ns ?: DEFAULT_COOLDOWN_NS;
 	for (size_t i = 0; i < given->trigger_count && !err; i++)
-		err = kt_rule_parse(given->triggers[i], &options->rules[options->rule_count++], error);
+		err = kt_rule_parse(given->triggers[i], &options->rules[options->rule_count++],
+				    error);
 	return err;
 }
 

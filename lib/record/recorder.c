@@ -35,7 +35,7 @@ static int open_descriptors(struct kutap_recorder *recorder, struct kutap_error 
 	if (recorder->epoll_fd < 0 || recorder->timer_fd < 0)
 		return kt_fail_errno(error, "cannot make the recorder's descriptors");
 	err = watch(recorder, recorder->timer_fd, NULL, error)
-		?: watch(recorder, recorder->source->fd, NULL, error);
+		      ?: watch(recorder, recorder->source->fd, NULL, error);
 	for (struct kt_namer **namer = recorder->namers; *namer && !err; namer++)
 		err = watch(recorder, (*namer)->fd, *namer, error);
 	return err;
@@ -45,13 +45,14 @@ static int open_source(struct kutap_recorder *recorder, struct kutap_error *erro
 {
 	const struct kutap_recorder_options *given = &recorder->options.given;
 
-	if (given->source == KUTAP_SOURCE_TRACEFS || given->tracepoint_count || given->counter_count)
+	if (given->source == KUTAP_SOURCE_TRACEFS || given->tracepoint_count ||
+	    given->counter_count)
 		return kt_fail(error, -EOPNOTSUPP, "this build cannot use tracefs");
 	return kt_module_open(&recorder->options, &recorder->rings, &recorder->source, error);
 }
 
-int kutap_recorder_open(const struct kutap_recorder_options *options, struct kutap_recorder **result,
-			struct kutap_error *error)
+int kutap_recorder_open(const struct kutap_recorder_options *options,
+			struct kutap_recorder **result, struct kutap_error *error)
 {
 	struct kutap_recorder *recorder = calloc(1, sizeof(*recorder));
 	int err;

@@ -86,8 +86,9 @@ static int parse_condition(struct kt_rule *rule, char *text, struct kutap_error 
 	text = trimmed(text);
 	while (strcmp(kind->word, text) != 0)
 		if (++kind == kinds + ARRAY_SIZE(kinds))
-			return refuse(rule, error, "write it like %s, %s, %s or %s", kinds[0].example,
-				      kinds[1].example, kinds[2].example, kinds[3].example);
+			return refuse(rule, error, "write it like %s, %s, %s or %s",
+				      kinds[0].example, kinds[1].example, kinds[2].example,
+				      kinds[3].example);
 	rule->trigger.watch = kind->watch;
 	if ((kind->watch == KUTAP_WATCH_RUNQUEUE ? name != NULL : !name || !*name) ||
 	    (kind->watch == KUTAP_WATCH_MARK) != !threshold)

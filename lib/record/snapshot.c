@@ -136,8 +136,8 @@ static int put_firing(const struct snapshot *snapshot, const struct kutap_firing
 	char numbers[128];
 
 	snprintf(numbers, sizeof(numbers), "%" PRId64 " %" PRId64 " %u %u %u %u",
-		 firing->start_ns - offset_ns, firing->dur_ns, firing->tid, firing->pid, firing->uid,
-		 firing->unfinished);
+		 firing->start_ns - offset_ns, firing->dur_ns, firing->tid, firing->pid,
+		 firing->uid, firing->unfinished);
 	return kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_FIRING, numbers, error)
 		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_FIRING_RULE, firing->rule ?: "", error)
 		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_FIRING_THREAD,
@@ -199,11 +199,11 @@ int kutap_recorder_snapshot(struct kutap_recorder *recorder, int fd,
 	err = kt_recorder_collect(recorder, error) ?: plan(&snapshot, error);
 	if (!err) {
 		copy_rings(&snapshot);
-		snapshot.start = moment_at(recorder, snapshot.piece_count
-							     ? snapshot.pieces[0].piece.ticks
-							     : UINT64_MAX);
-		snapshot.result.duration_ns =
-			kt_source_ns(recorder->source, recorder->latest.ticks - snapshot.start.ticks);
+		snapshot.start =
+			moment_at(recorder, snapshot.piece_count ? snapshot.pieces[0].piece.ticks
+								 : UINT64_MAX);
+		snapshot.result.duration_ns = kt_source_ns(
+			recorder->source, recorder->latest.ticks - snapshot.start.ticks);
 		err = write_file(&snapshot, fd, firing, error);
 	}
 	free(snapshot.rings);

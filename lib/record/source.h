@@ -25,7 +25,8 @@ struct kt_source_operations {
 	int (*start)(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error);
 	int (*stop)(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error);
 	/* Gives a moment before which all is in the rings, and adds the rings of new CPUs. */
-	int (*collect)(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error);
+	int (*collect)(struct kt_source *source, struct kt_moment *moment,
+		       struct kutap_error *error);
 	void (*release)(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence);
 	bool (*take_firing)(struct kt_source *source, struct kutap_ioc_firing *firing);
 	void (*close)(struct kt_source *source);

@@ -37,7 +37,8 @@ static int check_disk(struct kt_stream_out *stream, uint64_t file_bytes)
 	if (!stream->is_on_disk || fstatvfs(stream->fd, &disk) || !disk.f_blocks)
 		return 0;
 	free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
-	spare_bytes = MIN((uint64_t)disk.f_blocks * disk.f_frsize / 100 * SPARE_PERCENT, SPARE_BYTES);
+	spare_bytes =
+		MIN((uint64_t)disk.f_blocks * disk.f_frsize / 100 * SPARE_PERCENT, SPARE_BYTES);
 	stream->disk_bytes = file_bytes + free_bytes - MIN(spare_bytes, free_bytes);
 	return stream->disk_bytes < MIN_FILE_BYTES ? -ENOSPC : 0;
 }
@@ -54,9 +55,10 @@ int kutap_recorder_stream(struct kutap_recorder *recorder, int fd, uint64_t max_
 
 	if (recorder->starts || recorder->stream || recorder->live ||
 	    recorder->options.given.flags & KUTAP_RECORD_SNAPSHOTS)
-		return kt_fail(error, -EINVAL,
-			       "a stream must be set once, before the start, and goes with neither a "
-			       "cursor nor KUTAP_RECORD_SNAPSHOTS");
+		return kt_fail(
+			error, -EINVAL,
+			"a stream must be set once, before the start, and goes with neither a "
+			"cursor nor KUTAP_RECORD_SNAPSHOTS");
 	if (stream.max_bytes < MIN_FILE_BYTES)
 		return kt_fail(error, -EINVAL, "the size limit is too small: give 256k or more");
 	if (fstat(fd, &status))
@@ -97,7 +99,7 @@ static int put_name(void *context, enum kt_name_kind kind, uint32_t scope, uint6
 	struct kt_stream_out *stream = context;
 
 	return ask_room(stream, 2 * KT_CHUNK_HEADER_BYTES + strlen(text))
-		?: kt_writer_name(stream->writer, kind, scope, id, text, error);
+		       ?: kt_writer_name(stream->writer, kind, scope, id, text, error);
 }
 
 static int put_piece(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,
@@ -120,9 +122,9 @@ static int begin(struct kt_stream_out *stream, struct kutap_error *error)
 
 	stream->watermark_ticks = recorder->start.ticks;
 	return kt_writer_open(stream->fd, &header,
-			      recorder->options.given.flags & KUTAP_RECORD_COMPRESS, &stream->writer,
-			      error)
-		?: kt_recorder_put_facts(recorder, &sink, error);
+			      recorder->options.given.flags & KUTAP_RECORD_COMPRESS,
+			      &stream->writer, error)
+		       ?: kt_recorder_put_facts(recorder, &sink, error);
 }
 
 static int make_pass(struct kt_stream_out *stream, enum kt_naming naming, struct kutap_error *error)
@@ -160,7 +162,8 @@ static int put_farewell(struct kt_stream_out *stream, const struct kt_ring *ring
 {
 	uint64_t ticks = kt_ring_untaken_ticks(ring) ?: stream->watermark_ticks;
 	uint64_t words[] = {
-		ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_TIME, ticks >> KUTAP_STAMP_BITS),
+		ticks << KUTAP_STAMP_SHIFT |
+			KUTAP_ENTRY(KUTAP_ENTRY_TIME, ticks >> KUTAP_STAMP_BITS),
 		ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0),
 	};
 	struct kt_piece piece = {
@@ -171,7 +174,8 @@ static int put_farewell(struct kt_stream_out *stream, const struct kt_ring *ring
 		.bytes = sizeof(words),
 	};
 
-	return ring->stream == KT_STREAM_ENTRIES ? kt_writer_piece(stream->writer, &piece, error) : 0;
+	return ring->stream == KT_STREAM_ENTRIES ? kt_writer_piece(stream->writer, &piece, error)
+						 : 0;
 }
 
 int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
@@ -182,7 +186,8 @@ int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 	if (!stream)
 		return 0;
 	if (!recorder->starts)
-		return kt_fail(error, -ENODATA, "nothing was recorded: the recording never started");
+		return kt_fail(error, -ENODATA,
+			       "nothing was recorded: the recording never started");
 	err = make_pass(stream, KT_NAMING_LAST, error);
 	if (stream->limit.code) {
 		err = 0;

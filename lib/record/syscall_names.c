@@ -22,13 +22,38 @@
 /* For a kernel newer than libseccomp. These have the same numbers on every architecture. */
 #define FIRST_RECENT 440
 static const char *const recent[] = {
-	"process_madvise", "epoll_pwait2", "mount_setattr", "quotactl_fd",
-	"landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self", "memfd_secret",
-	"process_mrelease", "futex_waitv", "set_mempolicy_home_node", "cachestat", "fchmodat2",
-	"map_shadow_stack", "futex_wake", "futex_wait", "futex_requeue", "statmount", "listmount",
-	"lsm_get_self_attr", "lsm_set_self_attr", "lsm_list_modules", "mseal", "setxattrat",
-	"getxattrat", "listxattrat", "removexattrat", "open_tree_attr", "file_getattr",
-	"file_setattr", "listns", "rseq_slice_yield",
+	"process_madvise",
+	"epoll_pwait2",
+	"mount_setattr",
+	"quotactl_fd",
+	"landlock_create_ruleset",
+	"landlock_add_rule",
+	"landlock_restrict_self",
+	"memfd_secret",
+	"process_mrelease",
+	"futex_waitv",
+	"set_mempolicy_home_node",
+	"cachestat",
+	"fchmodat2",
+	"map_shadow_stack",
+	"futex_wake",
+	"futex_wait",
+	"futex_requeue",
+	"statmount",
+	"listmount",
+	"lsm_get_self_attr",
+	"lsm_set_self_attr",
+	"lsm_list_modules",
+	"mseal",
+	"setxattrat",
+	"getxattrat",
+	"listxattrat",
+	"removexattrat",
+	"open_tree_attr",
+	"file_getattr",
+	"file_setattr",
+	"listns",
+	"rseq_slice_yield",
 };
 
 static const char *recent_name(uint32_t number)
@@ -60,7 +85,7 @@ int kt_syscalls_put_names(const struct kt_name_sink *sink, struct kutap_error *e
 
 	for (uint32_t number = 0; number < KUTAP_SLOT_COMPAT && !err; number++)
 		err = put_name(sink, SCMP_ARCH_NATIVE, number, error)
-			?: put_name(sink, COMPAT_ARCH, number, error);
+			      ?: put_name(sink, COMPAT_ARCH, number, error);
 #ifdef __x86_64__
 	for (uint32_t number = 0; number < X32_NUMBERS && !err; number++)
 		err = put_name(sink, SCMP_ARCH_X32, X32_BIT | number, error);
@@ -70,7 +95,8 @@ int kt_syscalls_put_names(const struct kt_name_sink *sink, struct kutap_error *e
 
 uint32_t kt_syscall_slot_named(const char *name, bool compat)
 {
-	int number = seccomp_syscall_resolve_name_arch(compat ? COMPAT_ARCH : SCMP_ARCH_NATIVE, name);
+	int number =
+		seccomp_syscall_resolve_name_arch(compat ? COMPAT_ARCH : SCMP_ARCH_NATIVE, name);
 	uint32_t slot;
 
 	for (size_t i = 0; number < 0 && i < ARRAY_SIZE(recent); i++)

@@ -3,6 +3,7 @@
 #ifndef KUTAP_KUTAP_H
 #define KUTAP_KUTAP_H
 
+#include <kutap/analysis.h>
 #include <kutap/base.h>
 #include <kutap/cursor.h>
 #include <kutap/recorder.h>

@@ -4,7 +4,8 @@
  *
  * A recorder fills a ring for each CPU. Take the contents in any of three ways: stream them to a
  * file, read them live, or let the rings overwrite themselves and take snapshots. In each case,
- * call kutap_recorder_dispatch() whenever the recorder's descriptor is readable.
+ * call kutap_recorder_dispatch() whenever the recorder's descriptor is readable. A stream excludes
+ * a cursor, but a snapshot of what the rings still hold can be taken at any time.
  */
 #ifndef KUTAP_RECORDER_H
 #define KUTAP_RECORDER_H
@@ -29,7 +30,7 @@ struct kutap_recorder_options {
 	size_t counter_count;
 	const char *const *triggers; /* rules, such as "runqueue>20ms,comm=api" */
 	size_t trigger_count;
-	int64_t cooldown_ns; /* after firing, a trigger rests this long */
+	int64_t cooldown_ns; /* after firing, a trigger rests this long; 10 s by default */
 	const char *packet_filter; /* "MASK:MATCH" in hexadecimal, for the packet hook */
 };
 
@@ -48,6 +49,8 @@ struct kutap_recorder_status {
 	const char *fallback_reason; /* why KUTAP_SOURCE_AUTO passed the module over, or NULL */
 	uint32_t cpu_count;
 	uint32_t clock_unstable; /* the kernel has stopped trusting the clock in use */
+	int32_t limit; /* -EFBIG or -ENOSPC once the stream has had to end early, else 0 */
+	uint32_t reserved;
 };
 
 /*

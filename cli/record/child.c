@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+/* The command whose life a recording lasts. */
+#include <errno.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "../message.h"
+#include "record.h"
+
+#define PATIENCE_MS 5000
+#define NAP_MS 10
+
+/* The statuses that a shell gives. */
+#define STATUS_NOT_RUNNABLE 126
+#define STATUS_NOT_FOUND 127
+#define STATUS_SIGNALLED 128
+
+int child_start(struct child *child, char **command, const sigset_t *signal_mask,
+		bool output_is_taken)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	int err;
+
+	posix_spawn_file_actions_init(&actions);
+	if (output_is_taken)
+		posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigmask(&attributes, signal_mask);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+	err = posix_spawnp(&child->pid, command[0], &actions, &attributes, command, environ);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	if (!err)
+		return STATUS_OK;
+	child->pid = 0;
+	fail("cannot run '%s': %s", command[0], strerror(err));
+	return err == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE;
+}
+
+bool child_reap(struct child *child)
+{
+	int status;
+
+	if (child->pid && waitpid(child->pid, &status, WNOHANG) == child->pid) {
+		child->status = WIFEXITED(status) ? WEXITSTATUS(status)
+						  : STATUS_SIGNALLED + WTERMSIG(status);
+		child->pid = 0;
+	}
+	return !child->pid;
+}
+
+void child_end(struct child *child, int signal)
+{
+	if (child_reap(child))
+		return;
+	kill(child->pid, signal);
+	for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms += NAP_MS) {
+		if (child_reap(child))
+			return;
+		usleep(NAP_MS * 1000);
+	}
+	warning("the command has not ended, and is left running as process %d", child->pid);
+}

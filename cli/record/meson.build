@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: MIT
+cli_sources += files(
+  'child.c',
+  'modprobe.c',
+  'run.c',
+)

@@ -17,6 +17,8 @@ enum {
 	WITH,
 	WITHOUT,
 	LIST_HOOKS,
+	COUNTER,
+	LIST,
 	PACKET_FILTER,
 	JSON,
 };
@@ -35,6 +37,11 @@ static const struct command_option record_options[] = {
 	{ "with", WITH, "HOOK,...", "Also record these, such as sample,ipi" },
 	{ "without", WITHOUT, "HOOK,...", "Leave these out, such as fault_end" },
 	{ "list-hooks", LIST_HOOKS, NULL, "List the hooks, and record nothing" },
+	{ "event", 'e', "SYSTEM:EVENT",
+	  "Also record these tracepoints; takes shell patterns, and ' if FILTER'" },
+	{ "counter", COUNTER, "SPEC",
+	  "Record a tracepoint's field as a counter: SYSTEM:EVENT.FIELD[/KEY,...]" },
+	{ "list", LIST, NULL, "List the tracepoints, or those that match a pattern given after it" },
 	{ "packet-filter", PACKET_FILTER, "MASK:MATCH",
 	  "Record the packets whose masked payload words XOR to MATCH" },
 	{ "json", JSON, NULL, "Also print the summary as a JSON object" },
@@ -74,6 +81,14 @@ static void append(const char **list, const char *more)
 	*list = longer;
 }
 
+static void add_word(const char *const **words, size_t *count, const char *word)
+{
+	const char **longer = resize_array((void *)*words, *count + 1, sizeof(*longer));
+
+	longer[(*count)++] = word;
+	*words = longer;
+}
+
 static void take_option(struct plan *plan, int key, const struct arguments *arguments)
 {
 	switch (key) {
@@ -104,6 +119,13 @@ static void take_option(struct plan *plan, int key, const struct arguments *argu
 	case WITHOUT:
 		append(&plan->options.without_hooks, arguments->value);
 		break;
+	case 'e':
+		add_word(&plan->options.tracepoints, &plan->options.tracepoint_count,
+			 arguments->value);
+		break;
+	case COUNTER:
+		add_word(&plan->options.counters, &plan->options.counter_count, arguments->value);
+		break;
 	case PACKET_FILTER:
 		plan->options.packet_filter = arguments->value;
 		break;
@@ -111,6 +133,12 @@ static void take_option(struct plan *plan, int key, const struct arguments *argu
 		plan->json = true;
 		break;
 	}
+}
+
+/* Until record/tracepoints.c is built in. */
+__attribute__((weak)) int list_tracepoints(const char *pattern, bool json)
+{
+	return fail("this build cannot use tracefs");
 }
 
 static int check_plan(const struct plan *plan)
@@ -131,15 +159,24 @@ static int run(struct arguments *arguments)
 		.path = "trace.kutap",
 		.max_bytes = DEFAULT_MAX_BYTES,
 	};
-	bool lists_hooks = false;
+	bool lists_hooks = false, lists_tracepoints = false;
 	int key, status;
 
 	while ((key = next_option(arguments))) {
 		lists_hooks |= key == LIST_HOOKS;
+		lists_tracepoints |= key == LIST;
 		take_option(&plan, key, arguments);
 	}
 	plan.command = arguments->operand_count ? arguments->operands : NULL;
-	status = lists_hooks ? list_hooks() : check_plan(&plan) ?: run_recording(&plan);
+	if (lists_hooks)
+		status = list_hooks();
+	else if (lists_tracepoints)
+		status = list_tracepoints(
+			plan.command ? only_operand(arguments, "the pattern") : NULL, plan.json);
+	else
+		status = check_plan(&plan) ?: run_recording(&plan);
+	free((void *)plan.options.tracepoints);
+	free((void *)plan.options.counters);
 	free((char *)plan.options.with_hooks);
 	free((char *)plan.options.without_hooks);
 	return status;

@@ -4,3 +4,6 @@ cli_sources += files(
   'modprobe.c',
   'run.c',
 )
+if fs.exists('tracepoints.c')
+  cli_sources += files('tracepoints.c')
+endif

@@ -23,6 +23,9 @@ int run_recording(const struct plan *plan);
 /* Opens a recorder, having loaded the module if it is installed but not loaded. */
 int open_recorder(const struct kutap_recorder_options *options, struct kutap_recorder **recorder);
 
+/* The pattern may be NULL. */
+int list_tracepoints(const char *pattern, bool json);
+
 struct child {
 	pid_t pid; /* 0 once it has been reaped */
 	int status; /* as a shell would give it */

@@ -39,7 +39,7 @@ static inline __attribute__((always_inline)) void describe_call(const struct kut
 		event->type = KUTAP_EVENT_SOFTIRQ_ENTER;
 		event->name = names->softirqs[arg % KT_SOFTIRQS];
 		event->code = arg;
-	} else if (number >= KUTAP_FIRST_VECTOR || trace->kutrace_entries) {
+	} else if (number >= KUTAP_FIRST_VECTOR || trace->info.source == KUTAP_SOURCE_KUTRACE) {
 		event->type = KUTAP_EVENT_IRQ_ENTER;
 		event->name = names->vectors[number];
 		event->code = number;

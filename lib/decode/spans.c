@@ -101,6 +101,9 @@ static inline void enter(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 		stack->unsure = false;
 	/* Whatever is open at this level or inside it ended unseen. */
 	close_span(cursor, cpu, event->time_ns, stack->open >> level ? KUTAP_FLAG_ESTIMATED : 0);
+	/* In old KUtrace files the reschedule interrupt has no return, and the scheduler ends it. */
+	if (unlikely(level == KT_LEVEL_SCHED))
+		stack->open &= ~BIT(KT_LEVEL_IRQ);
 	stack->open = (stack->open & (BIT(level) - 1)) | BIT(level);
 	stack->frames[level] = event_frame(event);
 }
@@ -113,8 +116,9 @@ static void leave_irregularly(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 
 	if (stack->open >> level) {
 		close_span(cursor, cpu, event->time_ns, KUTAP_FLAG_ESTIMATED);
-	} else if (cursor->trace->kutrace_entries || (stack->unsure && level == KT_LEVEL_SYSCALL) ||
-		   level == KT_LEVEL_FAULT || level == KT_LEVEL_SOFTIRQ) {
+	} else if (cursor->trace->info.source == KUTAP_SOURCE_KUTRACE ||
+		   (stack->unsure && level == KT_LEVEL_SYSCALL) || level == KT_LEVEL_FAULT ||
+		   level == KT_LEVEL_SOFTIRQ) {
 		/*
 		 * The return shows what the open span was. A thread may leave the CPU in a fault or,
 		 * with PREEMPT_RT, in a softirq, but a switch names only the system call it resumes.
@@ -145,7 +149,7 @@ static inline void leave(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct
 
 	if (likely(stack->open >> level == 1)) {
 		if (unlikely(event->name != stack->frames[level].name) &&
-		    level == KT_LEVEL_SYSCALL && !cursor->trace->kutrace_entries)
+		    level == KT_LEVEL_SYSCALL && cursor->trace->info.source != KUTAP_SOURCE_KUTRACE)
 			pair_exit(event, &stack->frames[level]);
 		cpu->span.result = event->value;
 		close_as(cursor, cpu, &stack->frames[level], event->time_ns,

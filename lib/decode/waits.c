@@ -146,13 +146,14 @@ void kt_waits_vanish(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int6
 
 	if (!state || state->phase != RUNNING || state->cpu != cpu->span.cpu)
 		return;
+	state->thread = cpu->thread;
 	state->call_name = NULL;
 	set_phase(state, VANISHED, time_ns);
 }
 
 static bool shows_every_wakeup(const struct kutap_trace *trace)
 {
-	return !trace->kutrace_entries &&
+	return trace->info.source != KUTAP_SOURCE_KUTRACE &&
 	       (!*trace->info.hooks || strstr(trace->info.hooks, "wakeup"));
 }
 
@@ -217,7 +218,7 @@ void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
 		return;
 	case UNSEEN:
 		/* KUtrace does not say that a thread is new. */
-		if (cursor->trace->kutrace_entries)
+		if (cursor->trace->info.source == KUTAP_SOURCE_KUTRACE)
 			break;
 		__attribute__((fallthrough));
 	case SLEEPING:

@@ -10,6 +10,8 @@
 
 /* More than any one event takes, with all its introductions. */
 #define RESERVE_WORDS 64
+/* A STATE cannot say that a CPU is in the scheduler, so a block should end before such a call. */
+#define SCHEDULER_WORDS 256
 
 static void put_word(struct kt_encoder *encoder, uint64_t word)
 {
@@ -105,6 +107,8 @@ static void describe(struct kt_encoder *encoder)
 	put_record(encoder, KUTAP_RECORD_STATE,
 		   encoder->tid | (encoder->unsure ? KUTAP_STATE_UNSURE : 0), &encoder->frames,
 		   sizeof(encoder->frames));
+	if (encoder->in_scheduler)
+		put_entry(encoder, KUTAP_ENTRY(KT_ENTRY_SCHED, 0));
 	encoder->described = true;
 }
 
@@ -370,7 +374,7 @@ static void follow_state(struct kt_encoder *encoder, const struct kutap_event *e
 		memcpy(&encoder->frames, event->data, sizeof(encoder->frames));
 	kt_text_raw(encoder->irq_name, sizeof(encoder->irq_name), event->name);
 	encoder->unsure = event->flags & KT_FLAG_UNSURE;
-	encoder->described = false;
+	encoder->described = encoder->in_scheduler = false;
 }
 
 /* Keeps what the next block must say about this CPU. */
@@ -379,6 +383,8 @@ static void follow(struct kt_encoder *encoder, const struct kutap_event *event)
 	struct kutap_frames *frames = &encoder->frames;
 	uint64_t opened = kt_event_is_enter(event) ? kt_event_frame(event) : 0;
 
+	if (event->type <= KUTAP_EVENT_SCHED_EXIT)
+		encoder->in_scheduler = event->type == KUTAP_EVENT_SCHED_ENTER;
 	switch (event->type) {
 	case KUTAP_EVENT_SYSCALL_ENTER:
 	case KUTAP_EVENT_SYSCALL_EXIT:
@@ -410,7 +416,7 @@ static void follow(struct kt_encoder *encoder, const struct kutap_event *event)
 		break;
 	case KT_EVENT_GAP:
 	case KT_EVENT_STOP:
-		encoder->described = false;
+		encoder->described = encoder->in_scheduler = false;
 		break;
 	}
 }
@@ -463,8 +469,9 @@ int kt_encoder_put(struct kt_encoder *encoder, uint64_t ticks, const struct kuta
 	}
 
 	if (!encoder->described || !try_merge(encoder, ticks, event)) {
-		if (encoder->words + RESERVE_WORDS > KUTAP_BLOCK_WORDS &&
-		    !open_block(encoder, ticks)) {
+		uint32_t room = type == KUTAP_EVENT_SCHED_ENTER ? SCHEDULER_WORDS : RESERVE_WORDS;
+
+		if (encoder->words + room > KUTAP_BLOCK_WORDS && !open_block(encoder, ticks)) {
 			if (type == KUTAP_EVENT_LOST)
 				encoder->lost[MIN(event->code, KUTAP_CLASSES - 1)] += event->value;
 			encoder->lost[loss_class(type)] += counted;

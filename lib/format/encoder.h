@@ -33,6 +33,7 @@ struct kt_encoder {
 	struct kutap_thread_payload thread;
 	char irq_name[KUTAP_IRQ_NAME_BYTES];
 	bool unsure;
+	bool in_scheduler;
 	bool described; /* false before the first event, and after a GAP or STOP */
 	bool refused; /* next_block gave no room, and nothing has been written since */
 

@@ -27,14 +27,27 @@ int kt_temporary_file(struct kutap_error *error)
 	return fd;
 }
 
+int kt_input_create(struct kt_input *input, struct kutap_error *error)
+{
+	*input = (struct kt_input){ .fd = kt_temporary_file(error) };
+	return MIN(input->fd, 0);
+}
+
+int kt_input_append(struct kt_input *input, const void *data, size_t bytes,
+		    struct kutap_error *error)
+{
+	input->bytes += bytes;
+	if (kt_write_all(input->fd, data, bytes))
+		return kt_fail_errno(error, "cannot write a temporary file in TMPDIR");
+	return 0;
+}
+
 static int spool(struct kt_input *input, int fd, struct kutap_error *error)
 {
 	char buffer[16384];
+	int err = kt_input_create(input, error);
 
-	input->fd = kt_temporary_file(error);
-	if (input->fd < 0)
-		return input->fd;
-	for (;;) {
+	while (!err) {
 		ssize_t got = read(fd, buffer, sizeof(buffer));
 
 		if (!got)
@@ -43,10 +56,9 @@ static int spool(struct kt_input *input, int fd, struct kutap_error *error)
 			continue;
 		if (got < 0)
 			return kt_fail_errno(error, "cannot read the trace");
-		if (kt_write_all(input->fd, buffer, got))
-			return kt_fail_errno(error, "cannot copy the piped trace to TMPDIR");
-		input->bytes += got;
+		err = kt_input_append(input, buffer, got, error);
 	}
+	return err;
 }
 
 int kt_input_open(struct kt_input *input, int fd, struct kutap_error *error)

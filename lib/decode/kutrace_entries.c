@@ -6,12 +6,14 @@
 
 /* Upstream reads a time delta from here up as negative. */
 #define NEGATIVE_DELTA 2000000000U
+/* How far from a queue's entry its RPC is looked for. */
+#define RPC_REACH_WORDS 512
 
 bool kt_kutrace_time(uint64_t word, uint64_t *ticks, bool *first_entry)
 {
 	int64_t step;
 
-	if (!word || word == UINT64_MAX)
+	if (!word)
 		return true;
 	if (kt_entry_event(word) == KUTRACE_TIME_DELTA) {
 		uint32_t delta = word;
@@ -31,23 +33,19 @@ bool kt_kutrace_time(uint64_t word, uint64_t *ticks, bool *first_entry)
 
 void kt_kutrace_counts(struct kt_lane *lane, const uint64_t *entry, bool of_merged_call)
 {
-	static const uint16_t ipc_milli[16] = { 0,    125,  250,  375,	500,  625,  750,  875,
-						1000, 1250, 1500, 1750, 2000, 2500, 3000, 3500 };
-	static const uint16_t coarse_misses[4] = { 0, 8, 64, 512 };
-	uint8_t code = lane->side_block[entry - lane->buffer] >> (of_merged_call ? 4 : 0) & 0xf;
-	struct kutap_event *event = kt_lane_add(lane, KT_EVENT_COUNTS, "");
+	uint8_t code = lane->side_block[entry - lane->buffer] >> (of_merged_call ? 4 : 0);
 
-	if (lane->side_flags == KUTRACE_FLAG_IPC) {
-		event->flags = KUTAP_FLAG_HAS_IPC;
-		event->value = ipc_milli[code];
-	} else if (lane->side_flags == KUTRACE_FLAG_LLC) {
-		event->flags = KUTAP_FLAG_HAS_LLC;
-		event->detail = code < 2 ? code : 2U << code;
-	} else {
-		event->flags = KUTAP_FLAG_HAS_IPC | KUTAP_FLAG_HAS_LLC;
-		event->value = ipc_milli[code & 0xc];
-		event->detail = coarse_misses[code & 3];
-	}
+	kt_kutrace_side_code(lane->side_flags, code, kt_lane_add(lane, KT_EVENT_COUNTS, ""));
+}
+
+/* After a word of all ones a block holds only what an earlier lap of the ring left there. */
+static void end_at_filler(struct kt_lane *lane)
+{
+	const uint64_t *word = lane->word;
+
+	while (word < lane->end && *word != UINT64_MAX)
+		word += MIN(kt_entry_words(kt_entry_event(*word)), (size_t)(lane->end - word));
+	lane->end = word;
 }
 
 int kt_kutrace_begin(struct kt_lane *lane, size_t bytes, struct kutap_error *error)
@@ -72,6 +70,10 @@ int kt_kutrace_begin(struct kt_lane *lane, size_t bytes, struct kutap_error *err
 				   ? (const uint8_t *)(block + KUTRACE_BLOCK_WORDS)
 				   : NULL;
 
+	end_at_filler(lane);
+	if (kt_kutrace_is_export(lane->trace))
+		return 0;
+
 	/* A header says which thread runs, but not what it is in: that carries over. */
 	err = kt_kutrace_thread(lane->trace, block[header_words - 4], lane->ticks, &thread, error);
 	if (err || (!first_block && (uint16_t)thread->tid == (uint16_t)lane->thread->tid))
@@ -83,17 +85,6 @@ int kt_kutrace_begin(struct kt_lane *lane, size_t bytes, struct kutap_error *err
 	event->data_bytes = sizeof(no_frames);
 	event->flags = KT_FLAG_UNSURE;
 	return 0;
-}
-
-static const char *base40_label(struct kt_lane *lane, uint32_t packed)
-{
-	static const char digits[] = "_abcdefghijklmnopqrstuvwxyz0123456789-./";
-	char *label = kt_lane_scratch(lane, 8), *out = label;
-
-	for (; packed; packed /= 40)
-		*out++ = digits[packed % 40];
-	*out = '\0';
-	return label;
 }
 
 static struct kutap_event *add(struct kt_lane *lane, uint32_t type, uint32_t code, uint64_t detail)
@@ -108,8 +99,25 @@ static struct kutap_event *add(struct kt_lane *lane, uint32_t type, uint32_t cod
 static void add_named(struct kt_lane *lane, uint32_t type, uint32_t code, uint32_t kind,
 		      uint16_t id)
 {
-	add(lane, type, code, id)->name =
-		kt_names_get(&lane->trace->names, KT_NAME_KUTRACE, kind, id) ?: "";
+	add(lane, type, code, id)->name = kt_kutrace_name(lane->trace, kind, id, lane->ticks);
+}
+
+/* The item is the RPC that the thread leaves after putting it there, or turns to after taking it. */
+static uint16_t queued_rpc(const struct kt_lane *lane, const uint64_t *entry)
+{
+	bool taken = kt_entry_event(*entry) == KUTRACE_DEQUEUE;
+	ptrdiff_t room =
+		taken ? lane->end - entry - 1
+		      : entry - lane->buffer - (ptrdiff_t)kutrace_header_words(lane->buffer);
+
+	for (ptrdiff_t i = 1; i <= MIN(room, RPC_REACH_WORDS); i++) {
+		uint64_t word = entry[taken ? i : -i];
+		uint32_t event = kt_entry_event(word);
+
+		if (event >= KUTRACE_SWITCH && event <= KUTRACE_RPC_RESUME)
+			return event == KUTRACE_SWITCH ? 0 : word;
+	}
+	return 0;
 }
 
 static void add_frequency(struct kt_lane *lane, uint16_t mhz)
@@ -133,8 +141,109 @@ static int add_about(struct kt_lane *lane, uint32_t type, uint32_t id, struct ku
 	else
 		lane->thread = other;
 	if (type == KUTAP_EVENT_SWITCH)
-		event->code = KUTAP_STATE_UNKNOWN;
+		event->code = MIN((id >> KUTRACE_STATE_SHIFT) - 1, KUTAP_STATE_UNKNOWN);
 	return 0;
+}
+
+bool kt_kutrace_extra(const uint64_t *entry, size_t words, struct kutrace_extra *extra)
+{
+	*extra = (struct kutrace_extra){ 0 };
+	if ((kt_entry_event(*entry) & ~0xf0) != KUTRACE_EXTRA || words < 2)
+		return false;
+	memcpy(extra, entry + 1, MIN(8 * (words - 1), sizeof(*extra)));
+	return !extra->zero;
+}
+
+/* Whether it is an event that kutap's own entries could give too. */
+static bool is_sound(const struct kutrace_extra *extra)
+{
+	switch (extra->type) {
+	case KUTAP_EVENT_RPC:
+		return extra->code <= KUTAP_RPC_END;
+	case KUTAP_EVENT_LOCK:
+	case KUTAP_EVENT_RECLAIM_ENTER ... KUTAP_EVENT_RECLAIM_EXIT:
+		return extra->code <= KUTAP_LOCK_RELEASED;
+	case KUTAP_EVENT_QUEUE ... KUTAP_EVENT_MESSAGE:
+		return extra->code <= KUTAP_DIRECTION_OUT;
+	case KUTAP_EVENT_LOST:
+		return extra->code < KUTAP_CLASSES && (uint64_t)extra->value <= UINT64_C(1) << 48;
+	case KUTAP_EVENT_FREQUENCY:
+	case KUTAP_EVENT_STEAL:
+		return (uint64_t)extra->value <= UINT32_MAX;
+	case KUTAP_EVENT_MIGRATE ... KUTAP_EVENT_FORK:
+	case KUTAP_EVENT_EXEC ... KUTAP_EVENT_EXIT:
+	case KUTAP_EVENT_MARK:
+	case KUTAP_EVENT_SAMPLE ... KUTAP_EVENT_FUTEX:
+	case KUTAP_EVENT_THROTTLE ... KUTAP_EVENT_UNTHROTTLE:
+	case KT_EVENT_STATE ... KT_EVENT_STOP:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static int add_extra(struct kt_lane *lane, uint32_t id, const struct kutrace_extra *extra,
+		     struct kutap_error *error)
+{
+	const struct kutap_thread *other;
+	struct kutap_event *event;
+	int err = kt_kutrace_thread(lane->trace, id, lane->ticks, &other, error);
+	bool slash = extra->flags & KUTRACE_EXTRA_SLASH;
+	char *room = kt_lane_scratch(lane, KT_LABEL_TEXT_BYTES);
+
+	if (err)
+		return err;
+	kt_lane_set_time(lane, lane->ticks);
+	event = add(lane, extra->type, extra->code, extra->detail);
+	if (extra->type == KT_EVENT_STATE) {
+		event->thread = lane->thread = other;
+		event->name = lane->trace->names.vectors[kt_entry_event(extra->frames.irq) & 0xff];
+		event->data = memcpy(room, &extra->frames, sizeof(extra->frames));
+		event->data_bytes = sizeof(extra->frames);
+		event->flags = extra->value ? KT_FLAG_UNSURE : 0;
+		lane->softirq = (uint16_t)extra->frames.softirq;
+		return 0;
+	}
+	*room = '/';
+	kt_text_plain(room + slash, extra->name, sizeof(extra->name));
+	event->name = room;
+	event->value = extra->value;
+	event->flags = extra->flags & (KUTAP_FLAG_USER | KUTAP_FLAG_NUMBER);
+	if (extra->type == KUTAP_EVENT_MIGRATE || extra->type == KUTAP_EVENT_FORK)
+		event->other = other;
+	return 0;
+}
+
+static int take_addition(struct kt_lane *lane, const uint64_t *entry, size_t words,
+			 struct kutap_error *error)
+{
+	uint32_t event = kt_entry_event(*entry), arg = *entry;
+	struct kutrace_extra extra;
+
+	if (event == KUTRACE_HIDE) {
+		lane->word += MIN(arg, (size_t)(lane->end - lane->word));
+	} else if (event == KUTRACE_WIDE) {
+		lane->wide = arg;
+		lane->has_wide = true;
+	} else if (kt_kutrace_extra(entry, words, &extra) && is_sound(&extra)) {
+		return add_extra(lane, arg, &extra, error);
+	}
+	return 0;
+}
+
+/* The fixed names at the front of a file carry stamps of their own; they are not events. */
+static int take_name(struct kt_lane *lane, const uint64_t *entry, size_t words,
+		     struct kutap_error *error)
+{
+	uint16_t id = *entry;
+
+	if ((kt_entry_event(*entry) & ~0xf0) != KUTRACE_NAME_THREAD)
+		return kt_kutrace_is_export(lane->trace) ? take_addition(lane, entry, words, error)
+							 : 0;
+	if (!lane->thread->tid || kt_kutrace_tid(lane->trace, id) != lane->thread->tid)
+		return 0;
+	kt_lane_set_time(lane, lane->ticks);
+	return add_about(lane, KUTAP_EVENT_RENAME, id, error);
 }
 
 int kt_kutrace_entry(struct kt_lane *lane, const uint64_t *entry, size_t words,
@@ -143,14 +252,8 @@ int kt_kutrace_entry(struct kt_lane *lane, const uint64_t *entry, size_t words,
 	uint32_t event = kt_entry_event(*entry), arg = *entry;
 	struct kutap_event *added;
 
-	/* The fixed names at the front of a file carry stamps of their own; they are not events. */
-	if (event < KUTRACE_SWITCH && event != KUTRACE_OLD_SAMPLE) {
-		if ((event & ~0xf0) != KUTRACE_NAME_THREAD || !lane->thread->tid ||
-		    (uint16_t)arg != (uint16_t)lane->thread->tid)
-			return 0;
-		kt_lane_set_time(lane, lane->ticks);
-		return add_about(lane, KUTAP_EVENT_RENAME, lane->thread->tid, error);
-	}
+	if (kutrace_is_name(event))
+		return take_name(lane, entry, words, error);
 	kt_lane_set_time(lane, lane->ticks);
 	switch (event) {
 	case KUTRACE_SWITCH:
@@ -169,10 +272,11 @@ int kt_kutrace_entry(struct kt_lane *lane, const uint64_t *entry, size_t words,
 	case KUTRACE_ENQUEUE ... KUTRACE_DEQUEUE:
 		add_named(lane, KUTAP_EVENT_QUEUE, event - KUTRACE_ENQUEUE, KUTRACE_NAME_QUEUE,
 			  arg);
-		lane->last[-1].detail = 0;
+		lane->last[-1].detail = queued_rpc(lane, entry);
 		break;
 	case KUTRACE_MARK_A ... KUTRACE_MARK_C:
-		add(lane, KUTAP_EVENT_MARK, 0, 0)->name = base40_label(lane, arg);
+		add(lane, KUTAP_EVENT_MARK, 0, 0)->name =
+			kt_kutrace_label(arg, kt_lane_scratch(lane, KUTRACE_LABEL_BYTES));
 		break;
 	case KUTRACE_MARK_NUMBER:
 		added = add(lane, KUTAP_EVENT_MARK, 0, 0);

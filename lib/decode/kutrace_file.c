@@ -8,25 +8,39 @@
 #include "decode/kutrace.h"
 #include "decode/merge.h"
 
-#define THREAD_IDS 65536
 #define FIRST_US_2010 INT64_C(1262304000000000)
 #define FIRST_US_2100 INT64_C(4102444800000000)
 
-struct thread_name {
+/* FreeBSD's idle threads have ids of their own. */
+#define IDLE_PREFIX "idle:"
+
+/* The ids of threads, RPCs and locks have 16 bits and are reused, so their names go by time. */
+struct timed_name {
 	uint64_t ticks;
 	const char *name;
-	uint32_t id;
+	uint32_t id; /* with the name's kind above it */
+};
+
+/* Only kutap's exports give more than the tid. */
+struct thread_facts {
+	uint64_t start_ns;
+	uint32_t tid;
+	uint32_t pid;
+	uint16_t flags;
+	int16_t priority;
 };
 
 struct kutrace_file {
 	struct kt_ref *blocks;
 	size_t block_count;
 	size_t block_capacity;
-	struct thread_name *names; /* by id, then time */
+	struct timed_name *names; /* by id, then time */
 	size_t name_count;
 	size_t name_capacity;
-	uint32_t full_ids[THREAD_IDS];
+	struct thread_facts threads[KUTRACE_THREAD_IDS];
 	uint64_t last_ticks;
+	bool is_export;
+	int32_t utc_offset_s;
 };
 
 struct kutrace_feed {
@@ -47,7 +61,7 @@ bool kt_kutrace_file_matches(const uint8_t *start, size_t bytes)
 
 static int compare_names(const void *left, const void *right)
 {
-	const struct thread_name *a = left, *b = right;
+	const struct timed_name *a = left, *b = right;
 
 	if (a->id != b->id)
 		return a->id < b->id ? -1 : 1;
@@ -56,12 +70,15 @@ static int compare_names(const void *left, const void *right)
 	return strcmp(a->name, b->name);
 }
 
-static const char *name_at(const struct kutrace_file *file, uint32_t id, uint64_t ticks)
+const char *kt_kutrace_name(const struct kutap_trace *trace, uint32_t kind, uint16_t short_id,
+			    uint64_t ticks)
 {
+	const struct kutrace_file *file = trace->reader;
+	uint32_t id = kind << 16 | short_id;
 	size_t low = 0, high = file->name_count;
 
 	while (low < high) {
-		const struct thread_name *middle = &file->names[(low + high) / 2];
+		const struct timed_name *middle = &file->names[(low + high) / 2];
 
 		if (middle->id < id || (middle->id == id && middle->ticks <= ticks))
 			low = middle - file->names + 1;
@@ -73,26 +90,49 @@ static const char *name_at(const struct kutrace_file *file, uint32_t id, uint64_
 	return low < file->name_count && file->names[low].id == id ? file->names[low].name : "";
 }
 
+bool kt_kutrace_is_export(const struct kutap_trace *trace)
+{
+	return ((const struct kutrace_file *)trace->reader)->is_export;
+}
+
+uint32_t kt_kutrace_tid(const struct kutap_trace *trace, uint32_t id)
+{
+	const struct kutrace_file *file = trace->reader;
+
+	id &= KUTAP_TID_MASK;
+	return id && id < KUTRACE_THREAD_IDS ? file->threads[id].tid ?: id : id;
+}
+
 int kt_kutrace_thread(struct kutap_trace *trace, uint32_t id, uint64_t ticks,
 		      const struct kutap_thread **thread, struct kutap_error *error)
 {
 	const struct kutrace_file *file = trace->reader;
-	struct kutap_thread wanted = { .tid = id & KUTAP_TID_MASK, .priority = 120 };
-	int err = kt_strings_add_raw(&trace->names.strings, name_at(file, id % THREAD_IDS, ticks),
-				     SIZE_MAX / 2, &wanted.name, error);
+	const struct thread_facts *facts = &file->threads[(uint16_t)id];
+	struct kutap_thread wanted = {
+		.tid = kt_kutrace_tid(trace, id),
+		.flags = facts->flags,
+		.start_monotonic_ns = facts->start_ns,
+		.priority = facts->pid ? facts->priority : 120,
+	};
+	const char *name = kt_kutrace_name(trace, KUTRACE_NAME_THREAD, id, ticks);
+	const char *process = facts->pid ? kt_kutrace_name(trace, KUTRACE_EXTRA, id, ticks) : name;
+	struct kt_strings *strings = &trace->names.strings;
+	int err = kt_strings_add_raw(strings, name, SIZE_MAX / 2, &wanted.name, error);
 
-	if (wanted.tid && wanted.tid < THREAD_IDS)
-		wanted.tid = file->full_ids[wanted.tid] ?: wanted.tid;
-	wanted.pid = wanted.tid;
-	wanted.process_name = wanted.name;
+	err = err
+		      ?: kt_strings_add_raw(strings, process, SIZE_MAX / 2, &wanted.process_name,
+					    error);
+	if (!file->is_export && strncmp(name, IDLE_PREFIX, strlen(IDLE_PREFIX)) == 0)
+		wanted.tid = 0;
+	wanted.pid = facts->pid ?: wanted.tid;
 	return err ?: kt_threads_add(&trace->threads, wanted, thread, error);
 }
 
-static int add_thread_name(struct kutap_trace *trace, uint32_t id, uint64_t ticks, const void *text,
-			   size_t bytes, struct kutap_error *error)
+static int add_timed_name(struct kutap_trace *trace, uint32_t kind, uint16_t id, uint64_t ticks,
+			  const void *text, size_t bytes, struct kutap_error *error)
 {
 	struct kutrace_file *file = trace->reader;
-	struct thread_name name = { .ticks = ticks, .id = id % THREAD_IDS };
+	struct timed_name name = { .ticks = ticks, .id = kind << 16 | id };
 	int err = kt_strings_add(&trace->names.strings, text, bytes, &name.name, error);
 
 	if (err || !*name.name)
@@ -106,18 +146,52 @@ static int add_thread_name(struct kutap_trace *trace, uint32_t id, uint64_t tick
 	return 0;
 }
 
+static int add_extra_facts(struct kutap_trace *trace, uint16_t id,
+			   const struct kutrace_extra *extra, uint64_t ticks,
+			   struct kutap_error *error)
+{
+	struct kutrace_file *file = trace->reader;
+
+	if (extra->type == KUTRACE_EXTRA_ORIGIN) {
+		file->is_export = true;
+		file->utc_offset_s = extra->value;
+		return kt_names_set(&trace->names, KT_NAME_FACT, 0, KT_FACT_ARCHITECTURE,
+				    extra->name, sizeof(extra->name), error);
+	}
+	if (extra->type != KUTRACE_EXTRA_THREAD || !file->is_export)
+		return 0;
+	file->threads[id] = (struct thread_facts){
+		.start_ns = extra->detail,
+		.tid = extra->code & KUTAP_TID_MASK,
+		.pid = extra->value,
+		.flags = extra->flags & KUTAP_THREAD_KERNEL,
+		.priority = extra->value >> 32,
+	};
+	return add_timed_name(trace, KUTRACE_EXTRA, id, ticks, extra->name, KUTAP_COMM_BYTES,
+			      error);
+}
+
 static int add_name(struct kutap_trace *trace, const uint64_t *entry, size_t words, uint64_t ticks,
 		    struct kutap_error *error)
 {
 	uint32_t kind = kt_entry_event(*entry) & ~0xf0, id = (uint16_t)*entry;
-	uint32_t our_kind = KT_NAME_KUTRACE, scope = 0;
+	uint32_t our_kind, scope = 0;
+	struct kutrace_extra extra;
 	size_t bytes = 8 * (words - 1);
 
+	if (kt_kutrace_extra(entry, words, &extra))
+		return add_extra_facts(trace, id, &extra, ticks, error);
 	if (!bytes || !*(const char *)(entry + 1))
 		return 0;
 	switch (kind) {
 	case KUTRACE_NAME_THREAD:
-		return add_thread_name(trace, id, ticks, entry + 1, bytes, error);
+	case KUTRACE_NAME_METHOD:
+	case KUTRACE_NAME_LOCK:
+	case KUTRACE_NAME_QUEUE:
+		return add_timed_name(trace, kind, id, ticks, entry + 1, bytes, error);
+	case KUTRACE_NAME_ERRNO:
+		our_kind = KT_NAME_ERRNO;
+		break;
 	case KUTRACE_NAME_SYSCALL:
 	case KUTRACE_NAME_SYSCALL32:
 		our_kind = KT_NAME_SYSCALL;
@@ -139,7 +213,7 @@ static int add_name(struct kutap_trace *trace, const uint64_t *entry, size_t wor
 						  : KT_FACT_HOST;
 		break;
 	default:
-		scope = kind;
+		return 0;
 	}
 	return kt_names_set(&trace->names, our_kind, scope, id, entry + 1, bytes, error);
 }
@@ -151,10 +225,11 @@ static int survey_block(struct kutap_trace *trace, const uint64_t *block, size_t
 	uint64_t ticks = block[0] & KUTRACE_COUNTER_MASK;
 	size_t i = kutrace_header_words(block);
 	bool first_entry = true;
-	int err =
-		add_thread_name(trace, block[i - 4], ticks, block + i - 2, KUTAP_COMM_BYTES, error);
+	int err = file->is_export ? 0
+				  : add_timed_name(trace, KUTRACE_NAME_THREAD, block[i - 4], ticks,
+						   block + i - 2, KUTAP_COMM_BYTES, error);
 
-	while (i < words && !err) {
+	while (i < words && block[i] != UINT64_MAX && !err) {
 		const uint64_t *entry = &block[i];
 		uint32_t event = kt_entry_event(*entry);
 
@@ -165,12 +240,14 @@ static int survey_block(struct kutap_trace *trace, const uint64_t *block, size_t
 		i += kt_entry_words(event);
 		if (i > words)
 			break;
-		if (event < KUTRACE_SWITCH && event != KUTRACE_OLD_SAMPLE)
+		if (kutrace_is_name(event))
 			err = add_name(trace, entry, &block[i] - entry, ticks, error);
 		else
 			file->last_ticks = MAX(file->last_ticks, ticks);
-		if (event == KUTRACE_SWITCH && !file->full_ids[(uint16_t)*entry])
-			file->full_ids[(uint16_t)*entry] = *entry & KUTAP_TID_MASK;
+		if (event >= KUTRACE_TRAP && !(event & KUTAP_ENTRY_RETURN))
+			file->last_ticks = MAX(file->last_ticks, ticks + (uint8_t)(*entry >> 24));
+		if (event == KUTRACE_SWITCH && !file->threads[(uint16_t)*entry].tid)
+			file->threads[(uint16_t)*entry].tid = *entry & KUTAP_TID_MASK;
 	}
 	return err;
 }
@@ -231,19 +308,6 @@ static int survey_file(struct kutap_trace *trace, uint64_t *block, struct kutap_
 	return 0;
 }
 
-/* Upstream's tools know these without being told. */
-static int add_fixed_names(struct kutap_trace *trace, struct kutap_error *error)
-{
-	static const char *const softirqs[] = { "HI",	    "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
-						"IRQ_POLL", "TASKLET", "SCHED",	 "HRTIMER", "RCU" };
-	int err = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(softirqs) && !err; i++)
-		err = kt_names_set(&trace->names, KT_NAME_SOFTIRQ, 0, i, softirqs[i],
-				   strlen(softirqs[i]), error);
-	return err;
-}
-
 static int set_clock(struct kutap_trace *trace, uint64_t *block, struct kutap_error *error)
 {
 	const struct kutrace_file *file = trace->reader;
@@ -258,6 +322,7 @@ static int set_clock(struct kutap_trace *trace, uint64_t *block, struct kutap_er
 		((unsigned __int128)(block[4] - block[2]) * 1000000 << header.clock_shift) /
 		(block[5] - block[3]);
 	header.start = (struct kt_moment){ .ticks = block[2], .unix_ns = block[3] * NS_PER_US };
+	header.utc_offset_s = file->utc_offset_s;
 	err = kt_trace_set_header(trace, &header, error);
 	if (!err && block[1] >> 56 & KUTRACE_FLAG_WRAPPED && file->block_count) {
 		header.start.ticks = file->blocks[0].chunk.ticks;
@@ -328,7 +393,7 @@ static int read_file(struct kutap_trace *trace, uint64_t *block, struct kutap_er
 	struct kutrace_file *file = trace->reader;
 	int err = kt_input_read(&trace->input, 0, block, 16, error);
 
-	if (!err && (block[1] >> 56 & KUTRACE_VERSION_MASK) < 3)
+	if (!err && (block[1] >> 56 & KUTRACE_VERSION_MASK) < KUTRACE_VERSION)
 		return kt_fail(error, -EOPNOTSUPP,
 			       "this KUtrace file is older than format version 3: "
 			       "turn it into JSON with KUtrace's own tools");
@@ -340,7 +405,11 @@ static int read_file(struct kutap_trace *trace, uint64_t *block, struct kutap_er
 	if (file->name_count)
 		qsort(file->names, file->name_count, sizeof(*file->names), compare_names);
 	err = set_clock(trace, block, error);
-	err = err ?: add_fixed_names(trace, error);
+	err = err
+		      ?: kt_kutrace_add_fixed_names(
+				 trace,
+				 kt_names_get(&trace->names, KT_NAME_FACT, 0, KT_FACT_KERNEL) ?: "",
+				 error);
 	return err ?: kt_trace_ready(trace, error);
 }
 

@@ -6,25 +6,39 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "decode/trace.h"
+#include "import/import.h"
 
-static int read_input(struct kutap_trace *trace, struct kutap_error *error)
+#define START_BYTES 4096
+
+/* Returns how many bytes it read. */
+static int read_start(struct kutap_trace *trace, uint8_t *start, struct kutap_error *error)
 {
-	uint8_t start[128];
-	size_t bytes = MIN(trace->input.bytes, sizeof(start));
-	int err;
+	size_t bytes = MIN(trace->input.bytes, START_BYTES);
 
-	trace->info.file_bytes = trace->input.bytes;
 	if (!bytes)
 		return kt_fail(error, -EBADMSG,
 			       "the file is empty: record again with 'kutap record'");
-	err = kt_input_read(&trace->input, 0, start, bytes, error);
-	if (err)
-		return err;
+	return kt_input_read(&trace->input, 0, start, bytes, error) ?: (int)bytes;
+}
+
+static int read_input(struct kutap_trace *trace, struct kutap_error *error)
+{
+	uint8_t start[START_BYTES];
+	int bytes = read_start(trace, start, error);
+
+	trace->info.file_bytes = trace->input.bytes;
+	/* A KUtrace file begins with a counter, whose low bytes may look like anything. */
+	if (bytes > 0 && !kt_kutrace_file_matches(start, bytes) &&
+	    kt_packed_file_matches(start, bytes))
+		bytes = kt_packed_file_unpack(trace, error) ?: read_start(trace, start, error);
+	if (bytes < 0)
+		return bytes;
 	if (!memcmp(start, KT_FILE_MAGIC, MIN(bytes, KT_FILE_MAGIC_BYTES)))
 		return kt_kutap_file_open(trace, error);
 	if (kt_kutrace_file_matches(start, bytes))
 		return kt_kutrace_file_open(trace, error);
+	if (kt_json_file_matches(start, bytes))
+		return kt_json_file_convert(trace, error) ?: kt_kutap_file_open(trace, error);
 	return kt_fail(error, -EBADMSG,
 		       "this is not a kutap or KUtrace trace: make one with 'kutap record'");
 }

@@ -111,7 +111,6 @@ enum kt_name_kind {
 	KT_NAME_SYMBOL, /* id: a sampled address; scope: the process, or 0 for the kernel */
 	KT_NAME_TRACEPOINT, /* id: its format's id; scope 0: "system:event", 1: the format */
 	KT_NAME_COUNTER, /* id: from 0; how to draw a tracepoint's field as a track */
-	KT_NAME_KUTRACE, /* only in memory; scope: a kind of name in a KUtrace file */
 };
 
 enum kt_fact {

@@ -6,6 +6,7 @@
 #include <kutap/analysis.h>
 #include <kutap/base.h>
 #include <kutap/cursor.h>
+#include <kutap/export.h>
 #include <kutap/recorder.h>
 #include <kutap/trace.h>
 

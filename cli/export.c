@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+#include <string.h>
+#include <unistd.h>
+
+#include <kutap/export.h>
+
+#include "command.h"
+#include "input.h"
+#include "output.h"
+
+enum {
+	KEY_FORMAT = FIRST_LONG_KEY,
+	KEY_TITLE
+};
+
+static int format_of_path(const char *path)
+{
+	static const struct {
+		const char *suffix;
+		enum kutap_export_format format;
+	} suffixes[] = {
+		{ ".csv", KUTAP_EXPORT_CSV },
+		{ ".pftrace", KUTAP_EXPORT_PERFETTO },
+		{ ".perfetto-trace", KUTAP_EXPORT_PERFETTO },
+		{ ".trace", KUTAP_EXPORT_KUTRACE },
+		{ ".json", KUTAP_EXPORT_KUTRACE_JSON },
+	};
+	const char *suffix = strrchr(path, '.');
+
+	for (size_t i = 0; suffix && i < ARRAY_SIZE(suffixes); i++)
+		if (strcasecmp(suffix, suffixes[i].suffix) == 0)
+			return suffixes[i].format;
+	return -1;
+}
+
+static void print_note(const char *text, void *context)
+{
+	note("%s", text);
+}
+
+static int write_export(const struct input *input, struct kutap_export_options *options,
+			const char *path)
+{
+	struct kutap_error error;
+	struct output output;
+
+	if (output_open(&output, path, 0600))
+		return STATUS_FAILURE;
+	options->selection = &input->selection;
+	if (!kutap_trace_export(input->trace, options, output.fd, &error))
+		return output_commit(&output);
+	output_discard(&output);
+	return fail_with(&error);
+}
+
+static int run_export(struct arguments *arguments)
+{
+	struct kutap_export_options options = { .size = sizeof(options), .on_note = print_note };
+	const char *path = NULL, *source;
+	int key, status, format = -1;
+	struct input input;
+
+	while ((key = next_option(arguments))) {
+		if (key == 'o')
+			path = arguments->value;
+		else if (key == KEY_FORMAT)
+			format = option_choice(arguments, kutap_export_format_name);
+		else
+			options.title = arguments->value;
+	}
+	source = only_operand(arguments, "the trace file");
+	if (!path)
+		return misuse("missing -o and the file to write, or -o - for standard output");
+	if (format < 0)
+		format = format_of_path(path);
+	if (format < 0)
+		return misuse(
+			"missing --format: choose from csv, perfetto, kutrace or kutrace-json");
+	if ((format == KUTAP_EXPORT_PERFETTO || format == KUTAP_EXPORT_KUTRACE) &&
+	    strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
+		return misuse("standard output is a terminal; name a file with -o, or use a pipe");
+	if (format == KUTAP_EXPORT_KUTRACE && selectors_name_threads(&arguments->selectors))
+		return misuse("a .trace file holds all that its CPUs ran; select by time or CPU, "
+			      "or use --format kutrace-json");
+	options.format = format;
+	status = input_open(&input, source, &arguments->selectors);
+	if (status)
+		return status;
+	status = write_export(&input, &options, path);
+	input_close(&input);
+	return status;
+}
+
+static const struct command_option export_options[] = {
+	{ "output", 'o', "FILE", "Write here, or with - to standard output" },
+	{ "format", KEY_FORMAT, "FORMAT",
+	  "csv, perfetto, kutrace or kutrace-json. A name that ends in .csv, .pftrace, .trace or "
+	  ".json implies it." },
+	{ "title", KEY_TITLE, "TEXT", "The title of kutrace-json (default: the host's name)" },
+	{ 0 },
+};
+
+static const struct command_example export_examples[] = {
+	{ "kutap export trace.kutap --format perfetto -o trace.pftrace", "For Perfetto's viewer." },
+	{ "kutap export trace.kutap --from 1.2s --to 1.3s --format kutrace-json -o close.json",
+	  "A tenth of a second, for KUtrace's viewer." },
+	{ "kutap export trace.kutap --comm nginx --format csv -o -",
+	  "One program's spans, for a database or a spreadsheet." },
+	{ 0 },
+};
+
+const struct command export_command = {
+	.name = "export",
+	.summary = "Write a trace for KUtrace's tools, Perfetto or a database",
+	.usage = "[OPTION]... FILE --format FORMAT -o OUT",
+	.description =
+		"Whatever has to change to fit the format is reported on standard error. Like a "
+		"trace, the file can be read only by its owner. FILE may be - for standard input.",
+	.options = export_options,
+	.examples = export_examples,
+	.selects = true,
+	.run = run_export,
+};

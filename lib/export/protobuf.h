@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* The little of protobuf's wire format that writing a Perfetto trace takes. */
+#ifndef KT_PROTOBUF_H
+#define KT_PROTOBUF_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define KT_PROTO_BYTES 8192
+#define KT_PROTO_TEXT_BYTES 256
+#define KT_PROTO_DEPTH 6
+
+/* Zero is an empty one. Nothing checks its room: a field takes at most 16 bytes and its text. */
+struct kt_proto {
+	size_t used;
+	size_t depth;
+	size_t starts[KT_PROTO_DEPTH];
+	uint8_t bytes[KT_PROTO_BYTES];
+};
+
+/* For any integer type but the fixed and zigzag ones. */
+void kt_proto_number(struct kt_proto *proto, uint32_t field, uint64_t value);
+/* Cuts it at KT_PROTO_TEXT_BYTES. */
+void kt_proto_text(struct kt_proto *proto, uint32_t field, const char *text);
+void kt_proto_begin(struct kt_proto *proto, uint32_t field);
+void kt_proto_end(struct kt_proto *proto);
+
+#endif

@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: MIT
+"""kutap trim. tests/export has the property tests."""
+
+import subprocess
+
+import pytest
+
+from tests.export.scenes import REQUEST, assert_same_window, brief
+
+MARKS = """
+thread a 1
+thread b 2
+0 0 run a
+0 1 run b
+1us 0 mark req 7
+2us 1 mark req 8
+3us 0 mark /req 8
+4us 1 mark /req 7
+5us 0 mark /req 7
+6us 1 mark done
+end 10us
+"""
+
+
+@pytest.fixture(scope="module")
+def trace(mktrace):
+    return mktrace(REQUEST)
+
+
+@pytest.fixture
+def trim(kutap, tmp_path):
+    def run(*args):
+        kutap("trim", *args, "-o", tmp_path / "out")
+        return tmp_path / "out"
+
+    return run
+
+
+@pytest.mark.parametrize("from_ns, to_ns", [(0, 60000), (7001, 41000), (32500, 45000)])
+def test_the_window_has_the_same_spans(kutap, trace, trim, from_ns, to_ns):
+    copy = trim(trace, "--from", f"{from_ns}ns", "--to", f"{to_ns}ns")
+    assert_same_window(kutap, trace, copy, from_ns, to_ns)
+    info = kutap.json("info", copy)
+    assert (info["complete"], info["duration_ns"]) == (True, to_ns - from_ns)
+    assert info["start_time"] == f"2023-11-14T23:13:20.{from_ns:09}+01:00"
+    assert copy.stat().st_mode & 0o077 == 0
+
+
+def test_it_is_smaller_and_may_replace_its_source(kutap, mktrace, trim, tmp_path):
+    trace = mktrace(events=50000)
+    size, events = trace.stat().st_size, kutap.json("info", trace)["events"]
+    copy = trim(trace)
+    assert copy.stat().st_size < size * 0.7 and kutap.json("info", copy)["events"] == events
+    assert trim(copy, "--to", "1ms").stat().st_size < size / 10
+
+
+def test_cpus(kutap, trace, trim):
+    copy = trim(trace, "--cpu", "1")
+    assert kutap.json("info", copy)["cpu_ids"] == [1]
+    assert brief(kutap.json_lines("spans", copy), 1) == brief(kutap.json_lines("spans", trace), 1)
+
+
+@pytest.mark.parametrize("options, from_us, to_us", [
+    ("--from-mark req --to-mark /req", 1, 5.001),
+    ("--from-mark req --to-mark /req --from 1.5us", 2, 3.001),
+    ("--from-mark req --to-mark done --comm b", 2, 6.001),
+    ("--from-mark req --to-mark req", 1, 2.001),
+    ("--from-mark done", 6, 10),
+    ("--to-mark /req", 0, 3.001),
+])
+def test_between_marks(kutap, mktrace, trim, options, from_us, to_us):
+    info = kutap.json("info", trim(mktrace(MARKS), *options.split()))
+    assert (info["start_time"][20:29], info["duration_ns"], info["threads"]) == (
+        f"{from_us * 1000:09}", round((to_us - from_us) * 1000), 2)
+
+
+@pytest.mark.parametrize("options, status, message", [
+    ("--from-mark nope", 1, "no mark 'nope': 'kutap events --type mark'"),
+    ("--from-mark done --to-mark req", 1, "no mark 'req' after"),
+    ("--tid 1", 2, "keeps every thread"),
+])
+def test_a_failure_leaves_the_old_file(kutap, mktrace, tmp_path, options, status, message):
+    (tmp_path / "out").write_text("old")
+    done = kutap("trim", mktrace(MARKS), *options.split(), "-o", tmp_path / "out", check=False)
+    assert done.returncode == status and message in done.stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+FIRING = """
+fact firing_rule secret>1ms
+fact firing_thread secret-api
+fact firing "14000 21000 100 100 0 0"
+"""
+
+
+def test_names_and_the_firing_come_along(kutap, mktrace, trim):
+    copy = trim(mktrace(REQUEST + FIRING), "--from", "10us")
+    firing = kutap.json("info", copy)["firing"]
+    assert (firing["rule"], firing["start_ns"]) == ("secret>1ms", 4000)
+    sample, = kutap.json_lines("events", copy, "--type", "sample", "--cgroup", "/secret.slice")
+    assert sample["name"] == "secret_function"
+
+
+def test_a_cut_file_becomes_whole(kutap, mktrace, trim, tmp_path):
+    cut = tmp_path / "cut"
+    cut.write_bytes(mktrace(events=6000).read_bytes()[:-9000])
+    wanted, got = (kutap.json("info", path) for path in (cut, trim(cut)))
+    assert (wanted["complete"], got["complete"]) == (False, True)
+    assert got["events"] == wanted["events"]
+    assert got["unrecorded_ns"] == wanted["unrecorded_ns"] > 0
+
+
+def raw_chunks(data):
+    """Each chunk's payload as it is after zstd, with the byte planes of entries made words."""
+    at = 16
+    while at < len(data):
+        codec, stored = data[at + 7], int.from_bytes(data[at + 8:at + 12], "little")
+        payload = data[at + 48:at + 48 + stored]
+        if codec:
+            payload = subprocess.check_output(["zstd", "-dc"], input=payload)
+        words = len(payload) // 8
+        yield b"".join(payload[i::words] for i in range(words)) if codec == 2 else payload
+        at += 48 + stored
+
+
+@pytest.mark.parametrize("window", ["0", "13us", "32.5us"])
+def test_redacting_leaves_nothing_in_the_bytes(mktrace, trim, window):
+    trace = mktrace(REQUEST + FIRING)
+    secrets = [b"ecre", b"\x44\x33\x22\x11", b"\x99\x88\x77\x66", b"\x78\x56\x34\x12"]
+
+    def found(*options):
+        data = b"".join(raw_chunks(trim(trace, "--from", window, *options).read_bytes()))
+        return [secret for secret in secrets if secret in data]
+
+    assert len(found()) >= 3
+    assert found("--redact") == []
+
+
+def test_redacting_keeps_what_explains_a_delay(kutap, trace, trim):
+    copy = trim(trace, "--redact")
+    spans = kutap.json_lines("spans", copy)
+    assert [(span.get("arg"), span.get("result")) for span in spans
+            if span["kind"] == "syscall"] == [(0, 0), (0, None), (None, -11)]
+    assert {span["name"] for span in spans} >= {
+        "task-1", "kworker/", "device-1", "read", "NET_RX", "network"}
+    events = kutap.json_lines("events", copy)
+    assert [(event["name"], event.get("id"), event.get("value")) for event in events
+            if event["type"] == "mark"] == [
+        ("label-1", "1", None), ("label-5", None, 0), ("/label-1", "1", None)]
+    assert len(events) == len(kutap.json_lines("events", trace))
+    info = kutap.json("info", copy)
+    assert (info["host"], info["kernel"]) == ("", "6.12.9")

@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: MIT
+"""A script for mktrace with one of nearly everything, and ways to compare spans."""
+
+from collections import Counter
+
+REQUEST = """
+fact host secret-host
+fact kernel 6.12.9-secret
+fact cpu_model "Secret CPU"
+name cgroup 7 /secret.slice
+name symbol 0x5566778899 secret_function scope=100
+header utc_offset_s=3600
+thread api 100 name=secret-api process=secret-server cgroup=7
+thread db 200 name=secret-db
+thread worker 9 name=kworker/secret +kernel
+0      0 run api
+0      1 run idle
+2us    0 mark secret-step 5
+4us    0 rpc begin 77 SecretMethod
+6us    0 syscall_enter write 0x4242
+8us    0 wakeup db 1
+10us   0 syscall_exit write 100000
+12us   0 syscall_enter read 3
+14us   0 switch worker sleeping
+16us   0 switch idle parked
+17us   0 idle_enter 1
+30us   0 idle_exit
+31us   0 softirq_enter 3
+32us   0 irq_enter 41 secret-eth
+33us   0 irq_exit 41 secret-eth
+34us   0 packet in 0x12345678
+35us   0 wakeup api 0
+36us   0 softirq_exit 3
+40us   0 switch api runnable
+42us   0 syscall_exit read -11
+44us   0 fault_enter +user
+46us   0 fault_exit
+48us   0 sample 0x5566778899 +user
+50us   0 rpc end 77
+52us   0 mark /secret-step 5
+11us   1 switch db runnable
+13us   1 lock contended 0x7f0011223344 secret-lock
+15us   1 lock acquired 0x7f0011223344 secret-lock
+18us   1 lock released 0x7f0011223344 secret-lock
+20us   1 queue in 77 secret-queue
+22us   1 queue out 77 secret-queue
+24us   1 number secret-depth 42
+25us   1 frequency 1 2400000
+26us   1 futex 0x7f0011223344 0
+28us   1 gap
+38us   1 lost syscall 12
+38us   1 run db
+end 60us
+"""
+
+
+def brief(spans, cpu=0):
+    """Such as "0-2 user api", in microseconds."""
+    return [f"{span['start_ns'] / 1000:g}-{(span['start_ns'] + span['dur_ns']) / 1000:g} "
+            f"{span['kind']} {span['name']}" for span in spans if span["cpu"] == cpu]
+
+
+def totals(spans, key):
+    found = Counter()
+    for span in spans:
+        found[key(span)] += span["dur_ns"]
+    found.pop(None, None)
+    return found
+
+
+def assert_same_window(kutap, trace, copy, from_ns, to_ns, *options):
+    def ordered(spans):
+        return sorted(spans, key=lambda span: (span["start_ns"], str(span["cpu"]), span["tid"]))
+
+    wanted = kutap.json_lines("spans", trace, "--from", f"{from_ns}ns", "--to", f"{to_ns}ns",
+                              *options)
+    got = [span | {"start_ns": span["start_ns"] + from_ns}
+           for span in kutap.json_lines("spans", copy, *options)]
+    assert len(wanted) > 1
+    for span, original in zip(ordered(got), ordered(wanted), strict=True):
+        assert span == original

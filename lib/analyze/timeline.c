@@ -186,7 +186,34 @@ static void take_thread(struct kt_timeline *timeline, struct kt_place *place,
 		place->track->on_selected_cpu = true;
 }
 
-static inline void take_cpu_span(struct kt_timeline *timeline, const struct kutap_span *span)
+static inline void take_call(struct kt_timeline *timeline, struct kt_track *track,
+			     const struct kutap_span *span)
+{
+	if (span->flags & KUTAP_FLAG_HAS_RESULT)
+		track->call_ns = track->fault_ns = track->reclaim_ns = KT_NEVER;
+	if (unlikely(span->name == timeline->futex_name) && span->kind == KUTAP_SPAN_SYSCALL)
+		kt_timeline_futex_call(timeline, track, span);
+}
+
+/* Most spans only lengthen the segments that the one before was put in. */
+static inline bool runs_on(struct kt_timeline *timeline, const struct kutap_span *span)
+{
+	struct kt_place *place = &timeline->places[span->cpu];
+	struct kt_track *track = place->track;
+	int64_t end_ns = span->start_ns + span->dur_ns;
+
+	if (place->running != span->thread || span->kind > KUTAP_SPAN_SYSCALL ||
+	    (span->dur_ns >= LONG_CALL_NS && span->kind == KUTAP_SPAN_SYSCALL) ||
+	    place->end_ns != span->start_ns || track->end_ns != span->start_ns)
+		return false;
+	place->end_ns = track->end_ns = end_ns;
+	if (timeline->settle)
+		kt_ring_last(&place->ring)->end_ns = kt_ring_last(&track->ring)->end_ns = end_ns;
+	take_call(timeline, track, span);
+	return true;
+}
+
+static void take_cpu_span(struct kt_timeline *timeline, const struct kutap_span *span)
 {
 	struct kt_place *place = &timeline->places[span->cpu];
 	struct kt_segment segment = {
@@ -201,6 +228,7 @@ static inline void take_cpu_span(struct kt_timeline *timeline, const struct kuta
 	if (place->thread != span->thread)
 		take_thread(timeline, place, span);
 	track = place->track;
+	place->running = NULL;
 	if (likely(segment.start_ns < segment.end_ns)) {
 		place->end_ns = segment.end_ns;
 		if (unlikely(span->kind >= KUTAP_SPAN_LOST))
@@ -212,14 +240,13 @@ static inline void take_cpu_span(struct kt_timeline *timeline, const struct kuta
 			track->cpu = span->cpu;
 			reclassify(track, span, &segment);
 			kt_timeline_add(timeline, track, &segment);
+			if (segment.cause == KUTAP_CAUSE_RUNNING && !segment.name &&
+			    segment.start_ns < segment.end_ns && !timeline->out_of_memory)
+				place->running = span->thread;
 		}
 	}
-	if (!track || span->kind != KUTAP_SPAN_SYSCALL)
-		return;
-	if (span->flags & KUTAP_FLAG_HAS_RESULT)
-		track->call_ns = track->fault_ns = track->reclaim_ns = KT_NEVER;
-	if (unlikely(span->name == timeline->futex_name))
-		kt_timeline_futex_call(timeline, track, span);
+	if (track)
+		take_call(timeline, track, span);
 }
 
 void kt_timeline_catch_up(struct kt_timeline *timeline, uint32_t id, int64_t time_ns)
@@ -244,10 +271,9 @@ void kt_timeline_catch_up(struct kt_timeline *timeline, uint32_t id, int64_t tim
 		take_cpu_span(timeline, &span);
 }
 
-static int take_span(const struct kutap_span *span, void *context)
+static __attribute__((noinline)) int take_any_span(struct kt_timeline *timeline,
+						   const struct kutap_span *span)
 {
-	struct kt_timeline *timeline = context;
-
 	if (unlikely(timeline->arriving.thread))
 		kt_timeline_arrive(timeline, KUTAP_NO_CPU);
 	if (likely(span->cpu < timeline->place_count))
@@ -257,6 +283,15 @@ static int take_span(const struct kutap_span *span, void *context)
 	else if (span->kind == KUTAP_SPAN_WAIT)
 		kt_timeline_sleep(timeline, span);
 	return timeline->out_of_memory;
+}
+
+static int take_span(const struct kutap_span *span, void *context)
+{
+	struct kt_timeline *timeline = context;
+
+	if (likely(span->cpu < timeline->place_count) && runs_on(timeline, span))
+		return 0;
+	return take_any_span(timeline, span);
 }
 
 /*
@@ -411,6 +446,7 @@ static int take_event(const struct kutap_event *event, void *context)
 		if (track)
 			take_thread_event(timeline, track, event);
 	}
+	timeline->places[event->cpu].running = NULL;
 	return timeline->out_of_memory;
 }
 

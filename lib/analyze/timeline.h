@@ -60,6 +60,7 @@ struct kt_place {
 	struct kt_ring blind;
 	const struct kutap_thread *thread;
 	struct kt_track *track; /* NULL for the idle thread */
+	const struct kutap_thread *running; /* the thread, if its last segment was plain running */
 	int64_t end_ns;
 	int64_t blind_until_ns;
 	int64_t softirq_ns; /* when the latest began */

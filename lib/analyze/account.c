@@ -3,12 +3,12 @@
 #include "analyze/explanation.h"
 
 /* Enough for any trace of a few seconds to be searched in full. */
-#define FREE_STEPS (UINT64_C(8) << 20)
+#define FREE_STEPS (UINT64_C(3) << 20)
 #define SOFTIRQ_LOOKAHEAD_NS NS_PER_MS
 
 bool kt_account_afford(struct kt_accountant *accountant, uint64_t steps)
 {
-	if (accountant->steps + steps > FREE_STEPS + accountant->timeline.segment_count / 4) {
+	if (accountant->steps + steps > FREE_STEPS + accountant->timeline.segment_count / 16) {
 		accountant->allowance.fell_short = true;
 		return false;
 	}

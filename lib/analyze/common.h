@@ -17,10 +17,22 @@
 /* From a visitor, which ends the pass. */
 #define KT_OUT_OF_MEMORY 1
 
+#define KT_SMALL_BYTES (16 << 20)
+
 /* Such a file is read whole even for a window, which makes the waits at its edges exact. */
 static inline bool kt_trace_is_small(const struct kutap_trace *trace)
 {
-	return trace->info.file_bytes <= 16 << 20 || trace->kutrace_entries;
+	return trace->info.file_bytes <= KT_SMALL_BYTES || trace->kutrace_entries;
+}
+
+/* As much of the trace's time as a small file would hold, and at least an eighth of it. */
+static inline int64_t kt_trace_portion_ns(const struct kutap_trace *trace)
+{
+	double small_files = (double)trace->info.file_bytes / KT_SMALL_BYTES;
+
+	if (kt_trace_is_small(trace))
+		return trace->info.duration_ns;
+	return (int64_t)((double)trace->info.duration_ns / MIN(small_files, 8));
 }
 
 /* Interrupts are such a thread's own work, not something that gets in its way. */

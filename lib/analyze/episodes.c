@@ -29,6 +29,7 @@ void kt_episodes_add(struct kt_episodes *episodes, int64_t start_ns, int64_t end
 	open->start_ns = MIN(open->start_ns, start_ns);
 	open->end_ns = end_ns;
 	open->delay_ns += end_ns - start_ns;
+	open->longest_ns = MAX(open->longest_ns, end_ns - start_ns);
 	if (score(open, end_ns) > score(peak, peak->end_ns))
 		*peak = *open;
 }

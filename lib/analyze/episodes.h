@@ -12,6 +12,7 @@ struct kt_episode {
 	int64_t start_ns;
 	int64_t end_ns;
 	int64_t delay_ns;
+	int64_t longest_ns; /* of its delays */
 };
 
 /* Zero is a thread that has not been delayed. */

@@ -51,7 +51,7 @@ static int by_rank(const void *left, const void *right)
 	const struct kt_subject *b = *(struct kt_subject *const *)right;
 
 	return KT_DESCENDING(a->kind == KUTAP_STALL_FIRING, b->kind == KUTAP_STALL_FIRING)
-		       ?: KT_DESCENDING(a->delay_ns, b->delay_ns)
+		       ?: KT_DESCENDING(kt_subject_weight(a), kt_subject_weight(b))
 		       ?: KT_DESCENDING(b->thread->tid, a->thread->tid)
 		       ?: KT_DESCENDING(b->from_ns, a->from_ns);
 }

@@ -21,11 +21,18 @@ struct kt_subject {
 	uint64_t id;
 	uint32_t kind; /* enum kutap_stall_kind */
 	uint32_t alike_count; /* stalls of other threads that it stands for */
+	bool cropped; /* it is only a portion of `worst` */
 	const char *late_softirq; /* that it ran right after */
 	struct kt_episode worst; /* these three are of the thread in the whole window */
 	uint64_t stall_count;
 	int64_t stalled_ns;
 };
+
+/* Its delay, or that of the whole that it is a portion of. */
+static inline int64_t kt_subject_weight(const struct kt_subject *subject)
+{
+	return subject->cropped && subject->delay_ns ? subject->worst.delay_ns : subject->delay_ns;
+}
 
 /* A stall in words, and the memory that it points to. */
 struct kt_view {

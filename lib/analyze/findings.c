@@ -75,6 +75,32 @@ static int by_worst(const void *left, const void *right)
 		       ?: KT_DESCENDING(b->thread->index, a->thread->index);
 }
 
+/*
+ * A stall that goes on through much of a large trace is explained by a portion of it, and by the
+ * same one as the others if it can be, so that the trace is not read twice.
+ */
+static void crop(const struct kutap_explanation *explanation, struct kt_subject *subject)
+{
+	int64_t portion_ns = kt_trace_portion_ns(explanation->trace);
+
+	if (subject->to_ns - subject->from_ns <= portion_ns ||
+	    subject->worst.longest_ns > portion_ns / 2)
+		return;
+	subject->cropped = true;
+	for (size_t i = 0; explanation->subjects[i] != subject; i++) {
+		const struct kt_subject *other = explanation->subjects[i];
+
+		if (other->cropped && other->from_ns >= subject->from_ns &&
+		    other->to_ns <= subject->to_ns) {
+			subject->from_ns = other->from_ns;
+			subject->to_ns = other->to_ns;
+			return;
+		}
+	}
+	subject->from_ns += (subject->to_ns - subject->from_ns - portion_ns) / 2;
+	subject->to_ns = subject->from_ns + portion_ns;
+}
+
 static bool add_candidate(struct kutap_explanation *explanation, const struct kt_track *track)
 {
 	const struct kt_episode *worst = &track->episodes.worst;
@@ -89,6 +115,8 @@ static bool add_candidate(struct kutap_explanation *explanation, const struct kt
 				     worst->end_ns);
 	if (!subject)
 		return false;
+	subject->worst = *worst;
+	crop(explanation, subject);
 	subject->stall_count = track->episodes.stall_count;
 	subject->stalled_ns = track->episodes.stalled_ns;
 	return true;
@@ -184,7 +212,7 @@ static int sift(struct kutap_explanation *explanation, struct survey *survey,
 		struct kt_subject *subject = explanation->subjects[i], *alike;
 
 		if (subject->kind == KUTAP_STALL_FOUND &&
-		    subject->delay_ns < explanation->min_delay_ns) {
+		    kt_subject_weight(subject) < explanation->min_delay_ns) {
 			survey->stalled_threads--;
 			continue;
 		}

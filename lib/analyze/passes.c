@@ -5,7 +5,7 @@
 #include "analyze/explanation.h"
 #include "analyze/phrases.h"
 
-#define LEDGER_BYTES (48 << 20)
+#define LEDGER_BYTES (32 << 20)
 /* How much of a large trace is read around a stall, for the waits that cross its edges. */
 #define STALL_MARGIN_NS (250 * NS_PER_MS)
 #define WINDOW_MARGIN_NS (5 * NS_PER_S)
@@ -29,6 +29,11 @@ static struct kt_accountant accountant_for(struct kutap_explanation *explanation
 
 	accountant.timeline.settle = kt_account_settle;
 	return accountant;
+}
+
+static int64_t stall_margin_ns(const struct kutap_trace *trace)
+{
+	return MIN(STALL_MARGIN_NS, kt_trace_portion_ns(trace) / 4);
 }
 
 static int read_around(struct kt_accountant *accountant, int64_t from_ns, int64_t to_ns,
@@ -89,8 +94,9 @@ static int run_pass(struct kt_accountant *accountant, struct kt_subject **subjec
 	}
 	if (!err)
 		err = read_around(accountant, subjects[0]->from_ns, to_ns,
-				  subjects[0]->kind == KUTAP_STALL_THREAD ? WINDOW_MARGIN_NS
-									  : STALL_MARGIN_NS,
+				  subjects[0]->kind == KUTAP_STALL_THREAD
+					  ? WINDOW_MARGIN_NS
+					  : stall_margin_ns(accountant->timeline.trace),
 				  error);
 	for (size_t i = 0; i < count && !err; i++)
 		close_ledger(accountant, subjects[i]);
@@ -111,8 +117,8 @@ static int fill_first(struct kutap_explanation *explanation, size_t count, bool 
 {
 	struct kt_accountant accountant = accountant_for(explanation);
 	struct kt_subject **subjects = calloc(count + 1, sizeof(void *));
-	int64_t apart_ns =
-		MAX(2 * STALL_MARGIN_NS, explanation->trace->info.duration_ns / MAX_PASSES);
+	int64_t apart_ns = MAX(2 * stall_margin_ns(explanation->trace),
+			       explanation->trace->info.duration_ns / MAX_PASSES);
 	int err = 0;
 
 	if (!subjects)

@@ -32,18 +32,20 @@ void kt_view_clear(struct kt_view *view)
 
 const char *kt_say(struct kt_view *view, const char *format, ...)
 {
+	char short_text[256], *text;
 	va_list values;
-	char *text;
 	int length;
 
 	va_start(values, format);
-	length = vsnprintf(NULL, 0, format, values);
+	length = vsnprintf(short_text, sizeof(short_text), format, values);
 	va_end(values);
 	text = kt_view_allocate(view, MAX(length, 0) + 1, 1);
-	if (!text)
+	if (!text || length < 0)
 		return "";
+	if ((size_t)length < sizeof(short_text))
+		return memcpy(text, short_text, length);
 	va_start(values, format);
-	vsnprintf(text, MAX(length, 0) + 1, format, values);
+	vsnprintf(text, length + 1, format, values);
 	va_end(values);
 	return text;
 }

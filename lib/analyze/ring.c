@@ -5,7 +5,7 @@
 
 #define MIN_CAPACITY 4
 /* No ring takes more than this fraction of what is left, so that latecomers get some. */
-#define SHARE 32
+#define SHARE 16
 
 bool kt_ring_grow(struct kt_ring *ring, size_t *spare_bytes)
 {

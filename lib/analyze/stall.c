@@ -222,8 +222,8 @@ static void choose_window(const struct filling *filling)
 	int64_t from_ns = stall->start_ns, to_ns = from_ns + stall->dur_ns, margin_ns;
 	int64_t stretch_ns = root ? root->longest_ns : 0;
 
-	if (root && worst->start_ns >= from_ns && worst->end_ns <= to_ns &&
-	    worst->start_ns <= root->longest_start_ns &&
+	if (stall->kind == KUTAP_STALL_THREAD && root && worst->start_ns >= from_ns &&
+	    worst->end_ns <= to_ns && worst->start_ns <= root->longest_start_ns &&
 	    worst->end_ns >= root->longest_start_ns + stretch_ns && worst->delay_ns) {
 		from_ns = worst->start_ns;
 		to_ns = worst->end_ns;

@@ -6,7 +6,7 @@
 
 #include "decode/cursor.h"
 
-#define HISTORY_BYTES (64 << 20)
+#define HISTORY_BYTES (40 << 20)
 /* Shorter calls are just running: telling them apart would fill the rings. */
 #define LONG_CALL_NS (50 * NS_PER_US)
 #define MAX_STEAL_SEGMENTS 256

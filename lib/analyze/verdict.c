@@ -270,6 +270,11 @@ static const char *say_note(struct kt_view *view, const struct kutap_explanation
 			view, "In its worst stretch it was held up for %s of %s.",
 			kt_say_duration(view, subject->worst.delay_ns),
 			kt_say_duration(view, subject->worst.end_ns - subject->worst.start_ns));
+	if (subject->cropped)
+		text = kt_say(
+			view, "That is a sample: it went on for %s, with %s of delay.",
+			kt_say_duration(view, subject->worst.end_ns - subject->worst.start_ns),
+			kt_say_duration(view, subject->worst.delay_ns));
 	if (subject->alike_count)
 		text = add_sentence(view, text,
 				    kt_say(view, "%u other thread%s stalled alike at the time.",

@@ -4,10 +4,12 @@
 #define KUTAP_KUTAP_H
 
 #include <kutap/analysis.h>
+#include <kutap/analysis.h>
 #include <kutap/base.h>
 #include <kutap/cursor.h>
 #include <kutap/export.h>
 #include <kutap/recorder.h>
+#include <kutap/replay.h>
 #include <kutap/trace.h>
 
 #endif

@@ -6,7 +6,9 @@
 #ifndef CLI_DRAWING_H
 #define CLI_DRAWING_H
 
-#include <kutap/render.h>
+#include <kutap/report.h>
+
+#include "output.h"
 
 /* Each member is the library's function of that name, less "kutap_". */
 #define DRAWING_FUNCTIONS(X) \
@@ -14,6 +16,10 @@
 	X(picture_close)     \
 	X(picture_open)      \
 	X(picture_write)     \
+	X(report_close)      \
+	X(report_open)       \
+	X(report_picture)    \
+	X(report_write)      \
 	X(viewer_write)
 
 struct drawing {
@@ -22,7 +28,13 @@ struct drawing {
 #undef DECLARE
 };
 
-/* Returns an exit status, having said what is wrong. The library stays loaded. */
+/* These return an exit status, having said what is wrong. The library stays loaded. */
 int drawing_load(struct drawing *drawing);
+int drawing_check_destination(const char *path);
+/* Keeps the output or not, by the result of the library's call that wrote it. */
+int drawing_finish(struct output *output, int result, const struct kutap_error *error);
+
+/* For option_choice(). */
+const char *drawing_theme_name(uint32_t theme);
 
 #endif

@@ -2,7 +2,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "command.h"
 #include "drawing.h"
@@ -47,13 +46,6 @@ static const char *format_name(uint32_t format)
 	static const char *const names[] = { "png", "svg", "pdf", "html" };
 
 	return format < ARRAY_SIZE(names) ? names[format] : NULL;
-}
-
-static const char *theme_name(uint32_t theme)
-{
-	static const char *const names[] = { "light", "dark" };
-
-	return theme < ARRAY_SIZE(names) ? names[theme] : NULL;
 }
 
 static int format_of_path(const char *path)
@@ -122,7 +114,7 @@ static void take_option(struct request *request, const struct arguments *argumen
 		options->title = arguments->value;
 		break;
 	case KEY_THEME:
-		options->theme = option_choice(arguments, theme_name);
+		options->theme = option_choice(arguments, drawing_theme_name);
 		break;
 	case KEY_WIDTH:
 		options->width = option_number(arguments, 640, 16000);
@@ -169,9 +161,7 @@ static int check_request(struct request *request, int file_count)
 		return misuse("missing the picture's name, as in -o timeline.png");
 	if (request->format < 0)
 		request->format = format_of_path(request->path);
-	if (strcmp(request->path, "-") == 0 && isatty(STDOUT_FILENO))
-		return misuse("standard output is a terminal; name a file, or redirect it");
-	return STATUS_OK;
+	return drawing_check_destination(request->path);
 }
 
 static int parse_time(const struct kutap_trace *trace, const char *option, const char *text,
@@ -261,10 +251,7 @@ static int draw(const struct request *request, const struct input *inputs, int c
 	if (picture)
 		result = drawing.picture_write(picture, request->format, output.fd, &error);
 	drawing.picture_close(picture);
-	if (!result)
-		return output_commit(&output);
-	output_discard(&output);
-	return fail_with(&error);
+	return drawing_finish(&output, result, &error);
 }
 
 static int run_render(struct arguments *arguments)

@@ -77,7 +77,7 @@ static void draw_axis(const struct kr_scene *scene, int line, int side)
 			round_ns *= 10;
 		base_ns = round_down(axis->first_ns, round_ns, axis_phase_ns(picture, round_ns));
 		if (picture->panel_count > 1)
-			kr_format_clock(first, kr_wall_ns(first, base_ns), round_ns, word);
+			kr_format_clock(first->info, kr_wall_ns(first, base_ns), round_ns, word);
 		else
 			kr_format_time(base_ns, round_ns, base_ns, word);
 		snprintf(text, sizeof(text), "After %s", word);
@@ -171,6 +171,9 @@ int kr_draw_header(const struct kr_scene *scene)
 	top += 26 * kr_paragraph(scene->painter,
 				 (struct kr_pen){ FONT_TITLE, scene->palette->text }, KR_MARGIN,
 				 top + 11, room, 26, picture->title);
+	top += KR_LINE * kr_paragraph(scene->painter,
+				      (struct kr_pen){ FONT_BOLD, scene->palette->accent },
+				      KR_MARGIN, top + 8, room, KR_LINE, picture->lede);
 	top += KR_LINE * kr_paragraph(scene->painter,
 				      (struct kr_pen){ FONT_BODY, scene->palette->faint_text },
 				      KR_MARGIN, top + 8, room, KR_LINE, picture->subtitle);

@@ -51,6 +51,18 @@ static void draw_name(const struct kr_scene *scene, const struct kr_row *row)
 		     KR_NAME_LINE, row->name);
 }
 
+static void draw_thread_caption(const struct kr_scene *scene, const struct kr_row *row)
+{
+	struct kr_pen bold = { FONT_BOLD, scene->palette->accent };
+	double middle = row->top - KR_LINE / 2.0, room = KR_NAME_ROOM + scene->columns, used = 0;
+
+	if (row->role)
+		used = kr_text_within(scene->painter, bold, KR_MARGIN, middle, room, row->role) +
+		       10;
+	kr_text_within(scene->painter, (struct kr_pen){ FONT_SMALL, scene->palette->faint_text },
+		       KR_MARGIN + used, middle, room - used, row->caption);
+}
+
 static void draw_thread_name(const struct kr_scene *scene, const struct kr_row *row)
 {
 	const struct kr_painter *painter = scene->painter;
@@ -60,8 +72,7 @@ static void draw_thread_name(const struct kr_scene *scene, const struct kr_row *
 	double middle = row->top + row->height / 2.0;
 	char tid[KR_WORD_BYTES];
 
-	kr_text_within(painter, faint, KR_MARGIN, row->top - KR_LINE / 2.0,
-		       KR_NAME_ROOM + scene->columns, row->caption);
+	draw_thread_caption(scene, row);
 	kr_box(painter, x, row->top + 3, 4, row->height - 6, kr_thread_colour(row->thread));
 	x += 9;
 	faint.align = ALIGN_RIGHT;
@@ -228,8 +239,9 @@ void kr_draw(const struct kutap_picture *picture, const struct kr_painter *paint
 	kr_box(painter, 0, 0, picture->options.width, picture->height, scene.palette->paper);
 	kr_draw_header(&scene);
 	kr_draw_axes(&scene);
+	/* Behind the rows, so that their colours stay those of the legend. */
+	kr_draw_shade(&scene);
 	for (size_t i = 0; i < picture->panel_count; i++)
 		draw_panel(&scene, &picture->panels[i]);
-	kr_draw_shade(&scene);
 	kr_draw_notes(&scene, picture->plot_bottom + KR_AXIS_HEIGHT);
 }

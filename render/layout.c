@@ -33,7 +33,6 @@ void kr_word_header(struct kutap_picture *picture)
 	const char *title = picture->options.title;
 	int64_t window_ns = ruler->to_ns - ruler->from_ns;
 	bool alone = picture->panel_count == 1;
-	char date[KR_WORD_BYTES];
 
 	choose_shade(picture);
 	if (title)
@@ -44,18 +43,9 @@ void kr_word_header(struct kutap_picture *picture)
 	else
 		snprintf(picture->title, KR_TEXT_BYTES, "%s on %s", KR_DURATION(window_ns),
 			 *info->host ? info->host : "an unnamed host");
-	if (alone) {
-		kr_add_part(picture->subtitle, "%s", title ? info->host : "");
-		kr_add_part(picture->subtitle, "%s%s", *info->kernel ? "Linux " : "", info->kernel);
-		kr_add_part(picture->subtitle, "%u CPU%s", info->cpu_count,
-			    info->cpu_count == 1 ? "" : "s");
-	}
-	if (info->start_unix_ns)
-		kr_add_part(picture->subtitle, "%s",
-			    kr_format_date(first, kr_wall_ns(first, ruler->from_ns), date));
-	if (alone && window_ns < info->duration_ns)
-		kr_add_part(picture->subtitle, "part of a recording of %s",
-			    KR_DURATION(info->duration_ns));
+	if (alone && title)
+		kr_add_part(picture->subtitle, "%s", info->host);
+	kr_describe_window(first, picture->subtitle);
 	if (picture->highlights)
 		kr_add_part(picture->subtitle, "“%s” matches %s of CPU time, in %s span%s",
 			    picture->options.highlight, KR_DURATION(picture->highlighted_ns),
@@ -100,7 +90,8 @@ static int place_row(struct kutap_picture *picture, enum kutap_layer layer, stru
 		     int top, int height, int gap)
 {
 	note_what_is_used(picture, layer, row);
-	row->top = top + (*row->caption ? KR_LINE : 0) + (row->owners ? KR_OWNER_HEIGHT : 0);
+	row->top = top + (*row->caption || row->role ? KR_LINE : 0) +
+		   (row->owners ? KR_OWNER_HEIGHT : 0);
 	row->height = height;
 	return row->top + height + (row->pins ? KR_PIN_HEIGHT : 0) + gap;
 }
@@ -124,6 +115,14 @@ static int place_cpus(struct kr_panel *panel, int top)
 	return top;
 }
 
+static const char *role_of(const struct kutap_picture *picture, const struct kutap_thread *thread)
+{
+	for (size_t i = 0; i < KR_COUNT(picture->roles); i++)
+		if (picture->roles[i].words && picture->roles[i].thread_index == thread->index)
+			return picture->roles[i].words;
+	return NULL;
+}
+
 static int place_threads(struct kr_panel *panel, int top)
 {
 	const struct kr_group *group = &panel->groups[KUTAP_LAYER_THREADS];
@@ -134,6 +133,7 @@ static int place_threads(struct kr_panel *panel, int top)
 		bool first = !i || group->rows[i - 1]->thread->pid != pid;
 		bool last = i + 1 == group->count || group->rows[i + 1]->thread->pid != pid;
 
+		row->role = role_of(panel->picture, row->thread);
 		row->indented = !first || !last || row->thread->tid != pid;
 		if (first && row->indented)
 			snprintf(row->caption, sizeof(row->caption), "%s, process %u",

@@ -76,6 +76,11 @@ uint32_t kr_next_character(const char **text)
 			fwrite(bytes, 1, g_unichar_to_utf8(c, bytes), file); \
 	}
 
+void kr_write_plain(FILE *file, const char *text)
+{
+	WRITE_ESCAPED(file, text, "", "%c")
+}
+
 void kr_write_html(FILE *file, const char *text)
 {
 	WRITE_ESCAPED(file, text, "<>&\"'", "&#%d;")

@@ -31,6 +31,8 @@ int kr_check_cairo(cairo_status_t status, struct kutap_error *error);
 /* Steps over a character. One that is invalid, or could disturb its surroundings, gives U+FFFD. */
 uint32_t kr_next_character(const char **text);
 
+/* Only replaces those. */
+void kr_write_plain(FILE *file, const char *text);
 /* For an element's content or a quoted attribute, in HTML or XML. */
 void kr_write_html(FILE *file, const char *text);
 /* With its quotes, and safe inside a <script>. NULL is written as an empty string. */

@@ -38,7 +38,15 @@ render_lib = both_libraries('kutap-render',
     'painter.c',
     'palette.c',
     'picture.c',
+    'report/document.c',
+    'report/findings.c',
+    'report/html.c',
+    'report/markdown.c',
+    'report/pdf.c',
+    'report/report.c',
+    'report/tables.c',
     'rows.c',
+    'stalls.c',
     'survey.c',
     'tracks.c',
     'words.c',
@@ -59,10 +67,10 @@ render_dep = declare_dependency(
   dependencies: kutap_dep,
 )
 
-install_headers('include/kutap/render.h', subdir: 'kutap')
+install_headers('include/kutap/render.h', 'include/kutap/report.h', subdir: 'kutap')
 pkgconfig.generate(render_lib,
   name: 'kutap-render',
-  description: 'Draws kutap traces as timelines, with Cairo',
+  description: 'Draws kutap traces as timelines, interactive pages and reports',
   requires: 'kutap',
 )
 

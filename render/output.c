@@ -83,8 +83,7 @@ static cairo_surface_t *new_image(const struct kutap_picture *picture, double sc
 					  (int)ceil(picture->height * scale));
 }
 
-/* Finishes and destroys the surface, and returns the first failure. */
-static cairo_status_t finish(cairo_surface_t *surface, cairo_status_t status)
+cairo_status_t kr_finish_surface(cairo_surface_t *surface, cairo_status_t status)
 {
 	cairo_surface_finish(surface);
 	status = status ?: cairo_surface_status(surface);
@@ -92,13 +91,14 @@ static cairo_status_t finish(cairo_surface_t *surface, cairo_status_t status)
 	return status;
 }
 
-static cairo_status_t write_png(const struct kutap_picture *picture, struct kr_sink *sink)
+cairo_status_t kr_write_png(const struct kutap_picture *picture, cairo_write_func_t write,
+			    void *context)
 {
 	cairo_surface_t *image = new_image(picture, picture->options.scale);
 	cairo_status_t status = draw_on(picture, image, picture->options.scale, true);
 
-	return finish(image,
-		      status ?: cairo_surface_write_to_png_stream(image, kr_sink_write, sink));
+	return kr_finish_surface(
+		image, status ?: cairo_surface_write_to_png_stream(image, write, context));
 }
 
 static cairo_status_t write_pdf(const struct kutap_picture *picture, struct kr_sink *sink)
@@ -107,7 +107,7 @@ static cairo_status_t write_pdf(const struct kutap_picture *picture, struct kr_s
 	cairo_surface_t *page = cairo_pdf_surface_create_for_stream(
 		kr_sink_write, sink, picture->options.width * scale, picture->height * scale);
 
-	return finish(page, draw_on(picture, page, scale, true));
+	return kr_finish_surface(page, draw_on(picture, page, scale, true));
 }
 
 static cairo_status_t paste_as_image(const struct kutap_picture *picture, cairo_surface_t *page,
@@ -138,8 +138,8 @@ static cairo_status_t make_svg_shapes(const struct kutap_picture *picture, doubl
 	buffer->used = 0;
 	if (!cairo_surface_status(page))
 		cairo_svg_surface_set_document_unit(page, CAIRO_SVG_UNIT_PX);
-	return finish(page, resolution > 0 ? paste_as_image(picture, page, resolution)
-					   : draw_on(picture, page, scale, false));
+	return kr_finish_surface(page, resolution > 0 ? paste_as_image(picture, page, resolution)
+						      : draw_on(picture, page, scale, false));
 }
 
 /* Cairo would turn text into outlines, which cannot be searched. This ends the file instead. */
@@ -227,7 +227,7 @@ int kutap_picture_write(struct kutap_picture *picture, uint32_t format, int fd,
 			picture->options.width * scale, picture->height * scale, MAX_IMAGE_SIDE,
 			MAX_IMAGE_PIXELS / 1e6);
 	if (format == KUTAP_PICTURE_PNG)
-		status = write_png(picture, &sink);
+		status = kr_write_png(picture, kr_sink_write, &sink);
 	else if (format == KUTAP_PICTURE_SVG)
 		status = write_svg(picture, &sink);
 	else if (format == KUTAP_PICTURE_PDF)

@@ -53,4 +53,17 @@ uint32_t kr_thread_colour(const struct kutap_thread *thread);
 uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_ink ink);
 uint32_t kr_blend(uint32_t from, uint32_t to, double share);
 
+static inline enum kr_ink kr_kind_ink(uint32_t kind)
+{
+	static const uint8_t inks[] = {
+		[KUTAP_SPAN_USER] = INK_USER,	    [KUTAP_SPAN_KERNEL] = INK_KERNEL,
+		[KUTAP_SPAN_SYSCALL] = INK_SYSCALL, [KUTAP_SPAN_FAULT] = INK_FAULT,
+		[KUTAP_SPAN_IRQ] = INK_IRQ,	    [KUTAP_SPAN_SOFTIRQ] = INK_SOFTIRQ,
+		[KUTAP_SPAN_SCHED] = INK_SCHED,	    [KUTAP_SPAN_IDLE] = INK_IDLE,
+		[KUTAP_SPAN_LOST] = INK_LOST,	    [KUTAP_SPAN_UNRECORDED] = INK_UNRECORDED,
+	};
+
+	return kind < sizeof(inks) ? inks[kind] : INK_MUTED;
+}
+
 #endif

@@ -293,7 +293,7 @@ int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
 	return set_rulers(picture, error);
 }
 
-static int build(struct kutap_picture *picture, struct kutap_error *error)
+int kr_picture_build(struct kutap_picture *picture, struct kutap_error *error)
 {
 	int result = 0;
 
@@ -317,7 +317,7 @@ int kutap_picture_open(struct kutap_trace *const *traces, size_t trace_count,
 	int result = kr_picture_begin(traces, trace_count, options, picture, error);
 
 	if (!result)
-		result = build(*picture, error);
+		result = kr_picture_build(*picture, error);
 	if (result == -ENOMEM)
 		kr_set_error(error, result,
 			     "out of memory; draw a narrower picture, or fewer rows");

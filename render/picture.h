@@ -98,6 +98,7 @@ struct kr_row {
 	struct kr_counter counter;
 
 	char caption[KR_TEXT_BYTES]; /* a line above it: its process, or a name too long to fit */
+	const char *role; /* or NULL; it begins the caption's line */
 	bool indented;
 	int top; /* of its lanes */
 	int height;
@@ -171,11 +172,18 @@ struct kr_note {
 	bool alarming;
 };
 
+/* What a thread was in a stall, to be said above its row. */
+struct kr_role {
+	uint32_t thread_index;
+	const char *words; /* NULL for none */
+};
+
 struct kutap_picture {
 	/* The pointers in these two are valid only while the picture is being opened. */
 	struct kutap_picture_options options;
 	struct kutap_selection selection;
 	bool selects_threads;
+	struct kr_role roles[3];
 
 	bool highlights;
 	regex_t highlight;
@@ -189,6 +197,7 @@ struct kutap_picture {
 	struct kr_fonts *fonts;
 
 	char title[KR_TEXT_BYTES];
+	char lede[KR_TEXT_BYTES]; /* a sentence under the title, or empty */
 	char subtitle[KR_TEXT_BYTES];
 	char shade_label[KR_TEXT_BYTES];
 	struct kr_note notes[KR_MAX_NOTES];
@@ -211,6 +220,8 @@ void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...) KR_
 int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
 		     const struct kutap_picture_options *options, struct kutap_picture **picture,
 		     struct kutap_error *error);
+/* Reads its traces and lays it out. */
+int kr_picture_build(struct kutap_picture *picture, struct kutap_error *error);
 /* Takes a struct that begins with its size from a caller who may be older or newer than we are. */
 int kr_copy_sized(void *ours, size_t our_size, const void *theirs, const char *name,
 		  struct kutap_error *error);
@@ -247,19 +258,9 @@ static inline struct kr_tally *kr_tally(struct kr_panel *panel, const struct kut
 
 static inline enum kr_ink kr_span_ink(struct kr_panel *panel, const struct kutap_span *span)
 {
-	static const uint8_t inks[] = {
-		[KUTAP_SPAN_USER] = INK_USER,	    [KUTAP_SPAN_KERNEL] = INK_KERNEL,
-		[KUTAP_SPAN_SYSCALL] = INK_SYSCALL, [KUTAP_SPAN_FAULT] = INK_FAULT,
-		[KUTAP_SPAN_IRQ] = INK_IRQ,	    [KUTAP_SPAN_SOFTIRQ] = INK_SOFTIRQ,
-		[KUTAP_SPAN_SCHED] = INK_SCHED,	    [KUTAP_SPAN_IDLE] = INK_IDLE,
-		[KUTAP_SPAN_LOST] = INK_LOST,	    [KUTAP_SPAN_UNRECORDED] = INK_UNRECORDED,
-	};
-	enum kr_ink ink = INK_MUTED;
+	enum kr_ink ink =
+		span->kind == KUTAP_SPAN_WAIT ? kr_wait_ink(span->code) : kr_kind_ink(span->kind);
 
-	if (span->kind < KR_COUNT(inks))
-		ink = inks[span->kind];
-	else if (span->kind == KUTAP_SPAN_WAIT)
-		ink = kr_wait_ink(span->code);
 	if (!(panel->picture->selects_threads | panel->picture->highlights) || ink >= INK_LOST ||
 	    !kr_is_muted(panel, span))
 		return ink;
@@ -292,6 +293,11 @@ static inline bool kr_panel_is_cheap(const struct kr_panel *panel)
 {
 	return panel->info->file_bytes <= 16 << 20;
 }
+
+/* output.c. The first finishes and destroys a surface, and returns the first failure. */
+cairo_status_t kr_finish_surface(cairo_surface_t *surface, cairo_status_t status);
+cairo_status_t kr_write_png(const struct kutap_picture *picture, cairo_write_func_t write,
+			    void *context);
 
 /* The steps. They may return -ENOMEM without describing it. */
 int kr_add_cpu_rows(struct kr_panel *panel);

@@ -78,19 +78,19 @@ char *kr_format_time(int64_t time_ns, int64_t step_ns, int64_t largest_ns, char 
 	return text;
 }
 
-static struct tm local_time(const struct kr_panel *panel, int64_t unix_ns)
+static struct tm local_time(const struct kutap_info *info, int64_t unix_ns)
 {
-	time_t seconds = unix_ns / SECOND_NS + panel->info->utc_offset_s;
+	time_t seconds = unix_ns / SECOND_NS + info->utc_offset_s;
 	struct tm fields = { 0 };
 
 	gmtime_r(&seconds, &fields);
 	return fields;
 }
 
-char *kr_format_clock(const struct kr_panel *panel, int64_t unix_ns, int64_t step_ns,
+char *kr_format_clock(const struct kutap_info *info, int64_t unix_ns, int64_t step_ns,
 		      char text[KR_WORD_BYTES])
 {
-	struct tm fields = local_time(panel, unix_ns);
+	struct tm fields = local_time(info, unix_ns);
 	char fraction[12];
 
 	format_fraction(llabs(unix_ns % SECOND_NS), SECOND_NS, step_ns, fraction);
@@ -99,17 +99,17 @@ char *kr_format_clock(const struct kr_panel *panel, int64_t unix_ns, int64_t ste
 	return text;
 }
 
-char *kr_format_date(const struct kr_panel *panel, int64_t unix_ns, char text[KR_WORD_BYTES])
+char *kr_format_date(const struct kutap_info *info, int64_t unix_ns, char text[KR_WORD_BYTES])
 {
-	struct tm fields = local_time(panel, unix_ns);
-	int minutes = abs(panel->info->utc_offset_s / 60);
+	struct tm fields = local_time(info, unix_ns);
+	int minutes = abs(info->utc_offset_s / 60);
 	char clock[KR_WORD_BYTES], zone[24] = "";
 
 	if (minutes)
-		snprintf(zone, sizeof(zone), "%c%02d:%02d",
-			 panel->info->utc_offset_s < 0 ? '-' : '+', minutes / 60, minutes % 60);
+		snprintf(zone, sizeof(zone), "%c%02d:%02d", info->utc_offset_s < 0 ? '-' : '+',
+			 minutes / 60, minutes % 60);
 	snprintf(text, KR_WORD_BYTES, "%d-%02d-%02d %s UTC%s", fields.tm_year + 1900,
-		 fields.tm_mon + 1, fields.tm_mday, kr_format_clock(panel, unix_ns, 1000000, clock),
+		 fields.tm_mon + 1, fields.tm_mday, kr_format_clock(info, unix_ns, 1000000, clock),
 		 zone);
 	return text;
 }
@@ -125,6 +125,23 @@ void kr_add_part(char text[KR_TEXT_BYTES], const char *format, ...)
 	va_end(arguments);
 	if (*part)
 		snprintf(text + used, KR_TEXT_BYTES - used, "%s%s", used ? " · " : "", part);
+}
+
+void kr_describe_window(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
+{
+	const struct kutap_info *info = panel->info;
+	bool alone = panel->picture->panel_count == 1;
+	char date[KR_WORD_BYTES];
+
+	if (alone) {
+		kr_add_part(facts, "%s%s", *info->kernel ? "Linux " : "", info->kernel);
+		kr_add_part(facts, "%u CPU%s", info->cpu_count, info->cpu_count == 1 ? "" : "s");
+	}
+	if (info->start_unix_ns)
+		kr_add_part(facts, "%s",
+			    kr_format_date(info, kr_wall_ns(panel, panel->ruler.from_ns), date));
+	if (alone && panel->ruler.to_ns - panel->ruler.from_ns < info->duration_ns)
+		kr_add_part(facts, "part of a recording of %s", KR_DURATION(info->duration_ns));
 }
 
 void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])

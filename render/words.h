@@ -22,14 +22,16 @@ char *kr_format_value(int64_t value, enum kr_unit unit, char text[KR_WORD_BYTES]
 char *kr_format_time(int64_t time_ns, int64_t step_ns, int64_t largest_ns,
 		     char text[KR_WORD_BYTES]);
 
-/* The time of day where the panel's trace was recorded, likewise, or its date and zone too. */
-char *kr_format_clock(const struct kr_panel *panel, int64_t unix_ns, int64_t step_ns,
+/* The time of day where a trace was recorded, likewise, or its date and zone too. */
+char *kr_format_clock(const struct kutap_info *info, int64_t unix_ns, int64_t step_ns,
 		      char text[KR_WORD_BYTES]);
-char *kr_format_date(const struct kr_panel *panel, int64_t unix_ns, char text[KR_WORD_BYTES]);
+char *kr_format_date(const struct kutap_info *info, int64_t unix_ns, char text[KR_WORD_BYTES]);
 
 /* Appends, and puts " · " between parts. */
 void kr_add_part(char text[KR_TEXT_BYTES], const char *format, ...) KR_PRINTF(2);
 
+/* Appends the machine, the date and the length of the whole recording. */
+void kr_describe_window(const struct kr_panel *panel, char facts[KR_TEXT_BYTES]);
 /* Its host, kernel and corrected clock. */
 void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES]);
 

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* The page's JSON. viewer/facts.js describes each member. */
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "markup.h"
 #include "page/page.h"
+#include "stalls.h"
 #include "words.h"
 
+#define MAX_FINDINGS 10
 #define MAX_ERRNO 4095
 #define DAY_NS (INT64_C(86400) * 1000000000)
 
@@ -106,12 +109,77 @@ static void write_layer(struct json *json, const struct kr_page *page, enum kuta
 	end(json, '}');
 }
 
-static void write_host(struct json *json, const struct kr_panel *panel)
+static void write_stretch(struct json *json, const char *key, int64_t from_ns, int64_t to_ns)
+{
+	begin(json, key, '[');
+	number(json, NULL, from_ns);
+	number(json, NULL, to_ns);
+	end(json, ']');
+}
+
+static void write_finding(struct json *json, const struct kr_panel *panel,
+			  const struct kutap_stall *stall)
+{
+	struct kr_stall_line lines[KR_MAX_STALL_LINES];
+	size_t count = kr_stall_lines(stall, lines);
+	int64_t shift_ns = kr_panel_shift_ns(panel);
+
+	begin(json, NULL, '{');
+	text(json, "title", stall->title);
+	text(json, "verdict", stall->verdict);
+	number(json, "host", panel - panel->picture->panels);
+	write_stretch(json, "view", stall->view_from_ns + shift_ns, stall->view_to_ns + shift_ns);
+	write_stretch(json, "shade", stall->shade_from_ns + shift_ns,
+		      stall->shade_to_ns + shift_ns);
+	begin(json, "tids", '[');
+	for (size_t i = 0; i < stall->focus_count; i++)
+		number(json, NULL, stall->focus_tids[i]);
+	end(json, ']');
+	begin(json, "parts", '[');
+	for (size_t i = 0; i < count; i++) {
+		begin(json, NULL, '{');
+		number(json, "time", lines[i].dur_ns);
+		text(json, "text", lines[i].text);
+		truth(json, "isRoot", lines[i].is_root);
+		end(json, '}');
+	}
+	end(json, ']');
+	end(json, '}');
+}
+
+/* What `kutap explain` would say of the same selection. */
+static int write_findings(struct json *json, const struct kr_panel *panel,
+			  struct kutap_error *error)
+{
+	struct kutap_selection selection = panel->picture->selection;
+	struct kutap_explain_options options = { sizeof(options), &selection,
+						 .max_stalls = MAX_FINDINGS };
+	struct kutap_explanation *explanation = NULL;
+	const struct kutap_stall *stall;
+	int result = -ENOENT;
+
+	if (kr_panel_window(panel, &selection))
+		result = kutap_explanation_open(panel->trace, &options, &explanation, error);
+	if (result && result != -ENOENT)
+		return result;
+	text(json, "summary", result ? NULL : kutap_explanation_summary(explanation));
+	begin(json, "findings", '[');
+	for (size_t i = 0;
+	     explanation && (result = kutap_explanation_stall(explanation, i, &stall, error)) > 0;
+	     i++)
+		write_finding(json, panel, stall);
+	end(json, ']');
+	kutap_explanation_close(explanation);
+	return result == -ENOENT ? 0 : result;
+}
+
+static int write_host(struct json *json, const struct kr_panel *panel, struct kutap_error *error)
 {
 	const struct kutap_info *info = panel->info;
 	int64_t clock_ns = kr_wall_ns(panel, -kr_panel_shift_ns(panel)) % DAY_NS +
 			   info->utc_offset_s * INT64_C(1000000000) % DAY_NS;
 	char facts[KR_TEXT_BYTES], key[16];
+	int result;
 
 	kr_describe_panel(panel, facts);
 	begin(json, NULL, '{');
@@ -131,7 +199,9 @@ static void write_host(struct json *json, const struct kr_panel *panel)
 		}
 	}
 	end(json, '}');
+	result = write_findings(json, panel, error);
 	end(json, '}');
+	return result;
 }
 
 static void write_shape(struct json *json, const struct kr_page *page, const struct kr_entry *entry)
@@ -234,18 +304,15 @@ static void write_first_view(struct json *json, const struct kr_page *page)
 	for (size_t i = 0; i < page->pinned_count; i++)
 		number(json, NULL, options->row_tids[i]);
 	end(json, ']');
-	if (options->shade_to_ns > options->shade_from_ns) {
-		begin(json, "shade", '[');
-		number(json, NULL, options->shade_from_ns);
-		number(json, NULL, options->shade_to_ns);
-		end(json, ']');
-	}
+	if (options->shade_to_ns > options->shade_from_ns)
+		write_stretch(json, "shade", options->shade_from_ns, options->shade_to_ns);
 }
 
 int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_error *error)
 {
 	const struct kutap_picture *picture = page->picture;
 	struct json *json = &(struct json){ file };
+	int result = 0;
 
 	begin(json, NULL, '{');
 	/* The checksum of its items tells this page from others, for the notes kept with it. */
@@ -268,8 +335,8 @@ int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_err
 		write_layer(json, page, layer);
 	end(json, ']');
 	begin(json, "hosts", '[');
-	for (size_t i = 0; i < picture->panel_count; i++)
-		write_host(json, &picture->panels[i]);
+	for (size_t i = 0; i < picture->panel_count && !result; i++)
+		result = write_host(json, &picture->panels[i], error);
 	end(json, ']');
 	number(json, "bytes", (int64_t)page->items.deflater.total_in);
 	begin(json, "counts", '[');
@@ -280,9 +347,6 @@ int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_err
 	write_table(json, "places", page, &page->places, write_place);
 	write_table(json, "threads", page, &page->threads, write_thread);
 	write_table(json, "rpcs", page, &page->rpcs, write_rpc);
-	begin(json, "findings", '[');
-	end(json, ']');
-	text(json, "findingsSummary", "");
 	end(json, '}');
-	return 0;
+	return result;
 }

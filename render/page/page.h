@@ -18,7 +18,7 @@
 #include "picture.h"
 
 /* viewer/facts.js has the same numbers. */
-enum kr_role {
+enum kr_item_role {
 	ROLE_RUN, /* on a CPU */
 	ROLE_WAIT,
 	ROLE_INTERVAL,

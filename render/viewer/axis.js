@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // What is above the rows and across them: the overview, the time axis, the measure and notes.
 import {byId} from './dom.js';
-import {INK, facts} from './facts.js';
+import {INK, facts, findings} from './facts.js';
 import {paintLoad} from './lanes.js';
 import {notebook} from './notebook.js';
 import {Strip} from './raster.js';
@@ -74,13 +74,18 @@ function paintNotes() {
   }
 }
 
+/** Before the rows, so that their colours stay those of the legend. */
+export function tintMeasure() {
+  const [left, right] = state.measure.map(time => Math.round(plot.clampedX(time)));
+  if (right > left) plot.box(left, 0, right - left, plot.height, palette().accent, 0.08);
+}
+
 function paintMeasure() {
   const [from, to] = state.measure;
   const colour = palette().accent;
   if (!(to >= state.from && from <= state.to)) return;
   const [left, right] = [from, to].map(time => Math.round(plot.clampedX(time)));
   const label = to > from ? formatExactDuration(to - from) : formatTime(from);
-  plot.box(left, 0, right - left, plot.height, colour, 0.06);
   if (from >= state.from) plot.box(left, 0, 1, plot.height, colour);
   if (to <= state.to) plot.box(Math.max(right - 1, left), 0, 1, plot.height, colour);
   axis.box(left, axis.height - 3, Math.max(right - left, 1), 3, colour);
@@ -108,7 +113,7 @@ export function paintOverview() {
   overview.box(0, 0, left, overview.height, paper, 0.6);
   overview.box(right, 0, overview.width - right, overview.height, paper, 0.6);
   for (const x of [left, right - 1]) overview.box(x, 0, 1, overview.height - 4, text);
-  for (const {shade} of facts.findings) {
+  for (const {shade} of findings) {
     const [start, end] = shade.map(time => overview.clampedX(time));
     overview.box(start, overview.height - 3, Math.max(end - start, 3), 3, accent);
   }

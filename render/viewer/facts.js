@@ -56,13 +56,15 @@ import {byId} from './dom.js';
  * @property {number} end
  * @property {number} [clock] Its time of day at time 0.
  * @property {Record<string, string>} errnos
+ * @property {string} summary Of its findings.
+ * @property {Finding[]} findings
  */
 
 /**
  * @typedef {object} Finding
  * @property {string} title
  * @property {string} verdict
- * @property {{time: number, text: string}[]} parts
+ * @property {{time: number, text: string, isRoot: boolean}[]} parts
  * @property {[number, number]} view
  * @property {[number, number]} shade
  * @property {number[]} tids The victim, and then its culprits.
@@ -94,12 +96,12 @@ import {byId} from './dom.js';
  * @property {{name: string, layer: string, unit: string, host: number}[]} places
  * @property {Thread[]} threads
  * @property {{method: string, id: string, host: number}[]} rpcs
- * @property {Finding[]} findings
- * @property {string} findingsSummary
  */
 
 /** @type {Facts} */
 export const facts = JSON.parse(byId('facts').textContent || '');
+
+export const findings = facts.hosts.flatMap(host => host.findings);
 
 /** Inks are in the order of ../palette.h: running up to `muted`, then waiting up to `waitMuted`. */
 export const INK = facts.ink;

@@ -188,7 +188,6 @@ function summarise(kind, totals) {
 export function paintRow(slot, inksSeen) {
   const {row, laneTop, laneHeight, laneBottom} = slot;
   let lines;
-  if (row.kind === 'group') return;
   if (row.series) {
     lines = paintCounter(slot, row.series());
   } else {

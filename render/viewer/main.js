@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Starts the viewer, and draws a frame whenever the state or the window has changed.
 import {followAddress} from './address.js';
-import {paintAxis, paintOverview, ticks} from './axis.js';
+import {paintAxis, paintOverview, ticks, tintMeasure} from './axis.js';
 import {byId} from './dom.js';
 import {listenToKeys} from './keys.js';
 import {paintRow} from './lanes.js';
@@ -47,10 +47,10 @@ function paintRows() {
   /** @type {Set<string>} */
   const layersSeen = new Set();
 
-  for (const x of xs) plot.box(x, 0, 1, layout().height - state.scroll, palette().grid);
-  for (const slot of slots) {
-    if (slot.row.kind === 'group') {
-      plot.box(0, slot.top - state.scroll, plot.width, slot.bottom - slot.top - 4, palette().paper);
+  tintMeasure();
+  for (const slot of slots.filter(each => each.row.kind !== 'group')) {
+    for (const x of xs) {
+      plot.box(x, slot.top - state.scroll, 1, slot.bottom - slot.top, palette().grid);
     }
     paintRow(slot, inksSeen);
     paintPins(slot, layersSeen);

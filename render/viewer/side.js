@@ -4,12 +4,13 @@ import {NO_SEARCH, centreOn, followWakeup, highlightName, highlightRow, showFind
   stepThroughMatches, zoomTo} from './actions.js';
 import {jump} from './address.js';
 import {button, byId, inputById, link, make, table, toast} from './dom.js';
-import {ROLE, facts} from './facts.js';
+import {ROLE, facts, findings} from './facts.js';
 import {memo} from './memo.js';
 import {addNotes, changeNotebook, downloadCopy, notebook} from './notebook.js';
 import {rowTree} from './rows.js';
 import {matches} from './search.js';
-import {change, state, stateAsParameters, stateFromParameters, threadKey} from './state.js';
+import {change, keysOfTids, state, stateAsParameters, stateFromParameters,
+  threadKey} from './state.js';
 import {onEnter} from './toolbar.js';
 import {items, lengthOf, shapeOf, threadOf} from './trace.js';
 import {NO_ITEM} from './track.js';
@@ -87,11 +88,12 @@ function describeMatches() {
 /** @param {import('./facts.js').Finding} finding */
 function describeFinding(finding) {
   const isShown = String(finding.shade) === String(state.measure) &&
-    state.pinned.length > 0 && rowTree().byKey.get(state.pinned[0]);
+    String(keysOfTids(finding.tids, finding.host)) === String(state.pinned);
   const element = make('li', link(finding.title, () => showFinding(finding), 'Show it'),
     make('p', finding.verdict));
-  if (isShown && isShown.detail === String(finding.tids[0])) {
-    element.append(table(finding.parts.map(part => [formatDuration(part.time), part.text])));
+  if (isShown) {
+    element.append(table(finding.parts.map(({time, text, isRoot}) =>
+      [formatDuration(time), isRoot ? `↳ meanwhile, ${text}` : text])));
   }
   return element;
 }
@@ -131,7 +133,8 @@ export function setUpSide() {
     });
   }
   byId('download').onclick = () => downloadCopy(String(stateAsParameters()));
-  byId('findings-summary').textContent = facts.findingsSummary;
+  byId('findings').before(...facts.hosts.map(({name, summary}) =>
+    make('p.faint', facts.hosts.length > 1 && summary ? `${name}: ${summary}` : summary)));
   byId('remarks').append(...facts.remarks.map(
     ({text, alarming}) => make(alarming ? 'p.alarm' : 'p.faint', text)));
 }
@@ -142,7 +145,7 @@ export const sideUpdates = [
   section('measure', () => [state.measure], describeMeasure),
   section('matches', () => [matches()], describeMatches),
   section('findings', () => [state.measure, state.pinned],
-    () => facts.findings.map(describeFinding)),
+    () => findings.map(describeFinding)),
   section('notes', () => [notebook.notes], () => notebook.notes.map(note => listEntry(
     link(note.text, () => centreOn(note.time), formatTime(note.time)),
     () => changeNotebook({notes: notebook.notes.filter(other => other !== note)})))),

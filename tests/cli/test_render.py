@@ -240,7 +240,12 @@ def test_highlight_greys_the_rest_and_counts_what_matches(draw, story):
 
 def test_shade_marks_its_stretch(draw, story):
     picture = draw(story, "--shade", "600us,800us")
-    assert picture.at("CPU 1", 0.65) != picture.key("idle") == picture.at("CPU 1", 0.55)
+    between_rows = picture.row("CPU 1") + 17
+    tinted = [x for x in range(LEFT, picture.right)
+              if picture.image.getpixel((x, between_rows))[1] < min(
+                  picture.image.getpixel((x, between_rows))[::2])]
+    assert (tinted[0], tinted[-1]) == pytest.approx((picture.x(0.6), picture.x(0.8)), abs=1)
+    assert picture.at("CPU 1", 0.65) == picture.key("idle")
     label = picture.says("^200 µs$")[-1]
     assert (label.left + label.right) / 2 == pytest.approx(picture.x(0.7), abs=2)
 
@@ -491,5 +496,5 @@ def test_the_library_exports_what_its_header_and_version_script_name(build_dir, 
     exported = set(re.findall(r" T (\w+)", table))
     script = (source / "libkutap-render.map").read_text()
     assert exported == set(re.findall(r"(kutap_\w+);", script))
-    assert exported == set(re.findall(r"KUTAP_API [^(]*?(\w+)\(",
-                                      (source / "include/kutap/render.h").read_text()))
+    headers = "".join(path.read_text() for path in source.glob("include/kutap/*.h"))
+    assert exported == set(re.findall(r"KUTAP_API [^(]*?(\w+)\(", headers))

@@ -13,6 +13,7 @@ from urllib.parse import parse_qs
 import pytest
 from browser import SHIFT, Browser, Tab
 from test_render import HOSTILE, STORY, Picture, excuse_fontconfig  # noqa: F401
+from test_report import INVERSION
 
 SUMMARY_WIDTH = 112
 
@@ -359,6 +360,27 @@ def test_a_wakeup_is_followed_from_waker_to_waker(explore, mktrace):
     assert steps[0].startswith("futex() = 1") and "reader/11" in steps[0]
     assert steps[1].startswith("write(4) = -EAGAIN") and "writer/10" in steps[1]
     assert steps[2].startswith("local_timer") and "Go to waker" not in steps[2]
+
+
+def test_a_finding_shows_its_victim_and_culprits(explore, kutap, mktrace):
+    trace = mktrace(INVERSION)
+    stall = kutap.json("explain", trace)["stalls"][0]
+    viewer = explore(trace)
+    viewer.click("#findings button")
+    start, end = viewer.view()
+    assert 0 < start < stall["start_ns"] and stall["start_ns"] + stall["dur_ns"] < end < 80e6
+    assert viewer.names()[:4] == ["Pinned", "api", "flush", "backup"]
+    assert viewer.colour("flush", 0.5) == viewer.key("a CPU")
+    assert "38.0 ms ↳ meanwhile, flush/4301 was waiting for CPU 1" in viewer.text("#findings")
+    assert "Length 43.0 ms" in viewer.text("#measure")
+
+
+def test_the_report_shows_its_pictures_and_fetches_nothing(explore, kutap, mktrace, story):
+    viewer = explore(story)
+    kutap("report", mktrace(INVERSION), "--title", HOSTILE, "-o", viewer.page)
+    viewer.open(viewer.page)
+    assert viewer.text("h1") == HOSTILE
+    assert viewer.evaluate("[...document.images].map(image => image.naturalWidth)") == [2200] * 3
 
 
 def test_every_overlay_shows_and_can_be_switched(explore, mktrace):

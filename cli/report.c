@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "command.h"
+#include "drawing.h"
+#include "input.h"
+#include "output.h"
+
+#define MARKDOWN_NAME "report.md"
+
+enum {
+	KEY_FORMAT = FIRST_LONG_KEY,
+	KEY_TITLE,
+	KEY_THEME,
+	KEY_TOP,
+	KEY_MARK,
+	KEY_MIN_DELAY,
+};
+
+struct job {
+	struct kutap_report_options options;
+	const char *path;
+	int format; /* negative until it is known */
+	struct drawing drawing;
+	struct kutap_report *report;
+	bool made_folder;
+};
+
+static const char *format_name(uint32_t format)
+{
+	static const char *const names[] = { "html", "pdf", "markdown" };
+
+	return format < ARRAY_SIZE(names) ? names[format] : NULL;
+}
+
+static bool is_folder(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static int format_of_path(const char *path)
+{
+	const char *dot = strrchr(basename(path), '.');
+
+	if (is_folder(path) || (!dot && strcmp(path, "-") != 0))
+		return KUTAP_REPORT_MARKDOWN;
+	for (int format = 0; dot && format < KUTAP_REPORT_MARKDOWN; format++)
+		if (strcasecmp(dot + 1, format_name(format)) == 0)
+			return format;
+	exit_misuse(
+		"cannot tell a format from the name '%s'; end it in .html or .pdf, or in / for a folder of Markdown and PNGs, or give --format",
+		path);
+}
+
+static void take_option(struct job *job, const struct arguments *arguments, int key)
+{
+	switch (key) {
+	case 'o':
+		job->path = arguments->value;
+		break;
+	case KEY_FORMAT:
+		job->format = (int)option_choice(arguments, format_name);
+		break;
+	case KEY_TITLE:
+		job->options.title = arguments->value;
+		break;
+	case KEY_THEME:
+		job->options.theme = option_choice(arguments, drawing_theme_name);
+		break;
+	case KEY_TOP:
+		job->options.max_stalls = option_number(arguments, 1, 100);
+		break;
+	case KEY_MARK:
+		job->options.label = arguments->value;
+		break;
+	case KEY_MIN_DELAY:
+		job->options.min_delay_ns = option_duration_ns(arguments);
+		break;
+	default:
+		break;
+	}
+}
+
+static int check_job(struct job *job)
+{
+	if (!job->path || !*job->path)
+		return misuse("missing the report's name, as in -o report.html");
+	if (job->format < 0)
+		job->format = format_of_path(job->path);
+	if (job->format == KUTAP_REPORT_MARKDOWN && strcmp(job->path, "-") == 0)
+		return misuse(
+			"Markdown needs a folder for its pictures; name one, as in -o report/");
+	return drawing_check_destination(job->path);
+}
+
+/* Writes the picture, or without one the report itself. */
+static int write_file(struct job *job, const char *path, struct kutap_picture *picture)
+{
+	struct kutap_error error;
+	struct output output;
+	struct stat file;
+	int result;
+
+	if (output_open(&output, path, 0666))
+		return STATUS_FAILURE;
+	/* Under sudo files are the invoking user's, and so must be a folder made for them. */
+	if (job->made_folder && fstat(output.fd, &file) == 0 && file.st_uid != geteuid() &&
+	    lchown(job->path, file.st_uid, file.st_gid))
+		warning("%s stays root's: %s", job->path, strerror(errno));
+	job->made_folder = false;
+	if (picture)
+		result = job->drawing.picture_write(picture, KUTAP_PICTURE_PNG, output.fd, &error);
+	else
+		result = job->drawing.report_write(job->report, job->format, output.fd, &error);
+	return drawing_finish(&output, result, &error);
+}
+
+/* The text comes last, so that it never refers to a picture that is not there. */
+static int write_folder(struct job *job)
+{
+	struct kutap_picture *picture;
+	char path[PATH_MAX];
+	size_t index = 0;
+	int status;
+
+	job->made_folder = mkdir(job->path, 0777) == 0;
+	if (!job->made_folder && (errno != EEXIST || !is_folder(job->path)))
+		return fail("cannot make the folder %s: %s; choose another name", job->path,
+			    strerror(errno));
+	do {
+		const char *name = MARKDOWN_NAME;
+
+		picture = job->drawing.report_picture(job->report, index++, &name);
+		if (snprintf(path, sizeof(path), "%s/%s", job->path, name) >= (int)sizeof(path))
+			return fail("the name %s is too long; choose a shorter one", job->path);
+		status = write_file(job, path, picture);
+	} while (picture && !status);
+	return status;
+}
+
+static int run_report(struct arguments *arguments)
+{
+	struct job job = { .options.size = sizeof(job.options), .format = -1 };
+	struct kutap_error error;
+	struct input input;
+	const char *path;
+	int key, status;
+
+	while ((key = next_option(arguments)))
+		take_option(&job, arguments, key);
+	path = only_operand(arguments, "the trace file");
+	status = check_job(&job) ?: drawing_load(&job.drawing);
+	if (!status)
+		status = input_open(&input, path, &arguments->selectors);
+	if (status)
+		return status;
+	job.options.selection = &input.selection;
+	/* Without its folder, which would mean nothing to the report's readers. */
+	job.options.trace_name = strcmp(path, "-") == 0 ? NULL : basename(path);
+	if (job.drawing.report_open(input.trace, &job.options, &job.report, &error))
+		status = fail_with(&error);
+	else if (job.format == KUTAP_REPORT_MARKDOWN)
+		status = write_folder(&job);
+	else
+		status = write_file(&job, job.path, NULL);
+	job.drawing.report_close(job.report);
+	input_close(&input);
+	return status;
+}
+
+static const struct command_option options[] = {
+	{ "output", 'o', "OUT", "Write an .html or .pdf file, or a folder of Markdown and PNGs" },
+	{ "format", KEY_FORMAT, "FORMAT", "html, pdf or markdown, whatever OUT is called" },
+	{ "title", KEY_TITLE, "TEXT", "Put this at the top" },
+	{ "theme", KEY_THEME, "THEME", "light (the default) or dark" },
+	{ "top", KEY_TOP, "COUNT", "Tell of up to this many stalls (default 5)" },
+	{ "mark", KEY_MARK, "LABEL",
+	  "Tell of the slowest intervals with this label or RPC method" },
+	{ "min-delay", KEY_MIN_DELAY, "TIME", "Count a delay this long as a stall (default 10ms)" },
+	{ 0 },
+};
+
+static const struct command_example examples[] = {
+	{ "kutap report trace.kutap -o report.html", "Make one file to attach to a ticket" },
+	{ "kutap report trace.kutap --mark checkout -o slow-checkouts.pdf",
+	  "Tell why the slowest requests were slow" },
+	{ "kutap report trace.kutap --comm postgres -o incident/",
+	  "Write report.md and its pictures, about one program" },
+	{ 0 },
+};
+
+const struct command report_command = {
+	.name = "report",
+	.summary = "Sum up a trace for a ticket",
+	.usage = "[OPTION]... FILE -o OUT",
+	.description = "Gives an overview, the worst stalls in words and pictures, where the time "
+		       "went, and what was lost or estimated. The stalls are those that "
+		       "'kutap explain' finds with the same options.",
+	.options = options,
+	.examples = examples,
+	.selects = true,
+	.run = run_report,
+};

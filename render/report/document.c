@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: MIT
+#include "report/document.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "base/util.h"
+
+/* Twice the pixels, for dense screens. */
+#define PICTURE_SCALE 2
+
+static void add_text(struct kutap_report *report, const char *format, va_list arguments)
+{
+	struct kr_passage *passage;
+
+	if (report->out_of_memory)
+		return;
+	passage = &report->passages[report->count - 1];
+	if (vasprintf(&passage->texts[passage->text_count], format, arguments) < 0)
+		report->out_of_memory = true;
+	else
+		passage->text_count++;
+}
+
+struct kr_passage *kr_say(struct kutap_report *report, enum kr_passage_kind kind,
+			  const char *format, ...)
+{
+	va_list arguments;
+
+	if (!kt_reserve(report->passages, report->capacity, report->count + 1))
+		report->out_of_memory = true;
+	if (report->out_of_memory)
+		return &report->spare;
+	report->passages[report->count++].kind = kind;
+	va_start(arguments, format);
+	add_text(report, format, arguments);
+	va_end(arguments);
+	return &report->passages[report->count - 1];
+}
+
+void kr_say_more(struct kutap_report *report, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	add_text(report, format, arguments);
+	va_end(arguments);
+}
+
+void kr_say_table(struct kutap_report *report, const char *const *titles)
+{
+	kr_say(report, PASSAGE_TABLE_HEAD, "%s", *titles);
+	while (*++titles)
+		kr_say_more(report, "%s", *titles);
+}
+
+void kr_set_bar(struct kr_passage *row, int64_t part, int64_t whole, enum kr_ink ink)
+{
+	row->share = whole > 0 && part > 0 ? fmin((double)part / (double)whole, 1) : 0;
+	row->ink = ink;
+}
+
+/* Whole numbers only, which no locale spells differently. */
+char *kr_format_percent(int64_t part, int64_t whole, char text[16])
+{
+	long tenths = whole > 0 ? lround(fmin(1000 * (double)part / (double)whole, 1e8)) : 0;
+
+	if (part > 0 && !tenths)
+		snprintf(text, 16, "<0.1%%");
+	else
+		snprintf(text, 16, "%ld.%ld%%", tenths / 10, tenths % 10);
+	return text;
+}
+
+int kr_begin_report_picture(struct kutap_report *report, struct kutap_picture_options options,
+			    struct kutap_picture **picture, struct kutap_error *error)
+{
+	int result;
+
+	options.size = sizeof(options);
+	options.width = KR_REPORT_PICTURE_WIDTH;
+	options.scale = PICTURE_SCALE;
+	options.theme = report->options.theme;
+	result = kr_picture_begin(&report->trace, 1, &options, picture, error);
+	if (result)
+		kutap_picture_close(*picture);
+	return result;
+}
+
+int kr_say_picture(struct kutap_report *report, struct kutap_picture *picture,
+		   const char *file_name, struct kutap_error *error)
+{
+	int result = kr_picture_build(picture, error);
+	struct kr_passage *passage;
+
+	if (!result) {
+		passage = kr_say(report, PASSAGE_PICTURE, "%s", picture->title);
+		kr_say_more(report, "%s", file_name);
+		if (!report->out_of_memory) {
+			passage->picture = picture;
+			return 0;
+		}
+	}
+	kutap_picture_close(picture);
+	return result ?: -ENOMEM;
+}

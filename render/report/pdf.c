@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: MIT
+/* The report on A4 pages. Its text stays text, and its pictures stay outlines. */
+#include <cairo-pdf.h>
+#include <math.h>
+
+#include "report/document.h"
+
+#define A4_WIDTH_POINTS 595.276
+/* In units of which body text is 12. */
+#define PAGE_WIDTH 840.0
+#define PAGE_HEIGHT (PAGE_WIDTH * M_SQRT2)
+#define MARGIN 44.0
+#define TEXT_WIDTH (PAGE_WIDTH - 2 * MARGIN)
+#define PAGE_BOTTOM (PAGE_HEIGHT - MARGIN - 10)
+#define LINE 17.0
+#define FIGURE_WIDTH 72.0
+#define BAR_WIDTH 110.0
+/* So that a heading and a few lines still fit above the tallest. */
+#define MAX_PICTURE_HEIGHT (PAGE_BOTTOM - MARGIN - 160)
+
+struct typesetter {
+	const struct kutap_report *report;
+	const struct kr_palette *palette;
+	cairo_t *cairo;
+	/* While measuring, both are of PASS_MEASURE. */
+	struct kr_painter shapes, text;
+};
+
+static double set_lines(const struct typesetter *setter, struct kr_pen pen, double size, double x,
+			double top, double room, const char *text)
+{
+	int lines;
+
+	cairo_save(setter->cairo);
+	cairo_translate(setter->cairo, x, top);
+	cairo_scale(setter->cairo, size, size);
+	lines = kr_paragraph(&setter->text, pen, 0, LINE / 2, room / size, LINE, text);
+	cairo_restore(setter->cairo);
+	return lines * LINE * size;
+}
+
+/* Each of the set_ functions returns the height that it takes, with the space around. */
+static double set_prose(const struct typesetter *setter, const struct kr_passage *passage,
+			double top)
+{
+	static const struct {
+		enum kr_font font;
+		double size, above, indent;
+	} styles[] = {
+		[PASSAGE_TITLE] = { FONT_BOLD, 1.9, 0, 0 },
+		[PASSAGE_SECTION] = { FONT_BOLD, 1.45, 20, 0 },
+		[PASSAGE_HEADING] = { FONT_BOLD, 1.15, 14, 0 },
+		[PASSAGE_PARAGRAPH] = { FONT_BODY, 1, 5, 0 },
+		[PASSAGE_ASIDE] = { FONT_SMALL, 1, 3, 0 },
+		[PASSAGE_WARNING] = { FONT_BODY, 1, 6, 12 },
+		[PASSAGE_FINDING] = { FONT_BOLD, 1, 8, 12 },
+		[PASSAGE_COMMAND] = { FONT_SMALL, 1, 10, 12 },
+	};
+	const struct kr_palette *palette = setter->palette;
+	enum kr_passage_kind kind = passage->kind;
+	struct kr_pen pen = { styles[kind].font, kind == PASSAGE_WARNING ? palette->alarm
+						 : kind == PASSAGE_ASIDE ? palette->faint_text
+									 : palette->text };
+	uint32_t rule = kind == PASSAGE_WARNING	  ? palette->alarm
+			: kind == PASSAGE_FINDING ? palette->accent
+						  : palette->grid;
+	double indent = styles[kind].indent, y = top + styles[kind].above, height = 0;
+
+	for (int i = 0; i < passage->text_count; i++, pen.font = FONT_BODY)
+		height += set_lines(setter, pen, styles[kind].size, MARGIN + indent, y + height,
+				    TEXT_WIDTH - indent, passage->texts[i]);
+	if (indent > 0)
+		kr_box(&setter->shapes, MARGIN, y, 3, height, rule);
+	if (kind == PASSAGE_SECTION)
+		kr_box(&setter->shapes, MARGIN, y + height, TEXT_WIDTH, 0.7, rule);
+	return styles[kind].above + height + (kind == PASSAGE_SECTION ? 4 : 0);
+}
+
+static double set_picture(const struct typesetter *setter, struct kutap_picture *picture,
+			  double top)
+{
+	double scale =
+		fmin(TEXT_WIDTH / picture->options.width, MAX_PICTURE_HEIGHT / picture->height);
+	double width = picture->options.width * scale, height = picture->height * scale;
+
+	kr_box(&setter->shapes, MARGIN - 1, top + 7, width + 2, height + 2, setter->palette->grid);
+	if (setter->shapes.pass == PASS_SHAPES) {
+		cairo_save(setter->cairo);
+		cairo_translate(setter->cairo, MARGIN, top + 8);
+		cairo_scale(setter->cairo, scale, scale);
+		/* The context keeps a failure, and is asked at the end. */
+		kutap_picture_draw(picture, setter->cairo, NULL);
+		cairo_restore(setter->cairo);
+	}
+	return height + 10;
+}
+
+static double set_row(const struct typesetter *setter, const struct kr_passage *row, double top)
+{
+	const struct kr_palette *palette = setter->palette;
+	bool is_head = row->kind == PASSAGE_TABLE_HEAD;
+	struct kr_pen pen = { is_head ? FONT_BOLD : FONT_BODY, palette->text };
+	double bar_x = MARGIN + TEXT_WIDTH - (row->text_count - 1) * FIGURE_WIDTH - BAR_WIDTH;
+	double x = MARGIN + (row->indented ? 18 : 0), y = top + (is_head ? 14 : 2);
+	double room = (is_head ? bar_x + BAR_WIDTH : bar_x) - x - 10;
+	double bottom = y + set_lines(setter, pen, 1, x, y, room, row->texts[0]) + 2;
+	double bar_width = fmax(row->share * BAR_WIDTH, 1.5);
+	uint32_t ink = kr_ink_colour(palette, row->ink);
+
+	if (!is_head) {
+		kr_box(&setter->shapes, bar_x, y + 3, bar_width, 11,
+		       kr_blend(ink, palette->text, 0.2));
+		kr_box(&setter->shapes, bar_x + 0.5, y + 3.5, bar_width - 1, 10, ink);
+	}
+	pen.align = ALIGN_RIGHT;
+	for (int i = 1; i < row->text_count; i++)
+		kr_text(&setter->text, pen, bar_x + BAR_WIDTH + i * FIGURE_WIDTH, y + LINE / 2,
+			row->texts[i]);
+	kr_box(&setter->shapes, MARGIN, bottom, TEXT_WIDTH, 0.5, palette->grid);
+	return bottom - top;
+}
+
+static double set_passage(const struct typesetter *setter, const struct kr_passage *passage,
+			  double top)
+{
+	if (passage->kind == PASSAGE_PICTURE)
+		return set_picture(setter, passage->picture, top);
+	if (passage->kind >= PASSAGE_TABLE_HEAD)
+		return set_row(setter, passage, top);
+	return set_prose(setter, passage, top);
+}
+
+/* A heading stays with what follows, words with their picture, and a table in one piece. */
+static bool clings_to_next(const struct kutap_report *report, const struct kr_passage *passage)
+{
+	const struct kr_passage *next = passage + 1, *end = report->passages + report->count;
+
+	if (next == end)
+		return false;
+	if (passage->kind <= PASSAGE_HEADING || next->kind == PASSAGE_TABLE_ROW ||
+	    (passage->kind == PASSAGE_PICTURE && next->kind == PASSAGE_TABLE_HEAD))
+		return true;
+	return next->kind == PASSAGE_ASIDE || next->kind == PASSAGE_COMMAND ||
+	       next->kind == PASSAGE_PICTURE;
+}
+
+static double measure(struct typesetter setter, const struct kr_passage *passage, bool with_group)
+{
+	double height = 0;
+
+	setter.shapes.pass = setter.text.pass = PASS_MEASURE;
+	do
+		height += set_passage(&setter, passage, 0);
+	while (with_group && clings_to_next(setter.report, passage++));
+	return height;
+}
+
+static void begin_page(const struct typesetter *setter, int number)
+{
+	struct kr_pen pen = { FONT_SMALL, setter->palette->faint_text, ALIGN_RIGHT };
+	char text[16];
+
+	if (number > 1)
+		cairo_show_page(setter->cairo);
+	kr_box(&setter->shapes, 0, 0, PAGE_WIDTH, PAGE_HEIGHT, setter->palette->paper);
+	snprintf(text, sizeof(text), "%d", number);
+	kr_text(&setter->text, pen, PAGE_WIDTH - MARGIN, PAGE_HEIGHT - MARGIN + 10, text);
+}
+
+static void set_pages(const struct typesetter *setter)
+{
+	const struct kutap_report *report = setter->report;
+	double y = MARGIN;
+	int page = 1;
+
+	begin_page(setter, page);
+	for (size_t i = 0; i < report->count; i++) {
+		const struct kr_passage *passage = &report->passages[i];
+		/* Within a group, only one that no page can hold needs a break. */
+		bool continues = i && clings_to_next(report, passage - 1);
+
+		if (y > MARGIN && y + measure(*setter, passage, !continues) > PAGE_BOTTOM) {
+			begin_page(setter, ++page);
+			y = MARGIN;
+		}
+		y += set_passage(setter, passage, y);
+	}
+}
+
+cairo_status_t kr_write_report_pdf(const struct kutap_report *report, struct kr_sink *sink)
+{
+	struct kr_fonts *fonts = kr_fonts_new();
+	cairo_surface_t *surface;
+	cairo_status_t status;
+	cairo_t *cairo;
+
+	if (!fonts)
+		return CAIRO_STATUS_NO_MEMORY;
+	surface = cairo_pdf_surface_create_for_stream(kr_sink_write, sink, A4_WIDTH_POINTS,
+						      A4_WIDTH_POINTS * M_SQRT2);
+	cairo = cairo_create(surface);
+	cairo_scale(cairo, A4_WIDTH_POINTS / PAGE_WIDTH, A4_WIDTH_POINTS / PAGE_WIDTH);
+	set_pages(&(struct typesetter){ report,
+					report->palette,
+					cairo,
+					{ PASS_SHAPES, fonts, cairo },
+					{ PASS_TEXT, fonts, cairo } });
+	status = cairo_status(cairo);
+	cairo_destroy(cairo);
+	status = kr_finish_surface(surface, status);
+	kr_fonts_free(fonts);
+	return status;
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: MIT
+/* The report's account of where the time went. */
+#include <kutap/analysis.h>
+#include <string.h>
+
+#include "report/document.h"
+#include "words.h"
+
+#define MAX_ROWS 6
+
+static const struct table {
+	const char *title;
+	enum kutap_table table;
+	enum kr_ink ink;
+} tables[] = {
+	{ "Processes, by time on a CPU", KUTAP_TABLE_PROCESS, INK_USER },
+	{ "Cgroups, by time on a CPU", KUTAP_TABLE_CGROUP, INK_USER },
+	{ "Threads, by time waiting for a CPU", KUTAP_TABLE_RUNQUEUE, INK_WAIT_CPU },
+	{ "Marked intervals", KUTAP_TABLE_MARK, INK_INTERVAL },
+	{ "Requests", KUTAP_TABLE_RPC, INK_INTERVAL },
+	{ "System calls, by time on a CPU", KUTAP_TABLE_SYSCALL, INK_SYSCALL },
+	{ "Interrupts", KUTAP_TABLE_INTERRUPT, INK_IRQ },
+	{ "Page faults and traps", KUTAP_TABLE_FAULT, INK_FAULT },
+};
+
+/* All that is known of the CPUs' time, so that a loss does not pass for idleness. */
+static int64_t known_ns(const struct kutap_row *cpus)
+{
+	return cpus->total_ns + cpus->kind_ns[KUTAP_SPAN_IDLE];
+}
+
+static bool selects_threads(const struct kutap_selection *selection)
+{
+	return selection->tid_count || selection->pid_count || selection->comm_count ||
+	       selection->cgroup_count;
+}
+
+void kr_tell_load(struct kutap_report *report, struct kutap_stats *stats)
+{
+	const struct kutap_row all = *kutap_stats_sum(stats, KUTAP_TABLE_CPU);
+	const struct kutap_row *top = kutap_stats_row(stats, KUTAP_TABLE_PROCESS, 0);
+	char busiest[KR_TEXT_BYTES] = "";
+
+	if (top)
+		snprintf(busiest, sizeof(busiest), " The busiest process was %s/%u, with %s.",
+			 top->name, (uint32_t)top->id, KR_DURATION(top->total_ns));
+	if (selects_threads(&report->selection))
+		kr_say(report, PASSAGE_PARAGRAPH, "The selected threads used %s of CPU time.%s",
+		       KR_DURATION(all.total_ns), busiest);
+	else if (known_ns(&all))
+		kr_say(report, PASSAGE_PARAGRAPH, "The CPUs were busy for %s of the time.%s",
+		       KR_PERCENT(all.total_ns, known_ns(&all)), busiest);
+}
+
+static void tell_kinds(struct kutap_report *report, const struct kutap_row *cpus)
+{
+	static const char *const titles[] = { "All CPUs, by kind of work", "Time", "Share", NULL };
+	static const uint32_t kinds[] = {
+		KUTAP_SPAN_USER,    KUTAP_SPAN_SYSCALL,	   KUTAP_SPAN_FAULT, KUTAP_SPAN_IRQ,
+		KUTAP_SPAN_SOFTIRQ, KUTAP_SPAN_KERNEL,	   KUTAP_SPAN_SCHED, KUTAP_SPAN_IDLE,
+		KUTAP_SPAN_LOST,    KUTAP_SPAN_UNRECORDED,
+	};
+	int64_t whole_ns = 0;
+
+	for (size_t i = 0; i < KR_COUNT(kinds); i++)
+		whole_ns += cpus->kind_ns[kinds[i]];
+	if (whole_ns)
+		kr_say_table(report, titles);
+	for (size_t i = 0; i < KR_COUNT(kinds); i++) {
+		int64_t time_ns = cpus->kind_ns[kinds[i]];
+		enum kr_ink ink = kr_kind_ink(kinds[i]);
+
+		if (!time_ns)
+			continue;
+		kr_set_bar(kr_say(report, PASSAGE_TABLE_ROW, "%s", kr_ink_meaning(ink)), time_ns,
+			   whole_ns, ink);
+		kr_say_more(report, "%s", KR_DURATION(time_ns));
+		kr_say_more(report, "%s", KR_PERCENT(time_ns, whole_ns));
+	}
+}
+
+static bool counts_turns(const struct table *table)
+{
+	return table->table == KUTAP_TABLE_PROCESS || table->table == KUTAP_TABLE_CGROUP;
+}
+
+/* What a table is ranked by. A call's median and longest do include its sleep. */
+static int64_t ranking_ns(const struct table *table, const struct kutap_row *row)
+{
+	return table->table == KUTAP_TABLE_SYSCALL ? row->cpu_ns : row->total_ns;
+}
+
+static void tell_row(struct kutap_report *report, const struct table *table,
+		     const struct kutap_row *row, int64_t whole_ns)
+{
+	bool is_softirq = table->table == KUTAP_TABLE_INTERRUPT && !strcmp(row->detail, "softirq");
+	char id[KR_WORD_BYTES] = "";
+
+	if (table->table == KUTAP_TABLE_PROCESS || table->table == KUTAP_TABLE_RUNQUEUE)
+		snprintf(id, sizeof(id), "/%u", (uint32_t)row->id);
+	kr_set_bar(kr_say(report, PASSAGE_TABLE_ROW, "%s%s", row->name, id), ranking_ns(table, row),
+		   whole_ns, is_softirq ? INK_SOFTIRQ : table->ink);
+	kr_say_more(report, "%s", KR_DURATION(ranking_ns(table, row)));
+	if (counts_turns(table)) {
+		kr_say_more(report, "%s", KR_PERCENT(row->total_ns, whole_ns));
+		kr_say_more(report, "%s", KR_DURATION(row->runqueue_ns));
+		if (table->table == KUTAP_TABLE_CGROUP)
+			kr_say_more(report, "%s", KR_DURATION(row->throttled_ns));
+		return;
+	}
+	kr_say_more(report, "%s", KR_NUMBER(row->count));
+	kr_say_more(report, "%s", KR_DURATION(row->p50_ns));
+	kr_say_more(report, "%s", KR_DURATION(row->p99_ns));
+	kr_say_more(report, "%s", KR_DURATION(row->max_ns));
+}
+
+static void tell_table(struct kutap_report *report, struct kutap_stats *stats,
+		       const struct table *table)
+{
+	bool is_cgroups = table->table == KUTAP_TABLE_CGROUP;
+	const char *const of_turns[] = {
+		table->title, "Time", "Share", "No CPU", is_cgroups ? "Throttled" : NULL, NULL
+	};
+	const char *const of_events[] = { table->title, "Time",	   "Count", "Median",
+					  "p99",	"Longest", NULL };
+	size_t count = kutap_stats_row_count(stats, table->table);
+	int64_t whole_ns = ranking_ns(table, kutap_stats_sum(stats, table->table));
+
+	/* One cgroup for everything says nothing. */
+	if (!whole_ns || (is_cgroups && count < 2))
+		return;
+	kr_say_table(report, counts_turns(table) ? of_turns : of_events);
+	for (size_t i = 0; i < count && i < MAX_ROWS; i++)
+		tell_row(report, table, kutap_stats_row(stats, table->table, i), whole_ns);
+	if (count > MAX_ROWS)
+		kr_say(report, PASSAGE_ASIDE, "%s more: kutap stats --by %s",
+		       KR_NUMBER(count - MAX_ROWS), kutap_table_name(table->table));
+}
+
+void kr_tell_tables(struct kutap_report *report, struct kutap_stats *stats)
+{
+	kr_say(report, PASSAGE_SECTION, "Where the time went");
+	tell_kinds(report, kutap_stats_sum(stats, KUTAP_TABLE_CPU));
+	for (size_t i = 0; i < KR_COUNT(tables); i++)
+		tell_table(report, stats, &tables[i]);
+}

@@ -69,6 +69,7 @@ enum kutrace_event {
  * heeds these only in a file whose first block has a KUTRACE_EXTRA_ORIGIN.
  */
 enum {
+	KUTRACE_LATE = 0x10b, /* the next entry is stamped `arg` ticks after its true time */
 	KUTRACE_WIDE = 0x10c, /* like KUTAP_ENTRY_WIDE */
 	KUTRACE_HIDE = 0x10d, /* the next `arg` words are only for upstream's tools */
 	KUTRACE_EXTRA = 0x10f, /* with a length digit; arg: a thread; struct kutrace_extra */
@@ -117,6 +118,12 @@ static inline uint32_t kutrace_side_flags(uint32_t flags)
 {
 	return (flags & KUTAP_FLAG_HAS_IPC ? KUTRACE_FLAG_IPC : 0) |
 	       (flags & KUTAP_FLAG_HAS_LLC ? KUTRACE_FLAG_LLC : 0);
+}
+
+/* Takes a KUTRACE_LATE in the reader's own copy of a block, and corrects the entry after it. */
+static inline void kutrace_restamp(uint64_t *entry)
+{
+	entry[1] -= (uint64_t)(uint32_t)*entry << KUTAP_STAMP_SHIFT;
 }
 
 static inline bool kutrace_is_name(uint32_t event)

@@ -222,6 +222,8 @@ static int take_addition(struct kt_lane *lane, const uint64_t *entry, size_t wor
 
 	if (event == KUTRACE_HIDE) {
 		lane->word += MIN(arg, (size_t)(lane->end - lane->word));
+	} else if (event == KUTRACE_LATE && lane->word < lane->end) {
+		kutrace_restamp(lane->buffer + (entry - lane->buffer));
 	} else if (event == KUTRACE_WIDE) {
 		lane->wide = arg;
 		lane->has_wide = true;

@@ -218,7 +218,7 @@ static int add_name(struct kutap_trace *trace, const uint64_t *entry, size_t wor
 	return kt_names_set(&trace->names, our_kind, scope, id, entry + 1, bytes, error);
 }
 
-static int survey_block(struct kutap_trace *trace, const uint64_t *block, size_t words,
+static int survey_block(struct kutap_trace *trace, uint64_t *block, size_t words,
 			struct kutap_error *error)
 {
 	struct kutrace_file *file = trace->reader;
@@ -230,7 +230,7 @@ static int survey_block(struct kutap_trace *trace, const uint64_t *block, size_t
 						   block + i - 2, KUTAP_COMM_BYTES, error);
 
 	while (i < words && block[i] != UINT64_MAX && !err) {
-		const uint64_t *entry = &block[i];
+		uint64_t *entry = &block[i];
 		uint32_t event = kt_entry_event(*entry);
 
 		if (kt_kutrace_time(*entry, &ticks, &first_entry)) {
@@ -240,7 +240,9 @@ static int survey_block(struct kutap_trace *trace, const uint64_t *block, size_t
 		i += kt_entry_words(event);
 		if (i > words)
 			break;
-		if (kutrace_is_name(event))
+		if (event == KUTRACE_LATE && file->is_export && i < words)
+			kutrace_restamp(entry);
+		else if (kutrace_is_name(event))
 			err = add_name(trace, entry, &block[i] - entry, ticks, error);
 		else
 			file->last_ticks = MAX(file->last_ticks, ticks);

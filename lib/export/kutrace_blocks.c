@@ -24,6 +24,12 @@ void kt_block_put(struct kt_open_block *block, uint32_t event, uint32_t arg)
 	kt_block_put_word(block, block->now << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(event, arg));
 }
 
+void kt_block_note_delay(struct kt_open_block *block)
+{
+	if (block->now > block->due)
+		kt_block_put(block, KUTRACE_LATE, block->now - block->due);
+}
+
 void kt_block_put_long(struct kt_open_block *block, uint32_t kind, uint32_t arg,
 		       const void *payload, size_t bytes)
 {
@@ -35,6 +41,7 @@ void kt_block_put_long(struct kt_open_block *block, uint32_t kind, uint32_t arg,
 		count--;
 	if (!count)
 		return;
+	kt_block_note_delay(block);
 	kt_block_put(block, kind | (count + 1) << 4, arg);
 	for (size_t i = 0; i < count; i++)
 		kt_block_put_word(block, words[i]);
@@ -54,8 +61,8 @@ bool kt_block_merge(struct kt_open_block *block, uint32_t call, uint64_t ticks, 
 
 	/* Upstream reads a delta of 1 as 350 ns. */
 	if (block->call_words != block->words || kt_entry_event(*word) != call ||
-	    ticks < block->now + 2 || ticks > block->now + KUTAP_MERGED_MAX_TICKS ||
-	    result != (int8_t)result)
+	    block->now != block->due || ticks < block->now + 2 ||
+	    ticks > block->now + KUTAP_MERGED_MAX_TICKS || result != (int8_t)result)
 		return false;
 	*word |= (ticks - block->now) << 24 | (uint64_t)(uint8_t)result << 16;
 	block->content.counts[block->words - 1][1] = block->pending_counts;
@@ -108,6 +115,7 @@ static void open_block(const struct kt_blocks *blocks, struct kt_open_block *blo
 void kt_block_advance(struct kt_blocks *blocks, struct kt_open_block *block, uint64_t ticks,
 		      uint16_t tid)
 {
+	block->due = ticks;
 	block->now = MAX(MAX(ticks, block->now), block->busy);
 	/* A CPU's first header acts as a switch. */
 	if (!block->words)
@@ -133,7 +141,7 @@ void kt_blocks_open_first(struct kt_blocks *blocks)
 {
 	qsort(blocks->places, blocks->count, sizeof(*blocks->places), compare_places);
 	blocks->first.cpu = blocks->places->cpu;
-	blocks->first.now = blocks->places->ticks;
+	blocks->first.now = blocks->first.due = blocks->places->ticks;
 	open_block(blocks, &blocks->first, KUTRACE_FIRST_HEADER_WORDS, 0);
 }
 

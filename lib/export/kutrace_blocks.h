@@ -22,6 +22,7 @@ struct kt_open_block {
 	uint32_t words;
 	uint32_t call_words; /* equals words while the last word is an open call */
 	uint64_t now;
+	uint64_t due; /* the true time of what is being put */
 	uint64_t stamped; /* the time of the latest word */
 	uint64_t busy; /* the latest tick that an event has taken */
 	uint8_t pending_counts; /* from kt_kutrace_pack_counts(), for the span that ends next */
@@ -54,6 +55,8 @@ void kt_block_advance(struct kt_blocks *blocks, struct kt_open_block *block, uin
 		      uint16_t tid);
 /* Upstream orders events by time alone, so each needs a tick of its own. */
 void kt_block_take_tick(struct kt_open_block *block);
+/* Lets kutap's reader know the true time of the next entry, if it has had to wait for a tick. */
+void kt_block_note_delay(struct kt_open_block *block);
 void kt_block_put(struct kt_open_block *block, uint32_t event, uint32_t arg);
 void kt_block_put_word(struct kt_open_block *block, uint64_t word);
 /* A name or an extra. Zero words at the payload's end are left out. */

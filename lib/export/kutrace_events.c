@@ -15,6 +15,8 @@ static void put_entry(struct kt_written_cpu *cpu, uint32_t event, uint32_t arg, 
 	kt_block_take_tick(block);
 	if (hidden)
 		kt_block_put(block, KUTRACE_HIDE, kt_entry_words(event));
+	else
+		kt_block_note_delay(block);
 	kt_block_put(block, event, arg);
 	if (event >= KUTRACE_TRAP || event == KUTRACE_MARK_A)
 		cpu->span_start = block->now;
@@ -333,6 +335,7 @@ static void put_real_switch(struct kt_trace_writer *writer, struct kt_written_cp
 
 	/* The scheduler's call goes a tick before, so that the switch itself keeps its time. */
 	advance(writer, cpu, ticks - !in_scheduler);
+	cpu->block.due = ticks;
 	put_switch(writer, cpu, introduce(writer, cpu, event->other),
 		   (event->code + 1) << KUTRACE_STATE_SHIFT);
 	if (!in_scheduler)

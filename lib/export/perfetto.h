@@ -46,6 +46,7 @@ struct kt_perfetto_cpu;
 struct kt_perfetto {
 	struct kt_export *export;
 	int64_t start_ns; /* on Perfetto's clock */
+	int64_t now_ns;
 	struct kt_proto packet;
 	struct kt_perfetto_cpu *cpus[KT_MAX_CPUS];
 

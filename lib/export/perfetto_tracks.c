@@ -53,12 +53,20 @@ static uint64_t uuid_of(enum track_kind kind, uint64_t number)
 	return number * TRACK_KINDS + kind;
 }
 
+/* Descriptions need a time too, or they could be taken for an earlier thread with the same id. */
+static void begin_timed(struct kt_perfetto *perfetto, uint32_t field, int64_t time_ns)
+{
+	kt_packet_write(perfetto, &perfetto->packet);
+	kt_packet_begin(&perfetto->packet, 0);
+	kt_proto_number(&perfetto->packet, PACKET_TIMESTAMP, perfetto->start_ns + time_ns);
+	kt_proto_begin(&perfetto->packet, field);
+}
+
 static struct kt_proto *begin_track(struct kt_perfetto *perfetto, uint64_t uuid, const char *name)
 {
 	struct kt_proto *packet = &perfetto->packet;
 
-	kt_packet_write(perfetto, packet);
-	kt_packet_begin(packet, PACKET_TRACK_DESCRIPTOR);
+	begin_timed(perfetto, PACKET_TRACK_DESCRIPTOR, perfetto->now_ns);
 	kt_proto_number(packet, TRACK_UUID, uuid);
 	if (name)
 		kt_proto_text(packet, TRACK_NAME, name);
@@ -71,10 +79,7 @@ static void put_event(struct kt_perfetto *perfetto, uint64_t uuid, enum event_ty
 {
 	struct kt_proto *packet = &perfetto->packet;
 
-	kt_packet_write(perfetto, packet);
-	kt_packet_begin(packet, 0);
-	kt_proto_number(packet, PACKET_TIMESTAMP, perfetto->start_ns + time_ns);
-	kt_proto_begin(packet, PACKET_TRACK_EVENT);
+	begin_timed(perfetto, PACKET_TRACK_EVENT, time_ns);
 	kt_proto_number(packet, EVENT_TYPE, type);
 	kt_proto_number(packet, EVENT_TRACK_UUID, uuid);
 	if (name)
@@ -107,9 +112,8 @@ static void describe_thread(struct kt_perfetto *perfetto, const struct kutap_thr
 	kt_proto_number(packet, 1, thread->pid);
 	kt_proto_number(packet, 2, thread->tid);
 	kt_proto_text(packet, 5, thread->name);
-	kt_packet_write(perfetto, packet);
 
-	kt_packet_begin(packet, PACKET_PROCESS_TREE);
+	begin_timed(perfetto, PACKET_PROCESS_TREE, perfetto->now_ns);
 	kt_proto_begin(packet, 1); /* processes */
 	kt_proto_number(packet, 1, thread->pid);
 	kt_proto_text(packet, 3, thread->process_name);
@@ -325,8 +329,10 @@ static void put_counter(struct kt_perfetto *perfetto, const struct kutap_event *
 void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_event *event,
 			     const struct kt_cpu *cpu)
 {
-	struct kt_perfetto_thread *tracks = tracks_of(perfetto, cpu->thread, true);
+	struct kt_perfetto_thread *tracks;
 
+	perfetto->now_ns = event->time_ns;
+	tracks = tracks_of(perfetto, cpu->thread, true);
 	if (event->type == KUTAP_EVENT_COUNTER)
 		return put_counter(perfetto, event);
 	if (tracks && event->type != KUTAP_EVENT_TRACEPOINT)
@@ -358,9 +364,11 @@ void kt_perfetto_end_tracks(struct kt_perfetto *perfetto)
 int kt_perfetto_track_span(const struct kutap_span *span, void *context)
 {
 	struct kt_perfetto *perfetto = context;
-	struct kt_perfetto_thread *tracks = tracks_of(perfetto, span->thread, false);
+	struct kt_perfetto_thread *tracks;
 	uint64_t uuid;
 
+	perfetto->now_ns = span->start_ns;
+	tracks = tracks_of(perfetto, span->thread, false);
 	if (span->kind == KUTAP_SPAN_WAIT && !tracks)
 		return perfetto->export->failure.code;
 	uuid = tracks ? child_track(perfetto, tracks, WAIT_TRACK) : cpu_track(perfetto, span->cpu);

@@ -199,7 +199,7 @@ static void assert_kutrace_keeps(struct kutap_trace *trace, struct kutap_selecti
 	copy = open_copy(exported(trace, &window, KUTAP_EXPORT_KUTRACE));
 	wanted = read_trace(trace, &window, 0);
 	got = read_trace(copy, NULL, 0);
-	assert_same_activity(&got, &wanted, window.from_ns, 150, false);
+	assert_same_activity(&got, &wanted, window.from_ns, 8, false);
 	for (uint32_t type = 0; type < KUTAP_EVENT_TRACEPOINT; type++) {
 		size_t got_count = count_type(&got, type), count = count_type(&wanted, type);
 

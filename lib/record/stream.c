@@ -14,6 +14,9 @@
 /* A disk is nearly full when it has less than the smaller of these left. */
 #define SPARE_PERCENT 5
 #define SPARE_BYTES (UINT64_C(1) << 30)
+/* Of a file's limit, this much is kept for the names that are found at its end. */
+#define NAMES_SHARE 16
+#define NAMES_BYTES (UINT64_C(8) << 20)
 /* What a ring's last piece takes if the file has to end early. */
 #define FAREWELL_BYTES (KT_CHUNK_HEADER_BYTES + KT_INDEX_ENTRY_BYTES + 16)
 
@@ -106,7 +109,8 @@ static int put_piece(struct kt_ring *ring, const struct kt_piece *piece, bool af
 		     void *context, struct kutap_error *error)
 {
 	struct kt_stream_out *stream = context;
-	int err = ask_room(stream, piece->bytes);
+	uint64_t limit_bytes = MIN(stream->max_bytes, stream->disk_bytes);
+	int err = ask_room(stream, piece->bytes + MIN(limit_bytes / NAMES_SHARE, NAMES_BYTES));
 
 	if (err)
 		return err;
@@ -190,6 +194,9 @@ int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 			       "nothing was recorded: the recording never started");
 	err = make_pass(stream, KT_NAMING_LAST, error);
 	if (stream->limit.code) {
+		/* As many as fit. A failure to write them stays with the writer. */
+		kt_recorder_put_names(recorder, KT_NAMING_LAST,
+				      &(struct kt_name_sink){ put_name, stream }, NULL);
 		err = 0;
 		for (size_t i = 0; i < recorder->rings.count && !err; i++)
 			err = put_farewell(stream, &recorder->rings.all[i], error);

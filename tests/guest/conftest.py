@@ -11,6 +11,8 @@ import pytest
 import tools.guest
 from tools.guest import DEFAULT_KERNELS, SERIES, Options
 
+SOURCES = ("module",)
+
 
 def pytest_generate_tests(metafunc):
     if "kernel" in metafunc.fixturenames:
@@ -90,3 +92,9 @@ def boot(kernel, share):
                 kernel, share, Options(**options), install_module=install_module))
 
         yield start
+
+
+@pytest.fixture(params=SOURCES)
+def source(request):
+    """Each value of `kutap record --source` in turn."""
+    return request.param

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: MIT
+#include "record/symbols/mappings.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+#define MAX_MAPPINGS 65536
+#define MAX_ANCESTORS 16
+
+void kt_file_put(struct kt_file *file)
+{
+	if (file && !--file->references)
+		free(file);
+}
+
+static struct kt_file *get_file(struct kt_mappings *mappings, uint64_t inode, const char *path)
+{
+	size_t bytes = strlen(path) + 1;
+	struct kt_file **last = &mappings->last_files[kt_hash(path, bytes, inode) % KT_PID_BUCKETS];
+
+	if (!*last || (*last)->inode != inode || strcmp((*last)->path, path) != 0) {
+		struct kt_file *file = malloc(sizeof(*file) + bytes);
+
+		if (!file)
+			return NULL;
+		*file = (struct kt_file){ .inode = inode, .references = 1, .path_fd = -1 };
+		memcpy(file->path, path, bytes);
+		kt_file_put(*last);
+		*last = file;
+	}
+	(*last)->references++;
+	return *last;
+}
+
+void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, uint64_t inode,
+		     const char *path)
+{
+	uint64_t *bucket = &mappings->buckets[mapping.pid % KT_PID_BUCKETS];
+	struct kt_mapping *place;
+
+	if (!mappings->recent)
+		mappings->recent = calloc(MAX_MAPPINGS, sizeof(mapping));
+	if (!mappings->recent || (path && !(mapping.file = get_file(mappings, inode, path))))
+		return;
+	mapping.older = *bucket;
+	*bucket = ++mappings->last_serial;
+	place = &mappings->recent[*bucket % MAX_MAPPINGS];
+	kt_file_put(place->file);
+	*place = mapping;
+}
+
+static char *skip_fields(char *text, int fields)
+{
+	while (fields--) {
+		text += strcspn(text, " ");
+		text += strspn(text, " ");
+	}
+	return text;
+}
+
+void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid)
+{
+	char line[PATH_MAX + 128];
+	struct timespec now;
+	FILE *maps;
+
+	snprintf(line, sizeof(line), "/proc/%u/maps", pid);
+	maps = fopen(line, "re");
+	if (!maps)
+		return;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	/* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
+	while (fgets(line, sizeof(line), maps)) {
+		struct kt_mapping mapping = { .pid = pid,
+					      .time_ns = now.tv_sec * NS_PER_S + now.tv_nsec };
+		char *rest;
+
+		line[strcspn(line, "\n")] = '\0';
+		mapping.start = strtoull(line, &rest, 16);
+		if (*rest != '-')
+			continue;
+		mapping.end = strtoull(rest + 1, &rest, 16);
+		if (strlen(rest) < 4 || rest[3] != 'x')
+			continue;
+		mapping.offset = strtoull(skip_fields(line, 2), NULL, 16);
+		kt_mappings_add(mappings, mapping, strtoull(skip_fields(line, 4), NULL, 10),
+				skip_fields(line, 5));
+	}
+	fclose(maps);
+}
+
+void kt_mappings_read_all(struct kt_mappings *mappings)
+{
+	DIR *processes = opendir("/proc");
+	const struct dirent *entry;
+
+	if (!processes)
+		return;
+	while ((entry = readdir(processes))) {
+		uint32_t pid = strtoul(entry->d_name, NULL, 10);
+
+		if (pid)
+			kt_mappings_read_process(mappings, pid);
+	}
+	closedir(processes);
+}
+
+/* News from different CPUs comes out of order, so it is the times that count. */
+static const struct kt_mapping *latest(const struct kt_mappings *mappings, uint32_t pid,
+				       uint64_t address, uint64_t before_ns)
+{
+	uint64_t serial = mappings->buckets[pid % KT_PID_BUCKETS];
+	const struct kt_mapping *best = NULL;
+
+	while (serial && serial + MAX_MAPPINGS > mappings->last_serial) {
+		const struct kt_mapping *mapping = &mappings->recent[serial % MAX_MAPPINGS];
+		bool applies =
+			!mapping->file || (address >= mapping->start && address < mapping->end);
+
+		if (mapping->pid == pid && applies && mapping->time_ns < before_ns &&
+		    (!best || mapping->time_ns > best->time_ns))
+			best = mapping;
+		serial = mapping->older;
+	}
+	return best;
+}
+
+const struct kt_mapping *kt_mappings_find(const struct kt_mappings *mappings, uint32_t pid,
+					  uint64_t address)
+{
+	const struct kt_mapping *found = latest(mappings, pid, address, UINT64_MAX);
+
+	for (int i = 0; found && !found->file && i < MAX_ANCESTORS; i++)
+		found = latest(mappings, found->start, address, found->time_ns);
+	return found && found->file ? found : NULL;
+}
+
+void kt_mappings_free(struct kt_mappings *mappings)
+{
+	for (size_t i = 0; mappings->recent && i < MAX_MAPPINGS; i++)
+		kt_file_put(mappings->recent[i].file);
+	for (size_t i = 0; i < KT_PID_BUCKETS; i++)
+		kt_file_put(mappings->last_files[i]);
+	free(mappings->recent);
+}
+
+/* The name is the user's to point anywhere, so only the very file that was mapped is taken. */
+static int open_if_same(const char *path, uint64_t inode)
+{
+	int fd = open(path, O_PATH | O_CLOEXEC);
+	struct stat status;
+
+	if (fd < 0 || (!fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_ino == inode))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+void kt_file_hold(const struct kt_mapping *mapping, uint32_t pid)
+{
+	struct kt_file *file = mapping->file;
+	char path[PATH_MAX + 32];
+
+	if (file->path[0] != '/' || !file->inode)
+		return;
+	snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
+		 mapping->end);
+	file->path_fd = open_if_same(path, file->inode);
+	snprintf(path, sizeof(path), "/proc/%u/root%s", pid, file->path);
+	if (file->path_fd < 0)
+		file->path_fd = open_if_same(path, file->inode);
+	if (file->path_fd < 0)
+		file->path_fd = open_if_same(file->path, file->inode);
+}

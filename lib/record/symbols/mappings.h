@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Which file each process has mapped where, also for processes that have gone. Only the most
+ * recent mappings are kept, so memory is bounded; a living process can always be asked again.
+ */
+#ifndef KT_MAPPINGS_H
+#define KT_MAPPINGS_H
+
+#include <stdbool.h>
+
+#include "base/table.h"
+
+#define KT_PID_BUCKETS 16384
+
+struct kt_file {
+	uint64_t inode;
+	uint32_t references;
+	int path_fd; /* held only while samples in it await their names, else -1 */
+	char path[];
+};
+
+/* With no file it says instead that the process was forked from `start`. */
+struct kt_mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	uint64_t time_ns; /* CLOCK_MONOTONIC */
+	struct kt_file *file;
+	uint64_t older; /* the serial of the one before it in its bucket */
+	uint32_t pid;
+};
+
+/* Zero is empty. */
+struct kt_mappings {
+	struct kt_mapping *recent; /* a ring, by serial */
+	uint64_t last_serial;
+	uint64_t buckets[KT_PID_BUCKETS];
+	struct kt_file *last_files[KT_PID_BUCKETS]; /* so that mappings of one file share it */
+};
+
+/* The path is NULL for a fork. */
+void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, uint64_t inode,
+		     const char *path);
+void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid);
+void kt_mappings_read_all(struct kt_mappings *mappings);
+const struct kt_mapping *kt_mappings_find(const struct kt_mappings *mappings, uint32_t pid,
+					  uint64_t address);
+void kt_mappings_free(struct kt_mappings *mappings);
+
+/* Sets path_fd if it can: through the process, which works across containers, or else by name. */
+void kt_file_hold(const struct kt_mapping *mapping, uint32_t pid);
+void kt_file_put(struct kt_file *file);
+
+/* perf's news of forks and of mappings of code, on every CPU that is online. */
+struct kt_perf_news {
+	int fd; /* readable when some is due */
+	struct kt_news_ring *rings;
+	size_t count;
+};
+
+void kt_perf_news_open(struct kt_perf_news *news);
+void kt_perf_news_read(struct kt_perf_news *news, struct kt_mappings *mappings);
+void kt_perf_news_close(struct kt_perf_news *news);
+
+#endif

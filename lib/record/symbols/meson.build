@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: MIT
+lib_sources += files(
+  'elf_file.c',
+  'kernel.c',
+  'mappings.c',
+  'perf_news.c',
+  'symbols.c',
+)
+lib_deps += dependency('libelf')

@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: MIT
+#include "record/symbols/symbols.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "decode/lane.h"
+#include "record/symbols/mappings.h"
+
+/* With this many waiting, a stream names them at once instead of at its end. */
+#define MANY_ADDRESSES (1 << 18)
+#define MAX_ADDRESSES (1 << 20)
+#define MAX_HELD_FILES 256
+
+struct address {
+	uint64_t value;
+	uint32_t pid; /* 0 for the kernel */
+	struct kt_file *file;
+	uint64_t place;
+	bool is_named;
+};
+
+/* As much of a CPU's decoding as it takes to know the running process. */
+struct cpu {
+	uint32_t pid;
+	uint32_t seated_pids[KUTAP_THREAD_SEATS];
+};
+
+struct symbols {
+	struct kt_namer namer;
+	struct kt_perf_news news;
+	struct kt_table addresses;
+	struct cpu *cpus;
+	size_t cpu_capacity;
+	size_t held_files;
+	bool news_is_read; /* since the last piece came */
+	uint32_t asked_pids[KT_PID_BUCKETS]; /* whose maps have been read again, in vain or not */
+	struct kt_mappings mappings;
+};
+
+static bool same_address(const void *item, const void *key)
+{
+	const struct address *a = item, *b = key;
+
+	return a->value == b->value && a->pid == b->pid;
+}
+
+static void look(struct kt_namer *namer)
+{
+	struct symbols *symbols = (struct symbols *)namer;
+
+	kt_perf_news_read(&symbols->news, &symbols->mappings);
+	symbols->news_is_read = true;
+}
+
+static void locate(struct symbols *symbols, struct address *address)
+{
+	uint32_t *asked = &symbols->asked_pids[address->pid % KT_PID_BUCKETS];
+	const struct kt_mapping *mapping;
+
+	if (!symbols->news_is_read)
+		look(&symbols->namer);
+	mapping = kt_mappings_find(&symbols->mappings, address->pid, address->value);
+	if (!mapping && *asked != address->pid) {
+		*asked = address->pid;
+		kt_mappings_read_process(&symbols->mappings, address->pid);
+		mapping = kt_mappings_find(&symbols->mappings, address->pid, address->value);
+	}
+	if (!mapping)
+		return;
+	address->file = mapping->file;
+	address->file->references++;
+	address->place = address->value - mapping->start + mapping->offset;
+	if (address->file->path_fd < 0 && symbols->held_files < MAX_HELD_FILES) {
+		kt_file_hold(mapping, address->pid);
+		symbols->held_files += address->file->path_fd >= 0;
+	}
+}
+
+static void see_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
+{
+	struct address key = { .value = value, .pid = pid, .place = value }, *address;
+	uint64_t hash = kt_hash(&value, sizeof(value), pid);
+
+	if (!value || symbols->addresses.count >= MAX_ADDRESSES ||
+	    kt_table_find(&symbols->addresses, hash, same_address, &key))
+		return;
+	address = malloc(sizeof(*address));
+	if (!address || !kt_table_add(&symbols->addresses, hash, address)) {
+		free(address);
+		return;
+	}
+	*address = key;
+	if (pid)
+		locate(symbols, address);
+}
+
+static void see_entry(struct symbols *symbols, struct cpu *cpu, const uint64_t *entry, size_t words)
+{
+	uint32_t event = kt_entry_event(*entry);
+	uint32_t *seat = &cpu->seated_pids[*entry % KUTAP_THREAD_SEATS];
+	uint8_t record = (event & ~0xf0) == KUTAP_ENTRY_RECORD ? *entry >> 24 : 0;
+
+	if (record == KUTAP_RECORD_THREAD && words > 1)
+		*seat = entry[1];
+	else if (record == KUTAP_RECORD_STATE || (event & ~0xf) == KUTAP_ENTRY_SWITCH)
+		cpu->pid = *seat;
+	else if (event == KUTAP_ENTRY_SAMPLE_KERNEL)
+		see_sample(symbols, 0, entry[1]);
+	else if (event == KUTAP_ENTRY_SAMPLE_USER && cpu->pid)
+		see_sample(symbols, cpu->pid, entry[1]);
+}
+
+static void see(struct kt_namer *namer, const struct kt_piece *piece)
+{
+	struct symbols *symbols = (struct symbols *)namer;
+	const uint64_t *entry = piece->data, *end = entry + piece->bytes / sizeof(*entry);
+
+	if (piece->stream != KT_STREAM_ENTRIES ||
+	    !kt_reserve(symbols->cpus, symbols->cpu_capacity, (size_t)piece->cpu + 1))
+		return;
+	symbols->news_is_read = false;
+	while (entry < end) {
+		size_t words = kt_entry_words(kt_entry_event(*entry));
+
+		if (words > (size_t)(end - entry))
+			break;
+		see_entry(symbols, &symbols->cpus[piece->cpu], entry, words);
+		entry += words;
+	}
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct address *a = *(struct address *const *)left;
+	const struct address *b = *(struct address *const *)right;
+
+	if (a->file != b->file)
+		return (uintptr_t)a->file < (uintptr_t)b->file ? -1 : 1;
+	return (a->place > b->place) - (a->place < b->place);
+}
+
+struct batch {
+	struct address **addresses;
+	const struct kt_name_sink *sink;
+	struct kutap_error *error;
+};
+
+static int put_symbol(size_t index, const char *name, void *context)
+{
+	const struct batch *batch = context;
+	struct address *address = batch->addresses[index];
+
+	address->is_named = true;
+	return kt_put_name(batch->sink, KT_NAME_SYMBOL, address->pid, address->value, name,
+			   batch->error);
+}
+
+/* What has no symbol is named after its file, as "[libc.so.6]". */
+static int name_batch(struct batch *batch, const uint64_t *places, size_t count)
+{
+	const struct kt_file *file = batch->addresses[0]->file;
+	char name[KT_SYMBOL_BYTES];
+	int err = 0;
+
+	if (!file)
+		return kt_kernel_symbols(places, count, put_symbol, batch);
+	if (file->path_fd >= 0)
+		err = kt_elf_symbols(file->path_fd, places, count, put_symbol, batch);
+	snprintf(name, sizeof(name), file->path[0] == '[' ? "%s" : "[%s]",
+		 *file->path ? basename(file->path) : "anon");
+	for (size_t i = 0; i < count && !err; i++)
+		if (!batch->addresses[i]->is_named)
+			err = put_symbol(i, name, batch);
+	return err;
+}
+
+static int name_all(const struct kt_table *table, const struct kt_name_sink *sink,
+		    struct kutap_error *error)
+{
+	struct address **sorted = calloc(table->count, sizeof(struct address *));
+	uint64_t *places = calloc(table->count, sizeof(*places));
+	int err = sorted && places ? 0 : kt_no_memory(error);
+	size_t count = 0;
+
+	for (size_t i = 0; i < table->capacity && !err; i++) {
+		struct address *address = table->slots[i].item;
+
+		if (address && (address->file || !address->pid))
+			sorted[count++] = address;
+	}
+	if (count)
+		qsort(sorted, count, sizeof(struct address *), compare_places);
+	for (size_t first = 0, last = 0; first < count && !err; first = last) {
+		struct batch batch = { sorted + first, sink, error };
+
+		for (; last < count && sorted[last]->file == sorted[first]->file; last++)
+			places[last] = sorted[last]->place;
+		err = name_batch(&batch, places + first, last - first);
+	}
+	free(sorted);
+	free(places);
+	return err;
+}
+
+static void free_address(void *item)
+{
+	struct kt_file *file = ((struct address *)item)->file;
+
+	if (file && file->path_fd >= 0) {
+		close(file->path_fd);
+		file->path_fd = -1;
+	}
+	kt_file_put(file);
+	free(item);
+}
+
+static void forget_addresses(struct symbols *symbols)
+{
+	kt_table_free(&symbols->addresses, free_address);
+	symbols->addresses = (struct kt_table){ 0 };
+	symbols->held_files = 0;
+	memset(symbols->asked_pids, 0, sizeof(symbols->asked_pids));
+}
+
+static int put_names(struct kt_namer *namer, enum kt_naming naming, const struct kt_name_sink *sink,
+		     struct kutap_error *error)
+{
+	struct symbols *symbols = (struct symbols *)namer;
+	int err;
+
+	if (symbols->addresses.count < (naming == KT_NAMING_NEWS ? MANY_ADDRESSES : 1))
+		return 0;
+	err = name_all(&symbols->addresses, sink, error);
+	forget_addresses(symbols);
+	return err;
+}
+
+static void close_symbols(struct kt_namer *namer)
+{
+	struct symbols *symbols = (struct symbols *)namer;
+
+	forget_addresses(symbols);
+	kt_perf_news_close(&symbols->news);
+	kt_mappings_free(&symbols->mappings);
+	free(symbols->cpus);
+	free(symbols);
+}
+
+int kt_symbols_open(struct kt_namer **namer, struct kutap_error *error)
+{
+	struct symbols *symbols = calloc(1, sizeof(*symbols));
+
+	if (!symbols)
+		return kt_no_memory(error);
+	/* In this order, so that no mapping falls between the two. */
+	kt_perf_news_open(&symbols->news);
+	kt_mappings_read_all(&symbols->mappings);
+	symbols->namer = (struct kt_namer){
+		.fd = symbols->news.fd,
+		.look = look,
+		.see = see,
+		.put_names = put_names,
+		.close = close_symbols,
+	};
+	*namer = &symbols->namer;
+	return 0;
+}

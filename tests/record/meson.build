@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: MIT
+
+# The module's ring writer, compiled here against a few stand-ins for the kernel's headers.
+ring_writer_dep = declare_dependency(
+  sources: files('../../module/ring.c'),
+  include_directories: 'kernel',
+  compile_args: '-fno-strict-aliasing',
+)
+
+record_tests = run_command('find', '.', '-maxdepth', '1', '-name', 'test_*.c', check: true)
+foreach source : record_tests.stdout().split()
+  name = fs.stem(source)
+  program = executable(name, source,
+    dependencies: [reading_dep, dependency('threads'), name == 'test_ring' ? ring_writer_dep : []],
+  )
+  test(name, program, protocol: 'tap', timeout: 120, env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'})
+endforeach
+
+executable('ring_speed', '../bench/ring_speed.c',
+  dependencies: [kutap_internal_dep, ring_writer_dep],
+)

@@ -15,3 +15,5 @@ lib_sources += files(
   'syscall_names.c',
 )
 lib_deps += dependency('libseccomp')
+
+subdir('symbols')

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "record/cgroups.h"
-#include "record/machine.h"
+#include "record/symbols/symbols.h"
 
 /* A stream promises to be at most 250 ms behind, and a pass takes time too. */
 #define STREAM_PERIOD_NS (125 * NS_PER_MS)
@@ -51,6 +51,15 @@ static int open_source(struct kutap_recorder *recorder, struct kutap_error *erro
 	return kt_module_open(&recorder->options, &recorder->rings, &recorder->source, error);
 }
 
+static int open_namers(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	struct kt_namer **next = recorder->namers;
+	int err = recorder->options.hooks & KUTAP_HOOK_BIT(SAMPLE) ? kt_symbols_open(next++, error)
+								   : 0;
+
+	return err ?: kt_cgroups_open(next, error);
+}
+
 int kutap_recorder_open(const struct kutap_recorder_options *options,
 			struct kutap_recorder **result, struct kutap_error *error)
 {
@@ -63,7 +72,7 @@ int kutap_recorder_open(const struct kutap_recorder_options *options,
 	recorder->epoll_fd = recorder->timer_fd = -1;
 	err = kt_options_read(&recorder->options, options, error)
 		?: open_source(recorder, error)
-		?: kt_cgroups_open(&recorder->namers[0], error)
+		?: open_namers(recorder, error)
 		?: open_descriptors(recorder, error);
 	if (err)
 		kutap_recorder_close(recorder);

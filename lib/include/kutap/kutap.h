@@ -4,7 +4,6 @@
 #define KUTAP_KUTAP_H
 
 #include <kutap/analysis.h>
-#include <kutap/analysis.h>
 #include <kutap/base.h>
 #include <kutap/cursor.h>
 #include <kutap/export.h>

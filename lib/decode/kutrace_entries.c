@@ -167,6 +167,7 @@ static bool is_sound(const struct kutrace_extra *extra)
 		return extra->code <= KUTAP_DIRECTION_OUT;
 	case KUTAP_EVENT_LOST:
 		return extra->code < KUTAP_CLASSES && (uint64_t)extra->value <= UINT64_C(1) << 48;
+	case KUTAP_EVENT_IDLE_ENTER ... KUTAP_EVENT_IDLE_EXIT:
 	case KUTAP_EVENT_FREQUENCY:
 	case KUTAP_EVENT_STEAL:
 		return (uint64_t)extra->value <= UINT32_MAX;

@@ -27,6 +27,18 @@ static void put_hidden(struct kt_written_cpu *cpu, uint32_t event, uint32_t arg)
 	put_entry(cpu, event, arg, true);
 }
 
+/* Upstream takes a mark as proof of user code, so a call is split by making it again. */
+static void split_span(struct kt_written_cpu *cpu)
+{
+	for (enum kt_level level = KT_LEVEL_SCHED; level > KT_LEVEL_THREAD; level--) {
+		uint64_t frame = cpu->calls.frames[level];
+
+		if (frame)
+			return put_hidden(cpu, kt_entry_event(frame), (uint16_t)frame);
+	}
+	put_hidden(cpu, KUTRACE_MARK_A, kt_kutrace_pack_label("split"));
+}
+
 static void advance(struct kt_trace_writer *writer, struct kt_written_cpu *cpu, uint64_t ticks)
 {
 	if (!cpu->block.words)
@@ -34,7 +46,7 @@ static void advance(struct kt_trace_writer *writer, struct kt_written_cpu *cpu, 
 	while (ticks > cpu->span_start + MAX_SPAN_TICKS) {
 		kt_block_advance(&writer->blocks, &cpu->block, cpu->span_start + MAX_SPAN_TICKS,
 				 cpu->tid);
-		put_hidden(cpu, KUTRACE_MARK_A, kt_kutrace_pack_label("split"));
+		split_span(cpu);
 	}
 	kt_block_advance(&writer->blocks, &cpu->block, ticks, cpu->tid);
 }
@@ -317,7 +329,6 @@ static void put_wide(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
 		extra.code = cpu_number(writer, event->code);
 	kt_text_raw(extra.name, sizeof(extra.name), event->name + slash);
 	put_extra(cpu, introduce(writer, cpu, event->other), &extra);
-	put_narrow(writer, cpu, event);
 }
 
 static void put_counts(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
@@ -370,12 +381,17 @@ void kt_trace_writer_put(struct kt_trace_writer *writer, const struct kutap_even
 	case KUTAP_EVENT_RENAME:
 		introduce(writer, cpu, event->other);
 		return;
-	case KUTAP_EVENT_WAKEUP:
 	case KUTAP_EVENT_IDLE_ENTER ... KUTAP_EVENT_IDLE_EXIT:
+		/* Upstream would call the rest of the span idle, whoever forces the CPU to rest. */
+		if (cpu->tid || kt_stack_top(&state->stack) != KT_LEVEL_THREAD)
+			return put_wide(writer, cpu, event);
+		return put_plain(writer, cpu, event);
+	case KUTAP_EVENT_WAKEUP:
 	case KUTAP_EVENT_PACKET ... KUTAP_EVENT_IPI:
 		return put_plain(writer, cpu, event);
 	default:
 		put_wide(writer, cpu, event);
+		put_narrow(writer, cpu, event);
 		if (event->type == KUTAP_EVENT_FREQUENCY)
 			put_frequency(writer, event, ticks);
 	}

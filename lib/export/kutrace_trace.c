@@ -40,7 +40,7 @@ static uint32_t irq_slot(struct kt_trace_writer *writer, const struct kutap_even
 
 	if (vector && slot >= KUTRACE_FIRST_SYSTEM_VECTOR && slot < KT_KUTRACE_IRQ_SLOTS)
 		return slot;
-	number = kt_number(&writer->irqs, (uint64_t)vector << 32 | slot, &writer->export->failure);
+	number = kt_number(&writer->irqs, 2 * (uint64_t)slot + vector, &writer->export->failure);
 	if (number < 0 || number > SHARED_IRQ_SLOT) {
 		writer->shared_irq_slot = true;
 		return SHARED_IRQ_SLOT;

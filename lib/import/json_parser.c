@@ -141,16 +141,18 @@ static bool at_key(const struct parser *parser, const char *key)
 	return parser->depth == IN_OBJECT && strcmp(parser->key, key) == 0;
 }
 
-static int on_null(void *context)
+static int on_other_value(void *context)
 {
 	struct parser *parser = context;
 
+	if (at_key(parser, "flags"))
+		return complain(parser, "\"flags\" must be a number");
 	return parser->in_events ? complain_of_row(parser) : 1;
 }
 
 static int on_boolean(void *context, int value)
 {
-	return on_null(context);
+	return on_other_value(context);
 }
 
 static int on_number(void *context, const char *text, size_t length)
@@ -201,7 +203,7 @@ static int on_string(void *context, const unsigned char *text, size_t length)
 
 		if (field)
 			copy_text(field, KT_JSON_TEXT_BYTES, text, length);
-		return 1;
+		return on_other_value(parser);
 	}
 	/* Its rows are four times, and then the client's address. */
 	if (parser->depth == IN_ROW && parser->field == 4 && !parser->row.serial)
@@ -235,7 +237,7 @@ static int descend(struct parser *parser)
 
 static int on_object(void *context)
 {
-	return on_null(context) && descend(context);
+	return on_other_value(context) && descend(context);
 }
 
 static int on_object_end(void *context)
@@ -374,7 +376,7 @@ static int find_json(struct parser *parser)
 static int feed_yajl(struct parser *parser)
 {
 	static const yajl_callbacks callbacks = {
-		.yajl_null = on_null,
+		.yajl_null = on_other_value,
 		.yajl_boolean = on_boolean,
 		.yajl_number = on_number,
 		.yajl_string = on_string,

@@ -147,6 +147,7 @@ def test_a_cut_compressed_file_is_incomplete(kutap, file):
     (CLEAN.replace(', "eth0"', ""), "line 16"),
     (CLEAN.replace("49.00000200", "1e300"), "too large"),
     (CLEAN.replace("0, 100, 0, 2048", "9999, 100, 0, 2048"), "CPU 9999, beyond the limit"),
+    (CLEAN.replace("131", '"131"'), '"flags" must be a number'),
     (CLEAN + CLEAN, "trailing garbage"),
     (CLEAN.encode("utf-16"), "iconv -f UTF-16"),
     ('{"title": "Disk/SSD read", "points": [[0.1, 0]]}', "plot of disk times"),

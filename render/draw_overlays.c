@@ -205,6 +205,8 @@ void kr_draw_shade(const struct kr_scene *scene)
 	double right = fmax(KR_PLOT_LEFT + ceil(kr_ruler_x(ruler, options->shade_to_ns)), left + 2);
 	int top = picture->plot_top, height = picture->plot_bottom - top;
 	struct kr_pen pen = { FONT_BOLD, scene->palette->accent };
+	/* Pale, since headings run across it. */
+	uint32_t edge = kr_blend(scene->palette->paper, pen.colour, 0.35);
 	char label[KR_TEXT_BYTES] = "";
 	double width, x;
 	int64_t length_ns;
@@ -212,12 +214,12 @@ void kr_draw_shade(const struct kr_scene *scene)
 	if (options->shade_to_ns <= options->shade_from_ns)
 		return;
 	if (painter->pass == PASS_SHAPES) {
-		kr_set_colour(painter->cairo, pen.colour, 0.06);
+		kr_set_colour(painter->cairo, pen.colour, 0.08);
 		cairo_rectangle(painter->cairo, left, top, right - left, height);
 		cairo_fill(painter->cairo);
 	}
-	kr_box(painter, left, top, 1, height, pen.colour);
-	kr_box(painter, right - 1, top, 1, height, pen.colour);
+	kr_box(painter, left, top, 1, height, edge);
+	kr_box(painter, right - 1, top, 1, height, edge);
 	kr_box(painter, left, top - 1, right - left, 3, pen.colour);
 	kr_add_part(label, "%s", picture->shade_label);
 	if (!__builtin_sub_overflow(options->shade_to_ns, options->shade_from_ns, &length_ns))

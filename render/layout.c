@@ -139,7 +139,7 @@ static int place_threads(struct kr_panel *panel, int top)
 			snprintf(row->caption, sizeof(row->caption), "%s, process %u",
 				 row->thread->process_name, pid);
 		top = place_row(panel->picture, KUTAP_LAYER_THREADS, row, top, 22,
-				last && row->indented ? 9 : 4);
+				last && row->indented ? 10 : 6);
 	}
 	return top;
 }

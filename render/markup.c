@@ -64,39 +64,51 @@ uint32_t kr_next_character(const char **text)
 	return valid && !is_unfit(c) ? c : REPLACEMENT;
 }
 
-/* `format` gets the code of each character that is among `specials`. */
-#define WRITE_ESCAPED(file, text, specials, format)                          \
-	while (*(text)) {                                                    \
-		uint32_t c = kr_next_character(&(text));                     \
-		char bytes[6];                                               \
-                                                                             \
-		if (c < 0x80 && strchr(specials, (int)c))                    \
-			fprintf(file, format, (int)c);                       \
-		else                                                         \
-			fwrite(bytes, 1, g_unichar_to_utf8(c, bytes), file); \
-	}
+/* Writes the character that it steps over, unless that is among `specials`: then it returns it. */
+static int copy_character(FILE *file, const char **text, const char *specials)
+{
+	uint32_t c = kr_next_character(text);
+	char bytes[6];
+
+	if (c < 0x80 && strchr(specials, (int)c))
+		return (int)c;
+	fwrite(bytes, 1, g_unichar_to_utf8(c, bytes), file);
+	return 0;
+}
 
 void kr_write_plain(FILE *file, const char *text)
 {
-	WRITE_ESCAPED(file, text, "", "%c")
+	while (*text)
+		copy_character(file, &text, "");
 }
 
 void kr_write_html(FILE *file, const char *text)
 {
-	WRITE_ESCAPED(file, text, "<>&\"'", "&#%d;")
+	for (int special; *text;)
+		if ((special = copy_character(file, &text, "<>&\"'")))
+			fprintf(file, "&#%d;", special);
 }
 
 void kr_write_json(FILE *file, const char *text)
 {
 	fputc('"', file);
-	if (text)
-		WRITE_ESCAPED(file, text, "<>&\"\\", "\\u%04x")
+	for (int special; text && *text;)
+		if ((special = copy_character(file, &text, "<>&\"\\")))
+			fprintf(file, "\\u%04x", special);
 	fputc('"', file);
 }
 
 void kr_write_markdown(FILE *file, const char *text)
 {
-	WRITE_ESCAPED(file, text, "\\`*_[]<>&|~#$!@", "\\%c")
+	for (const char *start = text; *text;) {
+		/* A bare address would become a link. */
+		bool links = !strncmp(text, "://", 3) ||
+			     (text - start >= 3 && !strncasecmp(text - 3, "www.", 4));
+		int special = copy_character(file, &text, links ? ":." : "\\`*_[]<>&|~#$!@");
+
+		if (special)
+			fprintf(file, "\\%c", special);
+	}
 }
 
 void kr_write_base64(FILE *file, const void *data, size_t bytes)

@@ -3,7 +3,7 @@
 
 #include "words.h"
 
-#define MAX_PARTS 5
+#define MAX_PARTS 7
 #define MAX_ROOTS 3
 /* A part that is less than the whole by this factor is not worth a line. */
 #define NEGLIGIBLE 100

@@ -7,7 +7,7 @@
 
 #include "picture.h"
 
-#define KR_MAX_STALL_LINES 24
+#define KR_MAX_STALL_LINES 32
 
 struct kr_stall_line {
 	int64_t dur_ns;

@@ -61,6 +61,13 @@ static void cast_roles(struct kutap_picture *picture, const struct kutap_stall *
 									       : "Ended the wait" };
 }
 
+static const char *name_shade(const struct kutap_stall *stall)
+{
+	if (stall->shade_to_ns - stall->shade_from_ns < stall->dur_ns)
+		return "Its worst stretch";
+	return stall->kind == KUTAP_STALL_INTERVAL ? stall->label : "The stall";
+}
+
 static int draw_stall(struct kutap_report *report, const struct kutap_stall *stall, size_t number,
 		      struct kutap_error *error)
 {
@@ -71,7 +78,7 @@ static int draw_stall(struct kutap_report *report, const struct kutap_stall *sta
 		.row_tids = stall->focus_tids,
 		.row_tid_count = MIN(stall->focus_count, MAX_FOCUSED),
 		.title = stall->title,
-		.shade_label = stall->kind == KUTAP_STALL_INTERVAL ? stall->label : "The stall",
+		.shade_label = name_shade(stall),
 		.shade_from_ns = stall->shade_from_ns,
 		.shade_to_ns = stall->shade_to_ns,
 		.hide_layers = KUTAP_BIT(KUTAP_LAYER_COUNTERS) | KUTAP_BIT(KUTAP_LAYER_FREQUENCY) |

@@ -78,7 +78,8 @@ static void tell_title(struct kutap_report *report, const struct readings *readi
 	else
 		kr_say(report, PASSAGE_TITLE, "What happened on %s in %s", host,
 		       KR_DURATION(panel->ruler.to_ns - panel->ruler.from_ns));
-	kr_add_part(facts, "%s", report->options.title ? host : "");
+	if (report->options.title)
+		kr_add_part(facts, "On %s", host);
 	kr_describe_window(panel, facts);
 	kr_add_part(facts, "%s", info->cpu_model);
 	kr_add_part(facts, "%s", report->options.trace_name ?: "");
@@ -95,7 +96,7 @@ static int tell_overview(struct kutap_report *report, struct readings *readings,
 	if (result < 0)
 		return result;
 	if (result) {
-		picture->options.shade_label = "No. 1";
+		picture->options.shade_label = "See 1, below";
 		picture->options.shade_from_ns = first->shade_from_ns;
 		picture->options.shade_to_ns = first->shade_to_ns;
 	}

@@ -76,6 +76,7 @@ function revealRow(keys) {
     if (!isOpen(group)) change({toggled: withToggled(state.toggled, group.key)});
     if (group.layer && !shows(group.layer)) change({layers: [...state.layers, group.layer]});
   }
+  if (!layout().slots.some(each => each.row === row)) change({active: []});
   const [slot] = layout().slots.filter(each => each.row === row);
   if (!isOnScreen(slot)) change({scroll: Math.max(Math.round(slot.top - plot.height / 3), 0)});
 }
@@ -127,6 +128,10 @@ export function followWakeup() {
 export function showFinding({view, shade, tids, host}) {
   jump({from: view[0], to: view[1], measure: shade, pinned: keysOfTids(tids, host), scroll: 0,
     toggled: state.toggled.filter(key => key !== 'g'), selected: -1, ...NO_SEARCH});
+}
+
+export function toggleOnlyActive() {
+  change({active: state.active.length ? [] : [Math.floor(state.from), Math.ceil(state.to)]});
 }
 
 /** @param {string} name */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // The keyboard, and the help that lists it.
-import {clearChoices, followWakeup, pan, showAll, stepThroughMatches, zoom,
+import {clearChoices, followWakeup, pan, showAll, stepThroughMatches, toggleOnlyActive, zoom,
   zoomToChosen} from './actions.js';
 import {byId, inputById, make, table} from './dom.js';
 import {timeAtPointer} from './pointer.js';
@@ -33,6 +33,7 @@ const BINDINGS = [
   [['PageDown'], 'A screen down', () => scrollRows(0.9)],
   [['0', 'Home'], 'Show everything', showAll],
   [['z'], 'Zoom to the measure or the selection', zoomToChosen],
+  [['o'], 'Show only the threads active in this view, or all', toggleOnlyActive],
   [['f'], 'Follow the selection to its waker', followWakeup],
   [['/'], 'Search', () => typeIn('search')],
   [['n'], 'Next match', () => stepThroughMatches(1)],

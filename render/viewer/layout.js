@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Where each row goes. Heights are in CSS pixels from the top of the first row.
+import {INK} from './facts.js';
+import {countBefore, spansOfLife} from './lists.js';
 import {memo, once} from './memo.js';
 import {rowTree} from './rows.js';
 import {shows, state} from './state.js';
-import {shapeOf} from './trace.js';
+import {items, shapeOf} from './trace.js';
 import {loads} from './track.js';
 
 /** @typedef {import('./rows.js').Row} Row */
@@ -64,7 +66,20 @@ function slotFor(row, depth, pinned, top) {
     pins: once(() => allPins.filter(isShown))};
 }
 
-export const layout = memo(() => [state.toggled, state.layers, state.pinned], () => {
+/**
+ * False for a thread, or a whole process, that the reader has hidden for having nothing to do.
+ * @param {Row} row
+ * @returns {boolean}
+ */
+function isActive({life, children}) {
+  const [from, to] = state.active;
+  if (!state.active.length || life === undefined) return !children || children.some(isActive);
+  const spans = spansOfLife(life);
+  return spans.subarray(Math.max(countBefore(spans, from) - 1, 0), countBefore(spans, to))
+    .some(item => items.end[item] > from && shapeOf(item).ink <= INK.waitCpu);
+}
+
+export const layout = memo(() => [state.toggled, state.layers, state.pinned, state.active], () => {
   const {roots, byKey} = rowTree();
   /** @type {Slot[]} */
   const slots = [];
@@ -72,7 +87,7 @@ export const layout = memo(() => [state.toggled, state.layers, state.pinned], ()
 
   /** @type {(row: Row, depth: number, pinned: boolean) => void} */
   const place = (row, depth, pinned) => {
-    if (row.layer && !shows(row.layer)) return;
+    if (row.layer ? !shows(row.layer) : !pinned && !isActive(row)) return;
     slots.push(slotFor(row, depth, pinned, height));
     height = slots[slots.length - 1].bottom;
     const open = isOpen(row);

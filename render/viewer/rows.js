@@ -24,6 +24,7 @@ import {formatDuration, formatNumber} from './units.js';
  * @property {() => Track[]} [tracks]
  * @property {() => Uint32Array} [pins]
  * @property {() => import('./series.js').Series} [series]
+ * @property {number} [life]
  * @property {string} [unit]
  * @property {number} [colour]
  */
@@ -111,7 +112,7 @@ function threadRows(host) {
     /** @type {Row[]} */
     const children = members.map(({thread, number}) => ({
       key: threadKey(thread), kind: 'thread', name: thread.name, host,
-      detail: String(thread.tid), colour: thread.colour,
+      detail: String(thread.tid), colour: thread.colour, life: number,
       tracks: once(() => [new Track(spansOfLife(number))]),
       pins: () => pinsOfLife(number),
     }));

@@ -18,6 +18,8 @@ import {formatDuration, formatExactDuration, formatNumber, formatTime} from './u
 import {wakeupBehind} from './wakeups.js';
 import {describe, detailsOf} from './words.js';
 
+/** The others have only their title, until they are clicked. */
+const FINDINGS_TOLD = 3;
 const ROLE_TITLES = ['On a CPU', 'Waiting', 'Intervals', 'Events'];
 
 /**
@@ -85,12 +87,15 @@ function describeMatches() {
   ];
 }
 
-/** @param {import('./facts.js').Finding} finding */
-function describeFinding(finding) {
+/**
+ * @param {import('./facts.js').Finding} finding
+ * @param {number} rank
+ */
+function describeFinding(finding, rank) {
   const isShown = String(finding.shade) === String(state.measure) &&
     String(keysOfTids(finding.tids, finding.host)) === String(state.pinned);
-  const element = make('li', link(finding.title, () => showFinding(finding), 'Show it'),
-    make('p', finding.verdict));
+  const element = make('li', link(finding.title, () => showFinding(finding), finding.verdict));
+  if (isShown || rank < FINDINGS_TOLD) element.append(make('p', finding.verdict));
   if (isShown) {
     element.append(table(finding.parts.map(({time, text, isRoot}) =>
       [formatDuration(time), isRoot ? `↳ meanwhile, ${text}` : text])));

@@ -18,6 +18,7 @@ import {itemCount} from './trace.js';
  * @property {string} among Which role of item to search, or nothing for all.
  * @property {string} focus The key of the highlighted row, or nothing.
  * @property {number[]} measure Two times, or none.
+ * @property {number[]} active Two times, between which a thread must run to be shown; or none.
  * @property {number} selected An item, or -1.
  * @property {string} theme
  */
@@ -52,6 +53,7 @@ const firstState = {
   among: '',
   focus: '',
   measure: facts.shade || [],
+  active: [],
   selected: -1,
   theme: facts.theme,
 };
@@ -114,8 +116,10 @@ export function stateFromParameters(parameters) {
     Object.assign(next, {[name]: typeof first === 'number' ? Number(text) : value});
   }
   if (!(next.from < next.to)) Object.assign(next, {from: facts.from, to: facts.to});
-  next.measure = next.measure.map(Number).sort((a, b) => a - b);
-  if (next.measure.length !== 2 || !next.measure.every(isFinite)) next.measure = [];
+  for (const name of /** @type {const} */ (['measure', 'active'])) {
+    const times = next[name].map(Number).sort((a, b) => a - b);
+    next[name] = times.length === 2 && times.every(isFinite) ? times : [];
+  }
   if (!Number.isInteger(next.selected) || next.selected < 0 || next.selected >= itemCount) {
     next.selected = -1;
   }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // The title and the controls along the top.
-import {goTo, showAll, stepThroughMatches, zoom} from './actions.js';
+import {goTo, showAll, stepThroughMatches, toggleOnlyActive, zoom} from './actions.js';
 import {writeAddress} from './address.js';
 import {byId, inputById, make, toast} from './dom.js';
 import {ROLE, facts} from './facts.js';
@@ -73,6 +73,7 @@ export function setUpToolbar() {
   byId('zoom-in').onclick = () => zoom(1 / 2);
   byId('zoom-out').onclick = () => zoom(2);
   byId('zoom-all').onclick = showAll;
+  byId('only-active').onclick = toggleOnlyActive;
   byId('theme').onclick = () => change({theme: state.theme === 'dark' ? 'light' : 'dark'});
   byId('copy-link').onclick = copyLink;
   byId('toggle-side').onclick = () => byId('side').hidden = !byId('side').hidden;
@@ -85,6 +86,9 @@ export const toolbarUpdates = [
   ...SEARCH_FIELDS.map(id => memo(() => [state[id]], () => {
     if (inputById(id).value !== state[id]) inputById(id).value = state[id];
   })),
+  memo(() => [state.active], () => {
+    byId('only-active').setAttribute('aria-pressed', String(state.active.length > 0));
+  }),
   memo(() => [state.layers], () => {
     byId('layer-list').querySelectorAll('input').forEach(box => box.checked = shows(box.name));
   }),

@@ -121,7 +121,7 @@ export function detailsOf(item) {
     ['On', place && place.name],
     ['Thread', thread.tid && nameThread(thread)],
     ['Process', thread.pid !== thread.tid && `${thread.process}/${thread.pid}`],
-    ['Cgroup', thread.cgroup],
+    ['Cgroup', thread.cgroup !== '/' && thread.cgroup],
     ['Request', rpc && `${rpc.method} #${rpc.id}`],
     ['Woken by', role === ROLE.wait && describeWaker(item)],
     ['Address', address !== undefined && hexadecimal(address)],

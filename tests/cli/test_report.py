@@ -155,14 +155,15 @@ def test_names_stay_text(read, mktrace, tmp_path, form):
     quoted = HOSTILE.replace('"', '\\"')
     script = INVERSION.replace("thread backup 812", f'thread backup 812 name="{quoted}"')
     script = script.replace("thread flush 4301", 'thread flush 4301 name="a|*b*_[c](d)`"')
-    text = read(form, mktrace(script + f'fact host "{quoted}"\n'))
+    script += f'fact host "{quoted}"\nfact kernel "http://www.example.org"\n'
+    text = read(form, mktrace(script))
     assert f"behind {HOSTILE}/812" in text and f"happened on {HOSTILE}" in text
     assert "a|*b*_[c](d)`/4301 was waiting" in text
     if form == "html":
         assert not {"b", "script"} & Page(tmp_path / "report.html").tags
     if form == "markdown":
         unescaped = re.sub(r"\\.", "", (tmp_path / "folder/report.md").read_text())
-        assert not re.search(r"[<>&`]|\*b|\[c|a\|", unescaped)
+        assert not re.search(r"[<>&`]|\*b|\[c|a\||://|www\.", unescaped)
 
 
 def test_losses_and_estimates_are_stated(read, mktrace, tmp_path):

@@ -350,6 +350,15 @@ def test_groups_collapse_and_rows_can_be_pinned(explore, mktrace):
     assert "50.0% user code 50.0% idle" in viewer.hover("All CPUs", 0.1)
 
 
+def test_threads_with_nothing_to_do_in_the_view_can_be_hidden(explore, mktrace):
+    viewer = explore(mktrace(CHAIN), fragment="#from=100000&to=210000")
+    viewer.click("#only-active")
+    assert viewer.names()[3:] == ["Threads", "writer", "writer"]
+    viewer.type("#least", "350us")
+    viewer.type("#search", "futex")
+    assert viewer.names()[-1] == "logger" and "Thread logger/30" in viewer.text("#selection")
+
+
 def test_a_wakeup_is_followed_from_waker_to_waker(explore, mktrace):
     viewer = explore(mktrace(CHAIN))
     assert "Woken by reader/11 in futex, on CPU 1" in viewer.choose("logger", 0.2)

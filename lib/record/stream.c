@@ -215,7 +215,13 @@ void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_record
 	status->limit = stream->limit.code;
 	if (!stream->limit.code)
 		return;
-	for (size_t i = 0; i < recorder->rings.count; i++)
-		events += recorder->rings.all[i].position.events;
+	for (size_t i = 0; i < recorder->rings.count; i++) {
+		const struct kt_ring *ring = &recorder->rings.all[i];
+
+		events += ring->position.events;
+		/* If the limit came in the very last pass, some rings were taken to their end. */
+		if (!recorder->running && ring->position.events == kt_ring_events(ring))
+			events -= kt_ring_events_between(ring, recorder->latest.ticks + 1, UINT64_MAX);
+	}
 	status->events = MIN(status->events, events - MIN(recorder->early_events, events));
 }

@@ -138,7 +138,7 @@ def test_a_paused_reader_counts_what_it_loses(guest, source, share, trace, kutap
     kept = sum(count_calls(kutap, trace, tid))
     lost = [span for span in cpu_spans(kutap, trace)[1] if span["kind"] == "lost"]
     assert kept < made and 2 * made <= kept + info["lost_events"]
-    assert sum(span["lost_events"] for span in lost) == next(
+    assert sum(span["count"] for span in lost) == next(
         row["lost_events"] for row in info["lost_by_cpu"] if row["cpu"] == 1)
     assert f"{info['lost_events']:,} lost" in (share / "t.kutap.log").read_text()
     assert "Lost time" in kutap("info", trace).stdout

@@ -25,7 +25,7 @@ math_dep = cc.find_library('m', required: false)
 subdir('lib')
 subdir('render')
 subdir('cli')
-foreach part : ['examples', 'packaging']
+foreach part : ['examples', 'man', 'packaging']
   if fs.exists(part / 'meson.build')
     subdir(part)
   endif

@@ -83,6 +83,8 @@ void no_operands(const struct arguments *arguments);
 
 extern const struct command_option help_options[], selector_options[];
 
+/* The output stands at `column` now; the text goes between `indent` and the right margin. */
+void print_wrapped(const char *text, int column, int indent);
 void print_command_help(const struct command *command);
 void print_overview(const struct command *const *commands);
 

@@ -13,8 +13,7 @@ const struct command_option help_options[] = {
 	{ 0 },
 };
 
-/* The output stands at `column` now; the text goes between `indent` and the right margin. */
-static void print_wrapped(const char *text, int column, int indent)
+void print_wrapped(const char *text, int column, int indent)
 {
 	bool line_empty = true;
 

@@ -49,6 +49,8 @@ foreach name : commands
   command_list += ' COMMAND(@0@)'.format(name)
 endforeach
 
+# The dynamic linker searches only /usr without being told.
+library_path = get_option('prefix') / get_option('libdir')
 kutap_exe = executable('kutap', cli_sources,
   c_args: '-DCOMMANDS=' + command_list,
   include_directories: cli_includes,
@@ -56,5 +58,6 @@ kutap_exe = executable('kutap', cli_sources,
   # ASan makes the dlopen() call itself, and only the older kind of path is inherited by it.
   link_args: get_option('b_sanitize') == 'none' ? [] : ['-Wl,--disable-new-dtags'],
   build_rpath: '$ORIGIN/../render',
+  install_rpath: get_option('prefix') == '/usr' ? '' : library_path,
   install: true,
 )

@@ -7,6 +7,7 @@
 #include <kutap/base.h>
 #include <kutap/cursor.h>
 #include <kutap/export.h>
+#include <kutap/probe.h>
 #include <kutap/recorder.h>
 #include <kutap/replay.h>
 #include <kutap/trace.h>

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: MIT
+/* What is on the disk: headers, DKMS's state, the modules that it built, and the renderer. */
+#include <dirent.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "doctor.h"
+#include "system.h"
+
+#define OLDEST_TESTED_KERNEL "5.10"
+#define RENDER_LIBRARY "libkutap-render.so.1"
+
+static bool has_headers(const char *release)
+{
+	return path_exists(PHRASE("/lib/modules/%s/build/Makefile", release));
+}
+
+static char *headers_fix(const char *release, char fix[PHRASE_BYTES])
+{
+	return format_phrase(fix, "%s %s-%s", install_command(),
+			     uses_rpm() ? "kernel-devel" : "linux-headers", release);
+}
+
+static void check_kernel(struct exam *exam)
+{
+	if (strverscmp(exam->release, OLDEST_TESTED_KERNEL) < 0)
+		WARN(exam, "kernel", NULL,
+		     "Linux %s is older than " OLDEST_TESTED_KERNEL ", so kutap is untested on it",
+		     exam->release);
+	else
+		OK(exam, "kernel", "Linux %s", exam->release);
+}
+
+/* Without the tools to build it, a module that is there already still works. */
+static bool needs_building(const struct exam *exam)
+{
+	return !*exam->installed_version && !path_exists("/sys/module/kutap");
+}
+
+static void check_headers(struct exam *exam)
+{
+	if (has_headers(exam->release))
+		OK(exam, "headers", "in /lib/modules/%s/build", exam->release);
+	else if (needs_building(exam))
+		FAIL(exam, "headers", headers_fix(exam->release, exam->install_fix),
+		     "this kernel's headers are missing, so the module cannot be built");
+	else
+		SKIP(exam, "headers", "not installed, and not needed by a prebuilt module");
+}
+
+/* Lines begin "kutap/1.0.0, RELEASE, ARCH: installed" or "kutap/1.0.0: added"; DKMS 2 has ", ". */
+static bool parse_dkms_status(char *said, const char *release, char version[64], bool *installed)
+{
+	char *line, *rest;
+
+	*version = '\0';
+	*installed = false;
+	for (line = strtok_r(said, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+		if (*installed || sscanf(line, "kutap%*[/, ]%63[^,:]", version) != 1)
+			continue;
+		*installed = strstr(line, PHRASE(" %s,", release)) && strstr(line, ": installed");
+	}
+	return *version;
+}
+
+/* Leaves the version that DKMS has the source of, or nothing. */
+static void check_dkms(struct exam *exam, char version[64])
+{
+	char said[PHRASE_BYTES], fix[PHRASE_BYTES];
+	int status = run_tool((const char *[]){ "dkms", "status", "-m", "kutap", NULL }, said);
+	const char *log;
+	bool installed;
+
+	if (!parse_dkms_status(said, exam->release, version, &installed)) {
+		const char *cause = status == NO_SUCH_PROGRAM ? "DKMS is not installed"
+							      : "DKMS does not have kutap's source";
+
+		format_phrase(fix, "%s kutap-dkms", install_command());
+		if (needs_building(exam))
+			FAIL(exam, "dkms", fix, "%s", cause);
+		else
+			WARN(exam, "dkms", fix, "%s, so a new kernel will lack the module", cause);
+	} else if (installed) {
+		OK(exam, "dkms", "has installed kutap %s for this kernel", version);
+		format_phrase(fix, "sudo dkms install --force kutap/%s -k %s", version,
+			      exam->release);
+	} else {
+		format_phrase(fix, "sudo dkms install kutap/%s -k %s", version, exam->release);
+		log = PHRASE("/var/lib/dkms/kutap/%s/build/make.log", version);
+		findings_add(&exam->findings, "dkms",
+			     needs_building(exam) ? VERDICT_FAILURE : VERDICT_WARNING,
+			     strstr(FILE_TEXT(log), PHRASE(" %s ", exam->release))
+				     ? PHRASE("the build for this kernel failed; see %s", log)
+				     : PHRASE("kutap %s is not built for this kernel", version),
+			     fix);
+	}
+	if (!*exam->install_fix)
+		format_phrase(exam->install_fix, "%s", fix);
+}
+
+/* The commonest way to lose the module is a reboot into a kernel that came without headers. */
+static void check_next_kernel(struct exam *exam, const char *dkms_version)
+{
+	DIR *kernels = opendir("/lib/modules");
+	char newest[PHRASE_BYTES], fix[PHRASE_BYTES];
+	const struct dirent *entry;
+
+	format_phrase(newest, "%s", exam->release);
+	while (kernels && (entry = readdir(kernels)))
+		if (strverscmp(entry->d_name, newest) > 0 &&
+		    path_exists(PHRASE("/lib/modules/%s/kernel", entry->d_name)))
+			format_phrase(newest, "%s", entry->d_name);
+	if (kernels)
+		closedir(kernels);
+
+	if (strcmp(newest, exam->release) == 0) {
+		OK(exam, "next_kernel", "no newer kernel is installed");
+		return;
+	}
+	if (*MODULE_FIELD(newest, "version")) {
+		OK(exam, "next_kernel", "Linux %s has the module too", newest);
+		return;
+	}
+	if (!has_headers(newest))
+		headers_fix(newest, fix);
+	else if (*dkms_version)
+		format_phrase(fix, "sudo dkms install kutap/%s -k %s", dkms_version, newest);
+	else
+		format_phrase(fix, "%s kutap-dkms", install_command());
+	WARN(exam, "next_kernel", fix, "Linux %s is installed, but has no kutap module", newest);
+}
+
+static void check_renderer(struct exam *exam)
+{
+	void *library = dlopen(RENDER_LIBRARY, RTLD_LAZY);
+
+	if (library) {
+		OK(exam, "render", "this machine can draw traces");
+		dlclose(library);
+	} else {
+		findings_add(&exam->findings, "render", VERDICT_SKIPPED,
+			     "no " RENDER_LIBRARY ", which only drawing needs",
+			     PHRASE("%s libkutap-render1", install_command()));
+	}
+}
+
+void check_installation(struct exam *exam)
+{
+	char dkms_version[64];
+
+	read_module_field(exam->release, "version", exam->installed_version);
+	check_kernel(exam);
+	check_headers(exam);
+	check_dkms(exam, dkms_version);
+	check_next_kernel(exam, dkms_version);
+	check_renderer(exam);
+}

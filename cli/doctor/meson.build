@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: MIT
+cli_sources += files(
+  'findings.c',
+  'installation.c',
+  'loading.c',
+  'overhead.c',
+  'system.c',
+  'trial.c',
+)

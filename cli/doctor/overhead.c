@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: MIT
+/* Times three operations on one CPU, with a recording switched on and off in turn. */
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "../command.h"
+#include "../record/record.h"
+#include "doctor.h"
+
+/* Turns alternate so that a drift in frequency or load falls on both sides alike. */
+#define TURNS 3
+#define BATCHES_A_TURN 15
+#define BATCH_NS 2000000
+#define STEP 64 /* operations between two looks at the clock */
+
+struct bench {
+	int to_echo[2], from_echo[2];
+	pid_t echo;
+	char *pages;
+	size_t page_bytes;
+};
+
+static int64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Each of these does STEP operations, and returns their time or -1. */
+static int64_t time_syscalls(const struct bench *bench)
+{
+	int64_t start_ns = now_ns();
+
+	for (int i = 0; i < STEP; i++)
+		syscall(SYS_getppid);
+	return now_ns() - start_ns;
+}
+
+static int64_t time_round_trips(const struct bench *bench)
+{
+	int64_t start_ns = now_ns();
+	char byte = 0;
+
+	for (int i = 0; i < STEP; i++)
+		if (write(bench->to_echo[1], &byte, 1) != 1 ||
+		    read(bench->from_echo[0], &byte, 1) != 1)
+			return -1;
+	return now_ns() - start_ns;
+}
+
+static int64_t time_faults(const struct bench *bench)
+{
+	int64_t start_ns;
+
+	if (madvise(bench->pages, STEP * bench->page_bytes, MADV_DONTNEED))
+		return -1;
+	start_ns = now_ns();
+	for (int i = 0; i < STEP; i++)
+		(void)*(volatile char *)(bench->pages + i * bench->page_bytes);
+	return now_ns() - start_ns;
+}
+
+static const struct operation {
+	const char *key;
+	const char *title;
+	int64_t (*time)(const struct bench *bench);
+} operations[] = {
+	{ "syscall", "System call (getppid)", time_syscalls },
+	{ "pipe_round_trip", "Pipe round trip", time_round_trips },
+	{ "fault", "Page fault (zero page)", time_faults },
+};
+
+#define SAMPLES ((size_t)TURNS * BATCHES_A_TURN)
+
+/* Nanoseconds for one operation, by batch. */
+struct samples {
+	double untraced[SAMPLES], traced[SAMPLES];
+};
+
+static _Noreturn void echo(const struct bench *bench)
+{
+	char byte;
+
+	close(bench->to_echo[1]);
+	while (read(bench->to_echo[0], &byte, 1) == 1 && write(bench->from_echo[1], &byte, 1) == 1)
+		;
+	_exit(STATUS_OK);
+}
+
+/* The echo shares this CPU, so that a round trip is two switches rather than two wakes from idle. */
+static bool bench_open(struct bench *bench)
+{
+	int cpu = sched_getcpu();
+	cpu_set_t *here = cpu < 0 ? NULL : CPU_ALLOC(cpu + 1);
+	bool pinned = false;
+
+	if (here) {
+		CPU_ZERO_S(CPU_ALLOC_SIZE(cpu + 1), here);
+		CPU_SET_S(cpu, CPU_ALLOC_SIZE(cpu + 1), here);
+		pinned = !sched_setaffinity(0, CPU_ALLOC_SIZE(cpu + 1), here);
+	}
+	CPU_FREE(here);
+	bench->page_bytes = sysconf(_SC_PAGESIZE);
+	bench->pages =
+		mmap(NULL, STEP * bench->page_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (!pinned || bench->pages == MAP_FAILED || pipe2(bench->to_echo, O_CLOEXEC) ||
+	    pipe2(bench->from_echo, O_CLOEXEC))
+		return false;
+	bench->echo = fork();
+	if (!bench->echo)
+		echo(bench);
+	close(bench->from_echo[1]);
+	return bench->echo > 0;
+}
+
+static void bench_close(const struct bench *bench)
+{
+	close(bench->to_echo[1]);
+	waitpid(bench->echo, NULL, 0);
+}
+
+static int take_turn(const struct bench *bench, struct samples *samples, int turn, bool traced)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
+		double *each_ns = traced ? samples[i].traced : samples[i].untraced;
+
+		for (int batch = 0; batch < BATCHES_A_TURN; batch++) {
+			int64_t total_ns = 0, count = 0;
+
+			for (; total_ns < BATCH_NS; count += STEP) {
+				int64_t step_ns = operations[i].time(bench);
+
+				if (step_ns < 0)
+					return fail("cannot measure: %s", strerror(errno));
+				total_ns += step_ns;
+			}
+			each_ns[turn * BATCHES_A_TURN + batch] = (double)total_ns / (double)count;
+		}
+	}
+	return STATUS_OK;
+}
+
+static int take_turns(const struct bench *bench, struct kutap_recorder *recorder,
+		      struct samples *samples)
+{
+	struct kutap_error error;
+
+	for (int turn = 0; turn < TURNS; turn++) {
+		if (take_turn(bench, samples, turn, false))
+			return STATUS_FAILURE;
+		if (kutap_recorder_start(recorder, &error))
+			return fail_with(&error);
+		if (take_turn(bench, samples, turn, true))
+			return STATUS_FAILURE;
+		if (kutap_recorder_stop(recorder, &error))
+			return fail_with(&error);
+	}
+	return STATUS_OK;
+}
+
+static int compare_times(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+/* To a tenth of a nanosecond. */
+static double median_ns(double each_ns[SAMPLES])
+{
+	qsort(each_ns, SAMPLES, sizeof(*each_ns), compare_times);
+	return round(each_ns[SAMPLES / 2] * 10) / 10;
+}
+
+static void print_json(struct samples *samples, const struct kutap_recorder_status *status)
+{
+	struct json json = { 0 };
+
+	json_begin_object(&json, NULL);
+	json_string(&json, "source", kutap_source_name(status->source));
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
+		double untraced = median_ns(samples[i].untraced);
+		double traced = median_ns(samples[i].traced);
+
+		json_begin_object(&json, operations[i].key);
+		json_double(&json, "untraced_ns", untraced);
+		json_double(&json, "traced_ns", traced);
+		json_double(&json, "added_ns", round((traced - untraced) * 10) / 10);
+		json_end_object(&json);
+	}
+	json_end_object(&json);
+}
+
+static void print_table(struct samples *samples, const struct kutap_recorder_status *status)
+{
+	printf("%-24s %13s %13s %13s\n", "Operation", "Untraced", "Traced", "Added");
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
+		double untraced = median_ns(samples[i].untraced);
+		double traced = median_ns(samples[i].traced);
+
+		printf("%-24s %10.1f ns %10.1f ns %10.1f ns\n", operations[i].title, untraced,
+		       traced, traced - untraced);
+	}
+	printf("\nSource: %s, with the default hooks and no file. Medians of %zu batches.\n",
+	       kutap_source_name(status->source), SAMPLES);
+}
+
+int measure_overhead(uint32_t source, bool as_json)
+{
+	struct kutap_recorder_options options = {
+		.size = sizeof(options),
+		.source = source,
+		.flags = KUTAP_RECORD_SNAPSHOTS,
+	};
+	struct kutap_module_info module = { .size = sizeof(module) };
+	struct samples samples[ARRAY_SIZE(operations)];
+	struct kutap_recorder *recorder;
+	struct bench bench;
+	int status;
+
+	if (!kutap_module_probe(&module, NULL) && module.recordings)
+		warning("another recording is running, and its cost counts as untraced time");
+	/* First, so that the echo does not inherit the recording. */
+	if (!bench_open(&bench))
+		return fail("cannot measure: %s", strerror(errno));
+	status = open_recorder(&options, &recorder);
+	if (!status) {
+		status = take_turns(&bench, recorder, samples);
+		if (!status)
+			(as_json ? print_json : print_table)(samples,
+							     kutap_recorder_status(recorder));
+		kutap_recorder_close(recorder);
+	}
+	bench_close(&bench);
+	return status;
+}

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: MIT
+/* A short recording into memory, and what it shows of the hooks, the clock and the PMU. */
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <kutap/recorder.h>
+
+#include "../text.h"
+#include "doctor.h"
+#include "system.h"
+
+#define TRIAL_US 20000
+#define TRIAL_RING_BYTES (256 << 10)
+
+#define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
+
+struct trial {
+	bool done;
+	uint32_t source;
+	uint64_t events;
+	uint64_t tick_ps;
+	int64_t clock_skew_ns;
+	char clock[PHRASE_BYTES];
+	char hooks[PHRASE_BYTES]; /* each between two commas */
+};
+
+static bool is_known(const struct exam *exam, size_t hook)
+{
+	return exam->module.known_hooks & KUTAP_BIT(hook);
+}
+
+static bool needs_pmu(const char *hook)
+{
+	return strcmp(hook, "ipc") == 0 || strcmp(hook, "llc") == 0;
+}
+
+static bool was_attached(const struct trial *trial, const char *hook)
+{
+	return strstr(trial->hooks, PHRASE(",%s,", hook));
+}
+
+static void add_to_list(char list[PHRASE_BYTES], const char *separator, const char *name)
+{
+	format_phrase(list, "%s", PHRASE("%s%s%s", list, *list ? separator : "", name));
+}
+
+static int record_briefly(const struct exam *exam, int fd, struct kutap_error *error)
+{
+	char every_hook[PHRASE_BYTES] = "";
+	struct kutap_recorder_options options = {
+		.size = sizeof(options),
+		.source = exam->answers ? KUTAP_SOURCE_MODULE : KUTAP_SOURCE_TRACEFS,
+		.flags = KUTAP_RECORD_SNAPSHOTS,
+		.buffer_bytes = TRIAL_RING_BYTES,
+		.with_hooks = every_hook,
+	};
+	struct kutap_recorder *recorder;
+	int err;
+
+	for (size_t i = 0; kutap_hook(i); i++)
+		if (is_known(exam, i))
+			add_to_list(every_hook, ",", kutap_hook(i)->name);
+	err = kutap_recorder_open(&options, &recorder, error);
+	if (err)
+		return err;
+	err = kutap_recorder_start(recorder, error);
+	if (!err) {
+		usleep(TRIAL_US);
+		err = kutap_recorder_snapshot(recorder, fd, NULL, NULL, error);
+	}
+	kutap_recorder_close(recorder);
+	return err;
+}
+
+static int read_back(int fd, struct trial *trial, struct kutap_error *error)
+{
+	struct kutap_totals totals = { .size = sizeof(totals) };
+	const struct kutap_info *info;
+	struct kutap_trace *trace;
+	int err;
+
+	lseek(fd, 0, SEEK_SET);
+	err = kutap_trace_open_fd(fd, &trace, error);
+	if (err)
+		return err;
+	err = kutap_trace_count(trace, NULL, &totals, error);
+	info = kutap_trace_info(trace);
+	*trial = (struct trial){
+		.done = !err,
+		.source = info->source,
+		.events = totals.events,
+		.tick_ps = info->tick_ps,
+		.clock_skew_ns = totals.clock_skew_ns,
+	};
+	format_phrase(trial->clock, "%s", info->clock);
+	format_phrase(trial->hooks, ",%s,", info->hooks);
+	kutap_trace_close(trace);
+	return err;
+}
+
+static void run_trial(struct exam *exam, struct trial *trial)
+{
+	const char *retry = "sudo kutap record -d 1s -o /dev/null";
+	struct kutap_error error;
+	int fd;
+
+	if (exam->passive || !exam->privileged) {
+		SKIP(exam, "recording", exam->passive ? "not tried" : "a trial needs root");
+		return;
+	}
+	fd = memfd_create("kutap-trial", MFD_CLOEXEC);
+	if (fd < 0) {
+		SKIP(exam, "recording", "no memory file for a trial: %s", strerror(errno));
+		return;
+	}
+	if (record_briefly(exam, fd, &error) || read_back(fd, trial, &error))
+		FAIL(exam, "recording", exam->answers ? retry : exam->install_fix,
+		     "a trial through %s failed: %s", exam->answers ? "the module" : "tracefs",
+		     error.message);
+	else if (!trial->events)
+		FAIL(exam, "recording", retry, "a trial saw no events");
+	else if (trial->source == KUTAP_SOURCE_MODULE)
+		OK(exam, "recording", "a trial through the module gave %s events",
+		   COUNT_TEXT(trial->events));
+	else
+		WARN(exam, "recording", NULL,
+		     "works through tracefs, which costs more: a trial gave %s events",
+		     COUNT_TEXT(trial->events));
+	close(fd);
+}
+
+/* Why a hook is not to be had, or NULL if it is. */
+static const char *hook_trouble(const struct exam *exam, const struct trial *trial, size_t index)
+{
+	if (trial->done && was_attached(trial, kutap_hook(index)->name))
+		return NULL;
+	if (!exam->answers)
+		return "tracefs does not give it";
+	if (!is_known(exam, index))
+		return "the loaded module does not have it";
+	if (!(exam->module.usable_hooks & KUTAP_BIT(index)))
+		return "this kernel lacks its tracepoint, or has changed its prototype";
+	return trial->done ? "the kernel refused to attach it" : NULL;
+}
+
+/* As text, the hooks that work share a line. */
+static void check_hooks(struct exam *exam, const struct trial *trial)
+{
+	char working[PHRASE_BYTES] = "";
+	const struct kutap_hook *hook;
+
+	if (!exam->answers && !trial->done) {
+		SKIP(exam, "hooks", "the module cannot be asked");
+		return;
+	}
+	for (size_t i = 0; (hook = kutap_hook(i)); i++) {
+		const char *trouble = hook_trouble(exam, trial, i);
+		const char *name = PHRASE("hook:%s", hook->name);
+		bool by_default = hook->flags & KUTAP_HOOK_DEFAULT;
+
+		if (needs_pmu(hook->name) || (!exam->answers && !by_default))
+			continue;
+		if (!trouble)
+			add_to_list(working, ", ", hook->name);
+		if (trouble && by_default)
+			WARN(exam, name,
+			     exam->answers ? PHRASE("%s kutap-dkms", install_command())
+					   : exam->install_fix,
+			     "%s. Recordings will lack %s%s", trouble, hook->description,
+			     exam->answers ? ", until a newer module fits" : "");
+		else if (trouble)
+			SKIP(exam, name, "%s. It is off by default", trouble);
+		else if (exam->findings.as_json)
+			OK(exam, name, "%s", hook->description);
+	}
+	OK(exam, "hooks", "%s", working);
+}
+
+static void check_clock(struct exam *exam, const struct trial *trial)
+{
+	const char *kernels = FILE_TEXT(CLOCK_SOURCE);
+
+	if (!trial->done)
+		SKIP(exam, "clock", "needs a trial; the kernel's own is %s", kernels);
+	else if (trial->clock_skew_ns)
+		WARN(exam, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
+		     "%s differs between CPUs by %s", trial->clock,
+		     DURATION_TEXT(trial->clock_skew_ns));
+	else if (trial->source == KUTAP_SOURCE_MODULE && strcmp(trial->clock, "monotonic") == 0)
+		WARN(exam, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
+		     "the kernel does not trust the CPU's counter, so each event reads %s, which "
+		     "costs more",
+		     kernels);
+	else
+		OK(exam, "clock", "%s, in steps of %.1f ns", trial->clock, trial->tick_ps / 1e3);
+}
+
+static void check_pmu(struct exam *exam, const struct trial *trial)
+{
+	bool ipc = was_attached(trial, "ipc"), llc = was_attached(trial, "llc");
+
+	if (!trial->done || trial->source != KUTAP_SOURCE_MODULE)
+		SKIP(exam, "pmu", "needs a trial through the module");
+	else if (ipc && llc)
+		OK(exam, "pmu", "counts instructions and cache misses, for --with ipc,llc");
+	else if (ipc || llc)
+		OK(exam, "pmu", "serves --with %s, but not %s", ipc ? "ipc" : "llc",
+		   ipc ? "llc" : "ipc");
+	else
+		SKIP(exam, "pmu",
+		     "no hardware counters, as in most virtual machines; only "
+		     "--with ipc,llc needs them");
+}
+
+void check_recording(struct exam *exam)
+{
+	struct trial trial = { 0 };
+
+	run_trial(exam, &trial);
+	check_hooks(exam, &trial);
+	check_clock(exam, &trial);
+	check_pmu(exam, &trial);
+}

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: MIT
+pages = ['kutap.1', 'libkutap.3', 'kutap.5']
+built_commands = []
+foreach name : commands
+  if fs.exists('..' / 'cli' / name + '.c')
+    built_commands += name
+    pages += 'kutap-@0@.1'.format(name)
+  endif
+endforeach
+
+page_dirs = []
+foreach page : pages
+  page_dirs += get_option('mandir') / 'man' + page.split('.')[1]
+endforeach
+
+# It reads the sources rather than run the command, which a cross build could not do.
+custom_target('manual',
+  output: pages,
+  command: [
+    import('python').find_installation('python3'), '-B', files('generate.py'),
+    '--output', '@OUTDIR@',
+    '--version', meson.project_version(),
+    '--commands', built_commands,
+    '--sources', cli_sources,
+    '--compiler', cc.cmd_array(),
+  ],
+  depend_files: files('ctables.py', 'kutap.1.in', 'kutap.5.in', 'libkutap.3.in', 'roff.py'),
+  # Which is linked again whenever a header changes.
+  depends: kutap_exe,
+  build_by_default: true,
+  install: true,
+  install_dir: page_dirs,
+)

@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: MIT
+# Build with: rpmbuild -tb kutap-VERSION.tar.xz, the tarball of `meson dist`.
+Name:           kutap
+Version:        1.0.0
+Release:        1%{?dist}
+Summary:        Tracer that shows where every nanosecond of every CPU went
+License:        MIT
+Source0:        %{name}-%{version}.tar.xz
+ExclusiveArch:  x86_64 aarch64
+
+BuildRequires:  gcc
+BuildRequires:  meson >= 0.61
+BuildRequires:  python3 >= 3.9
+BuildRequires:  pkgconfig(cairo)
+BuildRequires:  pkgconfig(libelf)
+BuildRequires:  pkgconfig(libseccomp)
+BuildRequires:  pkgconfig(libtraceevent)
+BuildRequires:  pkgconfig(libtracefs)
+BuildRequires:  pkgconfig(libxxhash)
+BuildRequires:  pkgconfig(libzstd)
+BuildRequires:  pkgconfig(pangocairo)
+BuildRequires:  pkgconfig(yajl)
+BuildRequires:  pkgconfig(zlib)
+
+Requires:       libkutap%{?_isa} = %{version}-%{release}
+Recommends:     kutap-dkms >= %{version}
+Suggests:       libkutap-render%{?_isa} = %{version}-%{release}
+
+%description
+kutap records each transition between user code, kernel and idle on a stock
+Linux kernel, and explains why a thread was slow. It records through the module
+of kutap-dkms or, at a higher cost, through tracefs.
+
+%package dkms
+Summary:        Source of kutap's kernel module, for DKMS
+License:        GPL-2.0-only AND MIT
+BuildArch:      noarch
+Requires:       dkms
+Requires:       gcc
+Requires:       make
+Recommends:     kernel-devel
+
+%description dkms
+DKMS builds kutap's kernel module for each kernel whose headers are installed.
+
+%package -n libkutap
+Summary:        Library that records, decodes and analyses kutap traces
+
+%description -n libkutap
+The library behind the kutap command. It needs neither Cairo nor fonts.
+
+%package -n libkutap-render
+Summary:        Library that draws kutap traces
+Requires:       libkutap%{?_isa} = %{version}-%{release}
+Requires:       dejavu-sans-fonts
+
+%description -n libkutap-render
+Draws timelines, viewers and reports. A host that only records does not need it.
+
+%package -n libkutap-devel
+Summary:        Development files for libkutap and libkutap-render
+Requires:       libkutap%{?_isa} = %{version}-%{release}
+Requires:       libkutap-render%{?_isa} = %{version}-%{release}
+
+%description -n libkutap-devel
+The headers and pkg-config files of kutap's libraries.
+
+%prep
+%setup -q
+
+# Meson is called directly, since only some distributions have macros for it.
+%build
+%{?set_build_flags}
+meson setup --buildtype=plain --prefix=%{_prefix} --libdir=%{_libdir} \
+    --libexecdir=%{_libexecdir} --sysconfdir=%{_sysconfdir} -Dtests=false build
+meson compile -C build %{?_smp_mflags}
+
+%install
+meson install -C build --no-rebuild --destdir %{buildroot}
+rm %{buildroot}%{_libdir}/*.a
+
+# An upgrade runs this after the old package's scripts, so also a new release of the same version
+# ends with its module installed. A loaded module and its recordings are left alone.
+%posttrans dkms
+%{_libexecdir}/kutap/dkms-build
+
+%preun dkms
+dkms remove kutap/%{version} --all || :
+
+%postun dkms
+if [ "$1" = 0 ] && [ -d /sys/module/kutap ]; then
+    rmmod kutap || :
+fi
+
+%files
+%{_bindir}/kutap
+%{_datadir}/bash-completion/
+%{_datadir}/zsh/
+%{_mandir}/man1/*
+%{_mandir}/man5/*
+%doc %{_datadir}/doc/kutap/
+
+%files dkms
+%license COPYING
+%{_libexecdir}/kutap/
+%{_prefix}/src/kutap-%{version}/
+
+%files -n libkutap
+%license COPYING
+%{_libdir}/libkutap.so.1*
+
+%files -n libkutap-render
+%{_libdir}/libkutap-render.so.1*
+
+%files -n libkutap-devel
+%{_includedir}/kutap/
+%{_libdir}/*.so
+%{_libdir}/pkgconfig/*.pc
+%{_mandir}/man3/*

@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: MIT
+"""kutap doctor, on machines that are well and on ones that are not."""
+
+import json
+
+import pytest
+
+CHECKS = {"kernel", "headers", "dkms", "next_kernel", "render", "lockdown", "signature", "module",
+          "versions", "permissions", "capacity", "recording", "hooks", "clock", "pmu"}
+
+
+def doctor(guest, options="", user=None):
+    """The checks by name, having made sure of what holds for every report."""
+    result = guest.run(f"kutap doctor --json {options}", check=False, user=user)
+    report = json.loads(result.stdout)
+    failures = [check for check in report["checks"] if check["status"] == "failure"]
+    assert (result.status, report["ok"]) == ((1, False) if failures else (0, True))
+    assert all(check["detail"] and check["fix"] for check in failures)
+    checks = {check["name"]: check for check in report["checks"]}
+    assert CHECKS <= set(checks)
+    return checks
+
+
+def failed(checks):
+    return {name for name, check in checks.items() if check["status"] == "failure"}
+
+
+def test_a_sound_machine_passes_with_each_default_hook(guest):
+    checks = doctor(guest)
+    assert not failed(checks)
+    for name in ("headers", "module", "versions", "permissions", "recording", "clock"):
+        assert checks[name]["status"] == "ok", checks[name]
+    for line in guest.run("kutap record --list-hooks").stdout.splitlines():
+        name, default = line.split()[:2]
+        assert default == "off" or checks[f"hook:{name}"]["status"] == "ok"
+    assert "0 failures" in guest.run("kutap doctor").stdout
+
+
+def test_an_ordinary_user_is_told_to_use_sudo(guest):
+    checks = doctor(guest, user="nobody")
+    assert failed(checks) == {"permissions"}
+    assert checks["permissions"]["fix"] == "sudo kutap doctor"
+    assert checks["recording"]["status"] == "skipped"
+    text = guest.run("kutap doctor", check=False, user="nobody").stdout
+    assert "fix: sudo kutap doctor\n" in text
+    refusal = guest.run("kutap doctor --overhead", check=False, user="nobody")
+    assert (refusal.status, refusal.stdout) == (1, "") and "sudo" in refusal.stderr
+
+
+@pytest.mark.slow
+def test_passive_loads_nothing(guest):
+    guest.run("modprobe -r kutap")
+    checks = doctor(guest, "--passive")
+    loaded = guest.run("test -e /sys/module/kutap", check=False).status == 0
+    guest.run("modprobe kutap")
+    assert not failed(checks) and not loaded
+    assert checks["recording"]["status"] == "skipped"
+
+
+@pytest.mark.slow
+def test_the_fix_for_a_missing_device_works(guest):
+    guest.run("modprobe kutap; rm /dev/kutap")
+    checks = doctor(guest, "--passive")
+    assert failed(checks) == {"permissions"}
+    guest.run(checks["permissions"]["fix"].removeprefix("sudo "))
+    assert not failed(doctor(guest, "--passive"))
+    # devtmpfs removes only the nodes that it made.
+    guest.run("rm /dev/kutap; modprobe -r kutap; modprobe kutap")
+
+
+def test_without_the_module_it_names_what_to_install(boot, kernel):
+    guest = boot(install_module=False)
+    checks = doctor(guest)
+    assert {"dkms", "module"} <= failed(checks)
+    assert checks["module"]["fix"] == "sudo apt install kutap-dkms"
+    guest.run(f"rm /lib/modules/{kernel.release}/build; mkdir -p /lib/modules/99.1/kernel")
+    checks = doctor(guest, "--passive")
+    assert checks["headers"]["status"] == "failure"
+    assert checks["module"]["fix"] == f"sudo apt install linux-headers-{kernel.release}"
+    assert checks["next_kernel"]["fix"] == "sudo apt install linux-headers-99.1"
+
+
+@pytest.mark.parametrize("append", [
+    "module.sig_enforce=1",
+    pytest.param("lockdown=integrity", marks=pytest.mark.slow),
+    pytest.param("lockdown=confidentiality", marks=pytest.mark.slow),
+])
+def test_enforced_signatures_lead_to_key_enrolment(boot, append):
+    checks = doctor(boot(append=append))
+    assert {"signature", "module"} <= failed(checks)
+    assert "unsigned" in checks["signature"]["detail"]
+    assert checks["signature"]["fix"].endswith("sudo mokutil --import /var/lib/dkms/mok.pub")
+    mode = append.partition("lockdown=")[2] or "none"
+    assert checks["lockdown"]["detail"].startswith(mode)
+
+
+@pytest.mark.slow
+def test_a_key_that_is_not_enrolled_is_named(boot, kernel, guest, share):
+    if kernel.series.build_suite or kernel.arch != "amd64":
+        pytest.skip("this kernel's sign-file does not run on the host's libraries")
+    guest.run(f"""
+        cp "$(modinfo -n kutap)" kutap.ko
+        openssl req -new -x509 -nodes -subj /CN=unenrolled -keyout /tmp/key -out /tmp/certificate
+        {kernel.headers}/scripts/sign-file sha256 /tmp/key /tmp/certificate kutap.ko""")
+    signature = doctor(boot(append="module.sig_enforce=1", module=share / "kutap.ko"))["signature"]
+    assert signature["status"] == "failure" and "'unenrolled'" in signature["detail"]
+    assert signature["fix"] == "sudo mokutil --import /var/lib/dkms/mok.pub"
+
+
+@pytest.mark.slow
+def test_a_counter_that_the_kernel_distrusts_is_a_warning(boot, kernel):
+    if kernel.arch != "amd64":
+        pytest.skip("only x86 has a counter that may be distrusted")
+    assert doctor(boot(append="tsc=unstable"))["clock"]["status"] == "warning"
+
+
+def test_overhead_is_that_of_the_probes(counting_guest):
+    cost = json.loads(counting_guest.run("kutap doctor --overhead --json").stdout)
+    assert cost["source"] == "module"
+    for name in ("syscall", "pipe_round_trip", "fault"):
+        row = cost[name]
+        assert row["added_ns"] == pytest.approx(row["traced_ns"] - row["untraced_ns"])
+        # Here a nanosecond is an instruction, and even empty probes take more than this.
+        assert 50 < row["added_ns"] < 2 * row["untraced_ns"]
+    assert cost["pipe_round_trip"]["added_ns"] > 4 * cost["syscall"]["added_ns"]

@@ -18,7 +18,7 @@
 
 #define DRAFT_SUFFIX_BYTES sizeof(".partial-XXXXXXXX")
 
-static const char *advice(int number)
+const char *output_advice(int number)
 {
 	switch (number) {
 	case ENOENT:
@@ -39,7 +39,7 @@ static const char *advice(int number)
 
 static int cannot_write(const struct output *output, int number)
 {
-	return fail("cannot write %s: %s%s", output->name, strerror(number), advice(number));
+	return fail("cannot write %s: %s%s", output->name, strerror(number), output_advice(number));
 }
 
 static int give_up(struct output *output, int number)
@@ -86,17 +86,31 @@ static int open_special(struct output *output, const struct stat *seen)
 	return fail("%s was replaced while it was being opened; try again", output->name);
 }
 
+bool output_is_file(const char *path)
+{
+	struct stat seen;
+
+	return named_descriptor(path) < 0 &&
+	       (lstat(path, &seen) || S_ISREG(seen.st_mode) || S_ISLNK(seen.st_mode));
+}
+
+uint32_t output_random_tag(void)
+{
+	uint32_t tag;
+
+	if (getrandom(&tag, sizeof(tag), GRND_NONBLOCK) != sizeof(tag))
+		tag = (uint32_t)getpid() << 10 ^ (uint32_t)clock();
+	return tag;
+}
+
 static void choose_draft_name(struct output *output)
 {
 	const char *slash = strrchr(output->path, '/');
 	size_t folder_bytes = slash ? slash + 1 - output->path : 0;
 	size_t kept = MIN(strlen(output->path), folder_bytes + NAME_MAX - DRAFT_SUFFIX_BYTES);
-	uint32_t tag;
 
-	if (getrandom(&tag, sizeof(tag), GRND_NONBLOCK) != sizeof(tag))
-		tag = (uint32_t)getpid() << 10 ^ (uint32_t)clock();
 	snprintf(output->draft, sizeof(output->draft), "%.*s.partial-%08" PRIx32, (int)kept,
-		 output->path, tag);
+		 output->path, output_random_tag());
 }
 
 /* A file without a name leaves nothing behind, however the program ends. */
@@ -110,11 +124,15 @@ static int open_nameless(const char *path, mode_t mode)
 	return open(dirname(copy), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
 }
 
+uid_t invoking_user(void)
+{
+	return geteuid() == 0 ? (uid_t)read_id(getenv("SUDO_UID")) : NO_USER;
+}
+
 static void give_to_invoking_user(const struct output *output)
 {
-	long long uid = read_id(getenv("SUDO_UID")), gid = read_id(getenv("SUDO_GID"));
-
-	if (geteuid() == 0 && uid >= 0 && fchown(output->fd, uid, gid))
+	if (invoking_user() != NO_USER &&
+	    fchown(output->fd, invoking_user(), read_id(getenv("SUDO_GID"))))
 		warning("%s stays root's: %s", output->name, strerror(errno));
 }
 

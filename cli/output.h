@@ -11,6 +11,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct output {
@@ -38,5 +39,17 @@ int output_commit(struct output *output);
 void output_discard(struct output *output);
 /* Leaves an unfinished growing file where it is, and returns that name. */
 const char *output_keep_draft(struct output *output);
+
+/* Whether the path would get a file of our making, rather than be written directly. */
+bool output_is_file(const char *path);
+/* What to do about this errno, to follow its text; may be empty. */
+const char *output_advice(int number);
+/* For a draft's name. */
+uint32_t output_random_tag(void);
+
+#define NO_USER ((uid_t)-1)
+
+/* Who ran sudo, if that is why we are root. */
+uid_t invoking_user(void);
 
 #endif

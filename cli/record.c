@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: MIT
 #include "record/record.h"
 
+#include <grp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "command.h"
+#include "output.h"
+#include "record/folder.h"
 
-#define DEFAULT_MAX_BYTES (UINT64_C(4) << 30)
+#define DEFAULT_MAX_SNAPSHOTS 1000
+#define MAX_AFTER_NS (3600 * NS_PER_S)
 
 enum {
 	BUFFER = FIRST_LONG_KEY,
@@ -20,7 +24,24 @@ enum {
 	COUNTER,
 	LIST,
 	PACKET_FILTER,
+	CONTROL,
+	TRIGGER,
+	AFTER,
+	COOLDOWN,
+	MAX_SNAPSHOTS,
+	GROUP,
+	ON_SNAPSHOT,
+	METRICS,
+	CONFIG,
 	JSON,
+};
+
+struct settings {
+	struct plan plan;
+	bool lists_hooks;
+	bool lists_tracepoints;
+	bool reads_config;
+	char *config_text;
 };
 
 static const struct command_option record_options[] = {
@@ -28,10 +49,10 @@ static const struct command_option record_options[] = {
 	  "Where to write, or - for standard output (default: trace.kutap)" },
 	{ "duration", 'd', "TIME", "Stop after this long, such as 10s or 250ms" },
 	{ "max-size", MAX_SIZE, "SIZE",
-	  "Stop before the file grows past this, or never with 0 (default: 4G)" },
+	  "The most that the file, or all snapshots, may take; 0 for no limit (default: 4G)" },
 	{ "compress", 'z', NULL, "Compress with zstd, which takes more CPU time" },
 	{ "buffer", BUFFER, "SIZE",
-	  "The ring of each CPU (default: 16M, or less so that all take 2% of RAM)" },
+	  "The ring of each CPU (default: 16M, or 64M with --snapshot; all at most 2% of RAM)" },
 	{ "source", SOURCE, "NAME",
 	  "module, tracefs, or auto for the module where it can be had (default: auto)" },
 	{ "with", WITH, "HOOK,...", "Also record these, such as sample,ipi" },
@@ -44,6 +65,22 @@ static const struct command_option record_options[] = {
 	{ "list", LIST, NULL, "List the tracepoints, or those that match a pattern given after it" },
 	{ "packet-filter", PACKET_FILTER, "MASK:MATCH",
 	  "Record the packets whose masked payload words XOR to MATCH" },
+	{ "snapshot", 'S', NULL,
+	  "Keep overwriting the rings, and write numbered snapshots beside -o when asked" },
+	{ "control", CONTROL, "FORM",
+	  "Take perf's control commands from fifo:CTL[,ACK] or fd:N[,M]" },
+	{ "delay", 'D', "MS", "Start this many milliseconds late, or with -1 on 'enable'" },
+	{ "trigger", TRIGGER, "RULE",
+	  "Take a snapshot on runqueue>TIME, syscall:NAME>TIME, interval:LABEL>TIME or "
+	  "mark:LABEL; ,comm=NAME and ,cgroup=PATH may follow. Implies --snapshot" },
+	{ "after", AFTER, "TIME", "Wait this long after a trigger, to include the aftermath" },
+	{ "cooldown", COOLDOWN, "TIME", "A trigger rests this long after firing (default: 10s)" },
+	{ "max-snapshots", MAX_SNAPSHOTS, "COUNT",
+	  "Remove old snapshots to keep this many; 0 for no limit (default: 1000)" },
+	{ "group", GROUP, "GROUP", "Let this group read the files, and ask for snapshots" },
+	{ "on-snapshot", ON_SNAPSHOT, "PROGRAM", "Run this with the path of each snapshot" },
+	{ "metrics", METRICS, "FILE", "Keep counters in this Prometheus textfile" },
+	{ "config", CONFIG, "FILE", "Read options from this file, each as NAME = VALUE" },
 	{ "json", JSON, NULL, "Also print the summary as a JSON object" },
 	{ 0 },
 };
@@ -53,6 +90,8 @@ static const struct command_example examples[] = {
 	{ "sudo kutap record -o build.kutap -- make -j8", "The whole machine while make runs." },
 	{ "ssh db1 sudo kutap record -z -d 2s -o - >db1.kutap",
 	  "Another host, without touching its disk." },
+	{ "sudo kutap record --trigger 'syscall:fsync>50ms' --after 1s",
+	  "Stay on, and write a snapshot around each slow fsync." },
 	{ 0 },
 };
 
@@ -89,8 +128,81 @@ static void add_word(const char *const **words, size_t *count, const char *word)
 	*words = longer;
 }
 
-static void take_option(struct plan *plan, int key, const struct arguments *arguments)
+/* As in perf, a bare number is in milliseconds. */
+static int64_t option_delay_ns(const struct arguments *arguments)
 {
+	const char *text = arguments->value;
+
+	if (strcmp(text, "-1") == 0)
+		return NEVER;
+	if (!text[strspn(text, "0123456789")])
+		return option_number(arguments, 0, INT32_MAX) * NS_PER_MS;
+	if (text[0] == '-' || !text[strspn(text, "0123456789.")])
+		exit_misuse("--%s takes whole milliseconds, a time with its unit, or -1, not '%s'",
+			    arguments->option, text);
+	return option_duration_ns(arguments);
+}
+
+static gid_t option_group(const struct arguments *arguments)
+{
+	const struct group *group = getgrnam(arguments->value);
+
+	if (group)
+		return group->gr_gid;
+	if (arguments->value[strspn(arguments->value, "0123456789")])
+		exit_misuse("--%s: there is no group '%s'; make it with groupadd",
+			    arguments->option, arguments->value);
+	return option_number(arguments, 0, NO_GROUP - 1);
+}
+
+static void take_flight_option(struct settings *settings, int key,
+			       const struct arguments *arguments)
+{
+	struct plan *plan = &settings->plan;
+
+	switch (key) {
+	case 'S':
+		plan->options.flags |= KUTAP_RECORD_SNAPSHOTS;
+		break;
+	case 'D':
+		plan->delay_ns = option_delay_ns(arguments);
+		break;
+	case CONTROL:
+		plan->control = arguments->value;
+		break;
+	case TRIGGER:
+		plan->options.flags |= KUTAP_RECORD_SNAPSHOTS;
+		add_word(&plan->options.triggers, &plan->options.trigger_count, arguments->value);
+		break;
+	case AFTER:
+		plan->after_ns = option_duration_ns(arguments);
+		if (plan->after_ns < 0 || plan->after_ns > MAX_AFTER_NS)
+			exit_misuse("--%s must be between nothing and an hour", arguments->option);
+		break;
+	case COOLDOWN:
+		/* 0 would mean the default. */
+		plan->options.cooldown_ns = option_duration_ns(arguments) ?: 1;
+		break;
+	case MAX_SNAPSHOTS:
+		plan->max_snapshots = option_number(arguments, 0, UINT32_MAX);
+		break;
+	case GROUP:
+		plan->group = option_group(arguments);
+		break;
+	case ON_SNAPSHOT:
+		plan->on_snapshot = arguments->value;
+		break;
+	case METRICS:
+		plan->metrics_path = arguments->value;
+		break;
+	}
+}
+
+static void take_option(void *context, int key, const struct arguments *arguments)
+{
+	struct settings *settings = context;
+	struct plan *plan = &settings->plan;
+
 	switch (key) {
 	case 'o':
 		plan->path = arguments->value;
@@ -105,6 +217,7 @@ static void take_option(struct plan *plan, int key, const struct arguments *argu
 		break;
 	case MAX_SIZE:
 		plan->max_bytes = option_bytes(arguments);
+		plan->has_max_bytes = true;
 		break;
 	case BUFFER:
 		/* 0 would mean the default. */
@@ -132,6 +245,21 @@ static void take_option(struct plan *plan, int key, const struct arguments *argu
 	case JSON:
 		plan->json = true;
 		break;
+	case LIST_HOOKS:
+		settings->lists_hooks = true;
+		break;
+	case LIST:
+		settings->lists_tracepoints = true;
+		break;
+	case CONFIG:
+		if (settings->reads_config)
+			exit_misuse("--%s: there can be only one config file", arguments->option);
+		settings->reads_config = true;
+		settings->config_text =
+			read_config(arguments->value, record_options, take_option, settings);
+		break;
+	default:
+		take_flight_option(settings, key, arguments);
 	}
 }
 
@@ -143,6 +271,12 @@ __attribute__((weak)) int list_tracepoints(const char *pattern, bool json)
 
 static int check_plan(const struct plan *plan)
 {
+	if (plan->delay_ns == NEVER && !plan->control)
+		return misuse("with '-D -1' only --control can enable the recording: add that");
+	if (is_flight(plan) && strncmp(plan->path, "/dev/", 5) == 0 && !output_is_file(plan->path))
+		return misuse("snapshots are files beside -o, so that cannot be a device");
+	if (is_flight(plan) && strcmp(plan->path, "-") == 0)
+		return misuse("snapshots are files beside -o, so that cannot be standard output");
 	if (strcmp(plan->path, "-") != 0)
 		return STATUS_OK;
 	if (plan->json)
@@ -154,31 +288,34 @@ static int check_plan(const struct plan *plan)
 
 static int run(struct arguments *arguments)
 {
-	struct plan plan = {
-		.options = { .size = sizeof(plan.options) },
-		.path = "trace.kutap",
-		.max_bytes = DEFAULT_MAX_BYTES,
+	struct settings settings = {
+		.plan = {
+			.options = { .size = sizeof(settings.plan.options) },
+			.path = "trace.kutap",
+			.max_bytes = DEFAULT_MAX_BYTES,
+			.max_snapshots = DEFAULT_MAX_SNAPSHOTS,
+			.group = NO_GROUP,
+		},
 	};
-	bool lists_hooks = false, lists_tracepoints = false;
+	struct plan *plan = &settings.plan;
 	int key, status;
 
-	while ((key = next_option(arguments))) {
-		lists_hooks |= key == LIST_HOOKS;
-		lists_tracepoints |= key == LIST;
-		take_option(&plan, key, arguments);
-	}
-	plan.command = arguments->operand_count ? arguments->operands : NULL;
-	if (lists_hooks)
+	while ((key = next_option(arguments)))
+		take_option(&settings, key, arguments);
+	plan->command = arguments->operand_count ? arguments->operands : NULL;
+	if (settings.lists_hooks)
 		status = list_hooks();
-	else if (lists_tracepoints)
+	else if (settings.lists_tracepoints)
 		status = list_tracepoints(
-			plan.command ? only_operand(arguments, "the pattern") : NULL, plan.json);
+			plan->command ? only_operand(arguments, "the pattern") : NULL, plan->json);
 	else
-		status = check_plan(&plan) ?: run_recording(&plan);
-	free((void *)plan.options.tracepoints);
-	free((void *)plan.options.counters);
-	free((char *)plan.options.with_hooks);
-	free((char *)plan.options.without_hooks);
+		status = check_plan(plan) ?: run_recording(plan);
+	free((void *)plan->options.tracepoints);
+	free((void *)plan->options.counters);
+	free((void *)plan->options.triggers);
+	free((char *)plan->options.with_hooks);
+	free((char *)plan->options.without_hooks);
+	free(settings.config_text);
 	return status;
 }
 
@@ -190,7 +327,9 @@ const struct command record_command = {
 		"Records every CPU until Ctrl-C, SIGTERM, the end of --duration or the end of "
 		"COMMAND. COMMAND only sets how long: everything else is recorded too, and "
 		"its exit status is passed on. It needs root, and loads the module if that is "
-		"installed. It stops before the disk is nearly full.",
+		"installed. It stops before the disk is nearly full. With --snapshot it is a "
+		"flight recorder, which writes only on 'kutap snapshot', SIGUSR2, --control or a "
+		"--trigger.",
 	.options = record_options,
 	.examples = examples,
 	.runs_program = true,

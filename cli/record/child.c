@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* The command whose life a recording lasts. */
 #include <errno.h>
+#include <limits.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +20,33 @@
 #define STATUS_NOT_RUNNABLE 126
 #define STATUS_NOT_FOUND 127
 #define STATUS_SIGNALLED 128
+
+static bool is_program(const char *path)
+{
+	struct stat status;
+
+	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
+}
+
+bool is_runnable(const char *program)
+{
+	const char *folders = getenv("PATH") ?: "/bin:/usr/bin";
+
+	if (strchr(program, '/'))
+		return is_program(program);
+	for (;; folders++) {
+		int length = strcspn(folders, ":");
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%.*s%s%s", length, folders, length ? "/" : "",
+			 program);
+		if (is_program(path))
+			return true;
+		folders += length;
+		if (!*folders)
+			return false;
+	}
+}
 
 int child_start(struct child *child, char **command, const sigset_t *signal_mask,
 		bool output_is_taken)
@@ -62,5 +93,5 @@ void child_end(struct child *child, int signal)
 			return;
 		usleep(NAP_MS * 1000);
 	}
-	warning("the command has not ended, and is left running as process %d", child->pid);
+	warning("process %d has not ended, and is left running", child->pid);
 }

@@ -50,12 +50,19 @@ static void run_modprobe(char *said, size_t capacity)
 }
 
 /* Why the module is not there, with the fix, or NULL if there is nothing to add. */
-static const char *load_module(void)
+static const char *load_module(struct kutap_recorder_options options)
 {
+	struct kutap_recorder *recorder;
 	char said[256] = "";
 
 	if (geteuid() || !access("/sys/module/kutap", F_OK))
 		return NULL;
+	/* Options that are going to be refused are no reason to load anything. */
+	options.source = KUTAP_SOURCE_MODULE;
+	if (kutap_recorder_open(&options, &recorder, NULL) != -ENODEV) {
+		kutap_recorder_close(recorder);
+		return NULL;
+	}
 	run_modprobe(said, sizeof(said));
 	if (!*said)
 		return NULL;
@@ -70,7 +77,7 @@ static const char *load_module(void)
 
 int open_recorder(const struct kutap_recorder_options *options, struct kutap_recorder **recorder)
 {
-	const char *cause = options->source == KUTAP_SOURCE_TRACEFS ? NULL : load_module();
+	const char *cause = options->source == KUTAP_SOURCE_TRACEFS ? NULL : load_module(*options);
 	struct kutap_error error;
 	const char *fallback_reason;
 

@@ -9,16 +9,36 @@
 
 #include <kutap/recorder.h>
 
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_S INT64_C(1000000000)
+#define NEVER INT64_MAX
+
+#define DEFAULT_MAX_BYTES (UINT64_C(4) << 30)
+
 struct plan {
 	struct kutap_recorder_options options;
 	const char *path;
 	int64_t duration_ns; /* 0 for no limit */
+	int64_t delay_ns; /* may be NEVER */
 	uint64_t max_bytes;
+	bool has_max_bytes; /* it is not the default */
 	char **command; /* or NULL */
 	bool json;
+	const char *control; /* these three may be NULL */
+	const char *metrics_path;
+	const char *on_snapshot;
+	int64_t after_ns;
+	uint64_t max_snapshots;
+	gid_t group;
 };
 
+static inline bool is_flight(const struct plan *plan)
+{
+	return plan->options.flags & KUTAP_RECORD_SNAPSHOTS;
+}
+
 int run_recording(const struct plan *plan);
+int64_t monotonic_ns(void);
 
 /* Opens a recorder, having loaded the module if it is installed but not loaded. */
 int open_recorder(const struct kutap_recorder_options *options, struct kutap_recorder **recorder);
@@ -26,11 +46,24 @@ int open_recorder(const struct kutap_recorder_options *options, struct kutap_rec
 /* The pattern may be NULL. */
 int list_tracepoints(const char *pattern, bool json);
 
+struct command_option;
+struct arguments;
+
+/*
+ * Hands over each setting as if it were that option. Ends the program on misuse. Returns the
+ * file's text, into which the values point, for the caller to free.
+ */
+char *read_config(const char *path, const struct command_option *options,
+		  void (*take)(void *context, int key, const struct arguments *arguments),
+		  void *context);
+
 struct child {
 	pid_t pid; /* 0 once it has been reaped */
 	int status; /* as a shell would give it */
 };
 
+/* Whether child_start() would find a program of this name. */
+bool is_runnable(const char *program);
 /* With `output_is_taken`, its standard output goes to standard error. */
 int child_start(struct child *child, char **command, const sigset_t *signal_mask,
 		bool output_is_taken);

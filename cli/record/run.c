@@ -1,46 +1,68 @@
 // SPDX-License-Identifier: MIT
-/* Runs one recording to a file, from its start to its summary. */
+/* Runs one recording, from its start to its summary. */
+#include "run.h"
+
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
-#include <sys/timerfd.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "../json.h"
-#include "../message.h"
-#include "../output.h"
-#include "../text.h"
-#include "record.h"
+#include "../command.h"
 
-#define NS_PER_S 1000000000
+#define METRICS_PERIOD_NS (15 * NS_PER_S)
+#define METRICS_RETRY_NS (300 * NS_PER_S)
 
 enum ending {
+	NOT_ENDED,
 	ENDED_BY_SIGNAL, /* the command's end included */
 	ENDED_BY_TIME,
+	ENDED_BY_CONTROL,
 	ENDED_BY_FAILURE,
 };
 
-struct run {
-	const struct plan *plan;
-	struct kutap_recorder *recorder;
-	struct output output;
-	struct child child;
-	sigset_t old_mask;
-	int signal_fd;
-	int timer_fd;
-	int signal_for_child; /* to pass on once the file is whole, or 0 */
+enum {
+	WATCH_RECORDER,
+	WATCH_SIGNALS,
+	WATCH_CONTROL,
+	WATCH_SERVICE,
+	WATCH_COUNT = WATCH_SERVICE + SERVICE_FDS,
 };
+
+int64_t monotonic_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+static int64_t later(int64_t time_ns, int64_t by_ns)
+{
+	return by_ns > NEVER - time_ns ? NEVER : time_ns + by_ns;
+}
+
+/* A request that comes while the recorder is still opening must not kill it. */
+static void hold_requests(struct run *run)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGUSR2);
+	sigprocmask(SIG_BLOCK, &set, &run->old_mask);
+}
 
 /* SIGPIPE and SIGXFSZ are blocked only so that a write fails instead. */
 static int catch_signals(struct run *run)
 {
-	static const int caught[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE, SIGXFSZ };
+	static const int caught[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGUSR2, SIGPIPE, SIGXFSZ };
 	sigset_t set;
 
 	sigemptyset(&set);
-	for (size_t i = 0; i < sizeof(caught) / sizeof(*caught); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(caught); i++) {
 		struct sigaction action;
 
 		/* As under nohup. */
@@ -50,50 +72,63 @@ static int catch_signals(struct run *run)
 		sigaddset(&set, caught[i]);
 	}
 	signal(SIGCHLD, SIG_DFL);
-	sigprocmask(SIG_BLOCK, &set, &run->old_mask);
+	sigprocmask(SIG_BLOCK, &set, NULL);
 	run->signal_fd = signalfd(-1, &set, SFD_CLOEXEC);
-	run->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-	if (run->signal_fd < 0 || run->timer_fd < 0)
-		return fail("cannot wait for signals: %s", strerror(errno));
+	return run->signal_fd < 0 ? fail("cannot wait for signals: %s", strerror(errno))
+				  : STATUS_OK;
+}
+
+static int open_stream(struct run *run)
+{
+	const struct plan *plan = run->plan;
+	struct kutap_error error;
+	int status = output_open_growing(&run->output, plan->path, 0600);
+
+	if (status)
+		return status;
+	if (plan->group != NO_GROUP && !run->output.direct &&
+	    (fchown(run->output.fd, -1, plan->group) || fchmod(run->output.fd, 0640)))
+		return fail("cannot give %s to the --group: %s", plan->path, strerror(errno));
+	if (kutap_recorder_stream(run->recorder, run->output.fd, plan->max_bytes, &error))
+		return error.code == -EINVAL ? misuse("%s", error.message) : fail_with(&error);
 	return STATUS_OK;
 }
 
-static bool is_listed(const char *list, const char *name)
+static void announce(const struct run *run)
 {
-	for (; list && *list; list += strcspn(list, ", "), list += strspn(list, ", "))
-		if (strcspn(list, ", ") == strlen(name) && strncmp(list, name, strlen(name)) == 0)
-			return true;
-	return false;
-}
+	const struct plan *plan = run->plan;
 
-static void report_missing_hooks(const char *missing)
-{
-	if (is_listed(missing, "ipc") || is_listed(missing, "llc"))
-		warning("this machine has no PMU with the counters for ipc or llc; a virtual machine "
-			"needs its hypervisor to pass one through");
-	if (*missing)
-		warning("recording without these hooks, which cannot be had here: %s", missing);
+	if (plan->delay_ns == NEVER)
+		note("disabled until 'enable' comes through --control");
+	else if (is_flight(plan))
+		note("recording in memory; 'kutap snapshot', or SIGUSR2 to process %d, writes a "
+		     "snapshot to %s/",
+		     getpid(), run->snapshots.folder.path);
+	else if (!plan->command && !plan->duration_ns)
+		note("recording to %s; stop with Ctrl-C", run->output.name);
 }
 
 static int start(struct run *run)
 {
 	const struct plan *plan = run->plan;
-	struct itimerspec timer = {
-		.it_value = { plan->duration_ns / NS_PER_S, plan->duration_ns % NS_PER_S },
-	};
-	struct kutap_error error;
+	int64_t now_ns;
 
-	if (kutap_recorder_stream(run->recorder, run->output.fd, plan->max_bytes, &error))
-		return error.code == -EINVAL ? misuse("%s", error.message) : fail_with(&error);
-	if (kutap_recorder_start(run->recorder, &error))
-		return fail_with(&error);
-	timerfd_settime(run->timer_fd, 0, &timer, NULL);
-	report_missing_hooks(kutap_recorder_status(run->recorder)->missing_hooks);
+	snapshots_attach(&run->snapshots, run->recorder);
+	if (!plan->delay_ns && !enable(run))
+		return STATUS_FAILURE;
+	now_ns = monotonic_ns();
+	run->enable_at_ns = plan->delay_ns ? later(now_ns, plan->delay_ns) : NEVER;
+	run->end_at_ns = later(run->enable_at_ns == NEVER ? now_ns : run->enable_at_ns,
+			       plan->duration_ns ?: NEVER);
+	run->metrics_at_ns = plan->metrics_path ? now_ns : NEVER;
+	if (is_flight(plan)) {
+		service_listen(&run->service, plan->group);
+		service_say_ready(&run->service);
+	}
+	announce(run);
 	if (plan->command)
 		return child_start(&run->child, plan->command, &run->old_mask,
-				   plan->json || run->output.fd == STDOUT_FILENO);
-	if (!plan->duration_ns)
-		note("recording to %s; stop with Ctrl-C", run->output.name);
+				   plan->json || strcmp(plan->path, "-") == 0);
 	return STATUS_OK;
 }
 
@@ -104,79 +139,113 @@ static bool take_signal(struct run *run)
 
 	if (read(run->signal_fd, &signal, sizeof(signal)) != sizeof(signal))
 		return false;
-	if (signal.ssi_signo == SIGCHLD)
+	if (signal.ssi_signo == SIGCHLD) {
+		snapshots_reap(&run->snapshots, false);
 		return run->child.pid && child_reap(&run->child);
-	if (signal.ssi_signo == SIGPIPE || signal.ssi_signo == SIGXFSZ)
+	}
+	if (signal.ssi_signo == SIGUSR2 && run->recorder)
+		take_snapshot(run);
+	if (signal.ssi_signo == SIGUSR2 || signal.ssi_signo == SIGPIPE ||
+	    signal.ssi_signo == SIGXFSZ)
 		return false;
 	/* What a terminal sends has reached the command already. */
 	run->signal_for_child = signal.ssi_code == SI_KERNEL ? 0 : signal.ssi_signo;
 	return true;
 }
 
-static enum ending wait_for_end(struct run *run)
+static void serve(struct run *run, const struct pollfd *watched)
 {
-	struct pollfd watched[] = {
-		{ kutap_recorder_fd(run->recorder), POLLIN },
-		{ run->signal_fd, POLLIN },
-		{ run->timer_fd, POLLIN },
-	};
+	char request[REQUEST_BYTES];
+	int fd = service_next(&run->service, watched, request);
+	struct answer answer;
 
-	for (;;) {
-		if (poll(watched, 3, -1) < 0)
-			continue;
-		if (watched[1].revents && take_signal(run))
-			return ENDED_BY_SIGNAL;
-		if (watched[2].revents)
-			return ENDED_BY_TIME;
-		/* Finishing reports the same failure, or else the status says which limit it was. */
-		if (watched[0].revents && kutap_recorder_dispatch(run->recorder, NULL))
-			return ENDED_BY_FAILURE;
-	}
+	if (fd < 0)
+		return;
+	answer_request(run, request, &answer);
+	service_answer(fd, &answer);
 }
 
-static void print_json_summary(const struct run *run, const struct kutap_recorder_status *status)
+static void sleep_until(const struct run *run, int64_t time_ns, struct pollfd watched[WATCH_COUNT])
 {
-	struct json *json = &(struct json){ 0 };
+	int64_t left_ns = run->control.has_backlog ? 0 : MAX(time_ns - monotonic_ns(), 0);
+	struct timespec timeout = { left_ns / NS_PER_S, left_ns % NS_PER_S };
 
-	json_begin_object(json, NULL);
-	json_string(json, "path", run->plan->path);
-	json_string(json, "source", kutap_source_name(status->source));
-	json_uint(json, "cpus", status->cpu_count);
-	json_int(json, "duration_ns", status->duration_ns);
-	json_uint(json, "events", status->events);
-	json_uint(json, "lost_events", status->lost_events);
-	json_uint(json, "file_bytes", status->written_bytes);
-	json_end_object(json);
+	watched[WATCH_RECORDER] = (struct pollfd){ kutap_recorder_fd(run->recorder), POLLIN };
+	watched[WATCH_SIGNALS] = (struct pollfd){ run->signal_fd, POLLIN };
+	watched[WATCH_CONTROL] = (struct pollfd){ run->control.fd, POLLIN };
+	service_watch(&run->service, watched + WATCH_SERVICE);
+	ppoll(watched, WATCH_COUNT, left_ns && time_ns == NEVER ? NULL : &timeout, NULL);
 }
 
-static int summarize(const struct run *run)
+static void update_metrics(struct run *run)
 {
-	const struct kutap_recorder_status *status = kutap_recorder_status(run->recorder);
+	uint64_t attempts = run->snapshots.written + run->snapshots.failed;
 
-	note("wrote %s: %s events, %s, %s lost, in %s on %u CPU%s", run->output.name,
-	     COUNT_TEXT(status->events), BYTES_TEXT(status->written_bytes),
-	     COUNT_TEXT(status->lost_events), DURATION_TEXT(status->duration_ns), status->cpu_count,
-	     status->cpu_count == 1 ? "" : "s");
-	if (status->lost_events)
-		warning("events were lost; 'kutap info' says where. Try a --buffer above %s, or a "
-			"faster disk",
-			BYTES_TEXT(status->buffer_bytes));
-	if (status->clock_unstable)
-		warning("the clock became unstable, so times may be wrong: record again");
-	if (run->plan->json)
-		print_json_summary(run, status);
-	if (status->limit == -EFBIG)
-		warning("stopped early, at the --max-size of %s", BYTES_TEXT(run->plan->max_bytes));
-	if (status->limit == -ENOSPC)
-		return fail("stopped early, because the disk is nearly full: make room, or give -o "
-			    "a path on another");
-	return STATUS_OK;
+	if (!run->plan->metrics_path ||
+	    (attempts == run->attempts_in_metrics && monotonic_ns() < run->metrics_at_ns))
+		return;
+	run->attempts_in_metrics = attempts;
+	run->metrics_at_ns = write_metrics(run) ? METRICS_RETRY_NS : METRICS_PERIOD_NS;
+	run->metrics_at_ns += monotonic_ns();
 }
 
-static int finish(struct run *run)
+/* Waits for something to be due, and does it. */
+static enum ending take_turn(struct run *run)
+{
+	int64_t due_ns = snapshots_catch_up(&run->snapshots, monotonic_ns());
+	struct pollfd watched[WATCH_COUNT];
+
+	update_metrics(run);
+	due_ns = MIN(MIN(due_ns, run->metrics_at_ns), MIN(run->enable_at_ns, run->end_at_ns));
+	sleep_until(run, due_ns, watched);
+	/* Finishing a stream reports the same failure, or the status says which limit it was. */
+	if (watched[WATCH_RECORDER].revents && kutap_recorder_dispatch(run->recorder, &run->failure))
+		return ENDED_BY_FAILURE;
+	if ((watched[WATCH_CONTROL].revents || run->control.has_backlog) && obey_control(run))
+		return ENDED_BY_CONTROL;
+	if (watched[WATCH_SIGNALS].revents && take_signal(run))
+		return ENDED_BY_SIGNAL;
+	serve(run, watched + WATCH_SERVICE);
+	if (monotonic_ns() >= run->enable_at_ns && !enable(run))
+		return ENDED_BY_FAILURE;
+	return monotonic_ns() >= run->end_at_ns ? ENDED_BY_TIME : NOT_ENDED;
+}
+
+/* A command may ask for a snapshot as its last act, and its end then arrives first. */
+static void take_last_requests(struct run *run, enum ending ending)
+{
+	sigset_t pending;
+
+	if (!sigpending(&pending) && sigismember(&pending, SIGUSR2))
+		take_snapshot(run);
+	if (ending != ENDED_BY_SIGNAL || !run->plan->command || run->child.pid)
+		return;
+	for (size_t i = 0; i < sizeof(run->control.bytes); i++)
+		if (obey_control(run) || !run->control.has_backlog)
+			break;
+}
+
+static int finish_flight(struct run *run)
 {
 	struct kutap_error error;
 
+	/* A firing that is still waiting gets as much of its aftermath as there has been. */
+	if (!run->failure.code)
+		kutap_recorder_dispatch(run->recorder, &run->failure);
+	snapshots_catch_up(&run->snapshots, NEVER);
+	if (run->failure.code)
+		return fail_with(&run->failure);
+	return kutap_recorder_finish(run->recorder, &error) ? fail_with(&error) : summarize(run);
+}
+
+static int finish_stream(struct run *run)
+{
+	struct kutap_error error;
+
+	if (!ensure_start(run)) {
+		output_discard(&run->output);
+		return STATUS_FAILURE;
+	}
 	if (!kutap_recorder_finish(run->recorder, &error))
 		return output_commit(&run->output) ?: summarize(run);
 	if (run->output.direct)
@@ -185,21 +254,41 @@ static int finish(struct run *run)
 		    output_keep_draft(&run->output));
 }
 
+static int finish(struct run *run, enum ending ending)
+{
+	int status;
+
+	take_last_requests(run, ending);
+	service_close(&run->service);
+	status = is_flight(run->plan) ? finish_flight(run) : finish_stream(run);
+	if (run->plan->metrics_path)
+		write_metrics(run);
+	if (ending == ENDED_BY_CONTROL)
+		control_acknowledge(&run->control);
+	if (ending == ENDED_BY_FAILURE && !run->has_started)
+		status = STATUS_FAILURE;
+	kutap_recorder_close(run->recorder);
+	run->recorder = NULL;
+	snapshots_reap(&run->snapshots, true);
+	return status;
+}
+
 static int record(struct run *run)
 {
-	int status = start(run);
+	int status = (is_flight(run->plan) ? STATUS_OK : open_stream(run))
+		?: catch_signals(run)
+		?: start(run);
 	enum ending ending;
 
 	if (status) {
 		output_discard(&run->output);
 		return status;
 	}
-	ending = wait_for_end(run);
-	status = finish(run);
-	kutap_recorder_close(run->recorder);
-	run->recorder = NULL;
+	while (!(ending = take_turn(run)))
+		;
+	status = finish(run, ending);
 
-	if (ending == ENDED_BY_TIME && !child_reap(&run->child)) {
+	if ((ending == ENDED_BY_TIME || ending == ENDED_BY_CONTROL) && !child_reap(&run->child)) {
 		child_end(&run->child, SIGTERM);
 		return status;
 	}
@@ -213,12 +302,18 @@ static int record(struct run *run)
 
 int run_recording(const struct plan *plan)
 {
-	struct run run = { .plan = plan, .signal_fd = -1, .timer_fd = -1 };
-	int status = open_recorder(&plan->options, &run.recorder)
-		?: output_open_growing(&run.output, plan->path, 0600)
-		?: catch_signals(&run)
-		?: record(&run);
+	struct run run = { .plan = plan, .output.fd = -1, .signal_fd = -1 };
+	int status;
 
+	hold_requests(&run);
+	service_init(&run.service);
+	/* Control comes first, or an fd:N that is not open could be taken for one of ours. */
+	status = control_open(&run.control, plan->control)
+		?: snapshots_open(&run.snapshots, plan, &run.old_mask)
+		?: (plan->metrics_path ? check_metrics_path(plan->metrics_path) : STATUS_OK)
+		?: open_recorder(&plan->options, &run.recorder)
+		?: record(&run);
+	service_close(&run.service);
 	kutap_recorder_close(run.recorder);
 	return status;
 }

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* One run of `kutap record`, for the files that drive it and report on it. */
+#ifndef CLI_RECORD_RUN_H
+#define CLI_RECORD_RUN_H
+
+#include "../output.h"
+#include "control.h"
+#include "record.h"
+#include "service.h"
+#include "snapshots.h"
+
+struct run {
+	const struct plan *plan;
+	struct kutap_recorder *recorder;
+	struct output output; /* of a stream */
+	struct snapshots snapshots;
+	struct control control;
+	struct service service;
+	struct child child;
+	sigset_t old_mask;
+	int signal_fd;
+	int signal_for_child; /* to pass on once the file is whole, or 0 */
+	bool has_started;
+	struct kutap_error failure; /* of dispatching */
+
+	/* On the monotonic clock, or NEVER. */
+	int64_t enable_at_ns;
+	int64_t end_at_ns;
+	int64_t metrics_at_ns;
+
+	uint64_t attempts_in_metrics; /* at snapshots */
+	int64_t quiet_until_ns; /* about unknown commands */
+	unsigned int complaints;
+};
+
+/* requests.c. These say what fails. */
+bool enable(struct run *run);
+/* Gives a recording that was never enabled a start, so that it makes a trace of no length. */
+bool ensure_start(struct run *run);
+bool take_snapshot(struct run *run);
+/* Returns whether it asks to stop, which is for the caller to do and acknowledge. */
+bool obey_control(struct run *run);
+void answer_request(struct run *run, const char *request, struct answer *answer);
+
+/* summary.c. These return an exit status. */
+int summarize(const struct run *run);
+int check_metrics_path(const char *path);
+int write_metrics(const struct run *run);
+
+#endif

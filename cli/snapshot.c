@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: MIT
+#include <stdio.h>
+
+#include "command.h"
+#include "json.h"
+#include "status/ask.h"
+
+enum {
+	PID = FIRST_LONG_KEY,
+	JSON,
+};
+
+static const struct command_option snapshot_options[] = {
+	{ "pid", PID, "PID", "Ask the recorder that is this process" },
+	{ "json", JSON, NULL, "Print a JSON object in place of the path" },
+	{ 0 },
+};
+
+static const struct command_example examples[] = {
+	{ "kutap snapshot", "Keep the last seconds, and print where they are." },
+	{ "kutap explain \"$(kutap snapshot)\"", "Explain the stalls that have just happened." },
+	{ 0 },
+};
+
+static void print_json(const struct answer *answer)
+{
+	static const char *const numbers[] = { "file_bytes", "duration_ns", "overwritten_bytes" };
+	struct json *json = &(struct json){ 0 };
+
+	json_begin_object(json, NULL);
+	json_string(json, "path", text_in(answer, "path", NULL));
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		json_uint(json, numbers[i], number_in(answer, numbers[i]));
+	json_end_object(json);
+}
+
+static int run(struct arguments *arguments)
+{
+	struct recorders recorders;
+	struct answer answer;
+	bool json = false;
+	pid_t pid = 0;
+	int key;
+
+	while ((key = next_option(arguments))) {
+		json |= key == JSON;
+		if (key == PID)
+			pid = option_number(arguments, 1, INT32_MAX);
+	}
+	no_operands(arguments);
+	if (find_recorders(&recorders, pid))
+		return STATUS_FAILURE;
+	if (recorders.count > 1 && !recorders.all[0].is_service)
+		return fail("%zu flight recorders are running: choose one from 'kutap status', and "
+			    "give its --pid",
+			    recorders.count);
+	if (ask(recorders.all, REQUEST_SNAPSHOT, 0, &answer))
+		return STATUS_FAILURE;
+	if (json)
+		print_json(&answer);
+	else
+		puts(text_in(&answer, "path", NULL) ?: "");
+	return STATUS_OK;
+}
+
+const struct command snapshot_command = {
+	.name = "snapshot",
+	.summary = "Have the flight recorder write what it holds",
+	.usage = "[OPTION]...",
+	.description =
+		"Asks the service, or else the one running 'kutap record --snapshot', and prints "
+		"the file's path once that is whole. It takes root, or the recorder's --group.",
+	.options = snapshot_options,
+	.examples = examples,
+	.run = run,
+};

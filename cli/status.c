@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: MIT
+#include <stdio.h>
+
+#include "command.h"
+#include "json.h"
+#include "status/ask.h"
+#include "text.h"
+
+#define PATIENCE_S 60
+
+enum {
+	PID = FIRST_LONG_KEY,
+	JSON,
+};
+
+static const struct command_option status_options[] = {
+	{ "pid", PID, "PID", "Only the recorder that is this process" },
+	{ "json", JSON, NULL, "Print a JSON object a line, one for each recorder" },
+	{ 0 },
+};
+
+static const struct command_example examples[] = {
+	{ "kutap status", "Whether a flight recorder is on, and what it has caught." },
+	{ "kutap status --json | jq -r .last_snapshot", "The path of the newest snapshot." },
+	{ 0 },
+};
+
+static void print_json(const struct recorder *recorder, const struct answer *answer)
+{
+	static const char *const numbers[] = {
+		"pid",	       "cpus",	  "buffer_bytes",	"duration_ns", "events",
+		"lost_events", "firings", "suppressed_firings", "snapshots",   "failed_snapshots",
+	};
+	static const char *const texts[] = { "source", "folder", "control", "last_snapshot",
+					     "last_failure" };
+	struct json *json = &(struct json){ 0 };
+
+	json_begin_object(json, NULL);
+	json_bool(json, "service", recorder->is_service);
+	json_bool(json, "enabled", number_in(answer, "enabled"));
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		json_uint(json, numbers[i], number_in(answer, numbers[i]));
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		json_string(json, texts[i], text_in(answer, texts[i], NULL));
+	json_begin_array(json, "triggers");
+	for (const char *rule = NULL; (rule = text_in(answer, "triggers", rule));)
+		json_string(json, NULL, rule);
+	json_end_array(json);
+	json_end_object(json);
+}
+
+static void print_values(const struct answer *answer, const char *title, const char *key)
+{
+	for (const char *value = NULL; (value = text_in(answer, key, value));)
+		printf("%-14s%s\n", title, value);
+}
+
+static void print_text(const struct recorder *recorder, const struct answer *answer)
+{
+	printf("%-14sprocess %s%s\n", "Recorder", text_in(answer, "pid", NULL) ?: "?",
+	       recorder->is_service ? ", the service" : "");
+	printf("%-14s%s, %s since the start\n", "State",
+	       number_in(answer, "enabled") ? "recording" : "disabled",
+	       DURATION_TEXT(number_in(answer, "duration_ns")));
+	print_values(answer, "Source", "source");
+	printf("%-14s%s x %s\n", "Rings", COUNT_TEXT(number_in(answer, "cpus")),
+	       BYTES_TEXT(number_in(answer, "buffer_bytes")));
+	printf("%-14s%s, %s lost\n", "Events", COUNT_TEXT(number_in(answer, "events")),
+	       COUNT_TEXT(number_in(answer, "lost_events")));
+	print_values(answer, "Control", "control");
+	print_values(answer, "Trigger", "triggers");
+	if (text_in(answer, "triggers", NULL))
+		printf("%-14s%s, %s suppressed\n", "Firings",
+		       COUNT_TEXT(number_in(answer, "firings")),
+		       COUNT_TEXT(number_in(answer, "suppressed_firings")));
+	print_values(answer, "Folder", "folder");
+	printf("%-14s%s written, %s failed\n", "Snapshots",
+	       COUNT_TEXT(number_in(answer, "snapshots")),
+	       COUNT_TEXT(number_in(answer, "failed_snapshots")));
+	print_values(answer, "Last written", "last_snapshot");
+	print_values(answer, "Last failure", "last_failure");
+}
+
+static int run(struct arguments *arguments)
+{
+	struct recorders recorders;
+	struct answer answer;
+	bool json = false;
+	int key, status;
+	pid_t pid = 0;
+
+	while ((key = next_option(arguments))) {
+		if (key == PID)
+			pid = option_number(arguments, 1, INT32_MAX);
+		json |= key == JSON;
+	}
+	no_operands(arguments);
+	status = find_recorders(&recorders, pid);
+	for (size_t i = 0; i < recorders.count; i++) {
+		if (i && !json)
+			putchar('\n');
+		if (ask(&recorders.all[i], REQUEST_STATUS, PATIENCE_S, &answer))
+			status = STATUS_FAILURE;
+		else
+			(json ? print_json : print_text)(&recorders.all[i], &answer);
+	}
+	return status;
+}
+
+const struct command status_command = {
+	.name = "status",
+	.summary = "Show the running flight recorder",
+	.usage = "[OPTION]...",
+	.description = "Shows the service, and any other 'kutap record --snapshot' that is running. "
+		       "It fails if there is none. It takes root, or the recorder's --group.",
+	.options = status_options,
+	.examples = examples,
+	.run = run,
+};

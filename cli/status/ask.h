@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Finds running flight recorders, and asks them. Calls that return an int return an exit status. */
+#ifndef CLI_STATUS_ASK_H
+#define CLI_STATUS_ASK_H
+
+#include "../record/service.h"
+
+#define MAX_RECORDERS 64
+
+struct recorder {
+	int fd;
+	pid_t pid;
+	bool is_service;
+};
+
+struct recorders {
+	struct recorder all[MAX_RECORDERS]; /* the service is first */
+	size_t count;
+};
+
+/* Connects to that process, or with 0 to every recorder. It is a failure if there is none. */
+int find_recorders(struct recorders *recorders, pid_t pid);
+
+/* Once for each recorder. With a patience of 0 it waits for as long as it takes. */
+int ask(const struct recorder *recorder, const char *request, int patience_s,
+	struct answer *answer);
+
+/* The key's first value, or the next after `previous`; NULL if there is none. */
+const char *text_in(const struct answer *answer, const char *key, const char *previous);
+uint64_t number_in(const struct answer *answer, const char *key);
+
+#endif

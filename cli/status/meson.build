@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+cli_sources += files('ask.c')

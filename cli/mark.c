@@ -71,8 +71,9 @@ const struct command mark_command = {
 	.name = "mark",
 	.summary = "Put a label on the timeline of whoever is recording",
 	.usage = "[OPTION]... [/]LABEL [NUMBER]",
-	.description = "LABEL marks an instant, and a later /LABEL makes the two an interval. It needs "
-		       "no privilege, and does nothing when nobody records.",
+	.description =
+		"LABEL marks an instant, and a later /LABEL makes the two an interval. It needs "
+		"no privilege, and does nothing when nobody records.",
 	.options = mark_options,
 	.examples = examples,
 	/* So that a negative number is not taken for an option. */

@@ -41,7 +41,6 @@ struct settings {
 	bool lists_hooks;
 	bool lists_tracepoints;
 	bool reads_config;
-	char *config_text;
 };
 
 static const struct command_option record_options[] = {
@@ -62,7 +61,8 @@ static const struct command_option record_options[] = {
 	  "Also record these tracepoints; takes shell patterns, and ' if FILTER'" },
 	{ "counter", COUNTER, "SPEC",
 	  "Record a tracepoint's field as a counter: SYSTEM:EVENT.FIELD[/KEY,...]" },
-	{ "list", LIST, NULL, "List the tracepoints, or those that match a pattern given after it" },
+	{ "list", LIST, NULL,
+	  "List the tracepoints, or those that match a pattern given after it" },
 	{ "packet-filter", PACKET_FILTER, "MASK:MATCH",
 	  "Record the packets whose masked payload words XOR to MATCH" },
 	{ "snapshot", 'S', NULL,
@@ -255,8 +255,7 @@ static void take_option(void *context, int key, const struct arguments *argument
 		if (settings->reads_config)
 			exit_misuse("--%s: there can be only one config file", arguments->option);
 		settings->reads_config = true;
-		settings->config_text =
-			read_config(arguments->value, record_options, take_option, settings);
+		read_config(arguments->value, record_options, take_option, settings);
 		break;
 	default:
 		take_flight_option(settings, key, arguments);
@@ -315,7 +314,6 @@ static int run(struct arguments *arguments)
 	free((void *)plan->options.triggers);
 	free((char *)plan->options.with_hooks);
 	free((char *)plan->options.without_hooks);
-	free(settings.config_text);
 	return status;
 }
 

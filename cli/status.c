@@ -111,8 +111,9 @@ const struct command status_command = {
 	.name = "status",
 	.summary = "Show the running flight recorder",
 	.usage = "[OPTION]...",
-	.description = "Shows the service, and any other 'kutap record --snapshot' that is running. "
-		       "It fails if there is none. It takes root, or the recorder's --group.",
+	.description =
+		"Shows the service, and any other 'kutap record --snapshot' that is running. "
+		"It fails if there is none. It takes root, or the recorder's --group.",
 	.options = status_options,
 	.examples = examples,
 	.run = run,

@@ -1,2 +1,16 @@
 # SPDX-License-Identifier: MIT
-executable('count_kinds', 'count_kinds.c', dependencies: kutap_dep)
+foreach name : ['count_calls', 'count_kinds', 'flight_recorder']
+  executable(name, name + '.c', dependencies: kutap_dep)
+endforeach
+
+executable('count_calls_static', 'count_calls.c',
+  include_directories: public_include,
+  link_with: libkutap.get_static_lib(),
+  dependencies: lib_deps,
+)
+
+# Marks need only their header.
+executable('marked_server', 'marked_server.c',
+  include_directories: public_include,
+  dependencies: dependency('threads'),
+)

@@ -23,7 +23,9 @@ void kutap_intervals_clear(struct kutap_interval *table)
 
 static u32 bucket_of(u64 id, u32 tid)
 {
-	return hash_64(id ?: tid, ilog2(KUTAP_INTERVALS / WAYS)) * WAYS;
+	if (!id)
+		return hash_64(tid, ilog2(KUTAP_PLAIN_INTERVALS / WAYS)) * WAYS;
+	return KUTAP_PLAIN_INTERVALS + hash_64(id, ilog2(KUTAP_NUMBERED_INTERVALS / WAYS)) * WAYS;
 }
 
 void kutap_intervals_open(struct kutap_interval *table, const struct kutap_interval *interval)
@@ -97,5 +99,5 @@ bool kutap_intervals_close(struct kutap_interval *table, u64 id, u32 tid,
 		return true;
 	/* Without an id, another thread's interval is in that thread's bucket. */
 	return id ? close_latest(table, bucket, WAYS, id, 0, closed)
-		  : close_latest(table, 0, KUTAP_INTERVALS, id, 0, closed);
+		  : close_latest(table, 0, KUTAP_PLAIN_INTERVALS, id, 0, closed);
 }

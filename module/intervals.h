@@ -8,7 +8,10 @@
 
 #include "uapi/kutap.h"
 
-#define KUTAP_INTERVALS 1024
+/* Those without an id come first, and are fewer, since closing one may search them all. */
+#define KUTAP_PLAIN_INTERVALS 1024
+#define KUTAP_NUMBERED_INTERVALS 8192
+#define KUTAP_INTERVALS (KUTAP_PLAIN_INTERVALS + KUTAP_NUMBERED_INTERVALS)
 
 struct kutap_victim {
 	u32 tid;

@@ -15,8 +15,8 @@
 
 static char *read_file(const char *path)
 {
+	static char text[MAX_FILE_BYTES];
 	FILE *file = fopen(path, "re");
-	char *text = resize_array(NULL, MAX_FILE_BYTES + 1, 1);
 	size_t bytes = file ? fread(text, 1, MAX_FILE_BYTES, file) : 0;
 
 	if (!file || ferror(file))
@@ -25,7 +25,7 @@ static char *read_file(const char *path)
 	if (bytes == MAX_FILE_BYTES || memchr(text, '\0', bytes))
 		exit_misuse("%s is no config file: that is UTF-8 text, of less than 1 MiB", path);
 	text[bytes] = '\0';
-	return resize_array(text, bytes + 1, 1);
+	return text;
 }
 
 static char *trimmed(char *text)
@@ -73,11 +73,11 @@ static bool is_switched_on(const char *value, const char *name, const char *plac
 	exit_misuse("%s: %s is yes or no, not '%s'", place, name, value);
 }
 
-char *read_config(const char *path, const struct command_option *options,
-		  void (*take)(void *context, int key, const struct arguments *arguments),
-		  void *context)
+void read_config(const char *path, const struct command_option *options,
+		 void (*take)(void *context, int key, const struct arguments *arguments),
+		 void *context)
 {
-	char *text = read_file(path), *rest = text;
+	char *rest = read_file(path);
 
 	if (strncmp(rest, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		rest += strlen(BYTE_ORDER_MARK);
@@ -98,5 +98,4 @@ char *read_config(const char *path, const struct command_option *options,
 			take(context, option->key,
 			     &(struct arguments){ .value = value, .option = label });
 	}
-	return text;
 }

@@ -50,12 +50,12 @@ struct command_option;
 struct arguments;
 
 /*
- * Hands over each setting as if it were that option. Ends the program on misuse. Returns the
- * file's text, into which the values point, for the caller to free.
+ * Hands over each setting as if it were that option. Ends the program on misuse. The values last
+ * until the next call.
  */
-char *read_config(const char *path, const struct command_option *options,
-		  void (*take)(void *context, int key, const struct arguments *arguments),
-		  void *context);
+void read_config(const char *path, const struct command_option *options,
+		 void (*take)(void *context, int key, const struct arguments *arguments),
+		 void *context);
 
 struct child {
 	pid_t pid; /* 0 once it has been reaped */

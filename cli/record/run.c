@@ -199,7 +199,8 @@ static enum ending take_turn(struct run *run)
 	due_ns = MIN(MIN(due_ns, run->metrics_at_ns), MIN(run->enable_at_ns, run->end_at_ns));
 	sleep_until(run, due_ns, watched);
 	/* Finishing a stream reports the same failure, or the status says which limit it was. */
-	if (watched[WATCH_RECORDER].revents && kutap_recorder_dispatch(run->recorder, &run->failure))
+	if (watched[WATCH_RECORDER].revents &&
+	    kutap_recorder_dispatch(run->recorder, &run->failure))
 		return ENDED_BY_FAILURE;
 	if ((watched[WATCH_CONTROL].revents || run->control.has_backlog) && obey_control(run))
 		return ENDED_BY_CONTROL;

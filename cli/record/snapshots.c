@@ -143,8 +143,8 @@ bool snapshots_take(struct snapshots *snapshots, const struct kutap_firing *firi
 	}
 	snapshots->written++;
 	snapshots->last_unix_s = time(NULL);
-	note("wrote %s: the last %s, in %s", snapshots->last_path, DURATION_TEXT(result->duration_ns),
-	     BYTES_TEXT(result->bytes));
+	note("wrote %s: the last %s, in %s", snapshots->last_path,
+	     DURATION_TEXT(result->duration_ns), BYTES_TEXT(result->bytes));
 	if (result->overwritten_bytes)
 		note("its oldest %s were overwritten before they could be copied",
 		     BYTES_TEXT(result->overwritten_bytes));

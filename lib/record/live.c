@@ -50,7 +50,6 @@ static int queue_piece(struct kt_ring *ring, const struct kt_piece *piece, bool 
 	if (!ref.memory)
 		return kt_no_memory(error);
 	memcpy(ref.memory, piece->data, piece->bytes);
-	kt_recorder_show_piece(live->recorder, piece);
 	return kt_merge_queue(live->merge, &ref, error);
 }
 

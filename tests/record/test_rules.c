@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT
+/* Trigger rules as people write them. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "reading.h"
+#include "record/options.h"
+
+static struct kt_rule parsed(const char *text)
+{
+	struct kutap_error error;
+	struct kt_rule rule;
+
+	if (kt_rule_parse(text, &rule, &error))
+		fail_msg("%s", error.message);
+	assert_string_equal(rule.text, text);
+	free(rule.text);
+	rule.text = NULL;
+	return rule;
+}
+
+static void each_kind(void **state)
+{
+	struct kt_rule rule = parsed("runqueue>20ms");
+
+	assert_int_equal(rule.trigger.watch, KUTAP_WATCH_RUNQUEUE);
+	assert_int_equal(rule.threshold_ns, 20000000);
+	rule = parsed(" syscall : fsync > 80µs , comm = a-name-of-more-than-15 ");
+	assert_int_equal(rule.trigger.watch, KUTAP_WATCH_SYSCALL);
+	assert_int_equal(rule.trigger.slots[0], SYS_fsync);
+	assert_int_equal(rule.threshold_ns, 80000);
+	assert_string_equal(rule.trigger.comm, "a-name-of-more-");
+	rule = parsed("interval:db::get a->b>1.5s");
+	assert_int_equal(rule.trigger.watch, KUTAP_WATCH_INTERVAL);
+	assert_string_equal(rule.trigger.label, "db::get a->b");
+	rule = parsed("mark:0123456789abcdef0123456789abcdef");
+	assert_int_equal(rule.trigger.watch, KUTAP_WATCH_MARK);
+	assert_memory_equal(rule.trigger.label, "0123456789abcdef0123456789abcdef", 32);
+}
+
+static void malformed_rules(void **state)
+{
+	static const char *const bad[][2] = {
+		{ "", "write it like runqueue>20ms, " },
+		{ "slow>1s", "write it like runqueue>20ms, " },
+		{ "runqueue", "in quotes" },
+		{ "runqueue:api>1s", "'runqueue>20ms'" },
+		{ "runqueue>", "runqueue>" },
+		{ "runqueue>soon", "'soon'" },
+		{ "runqueue>0", "above zero" },
+		{ "runqueue>25h", "at most 24h" },
+		{ "syscall>1s", "'syscall:fsync>50ms'" },
+		{ "syscall:fsink>1s", "no system call 'fsink'" },
+		{ "interval:request", "'interval:request>100ms'" },
+		{ "interval:/request>1s", "without its '/'" },
+		{ "mark:", "'mark:timeout'" },
+		{ "mark:timeout>1s", "'mark:timeout'" },
+		{ "mark:0123456789abcdef0123456789abcdefX", "at most 32 bytes" },
+		{ "mark:a,", "only comm=NAME and cgroup=PATH" },
+		{ "mark:a,pid=1", "only comm=NAME and cgroup=PATH" },
+		{ "mark:a,comm=", "only comm=NAME and cgroup=PATH" },
+		{ "mark:a,comm=b,comm=c", "once each" },
+		{ "mark:a,cgroup=/no/such/cgroup", "no cgroup '/no/such/cgroup'" },
+	};
+
+	for (size_t i = 0; i < sizeof(bad) / sizeof(*bad); i++) {
+		struct kutap_error error;
+		struct kt_rule rule;
+
+		assert_int_equal(kt_rule_parse(bad[i][0], &rule, &error), -EINVAL);
+		if (!strstr(error.message, bad[i][1]))
+			fail_msg("the message for '%s' is: %s", bad[i][0], error.message);
+		free(rule.text);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_kind),
+		cmocka_unit_test(malformed_rules),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -122,6 +122,12 @@ static bool add_candidate(struct kutap_explanation *explanation, const struct kt
 	return true;
 }
 
+/* The recorder waits for its own output. A replay's threads have names that begin with a colon. */
+static bool is_recorder(const struct kutap_thread *thread)
+{
+	return !strcmp(thread->process_name, "kutap") && *thread->name != ':';
+}
+
 static bool choose_candidates(struct kutap_explanation *explanation,
 			      const struct kt_timeline *timeline, struct survey *survey)
 {
@@ -133,7 +139,8 @@ static bool choose_candidates(struct kutap_explanation *explanation,
 	if (!tracks)
 		return false;
 	for (size_t i = 0; i < timeline->track_capacity; i++)
-		if (timeline->tracks[i] && timeline->tracks[i]->episodes.worst.delay_ns)
+		if (timeline->tracks[i] && timeline->tracks[i]->episodes.worst.delay_ns &&
+		    !is_recorder(timeline->tracks[i]->thread))
 			tracks[count++] = timeline->tracks[i];
 	qsort(tracks, count, sizeof(void *), by_worst);
 	if (count) {

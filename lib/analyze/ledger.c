@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #define MIN_ENTRIES 4
-#define KEY_FLAGS KT_SEGMENT_INFERRED
 
 static void use_bytes(struct kt_allowance *allowance, size_t bytes)
 {
@@ -25,8 +24,11 @@ static inline uint32_t hash_of(const struct kt_claim *claim)
 
 static inline bool is_same(const struct kt_claim *a, const struct kt_claim *b)
 {
+	/* A minor fault seldom sleeps, so one that does is worth telling from the many others. */
+	int key_flags = KT_SEGMENT_INFERRED | (a->name == kt_minor_fault ? KT_SEGMENT_ASLEEP : 0);
+
 	return a->cause == b->cause && a->name == b->name && a->futex == b->futex &&
-	       !((a->flags ^ b->flags) & KEY_FLAGS) && a->thread->index == b->thread->index &&
+	       !((a->flags ^ b->flags) & key_flags) && a->thread->index == b->thread->index &&
 	       index_of(a->culprit) == index_of(b->culprit);
 }
 

@@ -17,7 +17,7 @@ struct kt_claim {
 	int64_t began_ns;
 	uint16_t cpu;
 	uint8_t cause;
-	uint8_t flags;
+	uint16_t flags;
 };
 
 struct kt_entry {

@@ -11,6 +11,7 @@
 #define PLACEMENT_NS (200 * NS_PER_US)
 /* A thread that sleeps again this soon has lost the race for the lock. */
 #define RETRY_NS (200 * NS_PER_US)
+#define LAUNCH_NS (5 * NS_PER_S)
 #define FUTEX_COMMAND(operation) ((operation)&0x7f)
 #define LOCK_PI2 13
 
@@ -193,6 +194,19 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_track *track,
 		sleep->flags |= KT_SEGMENT_DELAY;
 }
 
+/* Every program blocks a little as it is loaded and as it ends, which nobody is looking for. */
+static bool is_routine(const struct kt_track *track, const struct kt_segment *sleep)
+{
+	const char *call = sleep->call_name ?: "";
+
+	if (track->left_state != KUTAP_STATE_BLOCKED ||
+	    (sleep->cause != KUTAP_CAUSE_UNKNOWN && sleep->cause != KUTAP_CAUSE_FAULT))
+		return false;
+	return (track->launched_ns != KT_NEVER &&
+		sleep->start_ns - track->launched_ns < LAUNCH_NS) ||
+	       !strncmp(call, "exit", strlen("exit")) || !strncmp(call, "execve", strlen("execve"));
+}
+
 static void settle(struct kt_timeline *timeline, struct kt_track *track)
 {
 	if (track->subjects && track->fault_ns == KT_NEVER)
@@ -227,6 +241,8 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 		sleep.flags = KT_SEGMENT_ASLEEP | KT_SEGMENT_INFERRED;
 		find_waker(timeline, span, &sleep);
 		classify_sleep(timeline, track, span, &sleep);
+		if (is_routine(track, &sleep))
+			sleep.flags |= KT_SEGMENT_ROUTINE;
 	}
 	if (blind && sleep.flags) {
 		sleep.flags |= KT_SEGMENT_BLIND;

@@ -73,7 +73,7 @@ static const struct {
 	const char *alone;
 	const char *rest; /* for what is left when the largest have their own parts */
 } cause_words[KT_CAUSES] = {
-	[KUTAP_CAUSE_UNKNOWN] = { "asleep", "asleep for other reasons" },
+	[KUTAP_CAUSE_UNKNOWN] = { "waiting for something unknown", "waiting for other things" },
 	[KUTAP_CAUSE_RUNNING] = { "running", "running other code" },
 	[KUTAP_CAUSE_CPU_WAIT] = { "waiting for a CPU", "waiting for a CPU behind others" },
 	[KUTAP_CAUSE_THROTTLED] = { "throttled", "throttled by other quotas" },
@@ -182,7 +182,8 @@ static const char *say_fault(struct kt_view *view, const struct kt_claim *claim)
 	if (claim->name == kt_major_fault)
 		return "in major page faults, which need the disk";
 	if (claim->name == kt_minor_fault)
-		return "in minor page faults";
+		return claim->flags & KT_SEGMENT_ASLEEP ? "blocked in page faults"
+							: "in minor page faults";
 	return kt_say(view, "in the trap %s", claim->name);
 }
 
@@ -209,8 +210,8 @@ static const char *say_sleep(struct kt_view *view, const struct kutap_trace *tra
 	} else {
 		if (claim->cause == KUTAP_CAUSE_LOCK && is_delay)
 			what = "blocked on a lock in the kernel";
-		else if (claim->cause == KUTAP_CAUSE_UNKNOWN && is_delay)
-			what = "blocked";
+		else if (claim->cause == KUTAP_CAUSE_UNKNOWN)
+			what = is_delay ? "blocked" : "asleep";
 		if (mostly_in_call(entry))
 			what = kt_say(view, "%s in %s()", what, claim->call_name);
 	}
@@ -280,7 +281,7 @@ static const char *say_spending(struct kt_view *view, const struct kt_detail *de
 				   detail->top_user_percent));
 	if (detail->idle_cpus)
 		text = join(view, text,
-			    kt_say(view, "%u CPU%s then stood idle", detail->idle_cpus,
+			    kt_say(view, "%u CPU%s stood idle meanwhile", detail->idle_cpus,
 				   detail->idle_cpus == 1 ? "" : "s"));
 	return text;
 }

@@ -13,9 +13,13 @@
 #define KT_SEGMENT_MOVED_IN 0x20 /* a wait for a CPU that began on another */
 #define KT_SEGMENT_BY_HELPER 0x40 /* the waker only ran the interrupt that ended the sleep */
 #define KT_SEGMENT_BLIND 0x80 /* some CPU's events were missing during this sleep */
+#define KT_SEGMENT_ROUTINE 0x100 /* a delay that is no finding */
 
 /* Stands for an address of which only the low 16 bits, below it, are known. */
 #define KT_FUTEX_PARTIAL (UINT64_C(1) << 63)
+
+/* The names of page faults. */
+extern const char kt_major_fault[], kt_minor_fault[];
 
 struct kt_segment {
 	int64_t start_ns;
@@ -31,7 +35,7 @@ struct kt_segment {
 	};
 	uint16_t cpu;
 	uint8_t cause;
-	uint8_t flags;
+	uint16_t flags;
 };
 
 #define KT_SEGMENT_NO_CPU UINT16_MAX

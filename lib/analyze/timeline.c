@@ -11,13 +11,13 @@
 #define LONG_CALL_NS (50 * NS_PER_US)
 #define MAX_STEAL_SEGMENTS 256
 
-#define EVENTS                                                                        \
-	(KUTAP_BIT(KUTAP_EVENT_FAULT_ENTER) | KUTAP_BIT(KUTAP_EVENT_FAULT_EXIT) |     \
-	 KUTAP_BIT(KUTAP_EVENT_SOFTIRQ_ENTER) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |       \
-	 KUTAP_BIT(KUTAP_EVENT_MIGRATE) | KUTAP_BIT(KUTAP_EVENT_FORK) |               \
-	 KUTAP_BIT(KUTAP_EVENT_FUTEX) | KUTAP_BIT(KUTAP_EVENT_STEAL) |                \
-	 KUTAP_BIT(KUTAP_EVENT_RECLAIM_ENTER) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_EXIT) | \
-	 KT_THROTTLE_EVENTS)
+#define EVENTS                                                                    \
+	(KUTAP_BIT(KUTAP_EVENT_FAULT_ENTER) | KUTAP_BIT(KUTAP_EVENT_FAULT_EXIT) | \
+	 KUTAP_BIT(KUTAP_EVENT_SOFTIRQ_ENTER) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |   \
+	 KUTAP_BIT(KUTAP_EVENT_MIGRATE) | KUTAP_BIT(KUTAP_EVENT_FORK) |           \
+	 KUTAP_BIT(KUTAP_EVENT_EXEC) | KUTAP_BIT(KUTAP_EVENT_FUTEX) |             \
+	 KUTAP_BIT(KUTAP_EVENT_STEAL) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_ENTER) |    \
+	 KUTAP_BIT(KUTAP_EVENT_RECLAIM_EXIT) | KT_THROTTLE_EVENTS)
 
 const char kt_major_fault[] = "major", kt_minor_fault[] = "minor";
 
@@ -32,7 +32,7 @@ static struct kt_track *new_track(struct kt_timeline *timeline, size_t index)
 		return NULL;
 	}
 	track->end_ns = track->call_ns = track->fault_ns = track->reclaim_ns = KT_NEVER;
-	track->born_ns = KT_NEVER;
+	track->born_ns = track->launched_ns = KT_NEVER;
 	track->left_state = KUTAP_STATE_UNKNOWN;
 	track->cpu = KT_SEGMENT_NO_CPU;
 	return track;
@@ -100,7 +100,7 @@ void kt_timeline_add(struct kt_timeline *timeline, struct kt_track *track,
 	if (segment->start_ns >= segment->end_ns)
 		return;
 	track->end_ns = segment->end_ns;
-	if (segment->flags & KT_SEGMENT_DELAY)
+	if ((segment->flags & (KT_SEGMENT_DELAY | KT_SEGMENT_ROUTINE)) == KT_SEGMENT_DELAY)
 		note_delay(timeline, track, segment->start_ns, segment->end_ns, segment->cpu);
 	if (!timeline->settle ||
 	    (track->settled < ring->end && extends(kt_ring_last(ring), segment)) ||
@@ -396,6 +396,9 @@ static void take_thread_event(struct kt_timeline *timeline, struct kt_track *tra
 		end_fault(track, event);
 		track->fault_ns = track->reclaim_ns = KT_NEVER;
 		return;
+	case KUTAP_EVENT_EXEC:
+		track->launched_ns = event->time_ns;
+		return;
 	case KUTAP_EVENT_FUTEX:
 		track->futex = event->detail & ~KT_FUTEX_PARTIAL;
 		track->futex_operation = event->code;
@@ -433,6 +436,8 @@ static int take_event(const struct kutap_event *event, void *context)
 		track = kt_timeline_meet(timeline, event->other);
 		if (track && track->end_ns == KT_NEVER)
 			track->born_ns = event->time_ns;
+		if (track && event->other->tid == event->other->pid)
+			track->launched_ns = event->time_ns;
 		break;
 	case KUTAP_EVENT_STEAL:
 		take_steal(timeline, track, event);

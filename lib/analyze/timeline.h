@@ -12,8 +12,6 @@
 
 #define KT_MAX_MOVES 4
 
-extern const char kt_major_fault[], kt_minor_fault[];
-
 struct kt_subject;
 
 /* A futex sleep may be a parked thread's. It shows as a lock's when the thread later unlocks. */
@@ -36,6 +34,7 @@ struct kt_track {
 	int64_t fault_ns;
 	int64_t reclaim_ns;
 	int64_t born_ns;
+	int64_t launched_ns; /* as a process, or with a new program */
 	const char *reclaim_name;
 
 	uint64_t futex; /* that it is about to sleep on */

@@ -1,0 +1,216 @@
+# SPDX-License-Identifier: MIT
+"""Stalls that are staged for real, with a culprit known beforehand. docs/investigations.md shows
+the output. They run in the counting guest, where the host's load cannot stretch a duration."""
+
+import json
+import textwrap
+
+import pytest
+
+MS = 1_000_000
+CGROUPS = "/sys/fs/cgroup"
+PRELUDE = f"""
+    # inside CGROUP COMMAND...
+    inside() {{ (echo $BASHPID >{CGROUPS}/$1/cgroup.procs; exec "${{@:2}}"); }}
+"""
+
+
+class Stage:
+    """Records a scene, and reads what its actors said and what kutap makes of it."""
+
+    def __init__(self, guest, share, kutap):
+        self.guest, self.share, self.kutap = guest, share, kutap
+        self.trace = share / "trace.kutap"
+        self.said = []
+
+    def record(self, scene, options="", before="", after=""):
+        (self.share / "scene.sh").write_text(textwrap.dedent(PRELUDE) + textwrap.dedent(scene))
+        # The clock leaps while the guest waits for the host's files, so the scene needs none.
+        self.guest.run(f"""
+            cp scene.sh /tmp/scene.sh
+            cd /tmp
+            if [ ! -e stage ]; then
+                mkdir stage
+                cp "$(which stage_stall)" /bin/sleep stage
+                bash -c 'stage/stage_stall work warm 1 1 1; stage/sleep 0' >/dev/null
+            fi
+            echo +cpu +memory >{CGROUPS}/cgroup.subtree_control
+            {before}
+            PATH=/tmp/stage:$PATH kutap record {options} -o trace.kutap -- bash -e scene.sh >said
+            cd - >/dev/null
+            {after}
+            mv /tmp/trace.kutap /tmp/said .
+        """)
+        lines = (self.share / "said").read_text().splitlines()
+        self.said = [json.loads(line) for line in lines if line.startswith("{")]
+
+    def actors(self, name):
+        return [actor for actor in self.said if actor["name"] == name]
+
+    def stalls(self, *options):
+        stalls = self.kutap.json("explain", self.trace, *options)["stalls"]
+        for stall in stalls:
+            assert sum(part["dur_ns"] for part in stall["parts"]) == stall["dur_ns"]
+        return stalls
+
+    def rows(self, table, *options):
+        return self.kutap.json("stats", self.trace, "--by", table, *options)[table]
+
+
+@pytest.fixture
+def stage(counting_guest, share, kutap):
+    return Stage(counting_guest, share, kutap)
+
+
+def time_in(parts, cause, **wanted):
+    return sum(part["dur_ns"] for part in parts
+               if part["cause"] == cause and wanted.items() <= part.items())
+
+
+def sources(*more):
+    return pytest.mark.parametrize("options", [
+        pytest.param("", id="module"),
+        *(pytest.param(options, id=options, marks=pytest.mark.slow)
+          for options in ("--source=tracefs", *more))])
+
+
+@sources("--without=throttle")
+def test_a_quota_is_named_and_agrees_with_cpu_stat(stage, options):
+    group = f"{CGROUPS}/checkout.slice"
+    stage.record("inside checkout.slice/app stage_stall work api 2 20 1000", options,
+                 before=f"""mkdir -p {group}/app; echo +cpu >{group}/cgroup.subtree_control
+                            echo 10000 100000 >{group}/cpu.max""",
+                 after=f"cp {group}/cpu.stat .; rmdir {group}/app {group}")
+    counters = dict(line.split() for line in (stage.share / "cpu.stat").read_text().splitlines())
+    throttled_ns = int(counters["throttled_usec"]) * 1000
+    assert throttled_ns > 200 * MS
+
+    row, = (row for row in stage.rows("cgroup") if row["name"] == "/checkout.slice")
+    assert row["throttled_ns"] == pytest.approx(throttled_ns, rel=0.1)
+
+    # Some thread of the process was waiting during each of the cgroup's throttlings.
+    threads = stage.stalls("--cgroup", "/checkout.slice")
+    pieces = [time_in(stall["parts"], "throttled", name="/checkout.slice") for stall in threads]
+    assert max(pieces) <= 1.1 * throttled_ns <= 1.1 / 0.9 * sum(pieces)
+    for actor in stage.actors("api"):
+        stall, = (stall for stall in threads if stall["tid"] == actor["tid"])
+        planted_ns = stall["dur_ns"] - 2 * 20 * MS * 1.1
+        assert time_in(stall["parts"], "throttled", name="/checkout.slice") >= 0.9 * planted_ns
+
+    worst = stage.stalls()[0]["root_cause"]
+    assert (worst["cause"], worst["name"]) == ("throttled", "/checkout.slice")
+    if options != "--source=tracefs":
+        assert worst["inferred"] == bool(options)
+
+
+@sources("--without=throttle")
+def test_a_noisy_neighbour_is_named_and_is_not_throttling(stage, options):
+    stage.record("""
+        inside batch.slice stage_stall work ffmpeg 1 1 120000 &
+        sleep 0.01
+        inside web.slice stage_stall work api 1 20 1000
+        wait
+    """, options, before=f"""
+        mkdir {CGROUPS}/{{web,batch}}.slice
+        echo 300 >{CGROUPS}/batch.slice/cpu.weight
+        echo 80000 100000 >{CGROUPS}/web.slice/cpu.max
+    """, after=f"rmdir {CGROUPS}/{{web,batch}}.slice")
+    (victim,), (hog,) = stage.actors("api"), stage.actors("ffmpeg")
+    assert victim["runqueue_ns"] > 30 * MS
+
+    # The victim read its schedstat just after its last request.
+    requests = stage.stalls("--mark", "api")
+    until = ["--to", f"{max(stall['start_ns'] + stall['dur_ns'] for stall in requests)}ns"]
+    parts = stage.stalls("--tid", victim["tid"], *until)[0]["parts"]
+    assert time_in(parts, "throttled") == 0
+    assert time_in(parts, "cpu_wait") == pytest.approx(victim["runqueue_ns"], rel=0.05)
+    assert (time_in(parts, "cpu_wait", tid=hog["tid"], name="ffmpeg", cgroup="/batch.slice")
+            >= 0.9 * victim["runqueue_ns"])
+    row, = (row for row in stage.rows("runqueue", *until) if row["tid"] == victim["tid"])
+    assert row["total_ns"] == pytest.approx(victim["runqueue_ns"], rel=0.05)
+
+    found, = (stall for stall in stage.stalls() if stall["tid"] == victim["tid"])
+    assert found["root_cause"]["tid"] == hog["tid"]
+    assert requests[0]["root_cause"]["tid"] == hog["tid"]
+
+
+@sources()
+def test_a_softirq_storm_is_named(stage, options):
+    # The queue holds the packets back and spaces them out, so that they land on the victim.
+    stage.record("""
+        stage_stall work calm 1 1 20000
+        stage_stall flood 200 api 1 1 20000
+    """, options, before="tc qdisc add dev lo root netem rate 600kbit",
+                 after="tc qdisc del dev lo root")
+    (calm,), (victim,) = stage.actors("calm"), stage.actors("api")
+    planted_ns = victim["busy_ns"] - calm["busy_ns"]
+    assert planted_ns > 15 * MS
+
+    parts = stage.stalls("--mark", "api")[0]["parts"]
+    assert time_in(parts, "softirq", name="NET_RX") >= 0.9 * planted_ns
+    found, = (stall for stall in stage.stalls() if stall["tid"] == victim["tid"])
+    assert (found["root_cause"]["cause"], found["root_cause"]["name"]) == ("softirq", "NET_RX")
+
+
+@sources()
+def test_a_convoy_leads_to_what_starved_the_holder_and_the_pool_is_left_out(stage, options):
+    stage.record("stage_stall convoy 60", options)
+    (holder,), (hog,) = stage.actors("flush"), stage.actors("backup")
+    waiters = {actor["tid"] for actor in stage.actors("worker")}
+    assert len(waiters) == len(stage.actors("pool")) == 8
+
+    queries = stage.stalls("--mark", "query")
+    assert {stall["tid"] for stall in queries} == waiters
+    for stall in queries:
+        lock = stall["parts"][0]
+        assert (lock["cause"], lock["futex"]) == ("lock", holder["futex"])
+        assert lock["waker_tids"][-1] == holder["tid"]
+        assert (time_in(lock["roots"], "cpu_wait", thread_tid=holder["tid"], tid=hog["tid"])
+                >= 0.9 * 60 * MS)
+    assert max(len(stall["parts"][0]["waker_tids"]) for stall in queries) == 8
+
+    found = stage.stalls()
+    assert not {stall["comm"] for stall in found} & {"pool", "db"}
+    convoy, = (stall for stall in found if stall["tid"] in waiters)
+    assert convoy["root_cause"]["thread_tid"] == holder["tid"]
+    assert convoy["root_cause"]["tid"] == hog["tid"]
+    assert "7 other threads stalled alike" in convoy["note"]
+
+
+@sources()
+def test_major_faults_are_counted_as_the_kernel_counts_them(stage, options):
+    stage.record("stage_stall touch /dev/nullb0 11", options,
+                 before="modprobe null_blk gb=1 irqmode=2 completion_nsec=5000000",
+                 after="modprobe -r null_blk")
+    victim, = stage.actors("db")
+    assert victim["major_faults"] == 11
+
+    major = stage.stalls("--mark", "lookup")[0]["parts"][0]
+    assert (major["cause"], major["name"], major["count"]) == ("fault", "major", 11)
+    assert major["dur_ns"] >= 0.9 * 11 * 5 * MS
+    assert major["longest_ns"] == pytest.approx(5 * MS, rel=0.1)
+    worst = stage.stalls()[0]
+    assert (worst["tid"], worst["root_cause"]["name"]) == (victim["tid"], "major")
+
+
+@sources()
+def test_reclaim_agrees_with_the_pressure_counter(stage, options):
+    group = f"{CGROUPS}/small.slice"
+    stage.record("inside small.slice stage_stall scan /dev/nullb0 48", options,
+                 before=f"modprobe null_blk gb=1 irqmode=0; mkdir {group}; "
+                        f"echo 8M >{group}/memory.max",
+                 after=f"cp {group}/memory.pressure .; rmdir {group}; modprobe -r null_blk")
+    victim, = stage.actors("scan")
+    pressure_ns = int((stage.share / "memory.pressure").read_text().split()[4][6:]) * 1000
+    assert pressure_ns > MS
+
+    parts = stage.stalls("--tid", victim["tid"])[0]["parts"]
+    assert time_in(parts, "reclaim", name="cgroup_reclaim") == pytest.approx(pressure_ns, rel=0.1)
+
+
+@sources()
+def test_a_quiet_machine_gives_no_findings(stage, options):
+    stage.record("stage_stall work api 4 20 100 20000; sleep 1", options)
+    assert len(stage.actors("api")) == 4
+    assert stage.stalls() == []
+    assert stage.kutap("explain", stage.trace).stdout.startswith("No thread was held up")

@@ -175,8 +175,9 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_track *track,
 
 	if (track->reclaim_ns != KT_NEVER)
 		return take_memory_sleep(track, sleep, true);
-	/* Outside a system call, only a fault can block a thread. */
-	if (span->call_name == page_fault || (user && blocked && !span->call_name))
+	/* Not every source sees a fault end, but little else does I/O outside a system call. */
+	if (span->call_name == page_fault ||
+	    (user && !span->call_name && (for_io || (blocked && track->fault_ns != KT_NEVER))))
 		return take_memory_sleep(track, sleep, false);
 	if (!blocked)
 		track->fault_ns = KT_NEVER;

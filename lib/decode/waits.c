@@ -70,6 +70,12 @@ static void set_phase(struct kt_thread_state *state, enum phase phase, int64_t t
 	state->guessed = false;
 }
 
+/* Whether some CPU's events have been missing since its phase began. */
+static bool may_have_changed(const struct kt_waits *waits, const struct kt_thread_state *state)
+{
+	return waits->lost_cpus || waits->blind_until_ns > MAX(state->since_ns, waits->start_ns);
+}
+
 static void emit(struct kutap_cursor *cursor, const struct kt_thread_state *state, int64_t end_ns,
 		 enum kutap_wait_reason reason, const struct waker *waker, bool estimated)
 {
@@ -104,7 +110,8 @@ static void emit_sleep(struct kutap_cursor *cursor, const struct kt_thread_state
 		.in_fault = state->in_fault,
 		.woken_by_interrupt = waker->name && !waker->thread,
 		.call_name = state->call_name,
-		.waker_name = waker->name,
+		/* The idle thread only finishes a wakeup that began elsewhere. */
+		.waker_name = waker->thread && !waker->thread->tid ? NULL : waker->name,
 	};
 
 	if (cursor->span_kinds & KUTAP_BIT(KUTAP_SPAN_WAIT))
@@ -163,6 +170,9 @@ static void end_wait(struct kutap_cursor *cursor, const struct kt_thread_state *
 {
 	switch (state->phase) {
 	case RUNNABLE:
+		/* Nothing shows that it was still waiting, so it may long since have run unseen. */
+		if ((!by_switch || cursor->ended) && may_have_changed(&cursor->waits, state))
+			return emit(cursor, state, time_ns, KUTAP_WAIT_LOST, &no_waker, true);
 		return emit(cursor, state, time_ns, KUTAP_WAIT_CPU, &state->waker, !by_switch);
 	case VANISHED:
 		return emit(cursor, state, time_ns, KUTAP_WAIT_LOST, &no_waker, true);
@@ -214,8 +224,11 @@ void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
 		state->waker = waker;
 		return;
 	case RUNNABLE:
-		/* It was preempted on its way to sleep, and never stopped being runnable. */
-		return;
+		/* It was preempted on its way to sleep, unless it ran and slept unseen. */
+		if (!may_have_changed(&cursor->waits, state))
+			return;
+		end_wait(cursor, state, event->time_ns, false);
+		break;
 	case UNSEEN:
 		/* KUtrace does not say that a thread is new. */
 		if (cursor->trace->info.source == KUTAP_SOURCE_KUTRACE)

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: MIT
+foreach name, needs : {
+  'analysis_memory': declare_dependency(link_args: wrap_allocators),
+  'analysis_properties': [],
+}
+  program = executable('test_' + name, 'test_@0@.c'.format(name),
+    dependencies: [reading_dep, needs],
+  )
+  test(name, program, protocol: 'tap', timeout: 120, env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'})
+endforeach

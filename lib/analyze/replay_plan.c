@@ -181,11 +181,14 @@ static int take_event(const struct kutap_event *event, void *context)
 {
 	struct planner *planner = context;
 	const struct kutap_thread *coming = event->other ?: event->thread;
+	struct kt_actor *actor;
 
-	if (event->type == KUTAP_EVENT_WAKEUP)
+	if (event->type == KUTAP_EVENT_WAKEUP) {
 		take_wakeup(planner, event);
-	else if (is_replayed(planner, coming, event->cpu))
+	} else if ((actor = actor_of(planner, coming, event->cpu))) {
 		skip_silence(planner, event->time_ns);
+		actor->awake = true;
+	}
 	return planner->failure;
 }
 

@@ -287,6 +287,7 @@ static int take_span(const struct kutap_span *span, void *context)
 		begin_turn(pass, cpu, span->thread, span->start_ns);
 	if (!cpu->selected)
 		return pass->stats->out_of_memory;
+	cpu->start_ns = MIN(cpu->start_ns, span->start_ns);
 	cpu->kind_ns[span->kind] += span->dur_ns;
 	switch (span->kind) {
 	case KUTAP_SPAN_SYSCALL:

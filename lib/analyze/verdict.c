@@ -126,6 +126,7 @@ static bool is_own_part(const struct kutap_stall *stall, const struct kutap_part
 /* The root cause may be only the largest of many that are alike. */
 struct company {
 	int64_t cause_ns;
+	int64_t named_ns; /* in parts that name their culprit */
 	int64_t process_ns; /* behind threads of its culprit's process */
 	int64_t cgroup_ns;
 	bool all_own;
@@ -142,6 +143,7 @@ static struct company company_of(const struct kutap_stall *stall, const struct l
 		if (part->cause != root->cause)
 			continue;
 		company.cause_ns += part->dur_ns;
+		company.named_ns += part->count ? part->dur_ns : 0;
 		company.all_own &= part->thread->index == stall->thread->index;
 		if (!root->culprit || !part->culprit || root->cause != KUTAP_CAUSE_CPU_WAIT)
 			continue;
@@ -177,16 +179,18 @@ static const char *say_verdict(struct kt_view *view, const struct kutap_trace *t
 	dur_ns = company.cause_ns;
 	if (root->culprit)
 		cgroup = kutap_trace_cgroup_path(trace, root->culprit->cgroup_id);
-	if (root->culprit && is_most_of(company.process_ns, dur_ns)) {
+	if (root->culprit && is_most_of(company.process_ns, company.named_ns)) {
 		dur_ns = company.process_ns;
 		whom = kt_say(view, " behind the threads of %s/%u", root->culprit->process_name,
 			      root->culprit->pid);
-	} else if (cgroup && strcmp(cgroup, "/") != 0 && is_most_of(company.cgroup_ns, dur_ns)) {
+	} else if (cgroup && strcmp(cgroup, "/") != 0 &&
+		   is_most_of(company.cgroup_ns, company.named_ns)) {
 		dur_ns = company.cgroup_ns;
 		whom = kt_say(view, " behind the threads in %s", cgroup);
 	}
 	lead = company.all_own ? "it was" : "of it, threads that it depended on were";
-	return kt_say(view, "For %s %s %s%s. The largest share: for %s",
+	return kt_say(view, "For %s%s %s %s%s. The largest share: for %s",
+		      *whom && company.named_ns < company.cause_ns ? "at least " : "",
 		      kt_say_duration(view, dur_ns), lead, kt_say_cause(root->cause), whom,
 		      largest_share);
 }

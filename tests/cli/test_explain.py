@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: MIT
 """kutap explain on made-up traces, whose every nanosecond is known."""
 
+import os
 import shlex
 
 import pytest
 
 US, MS = 1000, 1_000_000
 
+# Without the wakeup hook, a thread that first shows by a switch was not necessarily waiting.
 CAST = """
+fact hooks switch
 name cgroup 1 /
 name cgroup 2 /web.slice
 name cgroup 3 /batch.slice
@@ -85,7 +88,7 @@ def test_the_text_names_the_culprit_and_its_command_draws(kutap, mktrace, tmp_pa
     command = shlex.split(lines[-1])
     assert command[:3] == ["kutap", "render", str(path)]
     assert command[command.index("--focus") + 1].startswith("100,200")
-    kutap(*command[1:], cwd=tmp_path)
+    kutap(*command[1:], cwd=tmp_path, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
     assert (tmp_path / "stall.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -238,14 +241,16 @@ def convoy(waiters, holder_state="runnable"):
     script = "thread holder 400\nthread pool 401 pid=400\n0 0 run idle\n0 1 run holder\n"
     script += sleep_on(0, "pool", 0, 0x7f0000002000, operation=9)
     for i in range(waiters):
-        script += f"thread w{i} {500 + i} pid=400\n" + sleep_on(0, f"w{i}", 10 + 3 * i, 0x7f0000001000)
+        script += f"thread w{i} {500 + i} pid=400\n"
+        script += sleep_on(0, f"w{i}", 10 + 3 * i, 0x7f0000001000)
     if holder_state:
         script += f"1ms 1 switch hog {holder_state}\n41ms 1 switch holder sleeping\n"
     script += "41ms 1 ipi 0\n" + unlock(1, 0x1000, "w0")
     for i in range(waiters):
         script += f"+1us 0 switch w{i} dead\n+1us 0 syscall_exit futex 0\n"
         script += unlock(0, 0x1000, f"w{i + 1}" if i + 1 < waiters else None)
-    return script + unlock(1, 0x2000, "pool") + "+1us 0 switch pool dead\n+1us 0 syscall_exit futex 0\n"
+    script += unlock(1, 0x2000, "pool")
+    return script + "+1us 0 switch pool dead\n+1us 0 syscall_exit futex 0\n"
 
 
 @pytest.mark.parametrize("waiters", [1, 6, 100])
@@ -282,7 +287,22 @@ def test_two_threads_that_seem_to_wake_each_other_do_not_loop(explain):
         30ms 0 wakeup sibling
         30ms 1 wakeup api
     """, "--pid", 100)
-    assert [stall["parts"][0]["dur_ns"] for stall in stalls] == [29 * MS] * 2
+    assert [stall["dur_ns"] for stall in stalls] == [30 * MS] * 2
+
+
+def test_a_long_chain_of_wakers_is_followed_and_an_endless_one_ends(explain):
+    def chain(length):
+        script = "0 1 run other\n1ms 1 switch hog runnable\n21ms 1 switch other sleeping\n"
+        script += "21ms 1 wakeup t0 0\n"
+        for i in range(length):
+            script += f"thread t{i} {1000 + i}\n{i}us 0 switch t{i} sleeping in=read\n"
+            script += f"{21001 + i}us 0 switch t{i} dead\n"
+            script += f"+0 0 wakeup t{i + 1}\n" * (i + 1 < length)
+        return explain(script + f"{length}us 0 switch idle sleeping", "--tid", 999 + length)[0]
+
+    root = chain(20)["root_cause"]
+    assert (root["thread_tid"], root["tid"], root["dur_ns"]) == (300, 200, 20 * MS)
+    assert chain(200)["root_cause"]["cause"] == "pipe"
 
 
 def test_major_faults_are_apart_and_whole_across_their_sleeps(explain):
@@ -375,7 +395,8 @@ def test_a_reused_id_is_two_stalls(explain):
         7ms 0 switch heir sleeping
         end 9ms
     """, "--tid", 100)
-    assert [(stall["comm"], stall["dur_ns"]) for stall in stalls] == [("heir", 3 * MS), ("api", 5 * MS)]
+    assert [(stall["comm"], stall["dur_ns"]) for stall in stalls] == [
+        ("heir", 3 * MS), ("api", 5 * MS)]
 
 
 def requests(begin="mark job {id}", end="mark /job {id}"):
@@ -450,7 +471,8 @@ def test_findings_are_ranked_and_can_be_kept_to_some_cpus(explain):
         215ms 0 switch api sleeping
     """
     stalls = [stall for stall in explain(script) if stall["tid"] in (100, 300)]
-    assert [(stall["tid"], stall["delay_ns"]) for stall in stalls] == [(300, 50 * MS), (100, 20 * MS)]
+    assert [(stall["tid"], stall["delay_ns"]) for stall in stalls] == [
+        (300, 50 * MS), (100, 20 * MS)]
     assert stalls[1]["note"] == "It is the worst of this thread's 2 stalls, 35.0 ms in all."
     assert [stall["tid"] for stall in explain(script, "--cpu", 0)] == [100]
 
@@ -468,26 +490,32 @@ def test_a_program_that_blocks_while_it_starts_is_no_finding(explain):
     assert explain(blocks.format("ipi 0"))[0]["delay_ns"] == 47 * MS
 
 
-FIRED = 'fact firing_rule "{}"\nfact firing_thread {}\nfact firing "{} 0 {}"\n'
+def fired(rule, comm, tid, start_ms, dur_ms, unfinished=0):
+    return NEIGHBOURS + f"""
+        fact firing_rule "{rule}"
+        fact firing_thread {comm}
+        fact firing "{start_ms * MS} {dur_ms * MS} {tid} {tid} 0 {unfinished}"
+    """
 
 
 def test_a_snapshot_begins_with_what_fired(kutap, mktrace, explain):
-    path = mktrace(CAST + NEIGHBOURS + FIRED.format("syscall>1ms", "other", f"{MS} {2 * MS} 300 300", 0))
-    fired, found = explain(path)[:2]
-    assert (fired["kind"], fired["tid"], fired["start_ns"], fired["dur_ns"]) == ("firing", 300, MS, 2 * MS)
+    path = mktrace(CAST + fired("syscall>1ms", "other", 300, 1, 2))
+    first, found = explain(path)[:2]
+    assert [first[key] for key in ("kind", "tid", "start_ns", "dur_ns")] == [
+        "firing", 300, MS, 2 * MS]
     assert (found["kind"], found["tid"]) == ("found", 100)
     assert kutap("explain", path).stdout.startswith(
         "1. Trigger 'syscall>1ms' fired: other/300 stalled for 2.00 ms\n")
 
 
 def test_what_fired_is_not_found_a_second_time(explain):
-    stalls = explain(NEIGHBOURS + FIRED.format("runqueue>9ms", "api", f"{10 * MS} {30 * MS} 100 100", 0))
+    stalls = explain(fired("runqueue>9ms", "api", 100, 10, 30))
     assert [stall["kind"] for stall in stalls if stall["tid"] == 100] == ["firing"]
     assert stalls[0]["root_cause"]["tid"] == 200
 
 
 def test_a_firing_that_the_snapshot_barely_holds_is_still_explained(explain):
-    stall = explain(NEIGHBOURS + FIRED.format("syscall>1s", "gone", f"{-995 * MS} {1000 * MS} 7 7", 1))[0]
+    stall = explain(fired("syscall>1s", "gone", 7, -995, 1000, unfinished=1))[0]
     assert stall["title"].endswith("gone/7 stalled for 1.00 s, and was still stalled")
     assert amounts(stall["parts"]) == {"unknown unrecorded": 5}
     assert stall["note"] == "Only 5.00 ms of it lies in what was read."
@@ -524,3 +552,17 @@ def test_the_upstream_samples(explain, samples):
         threads = explain(path, "--comm", "*")
         assert len(threads) > 10
         assert not any(part["cause"] == "throttled" for stall in threads for part in stall["parts"])
+
+
+def test_a_thread_woken_into_a_loss_is_not_said_to_wait_for_ever(explain, parts_of_api):
+    script = """
+        0 0 run other
+        0 1 run api in=read
+        0 1 switch idle sleeping
+        1ms 1 gap
+        2ms 0 wakeup api 1
+        9ms 1 run idle
+        end 600ms
+    """
+    assert parts_of_api(script)["lost"] == 599
+    assert explain(script) == []

@@ -60,7 +60,8 @@ def tables(kutap, trace):
 
 def pick(rows, *keys):
     """Those members of each row, with times in milliseconds."""
-    return [tuple(row[key] / MS if key.endswith("_ns") else row[key] for key in keys) for row in rows]
+    return [tuple(row[key] / MS if key.endswith("_ns") else row[key] for key in keys)
+            for row in rows]
 
 
 def test_each_cpus_time_is_all_there(tables):
@@ -89,7 +90,8 @@ def test_run_queue_delay(tables):
 def test_a_call_lasts_from_entry_to_return(tables):
     assert pick(tables["syscall"], "name", "count", "errors", "total_ns", "cpu_ns", "p50_ns",
                 "p99_ns", "max_start_ns", "max_tid") == [("read", 2, 1, 13, 4, 1, 12, 1, 100)]
-    assert pick(tables["errno"], "syscall", "name", "number", "count") == [("read", "EAGAIN", 11, 1)]
+    assert pick(tables["errno"], "syscall", "name", "number", "count") == [
+        ("read", "EAGAIN", 11, 1)]
     assert pick(tables["fault"], "name", "count", "total_ns") == [("major", 1, 2)]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 
 def crowd(build_dir, path, threads):
-    """Writes a trace of that many threads, with ids near 4,000,000, which wake each other in turn."""
+    """Writes a trace of threads with ids near 4,000,000, which wake each other in turn."""
     script = "".join(f"thread t{i} {3_990_000 + i}\n" for i in range(threads)) + "0 0 run t0\n"
     for i in range(1, threads):
         script += (f"+1us 0 syscall_enter fsync 1\n+100us 0 wakeup t{i}\n"
@@ -25,7 +25,7 @@ def small_pid_max(counting_guest):
     counting_guest.run(f"echo {before} >/proc/sys/kernel/pid_max")
 
 
-def test_ids_beyond_pid_max_replay_without_the_recorded_calls(small_pid_max, share, build_dir, kutap):
+def test_large_ids_replay_without_the_recorded_calls(small_pid_max, share, build_dir, kutap):
     crowd(build_dir, share / "in.kutap", 50)
     result = json.loads(small_pid_max.run("""
         kutap record -o /tmp/out.kutap -- kutap replay in.kutap --repeat 2 --json

@@ -120,8 +120,9 @@ export function followWakeup() {
   const width = Math.min(state.to - state.from, lengthOf(waker) * plot.width / 24);
   const stays = time > state.from && time < state.to && width === state.to - state.from;
   jump({...stays ? {} : around(time, width), selected: waker});
-  const place = `p${items.place[waker]}`;
-  revealRow(shapeOf(wakeup).byInterrupt ? [place] : [threadKey(threadOf(waker))]);
+  const key = threadKey(threadOf(waker));
+  const hasRow = !shapeOf(wakeup).byInterrupt && rowTree().byKey.has(key);
+  revealRow([hasRow ? key : `p${items.place[waker]}`]);
 }
 
 /** @param {import('./facts.js').Finding} finding */

@@ -510,6 +510,40 @@ def test_two_hosts_share_an_axis(explore, story):
     assert "Began 1.700000 ms" in viewer.hover("CPU 0", 0.875, index=1)
 
 
+def test_a_host_may_have_nothing_in_the_window(explore, story):
+    viewer = explore(story, story, "--offset", "5ms", "--to", "1ms")
+    assert "Nothing was recorded in this window" in viewer.text("#remarks")
+    assert viewer.hover("CPU 0", 0.75).startswith("read(3) = 4096")
+
+
+@pytest.mark.parametrize("selectors", [[], ["--tid", "1003"]])
+def test_the_sum_of_the_cpus_agrees_with_the_spans(explore, kutap, mktrace, selectors):
+    trace = mktrace(events=20000, cpus=5, threads=4, wild=True)
+    spans = kutap.json_lines("spans", trace)
+    start = spans[len(spans) // 2]["start_ns"]
+    viewer = explore(trace, *selectors,
+                     fragment=f"#toggled=g0.cpus&from={start}&to={start + 1_000_000}")
+    pixel = 1e6 / (viewer.x(1) - viewer.x(0))
+    for column in range(0, 900, 100):
+        left = start + column * pixel
+        idle = sum(max(min(span["start_ns"] + span["dur_ns"], left + pixel)
+                       - max(span["start_ns"], left), 0)
+                   for span in spans if span["kind"] == "idle")
+        viewer.mouse("mouseMoved", viewer.x(0) + column, viewer.spot("All CPUs", 0)[1])
+        shown = re.search(r"([\d.]+)% idle|$", viewer.text("#tooltip"))[1] or 0
+        assert float(shown) == pytest.approx(100 * idle / pixel / 5, abs=0.06)
+
+
+def test_it_works_in_a_browser_without_storage_or_the_newest_calls(explore, story):
+    viewer = explore(story)
+    viewer.call("Page.addScriptToEvaluateOnNewDocument", source="""delete Uint8Array.fromBase64;
+        Storage.prototype.getItem = Storage.prototype.setItem = () => { throw new Error(); };""")
+    viewer.open(viewer.page)
+    viewer.type("#note", "here")
+    assert "will not remember" in viewer.text("#toast") and "note=500000+here" in viewer.fragment()
+    assert viewer.hover("CPU 0", 0.75).startswith("read(3) = 4096")
+
+
 def test_hundreds_of_cpus_and_threads_scroll(explore, mktrace):
     viewer = explore(mktrace(events=30000, cpus=200, threads=600))
     assert viewer.names()[:2] == ["CPUs", "All CPUs"]

@@ -26,3 +26,14 @@ test('extra_events',
   protocol: 'tap',
   env: render_test_env,
 )
+
+test('documents',
+  executable('test_documents', 'test_documents.c',
+    objects: render_lib.get_shared_lib().extract_all_objects(recursive: false),
+    include_directories: render_includes,
+    dependencies: [render_deps, cmocka_dep, trace_makers_dep],
+    link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray',
+  ),
+  protocol: 'tap',
+  env: render_test_env,
+)

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: MIT
+/* Pages and reports through the library, with each of its allocations failing in turn. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <errno.h>
+#include <kutap/report.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "script.h"
+
+#define OUTPUT_BYTES (1 << 20)
+
+static const char script[] = "thread api 100\n"
+			     "thread batch 200\n"
+			     "0 0 run api\n"
+			     "0 0 frequency 0 800000\n"
+			     "1ms 0 mark request 1\n"
+			     "1ms 0 rpc begin 5 Get\n"
+			     "2ms 0 switch batch runnable\n"
+			     "30ms 0 switch api sleeping\n"
+			     "31ms 0 wakeup batch\n"
+			     "32ms 0 mark /request 1\n"
+			     "end 40ms\n";
+
+/* How many allocations succeed before one fails. Negative while none is to. */
+static long allowance = -1;
+static int input, output;
+
+static bool refuses(void)
+{
+	return allowance >= 0 && !allowance--;
+}
+
+#define REFUSABLE(name, ...)                           \
+	__typeof__(name) __real_##name, __wrap_##name; \
+	void *__wrap_##name(__VA_ARGS__)
+
+REFUSABLE(malloc, size_t bytes)
+{
+	return refuses() ? NULL : __real_malloc(bytes);
+}
+
+REFUSABLE(calloc, size_t count, size_t bytes)
+{
+	return refuses() ? NULL : __real_calloc(count, bytes);
+}
+
+REFUSABLE(reallocarray, void *old, size_t count, size_t bytes)
+{
+	return refuses() ? NULL : __real_reallocarray(old, count, bytes);
+}
+
+static int write_page(struct kutap_trace *trace, struct kutap_error *error)
+{
+	struct kutap_selection window = { sizeof(window), .from_ns = 1000 };
+	struct kutap_picture_options options = { sizeof(options), &window };
+
+	return kutap_viewer_write(&trace, 1, &options, output, error);
+}
+
+static int write_report(struct kutap_trace *trace, struct kutap_error *error)
+{
+	struct kutap_report *report;
+	int result = kutap_report_open(trace, NULL, &report, error);
+
+	if (!result)
+		result = kutap_report_write(report, KUTAP_REPORT_MARKDOWN, output, error);
+	kutap_report_close(report);
+	return result;
+}
+
+typedef int writer_fn(struct kutap_trace *trace, struct kutap_error *error);
+
+/* Leaves what was written in `text`. */
+static int attempt(writer_fn *write, long allowed, char *text, struct kutap_error *error)
+{
+	struct kutap_trace *trace;
+	int result;
+
+	assert_int_equal(lseek(input, 0, SEEK_SET) | lseek(output, 0, SEEK_SET), 0);
+	assert_int_equal(ftruncate(output, 0), 0);
+	assert_int_equal(kutap_trace_open_fd(input, &trace, NULL), 0);
+	allowance = allowed;
+	result = write(trace, error);
+	kutap_trace_close(trace);
+	memset(text, 0, OUTPUT_BYTES);
+	assert_in_range(pread(output, text, OUTPUT_BYTES, 0), 0, OUTPUT_BYTES - 1);
+	return result;
+}
+
+static void assert_all_or_nothing(writer_fn *write)
+{
+	static char whole[OUTPUT_BYTES], text[OUTPUT_BYTES];
+	long failures = 0;
+
+	assert_int_equal(attempt(write, -1, whole, NULL), 0);
+	assert_non_null(strstr(whole, "api/100 was held up for 28.0 ms"));
+	for (long allowed = 0; allowance < 0; allowed++) {
+		struct kutap_error error = { 0 };
+		int result = attempt(write, allowed, text, &error);
+
+		failures += result != 0;
+		if (result ? result != -ENOMEM || error.code != -ENOMEM || *text
+			   : strcmp(text, whole) != 0)
+			fail_msg("allocation %ld: %d, %s", allowed, result, error.message);
+	}
+	allowance = -1;
+	assert_true(failures > 10);
+}
+
+static void a_page_is_whole_or_an_error(void **state)
+{
+	assert_all_or_nothing(write_page);
+}
+
+static void a_report_is_whole_or_an_error(void **state)
+{
+	assert_all_or_nothing(write_report);
+}
+
+static int misuse_a_report(struct kutap_trace *trace, struct kutap_error *error)
+{
+	struct kutap_report_options options = { sizeof(options), .max_stalls = 101 };
+	struct kutap_report *report;
+	const char *name;
+
+	assert_int_equal(kutap_report_open(trace, &options, &report, error), -EINVAL);
+	assert_null(report);
+	options = (struct kutap_report_options){ sizeof(options), .theme = 2 };
+	assert_int_equal(kutap_report_open(trace, &options, &report, error), -EINVAL);
+	options.size = offsetof(struct kutap_report_options, theme);
+	assert_int_equal(kutap_report_open(trace, &options, &report, error), 0);
+	assert_non_null(kutap_report_picture(report, 1, &name));
+	assert_string_equal(name, "stall-1.png");
+	assert_null(kutap_report_picture(report, 2, &name));
+	assert_int_equal(kutap_report_write(report, 3, output, error), -EINVAL);
+	assert_int_equal(kutap_report_write(report, KUTAP_REPORT_PDF, -1, error), -EBADF);
+	kutap_report_close(report);
+	return kutap_viewer_write(&trace, 0, NULL, output, error);
+}
+
+static void bad_options_are_errors_and_older_callers_are_served(void **state)
+{
+	static char text[OUTPUT_BYTES];
+
+	assert_int_equal(attempt(misuse_a_report, -1, text, NULL), -EINVAL);
+	assert_string_equal(text, "");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_page_is_whole_or_an_error),
+		cmocka_unit_test(a_report_is_whole_or_an_error),
+		cmocka_unit_test(bad_options_are_errors_and_older_callers_are_served),
+	};
+
+	input = memfd_create("trace", 0);
+	output = memfd_create("document", 0);
+	script_write(script, input, false);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

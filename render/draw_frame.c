@@ -6,7 +6,7 @@
 #include "draw.h"
 #include "words.h"
 
-#define MIN_TICK_PITCH 96
+#define MIN_TICK_PITCH 80
 #define SWATCH 12
 /* Ticks further than this many steps from zero would have too many digits to take in. */
 #define MAX_PLAIN_STEPS 2000

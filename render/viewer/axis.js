@@ -10,7 +10,7 @@ import {Surface, plot} from './surface.js';
 import {loads} from './track.js';
 import {formatDuration, formatExactDuration, formatTime} from './units.js';
 
-const MIN_TICK_PITCH = 96;
+const MIN_TICK_PITCH = 80;
 /** Ticks further than this many steps from zero would have too many digits to take in. */
 const MAX_PLAIN_STEPS = 2000;
 const FLAG_HEIGHT = 16;

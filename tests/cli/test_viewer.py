@@ -516,11 +516,12 @@ def test_a_host_may_have_nothing_in_the_window(explore, story):
     assert viewer.hover("CPU 0", 0.75).startswith("read(3) = 4096")
 
 
-@pytest.mark.parametrize("selectors", [[], ["--tid", "1003"]])
-def test_the_sum_of_the_cpus_agrees_with_the_spans(explore, kutap, mktrace, selectors):
+@pytest.mark.parametrize("one_thread", [False, True])
+def test_the_sum_of_the_cpus_agrees_with_the_spans(explore, kutap, mktrace, one_thread):
     trace = mktrace(events=20000, cpus=5, threads=4, wild=True)
     spans = kutap.json_lines("spans", trace)
     start = spans[len(spans) // 2]["start_ns"]
+    selectors = ["--tid", max(span["tid"] for span in spans)] if one_thread else []
     viewer = explore(trace, *selectors,
                      fragment=f"#toggled=g0.cpus&from={start}&to={start + 1_000_000}")
     pixel = 1e6 / (viewer.x(1) - viewer.x(0))

@@ -17,7 +17,7 @@ FIRST_HEADERS = ("base.h", "trace.h", "cursor.h", "analysis.h", "recorder.h")
 
 def release_date() -> str:
     stamp = re.findall(r"^ -- .*>  (.*)", (HERE.parent / "debian/changelog").read_text(), re.M)[0]
-    return email.utils.parsedate_to_datetime(stamp).date().isoformat()
+    return f"{email.utils.parsedate_to_datetime(stamp):%Y-%m-%d}"
 
 
 def tables_of(source: Path, compiler: list[str], version: str) -> dict[str, Braces]:
@@ -63,7 +63,7 @@ def header_lines(header: Path) -> list[str]:
     # Continuation lines are aligned for the header's own margin.
     text = re.sub(r"^KUTAP_API (.*?;)", lambda match: re.sub(r"\n\s+", "\n\t", match[1]), text,
                   flags=re.M | re.S)
-    lines = []
+    lines: list[str] = []
     for index, part in enumerate(re.split(r"^/\*(.*?)\*/$", text, flags=re.M | re.S)):
         if part.strip():
             lines += [".PP"] if lines else []

@@ -142,7 +142,8 @@ def meet_a_kernel_that_cannot_build(host, release):
 def purge(host):
     host.run(f"{APT} purge kutap kutap-dkms libkutap1 libkutap-render1")
     assert host.run(f"""
-        find /boot /dev /etc /sys/module /usr /var -path {CHECKOUT} -prune -o -iname '*kutap*' -print
+        find /boot /dev /etc /sys/module /usr /var \
+            -path {CHECKOUT} -prune -o -iname '*kutap*' -print
         grep -l kutap /lib/modules/*/modules.dep /var/lib/dpkg/status || true
         dkms status""") == ""
 

@@ -79,6 +79,15 @@ meson compile -C build %{?_smp_mflags}
 meson install -C build --no-rebuild --destdir %{buildroot}
 rm %{buildroot}%{_libdir}/*.a
 
+# The operator decides when the flight recorder runs. An upgrade neither stops nor restarts it.
+%post
+systemd-sysusers kutap.conf || :
+
+%preun
+if [ "$1" = 0 ]; then
+    systemctl disable --now kutap.service || :
+fi
+
 # An upgrade runs this after the old package's scripts, so also a new release of the same version
 # ends with its module installed. A loaded module and its recordings are left alone.
 %posttrans dkms
@@ -94,6 +103,10 @@ fi
 
 %files
 %{_bindir}/kutap
+%dir %{_sysconfdir}/kutap
+%config(noreplace) %{_sysconfdir}/kutap/kutap.conf
+%{_prefix}/lib/systemd/system/kutap.service
+%{_prefix}/lib/sysusers.d/kutap.conf
 %{_datadir}/bash-completion/
 %{_datadir}/zsh/
 %{_mandir}/man1/*

@@ -24,6 +24,4 @@ install_subdir('../docs',
   strip_directory: true,
 )
 
-if fs.exists('systemd/meson.build')
-  subdir('systemd')
-endif
+subdir('systemd')

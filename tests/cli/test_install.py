@@ -36,7 +36,8 @@ def test_every_part_has_the_same_version(version, path, pattern):
 def test_it_installs_each_part(prefix, version):
     for pattern in ("include/kutap/mark.h", "include/kutap/render.h", "lib*/**/libkutap.a",
                     "lib*/**/libkutap-render.so.1", "lib*/**/kutap-render.pc",
-                    "libexec/kutap/dkms-build", "share/bash-completion/completions/kutap",
+                    "lib/systemd/system/kutap.service", "libexec/kutap/dkms-build",
+                    "share/bash-completion/completions/kutap",
                     "share/zsh/site-functions/_kutap", "share/man/man1/kutap-record.1",
                     "share/man/man3/libkutap.3", "share/man/man5/kutap.5",
                     "share/doc/kutap/installing.md", f"src/kutap-{version}/dkms.conf",

@@ -52,6 +52,13 @@ def test_a_host_that_only_records_gets_neither_cairo_nor_fonts(debs, tmp_path):
     assert "render" not in call("dpkg-deb", "--field", debs["kutap"], "Recommends")
 
 
+def test_no_script_starts_or_restarts_the_flight_recorder(debs, tmp_path):
+    call("dpkg-deb", "--control", debs["kutap"], tmp_path / "control")
+    scripts = "".join(path.read_text() for path in tmp_path.glob("control/p*"))
+    assert re.findall(r"deb-systemd-invoke (\S+)", scripts) == ["stop"]
+    assert "/etc/kutap/kutap.conf" in (tmp_path / "control/conffiles").read_text()
+
+
 def module_source(deb, tree):
     call("dpkg-deb", "--raw-extract", deb, tree)
     return next(tree.glob("usr/src/kutap-*"))

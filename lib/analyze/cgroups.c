@@ -179,7 +179,7 @@ const struct kt_ring *kt_cgroup_throttlings(const struct kt_cgroups *cgroups,
 static struct kt_cgroup *guess_cgroup(const struct kt_cgroups *cgroups,
 				      const struct kutap_event *event)
 {
-	if (event->type != KUTAP_EVENT_THROTTLE || event->cpu != event->code)
+	if (event->type != KUTAP_EVENT_THROTTLE || event->detail || event->cpu != event->code)
 		return NULL;
 	return kt_cgroup_limiter(kt_cgroup_find(cgroups, event->thread->cgroup_id));
 }

@@ -252,10 +252,11 @@ static const char *sum_up(struct kutap_explanation *explanation, const struct su
 		found = kt_say(words, "%s threads were held up for %s or more at a stretch.",
 			       kt_say_count(words, survey->stalled_threads), limit);
 	else if (survey->worst_thread && survey->worst.delay_ns < explanation->min_delay_ns)
-		found = kt_say(words,
-			       "No thread was held up for %s at a stretch. The most was %s, by %s.",
-			       limit, kt_say_duration(words, survey->worst.delay_ns),
-			       kt_say_thread(words, survey->worst_thread));
+		found = kt_say(
+			words,
+			"No thread was held up for %s at a stretch. The nearest was %s, with %s.",
+			limit, kt_say_thread(words, survey->worst_thread),
+			kt_say_duration(words, survey->worst.delay_ns));
 	else
 		found = kt_say(words, "No thread was held up for %s at a stretch.", limit);
 	if (blind < 0.01)

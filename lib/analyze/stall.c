@@ -214,6 +214,20 @@ static void choose_focus(struct kt_view *view)
 	}
 }
 
+/* Than the longest stretch of the root cause, which may be one of thousands. */
+static bool is_better_view(const struct kutap_stall *stall, const struct kt_episode *worst)
+{
+	const struct kutap_part *root = stall->root_cause;
+
+	if (!worst->delay_ns || worst->start_ns < stall->start_ns ||
+	    worst->end_ns > stall->start_ns + stall->dur_ns)
+		return false;
+	if (worst->start_ns <= root->longest_start_ns &&
+	    worst->end_ns >= root->longest_start_ns + root->longest_ns)
+		return true;
+	return root->flags & KUTAP_PART_DELAY && worst->delay_ns / 2 > root->longest_ns;
+}
+
 static void choose_window(const struct filling *filling)
 {
 	struct kutap_stall *stall = &filling->view->stall;
@@ -222,14 +236,13 @@ static void choose_window(const struct filling *filling)
 	int64_t from_ns = stall->start_ns, to_ns = from_ns + stall->dur_ns, margin_ns;
 	int64_t stretch_ns = root ? root->longest_ns : 0;
 
-	if (stall->kind == KUTAP_STALL_THREAD && root && worst->start_ns >= from_ns &&
-	    worst->end_ns <= to_ns && worst->start_ns <= root->longest_start_ns &&
-	    worst->end_ns >= root->longest_start_ns + stretch_ns && worst->delay_ns) {
-		from_ns = worst->start_ns;
-		to_ns = worst->end_ns;
-	} else if (stall->kind == KUTAP_STALL_THREAD && stretch_ns) {
+	if (stall->kind == KUTAP_STALL_THREAD && stretch_ns) {
 		from_ns = root->longest_start_ns;
 		to_ns = from_ns + stretch_ns;
+		if (is_better_view(stall, worst)) {
+			from_ns = worst->start_ns;
+			to_ns = worst->end_ns;
+		}
 	}
 	if (stretch_ns && to_ns - from_ns > MIN_NARROWED_NS &&
 	    (to_ns - from_ns) / STRETCHES_IN_VIEW > stretch_ns) {

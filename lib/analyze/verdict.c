@@ -83,12 +83,19 @@ static const struct kutap_part *heaviest(const struct leaves *leaves)
 	return best;
 }
 
+static bool is_most_of(int64_t part_ns, int64_t whole_ns)
+{
+	return part_ns >= whole_ns - whole_ns / 4;
+}
+
 static bool excess_over_median(const struct kutap_explanation *explanation,
 			       const struct kt_subject *subject, int64_t excess_ns[KT_CAUSES])
 {
 	const struct kt_subject *median = explanation->median;
+	int64_t dur_ns = subject->to_ns - subject->from_ns;
 
-	if (!median || subject->to_ns - subject->from_ns <= median->to_ns - median->from_ns)
+	/* If it is hardly slower, what both have in common is the story. */
+	if (!median || is_most_of(median->to_ns - median->from_ns, dur_ns))
 		return false;
 	sum_by_cause(&subject->ledger, excess_ns, 1);
 	sum_by_cause(&median->ledger, excess_ns, -1);
@@ -153,11 +160,6 @@ static struct company company_of(const struct kutap_stall *stall, const struct l
 			company.cgroup_ns += part->dur_ns;
 	}
 	return company;
-}
-
-static bool is_most_of(int64_t part_ns, int64_t whole_ns)
-{
-	return part_ns >= whole_ns - whole_ns / 4;
 }
 
 static const char *say_verdict(struct kt_view *view, const struct kutap_trace *trace,

@@ -137,6 +137,11 @@ def test_the_owner_of_the_quota_is_named_and_not_a_cgroup_below(parts_of_api, in
     assert parts_of_api(QUOTA + inner_quota + script)["throttled /web.slice"] == 90
 
 
+def test_an_unnamed_cgroup_below_changes_nothing(parts_of_api):
+    script = "99ms 1 unthrottle 0 55 78\n10ms 0 throttle 0 2 77\n10ms 0 throttle 0 55 78\n"
+    assert parts_of_api(QUOTA + script + throttled())["throttled /web.slice"] == 90
+
+
 def test_another_cgroups_throttling_is_not_this_threads(parts_of_api):
     script = 'name quota 3 "10000 100000"\n' + QUOTA + throttled(cgroup=3, meanwhile="sibling")
     assert parts_of_api(script)["cpu_wait sibling"] == 90
@@ -455,7 +460,7 @@ def test_what_cannot_be_explained_says_why(kutap, mktrace, options, status, word
 def test_small_delays_are_findings_only_if_asked_for(kutap, mktrace, explain):
     path = mktrace(CAST + requests())
     assert kutap("explain", path).stdout == (
-        "No thread was held up for 10.0 ms at a stretch. The most was 3.00 ms, by api/100.\n")
+        "No thread was held up for 10.0 ms at a stretch. The nearest was api/100, with 3.00 ms.\n")
     assert [stall["delay_ns"] for stall in explain(path, "--min-delay", "2ms")] == [3 * MS]
 
 

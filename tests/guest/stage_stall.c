@@ -57,6 +57,7 @@ static long long runqueue_ns(void)
 
 	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
 		err(1, "schedstat");
+	kutap_mark("schedstat");
 	close(fd);
 	return strtoll(text + strcspn(text, " "), NULL, 10);
 }

@@ -47,11 +47,20 @@ class Stage:
     def actors(self, name):
         return [actor for actor in self.said if actor["name"] == name]
 
+    def throttled_ns(self):
+        counters = dict(line.split() for line in (self.share / "cpu.stat").read_text().splitlines())
+        return int(counters["throttled_usec"]) * 1000
+
     def stalls(self, *options):
         stalls = self.kutap.json("explain", self.trace, *options)["stalls"]
         for stall in stalls:
             assert sum(part["dur_ns"] for part in stall["parts"]) == stall["dur_ns"]
         return stalls
+
+    def until_schedstat(self, actor):
+        """The option that ends the window where the actor read its run-queue delay."""
+        marks = self.kutap.json_lines("events", self.trace, "--type", "mark", "--tid", actor["tid"])
+        return ["--to", f"{marks[-1]['time_ns']}ns"]
 
     def rows(self, table, *options):
         return self.kutap.json("stats", self.trace, "--by", table, *options)[table]
@@ -81,8 +90,7 @@ def test_a_quota_is_named_and_agrees_with_cpu_stat(stage, options):
                  before=f"""mkdir -p {group}/app; echo +cpu >{group}/cgroup.subtree_control
                             echo 10000 100000 >{group}/cpu.max""",
                  after=f"cp {group}/cpu.stat .; rmdir {group}/app {group}")
-    counters = dict(line.split() for line in (stage.share / "cpu.stat").read_text().splitlines())
-    throttled_ns = int(counters["throttled_usec"]) * 1000
+    throttled_ns = stage.throttled_ns()
     assert throttled_ns > 200 * MS
 
     row, = (row for row in stage.rows("cgroup") if row["name"] == "/checkout.slice")
@@ -118,9 +126,7 @@ def test_a_noisy_neighbour_is_named_and_is_not_throttling(stage, options):
     (victim,), (hog,) = stage.actors("api"), stage.actors("ffmpeg")
     assert victim["runqueue_ns"] > 30 * MS
 
-    # The victim read its schedstat just after its last request.
-    requests = stage.stalls("--mark", "api")
-    until = ["--to", f"{max(stall['start_ns'] + stall['dur_ns'] for stall in requests)}ns"]
+    until = stage.until_schedstat(victim)
     parts = stage.stalls("--tid", victim["tid"], *until)[0]["parts"]
     assert time_in(parts, "throttled") == 0
     assert time_in(parts, "cpu_wait") == pytest.approx(victim["runqueue_ns"], rel=0.05)
@@ -131,7 +137,7 @@ def test_a_noisy_neighbour_is_named_and_is_not_throttling(stage, options):
 
     found, = (stall for stall in stage.stalls() if stall["tid"] == victim["tid"])
     assert found["root_cause"]["tid"] == hog["tid"]
-    assert requests[0]["root_cause"]["tid"] == hog["tid"]
+    assert stage.stalls("--mark", "api")[0]["root_cause"]["tid"] == hog["tid"]
 
 
 @sources()
@@ -214,3 +220,31 @@ def test_a_quiet_machine_gives_no_findings(stage, options):
     assert len(stage.actors("api")) == 4
     assert stage.stalls() == []
     assert stage.kutap("explain", stage.trace).stdout.startswith("No thread was held up")
+
+
+def test_a_triggered_snapshot_begins_with_what_fired(stage):
+    stage.record("stage_stall convoy 60; sleep 0.5", "--trigger 'interval:query>20ms'",
+                 after="cp /tmp/trace.000001.kutap /tmp/trace.kutap; rm /tmp/trace.0*.kutap")
+    (holder,), (hog,) = stage.actors("flush"), stage.actors("backup")
+    first = stage.stalls()[0]
+    assert (first["kind"], first["label"], first["comm"]) == (
+        "firing", "interval:query>20ms", "worker")
+    root = first["root_cause"]
+    assert (root["thread_tid"], root["tid"]) == (holder["tid"], hog["tid"])
+
+
+@pytest.mark.slow
+def test_on_several_cpus_the_kernels_own_counters_agree(guest, share, kutap):
+    """The host's load stretches both sides of these comparisons alike."""
+    stage, group = Stage(guest, share, kutap), f"{CGROUPS}/checkout.slice"
+    stage.record("inside checkout.slice stage_stall work api 2 20 300",
+                 before=f"mkdir {group}; echo 10000 100000 >{group}/cpu.max",
+                 after=f"cp {group}/cpu.stat .; rmdir {group}")
+    row, = (row for row in stage.rows("cgroup") if row["name"] == "/checkout.slice")
+    assert row["throttled_ns"] == pytest.approx(stage.throttled_ns(), rel=0.1)
+
+    stage.record("stage_stall work api 5 20 1000 100")
+    for actor in stage.actors("api"):
+        parts = stage.stalls("--tid", actor["tid"], *stage.until_schedstat(actor))[0]["parts"]
+        assert time_in(parts, "throttled") == 0
+        assert time_in(parts, "cpu_wait") == pytest.approx(actor["runqueue_ns"], rel=0.05)

@@ -46,8 +46,11 @@ struct kt_actor {
 	int64_t work_ns; /* since its last step */
 	bool awake;
 
+	/* During a run. */
 	struct kutap_replay *replay;
 	pthread_t handle;
+	long tid;
+	int64_t waited_before_ns;
 };
 
 struct kutap_replay {

@@ -67,11 +67,12 @@ static void work_until(int64_t cpu_ns)
 			__asm__ volatile("");
 }
 
-static int64_t own_runqueue_ns(void)
+static int64_t runqueue_ns(const struct kt_actor *actor)
 {
-	char text[96], *rest;
+	char path[64], text[96], *rest;
 
-	if (!kt_read_text("/proc/thread-self/schedstat", text, sizeof(text)))
+	snprintf(path, sizeof(path), "/proc/self/task/%ld/schedstat", actor->tid);
+	if (!kt_read_text(path, text, sizeof(text)))
 		return -1;
 	rest = strchr(text, ' ');
 	return rest ? strtoll(rest, NULL, 10) : -1;
@@ -95,7 +96,7 @@ static void dress_up(const struct kt_actor *actor)
 static void take_steps(struct kt_actor *actor)
 {
 	struct kutap_replay_times *times = &actor->figures.latest;
-	int64_t start_ns = actor->replay->start_ns, waited_ns = own_runqueue_ns();
+	int64_t start_ns = actor->replay->start_ns;
 	int64_t first_cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID), cpu_ns = first_cpu_ns;
 
 	for (size_t i = 0; i < actor->step_count; i++) {
@@ -116,7 +117,6 @@ static void take_steps(struct kt_actor *actor)
 	}
 	times->run_ns = MAX(now_ns(CLOCK_MONOTONIC) - start_ns, 0);
 	times->cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID) - first_cpu_ns;
-	times->runqueue_ns = waited_ns < 0 ? -1 : MAX(own_runqueue_ns() - waited_ns, -1);
 }
 
 static void *act(void *context)
@@ -128,6 +128,8 @@ static void *act(void *context)
 	pass_gate(&replay->start_gate);
 	if (replay->cancelled)
 		return NULL;
+	actor->tid = syscall(SYS_gettid);
+	actor->waited_before_ns = runqueue_ns(actor);
 	take_steps(actor);
 	if (!__atomic_sub_fetch(&replay->working, 1, __ATOMIC_ACQ_REL))
 		open_gate(&replay->done_gate);
@@ -215,6 +217,20 @@ static void shut_gates(struct kutap_replay *replay)
 				replay->actors[i]->steps[j].gate = GATE_SHUT;
 }
 
+/* Reading a delay takes time, so it is not left to each thread while the others still run. */
+static void await_actors(struct kutap_replay *replay)
+{
+	pass_gate(&replay->done_gate);
+	for (size_t i = 0; i < replay->actor_count; i++) {
+		struct kt_actor *actor = replay->actors[i];
+
+		actor->figures.latest.runqueue_ns =
+			actor->waited_before_ns < 0
+				? -1
+				: MAX(runqueue_ns(actor) - actor->waited_before_ns, -1);
+	}
+}
+
 static int64_t add_delays(int64_t a_ns, int64_t b_ns)
 {
 	return a_ns < 0 || b_ns < 0 ? -1 : a_ns + b_ns;
@@ -264,7 +280,7 @@ int kutap_replay_run(struct kutap_replay *replay, struct kutap_error *error)
 		now_ns(CLOCK_MONOTONIC) + LEAD_NS + (int64_t)started * LEAD_PER_THREAD_NS;
 	open_gate(&replay->start_gate);
 	if (!replay->cancelled)
-		pass_gate(&replay->done_gate);
+		await_actors(replay);
 	open_gate(&replay->exit_gate);
 	for (size_t i = 0; i < started; i++)
 		pthread_join(replay->actors[i]->handle, NULL);

@@ -31,8 +31,8 @@
 #define MAX_THREADS 16
 #define WAITERS 8
 #define POOL 8
-#define LISTENERS 64
-#define FILTER_STEPS 1000
+#define LISTENERS 256
+#define FILTER_STEPS 100
 #define PAGE_BYTES 4096
 
 static int64_t now_ns(clockid_t clock)

@@ -202,7 +202,8 @@ def test_major_faults_are_counted_as_the_kernel_counts_them(stage, options):
 @sources()
 def test_reclaim_agrees_with_the_pressure_counter(stage, options):
     group = f"{CGROUPS}/small.slice"
-    stage.record("inside small.slice stage_stall scan /dev/nullb0 48", options,
+    # The counter would include a wait for the CPU in mid-reclaim, so there is to be none.
+    stage.record("inside small.slice chrt -f 1 stage_stall scan /dev/nullb0 48", options,
                  before=f"modprobe null_blk gb=1 irqmode=0; mkdir {group}; "
                         f"echo 8M >{group}/memory.max",
                  after=f"cp {group}/memory.pressure .; rmdir {group}; modprobe -r null_blk")

@@ -5,6 +5,7 @@
 
 #include <linux/capability.h>
 #include <linux/cgroup.h>
+#include <linux/irq_work.h>
 #include <linux/mm.h>
 #include <linux/sched.h>
 #include <linux/security.h>
@@ -36,6 +37,15 @@
 #else
 #define KUTAP_UNBOUND_WORKQUEUE system_unbound_wq
 #endif
+
+static inline void kutap_init_hard_irq_work(struct irq_work *work, void (*run)(struct irq_work *))
+{
+#ifdef IRQ_WORK_INIT_HARD
+	*work = IRQ_WORK_INIT_HARD(run);
+#else
+	init_irq_work(work, run);
+#endif
+}
 
 static inline bool kutap_may_record(void)
 {

@@ -57,11 +57,11 @@ static void try_overflow(struct perf_event *event, struct perf_sample_data *data
 		perf_event_create_kernel_counter(&event->attr, 0, NULL, try_overflow, NULL));
 }
 
-/* FEATURE KPROBES register_kprobe unregister_kprobes copy_from_kernel_nofault */
+/* FEATURE KPROBES register_kprobe unregister_kprobes copy_from_kernel_nofault cgrp_dfl_root */
 static int try_kprobes(struct kprobe *probe, struct pt_regs *regs)
 {
 	struct cgroup_subsys_state *css = (void *)regs_get_kernel_argument(regs, 0);
-	u64 id = css->cgroup->kn->id;
+	u64 id = css->cgroup->root == &cgrp_dfl_root;
 
 	probe->pre_handler = try_kprobes;
 	unregister_kprobe(probe);

@@ -90,9 +90,24 @@ static void renew_counters(struct work_struct *work)
 	mutex_unlock(&recording->lock);
 }
 
-static void wake_readers(struct irq_work *work)
+static void wake_from_thread(struct work_struct *work)
 {
-	wake_up_interruptible(&container_of(work, struct kutap_recording, wake_work)->readers);
+	wake_up_interruptible(
+		&container_of(work, struct kutap_recording, thread_wake_work)->readers);
+}
+
+/*
+ * With PREEMPT_RT only a thread may wake the readers. irq_work's own thread will not do: it is
+ * bound to this CPU, where a real-time loop could hold it up for ever.
+ */
+static void wake_from_interrupt(struct irq_work *work)
+{
+	struct kutap_recording *recording = container_of(work, typeof(*recording), wake_work);
+
+	if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		queue_work(KUTAP_UNBOUND_WORKQUEUE, &recording->thread_wake_work);
+	else
+		wake_up_interruptible(&recording->readers);
 }
 
 struct kutap_recording *kutap_recording_create(void)
@@ -103,7 +118,8 @@ struct kutap_recording *kutap_recording_create(void)
 		return NULL;
 	mutex_init(&recording->lock);
 	init_waitqueue_head(&recording->readers);
-	init_irq_work(&recording->wake_work, wake_readers);
+	kutap_init_hard_irq_work(&recording->wake_work, wake_from_interrupt);
+	INIT_WORK(&recording->thread_wake_work, wake_from_thread);
 	INIT_WORK(&recording->hotplug_work, renew_counters);
 	kutap_triggers_init(&recording->triggers);
 	return recording;
@@ -301,6 +317,10 @@ void kutap_recording_destroy(struct kutap_recording *recording)
 		cpuhp_state_remove_instance_nocalls(hotplug_state, &recording->hotplug_node);
 	cancel_work_sync(&recording->hotplug_work);
 	irq_work_sync(&recording->wake_work);
+	cancel_work_sync(&recording->thread_wake_work);
+	/* irq_work_sync() can return while the interrupt is still on its way out. */
+	if (recording->has_started)
+		synchronize_rcu();
 
 	kutap_triggers_free(&recording->triggers);
 	free_memory(recording);
@@ -324,6 +344,4 @@ int kutap_recordings_init(void)
 void kutap_recordings_exit(void)
 {
 	cpuhp_remove_multi_state(hotplug_state);
-	/* irq_work_sync() can return while the last handler is still on its way out of our code. */
-	synchronize_rcu();
 }

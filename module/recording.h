@@ -42,6 +42,7 @@ struct kutap_recording {
 
 	wait_queue_head_t readers;
 	struct irq_work wake_work;
+	struct work_struct thread_wake_work;
 	struct hlist_node hotplug_node;
 	struct work_struct hotplug_work;
 };

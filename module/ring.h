@@ -40,7 +40,7 @@ struct kutap_ring {
 	bool overwrites;
 	u64 last_ticks;
 	struct kutap_block *block;
-	u32 call_commit[KUTAP_LEVELS]; /* one more than commit while that call is the last word */
+	u32 call_commit[KUTAP_LEVELS]; /* equals commit while that call is the last word */
 
 	struct kutap_block *blocks;
 	struct kutap_ring_status *status;
@@ -102,28 +102,31 @@ static __always_inline u32 kutap_ring_put(struct kutap_ring *ring, u64 now, u64 
 static __always_inline void kutap_ring_put_call(struct kutap_ring *ring, u64 now,
 						enum kutap_level level, u64 entry)
 {
-	ring->call_commit[level] = kutap_ring_put(ring, now, entry, 1) + 1;
+	ring->call_commit[level] = kutap_ring_put(ring, now, entry, 1);
 }
 
-/* Adds a return to its call, if that is the last word and recent enough. */
-static __always_inline bool kutap_ring_merge(struct kutap_ring *ring, u64 now,
-					     enum kutap_level level, u8 result_byte)
+/* Whether the call is the last word, and recent enough. In a ring of zeros none is recent. */
+static __always_inline bool kutap_ring_may_merge(const struct kutap_ring *ring, u64 now,
+						 enum kutap_level level)
+{
+	return ring->commit == ring->call_commit[level] &&
+	       now - ring->last_ticks <= KUTAP_MERGED_MAX_TICKS;
+}
+
+/* Adds the return to that call. */
+static __always_inline void kutap_ring_merge(struct kutap_ring *ring, u64 now, u8 result_byte)
 {
 	struct kutap_block *block = ring->block;
-	u64 delta = now - ring->last_ticks;
+	u32 delta = now - ring->last_ticks;
 	u32 commit = ring->commit;
-	u16 *halves;
+	u16 *halves = (u16 *)&block->words[KUTAP_COMMIT_WORDS(commit)];
 
-	if (commit + 1 != ring->call_commit[level] || delta > KUTAP_MERGED_MAX_TICKS)
-		return false;
-	halves = (u16 *)&block->words[KUTAP_COMMIT_WORDS(commit)];
 	/* Bits 31-16 of the word before, in one store. A delta of 0 would say "no return". */
 	WRITE_ONCE(halves[-3], (delta + !delta) << 8 | result_byte);
 	commit += KUTAP_COMMIT_ONE_EVENT;
 	ring->commit = commit;
 	/* As in kutap_ring_put(). */
 	smp_store_release(&block->commit, commit);
-	return true;
 }
 
 #endif

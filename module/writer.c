@@ -93,6 +93,9 @@ void kutap_adopt(struct kutap_writer *writer, struct task_struct *task)
 	writer->frames[KUTAP_LEVEL_SYSCALL] =
 		kutap_resumed_frame(kutap_guess_call(writer, task, false));
 	writer->frames[KUTAP_LEVEL_FAULT] = 0;
+	/* With PREEMPT_RT it may be that of a thread which has since been preempted. */
+	if (!in_serving_softirq())
+		writer->frames[KUTAP_LEVEL_SOFTIRQ] = 0;
 }
 
 void kutap_writer_start(void *recording)

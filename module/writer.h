@@ -180,9 +180,10 @@ static __always_inline void kutap_leave(struct kutap_writer *writer, u64 now,
 					s64 result)
 {
 	struct kutap_ring *ring = &writer->ring;
-	bool merged = byte >= 0 && !writer->counts && kutap_ring_merge(ring, now, level, byte);
 
-	if (!merged && kutap_span_room(writer, now, class)) {
+	if (byte >= 0 && kutap_ring_may_merge(ring, now, level) && !writer->counts) {
+		kutap_ring_merge(ring, now, byte);
+	} else if (kutap_span_room(writer, now, class)) {
 		if (unlikely(result != (s32)result))
 			kutap_ring_put(ring, now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, result >> 32), 0);
 		kutap_ring_put(ring, now, KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result), 1);

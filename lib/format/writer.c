@@ -11,6 +11,8 @@
 /* Names and the index go out in chunks of this size, so memory stays flat however long it runs. */
 #define GATHER_BYTES (128 * 1024)
 #define BUFFER_BYTES (2 * GATHER_BYTES)
+/* From this size, copying a chunk costs more than a system call of its own. */
+#define UNBUFFERED_BYTES (32 * 1024)
 #define NAME_HEADER_BYTES 20
 
 struct kt_writer {
@@ -37,10 +39,15 @@ static int outcome(const struct kt_writer *writer, struct kutap_error *error)
 	return writer->failure.code;
 }
 
+static void write_out(struct kt_writer *writer, const void *data, size_t bytes)
+{
+	if (!writer->failure.code && kt_write_all(writer->fd, data, bytes))
+		(void)kt_fail_errno(&writer->failure, "cannot write the trace");
+}
+
 static void flush(struct kt_writer *writer)
 {
-	if (!writer->failure.code && kt_write_all(writer->fd, writer->buffer, writer->buffered))
-		(void)kt_fail_errno(&writer->failure, "cannot write the trace");
+	write_out(writer, writer->buffer, writer->buffered);
 	writer->buffered = 0;
 }
 
@@ -59,14 +66,23 @@ static void put_chunk(struct kt_writer *writer, struct kt_chunk chunk, const voi
 	if (stored <= 0) {
 		chunk.codec = KT_CODEC_NONE;
 		stored = bytes;
-		memcpy(payload, data, bytes);
+	} else {
+		data = payload;
 	}
 	chunk.raw_bytes = bytes;
 	chunk.stored_bytes = stored;
-	chunk.checksum = kt_checksum(payload, stored);
+	chunk.checksum = kt_checksum(data, stored);
 	kt_chunk_pack(&chunk, writer->buffer + writer->buffered);
-	writer->buffered += KT_CHUNK_HEADER_BYTES + stored;
+	writer->buffered += KT_CHUNK_HEADER_BYTES;
 	writer->bytes += KT_CHUNK_HEADER_BYTES + stored;
+	if (data != payload && stored >= UNBUFFERED_BYTES) {
+		flush(writer);
+		write_out(writer, data, stored);
+		return;
+	}
+	if (data != payload)
+		memcpy(payload, data, stored);
+	writer->buffered += stored;
 }
 
 static void put_index(struct kt_writer *writer)

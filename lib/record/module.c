@@ -19,6 +19,7 @@ struct module {
 	const struct kutap_ring_status *status;
 	void **mappings; /* by CPU id */
 	uint32_t ring_blocks;
+	bool overwrites;
 };
 
 static size_t status_bytes(const struct module *module)
@@ -39,6 +40,7 @@ static int map_new_rings(struct module *module, struct kutap_error *error)
 			.status = &module->status[cpu],
 			.length = module->ring_blocks,
 			.cpu = cpu,
+			.waits_for_release = !module->overwrites,
 		};
 		void *blocks;
 		int err;
@@ -71,22 +73,32 @@ static int ask_moment(struct kt_source *source, unsigned long request, const cha
 	source->troubles |= answer.flags;
 	if (request == KUTAP_IOC_START)
 		source->hooks = answer.hooks;
-	return map_new_rings((struct module *)source, error);
+	return 0;
 }
 
 static int start(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
 {
-	return ask_moment(source, KUTAP_IOC_START, "attach its hooks", moment, error);
+	int err = ask_moment(source, KUTAP_IOC_START, "attach its hooks", moment, error);
+
+	if (!err && (err = map_new_rings((struct module *)source, error)))
+		ask_moment(source, KUTAP_IOC_STOP, "stop", moment, NULL);
+	return err;
 }
 
 static int stop(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
 {
-	return ask_moment(source, KUTAP_IOC_STOP, "stop", moment, error);
+	int err = ask_moment(source, KUTAP_IOC_STOP, "stop", moment, error);
+
+	/* It has stopped all the same. */
+	if (!err && map_new_rings((struct module *)source, NULL))
+		source->troubles |= KUTAP_MOMENT_CPU_LEFT_OUT;
+	return err;
 }
 
 static int collect(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
 {
-	return ask_moment(source, KUTAP_IOC_NOW, "tell the time", moment, error);
+	return ask_moment(source, KUTAP_IOC_NOW, "tell the time", moment, error)
+		       ?: map_new_rings((struct module *)source, error);
 }
 
 static void release(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence)
@@ -238,6 +250,7 @@ static int configure(struct module *module, const struct kt_options *options,
 
 	memcpy(config.packet_mask, options->packet_mask, sizeof(config.packet_mask));
 	module->ring_blocks = options->ring_blocks;
+	module->overwrites = config.features & KUTAP_FEATURE_OVERWRITE;
 	if (ioctl(module->source.fd, KUTAP_IOC_CONFIGURE, &config))
 		return explain_refusal(module, error);
 	module->source.clock_hz = config.clock_hz;

@@ -107,6 +107,27 @@ enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *posit
 	return KT_TOOK_NOTHING;
 }
 
+/* Until it is released, a whole block that is final needs no copy. */
+static bool take_in_place(const struct kt_ring *ring, struct kt_position *position,
+			  struct kt_piece *piece)
+{
+	const struct kutap_block *block = block_numbered(ring, position->done + 1);
+
+	if (!ring->waits_for_release || position->commit || position->done + 1 >= ring->goal)
+		return false;
+	*piece = (struct kt_piece){
+		.cpu = ring->cpu,
+		.stream = ring->stream,
+		.ticks = block->start_ticks,
+		.data = block->words,
+		.bytes = MIN(KUTAP_COMMIT_WORDS(block->commit), KUTAP_BLOCK_WORDS) *
+			 sizeof(uint64_t),
+	};
+	position->events += KUTAP_COMMIT_EVENTS(block->commit);
+	move_past(position, position->done + 1);
+	return true;
+}
+
 static void release(struct kt_ring *ring, uint64_t least_blocks)
 {
 	if (ring->position.done - ring->released < least_blocks)
@@ -121,13 +142,12 @@ static int drain_one_block(struct kt_ring *ring, uint64_t *words, kt_piece_fn *o
 {
 	struct kt_position position = ring->position;
 	struct kt_piece piece;
-	enum kt_taken taken;
-	bool missed = false;
+	enum kt_taken taken = KT_TOOK_PIECE;
 
-	while ((taken = kt_ring_take(ring, &position, ring->goal, words, &piece)) ==
-	       KT_TOOK_TOO_LONG)
-		missed = true;
-	ring->missed |= missed;
+	if (!take_in_place(ring, &position, &piece))
+		while ((taken = kt_ring_take(ring, &position, ring->goal, words, &piece)) ==
+		       KT_TOOK_TOO_LONG)
+			ring->missed = true;
 	if (taken == KT_TOOK_PIECE) {
 		int err = on_piece(ring, &piece, ring->missed, context, error);
 

@@ -29,6 +29,7 @@ struct kt_ring {
 	uint32_t length;
 	uint32_t cpu;
 	uint16_t stream; /* enum kt_stream; only in ENTRIES do the words mean anything here */
+	bool waits_for_release; /* its writer never reuses a block unasked */
 
 	struct kt_position position;
 	uint64_t goal; /* the last block that this pass takes */

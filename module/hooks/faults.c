@@ -45,9 +45,11 @@ static __always_inline void begin_fault(void *data, u32 arg, bool may_succeed)
 
 void kutap_begin_fault(void *data, u32 arg)
 {
-	/* In an interrupt it can only be a peek that fails at once, and is that interrupt's time. */
-	if (!kutap_dropped_in_nmi(data) && in_task())
-		begin_fault(data, arg, !pagefault_disabled());
+	/* In an interrupt, or in another fault, it is a peek that fails at once, and is their time. */
+	if (kutap_dropped_in_nmi(data) || !in_task() ||
+	    (pagefault_disabled() && kutap_this_writer(data)->frames[KUTAP_LEVEL_FAULT]))
+		return;
+	begin_fault(data, arg, !pagefault_disabled());
 }
 
 static void on_signal(void *data, int signal, struct kernel_siginfo *info, struct task_struct *task,

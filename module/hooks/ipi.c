@@ -5,8 +5,11 @@
 
 static void on_send(void *data, const unsigned int cpu, unsigned long site, void *callback)
 {
-	/* A sender cannot be preempted. The flag means that it is this writer, in mid-event. */
-	if (!kutap_this_writer(data)->waking_reader)
+	/* A sender cannot be preempted. */
+	struct kutap_writer *writer = kutap_this_writer(data);
+
+	/* It may be this writer, in mid-event. In mid-switch, a new block would state the wrong thread. */
+	if (!writer->waking_reader && writer->task == current)
 		kutap_record_word(data, KUTAP_ENTRY_IPI, cpu);
 }
 

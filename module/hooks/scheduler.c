@@ -3,14 +3,20 @@
 #include "recording.h"
 #include "tracepoints.h"
 
-/* The tracepoint's own prev_state is stale if a signal kept the thread from sleeping. */
-static __always_inline u32 how_it_left(const struct task_struct *task, bool preempted)
+/*
+ * The state that the tracepoint gives is stale if a signal kept the thread from sleeping. The
+ * thread's own is, once another CPU has begun to wake it.
+ */
+static __always_inline u32 how_it_left(const struct task_struct *task, bool preempted,
+				       unsigned int given_state)
 {
 	unsigned int state = kutap_task_state(task);
 
 	if (preempted || state == TASK_RUNNING)
 		return KUTAP_LEFT_RUNNABLE;
-	if (likely(state & (TASK_INTERRUPTIBLE | TASK_WAKING)))
+	if (unlikely(state == TASK_WAKING))
+		state = given_state;
+	if (likely(state & TASK_INTERRUPTIBLE))
 		return KUTAP_LEFT_SLEEPING;
 	if (state & TASK_DEAD)
 		return KUTAP_LEFT_DEAD;
@@ -112,11 +118,10 @@ static noinline void time_waits(struct kutap_writer *writer, struct kutap_thread
 }
 
 /* Interrupts are off already, and `current` is still prev. */
-static __always_inline void record_switch(void *data, bool preempted, struct task_struct *prev,
+static __always_inline void record_switch(void *data, u32 left, struct task_struct *prev,
 					  struct task_struct *next)
 {
 	struct kutap_writer *writer = kutap_this_writer(data);
-	u32 left = how_it_left(prev, preempted);
 	struct kutap_thread *leaving, *coming;
 	u64 now = kutap_ticks(writer);
 	bool has_room;
@@ -145,24 +150,21 @@ static __always_inline void record_switch(void *data, bool preempted, struct tas
 		if (has_room)
 			kutap_put_state(writer, now, next);
 	}
-	if (unlikely(writer->times_waits)) {
-		/* The frames are next's but `current` is not, so no block may begin in here. */
-		writer->waking_reader = true;
+	if (unlikely(writer->times_waits))
 		time_waits(writer, leaving, left, next, now);
-		writer->waking_reader = false;
-	}
 }
 
 static void on_switch(void *data, bool preempted, struct task_struct *prev,
 		      struct task_struct *next, unsigned int prev_state)
 {
-	record_switch(data, preempted, prev, next);
+	record_switch(data, how_it_left(prev, preempted, prev_state), prev, next);
 }
 
 static void on_older_switch(void *data, bool preempted, struct task_struct *prev,
 			    struct task_struct *next)
 {
-	record_switch(data, preempted, prev, next);
+	on_switch(data, preempted, prev, next,
+		  prev->in_iowait ? TASK_UNINTERRUPTIBLE : TASK_INTERRUPTIBLE);
 }
 
 /* Unlike sched_wakeup, this fires in the waker's context. */

@@ -69,14 +69,19 @@ static noinline void enter_generally(struct kutap_writer *writer, struct pt_regs
 	local_irq_enable();
 }
 
+static __always_inline bool call_may_be_stall(const struct kutap_writer *writer, u64 now)
+{
+	return kutap_may_be_stall(&writer->recording->triggers, KUTAP_WATCH_SYSCALL,
+				  writer->thread->call_ticks, now);
+}
+
 static void time_call(struct kutap_writer *writer, u32 event, u64 now)
 {
-	u64 start_ticks = writer->thread->call_ticks;
-
-	WRITE_ONCE(writer->thread->call_ticks, 0);
-	if (kutap_may_be_stall(&writer->recording->triggers, KUTAP_WATCH_SYSCALL, start_ticks, now))
+	if (call_may_be_stall(writer, now))
 		kutap_triggers_see_stall(writer->recording, KUTAP_WATCH_SYSCALL,
-					 kutap_event_slot(event), current, start_ticks, now);
+					 kutap_event_slot(event), current,
+					 writer->thread->call_ticks, now);
+	WRITE_ONCE(writer->thread->call_ticks, 0);
 }
 
 static noinline void exit_generally(struct kutap_writer *writer, struct pt_regs *regs, long result,
@@ -123,16 +128,30 @@ static __always_inline void enter_fast(void *data, struct pt_regs *regs, long nu
 	local_irq_enable();
 }
 
+static __always_inline bool put_plain_return(struct kutap_writer *writer, long result, u64 now)
+{
+	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+
+	if (unlikely(!event || result != (s32)result || writer->frames[KUTAP_LEVEL_FAULT] ||
+		     !kutap_ring_ready(&writer->ring, now)))
+		return false;
+	kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result), 1);
+	return true;
+}
+
 static __always_inline void exit_fast(void *data, struct pt_regs *regs, long result, bool timed)
 {
+	int byte = kutap_merged_byte(result);
 	struct kutap_writer *writer;
 	u64 now;
 
 	local_irq_disable();
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
-	if (unlikely(result < KUTAP_MERGED_MIN || result > KUTAP_MERGED_MAX ||
-		     !kutap_ring_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL, result)))
+	if (byte >= 0 && kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL))
+		kutap_ring_merge(&writer->ring, now, byte);
+	else if ((timed && call_may_be_stall(writer, now)) ||
+		 !put_plain_return(writer, result, now))
 		return exit_generally(writer, regs, result, now);
 	writer->frames[KUTAP_LEVEL_SYSCALL] = 0;
 	if (timed)

@@ -25,8 +25,9 @@ struct kutap_throttle {
 };
 
 /* struct task_group is private, but has always begun with its css. If not, this gives 0. */
-static u64 cgroup_id_of(const struct cgroup_subsys_state *css)
+static u64 cgroup_id_of(const struct cgroup_subsys_state *css, bool *is_v2)
 {
+	struct cgroup_root *root;
 	struct kernfs_node *node;
 	struct cgroup *cgroup;
 	u64 id;
@@ -34,6 +35,7 @@ static u64 cgroup_id_of(const struct cgroup_subsys_state *css)
 	if (get_kernel_nofault(cgroup, &css->cgroup) || !cgroup ||
 	    get_kernel_nofault(node, &cgroup->kn) || !node || get_kernel_nofault(id, &node->id))
 		return 0;
+	*is_v2 = !get_kernel_nofault(root, &cgroup->root) && root == &cgrp_dfl_root;
 	return id;
 }
 
@@ -58,9 +60,11 @@ static unsigned int cpu_of_queue(unsigned long queue)
 static int on_edge(struct kprobe *kprobe, struct pt_regs *regs)
 {
 	const struct edge *edge = container_of(kprobe, struct edge, kprobe);
-	u64 cgroup_id = cgroup_id_of((void *)regs_get_kernel_argument(regs, 0));
+	bool is_v2 = false;
+	u64 cgroup_id = cgroup_id_of((void *)regs_get_kernel_argument(regs, 0), &is_v2);
 	unsigned int cpu = cpu_of_queue(regs_get_kernel_argument(regs, 1));
-	const u64 payload[] = { cgroup_id, cgroup_id << 16 | cpu };
+	/* A v1 hierarchy numbers its cgroups by itself, so its ids would name the wrong ones. */
+	const u64 payload[] = { is_v2 ? cgroup_id : 0, cgroup_id << 16 | cpu };
 
 	kutap_record_payload(edge->data, edge->record, cpu, payload, ARRAY_SIZE(payload));
 	return 0;

@@ -383,8 +383,7 @@ static inline int kutap_merged_byte(__s64 result)
 {
 	if (result >= KUTAP_MERGED_MIN && result <= KUTAP_MERGED_MAX)
 		return (__u8)result;
-	if (result < KUTAP_MERGED_POWER_BASE || result > KUTAP_MERGED_POWER_MAX ||
-	    (result & (result - 1)))
+	if (((__u64)result & ((__u64)result - 1)) || (__u64)result > KUTAP_MERGED_POWER_MAX)
 		return -1;
 	return 0x80 + __builtin_ctz((__u32)result / KUTAP_MERGED_POWER_BASE);
 }

@@ -45,7 +45,8 @@ static struct pair *pair_open(uint32_t blocks, bool overwrites, uint32_t cpu,
 {
 	struct pair *pair = calloc(1, sizeof(*pair));
 	struct kutap_block *memory = calloc(blocks, sizeof(*memory));
-	struct kt_ring ring = { &pair->source, memory, &pair->status, blocks, cpu };
+	struct kt_ring ring = { &pair->source,	   memory,     &pair->status, blocks, cpu,
+				KT_STREAM_ENTRIES, !overwrites };
 
 	pair->source.operations = &operations;
 	kutap_ring_init(&pair->writer, memory, blocks, &pair->status, cpu, overwrites);
@@ -96,8 +97,9 @@ static void write_call(struct pair *pair, uint64_t call)
 static void write_return(struct pair *pair, uint64_t call)
 {
 	pair->now = start_of(call) + length_of(call);
-	if (!kutap_ring_merge(&pair->writer, pair->now, KUTAP_LEVEL_SYSCALL, call % 100) &&
-	    has_room(&pair->writer, pair->now))
+	if (kutap_ring_may_merge(&pair->writer, pair->now, KUTAP_LEVEL_SYSCALL))
+		kutap_ring_merge(&pair->writer, pair->now, call % 100);
+	else if (has_room(&pair->writer, pair->now))
 		kutap_ring_put(&pair->writer, pair->now,
 			       KUTAP_ENTRY(CALL_EVENT + KUTAP_ENTRY_RETURN, call % 100), 1);
 }

@@ -19,7 +19,7 @@
 #include "record/symbols/symbols.h"
 
 #define NOBODY 65534
-#define PATIENCE_MS 10000
+#define PATIENCE_NS (10 * NS_PER_S)
 #define MAX_BUILD_ID_BYTES 64
 
 /* Small enough that a pipe passes it whole. */
@@ -171,10 +171,12 @@ static int take_answers(int in, size_t count, kt_symbol_fn *found, void *context
 {
 	struct pollfd waiting = { in, POLLIN };
 	struct answer answer;
+	int64_t deadline_ns = kt_monotonic_ns() + PATIENCE_NS, left_ns;
 	size_t next = 0;
 	int result = 0;
 
-	while (!result && TEMP_FAILURE_RETRY(poll(&waiting, 1, PATIENCE_MS)) > 0 &&
+	while (!result && (left_ns = deadline_ns - kt_monotonic_ns()) > 0 &&
+	       TEMP_FAILURE_RETRY(poll(&waiting, 1, left_ns / NS_PER_MS)) > 0 &&
 	       read(in, &answer, sizeof(answer)) == sizeof(answer) && answer.index >= next &&
 	       answer.index < count) {
 		answer.name[sizeof(answer.name) - 1] = '\0';

@@ -9,13 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "base/util.h"
+#include "record/symbols/symbols.h"
 
 #define MAX_MAPPINGS 65536
-#define MAX_ANCESTORS 16
+#define MAX_ANCESTORS 8
+/* More than any real program has, and few enough that a user who maps in a loop costs little. */
+#define MAX_STEPS 2048
 
 void kt_file_put(struct kt_file *file)
 {
@@ -71,18 +72,16 @@ static char *skip_fields(char *text, int fields)
 void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid)
 {
 	char line[PATH_MAX + 128];
-	struct timespec now;
+	int64_t now_ns = kt_monotonic_ns();
 	FILE *maps;
 
 	snprintf(line, sizeof(line), "/proc/%u/maps", pid);
 	maps = fopen(line, "re");
 	if (!maps)
 		return;
-	clock_gettime(CLOCK_MONOTONIC, &now);
 	/* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
 	while (fgets(line, sizeof(line), maps)) {
-		struct kt_mapping mapping = { .pid = pid,
-					      .time_ns = now.tv_sec * NS_PER_S + now.tv_nsec };
+		struct kt_mapping mapping = { .pid = pid, .time_ns = now_ns };
 		char *rest;
 
 		line[strcspn(line, "\n")] = '\0';
@@ -122,7 +121,9 @@ static const struct kt_mapping *latest(const struct kt_mappings *mappings, uint3
 	uint64_t serial = mappings->buckets[pid % KT_PID_BUCKETS];
 	const struct kt_mapping *best = NULL;
 
-	while (serial && serial + MAX_MAPPINGS > mappings->last_serial) {
+	for (int steps = 0;
+	     steps < MAX_STEPS && serial && serial + MAX_MAPPINGS > mappings->last_serial;
+	     steps++) {
 		const struct kt_mapping *mapping = &mappings->recent[serial % MAX_MAPPINGS];
 		bool applies =
 			!mapping->file || (address >= mapping->start && address < mapping->end);

@@ -10,8 +10,8 @@
 #include "decode/lane.h"
 #include "record/symbols/mappings.h"
 
-/* With this many waiting, a stream names them at once instead of at its end. */
-#define MANY_ADDRESSES (1 << 18)
+/* Whatever files users have made, the trace ends. What is left by then is named after its file. */
+#define PATIENCE_NS (30 * NS_PER_S)
 #define MAX_ADDRESSES (1 << 20)
 #define MAX_HELD_FILES 256
 
@@ -128,7 +128,9 @@ static void see(struct kt_namer *namer, const struct kt_piece *piece)
 
 		if (words > (size_t)(end - entry))
 			break;
-		see_entry(symbols, &symbols->cpus[piece->cpu], entry, words);
+		/* Most are calls and returns. */
+		if (kt_entry_event(*entry) <= KUTAP_ENTRY_SAMPLE_KERNEL)
+			see_entry(symbols, &symbols->cpus[piece->cpu], entry, words);
 		entry += words;
 	}
 }
@@ -147,6 +149,7 @@ struct batch {
 	struct address **addresses;
 	const struct kt_name_sink *sink;
 	struct kutap_error *error;
+	int64_t deadline_ns;
 };
 
 static int put_symbol(size_t index, const char *name, void *context)
@@ -168,7 +171,7 @@ static int name_batch(struct batch *batch, const uint64_t *places, size_t count)
 
 	if (!file)
 		return kt_kernel_symbols(places, count, put_symbol, batch);
-	if (file->path_fd >= 0)
+	if (file->path_fd >= 0 && kt_monotonic_ns() < batch->deadline_ns)
 		err = kt_elf_symbols(file->path_fd, places, count, put_symbol, batch);
 	snprintf(name, sizeof(name), file->path[0] == '[' ? "%s" : "[%s]",
 		 *file->path ? basename(file->path) : "anon");
@@ -184,6 +187,7 @@ static int name_all(const struct kt_table *table, const struct kt_name_sink *sin
 	struct address **sorted = calloc(table->count, sizeof(struct address *));
 	uint64_t *places = calloc(table->count, sizeof(*places));
 	int err = sorted && places ? 0 : kt_no_memory(error);
+	int64_t deadline_ns = kt_monotonic_ns() + PATIENCE_NS;
 	size_t count = 0;
 
 	for (size_t i = 0; i < table->capacity && !err; i++) {
@@ -195,7 +199,7 @@ static int name_all(const struct kt_table *table, const struct kt_name_sink *sin
 	if (count)
 		qsort(sorted, count, sizeof(struct address *), compare_places);
 	for (size_t first = 0, last = 0; first < count && !err; first = last) {
-		struct batch batch = { sorted + first, sink, error };
+		struct batch batch = { sorted + first, sink, error, deadline_ns };
 
 		for (; last < count && sorted[last]->file == sorted[first]->file; last++)
 			places[last] = sorted[last]->place;
@@ -232,7 +236,7 @@ static int put_names(struct kt_namer *namer, enum kt_naming naming, const struct
 	struct symbols *symbols = (struct symbols *)namer;
 	int err;
 
-	if (symbols->addresses.count < (naming == KT_NAMING_NEWS ? MANY_ADDRESSES : 1))
+	if (naming == KT_NAMING_NEWS || !symbols->addresses.count)
 		return 0;
 	err = name_all(&symbols->addresses, sink, error);
 	forget_addresses(symbols);

@@ -6,6 +6,9 @@
 #ifndef KT_SYMBOLS_H
 #define KT_SYMBOLS_H
 
+#include <time.h>
+
+#include "base/util.h"
 #include "record/source.h"
 
 #define KT_SYMBOL_BYTES 256
@@ -20,6 +23,14 @@ int kt_kernel_symbols(const uint64_t *places, size_t count, kt_symbol_fn *found,
 /* Any user can write such a file, so it is parsed in another process, without privileges. */
 int kt_elf_symbols(int path_fd, const uint64_t *places, size_t count, kt_symbol_fn *found,
 		   void *context);
+
+static inline int64_t kt_monotonic_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
 
 /* The first that is not below the value, or count. */
 static inline size_t kt_first_place_from(const uint64_t *places, size_t count, uint64_t value)

@@ -103,6 +103,20 @@ static inline bool kutap_regs_await_result(struct pt_regs *regs, bool is_new)
 #error "kutap supports x86-64 and arm64"
 #endif
 
+/*
+ * A distribution's x86 kernel masks interrupts through a patched call, which leaves padding to
+ * run. Only a Xen PV guest needs that, and only a debug kernel needs to be told.
+ */
+#if defined(CONFIG_X86_64) && !defined(CONFIG_TRACE_IRQFLAGS)
+#define kutap_has_fast_irq_masking() (!boot_cpu_has(X86_FEATURE_XENPV))
+#define kutap_fast_irq_disable() native_irq_disable()
+#define kutap_fast_irq_enable() native_irq_enable()
+#else
+#define kutap_has_fast_irq_masking() true
+#define kutap_fast_irq_disable() local_irq_disable()
+#define kutap_fast_irq_enable() local_irq_enable()
+#endif
+
 /* The same on i386 and arm. */
 #define KUTAP_NR_COMPAT_FUTEX 240
 #define KUTAP_NR_COMPAT_FUTEX_TIME64 422

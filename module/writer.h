@@ -195,9 +195,8 @@ static __always_inline void kutap_leave(struct kutap_writer *writer, u64 now,
 static __always_inline u64 kutap_seat_key(const struct kutap_writer *writer,
 					  const struct task_struct *task)
 {
-	u64 name[2];
+	const u64 *name = (const u64 *)task->comm;
 
-	memcpy(name, task->comm, sizeof(name));
 	return (writer->seat_salt + task->start_time + kutap_task_cgroup_cookie(task) +
 		(u32)task->normal_prio) ^
 	       (name[0] + name[1] * 3 + ((u64)task->pid << 40));

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "format/file.h"
 
+/* Every recorded byte is hashed, and unrolled that takes half the instructions. */
+#ifndef __clang__
+#pragma GCC optimize("O3")
+#endif
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/bytes.h"

@@ -48,8 +48,9 @@ static __always_inline void begin_call(struct kutap_writer *writer, u64 now, u32
 }
 
 /* Both general forms turn interrupts back on, so that the fast ones can jump to them. */
-static noinline void enter_generally(struct kutap_writer *writer, struct pt_regs *regs, long number)
+static noinline void enter_generally(struct kutap_writer *writer, long number)
 {
+	struct pt_regs *regs = task_pt_regs(current);
 	bool compat = kutap_call_is_compat(current);
 	u32 slot = kutap_call_slot(number, compat);
 	u64 frame = KUTAP_ENTRY(kutap_slot_event(slot), (u16)kutap_call_argument(regs, compat, 0));
@@ -84,8 +85,7 @@ static void time_call(struct kutap_writer *writer, u32 event, u64 now)
 	WRITE_ONCE(writer->thread->call_ticks, 0);
 }
 
-static noinline void exit_generally(struct kutap_writer *writer, struct pt_regs *regs, long result,
-				    u64 now)
+static noinline void exit_generally(struct kutap_writer *writer, long result, u64 now)
 {
 	/* Not from the registers, which rt_sigreturn and execveat rewrite. */
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
@@ -95,6 +95,7 @@ static noinline void exit_generally(struct kutap_writer *writer, struct pt_regs 
 		kutap_end_fault(writer, now, KUTAP_FAULT_END_UNSEEN);
 	if (unlikely(!event)) {
 		/* A mark, or a call that seccomp or ptrace refused. */
+		struct pt_regs *regs = task_pt_regs(current);
 		long number = syscall_get_nr(current, regs);
 
 		if (is_mark(writer, regs, number))
@@ -114,18 +115,18 @@ static __always_inline void enter_fast(void *data, struct pt_regs *regs, long nu
 	struct kutap_writer *writer;
 	u64 now, frame;
 
-	local_irq_disable();
+	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	if (unlikely((unsigned long)number >= KUTAP_SLOT_COMPAT || number == __NR_gettid ||
 		     kutap_call_is_compat(current)))
-		return enter_generally(writer, regs, number);
+		return enter_generally(writer, number);
 	now = kutap_counter_ticks(writer->clock_shift);
 	if (unlikely(!kutap_ring_ready(&writer->ring, now)))
-		return enter_generally(writer, regs, number);
+		return enter_generally(writer, number);
 	frame = KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_call_argument(regs, false, 0));
 	begin_call(writer, now, number, frame, timed);
 	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
-	local_irq_enable();
+	kutap_fast_irq_enable();
 }
 
 static __always_inline bool put_plain_return(struct kutap_writer *writer, long result, u64 now)
@@ -139,24 +140,24 @@ static __always_inline bool put_plain_return(struct kutap_writer *writer, long r
 	return true;
 }
 
-static __always_inline void exit_fast(void *data, struct pt_regs *regs, long result, bool timed)
+static __always_inline void exit_fast(void *data, long result, bool timed)
 {
-	int byte = kutap_merged_byte(result);
 	struct kutap_writer *writer;
 	u64 now;
 
-	local_irq_disable();
+	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
-	if (byte >= 0 && kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL))
-		kutap_ring_merge(&writer->ring, now, byte);
+	if (kutap_result_merges(result) &&
+	    kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL))
+		kutap_ring_merge(&writer->ring, now, kutap_merged_byte(result));
 	else if ((timed && call_may_be_stall(writer, now)) ||
 		 !put_plain_return(writer, result, now))
-		return exit_generally(writer, regs, result, now);
+		return exit_generally(writer, result, now);
 	writer->frames[KUTAP_LEVEL_SYSCALL] = 0;
 	if (timed)
 		WRITE_ONCE(writer->thread->call_ticks, 0);
-	local_irq_enable();
+	kutap_fast_irq_enable();
 }
 
 static void on_enter(void *data, struct pt_regs *regs, long number)
@@ -166,7 +167,7 @@ static void on_enter(void *data, struct pt_regs *regs, long number)
 
 static void on_exit(void *data, struct pt_regs *regs, long result)
 {
-	exit_fast(data, regs, result, false);
+	exit_fast(data, result, false);
 }
 
 static void on_timed_enter(void *data, struct pt_regs *regs, long number)
@@ -176,13 +177,13 @@ static void on_timed_enter(void *data, struct pt_regs *regs, long number)
 
 static void on_timed_exit(void *data, struct pt_regs *regs, long result)
 {
-	exit_fast(data, regs, result, true);
+	exit_fast(data, result, true);
 }
 
 static void on_any_enter(void *data, struct pt_regs *regs, long number)
 {
 	local_irq_disable();
-	enter_generally(kutap_this_writer(data), regs, number);
+	enter_generally(kutap_this_writer(data), number);
 }
 
 static void on_any_exit(void *data, struct pt_regs *regs, long result)
@@ -191,7 +192,7 @@ static void on_any_exit(void *data, struct pt_regs *regs, long result)
 
 	local_irq_disable();
 	writer = kutap_this_writer(data);
-	exit_generally(writer, regs, result, kutap_ticks(writer));
+	exit_generally(writer, result, kutap_ticks(writer));
 }
 
 static void on_possible_mark(void *data, struct pt_regs *regs, long number)
@@ -209,7 +210,7 @@ static void on_possible_mark(void *data, struct pt_regs *regs, long number)
 /* The fast forms know one clock, take no counts, and take no merged call for a stall. */
 static bool needs_general_form(const struct kutap_recording *recording)
 {
-	return recording->config.clock != KUTAP_CLOCK_COUNTER ||
+	return recording->config.clock != KUTAP_CLOCK_COUNTER || !kutap_has_fast_irq_masking() ||
 	       recording->attached.hooks & (KUTAP_HOOK_BIT(IPC) | KUTAP_HOOK_BIT(LLC)) ||
 	       recording->triggers.shortest_ticks[KUTAP_WATCH_SYSCALL] < KUTAP_MERGED_MAX_TICKS;
 }

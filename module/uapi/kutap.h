@@ -378,13 +378,19 @@ static inline __u32 kutap_event_slot(__u32 event)
 	return (event & 0x1ff) | (event & 0x400) >> 1;
 }
 
+static inline int kutap_result_merges(__s64 result)
+{
+	return (result >= KUTAP_MERGED_MIN && result <= KUTAP_MERGED_MAX) ||
+	       (!((__u64)result & ((__u64)result - 1)) && (__u64)result <= KUTAP_MERGED_POWER_MAX);
+}
+
 /* The result byte of a merged entry, or -1 if the result does not fit in one. */
 static inline int kutap_merged_byte(__s64 result)
 {
-	if (result >= KUTAP_MERGED_MIN && result <= KUTAP_MERGED_MAX)
-		return (__u8)result;
-	if (((__u64)result & ((__u64)result - 1)) || (__u64)result > KUTAP_MERGED_POWER_MAX)
+	if (!kutap_result_merges(result))
 		return -1;
+	if (result <= KUTAP_MERGED_MAX)
+		return (__u8)result;
 	return 0x80 + __builtin_ctz((__u32)result / KUTAP_MERGED_POWER_BASE);
 }
 

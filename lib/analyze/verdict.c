@@ -136,22 +136,22 @@ struct company {
 	int64_t named_ns; /* in parts that name their culprit */
 	int64_t process_ns; /* behind threads of its culprit's process */
 	int64_t cgroup_ns;
-	bool all_own;
+	bool is_own; /* the time is the stalled thread's, not its wakers' */
 };
 
 static struct company company_of(const struct kutap_stall *stall, const struct leaves *leaves)
 {
 	const struct kutap_part *root = stall->root_cause;
-	struct company company = { .all_own = true };
+	struct company company = { .is_own = root->thread->index == stall->thread->index };
 
 	for (size_t i = 0; i < leaves->count; i++) {
 		const struct kutap_part *part = leaves->parts[i];
 
-		if (part->cause != root->cause)
+		if (part->cause != root->cause ||
+		    company.is_own != (part->thread->index == stall->thread->index))
 			continue;
 		company.cause_ns += part->dur_ns;
 		company.named_ns += part->count ? part->dur_ns : 0;
-		company.all_own &= part->thread->index == stall->thread->index;
 		if (!root->culprit || !part->culprit || root->cause != KUTAP_CAUSE_CPU_WAIT)
 			continue;
 		if (part->culprit->pid == root->culprit->pid)
@@ -190,7 +190,7 @@ static const char *say_verdict(struct kt_view *view, const struct kutap_trace *t
 		dur_ns = company.cgroup_ns;
 		whom = kt_say(view, " behind the threads in %s", cgroup);
 	}
-	lead = company.all_own ? "it was" : "of it, threads that it depended on were";
+	lead = company.is_own ? "it was" : "of it, threads that it waited for were";
 	return kt_say(view, "For %s%s %s %s%s. The largest share: for %s",
 		      *whom && company.named_ns < company.cause_ns ? "at least " : "",
 		      kt_say_duration(view, dur_ns), lead, kt_say_cause(root->cause), whom,

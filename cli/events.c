@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include <stdio.h>
 
+#include <kutap/tracepoints.h>
+
 #include "command.h"
 #include "listing.h"
 
 #define TYPE_COLUMNS 13
+/* In text, a larger unsigned number is most likely an address or a mask. */
+#define MAX_DECIMAL (UINT64_C(1) << 46)
 
 enum {
 	KEY_JSON = FIRST_LONG_KEY,
@@ -123,6 +127,61 @@ static bool add_application_fields(struct listing *listing, const struct kutap_e
 	}
 }
 
+static void add_number(struct listing *listing, const char *key, uint32_t kind, uint64_t number)
+{
+	if (kind == KUTAP_FIELD_UNSIGNED && listing->as_json)
+		json_uint(&listing->json, key, number);
+	else if (kind == KUTAP_FIELD_SIGNED ||
+		 (kind == KUTAP_FIELD_UNSIGNED && number < MAX_DECIMAL))
+		field_int(listing, key, (int64_t)number);
+	else
+		field_hex(listing, key, number);
+}
+
+static void add_array(struct listing *listing, const struct kutap_field *field)
+{
+	char key[96];
+
+	if (listing->as_json)
+		json_begin_array(&listing->json, field->name);
+	for (size_t i = 0; i < field->number_count; i++) {
+		snprintf(key, sizeof(key), "%s[%zu]", field->name, i);
+		add_number(listing, listing->as_json ? NULL : key, field->kind, field->numbers[i]);
+	}
+	if (listing->as_json)
+		json_end_array(&listing->json);
+}
+
+static int add_field(const struct kutap_field *field, void *listing)
+{
+	if (field->flags & KUTAP_FIELD_ARRAY)
+		add_array(listing, field);
+	else if (field->number_count)
+		add_number(listing, field->name, field->kind, field->numbers[0]);
+	else if (field->text)
+		field_text(listing, field->name, field->text);
+	else
+		field_bytes(listing, field->name, field->data, field->data_bytes);
+	return 0;
+}
+
+static int stop_at_field(const struct kutap_field *field, void *context)
+{
+	return 1;
+}
+
+static void add_tracepoint_fields(struct listing *listing, const struct kutap_event *event)
+{
+	if (!kutap_event_visit_fields(listing->trace, event, stop_at_field, NULL))
+		field_bytes(listing, "data", event->data, event->data_bytes);
+	/* In an object of their own, because many have a `pid`, `cpu` or `name`. */
+	if (listing->as_json)
+		json_begin_object(&listing->json, "fields");
+	kutap_event_visit_fields(listing->trace, event, add_field, listing);
+	if (listing->as_json)
+		json_end_object(&listing->json);
+}
+
 static void add_machine_fields(struct listing *listing, const struct kutap_event *event)
 {
 	switch (event->type) {
@@ -151,8 +210,7 @@ static void add_machine_fields(struct listing *listing, const struct kutap_event
 		field_int(listing, "steal_ns", event->value);
 		break;
 	case KUTAP_EVENT_TRACEPOINT:
-		field_int(listing, "format_id", event->code);
-		field_bytes(listing, "data", event->data, event->data_bytes);
+		add_tracepoint_fields(listing, event);
 		break;
 	case KUTAP_EVENT_COUNTER:
 		field_int(listing, "value", event->value);

@@ -6,8 +6,10 @@
 
 #include "base/abi.h"
 #include "base/error.h"
+#include "decode/tracepoints.h"
 
 #define INTERNAL_TYPES (~UINT64_C(0) << KT_EVENT_STATE)
+#define TRACEPOINT_TYPES (KUTAP_BIT(KUTAP_EVENT_TRACEPOINT) | KUTAP_BIT(KUTAP_EVENT_COUNTER))
 #define KNOWN_FLAGS (KUTAP_CURSOR_WHOLE_TRACE | KUTAP_CURSOR_ANY_ORDER | KT_CURSOR_INTERNAL)
 
 static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options *options,
@@ -38,6 +40,9 @@ static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options
 	/* KUtrace's blocks depend on those before them, on every CPU. */
 	from_ns = whole || trace->kutrace_entries ? 0 : selection->from_ns;
 	cursor->merge.any_order = any_order && !trace->kutrace_entries;
+	/* Their threads come from another lane, which must keep step. */
+	if (any_order && cursor->event_types & TRACEPOINT_TYPES && kt_trace_has_tracepoints(trace))
+		cursor->merge.any_order = false;
 	cursor->merge.wanted_until_ns =
 		whole || cursor->to_ns == trace->info.duration_ns ? INT64_MAX : cursor->to_ns;
 	cursor->waits.start_ns = from_ns;
@@ -124,12 +129,30 @@ static void emit_event(struct kutap_cursor *cursor, struct kutap_event *event)
 		cursor->interruption = result;
 }
 
+/* They are instants, and leave the spans alone. */
+static void run_tracepoints(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
+			    struct kt_lane *lane)
+{
+	struct kutap_event *event = lane->next++;
+
+	if (event->time_ns >= cursor->merge.wanted_until_ns) {
+		kt_merge_retire(&cursor->merge, lane);
+	} else if (cursor->event_types & KUTAP_BIT(event->type)) {
+		cursor->interruption =
+			kt_tracepoints_place(cursor->trace, cpu->thread, event, &cursor->failure);
+		if (!cursor->interruption)
+			emit_event(cursor, event);
+	}
+}
+
 static void run_lane(struct kutap_cursor *cursor, struct kt_lane *lane, int64_t limit_ns)
 {
 	struct kt_cpu *cpu = cpu_state(cursor, lane->cpu);
 
 	if (!cpu)
 		return;
+	if (unlikely(lane->stream == KT_STREAM_TRACEPOINTS))
+		return run_tracepoints(cursor, cpu, lane);
 	do {
 		struct kutap_event *event = lane->next++;
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "decode/tracepoints.h"
 
 static int add_lane(struct kt_merge *merge, uint32_t stream, uint32_t cpu,
 		    struct kutap_error *error)
@@ -57,6 +58,7 @@ void kt_merge_close(struct kt_merge *merge)
 	}
 	free(merge->all);
 	free(merge->heap);
+	kt_tracepoints_free(&merge->formats);
 	if (merge->feed)
 		merge->feed->close(merge->feed);
 }
@@ -108,8 +110,9 @@ static int begin_piece(struct kt_merge *merge, struct kt_lane *lane, const struc
 
 	if (ref->after_damage)
 		note_damage(lane);
-	if (lane->stream != KT_STREAM_ENTRIES ||
-	    (lane->skipping && ref->chunk.flags & KT_CHUNK_CONTINUES))
+	/* A tracepoint's record depends on none before it. */
+	if (lane->stream == KT_STREAM_ENTRIES && lane->skipping &&
+	    ref->chunk.flags & KT_CHUNK_CONTINUES)
 		return 0;
 	if (!lane->buffer)
 		lane->buffer = malloc(KT_LOAD_BYTES);
@@ -135,7 +138,9 @@ static int refill(struct kt_merge *merge, struct kt_lane *lane, struct kutap_err
 	lane->scratch_used = 0;
 	while (!err && lane->last == lane->events) {
 		if (lane->word < lane->end) {
-			err = kt_lane_decode(lane, error);
+			err = likely(lane->stream == KT_STREAM_ENTRIES)
+				      ? kt_lane_decode(lane, error)
+				      : kt_tracepoints_decode(&merge->formats, lane, error);
 		} else if (lane->queue_count) {
 			struct kt_ref ref = lane->queue[lane->queue_head++];
 

@@ -19,6 +19,7 @@ struct kt_merge {
 	bool top_is_stale; /* its lane has been read from since it was placed */
 	int64_t wanted_until_ns; /* past this, the feed is read only for lanes not yet retired */
 	size_t unretired_cpus;
+	struct kt_table formats; /* of tracepoints */
 
 	struct kt_lane *lanes[KT_STREAMS][KT_MAX_CPUS];
 	struct kt_lane **all;

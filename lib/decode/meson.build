@@ -17,6 +17,8 @@ lib_sources += files(
   'spans.c',
   'threads.c',
   'trace.c',
+  'tracepoint_format.c',
+  'tracepoints.c',
   'vocabulary.c',
   'wait_reason.c',
   'waits.c',

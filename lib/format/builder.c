@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "format/encoder.h"
+#include "format/records.h"
 
 /* A watermark cuts every CPU's block short, so there is one only after this many blocks a CPU. */
 #define BLOCKS_PER_WATERMARK 8
@@ -14,6 +15,7 @@ struct builder_cpu {
 	struct kt_encoder encoder;
 	struct kutap_block block;
 	uint32_t written_words;
+	struct kutap_block *records; /* of tracepoints, once it has had one */
 };
 
 struct kt_builder {
@@ -43,6 +45,20 @@ static void write_piece(struct kt_builder *builder, struct builder_cpu *cpu)
 	cpu->encoder.merge_words = UINT32_MAX;
 }
 
+static void write_records(struct kt_builder *builder, struct builder_cpu *cpu)
+{
+	struct kt_piece piece = { .cpu = cpu->encoder.cpu, .stream = KT_STREAM_TRACEPOINTS };
+
+	if (!cpu->records || !cpu->records->commit)
+		return;
+	piece.ticks = cpu->records->words[0];
+	piece.data = cpu->records->words;
+	piece.bytes = KUTAP_COMMIT_WORDS(cpu->records->commit) * sizeof(uint64_t);
+	kt_writer_piece(builder->writer, &piece, &builder->failure);
+	cpu->records->commit = 0;
+	builder->blocks_since_watermark++;
+}
+
 static struct kutap_block *next_block(struct kt_encoder *encoder, void *context)
 {
 	struct kt_builder *builder = context;
@@ -62,9 +78,12 @@ static struct kt_moment flush_until(struct kt_builder *builder, uint64_t ticks)
 		(__int128)(int64_t)(ticks - header->start.ticks) * (1 << header->clock_shift);
 	uint64_t elapsed_ns = counts * NS_PER_S / MAX(header->clock_hz, 1);
 
-	for (uint32_t i = 0; i < builder->cpu_ids; i++)
-		if (builder->cpus[i])
+	for (uint32_t i = 0; i < builder->cpu_ids; i++) {
+		if (builder->cpus[i]) {
 			write_piece(builder, builder->cpus[i]);
+			write_records(builder, builder->cpus[i]);
+		}
+	}
 	builder->blocks_since_watermark = 0;
 	return (struct kt_moment){ ticks, header->start.unix_ns + elapsed_ns,
 				   header->start.monotonic_ns + elapsed_ns };
@@ -99,8 +118,11 @@ void kt_builder_close(struct kt_builder *builder)
 {
 	if (!builder)
 		return;
-	for (uint32_t i = 0; i < builder->cpu_ids; i++)
+	for (uint32_t i = 0; i < builder->cpu_ids; i++) {
+		if (builder->cpus[i])
+			free(builder->cpus[i]->records);
 		free(builder->cpus[i]);
+	}
 	kt_writer_close(builder->writer);
 	free(builder);
 }
@@ -110,11 +132,34 @@ struct kt_writer *kt_builder_writer(struct kt_builder *builder)
 	return builder->writer;
 }
 
+static int put_tracepoint(struct kt_builder *builder, struct builder_cpu *cpu, uint64_t ticks,
+			  const struct kutap_event *event, struct kutap_error *error)
+{
+	struct kt_record record = {
+		.ticks = ticks,
+		.data = event->data,
+		.tid = event->thread ? event->thread->tid : cpu->encoder.tid,
+		.bytes = MIN(event->data_bytes, KT_RECORD_MAX_BYTES),
+		.format = event->code,
+	};
+
+	if (!cpu->records)
+		cpu->records = calloc(1, sizeof(*cpu->records));
+	if (!cpu->records)
+		return kt_no_memory(error);
+	if (!kt_record_fits(cpu->records, &record))
+		write_records(builder, cpu);
+	kt_record_append(cpu->records, &record, 1);
+	return outcome(builder, error);
+}
+
 int kt_builder_put(struct kt_builder *builder, uint64_t ticks, const struct kutap_event *event,
 		   struct kutap_error *error)
 {
 	struct builder_cpu *cpu;
 
+	if (event->type == KUTAP_EVENT_COUNTER)
+		return 0;
 	if (event->cpu >= KT_MAX_CPUS)
 		return kt_fail(error, -E2BIG, "CPU %u is beyond the limit of %d", event->cpu,
 			       KT_MAX_CPUS);
@@ -132,6 +177,8 @@ int kt_builder_put(struct kt_builder *builder, uint64_t ticks, const struct kuta
 
 		kt_writer_watermark(builder->writer, &moment, &builder->failure);
 	}
+	if (event->type == KUTAP_EVENT_TRACEPOINT)
+		return put_tracepoint(builder, cpu, ticks, event, error);
 	if (kt_encoder_put(&cpu->encoder, ticks, event))
 		return kt_fail(error, -EINVAL, "a block cannot hold an event of type %u",
 			       event->type);

@@ -18,7 +18,8 @@ struct kt_writer *kt_builder_writer(struct kt_builder *builder);
 
 /*
  * Adds an event on event->cpu, as format/encoder.h describes. Events must come in order of time
- * across all CPUs. A CPU is unrecorded until its first event.
+ * across all CPUs. A CPU is unrecorded until its first event. A TRACEPOINT goes to a stream of its
+ * own, and a COUNTER is ignored, since readers derive those.
  */
 int kt_builder_put(struct kt_builder *builder, uint64_t ticks, const struct kutap_event *event,
 		   struct kutap_error *error);

@@ -17,3 +17,4 @@ lib_sources += files(
 lib_deps += dependency('libseccomp')
 
 subdir('symbols')
+subdir('tracefs')

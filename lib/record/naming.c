@@ -19,7 +19,10 @@ struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
 int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_sink *sink,
 			  struct kutap_error *error)
 {
+	struct kt_source *source = recorder->source;
+
 	return kt_machine_put_names(sink, error)
+		?: (source->operations->put_names ? source->operations->put_names(source, sink, error) : 0)
 		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_CLOCK, recorder->source->clock_name,
 			       error)
 		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_HOOKS, recorder->hooks, error)

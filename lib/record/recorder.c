@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "record/cgroups.h"
+#include "record/tracefs/choice.h"
+#include "record/tracefs/instance.h"
 #include "record/symbols/symbols.h"
 
 /* A stream promises to be at most 250 ms behind, and a pass takes time too. */
@@ -41,14 +43,48 @@ static int open_descriptors(struct kutap_recorder *recorder, struct kutap_error 
 	return err;
 }
 
+/* A module that is there but busy, or short of memory, is no reason to do it the costly way. */
+static bool module_cannot_be_had(int err)
+{
+	return err == -ENODEV || err == -EACCES || err == -EOPNOTSUPP || err == -ENOTTY;
+}
+
+static int open_either_source(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	struct kutap_error *refusal = &recorder->module_refusal, second;
+	int err = kt_module_open(&recorder->options, &recorder->rings, &recorder->source, refusal);
+
+	if (!module_cannot_be_had(err))
+		return err ? kt_fail(error, err, "%s", refusal->message) : 0;
+	recorder->status.fallback_reason = refusal->message;
+	err = kt_tracefs_open(&recorder->options, &recorder->rings, &recorder->source, &second);
+	if (!err)
+		return 0;
+	if (geteuid())
+		return kt_fail(error, -EACCES, "recording needs root: run it with sudo");
+	return kt_fail(error, err, "%s. Nor can the module be used, because %s", second.message,
+		       refusal->message);
+}
+
 static int open_source(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	const struct kutap_recorder_options *given = &recorder->options.given;
+	const struct kt_options *options = &recorder->options;
+	int err = kt_choice_check(&options->given, error);
 
-	if (given->source == KUTAP_SOURCE_TRACEFS || given->tracepoint_count ||
-	    given->counter_count)
-		return kt_fail(error, -EOPNOTSUPP, "this build cannot use tracefs");
-	return kt_module_open(&recorder->options, &recorder->rings, &recorder->source, error);
+	if (err)
+		return err;
+	if (options->given.source == KUTAP_SOURCE_MODULE)
+		err = kt_module_open(options, &recorder->rings, &recorder->source, error);
+	else if (options->given.source == KUTAP_SOURCE_TRACEFS)
+		err = kt_tracefs_open(options, &recorder->rings, &recorder->source, error);
+	else
+		err = open_either_source(recorder, error);
+	if (err)
+		return err;
+	kt_instances_sweep();
+	if (!options->given.tracepoint_count && !options->given.counter_count)
+		return 0;
+	return kt_extras_wrap(options, &recorder->source, error);
 }
 
 static int open_namers(struct kutap_recorder *recorder, struct kutap_error *error)
@@ -134,6 +170,7 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 {
 	struct kt_source *source = recorder->source;
 	struct kt_moment moment;
+	uint64_t missing;
 	int err;
 
 	if (recorder->finished)
@@ -150,8 +187,11 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 	}
 	recorder->late_events = 0;
 	recorder->running = true;
+	missing = recorder->options.hooks & ~source->hooks;
 	kt_hooks_list(source->hooks, recorder->hooks);
-	kt_hooks_list(recorder->options.hooks & ~source->hooks, recorder->missing_hooks);
+	kt_hooks_list(missing, recorder->missing_hooks);
+	kt_hooks_list(missing & (recorder->options.asked_hooks | ~source->foreign_hooks),
+		      recorder->missed_hooks);
 	kt_recorder_set_timer(recorder);
 	return 0;
 }
@@ -224,6 +264,17 @@ static void take_firings(struct kutap_recorder *recorder)
 	}
 }
 
+static bool rings_are_filling(const struct kutap_recorder *recorder)
+{
+	for (size_t i = 0; i < recorder->rings.count; i++) {
+		const struct kt_ring *ring = &recorder->rings.all[i];
+
+		if (kt_ring_head(ring) - ring->released > ring->length / 4)
+			return true;
+	}
+	return !recorder->source->is_timed;
+}
+
 int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct epoll_event events[2 + KT_MAX_NAMERS];
@@ -232,14 +283,11 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 	uint64_t expiries;
 	int err;
 
-	for (int i = 0; i < count; i++) {
-		struct kt_namer *namer = events[i].data.ptr;
-
-		if (namer)
-			namer->look(namer);
-		else
-			rings_are_due = true;
-	}
+	/* All of them: perf's descriptors say just once that they are ready, and to the caller. */
+	for (struct kt_namer **namer = recorder->namers; *namer; namer++)
+		(*namer)->look(*namer);
+	for (int i = 0; i < count; i++)
+		rings_are_due |= !events[i].data.ptr;
 	if (!rings_are_due)
 		return 0;
 	if (read(recorder->timer_fd, &expiries, sizeof(expiries)) < 0 && errno != EAGAIN)
@@ -248,7 +296,8 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 	take_firings(recorder);
 	if (err || recorder->stream || recorder->live)
 		return err ?: kt_stream_drain(recorder, error);
-	if (!(recorder->options.given.flags & KUTAP_RECORD_SNAPSHOTS) && !recorder->firing_count)
+	if (!(recorder->options.given.flags & KUTAP_RECORD_SNAPSHOTS) && !recorder->firing_count &&
+	    rings_are_filling(recorder))
 		return kt_fail(error, -ENOBUFS,
 			       "the rings are filling and nothing reads them: stream them, open a "
 			       "cursor, or set KUTAP_RECORD_SNAPSHOTS");
@@ -290,7 +339,7 @@ const struct kutap_recorder_status *kutap_recorder_status(struct kutap_recorder 
 	status->buffer_bytes = (uint64_t)recorder->options.ring_blocks * KUTAP_BLOCK_BYTES;
 	status->duration_ns = kt_source_ns(source, recorder->latest.ticks - recorder->start.ticks);
 	status->hooks = recorder->hooks;
-	status->missing_hooks = recorder->missing_hooks;
+	status->missing_hooks = recorder->missed_hooks;
 	status->clock_unstable = source->troubles & KUTAP_MOMENT_CLOCK_UNSTABLE;
 	status->events = status->lost_events = status->cpu_count = 0;
 	for (size_t i = 0; i < recorder->rings.count; i++) {

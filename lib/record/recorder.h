@@ -36,6 +36,8 @@ struct kutap_recorder {
 	struct kutap_recorder_status status;
 	char hooks[KT_HOOK_LIST_BYTES];
 	char missing_hooks[KT_HOOK_LIST_BYTES];
+	char missed_hooks[KT_HOOK_LIST_BYTES]; /* those of them that anyone could have expected */
+	struct kutap_error module_refusal;
 
 	/* A trigger's firing waits in the source until its place here is free. */
 	struct kutap_ioc_firing firings[KUTAP_MAX_TRIGGERS];

@@ -29,6 +29,9 @@ struct kt_source_operations {
 		       struct kutap_error *error);
 	void (*release)(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence);
 	bool (*take_firing)(struct kt_source *source, struct kutap_ioc_firing *firing);
+	/* What its rings cannot be read without. May be NULL. */
+	int (*put_names)(struct kt_source *source, const struct kt_name_sink *sink,
+			 struct kutap_error *error);
 	void (*close)(struct kt_source *source);
 };
 
@@ -36,17 +39,24 @@ struct kt_source {
 	const struct kt_source_operations *operations;
 	struct kt_rings *rings;
 	int fd; /* readable when collecting is due */
+	bool is_timed; /* that is regularly, and not only when a ring is filling */
 	uint32_t kind; /* enum kutap_source */
 	uint32_t clock_shift;
 	uint64_t clock_hz;
 	const char *clock_name;
 	uint64_t hooks; /* attached at the last start */
+	uint64_t foreign_hooks; /* that its kind has on no kernel */
 	uint64_t troubles; /* the KUTAP_MOMENT_* that it has had */
 };
 
 /* The options and the rings outlive the source. */
 int kt_module_open(const struct kt_options *options, struct kt_rings *rings,
 		   struct kt_source **source, struct kutap_error *error);
+int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
+		    struct kt_source **source, struct kutap_error *error);
+/* Replaces a source by one that adds the options' tracepoints. Close it also after a failure. */
+int kt_extras_wrap(const struct kt_options *options, struct kt_source **source,
+		   struct kutap_error *error);
 
 static inline uint64_t kt_source_ticks(const struct kt_source *source, int64_t dur_ns)
 {

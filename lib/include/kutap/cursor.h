@@ -50,7 +50,7 @@ enum kutap_event_type {
 	KUTAP_EVENT_UNTHROTTLE,
 	KUTAP_EVENT_STEAL, /* value: nanoseconds that the hypervisor took since the last */
 	KUTAP_EVENT_TRACEPOINT, /* name: "system:event"; code: its format's id; data */
-	KUTAP_EVENT_COUNTER, /* name: the track; value */
+	KUTAP_EVENT_COUNTER, /* name: the track; value; detail: 1 if that is in bytes */
 };
 
 enum kutap_thread_state {

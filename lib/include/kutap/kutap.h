@@ -11,5 +11,6 @@
 #include <kutap/recorder.h>
 #include <kutap/replay.h>
 #include <kutap/trace.h>
+#include <kutap/tracepoints.h>
 
 #endif

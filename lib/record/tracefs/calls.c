@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: MIT
+/* System calls, and the marks that applications make with one. */
+#include <sys/syscall.h>
+
+#include "base/text.h"
+#include "record/tracefs/translator.h"
+
+#define MARK_MAGIC_SHIFT 16
+#define ARGUMENTS 6
+/* The same on i386 and arm. */
+#define NR_32_BIT_EXECVE 11
+#define NR_32_BIT_EXECVEAT_X86 358
+#define NR_32_BIT_EXECVEAT_ARM 387
+
+static void emit_mark(struct kt_traced_cpu *cpu, uint8_t kind, uint64_t id, const void *raw_label)
+{
+	char label[1 + KT_PLAIN_BYTES(KUTAP_MARK_LABEL_BYTES)] = "/";
+	struct kutap_event event = { .type = KUTAP_EVENT_MARK, .name = label, .detail = id };
+
+	kt_text_plain(label + (kind == KUTAP_MARK_KIND_END), raw_label, KUTAP_MARK_LABEL_BYTES);
+	switch (kind) {
+	case KT_MARK_NUMBER:
+		event.flags = KUTAP_FLAG_NUMBER;
+		event.value = id;
+		break;
+	case KT_MARK_RPC ... KT_MARK_LOCK - 1:
+		event.type = KUTAP_EVENT_RPC;
+		event.code = kind - KT_MARK_RPC;
+		break;
+	case KT_MARK_LOCK ... KT_MARK_QUEUE - 1:
+		event.type = KUTAP_EVENT_LOCK;
+		event.code = kind - KT_MARK_LOCK;
+		break;
+	/* The encoder stores a code as it is, so a later release's kinds are kept too. */
+	case KT_MARK_QUEUE ... UINT8_MAX:
+		event.type = KUTAP_EVENT_QUEUE;
+		event.code = kind - KT_MARK_QUEUE;
+		break;
+	default:
+		break;
+	}
+	kt_emit(cpu, &event);
+}
+
+static bool take_mark(struct kt_traced_cpu *cpu, const uint8_t *raw_arguments)
+{
+	uint64_t arguments[ARGUMENTS];
+
+	memcpy(arguments, raw_arguments, sizeof(arguments));
+	if (arguments[0] >> MARK_MAGIC_SHIFT != KUTAP_MARK_MAGIC ||
+	    !(cpu->translator->source->hooks & KUTAP_HOOK_BIT(MARK)))
+		return false;
+	emit_mark(cpu, arguments[0], arguments[1], &arguments[2]);
+	kt_triggers_see_mark(&cpu->translator->triggers, cpu->task, arguments[0], arguments[1],
+			     (const char *)&arguments[2], cpu->ticks);
+	return true;
+}
+
+/* The records do not say whether a call is a 32-bit one, so it is taken to be like its program. */
+static uint32_t call_flags(const struct kt_traced_cpu *cpu, struct kt_task *task)
+{
+	if (unlikely(!task->width_is_known))
+		kt_tasks_measure_width(&cpu->translator->tasks, task);
+	return task->is_32_bit ? KUTAP_FLAG_COMPAT : 0;
+}
+
+/* Fields: id, args. With a detail, only marks are wanted. */
+int kt_on_call(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+	       const struct kt_record *record)
+{
+	const uint8_t *arguments = (const uint8_t *)record->data + binding->fields[1].offset;
+	struct kt_task *task = cpu->task;
+
+	if (unlikely(cpu->encoder.frames.fault))
+		kt_end_fault(cpu, KUTAP_FLAG_ESTIMATED);
+	task->number = kt_number(binding, 0, record);
+	task->known_ticks = cpu->ticks;
+	task->awaits_io = false;
+	task->in_mark = unlikely(task->number == SYS_gettid) && take_mark(cpu, arguments);
+	task->in_call = !task->in_mark && !binding->detail;
+	if (unlikely(!task->in_call))
+		return 0;
+	memcpy(task->arguments, arguments, sizeof(task->arguments));
+	task->call = (struct kt_stall){ cpu->ticks };
+	task->call_flags = call_flags(cpu, task);
+	KT_EMIT(cpu, KUTAP_EVENT_SYSCALL_ENTER, .code = task->number, .flags = task->call_flags,
+		.value = task->arguments[0]);
+	cpu->call_entry = unlikely(cpu->encoder.refused)
+				  ? NULL
+				  : &cpu->encoder.block->words[cpu->encoder.words - 1];
+	return 0;
+}
+
+/* A kprobe that only 32-bit calls pass, just after their entry, corrects that guess. */
+int kt_on_32_bit_call(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		      const struct kt_record *record)
+{
+	struct kt_task *task = cpu->task;
+	uint64_t change;
+
+	if (!task->in_call || task->call_flags || !cpu->call_entry)
+		return 0;
+	task->call_flags = KUTAP_FLAG_COMPAT;
+	change = KUTAP_ENTRY(
+		kutap_slot_event(kt_syscall_slot(task->number, 0)) ^
+			kutap_slot_event(kt_syscall_slot(task->number, KUTAP_FLAG_COMPAT)),
+		0);
+	*cpu->call_entry ^= change;
+	cpu->encoder.frames.syscall ^= change;
+	return 0;
+}
+
+static bool is_exec(const struct kt_task *task)
+{
+	if (!task->call_flags)
+		return task->number == SYS_execve || task->number == SYS_execveat;
+#ifdef __x86_64__
+	return task->number == NR_32_BIT_EXECVE || task->number == NR_32_BIT_EXECVEAT_X86;
+#else
+	return task->number == NR_32_BIT_EXECVE || task->number == NR_32_BIT_EXECVEAT_ARM;
+#endif
+}
+
+/* What a call that succeeded says of its thread, which may be gone before /proc can be asked. */
+static void learn_from(struct kt_task *task, uint32_t number_at_exit)
+{
+	if (is_exec(task)) {
+#ifdef __x86_64__
+		/* The kernel has changed the number to the new program's for execve. */
+		task->is_32_bit = number_at_exit == NR_32_BIT_EXECVE;
+		task->width_is_known = true;
+#endif
+	} else if (!task->call_flags && (uint32_t)task->arguments[0] != UINT32_MAX &&
+		   (task->number == SYS_setresuid || task->number == SYS_setreuid ||
+		    (task->number == SYS_setuid && !task->uid))) {
+		task->uid = task->arguments[0];
+	}
+}
+
+/* Fields: id, ret. */
+int kt_on_return(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		 const struct kt_record *record)
+{
+	int64_t result = kt_number(binding, 1, record);
+	uint32_t number = kt_number(binding, 0, record);
+	struct kt_task *task = cpu->task;
+
+	/* A failed copy to or from user space. */
+	if (unlikely(cpu->encoder.frames.fault))
+		kt_end_fault(cpu, KUTAP_FLAG_ESTIMATED);
+	if (likely(task->in_call && cpu->encoder.frames.syscall)) {
+		/* Not the record's number, which rt_sigreturn and execveat rewrite. */
+		KT_EMIT(cpu, KUTAP_EVENT_SYSCALL_EXIT, .code = task->number,
+			.flags = task->call_flags, .value = result);
+		kt_triggers_end_stall(&cpu->translator->triggers, KUTAP_WATCH_SYSCALL, task,
+				      cpu->ticks);
+		if (!result)
+			learn_from(task, number);
+	} else if (!task->in_mark || number != SYS_gettid) {
+		KT_EMIT(cpu, KUTAP_EVENT_SYSCALL_EXIT, .code = number,
+			.flags = call_flags(cpu, task), .value = result);
+		task->call.since_ticks = 0;
+	}
+	task->in_call = task->in_mark = false;
+	task->known_ticks = cpu->ticks;
+	return 0;
+}

@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: MIT
+#include "record/tracefs/instance.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <tracefs.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "decode/tracepoint_format.h"
+
+#define PATH_BYTES 320
+#define CREATION_ATTEMPTS 8
+#define WAKE_PERCENT "25"
+
+static bool set(struct kt_instance *instance, const char *file, const char *text)
+{
+	return tracefs_instance_file_write(instance->files, file, text) >= 0;
+}
+
+/* Never with O_TRUNC, which would remove everybody's kprobes. */
+static bool tell_kprobes(const char *path, const char *command)
+{
+	int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	bool done = fd >= 0 && !kt_write_all(fd, command, strlen(command));
+
+	if (fd >= 0)
+		close(fd);
+	return done;
+}
+
+/* Only a name exactly like those that create() makes: somebody may have a kutap_test. */
+static bool is_our_name(const char *name)
+{
+	size_t prefix = strlen(KT_TRACEFS_PREFIX);
+
+	if (strncmp(name, KT_TRACEFS_PREFIX, prefix) != 0)
+		return false;
+	name += prefix + strspn(name + prefix, "0123456789");
+	return *name == '_' && strspn(name + 1, "0123456789abcdef") == 8 && !name[9];
+}
+
+static void sweep_probes(const char *mount, int instances_fd)
+{
+	char path[PATH_BYTES], line[PATH_BYTES], command[PATH_BYTES];
+	char system[KT_INSTANCE_NAME_BYTES], event[KT_INSTANCE_NAME_BYTES];
+	struct tracefs_instance *top = tracefs_instance_alloc(mount, NULL);
+	char *text = top ? tracefs_instance_file_read(top, "kprobe_events", NULL) : NULL;
+	char *rest = text;
+
+	snprintf(path, sizeof(path), "%s/kprobe_events", mount);
+	while (rest) {
+		snprintf(line, sizeof(line), "%s", strsep(&rest, "\n"));
+		if (sscanf(line, "%*[^:]:%47[^/]/%47s", system, event) != 2 ||
+		    !is_our_name(system) || !faccessat(instances_fd, system, F_OK, 0))
+			continue;
+		snprintf(command, sizeof(command), "-:%s/%s\n", system, event);
+		tell_kprobes(path, command);
+	}
+	free(text);
+	tracefs_instance_free(top);
+}
+
+/* The kernel refuses to remove an instance that a living recorder holds open. */
+void kt_instances_sweep(void)
+{
+	const struct dirent *entry;
+	char path[PATH_BYTES];
+	const char *mount;
+	DIR *instances;
+
+	if (kt_tracefs_find(&mount, NULL))
+		return;
+	snprintf(path, sizeof(path), "%s/instances", mount);
+	instances = opendir(path);
+	if (!instances)
+		return;
+	while ((entry = readdir(instances)))
+		if (is_our_name(entry->d_name))
+			unlinkat(dirfd(instances), entry->d_name, AT_REMOVEDIR);
+	sweep_probes(mount, dirfd(instances));
+	closedir(instances);
+}
+
+static int explain_refusal(const char *mount, struct kutap_error *error)
+{
+	if ((errno == EACCES || errno == EPERM) && geteuid())
+		return kt_fail(error, -EACCES, "recording needs root: run it with sudo");
+	if (errno == EROFS)
+		return kt_fail(error, -EROFS,
+			       "tracefs is read-only here: record on the host, or run "
+			       "'sudo mount -o remount,rw %s'",
+			       mount);
+	if (errno == EACCES || errno == EPERM)
+		return kt_fail(
+			error, -EPERM,
+			"tracefs is forbidden even to root: record outside any container, "
+			"without lockdown=confidentiality, and allow it in the security policy");
+	return kt_fail_errno(error, "cannot make an instance in %s", mount);
+}
+
+/* Another recorder's sweep can take it away until it is held. */
+static int create(struct kt_instance *instance, const char *mount, struct kutap_error *error)
+{
+	struct kt_leavings *leavings = &instance->leavings;
+	char path[PATH_BYTES];
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	snprintf(instance->name, sizeof(instance->name), KT_TRACEFS_PREFIX "%d_%08x", getpid(),
+		 (uint32_t)(now.tv_sec * NS_PER_S + now.tv_nsec));
+	snprintf(leavings->directory, sizeof(leavings->directory), "%s/instances/%s", mount,
+		 instance->name);
+	snprintf(leavings->probe_file, sizeof(leavings->probe_file), "%s/kprobe_events", mount);
+	snprintf(path, sizeof(path), "%s/free_buffer", leavings->directory);
+	instance->janitor = kt_janitor_hire(leavings);
+	for (int i = 0; i < CREATION_ATTEMPTS && instance->hold_fd < 0; i++) {
+		if (mkdir(leavings->directory, 0700) && errno != EEXIST)
+			break;
+		instance->hold_fd = open(path, O_WRONLY | O_CLOEXEC);
+	}
+	if (instance->hold_fd < 0)
+		return explain_refusal(mount, error);
+	instance->files = tracefs_instance_alloc(mount, instance->name);
+	return instance->files ? 0 : kt_no_memory(error);
+}
+
+/*
+ * An instance starts with the options of the top level. Those that record names (record-cmd and
+ * record-tgid) are left alone, because changing them acts on every instance's events.
+ */
+static int configure(struct kt_instance *instance, const char *clock, uint64_t buffer_bytes,
+		     struct kutap_error *error)
+{
+	char kib[32];
+	int err;
+
+	instance->switch_fd =
+		tracefs_instance_file_open(instance->files, "tracing_on", O_WRONLY | O_CLOEXEC);
+	err = kt_instance_switch(instance, false, error);
+	if (err)
+		return err;
+	set(instance, "options/stacktrace", "0");
+	set(instance, "options/userstacktrace", "0");
+	set(instance, "options/disable_on_free", "1");
+	set(instance, "buffer_percent", WAKE_PERCENT);
+	/* Only when it overwrites does the kernel say where in the stream a loss lies. */
+	if (!set(instance, "options/overwrite", "1") || !set(instance, "trace_clock", clock))
+		return kt_fail_errno(error, "tracefs cannot record with the clock %s", clock);
+	snprintf(kib, sizeof(kib), "%" PRIu64, buffer_bytes >> 10);
+	if (set(instance, "buffer_size_kb", kib))
+		return 0;
+	if (errno != ENOMEM)
+		return kt_fail_errno(error, "cannot size tracefs's buffers");
+	return kt_fail(error, -ENOMEM,
+		       "the buffer is too large for this machine: it cannot spare %s KiB for each "
+		       "CPU now. Use a smaller buffer",
+		       kib);
+}
+
+int kt_instance_open(struct kt_instance *instance, const char *clock, uint64_t buffer_bytes,
+		     struct kutap_error *error)
+{
+	const char *mount;
+
+	*instance = (struct kt_instance){ .hold_fd = -1, .switch_fd = -1 };
+	return kt_tracefs_find(&mount, error)
+		?: create(instance, mount, error)
+		?: configure(instance, clock, buffer_bytes, error);
+}
+
+void kt_instance_close(struct kt_instance *instance)
+{
+	if (!*instance->name)
+		return;
+	if (instance->switch_fd >= 0)
+		close(instance->switch_fd);
+	if (instance->hold_fd >= 0)
+		close(instance->hold_fd);
+	tracefs_instance_free(instance->files);
+	kt_leavings_remove(&instance->leavings);
+	kt_janitor_dismiss(instance->janitor);
+}
+
+bool kt_instance_add_probe(struct kt_instance *instance, const char *kind, const char *event,
+			   const char *definition)
+{
+	struct kt_leavings *leavings = &instance->leavings;
+	char command[PATH_BYTES];
+
+	if (instance->probe_count == KT_MAX_PROBES)
+		return false;
+	snprintf(leavings->probe_removals[instance->probe_count++],
+		 sizeof(*leavings->probe_removals), "-:%s/%s\n", instance->name, event);
+	snprintf(command, sizeof(command), "%s:%s/%s %s\n", kind, instance->name, event,
+		 definition);
+	return tell_kprobes(leavings->probe_file, command);
+}
+
+/* The file then reads as the filter, a line with a caret under the fault, and the reason. */
+static int explain_filter(struct kt_instance *instance, const char *tracepoint, const char *path,
+			  const char *filter, struct kutap_error *error)
+{
+	static const char label[] = "\nparse_error: ";
+	char *answer = tracefs_instance_file_read(instance->files, path, NULL);
+	char *format = kt_tracefs_format(instance->files, tracepoint);
+	char *reason = answer ? strstr(answer, label) : NULL;
+	char fields[200], place[48] = "";
+
+	if (reason) {
+		*reason = '\0';
+		reason += strlen(label);
+		reason[strcspn(reason, "\n")] = '\0';
+		if (strrchr(answer, '\n'))
+			snprintf(place, sizeof(place), ", near character %zu",
+				 strlen(strrchr(answer, '\n') + 1));
+	}
+	kt_error_set(error, -EINVAL, 0,
+		     "the kernel refuses the filter '%.100s' of %s: %s%s. Its fields are %s",
+		     filter, tracepoint, reason ?: "it gives no reason", place,
+		     kt_format_list(format ?: "", fields, sizeof(fields)));
+	free(answer);
+	free(format);
+	return -EINVAL;
+}
+
+int kt_instance_filter(struct kt_instance *instance, const char *tracepoint, const char *filter,
+		       struct kutap_error *error)
+{
+	char path[PATH_BYTES];
+
+	if (set(instance, kt_tracefs_event_path(tracepoint, "filter", path, sizeof(path)), filter))
+		return 0;
+	if (errno != EINVAL)
+		return kt_fail_errno(error, "cannot set the filter of %s", tracepoint);
+	return explain_filter(instance, tracepoint, path, filter, error);
+}
+
+bool kt_instance_enable(struct kt_instance *instance, const char *tracepoint)
+{
+	char path[PATH_BYTES];
+
+	return set(instance, kt_tracefs_event_path(tracepoint, "enable", path, sizeof(path)), "1");
+}
+
+void kt_instance_disable_all(struct kt_instance *instance)
+{
+	set(instance, "events/enable", "0");
+}
+
+int kt_instance_switch(struct kt_instance *instance, bool on, struct kutap_error *error)
+{
+	if (write(instance->switch_fd, on ? "1" : "0", 1) != 1)
+		return kt_fail_errno(error, "cannot switch tracefs %s", on ? "on" : "off");
+	return 0;
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A tracefs instance of our own, with its kprobes. It is removed when closed. If the process is
+ * killed the kernel stops it and frees its buffers, a janitor removes it and, should that be
+ * killed too, the next sweep does.
+ */
+#ifndef KT_TRACEFS_INSTANCE_H
+#define KT_TRACEFS_INSTANCE_H
+
+#include "record/tracefs/catalog.h"
+
+#define KT_INSTANCE_NAME_BYTES 48
+#define KT_MAX_PROBES 8
+
+struct kt_janitor;
+
+/* What is to be removed. It is spelt out beforehand, because the janitor can format nothing. */
+struct kt_leavings {
+	char directory[128];
+	char probe_file[64];
+	char probe_removals[KT_MAX_PROBES][2 * KT_INSTANCE_NAME_BYTES];
+};
+
+struct kt_instance {
+	struct tracefs_instance *files; /* NULL until it exists */
+	char name[KT_INSTANCE_NAME_BYTES]; /* also the system of its kprobes */
+	int hold_fd; /* while this is open, the kernel lets nobody remove it */
+	int switch_fd;
+	size_t probe_count;
+	struct kt_leavings leavings;
+	struct kt_janitor *janitor;
+};
+
+/* Close it also after a failure, and only after any other descriptors into it. */
+int kt_instance_open(struct kt_instance *instance, const char *clock, uint64_t buffer_bytes,
+		     struct kutap_error *error);
+void kt_instance_close(struct kt_instance *instance);
+
+/* Removes what killed recorders have left. */
+void kt_instances_sweep(void);
+
+/* The kind is "p", or "r" and a number. The new tracepoint is INSTANCE:EVENT. */
+bool kt_instance_add_probe(struct kt_instance *instance, const char *kind, const char *event,
+			   const char *definition);
+
+/* A refusal gives the kernel's explanation. */
+int kt_instance_filter(struct kt_instance *instance, const char *tracepoint, const char *filter,
+		       struct kutap_error *error);
+/* On failure errno is set. */
+bool kt_instance_enable(struct kt_instance *instance, const char *tracepoint);
+void kt_instance_disable_all(struct kt_instance *instance);
+int kt_instance_switch(struct kt_instance *instance, bool on, struct kutap_error *error);
+
+/* janitor.c */
+
+/* Returns 0 once all is gone, or a negative errno. It makes only bare system calls. */
+int kt_leavings_remove(const struct kt_leavings *leavings);
+/* The leavings may still grow, and must outlive it. NULL if none can be had. */
+struct kt_janitor *kt_janitor_hire(const struct kt_leavings *leavings);
+void kt_janitor_dismiss(struct kt_janitor *janitor);
+
+#endif

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+#include "record/tracefs/memory_ring.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+
+/* So that all which the kernel's buffer holds fits beside the block being filled and the last. */
+#define SPARE_BLOCKS 3
+
+int kt_memory_ring_open(struct kt_memory_ring *ring, struct kt_source *source,
+			const struct kt_options *options, uint32_t cpu, enum kt_stream stream)
+{
+	bool overwrites = options->given.flags & KUTAP_RECORD_SNAPSHOTS;
+	struct kt_ring reading = {
+		.source = source,
+		.status = &ring->status,
+		.length = options->ring_blocks + (overwrites ? 0 : SPARE_BLOCKS),
+		.cpu = cpu,
+		.stream = stream,
+	};
+	void *blocks = mmap(NULL, (size_t)reading.length * KUTAP_BLOCK_BYTES,
+			    PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (blocks == MAP_FAILED)
+		return -ENOMEM;
+	*ring = (struct kt_memory_ring){
+		.blocks = blocks,
+		.length = reading.length,
+		.overwrites = overwrites,
+	};
+	reading.blocks = blocks;
+	return kt_rings_add(source->rings, &reading, NULL);
+}
+
+void kt_memory_ring_close(struct kt_memory_ring *ring)
+{
+	if (ring->blocks)
+		munmap(ring->blocks, (size_t)ring->length * KUTAP_BLOCK_BYTES);
+}
+
+struct kutap_block *kt_memory_ring_advance(struct kt_memory_ring *ring)
+{
+	uint64_t head = ring->status.head;
+	struct kutap_block *block = &ring->blocks[head % ring->length];
+
+	if (!ring->overwrites && head - ring->released + !ring->is_stopping >= ring->length)
+		return NULL;
+	if (head)
+		ring->status.closed_events +=
+			KUTAP_COMMIT_EVENTS(ring->blocks[(head - 1) % ring->length].commit);
+	block->commit = 0;
+	block->sequence = ring->status.head = head + 1;
+	return block;
+}
+
+void kt_memory_ring_release(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence)
+{
+	((struct kt_memory_ring *)ring->status)->released = sequence;
+}

@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: MIT
+lib_sources += files(
+  'btf.c',
+  'calls.c',
+  'catalog.c',
+  'choice.c',
+  'extras.c',
+  'instance.c',
+  'interrupts.c',
+  'janitor.c',
+  'memory_ring.c',
+  'procfs.c',
+  'scheduling.c',
+  'source.c',
+  'tap.c',
+  'tasks.c',
+  'translator.c',
+  'triggers.c',
+  'wiring.c',
+)
+lib_deps += [
+  dependency('libtracefs', version: '>= 1.2', include_type: 'system'),
+  dependency('libtraceevent', include_type: 'system'),
+  dependency('threads'),
+]

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: MIT
+#include "record/tracefs/procfs.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+#define FIRST_PID_NAMESPACE_INODE 0xeffffffc
+#define PF_KTHREAD 0x00200000
+#define REAL_TIME_PRIORITIES 100
+
+/* As proc(5) numbers them. */
+enum {
+	STAT_STATE = 3,
+	STAT_FLAGS = 9,
+	STAT_PRIORITY = 18,
+	STAT_START_TIME = 22,
+	STAT_PROCESSOR = 39,
+};
+
+bool kt_proc_is_the_hosts(void)
+{
+	struct stat namespace;
+
+	return stat("/proc/self/ns/pid", &namespace) ||
+	       namespace.st_ino == FIRST_PID_NAMESPACE_INODE;
+}
+
+int64_t kt_monotonic_offset_ns(void)
+{
+	char text[256], *next;
+	int64_t seconds;
+
+	if (!kt_read_text("/proc/self/timens_offsets", text, sizeof(text)))
+		return 0;
+	seconds = strtoll(text + strcspn(text, " "), &next, 10);
+	return seconds * NS_PER_S + strtoll(next, NULL, 10);
+}
+
+/* Below task/, because a process's own stat adds up all its threads. */
+static bool read_file(uint32_t tid, const char *name, char *text, size_t capacity)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%u/task/%u/%s", tid, tid, name);
+	return kt_read_text(path, text, capacity);
+}
+
+bool kt_proc_stat(uint32_t tid, struct kt_proc_stat *stat)
+{
+	int64_t numbers[STAT_PROCESSOR + 1];
+	char text[1024], *name, *next;
+
+	if (!read_file(tid, "stat", text, sizeof(text)))
+		return false;
+	name = strchr(text, '(');
+	next = strrchr(text, ')');
+	if (!name || !next || next < name || strlen(next) < 4)
+		return false;
+	*stat = (struct kt_proc_stat){ .state = next[2] };
+	memcpy(stat->name, name + 1, MIN((size_t)(next - name - 1), sizeof(stat->name) - 1));
+	next += 3;
+	for (size_t i = STAT_STATE + 1; i < ARRAY_SIZE(numbers); i++)
+		numbers[i] = strtoll(next, &next, 10);
+	stat->is_kernel = numbers[STAT_FLAGS] & PF_KTHREAD;
+	stat->priority = numbers[STAT_PRIORITY] + REAL_TIME_PRIORITIES;
+	stat->cpu = numbers[STAT_PROCESSOR];
+	stat->start_boot_ns = numbers[STAT_START_TIME] * (NS_PER_S / sysconf(_SC_CLK_TCK));
+	return true;
+}
+
+bool kt_proc_owner(uint32_t tid, uint32_t *pid, uint32_t *uid)
+{
+	const char *pid_line, *uid_line;
+	char text[512];
+
+	if (!read_file(tid, "status", text, sizeof(text)))
+		return false;
+	pid_line = strstr(text, "\nTgid:");
+	uid_line = strstr(text, "\nUid:");
+	if (!pid_line || !uid_line)
+		return false;
+	*pid = strtoul(strchr(pid_line, ':') + 1, NULL, 10);
+	*uid = strtoul(strchr(uid_line, ':') + 1, NULL, 10);
+	return true;
+}
+
+bool kt_proc_cgroup(uint32_t tid, char *path, size_t capacity)
+{
+	char text[8192] = "\n";
+	const char *line;
+
+	if (!read_file(tid, "cgroup", text + 1, sizeof(text) - 1))
+		return false;
+	line = strstr(text, "\n0::");
+	if (!line)
+		return false;
+	line += strlen("\n0::");
+	snprintf(path, capacity, "%.*s", (int)strcspn(line, "\n"), line);
+	return true;
+}
+
+bool kt_proc_is_32_bit(uint32_t tid)
+{
+	Elf32_Ehdr header = { 0 };
+	char path[64];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%u/exe", tid);
+	fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	if (read(fd, &header, sizeof(header)) != sizeof(header))
+		header.e_machine = EM_NONE;
+	close(fd);
+	return header.e_machine == EM_386 || header.e_machine == EM_ARM;
+}
+
+/* 0 at the end. */
+static uint32_t next_id(DIR *directory)
+{
+	const struct dirent *entry;
+
+	while (directory && (entry = readdir(directory)))
+		if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9')
+			return strtoul(entry->d_name, NULL, 10);
+	return 0;
+}
+
+int kt_proc_walk(kt_proc_fn *on_thread, void *context)
+{
+	DIR *processes = opendir("/proc");
+	int result = 0;
+
+	for (uint32_t pid; !result && (pid = next_id(processes));) {
+		char path[64];
+		DIR *threads;
+
+		result = on_thread(pid, pid, context);
+		snprintf(path, sizeof(path), "/proc/%u/task", pid);
+		threads = opendir(path);
+		for (uint32_t tid; !result && (tid = next_id(threads));)
+			if (tid != pid)
+				result = on_thread(pid, tid, context);
+		if (threads)
+			closedir(threads);
+	}
+	if (processes)
+		closedir(processes);
+	return result;
+}

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: MIT
+/* Switches, wakeups and throttling, and threads being made, renamed, moved and replaced. */
+#include <errno.h>
+#include <limits.h>
+#include <sys/syscall.h>
+
+#include "record/tracefs/translator.h"
+
+#define NR_32_BIT_FUTEX 240
+#define NR_32_BIT_FUTEX_TIME64 422
+
+/* sched_switch's prev_state, since Linux 4.14. None, or one above these, means runnable. */
+enum {
+	REPORT_SLEEPING = 0x01,
+	REPORT_BLOCKED = 0x02,
+	REPORT_HALTED = 0x04 | 0x08,
+	REPORT_ENDED = 0x10 | 0x20,
+	REPORT_UNEMPLOYED = 0x40 | 0x80,
+};
+
+static uint32_t how_it_left(const struct kt_task *task, uint64_t state)
+{
+	if (state & REPORT_SLEEPING)
+		return KUTAP_LEFT_SLEEPING;
+	if (state & REPORT_BLOCKED)
+		return task->awaits_io ? KUTAP_LEFT_IO : KUTAP_LEFT_BLOCKED;
+	if (state & REPORT_HALTED)
+		return KUTAP_LEFT_STOPPED;
+	if (state & REPORT_ENDED)
+		return KUTAP_LEFT_DEAD;
+	return state & REPORT_UNEMPLOYED ? KUTAP_LEFT_PARKED : KUTAP_LEFT_RUNNABLE;
+}
+
+static bool is_in_futex(const struct kt_task *task)
+{
+	if (task->call_flags)
+		return task->number == NR_32_BIT_FUTEX || task->number == NR_32_BIT_FUTEX_TIME64;
+	return task->number == SYS_futex;
+}
+
+static void rename_from(struct kt_task *task, const struct kt_binding *binding, size_t field,
+			const struct kt_record *record)
+{
+	size_t bytes;
+	const void *name =
+		kt_field_contents(&binding->fields[field], record->data, record->bytes, &bytes);
+
+	if (name)
+		kt_task_rename(task, name, bytes);
+}
+
+/* The thread that a record is about. Fields: its id, name and priority. */
+static struct kt_task *subject(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+			       const struct kt_record *record)
+{
+	struct kt_task *task = kt_task_on(cpu, kt_number(binding, 0, record));
+
+	if (task && task->public.tid) {
+		rename_from(task, binding, 1, record);
+		task->public.priority = kt_number(binding, 2, record);
+	}
+	return task;
+}
+
+static void see_off(struct kt_traced_cpu *cpu, struct kt_task *task, uint32_t left)
+{
+	if (left == KUTAP_LEFT_SLEEPING && cpu->encoder.frames.syscall && is_in_futex(task) &&
+	    cpu->translator->source->hooks & KUTAP_HOOK_BIT(FUTEX))
+		KT_EMIT(cpu, KUTAP_EVENT_FUTEX, .code = task->arguments[1],
+			.detail = task->arguments[0]);
+	if (left != KUTAP_LEFT_RUNNABLE)
+		task->awaits_io = false;
+	task->fault_frame = cpu->encoder.frames.fault;
+	task->softirq_frame = cpu->encoder.frames.softirq;
+	task->wait = (struct kt_stall){ left == KUTAP_LEFT_RUNNABLE ? cpu->ticks : 0 };
+}
+
+/* Fields: next_pid, next_comm, next_prio, prev_state. */
+int kt_on_switch(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		 const struct kt_record *record)
+{
+	struct kt_task *leaving = cpu->task, *coming = subject(cpu, binding, record);
+	uint32_t left = how_it_left(leaving, kt_number(binding, 3, record));
+	bool is_known;
+
+	if (!coming)
+		return -ENOMEM;
+	if (leaving->public.tid)
+		see_off(cpu, leaving, left);
+	is_known = kt_call_is_known(cpu, coming);
+	KT_EMIT(cpu, KUTAP_EVENT_SWITCH, .code = left, .other = &coming->public,
+		.detail = kt_resumed_call(cpu, coming), .flags = is_known ? 0 : KT_FLAG_UNSURE);
+	kt_seat(cpu, coming);
+	if (unlikely(coming->fault_frame | coming->softirq_frame))
+		kt_restate(cpu, coming->fault_frame, coming->softirq_frame);
+	coming->fault_frame = coming->softirq_frame = 0;
+	kt_triggers_end_stall(&cpu->translator->triggers, KUTAP_WATCH_RUNQUEUE, coming, cpu->ticks);
+	if (left == KUTAP_LEFT_DEAD && leaving->public.tid && leaving != coming)
+		kt_tasks_forget(&cpu->translator->tasks, leaving);
+	return 0;
+}
+
+/* Fields: pid, comm, prio, target_cpu. With a detail, the thread is queued at once. */
+int kt_on_wakeup(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		 const struct kt_record *record)
+{
+	struct kt_task *task = subject(cpu, binding, record);
+
+	if (!task)
+		return -ENOMEM;
+	KT_EMIT(cpu, KUTAP_EVENT_WAKEUP, .other = &task->public,
+		.value = kt_number(binding, 3, record));
+	return binding->detail ? kt_on_queued(cpu, binding, record) : 0;
+}
+
+/* Unlike sched_waking, this is ordered with the thread's switches. Fields: pid. */
+int kt_on_queued(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		 const struct kt_record *record)
+{
+	struct kt_task *task = kt_task_on(cpu, kt_number(binding, 0, record));
+
+	if (!task)
+		return -ENOMEM;
+	if (task->public.tid && !task->seat &&
+	    task->wait.since_ticks <= cpu->translator->triggers.blind_until_ticks)
+		task->wait = (struct kt_stall){ cpu->ticks };
+	return 0;
+}
+
+/* Fields: pid, comm, prio, dest_cpu. */
+int kt_on_migration(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		    const struct kt_record *record)
+{
+	struct kt_task *task = subject(cpu, binding, record);
+
+	if (!task)
+		return -ENOMEM;
+	KT_EMIT(cpu, KUTAP_EVENT_MIGRATE, .other = &task->public,
+		.value = kt_number(binding, 3, record));
+	return 0;
+}
+
+int kt_on_io_wait(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		  const struct kt_record *record)
+{
+	cpu->task->awaits_io = true;
+	return 0;
+}
+
+static bool tells_of_tasks(const struct kt_traced_cpu *cpu)
+{
+	return cpu->translator->source->hooks & KUTAP_HOOK_BIT(TASK);
+}
+
+/* Fields: pid, comm, clone_flags. */
+int kt_on_new_task(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		   const struct kt_record *record)
+{
+	uint32_t tid = kt_number(binding, 0, record) & KUTAP_TID_MASK;
+	const struct kt_task *parent = cpu->task;
+	struct kt_task *task;
+
+	/* The idle thread of a CPU that comes online. */
+	if (!tid || tid == parent->public.tid)
+		return 0;
+	task = kt_tasks_fork(&cpu->translator->tasks, parent, tid, kt_number(binding, 2, record),
+			     cpu->ticks << KT_TRACEFS_CLOCK_SHIFT);
+	if (!task)
+		return -ENOMEM;
+	rename_from(task, binding, 1, record);
+	task->known_ticks = cpu->ticks;
+#ifdef __x86_64__
+	/* Only here does a child show a return from its parent's call. */
+	task->in_call = parent->in_call;
+	task->number = parent->number;
+	task->call_flags = parent->call_flags;
+#endif
+	if (tells_of_tasks(cpu))
+		KT_EMIT(cpu, KUTAP_EVENT_FORK, .other = &task->public);
+	return 0;
+}
+
+/* Fields: newcomm, oldcomm, and pid, which some kernels lack. */
+int kt_on_rename(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		 const struct kt_record *record)
+{
+	struct kt_task *task = cpu->task;
+	char old_name[KUTAP_COMM_BYTES];
+
+	if (*binding->fields[2].name) {
+		task = kt_task_on(cpu, kt_number(binding, 2, record));
+		if (!task)
+			return -ENOMEM;
+	} else {
+		/* Any other thread's new name comes with its next switch. */
+		kt_copy_text(binding, 1, record, old_name, sizeof(old_name));
+		if (strcmp(old_name, task->name) != 0)
+			return 0;
+	}
+	if (!task->public.tid)
+		return 0;
+	rename_from(task, binding, 0, record);
+	if (tells_of_tasks(cpu))
+		KT_EMIT(cpu, KUTAP_EVENT_RENAME, .other = &task->public);
+	return 0;
+}
+
+/* Fields: old_pid. */
+int kt_on_exec(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+	       const struct kt_record *record)
+{
+	struct kt_task *task = cpu->task;
+
+	task->public.flags &= ~KUTAP_THREAD_KERNEL;
+	task->width_is_known = false;
+	if (tells_of_tasks(cpu))
+		KT_EMIT(cpu, KUTAP_EVENT_EXEC, .thread = &task->public,
+			.value = kt_number(binding, 0, record));
+	return 0;
+}
+
+/* Fields: pid, dst_root, dst_id, dst_path. */
+int kt_on_cgroup_move(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		      const struct kt_record *record)
+{
+	char path[PATH_MAX];
+	struct kt_task *task;
+
+	/* Only hierarchy 0 is cgroup v2. */
+	if (kt_number(binding, 1, record))
+		return 0;
+	task = kt_task_on(cpu, kt_number(binding, 0, record));
+	if (!task)
+		return -ENOMEM;
+	kt_copy_text(binding, 3, record, path, sizeof(path));
+	kt_tasks_move(&cpu->translator->tasks, task, kt_number(binding, 2, record), path);
+	return 0;
+}
+
+/* Fields: cgroup, cpu. The detail is the type of event. */
+int kt_on_throttle(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		   const struct kt_record *record)
+{
+	uint64_t cgroup_id = kt_number(binding, 0, record);
+	uint16_t queue = kt_number(binding, 1, record);
+
+	KT_EMIT(cpu, binding->detail, .code = queue, .detail = cgroup_id,
+		.value = cgroup_id << 16 | queue);
+	return 0;
+}

@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: MIT
+#include "record/tracefs/tasks.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "record/cgroups.h"
+#include "record/tracefs/procfs.h"
+
+#define DEFAULT_PRIORITY 120
+/* /proc rounds start times, and a fork's record comes a little after its own. */
+#define SAME_START_NS (100 * NS_PER_MS)
+
+static int64_t clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+void kt_tasks_init(struct kt_tasks *tasks, const struct kt_options *options)
+{
+	int64_t difference_ns = clock_ns(CLOCK_BOOTTIME) - clock_ns(CLOCK_MONOTONIC);
+
+	tasks->options = options;
+	tasks->can_ask_proc = kt_proc_is_the_hosts();
+	/* Rounded, so that every recording gives a thread the same start. */
+	difference_ns += kt_monotonic_offset_ns();
+	tasks->boot_minus_monotonic_ns = difference_ns - difference_ns % (10 * NS_PER_MS);
+}
+
+static struct kt_task **place_of(struct kt_tasks *tasks, uint32_t tid)
+{
+	struct kt_task ***page = &tasks->pages[(tid & KUTAP_TID_MASK) / KT_TASKS_A_PAGE];
+
+	if (!*page)
+		*page = calloc(KT_TASKS_A_PAGE, sizeof(struct kt_task *));
+	return *page ? &(*page)[tid % KT_TASKS_A_PAGE] : NULL;
+}
+
+void kt_tasks_forget(struct kt_tasks *tasks, struct kt_task *task)
+{
+	uint32_t tid = task->public.tid;
+
+	tasks->pages[tid / KT_TASKS_A_PAGE][tid % KT_TASKS_A_PAGE] = NULL;
+	if (task->seat)
+		*task->seat = NULL;
+	LIST_REMOVE(task, link);
+	free(task);
+}
+
+void kt_tasks_free(struct kt_tasks *tasks)
+{
+	for (struct kt_task *task = LIST_FIRST(&tasks->all), *next; task; task = next) {
+		next = LIST_NEXT(task, link);
+		free(task);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(tasks->pages); i++)
+		free(tasks->pages[i]);
+}
+
+/* It replaces any that had the id. */
+static struct kt_task *add(struct kt_tasks *tasks, uint32_t tid, uint32_t pid)
+{
+	struct kt_task **place = place_of(tasks, tid);
+	struct kt_task *task = place ? calloc(1, sizeof(*task)) : NULL;
+
+	if (!task)
+		return NULL;
+	if (*place)
+		kt_tasks_forget(tasks, *place);
+	task->public = (struct kutap_thread){
+		.tid = tid & KUTAP_TID_MASK,
+		.pid = pid,
+		.name = task->name,
+		.process_name = task->process_name,
+		.priority = DEFAULT_PRIORITY,
+	};
+	LIST_INSERT_HEAD(&tasks->all, task, link);
+	return *place = task;
+}
+
+static void join(struct kt_task *task, struct kt_membership membership)
+{
+	task->membership = membership;
+	task->public.cgroup_id = membership.cgroup_id;
+}
+
+static void inherit(struct kt_task *task, const struct kt_task *from)
+{
+	memcpy(task->name, from->name, sizeof(task->name));
+	memcpy(task->process_name, from->process_name, sizeof(task->process_name));
+	join(task, from->membership);
+	task->public.flags = from->public.flags;
+	task->public.priority = from->public.priority;
+	task->uid = from->uid;
+	task->is_32_bit = from->is_32_bit;
+	task->width_is_known = from->width_is_known;
+}
+
+static uint16_t triggers_naming(const struct kt_options *options, uint64_t cgroup_id)
+{
+	uint16_t triggers = 0;
+
+	for (size_t i = 0; i < options->rule_count; i++)
+		if (options->rules[i].trigger.cgroup_id == cgroup_id)
+			triggers |= 1 << i;
+	return triggers;
+}
+
+static struct kt_membership membership_of(const struct kt_options *options, uint64_t cgroup_id,
+					  const char *path)
+{
+	struct kt_membership membership = { .cgroup_id = cgroup_id ?: kt_cgroup_id(path) };
+	char ancestor[PATH_MAX], *slash;
+
+	membership.triggers = triggers_naming(options, 0);
+	if (membership.triggers == (1 << options->rule_count) - 1)
+		return membership;
+	membership.triggers |= triggers_naming(options, membership.cgroup_id);
+	snprintf(ancestor, sizeof(ancestor), "%s", path);
+	while ((slash = strrchr(ancestor, '/'))) {
+		*slash = '\0';
+		membership.triggers |= triggers_naming(options, kt_cgroup_id(ancestor));
+	}
+	return membership;
+}
+
+void kt_tasks_move(struct kt_tasks *tasks, struct kt_task *task, uint64_t cgroup_id,
+		   const char *path)
+{
+	join(task, membership_of(tasks->options, cgroup_id, path));
+	task->has_own_cgroup = task->public.tid != task->public.pid;
+}
+
+void kt_task_rename(struct kt_task *task, const void *name, size_t bytes)
+{
+	strncpy(task->name, name, MIN(bytes, sizeof(task->name) - 1));
+	task->name[MIN(bytes, sizeof(task->name) - 1)] = '\0';
+	if (task->public.tid == task->public.pid)
+		memcpy(task->process_name, task->name, sizeof(task->name));
+}
+
+static void ask_stat(const struct kt_tasks *tasks, struct kt_task *task)
+{
+	struct kt_proc_stat stat;
+
+	task->is_sketch = false;
+	if (!tasks->can_ask_proc || !kt_proc_stat(task->public.tid, &stat))
+		return;
+	kt_task_rename(task, stat.name, sizeof(stat.name));
+	task->public.flags = stat.is_kernel ? KUTAP_THREAD_KERNEL : 0;
+	task->public.priority = stat.priority;
+	task->public.start_monotonic_ns =
+		MAX(stat.start_boot_ns - tasks->boot_minus_monotonic_ns, 1);
+}
+
+static void ask_cgroup(const struct kt_tasks *tasks, struct kt_task *task)
+{
+	char path[PATH_MAX];
+
+	if (tasks->can_ask_proc && kt_proc_cgroup(task->public.tid, path, sizeof(path)))
+		join(task, membership_of(tasks->options, 0, path));
+}
+
+static struct kt_task *discover(struct kt_tasks *tasks, uint32_t tid)
+{
+	struct kt_task *task = add(tasks, tid, tid);
+
+	if (!task)
+		return NULL;
+	if (tasks->can_ask_proc)
+		kt_proc_owner(tid, &task->public.pid, &task->uid);
+	ask_stat(tasks, task);
+	ask_cgroup(tasks, task);
+	return task;
+}
+
+struct kt_task *kt_tasks_get(struct kt_tasks *tasks, uint32_t tid)
+{
+	struct kt_task *task = kt_tasks_find(tasks, tid) ?: discover(tasks, tid);
+	const struct kt_task *first;
+
+	if (!task || task->public.pid == task->public.tid)
+		return task;
+	if (unlikely(task->is_sketch))
+		ask_stat(tasks, task);
+	first = kt_tasks_find(tasks, task->public.pid);
+	if (first) {
+		memcpy(task->process_name, first->name, sizeof(task->process_name));
+		if (!task->has_own_cgroup)
+			join(task, first->membership);
+	}
+	return task;
+}
+
+/* Threads can be legion and most never run, so each is read only when it does. */
+static int survey_thread(uint32_t pid, uint32_t tid, void *context)
+{
+	struct kt_tasks *tasks = context;
+	const struct kt_task *before = kt_tasks_find(tasks, tid), *first;
+	int64_t old_start_ns = before ? before->public.start_monotonic_ns : 0;
+	struct kt_task *task = tid == pid ? discover(tasks, tid) : add(tasks, tid, pid);
+
+	if (!task)
+		return -ENOMEM;
+	first = kt_tasks_find(tasks, pid);
+	if (tid != pid && first)
+		inherit(task, first);
+	task->is_sketch = tid != pid;
+	if (old_start_ns && task->is_sketch)
+		ask_stat(tasks, task);
+	if (old_start_ns &&
+	    llabs((int64_t)task->public.start_monotonic_ns - old_start_ns) < SAME_START_NS)
+		task->public.start_monotonic_ns = old_start_ns;
+	return 0;
+}
+
+int kt_tasks_survey(struct kt_tasks *tasks)
+{
+	struct kt_task *task, *next;
+	int err;
+
+	for (task = LIST_FIRST(&tasks->all); task; task = LIST_NEXT(task, link))
+		task->is_leftover = true;
+	err = tasks->can_ask_proc ? kt_proc_walk(survey_thread, tasks) : 0;
+	for (task = LIST_FIRST(&tasks->all); task; task = next) {
+		next = LIST_NEXT(task, link);
+		if (task->is_leftover)
+			kt_tasks_forget(tasks, task);
+	}
+	return err;
+}
+
+struct kt_task *kt_tasks_fork(struct kt_tasks *tasks, const struct kt_task *parent, uint32_t tid,
+			      uint64_t clone_flags, uint64_t start_ns)
+{
+	struct kt_task *task =
+		add(tasks, tid, clone_flags & CLONE_THREAD ? parent->public.pid : tid);
+
+	if (!task)
+		return NULL;
+	inherit(task, parent);
+	task->public.start_monotonic_ns = start_ns;
+	task->has_own_cgroup = parent->has_own_cgroup && clone_flags & CLONE_THREAD;
+	if (clone_flags & CLONE_INTO_CGROUP)
+		ask_cgroup(tasks, task);
+	return task;
+}
+
+struct kt_task *kt_tasks_promote(struct kt_tasks *tasks, struct kt_task *task)
+{
+	uint32_t pid = task->public.pid;
+	struct kt_task **place = place_of(tasks, pid);
+
+	if (!place)
+		return NULL;
+	if (*place) {
+		task->public.start_monotonic_ns = (*place)->public.start_monotonic_ns;
+		kt_tasks_forget(tasks, *place);
+	}
+	tasks->pages[task->public.tid / KT_TASKS_A_PAGE][task->public.tid % KT_TASKS_A_PAGE] = NULL;
+	task->public.tid = pid & KUTAP_TID_MASK;
+	return *place = task;
+}
+
+bool kt_tasks_measure_width(const struct kt_tasks *tasks, struct kt_task *task)
+{
+	if (!task->width_is_known)
+		task->is_32_bit = tasks->can_ask_proc && kt_proc_is_32_bit(task->public.tid);
+	task->width_is_known = true;
+	return task->is_32_bit;
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The machine's threads, as they were at the time of the record being translated. That is a little
+ * in the past, so /proc is asked only for those that were there at the start, and records say the rest.
+ */
+#ifndef KT_TRACEFS_TASKS_H
+#define KT_TRACEFS_TASKS_H
+
+#include <sys/queue.h>
+
+#include "base/util.h"
+#include "record/options.h"
+
+#define KT_TASKS_A_PAGE 1024
+
+/* Something that a trigger may find too long. */
+struct kt_stall {
+	uint64_t since_ticks; /* 0 if there is none */
+	uint16_t fired; /* a bit for each trigger */
+};
+
+struct kt_membership {
+	uint64_t cgroup_id;
+	uint16_t triggers; /* a bit for each whose cgroup this is, or lies below */
+};
+
+struct kt_task {
+	struct kutap_thread public;
+	char name[KUTAP_COMM_BYTES];
+	char process_name[KUTAP_COMM_BYTES];
+	struct kt_membership membership;
+	uint32_t uid;
+	bool has_own_cgroup; /* rather than its process's */
+	bool is_sketch; /* so far only its process's facts are known */
+	bool is_32_bit;
+	bool width_is_known;
+	bool is_leftover; /* from before a pause, and not found since */
+
+	/* The system call that it is in. */
+	bool in_call;
+	bool in_mark;
+	uint32_t number;
+	uint32_t call_flags;
+	uint64_t arguments[2];
+	uint64_t known_ticks; /* when that was last seen; 0 if never */
+
+	bool awaits_io;
+	bool fault_is_major;
+	bool fault_is_retried;
+	uint64_t fault_frame; /* these two while it is off the CPU */
+	uint64_t softirq_frame;
+	struct kt_stall call;
+	struct kt_stall wait;
+
+	struct kt_task **seat; /* where a CPU points at it while it runs; cleared if it is freed */
+	LIST_ENTRY(kt_task) link;
+};
+
+struct kt_tasks {
+	const struct kt_options *options;
+	bool can_ask_proc;
+	int64_t boot_minus_monotonic_ns;
+	LIST_HEAD(, kt_task) all;
+	struct kt_task **pages[(KUTAP_TID_MASK + 1) / KT_TASKS_A_PAGE];
+};
+
+void kt_tasks_init(struct kt_tasks *tasks, const struct kt_options *options);
+void kt_tasks_free(struct kt_tasks *tasks);
+
+/* Begins again from /proc, keeping only who is who. Returns 0 or -ENOMEM. */
+int kt_tasks_survey(struct kt_tasks *tasks);
+
+static inline struct kt_task *kt_tasks_find(const struct kt_tasks *tasks, uint32_t tid)
+{
+	struct kt_task **page = tasks->pages[(tid & KUTAP_TID_MASK) / KT_TASKS_A_PAGE];
+
+	return page ? page[tid % KT_TASKS_A_PAGE] : NULL;
+}
+
+/* These three give NULL for want of memory. The id is not 0. */
+
+/* Finds or adds it, and brings up to date what it has from its process. */
+struct kt_task *kt_tasks_get(struct kt_tasks *tasks, uint32_t tid);
+struct kt_task *kt_tasks_fork(struct kt_tasks *tasks, const struct kt_task *parent, uint32_t tid,
+			      uint64_t clone_flags, uint64_t start_ns);
+/* In an exec, a thread takes the id and the start time of its process's first. */
+struct kt_task *kt_tasks_promote(struct kt_tasks *tasks, struct kt_task *task);
+
+void kt_tasks_forget(struct kt_tasks *tasks, struct kt_task *task);
+void kt_task_rename(struct kt_task *task, const void *name, size_t bytes);
+/* The first thread takes its whole process along. With an id of 0, the path gives that. */
+void kt_tasks_move(struct kt_tasks *tasks, struct kt_task *task, uint64_t cgroup_id,
+		   const char *path);
+/* Whether its program makes 32-bit calls. */
+bool kt_tasks_measure_width(const struct kt_tasks *tasks, struct kt_task *task);
+
+#endif

@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: MIT
+#include "record/tracefs/translator.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int kt_translator_init(struct kt_translator *translator, struct kt_source *source,
+		       const struct kt_options *options)
+{
+	translator->source = source;
+	translator->options = options;
+	kt_tasks_init(&translator->tasks, options);
+	return kt_triggers_init(&translator->triggers, &translator->tasks, source);
+}
+
+void kt_translator_free(struct kt_translator *translator)
+{
+	for (uint32_t id = 0; id < translator->cpu_end; id++) {
+		if (translator->cpus[id])
+			kt_memory_ring_close(&translator->cpus[id]->ring);
+		free(translator->cpus[id]);
+	}
+	kt_triggers_free(&translator->triggers);
+	kt_tasks_free(&translator->tasks);
+}
+
+bool kt_translator_bind(struct kt_translator *translator, const char *format, kt_handler_fn *handle,
+			uint32_t detail, const char *const fields[KT_BINDING_FIELDS])
+{
+	struct kt_binding binding = { handle, detail };
+	int id = kt_format_id(format);
+
+	if (id <= 0 || translator->binding_count == KT_MAX_BINDINGS)
+		return false;
+	for (size_t i = 0; i < KT_BINDING_FIELDS && fields[i]; i++) {
+		struct kt_field *field = &binding.fields[i];
+		bool is_optional = *fields[i] == '?';
+
+		if (kt_format_find(format, fields[i] + is_optional, field))
+			binding.least_bytes =
+				MAX(binding.least_bytes, (uint32_t)field->offset + field->bytes);
+		else if (is_optional)
+			*field = (struct kt_field){ 0 };
+		else
+			return false;
+	}
+	translator->bindings[translator->binding_count++] = binding;
+	translator->binding_numbers[id] = translator->binding_count;
+	return true;
+}
+
+static struct kutap_block *next_block(struct kt_encoder *encoder, void *context)
+{
+	struct kt_traced_cpu *cpu = context;
+
+	cpu->call_entry = NULL;
+	return kt_memory_ring_advance(&cpu->ring);
+}
+
+static struct kt_traced_cpu *add_cpu(struct kt_translator *translator, uint32_t id)
+{
+	struct kt_traced_cpu *cpu = calloc(1, sizeof(*cpu));
+
+	if (!cpu)
+		return NULL;
+	if (kt_memory_ring_open(&cpu->ring, translator->source, translator->options, id,
+				KT_STREAM_ENTRIES)) {
+		kt_memory_ring_close(&cpu->ring);
+		free(cpu);
+		return NULL;
+	}
+	kt_encoder_init(&cpu->encoder, id, next_block, cpu);
+	cpu->translator = translator;
+	cpu->idle.public.flags = KUTAP_THREAD_KERNEL;
+	translator->cpu_end = MAX(translator->cpu_end, id + 1);
+	return translator->cpus[id] = cpu;
+}
+
+void kt_count_refusal(struct kt_traced_cpu *cpu, const struct kutap_event *event)
+{
+	cpu->ring.status.lost[KUTAP_CLASS_OTHER] +=
+		event->type < KT_EVENT_STATE && event->type != KUTAP_EVENT_LOST;
+}
+
+void kt_copy_text(const struct kt_binding *binding, size_t field, const struct kt_record *record,
+		  char *text, size_t capacity)
+{
+	size_t bytes;
+	const void *contents =
+		kt_field_contents(&binding->fields[field], record->data, record->bytes, &bytes);
+
+	*text = '\0';
+	if (contents)
+		*(char *)mempcpy(text, contents, MIN(bytes, capacity - 1)) = '\0';
+}
+
+struct kt_task *kt_task_on(struct kt_traced_cpu *cpu, uint32_t tid)
+{
+	tid &= KUTAP_TID_MASK;
+	return tid ? kt_tasks_get(&cpu->translator->tasks, tid) : &cpu->idle;
+}
+
+void kt_seat(struct kt_traced_cpu *cpu, struct kt_task *task)
+{
+	if (cpu->task)
+		cpu->task->seat = NULL;
+	if (task && task->seat)
+		*task->seat = NULL;
+	if (task)
+		task->seat = &cpu->task;
+	cpu->task = task;
+	cpu->call_entry = NULL;
+}
+
+bool kt_call_is_known(const struct kt_traced_cpu *cpu, const struct kt_task *task)
+{
+	return task->public.flags & KUTAP_THREAD_KERNEL ||
+	       (task->known_ticks >= cpu->translator->triggers.blind_until_ticks &&
+		cpu->translator->source->hooks & KUTAP_HOOK_BIT(SYSCALL));
+}
+
+uint64_t kt_resumed_call(const struct kt_traced_cpu *cpu, const struct kt_task *task)
+{
+	if (!task->in_call || !kt_call_is_known(cpu, task))
+		return 0;
+	return kt_resumed_frame(kt_syscall_slot(task->number, task->call_flags));
+}
+
+void kt_restate(struct kt_traced_cpu *cpu, uint64_t fault_frame, uint64_t softirq_frame)
+{
+	struct kutap_frames frames = { kt_resumed_call(cpu, cpu->task), fault_frame,
+				       softirq_frame };
+
+	cpu->is_recorded = true;
+	KT_EMIT(cpu, KT_EVENT_STATE, .thread = &cpu->task->public, .data = &frames,
+		.flags = kt_call_is_known(cpu, cpu->task) ? 0 : KT_FLAG_UNSURE);
+}
+
+void kt_end_fault(struct kt_traced_cpu *cpu, uint32_t flags)
+{
+	if (cpu->encoder.frames.fault)
+		KT_EMIT(cpu, KUTAP_EVENT_FAULT_EXIT, .code = KUTAP_ENTRY_FAULT & 0xff,
+			.flags = flags);
+	cpu->task->fault_is_retried = false;
+}
+
+static void tell_losses(struct kt_traced_cpu *cpu)
+{
+	if (cpu->untold_losses)
+		KT_EMIT(cpu, KUTAP_EVENT_LOST, .code = KUTAP_CLASS_OTHER,
+			.value = cpu->untold_losses);
+	cpu->untold_losses = 0;
+}
+
+/* The thread that runs is not the one that we thought: after a start or a loss, or in an exec. */
+static int catch_up(struct kt_traced_cpu *cpu, uint32_t tid)
+{
+	struct kt_task *task = cpu->task;
+
+	if (task && tid && task->public.pid == tid)
+		task = kt_tasks_promote(&cpu->translator->tasks, task);
+	else
+		task = kt_task_on(cpu, tid);
+	if (!task)
+		return -ENOMEM;
+	tell_losses(cpu);
+	kt_seat(cpu, task);
+	task->wait.since_ticks = 0;
+	kt_restate(cpu, 0, 0);
+	return 0;
+}
+
+int kt_translate_record(void *context, uint32_t id, const struct kt_record *record)
+{
+	struct kt_translator *translator = context;
+	struct kt_traced_cpu *cpu =
+		likely(translator->cpus[id]) ? translator->cpus[id] : add_cpu(translator, id);
+	uint32_t number = translator->binding_numbers[record->format];
+
+	if (unlikely(!cpu))
+		return -ENOMEM;
+	if (unlikely(!number || record->bytes < translator->bindings[number - 1].least_bytes))
+		return 0;
+	cpu->ticks = MAX(cpu->ticks, record->ticks);
+	if (unlikely(!cpu->task || cpu->task->public.tid != record->tid) &&
+	    catch_up(cpu, record->tid))
+		return -ENOMEM;
+	return translator->bindings[number - 1].handle(cpu, &translator->bindings[number - 1],
+						       record);
+}
+
+int kt_translate_loss(void *context, uint32_t id, uint64_t until_ticks, uint64_t count)
+{
+	struct kt_translator *translator = context;
+	struct kt_traced_cpu *cpu = translator->cpus[id] ?: add_cpu(translator, id);
+	struct kt_triggers *triggers = &translator->triggers;
+
+	if (!cpu)
+		return -ENOMEM;
+	cpu->ticks = MAX(cpu->ticks, MIN(translator->told_ticks, until_ticks));
+	KT_EMIT(cpu, KT_EVENT_GAP);
+	kt_seat(cpu, NULL);
+	cpu->is_recorded = true;
+	cpu->untold_losses += count;
+	cpu->ring.status.lost[KUTAP_CLASS_OTHER] += count;
+	triggers->blind_until_ticks = MAX(triggers->blind_until_ticks, until_ticks);
+	return 0;
+}
+
+void kt_translator_pause(struct kt_translator *translator, uint64_t ticks)
+{
+	translator->told_ticks = ticks;
+	for (uint32_t id = 0; id < translator->cpu_end; id++)
+		if (translator->cpus[id])
+			translator->cpus[id]->call_entry = NULL;
+}
+
+int kt_translator_assume(struct kt_translator *translator, uint32_t id, uint32_t tid,
+			 uint64_t ticks)
+{
+	struct kt_traced_cpu *cpu = translator->cpus[id] ?: add_cpu(translator, id);
+
+	if (!cpu)
+		return -ENOMEM;
+	if (cpu->is_recorded)
+		return 0;
+	cpu->ticks = MAX(cpu->ticks, ticks);
+	return catch_up(cpu, tid);
+}
+
+void kt_translator_stop_cpu(struct kt_translator *translator, uint32_t id, uint64_t ticks)
+{
+	struct kt_traced_cpu *cpu = translator->cpus[id];
+
+	if (!cpu || !cpu->is_recorded)
+		return;
+	cpu->ticks = MAX(cpu->ticks, ticks);
+	cpu->ring.is_stopping = true;
+	tell_losses(cpu);
+	KT_EMIT(cpu, KT_EVENT_STOP);
+	cpu->ring.is_stopping = cpu->is_recorded = false;
+	kt_seat(cpu, NULL);
+}

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: MIT
+#include "record/tracefs/wiring.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+#include "record/tracefs/btf.h"
+
+#define HOOK KUTAP_HOOK_BIT
+#define QUOTE(text) #text
+#define NUMBER(macro) QUOTE(macro)
+/* Faults can sleep, and each holds one of these until it ends. */
+#define FAULT_RETURN_SLOTS "4096"
+
+struct wire {
+	uint64_t hook; /* OPTIONAL if the hook can do without it */
+	const char *name; /* without a system for a kprobe */
+	kt_handler_fn *handle;
+	uint32_t detail;
+	const char *fields[KT_BINDING_FIELDS];
+	const char *filter;
+	const char *probe_kind;
+	const char *probe;
+};
+
+#define OPTIONAL (UINT64_C(1) << 63)
+
+#define VECTOR(name)                                                                 \
+	{ HOOK(VECTOR) | OPTIONAL,                                                   \
+	  "irq_vectors:" name "_exit",                                               \
+	  kt_on_vector,                                                              \
+	  KUTAP_EVENT_IRQ_EXIT,                                                      \
+	  { "vector" } },                                                            \
+	{                                                                            \
+		HOOK(VECTOR) | OPTIONAL, "irq_vectors:" name "_entry", kt_on_vector, \
+			KUTAP_EVENT_IRQ_ENTER,                                       \
+		{                                                                    \
+			"vector"                                                     \
+		}                                                                    \
+	}
+
+#define RECLAIM(flags, name, kind)                                                          \
+	{ HOOK(RECLAIM) | (flags), name "_end", kt_on_plain,                                \
+	  KT_PLAIN_EVENT(KUTAP_EVENT_RECLAIM_EXIT, KUTAP_RECLAIM_ARG_##kind) },             \
+	{                                                                                   \
+		HOOK(RECLAIM) | (flags), name "_begin", kt_on_plain,                        \
+			KT_PLAIN_EVENT(KUTAP_EVENT_RECLAIM_ENTER, KUTAP_RECLAIM_ARG_##kind) \
+	}
+
+/* clang-format off */
+static const struct wire wires[] = {
+	{ HOOK(SWITCH), "sched:sched_switch", kt_on_switch, 0,
+	  { "next_pid", "next_comm", "next_prio", "prev_state" } },
+	/* These keep track of who is who, whether or not TASK is wanted. */
+	{ HOOK(SWITCH), "task:task_newtask", kt_on_new_task, 0, { "pid", "comm", "clone_flags" } },
+	{ HOOK(SWITCH), "task:task_rename", kt_on_rename, 0, { "newcomm", "oldcomm", "?pid" } },
+	{ HOOK(SWITCH), "sched:sched_process_exec", kt_on_exec, 0, { "old_pid" } },
+	{ HOOK(SWITCH) | OPTIONAL, "cgroup:cgroup_attach_task", kt_on_cgroup_move, 0,
+	  { "pid", "dst_root", "dst_id", "dst_path" } },
+	{ HOOK(SWITCH) | OPTIONAL, "io_wait", kt_on_io_wait,
+	  .probe_kind = "p", .probe = "io_schedule" },
+	{ HOOK(SWITCH) | OPTIONAL, "timed_io_wait", kt_on_io_wait,
+	  .probe_kind = "p", .probe = "io_schedule_timeout" },
+	{ HOOK(TASK), "sched:sched_process_exit", kt_on_plain, KUTAP_EVENT_EXIT },
+
+	{ HOOK(SYSCALL), "raw_syscalls:sys_exit", kt_on_return, 0, { "id", "ret" } },
+	{ HOOK(SYSCALL), "raw_syscalls:sys_enter", kt_on_call, 0, { "id", "args" } },
+	{ HOOK(IRQ), "irq:irq_handler_exit", kt_on_irq_exit, 0, { "irq" } },
+	{ HOOK(IRQ), "irq:irq_handler_entry", kt_on_irq, 0, { "irq", "name" } },
+	{ HOOK(SOFTIRQ), "irq:softirq_exit", kt_on_softirq, KUTAP_EVENT_SOFTIRQ_EXIT, { "vec" } },
+	{ HOOK(SOFTIRQ), "irq:softirq_entry", kt_on_softirq, KUTAP_EVENT_SOFTIRQ_ENTER, { "vec" } },
+	{ HOOK(WAKEUP), "sched:sched_waking", kt_on_wakeup, false,
+	  { "pid", "comm", "prio", "target_cpu" } },
+	{ HOOK(WAKEUP), "sched:sched_wakeup_new", kt_on_wakeup, true,
+	  { "pid", "comm", "prio", "target_cpu" } },
+	{ HOOK(MIGRATE), "sched:sched_migrate_task", kt_on_migration, 0,
+	  { "pid", "comm", "prio", "dest_cpu" } },
+	{ HOOK(IDLE), "power:cpu_idle", kt_on_idle, 0, { "state" } },
+	{ HOOK(FREQUENCY), "power:cpu_frequency", kt_on_frequency, 0, { "state", "cpu_id" } },
+	RECLAIM(0, "vmscan:mm_vmscan_direct_reclaim", DIRECT),
+	RECLAIM(OPTIONAL, "vmscan:mm_vmscan_memcg_reclaim", CGROUP),
+	RECLAIM(OPTIONAL, "compaction:mm_compaction", COMPACTION),
+
+#ifdef __x86_64__
+	{ HOOK(SYSCALL) | OPTIONAL, "call32", kt_on_32_bit_call,
+	  .probe_kind = "p", .probe = "ia32_sys_call" },
+	{ HOOK(FAULT), "exceptions:page_fault_user", kt_on_fault, KUTAP_FLAG_USER,
+	  { "error_code" } },
+	{ HOOK(FAULT), "exceptions:page_fault_kernel", kt_on_fault, 0, { "error_code" } },
+	VECTOR("local_timer"),
+	VECTOR("reschedule"),
+	VECTOR("call_function"),
+	VECTOR("call_function_single"),
+	VECTOR("irq_work"),
+	VECTOR("x86_platform_ipi"),
+	VECTOR("deferred_error_apic"),
+	VECTOR("threshold_apic"),
+	VECTOR("thermal_apic"),
+	VECTOR("error_apic"),
+	VECTOR("spurious_apic"),
+#else
+	{ HOOK(FAULT), "fault", kt_on_fault_attempt, 0, { "flags", "regs" },
+	  .probe_kind = "p", .probe = "handle_mm_fault flags=$arg3:u32 regs=$arg4:u64" },
+#endif
+	{ HOOK(FAULT_END), "fault_end", kt_on_fault_result, 0, { "result" },
+	  .probe_kind = "r" FAULT_RETURN_SLOTS, .probe = "handle_mm_fault result=$retval:u32" },
+	{ HOOK(FAULT_END) | OPTIONAL, "signal:signal_generate", kt_on_fault_signal, 0, { "pid" },
+	  "sig == " NUMBER(SIGSEGV) " || sig == " NUMBER(SIGBUS) },
+};
+
+static const struct wire lone_marks = {
+	HOOK(MARK), "raw_syscalls:sys_enter", kt_on_call, true, { "id", "args" },
+	"id == " NUMBER(SYS_gettid),
+};
+
+static const struct wire queuing = {
+	HOOK(WAKEUP), "sched:sched_wakeup", kt_on_queued, 0, { "pid" },
+};
+
+/* Before the first two came, arm64 had the third. On x86 that exists but never fires. */
+static const struct wire ipis[] = {
+	{ HOOK(IPI), "ipi:ipi_send_cpu", kt_on_ipi, 0, { "cpu" } },
+	{ HOOK(IPI), "ipi:ipi_send_cpumask", kt_on_ipi_mask, 0, { "cpumask" } },
+	{ HOOK(IPI), "ipi:ipi_raise", kt_on_ipi_mask, 0, { "target_cpus" } },
+};
+/* clang-format on */
+
+struct preparation {
+	struct kt_wiring *wiring;
+	struct kt_instance *instance;
+	struct kt_translator *translator;
+};
+
+static bool try_wire(const struct preparation *preparation, const struct wire *wire)
+{
+	struct kt_instance *instance = preparation->instance;
+	struct kt_wiring *wiring = preparation->wiring;
+	char name[sizeof(wiring->events[0].name)], *format;
+	bool fits;
+
+	if (wire->probe &&
+	    !kt_instance_add_probe(instance, wire->probe_kind, wire->name, wire->probe))
+		return false;
+	snprintf(name, sizeof(name), "%s%s%s", wire->probe ? instance->name : "",
+		 wire->probe ? ":" : "", wire->name);
+	format = kt_tracefs_format(instance->files, name);
+	fits = format &&
+	       (!wire->filter || !kt_instance_filter(instance, name, wire->filter, NULL)) &&
+	       kt_translator_bind(preparation->translator, format, wire->handle, wire->detail,
+				  wire->fields);
+	free(format);
+	if (!fits)
+		return false;
+	wiring->events[wiring->count].hook = wire->hook & ~OPTIONAL;
+	wiring->events[wiring->count].is_needed = !(wire->hook & OPTIONAL);
+	memcpy(wiring->events[wiring->count++].name, name, sizeof(name));
+	return true;
+}
+
+static void add_wire(const struct preparation *preparation, const struct wire *wire)
+{
+	if (preparation->wiring->hooks & wire->hook && !try_wire(preparation, wire) &&
+	    !(wire->hook & OPTIONAL))
+		preparation->wiring->hooks &= ~wire->hook;
+}
+
+/* As in the module, but a kprobe of tracefs's must be told the offsets. */
+static void add_throttling(const struct preparation *preparation)
+{
+	struct kt_member members[] = {
+		{ "task_group", "css" }, { "cgroup_subsys_state", "cgroup" },
+		{ "cgroup", "kn" },	 { "kernfs_node", "id" },
+		{ "rq", "cpu" },
+	};
+	char probe[160];
+
+	if (!kt_btf_find_members(members, ARRAY_SIZE(members)))
+		preparation->wiring->hooks &= ~HOOK(THROTTLE);
+	for (int ends = 0; ends < 2; ends++) {
+		struct wire wire = {
+			HOOK(THROTTLE),	       ends ? "unthrottle" : "throttle",
+			kt_on_throttle,	       KUTAP_EVENT_THROTTLE + ends,
+			{ "cgroup", "queue" }, .probe_kind = "p",
+			.probe = probe,
+		};
+
+		snprintf(probe, sizeof(probe),
+			 "%s cgroup=+%ld(+%ld(+%ld($arg1))):u64 queue=+%ld($arg2):u32",
+			 ends ? "tg_unthrottle_up" : "tg_throttle_down", members[3].offset,
+			 members[2].offset, members[0].offset + members[1].offset,
+			 members[4].offset);
+		add_wire(preparation, &wire);
+	}
+}
+
+static void add_ipis(const struct preparation *preparation)
+{
+	if (try_wire(preparation, &ipis[0]))
+		return add_wire(preparation, &ipis[1]);
+#ifdef __x86_64__
+	preparation->wiring->hooks &= ~HOOK(IPI);
+#else
+	add_wire(preparation, &ipis[2]);
+#endif
+}
+
+static uint64_t drop_dependents(uint64_t hooks)
+{
+	if (!(hooks & HOOK(SYSCALL)))
+		hooks &= ~HOOK(FUTEX);
+	return hooks & HOOK(FAULT) ? hooks : hooks & ~HOOK(FAULT_END);
+}
+
+void kt_wiring_prepare(struct kt_wiring *wiring, struct kt_instance *instance,
+		       struct kt_translator *translator)
+{
+	const struct preparation preparation = { wiring, instance, translator };
+
+	wiring->hooks = translator->options->hooks & ~KT_HOOKS_BEYOND_TRACEFS;
+#ifndef __x86_64__
+	wiring->hooks &= ~HOOK(VECTOR);
+#endif
+	for (size_t i = 0; i < ARRAY_SIZE(wires); i++)
+		add_wire(&preparation, &wires[i]);
+	if (!(wiring->hooks & HOOK(SYSCALL)))
+		add_wire(&preparation, &lone_marks);
+	if (translator->triggers.shortest_ticks[KUTAP_WATCH_RUNQUEUE] != UINT64_MAX)
+		add_wire(&preparation, &queuing);
+	if (wiring->hooks & HOOK(IPI))
+		add_ipis(&preparation);
+	if (wiring->hooks & HOOK(THROTTLE))
+		add_throttling(&preparation);
+	wiring->hooks = drop_dependents(wiring->hooks);
+}
+
+uint64_t kt_wiring_connect(const struct kt_wiring *wiring, struct kt_instance *instance)
+{
+	uint64_t hooks = wiring->hooks;
+
+	for (size_t i = 0; i < wiring->count; i++)
+		if (hooks & wiring->events[i].hook &&
+		    !kt_instance_enable(instance, wiring->events[i].name) &&
+		    wiring->events[i].is_needed)
+			hooks &= ~wiring->events[i].hook;
+	return drop_dependents(hooks);
+}

@@ -81,7 +81,30 @@ static void print_firing(const struct kutap_firing *firing)
 		    firing->unfinished ? "at least " : "", DURATION_TEXT(firing->dur_ns), start);
 }
 
-static void print_losses(const struct survey *survey)
+static const char *cgroup_of(const struct kutap_trace *trace, const struct kutap_thread *thread)
+{
+	return thread ? kutap_trace_cgroup_path(trace, thread->cgroup_id) : NULL;
+}
+
+static void print_busiest(const struct kutap_trace *trace, const struct busiest *busiest)
+{
+	const struct kutap_thread *thread = busiest->thread;
+	const char *cgroup = cgroup_of(trace, thread);
+
+	if (!busiest->out_of)
+		return;
+	printf("%*s", LABEL_COLUMNS + 3, "");
+	if (thread)
+		printf("%s/%u", thread->process_name, thread->pid);
+	else
+		printf("interrupts");
+	if (cgroup && strcmp(cgroup, "/") != 0)
+		printf(" (%s)", cgroup);
+	printf(" made %s of the %s events before it\n", COUNT_TEXT(busiest->events),
+	       COUNT_TEXT(busiest->out_of));
+}
+
+static void print_losses(const struct kutap_trace *trace, const struct survey *survey)
 {
 	size_t printed = survey->kept_gaps < PRINTED_GAPS ? survey->kept_gaps : PRINTED_GAPS;
 
@@ -97,6 +120,7 @@ static void print_losses(const struct survey *survey)
 		row("", "CPU %u from %.6f s for %s: %s events", gap->cpu,
 		    (double)gap->start_ns / 1e9, DURATION_TEXT(gap->dur_ns),
 		    gap->lost_events ? COUNT_TEXT(gap->lost_events) : "an unknown number of");
+		print_busiest(trace, &gap->busiest);
 	}
 	if (survey->gap_count > printed)
 		row("", "and %s more, which 'kutap spans --kind lost' lists",
@@ -123,7 +147,7 @@ static void print_text(const struct input *input, const struct survey *survey, b
 		    DURATION_TEXT(input->selection.from_ns));
 	row("Threads", "%s", COUNT_TEXT(totals->threads));
 	row("Events", "%s", COUNT_TEXT(totals->events));
-	print_losses(survey);
+	print_losses(input->trace, survey);
 	if (totals->unrecorded_ns)
 		row("Unrecorded", "%s, summed over CPUs", DURATION_TEXT(totals->unrecorded_ns));
 	if (totals->estimated_ns)
@@ -169,7 +193,31 @@ static void add_origin(struct json *json, const struct kutap_trace *trace)
 	add_list(json, "missing_hooks", info->missing_hooks);
 }
 
-static void add_losses(struct json *json, const struct survey *survey)
+static void add_busiest(struct json *json, const struct kutap_trace *trace,
+			const struct busiest *busiest)
+{
+	const struct kutap_thread *thread = busiest->thread;
+	const char *cgroup = cgroup_of(trace, thread);
+
+	if (!busiest->out_of) {
+		json_null(json, "busiest");
+		return;
+	}
+	json_begin_object(json, "busiest");
+	json_string(json, "kind", thread ? "process" : "interrupts");
+	if (thread) {
+		json_uint(json, "pid", thread->pid);
+		json_string(json, "process", thread->process_name);
+	}
+	if (cgroup)
+		json_string(json, "cgroup", cgroup);
+	json_uint(json, "events", busiest->events);
+	json_uint(json, "out_of", busiest->out_of);
+	json_end_object(json);
+}
+
+static void add_losses(struct json *json, const struct kutap_trace *trace,
+		       const struct survey *survey)
 {
 	json_begin_array(json, "lost_by_class");
 	for (size_t i = 0; i < survey->class_count; i++) {
@@ -208,6 +256,7 @@ static void add_losses(struct json *json, const struct survey *survey)
 			json_int(json, "lost_events", gap->lost_events);
 		else
 			json_null(json, "lost_events");
+		add_busiest(json, trace, &gap->busiest);
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -254,7 +303,7 @@ static void print_json(const struct input *input, const struct survey *survey)
 	json_int(json, "estimated_ns", totals->estimated_ns);
 	json_int(json, "clock_skew_ns", totals->clock_skew_ns);
 	add_origin(json, input->trace);
-	add_losses(json, survey);
+	add_losses(json, input->trace, survey);
 	add_firing(json, info->firing);
 	json_begin_array(json, "problems");
 	for (size_t i = 0; (problem = kutap_trace_problem(input->trace, i)); i++)

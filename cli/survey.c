@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "survey.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "message.h"
 
@@ -22,12 +24,58 @@ static struct cpu_losses *losses_of(struct survey *survey, uint32_t cpu)
 	return id ? &survey->cpus[id - info->cpus] : NULL;
 }
 
-static int note_lost_events(const struct kutap_event *event, void *context)
+static void note_maker(struct cpu_losses *losses, const struct kutap_event *event)
+{
+	size_t place = losses->maker_count++ % SURVEY_RECENT_EVENTS;
+	bool is_interrupt =
+		event->flags & KUTAP_FLAG_INTERRUPT ||
+		(event->type >= KUTAP_EVENT_IRQ_ENTER && event->type <= KUTAP_EVENT_SOFTIRQ_EXIT);
+
+	if (place == losses->maker_capacity) {
+		losses->maker_capacity = place ? 2 * place : 16;
+		losses->makers =
+			resize_array(losses->makers, losses->maker_capacity, sizeof(void *));
+	}
+	losses->makers[place] = is_interrupt ? NULL : event->thread;
+}
+
+static int compare_makers(const void *a, const void *b)
+{
+	const struct kutap_thread *const *left = a, *const *right = b;
+
+	if (!*left || !*right)
+		return !!*left - !!*right;
+	return compare_ids(&(*left)->pid, &(*right)->pid);
+}
+
+/* Leaves the ring out of order. */
+static struct busiest find_busiest(struct cpu_losses *losses)
+{
+	struct busiest busiest = { .out_of = MIN(losses->maker_count, SURVEY_RECENT_EVENTS) };
+	const struct kutap_thread **makers = losses->makers;
+
+	if (busiest.out_of)
+		qsort(makers, busiest.out_of, sizeof(void *), compare_makers);
+	for (uint32_t i = 0, run = 0; i < busiest.out_of; i++) {
+		run = i && compare_makers(&makers[i - 1], &makers[i]) == 0 ? run + 1 : 1;
+		if (run > busiest.events) {
+			busiest.events = run;
+			busiest.thread = makers[i];
+		}
+	}
+	return busiest;
+}
+
+static int note_event(const struct kutap_event *event, void *context)
 {
 	struct survey *survey = context;
 	struct cpu_losses *losses = losses_of(survey, event->cpu);
 	size_t i = 0;
 
+	if (losses && event->type != KUTAP_EVENT_LOST)
+		note_maker(losses, event);
+	if (event->type != KUTAP_EVENT_LOST)
+		return 0;
 	if (losses)
 		losses->lost_events += event->value;
 	while (i < survey->class_count && strcmp(survey->classes[i].name, event->name) != 0)
@@ -68,8 +116,9 @@ static int note_missing_time(const struct kutap_span *span, void *context)
 	}
 	losses->lost_ns += span->dur_ns;
 	survey->gap_count++;
-	keep_if_long(survey,
-		     &(struct gap){ span->start_ns, span->dur_ns, span->result, span->cpu });
+	keep_if_long(survey, &(struct gap){ span->start_ns, span->dur_ns, span->result, span->cpu,
+					    find_busiest(losses) });
+	losses->maker_count = 0;
 	return 0;
 }
 
@@ -77,10 +126,9 @@ int survey_trace(struct survey *survey, struct kutap_trace *trace,
 		 const struct kutap_selection *selection, struct kutap_error *error)
 {
 	struct kutap_totals *totals = &survey->totals;
-	const struct kutap_cursor_options options = {
+	struct kutap_cursor_options options = {
 		.size = sizeof(options),
 		.selection = selection,
-		.event_types = KUTAP_BIT(KUTAP_EVENT_LOST),
 		.span_kinds = KUTAP_BIT(KUTAP_SPAN_LOST) | KUTAP_BIT(KUTAP_SPAN_UNRECORDED),
 		.flags = KUTAP_CURSOR_ANY_ORDER,
 	};
@@ -100,15 +148,19 @@ int survey_trace(struct survey *survey, struct kutap_trace *trace,
 	memset(survey->cpus, 0, survey->info->cpu_count * sizeof(*survey->cpus));
 	if (!totals->lost_events && !totals->lost_ns && !totals->unrecorded_ns)
 		return 0;
+	if (!totals->lost_ns)
+		options.event_types = KUTAP_BIT(KUTAP_EVENT_LOST);
 	result = kutap_cursor_open(trace, &options, &cursor, error);
 	if (result)
 		return result;
-	result = kutap_cursor_visit(cursor, note_lost_events, note_missing_time, survey, error);
+	result = kutap_cursor_visit(cursor, note_event, note_missing_time, survey, error);
 	kutap_cursor_close(cursor);
 	return result;
 }
 
 void survey_free(struct survey *survey)
 {
+	for (uint32_t i = 0; survey->cpus && i < survey->info->cpu_count; i++)
+		free(survey->cpus[i].makers);
 	free(survey->cpus);
 }

@@ -7,18 +7,31 @@
 
 #define SURVEY_GAPS 100
 #define SURVEY_CLASSES 32
+#define SURVEY_RECENT_EVENTS 4096
+
+/* Who made most of a CPU's last events before a gap. */
+struct busiest {
+	const struct kutap_thread *thread; /* one of that process, or NULL for interrupts */
+	uint32_t events;
+	uint32_t out_of; /* 0 if there were none */
+};
 
 struct gap {
 	int64_t start_ns;
 	int64_t dur_ns;
 	int64_t lost_events; /* 0 if not known */
 	uint32_t cpu;
+	struct busiest busiest;
 };
 
 struct cpu_losses {
 	uint64_t lost_events;
 	int64_t lost_ns;
 	int64_t unrecorded_ns;
+	/* Who made the events since the last gap, as a ring of at most SURVEY_RECENT_EVENTS. */
+	const struct kutap_thread **makers;
+	size_t maker_capacity;
+	uint64_t maker_count;
 };
 
 struct lost_class {

@@ -40,8 +40,9 @@ def test_json(kutap, lossy):
         host="testhost", hooks=["switch", "syscall"], missing_hooks=["throttle"], tick_ps=1000,
         start_unix_ns="1700000000000000000", start_time="2023-11-14T18:43:20.000000000-03:30",
         file_bytes=lossy.stat().st_size, gap_count=2,
-        gaps=[dict(cpu=0, start_ns=2_000_000, dur_ns=3_000_000, lost_events=1234),
-              dict(cpu=7, start_ns=6_000_000, dur_ns=1_000_000, lost_events=5)],
+        gaps=[dict(cpu=0, start_ns=2_000_000, dur_ns=3_000_000, lost_events=1234,
+                   busiest=dict(kind="process", pid=100, process="api", events=1, out_of=1)),
+              dict(cpu=7, start_ns=6_000_000, dur_ns=1_000_000, lost_events=5, busiest=None)],
         lost_by_cpu=[dict(cpu=0, lost_events=1234, lost_ns=3_000_000, unrecorded_ns=0),
                      dict(cpu=7, lost_events=5, lost_ns=1_000_000, unrecorded_ns=4_000_000)],
         firing=dict(rule="runqueue>20ms", start_ns=-5, dur_ns=21_000_000, tid=100, pid=99,
@@ -71,6 +72,28 @@ def test_of_many_gaps_the_longest_are_listed(kutap, mktrace):
     info = kutap.json("info", trace)
     assert info["gap_count"] == 150
     assert [gap["dur_ns"] // 1000 for gap in info["gaps"]] == list(range(150, 50, -1))
+
+
+def test_each_gap_names_who_made_the_most_events_before_it(kutap, mktrace):
+    def calls(count):
+        return "+1us 0 syscall_enter read\n+1us 0 syscall_exit read\n" * count
+
+    trace = mktrace(
+        "name cgroup 7 /batch.slice\nthread api 100\n"
+        "thread one 201 pid=200 process=flood cgroup=7\n"
+        "thread two 202 pid=200 process=flood cgroup=7\n"
+        # Only the last 4,096 count. Of those api made more than either of the other threads.
+        + "0 0 run api\n" + calls(5000) + "+1us 0 switch one runnable\n" + calls(600)
+        + "+1us 0 switch two runnable\n" + calls(600) + "+1us 0 gap\n+9ms 0 run api\n"
+        + calls(2) + "+1us 0 irq_enter 24 eth0\n+1us 0 irq_exit 24 eth0\n" * 3
+        + "+1us 0 gap\n+1ms 0 run api\n")
+    assert [gap["busiest"] for gap in kutap.json("info", trace)["gaps"]] == [
+        dict(kind="process", pid=200, process="flood", cgroup="/batch.slice", events=2401,
+             out_of=4096),
+        dict(kind="interrupts", events=6, out_of=10)]
+    text = kutap("info", trace).stdout
+    assert "flood/200 (/batch.slice) made 2,401 of the 4,096 events before it" in text
+    assert "interrupts made 6 of the 10 events before it" in text
 
 
 @pytest.mark.parametrize("words", ["info", "info --json", "spans --from 18:43:20.004"])

@@ -15,8 +15,12 @@
 #define GZIP_MAGIC "\x1f\x8b"
 #define ZSTD_MAGIC "\x28\xb5\x2f\xfd"
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+/* No real trace shrinks so much, and a file that does could fill TMPDIR. */
+#define MAX_RATIO 200
+#define ALWAYS_ALLOWED_BYTES (256 << 20)
 
 struct unpacking {
+	uint64_t max_bytes;
 	z_stream gzip;
 	ZSTD_DCtx *zstd; /* NULL for gzip */
 	bool whole; /* all the data so far has passed its checks */
@@ -82,6 +86,11 @@ static int unpack_buffer(struct unpacking *unpacking, uint64_t offset, struct kt
 				       "the compressed data is damaged before offset %" PRIu64
 				       ": copy the file again",
 				       offset + unpacking->in.pos);
+		if (plain->bytes + unpacking->out.pos > unpacking->max_bytes)
+			return kt_fail(error, -E2BIG,
+				       "the file unpacks to more than %d times its size: if it is "
+				       "a trace, unpack it first",
+				       MAX_RATIO);
 		err = kt_input_append(plain, unpacking->plain, unpacking->out.pos, error);
 	} while (!err && (unpacking->in.pos < unpacking->in.size ||
 			  (unpacking->out.pos == BUFFER_BYTES && !unpacking->whole)));
@@ -117,6 +126,7 @@ int kt_packed_file_unpack(struct kutap_trace *trace, struct kutap_error *error)
 		free(unpacking);
 		return kt_no_memory(error);
 	}
+	unpacking->max_bytes = MAX(ALWAYS_ALLOWED_BYTES, MAX_RATIO * trace->input.bytes);
 	err = kt_input_create(&plain, error) ?: unpack(unpacking, &trace->input, &plain, error);
 	if (!err && !unpacking->whole && !plain.bytes)
 		err = kt_fail(error, -EBADMSG,

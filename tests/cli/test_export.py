@@ -7,7 +7,7 @@ import io
 import pytest
 
 from tests.export import perfetto_file as perfetto
-from tests.export.scenes import REQUEST
+from tests.export.scenes import REQUEST, TRACEPOINTS
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +100,15 @@ def test_perfetto_thread_tracks(kutap, trace):
     assert {(100, "secret-step", 2000), (100, "secret_function", 48000),
             ("CPU 0 events", "packet", 34000)} <= set(found.instants)
     assert found.counters == [("secret-depth", 24000, 42)]
+
+
+def test_perfetto_counters_and_tracepoints(kutap, mktrace):
+    trace = mktrace(REQUEST + TRACEPOINTS)
+    found = perfetto_of(kutap, trace)
+    name = kutap.json_lines("events", trace, "--type", "counter")[0]["name"]
+    assert [counter[1:] for counter in found.counters if counter[0] == name] == [
+        (5000, 65), (43000, 66), (55000, 67)]
+    assert (200, "secret:tank", 55000) in found.instants
 
 
 def test_perfetto_selection(kutap, trace):

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.export.kutrace_file import RETURN, SCHED, SWITCH, base40, checked_entries
-from tests.export.scenes import REQUEST, brief
+from tests.export.scenes import REQUEST, TRACEPOINTS, brief
 
 FORMATS = ["kutrace", "kutrace-json"]
 
@@ -74,6 +74,10 @@ def test_a_trace_reads_back_whole(kutap, mktrace, export):
 @pytest.mark.parametrize("options", [dict(events=30000), dict(events=30000, wild=True, seed=4)])
 def test_random_machines_suit_kutraces_tools(mktrace, export, options):
     assert len(entries_of(export(mktrace(**options), "kutrace", "--to", "900s"))) > 1000
+
+
+def test_it_says_that_extra_tracepoints_are_left_out(export):
+    assert "tracepoints and their counters are left out" in export(REQUEST + TRACEPOINTS).stderr
 
 
 def test_counts_go_to_side_blocks(kutap, export):

@@ -140,6 +140,11 @@ def test_a_cut_compressed_file_is_incomplete(kutap, file):
     assert kutap.json("info", file(gzip.compress(CLEAN.encode())[:-60]))["complete"] is False
 
 
+def test_a_small_file_cannot_fill_the_disk(kutap, file):
+    done = kutap("info", file(gzip.compress(bytes(2**20)) * 300), check=False)
+    assert done.returncode == 1 and "more than 200 times its size" in done.stderr
+
+
 @pytest.mark.parametrize("data, message", [
     (CLEAN[:60], "cut short at line 4, column"),
     (CLEAN.replace('"read"],', '"read"]', 1), "wrong at line 14, column 1 "),

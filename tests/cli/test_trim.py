@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.export.scenes import REQUEST, assert_same_window, brief
+from tests.export.scenes import REQUEST, TRACEPOINTS, assert_same_window, brief
 
 MARKS = """
 thread a 1
@@ -101,6 +101,16 @@ def test_names_and_the_firing_come_along(kutap, mktrace, trim):
     assert sample["name"] == "secret_function"
 
 
+def test_extra_tracepoints_come_along_unless_redacted(kutap, mktrace, trim):
+    trace, types = mktrace(REQUEST + TRACEPOINTS), ("--type", "tracepoint,counter")
+    window = "--from", "10us", "--to", "50us"
+    wanted = kutap.json_lines("events", trace, *types, *window)
+    assert [event["time_ns"] for event in wanted] == [43000, 43000]
+    assert kutap.json_lines("events", trim(trace, *window), *types) == [
+        event | {"time_ns": 33000} for event in wanted]
+    assert kutap.json_lines("events", trim(trace, "--redact"), *types) == []
+
+
 def test_a_cut_file_becomes_whole(kutap, mktrace, trim, tmp_path):
     cut = tmp_path / "cut"
     cut.write_bytes(mktrace(events=6000).read_bytes()[:-9000])
@@ -125,7 +135,7 @@ def raw_chunks(data):
 
 @pytest.mark.parametrize("window", ["0", "13us", "32.5us"])
 def test_redacting_leaves_nothing_in_the_bytes(mktrace, trim, window):
-    trace = mktrace(REQUEST + FIRING)
+    trace = mktrace(REQUEST + FIRING + TRACEPOINTS)
     secrets = [b"ecre", b"\x44\x33\x22\x11", b"\x99\x88\x77\x66", b"\x78\x56\x34\x12"]
 
     def found(*options):

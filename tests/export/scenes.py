@@ -53,6 +53,16 @@ thread worker 9 name=kworker/secret +kernel
 end 60us
 """
 
+# To add to it. The level is the code of the first letter.
+TRACEPOINTS = r"""
+name tracepoint 9 secret:tank
+name tracepoint 9 "format:\x0a\x09field:u8 level;\x09offset:0;\x09size:1;\x09signed:0;\x0a" scope=1
+name counter 0 secret:tank.level
+5us  0 tracepoint 9 Asecret
+43us 0 tracepoint 9 Bsecret
+55us 1 tracepoint 9 Csecret
+"""
+
 
 def brief(spans, cpu=0):
     """Such as "0-2 user api", in microseconds."""

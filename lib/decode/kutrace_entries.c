@@ -212,6 +212,10 @@ static int add_extra(struct kt_lane *lane, uint32_t id, const struct kutrace_ext
 	event->flags = extra->flags & (KUTAP_FLAG_USER | KUTAP_FLAG_NUMBER);
 	if (extra->type == KUTAP_EVENT_MIGRATE || extra->type == KUTAP_EVENT_FORK)
 		event->other = other;
+	/* Only a label may be short-lived: readers keep every other name. */
+	if (extra->type < KUTAP_EVENT_MARK || extra->type > KUTAP_EVENT_MESSAGE)
+		return kt_strings_add_raw(&lane->trace->names.strings, room, KT_LABEL_TEXT_BYTES,
+					  &event->name, error);
 	return 0;
 }
 

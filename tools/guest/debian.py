@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 """A clean Debian system in which a guest can install kutap's packages and run DKMS.
 
-Compiling the module under emulation takes a quarter of an hour. So the system has ccache, which
-the host fills beforehand by running that system's own compiler on the same paths. In the guest,
-DKMS, kbuild, the feature probes, the linker and the signing all run as they would anywhere.
+Under emulation one build of the module would take a quarter of an hour. So the host first runs
+that system's own compiler on the same files and paths, and replay-cc.sh repeats the outcomes in
+the guest. There DKMS, kbuild, objtool, modpost, the linker and the signing run as anywhere.
 """
 
 import os
@@ -20,13 +20,9 @@ DEPENDENCIES = ("dkms", "openssl", "tiny-initramfs", "linux-base", "fonts-dejavu
                 "libcairo2", "libpangocairo-1.0-0", "libdw1", "libelf1", "libseccomp2",
                 "libtraceevent1", "libtracefs1", "libxxhash0", "libyajl2", "libzstd1")
 
-CCACHE_CONF = """\
-cache_dir = /var/cache/ccache
-temporary_dir = /tmp
-compiler_check = none
-inode_cache = false
-sloppiness = include_file_ctime, include_file_mtime, locale, time_macros
-"""
+COMPILER = "usr/local/bin/gcc-12"
+OUTCOMES = "var/cache/replay"
+PATH = "/usr/local/bin:/usr/sbin:/usr/bin"
 
 
 @dataclass(frozen=True)
@@ -46,17 +42,17 @@ class DebianSystem:
         return self.kernel.release.replace("-amd64", "-cloud-amd64")
 
     def precompile(self, source: Path, version: str, release: str) -> None:
-        """Fill the compiler's cache for DKMS's build of `source` for one of the two kernels."""
+        """Make the compiler's calls of DKMS's build of `source`, for one of the two kernels."""
         words: list[str | Path] = ["bwrap", "--ro-bind", self.root, "/", "--proc", "/proc",
                                    "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/lib/dkms",
-                                   "--bind", self.root / "var/cache/ccache", "/var/cache/ccache",
-                                   "--setenv", "PATH", "/usr/lib/ccache:/usr/bin:/usr/sbin",
-                                   "--chdir", "/", "--tmpfs", "/usr/src"]
+                                   "--bind", self.root / OUTCOMES, f"/{OUTCOMES}",
+                                   "--setenv", "PATH", PATH, "--chdir", "/",
+                                   "--tmpfs", "/usr/src"]
         second = self.directory / f"second/usr/src/linux-headers-{self.second_release}"
         for headers in [*(self.root / "usr/src").glob("linux-headers-*"), second]:
             words += ["--ro-bind", headers, f"/usr/src/{headers.name}"]
         build = f"/var/lib/dkms/kutap/{version}/build"
-        with locked(self.directory / "ccache"), tempfile.TemporaryDirectory() as scratch:
+        with locked(self.directory / "outcomes"), tempfile.TemporaryDirectory() as scratch:
             shutil.copytree(source, scratch, dirs_exist_ok=True)
             call(*words, "--bind", scratch, build, "make", f"-j{os.cpu_count()}",
                  "-C", f"/usr/src/linux-headers-{release}", f"M={build}",
@@ -74,17 +70,16 @@ def _fill(system: DebianSystem) -> None:
     targets = call("apt-get", "indextargets", "--no-release-info", "--format",
                    "deb $(REPO_URI) $(RELEASE) main", "Component: main", "Identifier: Packages")
     sources = sorted({line for line in targets.splitlines() if line.split()[-2] in BOOKWORM})
-    packages = [*DEPENDENCIES, "ccache", f"linux-headers-{system.kernel.release}"]
+    packages = [*DEPENDENCIES, f"linux-headers-{system.kernel.release}"]
     proxies = call("apt-config", "dump", "--no-empty", "Acquire::http", "Acquire::https")
     system.root.mkdir()
     # Through tar, so that an ordinary user owns the result.
     call("bash", "-o", "pipefail", "-c", 'mmdebstrap "${@:2}" | tar -x --exclude="./dev/*" -C "$1"',
          "bootstrap", system.root, "--variant=apt", f"--include={','.join(packages)}",
          *(f"--aptopt={line}" for line in proxies.splitlines()), BOOKWORM[0], "-", *sources)
-    (system.root / "etc/ccache.conf").write_text(CCACHE_CONF)
-    (system.root / "etc/apt/apt.conf.d/50ccache").write_text(
-        'DPkg::Path "/usr/lib/ccache:/usr/sbin:/usr/bin";\n')
-    (system.root / "var/cache/ccache").mkdir()
+    shutil.copy(Path(__file__).with_name("replay-cc.sh"), system.root / COMPILER)
+    (system.root / "etc/apt/apt.conf.d/50replay").write_text(f'DPkg::Path "{PATH}";\n')
+    (system.root / OUTCOMES).mkdir()
 
     debs = system.root / "var/cache/second"
     debs.mkdir()

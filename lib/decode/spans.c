@@ -214,7 +214,8 @@ static bool is_lost(const struct kt_cpu *cpu)
 
 static void end_blindness(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns)
 {
-	if (!(cpu->stack.open & BIT(KT_LEVEL_BLIND)))
+	/* What happens after a window casts no doubt on the waits in it. */
+	if (!(cpu->stack.open & BIT(KT_LEVEL_BLIND)) || time_ns >= cursor->waits.until_ns)
 		return;
 	cursor->waits.lost_cpus -= is_lost(cpu);
 	cursor->waits.blind_until_ns = MAX(cursor->waits.blind_until_ns, time_ns);
@@ -263,7 +264,8 @@ static void set_blind(struct kutap_cursor *cursor, struct kt_cpu *cpu, enum kuta
 		.name = kind == KUTAP_SPAN_LOST ? names->lost : names->unrecorded,
 		.kind = kind,
 	};
-	cursor->waits.lost_cpus += kind == KUTAP_SPAN_LOST;
+	cursor->waits.lost_cpus +=
+		kind == KUTAP_SPAN_LOST && cpu->since_ns < cursor->waits.until_ns;
 }
 
 static void go_blind(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns,

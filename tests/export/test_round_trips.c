@@ -71,17 +71,13 @@ static void adopt_thread(const struct kutap_thread **thread, const struct kutap_
 }
 
 static void assert_same_spans(const struct reading *got, const struct reading *wanted,
-			      int64_t shift_ns, int64_t end_ns)
+			      int64_t shift_ns)
 {
 	for (size_t i = 0; i < MIN(got->span_count, wanted->span_count); i++) {
 		const struct kutap_span *original = &wanted->spans[i];
 		struct kutap_span span = got->spans[i];
 
 		span.start_ns += shift_ns;
-		/* A cursor doubts a wait that is open at its end if events are lost soon after. */
-		if (span.kind == KUTAP_SPAN_WAIT && span.start_ns + span.dur_ns == end_ns)
-			span.flags = (span.flags & ~KUTAP_FLAG_ESTIMATED) |
-				     (original->flags & KUTAP_FLAG_ESTIMATED);
 		adopt_name(&span.name, original->name);
 		adopt_name(&span.waker_name, original->waker_name);
 		adopt_name(&span.call_name, original->call_name);
@@ -98,7 +94,7 @@ static void assert_trim_keeps_spans(struct kutap_trace *trace, const struct kuta
 	struct reading wanted = read_sorted(trace, window), got = read_sorted(copy, NULL);
 
 	assert_true(kutap_trace_info(copy)->complete);
-	assert_same_spans(&got, &wanted, window ? window->from_ns : 0, window ? window->to_ns : -1);
+	assert_same_spans(&got, &wanted, window ? window->from_ns : 0);
 	assert_int_equal(count_trace(copy, NULL).events, count_trace(trace, window).events);
 	reading_free(&got);
 	reading_free(&wanted);

@@ -262,12 +262,6 @@ static void take_option(void *context, int key, const struct arguments *argument
 	}
 }
 
-/* Until record/tracepoints.c is built in. */
-__attribute__((weak)) int list_tracepoints(const char *pattern, bool json)
-{
-	return fail("this build cannot use tracefs");
-}
-
 static int check_plan(const struct plan *plan)
 {
 	if (plan->delay_ns == NEVER && !plan->control)

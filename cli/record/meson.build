@@ -13,7 +13,5 @@ cli_sources += files(
   'service.c',
   'snapshots.c',
   'summary.c',
+  'tracepoints.c',
 )
-if fs.exists('tracepoints.c')
-  cli_sources += files('tracepoints.c')
-endif

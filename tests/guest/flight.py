@@ -4,6 +4,12 @@
 import json
 import subprocess
 
+import pytest
+
+# Starting a recording is dear in an emulated guest, so most tests use both sources only with --all.
+tracefs_is_slow = pytest.mark.parametrize(
+    "source", ["module", pytest.param("tracefs", marks=pytest.mark.slow)])
+
 # Snapshots go to the share unless -o says otherwise. $d is an empty folder in the guest's memory.
 SHELL = r"""
 d=/tmp/flight; rm -rf $d; mkdir -m 755 $d

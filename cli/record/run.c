@@ -15,6 +15,7 @@
 
 #define METRICS_PERIOD_NS (15 * NS_PER_S)
 #define METRICS_RETRY_NS (300 * NS_PER_S)
+#define LAST_FIRING_PATIENCE_MS 250
 
 enum ending {
 	NOT_ENDED,
@@ -226,13 +227,25 @@ static void take_last_requests(struct run *run, enum ending ending)
 			break;
 }
 
+/* Through tracefs, what happened just before the stop fires at the recorder's next tick. */
+static void find_last_firings(struct run *run)
+{
+	bool is_late = kutap_recorder_status(run->recorder)->source == KUTAP_SOURCE_TRACEFS;
+
+	if (kutap_recorder_stop(run->recorder, &run->failure))
+		return;
+	poll(&(struct pollfd){ kutap_recorder_fd(run->recorder), POLLIN }, 1,
+	     is_late ? LAST_FIRING_PATIENCE_MS : 0);
+	kutap_recorder_dispatch(run->recorder, &run->failure);
+}
+
 static int finish_flight(struct run *run)
 {
 	struct kutap_error error;
 
+	if (!run->failure.code && run->plan->options.trigger_count)
+		find_last_firings(run);
 	/* A firing that is still waiting gets as much of its aftermath as there has been. */
-	if (!run->failure.code)
-		kutap_recorder_dispatch(run->recorder, &run->failure);
 	snapshots_catch_up(&run->snapshots, NEVER);
 	if (run->failure.code)
 		return fail_with(&run->failure);

@@ -16,7 +16,7 @@
 /* A table's columns are given as a string of these letters. */
 static const struct column {
 	char letter;
-	const char *heading;
+	char heading[11];
 	int columns;
 } columns[] = {
 	{ 'n', "COUNT", 11 },	  { 'N', "TURNS", 10 }, { 'T', "TOTAL", 9 },

@@ -195,17 +195,25 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_track *track,
 		sleep->flags |= KT_SEGMENT_DELAY;
 }
 
+static bool is_lookup(const char *call)
+{
+	return !strncmp(call, "open", strlen("open")) || strstr(call, "stat") ||
+	       strstr(call, "access") || !strcmp(call, "close");
+}
+
 /* Every program blocks a little as it is loaded and as it ends, which nobody is looking for. */
 static bool is_routine(const struct kt_track *track, const struct kt_segment *sleep)
 {
 	const char *call = sleep->call_name ?: "";
+	bool vague = track->left_state == KUTAP_STATE_BLOCKED &&
+		     (sleep->cause == KUTAP_CAUSE_UNKNOWN || sleep->cause == KUTAP_CAUSE_FAULT);
 
-	if (track->left_state != KUTAP_STATE_BLOCKED ||
-	    (sleep->cause != KUTAP_CAUSE_UNKNOWN && sleep->cause != KUTAP_CAUSE_FAULT))
+	if (!vague && sleep->cause != KUTAP_CAUSE_DISK)
 		return false;
-	return (track->launched_ns != KT_NEVER &&
-		sleep->start_ns - track->launched_ns < LAUNCH_NS) ||
-	       !strncmp(call, "exit", strlen("exit")) || !strncmp(call, "execve", strlen("execve"));
+	if (!strncmp(call, "exit", strlen("exit")) || !strncmp(call, "execve", strlen("execve")))
+		return true;
+	return track->launched_ns != KT_NEVER && sleep->start_ns - track->launched_ns < LAUNCH_NS &&
+	       (vague || is_lookup(call));
 }
 
 static void settle(struct kt_timeline *timeline, struct kt_track *track)

@@ -482,16 +482,18 @@ def test_findings_are_ranked_and_can_be_kept_to_some_cpus(explain):
     assert [stall["tid"] for stall in explain(script, "--cpu", 0)] == [100]
 
 
-def test_a_program_that_blocks_while_it_starts_is_no_finding(explain):
-    blocks = """
+@pytest.mark.parametrize("call, state, findings", [
+    ("read", "blocked", 0), ("openat", "io", 0), ("read", "io", 1)])
+def test_a_program_that_blocks_while_it_starts_is_no_finding(explain, call, state, findings):
+    blocks = f"""
         0 0 run api
-        1ms 0 {}
-        2ms 0 syscall_enter openat 0
-        3ms 0 switch idle blocked
+        1ms 0 {{}}
+        2ms 0 syscall_enter {call} 0
+        3ms 0 switch idle {state}
         50ms 0 irq_enter 9 virtio0
         50ms 0 wakeup api
     """
-    assert explain(blocks.format("exec api")) == []
+    assert len(explain(blocks.format("exec api"))) == findings
     assert explain(blocks.format("ipi 0"))[0]["delay_ns"] == 47 * MS
 
 

@@ -77,6 +77,8 @@ static void *serve(void *argument)
 	long requests = atol(words[2]), pause_us = words[4] ? atol(words[4]) : 0;
 	int64_t busy_ns = 0;
 
+	printf("begun %d\n", gettid());
+	fflush(stdout);
 	for (long id = 1; id <= requests; id++) {
 		int64_t start_ns = now_ns(CLOCK_MONOTONIC);
 

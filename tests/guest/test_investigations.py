@@ -25,14 +25,15 @@ class Stage:
 
     def record(self, scene, options="", before="", after=""):
         (self.share / "scene.sh").write_text(textwrap.dedent(PRELUDE) + textwrap.dedent(scene))
-        # The clock leaps while the guest waits for the host's files, so the scene needs none.
+        # The clock leaps while the guest waits for the host's files, so they are read beforehand.
         self.guest.run(f"""
             cp scene.sh /tmp/scene.sh
             cd /tmp
             if [ ! -e stage ]; then
                 mkdir stage
                 cp "$(which stage_stall)" /bin/sleep stage
-                bash -c 'stage/stage_stall work warm 1 1 1; stage/sleep 0' >/dev/null
+                echo 'stage/stage_stall work warm 1 1 1; stage/sleep 0' >stage/warm.sh
+                kutap record -o trace.kutap -- bash -e stage/warm.sh >/dev/null
             fi
             echo +cpu +memory >{CGROUPS}/cgroup.subtree_control
             {before}
@@ -114,10 +115,12 @@ def test_a_quota_is_named_and_agrees_with_cpu_stat(stage, options):
 @sources("--without=throttle")
 def test_a_noisy_neighbour_is_named_and_is_not_throttling(stage, options):
     stage.record("""
-        inside batch.slice stage_stall work ffmpeg 1 1 120000 &
-        sleep 0.01
+        exec 3< <(inside batch.slice stage_stall work ffmpeg 1 1 100000000)
+        read -r -u 3 _ hog
+        echo '{"name": "ffmpeg", "tid": '$hog'}'
         inside web.slice stage_stall work api 1 20 1000
-        wait
+        kill $hog
+        wait $! || true
     """, options, before=f"""
         mkdir {CGROUPS}/{{web,batch}}.slice
         echo 300 >{CGROUPS}/batch.slice/cpu.weight

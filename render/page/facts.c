@@ -206,9 +206,9 @@ static int write_host(struct json *json, const struct kr_panel *panel, struct ku
 
 static void write_shape(struct json *json, const struct kr_page *page, const struct kr_entry *entry)
 {
-	static const char *const fields[FIELD_COUNT] = { "arg",	  "result",  "value",
-							 "bytes", "address", "ipc",
-							 "llc",	  "other",   "wakerCpu" };
+	static const char *const fields[FIELD_COUNT] = { "arg",	     "result", "value", "bytes",
+							 "address",  "ipc",    "llc",	"other",
+							 "wakerCpu", "payload" };
 	const struct kr_shape *shape = (const void *)entry->key;
 	bool is_span = shape->role <= ROLE_WAIT;
 
@@ -347,6 +347,10 @@ int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_err
 	write_table(json, "places", page, &page->places, write_place);
 	write_table(json, "threads", page, &page->threads, write_thread);
 	write_table(json, "rpcs", page, &page->rpcs, write_rpc);
+	begin(json, "payloads", '[');
+	for (size_t i = 0; i < page->payloads.count; i++)
+		text(json, NULL, page->payloads.entries[i]->key);
+	end(json, ']');
 	end(json, '}');
 	return result;
 }

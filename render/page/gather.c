@@ -10,6 +10,7 @@
 #include "words.h"
 
 #define MAX_ROWS_IN_A_LAYER 2000
+#define MAX_PAYLOAD_BYTES (32 << 20)
 
 struct cpu {
 	uint32_t place;
@@ -221,6 +222,27 @@ static int take_interval(const struct kr_interval *interval, void *context)
 	return item.place ? add(gatherer, &item) : 0;
 }
 
+static void add_payload(struct gatherer *gatherer, const struct kutap_event *event,
+			struct kr_item *item)
+{
+	struct kr_page *page = gatherer->page;
+	size_t count = page->payloads.count;
+	char text[KR_TEXT_BYTES];
+
+	if (page->payload_bytes >= MAX_PAYLOAD_BYTES)
+		return;
+	kr_describe_payload(gatherer->panel->trace, event, text);
+	set_field(
+		item, FIELD_PAYLOAD,
+		number_of(gatherer, kr_dictionary_enter(&page->payloads, text, strlen(text) + 1)));
+	if (page->payloads.count > count)
+		page->payload_bytes += strlen(text);
+	if (page->payload_bytes >= MAX_PAYLOAD_BYTES)
+		kr_note(gatherer->panel, false,
+			"Tracepoints after %s lack their fields, for want of room.",
+			KR_DURATION(event->time_ns));
+}
+
 static const char *describe_instant(struct gatherer *gatherer, const struct kutap_event *event,
 				    struct kr_item *item)
 {
@@ -239,6 +261,9 @@ static const char *describe_instant(struct gatherer *gatherer, const struct kuta
 		return in ? "packet in" : "packet out";
 	case KUTAP_EVENT_SAMPLE:
 		set_field(item, FIELD_ADDRESS, (int64_t)event->detail);
+		break;
+	case KUTAP_EVENT_TRACEPOINT:
+		add_payload(gatherer, event, item);
 		break;
 	default:
 		if (event->flags & KUTAP_FLAG_NUMBER)

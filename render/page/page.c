@@ -109,6 +109,7 @@ static void free_page(struct kr_page *page)
 	kr_dictionary_free(&page->places);
 	kr_dictionary_free(&page->threads);
 	kr_dictionary_free(&page->rpcs);
+	kr_dictionary_free(&page->payloads);
 	kutap_picture_close(page->picture);
 	free(page);
 }

@@ -39,6 +39,7 @@ enum kr_field {
 	FIELD_LLC,
 	FIELD_OTHER, /* a thread's number: the waker, or the woken */
 	FIELD_WAKER_CPU,
+	FIELD_PAYLOAD, /* the number of a tracepoint's fields, as text */
 	FIELD_COUNT
 };
 
@@ -98,7 +99,8 @@ struct kr_items {
 
 struct kr_page {
 	struct kutap_picture *picture; /* begun, for its options, panels and notes */
-	struct kr_dictionary texts, shapes, places, threads, rpcs;
+	struct kr_dictionary texts, shapes, places, threads, rpcs, payloads;
+	size_t payload_bytes;
 	struct kr_items items;
 	uint64_t first_layers; /* those that are on when it opens */
 	size_t pinned_count; /* of the options' row_tids */
@@ -106,6 +108,10 @@ struct kr_page {
 
 /* From the build: the files in viewer/, the scripts joined into one. */
 extern const char kr_viewer_html[], kr_viewer_css[], kr_viewer_js[];
+
+/* A tracepoint's fields, as in "pid=7 comm=ls", cut short if need be. */
+void kr_describe_payload(const struct kutap_trace *trace, const struct kutap_event *event,
+			 char text[KR_TEXT_BYTES]);
 
 /* These may return -ENOMEM without describing it. */
 int kr_items_begin(struct kr_items *items);

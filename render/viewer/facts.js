@@ -96,6 +96,7 @@ import {byId} from './dom.js';
  * @property {{name: string, layer: string, unit: string, host: number}[]} places
  * @property {Thread[]} threads
  * @property {{method: string, id: string, host: number}[]} rpcs
+ * @property {string[]} payloads The fields of tracepoints.
  */
 
 /** @type {Facts} */

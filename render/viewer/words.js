@@ -107,7 +107,7 @@ function describeWaker(item) {
  */
 export function detailsOf(item) {
   const {role, ink, kind, estimated} = shapeOf(item);
-  const {ipc, llc, address} = fieldsOf(item);
+  const {ipc, llc, address, payload} = fieldsOf(item);
   const thread = threadOf(item);
   const place = facts.places[items.place[item] - 1];
   const rpc = facts.rpcs[items.rpc[item] - 1];
@@ -125,6 +125,7 @@ export function detailsOf(item) {
     ['Request', rpc && `${rpc.method} #${rpc.id}`],
     ['Woken by', role === ROLE.wait && describeWaker(item)],
     ['Address', address !== undefined && hexadecimal(address)],
+    ['Fields', payload !== undefined && facts.payloads[Number(payload)]],
     ['IPC', ipc !== undefined && (Number(ipc) / 1000).toFixed(2)],
     ['LLC misses', llc !== undefined && formatNumber(Number(llc))],
     ['Note', estimated ? 'estimated, not observed' : isInferred && 'the reason is inferred'],

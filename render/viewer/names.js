@@ -24,7 +24,7 @@ function nameOf(row) {
   const canFocus = row.tracks !== undefined;
   const name = canFocus
     ? button(row.name, () => highlightRow(row.key), `${row.name}: click to highlight it`)
-    : make('span', row.name);
+    : Object.assign(make('span', row.name), {title: row.name});
   const isPinned = state.pinned.includes(row.key);
   const pin = button(isPinned ? '×' : '↑',
     () => change({pinned: withToggled(state.pinned, row.key)}),

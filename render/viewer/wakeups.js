@@ -65,10 +65,16 @@ class Arrows {
   constructor() {
     this.lines = new Path2D();
     this.heads = new Path2D();
+    /** @type {Set<string>} */
+    this.taken = new Set();
   }
 
   /** @type {(fromX: number, fromY: number, toX: number, toY: number) => void} */
   add(fromX, fromY, toX, toY) {
+    // Of a dense burst between the same rows, a few say as much as all would.
+    const spot = `${Math.floor(toX / ARROW_HEAD)} ${fromY} ${toY}`;
+    if (this.taken.has(spot)) return;
+    this.taken.add(spot);
     const angle = Math.atan2(toY - fromY, toX - fromX);
     this.lines.moveTo(fromX, fromY);
     this.lines.lineTo(toX, toY);

@@ -179,6 +179,7 @@ def test_losses_and_estimates_are_stated(read, mktrace, tmp_path):
     assert "About the file:" in read("html", tmp_path / "cut.kutap")
 
 
+@pytest.mark.slow
 def test_a_long_pdf_keeps_within_its_pages(kutap, mktrace, tmp_path):
     trace = mktrace(events=60000, cpus=24, threads=90, wild=True)
     kutap("report", trace, "--min-delay", "1us", "--top", "3", "-o", tmp_path / "r.pdf")
@@ -188,6 +189,7 @@ def test_a_long_pdf_keeps_within_its_pages(kutap, mktrace, tmp_path):
     assert all(float(x) < 570 and float(y) < 825 for x, y in corners)
 
 
+@pytest.mark.slow
 def test_the_kutrace_sample_gets_a_report(read, samples):
     assert "gnome-shell" in read("markdown", samples / "desktop-2025.trace", "--top", "1")
 

@@ -414,6 +414,18 @@ def test_every_overlay_shows_and_can_be_switched(explore, mktrace):
     assert viewer.says("peak 1.50")
 
 
+def test_a_tracepoint_shows_its_fields(explore, mktrace):
+    fields = "".join(f"field:{field};offset:{offset};size:{size};signed:{signed};\\x0a"
+                     for field, offset, size, signed in [("char comm[4]", 0, 4, 0),
+                                                         ("short code", 4, 2, 1),
+                                                         ("u16 pair[2]", 6, 4, 0)])
+    viewer = explore(mktrace(
+        f'thread api 100\nname tracepoint 9 a:b\nname tracepoint 9 "{fields}" scope=1\n'
+        '0 0 run api\n500us 0 tracepoint 9 "</a>\\xfe\\xff\\x01\\x01\\x02\\x01"\nend 1ms'))
+    details = viewer.hover("api", 0.5, below=10)
+    assert details.startswith("a:b") and details.endswith("Fields comm=</a> code=-2 pair=257,258")
+
+
 def test_wakeup_arrows_can_be_switched_off(explore, mktrace):
     viewer = explore(mktrace(CHAIN))
     with_arrow = viewer.column("reader", 0.22)
@@ -535,6 +547,7 @@ def test_the_sum_of_the_cpus_agrees_with_the_spans(explore, kutap, mktrace, one_
         assert float(shown) == pytest.approx(100 * idle / pixel / 5, abs=0.06)
 
 
+@pytest.mark.slow
 def test_it_works_in_a_browser_without_storage_or_the_newest_calls(explore, story):
     viewer = explore(story)
     viewer.call("Page.addScriptToEvaluateOnNewDocument", source="""delete Uint8Array.fromBase64;
@@ -545,6 +558,7 @@ def test_it_works_in_a_browser_without_storage_or_the_newest_calls(explore, stor
     assert viewer.hover("CPU 0", 0.75).startswith("read(3) = 4096")
 
 
+@pytest.mark.slow
 def test_hundreds_of_cpus_and_threads_scroll(explore, mktrace):
     viewer = explore(mktrace(events=30000, cpus=200, threads=600))
     assert viewer.names()[:2] == ["CPUs", "All CPUs"]
@@ -554,6 +568,7 @@ def test_hundreds_of_cpus_and_threads_scroll(explore, mktrace):
     assert "On CPU 199" in viewer.hover("CPU 199", 0.5, below=-6)
 
 
+@pytest.mark.slow
 def test_the_kutrace_sample_opens(explore, samples):
     viewer = explore(samples / "desktop-2025.trace")
     assert "gnome-shell" in viewer.names() and "zoom in to see" in viewer.text("#legend")

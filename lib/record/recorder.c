@@ -14,8 +14,6 @@
 #include "record/tracefs/instance.h"
 #include "record/symbols/symbols.h"
 
-/* A stream promises to be at most 250 ms behind, and a pass takes time too. */
-#define STREAM_PERIOD_NS (125 * NS_PER_MS)
 #define LIVE_PERIOD_NS (25 * NS_PER_MS)
 
 static int watch(struct kutap_recorder *recorder, int fd, struct kt_namer *namer,
@@ -136,14 +134,28 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 	free(recorder);
 }
 
+void kt_timer_repeat(int timer_fd, int64_t period_ns)
+{
+	struct itimerspec timer = { .it_interval.tv_nsec = period_ns };
+
+	if (period_ns) {
+		int64_t next_ns;
+
+		clock_gettime(CLOCK_MONOTONIC, &timer.it_value);
+		next_ns = (timer.it_value.tv_nsec / period_ns + 1) * period_ns;
+		timer.it_value.tv_sec += next_ns / NS_PER_S;
+		timer.it_value.tv_nsec = next_ns % NS_PER_S;
+	}
+	timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &timer, NULL);
+}
+
 void kt_recorder_set_timer(struct kutap_recorder *recorder)
 {
-	struct itimerspec timer = { 0 };
+	int64_t period_ns = recorder->live     ? LIVE_PERIOD_NS
+			    : recorder->stream ? KT_PASS_PERIOD_NS
+					       : 0;
 
-	if (recorder->running && (recorder->stream || recorder->live))
-		timer.it_value.tv_nsec = recorder->live ? LIVE_PERIOD_NS : STREAM_PERIOD_NS;
-	timer.it_interval = timer.it_value;
-	timerfd_settime(recorder->timer_fd, 0, &timer, NULL);
+	kt_timer_repeat(recorder->timer_fd, recorder->running ? period_ns : 0);
 }
 
 static uint64_t events_between(const struct kutap_recorder *recorder, uint64_t from, uint64_t to)

@@ -49,6 +49,12 @@ struct kt_source {
 	uint64_t troubles; /* the KUTAP_MOMENT_* that it has had */
 };
 
+/* A stream promises to be at most 250 ms behind, and a pass takes time too. */
+#define KT_PASS_PERIOD_NS 125000000
+
+/* The period divides a second, or is 0 to stop. Timers run in step, so that they wake us once. */
+void kt_timer_repeat(int timer_fd, int64_t period_ns);
+
 /* The options and the rings outlive the source. */
 int kt_module_open(const struct kt_options *options, struct kt_rings *rings,
 		   struct kt_source **source, struct kutap_error *error);

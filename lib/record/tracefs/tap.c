@@ -14,7 +14,6 @@
 #include "base/error.h"
 #include "decode/tracepoint_format.h"
 
-#define PERIOD_NS (100 * NS_PER_MS)
 /* Our own system calls are recorded too, so each takes many pages. */
 #define PAGES_A_READ 16
 /* Snapshots keep their history in our rings, so the kernel's only bridge the time between reads. */
@@ -187,9 +186,7 @@ static void watch_cpu(struct kt_tap *tap, struct kt_tap_cpu *cpu, bool on)
 
 void kt_tap_set_timer(struct kt_tap *tap, bool on)
 {
-	struct timespec period = { .tv_nsec = on ? PERIOD_NS : 0 };
-
-	timerfd_settime(tap->timer_fd, 0, &(struct itimerspec){ period, period }, NULL);
+	kt_timer_repeat(tap->timer_fd, on ? KT_PASS_PERIOD_NS : 0);
 	for (size_t id = 0; id < tap->cpu_capacity; id++)
 		if (tap->cpus[id])
 			watch_cpu(tap, tap->cpus[id], on);

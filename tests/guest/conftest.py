@@ -11,7 +11,7 @@ import pytest
 import tools.guest
 from tools.guest import DEFAULT_KERNELS, SERIES, Options
 
-SOURCES = ("module",)
+SOURCES = ("module", "tracefs")
 
 
 def pytest_generate_tests(metafunc):

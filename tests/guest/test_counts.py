@@ -56,16 +56,15 @@ def test_each_touched_page_is_one_fault(guest, record, source, trace, kutap):
     tid, = numbers(guest.run(f"{record} -- work pages 2000"))
     window = fenced_window(kutap, trace, tid)
     events = own_events(kutap, trace, tid, *window, "--type", "fault_enter,fault_exit")
-    if source == "tracefs" and "fault" not in kutap.json("info", trace)["hooks"]:
-        assert guest.kernel.arch == "arm64" and not events
-        return
     assert [event["type"] for event in events] == ["fault_enter", "fault_exit"] * 2000
     spans = kutap.json_lines("spans", trace, "--tid", tid, *window, "--kind", "fault")
-    assert any(span["estimated"] for span in spans) == (source == "tracefs")
+    assert not any(span["estimated"] for span in spans)
 
 
-def test_failed_faults_end_as_estimates(guest, trace, kutap):
-    tid, = numbers(guest.run("kutap record --source module -o t.kutap -- work bad-pages 50"))
+def test_failed_faults_end_as_estimates(guest, record, source, trace, kutap):
+    if source == "tracefs" and guest.kernel.arch == "arm64":
+        pytest.skip("tracefs sees only the faults that reach handle_mm_fault there")
+    tid, = numbers(guest.run(f"{record} -- work bad-pages 50"))
     events = own_events(kutap, trace, tid, *fenced_window(kutap, trace, tid))
     ends = [event for event in events if event["type"] == "fault_exit"]
     assert len(ends) == sum(event["type"] == "fault_enter" for event in events)
@@ -74,9 +73,8 @@ def test_failed_faults_end_as_estimates(guest, trace, kutap):
             if (event["type"], event["name"]) == ("syscall_exit", "uname")] == ["EFAULT"] * 50
 
 
-def test_without_their_ends_faults_are_instants(guest, trace, kutap):
-    tid, = numbers(guest.run("kutap record --source module -o t.kutap --without fault_end,idle "
-                             "-- work pages 100"))
+def test_without_their_ends_faults_are_instants(guest, record, trace, kutap):
+    tid, = numbers(guest.run(f"{record} --without fault_end,idle -- work pages 100"))
     spans = kutap.json_lines("spans", trace, "--tid", tid, *fenced_window(kutap, trace, tid),
                              "--kind", "fault")
     assert len(spans) == 100

@@ -16,8 +16,8 @@ def test_100_snapshots_of_wrapped_rings_under_load(guest, share, build_dir, sour
         fly -S --buffer 256k -o $d/trace.kutap --json
         stalls processes {processes}
         taskset 1 work calls 300000 >&2 & taskset 2 work calls 300000 >&2; wait $!
-        taskset 1 nice -5 stalls load & first=$!
-        taskset 2 nice -5 stalls load & second=$!
+        taskset 1 nice -n 5 stalls load & first=$!
+        taskset 2 nice -n 5 stalls load & second=$!
         for _ in {{1..100}}; do ask snapshot; done
         kill $first $second; land; cp $d/*.kutap .""", timeout=900)
     summary = json.loads(result.stdout)

@@ -125,6 +125,12 @@ def test_the_aftermath_is_included_and_the_cool_down_kept(counting_guest, share,
     assert (status["firings"], status["suppressed_firings"]) == (2, 5)
 
 
+@tracefs_is_slow
+def test_a_commands_last_act_may_fire(guest, share, kutap, source):
+    guest.run(f"kutap record --source {source} --buffer 1M --trigger mark:end -- kutap mark end")
+    assert [labels(kutap, path) for path in snapshots(share)] == [["end"]]
+
+
 @pytest.mark.slow
 def test_a_stall_is_forgotten_while_disabled(counting_guest, share, source):
     watch(counting_guest, source, ["interval:job>2s"], """

@@ -5,6 +5,7 @@
         guest.run("kutap record -o /tmp/t.kutap -- true; cp /tmp/t.kutap .")
 """
 
+from .debug_kernel import fetch_debug
 from .host import CHECKOUT, GuestError, build_dir
 from .kbuild import build_module
 from .kernels import DEFAULT_KERNELS, SERIES, Kernel, fetch
@@ -13,4 +14,4 @@ from .product import boot
 from .qemu import Options
 
 __all__ = ["CHECKOUT", "DEFAULT_KERNELS", "SERIES", "Guest", "GuestError", "Kernel", "Options",
-           "Result", "boot", "build_dir", "build_module", "fetch"]
+           "Result", "boot", "build_dir", "build_module", "fetch", "fetch_debug"]

@@ -9,7 +9,7 @@ set -e
 /busybox mkdir -p /bin /proc /host /scratch /new
 /busybox mount -t proc proc /proc
 for module in /modules/*; do
-	insmod "$module"
+	[ ! -e "$module" ] || insmod "$module"
 done
 
 ninep=trans=virtio,version=9p2000.L,msize=512000

@@ -34,6 +34,8 @@ SERIES = {
     "6.1-arm64": Series(BOOKWORM, "arm64", arch="arm64", compiler="aarch64-linux-gnu-gcc"),
 }
 DEFAULT_KERNELS = ("6.1", "6.12")
+# Not of the table, since it has too little for most tests. debug_kernel.py builds it.
+DEBUG_KERNEL = "6.12-debug"
 
 # Where the built module appears in a guest, below /lib/modules/RELEASE.
 INSTALLED_MODULE = "updates/kutap.ko"
@@ -59,7 +61,7 @@ class Kernel:
 
     @property
     def series(self) -> Series:
-        return SERIES[self.name]
+        return SERIES["6.12" if self.name == DEBUG_KERNEL else self.name]
 
     @property
     def arch(self) -> str:
@@ -124,7 +126,7 @@ def _fill(kernel: Kernel) -> None:
     for unused in UNUSED_MODULES:
         shutil.rmtree(kernel.modules / "kernel" / unused, ignore_errors=True)
     _extract_image(kernel)
-    _index_modules(kernel)
+    index_modules(kernel)
     _gather_initramfs(kernel)
 
 
@@ -180,7 +182,7 @@ def _extract_image(kernel: Kernel) -> None:
     kernel.image.write_bytes(image)
 
 
-def _index_modules(kernel: Kernel) -> None:
+def index_modules(kernel: Kernel) -> None:
     """Run depmod once and for all, with an empty object standing where kutap.ko will be."""
     stand_in = kernel.modules / INSTALLED_MODULE
     stand_in.parent.mkdir(exist_ok=True)

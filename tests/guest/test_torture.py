@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: MIT
+"""The module under abuse. torture.c and misuse.c say what they do; the kernel must stay silent."""
+
+import os
+import time
+
+import pytest
+from traces import numbers
+
+import tools.guest
+from tools.guest import Options
+
+ROUNDS = int(os.environ.get("KUTAP_TORTURE_ROUNDS", 1000))
+SEED = int(os.environ.get("KUTAP_TORTURE_SEED", 1))
+ROUNDS_PER_BATCH = 25
+
+# The quota makes the scheduler run what the throttle hook probes. arm64 guests have no stress-ng.
+START_STRESS = """
+cd /tmp
+echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+mkdir /sys/fs/cgroup/stress
+echo 20000 100000 >/sys/fs/cgroup/stress/cpu.max
+load="stress-ng --switch 1 --fault 1 --fork 1 --futex 1 --udp 1 --timeout 0"
+[ "$(uname -m)" = x86_64 ] || load="yes"
+sh -c "echo 0 >/sys/fs/cgroup/stress/cgroup.procs; exec $load" >/dev/null 2>&1 &
+until grep -q '^nr_throttled [1-9]' /sys/fs/cgroup/stress/cpu.stat; do sleep 0.2; done
+"""
+STOP_STRESS = """
+test -n "$(cat /sys/fs/cgroup/stress/cgroup.procs)"
+echo max >/sys/fs/cgroup/stress/cpu.max
+until rmdir /sys/fs/cgroup/stress; do
+    kill -9 $(cat /sys/fs/cgroup/stress/cgroup.procs) || true
+    sleep 0.2
+done
+echo -cpu >/sys/fs/cgroup/cgroup.subtree_control
+"""
+
+
+def run_rounds(guest, rounds):
+    guest.run("modprobe -r kutap" + START_STRESS, timeout=600)
+    for done in range(0, rounds, ROUNDS_PER_BATCH):
+        batch = min(ROUNDS_PER_BATCH, rounds - done)
+        ran, hotplugs, attachments = numbers(guest.run(
+            f"torture $(modinfo -n kutap) {SEED + done} {batch}", timeout=300 + 60 * batch))
+        print(f"{time.strftime('%T')} {done + ran} rounds; in the last {ran}: {hotplugs} hotplugs, "
+              f"{attachments} attachments of perf and ftrace", flush=True)
+        assert ran == batch and hotplugs and attachments
+    guest.run(STOP_STRESS, timeout=600)
+
+
+def make_random_calls(guest, count):
+    starts, mappings = numbers(guest.run(
+        f"modprobe kutap; misuse calls {SEED} {count}; modprobe -r kutap", timeout=180 + count))
+    assert starts >= count / 500 and mappings >= count / 200
+
+
+def test_a_few_rounds(guest):
+    run_rounds(guest, 6)
+
+
+def test_random_calls(guest):
+    make_random_calls(guest, 1000)
+
+
+@pytest.mark.slow
+def test_200_rounds(guest):
+    run_rounds(guest, min(ROUNDS, 200))
+
+
+@pytest.fixture
+def debug_guest(request, share):
+    """KASAN and lockdep speak up by themselves; kmemleak is asked at the end."""
+    # tests/run starts a process for each kernel, and only one of them should do this.
+    if "6.12" not in (request.config.getoption("--kernels") or "6.12").split(","):
+        pytest.skip("the debug kernel goes with 6.12")
+    with tools.guest.boot(tools.guest.fetch_debug(), share, Options(cpus=3)) as guest:
+        guest.run("mount -t debugfs debugfs /sys/kernel/debug")
+        yield guest
+        if guest.alive:
+            # An object is reported once it is 5 s old and two scans have found it unchanged.
+            leaks = guest.run("""
+                grep -q 'debug_locks: *1' /proc/lockdep_stats
+                cd /sys/kernel/debug; sleep 6; echo scan >kmemleak; echo scan >kmemleak
+                cat kmemleak""", timeout=900)
+            assert leaks.stdout == ""
+
+
+@pytest.mark.slow
+def test_rounds_in_the_debug_kernel(debug_guest):
+    run_rounds(debug_guest, ROUNDS)
+
+
+@pytest.mark.slow
+def test_random_calls_and_failed_allocations_in_the_debug_kernel(debug_guest):
+    make_random_calls(debug_guest, 10 * ROUNDS)
+    allocations, refusals = numbers(debug_guest.run("""
+        cd /sys/kernel/debug
+        echo N | tee fail*/ignore-gfp-* >/dev/null
+        echo 0 | tee fail*/verbose fail_page_alloc/min-order >/dev/null
+        modprobe kutap; misuse allocations; modprobe -r kutap""", timeout=3600))
+    print(f"{allocations} allocations failed in turn, and {refusals} of those ended the recording")
+    # Each page of three rings, at the least.
+    assert allocations > refusals > 3 * 32

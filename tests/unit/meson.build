@@ -12,12 +12,13 @@ wrap_allocators = []
 foreach name : ['malloc', 'calloc', 'realloc', 'reallocarray', 'strdup', 'strndup']
   wrap_allocators += '-Wl,--wrap=' + name
 endforeach
+failing_dep = declare_dependency(sources: files('failing.c'), link_args: wrap_allocators)
 
 # Each is test_NAME.c, with whatever else it needs.
 unit_tests = {
   'compatibility': [],
   'damage': [],
-  'memory': declare_dependency(link_args: wrap_allocators),
+  'memory': failing_dep,
   'output': declare_dependency(
     sources: files('../../cli/message.c', '../../cli/output.c'),
     include_directories: '../../cli',

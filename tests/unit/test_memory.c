@@ -1,28 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Each allocation fails in turn. The linker sends the library's calls to the wrappers here. */
+/* Each allocation fails in turn. */
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "failing.h"
 #include "reading.h"
-
-/* Counts down to the allocation that fails. Negative while none is to. */
-static long countdown = -1;
-
-#define WRAP(name, parameters, arguments)                                               \
-	void *__real_##name parameters;                                                 \
-	void *__wrap_##name parameters;                                                 \
-	void *__wrap_##name parameters                                                  \
-	{                                                                               \
-		return countdown >= 0 && !countdown-- ? NULL : __real_##name arguments; \
-	}
-
-WRAP(malloc, (size_t bytes), (bytes))
-WRAP(calloc, (size_t count, size_t bytes), (count, bytes))
-WRAP(realloc, (void *old, size_t bytes), (old, bytes))
-WRAP(reallocarray, (void *old, size_t count, size_t bytes), (old, count, bytes))
-WRAP(strdup, (const char *text), (text))
-WRAP(strndup, (const char *text, size_t bytes), (text, bytes))
 
 /* Returns the number of spans, or the error. */
 static int count_spans(const void *data, size_t bytes, struct kutap_error *error)
@@ -67,10 +50,10 @@ static void assert_each_failure_is_reported(const void *data, size_t bytes)
 		int result;
 		bool reached;
 
-		countdown = allocation;
+		fail_allocation(allocation);
 		result = count_spans(data, bytes, &error);
-		reached = countdown < 0;
-		countdown = -1;
+		stop_failing();
+		reached = allocations_seen() > allocation;
 		if (result != whole && (result != -ENOMEM || error.code != -ENOMEM))
 			fail_msg("allocation %ld: %d, %s", allocation, result, error.message);
 		if (!reached) {

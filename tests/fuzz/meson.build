@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: MIT
+if not have_render
+  subdir_done()
+endif
+
+# The libraries' own objects, so that targets reach their insides and --wrap reaches their calls.
+fuzz_objects = render_lib.get_shared_lib().extract_all_objects(recursive: false)
+fuzz_includes = [render_includes, include_directories('../../cli')]
+fuzz_dep = declare_dependency(
+  link_with: static_library('fuzz_targets',
+    'drawing.c', 'rules.c', 'scene.c', 'stages.c', 'target.c', 'traces.c',
+    'control.c', '../../cli/record/protocol.c',
+    include_directories: fuzz_includes,
+    dependencies: trace_makers_dep,
+  ),
+  dependencies: [render_deps, trace_makers_dep],
+)
+
+slice = executable('slice', 'slice.c', objects: fuzz_objects, dependencies: fuzz_dep)
+foreach target : ['kutap', 'kutrace', 'json', 'rules', 'control']
+  test('fuzz_' + target, slice, args: target, env: render_test_env)
+endforeach
+
+test('allocations',
+  executable('test_allocations', 'test_allocations.c',
+    objects: fuzz_objects,
+    dependencies: [fuzz_dep, reading_dep, failing_dep],
+  ),
+  protocol: 'tap',
+  timeout: 120,
+  env: render_test_env,
+)
+
+# Only tests/fuzz/run, which uses clang, asks for this one.
+executable('libfuzzer', 'libfuzzer.c',
+  objects: fuzz_objects,
+  dependencies: fuzz_dep,
+  link_args: '-fsanitize=fuzzer',
+  build_by_default: false,
+)

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+/* Trigger rules, and the other text in a recorder's options. They are only parsed. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "record/options.h"
+#include "target.h"
+
+static void make_seeds(struct seeds *seeds)
+{
+	static const char *const texts[] = {
+		"runqueue>20ms,comm=api",
+		"syscall:fsync > 1.5s, cgroup=/",
+		"interval:request>80\xc2\xb5s",
+		"mark:timeout,comm=a-rather-long-thread-name",
+		"sample, ipi,fault-end",
+		"0xffffffff00ff:d1c517e5",
+		"1.5GiB",
+		"2h",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		add_seed(seeds, texts[i], strlen(texts[i]));
+}
+
+static bool accepts(struct kutap_recorder_options given)
+{
+	struct kt_options options = { 0 };
+	struct kutap_error error = { 0 };
+	int err;
+
+	given.size = sizeof(given);
+	given.buffer_bytes = 1 << 20;
+	err = require_explained(kt_options_read(&options, &given, &error), &error);
+	if (!err && options.rule_count) {
+		const struct kt_rule *rule = options.rules;
+
+		REQUIRE((rule->trigger.watch == KUTAP_WATCH_MARK) == (rule->threshold_ns == 0));
+		REQUIRE(rule->threshold_ns >= 0 && !rule->trigger.comm[KUTAP_COMM_BYTES - 1]);
+		REQUIRE(options.hooks & kt_rule_hooks(rule));
+	}
+	kt_options_free(&options);
+	return !err;
+}
+
+static bool is_quantity(const char *text)
+{
+	char written[KUTAP_DURATION_TEXT_BYTES];
+	struct kutap_error error = { 0 };
+	int64_t duration_ns;
+	uint64_t bytes;
+
+	if (require_explained(kutap_parse_duration(text, &duration_ns, &error), &error))
+		return !require_explained(kutap_parse_size(text, &bytes, &error), &error);
+	REQUIRE(*kutap_format_duration(duration_ns, written));
+	return true;
+}
+
+static bool run(const uint8_t *data, size_t bytes, bool thorough)
+{
+	const char *text = strndup((const char *)data, bytes);
+	int takers;
+
+	REQUIRE(text);
+	takers = accepts((struct kutap_recorder_options){ .triggers = &text, .trigger_count = 1 }) +
+		 accepts((struct kutap_recorder_options){ .with_hooks = text }) +
+		 accepts((struct kutap_recorder_options){ .without_hooks = text }) +
+		 accepts((struct kutap_recorder_options){ .packet_filter = text }) +
+		 is_quantity(text);
+	free((char *)text);
+	return takers;
+}
+
+const struct target rules_target = { "rules", make_seeds, run, 5000 };

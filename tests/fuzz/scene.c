@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: MIT
+#include "scene.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include <kutap/export.h>
+
+#include "script.h"
+#include "workload.h"
+
+static const char script[] =
+	"fact firing_rule runqueue>20us\n"
+	"fact firing_thread api\n"
+	"fact firing \"40000 60000 100 100 1000 0\"\n"
+	"name cgroup 7 /shop.slice\n"
+	"name quota 7 \"1000 10000\"\n"
+	"name cgroup_stat 7 \"nr_throttled 1\\x0athrottled_usec 5\"\n"
+	"name cgroup_stat 7 \"nr_throttled 2\\x0athrottled_usec 25\" scope=1\n"
+	"name symbol 0x4010 main scope=100\n"
+	"name tracepoint 300 disk:queue\n"
+	"name tracepoint 300 \"name: queue\\x0aID: 300\\x0aformat:\\x0a"
+	"field:short common_type; offset:0; size:2; signed:0;\\x0a"
+	"field:int depth; offset:8; size:4; signed:1;\\x0a"
+	"field:char comm[4]; offset:12; size:4; signed:0;\\x0a"
+	"field:__data_loc char[] path; offset:16; size:4; signed:0;\\x0a"
+	"field:__rel_loc u8[] raw; offset:16; size:4; signed:0;\\x0a"
+	"field:u16 pair[2]; offset:20; size:4; signed:0;\\x0a"
+	"field:void * at; offset:16; size:8; signed:0;\\x0a"
+	"field:char rest[]; offset:24; size:0; signed:0;\\x0a\" scope=1\n"
+	"name counter 0 disk:queue.depth/comm,at\n"
+	"33us 0 tracepoint 300 \"\\x2c\\x01..tid.\\x05\\x01\\x01\\x01sda1........<b>\"\n"
+	"150us 0 tracepoint 300 \"\\x2c\\x01..tid.\\x09\\x01\\x01\\x01sda1........end\"\n"
+	"thread api 100 cgroup=7\n"
+	"thread aide 101 pid=100 process=api cgroup=7\n"
+	"thread hog 200 priority=50\n"
+	"thread reborn 200 start=99\n"
+	"thread kworker 30 +kernel\n"
+	"0 0 run api\n"
+	"1us 0 frequency 0 2400000\n"
+	"2us 0 mark request 1\n"
+	"3us 0 rpc begin 9 get\n"
+	"4us 0 queue out 9 inbox\n"
+	"5us 0 syscall_enter read 3\n"
+	"6us 0 irq_enter 24 eth0\n"
+	"7us 0 packet in 0x1234\n"
+	"8us 0 irq_exit 24 eth0\n"
+	"8us 0 softirq_enter 3\n"
+	"10us 0 softirq_exit 3\n"
+	"11us 0 syscall_exit read -11\n"
+	"12us 0 message in 0x1234 64\n"
+	"13us 0 counts 1500 12\n"
+	"14us 0 sample 0x4010 +user\n"
+	"15us 0 lock contended 5 table\n"
+	"16us 0 syscall_enter futex 0\n"
+	"17us 0 futex 0x7000 0\n"
+	"18us 0 switch hog sleeping\n"
+	"30us 0 steal 2000\n"
+	"35us 0 ipi 1\n"
+	"90us 0 exit\n"
+	"100us 0 switch api dead\n"
+	"101us 0 syscall_exit futex 0\n"
+	"102us 0 lock acquired 5 table\n"
+	"103us 0 number depth 4\n"
+	"110us 0 throttle 0 7 1\n"
+	"111us 0 switch idle runnable\n"
+	"112us 0 idle_enter 1\n"
+	"130us 0 idle_exit\n"
+	"131us 0 unthrottle 0 7 1\n"
+	"132us 0 switch api runnable\n"
+	"133us 0 rpc end 9 get\n"
+	"134us 0 mark /request 1\n"
+	"135us 0 fork reborn\n"
+	"136us 0 migrate reborn 1\n"
+	"137us 0 mark request 2\n"
+	"139us 0 mark /request 2\n"
+	"2us 1 run aide\n"
+	"3us 1 queue in 9 inbox\n"
+	"10us 1 fault_enter +user +write\n"
+	"12us 1 reclaim_enter reclaim\n"
+	"15us 1 reclaim_exit reclaim\n"
+	"20us 1 switch kworker io\n"
+	"25us 1 wakeup aide 1\n"
+	"30us 1 switch aide parked\n"
+	"32us 1 fault_exit +major\n"
+	"38us 1 lock released 5 table\n"
+	"39us 1 syscall_enter futex 1\n"
+	"40us 1 wakeup api 0\n"
+	"41us 1 syscall_exit futex 1\n"
+	"50us 1 rename aide \"a<\\xff>\"\n"
+	"60us 1 gap\n"
+	"70us 1 lost syscall 12\n"
+	"70us 1 run idle\n"
+	"140us 1 switch reborn runnable\n"
+	"141us 1 exec\n"
+	"145us 1 stop\n"
+	"end 160us\n";
+
+struct input make_scene(bool compress)
+{
+	int fd = memfd_create("scene", 0);
+
+	script_write(script, fd, compress);
+	return take_file(fd);
+}
+
+struct input make_random_trace(uint64_t seed, bool compress)
+{
+	struct workload workload = {
+		.seed = seed,
+		.events = 80,
+		.cpus = 1 + seed % 3,
+		.threads = 4,
+		.wild = seed % 2,
+		.compress = compress,
+	};
+	int fd = memfd_create("random", 0);
+
+	REQUIRE(workload_write(&workload, fd, NULL) == 0);
+	return take_file(fd);
+}
+
+struct input convert(struct input file, uint32_t format)
+{
+	struct kutap_export_options options = { sizeof(options), .format = format };
+	int fd = memfd_create("converted", 0);
+	struct kutap_trace *trace;
+
+	REQUIRE(kutap_trace_open_memory(file.data, file.bytes, &trace, NULL) == 0);
+	REQUIRE(kutap_trace_export(trace, &options, fd, NULL) == 0);
+	kutap_trace_close(trace);
+	free(file.data);
+	return take_file(fd);
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* Makes one allocation fail, among those of the code that is linked into the test. */
+#ifndef TESTS_FAILING_H
+#define TESTS_FAILING_H
+
+/* Counts allocations from 0, and fails the one with this number: none, if it is negative. */
+void fail_allocation(long number);
+void stop_failing(void);
+/* Between those two calls. */
+long allocations_seen(void);
+
+#endif

@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: MIT
 """The hooks that are off unless asked for."""
 
+import shutil
 import struct
 from collections import Counter
 from functools import reduce
 from operator import xor
+from pathlib import Path
 
 import pytest
 from traces import numbers, own_events
+
+from tools.guest import build_module
 
 RECORD = "kutap record --source module"
 
@@ -90,6 +94,17 @@ def test_each_ipi_has_a_sender(guest, kernel, share, kutap):
                        for event in events)
         # Several that are pending at once arrive as one, and so do those of the start and stop.
         assert sent + 2 >= received > 0
+
+
+@pytest.mark.slow
+def test_frequencies_and_stolen_time_come_back(guest, kernel, share, kutap):
+    shutil.copy(build_module(kernel, Path(__file__).with_name("pretender")), share)
+    guest.run(f"{RECORD} --with frequency -o t.kutap -- taskset 1 sh -c "
+              "'work spin 50; insmod pretender.ko; work spin 50'; rmmod pretender")
+    events = kutap.json_lines("events", share / "t.kutap", "--type", "frequency,steal")
+    assert [(event["target_cpu"], event["khz"]) for event in events
+            if event["type"] == "frequency"] == [(1, 2400000)]
+    assert sum(event["steal_ns"] for event in events if event["type"] == "steal") >= 7_000_000
 
 
 def test_packets_are_filtered_and_hashed_like_their_messages(guest, share, kutap):

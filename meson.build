@@ -25,11 +25,9 @@ math_dep = cc.find_library('m', required: false)
 subdir('lib')
 subdir('render')
 subdir('cli')
-foreach part : ['examples', 'man', 'packaging']
-  if fs.exists(part / 'meson.build')
-    subdir(part)
-  endif
-endforeach
+subdir('examples')
+subdir('man')
+subdir('packaging')
 if get_option('tests')
   subdir('tests')
 endif

@@ -38,9 +38,6 @@ cli_includes = [render_includes]
 
 command_list = ''
 foreach name : commands
-  if not fs.exists(name + '.c')
-    continue
-  endif
   # A command's other files are in a folder of its name.
   if fs.exists(name / 'meson.build')
     subdir(name)

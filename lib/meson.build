@@ -8,11 +8,10 @@ subdir('base')
 subdir('format')
 subdir('decode')
 subdir('probe')
-foreach stage : ['import', 'record', 'analyze', 'export']
-  if fs.exists(stage / 'meson.build')
-    subdir(stage)
-  endif
-endforeach
+subdir('import')
+subdir('record')
+subdir('analyze')
+subdir('export')
 
 version_script = meson.current_source_dir() / 'libkutap.map'
 libkutap = both_libraries('kutap', lib_sources,

@@ -1,11 +1,7 @@
 # SPDX-License-Identifier: MIT
 pages = ['kutap.1', 'libkutap.3', 'kutap.5']
-built_commands = []
 foreach name : commands
-  if fs.exists('..' / 'cli' / name + '.c')
-    built_commands += name
-    pages += 'kutap-@0@.1'.format(name)
-  endif
+  pages += 'kutap-@0@.1'.format(name)
 endforeach
 
 page_dirs = []
@@ -20,7 +16,7 @@ custom_target('manual',
     import('python').find_installation('python3'), '-B', files('generate.py'),
     '--output', '@OUTDIR@',
     '--version', meson.project_version(),
-    '--commands', built_commands,
+    '--commands', commands,
     '--sources', cli_sources,
     '--compiler', cc.cmd_array(),
   ],

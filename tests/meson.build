@@ -6,9 +6,8 @@ if not meson.is_cross_build()
   subdir('cli')
   subdir('unit')
   subdir('render')
-  foreach part : ['analyze', 'export', 'record', 'fuzz']
-    if fs.exists(part / 'meson.build')
-      subdir(part)
-    endif
-  endforeach
+  subdir('analyze')
+  subdir('export')
+  subdir('record')
+  subdir('fuzz')
 endif

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 foreach name, needs : {
-  'analysis_memory': declare_dependency(link_args: wrap_allocators),
+  'analysis_memory': failing_dep,
   'analysis_properties': [],
 }
   program = executable('test_' + name, 'test_@0@.c'.format(name),

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "failing_allocator.h"
+#include "failing.h"
 #include "reading.h"
 
 static const char script[] = "name cgroup 7 /a\n"
@@ -117,10 +117,10 @@ static void a_failed_allocation_is_an_error_and_never_a_wrong_result(void **stat
 			struct kutap_error error = { 0 };
 			int64_t result;
 
-			countdown = allocation;
+			fail_allocation(allocation);
 			result = tries[i](trace, &error);
-			reached = countdown < 0;
-			countdown = -1;
+			stop_failing();
+			reached = allocations_seen() > allocation;
 			if (result != whole && (result != -ENOMEM || error.code != -ENOMEM))
 				fail_msg("analysis %zu, allocation %ld: %s", i, allocation,
 					 error.message);

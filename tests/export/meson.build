@@ -6,10 +6,7 @@ copies_dep = declare_dependency(
 )
 
 export_tests = {
-  'failures': declare_dependency(
-    link_args: ['-Wl,--wrap=malloc', '-Wl,--wrap=calloc', '-Wl,--wrap=realloc',
-                '-Wl,--wrap=reallocarray'],
-  ),
+  'failures': failing_dep,
   'round_trips': [],
   'sorter': [],
 }

@@ -7,29 +7,10 @@
 #include <unistd.h>
 
 #include "copies.h"
+#include "failing.h"
 
 #define TRIM UINT32_MAX
 #define MUTATIONS 150
-
-static long allocations_left = -1;
-
-static bool runs_out(void)
-{
-	return allocations_left >= 0 && !allocations_left--;
-}
-
-#define FAILING(name, arguments, ...)                               \
-	void *__real_##name(__VA_ARGS__);                           \
-	void *__wrap_##name(__VA_ARGS__);                           \
-	void *__wrap_##name(__VA_ARGS__)                            \
-	{                                                           \
-		return runs_out() ? NULL : __real_##name arguments; \
-	}
-
-FAILING(malloc, (bytes), size_t bytes)
-FAILING(calloc, (count, bytes), size_t count, size_t bytes)
-FAILING(realloc, (old, bytes), void *old, size_t bytes)
-FAILING(reallocarray, (old, count, bytes), void *old, size_t count, size_t bytes)
 
 static int make_trace(void **state)
 {
@@ -79,10 +60,10 @@ static void assert_each_failure_is_reported(int from, uint32_t format)
 		struct kutap_error error = { 0 };
 		int result;
 
-		allocations_left = allocation;
+		fail_allocation(allocation);
 		result = convert(from, format, &error);
-		reached = allocations_left < 0;
-		allocations_left = -1;
+		stop_failing();
+		reached = allocations_seen() > allocation;
 		/* Without memory to compress it, a chunk is stored as it is. */
 		if (result == -ENOMEM ? error.code != -ENOMEM
 				      : result < whole || (result > whole && format != TRIM))

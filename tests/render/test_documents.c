@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "failing.h"
 #include "script.h"
 
 #define OUTPUT_BYTES (1 << 20)
@@ -30,33 +31,7 @@ static const char script[] = "thread api 100\n"
 			     "32ms 0 mark /request 1\n"
 			     "end 40ms\n";
 
-/* How many allocations succeed before one fails. Negative while none is to. */
-static long allowance = -1;
 static int input, output;
-
-static bool refuses(void)
-{
-	return allowance >= 0 && !allowance--;
-}
-
-#define REFUSABLE(name, ...)                           \
-	__typeof__(name) __real_##name, __wrap_##name; \
-	void *__wrap_##name(__VA_ARGS__)
-
-REFUSABLE(malloc, size_t bytes)
-{
-	return refuses() ? NULL : __real_malloc(bytes);
-}
-
-REFUSABLE(calloc, size_t count, size_t bytes)
-{
-	return refuses() ? NULL : __real_calloc(count, bytes);
-}
-
-REFUSABLE(reallocarray, void *old, size_t count, size_t bytes)
-{
-	return refuses() ? NULL : __real_reallocarray(old, count, bytes);
-}
 
 static int write_page(struct kutap_trace *trace, struct kutap_error *error)
 {
@@ -88,8 +63,9 @@ static int attempt(writer_fn *write, long allowed, char *text, struct kutap_erro
 	assert_int_equal(lseek(input, 0, SEEK_SET) | lseek(output, 0, SEEK_SET), 0);
 	assert_int_equal(ftruncate(output, 0), 0);
 	assert_int_equal(kutap_trace_open_fd(input, &trace, NULL), 0);
-	allowance = allowed;
+	fail_allocation(allowed);
 	result = write(trace, error);
+	stop_failing();
 	kutap_trace_close(trace);
 	memset(text, 0, OUTPUT_BYTES);
 	assert_in_range(pread(output, text, OUTPUT_BYTES, 0), 0, OUTPUT_BYTES - 1);
@@ -103,7 +79,7 @@ static void assert_all_or_nothing(writer_fn *write)
 
 	assert_int_equal(attempt(write, -1, whole, NULL), 0);
 	assert_non_null(strstr(whole, "api/100 was held up for 28.0 ms"));
-	for (long allowed = 0; allowance < 0; allowed++) {
+	for (long allowed = 0; allowed <= allocations_seen(); allowed++) {
 		struct kutap_error error = { 0 };
 		int result = attempt(write, allowed, text, &error);
 
@@ -112,7 +88,6 @@ static void assert_all_or_nothing(writer_fn *write)
 			   : strcmp(text, whole) != 0)
 			fail_msg("allocation %ld: %d, %s", allowed, result, error.message);
 	}
-	allowance = -1;
 	assert_true(failures > 10);
 }
 

@@ -34,7 +34,7 @@ static const struct command_example examples[] = {
 
 static const char *measurable_source(uint32_t source)
 {
-	return source == KUTAP_SOURCE_KUTRACE ? NULL : kutap_source_name(source);
+	return source <= KUTAP_SOURCE_TRACEFS ? kutap_source_name(source) : NULL;
 }
 
 static int examine(bool passive, bool as_json)

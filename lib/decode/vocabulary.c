@@ -10,7 +10,7 @@ const char *kutap_source_name(uint32_t source)
 {
 	static const char *const words[] = { "auto", "module", "tracefs", "kutrace" };
 
-	return WORD(words, source);
+	return WORD(words, source) ?: "unknown";
 }
 
 const char *kutap_event_type_name(uint32_t type)

@@ -87,7 +87,7 @@ static bool read_file(const struct cgroups *cgroups, const struct cgroup *cgroup
 
 static void read_quota(const struct cgroups *cgroups, struct cgroup *cgroup)
 {
-	char text[1024], *copy;
+	char text[1024], *copy, **slot;
 
 	if (!read_file(cgroups, cgroup, "cpu.max", text, sizeof(cgroup->quota)))
 		return;
@@ -99,8 +99,9 @@ static void read_quota(const struct cgroups *cgroups, struct cgroup *cgroup)
 	copy = strdup(text);
 	if (!copy)
 		return;
-	free(cgroup->stats[1]);
-	cgroup->stats[cgroup->stats[0] ? 1 : 0] = copy;
+	slot = &cgroup->stats[cgroup->stats[0] ? 1 : 0];
+	free(*slot);
+	*slot = copy;
 	cgroup->is_news = true;
 }
 

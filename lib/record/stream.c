@@ -221,7 +221,8 @@ void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_record
 		events += ring->position.events;
 		/* If the limit came in the very last pass, some rings were taken to their end. */
 		if (!recorder->running && ring->position.events == kt_ring_events(ring))
-			events -= kt_ring_events_between(ring, recorder->latest.ticks + 1, UINT64_MAX);
+			events -= kt_ring_events_between(ring, recorder->latest.ticks + 1,
+							 UINT64_MAX);
 	}
 	status->events = MIN(status->events, events - MIN(recorder->early_events, events));
 }

@@ -151,7 +151,7 @@ static void tell_estimates(struct kutap_report *report, const struct kutap_total
 	kr_say(report, PASSAGE_PARAGRAPH,
 	       "Why a thread slept is inferred, from its system call and from what woke it. A thread that ends a wait for a lock need not have held it. A system call's median, p99 and longest include its time asleep. Of large counts, the first two are within about 3%%.");
 	kr_say(report, PASSAGE_ASIDE, "Source: %s. Written by kutap %s.",
-	       kutap_source_name(info->source) ?: "unknown", kutap_version());
+	       kutap_source_name(info->source), kutap_version());
 }
 
 static int compose(struct kutap_report *report, struct readings *readings,

@@ -5,8 +5,8 @@ import resource
 import struct
 
 import pytest
-from chunks import (CHUNK_HEADER_BYTES, NAMES, START, STREAM, block, chunk, compressed, end, index,
-                    name, record)
+from chunks import (CHUNK_HEADER_BYTES, FILE_HEADER, HEADER, NAMES, PREAMBLE, START, STREAM, block,
+                    chunk, compressed, end, index, name, record)
 
 from tools.guest import CHECKOUT
 
@@ -118,6 +118,12 @@ def test_unknown_chunks_and_streams_are_skipped(kutap, write, ending):
     info = kutap.json("info", path)
     assert (targets(kutap, path), info["cpu_ids"], info["lost_ns"]) == ([5, 6], [0], 0)
     assert len(info["problems"]) == (0 if ending else 1)
+
+
+def test_a_later_releases_source_is_unknown(kutap, write):
+    header = struct.pack("<I", LATER_TYPE) + FILE_HEADER[4:]
+    path = write(PREAMBLE, chunk(HEADER, header), block(0, 5))
+    assert (kutap.json("info", path)["source"], targets(kutap, path)) == ("unknown", [5])
 
 
 @pytest.mark.parametrize("indexed", [True, False])

@@ -49,6 +49,7 @@ static void run_mutations(const struct target *target, const struct seeds *seeds
 	unsigned int accepted = 0;
 	uint64_t random = 1;
 
+	REQUIRE(seeds->count);
 	for (size_t i = 0; i < seeds->count; i++)
 		REQUIRE(run_target(target, seeds->all[i].data, seeds->all[i].bytes, i == 0));
 	for (unsigned int run = 0; run < target->slice_runs; run++) {

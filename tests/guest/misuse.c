@@ -35,12 +35,13 @@ union argument {
 /* Wholly random arguments would never get past the first check. */
 static union argument plausible_argument(unsigned long command)
 {
+	__u64 half_the_hooks = random_word() & query.known_hooks;
 	union argument argument = { .words = { 0 } };
 
 	if (command == KUTAP_IOC_CONFIGURE)
 		argument.configure = (struct kutap_ioc_configure){
 			.features = random_below(4),
-			.hooks = random_word() & random_word() & query.known_hooks,
+			.hooks = random_word() & half_the_hooks,
 			.ring_blocks = 2 + random_below(MAX_BLOCKS - 1),
 			.thread_slots = 1 + random_below(100),
 		};

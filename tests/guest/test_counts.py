@@ -98,7 +98,8 @@ def test_switches_and_interrupts_agree_with_ftrace(guest, share, trace, kutap):
     words = {"sched_switch": r"next_pid=(\d+)", "irq_handler_entry": r"name=(\S+)",
              "softirq_entry": r"action=(\w+)"}
     theirs = {0: "", 1: ""}
-    for cpu, event, rest in re.findall(r"\[(\d{3})\].*?: (\w+): (.*)", (share / "ftrace").read_text()):
+    log = (share / "ftrace").read_text()
+    for cpu, event, rest in re.findall(r"\[(\d{3})\].*?: (\w+): (.*)", log):
         word = re.search(words[event], rest)[1] if event in words else "local_timer"
         theirs[int(cpu)] += f" {word} "
     events = kutap.json_lines("events", trace, "--type", "switch,irq_enter,softirq_enter")

@@ -60,7 +60,8 @@ def test_sparse_amd_cpus_with_an_unstable_tsc_and_no_pmu(sparse_guest, share, ku
     assert info["missing_hooks"] == ["ipc", "llc"] and "no PMU" in result.stderr
     assert count_calls(kutap, share / "t.kutap", *numbers(result)) == [100, 100]
     sleeps = kutap.json_lines("spans", share / "t.kutap", "--comm", "sleep", "--kind", "wait")
-    assert max(span["dur_ns"] for span in sleeps if span.get("call") == "clock_nanosleep") > 0.49 * S
+    assert any(span.get("call") == "clock_nanosleep" and span["dur_ns"] > 0.49 * S
+               for span in sleeps)
     cpu_spans(kutap, share / "t.kutap")
 
 

@@ -71,7 +71,8 @@ def test_lockdown_withholds_kernel_addresses(boot, share, kutap):
 def test_ipc_is_near_one_where_a_cycle_is_an_instruction(counting_guest, kernel, share, kutap):
     result = counting_guest.run(f"work spin 1 >/dev/null; {RECORD} --with ipc -o /tmp/t.kutap -- "
                                 "work spin 50; mv /tmp/t.kutap .")
-    spans = kutap.json_lines("spans", share / "t.kutap", "--tid", *numbers(result), "--kind", "user")
+    spans = kutap.json_lines("spans", share / "t.kutap", "--tid", *numbers(result),
+                             "--kind", "user")
     ratios = [span.get("ipc") for span in spans if span["dur_ns"] > 1_000_000]
     if kernel.arch == "arm64":
         assert len(ratios) > 5 and ratios == pytest.approx([1] * len(ratios), rel=0.02)
@@ -125,6 +126,7 @@ def test_packets_are_filtered_and_hashed_like_their_messages(guest, share, kutap
 
 def test_hooks_that_are_off_record_nothing(guest, share, kutap):
     guest.run(f"{RECORD} -o t.kutap -- work packets 10")
-    assert not kutap.json_lines("events", share / "t.kutap", "--type", "sample,ipi,packet,frequency")
+    assert not kutap.json_lines("events", share / "t.kutap",
+                                "--type", "sample,ipi,packet,frequency")
     idle = kutap.json_lines("events", share / "t.kutap", "--type", "idle_enter,idle_exit")
     assert {event["type"] for event in idle} == {"idle_enter", "idle_exit"}

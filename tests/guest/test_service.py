@@ -26,7 +26,8 @@ sed -i 's/^#\(trigger = mark\|metrics\)/\1/; s/^#buffer.*/buffer = 2M/' $config
 
 env container=test SYSTEMD_UNIT_PATH=$units SYSTEMD_GENERATOR_PATH=/run/no-generators \
     SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/run/no-generators \
-    unshare --pid --fork --mount-proc /lib/systemd/systemd --unit=multi-user.target >$PWD/init.log 2>&1 &
+    unshare --pid --fork --mount-proc /lib/systemd/systemd --unit=multi-user.target \
+    >$PWD/init.log 2>&1 &
 await test -S /run/systemd/private
 init=$(pgrep -P $!)
 inside() { nsenter -t $init -p -m "$@"; }
@@ -53,7 +54,7 @@ def prefix(kernel, share, build_dir, tmp_path):
 @tracefs_is_slow
 def test_the_unit(prefix, boot, share, kutap, build_dir, source):
     guest = boot(install_module=source == "module")
-    result = fly(guest, source, f"exec 9>trace; BASH_XTRACEFD=9; set -x; prefix={prefix}" + BOOT + """
+    result = fly(guest, source, f"prefix={prefix}" + BOOT + """
         inside systemctl is-active --quiet kutap && exit 1
         inside systemctl start kutap
         inside systemd-analyze security --threshold 30 kutap >$d/log

@@ -116,7 +116,7 @@ KUTAP_API int64_t kutap_trace_unix_ns(const struct kutap_trace *trace, int64_t t
 KUTAP_API int kutap_trace_parse_time(const struct kutap_trace *trace, const char *text,
 				     int64_t *time_ns, struct kutap_error *error);
 
-/* "module", "tracefs", "kutrace" or "auto"; NULL for any other value. */
+/* "module", "tracefs", "kutrace" or "auto"; "unknown" for a later release's. */
 KUTAP_API const char *kutap_source_name(uint32_t source);
 
 #endif

@@ -86,7 +86,8 @@ static const char *cgroup_of(const struct kutap_trace *trace, const struct kutap
 	return thread ? kutap_trace_cgroup_path(trace, thread->cgroup_id) : NULL;
 }
 
-static void print_busiest(const struct kutap_trace *trace, const struct busiest *busiest)
+static void print_busiest(const struct kutap_trace *trace, const struct busiest *busiest,
+			  const char *side)
 {
 	const struct kutap_thread *thread = busiest->thread;
 	const char *cgroup = cgroup_of(trace, thread);
@@ -100,8 +101,8 @@ static void print_busiest(const struct kutap_trace *trace, const struct busiest 
 		printf("interrupts");
 	if (cgroup && strcmp(cgroup, "/") != 0)
 		printf(" (%s)", cgroup);
-	printf(" made %s of the %s events before it\n", COUNT_TEXT(busiest->events),
-	       COUNT_TEXT(busiest->out_of));
+	printf(" made %s of the %s events %s it\n", COUNT_TEXT(busiest->events),
+	       COUNT_TEXT(busiest->out_of), side);
 }
 
 static void print_losses(const struct kutap_trace *trace, const struct survey *survey)
@@ -120,7 +121,7 @@ static void print_losses(const struct kutap_trace *trace, const struct survey *s
 		row("", "CPU %u from %.6f s for %s: %s events", gap->cpu,
 		    (double)gap->start_ns / 1e9, DURATION_TEXT(gap->dur_ns),
 		    gap->lost_events ? COUNT_TEXT(gap->lost_events) : "an unknown number of");
-		print_busiest(trace, &gap->busiest);
+		print_busiest(trace, &gap->busiest, survey->looks_after_gaps ? "after" : "before");
 	}
 	if (survey->gap_count > printed)
 		row("", "and %s more, which 'kutap spans --kind lost' lists",

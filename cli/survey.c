@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "survey.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,14 +65,28 @@ static struct busiest find_busiest(struct cpu_losses *losses)
 	return busiest;
 }
 
+static void name_last_gap(struct survey *survey, struct cpu_losses *losses)
+{
+	uint32_t cpu = survey->info->cpus[losses - survey->cpus];
+
+	for (size_t i = 0; losses->has_unnamed_gap && i < survey->kept_gaps; i++)
+		if (survey->gaps[i].cpu == cpu &&
+		    survey->gaps[i].start_ns == losses->unnamed_gap_ns)
+			survey->gaps[i].busiest = find_busiest(losses);
+	losses->has_unnamed_gap = false;
+}
+
 static int note_event(const struct kutap_event *event, void *context)
 {
 	struct survey *survey = context;
 	struct cpu_losses *losses = losses_of(survey, event->cpu);
 	size_t i = 0;
 
-	if (losses && event->type != KUTAP_EVENT_LOST)
+	if (losses && event->type != KUTAP_EVENT_LOST) {
 		note_maker(losses, event);
+		if (losses->maker_count == SURVEY_RECENT_EVENTS)
+			name_last_gap(survey, losses);
+	}
 	if (event->type != KUTAP_EVENT_LOST)
 		return 0;
 	if (losses)
@@ -116,8 +129,13 @@ static int note_missing_time(const struct kutap_span *span, void *context)
 	}
 	losses->lost_ns += span->dur_ns;
 	survey->gap_count++;
-	keep_if_long(survey, &(struct gap){ span->start_ns, span->dur_ns, span->result, span->cpu,
-					    find_busiest(losses) });
+	name_last_gap(survey, losses);
+	keep_if_long(survey,
+		     &(struct gap){ span->start_ns, span->dur_ns, span->result, span->cpu });
+	losses->has_unnamed_gap = true;
+	losses->unnamed_gap_ns = span->start_ns;
+	if (!survey->looks_after_gaps)
+		name_last_gap(survey, losses);
 	losses->maker_count = 0;
 	return 0;
 }
@@ -137,6 +155,7 @@ int survey_trace(struct survey *survey, struct kutap_trace *trace,
 
 	*survey =
 		(struct survey){ .info = kutap_trace_info(trace), .totals.size = sizeof(*totals) };
+	survey->looks_after_gaps = survey->info->source == KUTAP_SOURCE_TRACEFS;
 	/* Whether the file is sound is asked of all of it, whatever the selection. */
 	result = kutap_trace_count(trace, NULL, totals, error);
 	if (!result && selection)
@@ -155,6 +174,8 @@ int survey_trace(struct survey *survey, struct kutap_trace *trace,
 		return result;
 	result = kutap_cursor_visit(cursor, note_event, note_missing_time, survey, error);
 	kutap_cursor_close(cursor);
+	for (uint32_t i = 0; i < survey->info->cpu_count; i++)
+		name_last_gap(survey, &survey->cpus[i]);
 	return result;
 }
 

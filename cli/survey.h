@@ -3,13 +3,15 @@
 #ifndef CLI_SURVEY_H
 #define CLI_SURVEY_H
 
+#include <stdbool.h>
+
 #include <kutap/cursor.h>
 
 #define SURVEY_GAPS 100
 #define SURVEY_CLASSES 32
 #define SURVEY_RECENT_EVENTS 4096
 
-/* Who made most of a CPU's last events before a gap. */
+/* Who made most of a CPU's events next to a gap. */
 struct busiest {
 	const struct kutap_thread *thread; /* one of that process, or NULL for interrupts */
 	uint32_t events;
@@ -32,6 +34,8 @@ struct cpu_losses {
 	const struct kutap_thread **makers;
 	size_t maker_capacity;
 	uint64_t maker_count;
+	bool has_unnamed_gap; /* which waits for the events after it */
+	int64_t unnamed_gap_ns;
 };
 
 struct lost_class {
@@ -48,6 +52,8 @@ struct survey {
 	struct gap gaps[SURVEY_GAPS]; /* the longest first */
 	size_t kept_gaps;
 	uint64_t gap_count;
+	/* ftrace overwrites its oldest events, so what it kept of a flood follows the gap. */
+	bool looks_after_gaps;
 };
 
 /* A NULL selection is the whole trace. The survey is to be freed even after a failure. */

@@ -34,11 +34,11 @@ def make_trace(path: Path, case: Case, events: int) -> None:
                         *["--zstd"] * case.zstd], stdout=output, check=True)
 
 
-def measure(path: Path, *mode: str) -> tuple[float, float]:
+def measure(path: Path, *mode: str, runs: int = RUNS) -> tuple[float, float]:
     """The least CPU time of several runs in seconds, and the most memory in MiB."""
     command = [str(tools.guest.build_dir() / "tests/bench/decode"), str(path), *mode]
-    runs = [subprocess.check_output(command).split() for _ in range(RUNS)]
-    return min(float(run[1]) for run in runs), max(int(run[2]) for run in runs) / 1024
+    said = [subprocess.check_output(command).split() for _ in range(runs)]
+    return min(float(words[1]) for words in said), max(int(words[2]) for words in said) / 1024
 
 
 def main() -> int:

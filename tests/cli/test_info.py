@@ -96,6 +96,18 @@ def test_each_gap_names_who_made_the_most_events_before_it(kutap, mktrace):
     assert "interrupts made 6 of the 10 events before it" in text
 
 
+def test_with_tracefs_a_gap_names_who_made_the_most_events_after_it(kutap, mktrace):
+    call = "+1us 0 syscall_enter read\n+1us 0 syscall_exit read\n"
+    trace = mktrace(
+        "header source=tracefs\nthread api 100\nthread flood 200\n0 0 run api\n" + call
+        + "+1us 0 gap\n+9ms 0 run flood\n" + call * 2000 + "+1us 0 switch api runnable\n"
+        + call * 5000 + "+1us 0 gap\n+1ms 0 run flood\n" + call * 3)
+    assert [gap["busiest"] for gap in kutap.json("info", trace)["gaps"]] == [
+        dict(kind="process", pid=200, process="flood", events=4001, out_of=4096),
+        dict(kind="process", pid=200, process="flood", events=6, out_of=6)]
+    assert "flood/200 made 6 of the 6 events after it" in kutap("info", trace).stdout
+
+
 @pytest.mark.parametrize("words", ["info", "info --json", "spans --from 18:43:20.004"])
 def test_the_readers_time_zone_and_locale_do_not_matter(kutap, lossy, words):
     outputs = {kutap(*words.split(), lossy, env={**os.environ, "TZ": zone, "LC_ALL": locale}).stdout

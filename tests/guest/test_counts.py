@@ -41,7 +41,8 @@ def check_moved_calls(guest, source, trace, kutap, calls):
 
 
 def test_calls_are_exact_while_their_thread_is_moved(guest, source, trace, kutap):
-    check_moved_calls(guest, source, trace, kutap, 1_000_000 if source == "module" else 100_000)
+    is_quick = source == "module" and guest.kernel.arch == "amd64"
+    check_moved_calls(guest, source, trace, kutap, 1_000_000 if is_quick else 100_000)
 
 
 @pytest.mark.slow
@@ -49,7 +50,8 @@ def test_a_million_moved_calls_are_exact_under_full_preemption(boot, source, tra
     guest = boot(cpus=3, append="preempt=full")
     guest.run("for cpu in 0 1 2; do taskset -c $cpu chrt 10 sh -c 'while sleep 0.02; do :; done' "
               ">/dev/null 2>&1 & done")
-    check_moved_calls(guest, source, trace, kutap, 1_000_000)
+    check_moved_calls(guest, source, trace, kutap,
+                      1_000_000 if guest.kernel.arch == "amd64" else 100_000)
 
 
 def test_each_touched_page_is_one_fault(guest, record, source, trace, kutap):
@@ -217,14 +219,17 @@ def test_a_thread_that_execs_takes_its_leaders_id(guest, record, trace, kutap):
     cpu_spans(kutap, trace)
 
 
-def test_a_call_begun_before_the_recording_has_its_name(guest, record, trace, kutap):
+def test_a_call_begun_before_the_recording_has_its_name(guest, record, source, trace, kutap):
     tid, = numbers(guest.run(f"""
         mkfifo /tmp/wake; exec 3<>/tmp/wake; rm /tmp/wake
         head -c 1 <&3 >/dev/null & echo $!
         until grep -q pipe /proc/$!/wchan; do sleep 0.05; done
         {record} -- sh -c 'echo >&3; sleep 0.3'; wait"""))
     spans = kutap.json_lines("spans", trace, "--tid", tid, "--kind", "user,syscall")
-    assert (spans[0]["kind"], spans[0]["name"]) == ("syscall", "read")
+    call = next(span for span in spans if span["kind"] == "syscall")
+    assert call["name"] == "read"
+    # tracefs learns of the call at its return, too late for what came before an interrupt.
+    assert all(source == "tracefs" and span["estimated"] for span in spans[:spans.index(call)])
 
 
 def test_sleepers_and_spinners_leave_in_their_own_states(guest, record, trace, kutap):

@@ -56,10 +56,10 @@ def test_under_sudo_the_file_is_the_users(guest):
 @pytest.mark.parametrize("output", ["-o /tmp/t.kutap", "-o - > >(cat >/tmp/t.kutap)"])
 def test_a_killed_recorder_loses_at_most_250_ms(counting_guest, share, kutap, output):
     killed_ns, = numbers(counting_guest.run(f"""
-        work calls 1 >/dev/null; date >/dev/null; sleep 0
+        work calls 1 >/dev/null; sleep 0
         {RECORD} {output} & recorder=$!
         sleep 2; work calls 300000 >/dev/null; sleep 0.9
-        date +%s%N; kill -9 $recorder; wait $recorder || true; sleep 1
+        kill -9 $recorder; echo ${{EPOCHREALTIME/./}}000; wait $recorder || true; sleep 1
         mv /tmp/t.kutap .; modprobe -r kutap"""))
     info = kutap.json("info", share / "t.kutap")
     unrecorded = kutap.json_lines("spans", share / "t.kutap", "--kind", "unrecorded")

@@ -49,11 +49,15 @@ def test_both_sources_tell_the_same_story(guest, share, kutap):
             done; :'
         echo $sleeper; wait; rmdir {group}; rm /tmp/go /tmp/work"""))
 
+    def owner(event):
+        """Inside exec, the sources give a thread its new id and name at different moments."""
+        return (event["pid"], "") if "fault" in event["type"] else (event["tid"], event["comm"])
+
     def story(name):
         events = kutap.json_lines("events", share / name, "--cgroup", "/story", "--type",
                                   "syscall_enter,syscall_exit,fault_enter,fault_exit,exec,message")
         start = next(i for i, event in enumerate(events) if event["comm"] == "work")
-        return Counter((event["tid"], event["pid"], event["comm"], event["cgroup"], event["type"],
+        return Counter((*owner(event), event["pid"], event["cgroup"], event["type"],
                         event["name"], event.get("result"), event.get("write"), event.get("hash"))
                        for event in events[start:] if event["tid"] > shell)
 

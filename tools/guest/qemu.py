@@ -12,6 +12,10 @@ from .kernels import Kernel
 
 SCRIPTS = Path(__file__).parent
 
+# With a thread for each CPU, one can go on running a stale translation of code that another has
+# patched. Enabling any tracepoint may then end in "Oops: int3", with no module loaded.
+EMULATION = "tcg,thread=single"
+
 
 @dataclass(frozen=True)
 class Options:
@@ -88,7 +92,7 @@ def command_line(kernel: Kernel, options: Options, *, kvm: bool, initramfs: Path
         program(emulator), "-nodefaults", "-no-user-config", "-no-reboot",
         "-display", "none", "-nic", "none",
         "-machine", machine,
-        "-accel", "kvm" if kvm else "tcg",
+        "-accel", "kvm" if kvm else EMULATION,
         *(["-icount", "shift=0,sleep=off"] if options.count else []),
         "-cpu", options.cpu_model or ("host" if kvm else cpu),
         "-smp", str(options.possible_cpus or options.online_cpus),

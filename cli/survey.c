@@ -176,6 +176,13 @@ int survey_trace(struct survey *survey, struct kutap_trace *trace,
 	kutap_cursor_close(cursor);
 	for (uint32_t i = 0; i < survey->info->cpu_count; i++)
 		name_last_gap(survey, &survey->cpus[i]);
+	/* If a thread's start was lost, tracefs may learn its name only as it exits. */
+	for (size_t i = 0; i < survey->kept_gaps; i++) {
+		const struct kutap_thread **thread = &survey->gaps[i].busiest.thread;
+
+		if (*thread && !*(*thread)->process_name)
+			*thread = kutap_trace_thread(trace, (*thread)->index);
+	}
 	return result;
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tools.guest
-from tools.guest import GuestError, Options, build_module
+from tools.guest import CHECKOUT, GuestError, Options, build_module
 
 MODULE = """\
 #include <linux/module.h>
@@ -63,10 +63,9 @@ def test_the_share_is_coherent_in_both_directions(guest, share):
 
 
 def test_other_writes_never_reach_the_host(guest, share):
-    stray = share.parent.parent / "stray"
-    assert guest.run(f"echo scratch >{stray}; cat {stray}").stdout == "scratch\n"
-    assert not stray.exists()
-    assert "Read-only" in guest.run(f"touch {__file__}", check=False).stderr
+    for stray in share.parent.parent / "stray", CHECKOUT / "stray":
+        assert guest.run(f"echo scratch >{stray}; cat {stray}").stdout == "scratch\n"
+        assert not stray.exists()
 
 
 def test_an_ordinary_user_can_run_the_command(guest):
@@ -123,7 +122,7 @@ def test_a_compiler_warning_fails_every_build_until_it_is_fixed(kernel, tmp_path
 
 
 @pytest.mark.slow
-def test_the_share_may_lie_inside_a_read_only_path(kernel, build_dir):
+def test_the_share_may_lie_inside_the_build(kernel, build_dir):
     with tempfile.TemporaryDirectory(dir=build_dir) as share:
         with tools.guest.boot(kernel, Path(share), Options(cpus=1)) as guest:
             guest.run("echo kept >out")

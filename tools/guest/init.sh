@@ -15,8 +15,15 @@ done
 ninep=trans=virtio,version=9p2000.L,msize=512000
 mount -t 9p -o "$ninep,ro,cache=loose" host /host
 mount -t tmpfs -o mode=755 scratch /scratch
-mkdir /scratch/upper /scratch/work
-mount -t overlay -o "lowerdir=/host$root,upperdir=/scratch/upper,workdir=/scratch/work" root /new
+
+# lay HOST_PATH MOUNT_POINT
+lay() {
+	local layer
+	layer=$(mktemp -d -p /scratch)
+	mkdir -m 755 "$layer/upper" "$layer/work"
+	mount -t overlay -o "lowerdir=/host$1,upperdir=$layer/upper,workdir=$layer/work" host "$2"
+}
+lay "$root" /new
 
 mount -t sysfs sysfs /new/sys
 mount -t tracefs tracefs /new/sys/kernel/tracing || true # absent under lockdown
@@ -41,12 +48,12 @@ make_reachable() {
 	done
 }
 
-# First, because it may lie inside one of the read-only paths below.
+# First, because it may lie inside one of the host's paths below.
 make_reachable "$shared"
 # These would be hidden if they lie under /tmp, or if the root is not the host's.
 while read -r path; do
 	make_reachable "$path"
-	mount -o bind "/host$path" "/new$path"
+	lay "$path" "/new$path"
 done </host-paths
 mount -t 9p -o "$ninep" shared "/new$shared"
 

@@ -12,6 +12,16 @@ from .machine import Guest
 from .qemu import Options
 from .roots import cross_build_arm64
 
+# A counting guest's clock leaps while it waits for the host, which even opening a file makes it do.
+# Changing a file's mode copies it into the scratch layer.
+KEEP_IN_MEMORY = r"""
+programs=$(type -P kutap work stalls stage_stall cost bash sh sleep cat taskset grep)
+libraries=$(ldd $programs | grep -oP '/\S+(?= \(0x)')
+chmod a+r $(realpath -eq $programs $libraries /etc/ld.so.cache /usr/lib/locale/C.utf8/{,*/}* \
+    /usr/share/locale/locale.alias /usr/lib/*/gconv/gconv-modules.cache | sort -u)
+kutap --version; sleep 0
+"""
+
 
 @cache
 def _module(kernel: Kernel) -> Path:
@@ -28,4 +38,7 @@ def boot(kernel: Kernel, shared: Path, options: Options = Options(), *,
     """Boot with kutap and the workloads on PATH, and kutap.ko installed but not loaded."""
     if install_module and not options.module:
         options = replace(options, module=_module(kernel))
-    return Guest(kernel, shared, replace(options, build=options.build or _programs(kernel.arch)))
+    guest = Guest(kernel, shared, replace(options, build=options.build or _programs(kernel.arch)))
+    if options.count:
+        guest.run(KEEP_IN_MEMORY)
+    return guest

@@ -219,6 +219,20 @@ int kt_on_exec(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	return 0;
 }
 
+/* Fields: comm. If its start was lost, and /proc no longer knew it, this is its only name. */
+int kt_on_exit(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+	       const struct kt_record *record)
+{
+	struct kt_task *task = cpu->task;
+
+	if (task->public.tid && !*task->name) {
+		rename_from(task, binding, 0, record);
+		KT_EMIT(cpu, KUTAP_EVENT_RENAME, .other = &task->public);
+	}
+	KT_EMIT(cpu, KUTAP_EVENT_EXIT);
+	return 0;
+}
+
 /* Fields: pid, dst_root, dst_id, dst_path. */
 int kt_on_cgroup_move(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		      const struct kt_record *record)

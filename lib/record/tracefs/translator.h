@@ -122,7 +122,8 @@ void kt_end_fault(struct kt_traced_cpu *cpu, uint32_t flags);
 kt_handler_fn kt_on_call, kt_on_return, kt_on_32_bit_call;
 /* scheduling.c */
 kt_handler_fn kt_on_switch, kt_on_wakeup, kt_on_queued, kt_on_migration, kt_on_io_wait;
-kt_handler_fn kt_on_new_task, kt_on_rename, kt_on_exec, kt_on_cgroup_move, kt_on_throttle;
+kt_handler_fn kt_on_new_task, kt_on_rename, kt_on_exec, kt_on_exit, kt_on_cgroup_move,
+	kt_on_throttle;
 /* interrupts.c */
 kt_handler_fn kt_on_irq, kt_on_irq_exit, kt_on_vector, kt_on_softirq, kt_on_ipi, kt_on_ipi_mask;
 kt_handler_fn kt_on_fault, kt_on_fault_attempt, kt_on_fault_result, kt_on_fault_signal;

@@ -63,7 +63,7 @@ static const struct wire wires[] = {
 	  .probe_kind = "p", .probe = "io_schedule" },
 	{ HOOK(SWITCH) | OPTIONAL, "timed_io_wait", kt_on_io_wait,
 	  .probe_kind = "p", .probe = "io_schedule_timeout" },
-	{ HOOK(TASK), "sched:sched_process_exit", kt_on_plain, KUTAP_EVENT_EXIT },
+	{ HOOK(TASK), "sched:sched_process_exit", kt_on_exit, 0, { "comm" } },
 
 	{ HOOK(SYSCALL), "raw_syscalls:sys_exit", kt_on_return, 0, { "id", "ret" } },
 	{ HOOK(SYSCALL), "raw_syscalls:sys_enter", kt_on_call, 0, { "id", "args" } },

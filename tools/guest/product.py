@@ -13,12 +13,13 @@ from .qemu import Options
 from .roots import cross_build_arm64
 
 # A counting guest's clock leaps while it waits for the host, which even opening a file makes it do.
-# Changing a file's mode copies it into the scratch layer.
+# Changing the owner of a file or a link copies it into the scratch layer.
 KEEP_IN_MEMORY = r"""
 programs=$(type -P kutap work stalls stage_stall cost bash sh sleep cat taskset grep)
-libraries=$(ldd $programs | grep -oP '/\S+(?= \(0x)')
-chmod a+r $(realpath -eq $programs $libraries /etc/ld.so.cache /usr/lib/locale/C.utf8/{,*/}* \
-    /usr/share/locale/locale.alias /usr/lib/*/gconv/gconv-modules.cache | sort -u)
+files=$(ls -d $programs $(ldd $programs | grep -oP '/\S+(?= \(0x)') /bin /lib /lib64 \
+    /etc/{ld.so.cache,localtime} /usr/lib/locale/C.utf8/{,*/}* /usr/share/locale/locale.alias \
+    /usr/lib/*/gconv/gconv-modules.cache 2>/dev/null || true)
+chown -h root $files $(realpath -eq $files | sort -u)
 kutap --version; sleep 0
 """
 

@@ -99,17 +99,20 @@ def test_switches_and_interrupts_agree_with_ftrace(guest, share, trace, kutap):
         rmdir /sys/kernel/tracing/instances/peer""")
     words = {"sched_switch": r"next_pid=(\d+)", "irq_handler_entry": r"name=(\S+)",
              "softirq_entry": r"action=(\w+)"}
-    theirs = {0: "", 1: ""}
-    log = (share / "ftrace").read_text()
-    for cpu, event, rest in re.findall(r"\[(\d{3})\].*?: (\w+): (.*)", log):
-        word = re.search(words[event], rest)[1] if event in words else "local_timer"
-        theirs[int(cpu)] += f" {word} "
-    events = kutap.json_lines("events", trace, "--type", "switch,irq_enter,softirq_enter")
-    for cpu in theirs:
-        ours = [str(event.get("next_tid", event["name"])).split()[0] for event in events
-                if event["cpu"] == cpu and event.get("vector", 236) == 236]
-        # ftrace ran longer, so ours must be one unbroken stretch of its list.
-        assert len(ours) > 20 and "".join(f" {word} " for word in ours) in theirs[cpu]
+    log = re.findall(r"\[(\d{3})\].*?: (\w+): (.*)", (share / "ftrace").read_text())
+    # Apart, because an interrupt can come between the two tracers' probes of one softirq.
+    for types, ignored in [("switch,irq_enter", "softirq_entry"),
+                           ("switch,softirq_enter", "irq_handler_entry local_timer_entry")]:
+        theirs = {0: "", 1: ""}
+        for cpu, event, rest in log:
+            word = re.search(words[event], rest)[1] if event in words else "local_timer"
+            theirs[int(cpu)] += f" {word} " * (event not in ignored.split())
+        events = kutap.json_lines("events", trace, "--type", types)
+        for cpu in theirs:
+            ours = [str(event.get("next_tid", event["name"])).split()[0] for event in events
+                    if event["cpu"] == cpu and event.get("vector", 236) == 236]
+            # ftrace ran longer, so ours must be one unbroken stretch of its list.
+            assert len(ours) > 20 and "".join(f" {word} " for word in ours) in theirs[cpu]
 
 
 def test_spinning_and_sleeping_agree_with_getrusage(counting_guest, source, trace, kutap):
@@ -189,7 +192,7 @@ def test_large_clashing_and_reused_ids_stay_distinct(guest, record, trace, kutap
     assert [(tid, count) for (tid, _), count in calls.items()] == list(zip(wanted, [3, 9, 27]))
 
 
-def test_odd_calls_keep_their_names_and_results(guest, record, trace, kutap):
+def test_odd_calls_keep_their_names_and_results(guest, record, source, trace, kutap):
     tid, address = numbers(guest.run(f"{record} -- work odd-calls"))
     events = own_events(kutap, trace, tid, "--type", "syscall_enter,syscall_exit")
     fence = max(i for i, event in enumerate(events) if event["name"] == "getsid")
@@ -201,7 +204,10 @@ def test_odd_calls_keep_their_names_and_results(guest, record, trace, kutap):
     wanted = pair("syscall_other", "ENOSYS") * 2 + [("exit", "getppid", "EPERM")]
     wanted += pair("kill") + pair("rt_sigreturn")
     if guest.kernel.arch == "amd64":
-        wanted += pair("inotify_add_watch", "EBADF")
+        # The limit that docs/tracefs.md states: there its number reads as a 64-bit call's.
+        is_blind = source == "tracefs" and guest.run("grep -qw ia32_sys_call /proc/kallsyms",
+                                                     check=False).status
+        wanted += pair("dup3" if is_blind else "inotify_add_watch", "EBADF")
     wanted += pair("mmap") + pair("write") + pair("execveat")
     assert seen[:len(wanted)] == wanted
     assert events[fence + 1]["number"] == 100000

@@ -36,4 +36,4 @@ SEC("raw_tp/sys_exit") int on_exit(struct bpf_raw_tracepoint_args *call)
 	return put(call);
 }
 
-char license[] SEC("license") = "GPL";
+char program_license[] SEC("license") = "GPL";

@@ -65,11 +65,10 @@ def ebpf(share: Path) -> Tracer:
     program = share / "ringbuf.o"
     subprocess.run(["clang", "-O2", "-g", "-target", "bpf", "-I/usr/include/x86_64-linux-gnu", "-c",
                     str(HERE / "ringbuf.bpf.c"), "-o", str(program)], check=True)
-    return Tracer("eBPF ring buffer, not drained", f"""
-        mount -t bpf none /sys/fs/bpf
-        bpftool prog loadall {program} /sys/fs/bpf/peer autoattach
-        COMMAND
-        umount /sys/fs/bpf; sleep 1""", ("getppid",), 0.1)
+    subprocess.run(["gcc", "-O2", str(HERE / "ringbuf_attach.c"), "-lbpf", "-o",
+                    str(share / "ringbuf_attach")], check=True)
+    return Tracer("eBPF ring buffer, not drained",
+                  f"{share}/ringbuf_attach {program} COMMAND; sleep 1", ("getppid",), 0.1)
 
 
 def lttng(modules: Path) -> Tracer:

@@ -205,8 +205,9 @@ def test_odd_calls_keep_their_names_and_results(guest, record, source, trace, ku
     wanted += pair("kill") + pair("rt_sigreturn")
     if guest.kernel.arch == "amd64":
         # The limit that docs/tracefs.md states: there its number reads as a 64-bit call's.
-        is_blind = source == "tracefs" and guest.run("grep -qw ia32_sys_call /proc/kallsyms",
-                                                     check=False).status
+        is_blind = source == "tracefs" and guest.run(
+            "grep -x ia32_sys_call /sys/kernel/tracing/available_filter_functions",
+            check=False).status
         wanted += pair("dup3" if is_blind else "inotify_add_watch", "EBADF")
     wanted += pair("mmap") + pair("write") + pair("execveat")
     assert seen[:len(wanted)] == wanted

@@ -18,8 +18,8 @@ def edit(path, pattern, replacement):
     path.write_text(text)
 
 
-def doctor_says(guest, name):
-    checks = json.loads(guest.run("kutap doctor --json").stdout)["checks"]
+def doctor_says(guest, name, fails=False):
+    checks = json.loads(guest.run("kutap doctor --json", check=not fails).stdout)["checks"]
     return next(check for check in checks if check["name"] == name)
 
 
@@ -54,4 +54,4 @@ def test_an_older_module_says_what_it_lacks(kernel, boot, tmp_path):
         assert refusal.status == 1
         assert f"version 0.9.0, lacks {lacking}" in refusal.stderr
         assert "upgrade kutap-dkms" in refusal.stderr
-    assert "0.9.0 is older" in doctor_says(guest, "versions")["detail"]
+    assert "0.9.0 is older" in doctor_says(guest, "versions", fails=True)["detail"]

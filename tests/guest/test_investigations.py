@@ -241,13 +241,14 @@ def test_a_triggered_snapshot_begins_with_what_fired(stage):
 def test_on_several_cpus_the_kernels_own_counters_agree(guest, share, kutap):
     """The host's load stretches both sides alike, as long as no wakeup has to cross CPUs."""
     stage, group = Stage(guest, share, kutap), f"{CGROUPS}/checkout.slice"
-    stage.record("inside checkout.slice stage_stall work api 2 20 300",
-                 before=f"mkdir {group}; echo 10000 100000 >{group}/cpu.max",
+    on_each_cpu = "for cpu in 0 1; do {} taskset -c $cpu stage_stall work api {} & done; wait"
+    stage.record(on_each_cpu.format("inside checkout.slice", "1 20 2000"),
+                 before=f"mkdir {group}; echo 20000 100000 >{group}/cpu.max",
                  after=f"cp {group}/cpu.stat .; rmdir {group}")
     row, = (row for row in stage.rows("cgroup") if row["name"] == "/checkout.slice")
     assert row["throttled_ns"] == pytest.approx(stage.throttled_ns(), rel=0.1)
 
-    stage.record("stage_stall work api 5 20 2000")
+    stage.record(on_each_cpu.format("", "3 20 2000"))
     for actor in stage.actors("api"):
         parts = stage.stalls("--tid", actor["tid"], *stage.until_schedstat(actor))[0]["parts"]
         assert time_in(parts, "throttled") == 0

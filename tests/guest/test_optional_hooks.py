@@ -63,7 +63,7 @@ def test_lockdown_withholds_kernel_addresses(boot, share, kutap):
         echo confidentiality >/sys/kernel/security/lockdown
         {RECORD} --with sample -o t.kutap -- sh -c 'work calls 200000; work spin 300'""")
     samples = kutap.json_lines("events", share / "t.kutap", "--type", "sample")
-    in_kernel = [sample for sample in samples if not sample["user"]]
+    in_kernel = [sample for sample in samples if not sample.get("user")]
     assert in_kernel and {(s["address"], s["name"]) for s in in_kernel} == {("0x0", "")}
     assert any(sample["name"] == "known_spinner" for sample in samples)
 

@@ -9,19 +9,23 @@ import argparse
 import json
 import re
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from tools.guest import Guest, Kernel, Options, boot, build_dir, build_module, fetch
+from tools.guest import CHECKOUT, Guest, Kernel, Options, boot, build_dir, build_module, fetch
 
 from . import tracers
 from .tracers import OUTPUT, Tracer, kutap
 
 COUNTS = {"getppid": 2_000_000, "pipe": 100_000, "fault": 400_000}
-MIX = ("sh -c 'for i in 1 2; do gcc -O2 -c /tmp/mix.c -o /tmp/mix.o; done; "
-       "cost read 160000; cost pipe 40000'")
+MIX = f"""
+gcc -O2 -D_GNU_SOURCE -I {CHECKOUT}/lib/include -c {CHECKOUT}/tools/quickstart/shop.c -o /tmp/mix.o
+cost read 160000
+cost pipe 40000
+"""
 
 SNAPSHOT = "kutap, snapshot mode"
 STREAM = "kutap, streaming"
@@ -97,15 +101,13 @@ def report_reading(guest: Guest, lttng: Tracer | None, verdict: Verdict) -> None
     ]
     if lttng:
         cases.append(("babeltrace2", lttng, ["babeltrace2", "-o", "dummy"], ["babeltrace2"]))
-    guest.run(f"cp {Path(__file__).parents[1] / 'guest/work.c'} /tmp/mix.c\n"
-              "sed -i '/kutap/d; 1i #define _GNU_SOURCE' /tmp/mix.c\n"
-              f"echo \"{MIX}\" >/tmp/mix; sh /tmp/mix", timeout=3600)
+    guest.run(f"echo {shlex.quote(MIX)} >/tmp/mix; sh -e /tmp/mix", timeout=3600)
 
     print(f"\n{'The mixed workload':24}{'events':>10}{'bytes each':>12}{'M read a second':>17}")
     rates = {}
     for number, (name, tracer, read, list_events) in enumerate(cases):
         path = guest.shared / f"mix-{number}"
-        guest.run(tracer.script("sh /tmp/mix") + f"\ncp -r {OUTPUT} {path}", timeout=3600)
+        guest.run(tracer.script("sh -e /tmp/mix") + f"\ncp -r {OUTPUT} {path}", timeout=3600)
         events = count_lines(*list_events, path)
         size = sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
         rates[name] = events / cpu_seconds(*read, path) / 1e6
@@ -144,9 +146,7 @@ def main() -> int:
         if not arguments.no_peers:
             peers = [tracers.floor(kernel), tracers.ebpf(share), tracers.FTRACE, tracers.PERF]
             if arguments.lttng_modules:
-                subprocess.run(["find", arguments.lttng_modules, "-name", "*.ko", "-exec", "cp",
-                                "{}", share, ";"], check=True)
-                lttng = tracers.lttng(share)
+                lttng = tracers.lttng(arguments.lttng_modules, share)
                 peers.append(lttng)
         with boot(kernel, share, Options(count=True, memory_mib=2048)) as guest:
             guest.run("cost read 4")

@@ -2,6 +2,7 @@
 """How each tracer is put around a command in a guest, on the same events as far as it can."""
 
 import shlex
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,10 @@ EVENT_OPTIONS = " ".join(f"-e '{event}'" for event in EVENTS)
 LTTNG_EVENTS = ("irq_handler_*", "irq_softirq_entry", "irq_softirq_exit",
                 "x86_irq_vectors_local_timer_*", "sched_switch", "sched_waking",
                 "x86_exceptions_*", "power_cpu_idle")
+# Each after those that it needs.
+LTTNG_MODULES = ("clock", "wrapper", "lib-ring-buffer", "counter", "kprobes", "kretprobes",
+                 "uprobes", "statedump", "tracer", "probe-irq", "probe-sched", "probe-power",
+                 "probe-x86-exceptions", "probe-x86-irq-vectors")
 
 
 @dataclass(frozen=True)
@@ -71,16 +76,15 @@ def ebpf(share: Path) -> Tracer:
                   f"{share}/ringbuf_attach {program} COMMAND; sleep 1", ("getppid",), 0.1)
 
 
-def lttng(modules: Path) -> Tracer:
-    """`modules` holds lttng-modules, already built for the guest's kernel."""
+def lttng(built: Path, share: Path) -> Tracer:
+    """`built` holds lttng-modules, already built for the guest's kernel."""
+    found = {path.stem.removeprefix("lttng-"): path for path in built.rglob("lttng-*.ko")}
+    clients = [name for name in found if "client" in name]
+    modules = [shutil.copy(found[name], share) for name in [*LTTNG_MODULES, *clients]]
     return Tracer("LTTng", f"""
         export LTTNG_HOME=/tmp
         if [ ! -e /proc/lttng ]; then
-            cp $(find {modules} -name '*.ko') /tmp
-            # Enough rounds for each to find those that it needs.
-            for round in 1 2 3 4; do for ko in /tmp/lttng*.ko; do
-                ! insmod $ko 2>/dev/null || rm $ko
-            done; done
+            for module in {" ".join(map(str, modules))}; do insmod $module; done
             lttng-sessiond --daemonize >/dev/null 2>&1
         fi
         {{

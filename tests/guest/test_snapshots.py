@@ -9,8 +9,9 @@ from flight import audit, fly, labels, snapshot_numbers, snapshots, tracefs_is_s
 from traces import cpu_spans, numbers
 
 
-@pytest.mark.parametrize("processes", [1000, pytest.param(100_000, marks=pytest.mark.slow)])
-@tracefs_is_slow
+@pytest.mark.parametrize("source, processes", [
+    ("module", 1000), pytest.param("module", 100_000, marks=pytest.mark.slow),
+    pytest.param("tracefs", 1000, marks=pytest.mark.slow)])
 def test_100_snapshots_of_wrapped_rings_under_load(guest, share, build_dir, source, processes):
     result = fly(guest, source, f"""
         fly -S --buffer 256k -o $d/trace.kutap --json
@@ -22,7 +23,7 @@ def test_100_snapshots_of_wrapped_rings_under_load(guest, share, build_dir, sour
         kill $first $second; land; cp $d/*.kutap .""", timeout=900)
     summary = json.loads(result.stdout)
     assert snapshot_numbers(share) == list(range(1, 101)) and summary["snapshots"] == 100
-    reports = audit(build_dir, snapshots(share))
+    reports = audit(build_dir, snapshots(share), source)
     for report in reports:
         assert report["cpus"] == 2 and 1000 < report["events"] < summary["events"] / 8
         if source == "module":

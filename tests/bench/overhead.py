@@ -93,6 +93,7 @@ def count_lines(*command: str | Path) -> int:
 
 
 def report_reading(guest: Guest, lttng: Tracer | None, verdict: Verdict) -> None:
+    """Not of a counting guest, whose times repeat exactly and so compress unfairly well."""
     decode, program = build_dir() / "tests/bench/decode", build_dir() / "cli/kutap"
     cases: list[tuple[str, Tracer, list[str | Path], list[str | Path]]] = [
         ("kutap", kutap("", ""), [decode], [program, "events"]),
@@ -151,7 +152,8 @@ def main() -> int:
         with boot(kernel, share, Options(count=True, memory_mib=2048)) as guest:
             guest.run("cost read 4")
             report_recording(guest, KUTAPS + peers, verdict)
-            if peers:
+        if peers:
+            with boot(kernel, share, Options(cpus=1, memory_mib=2048)) as guest:
                 report_reading(guest, lttng, verdict)
     report_writer(kernel, verdict)
     return int(verdict.missed)

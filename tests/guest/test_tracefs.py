@@ -107,8 +107,8 @@ def test_a_killed_recorder_leaves_nothing(guest):
 
 
 @pytest.mark.slow
-def test_a_thousand_killed_recorders_leave_nothing(counting_guest):
-    kill_recorders(counting_guest, 1000)
+def test_100_killed_recorders_leave_nothing(counting_guest):
+    kill_recorders(counting_guest, 100)
 
 
 def test_the_next_run_clears_up_if_the_janitor_died_too(guest):

@@ -173,7 +173,9 @@ def test_namespaces_change_neither_ids_nor_times(guest, share, kutap):
     guest.run("unshare --pid --time --monotonic 5000 --fork --mount-proc "
               f"{RECORD} -e sched_process_exec -o t.kutap -- work calls 100")
     event, = kutap.json_lines("events", share / "t.kutap", "--type", "tracepoint", "--comm", "work")
-    assert event["tid"] > 10 and count_calls(kutap, share / "t.kutap", event["tid"]) == [100, 100]
+    fork, = own_events(kutap, share / "t.kutap", event["tid"], "--type", "fork")
+    assert event["tid"] > 10
+    assert count_calls(kutap, share / "t.kutap", fork["child_tid"]) == [100, 100]
 
 
 @pytest.mark.slow

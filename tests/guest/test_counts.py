@@ -230,7 +230,8 @@ def test_a_call_begun_before_the_recording_has_its_name(guest, record, source, t
     tid, = numbers(guest.run(f"""
         mkfifo /tmp/wake; exec 3<>/tmp/wake; rm /tmp/wake
         head -c 1 <&3 >/dev/null & echo $!
-        until grep -q pipe /proc/$!/wchan; do sleep 0.05; done
+        # In read(0), as x86-64 or arm64 numbers it.
+        until grep -qE '^(0|63) 0x0 ' /proc/$!/syscall; do sleep 0.05; done
         {record} -- sh -c 'echo >&3; sleep 0.3'; wait"""))
     spans = kutap.json_lines("spans", trace, "--tid", tid, "--kind", "user,syscall")
     call = next(span for span in spans if span["kind"] == "syscall")

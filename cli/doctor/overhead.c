@@ -112,6 +112,8 @@ static bool bench_open(struct bench *bench)
 		pinned = !sched_setaffinity(0, CPU_ALLOC_SIZE(cpu + 1), here);
 	}
 	CPU_FREE(here);
+	/* Whether a wakeup preempts decides what a round trip does, and tracing can tip that. */
+	pinned = pinned && !sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
 	bench->page_bytes = sysconf(_SC_PAGESIZE);
 	bench->pages =
 		mmap(NULL, STEP * bench->page_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

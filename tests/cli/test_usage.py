@@ -28,7 +28,8 @@ def test_each_command_has_help_whose_examples_use_its_options(kutap):
         body, examples = text.split("\nExamples:\n")
         options = re.findall(r"^  (?:(-\w), |    )(--[\w-]+)", body, re.M)
         known = {spelling for option in options for spelling in option}
-        uses = re.findall(rf"^  \S*.*?\bkutap {command}\b(.*?)(?: -- | [|&]|[;)]|$)", examples, re.M)
+        uses = re.findall(rf"^  \S*.*?\bkutap {command}\b(.*?)(?: -- | [|&]|[;)]|$)", examples,
+                          re.M)
         assert uses
         for use in uses:
             typed = {word.split("=")[0] for word in shlex.split(use)}

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from tools.guest.kernels import BOOKWORM
+
 CHECKS = {"kernel", "headers", "dkms", "next_kernel", "render", "lockdown", "signature", "module",
           "versions", "permissions", "capacity", "recording", "hooks", "clock", "pmu"}
 
@@ -96,7 +98,7 @@ def test_enforced_signatures_lead_to_key_enrolment(boot, append):
 
 @pytest.mark.slow
 def test_a_key_that_is_not_enrolled_is_named(boot, kernel, guest, share):
-    if kernel.series.build_suite or kernel.arch != "amd64":
+    if kernel.series.suites != BOOKWORM or kernel.arch != "amd64":
         pytest.skip("this kernel's sign-file does not run on the host's libraries")
     guest.run(f"""
         cp "$(modinfo -n kutap)" kutap.ko

@@ -31,7 +31,7 @@ class Stage:
             cd /tmp
             if [ ! -e stage ]; then
                 mkdir stage
-                cp "$(which stage_stall)" /bin/sleep stage
+                cp "$(type -P stage_stall)" /bin/sleep stage
                 echo 'stage/stage_stall work warm 1 1 1; stage/sleep 0' >stage/warm.sh
                 kutap record -o trace.kutap -- bash -e stage/warm.sh >/dev/null
             fi

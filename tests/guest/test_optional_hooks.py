@@ -22,7 +22,7 @@ def sampled(kutap, trace, tid):
 
 def test_samples_name_the_function_of_a_program_that_has_gone(counting_guest, share, kutap):
     spinner, caller = numbers(counting_guest.run(f"""
-        cp $(which work) /tmp/gone; work calls 1 >/dev/null
+        cp $(type -P work) /tmp/gone; work calls 1 >/dev/null
         {RECORD} --with sample -o /tmp/t.kutap -- sh -c '/tmp/gone spin 80; work calls 200000'
         rm /tmp/gone; mv /tmp/t.kutap ."""))
     names = sampled(kutap, share / "t.kutap", spinner)
@@ -34,7 +34,7 @@ def test_samples_name_the_function_of_a_program_that_has_gone(counting_guest, sh
 def test_a_damaged_program_file_costs_only_its_names(counting_guest, share, kutap):
     """Its section headers are said to lie far beyond its end, which does not stop it running."""
     spinner, = numbers(counting_guest.run(f"""
-        cp $(which work) /tmp/bad; printf '\\377\\377\\377\\177' | dd of=/tmp/bad bs=1 seek=40 \\
+        cp $(type -P work) /tmp/bad; printf '\\377\\377\\377\\177' | dd of=/tmp/bad bs=1 seek=40 \\
             conv=notrunc status=none
         {RECORD} --with sample -o /tmp/t.kutap -- /tmp/bad spin 80
         rm /tmp/bad; mv /tmp/t.kutap ."""))
@@ -73,9 +73,9 @@ def test_ipc_is_near_one_where_a_cycle_is_an_instruction(counting_guest, kernel,
                                 "work spin 50; mv /tmp/t.kutap .")
     spans = kutap.json_lines("spans", share / "t.kutap", "--tid", *numbers(result),
                              "--kind", "user")
-    ratios = [span.get("ipc") for span in spans if span["dur_ns"] > 1_000_000]
+    ratios = [span.get("ipc_milli") for span in spans if span["dur_ns"] > 1_000_000]
     if kernel.arch == "arm64":
-        assert len(ratios) > 5 and ratios == pytest.approx([1] * len(ratios), rel=0.02)
+        assert len(ratios) > 5 and ratios == pytest.approx([1000] * len(ratios), rel=0.02)
     else:
         assert "no PMU" in result.stderr and set(ratios) == {None}
 

@@ -33,7 +33,10 @@ def test_large_ids_replay_without_the_recorded_calls(small_pid_max, share, build
     """).stdout)
     assert (result["thread_count"], result["wakeups"]) == (50, 49)
     assert min(thread["tid"] for thread in result["threads"]) == 3_990_000
-    assert result["replayed"]["run_ns"] == pytest.approx(result["recorded"]["run_ns"], rel=0.2)
+    # The made-up trace hands over in 1 µs. A real wakeup and switch take more, most on arm64.
+    handover_ns = 20_000 if small_pid_max.kernel.arch == "amd64" else 50_000
+    assert result["replayed"]["run_ns"] == pytest.approx(result["recorded"]["run_ns"],
+                                                         abs=50 * handover_ns)
 
     seen = kutap.json("stats", share / "out.kutap", "--comm", ":t*")
     assert len(seen["thread"]) == 2 * 50

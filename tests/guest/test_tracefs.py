@@ -40,7 +40,7 @@ def test_a_module_that_is_merely_busy_is_not_passed_over(guest):
 def test_both_sources_tell_the_same_story(guest, share, kutap):
     group = "/sys/fs/cgroup/story"
     shell, sleeper = numbers(guest.run(f"""
-        mkdir {group}; mkfifo /tmp/go; cp $(which work) /tmp/work
+        mkdir {group}; mkfifo /tmp/go; cp $(type -P work) /tmp/work
         (echo $BASHPID >{group}/cgroup.procs; exec cat /tmp/go) & sleeper=$!
         kutap record --source module -o module.kutap -- {RECORD} -o tracefs.kutap -- bash -c '
             echo $$; echo $$ >{group}/cgroup.procs; : >/tmp/go

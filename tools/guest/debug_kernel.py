@@ -41,7 +41,7 @@ def _build(source: Path, output: Path) -> None:
     call("make", "-C", source, f"O={output}", f"KCONFIG_ALLCONFIG={CONFIG}", "allnoconfig")
     if ignored := _settings(CONFIG) - _settings(output / ".config"):
         raise GuestError(f"{SOURCE} ignores these lines of {CONFIG}: {' '.join(sorted(ignored))}")
-    call("make", "-s", f"-j{os.cpu_count()}", "-C", output, "vmlinux", "modules")
+    call("make", "-s", f"-j{os.cpu_count()}", "-C", output, "bzImage", "modules")
 
 
 def _install(kernel: Kernel, output: Path, busybox: Path) -> None:
@@ -53,7 +53,8 @@ def _install(kernel: Kernel, output: Path, busybox: Path) -> None:
         shutil.copy(output / name, kernel.modules)
     call("make", "-C", output, "run-command",
          f"KBUILD_RUN_COMMAND=$(srctree)/scripts/package/install-extmod-build {kernel.headers}")
-    shutil.copy(output / "vmlinux", kernel.image)
+    # Not unpacked like the others: with KASAN, the entry point for that crashes.
+    shutil.copy(output / "arch/x86/boot/bzImage", kernel.image)
     index_modules(kernel)
     (kernel.initramfs / "modules").mkdir(parents=True)
     shutil.copy(busybox, kernel.initramfs)

@@ -73,7 +73,9 @@ def debug_guest(request, share):
     # tests/run starts a process for each kernel, and only one of them should do this.
     if "6.12" not in (request.config.getoption("--kernels") or "6.12").split(","):
         pytest.skip("the debug kernel goes with 6.12")
-    with tools.guest.boot(tools.guest.fetch_debug(), share, Options(cpus=3)) as guest:
+    # With all those checks, ACPI takes so long to route PCI interrupts that it gives up.
+    options = Options(cpus=3, append="pci=noacpi")
+    with tools.guest.boot(tools.guest.fetch_debug(), share, options) as guest:
         guest.run("mount -t debugfs debugfs /sys/kernel/debug")
         yield guest
         if guest.alive:

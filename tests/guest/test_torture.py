@@ -73,8 +73,8 @@ def debug_guest(request, share):
     # tests/run starts a process for each kernel, and only one of them should do this.
     if "6.12" not in (request.config.getoption("--kernels") or "6.12").split(","):
         pytest.skip("the debug kernel goes with 6.12")
-    # With all those checks, ACPI takes so long to route PCI interrupts that it gives up.
-    options = Options(cpus=3, append="pci=noacpi")
+    # With all those checks, the default machine's ACPI code for PCI interrupts times out.
+    options = Options(cpus=3, qemu_args=("-machine", "q35"))
     with tools.guest.boot(tools.guest.fetch_debug(), share, options) as guest:
         guest.run("mount -t debugfs debugfs /sys/kernel/debug")
         yield guest

@@ -22,6 +22,8 @@ class Stage:
         self.guest, self.share, self.kutap = guest, share, kutap
         self.trace = share / "trace.kutap"
         self.said = []
+        # There softirqs and timers run in threads, which are scheduled like any other.
+        self.is_real_time = guest.kernel.name.endswith("-rt")
 
     def record(self, scene, options="", before="", after=""):
         (self.share / "scene.sh").write_text(textwrap.dedent(PRELUDE) + textwrap.dedent(scene))
@@ -47,6 +49,12 @@ class Stage:
 
     def actors(self, name):
         return [actor for actor in self.said if actor["name"] == name]
+
+    def starved_tid(self, holder):
+        """Whom the convoy's hog keeps off the CPU: the sleeping holder, or its timer's thread."""
+        if not self.is_real_time:
+            return holder["tid"]
+        return self.kutap.json_lines("spans", self.trace, "--comm", "ktimers/0")[0]["tid"]
 
     def throttled_ns(self):
         counters = dict(line.split() for line in (self.share / "cpu.stat").read_text().splitlines())
@@ -156,9 +164,10 @@ def test_a_softirq_storm_is_named(stage, options):
     assert planted_ns > 15 * MS
 
     parts = stage.stalls("--mark", "api")[0]["parts"]
-    assert time_in(parts, "softirq", name="NET_RX") >= 0.9 * planted_ns
+    cause, name = ("cpu_wait", "softirq NET_RX") if stage.is_real_time else ("softirq", "NET_RX")
+    assert time_in(parts, cause, name=name) >= 0.9 * planted_ns
     found, = (stall for stall in stage.stalls() if stall["tid"] == victim["tid"])
-    assert (found["root_cause"]["cause"], found["root_cause"]["name"]) == ("softirq", "NET_RX")
+    assert (found["root_cause"]["cause"], found["root_cause"]["name"]) == (cause, name)
 
 
 @sources()
@@ -168,20 +177,20 @@ def test_a_convoy_leads_to_what_starved_the_holder_and_the_pool_is_left_out(stag
     waiters = {actor["tid"] for actor in stage.actors("worker")}
     assert len(waiters) == len(stage.actors("pool")) == 8
 
-    queries = stage.stalls("--mark", "query")
+    queries, starved = stage.stalls("--mark", "query"), stage.starved_tid(holder)
     assert {stall["tid"] for stall in queries} == waiters
     for stall in queries:
         lock = stall["parts"][0]
         assert (lock["cause"], lock["futex"]) == ("lock", holder["futex"])
-        assert lock["waker_tids"][-1] == holder["tid"]
-        assert (time_in(lock["roots"], "cpu_wait", thread_tid=holder["tid"], tid=hog["tid"])
+        assert holder["tid"] in lock["waker_tids"][-2:] and lock["waker_tids"][-1] == starved
+        assert (time_in(lock["roots"], "cpu_wait", thread_tid=starved, tid=hog["tid"])
                 >= 0.9 * 60 * MS)
-    assert max(len(stall["parts"][0]["waker_tids"]) for stall in queries) == 8
+    assert max(len(stall["parts"][0]["waker_tids"]) for stall in queries) == 8 + stage.is_real_time
 
     found = stage.stalls()
     assert not {stall["comm"] for stall in found} & {"pool", "db"}
     convoy, = (stall for stall in found if stall["tid"] in waiters)
-    assert convoy["root_cause"]["thread_tid"] == holder["tid"]
+    assert convoy["root_cause"]["thread_tid"] == starved
     assert convoy["root_cause"]["tid"] == hog["tid"]
     assert "7 other threads stalled alike" in convoy["note"]
 
@@ -234,7 +243,7 @@ def test_a_triggered_snapshot_begins_with_what_fired(stage):
     assert (first["kind"], first["label"], first["comm"]) == (
         "firing", "interval:query>20ms", "worker")
     root = first["root_cause"]
-    assert (root["thread_tid"], root["tid"]) == (holder["tid"], hog["tid"])
+    assert (root["thread_tid"], root["tid"]) == (stage.starved_tid(holder), hog["tid"])
 
 
 @pytest.mark.slow

@@ -144,7 +144,7 @@ class Guest:
             words = ["/usr/bin/setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups",
                      *words]
         home = "/root" if user is None else "/tmp"
-        return (f"export PATH={shlex.quote(path)} HOME={home} LANG=C.UTF-8\n"
+        return (f"export PATH={shlex.quote(path)} HOME={home} SHELL=/bin/bash LANG=C.UTF-8\n"
                 f"cd {shlex.quote(str(self.cwd))} && exec {shlex.join(words)}\n")
 
     def _receive(self, length: int, deadline: float, what: str) -> bytes:

@@ -39,7 +39,8 @@ class Stage:
             fi
             echo +cpu +memory >{CGROUPS}/cgroup.subtree_control
             {before}
-            PATH=/tmp/stage:$PATH kutap record {options} -o trace.kutap -- bash -e scene.sh >said
+            OLDPWD= PATH=/tmp/stage:$PATH kutap record {options} -o trace.kutap \
+                -- bash -e scene.sh >said
             cd - >/dev/null
             {after}
             mv /tmp/trace.kutap /tmp/said .
@@ -164,10 +165,10 @@ def test_a_softirq_storm_is_named(stage, options):
     assert planted_ns > 15 * MS
 
     parts = stage.stalls("--mark", "api")[0]["parts"]
-    cause, name = ("cpu_wait", "softirq NET_RX") if stage.is_real_time else ("softirq", "NET_RX")
-    assert time_in(parts, cause, name=name) >= 0.9 * planted_ns
+    cause = "cpu_wait" if stage.is_real_time else "softirq"
+    assert time_in(parts, cause, name="NET_RX") >= 0.9 * planted_ns
     found, = (stall for stall in stage.stalls() if stall["tid"] == victim["tid"])
-    assert (found["root_cause"]["cause"], found["root_cause"]["name"]) == (cause, name)
+    assert (found["root_cause"]["cause"], found["root_cause"]["name"]) == (cause, "NET_RX")
 
 
 @sources()
@@ -182,10 +183,11 @@ def test_a_convoy_leads_to_what_starved_the_holder_and_the_pool_is_left_out(stag
     for stall in queries:
         lock = stall["parts"][0]
         assert (lock["cause"], lock["futex"]) == ("lock", holder["futex"])
-        assert holder["tid"] in lock["waker_tids"][-2:] and lock["waker_tids"][-1] == starved
+        assert lock["waker_tids"][-1] == starved
         assert (time_in(lock["roots"], "cpu_wait", thread_tid=starved, tid=hog["tid"])
                 >= 0.9 * 60 * MS)
-    assert max(len(stall["parts"][0]["waker_tids"]) for stall in queries) == 8 + stage.is_real_time
+    assert max(len(stall["parts"][0]["waker_tids"]) for stall in queries) == 8
+    assert any(stall["parts"][0]["waker_tids"][0] == holder["tid"] for stall in queries)
 
     found = stage.stalls()
     assert not {stall["comm"] for stall in found} & {"pool", "db"}

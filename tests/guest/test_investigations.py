@@ -96,10 +96,12 @@ def sources(*more):
 @sources("--without=throttle")
 def test_a_quota_is_named_and_agrees_with_cpu_stat(stage, options):
     group = f"{CGROUPS}/checkout.slice"
-    stage.record("inside checkout.slice/app stage_stall work api 2 20 1000", options,
+    # Read at once, since the kernel would add a last throttling that outlasts the recording.
+    stage.record(f"""inside checkout.slice/app stage_stall work api 2 20 1000
+                     cat {group}/cpu.stat >cpu.stat""", options,
                  before=f"""mkdir -p {group}/app; echo +cpu >{group}/cgroup.subtree_control
                             echo 10000 100000 >{group}/cpu.max""",
-                 after=f"cp {group}/cpu.stat .; rmdir {group}/app {group}")
+                 after=f"mv /tmp/cpu.stat .; rmdir {group}/app {group}")
     throttled_ns = stage.throttled_ns()
     assert throttled_ns > 200 * MS
 
@@ -253,7 +255,7 @@ def test_on_several_cpus_the_kernels_own_counters_agree(guest, share, kutap):
     """The host's load stretches both sides alike, as long as no wakeup has to cross CPUs."""
     stage, group = Stage(guest, share, kutap), f"{CGROUPS}/checkout.slice"
     on_each_cpu = "for cpu in 0 1; do {} taskset -c $cpu stage_stall work api {} & done; wait"
-    stage.record(on_each_cpu.format("inside checkout.slice", "1 20 2000"),
+    stage.record(on_each_cpu.format("inside checkout.slice", "1 20 2000") + "; sleep 0.3",
                  before=f"mkdir {group}; echo 20000 100000 >{group}/cpu.max",
                  after=f"cp {group}/cpu.stat .; rmdir {group}")
     row, = (row for row in stage.rows("cgroup") if row["name"] == "/checkout.slice")

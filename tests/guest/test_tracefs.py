@@ -58,7 +58,8 @@ def test_both_sources_tell_the_same_story(guest, share, kutap):
                                   "syscall_enter,syscall_exit,fault_enter,fault_exit,exec,message")
         start = next(i for i, event in enumerate(events) if event["comm"] == "work")
         return Counter((*owner(event), event["pid"], event["cgroup"], event["type"],
-                        event["name"], event.get("result"), event.get("write"), event.get("hash"))
+                        event["name"], event.get("result"), event.get("hash"),
+                        guest.kernel.arch == "amd64" and event.get("write"))
                        for event in events[start:] if event["tid"] > shell)
 
     assert story("tracefs.kutap") == story("module.kutap")

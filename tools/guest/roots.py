@@ -9,7 +9,7 @@ from .kernels import BOOKWORM
 
 SHELL_TOOLS = ("base-files", "base-passwd", "bash", "coreutils", "dash", "diffutils",
                "findutils", "grep", "kmod", "libc-bin", "mawk", "sed")
-GUEST_TOOLS = ("gzip", "mount", "procps", "util-linux")
+GUEST_TOOLS = ("gzip", "iproute2", "mount", "procps", "util-linux")
 LIBRARIES = ("libc6-dev", "libdw-dev", "libelf-dev", "libseccomp-dev", "libstdc++6",
              "libtraceevent-dev", "libtracefs-dev", "libxxhash-dev", "libyajl-dev", "libzstd-dev",
              "zlib1g-dev")

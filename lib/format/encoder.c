@@ -169,7 +169,8 @@ static bool open_block(struct kt_encoder *encoder, uint64_t ticks)
 	return true;
 }
 
-static bool merge_return(struct kt_encoder *encoder, uint64_t frame, uint64_t ticks, int64_t result)
+static inline bool merge_return(struct kt_encoder *encoder, uint64_t frame, uint64_t ticks,
+				int64_t result)
 {
 	uint64_t delta = ticks - encoder->last_ticks;
 	int byte = kutap_merged_byte(result);
@@ -451,12 +452,36 @@ void kt_encoder_init(struct kt_encoder *encoder, uint32_t cpu, kt_next_block_fn 
 	};
 }
 
+bool kt_encoder_try_syscall(struct kt_encoder *encoder, uint64_t ticks, bool enters, uint32_t slot,
+			    int64_t value)
+{
+	uint32_t call = kutap_slot_event(slot);
+	uint64_t frame = KUTAP_ENTRY(call, (uint16_t)value);
+
+	if (unlikely(!encoder->described || encoder->words + RESERVE_WORDS > KUTAP_BLOCK_WORDS ||
+		     slot == KUTAP_SLOT_OTHER || (!enters && value != (int32_t)value)))
+		return false;
+	if (enters || !merge_return(encoder, frame, ticks, value)) {
+		set_time(encoder, ticks);
+		put_entry(encoder, enters ? frame : KUTAP_ENTRY(call + KUTAP_ENTRY_RETURN, value));
+		encoder->merge_words = enters ? encoder->words : UINT32_MAX;
+	}
+	encoder->frames = (struct kutap_frames){ .syscall = enters ? frame : 0 };
+	encoder->unsure = encoder->in_scheduler = false;
+	commit(encoder, 1);
+	return true;
+}
+
 int kt_encoder_put(struct kt_encoder *encoder, uint64_t ticks, const struct kutap_event *event)
 {
 	uint32_t type = event->type;
 	bool counted = type < KT_EVENT_STATE && type != KUTAP_EVENT_LOST;
 	bool needs_state = counted || type == KT_EVENT_STATE;
 
+	if (type <= KUTAP_EVENT_SYSCALL_EXIT &&
+	    kt_encoder_try_syscall(encoder, ticks, type == KUTAP_EVENT_SYSCALL_ENTER,
+				   kt_syscall_slot(event->code, event->flags), event->value))
+		return 0;
 	if (type > KT_EVENT_COUNTS || (type >= KUTAP_EVENT_TRACEPOINT && type < KT_EVENT_STATE))
 		return -EINVAL;
 	if (type == KT_EVENT_STATE) {

@@ -51,4 +51,8 @@ void kt_encoder_init(struct kt_encoder *encoder, uint32_t cpu, kt_next_block_fn 
  */
 int kt_encoder_put(struct kt_encoder *encoder, uint64_t ticks, const struct kutap_event *event);
 
+/* The usual system call's entry or exit, at less cost. If false, it is for kt_encoder_put(). */
+bool kt_encoder_try_syscall(struct kt_encoder *encoder, uint64_t ticks, bool enters, uint32_t slot,
+			    int64_t value);
+
 #endif

@@ -64,6 +64,16 @@ static uint32_t call_flags(const struct kt_traced_cpu *cpu, struct kt_task *task
 	return task->is_32_bit ? KUTAP_FLAG_COMPAT : 0;
 }
 
+static inline void emit_call(struct kt_traced_cpu *cpu, uint32_t type, int64_t value)
+{
+	const struct kt_task *task = cpu->task;
+
+	if (unlikely(!kt_encoder_try_syscall(
+		    &cpu->encoder, cpu->ticks, type == KUTAP_EVENT_SYSCALL_ENTER,
+		    kt_syscall_slot(task->number, task->call_flags), value)))
+		KT_EMIT(cpu, type, .code = task->number, .flags = task->call_flags, .value = value);
+}
+
 /* Fields: id, args. With a detail, only marks are wanted. */
 int kt_on_call(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	       const struct kt_record *record)
@@ -83,8 +93,7 @@ int kt_on_call(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	memcpy(task->arguments, arguments, sizeof(task->arguments));
 	task->call = (struct kt_stall){ cpu->ticks };
 	task->call_flags = call_flags(cpu, task);
-	KT_EMIT(cpu, KUTAP_EVENT_SYSCALL_ENTER, .code = task->number, .flags = task->call_flags,
-		.value = task->arguments[0]);
+	emit_call(cpu, KUTAP_EVENT_SYSCALL_ENTER, task->arguments[0]);
 	cpu->call_entry = unlikely(cpu->encoder.refused)
 				  ? NULL
 				  : &cpu->encoder.block->words[cpu->encoder.words - 1];
@@ -150,8 +159,7 @@ int kt_on_return(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		kt_end_fault(cpu, KUTAP_FLAG_ESTIMATED);
 	if (likely(task->in_call && cpu->encoder.frames.syscall)) {
 		/* Not the record's number, which rt_sigreturn and execveat rewrite. */
-		KT_EMIT(cpu, KUTAP_EVENT_SYSCALL_EXIT, .code = task->number,
-			.flags = task->call_flags, .value = result);
+		emit_call(cpu, KUTAP_EVENT_SYSCALL_EXIT, result);
 		kt_triggers_end_stall(&cpu->translator->triggers, KUTAP_WATCH_SYSCALL, task,
 				      cpu->ticks);
 		if (!result)

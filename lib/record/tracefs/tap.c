@@ -2,7 +2,6 @@
 #include "record/tracefs/tap.h"
 
 #include <fcntl.h>
-#include <kbuffer.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -12,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "decode/tracepoint_format.h"
+#include "record/tracefs/page.h"
 
 /* Our own system calls are recorded too, so each takes many pages. */
 #define PAGES_A_READ 16
@@ -23,8 +22,6 @@
 /* Every record begins with the id of its format, two bytes of flags and the thread's id. */
 #define COMMON_BYTES 8
 #define COMMON_TID_OFFSET 4
-/* In a page's second word. kbuffer hides it if the page begins with a time stamp or padding. */
-#define PAGE_FOLLOWS_LOSS (1U << 31)
 
 struct kt_tap_cpu {
 	uint32_t id;
@@ -32,7 +29,7 @@ struct kt_tap_cpu {
 	bool is_watched;
 	bool has_record;
 	struct kt_record record; /* the next, in `pages` */
-	struct kbuffer *page;
+	struct kt_page page;
 	uint64_t reported_losses;
 	size_t pages_this_time;
 	size_t page_bytes;
@@ -68,8 +65,6 @@ static void free_cpu(struct kt_tap_cpu *cpu)
 		return;
 	if (cpu->fd >= 0)
 		close(cpu->fd);
-	if (cpu->page)
-		kbuffer_free(cpu->page);
 	free(cpu);
 }
 
@@ -89,8 +84,6 @@ static int add_cpu(struct kt_tap *tap, uint32_t id, struct kutap_error *error)
 	if (cpu->fd < 0)
 		err = kt_fail_errno(error, "cannot open tracefs's buffer of CPU %u%s", id,
 				    errno == EMFILE ? "; raise 'ulimit -n'" : "");
-	else if (!(cpu->page = kbuffer_alloc(KBUFFER_LSIZE_8, KBUFFER_ENDIAN_LITTLE)))
-		err = kt_no_memory(error);
 	if (err)
 		free_cpu(cpu);
 	else
@@ -227,8 +220,7 @@ static void take_wakeups(struct kt_tap *tap)
 static uint64_t count_losses(struct kt_tap *tap, struct kt_tap_cpu *cpu)
 {
 	static const char label[] = "\noverrun: ";
-	int on_page = kbuffer_missed_events(cpu->page);
-	uint64_t count = MAX(on_page, 0);
+	uint64_t count = cpu->page.lost_records;
 	char path[64], *stats;
 
 	snprintf(path, sizeof(path), "per_cpu/cpu%u/stats", cpu->id);
@@ -252,13 +244,15 @@ static inline uint64_t ticks_of(const struct kt_tap_clock *clock, uint64_t stamp
 	       (int64_t)((__int128)(int64_t)(stamp - clock->stamp_base) * clock->rate >> 32);
 }
 
-static inline void set_record(struct kt_tap *tap, struct kt_tap_cpu *cpu, const uint8_t *data,
-			      uint64_t stamp)
+static inline bool next_record(struct kt_tap *tap, struct kt_tap_cpu *cpu)
 {
 	struct kt_record *record = &cpu->record;
-	int bytes = kbuffer_event_size(cpu->page);
+	uint32_t bytes;
+	const uint8_t *data = kt_page_next(&cpu->page, &bytes);
 
-	record->ticks = MAX(record->ticks, ticks_of(&tap->clock, stamp));
+	if (unlikely(!data))
+		return false;
+	record->ticks = MAX(record->ticks, ticks_of(&tap->clock, cpu->page.stamp));
 	record->data = data;
 	record->bytes = bytes;
 	if (likely(bytes >= COMMON_BYTES)) {
@@ -267,6 +261,7 @@ static inline void set_record(struct kt_tap *tap, struct kt_tap_cpu *cpu, const 
 	} else {
 		record->format = 0;
 	}
+	return true;
 }
 
 static bool read_pages(struct kt_tap_cpu *cpu)
@@ -290,16 +285,10 @@ static int turn_page(struct kt_tap *tap, struct kt_tap_cpu *cpu, const struct kt
 
 	cpu->has_record = false;
 	while (!err && !cpu->has_record && (cpu->next_page < cpu->page_count || read_pages(cpu))) {
-		uint8_t *page = cpu->pages + cpu->next_page++ * cpu->page_bytes;
-		unsigned long long stamp = 0;
-		const void *data;
-
-		kbuffer_load_subbuffer(cpu->page, page);
-		data = kbuffer_read_event(cpu->page, &stamp);
-		cpu->has_record = data;
-		if (data)
-			set_record(tap, cpu, data, stamp);
-		if (kt_read_number(page + 8, 4, false) & PAGE_FOLLOWS_LOSS)
+		cpu->page = kt_page_open(cpu->pages + cpu->next_page++ * cpu->page_bytes,
+					 cpu->page_bytes);
+		cpu->has_record = next_record(tap, cpu);
+		if (cpu->page.follows_loss)
 			err = reader->loss(reader->context, cpu->id, cpu->record.ticks,
 					   count_losses(tap, cpu));
 	}
@@ -312,14 +301,8 @@ static int read_cpu(struct kt_tap *tap, struct kt_tap_cpu *cpu, uint64_t until_t
 	int err;
 
 	do {
-		unsigned long long stamp;
-		const void *data;
-
 		err = reader->record(reader->context, cpu->id, &cpu->record);
-		data = kbuffer_next_event(cpu->page, &stamp);
-		if (likely(data))
-			set_record(tap, cpu, data, stamp);
-		else
+		if (unlikely(!next_record(tap, cpu)))
 			err = turn_page(tap, cpu, reader) ?: err;
 	} while (!err && cpu->has_record && cpu->record.ticks <= until_ticks);
 	return err;

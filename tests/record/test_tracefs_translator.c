@@ -51,6 +51,7 @@ struct bench {
 	struct kt_translator translator;
 	struct kutap_trace *trace;
 	struct reading reading;
+	char name; /* in the next records, if not NAME */
 };
 
 static int set_up(void **state)
@@ -96,7 +97,7 @@ static int tear_down(void **state)
 static void feed(struct bench *bench, uint64_t ticks, uint32_t cpu, uint32_t tid, uint16_t format,
 		 int64_t first, int64_t second)
 {
-	int64_t data[10] = { 0, first, second, [8] = NAME };
+	int64_t data[10] = { 0, first, second, [8] = bench->name ?: NAME };
 	struct kt_record record = { ticks, data, tid, sizeof(data), format };
 
 	assert_int_equal(kt_translate_record(&bench->translator, cpu, &record), 0);
@@ -145,6 +146,22 @@ static void a_call_follows_its_thread_until_a_loss_puts_it_in_doubt(void **state
 			 "0-10 unrecorded, 10-20 syscall read(3), 20-50 lost=9, 50-60 user a~");
 }
 
+static void a_switch_inside_a_rename_does_not_undo_it(void **state)
+{
+	struct bench *bench = *state;
+
+	feed(bench, 10, 0, 0, SWITCH, 7, 0);
+	bench->name = 'b';
+	feed(bench, 20, 0, 7, RENAME, 7, 0);
+	bench->name = NAME;
+	feed(bench, 30, 0, 7, SWITCH, 0, 0);
+	feed(bench, 40, 0, 0, SWITCH, 7, 0);
+	stop_and_read(bench, 50);
+	assert_cpu_spans(
+		&bench->reading, 0,
+		"0-10 unrecorded, 10-20 user a~, 20-30 user b~, 30-40 idle, 40-50 user b~");
+}
+
 static void a_ring_that_nobody_reads_counts_all_that_it_refuses(void **state)
 {
 	struct bench *bench = *state;
@@ -189,6 +206,7 @@ int main(void)
 #define BENCH_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 	const struct CMUnitTest tests[] = {
 		BENCH_TEST(a_call_follows_its_thread_until_a_loss_puts_it_in_doubt),
+		BENCH_TEST(a_switch_inside_a_rename_does_not_undo_it),
 		BENCH_TEST(a_ring_that_nobody_reads_counts_all_that_it_refuses),
 		BENCH_TEST(records_that_contradict_each_other_do_no_harm),
 	};

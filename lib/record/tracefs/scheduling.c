@@ -56,7 +56,13 @@ static struct kt_task *subject(struct kt_traced_cpu *cpu, const struct kt_bindin
 	struct kt_task *task = kt_task_on(cpu, kt_number(binding, 0, record));
 
 	if (task && task->public.tid) {
-		rename_from(task, binding, 1, record);
+		char name[sizeof(task->name)];
+
+		kt_copy_text(binding, 1, record, name, sizeof(name));
+		if (strcmp(name, task->former_name) != 0) {
+			kt_task_rename(task, name, sizeof(name));
+			*task->former_name = '\0';
+		}
 		task->public.priority = kt_number(binding, 2, record);
 	}
 	return task;
@@ -199,6 +205,7 @@ int kt_on_rename(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	}
 	if (!task->public.tid)
 		return 0;
+	memcpy(task->former_name, task->name, sizeof(task->name));
 	rename_from(task, binding, 0, record);
 	if (tells_of_tasks(cpu))
 		KT_EMIT(cpu, KUTAP_EVENT_RENAME, .other = &task->public);

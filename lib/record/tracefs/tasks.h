@@ -27,6 +27,8 @@ struct kt_membership {
 struct kt_task {
 	struct kutap_thread public;
 	char name[KUTAP_COMM_BYTES];
+	/* A rename is traced before it is made, so records may show this for a moment more. */
+	char former_name[KUTAP_COMM_BYTES];
 	char process_name[KUTAP_COMM_BYTES];
 	struct kt_membership membership;
 	uint32_t uid;

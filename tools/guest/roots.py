@@ -68,11 +68,11 @@ def arm64_root() -> Path:
 
 def cross_build_arm64() -> Path:
     """Build the command and the workloads for arm64; return their build directory."""
-    build = build_dir() / "arm64"
+    build, root = build_dir() / "arm64", arm64_root()
     with locked(build):
         if not (build / "build.ninja").exists():
             cross_file = build.with_suffix(".ini")
-            cross_file.write_text(CROSS_FILE.format(root=arm64_root()))
+            cross_file.write_text(CROSS_FILE.format(root=root))
             call("meson", "setup", "--cross-file", cross_file, "-Drender=disabled",
                  build, CHECKOUT)
         call("ninja", "-C", build)

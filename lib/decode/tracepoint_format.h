@@ -64,7 +64,7 @@ static inline uint64_t kt_read_number(const void *at, size_t width, bool is_sign
 	uint32_t four;
 	uint64_t eight;
 
-	if (width == 8) {
+	if (__builtin_expect(width == 8, 1)) {
 		memcpy(&eight, at, sizeof(eight));
 		return eight;
 	}

@@ -68,7 +68,7 @@ def measure_case(trace: Path, case: Case, lengths: list[int]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--most-events", type=int, default=640_000_000,
+    parser.add_argument("--most-events", type=int, default=720_000_000,
                         help="of the trace that is to pass 4 GiB")
     most = parser.parse_args().most_events
     print(f"{'ns an event, and peak MiB:':>29}{'spans':>16}{'stats':>16}{'overview':>16}")

@@ -302,9 +302,12 @@ static int read_cpu(struct kt_tap *tap, struct kt_tap_cpu *cpu, uint64_t until_t
 
 	do {
 		err = reader->record(reader->context, cpu->id, &cpu->record);
-		if (unlikely(!next_record(tap, cpu)))
+		if (unlikely(!next_record(tap, cpu))) {
 			err = turn_page(tap, cpu, reader) ?: err;
-	} while (!err && cpu->has_record && cpu->record.ticks <= until_ticks);
+			if (!cpu->has_record)
+				break;
+		}
+	} while (!err && cpu->record.ticks <= until_ticks);
 	return err;
 }
 

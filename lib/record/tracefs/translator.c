@@ -170,23 +170,38 @@ static int catch_up(struct kt_traced_cpu *cpu, uint32_t tid)
 	return 0;
 }
 
+/* Apart, so that the usual record is passed on without saving any register. */
+static __attribute__((noinline)) int translate_anew(struct kt_translator *translator, uint32_t id,
+						    const struct kt_record *record,
+						    const struct kt_binding *binding)
+{
+	struct kt_traced_cpu *cpu = translator->cpus[id] ?: add_cpu(translator, id);
+
+	if (!cpu)
+		return -ENOMEM;
+	cpu->ticks = MAX(cpu->ticks, record->ticks);
+	if ((!cpu->task || cpu->task->public.tid != record->tid) && catch_up(cpu, record->tid))
+		return -ENOMEM;
+	return binding->handle(cpu, binding, record);
+}
+
 int kt_translate_record(void *context, uint32_t id, const struct kt_record *record)
 {
 	struct kt_translator *translator = context;
-	struct kt_traced_cpu *cpu =
-		likely(translator->cpus[id]) ? translator->cpus[id] : add_cpu(translator, id);
-	uint32_t number = translator->binding_numbers[record->format];
+	struct kt_traced_cpu *cpu = translator->cpus[id];
+	size_t number = translator->binding_numbers[record->format];
+	const struct kt_binding *binding;
 
-	if (unlikely(!cpu))
-		return -ENOMEM;
-	if (unlikely(!number || record->bytes < translator->bindings[number - 1].least_bytes))
+	if (unlikely(!number))
 		return 0;
-	cpu->ticks = MAX(cpu->ticks, record->ticks);
-	if (unlikely(!cpu->task || cpu->task->public.tid != record->tid) &&
-	    catch_up(cpu, record->tid))
-		return -ENOMEM;
-	return translator->bindings[number - 1].handle(cpu, &translator->bindings[number - 1],
-						       record);
+	binding = &translator->bindings[number - 1];
+	if (unlikely(record->bytes < binding->least_bytes))
+		return 0;
+	if (unlikely(!cpu || !cpu->task || cpu->task->public.tid != record->tid ||
+		     record->ticks < cpu->ticks))
+		return translate_anew(translator, id, record, binding);
+	cpu->ticks = record->ticks;
+	return binding->handle(cpu, binding, record);
 }
 
 int kt_translate_loss(void *context, uint32_t id, uint64_t until_ticks, uint64_t count)

@@ -180,12 +180,11 @@ static void take_wakeup(struct planner *planner, const struct kutap_event *event
 static int take_event(const struct kutap_event *event, void *context)
 {
 	struct planner *planner = context;
-	const struct kutap_thread *coming = event->other ?: event->thread;
 	struct kt_actor *actor;
 
 	if (event->type == KUTAP_EVENT_WAKEUP) {
 		take_wakeup(planner, event);
-	} else if ((actor = actor_of(planner, coming, event->cpu))) {
+	} else if ((actor = actor_of(planner, event->other ?: event->thread, event->cpu))) {
 		skip_silence(planner, event->time_ns);
 		actor->awake = true;
 	}

@@ -6,6 +6,7 @@
 #include <kutap/trace.h>
 
 #include "command.h"
+#include "record/record.h"
 
 enum {
 	PASSIVE = FIRST_LONG_KEY,
@@ -32,11 +33,6 @@ static const struct command_example examples[] = {
 	{ 0 },
 };
 
-static const char *measurable_source(uint32_t source)
-{
-	return source <= KUTAP_SOURCE_TRACEFS ? kutap_source_name(source) : NULL;
-}
-
 static int examine(bool passive, bool as_json)
 {
 	struct utsname machine;
@@ -61,7 +57,7 @@ static int run(struct arguments *arguments)
 		overhead |= key == OVERHEAD;
 		as_json |= key == JSON;
 		if (key == SOURCE)
-			source = option_choice(arguments, measurable_source);
+			source = option_choice(arguments, recording_source_name);
 	}
 	no_operands(arguments);
 	if (overhead && passive)

@@ -95,7 +95,7 @@ static const struct command_example examples[] = {
 	{ 0 },
 };
 
-static const char *recording_source_name(uint32_t source)
+const char *recording_source_name(uint32_t source)
 {
 	return source <= KUTAP_SOURCE_TRACEFS ? kutap_source_name(source) : NULL;
 }

@@ -62,6 +62,9 @@ struct child {
 	int status; /* as a shell would give it */
 };
 
+/* For option_choice(): the values of --source, and NULL past the last. */
+const char *recording_source_name(uint32_t source);
+
 /* Whether child_start() would find a program of this name. */
 bool is_runnable(const char *program);
 /* With `output_is_taken`, its standard output goes to standard error. */

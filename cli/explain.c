@@ -68,7 +68,7 @@ static int print_text(const struct stall_printer *printer, struct kutap_explanat
 static int run_explain(struct arguments *arguments)
 {
 	struct input input;
-	struct kutap_explain_options options = { sizeof(options), &input.selection };
+	struct kutap_explanation_options options = { sizeof(options), &input.selection };
 	struct kutap_explanation *explanation;
 	struct stall_printer printer = { 0 };
 	struct kutap_error error;

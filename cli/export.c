@@ -13,6 +13,13 @@ enum {
 	KEY_TITLE
 };
 
+static const char *format_name(uint32_t format)
+{
+	static const char *const names[] = { "csv", "perfetto", "kutrace", "kutrace-json" };
+
+	return format < ARRAY_SIZE(names) ? names[format] : NULL;
+}
+
 static int format_of_path(const char *path)
 {
 	static const struct {
@@ -64,7 +71,7 @@ static int run_export(struct arguments *arguments)
 		if (key == 'o')
 			path = arguments->value;
 		else if (key == KEY_FORMAT)
-			format = option_choice(arguments, kutap_export_format_name);
+			format = option_choice(arguments, format_name);
 		else
 			options.title = arguments->value;
 	}

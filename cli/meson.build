@@ -36,12 +36,15 @@ cli_sources = files(
 cli_deps = [kutap_dep, math_dep, cc.find_library('dl', required: false)]
 cli_includes = [render_includes]
 
+# A command's other files are in a folder of its name.
+subdir('doctor')
+subdir('explain')
+subdir('record')
+subdir('stats')
+subdir('status')
+
 command_list = ''
 foreach name : commands
-  # A command's other files are in a folder of its name.
-  if fs.exists(name / 'meson.build')
-    subdir(name)
-  endif
   cli_sources += files(name + '.c')
   command_list += ' COMMAND(@0@)'.format(name)
 endforeach

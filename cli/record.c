@@ -104,7 +104,7 @@ static int list_hooks(void)
 {
 	const struct kutap_hook *hook;
 
-	for (size_t i = 0; (hook = kutap_hook(i)); i++)
+	for (size_t i = 0; (hook = kutap_recorder_hook(i)); i++)
 		printf("%-10s %-4s %s\n", hook->name,
 		       hook->flags & KUTAP_HOOK_DEFAULT ? "on" : "off", hook->description);
 	return STATUS_OK;
@@ -162,7 +162,7 @@ static void take_flight_option(struct settings *settings, int key,
 
 	switch (key) {
 	case 'S':
-		plan->options.flags |= KUTAP_RECORD_SNAPSHOTS;
+		plan->options.flags |= KUTAP_RECORDER_SNAPSHOTS;
 		break;
 	case 'D':
 		plan->delay_ns = option_delay_ns(arguments);
@@ -171,7 +171,7 @@ static void take_flight_option(struct settings *settings, int key,
 		plan->control = arguments->value;
 		break;
 	case TRIGGER:
-		plan->options.flags |= KUTAP_RECORD_SNAPSHOTS;
+		plan->options.flags |= KUTAP_RECORDER_SNAPSHOTS;
 		add_word(&plan->options.triggers, &plan->options.trigger_count, arguments->value);
 		break;
 	case AFTER:
@@ -213,7 +213,7 @@ static void take_option(void *context, int key, const struct arguments *argument
 			exit_misuse("--duration must be above zero");
 		break;
 	case 'z':
-		plan->options.flags |= KUTAP_RECORD_COMPRESS;
+		plan->options.flags |= KUTAP_RECORDER_COMPRESS;
 		break;
 	case MAX_SIZE:
 		plan->max_bytes = option_bytes(arguments);

@@ -53,12 +53,21 @@ static void print_headings(const char *label, const char *first, const char *sec
 	putchar('\n');
 }
 
+static size_t count_threads(const struct kutap_replay *replay)
+{
+	size_t count = 0;
+
+	while (kutap_replay_thread(replay, count))
+		count++;
+	return count;
+}
+
 static void print_plan(const struct kutap_replay *replay)
 {
 	const struct kutap_replay_figures *total = kutap_replay_total(replay);
 
 	printf("Threads: %s. Wakeups between them: %s. Other sleeps: %s.\n",
-	       COUNT_TEXT(kutap_replay_thread_count(replay)), COUNT_TEXT(total->wakeups),
+	       COUNT_TEXT(count_threads(replay)), COUNT_TEXT(total->wakeups),
 	       COUNT_TEXT(total->sleeps));
 	print_headings("", "RUN TIME", "ON CPU", "RUNQUEUE");
 	print_times("recorded", &total->recorded);
@@ -125,7 +134,7 @@ static void print_json(const struct request *request, const struct kutap_replay 
 	struct json json = { 0 };
 
 	json_begin_object(&json, NULL);
-	json_uint(&json, "thread_count", kutap_replay_thread_count(replay));
+	json_uint(&json, "thread_count", count_threads(replay));
 	add_figures(&json, kutap_replay_total(replay));
 	json_begin_array(&json, "runs");
 	for (size_t i = 0; i < request->repeat; i++)

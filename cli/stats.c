@@ -25,6 +25,13 @@ struct request {
 	bool as_json;
 };
 
+static const char *order_name(uint32_t order)
+{
+	static const char *const names[] = { "default", "total", "cpu", "count", "p99", "max" };
+
+	return order < ARRAY_SIZE(names) ? names[order] : NULL;
+}
+
 static void add_identity(struct json *json, const struct kutap_row *row, enum kutap_table table)
 {
 	static const char *const details[] = {
@@ -202,7 +209,7 @@ static int run_stats(struct arguments *arguments)
 		else if (key == KEY_TOP)
 			request.top = option_number(arguments, 1, UINT32_MAX);
 		else if (key == KEY_SORT)
-			request.options.order = option_choice(arguments, kutap_order_name);
+			request.options.order = option_choice(arguments, order_name);
 		else if (key == KEY_HISTOGRAM)
 			request.histograms = true;
 		else

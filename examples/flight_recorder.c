@@ -33,7 +33,7 @@ int main(int argc, char **argv)
 {
 	struct kutap_recorder_options options = {
 		.size = sizeof(options),
-		.flags = KUTAP_RECORD_SNAPSHOTS,
+		.flags = KUTAP_RECORDER_SNAPSHOTS,
 		.triggers = (const char *const *)argv + 1,
 		.trigger_count = argc - 1,
 	};

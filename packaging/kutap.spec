@@ -14,7 +14,6 @@ BuildRequires:  python3 >= 3.9
 BuildRequires:  pkgconfig(cairo)
 BuildRequires:  pkgconfig(libelf)
 BuildRequires:  pkgconfig(libseccomp)
-BuildRequires:  pkgconfig(libtraceevent)
 BuildRequires:  pkgconfig(libtracefs)
 BuildRequires:  pkgconfig(libxxhash)
 BuildRequires:  pkgconfig(libzstd)

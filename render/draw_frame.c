@@ -143,7 +143,7 @@ static int draw_legend(const struct kr_scene *scene, int top)
 	struct legend legend = { scene, .middle = top - KR_LINE / 2, .heading = "Time on a CPU" };
 	double x;
 
-	for (size_t i = 0; i < KR_COUNT(on_cpus); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(on_cpus); i++)
 		add_ink(&legend, on_cpus[i]);
 	legend.heading = "A thread waiting for";
 	for (int ink = INK_WAIT_CPU; ink <= INK_WAIT_MUTED; ink++)

@@ -117,7 +117,7 @@ static int place_cpus(struct kr_panel *panel, int top)
 
 static const char *role_of(const struct kutap_picture *picture, const struct kutap_thread *thread)
 {
-	for (size_t i = 0; i < KR_COUNT(picture->roles); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(picture->roles); i++)
 		if (picture->roles[i].words && picture->roles[i].thread_index == thread->index)
 			return picture->roles[i].words;
 	return NULL;

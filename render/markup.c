@@ -36,7 +36,7 @@ int kr_sink_check(const struct kr_sink *sink, const char *what, struct kutap_err
 
 	if (!sink->error)
 		return 0;
-	return kr_fail(error, -sink->error, "cannot write %s: %s", what,
+	return kt_fail(error, -sink->error, "cannot write %s: %s", what,
 		       strerror_r(sink->error, reason, sizeof(reason)));
 }
 
@@ -44,7 +44,7 @@ int kr_check_cairo(cairo_status_t status, struct kutap_error *error)
 {
 	if (!status)
 		return 0;
-	return kr_fail(error, status == CAIRO_STATUS_NO_MEMORY ? -ENOMEM : -EINVAL,
+	return kt_fail(error, status == CAIRO_STATUS_NO_MEMORY ? -ENOMEM : -EINVAL,
 		       "Cairo could not draw the picture: %s", cairo_status_to_string(status));
 }
 

@@ -17,6 +17,8 @@ render_deps = [cairo_dep, pango_dep, zlib_dep, math_dep, dependency('libxxhash')
 render_map = meson.current_source_dir() / 'libkutap-render.map'
 render_lib = both_libraries('kutap-render',
   files(
+    '../lib/base/abi.c',
+    '../lib/base/error.c',
     '../lib/base/table.c',
     '../lib/base/util.c',
     'cpus.c',

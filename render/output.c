@@ -221,7 +221,7 @@ int kutap_picture_write(struct kutap_picture *picture, uint32_t format, int fd,
 	cairo_status_t status;
 
 	if (format == KUTAP_PICTURE_PNG && !fits_an_image(picture, scale))
-		return kr_fail(
+		return kt_fail(
 			error, -E2BIG,
 			"a PNG of %.0f by %.0f pixels is too large (at most %d a side, and %.0f million in all); lower the width, the scale or the number of rows",
 			picture->options.width * scale, picture->height * scale, MAX_IMAGE_SIDE,
@@ -233,8 +233,6 @@ int kutap_picture_write(struct kutap_picture *picture, uint32_t format, int fd,
 	else if (format == KUTAP_PICTURE_PDF)
 		status = write_pdf(picture, &sink);
 	else
-		return kr_fail(error, -EINVAL,
-			       "there is no picture format %u; use an enum kutap_picture_format",
-			       format);
+		return kt_too_new(error, "picture format");
 	return kr_sink_check(&sink, "the picture", error) ?: kr_check_cairo(status, error);
 }

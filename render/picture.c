@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/abi.h"
 #include "words.h"
 
 #define MIN_WIDTH 640
@@ -19,18 +20,6 @@
 #define MAX_TIME_NS (INT64_C(1) << 60)
 /* The ordered passes take a few seconds at this size. */
 #define MAX_SPANS_FOR_DETAIL 12000000
-
-void kr_set_error(struct kutap_error *error, int code, const char *format, ...)
-{
-	va_list arguments;
-
-	if (!error)
-		return;
-	error->code = code;
-	va_start(arguments, format);
-	vsnprintf(error->message, sizeof(error->message), format, arguments);
-	va_end(arguments);
-}
 
 void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...)
 {
@@ -54,7 +43,7 @@ void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...)
 bool kr_name_is_highlighted(struct kutap_picture *picture, const char *name)
 {
 	uint64_t hash = (uintptr_t)name * UINT64_C(0x9e3779b97f4a7c15);
-	struct kr_match *match = &picture->matches[(hash >> 40) % KR_COUNT(picture->matches)];
+	struct kr_match *match = &picture->matches[(hash >> 40) % ARRAY_SIZE(picture->matches)];
 
 	if (match->name != name)
 		*match = (struct kr_match){ name, !regexec(&picture->highlight, name, 0, NULL, 0) };
@@ -72,26 +61,6 @@ const char *kutap_layer_name(uint32_t layer)
 	return layer < KR_LAYER_COUNT ? names[layer] : NULL;
 }
 
-int kr_copy_sized(void *ours, size_t our_size, const void *theirs, const char *name,
-		  struct kutap_error *error)
-{
-	size_t size = theirs ? *(const size_t *)theirs : 0;
-
-	if (!theirs)
-		return 0;
-	if (size < sizeof(size_t))
-		return kr_fail(error, -EINVAL, "set the size member of struct %s to its sizeof",
-			       name);
-	for (size_t i = our_size; i < size; i++)
-		if (((const char *)theirs)[i])
-			return kr_fail(error, -E2BIG,
-				       "struct %s uses members that need a newer libkutap-render",
-				       name);
-	memcpy(ours, theirs, size < our_size ? size : our_size);
-	*(size_t *)ours = our_size;
-	return 0;
-}
-
 static int check_sizes(struct kutap_picture_options *options, struct kutap_error *error)
 {
 	if (!options->width)
@@ -99,17 +68,17 @@ static int check_sizes(struct kutap_picture_options *options, struct kutap_error
 	if (options->scale == 0)
 		options->scale = 1;
 	if (options->width < MIN_WIDTH || options->width > MAX_WIDTH)
-		return kr_fail(error, -EINVAL, "a width of %u is out of range; use %d to %d pixels",
+		return kt_fail(error, -EINVAL, "a width of %u is out of range; use %d to %d pixels",
 			       options->width, MIN_WIDTH, MAX_WIDTH);
 	if (!(options->scale >= 0.25 && options->scale <= 8))
-		return kr_fail(error, -EINVAL, "a scale of %g is out of range; use 0.25 to 8",
+		return kt_fail(error, -EINVAL, "a scale of %g is out of range; use 0.25 to 8",
 			       options->scale);
 	if (options->max_rows > MAX_ROWS || options->row_tid_count > MAX_ROWS)
-		return kr_fail(error, -EINVAL,
+		return kt_fail(error, -EINVAL,
 			       "a picture has at most %d rows of a kind; select fewer threads",
 			       MAX_ROWS);
 	if ((options->max_rows + options->row_tid_count) * options->width > MAX_COLUMNS_IN_ALL_ROWS)
-		return kr_fail(
+		return kt_fail(
 			error, -EINVAL,
 			"at a width of %u there is room for %u rows; ask for fewer, or for a narrower picture",
 			options->width, MAX_COLUMNS_IN_ALL_ROWS / options->width);
@@ -124,27 +93,23 @@ static int take_options(struct kutap_picture *picture, const struct kutap_pictur
 	char reason[128];
 	int result;
 
-	result = kr_copy_sized(options, sizeof(*options), given, "kutap_picture_options", error);
-	if (!result)
-		result = kr_copy_sized(selection, sizeof(*selection), options->selection,
-				       "kutap_selection", error);
-	if (!result)
-		result = check_sizes(options, error);
+	result = kt_struct_import(options, sizeof(*options), given, error)
+		?: kt_struct_import(selection, sizeof(*selection), options->selection, error)
+		?: check_sizes(options, error);
 	if (result)
 		return result;
 	selection->size = sizeof(*selection);
 	picture->selects_threads = selection->tid_count || selection->pid_count ||
 				   selection->comm_count || selection->cgroup_count;
 	picture->palette = kr_palette(options->theme);
-	if (!picture->palette)
-		return kr_fail(error, -EINVAL, "there is no theme %u; use an enum kutap_theme",
-			       options->theme);
+	if (!picture->palette || options->reserved)
+		return kt_too_new(error, "theme or option");
 	if (!options->highlight)
 		return 0;
 	result = regcomp(&picture->highlight, options->highlight, REG_EXTENDED | REG_NOSUB);
 	if (result) {
 		regerror(result, &picture->highlight, reason, sizeof(reason));
-		return kr_fail(
+		return kt_fail(
 			error, result == REG_ESPACE ? -ENOMEM : -EINVAL,
 			"cannot highlight '%s': %s; write an extended regular expression, such as 'read|write'",
 			options->highlight, reason);
@@ -181,7 +146,7 @@ static int set_rulers(struct kutap_picture *picture, struct kutap_error *error)
 		const struct kr_panel *panel = &picture->panels[i];
 
 		if (!find_start(panel, &starts_ns[i]))
-			return kr_fail(error, -ERANGE,
+			return kt_fail(error, -ERANGE,
 				       "the times of %s are decades from the others; draw it alone",
 				       panel->name);
 		if (starts_ns[i] < first_ns)
@@ -196,7 +161,7 @@ static int set_rulers(struct kutap_picture *picture, struct kutap_error *error)
 	if (to_ns > last_ns)
 		to_ns = last_ns;
 	if (from_ns >= to_ns)
-		return kr_fail(
+		return kt_fail(
 			error, -ERANGE,
 			"the window is empty; choose a start before its end, within the %s that were recorded",
 			KR_DURATION(last_ns - first_ns));
@@ -260,10 +225,10 @@ int kr_check_something_shows(const struct kutap_picture *picture, struct kutap_e
 			any_thread |= panel->tallies[index].selected || panel->tallies[index].row;
 	}
 	if ((picture->selects_threads || picture->options.row_tid_count) && !any_thread)
-		return kr_fail(error, -ENOENT,
+		return kt_fail(error, -ENOENT,
 			       "no thread in the window matches the selection; widen either");
 	if (!any_row)
-		return kr_fail(
+		return kt_fail(
 			error, -ENOENT,
 			"there is no row to draw; select a CPU that was recorded, or hide less");
 	return 0;
@@ -278,7 +243,7 @@ int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
 
 	*begun = NULL;
 	if (trace_count < 1 || trace_count > MAX_TRACES)
-		return kr_fail(error, -EINVAL, "a picture takes 1 to %d traces, not %zu",
+		return kt_fail(error, -EINVAL, "a picture takes 1 to %d traces, not %zu",
 			       MAX_TRACES, trace_count);
 	picture = *begun = calloc(1, sizeof(*picture));
 	result = picture ? take_options(picture, options, error) : -ENOMEM;
@@ -319,7 +284,7 @@ int kutap_picture_open(struct kutap_trace *const *traces, size_t trace_count,
 	if (!result)
 		result = kr_picture_build(*picture, error);
 	if (result == -ENOMEM)
-		kr_set_error(error, result,
+		kt_error_set(error, result, 0,
 			     "out of memory; draw a narrower picture, or fewer rows");
 	if (result) {
 		kutap_picture_close(*picture);

@@ -15,10 +15,11 @@
 
 #include <regex.h>
 
+#include "base/error.h"
+#include "base/util.h"
 #include "lane.h"
 #include "painter.h"
 
-#define KR_COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define KR_PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
 
 #define KR_LAYER_COUNT (KUTAP_LAYER_TRACEPOINTS + 1)
@@ -212,9 +213,6 @@ struct kutap_picture {
 };
 
 /* picture.c */
-void kr_set_error(struct kutap_error *error, int code, const char *format, ...) KR_PRINTF(3);
-/* Evaluates to the code. It is a macro so that analysers can see that. */
-#define kr_fail(error, code, ...) (kr_set_error(error, code, __VA_ARGS__), (code))
 void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...) KR_PRINTF(3);
 /* A picture with its options, panels and window, and nothing read yet. Close it as any other. */
 int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
@@ -222,9 +220,6 @@ int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
 		     struct kutap_error *error);
 /* Reads its traces and lays it out. */
 int kr_picture_build(struct kutap_picture *picture, struct kutap_error *error);
-/* Takes a struct that begins with its size from a caller who may be older or newer than we are. */
-int kr_copy_sized(void *ours, size_t our_size, const void *theirs, const char *name,
-		  struct kutap_error *error);
 bool kr_name_is_highlighted(struct kutap_picture *picture, const char *name);
 
 /* rows.c. Those that return a pointer give NULL when memory runs out. */

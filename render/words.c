@@ -70,7 +70,7 @@ char *kr_format_time(int64_t time_ns, int64_t step_ns, int64_t largest_ns, char 
 	char fraction[12];
 	size_t unit = 0;
 
-	for (; unit < KR_COUNT(units) - 1 && largest_ns >= unit_ns * 1000; unit++)
+	for (; unit < ARRAY_SIZE(units) - 1 && largest_ns >= unit_ns * 1000; unit++)
 		unit_ns *= 1000;
 	format_fraction(llabs(time_ns) % unit_ns, unit_ns, step_ns, fraction);
 	snprintf(text, KR_WORD_BYTES, "%s%lld%s %s", time_ns < 0 ? "−" : "",
@@ -237,7 +237,7 @@ struct kr_words kr_wait_words(uint32_t reason)
 		[KUTAP_WAIT_LOST] = { "not known", "not known" },
 	};
 
-	return reasons[reason < KR_COUNT(reasons) ? reason : KUTAP_WAIT_UNKNOWN];
+	return reasons[reason < ARRAY_SIZE(reasons) ? reason : KUTAP_WAIT_UNKNOWN];
 }
 
 static void label_wait(const struct kutap_span *span, const char *duration,

@@ -186,7 +186,7 @@ static double median_ns(double each_ns[SAMPLES])
 	return round(each_ns[SAMPLES / 2] * 10) / 10;
 }
 
-static void print_json(struct samples *samples, const struct kutap_recorder_status *status)
+static void print_json(struct samples *samples, const struct kutap_status *status)
 {
 	struct json json = { 0 };
 
@@ -205,7 +205,7 @@ static void print_json(struct samples *samples, const struct kutap_recorder_stat
 	json_end_object(&json);
 }
 
-static void print_table(struct samples *samples, const struct kutap_recorder_status *status)
+static void print_table(struct samples *samples, const struct kutap_status *status)
 {
 	printf("%-24s %13s %13s %13s\n", "Operation", "Untraced", "Traced", "Added");
 	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
@@ -224,7 +224,7 @@ int measure_overhead(uint32_t source, bool as_json)
 	struct kutap_recorder_options options = {
 		.size = sizeof(options),
 		.source = source,
-		.flags = KUTAP_RECORD_SNAPSHOTS,
+		.flags = KUTAP_RECORDER_SNAPSHOTS,
 	};
 	struct kutap_module_info module = { .size = sizeof(module) };
 	struct samples samples[ARRAY_SIZE(operations)];

@@ -52,16 +52,16 @@ static int record_briefly(const struct exam *exam, int fd, struct kutap_error *e
 	struct kutap_recorder_options options = {
 		.size = sizeof(options),
 		.source = exam->answers ? KUTAP_SOURCE_MODULE : KUTAP_SOURCE_TRACEFS,
-		.flags = KUTAP_RECORD_SNAPSHOTS,
+		.flags = KUTAP_RECORDER_SNAPSHOTS,
 		.buffer_bytes = TRIAL_RING_BYTES,
 		.with_hooks = every_hook,
 	};
 	struct kutap_recorder *recorder;
 	int err;
 
-	for (size_t i = 0; kutap_hook(i); i++)
+	for (size_t i = 0; kutap_recorder_hook(i); i++)
 		if (is_known(exam, i))
-			add_to_list(every_hook, ",", kutap_hook(i)->name);
+			add_to_list(every_hook, ",", kutap_recorder_hook(i)->name);
 	err = kutap_recorder_open(&options, &recorder, error);
 	if (err)
 		return err;
@@ -134,7 +134,7 @@ static void run_trial(struct exam *exam, struct trial *trial)
 /* Why a hook is not to be had, or NULL if it is. */
 static const char *hook_trouble(const struct exam *exam, const struct trial *trial, size_t index)
 {
-	if (trial->done && was_attached(trial, kutap_hook(index)->name))
+	if (trial->done && was_attached(trial, kutap_recorder_hook(index)->name))
 		return NULL;
 	if (!exam->answers)
 		return "tracefs does not give it";
@@ -155,7 +155,7 @@ static void check_hooks(struct exam *exam, const struct trial *trial)
 		SKIP(exam, "hooks", "the module cannot be asked");
 		return;
 	}
-	for (size_t i = 0; (hook = kutap_hook(i)); i++) {
+	for (size_t i = 0; (hook = kutap_recorder_hook(i)); i++) {
 		const char *trouble = hook_trouble(exam, trial, i);
 		const char *name = PHRASE("hook:%s", hook->name);
 		bool by_default = hook->flags & KUTAP_HOOK_DEFAULT;

@@ -34,7 +34,7 @@ struct plan {
 
 static inline bool is_flight(const struct plan *plan)
 {
-	return plan->options.flags & KUTAP_RECORD_SNAPSHOTS;
+	return plan->options.flags & KUTAP_RECORDER_SNAPSHOTS;
 }
 
 int run_recording(const struct plan *plan);

@@ -140,7 +140,7 @@ bool obey_control(struct run *run)
 
 static void answer_status(const struct run *run, struct answer *answer)
 {
-	const struct kutap_recorder_status *status = kutap_recorder_status(run->recorder);
+	const struct kutap_status *status = kutap_recorder_status(run->recorder);
 	const struct snapshots *snapshots = &run->snapshots;
 	const struct plan *plan = run->plan;
 

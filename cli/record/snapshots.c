@@ -44,7 +44,7 @@ int snapshots_open(struct snapshots *snapshots, const struct plan *plan, const s
 	return status;
 }
 
-static uint64_t ring_bytes(const struct kutap_recorder_status *status)
+static uint64_t ring_bytes(const struct kutap_status *status)
 {
 	return status->buffer_bytes * MAX(status->cpu_count, sysconf(_SC_NPROCESSORS_ONLN));
 }
@@ -90,7 +90,7 @@ static int open_folder_late(struct snapshots *snapshots, struct kutap_error *err
 /* Only a person's own request may take the last of the disk. */
 static int check_disk(const struct snapshots *snapshots, struct kutap_error *error)
 {
-	const struct kutap_recorder_status *status = kutap_recorder_status(snapshots->recorder);
+	const struct kutap_status *status = kutap_recorder_status(snapshots->recorder);
 
 	if (folder_lacks_room(&snapshots->folder,
 			      NAME_BYTES + MIN(ring_bytes(status), status->events * EVENT_BYTES)))

@@ -10,7 +10,7 @@
 #include "../text.h"
 #include "run.h"
 
-static void print_json_summary(const struct run *run, const struct kutap_recorder_status *status)
+static void print_json_summary(const struct run *run, const struct kutap_status *status)
 {
 	struct json *json = &(struct json){ 0 };
 
@@ -27,7 +27,7 @@ static void print_json_summary(const struct run *run, const struct kutap_recorde
 	json_end_object(json);
 }
 
-static void describe_stream(const struct run *run, const struct kutap_recorder_status *status)
+static void describe_stream(const struct run *run, const struct kutap_status *status)
 {
 	note("wrote %s: %s events, %s, %s lost, in %s on %u CPU%s", run->output.name,
 	     COUNT_TEXT(status->events), BYTES_TEXT(status->written_bytes),
@@ -41,7 +41,7 @@ static void describe_stream(const struct run *run, const struct kutap_recorder_s
 
 int summarize(const struct run *run)
 {
-	const struct kutap_recorder_status *status = kutap_recorder_status(run->recorder);
+	const struct kutap_status *status = kutap_recorder_status(run->recorder);
 
 	if (is_flight(run->plan))
 		note("stopped after %s; snapshots: %s written, %s failed",
@@ -82,7 +82,7 @@ int check_metrics_path(const char *path)
 
 int write_metrics(const struct run *run)
 {
-	const struct kutap_recorder_status *status = kutap_recorder_status(run->recorder);
+	const struct kutap_status *status = kutap_recorder_status(run->recorder);
 	const struct snapshots *snapshots = &run->snapshots;
 	const struct {
 		const char *name;

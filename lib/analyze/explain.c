@@ -74,7 +74,7 @@ struct kt_timeline kt_explanation_timeline(struct kutap_explanation *explanation
 }
 
 static int explain(struct kutap_explanation *explanation,
-		   const struct kutap_explain_options *options, struct kutap_error *error)
+		   const struct kutap_explanation_options *options, struct kutap_error *error)
 {
 	struct kt_selection *selection = &explanation->selection;
 	int err = kt_selection_init(selection, explanation->trace, options->selection, error);
@@ -99,11 +99,12 @@ static int explain(struct kutap_explanation *explanation,
 				    : kt_explain_findings(explanation, error);
 }
 
-int kutap_explanation_open(struct kutap_trace *trace, const struct kutap_explain_options *theirs,
+int kutap_explanation_open(struct kutap_trace *trace,
+			   const struct kutap_explanation_options *theirs,
 			   struct kutap_explanation **result, struct kutap_error *error)
 {
 	struct kutap_explanation *explanation;
-	struct kutap_explain_options options;
+	struct kutap_explanation_options options;
 	int err = kt_struct_import(&options, sizeof(options), theirs, error);
 
 	*result = NULL;

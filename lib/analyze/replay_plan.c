@@ -301,11 +301,6 @@ const struct kutap_replay_figures *kutap_replay_total(const struct kutap_replay 
 	return &replay->total;
 }
 
-size_t kutap_replay_thread_count(const struct kutap_replay *replay)
-{
-	return replay->actor_count;
-}
-
 const struct kutap_replay_figures *kutap_replay_thread(const struct kutap_replay *replay,
 						       size_t index)
 {

@@ -499,10 +499,8 @@ int kutap_stats_open(struct kutap_trace *trace, const struct kutap_stats_options
 	*result = NULL;
 	if (err)
 		return err;
-	if (!kutap_order_name(options.order) || options.reserved)
-		return kt_fail(error, -EOPNOTSUPP,
-			       "an option is set that libkutap " KUTAP_VERSION
-			       " does not know: upgrade the library");
+	if (options.order > KUTAP_ORDER_MAX || options.reserved)
+		return kt_too_new(error, "order or option");
 	pass.stats = calloc(1, sizeof(*pass.stats));
 	if (!pass.stats)
 		return kt_no_memory(error);

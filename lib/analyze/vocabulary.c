@@ -13,13 +13,6 @@ const char *kutap_table_name(uint32_t table)
 	return table < ARRAY_SIZE(names) ? names[table] : NULL;
 }
 
-const char *kutap_order_name(uint32_t order)
-{
-	static const char *const names[] = { "default", "total", "cpu", "count", "p99", "max" };
-
-	return order < ARRAY_SIZE(names) ? names[order] : NULL;
-}
-
 const char *kutap_cause_name(uint32_t cause)
 {
 	static const char *const names[] = {

@@ -7,11 +7,6 @@
 
 #define MAX_STRUCT_BYTES 4096
 
-const char *kutap_version(void)
-{
-	return KUTAP_VERSION;
-}
-
 static int check_size(size_t size, struct kutap_error *error)
 {
 	if (size < sizeof(size_t) || size > MAX_STRUCT_BYTES)
@@ -41,9 +36,7 @@ int kt_struct_import(void *ours, size_t our_size, const void *theirs, struct kut
 		return err;
 	for (size_t i = our_size; i < size; i++)
 		if (((const char *)theirs)[i])
-			return kt_fail(error, -EOPNOTSUPP,
-				       "an option is set that libkutap " KUTAP_VERSION
-				       " does not know: upgrade the library");
+			return kt_too_new(error, "option");
 	kt_struct_copy(ours, our_size, theirs, size);
 	*(size_t *)ours = our_size;
 	return 0;

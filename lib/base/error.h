@@ -13,6 +13,9 @@ __attribute__((format(printf, 4, 5))) void kt_error_set(struct kutap_error *erro
 /* These evaluate to the negative errno. They are macros so that analysers can see that. */
 #define kt_fail(error, code, ...) (kt_error_set(error, code, 0, __VA_ARGS__), (code))
 #define kt_no_memory(error) kt_fail(error, -ENOMEM, "out of memory")
+#define kt_too_new(error, what)                                                              \
+	kt_fail(error, -EOPNOTSUPP, "kutap %s does not know that %s: upgrade its libraries", \
+		KUTAP_VERSION, what)
 #define kt_fail_errno(error, ...)                                    \
 	({                                                           \
 		int errnum_ = errno > 0 ? errno : EIO;               \

@@ -6,4 +6,5 @@ lib_sources += files(
   'text.c',
   'units.c',
   'util.c',
+  'version.c',
 )

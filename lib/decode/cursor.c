@@ -25,9 +25,7 @@ static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options
 	if (err)
 		return err;
 	if (options->flags & ~KNOWN_FLAGS)
-		return kt_fail(error, -EOPNOTSUPP,
-			       "a cursor flag is set that libkutap " KUTAP_VERSION
-			       " does not know: upgrade the library");
+		return kt_too_new(error, "flag");
 	cursor->flags = options->flags;
 	cursor->event_types = options->event_types ?: UINT64_MAX;
 	cursor->span_kinds = options->span_kinds ?: UINT64_MAX;

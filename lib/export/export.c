@@ -12,20 +12,12 @@
 
 #define LINE_BYTES 1024
 
-static const struct {
-	const char *name;
-	void (*write)(struct kt_export *export);
-} formats[] = {
-	[KUTAP_EXPORT_CSV] = { "csv", kt_export_csv },
-	[KUTAP_EXPORT_PERFETTO] = { "perfetto", kt_export_perfetto },
-	[KUTAP_EXPORT_KUTRACE] = { "kutrace", kt_export_kutrace },
-	[KUTAP_EXPORT_KUTRACE_JSON] = { "kutrace-json", kt_export_kutrace_json },
+static void (*const writers[])(struct kt_export *export) = {
+	[KUTAP_EXPORT_CSV] = kt_export_csv,
+	[KUTAP_EXPORT_PERFETTO] = kt_export_perfetto,
+	[KUTAP_EXPORT_KUTRACE] = kt_export_kutrace,
+	[KUTAP_EXPORT_KUTRACE_JSON] = kt_export_kutrace_json,
 };
-
-const char *kutap_export_format_name(uint32_t format)
-{
-	return format < ARRAY_SIZE(formats) ? formats[format].name : NULL;
-}
 
 int kt_window_init(struct kt_selection *selection, const struct kutap_trace *trace,
 		   const struct kutap_selection *given, struct kutap_error *error)
@@ -111,14 +103,12 @@ static int run(struct kt_export *export, const struct kutap_export_options *thei
 
 	if (err)
 		return err;
-	if (options->format >= ARRAY_SIZE(formats) || options->reserved)
-		return kt_fail(error, -EOPNOTSUPP,
-			       "a format or option is asked for that libkutap " KUTAP_VERSION
-			       " does not know: upgrade the library");
+	if (options->format >= ARRAY_SIZE(writers) || options->reserved)
+		return kt_too_new(error, "format or option");
 	err = kt_window_init(&export->selection, export->trace, options->selection, error);
 	if (err)
 		return err;
-	formats[options->format].write(export);
+	writers[options->format](export);
 	flush(export);
 	return error->code;
 }

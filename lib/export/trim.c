@@ -227,9 +227,7 @@ static int check_request(struct trim *trim, const struct kutap_trim_options *the
 	if (err)
 		return err;
 	if (options->flags & ~KUTAP_TRIM_REDACT)
-		return kt_fail(&trim->failure, -EOPNOTSUPP,
-			       "a trimming flag is set that libkutap " KUTAP_VERSION
-			       " does not know: upgrade the library");
+		return kt_too_new(&trim->failure, "flag");
 	if (options->from_mark || options->to_mark)
 		return narrow_to_marks(trim);
 	if (trim->selection.by_thread)

@@ -39,7 +39,7 @@ static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_STEAL] = { "steal", "time taken by the hypervisor", ON },
 };
 
-const struct kutap_hook *kutap_hook(size_t index)
+const struct kutap_hook *kutap_recorder_hook(size_t index)
 {
 	return index < ARRAY_SIZE(hooks) ? &hooks[index] : NULL;
 }

@@ -161,7 +161,7 @@ static int open_device(struct module *module, struct kutap_error *error)
 
 static uint64_t wanted_features(const struct kt_options *options)
 {
-	return (options->given.flags & KUTAP_RECORD_SNAPSHOTS ? KUTAP_FEATURE_OVERWRITE : 0) |
+	return (options->given.flags & KUTAP_RECORDER_SNAPSHOTS ? KUTAP_FEATURE_OVERWRITE : 0) |
 	       (options->rule_count ? KUTAP_FEATURE_TRIGGERS : 0);
 }
 

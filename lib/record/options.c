@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-#define KNOWN_FLAGS (KUTAP_RECORD_SNAPSHOTS | KUTAP_RECORD_COMPRESS)
+#define KNOWN_FLAGS (KUTAP_RECORDER_SNAPSHOTS | KUTAP_RECORDER_COMPRESS)
 #define DEFAULT_COOLDOWN_NS (10 * NS_PER_S)
 #define MAX_COOLDOWN_NS (INT64_C(366) * 24 * 3600 * NS_PER_S)
 
@@ -23,7 +23,7 @@ static uint64_t default_ring_bytes(uint32_t flags)
 {
 	uint64_t ram_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 	uint64_t share = ram_bytes * RAM_PERCENT / 100 / MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-	uint64_t ample = flags & KUTAP_RECORD_SNAPSHOTS ? SNAPSHOT_RING_BYTES : STREAM_RING_BYTES;
+	uint64_t ample = flags & KUTAP_RECORDER_SNAPSHOTS ? SNAPSHOT_RING_BYTES : STREAM_RING_BYTES;
 
 	return MAX(MIN(share, ample), (uint64_t)KUTAP_RING_MIN_BLOCKS * KUTAP_BLOCK_BYTES);
 }
@@ -96,8 +96,7 @@ int kt_options_read(struct kt_options *options, const struct kutap_recorder_opti
 	if (err)
 		return err;
 	if (given->flags & ~KNOWN_FLAGS || given->source > KUTAP_SOURCE_TRACEFS)
-		return kt_fail(error, -EOPNOTSUPP,
-			       "libkutap " KUTAP_VERSION " does not know that source or flag");
+		return kt_too_new(error, "source or flag");
 	if (given->packet_filter)
 		err = parse_packet_filter(options, error);
 	return err ?: choose_ring(options, error)

@@ -308,11 +308,11 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 	take_firings(recorder);
 	if (err || recorder->stream || recorder->live)
 		return err ?: kt_stream_drain(recorder, error);
-	if (!(recorder->options.given.flags & KUTAP_RECORD_SNAPSHOTS) && !recorder->firing_count &&
-	    rings_are_filling(recorder))
+	if (!(recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS) &&
+	    !recorder->firing_count && rings_are_filling(recorder))
 		return kt_fail(error, -ENOBUFS,
 			       "the rings are filling and nothing reads them: stream them, open a "
-			       "cursor, or set KUTAP_RECORD_SNAPSHOTS");
+			       "cursor, or set KUTAP_RECORDER_SNAPSHOTS");
 	return 0;
 }
 
@@ -338,9 +338,9 @@ const struct kutap_firing *kutap_recorder_next_firing(struct kutap_recorder *rec
 	return &recorder->firing;
 }
 
-const struct kutap_recorder_status *kutap_recorder_status(struct kutap_recorder *recorder)
+const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder)
 {
-	struct kutap_recorder_status *status = &recorder->status;
+	struct kutap_status *status = &recorder->status;
 	const struct kt_source *source = recorder->source;
 	uint64_t unseen_events = recorder->early_events + recorder->late_events;
 

@@ -33,7 +33,7 @@ struct kutap_recorder {
 	struct kt_live *live;
 	uint64_t words[KT_PIECE_WORDS];
 
-	struct kutap_recorder_status status;
+	struct kutap_status status;
 	char hooks[KT_HOOK_LIST_BYTES];
 	char missing_hooks[KT_HOOK_LIST_BYTES];
 	char missed_hooks[KT_HOOK_LIST_BYTES]; /* those of them that anyone could have expected */
@@ -65,7 +65,7 @@ struct kt_name_sink kt_writer_sink(struct kt_writer *writer);
 /* stream.c */
 int kt_stream_drain(struct kutap_recorder *recorder, struct kutap_error *error);
 int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error);
-void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_recorder_status *status);
+void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_status *status);
 void kt_stream_free(struct kt_stream_out *stream);
 
 /* live.c */

@@ -237,8 +237,9 @@ static int write_file(struct snapshot *snapshot, int fd, const struct kutap_firi
 	struct kt_file_header header = kt_recorder_header(recorder, snapshot->start);
 	struct kt_name_sink sink;
 	struct kt_writer *writer;
-	int err = kt_writer_open(fd, &header, recorder->options.given.flags & KUTAP_RECORD_COMPRESS,
-				 &writer, error);
+	int err =
+		kt_writer_open(fd, &header, recorder->options.given.flags & KUTAP_RECORDER_COMPRESS,
+			       &writer, error);
 
 	if (err)
 		return err;

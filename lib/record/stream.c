@@ -57,11 +57,11 @@ int kutap_recorder_stream(struct kutap_recorder *recorder, int fd, uint64_t max_
 	struct stat status;
 
 	if (recorder->starts || recorder->stream || recorder->live ||
-	    recorder->options.given.flags & KUTAP_RECORD_SNAPSHOTS)
+	    recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS)
 		return kt_fail(
 			error, -EINVAL,
 			"a stream must be set once, before the start, and goes with neither a "
-			"cursor nor KUTAP_RECORD_SNAPSHOTS");
+			"cursor nor KUTAP_RECORDER_SNAPSHOTS");
 	if (stream.max_bytes < MIN_FILE_BYTES)
 		return kt_fail(error, -EINVAL, "the size limit is too small: give 256k or more");
 	if (fstat(fd, &status))
@@ -126,7 +126,7 @@ static int begin(struct kt_stream_out *stream, struct kutap_error *error)
 
 	stream->watermark_ticks = recorder->start.ticks;
 	return kt_writer_open(stream->fd, &header,
-			      recorder->options.given.flags & KUTAP_RECORD_COMPRESS,
+			      recorder->options.given.flags & KUTAP_RECORDER_COMPRESS,
 			      &stream->writer, error)
 		       ?: kt_recorder_put_facts(recorder, &sink, error);
 }
@@ -204,7 +204,7 @@ int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 	return err ?: kt_writer_finish(stream->writer, &recorder->latest, error);
 }
 
-void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_recorder_status *status)
+void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_status *status)
 {
 	const struct kt_stream_out *stream = recorder->stream;
 	uint64_t events = 0;

@@ -152,8 +152,8 @@ static int write_findings(struct json *json, const struct kr_panel *panel,
 			  struct kutap_error *error)
 {
 	struct kutap_selection selection = panel->picture->selection;
-	struct kutap_explain_options options = { sizeof(options), &selection,
-						 .max_stalls = MAX_FINDINGS };
+	struct kutap_explanation_options options = { sizeof(options), &selection,
+						     .max_stalls = MAX_FINDINGS };
 	struct kutap_explanation *explanation = NULL;
 	const struct kutap_stall *stall;
 	int result = -ENOENT;

@@ -9,6 +9,7 @@
 #include "tracks.h"
 #include "words.h"
 
+#define MAX_ITEMS 10000000
 #define MAX_ROWS_IN_A_LAYER 2000
 #define MAX_PAYLOAD_BYTES (32 << 20)
 
@@ -97,11 +98,11 @@ static int add(struct gatherer *gatherer, struct kr_item *item)
 
 	if (gatherer->out_of_memory)
 		return -ENOMEM;
-	if (gatherer->page->items.count == KUTAP_VIEWER_MAX_ITEMS)
-		return kr_fail(
+	if (gatherer->page->items.count == MAX_ITEMS)
+		return kt_fail(
 			gatherer->error, -E2BIG,
 			"a page holds at most %s spans and events, and the first %s of this window has that many; select less with --from and --to, or with --cpu or --comm",
-			KR_NUMBER(KUTAP_VIEWER_MAX_ITEMS),
+			KR_NUMBER(MAX_ITEMS),
 			KR_DURATION(MIN(item->end_ns, ruler->to_ns) - ruler->from_ns));
 	item->start_ns = MAX(item->start_ns, ruler->from_ns) + shift_ns;
 	item->end_ns = MIN(MAX(item->end_ns, ruler->from_ns), ruler->to_ns) + shift_ns;

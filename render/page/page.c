@@ -128,6 +128,6 @@ int kutap_viewer_write(struct kutap_trace *const *traces, size_t trace_count,
 		free_page(page);
 	}
 	if (result == -ENOMEM)
-		kr_set_error(error, result, "out of memory; select less with --from and --to");
+		kt_error_set(error, result, 0, "out of memory; select less with --from and --to");
 	return result;
 }

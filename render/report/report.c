@@ -4,6 +4,7 @@
 #include <kutap/analysis.h>
 #include <stdlib.h>
 
+#include "base/abi.h"
 #include "report/document.h"
 #include "words.h"
 
@@ -23,16 +24,15 @@ static int take_options(struct kutap_report *report, const struct kutap_report_o
 			struct kutap_error *error)
 {
 	struct kutap_report_options *options = &report->options;
-	int result = kr_copy_sized(options, sizeof(*options), given, "kutap_report_options", error);
+	int result = kt_struct_import(options, sizeof(*options), given, error)
+			     ?: kt_struct_import(&report->selection, sizeof(report->selection),
+						 options->selection, error);
 
-	if (!result)
-		result = kr_copy_sized(&report->selection, sizeof(report->selection),
-				       options->selection, "kutap_selection", error);
 	report->selection.size = sizeof(report->selection);
 	if (!options->max_stalls)
 		options->max_stalls = DEFAULT_STALLS;
 	if (!result && options->max_stalls > MAX_STALLS)
-		return kr_fail(error, -EINVAL, "a report tells of at most %d stalls, not %u",
+		return kt_fail(error, -EINVAL, "a report tells of at most %d stalls, not %u",
 			       MAX_STALLS, options->max_stalls);
 	return result;
 }
@@ -43,7 +43,7 @@ static int take_readings(struct kutap_report *report, struct readings *readings,
 	const struct kutap_selection *selection = &report->selection;
 	struct kutap_picture_options overview = { .selection = selection };
 	struct kutap_stats_options stats = { sizeof(stats), selection };
-	struct kutap_explain_options explain = {
+	struct kutap_explanation_options explain = {
 		.size = sizeof(explain),
 		.selection = selection,
 		.label = report->options.label,
@@ -199,7 +199,7 @@ int kutap_report_open(struct kutap_trace *trace, const struct kutap_report_optio
 	kutap_stats_close(readings.stats);
 	kutap_explanation_close(readings.explanation);
 	if (result == -ENOMEM)
-		kr_set_error(error, result, "out of memory; select less with --from and --to");
+		kt_error_set(error, result, 0, "out of memory; select less with --from and --to");
 	if (result) {
 		kutap_report_close(*report);
 		*report = NULL;
@@ -255,9 +255,7 @@ int kutap_report_write(struct kutap_report *report, uint32_t format, int fd,
 	cairo_status_t status;
 
 	if (format > KUTAP_REPORT_MARKDOWN)
-		return kr_fail(error, -EINVAL,
-			       "there is no report format %u; use an enum kutap_report_format",
-			       format);
+		return kt_too_new(error, "report format");
 	status = format == KUTAP_REPORT_PDF ? kr_write_report_pdf(report, &sink)
 					    : write_as_text(report, format, &sink);
 	return kr_sink_check(&sink, "the report", error) ?: kr_check_cairo(status, error);

@@ -62,11 +62,11 @@ static void tell_kinds(struct kutap_report *report, const struct kutap_row *cpus
 	};
 	int64_t whole_ns = 0;
 
-	for (size_t i = 0; i < KR_COUNT(kinds); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		whole_ns += cpus->kind_ns[kinds[i]];
 	if (whole_ns)
 		kr_say_table(report, titles);
-	for (size_t i = 0; i < KR_COUNT(kinds); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		int64_t time_ns = cpus->kind_ns[kinds[i]];
 		enum kr_ink ink = kr_kind_ink(kinds[i]);
 
@@ -141,6 +141,6 @@ void kr_tell_tables(struct kutap_report *report, struct kutap_stats *stats)
 {
 	kr_say(report, PASSAGE_SECTION, "Where the time went");
 	tell_kinds(report, kutap_stats_sum(stats, KUTAP_TABLE_CPU));
-	for (size_t i = 0; i < KR_COUNT(tables); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		tell_table(report, stats, &tables[i]);
 }

@@ -45,7 +45,7 @@ static int64_t try_stats(struct kutap_trace *trace, struct kutap_error *error)
 	return sum;
 }
 
-static int64_t try_explaining(struct kutap_trace *trace, struct kutap_explain_options options,
+static int64_t try_explaining(struct kutap_trace *trace, struct kutap_explanation_options options,
 			      struct kutap_error *error)
 {
 	struct kutap_explanation *explanation;
@@ -67,16 +67,17 @@ static int64_t try_explaining(struct kutap_trace *trace, struct kutap_explain_op
 static int64_t try_findings(struct kutap_trace *trace, struct kutap_error *error)
 {
 	return try_explaining(
-		trace, (struct kutap_explain_options){ sizeof(struct kutap_explain_options) },
+		trace,
+		(struct kutap_explanation_options){ sizeof(struct kutap_explanation_options) },
 		error);
 }
 
 static int64_t try_intervals(struct kutap_trace *trace, struct kutap_error *error)
 {
-	return try_explaining(
-		trace,
-		(struct kutap_explain_options){ sizeof(struct kutap_explain_options), NULL, "job" },
-		error);
+	return try_explaining(trace,
+			      (struct kutap_explanation_options){
+				      sizeof(struct kutap_explanation_options), NULL, "job" },
+			      error);
 }
 
 static int64_t try_threads(struct kutap_trace *trace, struct kutap_error *error)
@@ -84,10 +85,10 @@ static int64_t try_threads(struct kutap_trace *trace, struct kutap_error *error)
 	struct kutap_selection selection = { sizeof(selection), .pids = &(uint32_t){ 10 },
 					     .pid_count = 1 };
 
-	return try_explaining(
-		trace,
-		(struct kutap_explain_options){ sizeof(struct kutap_explain_options), &selection },
-		error);
+	return try_explaining(trace,
+			      (struct kutap_explanation_options){
+				      sizeof(struct kutap_explanation_options), &selection },
+			      error);
 }
 
 static int64_t try_replay(struct kutap_trace *trace, struct kutap_error *error)

@@ -66,7 +66,7 @@ struct seen {
 	size_t followed;
 };
 
-static void check_explanation(struct kutap_trace *trace, struct kutap_explain_options options,
+static void check_explanation(struct kutap_trace *trace, struct kutap_explanation_options options,
 			      struct seen *seen)
 {
 	struct kutap_explanation *explanation;
@@ -104,15 +104,17 @@ static void check_every_way(struct kutap_trace *trace, uint64_t *random, struct 
 	threads = window;
 	threads.comms = any_name;
 	threads.comm_count = 1;
-	check_explanation(trace, (struct kutap_explain_options){ .selection = &threads }, &seen[0]);
-	check_explanation(trace,
-			  (struct kutap_explain_options){ .selection = &window, .min_delay_ns = 1 },
-			  &seen[1]);
+	check_explanation(trace, (struct kutap_explanation_options){ .selection = &threads },
+			  &seen[0]);
+	check_explanation(
+		trace,
+		(struct kutap_explanation_options){ .selection = &window, .min_delay_ns = 1 },
+		&seen[1]);
 	assert_int_equal(kutap_stats_open(trace, NULL, &stats, NULL), 0);
 	row = kutap_stats_row(stats, KUTAP_TABLE_MARK, 0)
 		      ?: kutap_stats_row(stats, KUTAP_TABLE_RPC, 0);
 	if (row)
-		check_explanation(trace, (struct kutap_explain_options){ .label = row->name },
+		check_explanation(trace, (struct kutap_explanation_options){ .label = row->name },
 				  &seen[2]);
 	kutap_stats_close(stats);
 }

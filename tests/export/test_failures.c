@@ -87,7 +87,7 @@ static void a_full_disk_is_an_error(void **state)
 	int fd = open("/dev/full", O_WRONLY);
 	struct kutap_error error;
 
-	for (uint32_t format = 0; kutap_export_format_name(format); format++)
+	for (uint32_t format = 0; format <= KUTAP_EXPORT_KUTRACE_JSON; format++)
 		assert_int_equal(write_as(*state, format, fd, &error), -ENOSPC);
 	assert_int_equal(write_as(*state, TRIM, fd, &error), -ENOSPC);
 	close(fd);

@@ -199,7 +199,7 @@ static void note_stall(struct pass *pass, const struct kutap_stall *stall)
 static int explain(struct pass *pass, uint32_t what)
 {
 	struct kutap_selection selection = pass->selection;
-	struct kutap_explain_options options = {
+	struct kutap_explanation_options options = {
 		.size = sizeof(options),
 		.selection = &selection,
 		.label = what == EXPLAIN_LABEL ? LABEL : NULL,
@@ -234,7 +234,8 @@ static int plan_replay(struct pass *pass, uint32_t unused)
 
 	if (err)
 		return err;
-	note_number(pass, kutap_replay_thread_count(replay));
+	for (size_t i = 0; kutap_replay_thread(replay, i); i++)
+		note_thread(pass, kutap_replay_thread(replay, i)->thread);
 	note_number(pass, kutap_replay_total(replay)->wakeups);
 	note_number(pass, kutap_replay_total(replay)->recorded.cpu_ns);
 	kutap_replay_close(replay);

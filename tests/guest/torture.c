@@ -212,7 +212,7 @@ static void record_with_library(int ready)
 	const struct kutap_recorder_options options = {
 		.size = sizeof(options),
 		.source = KUTAP_SOURCE_MODULE,
-		.flags = KUTAP_RECORD_SNAPSHOTS,
+		.flags = KUTAP_RECORDER_SNAPSHOTS,
 		.buffer_bytes = RING_BLOCKS * KUTAP_BLOCK_BYTES,
 	};
 	struct kutap_recorder *recorder;

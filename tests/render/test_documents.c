@@ -110,13 +110,13 @@ static int misuse_a_report(struct kutap_trace *trace, struct kutap_error *error)
 	assert_int_equal(kutap_report_open(trace, &options, &report, error), -EINVAL);
 	assert_null(report);
 	options = (struct kutap_report_options){ sizeof(options), .theme = 2 };
-	assert_int_equal(kutap_report_open(trace, &options, &report, error), -EINVAL);
+	assert_int_equal(kutap_report_open(trace, &options, &report, error), -EOPNOTSUPP);
 	options.size = offsetof(struct kutap_report_options, theme);
 	assert_int_equal(kutap_report_open(trace, &options, &report, error), 0);
 	assert_non_null(kutap_report_picture(report, 1, &name));
 	assert_string_equal(name, "stall-1.png");
 	assert_null(kutap_report_picture(report, 2, &name));
-	assert_int_equal(kutap_report_write(report, 3, output, error), -EINVAL);
+	assert_int_equal(kutap_report_write(report, 3, output, error), -EOPNOTSUPP);
 	assert_int_equal(kutap_report_write(report, KUTAP_REPORT_PDF, -1, error), -EBADF);
 	kutap_report_close(report);
 	return kutap_viewer_write(&trace, 0, NULL, output, error);

@@ -67,8 +67,11 @@ static void options_may_be_older_or_newer_than_the_library(void **state)
 	assert_int_equal(open_picture(state, &options, &picture), 0);
 	kutap_picture_close(picture);
 	options.newer = 1;
-	assert_int_equal(open_picture(state, &options, &picture), -E2BIG);
+	assert_int_equal(open_picture(state, &options, &picture), -EOPNOTSUPP);
 	assert_null(picture);
+	options.newer = 0;
+	options.known.reserved = 1;
+	assert_int_equal(open_picture(state, &options, &picture), -EOPNOTSUPP);
 
 	options.known.width = 1;
 	options.known.size = offsetof(struct kutap_picture_options, width);
@@ -86,11 +89,11 @@ static void bad_arguments_are_refused(void **state)
 
 	assert_int_equal(open_picture(state, &options, &picture), -ERANGE);
 	options = (struct kutap_picture_options){ .size = sizeof(options), .theme = 99 };
-	assert_int_equal(open_picture(state, &options, &picture), -EINVAL);
+	assert_int_equal(open_picture(state, &options, &picture), -EOPNOTSUPP);
 	assert_int_equal(kutap_picture_open(NULL, 0, NULL, &picture, NULL), -EINVAL);
 
 	assert_int_equal(open_picture(state, NULL, &picture), 0);
-	assert_int_equal(kutap_picture_write(picture, 99, -1, NULL), -EINVAL);
+	assert_int_equal(kutap_picture_write(picture, 99, -1, NULL), -EOPNOTSUPP);
 	for (uint32_t format = 0; format <= KUTAP_PICTURE_PDF; format++)
 		assert_int_equal(kutap_picture_write(picture, format, -1, NULL), -EBADF);
 	kutap_picture_close(picture);

@@ -3,7 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <kutap/replay.h>
+
 #include "scene.h"
+#include "uapi/kutap.h"
 
 #define GARBAGE 0xa5
 
@@ -113,10 +116,23 @@ static void longer_elements_end_in_zeros(void **state)
 	kutap_cursor_close(cursor);
 }
 
-/* These numbers are compiled into programs. Members and values may only be added at the end. */
-static void layouts_and_numbers_stay(void **state)
+/* These have reserved members instead. tests/cli/interface.txt holds every other promise. */
+static void some_structs_never_grow(void **state)
 {
 	assert_int_equal(sizeof(struct kutap_error), 512);
+	assert_int_equal(sizeof(struct kutap_firing), 80);
+	assert_int_equal(sizeof(struct kutap_replay_times), 64);
+	assert_int_equal(sizeof(struct kutap_ring_status), 128);
+	assert_int_equal(KUTAP_IOC_QUERY, 0x8080bb60);
+	assert_int_equal(KUTAP_IOC_CONFIGURE, 0xc070bb61);
+	assert_int_equal(KUTAP_IOC_START, 0x8040bb62);
+	assert_int_equal(KUTAP_IOC_RELEASE, 0x4010bb65);
+	assert_int_equal(KUTAP_IOC_ADD_TRIGGER, 0x4070bb66);
+	assert_int_equal(KUTAP_IOC_TAKE_FIRING, 0x8060bb67);
+}
+
+static void layouts_and_names_stay(void **state)
+{
 	assert_int_equal(offsetof(struct kutap_thread, priority), 48);
 	assert_int_equal(offsetof(struct kutap_event, flags), 72);
 	assert_int_equal(offsetof(struct kutap_span, call_name), 96);
@@ -152,7 +168,8 @@ int main(void)
 		SCENE_TEST(shorter_totals_are_not_overrun),
 		SCENE_TEST(shorter_elements_are_packed_at_their_size),
 		SCENE_TEST(longer_elements_end_in_zeros),
-		cmocka_unit_test(layouts_and_numbers_stay),
+		cmocka_unit_test(some_structs_never_grow),
+		cmocka_unit_test(layouts_and_names_stay),
 		SCENE_TEST(a_callback_ends_the_visit),
 	};
 

@@ -53,8 +53,8 @@ struct kutap_row {
 	int64_t throttled_ns; /* of a cgroup, summed over CPUs as in cpu.stat */
 	int64_t steal_ns; /* of a CPU */
 	int64_t kind_ns[KUTAP_ROW_KINDS]; /* the first four tables: by enum kutap_span_kind */
-	uint64_t
-		histogram[KUTAP_ROW_BUCKETS]; /* element n counts from 2^n ns to below twice that */
+	/* Element n counts from 2^n ns to below twice that. */
+	uint64_t histogram[KUTAP_ROW_BUCKETS];
 };
 
 /* What rows are sorted by, largest first. */
@@ -183,7 +183,7 @@ struct kutap_stall {
  * Otherwise, if the selection names threads: each of them, the most delayed first.
  * Otherwise: what fired, if anything did, and then the worst stalls on the selected CPUs.
  */
-struct kutap_explain_options {
+struct kutap_explanation_options {
 	size_t size;
 	const struct kutap_selection *selection;
 	const char *label; /* of a mark, or an RPC method */
@@ -193,7 +193,7 @@ struct kutap_explain_options {
 
 /* -ENOENT if no interval has the label, or no thread is selected. */
 KUTAP_API int kutap_explanation_open(struct kutap_trace *trace,
-				     const struct kutap_explain_options *options,
+				     const struct kutap_explanation_options *options,
 				     struct kutap_explanation **explanation,
 				     struct kutap_error *error);
 KUTAP_API void kutap_explanation_close(struct kutap_explanation *explanation);
@@ -212,7 +212,6 @@ KUTAP_API int kutap_explanation_median(struct kutap_explanation *explanation,
 
 /* The names used in JSON, such as "runqueue", "cpu_wait" and "found"; NULL past the last. */
 KUTAP_API const char *kutap_table_name(uint32_t table);
-KUTAP_API const char *kutap_order_name(uint32_t order);
 KUTAP_API const char *kutap_cause_name(uint32_t cause);
 KUTAP_API const char *kutap_stall_kind_name(uint32_t kind);
 

@@ -5,11 +5,13 @@
  * Calls that can fail return a negative errno, and describe the failure in an optional
  * struct kutap_error. The library never prints, exits, installs a signal handler or keeps global
  * state. An object, with all that was opened from it, is for one thread at a time; different
- * objects may be used in parallel.
+ * objects may be used in parallel. Every close function accepts NULL.
  *
  * A struct whose first member is `size` may grow. Zero it, set size to its sizeof, and fill in
  * what you need: zero means the default, and so does a NULL pointer for the whole struct.
+ * -EOPNOTSUPP says that a member, flag or value is of a later release than the library.
  * Other structs grow only at their end, and enums gain values: ignore those you do not know.
+ * Members named `reserved` will be renamed as they find a use, so do not name them.
  */
 #ifndef KUTAP_BASE_H
 #define KUTAP_BASE_H

@@ -35,9 +35,6 @@ KUTAP_API int kutap_trace_export(struct kutap_trace *trace,
 				 const struct kutap_export_options *options, int fd,
 				 struct kutap_error *error);
 
-/* "csv", "perfetto", "kutrace" or "kutrace-json"; NULL past the last. */
-KUTAP_API const char *kutap_export_format_name(uint32_t format);
-
 /* Replaces names and labels, and drops arguments, addresses and extra tracepoints. */
 #define KUTAP_TRIM_REDACT 0x1
 

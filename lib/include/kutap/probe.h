@@ -5,7 +5,7 @@
 
 #include <kutap/base.h>
 
-/* In a set of hooks, bit i stands for kutap_hook(i). */
+/* In a set of hooks, bit i stands for kutap_recorder_hook(i). */
 struct kutap_module_info {
 	size_t size;
 	char version[32];

@@ -14,8 +14,8 @@
 
 struct kutap_recorder;
 
-#define KUTAP_RECORD_SNAPSHOTS 0x1 /* full rings lose their oldest events, not the newest */
-#define KUTAP_RECORD_COMPRESS 0x2 /* files are compressed with zstd */
+#define KUTAP_RECORDER_SNAPSHOTS 0x1 /* full rings lose their oldest events, not the newest */
+#define KUTAP_RECORDER_COMPRESS 0x2 /* files are compressed with zstd */
 
 struct kutap_recorder_options {
 	size_t size;
@@ -35,7 +35,7 @@ struct kutap_recorder_options {
 };
 
 /* Owned by the recorder, and brought up to date by each call of kutap_recorder_status(). */
-struct kutap_recorder_status {
+struct kutap_status {
 	uint32_t source;
 	uint32_t running;
 	uint64_t buffer_bytes; /* for each CPU */
@@ -60,7 +60,7 @@ struct kutap_recorder_status {
 KUTAP_API int kutap_recorder_open(const struct kutap_recorder_options *options,
 				  struct kutap_recorder **recorder, struct kutap_error *error);
 
-/* Ends the recording. An unfinished stream is left readable but incomplete. NULL is allowed. */
+/* Ends the recording. An unfinished stream is left readable but incomplete. */
 KUTAP_API void kutap_recorder_close(struct kutap_recorder *recorder);
 
 /*
@@ -85,12 +85,12 @@ KUTAP_API int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct ku
 /* Stops for good, and writes the rest of the stream and its index. */
 KUTAP_API int kutap_recorder_finish(struct kutap_recorder *recorder, struct kutap_error *error);
 
-KUTAP_API const struct kutap_recorder_status *
-kutap_recorder_status(struct kutap_recorder *recorder);
+KUTAP_API const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder);
 
 /*
  * Takes the oldest firing that dispatching has found, or gives NULL. Its times count from the
- * first start. It is valid until the next call of this function.
+ * first start. It and its thread_name are valid until the next call of this function, and its rule
+ * until the recorder is closed.
  */
 KUTAP_API const struct kutap_firing *kutap_recorder_next_firing(struct kutap_recorder *recorder);
 
@@ -128,6 +128,6 @@ struct kutap_hook {
 };
 
 /* The hooks that this library knows, or NULL past the last. */
-KUTAP_API const struct kutap_hook *kutap_hook(size_t index);
+KUTAP_API const struct kutap_hook *kutap_recorder_hook(size_t index);
 
 #endif

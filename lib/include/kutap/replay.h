@@ -47,7 +47,6 @@ KUTAP_API void kutap_replay_close(struct kutap_replay *replay);
 KUTAP_API int kutap_replay_run(struct kutap_replay *replay, struct kutap_error *error);
 
 KUTAP_API const struct kutap_replay_figures *kutap_replay_total(const struct kutap_replay *replay);
-KUTAP_API size_t kutap_replay_thread_count(const struct kutap_replay *replay);
 /* Those with the most recorded CPU time come first. NULL past the last. */
 KUTAP_API const struct kutap_replay_figures *kutap_replay_thread(const struct kutap_replay *replay,
 								 size_t index);

@@ -39,7 +39,7 @@ struct kutap_thread {
 	uint32_t reserved;
 };
 
-/* What made the recorder take a snapshot. */
+/* What made the recorder take a snapshot. It never grows, so a copy may be handed back. */
 struct kutap_firing {
 	const char *rule; /* as it was given */
 	const char *thread_name;
@@ -49,6 +49,7 @@ struct kutap_firing {
 	uint32_t pid;
 	uint32_t uid;
 	uint32_t unfinished; /* nonzero if the stall was still going on */
+	uint64_t reserved[4];
 };
 
 /* Owned by the trace. */
@@ -85,7 +86,7 @@ KUTAP_API int kutap_trace_open_fd(int fd, struct kutap_trace **trace, struct kut
 KUTAP_API int kutap_trace_open_memory(const void *data, size_t bytes, struct kutap_trace **trace,
 				      struct kutap_error *error);
 
-/* Close its cursors first. NULL is allowed. */
+/* Close its cursors first. */
 KUTAP_API void kutap_trace_close(struct kutap_trace *trace);
 
 KUTAP_API const struct kutap_info *kutap_trace_info(const struct kutap_trace *trace);

@@ -12,7 +12,7 @@
 int kt_memory_ring_open(struct kt_memory_ring *ring, struct kt_source *source,
 			const struct kt_options *options, uint32_t cpu, enum kt_stream stream)
 {
-	bool overwrites = options->given.flags & KUTAP_RECORD_SNAPSHOTS;
+	bool overwrites = options->given.flags & KUTAP_RECORDER_SNAPSHOTS;
 	struct kt_ring reading = {
 		.source = source,
 		.status = &ring->status,

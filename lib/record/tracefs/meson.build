@@ -20,6 +20,5 @@ lib_sources += files(
 )
 lib_deps += [
   dependency('libtracefs', version: '>= 1.2', include_type: 'system'),
-  dependency('libtraceevent', include_type: 'system'),
   dependency('threads'),
 ]

@@ -115,7 +115,7 @@ static int choose_buffer(struct kt_tap *tap, const struct kt_options *options,
 	unsigned long long cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), wanted_bytes;
 
 	tap->buffer_bytes = ring_bytes;
-	if (options->given.flags & KUTAP_RECORD_SNAPSHOTS)
+	if (options->given.flags & KUTAP_RECORDER_SNAPSHOTS)
 		tap->buffer_bytes = MIN(MAX(ring_bytes / 4, MIN_BRIDGE_BYTES), MAX_BRIDGE_BYTES);
 	wanted_bytes = cpus * (ring_bytes + tap->buffer_bytes);
 	if (wanted_bytes <= ram_bytes / 2)

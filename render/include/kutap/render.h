@@ -81,7 +81,6 @@ KUTAP_API int kutap_picture_open(struct kutap_trace *const *traces, size_t trace
 				 const struct kutap_picture_options *options,
 				 struct kutap_picture **picture, struct kutap_error *error);
 
-/* NULL is allowed. */
 KUTAP_API void kutap_picture_close(struct kutap_picture *picture);
 
 KUTAP_API void kutap_picture_size(const struct kutap_picture *picture, uint32_t *width,
@@ -97,9 +96,6 @@ KUTAP_API int kutap_picture_draw(struct kutap_picture *picture, struct _cairo *c
 /* Writes a whole file in an enum kutap_picture_format. The descriptor stays the caller's. */
 KUTAP_API int kutap_picture_write(struct kutap_picture *picture, uint32_t format, int fd,
 				  struct kutap_error *error);
-
-/* The most spans and events that a page holds. */
-#define KUTAP_VIEWER_MAX_ITEMS 10000000
 
 /*
  * Writes one HTML file in which a browser can explore the traces, offline. The options give its

@@ -19,7 +19,7 @@ enum kutap_report_format {
 /* Nothing here need outlive kutap_report_open(). */
 struct kutap_report_options {
 	size_t size;
-	/* These three choose the stalls, as in struct kutap_explain_options. */
+	/* These three choose the stalls, as in struct kutap_explanation_options. */
 	const struct kutap_selection *selection;
 	const char *label;
 	int64_t min_delay_ns;
@@ -34,7 +34,6 @@ KUTAP_API int kutap_report_open(struct kutap_trace *trace,
 				const struct kutap_report_options *options,
 				struct kutap_report **report, struct kutap_error *error);
 
-/* NULL is allowed. */
 KUTAP_API void kutap_report_close(struct kutap_report *report);
 
 /* Writes a whole file in an enum kutap_report_format. The descriptor stays the caller's. */

@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: MIT
+#include <kutap/base.h>
+
+const char *kutap_version(void)
+{
+	return KUTAP_VERSION;
+}

@@ -116,7 +116,7 @@ static int load(struct kt_chunks *chunks, const struct kt_ref *ref, void *buffer
 	err = kt_input_read(input, start, stored, chunk->stored_bytes, error);
 	if (err)
 		return err;
-	if (!kt_checksum_matches(stored, chunk->stored_bytes, chunk->checksum))
+	if (kt_checksum(stored, chunk->stored_bytes) != chunk->checksum)
 		return -EBADMSG;
 	if (chunk->codec != KT_CODEC_NONE)
 		err = kt_decompress(&chunks->codec, chunk->codec, buffer, chunk->raw_bytes, stored,

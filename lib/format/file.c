@@ -23,15 +23,6 @@ uint64_t kt_checksum(const void *data, size_t bytes)
 	return XXH3_64bits(data, bytes);
 }
 
-bool kt_checksum_matches(const void *data, size_t bytes, uint64_t checksum)
-{
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-	return checksum != 1;
-#else
-	return kt_checksum(data, bytes) == checksum;
-#endif
-}
-
 void kt_chunk_pack(const struct kt_chunk *chunk, uint8_t bytes[KT_CHUNK_HEADER_BYTES])
 {
 	uint8_t *out = mempcpy(bytes, KT_CHUNK_MAGIC, KT_CHUNK_MAGIC_BYTES);
@@ -68,11 +59,7 @@ bool kt_chunk_unpack(const uint8_t bytes[KT_CHUNK_HEADER_BYTES], struct kt_chunk
 	chunk->checksum = kt_take_uint(&in, 8);
 	chunk->stream = kt_take_uint(&in, 2);
 	chunk->clock = kt_take_uint(&in, 2);
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-	return true;
-#else
 	return kt_take_uint(&in, 4) == (uint32_t)kt_checksum(bytes, CHECKED_HEADER_BYTES);
-#endif
 }
 
 uint8_t *kt_moment_pack(const struct kt_moment *moment, uint8_t *out)

@@ -134,7 +134,6 @@ void kt_chunk_pack(const struct kt_chunk *chunk, uint8_t bytes[KT_CHUNK_HEADER_B
 /* False if the bytes are not a sound chunk header. */
 bool kt_chunk_unpack(const uint8_t bytes[KT_CHUNK_HEADER_BYTES], struct kt_chunk *chunk);
 uint64_t kt_checksum(const void *data, size_t bytes);
-bool kt_checksum_matches(const void *data, size_t bytes, uint64_t checksum);
 
 /* These write at `out`, and return where they stopped. */
 uint8_t *kt_moment_pack(const struct kt_moment *moment, uint8_t *out);

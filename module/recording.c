@@ -171,6 +171,9 @@ static void init_writers(struct kutap_recording *recording)
 		writer->recording = recording;
 		writer->threads = recording->threads;
 		writer->hooks = recording->hooks;
+		writer->switch_event = recording->hooks & KUTAP_HOOK_BIT(SYSCALL)
+					       ? KUTAP_ENTRY_SWITCH
+					       : KUTAP_ENTRY_SWITCH_UNSURE;
 		writer->clock = recording->config.clock;
 		writer->clock_shift = recording->config.clock_shift;
 	}

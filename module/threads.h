@@ -22,8 +22,13 @@ struct kutap_thread {
 	u32 tid;
 	u16 call; /* the system call's slot */
 	/* Its other frames when it left the CPU: each is the frame's argument plus one, or 0. */
-	u8 fault : 3;
-	u8 softirq : 5;
+	union {
+		struct {
+			u8 fault : 3;
+			u8 softirq : 5;
+		};
+		u8 has_inner_frames;
+	};
 	u8 saved : 1; /* call, fault and softirq are known */
 	u8 running : 1; /* for triggers */
 };

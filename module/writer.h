@@ -42,6 +42,7 @@ struct kutap_writer {
 	u64 hooks;
 	u64 seat_salt; /* changing it empties every seat */
 	u32 clock_shift;
+	u32 switch_event; /* unsure, without the syscall hook */
 	u8 clock;
 	bool counts; /* spans get hardware counts */
 	bool sees_fault_ends;

@@ -64,8 +64,7 @@ static noinline void restore_inner_frames(struct kutap_writer *writer, struct ku
 	if (thread->softirq)
 		writer->frames[KUTAP_LEVEL_SOFTIRQ] =
 			KUTAP_ENTRY(KUTAP_ENTRY_SOFTIRQ, thread->softirq - 1);
-	thread->fault = 0;
-	thread->softirq = 0;
+	thread->has_inner_frames = 0;
 }
 
 static __always_inline void see_off(struct kutap_writer *writer, u64 now, u32 left)
@@ -134,18 +133,17 @@ static __always_inline void record_switch(void *data, u32 left, struct task_stru
 
 	has_room = kutap_span_room(writer, now, KUTAP_CLASS_SCHED);
 	if (likely(has_room)) {
-		u32 event = writer->hooks & KUTAP_HOOK_BIT(SYSCALL) ? KUTAP_ENTRY_SWITCH
-								    : KUTAP_ENTRY_SWITCH_UNSURE;
 		u32 arg = kutap_introduce(writer, now, next) | (u32)coming->call << KUTAP_TID_BITS;
 
-		kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(event + left, arg), 1);
+		kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(writer->switch_event + left, arg),
+			       1);
 	}
 	writer->task = next;
 	writer->thread = coming;
 	writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(coming->call);
 	writer->frames[KUTAP_LEVEL_FAULT] = 0;
 	writer->frames[KUTAP_LEVEL_SOFTIRQ] = 0;
-	if (unlikely(coming->fault | coming->softirq)) {
+	if (unlikely(coming->has_inner_frames)) {
 		restore_inner_frames(writer, coming);
 		if (has_room)
 			kutap_put_state(writer, now, next);

@@ -14,18 +14,28 @@ ROUNDS = int(os.environ.get("KUTAP_TORTURE_ROUNDS", 1000))
 SEED = int(os.environ.get("KUTAP_TORTURE_SEED", 1))
 ROUNDS_PER_BATCH = 25
 
-# The quota makes the scheduler run what the throttle hook probes. arm64 guests have no stress-ng.
+# The quota makes the scheduler run what the throttle hook probes. But a thread that is throttled in
+# the kernel holds up RCU, and so every unload. The load is therefore held back mostly by freezing,
+# which stops threads on their way out of the kernel. arm64 guests have no stress-ng.
 START_STRESS = """
 cd /tmp
+group=/sys/fs/cgroup/stress
 echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
-mkdir /sys/fs/cgroup/stress
-echo 20000 100000 >/sys/fs/cgroup/stress/cpu.max
-load="stress-ng --switch 1 --fault 1 --fork 1 --futex 1 --udp 1 --timeout 0"
-[ "$(uname -m)" = x86_64 ] || load="yes"
-sh -c "echo 0 >/sys/fs/cgroup/stress/cgroup.procs; exec $load" >/dev/null 2>&1 &
-until grep -q '^nr_throttled [1-9]' /sys/fs/cgroup/stress/cpu.stat; do sleep 0.2; done
+mkdir $group
+echo 30000 50000 >$group/cpu.max
+load="stress-ng --switch 1 --fault 1 --fork 1 --futex 1 --udp 1 --timeout 0" workers=6
+[ "$(uname -m)" = x86_64 ] || load=yes workers=1
+sh -c "echo 0 >$group/cgroup.procs; exec $load >/dev/null" 2>stress.log &
+until (($(wc -l <$group/cgroup.procs) >= workers)) && grep -q '^nr_throttled [1-9]' $group/cpu.stat
+do sleep 0.2; done
+[ -p never ] || mkfifo never
+while echo 1 >$group/cgroup.freeze; do
+    read -t 0.6 <>never || echo 0 >$group/cgroup.freeze
+    read -t 0.15 <>never || true
+done >/dev/null 2>&1 &
 """
 STOP_STRESS = """
+cat /tmp/stress.log >&2
 test -n "$(cat /sys/fs/cgroup/stress/cgroup.procs)"
 echo max >/sys/fs/cgroup/stress/cpu.max
 until rmdir /sys/fs/cgroup/stress; do

@@ -5,14 +5,17 @@
  * A round loads the module, records, takes a snapshot, kills the recorder and unloads. Beside each
  * recorder runs `misuse calls`, killed with it. Throughout, one process takes the last CPU offline
  * and online, and another attaches perf and ftrace to the module's tracepoints and detaches them.
+ * Those two keep pace with the rounds: by the clock, they would swamp a slow kernel.
  *
  * Prints the rounds, and how often each of those two went round.
  */
 #include <limits.h>
 #include <linux/perf_event.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include <kutap/recorder.h>
 
@@ -20,6 +23,7 @@
 
 #define TRACEFS "/sys/kernel/tracing/events"
 #define RING_BLOCKS 2
+#define FIRST_ROUND_MS 2000
 /* The library reads much of /proc and /sys, which tests nothing in the module and is slow. */
 #define ROUNDS_PER_LIBRARY_ROUND 8
 
@@ -30,6 +34,7 @@ static const char *const shared_tracepoints[] = {
 
 static volatile struct {
 	bool ending;
+	unsigned int round_ms; /* how long one has lately taken */
 	unsigned long hotplugs;
 	unsigned long attachments;
 } * board;
@@ -37,6 +42,23 @@ static volatile struct {
 static void pause_up_to(unsigned int ms)
 {
 	usleep(random_below(ms * 1000));
+}
+
+static void pause_up_to_rounds(double rounds)
+{
+	const int step_ms = 50;
+
+	for (long ms = random_below(rounds * board->round_ms + 1); ms > 0 && !board->ending;
+	     ms -= step_ms)
+		usleep(1000 * MIN(ms, step_ms));
+}
+
+static long now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 /* Each child leads a process group, so that its own children can be killed with it. */
@@ -70,10 +92,10 @@ static void plug_cpu(void)
 		 sysconf(_SC_NPROCESSORS_CONF) - 1);
 	while (!board->ending) {
 		CHECK(write_text(path, "0"));
-		pause_up_to(200);
+		pause_up_to_rounds(0.5);
 		CHECK(write_text(path, "1"));
 		board->hotplugs++;
-		pause_up_to(1000);
+		pause_up_to_rounds(1.5);
 	}
 }
 
@@ -111,13 +133,13 @@ static void share_tracepoints(void)
 			events[i] = attach_perf(shared_tracepoints[i]);
 			set_ftrace(shared_tracepoints[i], "1");
 		}
-		pause_up_to(2000);
+		pause_up_to_rounds(8);
 		for (size_t i = 0; i < COUNT_OF(events); i++) {
 			close(events[i]);
 			set_ftrace(shared_tracepoints[i], "0");
 		}
 		board->attachments++;
-		pause_up_to(500);
+		pause_up_to_rounds(2);
 	}
 }
 
@@ -286,14 +308,19 @@ int main(int count, char **words)
 	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		     0);
 	CHECK(module >= 0 && board != MAP_FAILED);
+	board->round_ms = FIRST_ROUND_MS;
 	for (size_t i = 0; i < COUNT_OF(companions); i++) {
 		if (!start_child()) {
 			companions[i]();
 			return 0;
 		}
 	}
-	for (long number = 0; number < rounds; number++)
+	for (long number = 0; number < rounds; number++) {
+		long start_ms = now_ms();
+
 		run_round(module, number);
+		board->round_ms = (3 * board->round_ms + now_ms() - start_ms) / 4;
+	}
 	board->ending = true;
 	while (wait(&status) > 0)
 		CHECK(status == 0);

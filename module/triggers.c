@@ -91,8 +91,7 @@ static void see_stall(struct kutap_recording *recording, u32 watch, u32 slot,
 	struct kutap_triggers *triggers = &recording->triggers;
 	struct kutap_trigger *trigger;
 
-	for_each_trigger(trigger, triggers)
-	{
+	for_each_trigger(trigger, triggers) {
 		const struct kutap_ioc_trigger *rule = &trigger->rule;
 
 		if (rule->watch != watch || (watch == KUTAP_WATCH_SYSCALL &&
@@ -129,8 +128,7 @@ void kutap_triggers_see_mark(struct kutap_recording *recording, u8 kind, u64 id,
 {
 	struct kutap_trigger *trigger;
 
-	for_each_trigger(trigger, &recording->triggers)
-	{
+	for_each_trigger(trigger, &recording->triggers) {
 		const struct kutap_ioc_trigger *rule = &trigger->rule;
 
 		if (rule->watch < KUTAP_WATCH_INTERVAL ||
@@ -201,8 +199,9 @@ static void scan(struct work_struct *work)
 	if (kutap_watches(triggers, KUTAP_WATCH_SYSCALL) ||
 	    kutap_watches(triggers, KUTAP_WATCH_RUNQUEUE))
 		scan_threads(recording, now);
-	for_each_trigger(trigger, triggers) if (trigger->intervals)
-		scan_intervals(recording, trigger, now);
+	for_each_trigger(trigger, triggers)
+		if (trigger->intervals)
+			scan_intervals(recording, trigger, now);
 	/* Only now, so that a stall which ends during the scan may fire twice, but not never. */
 	WRITE_ONCE(triggers->scanned_ticks, now);
 	kutap_triggers_start(recording);
@@ -221,7 +220,8 @@ void kutap_triggers_free(struct kutap_triggers *triggers)
 {
 	struct kutap_trigger *trigger;
 
-	for_each_trigger(trigger, triggers) kvfree(trigger->intervals);
+	for_each_trigger(trigger, triggers)
+		kvfree(trigger->intervals);
 }
 
 int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc_trigger *rule)
@@ -255,7 +255,9 @@ bool kutap_triggers_have_fired(const struct kutap_triggers *triggers)
 {
 	const struct kutap_trigger *trigger;
 
-	for_each_trigger(trigger, triggers) if (atomic_read(&trigger->state) == FULL) return true;
+	for_each_trigger(trigger, triggers)
+		if (atomic_read(&trigger->state) == FULL)
+			return true;
 	return false;
 }
 
@@ -263,8 +265,7 @@ int kutap_triggers_take(struct kutap_triggers *triggers, struct kutap_ioc_firing
 {
 	struct kutap_trigger *trigger;
 
-	for_each_trigger(trigger, triggers)
-	{
+	for_each_trigger(trigger, triggers) {
 		if (atomic_read_acquire(&trigger->state) == FULL) {
 			*firing = trigger->firing;
 			atomic_set_release(&trigger->state, EMPTY);
@@ -284,8 +285,9 @@ void kutap_triggers_reset(struct kutap_recording *recording)
 		MSEC_PER_SEC;
 	triggers->scanned_ticks = 0;
 	/* Their ends may have passed unseen. */
-	for_each_trigger(trigger, triggers) if (trigger->intervals)
-		kutap_intervals_clear(trigger->intervals);
+	for_each_trigger(trigger, triggers)
+		if (trigger->intervals)
+			kutap_intervals_clear(trigger->intervals);
 }
 
 void kutap_triggers_start(struct kutap_recording *recording)

@@ -13,7 +13,6 @@
 #define HEAT_CELL_COLUMNS 4
 #define MIN_OWNED_SHARE 0.1
 #define MIN_LEAD 0.15
-#define BATCH_SPANS 128
 
 static bool is_selected(const struct kutap_selection *selection, uint32_t cpu)
 {
@@ -145,12 +144,14 @@ static int cross_columns(struct kr_row *row, const struct kutap_span *span, enum
 	return result ? result : kr_lane_add(&row->lanes[0], span, ink);
 }
 
-static int add_span(struct kr_panel *panel, const struct kutap_span *span)
+static int add_span(const struct kutap_span *span, void *context)
 {
+	struct kr_panel *panel = context;
 	struct kr_row *row = kr_cpu_row(panel, span->cpu);
 	struct kr_sums *sums;
 	enum kr_ink ink;
 
+	panel->span_count++;
 	if (!row)
 		return 0;
 	ink = kr_span_ink(panel, span);
@@ -180,23 +181,17 @@ static int read_spans(struct kr_panel *panel, struct kutap_error *error)
 		.selection = &window,
 		.flags = KUTAP_CURSOR_ANY_ORDER,
 	};
-	struct kutap_span spans[BATCH_SPANS];
 	struct kutap_cursor *cursor;
-	int count, result;
+	int result;
 
 	if (!kr_panel_window(panel, &window))
 		return 0;
 	result = kutap_cursor_open(panel->trace, &options, &cursor, error);
 	if (result)
 		return result;
-	do {
-		count = kutap_cursor_read_spans(cursor, spans, BATCH_SPANS, sizeof(*spans), error);
-		for (int i = 0; i < count && !result; i++)
-			result = add_span(panel, &spans[i]);
-		panel->span_count += count > 0 ? count : 0;
-	} while (count > 0 && !result);
+	result = kutap_cursor_visit(cursor, NULL, add_span, panel, error);
 	kutap_cursor_close(cursor);
-	return count < 0 ? count : result;
+	return result;
 }
 
 /* Beside a longer trace, the window reaches past this one's ends. */

@@ -13,6 +13,7 @@ BuildRequires:  meson >= 0.61
 BuildRequires:  python3 >= 3.9
 BuildRequires:  pkgconfig(cairo)
 BuildRequires:  pkgconfig(libelf)
+BuildRequires:  pkgconfig(libpng)
 BuildRequires:  pkgconfig(libseccomp)
 BuildRequires:  pkgconfig(libtracefs)
 BuildRequires:  pkgconfig(libxxhash)

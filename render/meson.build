@@ -5,15 +5,16 @@ render_includes = include_directories('include')
 
 cairo_dep = dependency('cairo', version: '>= 1.16', required: get_option('render'))
 pango_dep = dependency('pangocairo', version: '>= 1.44', required: get_option('render'))
+png_dep = dependency('libpng', version: '>= 1.6', required: get_option('render'))
 zlib_dep = dependency('zlib', required: get_option('render'))
-have_render = cairo_dep.found() and pango_dep.found() and zlib_dep.found()
+have_render = cairo_dep.found() and pango_dep.found() and png_dep.found() and zlib_dep.found()
 if not have_render
   subdir_done()
 endif
 
 subdir('viewer')
 
-render_deps = [cairo_dep, pango_dep, zlib_dep, math_dep, dependency('libxxhash')]
+render_deps = [cairo_dep, pango_dep, png_dep, zlib_dep, math_dep, dependency('libxxhash')]
 render_map = meson.current_source_dir() / 'libkutap-render.map'
 render_lib = both_libraries('kutap-render',
   files(
@@ -41,6 +42,7 @@ render_lib = both_libraries('kutap-render',
     'painter.c',
     'palette.c',
     'picture.c',
+    'png_file.c',
     'report/document.c',
     'report/findings.c',
     'report/html.c',

@@ -9,6 +9,7 @@
 
 #include "draw.h"
 #include "markup.h"
+#include "png_file.h"
 
 #define MAX_IMAGE_SIDE 32767 /* Cairo's limit */
 #define MAX_IMAGE_PIXELS 100e6
@@ -97,8 +98,7 @@ cairo_status_t kr_write_png(const struct kutap_picture *picture, cairo_write_fun
 	cairo_surface_t *image = new_image(picture, picture->options.scale);
 	cairo_status_t status = draw_on(picture, image, picture->options.scale, true);
 
-	return kr_finish_surface(
-		image, status ?: cairo_surface_write_to_png_stream(image, write, context));
+	return kr_finish_surface(image, status ?: kr_encode_png(image, write, context));
 }
 
 static cairo_status_t write_pdf(const struct kutap_picture *picture, struct kr_sink *sink)

@@ -34,9 +34,12 @@ while echo 1 >$group/cgroup.freeze; do
     read -t 0.15 <>never || true
 done >/dev/null 2>&1 &
 """
-STOP_STRESS = """
+STRESS_USAGE = """
 cat /tmp/stress.log >&2
 test -n "$(cat /sys/fs/cgroup/stress/cgroup.procs)"
+sed -n 's/^usage_usec //p' /sys/fs/cgroup/stress/cpu.stat
+"""
+STOP_STRESS = """
 echo max >/sys/fs/cgroup/stress/cpu.max
 until rmdir /sys/fs/cgroup/stress; do
     kill -9 $(cat /sys/fs/cgroup/stress/cgroup.procs) || true
@@ -48,13 +51,16 @@ echo -cpu >/sys/fs/cgroup/cgroup.subtree_control
 
 def run_rounds(guest, rounds):
     guest.run("modprobe -r kutap" + START_STRESS, timeout=600)
+    used_us, = numbers(guest.run(STRESS_USAGE))
     for done in range(0, rounds, ROUNDS_PER_BATCH):
-        batch = min(ROUNDS_PER_BATCH, rounds - done)
-        ran, hotplugs, attachments = numbers(guest.run(
-            f"torture $(modinfo -n kutap) {SEED + done} {batch}", timeout=300 + 60 * batch))
+        batch, before_us = min(ROUNDS_PER_BATCH, rounds - done), used_us
+        ran, hotplugs, attachments, used_us = numbers(guest.run(
+            f"torture $(modinfo -n kutap) {SEED + done} {batch}" + STRESS_USAGE,
+            timeout=300 + 60 * batch))
         print(f"{time.strftime('%T')} {done + ran} rounds; in the last {ran}: {hotplugs} hotplugs, "
-              f"{attachments} attachments of perf and ftrace", flush=True)
-        assert ran == batch and hotplugs and attachments
+              f"{attachments} attachments of perf and ftrace, "
+              f"{(used_us - before_us) / 1e6:.1f} s of stress", flush=True)
+        assert ran == batch and hotplugs and attachments and used_us > before_us
     guest.run(STOP_STRESS, timeout=600)
 
 

@@ -58,6 +58,8 @@ int summarize(const struct run *run)
 	if (status->limit == -ENOSPC)
 		return fail("stopped early, because the disk is nearly full: make room, or give -o "
 			    "a path on another");
+	if (run->failure.code && !status->limit)
+		return fail("stopped early: %s", run->failure.message);
 	return STATUS_OK;
 }
 

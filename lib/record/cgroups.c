@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
  * A cgroup's id is its directory's inode number. Each directory is watched, so that a cgroup is
- * known even if it is gone by the time of a snapshot, and nothing is polled. This is best effort:
- * one that cannot be read, or found room for, goes unnamed.
+ * known even if it is gone by the time of a snapshot, and nothing is polled. One that cannot be
+ * read, or is past the limit, goes unnamed.
  */
 #include "record/cgroups.h"
 
-#include <fts.h>
+#include <dirent.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -39,6 +39,7 @@ struct cgroup {
 struct cgroups {
 	struct kt_namer namer;
 	const char *mount;
+	dev_t device;
 	struct cgroup *all; /* by id */
 	size_t count;
 	size_t capacity;
@@ -85,7 +86,7 @@ static bool read_file(const struct cgroups *cgroups, const struct cgroup *cgroup
 	return kt_read_text(path, text, capacity);
 }
 
-static void read_quota(const struct cgroups *cgroups, struct cgroup *cgroup)
+static void read_quota(struct cgroups *cgroups, struct cgroup *cgroup)
 {
 	char text[1024], *copy, **slot;
 
@@ -97,6 +98,7 @@ static void read_quota(const struct cgroups *cgroups, struct cgroup *cgroup)
 	if (!*cgroup->quota || !read_file(cgroups, cgroup, "cpu.stat", text, sizeof(text)))
 		return;
 	copy = strdup(text);
+	cgroups->namer.out_of_memory |= !copy;
 	if (!copy)
 		return;
 	slot = &cgroup->stats[cgroup->stats[0] ? 1 : 0];
@@ -121,43 +123,68 @@ static struct cgroup *find_or_add(struct cgroups *cgroups, uint64_t id, const ch
 		else
 			high = middle;
 	}
-	if (cgroups->count == MAX_CGROUPS ||
-	    !kt_reserve(cgroups->all, cgroups->capacity, cgroups->count + 1) ||
-	    !(copy = strdup(*path ? path : "/")))
+	if (cgroups->count == MAX_CGROUPS)
 		return NULL;
+	if (!kt_reserve(cgroups->all, cgroups->capacity, cgroups->count + 1) ||
+	    !(copy = strdup(*path ? path : "/"))) {
+		cgroups->namer.out_of_memory = true;
+		return NULL;
+	}
 	at = &cgroups->all[low];
 	memmove(at + 1, at, (cgroups->count++ - low) * sizeof(*at));
 	*at = (struct cgroup){ .id = id, .path = copy, .watch = -1, .is_news = true };
 	return at;
 }
 
-static void scan(struct cgroups *cgroups, const char *top)
+/* Returns whether it is a cgroup. Not inlined, since its buffers would be in each level of scan(). */
+static __attribute__((noinline)) bool visit(struct cgroups *cgroups, const char *path)
 {
-	FTS *walk = fts_open((char *[]){ (char *)top, NULL },
-			     FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
-	const FTSENT *entry;
+	struct cgroup *cgroup;
+	struct stat status;
 
-	while (walk && (entry = fts_read(walk))) {
-		struct cgroup *cgroup;
-		struct stat status;
-
-		if (entry->fts_info != FTS_D || stat(entry->fts_path, &status))
-			continue;
-		cgroup = find_or_add(cgroups, status.st_ino,
-				     entry->fts_path + strlen(cgroups->mount));
-		if (!cgroup)
-			continue;
-		cgroup->seen = true;
-		/* Before fts lists the directory, so that no child can slip between the two. */
-		if (cgroup->watch < 0 && cgroups->watches < MAX_WATCHES) {
-			cgroup->watch = inotify_add_watch(cgroups->namer.fd, entry->fts_path,
-							  IN_CREATE | IN_DELETE | IN_MODIFY);
-			cgroups->watches += cgroup->watch >= 0;
-		}
-		read_quota(cgroups, cgroup);
+	if (stat(path, &status) || status.st_dev != cgroups->device)
+		return false;
+	cgroup = find_or_add(cgroups, status.st_ino, path + strlen(cgroups->mount));
+	if (!cgroup)
+		return true;
+	cgroup->seen = true;
+	/* Before the directory is listed, so that no child can slip between the two. */
+	if (cgroup->watch < 0 && cgroups->watches < MAX_WATCHES) {
+		cgroup->watch = inotify_add_watch(cgroups->namer.fd, path,
+						  IN_CREATE | IN_DELETE | IN_MODIFY);
+		cgroups->watches += cgroup->watch >= 0;
 	}
-	if (walk)
-		fts_close(walk);
+	read_quota(cgroups, cgroup);
+	return true;
+}
+
+static int is_child(const struct dirent *entry)
+{
+	return entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
+	       strcmp(entry->d_name, "..") != 0;
+}
+
+/* Not with fts, since glibc's fts_open() crashes if its second allocation fails. */
+static void scan(struct cgroups *cgroups, char path[PATH_MAX])
+{
+	size_t length = strlen(path), room = PATH_MAX - length;
+	struct dirent **children;
+	int count;
+
+	if (!visit(cgroups, path))
+		return;
+	count = scandir(path, &children, is_child, NULL);
+	if (count < 0) {
+		cgroups->namer.out_of_memory |= errno == ENOMEM;
+		return;
+	}
+	for (int i = 0; i < count; i++) {
+		if ((size_t)snprintf(path + length, room, "/%s", children[i]->d_name) < room)
+			scan(cgroups, path);
+		free(children[i]);
+	}
+	free(children);
+	path[length] = '\0';
 }
 
 static void note_deletion(struct cgroups *cgroups, struct cgroup *cgroup)
@@ -195,9 +222,15 @@ static void forget_long_deleted(struct cgroups *cgroups)
 /* Catches up with whatever the watches missed. */
 static void scan_all(struct cgroups *cgroups)
 {
+	char path[PATH_MAX];
+
 	for (size_t i = 0; i < cgroups->count; i++)
 		cgroups->all[i].seen = false;
-	scan(cgroups, cgroups->mount);
+	snprintf(path, sizeof(path), "%s", cgroups->mount);
+	scan(cgroups, path);
+	/* One that went unseen may then still be there. */
+	if (cgroups->namer.out_of_memory)
+		return;
 	for (size_t i = 0; i < cgroups->count; i++)
 		if (!cgroups->all[i].seen && !cgroups->all[i].deletion)
 			note_deletion(cgroups, &cgroups->all[i]);
@@ -315,14 +348,16 @@ int kt_cgroups_open(struct kt_namer **namer, struct kutap_error *error)
 {
 	const char *mount = kt_cgroup_mount();
 	struct cgroups *cgroups;
+	struct stat status;
 
 	*namer = NULL;
-	if (!mount)
+	if (!mount || stat(mount, &status))
 		return 0;
 	cgroups = calloc(1, sizeof(*cgroups));
 	if (!cgroups)
 		return kt_no_memory(error);
 	cgroups->mount = mount;
+	cgroups->device = status.st_dev;
 	cgroups->namer = (struct kt_namer){
 		.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
 		.look = look,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* All that a recording says beside its entries, the same in streams, snapshots and live traces. */
+#include "base/error.h"
 #include "base/util.h"
 #include "record/machine.h"
 #include "record/recorder.h"
@@ -58,6 +59,19 @@ static int put_troubles(uint64_t troubles, const struct kt_name_sink *sink,
 	return err;
 }
 
+int kt_recorder_check_namers(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	bool out_of_memory = false;
+
+	for (struct kt_namer **namer = recorder->namers; *namer; namer++) {
+		out_of_memory |= (*namer)->out_of_memory;
+		(*namer)->out_of_memory = false;
+	}
+	return out_of_memory ? kt_fail(error, -ENOMEM,
+				       "out of memory for the names of cgroups or functions")
+			     : 0;
+}
+
 int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming naming,
 			  const struct kt_name_sink *sink, struct kutap_error *error)
 {
@@ -66,7 +80,7 @@ int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming naming
 
 	for (struct kt_namer **namer = recorder->namers; *namer && !err; namer++)
 		err = (*namer)->put_names(*namer, naming, sink, error);
-	return err;
+	return err ?: kt_recorder_check_namers(recorder, error);
 }
 
 static int put_in_file(void *writer, enum kt_name_kind kind, uint32_t scope, uint64_t id,

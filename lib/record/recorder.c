@@ -91,7 +91,7 @@ static int open_namers(struct kutap_recorder *recorder, struct kutap_error *erro
 	int err = recorder->options.hooks & KUTAP_HOOK_BIT(SAMPLE) ? kt_symbols_open(next++, error)
 								   : 0;
 
-	return err ?: kt_cgroups_open(next, error);
+	return err ?: kt_cgroups_open(next, error) ?: kt_recorder_check_namers(recorder, error);
 }
 
 int kutap_recorder_open(const struct kutap_recorder_options *options,
@@ -300,8 +300,9 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 		(*namer)->look(*namer);
 	for (int i = 0; i < count; i++)
 		rings_are_due |= !events[i].data.ptr;
-	if (!rings_are_due)
-		return 0;
+	err = kt_recorder_check_namers(recorder, error);
+	if (err || !rings_are_due)
+		return err;
 	if (read(recorder->timer_fd, &expiries, sizeof(expiries)) < 0 && errno != EAGAIN)
 		return kt_fail_errno(error, "cannot read the recorder's timer");
 	err = kt_recorder_collect(recorder, error);

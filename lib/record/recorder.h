@@ -57,6 +57,8 @@ struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
 int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_sink *sink,
 			  struct kutap_error *error);
 void kt_recorder_show_piece(struct kutap_recorder *recorder, const struct kt_piece *piece);
+/* Fails, once, if a namer has run out of memory. */
+int kt_recorder_check_namers(struct kutap_recorder *recorder, struct kutap_error *error);
 /* The namers' names, and whatever has gone wrong. */
 int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming naming,
 			  const struct kt_name_sink *sink, struct kutap_error *error);

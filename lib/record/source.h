@@ -84,6 +84,7 @@ enum kt_naming {
 /* Finds names that entries have no room for, while the things that they name still exist. */
 struct kt_namer {
 	int fd; /* readable when it has something to look at, or -1 */
+	bool out_of_memory; /* it has gone on without some name, and the caller is yet to be told */
 	void (*look)(struct kt_namer *namer);
 	/* Sees each piece before the names for it are asked for. May be NULL. */
 	void (*see)(struct kt_namer *namer, const struct kt_piece *piece);

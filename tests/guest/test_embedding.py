@@ -42,3 +42,18 @@ def test_live_reading_while_the_rings_turn_over(guest, source):
     assert result.stdout.splitlines() == [
         "30000 in order, 0 out of order", "0 from other CPUs", "second cursor: busy",
         "snapshot: whole"]
+
+
+@pytest.mark.parametrize("source, way", [("module", "stream"), ("module", "snapshot"), *(
+    pytest.param(*case, marks=pytest.mark.slow)
+    for case in [("module", "live"), ("module", "stream extras"), ("tracefs", "stream"),
+                 ("tracefs", "snapshot extras")])])
+def test_each_failed_allocation_of_a_recorder_is_an_error(guest, kernel, source, way):
+    if kernel.name != "6.12":
+        pytest.skip("this is the library's doing, so one kernel is enough")
+    places = guest.run(f"""
+        {prepare(source)}
+        {guest.options.build}/tests/record/starved_recorder {source} {way}
+        test -z "$(ls /sys/kernel/tracing/instances)"
+        """, timeout=3600).stdout
+    assert int(places) >= 10

@@ -5,6 +5,7 @@ import json
 import stat
 
 import pytest
+from flight import fly, labels
 from traces import BACKGROUND, count_calls, cpu_spans, numbers, total_ns
 
 MS = 1_000_000
@@ -160,3 +161,17 @@ def test_default_rings_take_at_most_2_percent_of_ram(guest):
         awk '/MemTotal/ { print $2 }' /proc/meminfo
         finish"""))
     assert 0.015 * ram_kib < ring_kib <= 0.02 * ram_kib
+
+
+@pytest.mark.slow
+def test_running_out_of_memory_is_a_failure_that_keeps_the_trace(guest, share, kutap):
+    result = fly(guest, "module", """
+        fly -o t.kutap
+        kutap mark before
+        prlimit --pid $recorder --data=4096:
+        mkdir -p /sys/fs/cgroup/deep/$(printf '%0200d/' {1..19}){1..60}
+        wait $recorder || echo "status $?"
+        find /sys/fs/cgroup/deep -depth -type d -delete""", timeout=600)
+    assert result.stdout == "status 1\n" and "out of memory" in result.stderr
+    kept, = share.glob("t.kutap*")
+    assert "before" in labels(kutap, kept)

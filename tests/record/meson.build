@@ -19,3 +19,7 @@ endforeach
 executable('ring_speed', '../bench/ring_speed.c',
   dependencies: [kutap_internal_dep, ring_writer_dep],
 )
+
+executable('starved_recorder', 'starved_recorder.c',
+  dependencies: [kutap_internal_dep, failing_dep],
+)

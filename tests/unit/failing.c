@@ -2,17 +2,31 @@
 #include "failing.h"
 
 #include <errno.h>
+#include <execinfo.h>
 #include <stdbool.h>
-#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
 
-static bool counting;
+#define MAX_PLACES 1024
+/* Enough to see past this file, and past a helper that grows arrays or tables. */
+#define PLACE_FRAMES 6
+
+static void *places[MAX_PLACES][PLACE_FRAMES];
+static bool counting, by_place;
 static long seen, doomed;
 
 void fail_allocation(long number)
 {
 	counting = true;
+	by_place = false;
 	seen = 0;
 	doomed = number;
+}
+
+void fail_allocation_at_place(long number)
+{
+	fail_allocation(number);
+	by_place = true;
 }
 
 void stop_failing(void)
@@ -25,9 +39,23 @@ long allocations_seen(void)
 	return seen;
 }
 
+static bool is_new_place(void)
+{
+	void *place[PLACE_FRAMES] = { 0 };
+
+	backtrace(place, PLACE_FRAMES);
+	for (long i = 0; i < seen; i++)
+		if (memcmp(places[i], place, sizeof(place)) == 0)
+			return false;
+	if (seen == MAX_PLACES)
+		abort();
+	memcpy(places[seen], place, sizeof(place));
+	return true;
+}
+
 static bool fails(void)
 {
-	if (!counting || seen++ != doomed)
+	if (!counting || (by_place && !is_new_place()) || seen++ != doomed)
 		return false;
 	errno = ENOMEM;
 	return true;

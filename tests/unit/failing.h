@@ -5,6 +5,8 @@
 
 /* Counts allocations from 0, and fails the one with this number: none, if it is negative. */
 void fail_allocation(long number);
+/* The same, but counts only the first allocation at each place in the code. */
+void fail_allocation_at_place(long number);
 void stop_failing(void);
 /* Between those two calls. */
 long allocations_seen(void);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "record/symbols/symbols.h"
 
 /* The last symbol between a place and the one before it. */
@@ -12,7 +13,7 @@ struct nearest {
 };
 
 /* Modules' symbols come in no order, and none has a size. Hidden addresses read as 0. */
-static void read_symbols(FILE *list, const uint64_t *places, size_t count, struct nearest *nearest)
+static bool read_symbols(FILE *list, const uint64_t *places, size_t count, struct nearest *nearest)
 {
 	char line[2 * KT_SYMBOL_BYTES];
 
@@ -27,20 +28,24 @@ static void read_symbols(FILE *list, const uint64_t *places, size_t count, struc
 		free(nearest[index].name);
 		nearest[index] =
 			(struct nearest){ address, strndup(rest + 3, strcspn(rest + 3, "\t\n")) };
+		if (!nearest[index].name)
+			return false;
 	}
+	return true;
 }
 
-int kt_kernel_symbols(const uint64_t *places, size_t count, kt_symbol_fn *found, void *context)
+int kt_kernel_symbols(const uint64_t *places, size_t count, kt_symbol_fn *found, void *context,
+		      struct kutap_error *error)
 {
 	struct nearest *nearest = calloc(count, sizeof(*nearest));
 	FILE *list = nearest ? fopen("/proc/kallsyms", "re") : NULL;
 	const char *name = NULL;
 	int result = 0;
 
-	if (list) {
-		read_symbols(list, places, count, nearest);
+	if (list ? !read_symbols(list, places, count, nearest) : errno == ENOMEM)
+		result = kt_no_memory(error);
+	if (list)
 		fclose(list);
-	}
 	for (size_t i = 0; list && i < count && !result; i++) {
 		name = nearest[i].address ? nearest[i].name : name;
 		result = name ? found(i, name, context) : 0;

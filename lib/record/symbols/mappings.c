@@ -2,6 +2,7 @@
 #include "record/symbols/mappings.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -51,8 +52,10 @@ void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, ui
 
 	if (!mappings->recent)
 		mappings->recent = calloc(MAX_MAPPINGS, sizeof(mapping));
-	if (!mappings->recent || (path && !(mapping.file = get_file(mappings, inode, path))))
+	if (!mappings->recent || (path && !(mapping.file = get_file(mappings, inode, path)))) {
+		mappings->out_of_memory = true;
 		return;
+	}
 	mapping.older = *bucket;
 	*bucket = ++mappings->last_serial;
 	place = &mappings->recent[*bucket % MAX_MAPPINGS];
@@ -77,6 +80,7 @@ void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid)
 
 	snprintf(line, sizeof(line), "/proc/%u/maps", pid);
 	maps = fopen(line, "re");
+	mappings->out_of_memory |= !maps && errno == ENOMEM;
 	if (!maps)
 		return;
 	/* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
@@ -103,6 +107,7 @@ void kt_mappings_read_all(struct kt_mappings *mappings)
 	DIR *processes = opendir("/proc");
 	const struct dirent *entry;
 
+	mappings->out_of_memory |= !processes && errno == ENOMEM;
 	if (!processes)
 		return;
 	while ((entry = readdir(processes))) {

@@ -36,6 +36,7 @@ struct kt_mappings {
 	uint64_t last_serial;
 	uint64_t buckets[KT_PID_BUCKETS];
 	struct kt_file *last_files[KT_PID_BUCKETS]; /* so that mappings of one file share it */
+	bool out_of_memory; /* some mapping was left out for it */
 };
 
 /* The path is NULL for a fork. */
@@ -58,7 +59,8 @@ struct kt_perf_news {
 	size_t count;
 };
 
-void kt_perf_news_open(struct kt_perf_news *news);
+/* Returns 0 or -ENOMEM. Close it in either case. */
+int kt_perf_news_open(struct kt_perf_news *news);
 void kt_perf_news_read(struct kt_perf_news *news, struct kt_mappings *mappings);
 void kt_perf_news_close(struct kt_perf_news *news);
 

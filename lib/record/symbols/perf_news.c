@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A process may be gone before its first sample is read, so perf reports mappings as they come. */
+#include <errno.h>
 #include <limits.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
@@ -72,7 +73,7 @@ static bool open_ring(struct kt_news_ring *ring, int cpu, int epoll_fd)
 	return true;
 }
 
-void kt_perf_news_open(struct kt_perf_news *news)
+int kt_perf_news_open(struct kt_perf_news *news)
 {
 	long cpus = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
 
@@ -80,6 +81,7 @@ void kt_perf_news_open(struct kt_perf_news *news)
 	news->rings = calloc(cpus, sizeof(*news->rings));
 	for (int cpu = 0; news->rings && cpu < cpus; cpu++)
 		news->count += open_ring(&news->rings[news->count], cpu, news->fd);
+	return news->rings ? 0 : -ENOMEM;
 }
 
 static void copy_out(const struct perf_event_mmap_page *page, uint64_t position, void *to,

@@ -48,12 +48,19 @@ static bool same_address(const void *item, const void *key)
 	return a->value == b->value && a->pid == b->pid;
 }
 
+static void pass_on_shortage(struct symbols *symbols)
+{
+	symbols->namer.out_of_memory |= symbols->mappings.out_of_memory;
+	symbols->mappings.out_of_memory = false;
+}
+
 static void look(struct kt_namer *namer)
 {
 	struct symbols *symbols = (struct symbols *)namer;
 
 	kt_perf_news_read(&symbols->news, &symbols->mappings);
 	symbols->news_is_read = true;
+	pass_on_shortage(symbols);
 }
 
 static void locate(struct symbols *symbols, struct address *address)
@@ -67,6 +74,7 @@ static void locate(struct symbols *symbols, struct address *address)
 	if (!mapping && *asked != address->pid) {
 		*asked = address->pid;
 		kt_mappings_read_process(&symbols->mappings, address->pid);
+		pass_on_shortage(symbols);
 		mapping = kt_mappings_find(&symbols->mappings, address->pid, address->value);
 	}
 	if (!mapping)
@@ -90,6 +98,7 @@ static void see_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
 		return;
 	address = malloc(sizeof(*address));
 	if (!address || !kt_table_add(&symbols->addresses, hash, address)) {
+		symbols->namer.out_of_memory = true;
 		free(address);
 		return;
 	}
@@ -119,9 +128,12 @@ static void see(struct kt_namer *namer, const struct kt_piece *piece)
 	struct symbols *symbols = (struct symbols *)namer;
 	const uint64_t *entry = piece->data, *end = entry + piece->bytes / sizeof(*entry);
 
-	if (piece->stream != KT_STREAM_ENTRIES ||
-	    !kt_reserve(symbols->cpus, symbols->cpu_capacity, (size_t)piece->cpu + 1))
+	if (piece->stream != KT_STREAM_ENTRIES)
 		return;
+	if (!kt_reserve(symbols->cpus, symbols->cpu_capacity, (size_t)piece->cpu + 1)) {
+		namer->out_of_memory = true;
+		return;
+	}
 	symbols->news_is_read = false;
 	while (entry < end) {
 		size_t words = kt_entry_words(kt_entry_event(*entry));
@@ -170,7 +182,7 @@ static int name_batch(struct batch *batch, const uint64_t *places, size_t count)
 	int err = 0;
 
 	if (!file)
-		return kt_kernel_symbols(places, count, put_symbol, batch);
+		return kt_kernel_symbols(places, count, put_symbol, batch, batch->error);
 	if (file->path_fd >= 0 && kt_monotonic_ns() < batch->deadline_ns)
 		err = kt_elf_symbols(file->path_fd, places, count, put_symbol, batch);
 	snprintf(name, sizeof(name), file->path[0] == '[' ? "%s" : "[%s]",
@@ -261,7 +273,7 @@ int kt_symbols_open(struct kt_namer **namer, struct kutap_error *error)
 	if (!symbols)
 		return kt_no_memory(error);
 	/* In this order, so that no mapping falls between the two. */
-	kt_perf_news_open(&symbols->news);
+	symbols->mappings.out_of_memory = kt_perf_news_open(&symbols->news);
 	kt_mappings_read_all(&symbols->mappings);
 	symbols->namer = (struct kt_namer){
 		.fd = symbols->news.fd,
@@ -270,6 +282,7 @@ int kt_symbols_open(struct kt_namer **namer, struct kutap_error *error)
 		.put_names = put_names,
 		.close = close_symbols,
 	};
+	pass_on_shortage(symbols);
 	*namer = &symbols->namer;
 	return 0;
 }

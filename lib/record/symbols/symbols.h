@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Names for sampled addresses. An address is traced to a place in a file as soon as it is seen,
- * and files are read when the trace ends. It is best effort: an address may go unnamed.
+ * and files are read when the trace ends. An address whose file cannot be read goes unnamed.
  */
 #ifndef KT_SYMBOLS_H
 #define KT_SYMBOLS_H
@@ -19,7 +19,8 @@ int kt_symbols_open(struct kt_namer **namer, struct kutap_error *error);
 typedef int kt_symbol_fn(size_t index, const char *name, void *context);
 
 /* Each takes places in ascending order: the kernel's addresses, or offsets into the file. */
-int kt_kernel_symbols(const uint64_t *places, size_t count, kt_symbol_fn *found, void *context);
+int kt_kernel_symbols(const uint64_t *places, size_t count, kt_symbol_fn *found, void *context,
+		      struct kutap_error *error);
 /* Any user can write such a file, so it is parsed in another process, without privileges. */
 int kt_elf_symbols(int path_fd, const uint64_t *places, size_t count, kt_symbol_fn *found,
 		   void *context);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "record/tracefs/btf.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/btf.h>
 #include <stdlib.h>
@@ -68,11 +69,12 @@ static void search(const uint8_t *data, size_t bytes, struct kt_member *members,
 	}
 }
 
-bool kt_btf_find_members(struct kt_member *members, size_t count)
+int kt_btf_find_members(struct kt_member *members, size_t count)
 {
 	int fd = open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC);
 	struct stat status;
 	uint8_t *data = fd >= 0 && !fstat(fd, &status) ? malloc(status.st_size) : NULL;
+	int failure = !data && errno == ENOMEM ? -ENOMEM : -ENOENT;
 	size_t bytes = 0, found = 0;
 	ssize_t more;
 
@@ -86,5 +88,5 @@ bool kt_btf_find_members(struct kt_member *members, size_t count)
 	free(data);
 	for (size_t i = 0; i < count; i++)
 		found += members[i].offset >= 0;
-	return found == count;
+	return found == count ? 0 : failure;
 }

@@ -3,7 +3,6 @@
 #ifndef KT_TRACEFS_BTF_H
 #define KT_TRACEFS_BTF_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct kt_member {
@@ -12,7 +11,7 @@ struct kt_member {
 	long offset; /* out */
 };
 
-/* False unless all were found. */
-bool kt_btf_find_members(struct kt_member *members, size_t count);
+/* Returns 0 if all were found, and otherwise -ENOENT or -ENOMEM. */
+int kt_btf_find_members(struct kt_member *members, size_t count);
 
 #endif

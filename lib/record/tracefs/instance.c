@@ -121,6 +121,8 @@ static int create(struct kt_instance *instance, const char *mount, struct kutap_
 	snprintf(leavings->probe_file, sizeof(leavings->probe_file), "%s/kprobe_events", mount);
 	snprintf(path, sizeof(path), "%s/free_buffer", leavings->directory);
 	instance->janitor = kt_janitor_hire(leavings);
+	if (!instance->janitor && errno == ENOMEM)
+		return kt_no_memory(error);
 	for (int i = 0; i < CREATION_ATTEMPTS && instance->hold_fd < 0; i++) {
 		if (mkdir(leavings->directory, 0700) && errno != EEXIST)
 			break;

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -137,7 +138,7 @@ static uint32_t next_id(DIR *directory)
 int kt_proc_walk(kt_proc_fn *on_thread, void *context)
 {
 	DIR *processes = opendir("/proc");
-	int result = 0;
+	int result = !processes && errno == ENOMEM ? -ENOMEM : 0;
 
 	for (uint32_t pid; !result && (pid = next_id(processes));) {
 		char path[64];
@@ -146,6 +147,8 @@ int kt_proc_walk(kt_proc_fn *on_thread, void *context)
 		result = on_thread(pid, pid, context);
 		snprintf(path, sizeof(path), "/proc/%u/task", pid);
 		threads = opendir(path);
+		if (!threads && errno == ENOMEM)
+			result = -ENOMEM;
 		for (uint32_t tid; !result && (tid = next_id(threads));)
 			if (tid != pid)
 				result = on_thread(pid, tid, context);

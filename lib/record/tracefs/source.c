@@ -226,11 +226,13 @@ int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
 		err = kt_no_memory(error);
 	else
 		err = kt_tap_open(&tracefs->tap, options, clock, error);
+	if (!err &&
+	    kt_wiring_prepare(&tracefs->wiring, &tracefs->tap.instance, &tracefs->translator))
+		err = kt_no_memory(error);
 	if (err) {
 		close_tracefs(&tracefs->source);
 		return err;
 	}
-	kt_wiring_prepare(&tracefs->wiring, &tracefs->tap.instance, &tracefs->translator);
 	tracefs->source.fd = tracefs->tap.fd;
 	*source = &tracefs->source;
 	return 0;

@@ -2,6 +2,7 @@
 #include "record/tracefs/wiring.h"
 
 #include <signal.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -167,16 +168,19 @@ static void add_wire(const struct preparation *preparation, const struct wire *w
 }
 
 /* As in the module, but a kprobe of tracefs's must be told the offsets. */
-static void add_throttling(const struct preparation *preparation)
+static int add_throttling(const struct preparation *preparation)
 {
 	struct kt_member members[] = {
 		{ "task_group", "css" }, { "cgroup_subsys_state", "cgroup" },
 		{ "cgroup", "kn" },	 { "kernfs_node", "id" },
 		{ "rq", "cpu" },
 	};
+	int err = kt_btf_find_members(members, ARRAY_SIZE(members));
 	char probe[160];
 
-	if (!kt_btf_find_members(members, ARRAY_SIZE(members)))
+	if (err == -ENOMEM)
+		return err;
+	if (err)
 		preparation->wiring->hooks &= ~HOOK(THROTTLE);
 	for (int ends = 0; ends < 2; ends++) {
 		struct wire wire = {
@@ -193,6 +197,7 @@ static void add_throttling(const struct preparation *preparation)
 			 members[4].offset);
 		add_wire(preparation, &wire);
 	}
+	return 0;
 }
 
 static void add_ipis(const struct preparation *preparation)
@@ -213,8 +218,8 @@ static uint64_t drop_dependents(uint64_t hooks)
 	return hooks & HOOK(FAULT) ? hooks : hooks & ~HOOK(FAULT_END);
 }
 
-void kt_wiring_prepare(struct kt_wiring *wiring, struct kt_instance *instance,
-		       struct kt_translator *translator)
+int kt_wiring_prepare(struct kt_wiring *wiring, struct kt_instance *instance,
+		      struct kt_translator *translator)
 {
 	const struct preparation preparation = { wiring, instance, translator };
 
@@ -230,9 +235,10 @@ void kt_wiring_prepare(struct kt_wiring *wiring, struct kt_instance *instance,
 		add_wire(&preparation, &queuing);
 	if (wiring->hooks & HOOK(IPI))
 		add_ipis(&preparation);
-	if (wiring->hooks & HOOK(THROTTLE))
-		add_throttling(&preparation);
+	if (wiring->hooks & HOOK(THROTTLE) && add_throttling(&preparation))
+		return -ENOMEM;
 	wiring->hooks = drop_dependents(wiring->hooks);
+	return 0;
 }
 
 uint64_t kt_wiring_connect(const struct kt_wiring *wiring, struct kt_instance *instance)

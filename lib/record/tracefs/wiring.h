@@ -21,9 +21,9 @@ struct kt_wiring {
 	} events[KT_MAX_BINDINGS];
 };
 
-/* Makes the kprobes, and tells the translator the formats. Nothing is switched on. */
-void kt_wiring_prepare(struct kt_wiring *wiring, struct kt_instance *instance,
-		       struct kt_translator *translator);
+/* Makes the kprobes, and tells the translator the formats, but switches nothing on. 0 or -ENOMEM. */
+int kt_wiring_prepare(struct kt_wiring *wiring, struct kt_instance *instance,
+		      struct kt_translator *translator);
 
 /* Returns the hooks that it could switch on. */
 uint64_t kt_wiring_connect(const struct kt_wiring *wiring, struct kt_instance *instance);

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT
+/*
+ * starved_recorder module|tracefs stream|snapshot|live [extras]
+ *
+ * Records again and again, failing the allocation at one more place each time. Each must come back
+ * as -ENOMEM, and leave no descriptor open. Prints the number of places. It runs only in a guest.
+ */
+#include <dirent.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <kutap/mark.h>
+#include <kutap/recorder.h>
+
+#include "../guest/device.h"
+#include "../unit/failing.h"
+
+#define NEW_CGROUP "/sys/fs/cgroup/starved"
+
+static struct kutap_error error;
+
+static int make_events(struct kutap_recorder *recorder)
+{
+	struct pollfd due = { kutap_recorder_fd(recorder), POLLIN };
+	int err = kutap_recorder_start(recorder, &error);
+
+	if (err)
+		return err;
+	kutap_mark("job");
+	CHECK(mkdir(NEW_CGROUP, 0755) == 0);
+	CHECK(poll(&due, 1, -1) == 1);
+	err = kutap_recorder_dispatch(recorder, &error);
+	CHECK(rmdir(NEW_CGROUP) == 0);
+	return err;
+}
+
+static int stream(struct kutap_recorder *recorder, int fd)
+{
+	return kutap_recorder_stream(recorder, fd, 0, &error)
+		?: make_events(recorder)
+		?: kutap_recorder_finish(recorder, &error);
+}
+
+static int snapshot(struct kutap_recorder *recorder, int fd)
+{
+	return make_events(recorder) ?: kutap_recorder_snapshot(recorder, fd, NULL, NULL, &error);
+}
+
+static int live(struct kutap_recorder *recorder, int fd)
+{
+	struct kutap_cursor *cursor = NULL;
+	struct kutap_span spans[64];
+	int result = kutap_recorder_open_cursor(recorder, NULL, &cursor, &error)
+		?: make_events(recorder)
+		?: kutap_recorder_finish(recorder, &error);
+
+	for (bool more = !result; more; more = result > 0)
+		result = kutap_cursor_read_spans(cursor, spans, COUNT_OF(spans), sizeof(*spans),
+						 &error);
+	kutap_cursor_close(cursor);
+	return result;
+}
+
+static int open_descriptors(void)
+{
+	DIR *list = opendir("/proc/self/fd");
+	int count = 0;
+
+	CHECK(list);
+	while (readdir(list))
+		count++;
+	closedir(list);
+	return count;
+}
+
+/* Returns whether there was such a place. */
+static bool fail_one(const struct kutap_recorder_options *options, const char *way, long place)
+{
+	int descriptors = open_descriptors(), fd = memfd_create("trace", 0), err;
+	struct kutap_recorder *recorder;
+	bool has_failed;
+
+	error = (struct kutap_error){ 0 };
+	fail_allocation_at_place(place);
+	err = kutap_recorder_open(options, &recorder, &error);
+	if (!err)
+		err = (!strcmp(way, "stream") ? stream
+		       : !strcmp(way, "live") ? live
+					      : snapshot)(recorder, fd);
+	stop_failing();
+	has_failed = allocations_seen() > place;
+	kutap_recorder_close(recorder);
+	close(fd);
+	if (has_failed ? err != -ENOMEM || error.code != err || !*error.message : err) {
+		fprintf(stderr, "place %ld gave %d: %s\n", place, err, error.message);
+		exit(EXIT_FAILURE);
+	}
+	CHECK(open_descriptors() == descriptors);
+	return has_failed;
+}
+
+int main(int count, char **words)
+{
+	const char *trigger = "interval:job>1h", *counter = "sched:sched_waking.prio";
+	struct kutap_recorder_options options = {
+		.size = sizeof(options),
+		.buffer_bytes = 512 << 10,
+		.triggers = &trigger,
+		.trigger_count = 1,
+	};
+	long place = 0;
+
+	require_guest();
+	CHECK(count >= 3);
+	options.source = strcmp(words[1], "module") ? KUTAP_SOURCE_TRACEFS : KUTAP_SOURCE_MODULE;
+	if (strcmp(words[2], "snapshot") == 0)
+		options.flags = KUTAP_RECORDER_SNAPSHOTS;
+	if (count > 3) {
+		options.with_hooks = "sample";
+		options.counters = &counter;
+		options.counter_count = 1;
+	}
+	while (fail_one(&options, words[2], place))
+		place++;
+	printf("%ld\n", place);
+	return 0;
+}

@@ -64,9 +64,9 @@ def profile(guest: Guest, tracer: Tracer, operation: str, control: Path) -> dict
     """The instructions that each function runs for one operation."""
     cost, addresses = log_addresses(guest, tracer.script(
         f"sh -c ': >started; cost {operation} {COUNTS[operation] // 2}'"), control)
-    symbols = sorted([(0, "user space"), *(
-        (int(words[0], 16), " ".join(words[2:]))
-        for words in map(str.split, guest.run("grep ' [tT] ' /proc/kallsyms").stdout.splitlines()))])
+    table = guest.run("grep ' [tT] ' /proc/kallsyms").stdout.splitlines()
+    symbols = sorted([(0, "user space"), *((int(words[0], 16), " ".join(words[2:]))
+                                           for words in map(str.split, table))])
     starts, total = [start for start, _ in symbols], addresses.total()
     functions: dict[str, float] = {}
     for address, count in addresses.items():

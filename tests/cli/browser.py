@@ -144,6 +144,8 @@ class Tab:
         self.wait_for("location.protocol == 'file:' && document.readyState == 'complete'"
                       " && !document.getElementById('loading')")
         self.settle()
+        # The size observer's first call asks for another frame, which would hide a tooltip.
+        self.settle()
 
     def settle(self) -> None:
         self.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")

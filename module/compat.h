@@ -5,6 +5,7 @@
 
 #include <linux/capability.h>
 #include <linux/cgroup.h>
+#include <linux/hrtimer.h>
 #include <linux/irq_work.h>
 #include <linux/mm.h>
 #include <linux/sched.h>
@@ -44,6 +45,17 @@ static inline void kutap_init_hard_irq_work(struct irq_work *work, void (*run)(s
 	*work = IRQ_WORK_INIT_HARD(run);
 #else
 	init_irq_work(work, run);
+#endif
+}
+
+static inline void kutap_init_hard_timer(struct hrtimer *timer,
+					 enum hrtimer_restart (*run)(struct hrtimer *))
+{
+#ifdef KUTAP_HAVE_HRTIMER_SETUP
+	hrtimer_setup(timer, run, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+#else
+	hrtimer_init(timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	timer->function = run;
 #endif
 }
 

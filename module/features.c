@@ -4,6 +4,7 @@
  * listed symbols are exported, becomes KUTAP_HAVE_NAME in features.h.
  */
 #include <linux/cgroup.h>
+#include <linux/hrtimer.h>
 #include <linux/kprobes.h>
 #include <linux/mm.h>
 #include <linux/perf_event.h>
@@ -90,4 +91,11 @@ static u64 try_cpustat(void)
 static void *try_system_dfl_wq(void)
 {
 	return system_dfl_wq;
+}
+
+/* FEATURE HRTIMER_SETUP hrtimer_setup */
+static enum hrtimer_restart try_hrtimer_setup(struct hrtimer *timer)
+{
+	hrtimer_setup(timer, try_hrtimer_setup, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	return HRTIMER_NORESTART;
 }

@@ -190,8 +190,7 @@ static void scan_intervals(struct kutap_recording *recording, struct kutap_trigg
 
 static void scan(struct work_struct *work)
 {
-	struct kutap_recording *recording =
-		container_of(work, typeof(*recording), triggers.scan.work);
+	struct kutap_recording *recording = container_of(work, typeof(*recording), triggers.scan);
 	struct kutap_triggers *triggers = &recording->triggers;
 	u64 now = kutap_recording_ticks(recording);
 	struct kutap_trigger *trigger;
@@ -204,7 +203,19 @@ static void scan(struct work_struct *work)
 			scan_intervals(recording, trigger, now);
 	/* Only now, so that a stall which ends during the scan may fire twice, but not never. */
 	WRITE_ONCE(triggers->scanned_ticks, now);
-	kutap_triggers_start(recording);
+}
+
+/*
+ * Neither step may wait behind the very thread that causes a stall. So the work is unbound, and the
+ * timer is a hard one: with PREEMPT_RT any other runs in a thread of its CPU.
+ */
+static enum hrtimer_restart order_scan(struct hrtimer *timer)
+{
+	struct kutap_triggers *triggers = container_of(timer, typeof(*triggers), scan_timer);
+
+	queue_work(KUTAP_UNBOUND_WORKQUEUE, &triggers->scan);
+	hrtimer_forward_now(timer, ms_to_ktime(SCAN_PERIOD_MS));
+	return HRTIMER_RESTART;
 }
 
 void kutap_triggers_init(struct kutap_triggers *triggers)
@@ -213,7 +224,8 @@ void kutap_triggers_init(struct kutap_triggers *triggers)
 
 	for (watch = 0; watch < ARRAY_SIZE(triggers->shortest_ticks); watch++)
 		triggers->shortest_ticks[watch] = MAX_TICKS;
-	INIT_DELAYED_WORK(&triggers->scan, scan);
+	kutap_init_hard_timer(&triggers->scan_timer, order_scan);
+	INIT_WORK(&triggers->scan, scan);
 }
 
 void kutap_triggers_free(struct kutap_triggers *triggers)
@@ -292,13 +304,13 @@ void kutap_triggers_reset(struct kutap_recording *recording)
 
 void kutap_triggers_start(struct kutap_recording *recording)
 {
-	/* Unbound, so that it does not wait behind the very thread that causes a stall. */
 	if (recording->triggers.watched & ~BIT(KUTAP_WATCH_MARK))
-		queue_delayed_work(KUTAP_UNBOUND_WORKQUEUE, &recording->triggers.scan,
-				   msecs_to_jiffies(SCAN_PERIOD_MS));
+		hrtimer_start(&recording->triggers.scan_timer, ms_to_ktime(SCAN_PERIOD_MS),
+			      HRTIMER_MODE_REL_HARD);
 }
 
 void kutap_triggers_stop(struct kutap_recording *recording)
 {
-	cancel_delayed_work_sync(&recording->triggers.scan);
+	hrtimer_cancel(&recording->triggers.scan_timer);
+	cancel_work_sync(&recording->triggers.scan);
 }

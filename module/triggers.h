@@ -7,6 +7,7 @@
 #define KUTAP_TRIGGERS_H
 
 #include <linux/atomic.h>
+#include <linux/hrtimer.h>
 #include <linux/workqueue.h>
 
 #include "intervals.h"
@@ -28,7 +29,8 @@ struct kutap_triggers {
 	u64 shortest_ticks[KUTAP_WATCH_MARK + 1]; /* the least threshold for each */
 	u64 scan_period_ticks;
 	u64 scanned_ticks; /* stalls that were overdue by then have fired */
-	struct delayed_work scan;
+	struct hrtimer scan_timer;
+	struct work_struct scan;
 	struct kutap_trigger all[KUTAP_MAX_TRIGGERS];
 };
 

@@ -72,9 +72,15 @@ def shared_guest(kernel, running_guests, share_root, share, request):
 
 
 @pytest.fixture
-def guest(shared_guest):
+def parallel(request, kernel):
+    """Whether the test is marked as one about concurrency, on a kernel that can run so."""
+    return bool(request.node.get_closest_marker("parallel")) and kernel.arch == "amd64"
+
+
+@pytest.fixture
+def guest(shared_guest, parallel):
     """Two CPUs, shared with other tests: leave it as you found it."""
-    return shared_guest(Options())
+    return shared_guest(Options(parallel=parallel))
 
 
 @pytest.fixture
@@ -84,12 +90,13 @@ def counting_guest(shared_guest):
 
 
 @pytest.fixture
-def boot(kernel, share):
+def boot(kernel, share, parallel):
     """Boots guests of this test's own. Takes the fields of Options, and install_module."""
     with ExitStack() as guests:
         def start(install_module=True, **options):
             return guests.enter_context(tools.guest.boot(
-                kernel, share, Options(**options), install_module=install_module))
+                kernel, share, Options(parallel=parallel, **options),
+                install_module=install_module))
 
         yield start
 

@@ -40,12 +40,14 @@ def check_moved_calls(guest, source, trace, kutap, calls):
     assert len(moves) > 10
 
 
+@pytest.mark.parallel
 def test_calls_are_exact_while_their_thread_is_moved(guest, source, trace, kutap):
     is_quick = source == "module" and guest.kernel.arch == "amd64"
     check_moved_calls(guest, source, trace, kutap, 1_000_000 if is_quick else 100_000)
 
 
 @pytest.mark.slow
+@pytest.mark.parallel
 def test_a_million_moved_calls_are_exact_under_full_preemption(boot, source, trace, kutap):
     guest = boot(cpus=3, append="preempt=full")
     guest.run("for cpu in 0 1 2; do taskset -c $cpu chrt 10 sh -c 'while sleep 0.02; do :; done' "
@@ -130,6 +132,7 @@ def test_spinning_and_sleeping_agree_with_getrusage(counting_guest, source, trac
     assert on_cpu_ns == pytest.approx(used_us * 1000, rel=0.02)
 
 
+@pytest.mark.parallel
 def test_a_paused_reader_counts_what_it_loses(guest, source, share, trace, kutap):
     made = 100_000
     tid, = numbers(guest.run(BACKGROUND + f"""
@@ -150,6 +153,7 @@ def test_a_paused_reader_counts_what_it_loses(guest, source, share, trace, kutap
     assert "lost" in (share / "t.svg").read_text()
 
 
+@pytest.mark.parallel
 def test_kept_and_lost_calls_add_up_to_those_made(guest, share, kutap):
     """A second recording, which loses nothing, knows every call that was made in between."""
     guest.run(BACKGROUND + """
@@ -261,6 +265,7 @@ def test_odd_thread_names_stay_text(guest, record, trace, kutap):
     assert "\x1b" not in kutap("events", trace).stdout
 
 
+@pytest.mark.parallel
 def test_two_recordings_at_once_are_both_exact(guest, source, share, kutap):
     tid, = numbers(guest.run(f"""
         kutap record --source module -o a.kutap -- \\

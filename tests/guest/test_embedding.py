@@ -16,6 +16,7 @@ def prepare(source):
 
 @pytest.mark.parametrize("name, is_shared", [("count_calls", True), ("count_calls_static", False)])
 @tracefs_is_slow
+@pytest.mark.parallel
 def test_a_childs_100_calls_are_counted_live(guest, source, name, is_shared):
     program = example(guest, name)
     assert (b"libkutap.so" in program.read_bytes()) == is_shared
@@ -37,6 +38,7 @@ def test_a_trigger_wakes_the_descriptor(guest, share, kutap, source):
 
 
 @tracefs_is_slow
+@pytest.mark.parallel
 def test_live_reading_while_the_rings_turn_over(guest, source):
     result = guest.run(f"{prepare(source)}; live")
     assert result.stdout.splitlines() == [

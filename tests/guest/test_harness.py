@@ -82,6 +82,28 @@ def test_modprobe_finds_the_kernels_modules_and_ours(guest):
     assert guest.run("modinfo -F name kutap").stdout == "kutap\n"
 
 
+def test_the_hosts_own_modules_are_hidden_and_not_deleted(boot, kernel, tmp_path):
+    """Deleting them one by one takes minutes, if the host has the guest's kernel installed."""
+    root = tmp_path / "root"
+    modules = root / "lib/modules" / kernel.release
+    for directory in modules, *(root / name for name in "bin dev mnt proc run sys tmp".split()):
+        directory.mkdir(parents=True)
+    (modules / "hosts.ko").touch()
+    (root / "bin/sh").symlink_to("/run/guest/busybox")
+    (root / "bin/bash").write_text('#!/bin/sh\nexec sh "$@"\n')
+    (root / "bin/bash").chmod(0o755)
+    assert boot(cpus=1, root=root).run(f"""
+        test ! -e /lib/modules/{kernel.release}/hosts.ko
+        mount -o bind / /mnt; ls /mnt/lib/modules/{kernel.release}""").stdout == "hosts.ko\n"
+
+
+@pytest.mark.parallel
+def test_parallel_cpus_have_a_host_thread_each(guest):
+    if not guest.options.parallel:
+        pytest.skip("only x86 guests run so")
+    assert sum(name.startswith("CPU ") for name in guest.host_threads) == 2
+
+
 def test_counted_time_does_not_depend_on_the_host(counting_guest):
     script = """
         for run in 1 2 3; do

@@ -32,11 +32,13 @@ def check_hotplug(guest, share, kutap, rounds):
     assert total_ns(spans[0], "unrecorded", "lost") == 0
 
 
+@pytest.mark.parallel
 def test_a_cpu_that_comes_and_goes_is_recorded_while_online(guest, share, kutap):
     check_hotplug(guest, share, kutap, 3)
 
 
 @pytest.mark.slow
+@pytest.mark.parallel
 def test_a_cpu_may_come_and_go_100_times(guest, share, kutap):
     check_hotplug(guest, share, kutap, 100)
 

@@ -45,6 +45,7 @@ def test_marks_in_namespaces_and_across_steps_of_the_wall_clock(guest, share, ku
 
 
 @tracefs_is_slow
+@pytest.mark.parallel
 def test_each_rpc_gets_its_own_spans_across_threads(guest, share, kutap, source):
     guest.run(f"kutap record --source {source} -- {guest.options.build}/examples/marked_server")
     path = share / "trace.kutap"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The module under abuse. torture.c and misuse.c say what they do; the kernel must stay silent."""
+"""The module under abuse. torture.c, race.c and misuse.c say what they do."""
 
 import os
 import time
@@ -10,29 +10,26 @@ from traces import numbers
 import tools.guest
 from tools.guest import Options
 
-ROUNDS = int(os.environ.get("KUTAP_TORTURE_ROUNDS", 1000))
+ROUNDS = int(os.environ.get("KUTAP_TORTURE_ROUNDS", 200))
 SEED = int(os.environ.get("KUTAP_TORTURE_SEED", 1))
 ROUNDS_PER_BATCH = 25
 
-# The quota makes the scheduler run what the throttle hook probes. But a thread that is throttled in
-# the kernel holds up RCU, and so every unload. The load is therefore held back mostly by freezing,
-# which stops threads on their way out of the kernel. arm64 guests have no stress-ng.
+pytestmark = pytest.mark.parallel
+
+# A loop under a quota makes the scheduler run what the throttle hook probes. The main load has no
+# quota, since a thread that is throttled in the kernel holds up RCU, and so every unload.
+# arm64 guests have no stress-ng.
 START_STRESS = """
-cd /tmp
-group=/sys/fs/cgroup/stress
-echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
-mkdir $group
-echo 30000 50000 >$group/cpu.max
+cd /sys/fs/cgroup
+echo +cpu >cgroup.subtree_control
+mkdir stress quota
+echo 2000 50000 >quota/cpu.max
 load="stress-ng --switch 1 --fault 1 --fork 1 --futex 1 --udp 1 --timeout 0" workers=6
 [ "$(uname -m)" = x86_64 ] || load=yes workers=1
-sh -c "echo 0 >$group/cgroup.procs; exec $load >/dev/null" 2>stress.log &
-until (($(wc -l <$group/cgroup.procs) >= workers)) && grep -q '^nr_throttled [1-9]' $group/cpu.stat
+sh -c "echo 0 >stress/cgroup.procs; cd /tmp; exec $load >/dev/null" 2>/tmp/stress.log &
+sh -c "echo 0 >quota/cgroup.procs; while :; do :; done" &
+until (($(wc -l <stress/cgroup.procs) >= workers)) && grep -q '^nr_throttled [1-9]' quota/cpu.stat
 do sleep 0.2; done
-[ -p never ] || mkfifo never
-while echo 1 >$group/cgroup.freeze; do
-    read -t 0.6 <>never || echo 0 >$group/cgroup.freeze
-    read -t 0.15 <>never || true
-done >/dev/null 2>&1 &
 """
 STRESS_USAGE = """
 cat /tmp/stress.log >&2
@@ -40,12 +37,15 @@ test -n "$(cat /sys/fs/cgroup/stress/cgroup.procs)"
 sed -n 's/^usage_usec //p' /sys/fs/cgroup/stress/cpu.stat
 """
 STOP_STRESS = """
-echo max >/sys/fs/cgroup/stress/cpu.max
-until rmdir /sys/fs/cgroup/stress; do
-    kill -9 $(cat /sys/fs/cgroup/stress/cgroup.procs) || true
-    sleep 0.2
+cd /sys/fs/cgroup
+echo max >quota/cpu.max
+for group in stress quota; do
+    until rmdir $group; do
+        kill -9 $(cat $group/cgroup.procs) || true
+        sleep 0.2
+    done
 done
-echo -cpu >/sys/fs/cgroup/cgroup.subtree_control
+echo -cpu >cgroup.subtree_control
 """
 
 
@@ -54,13 +54,16 @@ def run_rounds(guest, rounds):
     used_us, = numbers(guest.run(STRESS_USAGE))
     for done in range(0, rounds, ROUNDS_PER_BATCH):
         batch, before_us = min(ROUNDS_PER_BATCH, rounds - done), used_us
-        ran, hotplugs, attachments, used_us = numbers(guest.run(
+        *races, ran, hotplugs, attachments, used_us = numbers(guest.run(
             f"torture $(modinfo -n kutap) {SEED + done} {batch}" + STRESS_USAGE,
             timeout=300 + 60 * batch))
+        made, kept, lost = races[::3], races[1::3], races[2::3]
         print(f"{time.strftime('%T')} {done + ran} rounds; in the last {ran}: {hotplugs} hotplugs, "
               f"{attachments} attachments of perf and ftrace, "
-              f"{(used_us - before_us) / 1e6:.1f} s of stress", flush=True)
-        assert ran == batch and hotplugs and attachments and used_us > before_us
+              f"{(used_us - before_us) / 1e6:.1f} s of stress; "
+              f"{sum(kept)} marks kept and {sum(lost)} lost of {sum(made)}", flush=True)
+        assert ran == batch == len(made) and hotplugs and attachments and used_us > before_us
+        assert [sum(pair) for pair in zip(kept, lost)] == made and sum(kept) and sum(lost)
     guest.run(STOP_STRESS, timeout=600)
 
 
@@ -71,7 +74,7 @@ def make_random_calls(guest, count):
 
 
 def test_a_few_rounds(guest):
-    run_rounds(guest, 6)
+    run_rounds(guest, 4)
 
 
 def test_random_calls(guest):
@@ -79,8 +82,8 @@ def test_random_calls(guest):
 
 
 @pytest.mark.slow
-def test_200_rounds(guest):
-    run_rounds(guest, min(ROUNDS, 200))
+def test_many_rounds(guest):
+    run_rounds(guest, ROUNDS)
 
 
 @pytest.fixture
@@ -90,7 +93,7 @@ def debug_guest(request, share):
     if "6.12" not in (request.config.getoption("--kernels") or "6.12").split(","):
         pytest.skip("the debug kernel goes with 6.12")
     # With all those checks, the default machine's ACPI code for PCI interrupts times out.
-    options = Options(cpus=3, qemu_args=("-machine", "q35"))
+    options = Options(cpus=3, parallel=True, qemu_args=("-machine", "q35"))
     with tools.guest.boot(tools.guest.fetch_debug(), share, options) as guest:
         guest.run("mount -t debugfs debugfs /sys/kernel/debug")
         yield guest
@@ -110,7 +113,7 @@ def test_rounds_in_the_debug_kernel(debug_guest):
 
 @pytest.mark.slow
 def test_random_calls_and_failed_allocations_in_the_debug_kernel(debug_guest):
-    make_random_calls(debug_guest, 10 * ROUNDS)
+    make_random_calls(debug_guest, 10_000)
     allocations, refusals = numbers(debug_guest.run("""
         cd /sys/kernel/debug
         echo N | tee fail*/ignore-gfp-* >/dev/null

@@ -70,6 +70,7 @@ def test_both_sources_tell_the_same_story(guest, share, kutap):
     assert int(ours["thread_start_ns"]) == pytest.approx(int(theirs["thread_start_ns"]), abs=20e6)
 
 
+@pytest.mark.parallel
 def test_other_users_of_ftrace_are_undisturbed(guest):
     """Even one whose instance is named much like ours, and whose options ours would inherit."""
     state = (f"(cd {TRACING}; cat kprobe_events; for d in . instances/kutap_test; do "

@@ -2,12 +2,12 @@
 /*
  * torture MODULE_FILE SEED ROUNDS
  *
- * A round loads the module, records, takes a snapshot, kills the recorder and unloads. Beside each
- * recorder runs `misuse calls`, killed with it. Throughout, one process takes the last CPU offline
- * and online, and another attaches perf and ftrace to the module's tracepoints and detaches them.
- * Those two keep pace with the rounds: by the clock, they would swamp a slow kernel.
+ * A round loads the module, runs `race`, records, takes a snapshot, kills the recorder and unloads.
+ * Beside each recorder runs `misuse calls`, killed with it. Throughout, one process takes the last
+ * CPU offline and online, and another attaches perf and ftrace to the module's tracepoints and
+ * detaches them. Those two keep pace with the rounds: by the clock, they would swamp a slow kernel.
  *
- * Prints the rounds, and how often each of those two went round.
+ * Prints what each `race` does, then the rounds, and how often each of those two went round.
  */
 #include <limits.h>
 #include <linux/perf_event.h>
@@ -23,6 +23,7 @@
 
 #define TRACEFS "/sys/kernel/tracing/events"
 #define RING_BLOCKS 2
+#define RACE_MARKS "5000"
 #define FIRST_ROUND_MS 2000
 /* The library reads much of /proc and /sys, which tests nothing in the module and is slow. */
 #define ROUNDS_PER_LIBRARY_ROUND 8
@@ -270,6 +271,21 @@ static pid_t start_misuse(void)
 	_exit(EXIT_FAILURE);
 }
 
+/* Alone, because the other programs make marks too. */
+static void run_race(void)
+{
+	pid_t child = start_child();
+	char seed[32];
+	int status;
+
+	if (!child) {
+		snprintf(seed, sizeof(seed), "%ld", lrand48());
+		execlp("race", "race", seed, RACE_MARKS, NULL);
+		_exit(EXIT_FAILURE);
+	}
+	CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 static void run_round(int module, long number)
 {
 	pid_t recorder, misuser;
@@ -277,6 +293,7 @@ static void run_round(int module, long number)
 	char byte;
 
 	CHECK(syscall(SYS_finit_module, module, "", 0) == 0);
+	run_race();
 	misuser = start_misuse();
 	CHECK(pipe(ready) == 0);
 	recorder = start_child();

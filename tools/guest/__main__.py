@@ -31,7 +31,7 @@ def _build(args: argparse.Namespace) -> int:
 def _run(args: argparse.Namespace) -> int:
     options = Options(cpus=args.cpus, possible_cpus=args.possible_cpus, memory_mib=args.memory,
                       cpu_model=args.cpu_model, append=args.append, count=args.count,
-                      module=args.module)
+                      parallel=args.parallel, module=args.module)
     with tempfile.TemporaryDirectory(prefix="kutap-share-") as scratch:
         Path(scratch).chmod(0o777)
         shared = args.share or Path(scratch)
@@ -69,6 +69,8 @@ def _parser() -> argparse.ArgumentParser:
     runner.add_argument("--kernel", choices=SERIES, default=DEFAULT_KERNELS[-1])
     runner.add_argument("--count", action="store_true",
                         help="make one guest nanosecond one instruction")
+    runner.add_argument("--parallel", action="store_true",
+                        help="run emulated x86 CPUs at once, rather than in turns")
     runner.add_argument("--cpus", type=int)
     runner.add_argument("--possible-cpus", type=int, help="those beyond --cpus start offline")
     runner.add_argument("--memory", type=int, default=Options.memory_mib, metavar="MIB")

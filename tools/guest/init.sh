@@ -58,7 +58,9 @@ done </host-paths
 mount -t 9p -o "$ninep" shared "/new$shared"
 
 modules=/new/lib/modules/$release
-rm -rf "$modules"
+# Hides the host's, if it has this kernel too. Deleting those over 9p would take minutes.
+mkdir -p "$modules"
+mount -t tmpfs -o mode=755 modules "$modules"
 mkdir -p "$modules/updates" /new/run/guest
 ln -s "$kernel_modules/kernel" "$modules/kernel"
 ln -s "$kernel_headers" "$modules/build"

@@ -77,6 +77,11 @@ class Guest:
         return self._qemu.poll() is None
 
     @property
+    def host_threads(self) -> list[str]:
+        """The names of QEMU's threads."""
+        return [path.read_text() for path in Path(f"/proc/{self._qemu.pid}").glob("task/*/comm")]
+
+    @property
     def console(self) -> str:
         """All that the kernel has printed at the level of a warning or above."""
         if not self._console.exists():

@@ -9,12 +9,9 @@ from pathlib import Path
 
 from .host import CHECKOUT, program
 from .kernels import Kernel
+from .parallel_qemu import parallel_emulator
 
 SCRIPTS = Path(__file__).parent
-
-# With a thread for each CPU, one can go on running a stale translation of code that another has
-# patched. Enabling any tracepoint may then end in "Oops: int3", with no module loaded.
-EMULATION = "tcg,thread=single"
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,7 @@ class Options:
     cpu_model: str | None = None  # QEMU's -cpu
     append: str = ""  # more kernel arguments
     count: bool = False  # one guest nanosecond is one instruction
+    parallel: bool = False  # emulated x86 CPUs run at once, rather than in turns
     module: Path | None = None  # installed as kutap.ko, but not loaded
     build: Path | None = None  # a Meson build directory, whose programs go on PATH
     root: Path | None = None  # the guest's root; by default the host's, or an arm64 one
@@ -87,12 +85,13 @@ def command_line(kernel: Kernel, options: Options, *, kvm: bool, initramfs: Path
         emulator, machine, cpu = "qemu-system-aarch64", "virt", "cortex-a72"
     else:
         emulator, machine, cpu = "qemu-system-x86_64", "pc,i8042=off,smm=off", "Nehalem,+rdtscp"
+    parallel = options.parallel and kernel.arch == "amd64" and not kvm
     export = "local,security_model=none,multidevs=remap"
     return [
-        program(emulator), "-nodefaults", "-no-user-config", "-no-reboot",
-        "-display", "none", "-nic", "none",
-        "-machine", machine,
-        "-accel", "kvm" if kvm else EMULATION,
+        *(parallel_emulator() if parallel else [program(emulator)]),
+        "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
+        "-name", "guest,debug-threads=on", "-machine", machine,
+        "-accel", "kvm" if kvm else f"tcg,thread={'multi' if parallel else 'single'}",
         *(["-icount", "shift=0,sleep=off"] if options.count else []),
         "-cpu", options.cpu_model or ("host" if kvm else cpu),
         "-smp", str(options.possible_cpus or options.online_cpus),

@@ -150,12 +150,17 @@ static void print_part(const struct kutap_part *part, int column, int indent)
 static void print_roots(const struct stall_printer *printer, const struct kutap_stall *stall,
 			const struct kutap_part *part)
 {
+	size_t shown = 0;
+
 	for (size_t i = 0; i < part->root_count; i++) {
 		const struct kutap_part *root = part->roots[i];
+		bool is_remainder = root->count && root->thread->index == part->thread->index;
 
 		if (!printer->all_parts && root != stall->root_cause &&
-		    (i >= SHOWN_ROOTS || root->dur_ns < part->dur_ns / FOLLOWED_FRACTION))
+		    (is_remainder || shown >= SHOWN_ROOTS ||
+		     root->dur_ns < part->dur_ns / FOLLOWED_FRACTION))
 			continue;
+		shown++;
 		printf("%*s|", PART_INDENT, "");
 		print_right(DURATION_TEXT(root->dur_ns), DURATION_COLUMNS);
 		print_part(root, PART_INDENT + 1 + DURATION_COLUMNS,

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "decode/trace.h"
+#include "decode/wait_reason.h"
 
 #define KT_CAUSES (KUTAP_CAUSE_STOPPED + 1)
 #define KT_NEVER INT64_MIN
@@ -38,8 +39,7 @@ static inline int64_t kt_trace_portion_ns(const struct kutap_trace *trace)
 /* Interrupts are such a thread's own work, not something that gets in its way. */
 static inline bool kt_serves_interrupts(const struct kutap_thread *thread)
 {
-	return !strncmp(thread->name, "ksoftirqd/", 10) || !strncmp(thread->name, "ktimers/", 8) ||
-	       !strncmp(thread->name, "irq/", 4) || !strncmp(thread->name, "rcuc/", 5);
+	return kt_is_interrupt_thread(thread->name);
 }
 
 /* Sums over many threads or CPUs of a trace with absurd times must not overflow. */

@@ -9,6 +9,9 @@
 #include "analyze/ledger.h"
 #include "analyze/timeline.h"
 
+/* Delays shorter than this are on every busy machine. */
+#define KT_NOTABLE_DELAY_NS NS_PER_MS
+
 /* One thread in one stretch of time. */
 struct kt_subject {
 	const struct kutap_thread *thread;

@@ -24,8 +24,13 @@ static inline uint32_t hash_of(const struct kt_claim *claim)
 
 static inline bool is_same(const struct kt_claim *a, const struct kt_claim *b)
 {
-	/* A minor fault seldom sleeps, so one that does is worth telling from the many others. */
-	int key_flags = KT_SEGMENT_INFERRED | (a->name == kt_minor_fault ? KT_SEGMENT_ASLEEP : 0);
+	/*
+	 * A minor fault seldom sleeps, so one that does is worth telling from the many others. Sleeps
+	 * on one futex stay together, since a later one can show that all were for a lock.
+	 */
+	int key_flags = KT_SEGMENT_INFERRED | (a->name ? 0 : KT_SEGMENT_UNFINISHED) |
+			(a->name == kt_minor_fault ? KT_SEGMENT_ASLEEP : 0) |
+			(a->futex ? 0 : KT_SEGMENT_DELAY);
 
 	return a->cause == b->cause && a->name == b->name && a->futex == b->futex &&
 	       !((a->flags ^ b->flags) & key_flags) && a->thread->index == b->thread->index &&

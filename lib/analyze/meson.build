@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'account.c',
+  'aio.c',
   'cgroups.c',
+  'cut_sleeps.c',
   'distribution.c',
   'episodes.c',
   'explain.c',

@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <stdlib.h>
 
+#include "analyze/aio.h"
 #include "analyze/timeline.h"
 #include "decode/cursor.h"
 
@@ -23,6 +24,11 @@ static const uint8_t causes[] = {
 	[KUTAP_WAIT_WORK] = KUTAP_CAUSE_IDLE,	    [KUTAP_WAIT_STOPPED] = KUTAP_CAUSE_STOPPED,
 	[KUTAP_WAIT_LOST] = KUTAP_CAUSE_LOST,
 };
+
+uint8_t kt_cause_of_wait(uint32_t reason)
+{
+	return reason < ARRAY_SIZE(causes) ? causes[reason] : KUTAP_CAUSE_UNKNOWN;
+}
 
 /* A call's argument has only 16 bits, so they are all that an unlock can be told by. */
 static uint64_t lock_hash(const struct kutap_thread *thread, uint16_t address)
@@ -59,13 +65,11 @@ void kt_timeline_futex_call(struct kt_timeline *timeline, struct kt_track *track
 {
 	const struct kt_maybe_lock *maybe = track->maybe_lock;
 
-	if (span->flags & KUTAP_FLAG_HAS_ARG)
-		track->futex_argument = span->arg;
 	if (!(span->flags & KUTAP_FLAG_HAS_RESULT))
 		return;
 	/* Whoever had to wait for a mutex wakes the next in line as it unlocks. */
-	if (maybe && maybe->pending && maybe->address == track->futex_argument &&
-	    !track->futex_slept && span->result >= 0)
+	if (maybe && maybe->pending && maybe->address == track->argument && !track->futex_slept &&
+	    span->result >= 0)
 		learn_lock(timeline, track);
 	track->futex_slept = false;
 	track->futex = 0;
@@ -113,7 +117,7 @@ static bool is_contended(const struct kt_timeline *timeline, const struct kt_tra
 static void take_futex_sleep(struct kt_timeline *timeline, struct kt_track *track,
 			     struct kt_segment *sleep)
 {
-	sleep->futex = track->futex ?: KT_FUTEX_PARTIAL | track->futex_argument;
+	sleep->futex = track->futex ?: KT_FUTEX_PARTIAL | (uint16_t)track->argument;
 	if (track->futex)
 		sleep->flags &= ~KT_SEGMENT_INFERRED;
 	if (is_contended(timeline, track, sleep))
@@ -166,7 +170,7 @@ static void take_memory_sleep(struct kt_track *track, struct kt_segment *sleep, 
 }
 
 static void classify_sleep(struct kt_timeline *timeline, struct kt_track *track,
-			   const struct kutap_span *span, struct kt_segment *sleep)
+			   struct kt_segment *sleep)
 {
 	const char *page_fault = timeline->trace->names.traps[KUTAP_ENTRY_FAULT & 0xff];
 	bool for_io = track->left_state == KUTAP_STATE_IO;
@@ -176,23 +180,26 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_track *track,
 	if (track->reclaim_ns != KT_NEVER)
 		return take_memory_sleep(track, sleep, true);
 	/* Not every source sees a fault end, but little else does I/O outside a system call. */
-	if (span->call_name == page_fault ||
-	    (user && !span->call_name && (for_io || (blocked && track->fault_ns != KT_NEVER))))
+	if (sleep->call_name == page_fault ||
+	    (user && !sleep->call_name && (for_io || (blocked && track->fault_ns != KT_NEVER))))
 		return take_memory_sleep(track, sleep, false);
 	if (!blocked)
 		track->fault_ns = KT_NEVER;
-	if (span->call_name == timeline->futex_name || track->futex) {
+	if (sleep->call_name == timeline->futex_name || track->futex) {
 		track->futex_slept = true;
 		if (!blocked && sleep->cause == KUTAP_CAUSE_LOCK)
 			return take_futex_sleep(timeline, track, sleep);
 	}
 	if (for_io || sleep->cause == KUTAP_CAUSE_STOPPED ||
-	    (sleep->cause == KUTAP_CAUSE_TIMER && span->call_name &&
-	     strstr(span->call_name, "nanosleep")))
+	    (sleep->cause == KUTAP_CAUSE_TIMER && sleep->call_name &&
+	     strstr(sleep->call_name, "nanosleep")))
 		sleep->flags &= ~KT_SEGMENT_INFERRED;
 	if (user && (blocked || sleep->cause == KUTAP_CAUSE_DISK) &&
 	    sleep->cause != KUTAP_CAUSE_CHILD && sleep->cause != KUTAP_CAUSE_TIMER)
 		sleep->flags |= KT_SEGMENT_DELAY;
+	/* Writeback and journal threads wait for the disk all day. Who waits for them is found. */
+	else if (sleep->cause == KUTAP_CAUSE_DISK)
+		sleep->flags |= KT_SEGMENT_DELAY | KT_SEGMENT_ROUTINE;
 }
 
 static bool is_lookup(const char *call)
@@ -222,6 +229,43 @@ static void settle(struct kt_timeline *timeline, struct kt_track *track)
 		timeline->settle(timeline, track);
 }
 
+/* Adds the time before any request was in flight, and leaves the rest in `sleep`. */
+static void split_aio_wait(struct kt_timeline *timeline, struct kt_track *track,
+			   struct kt_segment *sleep)
+{
+	struct kt_segment idle = *sleep;
+
+	idle.end_ns = kt_aio_busy_from_ns(timeline, track, sleep);
+	if (idle.end_ns == sleep->end_ns) {
+		if (sleep->cause == KUTAP_CAUSE_DISK)
+			sleep->cause = KUTAP_CAUSE_UNKNOWN;
+		return;
+	}
+	idle.cause = KUTAP_CAUSE_UNKNOWN;
+	idle.name = NULL;
+	idle.other = NULL;
+	idle.flags &= ~(KT_SEGMENT_BY_HELPER | KT_SEGMENT_UNFINISHED);
+	kt_timeline_add(timeline, track, &idle);
+	sleep->start_ns = sleep->began_ns = idle.end_ns;
+	sleep->cause = KUTAP_CAUSE_DISK;
+}
+
+void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_track *track,
+			   struct kt_segment *sleep)
+{
+	if (sleep->flags & KT_SEGMENT_UNFINISHED)
+		kt_last_sleep_infer(track, sleep);
+	if (kt_aio_is_wait(sleep) &&
+	    (track->left_state == KUTAP_STATE_SLEEPING || track->left_state == KUTAP_STATE_UNKNOWN))
+		split_aio_wait(timeline, track, sleep);
+	kt_last_sleep_note(track, sleep);
+	classify_sleep(timeline, track, sleep);
+	if (is_routine(track, sleep))
+		sleep->flags |= KT_SEGMENT_ROUTINE;
+	kt_timeline_add(timeline, track, sleep);
+	settle(timeline, track);
+}
+
 void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *span)
 {
 	const struct kt_waits *waits = &timeline->cursor->waits;
@@ -231,12 +275,13 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 		.end_ns = span->start_ns + span->dur_ns,
 		.began_ns = span->start_ns,
 		.call_name = span->call_name,
-		.cause = span->code < ARRAY_SIZE(causes) ? causes[span->code] : KUTAP_CAUSE_UNKNOWN,
+		.cause = kt_cause_of_wait(span->code),
 	};
 	bool blind = waits->lost_cpus || waits->blind_until_ns > span->start_ns;
 
 	if (!track)
 		return;
+	kt_first_sleep_add(timeline, track, NULL);
 	sleep.cpu = track->cpu;
 	/* It came back without a wakeup, which must have been among the missing events. */
 	if (blind && sleep.cause == KUTAP_CAUSE_UNKNOWN && span->waker_cpu == KUTAP_NO_CPU &&
@@ -246,19 +291,20 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 		sleep.call_name = NULL;
 		track->call_ns = track->fault_ns = track->reclaim_ns = KT_NEVER;
 		track->futex = 0;
-	} else {
-		sleep.flags = KT_SEGMENT_ASLEEP | KT_SEGMENT_INFERRED;
-		find_waker(timeline, span, &sleep);
-		classify_sleep(timeline, track, span, &sleep);
-		if (is_routine(track, &sleep))
-			sleep.flags |= KT_SEGMENT_ROUTINE;
+		track->argument = KT_NO_ARGUMENT;
+		kt_timeline_add(timeline, track, &sleep);
+		return settle(timeline, track);
 	}
-	if (blind && sleep.flags) {
+	sleep.flags = KT_SEGMENT_ASLEEP | KT_SEGMENT_INFERRED;
+	if (timeline->cursor->ended && span->waker_cpu == KUTAP_NO_CPU)
+		sleep.flags |= KT_SEGMENT_UNFINISHED;
+	find_waker(timeline, span, &sleep);
+	if (blind) {
 		sleep.flags |= KT_SEGMENT_BLIND;
 		kt_timeline_catch_up(timeline, sleep.cpu, sleep.end_ns);
 	}
-	kt_timeline_add(timeline, track, &sleep);
-	settle(timeline, track);
+	if (!kt_first_sleep_defer(timeline, track, span, &sleep))
+		kt_timeline_add_sleep(timeline, track, &sleep);
 }
 
 void kt_timeline_migrate(struct kt_timeline *timeline, const struct kutap_event *event)
@@ -297,32 +343,28 @@ static void add_leg(struct kt_timeline *timeline, struct kt_track *track, struct
 	kt_timeline_add(timeline, track, &leg);
 }
 
-void kt_timeline_arrive(struct kt_timeline *timeline, uint32_t cpu)
+void kt_timeline_add_cpu_wait(struct kt_timeline *timeline, struct kt_track *track,
+			      const struct kutap_span *span, uint32_t cpu)
 {
-	const struct kutap_span span = timeline->arriving;
-	struct kt_track *track = kt_timeline_meet(timeline, span.thread);
-	bool woken = span.waker_cpu != KUTAP_NO_CPU;
-	int64_t end_ns = span.start_ns + span.dur_ns;
+	bool woken = span->waker_cpu != KUTAP_NO_CPU;
+	int64_t end_ns = span->start_ns + span->dur_ns;
 	struct kt_segment leg = {
-		.start_ns = span.start_ns,
-		.began_ns = span.start_ns,
-		.call_name = span.call_name,
-		.other = span.waker && span.waker->tid ? span.waker : NULL,
-		.self = span.thread,
+		.start_ns = span->start_ns,
+		.began_ns = span->start_ns,
+		.call_name = span->call_name,
+		.other = span->waker && span->waker->tid ? span->waker : NULL,
+		.self = span->thread,
 		.cause = KUTAP_CAUSE_CPU_WAIT,
 		.flags = woken ? KT_SEGMENT_WOKEN : 0,
 	};
 
-	timeline->arriving.thread = NULL;
-	if (!track)
-		return;
-	if (span.flags & KUTAP_FLAG_ESTIMATED || track->move_count > KT_MAX_MOVES ||
+	if (span->flags & KUTAP_FLAG_ESTIMATED || track->move_count > KT_MAX_MOVES ||
 	    (!timeline->sees_migrations && !woken && cpu != track->cpu && cpu != KUTAP_NO_CPU))
 		leg.flags |= KT_SEGMENT_INFERRED;
 	for (size_t i = 0; i < MIN(track->move_count, KT_MAX_MOVES); i++) {
 		struct kt_segment before = leg;
 
-		if (track->moved_ns[i] <= span.start_ns + (woken && !i ? PLACEMENT_NS : 0))
+		if (track->moved_ns[i] <= span->start_ns + (woken && !i ? PLACEMENT_NS : 0))
 			continue;
 		before.end_ns = leg.start_ns = MIN(track->moved_ns[i], end_ns);
 		before.cpu = track->moved_from[i];
@@ -339,4 +381,14 @@ void kt_timeline_arrive(struct kt_timeline *timeline, uint32_t cpu)
 	track->move_count = 0;
 	add_leg(timeline, track, leg);
 	settle(timeline, track);
+}
+
+void kt_timeline_arrive(struct kt_timeline *timeline, uint32_t cpu)
+{
+	const struct kutap_span span = timeline->arriving;
+	struct kt_track *track = kt_timeline_meet(timeline, span.thread);
+
+	timeline->arriving.thread = NULL;
+	if (track && !kt_first_sleep_defer_cpu_wait(timeline, track, &span, cpu))
+		kt_timeline_add_cpu_wait(timeline, track, &span, cpu);
 }

@@ -215,6 +215,8 @@ static const char *say_sleep(struct kt_view *view, const struct kutap_trace *tra
 		if (mostly_in_call(entry))
 			what = kt_say(view, "%s in %s()", what, claim->call_name);
 	}
+	if (claim->flags & KT_SEGMENT_UNFINISHED)
+		return kt_say(view, "%s, and not yet woken", what);
 	if (claim->cause == KUTAP_CAUSE_LOCK && is_delay)
 		verb = "released";
 	if (claim->culprit)

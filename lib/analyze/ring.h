@@ -14,6 +14,7 @@
 #define KT_SEGMENT_BY_HELPER 0x40 /* the waker only ran the interrupt that ended the sleep */
 #define KT_SEGMENT_BLIND 0x80 /* some CPU's events were missing during this sleep */
 #define KT_SEGMENT_ROUTINE 0x100 /* a delay that is no finding */
+#define KT_SEGMENT_UNFINISHED 0x200 /* a sleep that outlasts what was read */
 
 /* Stands for an address of which only the low 16 bits, below it, are known. */
 #define KT_FUTEX_PARTIAL (UINT64_C(1) << 63)

@@ -9,6 +9,8 @@
 #define MIN_NARROWED_NS (200 * NS_PER_MS)
 #define STRETCHES_IN_VIEW 20
 #define MIN_MARGIN_NS (2 * NS_PER_US)
+/* A sleep has roots if its wakers account for more than this fraction of it. */
+#define EXPLAINED_FRACTION 10
 
 struct filling {
 	struct kt_view *view;
@@ -110,24 +112,58 @@ static bool new_list(const struct filling *filling, const struct kt_ledger *ledg
 	return list->parts;
 }
 
-static struct kutap_part *add_root(const struct filling *filling, const struct kt_entry *entry,
-				   struct part_list *list)
+static void add_root(const struct filling *filling, const struct kt_entry *entry,
+		     struct part_list *list)
 {
 	struct kutap_part *root = new_part(filling, list);
 
 	if (!root)
-		return NULL;
+		return;
 	describe(filling, entry, root);
 	root->text = kt_say(filling->view, "%s was %s", kt_say_thread(filling->view, root->thread),
 			    root->text);
-	return root;
+}
+
+/* Every waker runs for a moment before it wakes, which explains nothing of a long sleep. */
+static bool explains(const struct part_list *roots, const struct kutap_part *part)
+{
+	int64_t sum_ns = 0;
+
+	for (size_t i = 0; i < roots->count; i++) {
+		const struct kutap_part *root = roots->parts[i];
+
+		if (root->flags & KUTAP_PART_DELAY && root->longest_ns >= KT_NOTABLE_DELAY_NS)
+			return true;
+		sum_ns += root->dur_ns;
+	}
+	return sum_ns > part->dur_ns / EXPLAINED_FRACTION;
+}
+
+/* So that the roots add up to their part. */
+static void add_remainder(const struct filling *filling, const struct kutap_part *part,
+			  struct part_list *list)
+{
+	int64_t dur_ns = part->dur_ns;
+	struct kutap_part *root;
+
+	for (size_t i = 0; i < list->count; i++)
+		dur_ns -= list->parts[i]->dur_ns;
+	root = dur_ns > 0 ? new_part(filling, list) : NULL;
+	if (!root)
+		return;
+	*root = *part;
+	root->dur_ns = dur_ns;
+	root->longest_ns = MIN(root->longest_ns, dur_ns);
+	root->text = "the rest of the wait, which no other thread accounts for";
+	root->note = "";
+	root->wakers = NULL;
+	root->waker_count = 0;
 }
 
 static void add_roots(const struct filling *filling, const struct kt_entry *entry,
 		      struct kutap_part *part)
 {
 	const struct kt_ledger *ledger = &entry->detail->roots;
-	struct kt_entry own = *entry;
 	struct part_list list;
 
 	if (!new_list(filling, ledger, &list))
@@ -136,16 +172,9 @@ static void add_roots(const struct filling *filling, const struct kt_entry *entr
 		if (ledger->entries[i].claim.thread->index != entry->claim.thread->index)
 			add_root(filling, &ledger->entries[i], &list);
 	add_rests(filling, ledger, &list, true);
-	if (!list.count)
+	if (!explains(&list, part))
 		return;
-	/* The rest, which no waker accounts for, is the sleeper's own. */
-	for (size_t i = 0; i < list.count; i++)
-		own.dur_ns -= list.parts[i]->dur_ns;
-	own.detail = NULL;
-	own.longest_ns = MIN(own.longest_ns, own.dur_ns);
-	own.delay_ns = part->flags & KUTAP_PART_DELAY ? own.dur_ns : 0;
-	if (own.dur_ns > 0)
-		add_root(filling, &own, &list);
+	add_remainder(filling, part, &list);
 	qsort(list.parts, list.count, sizeof(void *), longest_first);
 	part->roots = (const struct kutap_part *const *)list.parts;
 	part->root_count = list.count;

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "analyze/aio.h"
 #include "decode/cursor.h"
 
 #define HISTORY_BYTES (40 << 20)
@@ -32,7 +33,8 @@ static struct kt_track *new_track(struct kt_timeline *timeline, size_t index)
 		return NULL;
 	}
 	track->end_ns = track->call_ns = track->fault_ns = track->reclaim_ns = KT_NEVER;
-	track->born_ns = track->launched_ns = KT_NEVER;
+	track->submit_ns = track->born_ns = track->launched_ns = KT_NEVER;
+	track->argument = KT_NO_ARGUMENT;
 	track->left_state = KUTAP_STATE_UNKNOWN;
 	track->cpu = KT_SEGMENT_NO_CPU;
 	return track;
@@ -182,17 +184,26 @@ static void take_thread(struct kt_timeline *timeline, struct kt_place *place,
 {
 	place->thread = span->thread;
 	place->track = kt_timeline_meet(timeline, span->thread);
-	if (place->track && kt_selection_has_cpu(timeline->selection, span->cpu))
+	if (!place->track)
+		return;
+	kt_first_sleep_add(timeline, place->track, span);
+	if (kt_selection_has_cpu(timeline->selection, span->cpu))
 		place->track->on_selected_cpu = true;
 }
 
 static inline void take_call(struct kt_timeline *timeline, struct kt_track *track,
 			     const struct kutap_span *span)
 {
-	if (span->flags & KUTAP_FLAG_HAS_RESULT)
-		track->call_ns = track->fault_ns = track->reclaim_ns = KT_NEVER;
-	if (unlikely(span->name == timeline->futex_name) && span->kind == KUTAP_SPAN_SYSCALL)
+	if (span->kind != KUTAP_SPAN_SYSCALL)
+		return;
+	if (span->flags & KUTAP_FLAG_HAS_ARG)
+		track->argument = span->arg;
+	if (unlikely(span->name == timeline->futex_name))
 		kt_timeline_futex_call(timeline, track, span);
+	else if (unlikely(kt_aio_may_be_call(span->name)))
+		kt_aio_take_call(timeline, track, span);
+	if (span->flags & KUTAP_FLAG_HAS_RESULT)
+		track->call_ns = track->fault_ns = track->reclaim_ns = track->submit_ns = KT_NEVER;
 }
 
 /* Most spans only lengthen the segments that the one before was put in. */
@@ -265,6 +276,8 @@ void kt_timeline_catch_up(struct kt_timeline *timeline, uint32_t id, int64_t tim
 		.kind = frame->kind,
 		.cpu = id,
 		.code = frame->code,
+		.flags = frame->flags & KUTAP_FLAG_HAS_ARG,
+		.arg = frame->arg,
 	};
 	span.dur_ns = time_ns - span.start_ns;
 	if (span.dur_ns > 0)
@@ -373,12 +386,13 @@ static void take_switch(struct kt_timeline *timeline, struct kt_track *leaving,
 	struct kt_track *coming = kt_timeline_meet(timeline, event->other);
 
 	if (leaving) {
+		kt_first_sleep_add(timeline, leaving, NULL);
 		leaving->left_state = event->code;
 		leaving->cpu = event->cpu;
 	}
 	if (timeline->arriving.thread && timeline->arriving.thread->index == event->other->index)
 		kt_timeline_arrive(timeline, event->cpu);
-	if (coming)
+	if (coming && !coming->first_sleep)
 		coming->move_count = 0;
 }
 
@@ -464,6 +478,7 @@ static void finish(struct kt_timeline *timeline, int64_t to_ns)
 
 		if (!track)
 			continue;
+		kt_first_sleep_add(timeline, track, NULL);
 		kt_episodes_close(&track->episodes, timeline->min_delay_ns);
 		if (track->subjects)
 			timeline->settle(timeline, track);
@@ -505,12 +520,14 @@ void kt_timeline_free(struct kt_timeline *timeline)
 			continue;
 		free(timeline->tracks[i]->ring.segments);
 		free(timeline->tracks[i]->maybe_lock);
+		free(timeline->tracks[i]->first_sleep);
 		free(timeline->tracks[i]);
 	}
 	for (size_t i = 0; i < timeline->place_count; i++) {
 		free(timeline->places[i].ring.segments);
 		free(timeline->places[i].blind.segments);
 	}
+	kt_table_free(&timeline->aio_contexts, free);
 	free(timeline->tracks);
 	free(timeline->places);
 	kutap_cursor_close(timeline->cursor);

@@ -11,7 +11,9 @@
 #include "decode/selection.h"
 
 #define KT_MAX_MOVES 4
+#define KT_NO_ARGUMENT UINT32_MAX
 
+struct kt_first_sleep;
 struct kt_subject;
 
 /* A futex sleep may be a parked thread's. It shows as a lock's when the thread later unlocks. */
@@ -20,6 +22,15 @@ struct kt_maybe_lock {
 	int64_t end_ns;
 	uint16_t address;
 	bool pending;
+};
+
+/* A thread's latest sleep, to judge one by that the end of the trace cuts. */
+struct kt_last_sleep {
+	const char *call_name;
+	int64_t longest_ns; /* of it and the like ones just before */
+	uint32_t argument;
+	uint8_t state;
+	uint8_t cause;
 };
 
 struct kt_track {
@@ -33,12 +44,13 @@ struct kt_track {
 	int64_t call_ns;
 	int64_t fault_ns;
 	int64_t reclaim_ns;
+	int64_t submit_ns; /* io_submit() */
 	int64_t born_ns;
 	int64_t launched_ns; /* as a process, or with a new program */
 	const char *reclaim_name;
 
 	uint64_t futex; /* that it is about to sleep on */
-	uint16_t futex_argument;
+	uint32_t argument; /* of its current system call, or KT_NO_ARGUMENT */
 	uint8_t futex_operation;
 	bool futex_slept;
 	bool serves_interrupts;
@@ -52,6 +64,8 @@ struct kt_track {
 
 	struct kt_episodes episodes;
 	struct kt_maybe_lock *maybe_lock;
+	struct kt_first_sleep *first_sleep;
+	struct kt_last_sleep last_sleep;
 };
 
 struct kt_place {
@@ -85,6 +99,7 @@ struct kt_timeline {
 	size_t place_count;
 	struct kutap_span arriving; /* a wait for a CPU, until the switch that says which */
 	const char *futex_name;
+	struct kt_table aio_contexts;
 	size_t spare_bytes;
 	uint64_t segment_count;
 	int64_t from_ns;
@@ -119,5 +134,23 @@ void kt_timeline_arrive(struct kt_timeline *timeline, uint32_t cpu);
 void kt_timeline_migrate(struct kt_timeline *timeline, const struct kutap_event *event);
 void kt_timeline_futex_call(struct kt_timeline *timeline, struct kt_track *track,
 			    const struct kutap_span *span);
+uint8_t kt_cause_of_wait(uint32_t reason);
+/* The sleep has its waker, and the cause that the span gave. */
+void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_track *track,
+			   struct kt_segment *sleep);
+void kt_timeline_add_cpu_wait(struct kt_timeline *timeline, struct kt_track *track,
+			      const struct kutap_span *span, uint32_t cpu);
+
+/* cut_sleeps.c. These two return whether the wait is left for kt_first_sleep_add(). */
+bool kt_first_sleep_defer(struct kt_timeline *timeline, struct kt_track *track,
+			  const struct kutap_span *span, const struct kt_segment *sleep);
+bool kt_first_sleep_defer_cpu_wait(struct kt_timeline *timeline, struct kt_track *track,
+				   const struct kutap_span *span, uint32_t cpu);
+/* Adds any deferred waits. `span` is the thread's first on a CPU, or NULL if there is none. */
+void kt_first_sleep_add(struct kt_timeline *timeline, struct kt_track *track,
+			const struct kutap_span *span);
+void kt_last_sleep_note(struct kt_track *track, const struct kt_segment *sleep);
+/* Gives an unfinished sleep the cause of the one before, if it repeats that. */
+void kt_last_sleep_infer(const struct kt_track *track, struct kt_segment *sleep);
 
 #endif

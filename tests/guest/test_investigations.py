@@ -33,7 +33,7 @@ class Stage:
             cd /tmp
             if [ ! -e stage ]; then
                 mkdir stage
-                cp "$(type -P stage_stall)" /bin/sleep stage
+                cp "$(type -P stage_stall)" "$(type -P stage_io)" /bin/sleep stage
                 echo 'stage/stage_stall work warm 1 1 1; stage/sleep 0' >stage/warm.sh
                 kutap record -o trace.kutap -- bash -e stage/warm.sh >/dev/null
             fi
@@ -266,3 +266,35 @@ def test_on_several_cpus_the_kernels_own_counters_agree(guest, share, kutap):
         parts = stage.stalls("--tid", actor["tid"], *stage.until_schedstat(actor))[0]["parts"]
         assert time_in(parts, "throttled") == 0
         assert time_in(parts, "cpu_wait") == pytest.approx(actor["runqueue_ns"], rel=0.05)
+
+
+SLOW_DISK = "modprobe null_blk gb=1 irqmode=2 completion_nsec=30000000"
+
+
+@sources()
+def test_idle_aio_is_no_finding_and_submitted_aio_waits_for_the_disk(stage, options):
+    # The poller is asleep as the recording begins, and again as it ends.
+    stage.record("stage_io submit /dev/nullb0 4; stage_io reap /dev/nullb0 4; sleep 0.25", options,
+                 before=f"{SLOW_DISK}; stage/stage_io poll & stage/sleep 0.05",
+                 after="kill $!; wait $! || true; modprobe -r null_blk")
+    found = {stall["comm"]: stall for stall in stage.stalls()}
+    assert "poll" not in found
+    for name in "submit", "reap":
+        root = found[name]["root_cause"]
+        assert (root["cause"], root["call"], root["count"]) == ("disk", "io_getevents", 4)
+    poll, = stage.stalls("--comm", "poll")
+    assert time_in(poll["parts"], "timer", call="io_getevents") > 0.99 * poll["dur_ns"]
+
+
+@sources()
+def test_a_wait_that_a_kernel_thread_ends_is_its_own_cause_once(stage, options):
+    """A loop device's worker completes the reads. With PREEMPT_RT a thread ends the sleeps too."""
+    stage.record("stage_io read $LOOP 4; stage_io sleep 3", options,
+                 before=f"""{SLOW_DISK}; modprobe loop
+                            export LOOP=$(losetup -f --show --direct-io=on /dev/nullb0)""",
+                 after="losetup -d $LOOP; modprobe -r null_blk")
+    for name, cause in ("read", "disk"), ("sleep", "timer"):
+        for stall in stage.stalls("--mark", "wait", "--comm", name):
+            part = stall["parts"][0]
+            assert (part["cause"], "roots" in part) == (cause, False)
+            assert stall["verdict"].endswith(f" it was {part['text']}.")

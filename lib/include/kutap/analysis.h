@@ -138,7 +138,10 @@ struct kutap_part {
 	/* A sleep that threads ended: who woke it the longest time, who woke that one, and so on. */
 	const struct kutap_thread *const *wakers;
 	size_t waker_count;
-	/* What wakers were doing meanwhile, longest first. If any, they add up to dur_ns exactly. */
+	/*
+	 * What wakers were doing meanwhile, longest first. If any, they add up to dur_ns exactly: the
+	 * one with this part's thread is the time that no waker accounts for.
+	 */
 	const struct kutap_part *const *roots;
 	size_t root_count;
 };

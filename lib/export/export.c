@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "export/export.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,6 +96,39 @@ int kt_export_visit(struct kt_export *export, uint64_t span_kinds, kutap_event_f
 	return export->failure.code;
 }
 
+static int count_loss(const struct kutap_event *event, void *context)
+{
+	*(uint64_t *)context += event->value;
+	return 0;
+}
+
+/* For formats with no place for these, whose readers would take the trace to be sound. */
+static void note_omissions(struct kt_export *export)
+{
+	struct kutap_cursor_options options = {
+		.size = sizeof(options),
+		.selection = export->options.selection,
+		.event_types = KUTAP_BIT(KUTAP_EVENT_LOST),
+		.flags = KUTAP_CURSOR_ANY_ORDER,
+	};
+	struct kutap_cursor *cursor;
+	uint64_t losses = 0;
+
+	if (!export->options.on_note || export->failure.code ||
+	    kutap_cursor_open(export->trace, &options, &cursor, &export->failure))
+		return;
+	kutap_cursor_visit(cursor, count_loss, NULL, &losses, &export->failure);
+	kutap_cursor_close(cursor);
+	if (losses)
+		kt_export_note(export,
+			       "%" PRIu64 " events were lost, which this format shows only where "
+			       "they left a gap",
+			       losses);
+	if (export->trace->problem_count)
+		kt_export_note(export, "the trace has problems, which this format cannot hold: "
+				       "pass on what 'kutap info' says with the file");
+}
+
 static int run(struct kt_export *export, const struct kutap_export_options *theirs)
 {
 	struct kutap_export_options *options = &export->options;
@@ -110,6 +144,8 @@ static int run(struct kt_export *export, const struct kutap_export_options *thei
 		return err;
 	writers[options->format](export);
 	flush(export);
+	if (options->format != KUTAP_EXPORT_PERFETTO)
+		note_omissions(export);
 	return error->code;
 }
 

@@ -7,7 +7,10 @@
 #include "base/error.h"
 
 #define TRACE_PACKET 1
+/* Perfetto refuses a whole file that has a CPU from this number on. */
+#define PERFETTO_CPUS 1024
 #define BUNDLE_BYTES (KT_PROTO_BYTES - 4 * KT_PROTO_TEXT_BYTES)
+#define BUNDLE_DEPTH 2 /* inside a packet and its bundle */
 #define CLOCK_ID_REALTIME 1
 #define CLOCK_ID_BOOTTIME 6
 #define SEQUENCE_STATE_CLEARED 1
@@ -16,10 +19,22 @@
 #define TRACE_FLAG_HARDIRQ 0x08
 #define TRACE_FLAG_SOFTIRQ 0x10
 
-/* Field numbers of FtraceEventBundle, and of FtraceEvent. */
+/* Field numbers of FtraceEventBundle, its CompactSched, and FtraceEvent. */
 enum {
 	BUNDLE_CPU = 1,
 	BUNDLE_EVENT = 2,
+	BUNDLE_LOST_EVENTS = 3,
+	BUNDLE_COMPACT_SCHED = 4,
+};
+
+enum {
+	COMPACT_INTERN_TABLE = 5,
+	COMPACT_WAKING_TIMESTAMP = 7,
+	COMPACT_WAKING_PID = 8,
+	COMPACT_WAKING_TARGET_CPU = 9,
+	COMPACT_WAKING_PRIO = 10,
+	COMPACT_WAKING_COMM_INDEX = 11,
+	COMPACT_WAKING_COMMON_FLAGS = 12,
 };
 
 enum {
@@ -29,7 +44,6 @@ enum {
 	FTRACE_COMMON_FLAGS = 5,
 	FTRACE_CPU_FREQUENCY = 11,
 	FTRACE_CPU_IDLE = 13,
-	FTRACE_SCHED_WAKING = 20,
 	FTRACE_SOFTIRQ_ENTRY = 24,
 	FTRACE_SOFTIRQ_EXIT = 25,
 	FTRACE_IRQ_HANDLER_ENTRY = 36,
@@ -38,7 +52,8 @@ enum {
 };
 
 struct kt_perfetto_cpu {
-	uint32_t id;
+	uint32_t id; /* in Perfetto */
+	bool has_switched;
 	int64_t now_ns;
 	const struct kutap_thread *thread;
 	int64_t softirq; /* the open ones, or -1 */
@@ -91,24 +106,32 @@ static void put_machine(struct kt_perfetto *perfetto)
 	kt_packet_write(perfetto, packet);
 }
 
+/* Writes the CPU's bundle, and begins its next. */
+static struct kt_proto *begin_bundle(struct kt_perfetto *perfetto, struct kt_perfetto_cpu *cpu)
+{
+	kt_packet_write(perfetto, &cpu->bundle);
+	kt_packet_begin(&cpu->bundle, PACKET_FTRACE_EVENTS);
+	kt_proto_number(&cpu->bundle, BUNDLE_CPU, cpu->id);
+	return &cpu->bundle;
+}
+
+static uint32_t interrupt_flags(const struct kt_perfetto_cpu *cpu)
+{
+	return (cpu->irq >= 0 ? TRACE_FLAG_HARDIRQ : 0) |
+	       (cpu->softirq >= 0 ? TRACE_FLAG_SOFTIRQ : 0);
+}
+
 /* Begins an event's payload, whose fields are then numbered in the order of the kernel's own. */
 static struct kt_proto *begin_event(struct kt_perfetto *perfetto, struct kt_perfetto_cpu *cpu,
 				    uint32_t type)
 {
-	uint32_t flags = (cpu->irq >= 0 ? TRACE_FLAG_HARDIRQ : 0) |
-			 (cpu->softirq >= 0 ? TRACE_FLAG_SOFTIRQ : 0);
+	uint32_t flags = interrupt_flags(cpu);
 	struct kt_proto *bundle = &cpu->bundle;
 
-	if (bundle->used) {
+	if (!bundle->used || bundle->used > BUNDLE_BYTES)
+		begin_bundle(perfetto, cpu);
+	while (bundle->depth > BUNDLE_DEPTH)
 		kt_proto_end(bundle);
-		kt_proto_end(bundle);
-	}
-	if (bundle->used > BUNDLE_BYTES)
-		kt_packet_write(perfetto, bundle);
-	if (!bundle->used) {
-		kt_packet_begin(bundle, PACKET_FTRACE_EVENTS);
-		kt_proto_number(bundle, BUNDLE_CPU, cpu->id);
-	}
 	kt_proto_begin(bundle, BUNDLE_EVENT);
 	kt_proto_number(bundle, FTRACE_TIMESTAMP, perfetto->start_ns + cpu->now_ns);
 	kt_proto_number(bundle, FTRACE_PID, cpu->thread->tid);
@@ -150,6 +173,7 @@ static void put_switch(struct kt_perfetto *perfetto, struct kt_perfetto_cpu *cpu
 	kt_proto_number(payload, 4, cpu->thread->tid ? state_bits[left] : 0);
 	put_thread(payload, 5, next);
 	cpu->thread = next;
+	cpu->has_switched = true;
 }
 
 static int64_t open_code(const struct kt_cpu *state, enum kt_level level)
@@ -187,15 +211,36 @@ static void begin_interrupts(struct kt_perfetto *perfetto, struct kt_perfetto_cp
 	}
 }
 
+static int cpu_number(const struct kt_perfetto *perfetto, int64_t id)
+{
+	return id >= 0 && id < KT_MAX_CPUS ? perfetto->cpu_numbers[id] : -1;
+}
+
+/*
+ * Only from the compact form does Perfetto learn that a wakeup came from an interrupt. It reads
+ * that form before a bundle's other events, so each wakeup begins a bundle.
+ */
 static void put_wakeup(struct kt_perfetto *perfetto, struct kt_perfetto_cpu *cpu,
 		       const struct kutap_event *event)
 {
-	struct kt_proto *payload = begin_event(perfetto, cpu, FTRACE_SCHED_WAKING);
+	uint32_t flags = interrupt_flags(cpu);
+	struct kt_proto *compact;
 
-	put_thread(payload, 1, event->other);
-	kt_proto_number(payload, 4, true);
-	if (event->value >= 0)
-		kt_proto_number(payload, 5, event->value);
+	if (!flags && event->flags & KUTAP_FLAG_INTERRUPT)
+		flags = TRACE_FLAG_HARDIRQ;
+	/* It takes the waker from the CPU's last switch, and without one drops the wakeup. */
+	if (!cpu->has_switched)
+		put_switch(perfetto, cpu, cpu->thread, KUTAP_STATE_RUNNABLE);
+	compact = begin_bundle(perfetto, cpu);
+	kt_proto_begin(compact, BUNDLE_COMPACT_SCHED);
+	kt_proto_text(compact, COMPACT_INTERN_TABLE, event->other->name);
+	kt_proto_packed(compact, COMPACT_WAKING_TIMESTAMP, perfetto->start_ns + cpu->now_ns);
+	kt_proto_packed(compact, COMPACT_WAKING_PID, event->other->tid);
+	kt_proto_packed(compact, COMPACT_WAKING_TARGET_CPU,
+			MAX(cpu_number(perfetto, event->value), 0));
+	kt_proto_packed(compact, COMPACT_WAKING_PRIO, event->other->priority);
+	kt_proto_packed(compact, COMPACT_WAKING_COMM_INDEX, 0);
+	kt_proto_packed(compact, COMPACT_WAKING_COMMON_FLAGS, flags);
 }
 
 static void put_fork(struct kt_perfetto *perfetto, struct kt_perfetto_cpu *cpu,
@@ -231,7 +276,13 @@ static void put_ftrace(struct kt_perfetto *perfetto, struct kt_perfetto_cpu *cpu
 	case KUTAP_EVENT_IDLE_EXIT:
 		return put_pair(perfetto, cpu, FTRACE_CPU_IDLE, IDLE_STATE_NONE, cpu->id);
 	case KUTAP_EVENT_FREQUENCY:
-		return put_pair(perfetto, cpu, FTRACE_CPU_FREQUENCY, event->value, event->code);
+		if (cpu_number(perfetto, event->code) >= 0)
+			put_pair(perfetto, cpu, FTRACE_CPU_FREQUENCY, event->value,
+				 cpu_number(perfetto, event->code));
+		return;
+	case KUTAP_EVENT_LOST:
+	case KT_EVENT_GAP:
+		return kt_proto_number(begin_bundle(perfetto, cpu), BUNDLE_LOST_EVENTS, true);
 	}
 }
 
@@ -249,7 +300,7 @@ static int take_event(const struct kutap_event *original, const struct kt_cpu *s
 		cpu = perfetto->cpus[event.cpu] = calloc(1, sizeof(*cpu));
 		if (!cpu)
 			return kt_no_memory(&export->failure);
-		cpu->id = event.cpu;
+		cpu->id = perfetto->cpu_numbers[event.cpu];
 		cpu->thread = &export->trace->threads.idle.public;
 		cpu->irq = cpu->softirq = -1;
 	}
@@ -270,6 +321,46 @@ static void finish_cpu(struct kt_perfetto *perfetto, struct kt_perfetto_cpu *cpu
 	kt_packet_write(perfetto, &cpu->bundle);
 }
 
+/* CPUs keep their ids where they can. The others take the highest that no selected CPU has. */
+static void number_cpus(struct kt_perfetto *perfetto)
+{
+	struct kt_export *export = perfetto->export;
+	const struct kutap_info *info = &export->trace->info;
+	bool taken[PERFETTO_CPUS] = { 0 };
+	int spare = PERFETTO_CPUS - 1;
+	size_t selected = 0;
+
+	for (size_t id = 0; id < KT_MAX_CPUS; id++)
+		perfetto->cpu_numbers[id] = id < PERFETTO_CPUS ? (int)id : -1;
+	for (size_t i = 0; i < info->cpu_count; i++)
+		selected += kt_selection_has_cpu(&export->selection, info->cpus[i]);
+	if (selected > PERFETTO_CPUS) {
+		(void)kt_fail(&export->failure, -E2BIG,
+			      "Perfetto takes %d CPUs, and this has %zu: select some, such as with "
+			      "--cpu %u-%u",
+			      PERFETTO_CPUS, selected, info->cpus[0],
+			      info->cpus[PERFETTO_CPUS - 1]);
+		return;
+	}
+	for (size_t i = 0; i < info->cpu_count; i++) {
+		uint32_t id = info->cpus[i];
+
+		if (!kt_selection_has_cpu(&export->selection, id))
+			continue;
+		if (id < PERFETTO_CPUS) {
+			taken[id] = true;
+			continue;
+		}
+		while (taken[spare])
+			spare--;
+		taken[spare] = true;
+		perfetto->cpu_numbers[spare] = -1;
+		perfetto->cpu_numbers[id] = spare;
+		kt_export_note(export, "CPU %u is CPU %d, since Perfetto stops at %d", id, spare,
+			       PERFETTO_CPUS - 1);
+	}
+}
+
 void kt_export_perfetto(struct kt_export *export)
 {
 	struct kt_perfetto *perfetto = calloc(1, sizeof(*perfetto));
@@ -283,8 +374,11 @@ void kt_export_perfetto(struct kt_export *export)
 	/* KUtrace's files have no such clock. */
 	perfetto->start_ns =
 		monotonic_ns > 0 && monotonic_ns < KT_TIME_LIMIT_NS ? monotonic_ns : NS_PER_S;
+	number_cpus(perfetto);
 	put_machine(perfetto);
-	kt_replay(export->trace, &export->selection, take_event, perfetto, &export->failure);
+	if (!export->failure.code)
+		kt_replay(export->trace, &export->selection, take_event, perfetto,
+			  &export->failure);
 	for (size_t id = 0; id < KT_MAX_CPUS; id++) {
 		if (perfetto->cpus[id])
 			finish_cpu(perfetto, perfetto->cpus[id]);
@@ -295,6 +389,8 @@ void kt_export_perfetto(struct kt_export *export)
 			KUTAP_BIT(KUTAP_SPAN_WAIT) | KUTAP_BIT(KUTAP_SPAN_LOST) |
 				KUTAP_BIT(KUTAP_SPAN_UNRECORDED),
 			NULL, kt_perfetto_track_span, perfetto);
+	kt_perfetto_track_problems(perfetto);
+	kt_table_free(&perfetto->forks, free);
 	kt_numbering_free(&perfetto->counters);
 	free(perfetto->threads);
 	free(perfetto);

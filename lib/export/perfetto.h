@@ -49,9 +49,12 @@ struct kt_perfetto {
 	int64_t now_ns;
 	struct kt_proto packet;
 	struct kt_perfetto_cpu *cpus[KT_MAX_CPUS];
+	int16_t cpu_numbers[KT_MAX_CPUS]; /* each CPU's in Perfetto, or -1 if it has none */
 
 	struct kt_perfetto_thread *threads; /* by index */
 	size_t thread_capacity;
+	struct kt_table forks; /* by the id of the new process */
+	uint64_t fork_count;
 	struct kt_numbering counters;
 	struct kt_perfetto_mark marks[KT_PERFETTO_OPEN_MARKS]; /* a ring */
 	uint64_t mark_count;
@@ -67,5 +70,7 @@ void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_ev
 /* A kutap_span_fn, for waits and for lost and unrecorded time. */
 int kt_perfetto_track_span(const struct kutap_span *span, void *context);
 void kt_perfetto_end_tracks(struct kt_perfetto *perfetto);
+/* Call it after reading, which may find damage. */
+void kt_perfetto_track_problems(struct kt_perfetto *perfetto);
 
 #endif

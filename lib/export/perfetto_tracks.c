@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Track events: each thread's calls, waits, RPCs and marks; counters; and gaps. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -45,6 +46,7 @@ enum track_kind {
 	MARK_TRACK,
 	COUNTER_TRACK,
 	CPU_TRACK,
+	PROBLEM_TRACK,
 	TRACK_KINDS = 8,
 };
 
@@ -104,6 +106,58 @@ static void annotate_text(struct kt_perfetto *perfetto, const char *name, const 
 	kt_proto_end(&perfetto->packet);
 }
 
+/* The latest that made a process with this id. */
+struct fork {
+	uint32_t pid;
+	uint32_t parent_pid;
+	uint64_t number;
+};
+
+static bool is_fork_of(const void *item, const void *pid)
+{
+	return ((const struct fork *)item)->pid == *(const uint32_t *)pid;
+}
+
+static struct fork *find_fork(const struct kt_perfetto *perfetto, uint32_t pid)
+{
+	return kt_table_find(&perfetto->forks, kt_hash(&pid, sizeof(pid), 0), is_fork_of, &pid);
+}
+
+static void note_fork(struct kt_perfetto *perfetto, uint32_t parent_pid, uint32_t pid)
+{
+	struct fork *fork = find_fork(perfetto, pid);
+
+	if (!fork) {
+		fork = malloc(sizeof(*fork));
+		if (!fork || !kt_table_add(&perfetto->forks, kt_hash(&pid, sizeof(pid), 0), fork)) {
+			free(fork);
+			(void)kt_no_memory(&perfetto->export->failure);
+			return;
+		}
+	}
+	*fork = (struct fork){ pid, parent_pid, perfetto->fork_count++ };
+}
+
+/*
+ * Perfetto takes a process whose parent has changed for a new one with a reused id. So the parent
+ * must be the one that forked it; and once that id is another's, the process cannot be named again.
+ */
+static void describe_process(struct kt_perfetto *perfetto, const struct kutap_thread *thread)
+{
+	const struct fork *fork = find_fork(perfetto, thread->pid);
+	const struct fork *parent = fork ? find_fork(perfetto, fork->parent_pid) : NULL;
+	struct kt_proto *packet = &perfetto->packet;
+
+	if (parent && parent->number >= fork->number)
+		return;
+	kt_proto_begin(packet, 1); /* processes */
+	kt_proto_number(packet, 1, thread->pid);
+	if (fork)
+		kt_proto_number(packet, 2, fork->parent_pid);
+	kt_proto_text(packet, 3, thread->process_name);
+	kt_proto_end(packet);
+}
+
 static void describe_thread(struct kt_perfetto *perfetto, const struct kutap_thread *thread)
 {
 	struct kt_proto *packet = begin_track(perfetto, uuid_of(THREAD_TRACK, thread->index), NULL);
@@ -114,10 +168,7 @@ static void describe_thread(struct kt_perfetto *perfetto, const struct kutap_thr
 	kt_proto_text(packet, 5, thread->name);
 
 	begin_timed(perfetto, PACKET_PROCESS_TREE, perfetto->now_ns);
-	kt_proto_begin(packet, 1); /* processes */
-	kt_proto_number(packet, 1, thread->pid);
-	kt_proto_text(packet, 3, thread->process_name);
-	kt_proto_end(packet);
+	describe_process(perfetto, thread);
 	kt_proto_begin(packet, 2); /* threads */
 	kt_proto_number(packet, 1, thread->tid);
 	kt_proto_text(packet, 2, thread->name);
@@ -314,6 +365,14 @@ static void put_instant(struct kt_perfetto *perfetto, const struct kutap_event *
 		annotate(perfetto, "value", ANNOTATION_INT, event->value);
 }
 
+/* With a gap, the slice for that has the count. */
+static void put_loss(struct kt_perfetto *perfetto, const struct kutap_event *event)
+{
+	put_event(perfetto, cpu_track(perfetto, event->cpu), INSTANT, event->time_ns, "lost");
+	annotate_text(perfetto, "type", event->name);
+	annotate(perfetto, "lost_events", ANNOTATION_INT, event->value);
+}
+
 static void put_counter(struct kt_perfetto *perfetto, const struct kutap_event *event)
 {
 	size_t known = perfetto->counters.table.count;
@@ -335,6 +394,10 @@ void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_ev
 	tracks = tracks_of(perfetto, cpu->thread, true);
 	if (event->type == KUTAP_EVENT_COUNTER)
 		return put_counter(perfetto, event);
+	if (event->type == KUTAP_EVENT_LOST && !kt_cpu_is_in(cpu, KT_LEVEL_BLIND))
+		put_loss(perfetto, event);
+	if (event->type == KUTAP_EVENT_FORK && event->other->pid == event->other->tid)
+		note_fork(perfetto, cpu->thread->pid, event->other->pid);
 	if (tracks && event->type != KUTAP_EVENT_TRACEPOINT)
 		follow_calls(perfetto, tracks, event, cpu);
 	tracks = tracks_of(perfetto, event->thread, false);
@@ -358,6 +421,19 @@ void kt_perfetto_end_tracks(struct kt_perfetto *perfetto)
 {
 	for (size_t i = 0; i < perfetto->thread_capacity; i++)
 		end_thread(perfetto, &perfetto->threads[i], perfetto->export->selection.to_ns);
+	kt_packet_write(perfetto, &perfetto->packet);
+}
+
+void kt_perfetto_track_problems(struct kt_perfetto *perfetto)
+{
+	const struct kutap_trace *trace = perfetto->export->trace;
+
+	perfetto->now_ns = perfetto->export->selection.from_ns;
+	if (trace->problem_count)
+		begin_track(perfetto, uuid_of(PROBLEM_TRACK, 0), "Problems of the trace");
+	for (size_t i = 0; i < trace->problem_count; i++)
+		put_event(perfetto, uuid_of(PROBLEM_TRACK, 0), INSTANT, perfetto->now_ns,
+			  trace->problems[i]);
 	kt_packet_write(perfetto, &perfetto->packet);
 }
 

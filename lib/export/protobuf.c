@@ -19,6 +19,13 @@ void kt_proto_number(struct kt_proto *proto, uint32_t field, uint64_t value)
 	put_varint(proto, value);
 }
 
+void kt_proto_packed(struct kt_proto *proto, uint32_t field, uint64_t value)
+{
+	kt_proto_begin(proto, field);
+	put_varint(proto, value);
+	kt_proto_end(proto);
+}
+
 void kt_proto_text(struct kt_proto *proto, uint32_t field, const char *text)
 {
 	size_t length = strnlen(text, KT_PROTO_TEXT_BYTES);

@@ -20,6 +20,8 @@ struct kt_proto {
 
 /* For any integer type but the fixed and zigzag ones. */
 void kt_proto_number(struct kt_proto *proto, uint32_t field, uint64_t value);
+/* A packed repeated field with one element. */
+void kt_proto_packed(struct kt_proto *proto, uint32_t field, uint64_t value);
 /* Cuts it at KT_PROTO_TEXT_BYTES. */
 void kt_proto_text(struct kt_proto *proto, uint32_t field, const char *text);
 void kt_proto_begin(struct kt_proto *proto, uint32_t field);

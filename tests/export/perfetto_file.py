@@ -4,10 +4,12 @@
 from collections import defaultdict, namedtuple
 
 Ftrace = namedtuple("Ftrace", "time_ns cpu tid type fields")
+Wakeup = namedtuple("Wakeup", "time_ns cpu waker_tid tid from_interrupt")
 Slice = namedtuple("Slice", "track name start_ns end_ns args")
 
 SCHED_SWITCH, SCHED_WAKING, CPU_FREQUENCY, CPU_IDLE = 4, 20, 11, 13
 SOFTIRQ_ENTRY, SOFTIRQ_EXIT, IRQ_ENTRY, IRQ_EXIT = 24, 25, 36, 37
+TASK_NEWTASK = 235
 
 
 def _varint(data, at):
@@ -17,6 +19,13 @@ def _varint(data, at):
         at, shift = at + 1, shift + 7
         if data[at - 1] < 0x80:
             return value - (value >> 63 << 64), at
+
+
+def _packed(data):
+    at = 0
+    while at < len(data):
+        value, at = _varint(data, at)
+        yield value
 
 
 def repeated(data):
@@ -41,13 +50,16 @@ class PerfettoTrace:
 
     def __init__(self, data):
         self.ftrace, self.slices, self.instants, self.counters = [], [], [], []
-        self._tracks, self._track_events = {}, []
+        self.wakeups, self.process_trees, self.lossy_cpus = [], [], set()
+        self._tracks, self._track_events, self._running = {}, [], {}
         packets = [fields(packet) for _, packet in repeated(data)]
         clocks = dict(fields(clock).values() for _, clock in repeated(packets[0][6]))
         self._start_ns, self.start_unix_ns = clocks[6], clocks[1]
         for packet in packets:
             if 1 in packet:
                 self._add_bundle(packet[1])
+            elif 2 in packet:
+                self.process_trees.append((packet[8] - self._start_ns, list(repeated(packet[2]))))
             elif 60 in packet:
                 self._add_track(fields(packet[60]))
             elif 11 in packet:
@@ -58,10 +70,28 @@ class PerfettoTrace:
 
     def _add_bundle(self, bundle):
         cpu = fields(bundle)[1]
+        assert cpu < 1024
+        if fields(bundle).get(3):
+            self.lossy_cpus.add(cpu)
+        if 4 in fields(bundle):
+            self._add_wakeups(cpu, fields(bundle)[4])
         for event in (fields(value) for number, value in repeated(bundle) if number == 2):
             kind, = set(event) - {1, 2, 5}
             self.ftrace.append(Ftrace(event[1] - self._start_ns, cpu, event[2], kind,
                                       fields(event[kind])))
+            if kind == SCHED_SWITCH:
+                self._running[cpu] = fields(event[kind])[6]
+
+    def _add_wakeups(self, cpu, compact):
+        """As Perfetto does: before the bundle's events, and with the last switch for the waker."""
+        names = [value for number, value in repeated(compact) if number == 5]
+        columns = (_packed(fields(compact)[number]) for number in range(7, 13))
+        time_ns = -self._start_ns
+        for step_ns, tid, target_cpu, priority, name, flags in zip(*columns, strict=True):
+            time_ns += step_ns
+            self.wakeups.append(Wakeup(time_ns, cpu, self._running[cpu], tid, bool(flags & 0x18)))
+            self.ftrace.append(Ftrace(time_ns, cpu, self._running[cpu], SCHED_WAKING,
+                                      {1: names[name], 2: tid, 3: priority, 5: target_cpu}))
 
     def _add_track(self, track):
         name = fields(track[4])[2] if 4 in track else track[2].decode()

@@ -20,6 +20,9 @@
 	 KUTAP_BIT(KUTAP_EVENT_STEAL) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_ENTER) |    \
 	 KUTAP_BIT(KUTAP_EVENT_RECLAIM_EXIT) | KT_THROTTLE_EVENTS)
 
+/* Just outside a trimmed trace, these say how the waits that it cuts began and ended. */
+#define OUTLYING_EVENTS (KUTAP_BIT(KUTAP_EVENT_SWITCH) | KUTAP_BIT(KUTAP_EVENT_FUTEX))
+
 const char kt_major_fault[] = "major", kt_minor_fault[] = "minor";
 
 static struct kt_track *new_track(struct kt_timeline *timeline, size_t index)
@@ -298,10 +301,22 @@ static __attribute__((noinline)) int take_any_span(struct kt_timeline *timeline,
 	return timeline->out_of_memory;
 }
 
+static __attribute__((noinline)) int take_outlying_span(struct kt_timeline *timeline,
+							struct kutap_span span)
+{
+	int64_t end_ns = MIN(span.start_ns + span.dur_ns, timeline->duration_ns);
+
+	span.start_ns = MAX(span.start_ns, 0);
+	span.dur_ns = end_ns - span.start_ns;
+	return span.dur_ns > 0 ? take_any_span(timeline, &span) : 0;
+}
+
 static int take_span(const struct kutap_span *span, void *context)
 {
 	struct kt_timeline *timeline = context;
 
+	if (unlikely(span->start_ns < 0 || span->start_ns + span->dur_ns > timeline->duration_ns))
+		return take_outlying_span(timeline, *span);
 	if (likely(span->cpu < timeline->place_count) && runs_on(timeline, span))
 		return 0;
 	return take_any_span(timeline, span);
@@ -434,7 +449,9 @@ static int take_event(const struct kutap_event *event, void *context)
 	struct kt_timeline *timeline = context;
 	struct kt_track *track = kt_timeline_meet(timeline, event->thread);
 
-	if (event->cpu >= timeline->place_count)
+	if (event->cpu >= timeline->place_count ||
+	    ((event->time_ns < 0 || event->time_ns > timeline->duration_ns) &&
+	     !(KUTAP_BIT(event->type) & OUTLYING_EVENTS)))
 		return timeline->out_of_memory;
 	switch (event->type) {
 	case KUTAP_EVENT_SOFTIRQ_ENTER:
@@ -499,6 +516,7 @@ int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_n
 	if (err)
 		return err;
 	timeline->from_ns = window.from_ns;
+	timeline->duration_ns = info->duration_ns;
 	timeline->spare_bytes = HISTORY_BYTES;
 	timeline->sees_migrations = strstr(info->hooks, "migrate");
 	timeline->places = calloc(info->cpu_count ? info->cpus[info->cpu_count - 1] + 1 : 1,
@@ -506,8 +524,15 @@ int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_n
 	if (!timeline->places)
 		return kt_no_memory(error);
 	timeline->place_count = info->cpu_count ? info->cpus[info->cpu_count - 1] + 1 : 0;
-	err = kutap_cursor_open(trace, &options, &timeline->cursor, error)
-		      ?: kt_visit(timeline->cursor, take_event, take_span, timeline, error);
+	err = kutap_cursor_open(trace, &options, &timeline->cursor, error);
+	if (err)
+		return err;
+	/* The cursor would hide the outlying events. take_span() clips spans in its place. */
+	if (!window.from_ns)
+		timeline->cursor->selection.from_ns = -KT_TIME_LIMIT_NS;
+	if (timeline->cursor->to_ns == info->duration_ns)
+		timeline->cursor->to_ns = KT_TIME_LIMIT_NS;
+	err = kt_visit(timeline->cursor, take_event, take_span, timeline, error);
 	if (!err)
 		finish(timeline, MIN(to_ns, info->duration_ns));
 	return !err && timeline->out_of_memory ? kt_no_memory(error) : err;

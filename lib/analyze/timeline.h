@@ -103,6 +103,7 @@ struct kt_timeline {
 	size_t spare_bytes;
 	uint64_t segment_count;
 	int64_t from_ns;
+	int64_t duration_ns; /* of the trace */
 	int64_t blind_ns;
 	bool sees_migrations;
 	bool out_of_memory;

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'csv.c',
+  'cut_waits.c',
   'export.c',
   'kutrace_blocks.c',
   'kutrace_events.c',

@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: MIT
 /* Encodes a window afresh, so that no event from outside it comes along in a shared block. */
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/abi.h"
 #include "base/error.h"
+#include "export/cut_waits.h"
 #include "export/export.h"
 #include "export/redact.h"
 #include "export/replay.h"
 #include "format/builder.h"
+
+/* Leaves room for the events before the window. */
+#define WINDOW_START_TICKS (UINT64_C(1) << 32)
 
 struct trim {
 	struct kutap_trace *trace;
@@ -19,9 +24,11 @@ struct trim {
 	struct kt_file_header header;
 	uint64_t ns_per_tick; /* of the new file, times 2^32 */
 	struct kt_builder *builder;
+	struct kt_cut_waits *cut_waits;
 	struct kt_redactor redactor;
+	uint32_t warning_count;
 	struct kutap_error failure;
-	int64_t latest_ns[KT_MAX_CPUS]; /* 1 + the time of each CPU's latest entry */
+	int64_t latest_ns[KT_MAX_CPUS]; /* of each CPU's latest entry */
 };
 
 struct mark_search {
@@ -112,20 +119,21 @@ static void choose_clock(struct trim *trim)
 	trim->header.clock_hz = NS_PER_S;
 	trim->header.clock_shift = 0;
 	trim->header.start = (struct kt_moment){
-		.ticks = 1,
+		.ticks = WINDOW_START_TICKS,
 		.unix_ns = kutap_trace_unix_ns(trace, from_ns),
 		.monotonic_ns = (uint64_t)trace->header.start.monotonic_ns + from_ns,
 	};
 }
 
-/* The first tick that reads back as that time. */
+/* The first tick that reads back as that time. Outside the window, only order matters. */
 static uint64_t ticks_at(const struct trim *trim, int64_t time_ns)
 {
-	time_ns -= trim->selection.from_ns;
-	if (time_ns < 0)
-		return trim->header.start.ticks - 1;
+	int64_t inside_ns = MIN(MAX(time_ns, trim->selection.from_ns), trim->selection.to_ns);
+	uint64_t elapsed_ns = inside_ns - trim->selection.from_ns;
+
 	return trim->header.start.ticks +
-	       (uint64_t)howmany((unsigned __int128)time_ns << 32, trim->ns_per_tick);
+	       (uint64_t)howmany((unsigned __int128)elapsed_ns << 32, trim->ns_per_tick) +
+	       (time_ns - inside_ns) * howmany(UINT64_C(1) << 32, trim->ns_per_tick);
 }
 
 static int put_name(struct trim *trim, const struct kt_name *name)
@@ -134,6 +142,8 @@ static int put_name(struct trim *trim, const struct kt_name *name)
 	const char *text = name->text;
 	char moved[128];
 
+	if (name->kind == KT_NAME_FACT && name->id == KT_FACT_WARNING)
+		return 0; /* put_problems() writes them */
 	if (trim->options.flags & KUTAP_TRIM_REDACT) {
 		text = kt_redact_name(&trim->redactor, trim->trace, name);
 	} else if (name->kind == KT_NAME_FACT && name->id == KT_FACT_FIRING && firing) {
@@ -170,49 +180,94 @@ static int put(struct trim *trim, struct kutap_event event)
 			return keep;
 	}
 	/* The cursor moves a loss that was reported just outside the trace to its edge. */
-	if (event.type != KUTAP_EVENT_TRACEPOINT && event.type != KUTAP_EVENT_COUNTER) {
-		*latest_ns = MAX(*latest_ns, event.time_ns + 1);
-		event.time_ns = *latest_ns - 1;
-	}
+	if (event.type != KUTAP_EVENT_TRACEPOINT && event.type != KUTAP_EVENT_COUNTER)
+		event.time_ns = *latest_ns = MAX(*latest_ns, event.time_ns);
 	return kt_builder_put(trim->builder, ticks_at(trim, event.time_ns), &event, &trim->failure);
 }
 
 /* A switch of KUtrace's does not say what the thread resumes, but one of ours must. */
-static int take_kutrace_event(const struct kutap_event *event, const struct kt_cpu *cpu,
-			      void *context)
+static int put_kutrace_switch(struct trim *trim, struct kutap_event event, const struct kt_cpu *cpu)
 {
 	struct kutap_frames frames;
-	struct kutap_event state, copy = *event;
+	struct kutap_event state = kt_cpu_state(cpu, event.time_ns, &frames);
 
-	if (event->type != KUTAP_EVENT_SWITCH && event->type != KUTAP_EVENT_SCHED_EXIT)
-		return put(context, copy);
-	state = kt_cpu_state(cpu, event->time_ns, &frames);
-	if (event->type == KUTAP_EVENT_SWITCH) {
-		copy.flags = state.flags;
-		copy.detail = frames.syscall;
+	if (event.type == KUTAP_EVENT_SWITCH) {
+		event.flags = state.flags;
+		event.detail = frames.syscall;
 	}
 	if (kt_cpu_is_in(cpu, KT_LEVEL_SCHED) || !(frames.syscall || frames.fault))
-		return put(context, copy);
-	return put(context, copy) ?: put(context, state);
+		return put(trim, event);
+	return put(trim, event) ?: put(trim, state);
 }
 
 static int take_event(const struct kutap_event *event, const struct kt_cpu *cpu, void *context)
 {
+	struct trim *trim = context;
+
+	/* The open RPCs came with the cut waits, which know them from the whole trace. */
+	if (event->type == KUTAP_EVENT_RPC && event->time_ns < trim->selection.from_ns)
+		return 0;
+	if (trim->trace->kutrace_entries &&
+	    (event->type == KUTAP_EVENT_SWITCH || event->type == KUTAP_EVENT_SCHED_EXIT))
+		return put_kutrace_switch(trim, *event, cpu);
+	return put(trim, *event);
+}
+
+static int take_outside_event(const struct kutap_event *event, void *context)
+{
 	return put(context, *event);
 }
 
-/* So that a CPU with no event in the window is still in the file. */
-static int put_cpus(struct trim *trim)
+static __attribute__((format(printf, 2, 3))) int put_warning(struct trim *trim, const char *format,
+							     ...)
 {
-	const struct kutap_info *info = &trim->trace->info;
-	struct kutap_event stop = { .type = KT_EVENT_STOP, .time_ns = trim->selection.from_ns - 1 };
+	char text[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	return kt_writer_name(kt_builder_writer(trim->builder), KT_NAME_FACT, trim->warning_count++,
+			      KT_FACT_WARNING, text, &trim->failure);
+}
+
+/* The other problems are damage that reading has found. */
+static bool is_warning(const struct kutap_trace *trace, const char *problem)
+{
+	for (uint32_t i = 0; i < KT_MAX_PROBLEMS; i++)
+		if (problem == kt_names_get(&trace->names, KT_NAME_FACT, i, KT_FACT_WARNING))
+			return true;
+	return false;
+}
+
+/* The trace has been read to its end, so all its damage is known. */
+static int put_problems(struct trim *trim)
+{
+	const struct kutap_trace *trace = trim->trace;
+	uint64_t losses = kt_cut_waits_later_losses(trim->cut_waits);
+	size_t dropped_cpus = 0;
 	int err = 0;
 
-	for (size_t i = 0; i < info->cpu_count && !err; i++) {
-		stop.cpu = info->cpus[i];
-		if (kt_selection_has_cpu(&trim->selection, stop.cpu))
-			err = put(trim, stop);
-	}
+	for (size_t i = 0; i < trace->info.cpu_count; i++)
+		dropped_cpus += !kt_selection_has_cpu(&trim->selection, trace->cpus[i]);
+	if (dropped_cpus)
+		err = put_warning(trim,
+				  "trim left out %zu of %u CPUs: a thread may have run or been "
+				  "woken there while it seems to wait",
+				  dropped_cpus, trace->info.cpu_count);
+	if (losses && !err)
+		err = put_warning(trim,
+				  "the original counts %" PRIu64 " lost events without saying when "
+				  "they were lost: some may be missing from this part",
+				  losses);
+	/* They may name a path or a process. */
+	if (trim->options.flags & KUTAP_TRIM_REDACT && trace->problem_count && !err)
+		return put_warning(trim, "the original has problems, whose texts are redacted: %zu",
+				   trace->problem_count);
+	for (size_t i = 0; i < trace->problem_count && !err; i++)
+		err = put_warning(trim, "%s%s",
+				  is_warning(trace, trace->problems[i]) ? "" : "in the original, ",
+				  trace->problems[i]);
 	return err;
 }
 
@@ -244,13 +299,13 @@ static int write_window(struct trim *trim, int fd)
 	int err;
 
 	choose_clock(trim);
-	err = kt_builder_open(fd, &trim->header, true, &trim->builder, error);
+	err = kt_cut_waits_find(trace, &trim->selection, &trim->cut_waits, error);
+	err = err ?: kt_builder_open(fd, &trim->header, true, &trim->builder, error);
 	err = err ?: put_names(trim);
-	err = err ?: put_cpus(trim);
-	if (!err)
-		err = kt_replay(trace, &trim->selection,
-				trace->kutrace_entries ? take_kutrace_event : take_event, trim,
-				error);
+	err = err ?: put_problems(trim);
+	err = err ?: kt_cut_waits_put_before(trim->cut_waits, take_outside_event, trim);
+	err = err ?: kt_replay(trace, &trim->selection, take_event, trim, error);
+	err = err ?: kt_cut_waits_put_after(trim->cut_waits, take_outside_event, trim);
 	return err
 		       ?: kt_builder_finish(trim->builder, ticks_at(trim, trim->selection.to_ns),
 					    error);
@@ -265,6 +320,8 @@ int kutap_trace_trim(struct kutap_trace *trace, const struct kutap_trim_options 
 	if (!trim)
 		return kt_no_memory(error);
 	trim->trace = trace;
+	for (size_t id = 0; id < KT_MAX_CPUS; id++)
+		trim->latest_ns[id] = INT64_MIN;
 	err = check_request(trim, options) ?: write_window(trim, fd);
 	if (!err) {
 		struct kutap_trim_result result = {
@@ -278,6 +335,7 @@ int kutap_trace_trim(struct kutap_trace *trace, const struct kutap_trim_options 
 	if (err && error)
 		*error = trim->failure;
 	kt_builder_close(trim->builder);
+	kt_cut_waits_free(trim->cut_waits);
 	kt_redactor_free(&trim->redactor);
 	kt_selection_free(&trim->selection);
 	free(trim);

@@ -111,13 +111,87 @@ def test_extra_tracepoints_come_along_unless_redacted(kutap, mktrace, trim):
     assert kutap.json_lines("events", trim(trace, "--redact"), *types) == []
 
 
-def test_a_cut_file_becomes_whole(kutap, mktrace, trim, tmp_path):
-    cut = tmp_path / "cut"
-    cut.write_bytes(mktrace(events=6000).read_bytes()[:-9000])
-    wanted, got = (kutap.json("info", path) for path in (cut, trim(cut)))
-    assert (wanted["complete"], got["complete"]) == (False, True)
+@pytest.fixture(params=["cut", "corrupt"])
+def damaged(request, mktrace, tmp_path):
+    data = bytearray(mktrace(events=6000).read_bytes())
+    if request.param == "cut":
+        del data[-9000:]
+    else:
+        data[len(data) // 2] ^= 0xff
+    (tmp_path / "damaged").write_bytes(data)
+    return tmp_path / "damaged"
+
+
+def test_a_copy_of_a_damaged_file_says_so(kutap, trim, damaged):
+    wanted, got = (kutap.json("info", path) for path in (damaged, trim(damaged)))
+    assert wanted["problems"]
+    assert got["problems"] == [f"in the original, {problem}" for problem in wanted["problems"]]
     assert got["events"] == wanted["events"]
-    assert got["unrecorded_ns"] == wanted["unrecorded_ns"] > 0
+    assert got["unrecorded_ns"] == wanted["unrecorded_ns"]
+    assert got["unrecorded_ns"] + got["lost_ns"] > 0
+    again = kutap.json("info", trim(trim(damaged), "--to", "1us"))
+    assert again["problems"] == got["problems"]
+
+
+@pytest.mark.parametrize("script, options, problem", [
+    ('fact warning "secret went wrong"', [], "secret went wrong"),
+    ('fact warning "secret went wrong"', ["--redact"], "has problems, whose texts are redacted: 1"),
+    ("59us 0 lost nmi 7", ["--to", "20us"], "counts 7 lost events without saying when"),
+    ("", ["--cpu", "1"], "trim left out 1 of 2 CPUs"),
+], ids=["warning", "redacted", "loss", "cpus"])
+def test_a_copy_hides_no_problem(kutap, mktrace, trim, script, options, problem):
+    found, = kutap.json("info", trim(mktrace(REQUEST + script), *options))["problems"]
+    assert problem in found
+
+
+SLEEPS = """
+thread db 100
+thread api 200
+thread worker 300
+thread hog 400
+0 0 run db in=fsync
+0 1 run api
+1ms 0 switch worker io
+2ms 0 syscall_enter ioctl 3
+3ms 0 switch hog blocked
+4ms 1 syscall_enter epoll_wait 5
+5ms 1 switch idle sleeping
+80ms 1 irq_enter 236 local_timer +vector
+81ms 1 wakeup api 0
+82ms 1 irq_exit 236 local_timer +vector
+90ms 0 syscall_enter close 3
+91ms 0 wakeup worker 1
+92ms 1 switch worker
+95ms 0 switch api runnable
+end 100ms
+"""
+
+
+@pytest.mark.parametrize("from_ms, to_ms", [(0, 50), (20, 100), (20, 50), (85, 90)])
+def test_a_wait_that_is_cut_keeps_its_reason(kutap, mktrace, trim, from_ms, to_ms):
+    def findings(path, *options):
+        return [(stall["tid"], stall["delay_ns"], stall["parts"][0]["text"])
+                for stall in kutap.json("explain", path, "--min-delay", "4ms", *options)["stalls"]]
+
+    trace, window = mktrace(SLEEPS), ("--from", f"{from_ms}ms", "--to", f"{to_ms}ms")
+    copy = trim(trace, *window)
+    for _ in "a copy", "a copy of that":
+        assert {span["name"] for span in kutap.json_lines("spans", copy, "--kind", "wait")} >= {
+            "disk", "lock", "timer" if from_ms < 80 else "cpu"}
+        assert_same_window(kutap, trace, copy, from_ms * 1_000_000, to_ms * 1_000_000)
+        assert findings(copy) == findings(trace, *window)
+        assert len(kutap.json_lines("events", copy)) == len(
+            kutap.json_lines("events", trace, *window))
+        copy = trim(copy)
+
+
+def test_thousands_of_cut_waits_keep_their_reasons(kutap, mktrace, trim):
+    script = "0 0 run idle\n0 1 run idle\n"
+    for i in range(3000):
+        script += f"thread t{i} {1000 + i}\n{i}us {i % 2} switch t{i} io in=fsync\n"
+        script += f"{9000 + i}us {i % 2} wakeup t{i}\n"
+    trace = mktrace(script)
+    assert_same_window(kutap, trace, trim(trace, "--from", "5ms", "--to", "6ms"), 5000000, 6000000)
 
 
 def raw_chunks(data):

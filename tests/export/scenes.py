@@ -83,9 +83,11 @@ def assert_same_window(kutap, trace, copy, from_ns, to_ns, *options):
         return sorted(spans, key=lambda span: (span["start_ns"], str(span["cpu"]), span["tid"]))
 
     wanted = kutap.json_lines("spans", trace, "--from", f"{from_ns}ns", "--to", f"{to_ns}ns",
-                              *options)
+                              "--whole-trace", *options)
     got = [span | {"start_ns": span["start_ns"] + from_ns}
            for span in kutap.json_lines("spans", copy, *options)]
     assert len(wanted) > 1
     for span, original in zip(ordered(got), ordered(wanted), strict=True):
+        if span["kind"] == "wait" and span["start_ns"] == from_ns and span.get("estimated"):
+            original["estimated"] = True  # it began before the copy does
         assert span == original

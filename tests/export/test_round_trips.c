@@ -34,7 +34,7 @@ static int compare_spans(const void *left, const void *right)
 /* In an order that does not depend on the threads' indexes, which differ between copies. */
 static struct reading read_sorted(struct kutap_trace *trace, const struct kutap_selection *window)
 {
-	struct reading reading = read_trace(trace, window, 0);
+	struct reading reading = read_trace(trace, window, KUTAP_CURSOR_WHOLE_TRACE);
 
 	qsort(reading.spans, reading.span_count, sizeof(*reading.spans), compare_spans);
 	return reading;
@@ -77,6 +77,10 @@ static void assert_same_spans(const struct reading *got, const struct reading *w
 		const struct kutap_span *original = &wanted->spans[i];
 		struct kutap_span span = got->spans[i];
 
+		/* A wait that begins before its trace is an estimate, even if the original's is not. */
+		if (span.kind == KUTAP_SPAN_WAIT && !span.start_ns && shift_ns &&
+		    !(original->flags & KUTAP_FLAG_ESTIMATED))
+			span.flags &= ~KUTAP_FLAG_ESTIMATED;
 		span.start_ns += shift_ns;
 		adopt_name(&span.name, original->name);
 		adopt_name(&span.waker_name, original->waker_name);

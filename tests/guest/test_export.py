@@ -2,7 +2,7 @@
 """A real recording, exported or trimmed and then read again."""
 
 from tests.export.kutrace_file import checked_entries
-from tests.export.perfetto_file import SCHED_WAKING, PerfettoTrace
+from tests.export.perfetto_file import PerfettoTrace
 from tests.export.scenes import assert_same_window
 
 WORK = "sh -c 'ls /usr | wc -l; sleep 0.02; dd if=/dev/zero of=/dev/null count=200'"
@@ -34,7 +34,7 @@ def test_two_cpus_in_every_format(guest, share, kutap):
     trace = share / "t.kutap"
     from_ns, to_ns = (kutap.json("info", trace)["duration_ns"] * part // 4 for part in (1, 3))
     kutap("trim", trace, "--from", f"{from_ns}ns", "--to", f"{to_ns}ns", "-o", share / "trimmed")
-    assert_same_window(kutap, trace, share / "trimmed", from_ns, to_ns, "--kind", ON_CPU)
+    assert_same_window(kutap, trace, share / "trimmed", from_ns, to_ns)
 
     def calls(path, kind="syscall_enter"):
         events = kutap.json_lines("events", path, "--type", kind)
@@ -46,5 +46,7 @@ def test_two_cpus_in_every_format(guest, share, kutap):
     assert calls(share / "t.trace") == calls(trace)
     # JSON cannot tell the call that a CPU is first seen in from one that begins there.
     assert set(calls(share / "t.json")) >= set(calls(trace))
-    assert len(PerfettoTrace((share / "t.pftrace").read_bytes()).of_type(SCHED_WAKING)) == len(
-        calls(trace, "wakeup"))
+    wakeups = kutap.json_lines("events", trace, "--type", "wakeup")
+    exported = PerfettoTrace((share / "t.pftrace").read_bytes()).wakeups
+    assert sorted((one.time_ns, one.waker_tid, one.from_interrupt) for one in exported) == sorted(
+        (event["time_ns"], event["tid"], "by_interrupt" in event) for event in wakeups)

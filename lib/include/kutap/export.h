@@ -55,7 +55,8 @@ struct kutap_trim_result {
 };
 
 /*
- * Writes a whole, compressed .kutap file with the spans that a cursor gives for the same window.
+ * Writes a compressed .kutap file with the spans that a cursor gives for the same window under
+ * KUTAP_CURSOR_WHOLE_TRACE, and with the trace's problems. It reads the whole trace.
  * -ENOENT says that a mark was not found. The result may be NULL.
  */
 KUTAP_API int kutap_trace_trim(struct kutap_trace *trace, const struct kutap_trim_options *options,

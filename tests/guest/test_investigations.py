@@ -286,6 +286,7 @@ def test_idle_aio_is_no_finding_and_submitted_aio_waits_for_the_disk(stage, opti
     assert time_in(poll["parts"], "timer", call="io_getevents") > 0.99 * poll["dur_ns"]
 
 
+@pytest.mark.slow
 @sources()
 def test_a_wait_that_a_kernel_thread_ends_is_its_own_cause_once(stage, options):
     """A loop device's worker completes the reads. With PREEMPT_RT a thread ends the sleeps too."""

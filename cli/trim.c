@@ -92,7 +92,7 @@ const struct command trim_command = {
 	.summary = "Copy part of a trace to a smaller file, or redact it for sharing",
 	.usage = "[OPTION]... FILE -o OUT",
 	.description =
-		"Writes a whole, compressed .kutap file with the same spans as the window has. Its "
+		"Writes a compressed .kutap file with the window's spans and the trace's problems. Its "
 		"times count from the window's start. Every thread on the selected CPUs is kept: "
 		"--tid, --pid, --comm and --cgroup only say whose marks to look for. FILE may be - "
 		"for standard input.",

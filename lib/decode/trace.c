@@ -171,6 +171,8 @@ int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error)
 	info->recorder_version = fact(trace, KT_FACT_RECORDER_VERSION);
 	info->hooks = fact(trace, KT_FACT_HOOKS);
 	info->missing_hooks = fact(trace, KT_FACT_MISSING_HOOKS);
+	if (*fact(trace, KT_FACT_INCOMPLETE))
+		info->complete = false;
 	read_firing(trace);
 	for (uint32_t i = 0; i < KT_MAX_PROBLEMS; i++) {
 		const char *warning = kt_names_get(&trace->names, KT_NAME_FACT, i, KT_FACT_WARNING);

@@ -260,6 +260,9 @@ static int put_problems(struct trim *trim)
 				  "the original counts %" PRIu64 " lost events without saying when "
 				  "they were lost: some may be missing from this part",
 				  losses);
+	if (!trace->info.complete && !err)
+		err = kt_writer_name(kt_builder_writer(trim->builder), KT_NAME_FACT, 0,
+				     KT_FACT_INCOMPLETE, "1", &trim->failure);
 	/* They may name a path or a process. */
 	if (trim->options.flags & KUTAP_TRIM_REDACT && trace->problem_count && !err)
 		return put_warning(trim, "the original has problems, whose texts are redacted: %zu",

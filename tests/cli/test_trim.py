@@ -131,6 +131,8 @@ def test_a_copy_of_a_damaged_file_says_so(kutap, trim, damaged):
     assert got["unrecorded_ns"] + got["lost_ns"] > 0
     again = kutap.json("info", trim(trim(damaged), "--to", "1us"))
     assert again["problems"] == got["problems"]
+    redacted = kutap.json("info", trim(damaged, "--redact"))
+    assert [info["complete"] for info in (wanted, got, again, redacted)] == [False] * 4
 
 
 @pytest.mark.parametrize("script, options, problem", [

@@ -100,12 +100,25 @@ static void open_block(struct kutap_ring *ring, u64 now)
 	WRITE_ONCE(ring->status->closed_events, ring->closed_events);
 	/* Pairs with the reader's acquire: this header is set, and the block before is final. */
 	smp_store_release(&ring->status->head, sequence);
+	/* Pairs with kutap_ring_hold(): its caller sees this head, or the next block sees the hold. */
+	smp_mb();
+}
+
+static bool may_open_block(const struct kutap_ring *ring)
+{
+	u64 held;
+
+	/* Pairs with kutap_ring_release(): the reader's copy was done before we write over it. */
+	if (!ring->overwrites)
+		return ring->head - smp_load_acquire(&ring->released) < ring->length;
+	/* Pairs with kutap_ring_hold(), for the same reason. */
+	held = smp_load_acquire(&ring->held);
+	return !held || ring->head < ring->length || ring->head + 1 - ring->length < held;
 }
 
 static enum kutap_room advance(struct kutap_ring *ring, u64 now)
 {
-	/* Pairs with kutap_ring_release(): the reader's copy was done before we write over it. */
-	if (ring->overwrites || ring->head - smp_load_acquire(&ring->released) < ring->length) {
+	if (may_open_block(ring)) {
 		open_block(ring, now);
 		set_state(ring, KUTAP_RING_ON);
 		put_losses(ring, now);
@@ -171,9 +184,17 @@ void kutap_ring_stop(struct kutap_ring *ring, u64 now)
 
 void kutap_ring_release(struct kutap_ring *ring, u64 sequence)
 {
-	/* The block being written is not the reader's to give back. Pairs with advance(). */
+	/* The block being written is not the reader's to give back. Pairs with may_open_block(). */
 	if (sequence < READ_ONCE(ring->head))
 		smp_store_release(&ring->released, sequence);
+}
+
+void kutap_ring_hold(struct kutap_ring *ring, u64 sequence)
+{
+	/* Pairs with may_open_block(). */
+	smp_store_release(&ring->held, sequence);
+	/* Pairs with open_block(). */
+	smp_mb();
 }
 
 bool kutap_ring_wants_reader(const struct kutap_ring *ring)

@@ -47,6 +47,7 @@ struct kutap_ring {
 	u32 length;
 	u64 head;
 	u64 released; /* set by the reader's ioctl */
+	u64 held; /* likewise: the first block that must not be overwritten, or 0 */
 	u64 closed_events;
 	u64 lost[KUTAP_CLASSES];
 	u64 lost_written[KUTAP_CLASSES];
@@ -76,6 +77,7 @@ void kutap_ring_put_record(struct kutap_ring *ring, u64 now, u32 type, u32 arg, 
 
 /* From any CPU. */
 void kutap_ring_release(struct kutap_ring *ring, u64 sequence);
+void kutap_ring_hold(struct kutap_ring *ring, u64 sequence);
 bool kutap_ring_wants_reader(const struct kutap_ring *ring);
 
 static __always_inline bool kutap_ring_ready(const struct kutap_ring *ring, u64 now)

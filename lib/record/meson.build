@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
+  'capture.c',
   'cgroups.c',
   'hooks.c',
   'live.c',
   'machine.c',
+  'memory.c',
   'module.c',
   'naming.c',
   'options.c',

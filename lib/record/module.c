@@ -32,8 +32,17 @@ static size_t ring_bytes(const struct module *module)
 	return (size_t)module->ring_blocks * KUTAP_BLOCK_BYTES;
 }
 
+static void hold(const struct kt_ring *ring, uint64_t sequence)
+{
+	struct kutap_ioc_hold request = { .cpu = ring->cpu, .sequence = sequence };
+
+	ioctl(ring->source->fd, KUTAP_IOC_HOLD, &request);
+}
+
 static int map_new_rings(struct module *module, struct kutap_error *error)
 {
+	bool can_hold = module->overwrites && module->query.features & KUTAP_FEATURE_HOLD;
+
 	for (uint32_t cpu = 0; cpu < module->query.cpu_ids; cpu++) {
 		struct kt_ring ring = {
 			.source = &module->source,
@@ -41,6 +50,7 @@ static int map_new_rings(struct module *module, struct kutap_error *error)
 			.length = module->ring_blocks,
 			.cpu = cpu,
 			.waits_for_release = !module->overwrites,
+			.hold = can_hold ? hold : NULL,
 		};
 		void *blocks;
 		int err;

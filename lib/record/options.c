@@ -9,6 +9,7 @@
 #include "base/abi.h"
 #include "base/error.h"
 #include "base/util.h"
+#include "record/memory.h"
 
 #define KNOWN_FLAGS (KUTAP_RECORDER_SNAPSHOTS | KUTAP_RECORDER_COMPRESS)
 #define DEFAULT_COOLDOWN_NS (10 * NS_PER_S)
@@ -18,6 +19,8 @@
 #define STREAM_RING_BYTES (16 << 20)
 #define SNAPSHOT_RING_BYTES (64 << 20)
 #define RAM_PERCENT 2
+/* Beside its rings: the tables of threads, and the buffers for reading tracefs and writing. */
+#define RECORDER_BYTES (UINT64_C(4) << 20)
 
 static uint64_t default_ring_bytes(uint32_t flags)
 {
@@ -41,6 +44,33 @@ static int choose_ring(struct kt_options *options, struct kutap_error *error)
 			       "the buffer is too large: it is for each CPU, and at most 64G");
 	options->ring_blocks = bytes / KUTAP_BLOCK_BYTES;
 	return 0;
+}
+
+int kt_options_fit_rings(struct kt_options *options, unsigned int rings_per_cpu,
+			 struct kutap_error *error)
+{
+	unsigned long long rings = rings_per_cpu * MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+	unsigned long long room_blocks;
+	struct kt_spare_memory spare;
+
+	if (!rings)
+		return 0;
+	kt_spare_memory_read(&spare);
+	room_blocks = (spare.bytes - MIN(spare.bytes, RECORDER_BYTES)) / rings / KUTAP_BLOCK_BYTES;
+	/* Half, because the others in the cgroup need room too. */
+	if (!options->given.buffer_bytes)
+		options->ring_blocks =
+			MAX(MIN(options->ring_blocks, room_blocks / 2), KUTAP_RING_MIN_BLOCKS);
+	if (options->ring_blocks <= room_blocks)
+		return 0;
+	return kt_fail(
+		error, -E2BIG,
+		"the buffer is too large for this %s: rings for tracefs are the recorder's own "
+		"memory, so it needs %llu MiB, and %.100s leaves %llu MiB. Use a smaller buffer%s",
+		spare.is_cgroup ? "cgroup" : "machine",
+		howmany(rings * options->ring_blocks * KUTAP_BLOCK_BYTES + RECORDER_BYTES, 1 << 20),
+		spare.limit, (unsigned long long)spare.bytes >> 20,
+		spare.is_cgroup ? ", or raise the limit" : "");
 }
 
 static const char *skip_0x(const char *text)

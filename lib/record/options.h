@@ -32,6 +32,12 @@ struct kt_options {
 /* Free them also after a failure. */
 int kt_options_read(struct kt_options *options, const struct kutap_recorder_options *theirs,
 		    struct kutap_error *error);
+/*
+ * For rings in our own memory, of which each CPU has that many. Lowers their default size to what
+ * there is room for, and refuses a larger size that was asked for.
+ */
+int kt_options_fit_rings(struct kt_options *options, unsigned int rings_per_cpu,
+			 struct kutap_error *error);
 void kt_options_free(struct kt_options *options);
 
 int kt_rule_parse(const char *text, struct kt_rule *rule, struct kutap_error *error);

@@ -41,6 +41,26 @@ static int open_descriptors(struct kutap_recorder *recorder, struct kutap_error 
 	return err;
 }
 
+static bool has_extras(const struct kt_options *options)
+{
+	return options->given.tracepoint_count || options->given.counter_count;
+}
+
+/* The module's own rings are the kernel's memory, which is charged to no cgroup. */
+static int open_module(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	return kt_options_fit_rings(&recorder->options, has_extras(&recorder->options), error)
+		       ?: kt_module_open(&recorder->options, &recorder->rings, &recorder->source,
+					 error);
+}
+
+static int open_tracefs(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	return kt_options_fit_rings(&recorder->options, 1 + has_extras(&recorder->options), error)
+		       ?: kt_tracefs_open(&recorder->options, &recorder->rings, &recorder->source,
+					  error);
+}
+
 /* A module that is there but busy, or short of memory, is no reason to do it the costly way. */
 static bool module_cannot_be_had(int err)
 {
@@ -50,12 +70,12 @@ static bool module_cannot_be_had(int err)
 static int open_either_source(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kutap_error *refusal = &recorder->module_refusal, second;
-	int err = kt_module_open(&recorder->options, &recorder->rings, &recorder->source, refusal);
+	int err = open_module(recorder, refusal);
 
 	if (!module_cannot_be_had(err))
 		return err ? kt_fail(error, err, "%s", refusal->message) : 0;
 	recorder->status.fallback_reason = refusal->message;
-	err = kt_tracefs_open(&recorder->options, &recorder->rings, &recorder->source, &second);
+	err = open_tracefs(recorder, &second);
 	if (!err)
 		return 0;
 	if (geteuid())
@@ -72,17 +92,15 @@ static int open_source(struct kutap_recorder *recorder, struct kutap_error *erro
 	if (err)
 		return err;
 	if (options->given.source == KUTAP_SOURCE_MODULE)
-		err = kt_module_open(options, &recorder->rings, &recorder->source, error);
+		err = open_module(recorder, error);
 	else if (options->given.source == KUTAP_SOURCE_TRACEFS)
-		err = kt_tracefs_open(options, &recorder->rings, &recorder->source, error);
+		err = open_tracefs(recorder, error);
 	else
 		err = open_either_source(recorder, error);
 	if (err)
 		return err;
 	kt_instances_sweep();
-	if (!options->given.tracepoint_count && !options->given.counter_count)
-		return 0;
-	return kt_extras_wrap(options, &recorder->source, error);
+	return has_extras(options) ? kt_extras_wrap(options, &recorder->source, error) : 0;
 }
 
 static int open_namers(struct kutap_recorder *recorder, struct kutap_error *error)
@@ -104,6 +122,7 @@ int kutap_recorder_open(const struct kutap_recorder_options *options,
 	if (!recorder)
 		return kt_no_memory(error);
 	recorder->epoll_fd = recorder->timer_fd = -1;
+	pthread_mutex_init(&recorder->snapshots_lock, NULL);
 	err = kt_options_read(&recorder->options, options, error)
 		?: open_source(recorder, error)
 		?: open_namers(recorder, error)
@@ -130,6 +149,7 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 	if (recorder->timer_fd >= 0)
 		close(recorder->timer_fd);
 	kt_options_free(&recorder->options);
+	pthread_mutex_destroy(&recorder->snapshots_lock);
 	free(recorder->rings.all);
 	free(recorder);
 }

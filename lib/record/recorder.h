@@ -3,6 +3,8 @@
 #ifndef KT_RECORDER_H
 #define KT_RECORDER_H
 
+#include <pthread.h>
+
 #include "base/text.h"
 #include "record/source.h"
 
@@ -32,6 +34,10 @@ struct kutap_recorder {
 	struct kt_stream_out *stream;
 	struct kt_live *live;
 	uint64_t words[KT_PIECE_WORDS];
+
+	/* Those that are open. The lock covers the list and their holds on the rings. */
+	struct kutap_snapshot *snapshots;
+	pthread_mutex_t snapshots_lock;
 
 	struct kutap_status status;
 	char hooks[KT_HOOK_LIST_BYTES];

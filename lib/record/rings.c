@@ -21,6 +21,16 @@ int kt_rings_add(struct kt_rings *rings, const struct kt_ring *ring, struct kuta
 	return 0;
 }
 
+uint64_t kt_rings_growth_bytes(const struct kt_rings *rings)
+{
+	uint64_t blocks = 0;
+
+	for (const struct kt_ring *ring = rings->all; ring < rings->all + rings->count; ring++)
+		if (ring->is_our_memory)
+			blocks += ring->length - MIN(kt_ring_head(ring), ring->length);
+	return blocks * KUTAP_BLOCK_BYTES;
+}
+
 uint64_t kt_ring_head(const struct kt_ring *ring)
 {
 	return load_acquire(&ring->status->head);
@@ -47,6 +57,21 @@ static uint64_t unmerged_return(uint64_t merged)
 	return stamp << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(call + KUTAP_ENTRY_RETURN, result);
 }
 
+static bool is_still(const struct kutap_block *block, uint64_t sequence)
+{
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	return load_relaxed(&block->sequence) == sequence;
+}
+
+static void copy_words(const struct kutap_block *block, uint32_t from, uint32_t to, uint64_t *words)
+{
+	if (to <= from)
+		return;
+	memcpy(words, &block->words[from], (to - from - 1) * sizeof(*words));
+	/* In one load, since its return may be being merged into it. */
+	words[to - from - 1] = load_relaxed(&block->words[to - 1]);
+}
+
 /* Returns how many words are new, or -1 if the block has been overwritten. */
 static int copy_new_words(const struct kt_ring *ring, struct kt_position *position, uint64_t *words,
 			  struct kt_piece *piece)
@@ -61,14 +86,12 @@ static int copy_new_words(const struct kt_ring *ring, struct kt_position *positi
 	if (ring->stream == KT_STREAM_ENTRIES && last_word != position->last_word)
 		words[count++] = unmerged_return(last_word);
 	if (to > from) {
-		memcpy(words + count, &block->words[from], (to - from - 1) * sizeof(*words));
+		copy_words(block, from, to, words + count);
 		count += to - from;
-		/* In one load, since its return may be being merged into it. */
-		last_word = words[count - 1] = load_relaxed(&block->words[to - 1]);
+		last_word = words[count - 1];
 	}
 	piece->ticks = load_relaxed(&block->start_ticks);
-	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	if (load_relaxed(&block->sequence) != position->done + 1)
+	if (!is_still(block, position->done + 1))
 		return -1;
 
 	piece->continues = from;
@@ -105,6 +128,27 @@ enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *posit
 			break;
 	}
 	return KT_TOOK_NOTHING;
+}
+
+bool kt_ring_describe(const struct kt_ring *ring, uint64_t sequence, uint64_t head,
+		      struct kt_block_info *info)
+{
+	const struct kutap_block *block = block_numbered(ring, sequence);
+	uint32_t words = MIN(KUTAP_COMMIT_WORDS(load_acquire(&block->commit)), KUTAP_BLOCK_WORDS);
+
+	*info = (struct kt_block_info){ sequence, load_relaxed(&block->start_ticks), UINT64_MAX,
+					words * sizeof(uint64_t) };
+	if (sequence < head)
+		info->end_ticks = load_relaxed(&block_numbered(ring, sequence + 1)->start_ticks);
+	return is_still(block, sequence);
+}
+
+bool kt_ring_copy(const struct kt_ring *ring, const struct kt_block_info *info, uint64_t *words)
+{
+	const struct kutap_block *block = block_numbered(ring, info->sequence);
+
+	copy_words(block, 0, info->bytes / sizeof(*words), words);
+	return is_still(block, info->sequence);
 }
 
 /* Until it is released, a whole block that is final needs no copy. */

@@ -30,6 +30,9 @@ struct kt_ring {
 	uint32_t cpu;
 	uint16_t stream; /* enum kt_stream; only in ENTRIES do the words mean anything here */
 	bool waits_for_release; /* its writer never reuses a block unasked */
+	bool is_our_memory; /* which is taken as the ring first fills */
+	/* As KUTAP_IOC_HOLD, from any thread. NULL if the ring cannot be held. */
+	void (*hold)(const struct kt_ring *ring, uint64_t sequence);
 
 	struct kt_position position;
 	uint64_t goal; /* the last block that this pass takes */
@@ -46,6 +49,9 @@ struct kt_rings {
 
 int kt_rings_add(struct kt_rings *rings, const struct kt_ring *ring, struct kutap_error *error);
 
+/* The memory that we will be charged for as the rings fill. */
+uint64_t kt_rings_growth_bytes(const struct kt_rings *rings);
+
 uint64_t kt_ring_head(const struct kt_ring *ring);
 /* Of the blocks that it holds while that one is being written. */
 uint64_t kt_ring_oldest(const struct kt_ring *ring, uint64_t head);
@@ -59,6 +65,19 @@ enum kt_taken {
 /* Copies what is new in one block into words[KT_PIECE_WORDS], and describes it. */
 enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *position, uint64_t goal,
 			   uint64_t *words, struct kt_piece *piece);
+
+/* A block, as far as it had been written when it was looked at. */
+struct kt_block_info {
+	uint64_t sequence;
+	uint64_t start_ticks;
+	uint64_t end_ticks; /* UINT64_MAX for the head */
+	uint32_t bytes;
+};
+
+/* Both return false if the block has been overwritten. */
+bool kt_ring_describe(const struct kt_ring *ring, uint64_t sequence, uint64_t head,
+		      struct kt_block_info *info);
+bool kt_ring_copy(const struct kt_ring *ring, const struct kt_block_info *info, uint64_t *words);
 
 /* A nonzero result ends the pass. The function must leave the ring's position alone. */
 typedef int kt_piece_fn(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,

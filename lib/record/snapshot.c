@@ -1,279 +1,296 @@
 // SPDX-License-Identifier: MIT
-/* Copies the rings to memory, oldest first so as to outrun the writers, and only then writes. */
+/* Writes a captured snapshot. The file's own pages count as memory that the snapshot takes. */
+#include "record/snapshot.h"
+
+#include <fcntl.h>
 #include <inttypes.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/abi.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "record/recorder.h"
+#include "format/codec.h"
+#include "record/memory.h"
 
 /* Readers hold this many pieces' worth of bookkeeping. */
 #define PIECES_A_WATERMARK 256
 #define PIECES_A_COLLECTION 32
-/* At copying, if a writer laps a whole ring meanwhile. */
-#define ATTEMPTS 3
+/* Of the spare memory, dirty pages take an eighth at most, and a file that stays in it half. */
+#define DIRTY_SHARE 8
+#define MIN_DIRTY_BYTES (UINT64_C(256) << 10)
+#define RESIDENT_SHARE 2
+/* Among a file's warnings, clear of those about the recording as a whole. */
+#define LEFT_OUT_SCOPE 50
 
-struct ring_copy {
-	struct kt_position position;
-	uint64_t goal;
-	size_t first_piece; /* those before it are cut off by a block that was overwritten */
-	size_t piece_count; /* from that one on */
+struct output {
+	struct kutap_snapshot *snapshot;
+	struct kt_writer *writer;
+	int fd;
+	bool compresses;
+	bool collects; /* the source depends on this thread to fill the rings */
+	uint64_t flush_at_bytes;
+	uint64_t most_dirty_bytes;
 };
-
-struct copied_piece {
-	struct kt_piece piece;
-	size_t ring;
-	size_t serial;
-};
-
-struct snapshot {
-	struct kutap_recorder *recorder;
-	struct ring_copy *rings;
-	size_t ring_count;
-	struct copied_piece *pieces;
-	size_t piece_count;
-	uint64_t *words;
-	size_t word_bytes;
-	struct kt_moment start;
-	struct kt_moment end;
-	struct kutap_snapshot_result result;
-};
-
-static void free_copy(struct snapshot *snapshot)
-{
-	free(snapshot->rings);
-	free(snapshot->pieces);
-	if (snapshot->word_bytes)
-		munmap(snapshot->words, snapshot->word_bytes);
-	*snapshot = (struct snapshot){ .recorder = snapshot->recorder, .result = snapshot->result };
-}
-
-static int plan(struct snapshot *snapshot, struct kutap_error *error)
-{
-	const struct kt_rings *rings = &snapshot->recorder->rings;
-	size_t blocks = 1 + rings->count, bytes;
-
-	snapshot->end = snapshot->recorder->latest;
-	snapshot->ring_count = rings->count;
-	snapshot->rings = calloc(rings->count + 1, sizeof(*snapshot->rings));
-	if (!snapshot->rings)
-		return kt_no_memory(error);
-	for (size_t i = 0; i < rings->count; i++) {
-		struct ring_copy *copy = &snapshot->rings[i];
-
-		copy->goal = kt_ring_head(&rings->all[i]);
-		copy->position.done = kt_ring_oldest(&rings->all[i], copy->goal) - 1;
-		blocks += copy->goal - copy->position.done;
-	}
-	snapshot->pieces = calloc(blocks, sizeof(*snapshot->pieces));
-	/* Not from the heap, which might keep it. */
-	bytes = blocks * KT_PIECE_WORDS * sizeof(*snapshot->words);
-	snapshot->words =
-		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	snapshot->word_bytes = snapshot->words == MAP_FAILED ? 0 : bytes;
-	if (!snapshot->pieces || !snapshot->word_bytes)
-		return kt_fail(error, -ENOMEM, "out of memory for a snapshot of %zu MiB",
-			       blocks * KUTAP_BLOCK_BYTES >> 20);
-	return 0;
-}
-
-/* Returns whether the ring has more. */
-static bool copy_block(struct snapshot *snapshot, size_t index)
-{
-	struct copied_piece *copied = &snapshot->pieces[snapshot->piece_count];
-	struct ring_copy *copy = &snapshot->rings[index];
-	uint64_t done = copy->position.done;
-
-	/* The head is taken as far as it has got, once. */
-	if (copy->position.commit)
-		return false;
-	switch (kt_ring_take(&snapshot->recorder->rings.all[index], &copy->position, copy->goal,
-			     snapshot->words + snapshot->piece_count * KT_PIECE_WORDS,
-			     &copied->piece)) {
-	case KT_TOOK_PIECE:
-		copied->ring = index;
-		copied->serial = snapshot->piece_count++;
-		copy->piece_count++;
-		return true;
-	case KT_TOOK_TOO_LONG:
-		snapshot->result.overwritten_bytes +=
-			(MIN(copy->position.done, copy->goal) - done) * KUTAP_BLOCK_BYTES;
-		copy->first_piece = snapshot->piece_count;
-		copy->piece_count = 0;
-		return true;
-	default:
-		return false;
-	}
-}
-
-static int compare_pieces(const void *left, const void *right)
-{
-	const struct copied_piece *a = left, *b = right;
-
-	if (a->piece.ticks != b->piece.ticks)
-		return a->piece.ticks < b->piece.ticks ? -1 : 1;
-	return a->serial < b->serial ? -1 : 1;
-}
-
-/* A CPU of which nothing is left still has its lane, which shows as unrecorded. */
-static void add_empty_lane(struct snapshot *snapshot, size_t index)
-{
-	uint64_t *words = snapshot->words + snapshot->piece_count * KT_PIECE_WORDS;
-	uint64_t ticks = snapshot->end.ticks;
-
-	words[0] = ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0);
-	snapshot->pieces[snapshot->piece_count] = (struct copied_piece){
-		.piece = { .cpu = snapshot->recorder->rings.all[index].cpu,
-			   .ticks = ticks,
-			   .data = words,
-			   .bytes = sizeof(*words) },
-		.ring = index,
-		.serial = snapshot->piece_count,
-	};
-	snapshot->piece_count++;
-}
-
-/* Returns false if all of some CPU's ring was overwritten. */
-static bool copy_rings(struct snapshot *snapshot)
-{
-	bool more = true, has_all = true;
-	size_t kept = 0;
-
-	while (more) {
-		more = false;
-		for (size_t i = 0; i < snapshot->ring_count; i++)
-			more |= copy_block(snapshot, i);
-	}
-	for (size_t i = 0; i < snapshot->ring_count; i++) {
-		if (snapshot->rings[i].goal && !snapshot->rings[i].piece_count &&
-		    snapshot->recorder->rings.all[i].stream == KT_STREAM_ENTRIES) {
-			add_empty_lane(snapshot, i);
-			has_all = false;
-		}
-	}
-	for (size_t i = 0; i < snapshot->piece_count; i++) {
-		const struct copied_piece *copied = &snapshot->pieces[i];
-
-		if (i >= snapshot->rings[copied->ring].first_piece)
-			snapshot->pieces[kept++] = *copied;
-		else
-			snapshot->result.overwritten_bytes += copied->piece.bytes;
-	}
-	snapshot->piece_count = kept;
-	qsort(snapshot->pieces, kept, sizeof(*snapshot->pieces), compare_pieces);
-	return has_all;
-}
-
-static int make_copy(struct snapshot *snapshot, struct kutap_error *error)
-{
-	for (int attempt = 1;; attempt++) {
-		int err = kt_recorder_collect(snapshot->recorder, error) ?: plan(snapshot, error);
-
-		if (err || copy_rings(snapshot) || attempt == ATTEMPTS)
-			return err;
-		free_copy(snapshot);
-	}
-}
 
 /* From the end, which is nearest to what matters, and after any step of the wall clock. */
-static struct kt_moment moment_at(const struct snapshot *snapshot, uint64_t ticks)
+static struct kt_moment moment_at(const struct kutap_snapshot *snapshot, uint64_t ticks)
 {
 	const struct kutap_recorder *recorder = snapshot->recorder;
 	struct kt_moment moment = snapshot->end;
 	int64_t before_ns;
 
-	ticks = MIN(MAX(ticks, recorder->start.ticks), moment.ticks);
+	ticks = MIN(MAX(ticks, recorder->start.ticks), snapshot->cut_ticks);
 	before_ns = kt_source_ns(recorder->source, moment.ticks - ticks);
 	return (struct kt_moment){ ticks, moment.unix_ns - before_ns,
 				   moment.monotonic_ns - before_ns };
 }
 
-static int put_firing(const struct snapshot *snapshot, const struct kutap_firing *firing,
-		      const struct kt_name_sink *sink, struct kutap_error *error)
+static int measure_compressed(struct kutap_snapshot *snapshot, struct kutap_error *error)
 {
-	const struct kutap_recorder *recorder = snapshot->recorder;
-	int64_t offset_ns =
-		kt_source_ns(recorder->source, snapshot->start.ticks - recorder->start.ticks);
-	char numbers[128];
+	struct kt_codec_state codec = { 0 };
+	void *packed = malloc(KUTAP_BLOCK_BYTES);
+	int bytes = packed ? 0 : -ENOMEM;
 
-	snprintf(numbers, sizeof(numbers), "%" PRId64 " %" PRId64 " %u %u %u %u",
-		 firing->start_ns - offset_ns, firing->dur_ns, firing->tid, firing->pid,
-		 firing->uid, firing->unfinished);
-	return kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_FIRING, numbers, error)
-		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_FIRING_RULE, firing->rule ?: "", error)
-		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_FIRING_THREAD,
-			       firing->thread_name ?: "", error);
+	for (size_t i = 0; i < snapshot->block_count && bytes >= 0; i++) {
+		struct kt_snapshot_block *block = &snapshot->blocks[i];
+		struct kt_piece piece;
+
+		kt_snapshot_piece(snapshot, block, &piece);
+		bytes = kt_compress(&codec,
+				    piece.stream == KT_STREAM_ENTRIES ? KT_CODEC_ZSTD_WORDS
+								      : KT_CODEC_ZSTD,
+				    packed, piece.data, piece.bytes);
+		block->cost_bytes =
+			KT_CHUNK_HEADER_BYTES + (bytes > 0 ? (size_t)bytes : piece.bytes);
+	}
+	kt_codec_free(&codec);
+	free(packed);
+	return bytes < 0 ? kt_no_memory(error) : 0;
 }
 
-static int put_pieces(const struct snapshot *snapshot, struct kt_writer *writer,
-		      struct kutap_error *error)
+/* Copies are freed as they are written, so their memory counts as spare. */
+static int fit_in_memory(struct output *output, const struct kt_spare_memory *spare,
+			 struct kutap_error *error)
 {
+	struct kutap_snapshot *snapshot = output->snapshot;
+	uint64_t room_bytes =
+		spare->bytes / RESIDENT_SHARE + snapshot->copies_bytes / RESIDENT_SHARE;
+	int err;
+
+	if ((uint64_t)snapshot->block_count * KUTAP_BLOCK_BYTES <= room_bytes)
+		return 0;
+	output->compresses = true;
+	err = measure_compressed(snapshot, error);
+	if (err || kt_snapshot_cut(snapshot, room_bytes))
+		return err;
+	return kt_fail(error, -ENOMEM,
+		       "the file would stay in memory, of which %s leaves too little: write "
+		       "snapshots to a disk",
+		       spare->limit);
+}
+
+static bool stays_in_memory(int fd)
+{
+	struct fiemap extents = { .fm_length = 1 };
+	struct statfs system;
+
+	if (fstatfs(fd, &system))
+		return false;
+	/* An overlay hides the type of its upper layer, but tmpfs is the one without extents. */
+	if (system.f_type == OVERLAYFS_SUPER_MAGIC)
+		return ioctl(fd, FS_IOC_FIEMAP, &extents) && errno == EOPNOTSUPP;
+	return system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC;
+}
+
+static int plan_output(struct output *output, struct kutap_error *error)
+{
+	struct kt_spare_memory spare;
+	struct stat status;
+
+	output->flush_at_bytes = UINT64_MAX;
+	if (fstat(output->fd, &status) || !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)))
+		return 0;
+	kt_spare_memory_read(&spare);
+	spare.bytes -= MIN(spare.bytes, output->snapshot->reserved_bytes);
+	if (S_ISREG(status.st_mode) && stays_in_memory(output->fd))
+		return fit_in_memory(output, &spare, error);
+	output->most_dirty_bytes = MAX(spare.bytes / DIRTY_SHARE, MIN_DIRTY_BYTES);
+	output->flush_at_bytes = output->most_dirty_bytes;
+	return 0;
+}
+
+/* Not with sync_file_range(), which does nothing on overlayfs and leaves NFS's pages pinned. */
+static int flush(struct output *output, struct kutap_error *error)
+{
+	output->flush_at_bytes = kt_writer_bytes(output->writer) + output->most_dirty_bytes;
+	if (fdatasync(output->fd) && errno != EINVAL)
+		return kt_fail_errno(error, "cannot write the trace");
+	posix_fadvise(output->fd, 0, 0, POSIX_FADV_DONTNEED);
+	return 0;
+}
+
+static int put_names(const struct kutap_snapshot *snapshot, struct kt_writer *writer,
+		     const struct kt_moment *start, struct kutap_error *error)
+{
+	const struct kutap_recorder *recorder = snapshot->recorder;
+	const struct kutap_firing *firing = &snapshot->firing;
+	int64_t offset_ns = kt_source_ns(recorder->source, start->ticks - recorder->start.ticks);
+	char text[128];
 	int err = 0;
 
-	for (size_t i = 0; i < snapshot->piece_count && !err; i++) {
-		const struct kt_piece *piece = &snapshot->pieces[i].piece;
+	for (size_t i = 0; i < snapshot->name_count && !err; i++) {
+		const struct kt_snapshot_name *name = &snapshot->names[i];
 
-		if (i && i % PIECES_A_WATERMARK == 0) {
-			struct kt_moment moment = moment_at(snapshot, piece->ticks);
-
-			err = kt_writer_watermark(writer, &moment, error);
-		}
-		/* Only the module fills its rings without our help. */
-		if (!err && i % PIECES_A_COLLECTION == 0 &&
-		    snapshot->recorder->source->kind != KUTAP_SOURCE_MODULE)
-			err = kt_recorder_collect(snapshot->recorder, error);
-		err = err ?: kt_writer_piece(writer, piece, error);
+		err = kt_writer_name(writer, name->kind, name->scope, name->id, name->text, error);
+	}
+	if (!err && snapshot->has_firing) {
+		snprintf(text, sizeof(text), "%" PRId64 " %" PRId64 " %u %u %u %u",
+			 firing->start_ns - offset_ns, firing->dur_ns, firing->tid, firing->pid,
+			 firing->uid, firing->unfinished);
+		err = kt_writer_name(writer, KT_NAME_FACT, 0, KT_FACT_FIRING, text, error);
+	}
+	if (!err && snapshot->result.left_out_bytes) {
+		snprintf(
+			text, sizeof(text),
+			"memory was short, so %.1f MiB of the rings were left out of this snapshot",
+			snapshot->result.left_out_bytes / (double)(1 << 20));
+		err = kt_writer_name(writer, KT_NAME_FACT, LEFT_OUT_SCOPE, KT_FACT_WARNING, text,
+				     error);
 	}
 	return err;
 }
 
-static int write_file(struct snapshot *snapshot, int fd, const struct kutap_firing *firing,
-		      struct kutap_error *error)
+static int put_block(struct output *output, struct kt_snapshot_block *block,
+		     struct kutap_error *error)
 {
-	struct kutap_recorder *recorder = snapshot->recorder;
-	struct kt_file_header header = kt_recorder_header(recorder, snapshot->start);
-	struct kt_name_sink sink;
-	struct kt_writer *writer;
-	int err =
-		kt_writer_open(fd, &header, recorder->options.given.flags & KUTAP_RECORDER_COMPRESS,
-			       &writer, error);
+	struct kutap_snapshot *snapshot = output->snapshot;
+	struct kt_snapshot_ring *ring = block->ring;
+	uint64_t sequence = block->info.sequence;
+	struct kt_piece piece;
+	int err;
+
+	if (!kt_snapshot_piece(snapshot, block, &piece))
+		return kt_fail(error, -ESTALE, "a ring was overwritten although it was held");
+	if (!block->copy)
+		kt_snapshot_hold(snapshot, ring, sequence < ring->head ? sequence + 1 : 0);
+	if (!ring->is_in_file && sequence > 1 && piece.stream == KT_STREAM_ENTRIES)
+		snapshot->result.late_cpus +=
+			snapshot->has_firing && piece.ticks > snapshot->stall_start_ticks;
+	ring->is_in_file = true;
+	err = kt_writer_piece(output->writer, &piece, error);
+	kt_snapshot_free_copy(block);
+	if (!err && kt_writer_bytes(output->writer) >= output->flush_at_bytes)
+		err = flush(output, error);
+	return err;
+}
+
+static int put_blocks(struct output *output, struct kutap_error *error)
+{
+	struct kutap_snapshot *snapshot = output->snapshot;
+	int err = 0;
+
+	for (size_t i = 0; i < snapshot->block_count && !err; i++) {
+		if (i && i % PIECES_A_WATERMARK == 0) {
+			struct kt_moment moment =
+				moment_at(snapshot, snapshot->blocks[i].info.start_ticks);
+
+			err = kt_writer_watermark(output->writer, &moment, error);
+		}
+		if (!err && output->collects && i % PIECES_A_COLLECTION == 0)
+			err = kt_recorder_collect(snapshot->recorder, error);
+		err = err ?: put_block(output, &snapshot->blocks[i], error);
+	}
+	return err;
+}
+
+/* A CPU of which nothing is left still has its lane, which shows as unrecorded. */
+static int put_empty_lanes(struct output *output, struct kutap_error *error)
+{
+	struct kutap_snapshot *snapshot = output->snapshot;
+	uint64_t stop = snapshot->cut_ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0);
+	struct kt_piece piece = { .ticks = snapshot->cut_ticks,
+				  .data = &stop,
+				  .bytes = sizeof(stop) };
+	int err = 0;
+
+	for (size_t i = 0; i < snapshot->ring_count && !err; i++) {
+		const struct kt_snapshot_ring *ring = &snapshot->rings[i];
+
+		if (ring->is_in_file || !ring->head || ring->ring.stream != KT_STREAM_ENTRIES)
+			continue;
+		snapshot->result.late_cpus += snapshot->has_firing;
+		piece.cpu = ring->ring.cpu;
+		err = kt_writer_piece(output->writer, &piece, error);
+	}
+	return err;
+}
+
+static int write_file(struct output *output, struct kutap_error *error)
+{
+	struct kutap_snapshot *snapshot = output->snapshot;
+	struct kt_moment start =
+		moment_at(snapshot, snapshot->block_count ? snapshot->blocks[0].info.start_ticks
+							  : UINT64_MAX);
+	struct kt_moment end = moment_at(snapshot, UINT64_MAX);
+	struct kt_file_header header = kt_recorder_header(snapshot->recorder, start);
+	int err = kt_writer_open(output->fd, &header, output->compresses, &output->writer, error);
 
 	if (err)
 		return err;
-	sink = kt_writer_sink(writer);
-	for (size_t i = 0; i < snapshot->piece_count; i++)
-		kt_recorder_show_piece(recorder, &snapshot->pieces[i].piece);
-	err = kt_recorder_put_facts(recorder, &sink, error)
-		?: kt_recorder_put_names(recorder, KT_NAMING_ALL, &sink, error)
-		?: (firing ? put_firing(snapshot, firing, &sink, error) : 0)
-		?: put_pieces(snapshot, writer, error)
-		?: kt_writer_finish(writer, &snapshot->end, error);
-	snapshot->result.bytes = kt_writer_bytes(writer);
-	kt_writer_close(writer);
+	err = put_names(snapshot, output->writer, &start, error)
+		?: put_blocks(output, error)
+		?: put_empty_lanes(output, error)
+		?: kt_writer_finish(output->writer, &end, error);
+	snapshot->result.bytes = kt_writer_bytes(output->writer);
+	snapshot->result.duration_ns =
+		kt_source_ns(snapshot->recorder->source, end.ticks - start.ticks);
+	kt_writer_close(output->writer);
 	return err;
+}
+
+static int write_snapshot(struct kutap_snapshot *snapshot, int fd, bool collects,
+			  struct kutap_snapshot_result *result, struct kutap_error *error)
+{
+	struct output output = {
+		.snapshot = snapshot,
+		.fd = fd,
+		.compresses = snapshot->recorder->options.given.flags & KUTAP_RECORDER_COMPRESS,
+		.collects = collects,
+	};
+	int err;
+
+	if (snapshot->is_written)
+		return kt_fail(error, -EINVAL, "a snapshot is written only once: capture another");
+	snapshot->is_written = true;
+	err = plan_output(&output, error) ?: write_file(&output, error);
+	for (size_t i = 0; i < snapshot->ring_count; i++)
+		kt_snapshot_hold(snapshot, &snapshot->rings[i], 0);
+	return err ?: kt_struct_export(result, &snapshot->result, sizeof(snapshot->result), error);
+}
+
+int kutap_snapshot_write(struct kutap_snapshot *snapshot, int fd,
+			 struct kutap_snapshot_result *result, struct kutap_error *error)
+{
+	return write_snapshot(snapshot, fd, false, result, error);
 }
 
 int kutap_recorder_snapshot(struct kutap_recorder *recorder, int fd,
 			    const struct kutap_firing *firing, struct kutap_snapshot_result *result,
 			    struct kutap_error *error)
 {
-	struct snapshot snapshot = { .recorder = recorder };
-	int err;
+	struct kutap_snapshot *snapshot;
+	int err =
+		kutap_recorder_capture(recorder, firing, &snapshot, error)
+			?: write_snapshot(snapshot, fd, recorder->source->is_timed, result, error);
 
-	if (!recorder->starts)
-		return kt_fail(error, -ENODATA, "nothing has been recorded yet: start first");
-	err = make_copy(&snapshot, error);
-	if (!err) {
-		snapshot.start =
-			moment_at(&snapshot, snapshot.piece_count ? snapshot.pieces[0].piece.ticks
-								  : UINT64_MAX);
-		snapshot.result.duration_ns =
-			kt_source_ns(recorder->source, snapshot.end.ticks - snapshot.start.ticks);
-		err = write_file(&snapshot, fd, firing, error);
-	}
-	free_copy(&snapshot);
-	return err ?: kt_struct_export(result, &snapshot.result, sizeof(snapshot.result), error);
+	kutap_snapshot_close(snapshot);
+	return err;
 }

@@ -13,6 +13,7 @@
 #include <kutap/cursor.h>
 
 struct kutap_recorder;
+struct kutap_snapshot;
 
 #define KUTAP_RECORDER_SNAPSHOTS 0x1 /* full rings lose their oldest events, not the newest */
 #define KUTAP_RECORDER_COMPRESS 0x2 /* files are compressed with zstd */
@@ -99,16 +100,35 @@ struct kutap_snapshot_result {
 	uint64_t bytes;
 	uint64_t overwritten_bytes; /* that the rings held at the call, but lost before the copy */
 	int64_t duration_ns;
+	uint64_t left_out_bytes; /* that the rings held, but there was no memory for */
+	uint64_t lost_events; /* newer ones, for which the rings had no room while they were held */
+	uint32_t late_cpus; /* whose part of the file begins after the firing's stall did */
+	uint32_t reserved;
 };
 
 /*
- * Copies the rings to memory while recording goes on, then writes them to a descriptor as a whole
- * trace. The firing, which the file then names, and the result may be NULL.
+ * Writes what the rings hold to a descriptor as a whole trace, while recording goes on. The firing,
+ * which the file then names, and the result may be NULL.
+ *
+ * It copies as much of the rings as the machine and the process's cgroup have memory to spare for,
+ * and holds the rest in place. Until that is written, a full ring loses its newest events.
  */
 KUTAP_API int kutap_recorder_snapshot(struct kutap_recorder *recorder, int fd,
 				      const struct kutap_firing *firing,
 				      struct kutap_snapshot_result *result,
 				      struct kutap_error *error);
+
+/*
+ * The same in two steps, for a caller that must not wait for a disk. Capturing secures what the
+ * rings hold now. Writing may be done once, and by another thread while this one goes on using the
+ * recorder, further captures included. Close every snapshot before its recorder.
+ */
+KUTAP_API int kutap_recorder_capture(struct kutap_recorder *recorder,
+				     const struct kutap_firing *firing,
+				     struct kutap_snapshot **snapshot, struct kutap_error *error);
+KUTAP_API int kutap_snapshot_write(struct kutap_snapshot *snapshot, int fd,
+				   struct kutap_snapshot_result *result, struct kutap_error *error);
+KUTAP_API void kutap_snapshot_close(struct kutap_snapshot *snapshot);
 
 /*
  * Reads the rings live, from the oldest events that they hold; times count from the first start.

@@ -9,6 +9,12 @@
 /* So that all which the kernel's buffer holds fits beside the block being filled and the last. */
 #define SPARE_BLOCKS 3
 
+static void hold(const struct kt_ring *ring, uint64_t sequence)
+{
+	__atomic_store_n(&((struct kt_memory_ring *)ring->status)->held, sequence,
+			 __ATOMIC_RELEASE);
+}
+
 int kt_memory_ring_open(struct kt_memory_ring *ring, struct kt_source *source,
 			const struct kt_options *options, uint32_t cpu, enum kt_stream stream)
 {
@@ -19,6 +25,8 @@ int kt_memory_ring_open(struct kt_memory_ring *ring, struct kt_source *source,
 		.length = options->ring_blocks + (overwrites ? 0 : SPARE_BLOCKS),
 		.cpu = cpu,
 		.stream = stream,
+		.is_our_memory = true,
+		.hold = overwrites ? hold : NULL,
 	};
 	void *blocks = mmap(NULL, (size_t)reading.length * KUTAP_BLOCK_BYTES,
 			    PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -40,12 +48,21 @@ void kt_memory_ring_close(struct kt_memory_ring *ring)
 		munmap(ring->blocks, (size_t)ring->length * KUTAP_BLOCK_BYTES);
 }
 
+static bool has_free_block(const struct kt_memory_ring *ring)
+{
+	uint64_t held = __atomic_load_n(&ring->held, __ATOMIC_ACQUIRE);
+
+	if (ring->overwrites)
+		return !held || ring->status.head + 1 < held + ring->length;
+	return ring->status.head - ring->released + !ring->is_stopping < ring->length;
+}
+
 struct kutap_block *kt_memory_ring_advance(struct kt_memory_ring *ring)
 {
 	uint64_t head = ring->status.head;
 	struct kutap_block *block = &ring->blocks[head % ring->length];
 
-	if (!ring->overwrites && head - ring->released + !ring->is_stopping >= ring->length)
+	if (!has_free_block(ring))
 		return NULL;
 	if (head)
 		ring->status.closed_events +=

@@ -12,6 +12,7 @@ struct kt_memory_ring {
 	bool overwrites;
 	bool is_stopping; /* the last free block is kept for saying so, and what was lost */
 	uint64_t released;
+	uint64_t held; /* the first block that must not be overwritten, or 0 */
 };
 
 /* Adds it to the source's rings. It must then stay where it is. Returns 0 or -ENOMEM. */

@@ -4,6 +4,7 @@
 #include "command.h"
 #include "json.h"
 #include "status/ask.h"
+#include "text.h"
 
 enum {
 	PID = FIRST_LONG_KEY,
@@ -24,7 +25,8 @@ static const struct command_example examples[] = {
 
 static void print_json(const struct answer *answer)
 {
-	static const char *const numbers[] = { "file_bytes", "duration_ns", "overwritten_bytes" };
+	static const char *const numbers[] = { "file_bytes", "duration_ns", "overwritten_bytes",
+					       "left_out_bytes", "lost_events" };
 	struct json *json = &(struct json){ 0 };
 
 	json_begin_object(json, NULL);
@@ -56,6 +58,8 @@ static int run(struct arguments *arguments)
 			    recorders.count);
 	if (ask(recorders.all, REQUEST_SNAPSHOT, 0, &answer))
 		return STATUS_FAILURE;
+	if (number_in(&answer, "left_out_bytes"))
+		warning(LEFT_OUT_MESSAGE, BYTES_TEXT(number_in(&answer, "left_out_bytes")));
 	if (json)
 		print_json(&answer);
 	else

@@ -65,7 +65,7 @@ bool ensure_start(struct run *run)
 bool take_snapshot(struct run *run)
 {
 	ensure_start(run);
-	return snapshots_take(&run->snapshots, NULL);
+	return snapshots_take(&run->snapshots);
 }
 
 static void list_events(const struct run *run)
@@ -183,6 +183,8 @@ void answer_request(struct run *run, const char *request, struct answer *answer)
 		answer_number(answer, "duration_ns", snapshots->last_result.duration_ns);
 		answer_number(answer, "overwritten_bytes",
 			      snapshots->last_result.overwritten_bytes);
+		answer_number(answer, "left_out_bytes", snapshots->last_result.left_out_bytes);
+		answer_number(answer, "lost_events", snapshots->last_result.lost_events);
 	} else {
 		answer_text(answer, "error", snapshots->last_error.message);
 	}

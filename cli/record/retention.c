@@ -4,6 +4,9 @@
 enum kin {
 	SAME_MARKER, /* as the newcomer, which may have none */
 	ANY_MARKER,
+	WITHOUT_MARKER,
+	OTHER_TRIGGER,
+	ANY_TRIGGER,
 	ALL,
 };
 
@@ -16,9 +19,20 @@ static bool is_kin(const struct kept_snapshot *snapshot, enum kin kin, int64_t m
 {
 	if (snapshot->doomed)
 		return false;
-	if (kin == SAME_MARKER)
+	switch (kin) {
+	case SAME_MARKER:
 		return snapshot->marker == marker;
-	return kin == ALL || snapshot->marker != NO_MARKER;
+	case ANY_MARKER:
+		return snapshot->marker >= 0;
+	case WITHOUT_MARKER:
+		return snapshot->marker < 0;
+	case OTHER_TRIGGER:
+		return snapshot->marker == NO_MARKER;
+	case ANY_TRIGGER:
+		return snapshot->marker != REQUESTED;
+	default:
+		return true;
+	}
 }
 
 /* Dooms the oldest `victims` until all `counted` fit in the room, and returns whether they do. */
@@ -51,6 +65,12 @@ static struct room half(struct room room)
 	return (struct room){ room.count / 2, room.bytes / 2 };
 }
 
+static struct room three_quarters(struct room room)
+{
+	return (struct room){ room.count - room.count / 4 - !!(room.count % 4),
+			      room.bytes - room.bytes / 4 };
+}
+
 bool make_room(const struct limits *limits, struct kept_snapshot *list, size_t count)
 {
 	struct room all = { limits->count ?: UINT64_MAX, limits->bytes ?: UINT64_MAX };
@@ -59,10 +79,17 @@ bool make_room(const struct limits *limits, struct kept_snapshot *list, size_t c
 
 	for (size_t i = 0; i < count; i++)
 		list[i].doomed = false;
+	if (list[count - 1].marker == REQUESTED) {
+		/* One may stay even if it is more than their part. */
+		trim(list, count, SAME_MARKER, SAME_MARKER,
+		     limits->shared_with_triggers ? three_quarters(others) : others);
+		return trim(list, count, WITHOUT_MARKER, OTHER_TRIGGER, others) &&
+		       trim(list, count, ALL, ANY_TRIGGER, all);
+	}
 	/* The total matters where the list was made under other limits. */
 	if (list[count - 1].marker == NO_MARKER)
-		return trim(list, count, SAME_MARKER, SAME_MARKER, others) &&
-		       trim(list, count, ALL, ALL, all);
+		return trim(list, count, WITHOUT_MARKER, OTHER_TRIGGER, others) &&
+		       trim(list, count, ALL, ANY_TRIGGER, all);
 	/* A user may keep one snapshot even if it is more than their part. */
 	trim(list, count, SAME_MARKER, SAME_MARKER, half(marks));
 	return trim(list, count, ANY_MARKER, SAME_MARKER, marks) &&

@@ -2,6 +2,7 @@
 /*
  * Which snapshots stay. Any user can make marks, so where marks can fire a trigger, half of each
  * limit is set aside for their snapshots. One user gets half of that, and replaces only their own.
+ * No trigger replaces a snapshot that was asked for, so those leave a quarter for other triggers.
  */
 #ifndef CLI_RECORD_RETENTION_H
 #define CLI_RECORD_RETENTION_H
@@ -10,12 +11,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define NO_MARKER INT64_C(-1)
+/* In place of the user whose mark caused it. */
+#define NO_MARKER INT64_C(-1) /* another kind of trigger did */
+#define REQUESTED INT64_C(-2)
 
 struct limits {
 	uint64_t count; /* 0 for none */
 	uint64_t bytes; /* likewise */
 	bool shared_with_marks;
+	bool shared_with_triggers; /* of other kinds */
 };
 
 struct kept_snapshot {

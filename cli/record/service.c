@@ -9,8 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "../message.h"
@@ -18,6 +20,9 @@
 #include "folder.h"
 
 #define BACKLOG 64
+/* Whoever is removing the folder, or making it again, gets this long to finish. */
+#define REBIND_DELAY_S 1
+#define REBIND_RETRY_S 10
 
 void answer_text(struct answer *answer, const char *key, const char *text)
 {
@@ -88,25 +93,84 @@ static int bind_socket(struct service *service, int fd)
 	return bind(fd, (struct sockaddr *)address, sizeof(*address));
 }
 
-void service_listen(struct service *service, gid_t group)
+static void close_fd(struct service *service, size_t index)
+{
+	if (service->fds[index] >= 0)
+		close(service->fds[index]);
+	service->fds[index] = -1;
+}
+
+static bool socket_is_in_place(const struct service *service)
+{
+	struct stat status;
+
+	return service->fds[SERVICE_LISTENER] >= 0 && !lstat(service->address.sun_path, &status) &&
+	       status.st_dev == service->socket_status.st_dev &&
+	       status.st_ino == service->socket_status.st_ino;
+}
+
+static void stop_listening(struct service *service)
+{
+	if (socket_is_in_place(service))
+		unlink(service->address.sun_path);
+	close_fd(service, SERVICE_LISTENER);
+}
+
+static bool start_listening(struct service *service)
 {
 	const char *path = service->address.sun_path;
 	mode_t old_mask = umask(0022);
-	int fd = open_socket();
+	int fd = service->fds[SERVICE_LISTENER] = open_socket();
+	bool is_bound;
 
 	mkdir(SERVICE_FOLDER, 0755);
 	remove_dead_sockets();
-	umask(group == NO_GROUP ? 0177 : 0117);
-	if (fd >= 0 && !bind_socket(service, fd))
-		service->fds[0] = fd;
+	inotify_add_watch(service->fds[SERVICE_INOTIFY], SERVICE_FOLDER,
+			  IN_DELETE | IN_MOVE | IN_MOVE_SELF);
+	umask(service->group == NO_GROUP ? 0177 : 0117);
+	is_bound = fd >= 0 && !bind_socket(service, fd) && !lstat(path, &service->socket_status);
 	umask(old_mask);
-	if (service->fds[0] >= 0 && !listen(fd, BACKLOG) && !lchown(path, invoking_user(), group))
+	if (is_bound && !listen(fd, BACKLOG) && !lchown(path, invoking_user(), service->group)) {
+		service->has_warned = false;
+		return true;
+	}
+	if (!service->has_warned)
+		warning("'kutap status' and 'kutap snapshot' will not find this recorder: %s: %s",
+			path, strerror(errno));
+	service->has_warned = true;
+	stop_listening(service);
+	return false;
+}
+
+void service_listen(struct service *service, gid_t group)
+{
+	service->group = group;
+	service->fds[SERVICE_INOTIFY] = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	service->fds[SERVICE_TIMER] = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	start_listening(service);
+}
+
+static void check_socket_after(const struct service *service, time_t delay_s)
+{
+	timerfd_settime(service->fds[SERVICE_TIMER], 0,
+			&(struct itimerspec){ .it_value.tv_sec = delay_s }, NULL);
+}
+
+static void keep_socket(struct service *service, const struct pollfd watched[SERVICE_FDS])
+{
+	char events[4096];
+
+	if (watched[SERVICE_INOTIFY].revents &&
+	    read(service->fds[SERVICE_INOTIFY], events, sizeof(events)) > 0 &&
+	    !socket_is_in_place(service))
+		check_socket_after(service, REBIND_DELAY_S);
+	if (!watched[SERVICE_TIMER].revents ||
+	    read(service->fds[SERVICE_TIMER], events, sizeof(events)) <= 0 ||
+	    socket_is_in_place(service))
 		return;
-	warning("'kutap status' and 'kutap snapshot' will not find this recorder: %s: %s", path,
-		strerror(errno));
-	if (service->fds[0] < 0 && fd >= 0)
-		close(fd);
-	service_close(service);
+	stop_listening(service);
+	if (!start_listening(service))
+		check_socket_after(service, REBIND_RETRY_S);
 }
 
 void service_say_ready(const struct service *service)
@@ -125,13 +189,9 @@ void service_say_ready(const struct service *service)
 
 void service_close(struct service *service)
 {
-	if (service->fds[0] >= 0)
-		unlink(service->address.sun_path);
-	for (size_t i = 0; i < SERVICE_FDS; i++) {
-		if (service->fds[i] >= 0)
-			close(service->fds[i]);
-		service->fds[i] = -1;
-	}
+	stop_listening(service);
+	for (size_t i = 0; i < SERVICE_FDS; i++)
+		close_fd(service, i);
 }
 
 void service_watch(const struct service *service, struct pollfd watched[SERVICE_FDS])
@@ -143,15 +203,16 @@ void service_watch(const struct service *service, struct pollfd watched[SERVICE_
 /* Callers who never ask lose their places in turn. */
 static void admit(struct service *service)
 {
-	int fd = accept4(service->fds[0], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	size_t place = 1;
+	int fd = accept4(service->fds[SERVICE_LISTENER], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	size_t place = SERVICE_FIRST_CALLER;
 
 	if (fd < 0)
 		return;
 	while (place < SERVICE_FDS && service->fds[place] >= 0)
 		place++;
 	if (place == SERVICE_FDS) {
-		place = 1 + service->arrivals++ % (SERVICE_FDS - 1);
+		place = SERVICE_FIRST_CALLER +
+			service->arrivals++ % (SERVICE_FDS - SERVICE_FIRST_CALLER);
 		close(service->fds[place]);
 	}
 	service->fds[place] = fd;
@@ -160,7 +221,7 @@ static void admit(struct service *service)
 int service_next(struct service *service, const struct pollfd watched[SERVICE_FDS],
 		 char request[REQUEST_BYTES])
 {
-	for (size_t i = 1; i < SERVICE_FDS; i++) {
+	for (size_t i = SERVICE_FIRST_CALLER; i < SERVICE_FDS; i++) {
 		int fd = service->fds[i];
 		ssize_t bytes;
 
@@ -174,8 +235,9 @@ int service_next(struct service *service, const struct pollfd watched[SERVICE_FD
 		}
 		close(fd);
 	}
-	if (watched[0].revents)
+	if (watched[SERVICE_LISTENER].revents)
 		admit(service);
+	keep_socket(service, watched);
 	return -1;
 }
 

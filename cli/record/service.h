@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 #include <sys/un.h>
 
@@ -21,6 +22,9 @@
 #define REQUEST_SNAPSHOT "snapshot"
 #define REQUEST_BYTES 32
 
+/* For the recorder's log and for whoever asked. It takes a size. */
+#define LEFT_OUT_MESSAGE "memory was short, so %s of the rings were left out of the snapshot"
+
 struct answer {
 	char text[32768];
 	size_t bytes;
@@ -30,18 +34,26 @@ struct answer {
 void answer_text(struct answer *answer, const char *key, const char *text);
 void answer_number(struct answer *answer, const char *key, uint64_t number);
 
-/* The listener, and callers who have yet to ask. */
-#define SERVICE_FDS 9
+enum {
+	SERVICE_LISTENER,
+	SERVICE_INOTIFY, /* says when the socket may have been removed */
+	SERVICE_TIMER, /* for then making it again */
+	SERVICE_FIRST_CALLER, /* of those who have yet to ask */
+	SERVICE_FDS = SERVICE_FIRST_CALLER + 8,
+};
 
 struct service {
 	int fds[SERVICE_FDS];
+	gid_t group;
+	struct stat socket_status;
+	bool has_warned;
 	size_t arrivals;
 	struct sockaddr_un address;
 	struct sockaddr_un manager; /* systemd's, if it waits to hear from us */
 };
 
 void service_init(struct service *service);
-/* A failure is only warned of. `group` may ask too. */
+/* A failure is only warned of. `group` may ask too. A socket that is removed comes back. */
 void service_listen(struct service *service, gid_t group);
 void service_say_ready(const struct service *service);
 void service_close(struct service *service);

@@ -2,6 +2,7 @@
 #include "snapshots.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
@@ -10,6 +11,8 @@
 #include "../message.h"
 #include "../output.h"
 #include "../text.h"
+#include "service.h"
+#include "worker.h"
 
 /* The default --max-size leaves room for at least this many of the largest snapshots. */
 #define DEFAULT_ROOM 8
@@ -29,8 +32,10 @@ int snapshots_open(struct snapshots *snapshots, const struct plan *plan, const s
 	int status = STATUS_OK;
 
 	*snapshots = (struct snapshots){ .plan = plan, .child_mask = child_mask, .folder.fd = -1 };
-	for (size_t i = 0; i < plan->options.trigger_count; i++)
+	for (size_t i = 0; i < plan->options.trigger_count; i++) {
 		limits.shared_with_marks |= is_about_marks(plan->options.triggers[i]);
+		limits.shared_with_triggers |= !is_about_marks(plan->options.triggers[i]);
+	}
 	if (limits.shared_with_marks && limits.count == 1)
 		return misuse("triggers on marks get half of --max-snapshots: give 2 or more");
 	if (plan->on_snapshot && !is_runnable(plan->on_snapshot))
@@ -87,34 +92,6 @@ static int open_folder_late(struct snapshots *snapshots, struct kutap_error *err
 	return 0;
 }
 
-/* Only a person's own request may take the last of the disk. */
-static int check_disk(const struct snapshots *snapshots, struct kutap_error *error)
-{
-	const struct kutap_status *status = kutap_recorder_status(snapshots->recorder);
-
-	if (folder_lacks_room(&snapshots->folder,
-			      NAME_BYTES + MIN(ring_bytes(status), status->events * EVENT_BYTES)))
-		return fail_early(error, ENOSPC, "the disk is nearly full: make room");
-	return 0;
-}
-
-static int write_file(struct snapshots *snapshots, const struct kutap_firing *firing,
-		      struct kutap_error *error)
-{
-	int64_t marker = firing && is_about_marks(firing->rule) ? (int64_t)firing->uid : NO_MARKER;
-	struct kutap_snapshot_result result = { .size = sizeof(result) };
-	const struct folder *folder = &snapshots->folder;
-	struct draft draft;
-	int err = folder_begin_draft(folder, marker, &draft, error)
-		?: kutap_recorder_snapshot(snapshots->recorder, draft.fd, firing, &result, error)
-		?: folder_keep_draft(folder, &draft, snapshots->last_path, error);
-
-	folder_end_draft(folder, &draft);
-	if (!err)
-		snapshots->last_result = result;
-	return err;
-}
-
 static void run_program(struct snapshots *snapshots)
 {
 	char *words[] = { (char *)snapshots->plan->on_snapshot, snapshots->last_path, NULL };
@@ -128,29 +105,6 @@ static void run_program(struct snapshots *snapshots)
 	}
 	warning("not running %s on %s, because %d earlier runs have not ended", words[0], words[1],
 		MAX_PROGRAMS);
-}
-
-bool snapshots_take(struct snapshots *snapshots, const struct kutap_firing *firing)
-{
-	const struct kutap_snapshot_result *result = &snapshots->last_result;
-	struct kutap_error *error = &snapshots->last_error;
-
-	if (open_folder_late(snapshots, error) || (firing && check_disk(snapshots, error)) ||
-	    write_file(snapshots, firing, error)) {
-		snapshots->failed++;
-		fail("no snapshot was written: %s", error->message);
-		return false;
-	}
-	snapshots->written++;
-	snapshots->last_unix_s = time(NULL);
-	note("wrote %s: the last %s, in %s", snapshots->last_path,
-	     DURATION_TEXT(result->duration_ns), BYTES_TEXT(result->bytes));
-	if (result->overwritten_bytes)
-		note("its oldest %s were overwritten before they could be copied",
-		     BYTES_TEXT(result->overwritten_bytes));
-	if (snapshots->plan->on_snapshot)
-		run_program(snapshots);
-	return true;
 }
 
 /* Writing a snapshot can itself be slow, and must not cause the next. */
@@ -174,30 +128,203 @@ static void add_firing(struct snapshots *snapshots, const struct kutap_firing *f
 	}
 	snapshots->firings++;
 	snapshots->waiting_count++;
-	waiting->firing = *firing;
-	waiting->due_ns = monotonic_ns() + snapshots->plan->after_ns;
+	*waiting = (struct waiting_firing){
+		.firing = *firing,
+		.due_ns = monotonic_ns() + snapshots->plan->after_ns,
+	};
 	snprintf(waiting->thread_name, sizeof(waiting->thread_name), "%s", firing->thread_name);
+}
+
+/* Collects firings, and captures those that are due. Returns when the next is. */
+static int64_t capture_firings(struct snapshots *snapshots)
+{
+	const struct kutap_firing *firing;
+
+	while (!snapshots->is_ending && (firing = kutap_recorder_next_firing(snapshots->recorder)))
+		if (!is_our_own(firing))
+			add_firing(snapshots, firing);
+	for (size_t i = 0; i < snapshots->waiting_count; i++) {
+		struct waiting_firing *waiting = &snapshots->waiting[i];
+		struct capture *capture = &waiting->capture;
+
+		if (capture->snapshot || capture->error.code)
+			continue;
+		if (waiting->due_ns > monotonic_ns() && !snapshots->is_ending)
+			return waiting->due_ns;
+		waiting->firing.thread_name = waiting->thread_name;
+		kutap_recorder_capture(snapshots->recorder, &waiting->firing, &capture->snapshot,
+				       &capture->error);
+	}
+	return NEVER;
+}
+
+void snapshots_run_job(struct snapshots *snapshots, void (*job)(void *context), void *context)
+{
+	struct worker worker = { .job = job, .context = context };
+	struct pollfd watched[2] = { { kutap_recorder_fd(snapshots->recorder), POLLIN } };
+	struct kutap_error error;
+
+	if (!worker_start(&worker)) {
+		job(context);
+		return;
+	}
+	watched[1] = (struct pollfd){ worker.fd, POLLIN };
+	while (!watched[1].revents) {
+		int64_t due_ns = capture_firings(snapshots);
+		int64_t left_ns = MAX(due_ns - monotonic_ns(), 0);
+		struct timespec timeout = { left_ns / NS_PER_S, left_ns % NS_PER_S };
+
+		if (ppoll(watched, 2, due_ns == NEVER ? NULL : &timeout, NULL) > 0 &&
+		    watched[0].revents && kutap_recorder_dispatch(snapshots->recorder, &error))
+			watched[0].fd = -1;
+	}
+	worker_join(&worker);
+	if (watched[0].fd < 0)
+		warning("%s", error.message);
+}
+
+struct writing {
+	struct snapshots *snapshots;
+	struct capture capture;
+	int64_t marker;
+	uint64_t expected_bytes;
+	struct kutap_snapshot_result result;
+};
+
+static int write_file(struct writing *writing, struct kutap_error *error)
+{
+	struct snapshots *snapshots = writing->snapshots;
+	struct folder *folder = &snapshots->folder;
+	struct draft draft;
+	int err = open_folder_late(snapshots, error) ?: folder_reopen(folder, error);
+
+	if (err)
+		return err;
+	/* Only a person's own request may take the last of the disk. */
+	if (writing->marker != REQUESTED && folder_lacks_room(folder, writing->expected_bytes))
+		return fail_early(error, ENOSPC, "the disk is nearly full: make room");
+	err = folder_begin_draft(folder, writing->marker, &draft, error)
+		?: kutap_snapshot_write(writing->capture.snapshot, draft.fd, &writing->result, error)
+		?: folder_keep_draft(folder, &draft, snapshots->last_path, error);
+	folder_end_draft(&draft);
+	return err;
+}
+
+static void describe_omissions(const struct kutap_snapshot_result *result)
+{
+	if (result->overwritten_bytes)
+		note("its oldest %s were overwritten before they could be copied",
+		     BYTES_TEXT(result->overwritten_bytes));
+	if (result->left_out_bytes)
+		warning(LEFT_OUT_MESSAGE, BYTES_TEXT(result->left_out_bytes));
+	if (result->late_cpus)
+		note("on %u CPU%s it begins after the stall did%s", result->late_cpus,
+		     result->late_cpus == 1 ? "" : "s",
+		     result->left_out_bytes ? "" : ": raise --buffer, or lower --after");
+	if (result->lost_events)
+		warning("%s newer events were lost while the rings were held for it, and later "
+			"snapshots show the gap",
+			COUNT_TEXT(result->lost_events));
+}
+
+static void write_and_log(void *context)
+{
+	struct writing *writing = context;
+	struct capture *capture = &writing->capture;
+	int err = capture->snapshot ? write_file(writing, &capture->error) : capture->error.code;
+
+	kutap_snapshot_close(capture->snapshot);
+	capture->error.code = err;
+	if (err) {
+		fail("no snapshot was written: %s", capture->error.message);
+		return;
+	}
+	note("wrote %s: the last %s, in %s", writing->snapshots->last_path,
+	     DURATION_TEXT(writing->result.duration_ns), BYTES_TEXT(writing->result.bytes));
+	describe_omissions(&writing->result);
+}
+
+static bool write_capture(struct snapshots *snapshots, const struct capture *capture,
+			  int64_t marker)
+{
+	const struct kutap_status *status = kutap_recorder_status(snapshots->recorder);
+	struct writing writing = {
+		.snapshots = snapshots,
+		.capture = *capture,
+		.marker = marker,
+		.expected_bytes =
+			NAME_BYTES + MIN(ring_bytes(status), status->events * EVENT_BYTES),
+		.result.size = sizeof(writing.result),
+	};
+
+	snapshots_run_job(snapshots, write_and_log, &writing);
+	if (writing.capture.error.code) {
+		snapshots->failed++;
+		snapshots->last_error = writing.capture.error;
+		return false;
+	}
+	snapshots->written++;
+	snapshots->last_result = writing.result;
+	snapshots->last_unix_s = time(NULL);
+	if (snapshots->plan->on_snapshot)
+		run_program(snapshots);
+	return true;
+}
+
+bool snapshots_take(struct snapshots *snapshots)
+{
+	struct capture capture = { 0 };
+
+	kutap_recorder_capture(snapshots->recorder, NULL, &capture.snapshot, &capture.error);
+	return write_capture(snapshots, &capture, REQUESTED);
+}
+
+static void log_firing(void *context)
+{
+	const struct waiting_firing *waiting = context;
+	const struct kutap_firing *firing = &waiting->firing;
+
 	if (firing->dur_ns)
-		note("'%s' fired on %s/%u, at %s%s", firing->rule, firing->thread_name, firing->tid,
-		     DURATION_TEXT(firing->dur_ns), firing->unfinished ? " and counting" : "");
+		note("'%s' fired on %s/%u, at %s%s", firing->rule, waiting->thread_name,
+		     firing->tid, DURATION_TEXT(firing->dur_ns),
+		     firing->unfinished ? " and counting" : "");
 	else
-		note("'%s' fired on %s/%u", firing->rule, firing->thread_name, firing->tid);
+		note("'%s' fired on %s/%u", firing->rule, waiting->thread_name, firing->tid);
+}
+
+/* In a job, because the log may be on the disk that has stalled. */
+static void log_firings(struct snapshots *snapshots)
+{
+	for (size_t i = 0; i < snapshots->waiting_count; i++) {
+		if (!snapshots->waiting[i].is_logged)
+			snapshots_run_job(snapshots, log_firing, &snapshots->waiting[i]);
+		snapshots->waiting[i].is_logged = true;
+	}
 }
 
 int64_t snapshots_catch_up(struct snapshots *snapshots, int64_t now_ns)
 {
 	struct waiting_firing *first = snapshots->waiting;
-	const struct kutap_firing *firing;
 
-	while ((firing = kutap_recorder_next_firing(snapshots->recorder)))
-		if (!is_our_own(firing))
-			add_firing(snapshots, firing);
+	capture_firings(snapshots);
+	/* Not those that fire from here on, or a storm would keep requests waiting for ever. */
+	now_ns = MAX(now_ns, monotonic_ns());
+	snapshots->is_ending = now_ns == NEVER;
+	log_firings(snapshots);
 	while (snapshots->waiting_count && first->due_ns <= now_ns) {
-		first->firing.thread_name = first->thread_name;
-		snapshots_take(snapshots, &first->firing);
+		struct waiting_firing due;
+
+		capture_firings(snapshots);
+		log_firings(snapshots);
+		due = *first;
 		memmove(first, first + 1, --snapshots->waiting_count * sizeof(*first));
+		write_capture(snapshots, &due.capture,
+			      is_about_marks(due.firing.rule) ? (int64_t)due.firing.uid
+							      : NO_MARKER);
 	}
-	return snapshots->waiting_count ? first->due_ns : NEVER;
+	if (!snapshots->waiting_count)
+		return NEVER;
+	return snapshots->waiting[snapshots->waiting_count - 1].is_logged ? first->due_ns : 0;
 }
 
 void snapshots_reap(struct snapshots *snapshots, bool wait)

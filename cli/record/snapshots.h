@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Takes snapshots, when asked and when triggers have fired. */
+/*
+ * Takes snapshots, when asked and when triggers have fired. Each is captured before the disk is
+ * touched, and written by a worker while the main thread goes on watching the triggers.
+ */
 #ifndef CLI_RECORD_SNAPSHOTS_H
 #define CLI_RECORD_SNAPSHOTS_H
 
@@ -9,11 +12,18 @@
 #define MAX_WAITING_FIRINGS 16 /* one for each trigger */
 #define MAX_PROGRAMS 16
 
-/* Its snapshot waits for the aftermath. */
+struct capture {
+	struct kutap_snapshot *snapshot;
+	struct kutap_error error; /* why there is none, if that has been tried */
+};
+
+/* Its snapshot waits for the aftermath, or for its turn to be written. */
 struct waiting_firing {
 	struct kutap_firing firing;
 	char thread_name[80];
 	int64_t due_ns;
+	bool is_logged;
+	struct capture capture;
 };
 
 struct snapshots {
@@ -23,6 +33,7 @@ struct snapshots {
 	struct folder folder;
 	struct waiting_firing waiting[MAX_WAITING_FIRINGS];
 	size_t waiting_count;
+	bool is_ending; /* no more firings are taken */
 	struct child programs[MAX_PROGRAMS];
 
 	uint64_t written;
@@ -40,11 +51,17 @@ int snapshots_open(struct snapshots *snapshots, const struct plan *plan,
 		   const sigset_t *child_mask);
 void snapshots_attach(struct snapshots *snapshots, struct kutap_recorder *recorder);
 
-/* Says what happened, and returns whether there is now a whole file. The firing may be NULL. */
-bool snapshots_take(struct snapshots *snapshots, const struct kutap_firing *firing);
+/* One that was asked for. Says what happened, and returns whether there is now a whole file. */
+bool snapshots_take(struct snapshots *snapshots);
 
-/* Collects firings, and takes the snapshots that are due by then. Returns when the next is. */
+/*
+ * Collects firings, and takes the snapshots that are due by then; with NEVER, for the last time.
+ * Returns when to call it next.
+ */
 int64_t snapshots_catch_up(struct snapshots *snapshots, int64_t now_ns);
+
+/* Waits for a job that may hang on a disk, and captures stalls meanwhile. It gets no recorder. */
+void snapshots_run_job(struct snapshots *snapshots, void (*job)(void *context), void *context);
 
 /* Notes which --on-snapshot programs have ended, with `wait` after giving them a few seconds. */
 void snapshots_reap(struct snapshots *snapshots, bool wait);

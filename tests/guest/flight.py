@@ -13,13 +13,14 @@ tracefs_is_slow = pytest.mark.parametrize(
 # Snapshots go to the share unless -o says otherwise. $d is an empty folder in the guest's memory.
 SHELL = r"""
 d=/tmp/flight; rm -rf $d; mkdir -m 755 $d
+buffer=--buffer=1M
 # ask COMMAND: waits for the acknowledgement.
 ask() { echo "$1" >&3; acked; }
 acked() { IFS= read -rd '' -t 150 ack <&4; test "$ack" = $'ack\n'; }
 # fly OPTION...: returns once the recorder listens, and leaves its id in $recorder.
 fly() {
     rm -f $d/ctl $d/ack; mkfifo $d/ctl $d/ack; exec 3<>$d/ctl 4<>$d/ack
-    kutap record --source $source --buffer 1M --control fifo:$d/ctl,$d/ack "$@" 2>>$d/log &
+    kutap record --source $source $buffer --control fifo:$d/ctl,$d/ack "$@" 2>>$d/log &
     recorder=$!
     ask ping
 }

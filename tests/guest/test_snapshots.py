@@ -97,6 +97,49 @@ def test_one_users_marks_push_out_no_other_snapshots(guest, share, kutap, source
     assert snapshot_numbers(share)[-1] > 15
 
 
+@tracefs_is_slow
+def test_a_storm_of_triggers_removes_none_that_was_asked_for(guest, share, kutap, source):
+    fly(guest, source, """
+        fly --trigger 'syscall:clock_nanosleep>1ms' --cooldown 0 --max-snapshots 4 \\
+            --buffer 256k -o $d/t.kutap
+        ask snapshot; kutap snapshot
+        until (( $(grep -c wrote $d/log) > 7 )); do sleep 0.05; done
+        land; cp $d/*.kutap .""")
+    firings = [kutap.json("info", path)["firing"] for path in snapshots(share)]
+    assert [bool(firing) for firing in firings] == [False, False, True, True]
+
+
+def test_the_folder_may_be_removed_made_again_and_moved(guest):
+    result = fly(guest, "module", """
+        take() { path=$(kutap snapshot); test -f $path; echo ${path#$d/}; }
+        mkdir -m 750 $d/a; fly -S --buffer 128k -o $d/a/t.kutap; take
+        rm -r $d/a; mkdir -m 750 $d/a; take
+        mv $d/a $d/b; take; stat -c %a $d/a
+        mv $d/a $d/c; mkdir $d/other; ln -s other $d/a; take
+        rm -r $d/c; kutap snapshot 2>&1 && exit 1
+        land; rmdir $d/other""")
+    *lines, refusal = result.stdout.splitlines()
+    assert lines == ["a/t.000001.kutap", "a/t.000002.kutap", "a/t.000003.kutap", "750",
+                     "c/t.000004.kutap"]
+    assert "symbolic link" in refusal
+
+
+def test_the_socket_comes_back(guest):
+    fly(guest, "module", """
+        is_found() { for _ in {1..100}; do kutap status && return; sleep 0.1; done; false; }
+        fly -S; rm -r /run/kutap; is_found
+        mv /run/kutap $d/moved; is_found; land; test -z "$(ls /run/kutap)" """)
+
+
+@pytest.mark.slow
+def test_the_metrics_come_back_with_their_folder(guest):
+    result = fly(guest, "module", """
+        mkdir $d/m; cd $d/m; fly -S -o $d/t.kutap --metrics m.prom; cd /
+        await test -e $d/m/m.prom; rm -r $d/m; ask snapshot; ask snapshot; ask ping
+        mkdir $d/m; await test -e $d/m/m.prom; land""")
+    assert result.stderr.count("m.prom") == 1
+
+
 def test_a_full_disk_fails_that_snapshot_alone(guest, share, build_dir):
     result = fly(guest, "module", """
         mkdir $d/disk; mount -t tmpfs -o size=4m tmpfs $d/disk

@@ -149,7 +149,7 @@ static void drop_lost_blocks(struct kutap_snapshot *snapshot)
 static int list_blocks(struct kutap_snapshot *snapshot, struct kutap_error *error)
 {
 	struct kt_snapshot_ring *end = snapshot->rings + snapshot->ring_count;
-	size_t count = 0, longest = 0;
+	size_t count = 0, longest = 0, listed = 0;
 
 	for (struct kt_snapshot_ring *ring = snapshot->rings; ring < end; ring++) {
 		ring->head = kt_ring_head(&ring->ring);
@@ -172,9 +172,10 @@ static int list_blocks(struct kutap_snapshot *snapshot, struct kutap_error *erro
 					      &block.info))
 				lose_until(snapshot, ring, ring->head - age);
 			else if (block.info.bytes)
-				snapshot->blocks[snapshot->block_count++] = block;
+				snapshot->blocks[listed++] = block;
 		}
 	}
+	snapshot->block_count = listed;
 	drop_lost_blocks(snapshot);
 	return 0;
 }

@@ -49,13 +49,13 @@ def labels(kutap, path):
     return [event["name"] for event in kutap.json_lines("events", path, "--type", "mark")]
 
 
-def audit(build_dir, paths, source="module"):
+def audit(build_dir, paths, source="module", sound=True):
     """What audit.c says of each trace, having checked that it decodes, tiles and names all."""
     done = subprocess.run([build_dir / "tests/guest/audit", *paths], check=True,
                           stdout=subprocess.PIPE)
     reports = [json.loads(line) for line in done.stdout.splitlines()]
     for path, report in zip(paths, reports, strict=True):
-        assert report["sound"] and not report["seams"], (path, report)
+        assert report["sound"] == sound and not report["seams"], (path, report)
         # Through tracefs, a loss can take a short-lived thread's name with it.
         assert not report["nameless"] or (source == "tracefs" and report["lost_ns"]), (path, report)
     return reports

@@ -48,6 +48,13 @@ def stalls_in(kutap, path):
             for event in kutap.json_lines("events", path, "--type", "mark", "--comm", "kutap")]
 
 
+def assert_cut_around_the_stall(kutap, build_dir, path):
+    [problem] = kutap.json("info", path)["problems"]
+    assert "left out" in problem and stalls_in(kutap, path) == ["timeout"]
+    [report] = audit(build_dir, [path], sound=False)
+    assert report["cpus"] == 2 and not report["holes"]
+
+
 def assert_whole(build_dir, share, result, ring_mib):
     answer = json.loads(result.stdout)
     assert answer["file_bytes"] > 0.95 * 2 * ring_mib * MIB and not answer["left_out_bytes"]
@@ -151,13 +158,12 @@ def test_a_file_in_memory_is_compressed_and_then_cut_to_fit(guest, share, kutap,
         mv $d/t.000002.kutap .; finish""")
     whole, cut = snapshots(share)
     assert audit(build_dir, [whole])[0]["events"] > 0.9 * 32 * MIB / 56
-    assert stalls_in(kutap, cut) == ["timeout"]
-    assert "left out" in kutap.json("info", cut)["problems"][0] and "left out" in result.stderr
+    assert_cut_around_the_stall(kutap, build_dir, cut)
+    assert "left out" in result.stderr
 
 
 @slow
-def test_with_an_older_module_it_keeps_what_is_nearest_to_the_stall(kernel, boot, share, kutap,
-                                                                   tmp_path):
+def test_an_older_modules_rings_are_cut_to_fit(kernel, boot, share, kutap, build_dir, tmp_path):
     source = shutil.copytree(CHECKOUT / "module", tmp_path / "older")
     device = source / "device.c"
     device.write_text(device.read_text().replace(
@@ -168,8 +174,7 @@ def test_with_an_older_module_it_keeps_what_is_nearest_to_the_stall(kernel, boot
         fill 4; kutap mark timeout; fill 8; kutap snapshot --json 2>said; finish""")
     assert json.loads(result.stdout)["left_out_bytes"] > 16 * MIB
     assert "left out" in (share / "said").read_text()
-    assert stalls_in(kutap, share / "t.000002.kutap") == ["timeout"]
-    assert "left out" in kutap.json("info", share / "t.000002.kutap")["problems"][0]
+    assert_cut_around_the_stall(kutap, build_dir, share / "t.000002.kutap")
 
 
 @slow

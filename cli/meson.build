@@ -33,7 +33,7 @@ cli_sources = files(
   'survey.c',
   'text.c',
 )
-cli_deps = [kutap_dep, math_dep, cc.find_library('dl', required: false)]
+cli_deps = [kutap_dep, math_dep, dependency('threads'), cc.find_library('dl', required: false)]
 cli_includes = [render_includes]
 
 # A command's other files are in a folder of its name.

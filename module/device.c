@@ -14,6 +14,7 @@ union argument {
 	struct kutap_ioc_configure configure;
 	struct kutap_ioc_moment moment;
 	struct kutap_ioc_release release;
+	struct kutap_ioc_hold hold;
 	struct kutap_ioc_trigger trigger;
 	struct kutap_ioc_firing firing;
 };
@@ -62,6 +63,14 @@ static int release_blocks(struct kutap_recording *recording,
 	return 0;
 }
 
+static int hold_blocks(struct kutap_recording *recording, const struct kutap_ioc_hold *hold)
+{
+	if (hold->padding || hold->cpu >= nr_cpu_ids || !cpu_possible(hold->cpu))
+		return -EINVAL;
+	kutap_ring_hold(&per_cpu_ptr(recording->writers, hold->cpu)->ring, hold->sequence);
+	return 0;
+}
+
 static int run_command(struct kutap_recording *recording, unsigned int command,
 		       union argument *argument)
 {
@@ -81,6 +90,8 @@ static int run_command(struct kutap_recording *recording, unsigned int command,
 		return 0;
 	case KUTAP_IOC_RELEASE:
 		return release_blocks(recording, &argument->release);
+	case KUTAP_IOC_HOLD:
+		return hold_blocks(recording, &argument->hold);
 	case KUTAP_IOC_ADD_TRIGGER:
 		return kutap_triggers_add(recording, &argument->trigger);
 	case KUTAP_IOC_TAKE_FIRING:

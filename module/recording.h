@@ -18,7 +18,7 @@
 #include "triggers.h"
 #include "writer.h"
 
-#define KUTAP_FEATURES (KUTAP_FEATURE_OVERWRITE | KUTAP_FEATURE_TRIGGERS)
+#define KUTAP_FEATURES (KUTAP_FEATURE_OVERWRITE | KUTAP_FEATURE_TRIGGERS | KUTAP_FEATURE_HOLD)
 
 struct kutap_recording {
 	struct mutex lock;

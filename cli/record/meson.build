@@ -14,4 +14,5 @@ cli_sources += files(
   'snapshots.c',
   'summary.c',
   'tracepoints.c',
+  'worker.c',
 )

@@ -178,16 +178,18 @@ static void sleep_until(const struct run *run, int64_t time_ns, struct pollfd wa
 	ppoll(watched, WATCH_COUNT, left_ns && time_ns == NEVER ? NULL : &timeout, NULL);
 }
 
-static void update_metrics(struct run *run)
+/* Returns whether it was time to. */
+static bool update_metrics(struct run *run)
 {
 	uint64_t attempts = run->snapshots.written + run->snapshots.failed;
 
 	if (!run->plan->metrics_path ||
 	    (attempts == run->attempts_in_metrics && monotonic_ns() < run->metrics_at_ns))
-		return;
+		return false;
 	run->attempts_in_metrics = attempts;
 	run->metrics_at_ns = write_metrics(run) ? METRICS_RETRY_NS : METRICS_PERIOD_NS;
 	run->metrics_at_ns += monotonic_ns();
+	return true;
 }
 
 /* Waits for something to be due, and does it. */
@@ -196,7 +198,9 @@ static enum ending take_turn(struct run *run)
 	int64_t due_ns = snapshots_catch_up(&run->snapshots, monotonic_ns());
 	struct pollfd watched[WATCH_COUNT];
 
-	update_metrics(run);
+	/* A trigger may fire while they are written. */
+	if (update_metrics(run))
+		due_ns = 0;
 	due_ns = MIN(MIN(due_ns, run->metrics_at_ns), MIN(run->enable_at_ns, run->end_at_ns));
 	sleep_until(run, due_ns, watched);
 	/* Finishing a stream reports the same failure, or the status says which limit it was. */
@@ -324,7 +328,7 @@ int run_recording(const struct plan *plan)
 	/* Control comes first, or an fd:N that is not open could be taken for one of ours. */
 	status = control_open(&run.control, plan->control)
 		?: snapshots_open(&run.snapshots, plan, &run.old_mask)
-		?: (plan->metrics_path ? check_metrics_path(plan->metrics_path) : STATUS_OK)
+		?: (plan->metrics_path ? check_metrics_path(&run) : STATUS_OK)
 		?: open_recorder(&plan->options, &run.recorder)
 		?: record(&run);
 	service_close(&run.service);

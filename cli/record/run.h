@@ -28,6 +28,8 @@ struct run {
 	int64_t end_at_ns;
 	int64_t metrics_at_ns;
 
+	char metrics_path[PATH_MAX]; /* absolute */
+	bool metrics_folder_is_missing;
 	uint64_t attempts_in_metrics; /* at snapshots */
 	int64_t quiet_until_ns; /* about unknown commands */
 	unsigned int complaints;
@@ -44,7 +46,7 @@ void answer_request(struct run *run, const char *request, struct answer *answer)
 
 /* summary.c. These return an exit status. */
 int summarize(const struct run *run);
-int check_metrics_path(const char *path);
-int write_metrics(const struct run *run);
+int check_metrics_path(struct run *run);
+int write_metrics(struct run *run);
 
 #endif

@@ -2,8 +2,10 @@
 /* A recording's figures: at its end for people and scripts, and meanwhile for Prometheus. */
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "../command.h"
 #include "../json.h"
@@ -72,17 +74,63 @@ static int open_metrics(struct output *output, const char *path)
 	return STATUS_FAILURE;
 }
 
-int check_metrics_path(const char *path)
+int check_metrics_path(struct run *run)
 {
+	const char *path = run->plan->metrics_path;
+	char folder[PATH_MAX];
 	struct output output;
 	int status = open_metrics(&output, path);
 
-	if (!status)
-		output_discard(&output);
-	return status;
+	if (status)
+		return status;
+	output_discard(&output);
+	/* The working folder may be removed and made again too. */
+	if (*path == '/' || !getcwd(folder, sizeof(folder)) ||
+	    snprintf(run->metrics_path, PATH_MAX, "%s/%s", folder, path) >= PATH_MAX)
+		snprintf(run->metrics_path, PATH_MAX, "%s", path);
+	return STATUS_OK;
 }
 
-int write_metrics(const struct run *run)
+struct metrics_job {
+	struct run *run;
+	char text[4096];
+	size_t bytes;
+	int status;
+};
+
+/* A missing folder is reported once, and is no failure, so that the next attempt comes soon. */
+static bool metrics_folder_is_missing(struct run *run)
+{
+	char path[PATH_MAX];
+	bool was_missing = run->metrics_folder_is_missing;
+
+	memcpy(path, run->metrics_path, sizeof(path));
+	run->metrics_folder_is_missing = access(dirname(path), F_OK) && errno == ENOENT;
+	if (run->metrics_folder_is_missing && !was_missing)
+		warning("%s is not written until its folder is back", run->metrics_path);
+	return run->metrics_folder_is_missing;
+}
+
+static void save_metrics(void *context)
+{
+	struct metrics_job *job = context;
+	struct output output;
+
+	if (metrics_folder_is_missing(job->run))
+		return;
+	job->status = open_metrics(&output, job->run->metrics_path);
+	if (job->status)
+		return;
+	/* The exporter is another user, whatever our umask. */
+	fchmod(output.fd, 0644);
+	job->status = output_write(&output, job->text, job->bytes);
+	if (job->status)
+		output_discard(&output);
+	else
+		job->status = output_commit(&output);
+}
+
+int write_metrics(struct run *run)
 {
 	const struct kutap_status *status = kutap_recorder_status(run->recorder);
 	const struct snapshots *snapshots = &run->snapshots;
@@ -103,25 +151,20 @@ int write_metrics(const struct run *run)
 		{ "last_snapshot_timestamp_seconds", "When the last snapshot was written, or 0",
 		  snapshots->last_unix_s },
 	};
-	struct output output;
-	char text[4096];
-	size_t bytes = 0;
+	struct metrics_job job = { .run = run };
 
 	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++) {
 		const char *name = metrics[i].name;
 
-		bytes += snprintf(text + bytes, sizeof(text) - bytes,
-				  "# HELP kutap_%s %s.\n# TYPE kutap_%s %s\nkutap_%s %" PRIu64 "\n",
-				  name, metrics[i].help, name,
-				  strstr(name, "_total") ? "counter" : "gauge", name,
-				  metrics[i].value);
+		job.bytes += snprintf(
+			job.text + job.bytes, sizeof(job.text) - job.bytes,
+			"# HELP kutap_%s %s.\n# TYPE kutap_%s %s\nkutap_%s %" PRIu64 "\n", name,
+			metrics[i].help, name, strstr(name, "_total") ? "counter" : "gauge", name,
+			metrics[i].value);
 	}
-	if (open_metrics(&output, run->plan->metrics_path))
-		return STATUS_FAILURE;
-	/* The exporter is another user, whatever our umask. */
-	fchmod(output.fd, 0644);
-	if (!output_write(&output, text, bytes))
-		return output_commit(&output);
-	output_discard(&output);
-	return STATUS_FAILURE;
+	if (is_flight(run->plan))
+		snapshots_run_job(&run->snapshots, save_metrics, &job);
+	else
+		save_metrics(&job);
+	return job.status;
 }

@@ -251,6 +251,7 @@ enum kutap_hook_bit {
 
 #define KUTAP_FEATURE_OVERWRITE 1 /* full rings overwrite their oldest block */
 #define KUTAP_FEATURE_TRIGGERS 2
+#define KUTAP_FEATURE_HOLD 4 /* KUTAP_IOC_HOLD is there; CONFIGURE need not ask for it */
 
 struct kutap_ioc_query {
 	char version[32];
@@ -312,6 +313,17 @@ struct kutap_ioc_release {
 };
 
 /*
+ * Keeps an overwriting ring from reusing a CPU's blocks from this one on; 0 ends the hold. A writer
+ * that reaches the block loses its new events instead, and counts them. It may already be opening
+ * block head + 1, where head is read after the call, so the block in that place is not protected.
+ */
+struct kutap_ioc_hold {
+	__u32 cpu;
+	__u32 padding;
+	__u64 sequence;
+};
+
+/*
  * Marks: gettid with KUTAP_MARK_MAGIC in bits 63-16 of its first argument, a kind in bits 7-0
  * and flags between. The second argument is an id, the other four are the label.
  */
@@ -365,6 +377,7 @@ struct kutap_ioc_firing {
 #define KUTAP_IOC_RELEASE _IOW(KUTAP_IOC_TYPE, 0x65, struct kutap_ioc_release)
 #define KUTAP_IOC_ADD_TRIGGER _IOW(KUTAP_IOC_TYPE, 0x66, struct kutap_ioc_trigger)
 #define KUTAP_IOC_TAKE_FIRING _IOR(KUTAP_IOC_TYPE, 0x67, struct kutap_ioc_firing)
+#define KUTAP_IOC_HOLD _IOW(KUTAP_IOC_TYPE, 0x68, struct kutap_ioc_hold)
 
 static inline __u32 kutap_slot_event(__u32 slot)
 {

@@ -61,8 +61,8 @@ static void a_verb_may_come_in_pieces(void **state)
 }
 
 /*
- * A character is a snapshot of 10 bytes, oldest first: '.' was not caused by a mark, and a letter
- * by that user's. In the result '_' is one that is removed.
+ * A character is a snapshot of 10 bytes, oldest first: '!' was asked for, a letter was caused by
+ * that user's mark, and '.' by another trigger. In the result '_' is one that is removed.
  */
 static void assert_room(struct limits limits, const char *before, const char *after)
 {
@@ -73,7 +73,9 @@ static void assert_room(struct limits limits, const char *before, const char *af
 
 	for (size_t i = 0; i < count; i++) {
 		list[i].bytes = 10;
-		list[i].marker = before[i] == '.' ? NO_MARKER : before[i];
+		list[i].marker = before[i] == '.'   ? NO_MARKER
+				 : before[i] == '!' ? REQUESTED
+						    : before[i];
 	}
 	stays = make_room(&limits, list, count);
 	for (size_t i = 0; i < count; i++)
@@ -104,6 +106,21 @@ static void marks_replace_only_their_users_own(void **state)
 	assert_room((struct limits){ 2, 0, true }, ".aa", "._a");
 }
 
+static void triggers_replace_none_that_was_asked_for(void **state)
+{
+	static const struct limits same[] = { { 4, 0, false, true }, { 0, 40, false, true } };
+
+	for (size_t i = 0; i < 2; i++) {
+		assert_room(same[i], "!!...", "!!_..");
+		assert_room(same[i], "!!..!", "!!_.!");
+		assert_room(same[i], "!!!.!", "_!!.!");
+		assert_room(same[i], "!!!!.", "refused");
+	}
+	assert_room((struct limits){ .count = 2 }, "!!!", "_!!");
+	assert_room((struct limits){ 1, 0, false, true }, ".!", "_!");
+	assert_room((struct limits){ 4, 0, true }, "!!a!", "_!a!");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -111,6 +128,7 @@ int main(void)
 		cmocka_unit_test(a_verb_may_come_in_pieces),
 		cmocka_unit_test(the_oldest_go),
 		cmocka_unit_test(marks_replace_only_their_users_own),
+		cmocka_unit_test(triggers_replace_none_that_was_asked_for),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

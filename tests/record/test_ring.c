@@ -267,6 +267,45 @@ static void a_full_ring_survives_any_number_of_restarts(void **state)
 	pair_close(pair);
 }
 
+static void held_blocks_stay_while_the_writer_runs(void **state)
+{
+	struct pair *pair = pair_open(4, true, 0, NULL);
+	const struct kt_ring *ring = pair->rings.all;
+	struct kt_block_info info;
+	pthread_t writer;
+
+	assert_int_equal(pthread_create(&writer, NULL, run_writer, pair), 0);
+	while (!__atomic_load_n(&pair->is_written, __ATOMIC_ACQUIRE)) {
+		uint64_t head = kt_ring_head(ring), first = kt_ring_oldest(ring, head);
+
+		kutap_ring_hold(&pair->writer, first);
+		first = kt_ring_oldest(ring, kt_ring_head(ring) + 1);
+		for (; first <= head; first++) {
+			assert_true(kt_ring_describe(ring, first, head, &info));
+			assert_true(kt_ring_copy(ring, &info, pair->words));
+		}
+		kutap_ring_hold(&pair->writer, 0);
+	}
+	pthread_join(writer, NULL);
+	assert_int_equal(kt_ring_events(ring) + kt_ring_lost_events(ring), 2 * CALLS);
+	pair_close(pair);
+}
+
+static void a_held_ring_loses_new_events_until_the_hold_moves(void **state)
+{
+	struct pair *pair = pair_open(4, true, 0, NULL);
+
+	kutap_ring_hold(&pair->writer, 3);
+	write_calls(pair, 1, 100000);
+	assert_int_equal(kt_ring_head(pair->rings.all), 6);
+	kutap_ring_hold(&pair->writer, 4);
+	write_calls(pair, 100001, 100000);
+	assert_int_equal(kt_ring_head(pair->rings.all), 7);
+	assert_int_equal(kt_ring_events(pair->rings.all) + kt_ring_lost_events(pair->rings.all),
+			 2 * 200000);
+	pair_close(pair);
+}
+
 struct turns {
 	size_t pieces;
 	size_t last_quiet_turn;
@@ -312,6 +351,8 @@ int main(void)
 		cmocka_unit_test(an_overwriting_ring_gives_no_torn_block),
 		cmocka_unit_test(a_return_merged_after_its_call_was_taken_is_not_lost),
 		cmocka_unit_test(a_full_ring_survives_any_number_of_restarts),
+		cmocka_unit_test(held_blocks_stay_while_the_writer_runs),
+		cmocka_unit_test(a_held_ring_loses_new_events_until_the_hold_moves),
 		cmocka_unit_test(a_hot_ring_starves_none_of_512),
 	};
 

@@ -51,7 +51,7 @@ static int write_export(const struct input *input, struct kutap_export_options *
 	struct kutap_error error;
 	struct output output;
 
-	if (output_open(&output, path, 0600))
+	if (output_open(&output, path, PRIVATE_FILE_MODE))
 		return STATUS_FAILURE;
 	options->selection = &input->selection;
 	if (!kutap_trace_export(input->trace, options, output.fd, &error))
@@ -90,7 +90,8 @@ static int run_export(struct arguments *arguments)
 		return misuse("a .trace file holds all that its CPUs ran; select by time or CPU, "
 			      "or use --format kutrace-json");
 	options.format = format;
-	status = input_open(&input, source, &arguments->selectors);
+	status = output_check_input(path, source)
+			 ?: input_open(&input, source, &arguments->selectors);
 	if (status)
 		return status;
 	status = write_export(&input, &options, path);

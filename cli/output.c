@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 #include "message.h"
 
 #define DRAFT_SUFFIX_BYTES sizeof(".partial-XXXXXXXX")
+#define COPY_BYTES (1 << 30)
 
 const char *output_advice(int number)
 {
@@ -71,6 +73,113 @@ static long long named_descriptor(const char *path)
 	return -1;
 }
 
+bool output_is_stdout(const char *path)
+{
+	return named_descriptor(path) == STDOUT_FILENO;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Whether the descriptor's file is at the path itself, and not behind a link. */
+static bool is_at(int fd, const char *path)
+{
+	struct stat opened, named;
+
+	return !fstat(fd, &opened) && !lstat(path, &named) && is_same_file(&opened, &named);
+}
+
+static int stat_folder(const char *path, struct stat *status)
+{
+	char copy[PATH_MAX];
+
+	snprintf(copy, sizeof(copy), "%s", path);
+	return stat(dirname(copy), status);
+}
+
+/* For files that are yet to be made. */
+static bool is_same_name(const char *a, const char *b)
+{
+	const char *a_slash = strrchr(a, '/'), *b_slash = strrchr(b, '/');
+	struct stat a_folder, b_folder;
+
+	return strcmp(a_slash ? a_slash + 1 : a, b_slash ? b_slash + 1 : b) == 0 &&
+	       !stat_folder(a, &a_folder) && !stat_folder(b, &b_folder) &&
+	       is_same_file(&a_folder, &b_folder);
+}
+
+int output_check_input(const char *path, const char *input_path)
+{
+	struct stat output, input;
+	long long descriptor;
+	bool from_stdin, same;
+
+	if (!path || !input_path)
+		return STATUS_OK;
+	descriptor = named_descriptor(path);
+	from_stdin = strcmp(input_path, "-") == 0;
+	if (descriptor >= 0 ? fstat(MIN(descriptor, INT_MAX), &output) : stat(path, &output))
+		same = !from_stdin && is_same_name(path, input_path);
+	else
+		/* One socket or terminal may well be both. */
+		same = (S_ISREG(output.st_mode) || S_ISBLK(output.st_mode)) &&
+		       !(from_stdin ? fstat(STDIN_FILENO, &input) : stat(input_path, &input)) &&
+		       is_same_file(&output, &input);
+	if (!same)
+		return STATUS_OK;
+	return misuse("%s is the same file as %s; write to another",
+		      descriptor == STDOUT_FILENO ? "standard output" : path,
+		      from_stdin ? "standard input" : input_path);
+}
+
+/* A recording locks this byte of the file at its path. No reader gets that far, to be blocked. */
+static struct flock recording_lock(short type)
+{
+	return (struct flock){ .l_type = type, .l_start = INT64_MAX - 1, .l_len = 1 };
+}
+
+static bool is_locked(int fd)
+{
+	struct flock lock = recording_lock(F_WRLCK);
+
+	return !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+}
+
+/* Returns false if another recording has it. A shared lock needs no permission to write. */
+static bool take_lock(int fd)
+{
+	struct flock lock = recording_lock(F_RDLCK);
+
+	fcntl(fd, F_OFD_SETLK, &lock);
+	return !is_locked(fd);
+}
+
+/* What cannot be read, and so cannot be locked, can still be told from a later file. */
+static int open_old(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	return fd < 0 ? open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC) : fd;
+}
+
+static bool is_in_use(const char *path)
+{
+	int fd = open_old(path);
+	bool in_use = fd >= 0 && is_locked(fd);
+
+	if (fd >= 0)
+		close(fd);
+	return in_use;
+}
+
+static int refuse_in_use(struct output *output)
+{
+	output_discard(output);
+	return fail("%s is in use by a recording; stop that, or choose another name", output->name);
+}
+
 static int open_special(struct output *output, const struct stat *seen)
 {
 	struct stat opened;
@@ -79,8 +188,7 @@ static int open_special(struct output *output, const struct stat *seen)
 	output->fd = open(output->path, O_WRONLY | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
 	if (output->fd < 0 || fstat(output->fd, &opened))
 		return give_up(output, errno);
-	if (opened.st_dev == seen->st_dev && opened.st_ino == seen->st_ino &&
-	    !S_ISREG(opened.st_mode))
+	if (is_same_file(&opened, seen) && !S_ISREG(opened.st_mode))
 		return STATUS_OK;
 	output_discard(output);
 	return fail("%s was replaced while it was being opened; try again", output->name);
@@ -136,13 +244,28 @@ static void give_to_invoking_user(const struct output *output)
 		warning("%s stays root's: %s", output->name, strerror(errno));
 }
 
+/* It can be read too, so that it can be locked, and copied if it is deleted. */
+static int create_draft(struct output *output, bool at_path, mode_t mode)
+{
+	int fd;
+
+	if (at_path)
+		snprintf(output->draft, sizeof(output->draft), "%s", output->path);
+	else
+		choose_draft_name(output);
+	fd = open(output->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	if (fd < 0)
+		output->draft[0] = '\0';
+	return fd;
+}
+
 static int open_output(struct output *output, const char *path, mode_t mode, bool growing)
 {
 	long long descriptor = named_descriptor(path);
 	struct stat seen;
 	bool exists;
 
-	*output = (struct output){ .fd = -1, .path = path };
+	*output = (struct output){ .fd = -1, .path = path, .growing = growing, .old_fd = -1 };
 	output->name = strcmp(path, "-") == 0 ? "standard output" : path;
 	if (!*path)
 		return misuse("the name of the output file is empty");
@@ -163,19 +286,18 @@ static int open_output(struct output *output, const char *path, mode_t mode, boo
 	if (exists && !S_ISREG(seen.st_mode) && !S_ISLNK(seen.st_mode))
 		return open_special(output, &seen);
 
+	if (exists && growing)
+		output->old_fd = open_old(path);
+	if (exists && (growing ? !take_lock(output->old_fd) : is_in_use(path)))
+		return refuse_in_use(output);
 	if (!growing)
 		output->fd = open_nameless(path, mode);
-	if (output->fd < 0) {
-		if (growing && !exists)
-			snprintf(output->draft, sizeof(output->draft), "%s", path);
-		else
-			choose_draft_name(output);
-		output->fd = open(output->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	}
-	if (output->fd < 0) {
-		output->draft[0] = '\0';
-		return cannot_write(output, errno);
-	}
+	if (output->fd < 0)
+		output->fd = create_draft(output, growing && !exists, mode);
+	if (output->fd < 0)
+		return errno == EEXIST ? refuse_in_use(output) : give_up(output, errno);
+	if (growing && !take_lock(output->fd))
+		return refuse_in_use(output);
 	give_to_invoking_user(output);
 	return STATUS_OK;
 }
@@ -217,13 +339,106 @@ static int name_the_draft(struct output *output)
 	return -1;
 }
 
+/* Points `draft` at the file's present name. Returns false if it has none. */
+static bool find_draft(struct output *output)
+{
+	char link[32], path[PATH_MAX];
+	ssize_t bytes;
+
+	if (is_at(output->fd, output->draft))
+		return true;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
+	bytes = readlink(link, path, sizeof(path) - 1);
+	path[MAX(bytes, 0)] = '\0';
+	/* NFS gives a deleted file such a name for as long as it is open. */
+	if (!is_at(output->fd, path) || strncmp(strrchr(path, '/'), "/.nfs", 5) == 0)
+		return false;
+	memcpy(output->draft, path, sizeof(path));
+	return true;
+}
+
+/* The kernel cannot give a deleted file a name again, so this copies it to a new draft. */
+static int restore_draft(struct output *output)
+{
+	int deleted_fd = output->fd, number;
+	ssize_t copied = -1;
+	struct stat deleted;
+	off_t offset = 0;
+
+	output->fd = create_draft(output, false, PRIVATE_FILE_MODE);
+	if (output->fd >= 0 && !fstat(deleted_fd, &deleted)) {
+		if (!fchown(output->fd, deleted.st_uid, deleted.st_gid))
+			fchmod(output->fd, deleted.st_mode & ACCESSPERMS);
+		while ((copied = sendfile(output->fd, deleted_fd, &offset, COPY_BYTES)) > 0)
+			;
+	}
+	number = errno;
+	close(deleted_fd);
+	if (copied < 0) {
+		output_discard(output);
+		return fail("%s was deleted during the recording, and cannot be written again: %s",
+			    output->name, strerror(number));
+	}
+	warning("%s was deleted during the recording, and has been written again", output->name);
+	return STATUS_OK;
+}
+
+static bool path_is_taken(const struct output *output)
+{
+	struct stat seen;
+
+	return !lstat(output->path, &seen) && !is_at(output->fd, output->path) &&
+	       !is_at(output->old_fd, output->path);
+}
+
+static void close_files(struct output *output)
+{
+	if (output->fd >= 0)
+		close(output->fd);
+	if (output->growing && output->old_fd >= 0)
+		close(output->old_fd);
+	output->fd = output->old_fd = -1;
+}
+
+/* A recording cannot be made again, so no failure here removes it. */
+static int commit_growing(struct output *output)
+{
+	bool has_moved = !is_at(output->fd, output->draft);
+	int status = STATUS_OK;
+
+	if (!find_draft(output)) {
+		if (restore_draft(output))
+			return STATUS_FAILURE;
+		has_moved = false;
+	}
+	if (fdatasync(output->fd) && errno != EINVAL) {
+		status = fail("cannot write %s: %s; the file may be damaged", output->draft,
+			      strerror(errno));
+	} else if (has_moved) {
+		warning("%s was moved during the recording", output->name);
+		output->name = output->draft;
+	} else if (path_is_taken(output)) {
+		status = fail("another file has taken the name %s, so the recording is in %s",
+			      output->name, output->draft);
+	} else if (rename(output->draft, output->path)) {
+		status = fail("cannot write %s: %s; the recording is in %s", output->name,
+			      strerror(errno), output->draft);
+	}
+	close_files(output);
+	return status;
+}
+
 int output_commit(struct output *output)
 {
 	int closed;
 
+	if (output->growing && !output->direct)
+		return commit_growing(output);
 	/* Without the sync, a crash could leave an empty file in place of the old one. */
 	if (!output->direct && fdatasync(output->fd) && errno != EINVAL)
 		return give_up(output, errno);
+	if (!output->direct && is_in_use(output->path))
+		return refuse_in_use(output);
 	if (!output->direct && !output->draft[0] && name_the_draft(output))
 		return give_up(output, errno);
 	closed = close(output->fd);
@@ -236,16 +451,17 @@ int output_commit(struct output *output)
 
 const char *output_keep_draft(struct output *output)
 {
-	if (output->fd >= 0)
-		close(output->fd);
-	output->fd = -1;
-	return output->direct ? output->name : output->draft;
+	bool exists = find_draft(output);
+
+	close_files(output);
+	return exists ? output->draft : NULL;
 }
 
 void output_discard(struct output *output)
 {
-	output_keep_draft(output);
-	if (output->draft[0])
+	/* The name may be another file's by now. */
+	if (output->draft[0] && (output->fd < 0 || is_at(output->fd, output->draft)))
 		unlink(output->draft);
+	close_files(output);
 	output->draft[0] = '\0';
 }

@@ -2,7 +2,8 @@
 /*
  * A file that a command writes. It takes its name only when whole, so a failure leaves what was
  * there before. A symbolic link at the path is replaced, never followed. Devices, FIFOs, /dev/fd/N
- * and "-" are written directly. Under sudo the file belongs to the invoking user.
+ * and "-" are written directly. Under sudo the file belongs to the invoking user. A path that a
+ * recording is using is refused.
  *
  * Calls return an exit status, having said what is wrong.
  */
@@ -14,6 +15,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* For a trace and all that is made from one, since they show what every user's programs did. */
+#define PRIVATE_FILE_MODE 0600
+#define PRIVATE_FOLDER_MODE 0700
+
 struct output {
 	int fd;
 	const char *name; /* for messages */
@@ -21,7 +26,16 @@ struct output {
 
 	const char *path;
 	char draft[PATH_MAX]; /* the file's name until it is whole; empty while it has none */
+
+	bool growing;
+	int old_fd; /* of a growing output: what was at the path, kept open and locked; or -1 */
 };
+
+/*
+ * Refuses an output that is the input, by any name or descriptor. As an input, "-" is standard
+ * input. Either may be NULL.
+ */
+int output_check_input(const char *path, const char *input_path);
 
 /* The umask applies to the mode. The path must outlive the output. */
 int output_open(struct output *output, const char *path, mode_t mode);
@@ -29,19 +43,23 @@ int output_open(struct output *output, const char *path, mode_t mode);
 /*
  * For a file that is worth having even if the program is killed. If the path is free it is used
  * from the start; otherwise the file grows beside it, as PATH.partial-XXXXXXXX.
+ *
+ * Its commit writes it again if it has been deleted, leaves it alone if it has been moved, and
+ * replaces no file that has taken the path since. `name` then says where it is.
  */
 int output_open_growing(struct output *output, const char *path, mode_t mode);
 
 int output_write(struct output *output, const void *data, size_t bytes);
 
-/* An open output ends with one of these. A failed commit removes the draft. */
+/* An open output ends with one of these. A failed commit removes any draft but a growing one. */
 int output_commit(struct output *output);
 void output_discard(struct output *output);
-/* Leaves an unfinished growing file where it is, and returns that name. */
+/* Leaves an unfinished growing file where it is, and returns that name, or NULL if it is gone. */
 const char *output_keep_draft(struct output *output);
 
 /* Whether the path would get a file of our making, rather than be written directly. */
 bool output_is_file(const char *path);
+bool output_is_stdout(const char *path);
 /* What to do about this errno, to follow its text; may be empty. */
 const char *output_advice(int number);
 /* For a draft's name. */

@@ -40,7 +40,7 @@ struct settings {
 	struct plan plan;
 	bool lists_hooks;
 	bool lists_tracepoints;
-	bool reads_config;
+	const char *config_path;
 };
 
 static const struct command_option record_options[] = {
@@ -252,9 +252,9 @@ static void take_option(void *context, int key, const struct arguments *argument
 		settings->lists_tracepoints = true;
 		break;
 	case CONFIG:
-		if (settings->reads_config)
+		if (settings->config_path)
 			exit_misuse("--%s: there can be only one config file", arguments->option);
-		settings->reads_config = true;
+		settings->config_path = arguments->value;
 		read_config(arguments->value, record_options, take_option, settings);
 		break;
 	default:
@@ -270,13 +270,34 @@ static int check_plan(const struct plan *plan)
 		return misuse("snapshots are files beside -o, so that cannot be a device");
 	if (is_flight(plan) && strcmp(plan->path, "-") == 0)
 		return misuse("snapshots are files beside -o, so that cannot be standard output");
-	if (strcmp(plan->path, "-") != 0)
+	if (!output_is_stdout(plan->path))
 		return STATUS_OK;
 	if (plan->json)
-		return misuse("--json and '-o -' both need standard output: choose one");
+		return misuse("--json and '-o %s' both need standard output: choose one",
+			      plan->path);
 	if (isatty(STDOUT_FILENO))
 		return misuse("a trace is not text: redirect standard output, or give -o a file");
 	return STATUS_OK;
+}
+
+/* Neither the trace nor the metrics may replace the other, or a file that the recorder uses. */
+static int check_outputs(const struct settings *settings)
+{
+	const struct plan *plan = &settings->plan;
+	const char *stream = is_flight(plan) ? NULL : plan->path;
+	const char *programs[] = { plan->command ? plan->command[0] : NULL, plan->on_snapshot };
+	const char *outputs[] = { stream, plan->metrics_path };
+	int status = output_check_input(
+		plan->metrics_path, stream && output_is_stdout(stream) ? "/dev/stdout" : stream);
+
+	for (size_t i = 0; i < ARRAY_SIZE(outputs) && !status; i++) {
+		status = output_check_input(outputs[i], settings->config_path);
+		/* A name without a slash is looked up in PATH. */
+		for (size_t j = 0; j < ARRAY_SIZE(programs) && !status; j++)
+			if (programs[j] && strchr(programs[j], '/'))
+				status = output_check_input(outputs[i], programs[j]);
+	}
+	return status;
 }
 
 static int run(struct arguments *arguments)
@@ -302,7 +323,7 @@ static int run(struct arguments *arguments)
 		status = list_tracepoints(
 			plan->command ? only_operand(arguments, "the pattern") : NULL, plan->json);
 	else
-		status = check_plan(plan) ?: run_recording(plan);
+		status = check_plan(plan) ?: check_outputs(&settings) ?: run_recording(plan);
 	free((void *)plan->options.tracepoints);
 	free((void *)plan->options.counters);
 	free((void *)plan->options.triggers);

@@ -242,7 +242,7 @@ static int draw(const struct request *request, const struct input *inputs, int c
 	options.trace_names = names;
 	options.row_tids = request->focused;
 	options.offsets_ns = request->offsets_ns;
-	if (output_open(&output, request->path, 0666))
+	if (output_open(&output, request->path, PRIVATE_FILE_MODE))
 		return STATUS_FAILURE;
 	if (request->format == FORMAT_HTML)
 		result = drawing.viewer_write(traces, count, &options, output.fd, &error);
@@ -263,6 +263,8 @@ static int run_render(struct arguments *arguments)
 	while ((key = next_option(arguments)))
 		take_option(&request, arguments, key);
 	status = check_request(&request, arguments->operand_count);
+	for (int i = 0; i < arguments->operand_count && !status; i++)
+		status = output_check_input(request.path, arguments->operands[i]);
 	if (!status)
 		status = drawing_load(&drawing);
 	if (!status)
@@ -317,7 +319,8 @@ const struct command render_command = {
 	.description =
 		"Draws a row for each CPU, and for the threads, requests and counters that matter "
 		"most in the window. Threads that the selectors leave out are grey. Several files "
-		"share one wall-clock axis; times are then those of the first.",
+		"share one wall-clock axis; times are then those of the first. Like a trace, the "
+		"picture can be read only by its owner.",
 	.options = options,
 	.examples = examples,
 	.selects = true,

@@ -24,6 +24,7 @@ enum {
 struct job {
 	struct kutap_report_options options;
 	const char *path;
+	const char *input_path;
 	int format; /* negative until it is known */
 	struct drawing drawing;
 	struct kutap_report *report;
@@ -96,7 +97,8 @@ static int check_job(struct job *job)
 	if (job->format == KUTAP_REPORT_MARKDOWN && strcmp(job->path, "-") == 0)
 		return misuse(
 			"Markdown needs a folder for its pictures; name one, as in -o report/");
-	return drawing_check_destination(job->path);
+	return drawing_check_destination(job->path)
+		       ?: output_check_input(job->path, job->input_path);
 }
 
 /* Writes the picture, or without one the report itself. */
@@ -107,7 +109,7 @@ static int write_file(struct job *job, const char *path, struct kutap_picture *p
 	struct stat file;
 	int result;
 
-	if (output_open(&output, path, 0666))
+	if (output_open(&output, path, PRIVATE_FILE_MODE))
 		return STATUS_FAILURE;
 	/* Under sudo files are the invoking user's, and so must be a folder made for them. */
 	if (job->made_folder && fstat(output.fd, &file) == 0 && file.st_uid != geteuid() &&
@@ -121,27 +123,38 @@ static int write_file(struct job *job, const char *path, struct kutap_picture *p
 	return drawing_finish(&output, result, &error);
 }
 
-/* The text comes last, so that it never refers to a picture that is not there. */
-static int write_folder(struct job *job)
+/* Calls the function for each picture, and last for the text, which refers to them. */
+static int for_each_file(struct job *job,
+			 int (*act)(struct job *, const char *path, struct kutap_picture *))
 {
 	struct kutap_picture *picture;
 	char path[PATH_MAX];
 	size_t index = 0;
 	int status;
 
-	job->made_folder = mkdir(job->path, 0777) == 0;
-	if (!job->made_folder && (errno != EEXIST || !is_folder(job->path)))
-		return fail("cannot make the folder %s: %s; choose another name", job->path,
-			    strerror(errno));
 	do {
 		const char *name = MARKDOWN_NAME;
 
 		picture = job->drawing.report_picture(job->report, index++, &name);
 		if (snprintf(path, sizeof(path), "%s/%s", job->path, name) >= (int)sizeof(path))
 			return fail("the name %s is too long; choose a shorter one", job->path);
-		status = write_file(job, path, picture);
+		status = act(job, path, picture);
 	} while (picture && !status);
 	return status;
+}
+
+static int check_file(struct job *job, const char *path, struct kutap_picture *picture)
+{
+	return output_check_input(path, job->input_path);
+}
+
+static int write_folder(struct job *job)
+{
+	job->made_folder = mkdir(job->path, PRIVATE_FOLDER_MODE) == 0;
+	if (!job->made_folder && (errno != EEXIST || !is_folder(job->path)))
+		return fail("cannot make the folder %s: %s; choose another name", job->path,
+			    strerror(errno));
+	return for_each_file(job, check_file) ?: for_each_file(job, write_file);
 }
 
 static int run_report(struct arguments *arguments)
@@ -154,7 +167,7 @@ static int run_report(struct arguments *arguments)
 
 	while ((key = next_option(arguments)))
 		take_option(&job, arguments, key);
-	path = only_operand(arguments, "the trace file");
+	job.input_path = path = only_operand(arguments, "the trace file");
 	status = check_job(&job) ?: drawing_load(&job.drawing);
 	if (!status)
 		status = input_open(&input, path, &arguments->selectors);
@@ -201,7 +214,8 @@ const struct command report_command = {
 	.usage = "[OPTION]... FILE -o OUT",
 	.description = "Gives an overview, the worst stalls in words and pictures, where the time "
 		       "went, and what was lost or estimated. The stalls are those that "
-		       "'kutap explain' finds with the same options.",
+		       "'kutap explain' finds with the same options. Like a trace, the report can "
+		       "be read only by its owner.",
 	.options = options,
 	.examples = examples,
 	.selects = true,

@@ -22,7 +22,7 @@ static int write_trimmed(const struct input *input, struct kutap_trim_options *o
 	struct kutap_error error;
 	struct output output;
 
-	if (output_open(&output, path, 0600))
+	if (output_open(&output, path, PRIVATE_FILE_MODE))
 		return STATUS_FAILURE;
 	options->selection = &input->selection;
 	if (kutap_trace_trim(input->trace, options, output.fd, &result, &error)) {
@@ -42,6 +42,7 @@ static int run_trim(struct arguments *arguments)
 	const char *path = NULL, *source;
 	struct input input;
 	int key, status;
+	bool in_place;
 
 	while ((key = next_option(arguments))) {
 		if (key == 'o')
@@ -61,7 +62,10 @@ static int run_trim(struct arguments *arguments)
 	if (selectors_name_threads(&arguments->selectors) && !options.from_mark && !options.to_mark)
 		return misuse("trim keeps every thread, since the others explain a thread's waits; "
 			      "select by time, mark or CPU");
-	status = input_open(&input, source, &arguments->selectors);
+	/* One name given twice asks to trim in place, and the result is still the trace. */
+	in_place = strcmp(path, source) == 0 && output_is_file(path);
+	status = output_check_input(path, in_place ? NULL : source)
+			 ?: input_open(&input, source, &arguments->selectors);
 	if (status)
 		return status;
 	status = write_trimmed(&input, &options, path);
@@ -95,7 +99,7 @@ const struct command trim_command = {
 		"Writes a compressed .kutap file with the window's spans and the trace's problems. Its "
 		"times count from the window's start. Every thread on the selected CPUs is kept: "
 		"--tid, --pid, --comm and --cgroup only say whose marks to look for. FILE may be - "
-		"for standard input.",
+		"for standard input. To trim in place, give FILE itself as OUT.",
 	.options = trim_options,
 	.examples = trim_examples,
 	.selects = true,

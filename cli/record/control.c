@@ -91,6 +91,20 @@ int control_open(struct control *control, const char *form)
 					    : open_fifos(control, form);
 }
 
+bool control_uses(const struct control *control, const char *path)
+{
+	const int fds[] = { control->fd, control->ack_fd };
+	struct stat named, opened;
+
+	if (stat(path, &named) || !S_ISFIFO(named.st_mode))
+		return false;
+	for (size_t i = 0; i < sizeof(fds) / sizeof(fds[0]); i++)
+		if (!fstat(fds[i], &opened) && opened.st_dev == named.st_dev &&
+		    opened.st_ino == named.st_ino)
+			return true;
+	return false;
+}
+
 /* An inherited descriptor may be a blocking one, and its flags are not ours to change. */
 static bool is_ready(int fd, short events)
 {

@@ -18,6 +18,8 @@ struct control {
 
 /* `form` is as --control takes it, or NULL. Returns an exit status. */
 int control_open(struct control *control, const char *form);
+/* Whether the file is one of its two FIFOs. */
+bool control_uses(const struct control *control, const char *path);
 /* Gives one command at most, so that a flood of them holds nothing else up. */
 void control_next(struct control *control, struct control_command *command);
 void control_acknowledge(struct control *control);

@@ -6,6 +6,7 @@ cli_sources += files(
   'folder.c',
   'ledger.c',
   'modprobe.c',
+  'pipe.c',
   'protocol.c',
   'requests.c',
   'retention.c',

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "../command.h"
+#include "pipe.h"
 
 #define METRICS_PERIOD_NS (15 * NS_PER_S)
 #define METRICS_RETRY_NS (300 * NS_PER_S)
@@ -83,7 +84,7 @@ static int open_stream(struct run *run)
 {
 	const struct plan *plan = run->plan;
 	struct kutap_error error;
-	int status = output_open_growing(&run->output, plan->path, 0600);
+	int status = pipe_open_output(&run->output, plan);
 
 	if (status)
 		return status;
@@ -129,7 +130,7 @@ static int start(struct run *run)
 	announce(run);
 	if (plan->command)
 		return child_start(&run->child, plan->command, &run->old_mask,
-				   plan->json || strcmp(plan->path, "-") == 0);
+				   plan->json || output_is_stdout(plan->path));
 	return STATUS_OK;
 }
 
@@ -256,6 +257,38 @@ static int finish_flight(struct run *run)
 	return kutap_recorder_finish(run->recorder, &error) ? fail_with(&error) : summarize(run);
 }
 
+static int stop_at_span(const struct kutap_span *span, void *context)
+{
+	return span->kind != KUTAP_SPAN_UNRECORDED;
+}
+
+/* Where the file cannot be read now, for want of memory say, it may well hold something. */
+static bool holds_nothing(const char *path)
+{
+	struct kutap_cursor *cursor = NULL;
+	struct kutap_trace *trace;
+	int result = kutap_trace_open(path, &trace, NULL)
+		?: kutap_cursor_open(trace, NULL, &cursor, NULL)
+		?: kutap_cursor_visit(cursor, NULL, stop_at_span, NULL, NULL);
+
+	kutap_cursor_close(cursor);
+	kutap_trace_close(trace);
+	return !result || result == -EBADMSG;
+}
+
+static int report_unfinished_file(struct output *output, const struct kutap_error *error)
+{
+	const char *path = output_keep_draft(output);
+
+	if (!path)
+		return fail("%s; %s was deleted during the recording", error->message,
+			    output->name);
+	if (!holds_nothing(path))
+		return fail("%s; what was recorded until then is in %s", error->message, path);
+	output_discard(output);
+	return fail("%s, so nothing could be saved%s", error->message, output_advice(-error->code));
+}
+
 static int finish_stream(struct run *run)
 {
 	struct kutap_error error;
@@ -264,12 +297,11 @@ static int finish_stream(struct run *run)
 		output_discard(&run->output);
 		return STATUS_FAILURE;
 	}
-	if (!kutap_recorder_finish(run->recorder, &error))
+	if (run->output.direct ? !pipe_finish(run->recorder, run->output.fd, &error)
+			       : !kutap_recorder_finish(run->recorder, &error))
 		return output_commit(&run->output) ?: summarize(run);
-	if (run->output.direct)
-		return fail_with(&error);
-	return fail("%s; what was recorded until then is in %s", error.message,
-		    output_keep_draft(&run->output));
+	return run->output.direct ? fail_with(&error)
+				  : report_unfinished_file(&run->output, &error);
 }
 
 static int finish(struct run *run, enum ending ending)
@@ -327,6 +359,7 @@ int run_recording(const struct plan *plan)
 	service_init(&run.service);
 	/* Control comes first, or an fd:N that is not open could be taken for one of ours. */
 	status = control_open(&run.control, plan->control)
+		?: (control_uses(&run.control, plan->path) ? misuse("--control and -o need different FIFOs") : STATUS_OK)
 		?: snapshots_open(&run.snapshots, plan, &run.old_mask)
 		?: (plan->metrics_path ? check_metrics_path(&run) : STATUS_OK)
 		?: open_recorder(&plan->options, &run.recorder)

@@ -17,7 +17,9 @@ static void print_json_summary(const struct run *run, const struct kutap_status 
 	struct json *json = &(struct json){ 0 };
 
 	json_begin_object(json, NULL);
-	json_string(json, "path", run->plan->path);
+	json_string(json, "path",
+		    is_flight(run->plan) || run->output.direct ? run->plan->path
+							       : run->output.name);
 	json_string(json, "source", kutap_source_name(status->source));
 	json_uint(json, "cpus", status->cpu_count);
 	json_int(json, "duration_ns", status->duration_ns);

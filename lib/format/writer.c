@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "format/writer.h"
 
+#include <poll.h>
 #include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -23,6 +26,11 @@ struct kt_writer {
 	struct kt_codec_state codec;
 	uint64_t bytes; /* buffered ones included */
 	uint64_t last_index_offset;
+	int64_t queue_at_ms; /* on the monotonic clock; 0 for never */
+	int stall_ms; /* 0 for no limit */
+	uint8_t *queue;
+	size_t queued;
+	size_t queue_capacity;
 	size_t buffered;
 	size_t names_bytes;
 	size_t index_bytes;
@@ -39,10 +47,71 @@ static int outcome(const struct kt_writer *writer, struct kutap_error *error)
 	return writer->failure.code;
 }
 
-static void write_out(struct kt_writer *writer, const void *data, size_t bytes)
+static int64_t monotonic_ms(void)
 {
-	if (!writer->failure.code && kt_write_all(writer->fd, data, bytes))
-		(void)kt_fail_errno(&writer->failure, "cannot write the trace");
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (now.tv_sec * NS_PER_S + now.tv_nsec) / NS_PER_MS;
+}
+
+/* Returns false if the time is up. */
+static bool wait_for_room(struct kt_writer *writer)
+{
+	int64_t end_ms = writer->stall_ms ? monotonic_ms() + writer->stall_ms : writer->queue_at_ms;
+	int ready;
+
+	do
+		ready = poll(&(struct pollfd){ .fd = writer->fd, .events = POLLOUT }, 1,
+			     end_ms ? MAX(end_ms - monotonic_ms(), 0) : -1);
+	while (ready < 0 && errno == EINTR);
+	if (!ready && writer->stall_ms)
+		(void)kt_fail(&writer->failure, -ETIMEDOUT,
+			      "cannot finish the trace: its reader has taken nothing for %d s",
+			      writer->stall_ms / 1000);
+	return ready;
+}
+
+/* Returns how many bytes the descriptor took. */
+static size_t write_some(struct kt_writer *writer, const uint8_t *data, size_t bytes)
+{
+	size_t done = 0;
+
+	while (done < bytes && !writer->failure.code) {
+		ssize_t written = write(writer->fd, data + done, bytes - done);
+
+		if (written >= 0)
+			done += written;
+		else if (errno != EAGAIN && errno != EINTR)
+			(void)kt_fail_errno(&writer->failure, "cannot write the trace");
+		else if (errno == EAGAIN && !wait_for_room(writer))
+			break;
+	}
+	return done;
+}
+
+bool kt_writer_is_behind(struct kt_writer *writer)
+{
+	size_t done = write_some(writer, writer->queue, writer->queued);
+
+	writer->queued -= done;
+	if (done)
+		memmove(writer->queue, writer->queue + done, writer->queued);
+	return writer->queued && !writer->failure.code;
+}
+
+static void write_out(struct kt_writer *writer, const uint8_t *data, size_t bytes)
+{
+	size_t done = kt_writer_is_behind(writer) ? 0 : write_some(writer, data, bytes);
+
+	if (done == bytes || writer->failure.code)
+		return;
+	if (!kt_reserve(writer->queue, writer->queue_capacity, writer->queued + bytes - done)) {
+		(void)kt_no_memory(&writer->failure);
+		return;
+	}
+	memcpy(writer->queue + writer->queued, data + done, bytes - done);
+	writer->queued += bytes - done;
 }
 
 static void flush(struct kt_writer *writer)
@@ -144,9 +213,23 @@ int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
 
 void kt_writer_close(struct kt_writer *writer)
 {
-	if (writer)
-		kt_codec_free(&writer->codec);
+	if (!writer)
+		return;
+	kt_codec_free(&writer->codec);
+	free(writer->queue);
 	free(writer);
+}
+
+void kt_writer_queue_after(struct kt_writer *writer, int wait_ms)
+{
+	writer->queue_at_ms = monotonic_ms() + wait_ms;
+	writer->stall_ms = 0;
+}
+
+void kt_writer_fail_after(struct kt_writer *writer, int stall_ms)
+{
+	writer->queue_at_ms = 0;
+	writer->stall_ms = stall_ms;
 }
 
 int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t scope, uint64_t id,

@@ -26,6 +26,16 @@ int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
 		   struct kt_writer **writer, struct kutap_error *error);
 void kt_writer_close(struct kt_writer *writer);
 
+/*
+ * A nonblocking descriptor is waited for without limit, unless one of these was called last. With
+ * the first, what it has not taken within that time from now is queued in memory. With the second,
+ * writing fails with -ETIMEDOUT once it has taken nothing for that long.
+ */
+void kt_writer_queue_after(struct kt_writer *writer, int wait_ms);
+void kt_writer_fail_after(struct kt_writer *writer, int stall_ms);
+/* Tries again to write what is queued. Returns whether some still is. */
+bool kt_writer_is_behind(struct kt_writer *writer);
+
 /* Names are gathered, and written before the next chunk of another type. */
 int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t scope, uint64_t id,
 		   const char *text, struct kutap_error *error);

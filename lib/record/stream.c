@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Drains the rings into a file as they fill. Each pass takes all there is, then a watermark. */
+/*
+ * Drains the rings into a file as they fill. Each pass takes all there is, then a watermark. If a
+ * nonblocking descriptor's reader falls behind, the pass is suspended until the next dispatch.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -19,6 +22,14 @@
 #define NAMES_BYTES (UINT64_C(8) << 20)
 /* What a ring's last piece takes if the file has to end early. */
 #define FAREWELL_BYTES (KT_CHUNK_HEADER_BYTES + KT_INDEX_ENTRY_BYTES + 16)
+/* A dispatch waits this long for the reader: until the next one is due. */
+#define PASS_WAIT_MS (KT_PASS_PERIOD_NS / NS_PER_MS)
+/* Finishing gives up on a reader that has taken nothing for this long. */
+#define STALL_TIMEOUT_MS 5000
+
+/* Why put_piece() leaves a piece for later. No write fails with these. */
+#define READER_IS_BEHIND (-EAGAIN)
+#define AFTER_THE_PASS (-ERANGE)
 
 struct kt_stream_out {
 	struct kutap_recorder *recorder;
@@ -28,6 +39,9 @@ struct kt_stream_out {
 	uint64_t max_bytes;
 	uint64_t disk_bytes; /* how large the disk lets the file get */
 	uint64_t watermark_ticks;
+	struct kt_moment pass_end; /* the watermark that this pass ends with */
+	bool is_suspended;
+	size_t next_ring; /* of a suspended pass */
 	struct kutap_error limit; /* the one that it has run into, if any */
 };
 
@@ -114,21 +128,57 @@ static int put_piece(struct kt_ring *ring, const struct kt_piece *piece, bool af
 
 	if (err)
 		return err;
+	if (stream->is_suspended && piece->ticks > stream->pass_end.ticks)
+		return AFTER_THE_PASS;
+	if (kt_writer_is_behind(stream->writer))
+		return READER_IS_BEHIND;
 	kt_recorder_show_piece(stream->recorder, piece);
 	return kt_writer_piece(stream->writer, piece, error);
 }
 
-static int begin(struct kt_stream_out *stream, struct kutap_error *error)
+static void limit_waiting(struct kt_stream_out *stream, enum kt_naming naming)
+{
+	if (naming == KT_NAMING_LAST)
+		kt_writer_fail_after(stream->writer, STALL_TIMEOUT_MS);
+	else
+		kt_writer_queue_after(stream->writer, PASS_WAIT_MS);
+}
+
+static int begin(struct kt_stream_out *stream, enum kt_naming naming, struct kutap_error *error)
 {
 	struct kutap_recorder *recorder = stream->recorder;
 	struct kt_file_header header = kt_recorder_header(recorder, recorder->start);
 	struct kt_name_sink sink = { put_name, stream };
+	int err = kt_writer_open(stream->fd, &header,
+				 recorder->options.given.flags & KUTAP_RECORDER_COMPRESS,
+				 &stream->writer, error);
 
+	if (err)
+		return err;
 	stream->watermark_ticks = recorder->start.ticks;
-	return kt_writer_open(stream->fd, &header,
-			      recorder->options.given.flags & KUTAP_RECORDER_COMPRESS,
-			      &stream->writer, error)
-		       ?: kt_recorder_put_facts(recorder, &sink, error);
+	limit_waiting(stream, naming);
+	return kt_recorder_put_facts(recorder, &sink, error);
+}
+
+/* A suspended pass goes on ring by ring, so that it ends however fast the first ones fill. */
+static int drain_rings(struct kt_stream_out *stream, struct kutap_error *error)
+{
+	struct kutap_recorder *recorder = stream->recorder;
+
+	if (!stream->is_suspended) {
+		stream->pass_end = recorder->latest;
+		stream->next_ring = 0;
+		return kt_rings_drain(&recorder->rings, recorder->words, put_piece, stream, error);
+	}
+	for (; stream->next_ring < recorder->rings.count; stream->next_ring++) {
+		struct kt_rings one = { .all = &recorder->rings.all[stream->next_ring],
+					.count = 1 };
+		int err = kt_rings_drain(&one, recorder->words, put_piece, stream, error);
+
+		if (err && err != AFTER_THE_PASS)
+			return err;
+	}
+	return 0;
 }
 
 static int make_pass(struct kt_stream_out *stream, enum kt_naming naming, struct kutap_error *error)
@@ -137,17 +187,22 @@ static int make_pass(struct kt_stream_out *stream, enum kt_naming naming, struct
 	struct kt_name_sink sink = { put_name, stream };
 	int err = stream->limit.code;
 
-	if (!err && !stream->writer)
-		err = begin(stream, error);
+	if (stream->writer)
+		limit_waiting(stream, naming);
+	else if (!err)
+		err = begin(stream, naming, error);
+	if (!err && kt_writer_is_behind(stream->writer))
+		return READER_IS_BEHIND;
 	if (!err) {
 		check_disk(stream, kt_writer_bytes(stream->writer));
-		err = kt_rings_drain(&recorder->rings, recorder->words, put_piece, stream, error)
-			?: kt_recorder_put_names(recorder, naming, &sink, error)
+		err = drain_rings(stream, error);
+		stream->is_suspended = err == READER_IS_BEHIND;
+		err = err ?: kt_recorder_put_names(recorder, naming, &sink, error)
 			?: ask_room(stream, KT_CHUNK_HEADER_BYTES + KT_MOMENT_BYTES)
-			?: kt_writer_watermark(stream->writer, &recorder->latest, error);
+			?: kt_writer_watermark(stream->writer, &stream->pass_end, error);
 	}
 	if (!err)
-		stream->watermark_ticks = recorder->latest.ticks;
+		stream->watermark_ticks = stream->pass_end.ticks;
 	else if (stream->limit.code && error)
 		*error = stream->limit;
 	return err;
@@ -155,9 +210,22 @@ static int make_pass(struct kt_stream_out *stream, enum kt_naming naming, struct
 
 int kt_stream_drain(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	if (!recorder->stream || !recorder->starts || recorder->finished)
+	struct kt_stream_out *stream = recorder->stream;
+	int err;
+
+	if (!stream || !recorder->starts || recorder->finished)
 		return 0;
-	return make_pass(recorder->stream, KT_NAMING_NEWS, error);
+	err = make_pass(stream, KT_NAMING_NEWS, error);
+	if (err && err != READER_IS_BEHIND)
+		return err;
+	/* A stopped recorder needs its timer until the reader has caught up. */
+	if (!recorder->running) {
+		bool is_done = !err && stream->watermark_ticks == recorder->latest.ticks &&
+			       !kt_writer_is_behind(stream->writer);
+
+		kt_timer_repeat(recorder->timer_fd, is_done ? 0 : KT_PASS_PERIOD_NS);
+	}
+	return 0;
 }
 
 /* What is left in the ring shows as unrecorded, rather than as the last span going on. */
@@ -192,6 +260,8 @@ int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 	if (!recorder->starts)
 		return kt_fail(error, -ENODATA,
 			       "nothing was recorded: the recording never started");
+	kt_recorder_set_timer(recorder);
+	stream->is_suspended = false;
 	err = make_pass(stream, KT_NAMING_LAST, error);
 	if (stream->limit.code) {
 		/* As many as fit. A failure to write them stays with the writer. */

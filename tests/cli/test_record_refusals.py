@@ -55,6 +55,12 @@ def refusal(kutap, folder, *words, safety=SAFETY):
     ("--trigger mark:x --cooldown soon", 2, "'soon'"),
     ("--config absent", 1, "cannot read the config file absent"),
     ("--config .", 1, "Is a directory"),
+    ("--config file -o ./file", 2, "is the same file as file"),
+    ("--config file -S --metrics file", 2, "is the same file as file"),
+    ("-o new.kutap --metrics ./new.kutap", 2, "is the same file as new.kutap"),
+    ("-o file -- ./file", 2, "is the same file as ./file"),
+    ("-o fifo --control fifo", 2, "--control and -o"),
+    ("-o /dev/stdout --json", 2, "both need standard output"),
 ])
 def test_bad_options(kutap, tmp_path, words, status, hint):
     os.mkfifo(tmp_path / "fifo")

@@ -72,7 +72,7 @@ static const struct command_option record_options[] = {
 	{ "delay", 'D', "MS", "Start this many milliseconds late, or with -1 on 'enable'" },
 	{ "trigger", TRIGGER, "RULE",
 	  "Take a snapshot on runqueue>TIME, syscall:NAME>TIME, interval:LABEL>TIME or "
-	  "mark:LABEL; ,comm=NAME and ,cgroup=PATH may follow. Implies --snapshot" },
+	  "mark:LABEL; ,comm=PATTERN and ,cgroup=PATH may follow. Implies --snapshot" },
 	{ "after", AFTER, "TIME", "Wait this long after a trigger, to include the aftermath" },
 	{ "cooldown", COOLDOWN, "TIME", "A trigger rests this long after firing (default: 10s)" },
 	{ "max-snapshots", MAX_SNAPSHOTS, "COUNT",
@@ -143,6 +143,17 @@ static int64_t option_delay_ns(const struct arguments *arguments)
 	return option_duration_ns(arguments);
 }
 
+/* A bare number is in seconds, unlike that of --delay, and a stall's scale is milliseconds. */
+static int64_t option_trigger_time_ns(const struct arguments *arguments)
+{
+	int64_t time_ns = option_duration_ns(arguments);
+
+	if (time_ns && !arguments->value[strspn(arguments->value, "0123456789.")])
+		warning("--%s: %s means seconds; write s or ms after it", arguments->option,
+			arguments->value);
+	return time_ns;
+}
+
 static gid_t option_group(const struct arguments *arguments)
 {
 	const struct group *group = getgrnam(arguments->value);
@@ -175,13 +186,13 @@ static void take_flight_option(struct settings *settings, int key,
 		add_word(&plan->options.triggers, &plan->options.trigger_count, arguments->value);
 		break;
 	case AFTER:
-		plan->after_ns = option_duration_ns(arguments);
+		plan->after_ns = option_trigger_time_ns(arguments);
 		if (plan->after_ns < 0 || plan->after_ns > MAX_AFTER_NS)
 			exit_misuse("--%s must be between nothing and an hour", arguments->option);
 		break;
 	case COOLDOWN:
 		/* 0 would mean the default. */
-		plan->options.cooldown_ns = option_duration_ns(arguments) ?: 1;
+		plan->options.cooldown_ns = option_trigger_time_ns(arguments) ?: 1;
 		break;
 	case MAX_SNAPSHOTS:
 		plan->max_snapshots = option_number(arguments, 0, UINT32_MAX);

@@ -8,7 +8,8 @@
 
 #include "uapi/kutap.h"
 
-/* Those without an id come first, and are fewer, since closing one may search them all. */
+#define KUTAP_INTERVAL_WAYS 8
+/* Those without an id come first, in a bucket chosen by their thread. */
 #define KUTAP_PLAIN_INTERVALS 1024
 #define KUTAP_NUMBERED_INTERVALS 8192
 #define KUTAP_INTERVALS (KUTAP_PLAIN_INTERVALS + KUTAP_NUMBERED_INTERVALS)
@@ -26,15 +27,24 @@ struct kutap_interval {
 	struct kutap_victim victim;
 };
 
-/* Free it with kvfree(). */
-struct kutap_interval *kutap_intervals_alloc(void);
-void kutap_intervals_clear(struct kutap_interval *table);
+struct kutap_intervals {
+	struct kutap_interval slots[KUTAP_INTERVALS];
+	/* For each bucket of those without an id: its latest start, or 0. It spares a search. */
+	u64 latest_ticks[KUTAP_PLAIN_INTERVALS / KUTAP_INTERVAL_WAYS];
+};
 
-void kutap_intervals_open(struct kutap_interval *table, const struct kutap_interval *interval);
-/* Takes the latest with this id: the thread's own if it has one, else any thread's. */
-bool kutap_intervals_close(struct kutap_interval *table, u64 id, u32 tid,
-			   struct kutap_interval *closed);
-bool kutap_intervals_peek(const struct kutap_interval *table, u32 index,
+/* Free it with kvfree(). */
+struct kutap_intervals *kutap_intervals_alloc(void);
+void kutap_intervals_clear(struct kutap_intervals *table);
+
+void kutap_intervals_open(struct kutap_intervals *table, const struct kutap_interval *interval);
+/* Takes the thread's latest with this id. */
+bool kutap_intervals_close_own(struct kutap_intervals *table, u64 id, u32 tid,
+			       struct kutap_interval *closed);
+/* Takes the process's latest or, with a pid of 0, anyone's. Without an id, the pid must be 0. */
+bool kutap_intervals_close_other(struct kutap_intervals *table, u64 id, u32 pid,
+				 struct kutap_interval *closed);
+bool kutap_intervals_peek(const struct kutap_intervals *table, u32 index,
 			  struct kutap_interval *interval);
 
 #endif

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/cred.h>
+#include <linux/glob.h>
 #include <linux/pid_namespace.h>
+#include <linux/slab.h>
+#include <linux/string.h>
 
 #include "recording.h"
 
@@ -17,17 +20,25 @@ enum {
 #define for_each_trigger(trigger, triggers) \
 	for (trigger = (triggers)->all; trigger < (triggers)->all + (triggers)->count; trigger++)
 
-static bool has_name(const struct task_struct *task, const char *name)
+static bool has_name(const struct task_struct *task, const struct kutap_trigger *trigger)
 {
-	return !strncmp(task->comm, name, KUTAP_COMM_BYTES);
+	char name[KUTAP_COMM_BYTES + 1] = "";
+
+	/* A copy, since the thread may be renamed meanwhile. */
+	memcpy(name, task->comm, KUTAP_COMM_BYTES);
+	return !strncmp(name, trigger->rule.comm, KUTAP_COMM_BYTES) ||
+	       (IS_BUILTIN(CONFIG_GLOB) && trigger->comm_is_pattern &&
+		glob_match(trigger->rule.comm, name));
 }
 
-static bool concerns(const struct kutap_ioc_trigger *rule, struct task_struct *task)
+static bool concerns(const struct kutap_trigger *trigger, struct task_struct *task)
 {
-	if (rule->comm[0] && !has_name(task, rule->comm) &&
-	    !has_name(kutap_leader(task), rule->comm))
+	const struct kutap_ioc_trigger *rule = &trigger->rule;
+
+	if (rule->comm[0] && !has_name(task, trigger) && !has_name(kutap_leader(task), trigger))
 		return false;
-	return !rule->cgroup_id || kutap_task_is_under(task, rule->cgroup_id);
+	return !rule->cgroup_id ||
+	       kutap_task_is_under(task, rule->cgroup_id, trigger->cgroup_path ?: "");
 }
 
 static struct kutap_victim victim_of(struct task_struct *task)
@@ -97,7 +108,8 @@ static void see_stall(struct kutap_recording *recording, u32 watch, u32 slot,
 		if (rule->watch != watch || (watch == KUTAP_WATCH_SYSCALL &&
 					     slot != rule->slots[0] && slot != rule->slots[1]))
 			continue;
-		if (fires_now(triggers, trigger, start_ticks, now, flags) && concerns(rule, task))
+		if (fires_now(triggers, trigger, start_ticks, now, flags) &&
+		    concerns(trigger, task))
 			fire(recording, trigger, victim_of(task), start_ticks, now, flags);
 	}
 }
@@ -108,16 +120,28 @@ void kutap_triggers_see_stall(struct kutap_recording *recording, u32 watch, u32 
 	see_stall(recording, watch, slot, task, start_ticks, now, 0);
 }
 
+/*
+ * Any user can make an end, and must not silence a trigger with it. So a thread that the rule does
+ * not watch ends only its own intervals, and those of its process that have an id.
+ */
+static bool close_interval(struct kutap_trigger *trigger, u64 id, struct kutap_interval *closed)
+{
+	if (kutap_intervals_close_own(trigger->intervals, id, current->pid, closed))
+		return true;
+	if (concerns(trigger, current))
+		return kutap_intervals_close_other(trigger->intervals, id, 0, closed);
+	return id && kutap_intervals_close_other(trigger->intervals, id, current->tgid, closed);
+}
+
 static void see_interval_mark(struct kutap_recording *recording, struct kutap_trigger *trigger,
 			      u8 kind, u64 id, u64 now)
 {
 	struct kutap_interval interval;
 
-	if (kind == KUTAP_MARK_KIND_BEGIN && concerns(&trigger->rule, current)) {
+	if (kind == KUTAP_MARK_KIND_BEGIN && concerns(trigger, current)) {
 		interval = (struct kutap_interval){ now, id, victim_of(current) };
 		kutap_intervals_open(trigger->intervals, &interval);
-	} else if (kind == KUTAP_MARK_KIND_END &&
-		   kutap_intervals_close(trigger->intervals, id, current->pid, &interval) &&
+	} else if (kind == KUTAP_MARK_KIND_END && close_interval(trigger, id, &interval) &&
 		   fires_now(&recording->triggers, trigger, interval.start_ticks, now, 0)) {
 		fire(recording, trigger, interval.victim, interval.start_ticks, now, 0);
 	}
@@ -136,7 +160,7 @@ void kutap_triggers_see_mark(struct kutap_recording *recording, u8 kind, u64 id,
 			continue;
 		if (rule->watch == KUTAP_WATCH_INTERVAL)
 			see_interval_mark(recording, trigger, kind, id, now);
-		else if (kind != KUTAP_MARK_KIND_END && concerns(rule, current))
+		else if (kind != KUTAP_MARK_KIND_END && concerns(trigger, current))
 			fire(recording, trigger, victim_of(current), now, now, 0);
 	}
 }
@@ -145,8 +169,10 @@ void kutap_triggers_see_mark(struct kutap_recording *recording, u8 kind, u64 id,
 static void scan_stall(struct kutap_recording *recording, u32 watch,
 		       const struct kutap_thread *thread, const u64 *since, u64 now)
 {
-	u64 start_ticks = READ_ONCE(*since);
+	/* Pairs with the release of call_ticks as a call begins. */
+	u64 start_ticks = smp_load_acquire(since);
 	struct task_struct *task;
+	bool is_its_slot;
 	u32 slot;
 
 	if (!kutap_may_be_stall(&recording->triggers, watch, start_ticks, now))
@@ -154,7 +180,10 @@ static void scan_stall(struct kutap_recording *recording, u32 watch,
 	rcu_read_lock();
 	slot = READ_ONCE(thread->call);
 	task = pid_task(find_pid_ns(READ_ONCE(thread->tid), &init_pid_ns), PIDTYPE_PID);
-	if (task && task == READ_ONCE(thread->task) && READ_ONCE(*since) == start_ticks)
+	is_its_slot = task && task == READ_ONCE(thread->task);
+	/* Pairs with the releases of call and task: a newer one of those means a changed time. */
+	smp_rmb();
+	if (is_its_slot && READ_ONCE(*since) == start_ticks)
 		see_stall(recording, watch, slot, task, start_ticks, now, KUTAP_FIRING_UNFINISHED);
 	rcu_read_unlock();
 }
@@ -232,30 +261,50 @@ void kutap_triggers_free(struct kutap_triggers *triggers)
 {
 	struct kutap_trigger *trigger;
 
-	for_each_trigger(trigger, triggers)
+	for_each_trigger(trigger, triggers) {
 		kvfree(trigger->intervals);
+		kfree(trigger->cgroup_path);
+	}
+}
+
+static bool has_valid_filters(const struct kutap_ioc_trigger *rule, u64 features)
+{
+	if (features & KUTAP_FEATURE_COMM_PATTERNS && rule->comm[KUTAP_COMM_BYTES - 1])
+		return false;
+	return !rule->cgroup_path || (features & KUTAP_FEATURE_CGROUP_PATHS && rule->cgroup_id);
 }
 
 int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc_trigger *rule)
 {
 	struct kutap_triggers *triggers = &recording->triggers;
 	struct kutap_trigger *trigger = triggers->all + triggers->count;
+	u64 features = recording->config.features;
+	char *path = NULL;
 
 	lockdep_assert_held(&recording->lock);
-	if (recording->has_started || !(recording->config.features & KUTAP_FEATURE_TRIGGERS) ||
-	    rule->threshold_ticks > MAX_TICKS || rule->cooldown_ticks > MAX_TICKS ||
+	if (recording->has_started || !(features & KUTAP_FEATURE_TRIGGERS) ||
+	    !has_valid_filters(rule, features) || rule->threshold_ticks > MAX_TICKS ||
+	    rule->cooldown_ticks > MAX_TICKS ||
 	    memchr_inv(rule->reserved, 0, sizeof(rule->reserved)))
 		return -EINVAL;
 	if (rule->watch < KUTAP_WATCH_RUNQUEUE || rule->watch > KUTAP_WATCH_MARK)
 		return -EOPNOTSUPP;
 	if (triggers->count == KUTAP_MAX_TRIGGERS)
 		return -E2BIG;
+	if (rule->cgroup_path)
+		path = strndup_user(u64_to_user_ptr(rule->cgroup_path), PATH_MAX);
+	if (IS_ERR(path))
+		return PTR_ERR(path);
 	if (rule->watch == KUTAP_WATCH_INTERVAL) {
 		trigger->intervals = kutap_intervals_alloc();
-		if (!trigger->intervals)
+		if (!trigger->intervals) {
+			kfree(path);
 			return -ENOMEM;
+		}
 	}
 	trigger->rule = *rule;
+	trigger->cgroup_path = path;
+	trigger->comm_is_pattern = features & KUTAP_FEATURE_COMM_PATTERNS;
 	triggers->watched |= BIT(rule->watch);
 	triggers->shortest_ticks[rule->watch] =
 		min(triggers->shortest_ticks[rule->watch], rule->threshold_ticks);

@@ -12,11 +12,17 @@
 
 #include "intervals.h"
 
+#define KUTAP_TRIGGER_FEATURES                                 \
+	(KUTAP_FEATURE_TRIGGERS | KUTAP_FEATURE_CGROUP_PATHS | \
+	 (IS_BUILTIN(CONFIG_GLOB) ? KUTAP_FEATURE_COMM_PATTERNS : 0))
+
 struct kutap_recording;
 
 struct kutap_trigger {
 	struct kutap_ioc_trigger rule;
-	struct kutap_interval *intervals;
+	bool comm_is_pattern;
+	char *cgroup_path; /* or NULL */
+	struct kutap_intervals *intervals;
 	atomic_t state; /* of the firing */
 	u64 rests_until_ticks;
 	atomic64_t suppressed;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Options from a file: a line is NAME = VALUE, a switch's NAME, a # comment, or blank. */
+/* Options from a file: a line is NAME = VALUE, a switch's NAME, or blank. Comments may follow. */
+#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,7 +11,9 @@
 #include "record.h"
 
 #define MAX_FILE_BYTES (1 << 20)
-#define BLANKS " \t\r"
+#define BLANKS " \t"
+#define QUOTES "\"'"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static char *read_file(const char *path)
@@ -37,12 +40,64 @@ static char *trimmed(char *text)
 	return text + strspn(text, BLANKS);
 }
 
-static char *unquoted(char *text)
+static bool starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* A line ends with LF, CR and LF, or CR. Files that were joined have a mark in the middle too. */
+static char *next_line(char **rest)
+{
+	char *line = *rest, *end = line + strcspn(line, "\r\n");
+
+	*rest = *end ? end + 1 + starts_with(end, "\r\n") : NULL;
+	*end = '\0';
+	return starts_with(line, BYTE_ORDER_MARK) ? line + strlen(BYTE_ORDER_MARK) : line;
+}
+
+/* Within a word, as in the thread name "GC Thread#0" or in a path, these signs are text. */
+static bool begins_comment(const char *at, bool follows_blank)
+{
+	if (*at == '#')
+		return follows_blank || strchr(BLANKS, at[1]);
+	return follows_blank && (*at == ';' || (starts_with(at, "//") && strchr(BLANKS, at[2])));
+}
+
+/* A quote counts only where a word begins, so that an apostrophe hides no comment. */
+static void cut_comment(char *line, const char *place)
+{
+	for (char *at = line; *at; at++) {
+		char before = at > line ? at[-1] : ' ';
+
+		/* As in a line that was copied from a web page. */
+		if (starts_with(at, NO_BREAK_SPACE)) {
+			memmove(at, at + 1, strlen(at));
+			*at = ' ';
+		}
+		if (begins_comment(at, strchr(BLANKS, before))) {
+			*at = '\0';
+			return;
+		}
+		if (*at == '#' && isalpha((unsigned char)at[1]))
+			warning("%s: '%s' is taken as part of the value; put a space before a comment, or the value in quotes",
+				place, at);
+		if (strchr(QUOTES, *at) && strchr(BLANKS "=:(~", before))
+			at = strchr(at + 1, *at) ?: at;
+	}
+}
+
+static char *unquoted(char *text, const char *place)
 {
 	size_t length = strlen(text);
 
-	if (length < 2 || !strchr("\"'", text[0]) || text[length - 1] != text[0])
+	if (starts_with(text, "\u201c") || starts_with(text, "\u2018"))
+		exit_misuse("%s: %.3s is no quote here; use \" or '", place, text);
+	if (*text == '=')
+		exit_misuse("%s: write one = after the name", place);
+	if (!*text || !strchr(QUOTES, *text))
 		return text;
+	if (length < 2 || text[length - 1] != text[0])
+		exit_misuse("%s: the quotes must enclose the whole value", place);
 	text[length - 1] = '\0';
 	return text + 1;
 }
@@ -66,10 +121,19 @@ static const struct command_option *find_option(const struct command_option *opt
 
 static bool is_switched_on(const char *value, const char *name, const char *place)
 {
-	if (!value || strcmp(value, "yes") == 0 || strcmp(value, "true") == 0)
+	static const char *const words[][2] = {
+		{ "no", "yes" },
+		{ "false", "true" },
+		{ "off", "on" },
+		{ "0", "1" },
+	};
+
+	if (!value)
 		return true;
-	if (strcmp(value, "no") == 0 || strcmp(value, "false") == 0)
-		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		for (int on = 0; on < 2; on++)
+			if (strcasecmp(value, words[i][on]) == 0)
+				return on;
 	exit_misuse("%s: %s is yes or no, not '%s'", place, name, value);
 }
 
@@ -79,18 +143,18 @@ void read_config(const char *path, const struct command_option *options,
 {
 	char *rest = read_file(path);
 
-	if (strncmp(rest, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-		rest += strlen(BYTE_ORDER_MARK);
 	for (unsigned int number = 1; rest; number++) {
-		char *value = trimmed(strsep(&rest, "\n"));
+		char *value = next_line(&rest);
 		char place[PATH_MAX], label[PATH_MAX];
 		const struct command_option *option;
 
-		if (!*value || *value == '#')
-			continue;
 		snprintf(place, sizeof(place), "%s, line %u", path, number);
+		cut_comment(value, place);
+		value = trimmed(value);
+		if (!*value)
+			continue;
 		option = find_option(options, trimmed(strsep(&value, "=")), place);
-		value = value ? unquoted(trimmed(value)) : NULL;
+		value = value ? unquoted(trimmed(value), place) : NULL;
 		if (option->value && (!value || !*value))
 			exit_misuse("%s: write %s = %s", place, option->name, option->value);
 		snprintf(label, sizeof(label), "%s (%s)", option->name, place);

@@ -96,6 +96,14 @@ static int open_stream(struct run *run)
 	return STATUS_OK;
 }
 
+static void warn_of_triggers(const struct run *run)
+{
+	const char *lines = kutap_recorder_status(run->recorder)->trigger_warnings;
+
+	for (; lines && *lines; lines = strchr(lines, '\n') + 1)
+		warning("%.*s", (int)strcspn(lines, "\n"), lines);
+}
+
 static void announce(const struct run *run)
 {
 	const struct plan *plan = run->plan;
@@ -115,6 +123,7 @@ static int start(struct run *run)
 	const struct plan *plan = run->plan;
 	int64_t now_ns;
 
+	warn_of_triggers(run);
 	snapshots_attach(&run->snapshots, run->recorder);
 	if (!plan->delay_ns && !enable(run))
 		return STATUS_FAILURE;

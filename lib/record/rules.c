@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Trigger rules: KIND[:NAME][>DURATION][,comm=NAME][,cgroup=PATH] */
 #include <ctype.h>
+#include <fnmatch.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,8 +13,12 @@
 #include "record/cgroups.h"
 #include "record/machine.h"
 #include "record/options.h"
+#include "record/tracefs/procfs.h"
 
 #define MAX_THRESHOLD_NS (INT64_C(24) * 3600 * NS_PER_S)
+#define BLANKS " \t"
+#define WILDCARDS "*?["
+#define COMM_LENGTH (KUTAP_COMM_BYTES - 1)
 
 static const struct kind {
 	const char *word;
@@ -46,10 +54,92 @@ static char *cut(char *at)
 	return trimmed(at + 1);
 }
 
-static int parse_name(struct kt_rule *rule, const char *name, struct kutap_error *error)
+/* Past the name that follows the first ':' or '=' if that is in quotes, and otherwise the start. */
+static char *past_quotes(char *text)
+{
+	char *name = text + strcspn(text, ":=,"), *end;
+
+	if (!*name || *name == ',')
+		return text;
+	name += 1 + strspn(name + 1, BLANKS);
+	end = *name == '"' || *name == '\'' ? strchr(name + 1, *name) : NULL;
+	return end ? end + 1 : text;
+}
+
+/* Like strsep() at a comma, but not at one in quotes. */
+static char *next_part(char **rest)
+{
+	char *part = *rest;
+
+	*rest = cut(strchr(past_quotes(part), ','));
+	return part;
+}
+
+/* Text that is copied from a document may have these, and looks right all the same. */
+static int check_characters(struct kt_rule *rule, const char *name, struct kutap_error *error)
+{
+	static const char *const quotes[] = { "\u201c", "\u2018", "\u201e", "`" };
+	static const char *const blanks[] = { "\u00a0", "\u200b", "\ufeff", "\r", "\n" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(quotes); i++)
+		if (strncmp(name, quotes[i], strlen(quotes[i])) == 0)
+			return refuse(rule, error, "%s is no quote here: use \" or '", quotes[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(blanks); i++)
+		if (strstr(name, blanks[i]))
+			return refuse(rule, error, "it holds an invisible character: type it anew");
+	return 0;
+}
+
+static bool has_later_word(const char *text, const char *word, char end)
+{
+	for (const char *at = text; (at = strstr(at, word)); at++)
+		if (at > text && strchr(BLANKS ";&|\"'", at[-1]) &&
+		    at[strlen(word) + strspn(at + strlen(word), BLANKS)] == end)
+			return true;
+	return false;
+}
+
+/* Takes a name's quotes off. One that has none must not have swallowed more of the rule. */
+static int unquote(struct kt_rule *rule, char **text, struct kutap_error *error)
+{
+	char *name = *text;
+
+	if (*name == '"' || *name == '\'') {
+		char *end = strchr(name + 1, *name);
+
+		if (!end || end[1])
+			return refuse(rule, error, "the quotes must enclose the whole name");
+		if (end == name + 1)
+			return refuse(rule, error, "there is nothing between the quotes");
+		*end = '\0';
+		*text = name + 1;
+		return 0;
+	}
+	if (has_later_word(name, "comm", '=') || has_later_word(name, "cgroup", '='))
+		return refuse(rule, error, "put a comma before each comm= and cgroup=");
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (has_later_word(name, kinds[i].word, ':'))
+			return refuse(rule, error, "give each rule as a trigger of its own");
+	return check_characters(rule, name, error);
+}
+
+static const char *doubt_label(const char *label)
+{
+	if (strpbrk(label, "*?|"))
+		return "a label is no pattern, and must match exactly; quote it if that is meant";
+	if (strstr(label, " #") || strchr(";\"'", label[strlen(label) - 1]))
+		return "all that follows the colon is the label; quote it if that is meant";
+	return NULL;
+}
+
+static int parse_name(struct kt_rule *rule, char *text, struct kutap_error *error)
 {
 	struct kutap_ioc_trigger *trigger = &rule->trigger;
+	char *name = text;
+	int err = unquote(rule, &name, error);
 
+	if (err)
+		return err;
 	if (trigger->watch == KUTAP_WATCH_SYSCALL) {
 		trigger->slots[0] = kt_syscall_slot_named(name, false);
 		trigger->slots[1] = kt_syscall_slot_named(name, true);
@@ -62,24 +152,31 @@ static int parse_name(struct kt_rule *rule, const char *name, struct kutap_error
 	if (strlen(name) > sizeof(trigger->label))
 		return refuse(rule, error, "a label has at most %zu bytes", sizeof(trigger->label));
 	memcpy(trigger->label, name, strlen(name));
+	if (name == text)
+		rule->doubt = doubt_label(name);
 	return 0;
 }
 
 static int parse_threshold(struct kt_rule *rule, const char *text, struct kutap_error *error)
 {
+	const char *unit = text + strspn(text, "0123456789." BLANKS);
 	struct kutap_error cause;
 
 	if (kutap_parse_duration(text, &rule->threshold_ns, &cause))
 		return refuse(rule, error, "%.300s", cause.message);
 	if (rule->threshold_ns <= 0 || rule->threshold_ns > MAX_THRESHOLD_NS)
 		return refuse(rule, error, "the threshold must be above zero, and at most 24h");
+	if (!*unit)
+		rule->doubt = "a number without a unit means seconds; write s, ms or us after it";
+	else if (strcasecmp(unit, "m") == 0)
+		rule->doubt = "m means minutes; write min or ms";
 	return 0;
 }
 
 static int parse_condition(struct kt_rule *rule, char *text, struct kutap_error *error)
 {
-	const char *threshold = cut(strrchr(text, '>'));
-	const char *name = cut(strchr(text, ':'));
+	const char *threshold = cut(strrchr(past_quotes(text), '>'));
+	char *name = cut(strchr(text, ':'));
 	const struct kind *kind = kinds;
 	int err;
 
@@ -98,26 +195,86 @@ static int parse_condition(struct kt_rule *rule, char *text, struct kutap_error 
 	return err || !threshold ? err : parse_threshold(rule, threshold, error);
 }
 
+static int parse_comm(struct kt_rule *rule, const char *name, struct kutap_error *error)
+{
+	if (*name == '/')
+		return refuse(rule, error,
+			      "comm= takes a thread's name, not a path: try comm=%.64s",
+			      strrchr(name, '/') + 1);
+	if (*name == '=' || *name == '^' || strchr(name, '|'))
+		return refuse(
+			rule, error,
+			"comm= takes one name, or a pattern with *, ? and [...], as a shell does");
+	/* The kernel's matcher has neither. */
+	if (strstr(name, "[^") || strstr(name, "[:"))
+		return refuse(rule, error, "write a set of characters like [0-9] or [!0-9]");
+	if (strlen(name) > COMM_LENGTH && strcspn(name, WILDCARDS) < COMM_LENGTH)
+		return refuse(
+			rule, error,
+			"a pattern has at most %d bytes, which is all that the kernel keeps of a name",
+			COMM_LENGTH);
+	/* The kernel cuts names short in the same way. */
+	memcpy(rule->trigger.comm, name, strnlen(name, COMM_LENGTH));
+	return 0;
+}
+
+/* Makes "a/b" of "/sys/fs/cgroup//a/./b/", in place. Returns false if it has "..". */
+static bool normalize_cgroup_path(char *path)
+{
+	const char *mount = kt_cgroup_mount() ?: "";
+	const char *next = path + (strncmp(path, mount, strlen(mount)) == 0 ? strlen(mount) : 0);
+	char *end = path;
+
+	while (*(next += strspn(next, "/"))) {
+		size_t length = strcspn(next, "/");
+
+		if (length == 2 && strncmp(next, "..", 2) == 0)
+			return false;
+		if (length > 1 || *next != '.') {
+			if (end > path)
+				*end++ = '/';
+			end = (char *)memmove(end, next, length) + length;
+		}
+		next += length;
+	}
+	*end = '\0';
+	return true;
+}
+
+/* A service's cgroup is missing while the service is down, but its slice is there. */
+static bool may_be_made_later(const char *path)
+{
+	char parent[PATH_MAX];
+
+	return strchr(path, '/') && !strpbrk(path, WILDCARDS) &&
+	       snprintf(parent, sizeof(parent), "%s", path) < PATH_MAX &&
+	       kt_cgroup_id(dirname(parent));
+}
+
+static int parse_cgroup(struct kt_rule *rule, const char *path, struct kutap_error *error)
+{
+	rule->cgroup_path = strdup(path);
+	if (!rule->cgroup_path)
+		return kt_no_memory(error);
+	if (!normalize_cgroup_path(rule->cgroup_path))
+		return refuse(rule, error, "give the cgroup's path without '..'");
+	rule->trigger.cgroup_id = kt_cgroup_id(rule->cgroup_path);
+	if (rule->trigger.cgroup_id || may_be_made_later(rule->cgroup_path))
+		return 0;
+	return refuse(rule, error, "there is no cgroup '%.120s': %s", path,
+		      strpbrk(path, WILDCARDS) ? "cgroup= takes no pattern, but covers all below it"
+					       : "give a cgroup v2 path, as in /proc/PID/cgroup");
+}
+
 static int parse_filter(struct kt_rule *rule, char *text, struct kutap_error *error)
 {
-	struct kutap_ioc_trigger *trigger = &rule->trigger;
-	const char *value = cut(strchr(text, '=')) ?: "";
-	const char *key = trimmed(text);
+	char *value = cut(strchr(text, '='));
+	const char *key = value && *value ? trimmed(text) : "";
 
-	if (*value && strcmp(key, "comm") == 0 && !*trigger->comm) {
-		/* The kernel cuts names short in the same way. */
-		memcpy(trigger->comm, value, strnlen(value, sizeof(trigger->comm) - 1));
-		return 0;
-	}
-	if (*value && strcmp(key, "cgroup") == 0 && !trigger->cgroup_id) {
-		trigger->cgroup_id = kt_cgroup_id(value);
-		if (!trigger->cgroup_id)
-			return refuse(rule, error,
-				      "there is no cgroup '%.120s': give a cgroup v2 path, as in "
-				      "/proc/PID/cgroup",
-				      value);
-		return 0;
-	}
+	if (strcmp(key, "comm") == 0 && !*rule->trigger.comm)
+		return unquote(rule, &value, error) ?: parse_comm(rule, value, error);
+	if (strcmp(key, "cgroup") == 0 && !rule->cgroup_path)
+		return unquote(rule, &value, error) ?: parse_cgroup(rule, value, error);
 	return refuse(rule, error, "only comm=NAME and cgroup=PATH may follow, once each");
 }
 
@@ -128,13 +285,98 @@ int kt_rule_parse(const char *text, struct kt_rule *rule, struct kutap_error *er
 
 	*rule = (struct kt_rule){ .text = strdup(text) };
 	if (copy && rule->text)
-		err = parse_condition(rule, strsep(&rest, ","), error);
+		err = parse_condition(rule, next_part(&rest), error);
 	else
 		err = kt_no_memory(error);
 	while (!err && rest)
-		err = parse_filter(rule, strsep(&rest, ","), error);
+		err = parse_filter(rule, next_part(&rest), error);
 	free(copy);
 	return err;
+}
+
+void kt_rule_free(struct kt_rule *rule)
+{
+	free(rule->text);
+	free(rule->cgroup_path);
+}
+
+bool kt_rule_has_pattern(const struct kt_rule *rule)
+{
+	return strpbrk(rule->trigger.comm, WILDCARDS);
+}
+
+bool kt_comm_matches(const char *pattern, const char *name)
+{
+	return !strcmp(pattern, name) ||
+	       (strpbrk(pattern, WILDCARDS) && !fnmatch(pattern, name, 0));
+}
+
+bool kt_rule_covers_cgroup(const struct kt_rule *rule, const char *path)
+{
+	size_t length = rule->cgroup_path ? strlen(rule->cgroup_path) : 0;
+
+	path += *path == '/';
+	return !length || (strncmp(path, rule->cgroup_path, length) == 0 &&
+			   (!path[length] || path[length] == '/'));
+}
+
+struct comm_search {
+	const struct kt_options *options;
+	uint32_t unmatched; /* a bit for each rule */
+};
+
+static int match_thread(uint32_t pid, uint32_t tid, void *context)
+{
+	struct comm_search *search = context;
+	struct kt_proc_stat stat;
+
+	if (!kt_proc_stat(tid, &stat))
+		return 0;
+	for (size_t i = 0; i < search->options->rule_count; i++)
+		if (kt_comm_matches(search->options->rules[i].trigger.comm, stat.name))
+			search->unmatched &= ~(1U << i);
+	return !search->unmatched;
+}
+
+/* A bit for each rule whose comm= matches no thread now, as far as that can be told. */
+static uint32_t find_unmatched_comms(const struct kt_options *options)
+{
+	struct comm_search search = { options };
+
+	for (size_t i = 0; i < options->rule_count; i++)
+		if (*options->rules[i].trigger.comm)
+			search.unmatched |= 1U << i;
+	if (!search.unmatched || !kt_proc_is_the_hosts() || kt_proc_walk(match_thread, &search))
+		return 0;
+	return search.unmatched;
+}
+
+char *kt_rules_warnings(const struct kt_options *options, bool fixes_cgroups)
+{
+	uint32_t unmatched = find_unmatched_comms(options);
+	char text[KUTAP_MAX_TRIGGERS * 1024];
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < options->rule_count; i++) {
+		const struct kt_rule *rule = &options->rules[i];
+		const char *reasons[3] = { rule->doubt };
+
+		if (unmatched & 1U << i)
+			reasons[1] =
+				"no thread has such a name yet; 'ps -eLo comm' lists the names";
+		if (rule->cgroup_path && !rule->trigger.cgroup_id)
+			reasons[2] = "there is no such cgroup yet";
+		else if (rule->cgroup_path && *rule->cgroup_path && fixes_cgroups)
+			reasons[2] =
+				"the loaded module will not follow the cgroup if its service "
+				"restarts; upgrade kutap-dkms and run 'sudo modprobe -r kutap'";
+		for (size_t j = 0; j < ARRAY_SIZE(reasons); j++)
+			if (reasons[j])
+				bytes += snprintf(text + bytes, sizeof(text) - bytes,
+						  "in the trigger '%.120s': %.180s\n", rule->text,
+						  reasons[j]);
+	}
+	return bytes ? strdup(text) : NULL;
 }
 
 uint64_t kt_rule_hooks(const struct kt_rule *rule)

@@ -86,11 +86,30 @@ def test_a_malformed_rule(kutap, tmp_path):
     (b"config = c.conf", "only one config file"),
     ("snapshot".encode("utf-16"), "UTF-8 text"),
     (b"\xef\xbb\xbf snapshot=yes \r\ncompress = no\r\n\toutput = '-'\r\n", "standard output"),
+    (b"snapshot = On # why\routput = - # where\r", "cannot be standard output"),
+    (b"; note\n\xef\xbb\xbfsnapshot\noutput = '-' ; it's where", "cannot be standard output"),
+    (b"snapshot\noutput = -# where", "cannot be standard output"),
+    (b"snapshot\r\ngroup = 'a # b' // who", "(c.conf, line 2): there is no group 'a # b'"),
+    (b"group = it's#1 # isn't it", "no group 'it's#1'"),
+    ("group\u00a0=\u00a0a\u00a0#\u00a0who".encode(), "there is no group 'a'"),
+    (b"output = # where", "line 1: write output = FILE"),
+    (b"output = \"x.kutap", "line 1: the quotes must enclose the whole value"),
+    ("output = “x.kutap”".encode(), "line 1: “ is no quote here"),
+    (b"output == x.kutap", "line 1: write one ="),
 ])
 def test_bad_config_files(kutap, tmp_path, text, hint):
     (tmp_path / "c.conf").write_bytes(text)
     status, message = refusal(kutap, tmp_path, "--config", "c.conf")
     assert status == 2 and hint in message
+
+
+@pytest.mark.parametrize("text, hint", [
+    ("trigger = mark:timeout#why", "line 1: '#why' is taken as part of the value"),
+    ("after = 500", "line 1): 500 means seconds"),
+])
+def test_doubtful_config_files(kutap, tmp_path, text, hint):
+    (tmp_path / "c.conf").write_text(text)
+    assert hint in kutap("record", "--config", "c.conf", "--list-hooks", cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize("words, hint", [

@@ -14,6 +14,7 @@ static void make_seeds(struct seeds *seeds)
 		"syscall:fsync > 1.5s, cgroup=/",
 		"interval:request>80\xc2\xb5s",
 		"mark:timeout,comm=a-rather-long-thread-name",
+		"interval:'a,b>c'>20,comm=\"w[0-9]*\",cgroup='//./'",
 		"sample, ipi,fault-end",
 		"0xffffffff00ff:d1c517e5",
 		"1.5GiB",

@@ -131,6 +131,79 @@ def test_a_commands_last_act_may_fire(guest, share, kutap, source):
     assert [labels(kutap, path) for path in snapshots(share)] == [["end"]]
 
 
+@tracefs_is_slow
+def test_a_config_file_means_what_was_typed(counting_guest, share, kutap, source):
+    wanted = ["mark:timeout", 'mark:timeout,comm="kutap"', "mark:'timeout',comm=k?t[a-c]*"]
+    doubted = {"mark:timeout,comm=kutap?*": "no thread has such a name yet",
+               "runqueue>20": "a number without a unit means seconds"}
+    (share / "c.conf").write_text(
+        "\ufeffoutput = /tmp/flight/x.kutap # where\r\n"
+        + "".join(f"trigger = {rule} # why\r\n" for rule in [*wanted, *doubted]))
+    result = watch(counting_guest, source, [], "kutap mark timeout; sleep 1", "--config c.conf")
+    assert sorted(firing["rule"] for firing in firings(kutap, share)) == sorted(wanted)
+    assert snapshots(share)[0].name == "x.000001.kutap"
+    assert result.stderr.count("warning: in the trigger") == len(doubted)
+    for rule, reason in doubted.items():
+        assert f"'{rule}': {reason}" in result.stderr
+
+
+# in_cgroup PATH COMMAND...
+IN_CGROUP = """
+    in_cgroup() { (echo $BASHPID >/sys/fs/cgroup/$1/cgroup.procs; shift; exec "$@"); }"""
+
+
+def test_a_cgroup_rule_survives_a_restart(counting_guest, share, kutap, source):
+    rule = "mark:timeout,cgroup=/jobs/api/"
+    counting_guest.run("mkdir -p /sys/fs/cgroup/jobs/{api,api2,jobs/api}")
+    watch(counting_guest, source, [rule], IN_CGROUP + """
+        in_cgroup jobs/api2 kutap mark timeout; in_cgroup jobs/jobs/api kutap mark timeout; sleep 1
+        rmdir /sys/fs/cgroup/jobs/{api,api2,jobs/api,jobs,}; mkdir -p /sys/fs/cgroup/jobs/api/one
+        in_cgroup jobs/api/one kutap mark timeout; sleep 1
+        rmdir /sys/fs/cgroup/jobs/{api/one,api,}""")
+    [firing] = firings(kutap, share)
+    assert labels(kutap, firing["path"]) == ["timeout"] * 3
+
+
+@pytest.mark.slow
+def test_a_cgroup_may_be_made_after_the_start(counting_guest, share, kutap, source):
+    counting_guest.run("mkdir /sys/fs/cgroup/jobs")
+    result = watch(counting_guest, source, ["mark:timeout,cgroup=/jobs/api"], IN_CGROUP + """
+        kutap mark timeout; sleep 1; mkdir /sys/fs/cgroup/jobs/api
+        in_cgroup jobs/api kutap mark timeout; sleep 1; rmdir /sys/fs/cgroup/jobs/{api,}""")
+    [firing] = firings(kutap, share)
+    assert len(labels(kutap, firing["path"])) == 2 and "no such cgroup yet" in result.stderr
+
+
+@tracefs_is_slow
+def test_a_thread_that_is_not_watched_ends_no_interval(counting_guest, share, kutap, source):
+    wanted = ["interval:plain>2s,cgroup=/jobs", "interval:numbered>2s,cgroup=/jobs",
+              "interval:kept>2s,comm=opener"]
+    others = ["interval:ended>2s,cgroup=/jobs", "interval:handed>2s,comm=opener"]
+    counting_guest.run("mkdir /sys/fs/cgroup/jobs")
+    watch(counting_guest, source, wanted + others, IN_CGROUP + """
+        in_cgroup jobs kutap mark plain; kutap mark /plain
+        in_cgroup jobs kutap mark --id 7 numbered; kutap mark --id 7 /numbered
+        in_cgroup jobs kutap mark ended; in_cgroup jobs kutap mark /ended
+        interval_ends handover; kutap mark --id 7 /kept
+        sleep 3; rmdir /sys/fs/cgroup/jobs""")
+    assert sorted(firing["rule"] for firing in firings(kutap, share)) == sorted(wanted)
+
+
+@pytest.mark.slow
+def test_ends_from_elsewhere_take_the_latest_intervals(counting_guest, share, kutap, source):
+    [oldest] = numbers(watch(counting_guest, source, ["interval:job>2s"],
+                             "interval_ends nested; sleep 3"))
+    assert [firing["tid"] for firing in firings(kutap, share)] == [oldest]
+
+
+def test_an_unmatched_end_searches_no_whole_table(counting_guest):
+    """Interrupts are off meanwhile. Visiting a slot takes at least two instructions."""
+    slots = 1024
+    unwatched, watched = numbers(watch(counting_guest, "module", ["interval:job>1s"],
+                                       "interval_ends unmatched"))
+    assert 0 < watched - unwatched < 2 * slots
+
+
 @pytest.mark.slow
 def test_a_stall_is_forgotten_while_disabled(counting_guest, share, source):
     watch(counting_guest, source, ["interval:job>2s"], """

@@ -40,6 +40,44 @@ static void each_kind(void **state)
 	assert_memory_equal(rule.trigger.label, "0123456789abcdef0123456789abcdef", 32);
 }
 
+static void quotes_are_no_part_of_a_name(void **state)
+{
+	struct kt_rule rule = parsed("interval: 'a,b>c' >1s, comm = \"it's, me\"");
+
+	assert_string_equal(rule.trigger.label, "a,b>c");
+	assert_string_equal(rule.trigger.comm, "it's, me");
+	assert_string_equal(parsed("mark:\"a>b comm=c\"").trigger.label, "a>b comm=c");
+	assert_string_equal(parsed("mark:don't,comm=won't").trigger.label, "don't");
+	assert_int_equal(parsed("syscall:\"fsync\">1s").trigger.slots[0], SYS_fsync);
+}
+
+static void a_long_pattern_is_cut_like_the_names(void **state)
+{
+	struct kt_rule rule = parsed("mark:a,comm=prometheus-node-*");
+
+	assert_true(kt_comm_matches(rule.trigger.comm, "prometheus-node"));
+	assert_true(kt_comm_matches("[worker]", "[worker]"));
+}
+
+static void a_cgroup_covers_those_below_it(void **state)
+{
+	struct kt_rule rule = { .cgroup_path = "a/b" };
+
+	assert_true(kt_rule_covers_cgroup(&rule, "/a/b"));
+	assert_true(kt_rule_covers_cgroup(&rule, "/a/b/c"));
+	assert_false(kt_rule_covers_cgroup(&rule, "/a/bc"));
+	assert_false(kt_rule_covers_cgroup(&rule, "/a"));
+}
+
+static void doubtful_rules(void **state)
+{
+	assert_non_null(strstr(parsed("runqueue>20").doubt, "means seconds"));
+	assert_non_null(strstr(parsed("runqueue>20m").doubt, "means minutes"));
+	assert_non_null(strstr(parsed("mark:time*").doubt, "no pattern"));
+	assert_non_null(strstr(parsed("mark:timeout # why").doubt, "is the label"));
+	assert_null(parsed("interval:'GET /*'>20 s").doubt);
+}
+
 static void malformed_rules(void **state)
 {
 	static const char *const bad[][2] = {
@@ -62,6 +100,23 @@ static void malformed_rules(void **state)
 		{ "mark:a,pid=1", "only comm=NAME and cgroup=PATH" },
 		{ "mark:a,comm=", "only comm=NAME and cgroup=PATH" },
 		{ "mark:a,comm=b,comm=c", "once each" },
+		{ "mark:a comm=b", "put a comma before" },
+		{ "runqueue>1s,comm=b;cgroup = /", "put a comma before" },
+		{ "mark:a mark:b", "a trigger of its own" },
+		{ "mark:a' 'mark:b", "a trigger of its own" },
+		{ "mark:\"a", "enclose the whole name" },
+		{ "mark:a,comm='b'c", "enclose the whole name" },
+		{ "mark:a,comm=''", "nothing between the quotes" },
+		{ "mark:\u201ca\u201d", "is no quote here" },
+		{ "mark:a\u00a0", "invisible character" },
+		{ "mark:a,comm=/usr/bin/sleep", "try comm=sleep" },
+		{ "mark:a,comm=b|c", "one name, or a pattern" },
+		{ "mark:a,comm==b", "one name, or a pattern" },
+		{ "mark:a,comm=b[[:digit:]]", "like [0-9]" },
+		{ "mark:a,comm=prometheus-*-exporter", "at most 15 bytes" },
+		{ "mark:a,cgroup=/no-such.slice/*", "takes no pattern" },
+		{ "mark:a,cgroup=/a/../b", "without '..'" },
+		{ "mark:a,cgroup=no-such.service", "as in /proc/PID/cgroup" },
 		{ "mark:a,cgroup=/no/such/cgroup", "no cgroup '/no/such/cgroup'" },
 	};
 
@@ -72,7 +127,7 @@ static void malformed_rules(void **state)
 		assert_int_equal(kt_rule_parse(bad[i][0], &rule, &error), -EINVAL);
 		if (!strstr(error.message, bad[i][1]))
 			fail_msg("the message for '%s' is: %s", bad[i][0], error.message);
-		free(rule.text);
+		kt_rule_free(&rule);
 	}
 }
 
@@ -80,6 +135,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_kind),
+		cmocka_unit_test(quotes_are_no_part_of_a_name),
+		cmocka_unit_test(a_long_pattern_is_cut_like_the_names),
+		cmocka_unit_test(a_cgroup_covers_those_below_it),
+		cmocka_unit_test(doubtful_rules),
 		cmocka_unit_test(malformed_rules),
 	};
 

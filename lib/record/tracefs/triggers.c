@@ -5,12 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/table.h"
 #include "format/events.h"
 #include "record/tracefs/procfs.h"
 
 /* A stall gets this long past its threshold to end, so that most snapshots hold all of it. */
 #define GRACE_NS (250 * NS_PER_MS)
 #define MAX_OPEN_INTERVALS 4096
+#define BUCKETS 4096
 
 struct victim {
 	uint32_t tid;
@@ -24,6 +26,22 @@ struct kt_open_interval {
 	uint64_t since_ticks;
 	struct victim victim;
 	bool has_fired;
+	LIST_ENTRY(kt_open_interval) by_thread; /* also links the unused ones */
+	LIST_ENTRY(kt_open_interval) by_id;
+	TAILQ_ENTRY(kt_open_interval) by_age;
+};
+
+LIST_HEAD(interval_list, kt_open_interval);
+
+/* Any user can make marks, so none may cost a search of them all. Buckets have the latest first. */
+struct kt_open_intervals {
+	struct kt_open_interval pool[MAX_OPEN_INTERVALS];
+	size_t used; /* of the pool, at some time */
+	struct interval_list unused;
+	struct interval_list by_thread[BUCKETS];
+	struct interval_list by_id[BUCKETS];
+	struct interval_list without_id;
+	TAILQ_HEAD(, kt_open_interval) by_age;
 };
 
 int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
@@ -39,15 +57,17 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 		struct kutap_ioc_trigger *rule = &trigger->rule;
 
 		*rule = options->rules[i].trigger;
+		trigger->has_cgroup = options->rules[i].cgroup_path;
 		rule->threshold_ticks = kt_source_ticks(source, options->rules[i].threshold_ns);
 		rule->cooldown_ticks = kt_source_ticks(source, options->cooldown_ns);
 		triggers->shortest_ticks[rule->watch] =
 			MIN(triggers->shortest_ticks[rule->watch], rule->threshold_ticks);
 		if (rule->watch != KUTAP_WATCH_INTERVAL)
 			continue;
-		trigger->intervals = calloc(MAX_OPEN_INTERVALS, sizeof(*trigger->intervals));
+		trigger->intervals = calloc(1, sizeof(*trigger->intervals));
 		if (!trigger->intervals)
 			return -ENOMEM;
+		TAILQ_INIT(&trigger->intervals->by_age);
 	}
 	return 0;
 }
@@ -62,10 +82,10 @@ static bool concerns(const struct kt_triggers *triggers, size_t index, const str
 {
 	const struct kutap_ioc_trigger *rule = &triggers->all[index].rule;
 
-	if (*rule->comm && strcmp(rule->comm, task->name) != 0 &&
-	    strcmp(rule->comm, task->process_name) != 0)
+	if (*rule->comm && !kt_comm_matches(rule->comm, task->name) &&
+	    !kt_comm_matches(rule->comm, task->process_name))
 		return false;
-	return !rule->cgroup_id || task->membership.triggers & 1 << index;
+	return !triggers->all[index].has_cgroup || task->membership.triggers & 1 << index;
 }
 
 static struct victim victim_of(const struct kt_task *task)
@@ -146,41 +166,73 @@ static void judge_interval(struct kt_triggers *triggers, size_t index,
 	fire(triggers, index, interval->victim, interval->since_ticks, ticks, flags);
 }
 
-static void drop_interval(struct kt_trigger *trigger, struct kt_open_interval *interval)
+static struct interval_list *thread_bucket(struct kt_open_intervals *intervals, uint64_t id,
+					   uint32_t tid)
 {
-	struct kt_open_interval *end = trigger->intervals + --trigger->interval_count;
-
-	memmove(interval, interval + 1, (end - interval) * sizeof(*interval));
+	return &intervals->by_thread[kt_hash(&id, sizeof(id), tid) % BUCKETS];
 }
 
-static void open_interval(struct kt_trigger *trigger, const struct kt_task *task, uint64_t id,
-			  uint64_t ticks)
+static struct interval_list *id_bucket(struct kt_open_intervals *intervals, uint64_t id)
 {
-	if (trigger->interval_count == MAX_OPEN_INTERVALS)
-		drop_interval(trigger, trigger->intervals);
-	trigger->intervals[trigger->interval_count++] =
-		(struct kt_open_interval){ id, ticks, victim_of(task) };
+	return id ? &intervals->by_id[kt_hash(&id, sizeof(id), 0) % BUCKETS]
+		  : &intervals->without_id;
 }
 
-/* The latest of the thread's own or else, if the trigger watches this thread, the latest of all. */
+static void drop_interval(struct kt_open_intervals *intervals, struct kt_open_interval *interval)
+{
+	LIST_REMOVE(interval, by_thread);
+	LIST_REMOVE(interval, by_id);
+	TAILQ_REMOVE(&intervals->by_age, interval, by_age);
+	LIST_INSERT_HEAD(&intervals->unused, interval, by_thread);
+}
+
+static void open_interval(struct kt_open_intervals *intervals, const struct kt_task *task,
+			  uint64_t id, uint64_t ticks)
+{
+	struct kt_open_interval *interval;
+
+	if (LIST_EMPTY(&intervals->unused) && intervals->used == MAX_OPEN_INTERVALS)
+		drop_interval(intervals, TAILQ_FIRST(&intervals->by_age));
+	interval = LIST_FIRST(&intervals->unused);
+	if (interval)
+		LIST_REMOVE(interval, by_thread);
+	else
+		interval = &intervals->pool[intervals->used++];
+	*interval = (struct kt_open_interval){ id, ticks, victim_of(task) };
+	LIST_INSERT_HEAD(thread_bucket(intervals, id, task->public.tid), interval, by_thread);
+	LIST_INSERT_HEAD(id_bucket(intervals, id), interval, by_id);
+	TAILQ_INSERT_TAIL(&intervals->by_age, interval, by_age);
+}
+
+/* A thread that the rule does not watch ends only its own, and its process's that have an id. */
+static struct kt_open_interval *find_interval(struct kt_triggers *triggers, size_t index,
+					      const struct kt_task *task, uint64_t id)
+{
+	struct kt_open_intervals *intervals = triggers->all[index].intervals;
+	struct kt_open_interval *at = LIST_FIRST(thread_bucket(intervals, id, task->public.tid));
+	bool is_watched;
+
+	for (; at; at = LIST_NEXT(at, by_thread))
+		if (at->id == id && at->victim.tid == task->public.tid)
+			return at;
+	is_watched = concerns(triggers, index, task);
+	if (!is_watched && !id)
+		return NULL;
+	for (at = LIST_FIRST(id_bucket(intervals, id)); at; at = LIST_NEXT(at, by_id))
+		if (at->id == id && (is_watched || at->victim.pid == task->public.pid))
+			return at;
+	return NULL;
+}
+
 static void close_interval(struct kt_triggers *triggers, size_t index, const struct kt_task *task,
 			   uint64_t id, uint64_t ticks)
 {
-	struct kt_trigger *trigger = &triggers->all[index];
-	bool may_end_any = concerns(triggers, index, task);
-	struct kt_open_interval *found = NULL;
-	uint32_t tid = task->public.tid;
+	struct kt_open_interval *found = find_interval(triggers, index, task, id);
 
-	for (size_t i = trigger->interval_count; i-- && !(found && found->victim.tid == tid);) {
-		struct kt_open_interval *interval = &trigger->intervals[i];
-
-		if (interval->id == id && (interval->victim.tid == tid || (!found && may_end_any)))
-			found = interval;
-	}
 	if (!found)
 		return;
 	judge_interval(triggers, index, found, ticks, 0);
-	drop_interval(trigger, found);
+	drop_interval(triggers->all[index].intervals, found);
 }
 
 void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *task, uint8_t kind,
@@ -192,14 +244,14 @@ void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *ta
 		if (trigger->rule.watch < KUTAP_WATCH_INTERVAL ||
 		    strncmp(trigger->rule.label, label, KUTAP_MARK_LABEL_BYTES) != 0)
 			continue;
-		if (kind == KUTAP_MARK_KIND_END)
+		if (kind == KUTAP_MARK_KIND_END && trigger->intervals)
 			close_interval(triggers, i, task, id, ticks);
-		else if (!concerns(triggers, i, task))
+		else if (kind == KUTAP_MARK_KIND_END || !concerns(triggers, i, task))
 			continue;
 		else if (trigger->rule.watch == KUTAP_WATCH_MARK)
 			fire(triggers, i, victim_of(task), ticks, ticks, 0);
 		else if (kind == KUTAP_MARK_KIND_BEGIN)
-			open_interval(trigger, task, id, ticks);
+			open_interval(trigger->intervals, task, id, ticks);
 	}
 }
 
@@ -217,10 +269,13 @@ void kt_triggers_scan(struct kt_triggers *triggers, uint64_t ticks)
 			kt_triggers_judge(triggers, KUTAP_WATCH_RUNQUEUE, task, ticks,
 					  KUTAP_FIRING_UNFINISHED);
 	}
-	for (size_t i = 0; i < triggers->count; i++)
-		for (size_t j = 0; j < triggers->all[i].interval_count; j++)
-			judge_interval(triggers, i, &triggers->all[i].intervals[j], ticks,
-				       KUTAP_FIRING_UNFINISHED);
+	for (size_t i = 0; i < triggers->count; i++) {
+		struct kt_open_intervals *intervals = triggers->all[i].intervals;
+		struct kt_open_interval *at = intervals ? TAILQ_FIRST(&intervals->by_age) : NULL;
+
+		for (; at; at = TAILQ_NEXT(at, by_age))
+			judge_interval(triggers, i, at, ticks, KUTAP_FIRING_UNFINISHED);
+	}
 }
 
 bool kt_triggers_have_fired(const struct kt_triggers *triggers)

@@ -6,16 +6,16 @@
 #include "record/source.h"
 #include "record/tracefs/tasks.h"
 
-struct kt_open_interval;
+struct kt_open_intervals;
 
 struct kt_trigger {
 	struct kutap_ioc_trigger rule;
+	bool has_cgroup;
 	uint64_t rests_until_ticks;
 	uint64_t suppressed;
 	bool has_firing;
 	struct kutap_ioc_firing firing;
-	struct kt_open_interval *intervals; /* oldest first */
-	size_t interval_count;
+	struct kt_open_intervals *intervals; /* of an interval rule */
 };
 
 struct kt_triggers {

@@ -2,25 +2,54 @@
 #include "drawing.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "command.h"
+#include "doctor/packages.h"
 
 #define LIBRARY "libkutap-render.so.1"
+/* For the library and those that it needs, some of which abort if they cannot start. */
+#define LOADING_BYTES (48 << 20)
+#define THREAD_STACK_BYTES (1 << 20)
+
+/*
+ * Pango starts threads to look fonts up, and aborts if it cannot. By default each takes a large
+ * stack and a 64 MiB malloc arena, which soon exhaust a limit on address space.
+ */
+static void keep_threads_small(void)
+{
+	pthread_attr_t attributes;
+
+	mallopt(M_ARENA_MAX, 1);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+	pthread_setattr_default_np(&attributes);
+	pthread_attr_destroy(&attributes);
+}
 
 int drawing_load(struct drawing *drawing)
 {
-	void *library = dlopen(LIBRARY, RTLD_NOW);
+	void *room = mmap(NULL, LOADING_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *library;
 
+	if (room == MAP_FAILED)
+		return fail("cannot draw: out of memory; raise the limit of 'ulimit -v'");
+	munmap(room, LOADING_BYTES);
+	keep_threads_small();
+	library = dlopen(LIBRARY, RTLD_NOW);
 	if (!library)
 		return fail(
-			"cannot draw: %s; install the package libkutap-render1, or copy the trace to a machine that has it",
-			dlerror());
-#define FIND(name)                                      \
-	drawing->name = dlsym(library, "kutap_" #name); \
-	if (!drawing->name)                             \
-		return fail("cannot draw: %s; upgrade the package libkutap-render1", dlerror());
+			"cannot draw: %s; install the package %s, or copy the trace to a machine that has it",
+			dlerror(), packages()->renderer);
+#define FIND(name)                                                                \
+	drawing->name = dlsym(library, "kutap_" #name);                           \
+	if (!drawing->name)                                                       \
+		return fail("cannot draw: %s; upgrade the package %s", dlerror(), \
+			    packages()->renderer);
 	DRAWING_FUNCTIONS(FIND)
 #undef FIND
 	return STATUS_OK;

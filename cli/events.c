@@ -5,6 +5,7 @@
 
 #include "command.h"
 #include "listing.h"
+#include "stats/columns.h"
 
 #define TYPE_COLUMNS 13
 /* In text, a larger unsigned number is most likely an address or a mask. */
@@ -234,9 +235,9 @@ static int print_event(const struct kutap_event *event, void *context)
 		json_string(&listing->json, "name", event->name);
 	} else {
 		if (!listing->lines)
-			printf("%*s %4s %7s %-*s %-*s %-*s DETAILS\n", TIME_COLUMNS, "TIME", "CPU",
-			       "TID", THREAD_COLUMNS, "THREAD", TYPE_COLUMNS, "TYPE", NAME_COLUMNS,
-			       "NAME");
+			print_line(FOLDED_INDENT, "%*s %4s %7s %-*s %-*s %-*s DETAILS",
+				   TIME_COLUMNS, "TIME", "CPU", "TID", THREAD_COLUMNS, "THREAD",
+				   TYPE_COLUMNS, "TYPE", NAME_COLUMNS, "NAME");
 		column_seconds(listing, event->time_ns);
 		column_thread(listing, event->cpu, event->thread);
 		column_text(listing, type, TYPE_COLUMNS);

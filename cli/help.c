@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "command.h"
+#include "stats/columns.h"
 
 #define PAGE_COLUMNS 80
 #define OPTION_HELP_COLUMN 28
@@ -24,7 +25,8 @@ void print_wrapped(const char *text, int column, int indent)
 	while (*text) {
 		int word = strcspn(text, " \n");
 
-		if (*text == '\n' || (!line_empty && column + 1 + word > PAGE_COLUMNS)) {
+		if (*text == '\n' ||
+		    (!line_empty && column + 1 + word > page_columns(PAGE_COLUMNS))) {
 			putchar('\n');
 			column = 0;
 			line_empty = true;

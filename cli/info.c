@@ -2,17 +2,20 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "command.h"
 #include "input.h"
 #include "json.h"
+#include "stats/columns.h"
 #include "survey.h"
 #include "text.h"
 
 #define LABEL_COLUMNS 14
 #define PAGE_COLUMNS 80
 #define PRINTED_GAPS 5
+#define PRINTED_STEPS 5
 
 enum {
 	KEY_JSON = FIRST_LONG_KEY
@@ -20,13 +23,13 @@ enum {
 
 static PRINTF_LIKE(2) void row(const char *label, const char *format, ...)
 {
+	char text[4 * LINE_BYTES];
 	va_list values;
 
-	printf("%-*s ", LABEL_COLUMNS, label);
 	va_start(values, format);
-	vprintf(format, values);
+	vsnprintf(text, sizeof(text), format, values);
 	va_end(values);
-	putchar('\n');
+	print_line(LABEL_COLUMNS + 1, "%-*s %s", LABEL_COLUMNS, label, text);
 }
 
 static void fact_row(const char *label, const char *fact)
@@ -37,7 +40,7 @@ static void fact_row(const char *label, const char *fact)
 
 static void list_rows(const char *label, const char *list)
 {
-	const size_t room = PAGE_COLUMNS - LABEL_COLUMNS - 1;
+	const size_t room = page_columns(PAGE_COLUMNS) - LABEL_COLUMNS - 1;
 
 	for (; *list; label = "") {
 		const char *comma = strlen(list) > room ? memrchr(list, ',', room) : NULL;
@@ -69,6 +72,18 @@ static void print_origin(const struct kutap_trace *trace)
 	row("Duration", "%s", DURATION_TEXT(info->duration_ns));
 }
 
+static void print_clock_steps(const struct kutap_trace *trace)
+{
+	const struct kutap_clock_step *step;
+
+	for (size_t i = 0; (step = kutap_trace_clock_step(trace, i)); i++) {
+		if (i == PRINTED_STEPS)
+			return row("", "and more, which --json lists");
+		row(i ? "" : "Clock set", "%s by %s at %s", step->step_ns > 0 ? "forward" : "back",
+		    DURATION_TEXT(llabs(step->step_ns)), MOMENT_TEXT(step->time_ns));
+	}
+}
+
 static void print_firing(const struct kutap_firing *firing)
 {
 	const char *start = DURATION_TEXT(firing->start_ns);
@@ -91,18 +106,16 @@ static void print_busiest(const struct kutap_trace *trace, const struct busiest 
 {
 	const struct kutap_thread *thread = busiest->thread;
 	const char *cgroup = cgroup_of(trace, thread);
+	char who[LINE_BYTES] = "";
 
 	if (!busiest->out_of)
 		return;
-	printf("%*s", LABEL_COLUMNS + 3, "");
 	if (thread)
-		printf("%s/%u", thread->process_name, thread->pid);
-	else
-		printf("interrupts");
+		append_text(who, "%s/%u", thread->process_name, thread->pid);
 	if (cgroup && strcmp(cgroup, "/") != 0)
-		printf(" (%s)", cgroup);
-	printf(" made %s of the %s events %s it\n", COUNT_TEXT(busiest->events),
-	       COUNT_TEXT(busiest->out_of), side);
+		append_text(who, " (%s)", cgroup);
+	row("", "  %s made %s of the %s events %s it", thread ? who : "interrupts",
+	    COUNT_TEXT(busiest->events), COUNT_TEXT(busiest->out_of), side);
 }
 
 static void print_losses(const struct kutap_trace *trace, const struct survey *survey)
@@ -135,6 +148,7 @@ static void print_text(const struct input *input, const struct survey *survey, b
 	const char *problem;
 
 	print_origin(input->trace);
+	print_clock_steps(input->trace);
 	if (info->firing)
 		print_firing(info->firing);
 	if (totals->events && !selected)
@@ -192,6 +206,20 @@ static void add_origin(struct json *json, const struct kutap_trace *trace)
 	json_end_array(json);
 	add_list(json, "hooks", info->hooks);
 	add_list(json, "missing_hooks", info->missing_hooks);
+}
+
+static void add_clock_steps(struct json *json, const struct kutap_trace *trace)
+{
+	const struct kutap_clock_step *step;
+
+	json_begin_array(json, "clock_steps");
+	for (size_t i = 0; (step = kutap_trace_clock_step(trace, i)); i++) {
+		json_begin_object(json, NULL);
+		json_int(json, "time_ns", step->time_ns);
+		json_int(json, "step_ns", step->step_ns);
+		json_end_object(json);
+	}
+	json_end_array(json);
 }
 
 static void add_busiest(struct json *json, const struct kutap_trace *trace,
@@ -304,6 +332,7 @@ static void print_json(const struct input *input, const struct survey *survey)
 	json_int(json, "estimated_ns", totals->estimated_ns);
 	json_int(json, "clock_skew_ns", totals->clock_skew_ns);
 	add_origin(json, input->trace);
+	add_clock_steps(json, input->trace);
 	add_losses(json, input->trace, survey);
 	add_firing(json, info->firing);
 	json_begin_array(json, "problems");

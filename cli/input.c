@@ -5,14 +5,14 @@
 #include <unistd.h>
 
 #include "message.h"
+#include "unmatched.h"
 
 #define MAX_WARNINGS 10
 
-int input_open(struct input *input, const char *path, const struct selectors *selectors)
+static int open_one(struct input *input, const char *path, const struct selectors *selectors)
 {
 	bool from_stdin = strcmp(path, "-") == 0;
 	struct kutap_error error;
-	int status;
 
 	*input = (struct input){ .name = from_stdin ? "standard input" : path };
 	if (from_stdin && isatty(STDIN_FILENO))
@@ -23,10 +23,26 @@ int input_open(struct input *input, const char *path, const struct selectors *se
 			return fail_with(&error);
 		return fail("%s: %s", input->name, error.message);
 	}
-	status = selectors_resolve(selectors, input->trace, &input->selection);
-	if (status)
-		input_close(input);
+	return selectors_resolve(selectors, input->trace, &input->selection);
+}
+
+int input_open_all(struct input *inputs, const char *const *paths, size_t count,
+		   const struct selectors *selectors)
+{
+	int status = STATUS_OK;
+	size_t opened;
+
+	for (opened = 0; opened < count && !status; opened++)
+		status = open_one(&inputs[opened], paths[opened], selectors);
+	status = status ?: report_unmatched(selectors, inputs, count);
+	for (size_t i = 0; status && i < opened; i++)
+		input_close(&inputs[i]);
 	return status;
+}
+
+int input_open(struct input *input, const char *path, const struct selectors *selectors)
+{
+	return input_open_all(input, &path, 1, selectors);
 }
 
 void input_close(struct input *input)

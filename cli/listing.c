@@ -10,22 +10,19 @@
 #include <unistd.h>
 
 #include "message.h"
+#include "stats/columns.h"
 
 #define NS_PER_S 1000000000
 #define MAX_ERRNO 4095
 
-int listing_run(struct listing *listing, const struct input *input,
-		const struct kutap_cursor_options *options, kutap_event_fn *on_event,
-		kutap_span_fn *on_span, void *context)
+static int visit(struct listing *listing, const struct input *input,
+		 const struct kutap_cursor_options *options, kutap_event_fn *on_event,
+		 kutap_span_fn *on_span, void *context)
 {
-	static char buffer[1 << 16];
 	struct kutap_cursor *cursor;
 	struct kutap_error error;
 	int result;
 
-	if (!isatty(STDOUT_FILENO))
-		setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
-	listing->trace = input->trace;
 	if (kutap_cursor_open(input->trace, options, &cursor, &error))
 		return fail_with(&error);
 	result = kutap_cursor_visit(cursor, on_event, on_span, context, &error);
@@ -37,10 +34,32 @@ int listing_run(struct listing *listing, const struct input *input,
 	return STATUS_OK;
 }
 
+int listing_run(struct listing *listing, const struct input *input,
+		const struct kutap_cursor_options *options, kutap_event_fn *on_event,
+		kutap_span_fn *on_span, void *context)
+{
+	static char buffer[1 << 16];
+	int status;
+
+	listing->trace = input->trace;
+	listing->text = stdout;
+	if (!isatty(STDOUT_FILENO))
+		setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
+	else
+		listing->text = open_memstream(&listing->line, &listing->line_bytes);
+	if (!listing->text)
+		return fail("out of memory");
+	status = visit(listing, input, options, on_event, on_span, context);
+	if (listing->text != stdout)
+		fclose(listing->text);
+	free(listing->line);
+	return status;
+}
+
 static void pay_padding(struct listing *listing)
 {
 	for (; listing->padding; listing->padding--)
-		putchar_unlocked(' ');
+		putc_unlocked(' ', listing->text);
 }
 
 static PRINTF_LIKE(2) void print_word(struct listing *listing, const char *format, ...)
@@ -49,7 +68,7 @@ static PRINTF_LIKE(2) void print_word(struct listing *listing, const char *forma
 
 	pay_padding(listing);
 	va_start(values, format);
-	vprintf(format, values);
+	vfprintf(listing->text, format, values);
 	va_end(values);
 	listing->padding = 1;
 }
@@ -65,7 +84,7 @@ void column_text(struct listing *listing, const char *text, int columns)
 	if (*text)
 		pay_padding(listing);
 	for (; *text; text++) {
-		putchar_unlocked(*text);
+		putc_unlocked(*text, listing->text);
 		columns -= (*text & 0xc0) != 0x80;
 	}
 	listing->padding += MAX(columns, 0) + 1;
@@ -134,19 +153,19 @@ void field_bytes(struct listing *listing, const char *key, const uint8_t *data, 
 }
 
 /* Quoted where it could otherwise pass for further fields. */
-static void print_value(const char *text)
+static void print_value(struct listing *listing, const char *text)
 {
 	if (*text && !strpbrk(text, " =\"")) {
-		fputs_unlocked(text, stdout);
+		fputs_unlocked(text, listing->text);
 		return;
 	}
-	putchar_unlocked('"');
+	putc_unlocked('"', listing->text);
 	for (; *text; text++) {
 		if (*text == '"' || *text == '\\')
-			putchar_unlocked('\\');
-		putchar_unlocked(*text);
+			putc_unlocked('\\', listing->text);
+		putc_unlocked(*text, listing->text);
 	}
-	putchar_unlocked('"');
+	putc_unlocked('"', listing->text);
 }
 
 void field_text(struct listing *listing, const char *key, const char *text)
@@ -155,7 +174,7 @@ void field_text(struct listing *listing, const char *key, const char *text)
 		json_string(&listing->json, key, text);
 	} else if (text) {
 		print_word(listing, "%s=", key);
-		print_value(text);
+		print_value(listing, text);
 	}
 }
 
@@ -175,7 +194,7 @@ void field_thread(struct listing *listing, const char *role, const struct kutap_
 		return;
 	if (!listing->as_json) {
 		field_text(listing, role, thread->name);
-		printf("/%u", thread->tid);
+		fprintf(listing->text, "/%u", thread->tid);
 		return;
 	}
 	suffix = stpcpy(key, role);
@@ -224,12 +243,22 @@ void fields_of_result(struct listing *listing, int64_t result)
 		field_text(listing, "errno", kutap_trace_errno_name(listing->trace, -result));
 }
 
+static void fold_line(struct listing *listing)
+{
+	if (fflush(listing->text))
+		exit(fail("out of memory"));
+	print_line(FOLDED_INDENT, "%.*s", (int)listing->line_bytes, listing->line);
+	rewind(listing->text);
+}
+
 int listing_end_line(struct listing *listing)
 {
 	if (listing->as_json)
 		json_end_object(&listing->json);
-	else
+	else if (listing->text == stdout)
 		putchar_unlocked('\n');
+	else
+		fold_line(listing);
 	listing->padding = 0;
 	listing->lines++;
 	return stdout_failed();

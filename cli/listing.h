@@ -6,9 +6,12 @@
 #ifndef CLI_LISTING_H
 #define CLI_LISTING_H
 
+#include <stdio.h>
+
 #include "input.h"
 #include "json.h"
 
+#define FOLDED_INDENT 8 /* of the rest of a line that is too long for the terminal */
 #define TIME_COLUMNS 14
 #define THREAD_COLUMNS 16
 #define NAME_COLUMNS 18
@@ -18,6 +21,9 @@ struct listing {
 	bool as_json;
 	uint64_t lines;
 	int padding; /* owed before the next text, so that no line ends in spaces */
+	FILE *text; /* standard output; on a terminal, a stream into `line` */
+	char *line;
+	size_t line_bytes;
 	struct json json;
 };
 

@@ -32,6 +32,7 @@ cli_sources = files(
   'selectors.c',
   'survey.c',
   'text.c',
+  'unmatched.c',
 )
 cli_deps = [kutap_dep, math_dep, dependency('threads'), cc.find_library('dl', required: false)]
 cli_includes = [render_includes]

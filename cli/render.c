@@ -213,14 +213,14 @@ static int open_inputs(const struct arguments *arguments, struct input *inputs)
 {
 	struct selectors selectors = arguments->selectors;
 	bool several = arguments->operand_count > 1;
-	int status = STATUS_OK;
+	int status;
 
 	if (several) {
 		selectors.from = selectors.to = NULL;
 		selectors.cpus.count = 0;
 	}
-	for (int i = 0; i < arguments->operand_count && !status; i++)
-		status = input_open(&inputs[i], arguments->operands[i], &selectors);
+	status = input_open_all(inputs, (const char *const *)arguments->operands,
+				arguments->operand_count, &selectors);
 	return status || !several ? status : resolve_shared_window(&arguments->selectors, inputs);
 }
 

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "command.h"
+#include "text.h"
 
 #define MAX_CPU_ID 65535
 
@@ -25,7 +26,7 @@ enum {
 const struct command_option selector_options[] = {
 	{ "from", KEY_FROM, "TIME",
 	  "Start this far into the trace (1.5s, 250ms), this far before its end (-80us), or at "
-	  "a time of day (14:03:07.113)" },
+	  "a time of day (14:03:07.113, 2025-03-01T14:03:07Z)" },
 	{ "to", KEY_TO, "TIME", "End at this time, written in the same ways" },
 	{ "cpu", KEY_CPU, "LIST", "Only these CPUs, such as 0,4-7" },
 	{ "tid", KEY_TID, "LIST", "Threads with these ids" },
@@ -51,8 +52,12 @@ static bool read_id(const char **text, uint32_t max, uint32_t *id)
 static bool add_ids(struct id_list *list, const char *text, uint32_t max, bool ranges)
 {
 	do {
+		const char *slash = memrchr(text, '/', strcspn(text, ","));
 		uint32_t first, last;
 
+		/* Threads and processes are printed as NAME/ID. */
+		if (slash && !ranges)
+			text = slash + 1;
 		if (!read_id(&text, max, &first))
 			return false;
 		last = first;
@@ -172,7 +177,7 @@ static int resolve_window(const struct selectors *selectors, const struct kutap_
 {
 	int64_t duration_ns = kutap_trace_info(trace)->duration_ns;
 	int64_t from_ns = 0, to_ns = duration_ns;
-	char length[KUTAP_DURATION_TEXT_BYTES];
+	char extent[2 * TEXT_BYTES];
 	struct kutap_error error;
 
 	if (selectors->from && kutap_trace_parse_time(trace, selectors->from, &from_ns, &error))
@@ -180,13 +185,14 @@ static int resolve_window(const struct selectors *selectors, const struct kutap_
 	if (selectors->to && kutap_trace_parse_time(trace, selectors->to, &to_ns, &error))
 		return misuse("--to: %s", error.message);
 
-	kutap_format_duration(duration_ns, length);
+	snprintf(extent, sizeof(extent), "%s from %s", DURATION_TEXT(duration_ns),
+		 WALL_CLOCK_TEXT(trace, 0));
 	if (selectors->from && from_ns >= duration_ns)
 		return misuse("--from %s is not before the end of the trace, which lasts %s",
-			      selectors->from, length);
+			      selectors->from, extent);
 	if (selectors->to && to_ns <= 0)
 		return misuse("--to %s is not after the start of the trace, which lasts %s",
-			      selectors->to, length);
+			      selectors->to, extent);
 	if (selectors->from && selectors->to && from_ns >= to_ns)
 		return misuse("the window is empty: --from %s must be before --to %s",
 			      selectors->from, selectors->to);

@@ -3,6 +3,7 @@
 
 #include "command.h"
 #include "listing.h"
+#include "stats/columns.h"
 
 #define KIND_COLUMNS 10
 
@@ -71,9 +72,9 @@ static int print_span(const struct kutap_span *span, void *context)
 	}
 
 	if (!listing->lines)
-		printf("%*s %*s %4s %7s %-*s %-*s %-*s DETAILS\n", TIME_COLUMNS, "START",
-		       TIME_COLUMNS, "DURATION", "CPU", "TID", THREAD_COLUMNS, "THREAD",
-		       KIND_COLUMNS, "KIND", NAME_COLUMNS, "NAME");
+		print_line(FOLDED_INDENT, "%*s %*s %4s %7s %-*s %-*s %-*s DETAILS", TIME_COLUMNS,
+			   "START", TIME_COLUMNS, "DURATION", "CPU", "TID", THREAD_COLUMNS,
+			   "THREAD", KIND_COLUMNS, "KIND", NAME_COLUMNS, "NAME");
 	column_seconds(listing, span->start_ns);
 	column_seconds(listing, span->dur_ns);
 	column_thread(listing, span->cpu, span->thread);

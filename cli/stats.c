@@ -4,6 +4,7 @@
 #include "command.h"
 #include "input.h"
 #include "json.h"
+#include "stats/columns.h"
 #include "stats/tables.h"
 #include "text.h"
 
@@ -144,9 +145,9 @@ static void print_throttling(struct kutap_stats *stats)
 			worst = *row;
 	}
 	if (count)
-		printf("  %s was throttled for %s%s\n", worst.name,
-		       DURATION_TEXT(worst.throttled_ns),
-		       count > 1 ? ", and so were other cgroups" : "");
+		print_line(2, "  %s was throttled for %s%s", worst.name,
+			   DURATION_TEXT(worst.throttled_ns),
+			   count > 1 ? ", and so were other cgroups" : "");
 }
 
 static void print_summary(const struct request *request, const struct report *report, bool threads)
@@ -174,7 +175,8 @@ static void print_summary(const struct request *request, const struct report *re
 				    ?: request->histograms ? 1
 							   : sections[i].top);
 	}
-	puts("\nMore with --by cpu, thread, cgroup, errno, fault or symbol.");
+	putchar('\n');
+	print_line(0, "More with --by cpu, thread, cgroup, errno, fault or symbol.");
 }
 
 static void print_text(const struct request *request, const struct report *report)

@@ -2,8 +2,10 @@
 #include "text.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #define NS_PER_S 1000000000
@@ -51,4 +53,14 @@ char *format_wall_clock(const struct kutap_trace *trace, int64_t time_ns, char t
 		 (fraction_ns + NS_PER_S) % NS_PER_S, offset_min < 0 ? '-' : '+',
 		 llabs(offset_min) / 60, llabs(offset_min) % 60);
 	return text;
+}
+
+void append_text(char line[LINE_BYTES], const char *format, ...)
+{
+	size_t used = strlen(line);
+	va_list values;
+
+	va_start(values, format);
+	vsnprintf(line + used, LINE_BYTES - used, format, values);
+	va_end(values);
 }

@@ -5,7 +5,10 @@
 
 #include <kutap/trace.h>
 
+#include "message.h"
+
 #define TEXT_BYTES 64
+#define LINE_BYTES 1024
 
 #define COUNT_TEXT(count) format_count(count, (char[TEXT_BYTES]){ 0 })
 #define BYTES_TEXT(bytes) format_bytes(bytes, (char[TEXT_BYTES]){ 0 })
@@ -18,5 +21,8 @@ char *format_count(uint64_t count, char text[TEXT_BYTES]);
 char *format_bytes(uint64_t bytes, char text[TEXT_BYTES]);
 /* "2025-03-01T14:03:07.113000000+01:00", in the recording machine's time zone. */
 char *format_wall_clock(const struct kutap_trace *trace, int64_t time_ns, char text[TEXT_BYTES]);
+
+/* Adds to the end of a string, as far as there is room. */
+PRINTF_LIKE(2) void append_text(char line[LINE_BYTES], const char *format, ...);
 
 #endif

@@ -32,10 +32,18 @@ static int64_t choose_step(const struct kr_ruler *ruler)
 	}
 }
 
+/* The first trace's wall clock as it is at the window's start, so that the axis does not jump. */
+static int64_t axis_wall_ns(const struct kutap_picture *picture, int64_t time_ns)
+{
+	int64_t from_ns = picture->panels->ruler.from_ns;
+
+	return (int64_t)((uint64_t)kr_wall_ns(picture->panels, from_ns) - from_ns + time_ns);
+}
+
 /* Several traces share only the wall clock, so then the ticks fall on its round times. */
 static int64_t axis_phase_ns(const struct kutap_picture *picture, int64_t step_ns)
 {
-	return picture->panel_count > 1 ? kr_wall_ns(picture->panels, 0) % step_ns : 0;
+	return picture->panel_count > 1 ? axis_wall_ns(picture, 0) % step_ns : 0;
 }
 
 static int64_t round_down(int64_t time_ns, int64_t step_ns, int64_t phase_ns)
@@ -77,7 +85,8 @@ static void draw_axis(const struct kr_scene *scene, int line, int side)
 			round_ns *= 10;
 		base_ns = round_down(axis->first_ns, round_ns, axis_phase_ns(picture, round_ns));
 		if (picture->panel_count > 1)
-			kr_format_clock(first->info, kr_wall_ns(first, base_ns), round_ns, word);
+			kr_format_clock(first->info, axis_wall_ns(picture, base_ns), round_ns,
+					word);
 		else
 			kr_format_time(base_ns, round_ns, base_ns, word);
 		snprintf(text, sizeof(text), "After %s", word);

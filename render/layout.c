@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Gives each row its place, and words what is said above and below them. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "draw.h"
@@ -53,6 +54,20 @@ void kr_word_header(struct kutap_picture *picture)
 			    picture->highlighted_spans == 1 ? "" : "s");
 }
 
+static void note_clock_steps(struct kr_panel *panel)
+{
+	const struct kutap_clock_step *step = kutap_trace_clock_step(panel->trace, 0);
+
+	if (kutap_trace_clock_step(panel->trace, 1))
+		kr_note(panel, false,
+			"The wall clock was set more than once during the recording; kutap info says when. The time axis does not jump.");
+	else if (step)
+		kr_note(panel, false,
+			"The wall clock was set %s by %s, %s into the recording. The time axis does not jump.",
+			step->step_ns > 0 ? "forward" : "back", KR_DURATION(llabs(step->step_ns)),
+			KR_DURATION(step->time_ns));
+}
+
 void kr_note_losses(struct kr_panel *panel, int64_t lost_ns)
 {
 	struct kutap_selection window;
@@ -63,6 +78,7 @@ void kr_note_losses(struct kr_panel *panel, int64_t lost_ns)
 			KR_DURATION(lost_ns));
 	if (!panel->info->complete)
 		kr_note(panel, true, "The file is cut short or damaged; kutap info says where.");
+	note_clock_steps(panel);
 	if (panel->estimated_ns)
 		kr_note(panel, false,
 			"%s of CPU time is estimated, not observed; its labels say ≈.",

@@ -11,6 +11,7 @@
 #define KR_HTML_START                                                                \
 	"<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"    \
 	"<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n" \
+	"<meta name=\"generator\" content=\"kutap\">\n"                              \
 	"<link rel=\"icon\" href=\"data:,\">\n"
 
 /* Keeps the first failure to write, so that a writer checks once, at its end. */

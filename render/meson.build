@@ -14,7 +14,8 @@ endif
 
 subdir('viewer')
 
-render_deps = [cairo_dep, pango_dep, png_dep, zlib_dep, math_dep, dependency('libxxhash')]
+render_deps = [cairo_dep, pango_dep, png_dep, zlib_dep, math_dep, dependency('libxxhash'),
+  dependency('threads')]
 render_map = meson.current_source_dir() / 'libkutap-render.map'
 render_lib = both_libraries('kutap-render',
   files(

@@ -46,6 +46,8 @@ static void draw_pass(const struct kutap_picture *picture, cairo_t *cairo, enum 
 
 int kutap_picture_draw(struct kutap_picture *picture, cairo_t *cairo, struct kutap_error *error)
 {
+	if (!kr_has_memory_for_text())
+		return kt_no_memory(error);
 	draw_pass(picture, cairo, PASS_SHAPES);
 	draw_pass(picture, cairo, PASS_TEXT);
 	return kr_check_cairo(cairo_status(cairo), error);
@@ -54,9 +56,12 @@ int kutap_picture_draw(struct kutap_picture *picture, cairo_t *cairo, struct kut
 static cairo_status_t draw_on(const struct kutap_picture *picture, cairo_surface_t *surface,
 			      double scale, bool with_text)
 {
-	cairo_t *cairo = cairo_create(surface);
 	cairo_status_t status;
+	cairo_t *cairo;
 
+	if (!kr_has_memory_for_text())
+		return CAIRO_STATUS_NO_MEMORY;
+	cairo = cairo_create(surface);
 	cairo_scale(cairo, scale, scale);
 	kr_set_colour(cairo, picture->palette->paper, 1);
 	if (cairo_surface_get_type(surface) == CAIRO_SURFACE_TYPE_IMAGE)
@@ -146,7 +151,7 @@ static cairo_status_t make_svg_shapes(const struct kutap_picture *picture, doubl
 static char *make_svg_text(const struct kutap_picture *picture, size_t *bytes)
 {
 	char *text = NULL;
-	FILE *svg = open_memstream(&text, bytes);
+	FILE *svg = kr_has_memory_for_text() ? open_memstream(&text, bytes) : NULL;
 	bool failed;
 
 	if (!svg)

@@ -3,9 +3,14 @@
 
 #include <math.h>
 #include <pango/pangocairo.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
+#include <kutap/render.h>
+
+#include "base/error.h"
 #include "markup.h"
 
 /* The others are no wider, so an SVG's labels still fit for a reader who lacks the first. */
@@ -14,6 +19,9 @@
 #define ELLIPSIS "…"
 /* Room for a text in which every byte had to be replaced. */
 #define CLEAN_BYTES (3 * KR_TEXT_BYTES + 8)
+/* Several times what Pango needs: a heap, and threads in which it looks fonts up. */
+#define TEXT_HEAP_BYTES (16 << 20)
+#define TEXT_THREADS 8
 
 static const struct {
 	int pixels;
@@ -31,7 +39,22 @@ struct kr_fonts {
 	PangoLayout *layouts[FONT_COUNT];
 };
 
-struct kr_fonts *kr_fonts_new(void)
+bool kr_has_memory_for_text(void)
+{
+	pthread_attr_t attributes;
+	size_t stack_bytes, bytes;
+	void *room;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_getstacksize(&attributes, &stack_bytes);
+	pthread_attr_destroy(&attributes);
+	bytes = TEXT_HEAP_BYTES + TEXT_THREADS * stack_bytes;
+	room = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	return room != MAP_FAILED && !munmap(room, bytes);
+}
+
+static struct kr_fonts *create_fonts(void)
 {
 	struct kr_fonts *fonts = calloc(1, sizeof(*fonts));
 	cairo_font_options_t *options;
@@ -62,6 +85,34 @@ struct kr_fonts *kr_fonts_new(void)
 		pango_font_description_free(description);
 	}
 	return fonts;
+}
+
+int kr_fonts_new(struct kr_fonts **result, struct kutap_error *error)
+{
+	struct kr_fonts *fonts = kr_has_memory_for_text() ? create_fonts() : NULL;
+
+	*result = NULL;
+	if (!fonts)
+		return kt_no_memory(error);
+	/* Without a font, Pango draws a box for each character and reports nothing. */
+	pango_layout_set_text(fonts->layouts[FONT_BODY], "CPU 0", -1);
+	if (pango_layout_get_unknown_glyphs_count(fonts->layouts[FONT_BODY])) {
+		kr_fonts_free(fonts);
+		return kt_fail(
+			error, -ENOENT,
+			"there is no font to draw text with: install DejaVu Sans ('kutap doctor' names its package), or render an .html viewer, which needs none");
+	}
+	*result = fonts;
+	return 0;
+}
+
+int kutap_render_probe(struct kutap_error *error)
+{
+	struct kr_fonts *fonts;
+	int result = kr_fonts_new(&fonts, error);
+
+	kr_fonts_free(fonts);
+	return result;
 }
 
 void kr_fonts_free(struct kr_fonts *fonts)

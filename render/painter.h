@@ -11,6 +11,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include <kutap/base.h>
+
 #define KR_TEXT_BYTES 640
 
 enum kr_font {
@@ -47,7 +49,10 @@ struct kr_pen {
 	enum kr_align align;
 };
 
-struct kr_fonts *kr_fonts_new(void);
+/* Pango and the libraries under it crash when memory runs out, so ask before laying text out. */
+bool kr_has_memory_for_text(void);
+
+int kr_fonts_new(struct kr_fonts **fonts, struct kutap_error *error);
 void kr_fonts_free(struct kr_fonts *fonts);
 
 void kr_set_colour(cairo_t *cairo, uint32_t colour, double opacity);

@@ -123,18 +123,65 @@ static bool is_sane(int64_t time_ns)
 	return time_ns > -MAX_TIME_NS && time_ns < MAX_TIME_NS;
 }
 
-/* When the panel's trace starts, in the first trace's time. */
+/* A part of a trace in which its wall clock is not set. */
+struct clock_period {
+	size_t steps; /* before it */
+	int64_t from_ns;
+	int64_t to_ns;
+	__int128 origin_ns; /* what its corrected clock would have read at the trace's start */
+};
+
+/* Begin with a zeroed period. */
+static bool next_period(const struct kr_panel *panel, struct clock_period *period)
+{
+	const struct kutap_clock_step *opening = NULL, *closing;
+
+	if (!period->steps)
+		period->origin_ns = (__int128)panel->info->start_unix_ns + panel->offset_ns;
+	else if ((opening = kutap_trace_clock_step(panel->trace, period->steps - 1)))
+		period->origin_ns += opening->step_ns;
+	else
+		return false;
+	closing = kutap_trace_clock_step(panel->trace, period->steps++);
+	period->from_ns = opening ? opening->time_ns : 0;
+	period->to_ns = closing ? closing->time_ns : panel->info->duration_ns;
+	return true;
+}
+
+/*
+ * When the panel's trace starts, in the first trace's time. If a wall clock was set, that is by
+ * the two periods that overlap most, or else lie nearest.
+ */
 static bool find_start(const struct kr_panel *panel, int64_t *start_ns)
 {
 	const struct kr_panel *first = panel->picture->panels;
+	__int128 best_ns = 0, most_overlap_ns = INT64_MIN;
 
-	if (!is_sane(panel->offset_ns) || !is_sane(panel->info->duration_ns) ||
-	    __builtin_sub_overflow(panel->info->start_unix_ns, first->info->start_unix_ns,
-				   start_ns) ||
-	    !is_sane(*start_ns))
+	if (!is_sane(panel->offset_ns) || !is_sane(panel->info->duration_ns))
 		return false;
-	*start_ns += panel->offset_ns - first->offset_ns;
-	return true;
+	for (struct clock_period a = { 0 }; panel != first && next_period(first, &a);) {
+		for (struct clock_period b = { 0 }; next_period(panel, &b);) {
+			__int128 shift_ns = b.origin_ns - a.origin_ns;
+			__int128 overlap_ns = MIN(a.to_ns, b.to_ns + shift_ns) -
+					      MAX(a.from_ns, b.from_ns + shift_ns);
+
+			if (overlap_ns > most_overlap_ns || (a.steps == 1 && b.steps == 1)) {
+				most_overlap_ns = overlap_ns;
+				best_ns = shift_ns;
+			}
+		}
+	}
+	*start_ns = (int64_t)best_ns;
+	return best_ns > -MAX_TIME_NS && best_ns < MAX_TIME_NS;
+}
+
+int64_t kr_wall_ns(const struct kr_panel *panel, int64_t time_ns)
+{
+	struct clock_period period = { 0 };
+
+	while (next_period(panel, &period) && period.to_ns <= time_ns)
+		;
+	return (int64_t)(period.origin_ns + time_ns);
 }
 
 static int set_rulers(struct kutap_picture *picture, struct kutap_error *error)
@@ -268,11 +315,10 @@ int kr_picture_build(struct kutap_picture *picture, struct kutap_error *error)
 		result = kr_check_something_shows(picture, error);
 	if (result)
 		return result;
-	picture->fonts = kr_fonts_new();
-	if (!picture->fonts)
-		return -ENOMEM;
-	kr_lay_out(picture);
-	return 0;
+	result = kr_fonts_new(&picture->fonts, error);
+	if (!result)
+		kr_lay_out(picture);
+	return result;
 }
 
 int kutap_picture_open(struct kutap_trace *const *traces, size_t trace_count,

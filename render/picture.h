@@ -278,10 +278,7 @@ static inline bool kr_in_window(const struct kr_panel *panel, int64_t time_ns)
 }
 
 /* The corrected wall clock. It wraps, rather than overflows, for an absurd file. */
-static inline int64_t kr_wall_ns(const struct kr_panel *panel, int64_t time_ns)
-{
-	return (int64_t)((uint64_t)panel->info->start_unix_ns + panel->offset_ns + time_ns);
-}
+int64_t kr_wall_ns(const struct kr_panel *panel, int64_t time_ns);
 
 /* Whether to read the whole file even for a small window, to learn what began before it. */
 static inline bool kr_panel_is_cheap(const struct kr_panel *panel)

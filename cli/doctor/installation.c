@@ -2,10 +2,14 @@
 /* What is on the disk: headers, DKMS's state, the modules that it built, and the renderer. */
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#include <kutap/render.h>
+
 #include "doctor.h"
+#include "packages.h"
 #include "system.h"
 
 #define OLDEST_TESTED_KERNEL "5.10"
@@ -18,8 +22,10 @@ static bool has_headers(const char *release)
 
 static char *headers_fix(const char *release, char fix[PHRASE_BYTES])
 {
-	return format_phrase(fix, "%s %s-%s", install_command(),
-			     uses_rpm() ? "kernel-devel" : "linux-headers", release);
+	char name[PHRASE_BYTES];
+
+	return format_phrase(fix, "%s %s", packages()->install,
+			     packages()->name_headers(release, name));
 }
 
 static void check_kernel(struct exam *exam)
@@ -76,7 +82,7 @@ static void check_dkms(struct exam *exam, char version[64])
 		const char *cause = status == NO_SUCH_PROGRAM ? "DKMS is not installed"
 							      : "DKMS does not have kutap's source";
 
-		format_phrase(fix, "%s kutap-dkms", install_command());
+		format_phrase(fix, "%s kutap-dkms", packages()->install);
 		if (needs_building(exam))
 			FAIL(exam, "dkms", fix, "%s", cause);
 		else
@@ -127,22 +133,34 @@ static void check_next_kernel(struct exam *exam, const char *dkms_version)
 	else if (*dkms_version)
 		format_phrase(fix, "sudo dkms install kutap/%s -k %s", dkms_version, newest);
 	else
-		format_phrase(fix, "%s kutap-dkms", install_command());
+		format_phrase(fix, "%s kutap-dkms", packages()->install);
 	WARN(exam, "next_kernel", fix, "Linux %s is installed, but has no kutap module", newest);
 }
 
 static void check_renderer(struct exam *exam)
 {
 	void *library = dlopen(RENDER_LIBRARY, RTLD_LAZY);
+	__typeof__(kutap_render_probe) *probe;
+	struct kutap_error error;
 
-	if (library) {
-		OK(exam, "render", "this machine can draw traces");
-		dlclose(library);
-	} else {
+	if (!library) {
 		findings_add(&exam->findings, "render", VERDICT_SKIPPED,
 			     "no " RENDER_LIBRARY ", which only drawing needs",
-			     PHRASE("%s libkutap-render1", install_command()));
+			     PHRASE("%s %s", packages()->install, packages()->renderer));
+		return;
 	}
+	probe = dlsym(library, "kutap_render_probe");
+	if (!probe)
+		WARN(exam, "render", PHRASE("%s %s", packages()->upgrade, packages()->renderer),
+		     RENDER_LIBRARY " is older than this command");
+	else if (!probe(&error))
+		OK(exam, "render", "this machine can draw traces");
+	else if (error.code == -ENOENT)
+		WARN(exam, "render", PHRASE("%s %s", packages()->install, packages()->fonts),
+		     "no font is installed, which only pictures and reports need");
+	else
+		WARN(exam, "render", NULL, "%s", error.message);
+	dlclose(library);
 }
 
 void check_installation(struct exam *exam)

@@ -6,6 +6,7 @@
 
 #include "../text.h"
 #include "doctor.h"
+#include "packages.h"
 #include "system.h"
 
 #define DKMS_CERTIFICATE "/var/lib/dkms/mok.pub"
@@ -68,7 +69,8 @@ static char *signature_fix(const struct exam *exam, bool is_signed, char fix[PHR
 		format_phrase(sign,
 			      "%s openssl mokutil kutap-dkms && sudo dkms build --force "
 			      "kutap/%s && sudo dkms install --force kutap/%s && ",
-			      install_command(), exam->installed_version, exam->installed_version);
+			      packages()->install, exam->installed_version,
+			      exam->installed_version);
 	return format_phrase(fix, "%ssudo mokutil --import %s", sign, certificate);
 }
 
@@ -108,7 +110,7 @@ static void explain_refusal(struct exam *exam, const struct attempt *attempt)
 		FAIL(exam, "module", exam->install_fix, "it was built for another kernel: %s",
 		     said);
 	else if (strstr(said, "No such device"))
-		FAIL(exam, "module", PHRASE("%s kutap-dkms", install_command()),
+		FAIL(exam, "module", PHRASE("%s kutap-dkms", packages()->upgrade),
 		     "version %s does not fit this kernel's scheduler; a newer one is needed",
 		     exam->installed_version);
 	else if (!attempt->status)
@@ -143,7 +145,7 @@ static void check_versions(struct exam *exam)
 		     "module %s is loaded, but %s is installed; reload it when nothing records",
 		     loaded, installed);
 	else if (*module && strverscmp(module, kutap_version()) < 0)
-		WARN(exam, "versions", PHRASE("%s kutap-dkms && " RELOAD, install_command()),
+		WARN(exam, "versions", PHRASE("%s kutap-dkms && " RELOAD, packages()->upgrade),
 		     "module %s is older than libkutap %s, and may lack features", module,
 		     kutap_version());
 	else

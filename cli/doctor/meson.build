@@ -4,6 +4,7 @@ cli_sources += files(
   'installation.c',
   'loading.c',
   'overhead.c',
+  'packages.c',
   'system.c',
   'trial.c',
 )

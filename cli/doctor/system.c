@@ -78,13 +78,3 @@ char *read_module_field(const char *release, const char *field, char text[PHRASE
 		*text = '\0';
 	return text;
 }
-
-bool uses_rpm(void)
-{
-	return !path_exists("/etc/debian_version") && path_exists("/usr/bin/rpm");
-}
-
-const char *install_command(void)
-{
-	return uses_rpm() ? "sudo dnf install" : "sudo apt install";
-}

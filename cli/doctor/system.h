@@ -23,8 +23,4 @@ char *read_module_field(const char *release, const char *field, char text[PHRASE
 #define NO_SUCH_PROGRAM 127
 int run_tool(const char *const *words, char said[PHRASE_BYTES]);
 
-/* Such as "sudo apt install". */
-const char *install_command(void);
-bool uses_rpm(void);
-
 #endif

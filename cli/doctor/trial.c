@@ -9,6 +9,7 @@
 
 #include "../text.h"
 #include "doctor.h"
+#include "packages.h"
 #include "system.h"
 
 #define TRIAL_US 20000
@@ -166,7 +167,7 @@ static void check_hooks(struct exam *exam, const struct trial *trial)
 			add_to_list(working, ", ", hook->name);
 		if (trouble && by_default)
 			WARN(exam, name,
-			     exam->answers ? PHRASE("%s kutap-dkms", install_command())
+			     exam->answers ? PHRASE("%s kutap-dkms", packages()->upgrade)
 					   : exam->install_fix,
 			     "%s. Recordings will lack %s%s", trouble, hook->description,
 			     exam->answers ? ", until a newer module fits" : "");

@@ -10,7 +10,7 @@
 #include "../message.h"
 #include "../stats/columns.h"
 
-#define PAGE_COLUMNS 100
+#define PAGE_COLUMNS page_columns(100)
 #define INDENT 3
 #define DURATION_COLUMNS 9
 #define SHARE_COLUMNS 6

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Lining text up in columns, for stats, explain and replay. */
+/* Lining text up in columns, and fitting it to the terminal. */
 #ifndef CLI_STATS_COLUMNS_H
 #define CLI_STATS_COLUMNS_H
 
@@ -12,6 +12,11 @@
 char *format_percent(double part, double whole, char text[TEXT_BYTES]);
 /* A time in the trace as --from takes it, rounded down to a microsecond: "1.250113s". */
 char *format_moment(int64_t time_ns, char text[TEXT_BYTES]);
+
+/* The width of the terminal that standard output is, up to `most`; or `most` if it is none. */
+int page_columns(int most);
+/* Prints a line. If the terminal is too narrow, it goes on in further lines with that indent. */
+PRINTF_LIKE(2) void print_line(int indent, const char *format, ...);
 
 /* Counts characters, not bytes. */
 int text_columns(const char *text);

@@ -2,6 +2,7 @@
 #include "tables.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -12,6 +13,9 @@
 #define NAME_BYTES 512
 #define MAX_NAME_COLUMNS 48
 #define BAR_COLUMNS 40
+#define BUCKET_COLUMNS 35 /* what precedes a histogram's bar */
+#define GAP_COLUMNS 2
+#define MAX_LETTERS 12
 
 /* A table's columns are given as a string of these letters. */
 static const struct column {
@@ -46,6 +50,18 @@ static const struct {
 	[KUTAP_TABLE_MARK] = { "MARK", "nT59m@w", "no mark opens and closes an interval" },
 	[KUTAP_TABLE_RPC] = { "RPC METHOD", "nT59m@w", "there are no RPCs" },
 	[KUTAP_TABLE_SYMBOL] = { "SYMBOL", "n%", "there are no PC samples" },
+};
+
+/* A table as it is laid out for the page. */
+struct grid {
+	const struct report *report;
+	enum kutap_table table;
+	const char *letters;
+	size_t rows;
+	double whole; /* what its shares are of */
+	char heading[2 * TEXT_BYTES];
+	int name_columns;
+	int columns[MAX_LETTERS];
 };
 
 static const struct column *column_of(char letter)
@@ -153,6 +169,7 @@ static const char *power_text(int power, char text[TEXT_BYTES])
 static void print_histogram(const struct kutap_row *row)
 {
 	int first = 0, last = KUTAP_ROW_BUCKETS - 1;
+	int longest_bar = page_columns(BUCKET_COLUMNS + BAR_COLUMNS) - BUCKET_COLUMNS;
 	char text[TEXT_BYTES];
 	uint64_t most = 0;
 
@@ -165,7 +182,7 @@ static void print_histogram(const struct kutap_row *row)
 	while (!row->histogram[last])
 		last--;
 	for (int i = first; i <= last; i++) {
-		int bar = (int)((row->histogram[i] * BAR_COLUMNS + most - 1) / most);
+		int bar = (int)((row->histogram[i] * longest_bar + most - 1) / most);
 
 		print_right(power_text(i, text), 11);
 		printf(" to");
@@ -175,53 +192,106 @@ static void print_histogram(const struct kutap_row *row)
 	}
 }
 
-void print_table(const struct report *report, enum kutap_table table, size_t top)
+static const struct kutap_row *row_at(const struct grid *grid, size_t index)
 {
-	size_t count = kutap_stats_row_count(report->stats, table), shown = MIN(count, top);
-	const char *letters = layouts[table].letters;
-	char name[NAME_BYTES], text[TEXT_BYTES], heading[2 * TEXT_BYTES];
-	double whole = table == KUTAP_TABLE_SYMBOL
-			       ? (double)kutap_stats_sum(report->stats, table)->count
-			       : (double)report->window_ns;
-	int name_columns;
+	return kutap_stats_row(grid->report->stats, grid->table, index);
+}
 
-	if (!count) {
-		printf("%s: %s.\n", layouts[table].heading, layouts[table].if_empty);
-		return;
+/* Where the columns end that fit on the page, from this one on. One always does. */
+static size_t end_of_block(const struct grid *grid, size_t first)
+{
+	int used = grid->name_columns + grid->columns[first];
+	size_t end = first + 1;
+
+	for (; grid->letters[end] && used + grid->columns[end] <= page_columns(INT_MAX); end++)
+		used += grid->columns[end];
+	return end;
+}
+
+/* Gives each column only the room that its cells need, and the names at most half of the page. */
+static void narrow_columns(struct grid *grid)
+{
+	char text[TEXT_BYTES];
+
+	for (size_t at = 0; grid->letters[at]; at++) {
+		int needed = text_columns(column_of(grid->letters[at])->heading);
+
+		for (size_t i = 0; i < grid->rows; i++) {
+			const char *cell =
+				cell_of(row_at(grid, i), grid->letters[at], grid->whole, text);
+
+			needed = MAX(needed, text_columns(cell));
+		}
+		grid->columns[at] = needed + GAP_COLUMNS;
 	}
-	if (shown < count)
-		snprintf(heading, sizeof(heading), "%s (%zu of %s)", layouts[table].heading, shown,
-			 COUNT_TEXT(count));
-	else
-		snprintf(heading, sizeof(heading), "%s", layouts[table].heading);
-	name_columns = text_columns(heading);
-	for (size_t i = 0; i < shown; i++) {
-		int needed = text_columns(
-			name_of(kutap_stats_row(report->stats, table, i), table, name));
+	if (grid->letters[end_of_block(grid, 0)])
+		grid->name_columns = MAX(MIN(grid->name_columns, page_columns(INT_MAX) / 2),
+					 text_columns(grid->heading));
+}
 
-		name_columns = MAX(name_columns, MIN(needed, MAX_NAME_COLUMNS));
+static void lay_out(struct grid *grid)
+{
+	char name[NAME_BYTES];
+
+	grid->name_columns = text_columns(grid->heading);
+	for (size_t i = 0; i < grid->rows; i++) {
+		int needed = text_columns(name_of(row_at(grid, i), grid->table, name));
+
+		grid->name_columns = MAX(grid->name_columns, MIN(needed, MAX_NAME_COLUMNS));
 	}
+	for (size_t at = 0; grid->letters[at]; at++)
+		grid->columns[at] = column_of(grid->letters[at])->columns;
+	if (grid->letters[end_of_block(grid, 0)])
+		narrow_columns(grid);
+}
 
-	print_left(heading, name_columns);
-	for (const char *letter = letters; *letter; letter++)
-		print_right(column_of(*letter)->heading, column_of(*letter)->columns);
+static void print_block(const struct grid *grid, size_t first, size_t end)
+{
+	char name[NAME_BYTES], text[TEXT_BYTES];
+
+	print_left(grid->heading, grid->name_columns);
+	for (size_t at = first; at < end; at++)
+		print_right(column_of(grid->letters[at])->heading, grid->columns[at]);
 	putchar('\n');
-	for (size_t i = 0; i < shown && !stdout_failed(); i++) {
-		const struct kutap_row *row = kutap_stats_row(report->stats, table, i);
-		const char *row_name = name_of(row, table, name);
+	for (size_t i = 0; i < grid->rows && !stdout_failed(); i++) {
+		const struct kutap_row *row = row_at(grid, i);
+		const char *row_name = name_of(row, grid->table, name);
 
 		/* A name too long for its column has a line to itself. */
-		if (text_columns(row_name) > name_columns) {
+		if (text_columns(row_name) > grid->name_columns) {
 			puts(row_name);
 			row_name = "";
 		}
-		print_left(row_name, name_columns);
-		for (const char *letter = letters; *letter; letter++)
-			print_right(cell_of(row, *letter, whole, text),
-				    column_of(*letter)->columns);
+		print_left(row_name, grid->name_columns);
+		for (size_t at = first; at < end; at++)
+			print_right(cell_of(row, grid->letters[at], grid->whole, text),
+				    grid->columns[at]);
 		putchar('\n');
-		if (report->histograms)
+		if (grid->report->histograms && !grid->letters[end])
 			print_histogram(row);
+	}
+}
+
+void print_table(const struct report *report, enum kutap_table table, size_t top)
+{
+	size_t count = kutap_stats_row_count(report->stats, table);
+	struct grid grid = { report, table, layouts[table].letters, MIN(count, top) };
+
+	if (!count)
+		return print_line(2, "%s: %s.", layouts[table].heading, layouts[table].if_empty);
+	grid.whole = table == KUTAP_TABLE_SYMBOL
+			     ? (double)kutap_stats_sum(report->stats, table)->count
+			     : (double)report->window_ns;
+	if (grid.rows < count)
+		snprintf(grid.heading, sizeof(grid.heading), "%s (%zu of %s)",
+			 layouts[table].heading, grid.rows, COUNT_TEXT(count));
+	else
+		snprintf(grid.heading, sizeof(grid.heading), "%s", layouts[table].heading);
+	lay_out(&grid);
+	/* The columns that do not fit follow below, with the names again. */
+	for (size_t first = 0, end; grid.letters[first]; first = end) {
+		end = end_of_block(&grid, first);
+		print_block(&grid, first, end);
 	}
 }
 
@@ -237,28 +307,30 @@ void print_overall(const struct report *report)
 	size_t cpus = kutap_stats_row_count(report->stats, KUTAP_TABLE_CPU);
 	const struct kutap_row *row = kutap_stats_row(report->stats, KUTAP_TABLE_CPU, 0);
 	double whole_ns = (double)report->window_ns * (double)cpus;
-	const char *separator = "  ";
+	char line[LINE_BYTES] = "";
 	struct kutap_row first;
 
 	if (!row)
 		return;
 	first = *row;
 	row = kutap_stats_sum(report->stats, KUTAP_TABLE_CPU);
-	printf("%s on %zu CPU%s, %s busy", DURATION_TEXT(report->window_ns), cpus,
-	       cpus == 1 ? "" : "s", PERCENT_TEXT((double)row->total_ns, whole_ns));
+	append_text(line, "%s on %zu CPU%s, %s busy", DURATION_TEXT(report->window_ns), cpus,
+		    cpus == 1 ? "" : "s", PERCENT_TEXT((double)row->total_ns, whole_ns));
 	if (cpus > 1)
-		printf("; CPU %" PRIu64 " is %s busy", first.id,
-		       PERCENT_TEXT((double)first.total_ns, (double)report->window_ns));
+		append_text(line, "; CPU %" PRIu64 " is %s busy", first.id,
+			    PERCENT_TEXT((double)first.total_ns, (double)report->window_ns));
 	if (row->steal_ns)
-		printf("; %s stolen by the hypervisor", PERCENT_TEXT(share_ns(row, 'S'), whole_ns));
+		append_text(line, "; %s stolen by the hypervisor",
+			    PERCENT_TEXT(share_ns(row, 'S'), whole_ns));
 	if (row->kind_ns[KUTAP_SPAN_LOST] || share_ns(row, 'l') > whole_ns / 100)
-		printf("; %s lost or unrecorded", PERCENT_TEXT(share_ns(row, 'l'), whole_ns));
-	for (size_t i = 0; i < ARRAY_SIZE(shares); i++) {
-		if (!share_ns(row, shares[i].letter))
-			continue;
-		printf("%s%s%s %s", *separator == ' ' ? "\n" : "", separator, shares[i].words,
-		       PERCENT_TEXT(share_ns(row, shares[i].letter), whole_ns));
-		separator = ", ";
-	}
-	putchar('\n');
+		append_text(line, "; %s lost or unrecorded",
+			    PERCENT_TEXT(share_ns(row, 'l'), whole_ns));
+	print_line(2, "%s", line);
+	*line = '\0';
+	for (size_t i = 0; i < ARRAY_SIZE(shares); i++)
+		if (share_ns(row, shares[i].letter))
+			append_text(line, "%s%s %s", *line ? ", " : "", shares[i].words,
+				    PERCENT_TEXT(share_ns(row, shares[i].letter), whole_ns));
+	if (*line)
+		print_line(2, "  %s", line);
 }

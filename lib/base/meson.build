@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'abi.c',
+  'date.c',
+  'errno_names.c',
   'error.c',
   'table.c',
   'text.c',

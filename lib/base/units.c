@@ -28,7 +28,7 @@ static const struct unit time_units[] = {
 };
 
 static const struct unit size_units[] = {
-	{ " b ", 1 },
+	{ " b byte bytes ", 1 },
 	{ "k kb kib ", UINT64_C(1) << 10 },
 	{ "m mb mib ", UINT64_C(1) << 20 },
 	{ "g gb gib ", UINT64_C(1) << 30 },

@@ -18,6 +18,8 @@ struct opening {
 	bool has_header;
 	bool has_watermark;
 	bool has_end;
+	struct kt_moment previous; /* in the search for steps of the wall clock */
+	uint32_t step_count;
 	uint64_t *name_offsets;
 	size_t name_count;
 	size_t name_capacity;
@@ -244,6 +246,46 @@ static int find_last_event(struct kutap_trace *trace, struct kutap_error *error)
 	return err;
 }
 
+static int compare_with_previous(struct opening *opening, const struct kt_moment *moment,
+				 struct kutap_error *error)
+{
+	struct kt_moment previous = opening->previous;
+
+	opening->previous = *moment;
+	if (!kt_moments_show_step(&previous, moment))
+		return 0;
+	return kt_wall_clock_add_fact(opening->trace, opening->step_count++, &previous, moment,
+				      error);
+}
+
+static int look_for_step(const struct kt_index_entry *entry, void *context,
+			 struct kutap_error *error)
+{
+	struct opening *opening = context;
+	int err;
+
+	if (entry->type != KT_CHUNK_WATERMARK)
+		return 0;
+	opening->has_watermark = false;
+	err = read_watermark(opening, entry->offset, error);
+	if (err || !opening->has_watermark)
+		return err;
+	return compare_with_previous(opening, &opening->end, error);
+}
+
+/* If the two ends show a step of the wall clock that no fact records, watermarks say when. */
+static int infer_clock_steps(struct opening *opening, struct kutap_error *error)
+{
+	struct kutap_trace *trace = opening->trace;
+
+	if (kt_names_get(&trace->names, KT_NAME_FACT, 0, KT_FACT_CLOCK_STEP) ||
+	    !kt_moments_show_step(&trace->header.start, &trace->end))
+		return 0;
+	opening->previous = trace->header.start;
+	return walk_headers(&opening->chunks, look_for_step, opening, error)
+		       ?: compare_with_previous(opening, &trace->end, error);
+}
+
 static int check_version(struct kutap_trace *trace, struct kutap_error *error)
 {
 	uint8_t preamble[KT_FILE_PREAMBLE_BYTES];
@@ -316,6 +358,7 @@ int kt_kutap_file_open(struct kutap_trace *trace, struct kutap_error *error)
 	trace->reader = calloc(1, sizeof(struct kt_kutap_file));
 	opening.payload = malloc(KT_MAX_CHUNK_BYTES);
 	err = trace->reader && opening.payload ? read_file(&opening, error) : kt_no_memory(error);
+	err = err ?: infer_clock_steps(&opening, error) ?: kt_wall_clock_update(trace, error);
 	kt_chunks_free(&opening.chunks);
 	free(opening.name_offsets);
 	free(opening.payload);

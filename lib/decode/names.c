@@ -59,6 +59,19 @@ const char *kt_names_get(const struct kt_names *names, uint32_t kind, uint32_t s
 	return name ? name->text : NULL;
 }
 
+bool kt_fact_numbers(const char *text, int64_t *numbers, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		char *end;
+
+		numbers[i] = strtoll(text, &end, 10);
+		if (end == text)
+			return false;
+		text = end;
+	}
+	return true;
+}
+
 int kt_names_parse(struct kt_names *names, const void *payload, size_t bytes,
 		   struct kutap_error *error)
 {

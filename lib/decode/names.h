@@ -37,6 +37,9 @@ int kt_names_set(struct kt_names *names, uint32_t kind, uint32_t scope, uint64_t
 		 const void *text, size_t bytes, struct kutap_error *error);
 const char *kt_names_get(const struct kt_names *names, uint32_t kind, uint32_t scope, uint64_t id);
 
+/* Reads a fact that begins with `count` decimal numbers. */
+bool kt_fact_numbers(const char *text, int64_t *numbers, size_t count);
+
 /* Takes the payload of a NAMES chunk. -EBADMSG if it is malformed. */
 int kt_names_parse(struct kt_names *names, const void *payload, size_t bytes,
 		   struct kutap_error *error);

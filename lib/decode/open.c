@@ -25,6 +25,7 @@ static int read_input(struct kutap_trace *trace, struct kutap_error *error)
 {
 	uint8_t start[START_BYTES];
 	int bytes = read_start(trace, start, error);
+	int err;
 
 	trace->info.file_bytes = trace->input.bytes;
 	/* A KUtrace file begins with a counter, whose low bytes may look like anything. */
@@ -37,6 +38,9 @@ static int read_input(struct kutap_trace *trace, struct kutap_error *error)
 		return kt_kutap_file_open(trace, error);
 	if (kt_kutrace_file_matches(start, bytes))
 		return kt_kutrace_file_open(trace, error);
+	err = kt_foreign_file_refuse(start, bytes, error);
+	if (err)
+		return err;
 	if (kt_json_file_matches(start, bytes))
 		return kt_json_file_convert(trace, error) ?: kt_kutap_file_open(trace, error);
 	return kt_fail(error, -EBADMSG,

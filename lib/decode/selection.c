@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "base/util.h"
 
+#define KEPT_NAME_BYTES (KUTAP_COMM_BYTES - 1)
+
 static bool copy_ids(uint32_t **copy, size_t *copied, const uint32_t *ids, size_t count)
 {
 	if (!count)
@@ -88,10 +90,24 @@ static bool has_id(const uint32_t *ids, size_t count, uint32_t id)
 	return false;
 }
 
+/* Whether the name is what the kernel keeps of a longer one that the pattern begins with. */
+static bool is_truncation_of(const char *pattern, const char *name)
+{
+	char wanted[KEPT_NAME_BYTES], kept[KUTAP_COMM_BYTES];
+
+	if (strcspn(pattern, "*?[") < KEPT_NAME_BYTES)
+		return false;
+	/* As bytes, because the cut may fall within a character. */
+	kt_text_raw(wanted, sizeof(wanted), pattern);
+	kt_text_raw(kept, sizeof(kept), name);
+	return !kept[KEPT_NAME_BYTES] && !memcmp(wanted, kept, KEPT_NAME_BYTES);
+}
+
 /* A name such as "[worker]" should find itself, though it reads as a pattern too. */
 static bool name_matches(const char *pattern, const char *name)
 {
-	return !strcmp(pattern, name) || !fnmatch(pattern, name, 0);
+	return !strcmp(pattern, name) || !fnmatch(pattern, name, 0) ||
+	       is_truncation_of(pattern, name);
 }
 
 static bool is_within(const char *path, const char *ancestor)
@@ -138,4 +154,65 @@ bool kt_selection_has_thread(struct kt_selection *selection, const struct kutap_
 	if (!selection->verdicts[version])
 		selection->verdicts[version] = 1 + thread_matches(selection, thread);
 	return selection->verdicts[version] == 2;
+}
+
+/* Looks at every version of the threads that have been read so far. */
+static const struct kutap_thread *find_known_thread(struct kt_selection *selection)
+{
+	const struct kt_threads *threads = &selection->trace->threads;
+
+	for (size_t i = 0; i < threads->versions.capacity; i++) {
+		const struct kutap_thread *thread = threads->versions.slots[i].item;
+
+		if (thread && kt_selection_has_thread(selection, thread))
+			return thread;
+	}
+	return kt_selection_has_thread(selection, &threads->idle.public) ? &threads->idle.public
+									 : NULL;
+}
+
+static int event_has_thread(const struct kutap_event *event, void *selection)
+{
+	return kt_selection_has_thread(selection, event->thread) ||
+	       (event->other && kt_selection_has_thread(selection, event->other));
+}
+
+static int span_has_thread(const struct kutap_span *span, void *selection)
+{
+	return kt_selection_has_thread(selection, span->thread);
+}
+
+/* Returns 1 if it stopped at a selected thread. */
+static int read_until_thread(struct kutap_trace *trace, struct kt_selection *selection,
+			     int64_t from_ns, int64_t to_ns, struct kutap_error *error)
+{
+	struct kutap_selection window = { .size = sizeof(window),
+					  .from_ns = from_ns,
+					  .to_ns = to_ns };
+	struct kutap_cursor_options options = { .size = sizeof(options), .selection = &window };
+	struct kutap_cursor *cursor;
+	int result = kutap_cursor_open(trace, &options, &cursor, error);
+
+	if (result)
+		return result;
+	result = kutap_cursor_visit(cursor, event_has_thread, span_has_thread, selection, error);
+	kutap_cursor_close(cursor);
+	trace->knows_all_threads = !result && !from_ns && to_ns >= trace->info.duration_ns;
+	return result;
+}
+
+int kutap_trace_find_thread(struct kutap_trace *trace, const struct kutap_selection *given,
+			    const struct kutap_thread **thread, struct kutap_error *error)
+{
+	struct kt_selection selection;
+	int result = kt_selection_init(&selection, trace, given, error);
+
+	*thread = result ? NULL : find_known_thread(&selection);
+	for (bool whole = false; !result && !*thread && !trace->knows_all_threads; whole = true) {
+		result = read_until_thread(trace, &selection, whole ? 0 : selection.from_ns,
+					   whole ? KT_TIME_LIMIT_NS : selection.to_ns, error);
+		*thread = result < 0 ? NULL : find_known_thread(&selection);
+	}
+	kt_selection_free(&selection);
+	return result < 0 ? result : !!*thread;
 }

@@ -32,6 +32,7 @@ void kutap_trace_close(struct kutap_trace *trace)
 		return;
 	if (trace->free_reader)
 		trace->free_reader(trace->reader);
+	free(trace->wall_clock.steps);
 	kt_threads_free(&trace->threads);
 	kt_names_free(&trace->names);
 	kt_input_close(&trace->input);
@@ -108,21 +109,37 @@ static void add_problem(struct kutap_trace *trace, const char *text)
 		trace->problems[trace->problem_count++] = text;
 }
 
-void kt_trace_damaged(struct kutap_trace *trace, const char *format, ...)
+static void format_problem(struct kutap_trace *trace, const char *if_no_memory, const char *format,
+			   va_list args)
 {
 	const char *interned;
 	char text[256];
+
+	if (trace->problem_count == KT_MAX_PROBLEMS)
+		return;
+	vsnprintf(text, sizeof(text), format, args);
+	if (kt_strings_add(&trace->names.strings, text, sizeof(text), &interned, NULL))
+		interned = if_no_memory;
+	add_problem(trace, interned);
+}
+
+void kt_trace_note(struct kutap_trace *trace, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	format_problem(trace, "there was no memory to describe a problem", format, args);
+	va_end(args);
+}
+
+void kt_trace_damaged(struct kutap_trace *trace, const char *format, ...)
+{
 	va_list args;
 
 	trace->info.complete = false;
-	if (trace->problem_count == KT_MAX_PROBLEMS)
-		return;
 	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
+	format_problem(trace, "the trace is damaged or cut short", format, args);
 	va_end(args);
-	if (kt_strings_add(&trace->names.strings, text, sizeof(text), &interned, NULL))
-		interned = "the trace is damaged or cut short";
-	add_problem(trace, interned);
 }
 
 static const char *fact(const struct kutap_trace *trace, enum kt_fact id)
@@ -132,17 +149,13 @@ static const char *fact(const struct kutap_trace *trace, enum kt_fact id)
 
 static void read_firing(struct kutap_trace *trace)
 {
-	const char *text = fact(trace, KT_FACT_FIRING);
 	int64_t numbers[6];
 
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		char *end;
-
-		numbers[i] = strtoll(text, &end, 10);
-		if (end == text || numbers[i] > KT_TIME_LIMIT_NS || numbers[i] < -KT_TIME_LIMIT_NS)
+	if (!kt_fact_numbers(fact(trace, KT_FACT_FIRING), numbers, ARRAY_SIZE(numbers)))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (numbers[i] > KT_TIME_LIMIT_NS || numbers[i] < -KT_TIME_LIMIT_NS)
 			return;
-		text = end;
-	}
 	trace->firing = (struct kutap_firing){
 		.rule = fact(trace, KT_FACT_FIRING_RULE),
 		.thread_name = fact(trace, KT_FACT_FIRING_THREAD),

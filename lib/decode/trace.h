@@ -8,6 +8,7 @@
 #include "decode/input.h"
 #include "decode/names.h"
 #include "decode/threads.h"
+#include "decode/wall_clock.h"
 
 #define KT_MAX_PROBLEMS 100
 /* Times stay within this of zero, so that their sums and differences cannot overflow. */
@@ -54,6 +55,8 @@ struct kutap_trace {
 
 	struct kt_names names;
 	struct kt_threads threads;
+	bool knows_all_threads; /* a search has read all of the trace */
+	struct kt_wall_clock wall_clock;
 	struct kutap_firing firing;
 	uint32_t cpus[KT_MAX_CPUS];
 	const char *problems[KT_MAX_PROBLEMS];
@@ -74,6 +77,9 @@ void kt_trace_set_end(struct kutap_trace *trace, const struct kt_moment *end);
 int kt_trace_add_cpu(struct kutap_trace *trace, uint32_t cpu, struct kutap_error *error);
 int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error);
 
+/* Adds a problem once, and leaves the trace complete. */
+__attribute__((format(printf, 2, 3))) void kt_trace_note(struct kutap_trace *trace,
+							 const char *format, ...);
 /* Notes it once, and marks the trace as incomplete. */
 __attribute__((format(printf, 2, 3))) void kt_trace_damaged(struct kutap_trace *trace,
 							    const char *format, ...);

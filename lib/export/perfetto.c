@@ -85,18 +85,32 @@ static void put_clock(struct kt_proto *packet, uint32_t id, int64_t time_ns)
 	kt_proto_end(packet);
 }
 
+static void put_clock_snapshot(struct kt_perfetto *perfetto, int64_t time_ns)
+{
+	struct kt_proto *packet = &perfetto->packet;
+
+	kt_proto_begin(packet, PACKET_CLOCK_SNAPSHOT);
+	put_clock(packet, CLOCK_ID_BOOTTIME, perfetto->start_ns + time_ns);
+	put_clock(packet, CLOCK_ID_REALTIME, kutap_trace_unix_ns(perfetto->export->trace, time_ns));
+	kt_packet_write(perfetto, packet);
+}
+
 static void put_machine(struct kt_perfetto *perfetto)
 {
 	const struct kutap_trace *trace = perfetto->export->trace;
-	int64_t from_ns = perfetto->export->selection.from_ns;
+	const struct kt_selection *window = &perfetto->export->selection;
 	struct kt_proto *packet = &perfetto->packet;
+	const struct kutap_clock_step *step;
 
 	kt_packet_begin(packet, 0);
 	kt_proto_number(packet, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
-	kt_proto_begin(packet, PACKET_CLOCK_SNAPSHOT);
-	put_clock(packet, CLOCK_ID_BOOTTIME, perfetto->start_ns + from_ns);
-	put_clock(packet, CLOCK_ID_REALTIME, kutap_trace_unix_ns(trace, from_ns));
-	kt_packet_write(perfetto, packet);
+	put_clock_snapshot(perfetto, window->from_ns);
+	for (size_t i = 0; (step = kutap_trace_clock_step(trace, i)); i++) {
+		if (step->time_ns <= window->from_ns || step->time_ns >= window->to_ns)
+			continue;
+		kt_packet_begin(packet, 0);
+		put_clock_snapshot(perfetto, step->time_ns);
+	}
 
 	kt_packet_begin(packet, PACKET_SYSTEM_INFO);
 	kt_proto_begin(packet, 1); /* utsname */

@@ -134,6 +134,7 @@ static const char *redact_fact(struct kt_redactor *redactor, const struct kt_nam
 		return redactor->text;
 	case KT_FACT_ARCHITECTURE:
 	case KT_FACT_CLOCK ... KT_FACT_MISSING_HOOKS:
+	case KT_FACT_CLOCK_STEP:
 		return name->text;
 	default:
 		return NULL;

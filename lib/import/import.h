@@ -16,4 +16,7 @@ int kt_packed_file_unpack(struct kutap_trace *trace, struct kutap_error *error);
 bool kt_json_file_matches(const uint8_t *start, size_t bytes);
 int kt_json_file_convert(struct kutap_trace *trace, struct kutap_error *error);
 
+/* Fails, saying what the file is, if its first bytes are those of a known kind of non-trace. */
+int kt_foreign_file_refuse(const uint8_t *start, size_t bytes, struct kutap_error *error);
+
 #endif

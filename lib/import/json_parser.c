@@ -16,6 +16,7 @@
 #define MAX_DEPTH 64
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define PAGE_MARKER "var myString = '"
+#define PROFILE "a profile from KUtrace's spantoprof, whose times are sums"
 #define TIME_DIGITS 8
 /* Sums of two times, in nanoseconds, stay far from overflowing. */
 #define MAX_SCALED (INT64_C(1) << 54)
@@ -47,6 +48,9 @@ struct parser {
 	bool in_events;
 	bool has_events;
 	bool closed;
+	bool unsorted; /* the file has that key */
+	bool has_span; /* of a CPU and a thread at once */
+	bool has_sum; /* of a CPU's threads, or of a thread's CPUs */
 	unsigned int depth;
 	char key[32];
 	struct kt_row row;
@@ -224,7 +228,8 @@ static int on_key(void *context, const unsigned char *text, size_t length)
 	if (at_key(parser, "points"))
 		return refuse(parser, "a plot of disk times, for KUtrace's show_disk.html");
 	if (at_key(parser, "presorted"))
-		return refuse(parser, "a profile from KUtrace's spantoprof, whose times are sums");
+		return refuse(parser, PROFILE);
+	parser->unsorted |= at_key(parser, "unsorted");
 	if (at_key(parser, "traceEvents"))
 		return refuse(parser, "a trace in Chrome's format");
 	return 1;
@@ -275,6 +280,10 @@ static int on_array_end(void *context)
 		return 1;
 	if (!parser->named)
 		return complain_of_row(parser);
+	if (kt_row_is_execution(&parser->row)) {
+		parser->has_span |= parser->row.cpu >= 0 && parser->row.pid >= 0;
+		parser->has_sum |= (parser->row.cpu < 0) != (parser->row.pid < 0);
+	}
 	parser->row.serial++;
 	return !parser->take(&parser->row, parser->context, &parser->failure);
 }
@@ -415,6 +424,11 @@ static int check_end(struct parser *parser)
 	struct kutap_trace *trace = parser->trace;
 	char where[96];
 
+	/* A trace may say "unsorted" too, to get past makeself's check of its order. */
+	if (parser->has_sum && (parser->unsorted || !parser->has_span)) {
+		refuse(parser, PROFILE);
+		return parser->failure.code;
+	}
 	if (parser->closed && !parser->has_events)
 		refuse(parser, "JSON with no \"events\" array");
 	if (parser->closed)

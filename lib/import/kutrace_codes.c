@@ -2,10 +2,10 @@
 /* KUtrace's fixed names, and its small encodings in both directions. */
 #include <string.h>
 
+#include "base/errno_names.h"
 #include "decode/kutrace.h"
 
 #define LABEL_CHARACTERS 6
-#define LAST_ERRNO 133
 
 static const char base40_digits[] = "_abcdefghijklmnopqrstuvwxyz0123456789-./";
 static const uint16_t ipc_steps_milli[16] = { 0,    125,  250,	375,  500,  625,  750,	875,
@@ -34,9 +34,8 @@ int kt_kutrace_add_fixed_names(struct kutap_trace *trace, const char *kernel,
 	for (uint32_t i = 0; i < KUTRACE_SOFTIRQS && !err; i++)
 		err = add_unless_named(trace, KT_NAME_SOFTIRQ, i, kt_kutrace_softirqs[i].name,
 				       error);
-	/* Linux numbers its errors alike on all the architectures that KUtrace and kutap run on. */
-	for (int i = 1; i <= LAST_ERRNO && !err && !strstr(kernel, "FreeBSD"); i++)
-		err = add_unless_named(trace, KT_NAME_ERRNO, i, strerrorname_np(i), error);
+	for (int i = 1; i <= KT_LAST_ERRNO && !err && !strstr(kernel, "FreeBSD"); i++)
+		err = add_unless_named(trace, KT_NAME_ERRNO, i, kt_errno_name(i), error);
 	return err;
 }
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 lib_deps += [dependency('yajl', version: '>= 2.0'), dependency('zlib')]
 lib_sources += files(
+  'foreign.c',
   'json_file.c',
   'json_parser.c',
   'kutrace_codes.c',

@@ -84,7 +84,8 @@ static int scan(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error
 	err = (live->has_start ? 0 : set_start(live, error))
 		?: kt_recorder_collect(recorder, error)
 		?: kt_rings_drain(&recorder->rings, recorder->words, queue_piece, live, error)
-		?: kt_recorder_put_names(recorder, KT_NAMING_NEWS, &sink, error);
+		?: kt_recorder_put_names(recorder, KT_NAMING_NEWS, &sink, error)
+		?: kt_wall_clock_update(live->trace, error);
 	if (err)
 		return err;
 	feed->horizon_ns = kt_trace_clamped_ns(live->trace, recorder->latest.ticks) +

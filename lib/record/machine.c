@@ -6,9 +6,8 @@
 #include <sys/utsname.h>
 #include <time.h>
 
+#include "base/errno_names.h"
 #include "base/util.h"
-
-#define LAST_ERRNO 133
 
 struct numbered {
 	enum kt_name_kind kind;
@@ -40,22 +39,7 @@ static const struct numbered fixed_names[] = {
 	{ KT_NAME_SOFTIRQ, 7, "SCHED" },
 	{ KT_NAME_SOFTIRQ, 8, "HRTIMER" },
 	{ KT_NAME_SOFTIRQ, 9, "RCU" },
-	/* The kernel's own, which a tracer sees before a call is restarted. */
-	{ KT_NAME_ERRNO, 512, "ERESTARTSYS" },
-	{ KT_NAME_ERRNO, 513, "ERESTARTNOINTR" },
-	{ KT_NAME_ERRNO, 514, "ERESTARTNOHAND" },
-	{ KT_NAME_ERRNO, 516, "ERESTART_RESTARTBLOCK" },
-	{ KT_NAME_ERRNO, 524, "ENOTSUPP" },
 };
-
-static const char *errno_name(int number)
-{
-#if __GLIBC__ > 2 || __GLIBC_MINOR__ >= 32
-	return strerrorname_np(number);
-#else
-	return NULL;
-#endif
-}
 
 /* arm64 gives no name, only the numbers of the maker and the part. */
 static const char *cpu_model(char *text, size_t capacity)
@@ -96,9 +80,9 @@ int kt_machine_put_names(const struct kt_name_sink *sink, struct kutap_error *er
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_names) && !err; i++)
 		err = kt_put_name(sink, fixed_names[i].kind, 0, fixed_names[i].id,
 				  fixed_names[i].name, error);
-	for (int number = 1; number <= LAST_ERRNO && !err; number++)
-		if (errno_name(number))
-			err = kt_put_name(sink, KT_NAME_ERRNO, 0, number, errno_name(number),
+	for (int number = 1; number <= KT_LAST_ERRNO && !err; number++)
+		if (kt_errno_name(number))
+			err = kt_put_name(sink, KT_NAME_ERRNO, 0, number, kt_errno_name(number),
 					  error);
 	return err;
 }

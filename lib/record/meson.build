@@ -2,6 +2,7 @@
 lib_sources += files(
   'capture.c',
   'cgroups.c',
+  'clock_steps.c',
   'hooks.c',
   'live.c',
   'machine.c',

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "record/cgroups.h"
+#include "record/clock_steps.h"
 #include "record/tracefs/choice.h"
 #include "record/tracefs/instance.h"
 #include "record/symbols/symbols.h"
@@ -109,6 +110,7 @@ static int open_namers(struct kutap_recorder *recorder, struct kutap_error *erro
 	int err = recorder->options.hooks & KUTAP_HOOK_BIT(SAMPLE) ? kt_symbols_open(next++, error)
 								   : 0;
 
+	err = err ?: kt_clock_steps_open(next++, error);
 	return err ?: kt_cgroups_open(next, error) ?: kt_recorder_check_namers(recorder, error);
 }
 
@@ -209,6 +211,9 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 		return kt_fail(error, -EINVAL, "the recorder is finished: open another");
 	if (recorder->running)
 		return 0;
+	/* A step of the wall clock that is noticed later would seem to be in the recording. */
+	for (struct kt_namer **namer = recorder->namers; *namer; namer++)
+		(*namer)->look(*namer);
 	err = source->operations->start(source, &moment, error);
 	if (err)
 		return err;

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "record/source.h"
 
-#define KT_MAX_NAMERS 2
+#define KT_MAX_NAMERS 3
 
 struct kt_stream_out;
 struct kt_live;

@@ -173,11 +173,32 @@ static int write_findings(struct json *json, const struct kr_panel *panel,
 	return result == -ENOENT ? 0 : result;
 }
 
+/* For each period between steps of the wall clock, its time of day at the page's time 0. */
+static void write_clocks(struct json *json, const struct kr_panel *panel)
+{
+	int64_t shift_ns = kr_panel_shift_ns(panel), from_ns = 0;
+	const struct kutap_clock_step *step;
+	size_t index = 0;
+
+	begin(json, "clocks", '[');
+	do {
+		int64_t clock_ns = kr_wall_ns(panel, from_ns) % DAY_NS -
+				   (from_ns + shift_ns) % DAY_NS +
+				   panel->info->utc_offset_s * INT64_C(1000000000);
+
+		begin(json, NULL, '{');
+		number(json, "from", from_ns + shift_ns);
+		number(json, "origin", (clock_ns + 3 * DAY_NS) % DAY_NS);
+		end(json, '}');
+		step = kutap_trace_clock_step(panel->trace, index++);
+		from_ns = step ? step->time_ns : 0;
+	} while (step);
+	end(json, ']');
+}
+
 static int write_host(struct json *json, const struct kr_panel *panel, struct kutap_error *error)
 {
 	const struct kutap_info *info = panel->info;
-	int64_t clock_ns = kr_wall_ns(panel, -kr_panel_shift_ns(panel)) % DAY_NS +
-			   info->utc_offset_s * INT64_C(1000000000) % DAY_NS;
 	char facts[KR_TEXT_BYTES], key[16];
 	int result;
 
@@ -188,7 +209,7 @@ static int write_host(struct json *json, const struct kr_panel *panel, struct ku
 	number(json, "start", kr_panel_shift_ns(panel));
 	number(json, "end", kr_panel_shift_ns(panel) + info->duration_ns);
 	if (info->start_unix_ns)
-		number(json, "clock", (clock_ns + 2 * DAY_NS) % DAY_NS);
+		write_clocks(json, panel);
 	begin(json, "errnos", '{');
 	for (int code = 1; code <= MAX_ERRNO; code++) {
 		const char *name = kutap_trace_errno_name(panel->trace, code);

@@ -189,12 +189,13 @@ static void set_pages(const struct typesetter *setter)
 
 cairo_status_t kr_write_report_pdf(const struct kutap_report *report, struct kr_sink *sink)
 {
-	struct kr_fonts *fonts = kr_fonts_new();
+	struct kr_fonts *fonts;
 	cairo_surface_t *surface;
 	cairo_status_t status;
 	cairo_t *cairo;
 
-	if (!fonts)
+	/* Opening the report has shown that there are fonts. */
+	if (kr_fonts_new(&fonts, NULL))
 		return CAIRO_STATUS_NO_MEMORY;
 	surface = cairo_pdf_surface_create_for_stream(kr_sink_write, sink, A4_WIDTH_POINTS,
 						      A4_WIDTH_POINTS * M_SQRT2);

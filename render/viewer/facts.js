@@ -54,7 +54,8 @@ import {byId} from './dom.js';
  * @property {string} facts
  * @property {number} start
  * @property {number} end
- * @property {number} [clock] Its time of day at time 0.
+ * @property {{from: number, origin: number}[]} [clocks] Its wall clock from its start, and from
+ *   each step: `origin` is the time of day that it would have shown at time 0.
  * @property {Record<string, string>} errnos
  * @property {string} summary Of its findings.
  * @property {Finding[]} findings

@@ -1,10 +1,16 @@
 # SPDX-License-Identifier: MIT
 """Files that are cut, damaged or not traces, and names meant to do harm."""
 
+import bz2
+import gzip
+import io
+import lzma
 import random
 import re
+import tarfile
 
 import pytest
+from test_render import excuse_fontconfig  # noqa: F401
 
 CHUNK_MAGIC = b"\xc4KTc"
 CHUNK_HEADER_BYTES = 48
@@ -105,6 +111,51 @@ def test_what_is_not_a_trace_gets_one_message(kutap, tmp_path, content, cause):
         assert (done.returncode, done.stdout) == (1, "")
         assert done.stderr.count("\n") == 1 and done.stderr.count(str(path)) == 1
         assert re.search(cause, done.stderr.replace(str(path), ""))
+
+
+def tar(name):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as file:
+        file.addfile(tarfile.TarInfo(name))
+    return archive.getvalue()
+
+
+FTRACE_LINE = b"          <idle>-0       [003] d..2.  1234.567890: sched_switch: prev_pid=0\n"
+FOREIGN = {
+    "trace.dat": (b"\x17\x08\x44tracing7\0" + bytes(99), "trace.dat.*trace-cmd report"),
+    "ftrace": (b"# tracer: nop\n#\n", "ftrace.*kutap record"),
+    "trace_pipe": (FTRACE_LINE * 99, "ftrace.*kutap record"),
+    "trace-cmd-report": (b"cpus=4\n" + FTRACE_LINE, "ftrace"),
+    "perf.data": (b"PERFILE2" + bytes(99), "perf.data.*perf report"),
+    # It begins as JSON might, with a newline and a brace.
+    "pftrace": ((b"\n{" + bytes(123)) * 99, "Perfetto.*ui.perfetto.dev"),
+    "ctf": (b"\xc1\x1f\xfc\xc1" + bytes(99), "LTTng.*babeltrace2"),
+    "xz": (lzma.compress(b"x"), "xz -d"),
+    "bzip2": (bz2.compress(b"x"), "bzip2 -d"),
+    "zip": (b"PK\3\4" + bytes(99), "unzip"),
+    "tar": (tar("{a}.kutap"), "tar -xf"),
+    "tar.gz": (gzip.compress(tar("a.kutap")), "tar -xf"),
+    "gz.gz": (gzip.compress(gzip.compress(b"x")), "compressed twice"),
+}
+
+
+@pytest.mark.parametrize("kind", FOREIGN)
+def test_a_foreign_file_is_named_with_what_to_do(kutap, tmp_path, kind):
+    content, advice = FOREIGN[kind]
+    (tmp_path / "f").write_bytes(content)
+    done = kutap("info", "f", check=False, cwd=tmp_path)
+    assert done.returncode == 1 and re.search(advice, done.stderr)
+
+
+@pytest.mark.parametrize("command, what", [
+    ("export --format perfetto", "Perfetto"), ("export --format csv", "kutap's CSV"),
+    ("render --format html", "page that kutap"), ("report --format html", "page that kutap"),
+    ("render --format svg", "SVG"), ("render --format pdf", "PDF"),
+])
+def test_our_own_outputs_are_named(kutap, mktrace, tmp_path, command, what):
+    kutap(*command.split(), mktrace(events=100), "-o", "f", cwd=tmp_path)
+    done = kutap("info", "f", check=False, cwd=tmp_path)
+    assert done.returncode == 1 and what in done.stderr
 
 
 def test_a_file_name_cannot_steer_the_terminal(kutap, tmp_path):

@@ -172,3 +172,30 @@ def test_bad_input_is_explained(kutap, file, data, message):
     done = kutap("spans", file(data), check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
+
+
+PROFILE = """{"tracebase" : "2021-10-28_14:01:00", "unsorted" : 1, "events" : [
+[ 0.0, 0.5, 0, -1, -1, 65636, 0, 0, 0, "sh.100"],
+[ 0.5, 0.2, 0, -1, -1, 2048, 0, 0, 0, "read"],
+[ 0.0, 0.5, -1, 100, -1, 65636, 0, 0, 0, "sh.100"],
+[999.0, 0.0, 0, 0, 0, 0, 0, 0, 0, ""]]}"""
+
+
+@pytest.mark.parametrize("data", [
+    PROFILE, page(PROFILE), PROFILE.replace('"unsorted" : 1,', ""),
+    PROFILE.replace(" 0, -1, -1,", " -1, 7, -1,"),
+], ids=["json", "page", "no-key", "threads-only"])
+def test_a_profile_is_refused_as_one(kutap, file, data):
+    done = kutap("info", file(data), check=False)
+    assert done.returncode == 1 and "profile" in done.stderr and "sums" in done.stderr
+
+
+def test_a_trace_that_is_only_unsorted_is_read(kutap, file):
+    expected = kutap("spans", file(CLEAN)).stdout
+    assert kutap("spans", file(CLEAN.replace('"version"', '"unsorted": 1, "version"'))
+                 ).stdout == expected
+
+
+def test_the_kernels_own_errors_have_names(kutap, file):
+    trace = file(CLEAN.replace("65525", str(65536 - 516)))
+    assert "read: ERESTART_RESTARTBLOCK" in kutap("stats", trace, "--by", "errno").stdout

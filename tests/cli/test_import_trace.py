@@ -161,3 +161,10 @@ def test_an_old_version_is_refused(kutap, tmp_path):
     (tmp_path / "t").write_bytes(pack(first_block(), version=2))
     done = kutap("info", tmp_path / "t", check=False)
     assert done.returncode == 1 and "older than format version 3" in done.stderr
+
+
+@pytest.mark.parametrize("number, name", [(512, "ERESTARTSYS"), (516, "ERESTART_RESTARTBLOCK"),
+                                          (524, "ENOTSUPP"), (528, "EJUKEBOX")])
+def test_the_kernels_own_errors_have_names(read, number, name):
+    block = first_block().put(50, READ, 3).put(100, READ + RETURN, 65536 - number)
+    assert pick(read("events", block)[-1:], "result", "errno") == [(-number, name)]

@@ -161,7 +161,7 @@ def test_a_wakeup_is_selected_by_the_woken_thread_too(kutap, pipe):
 
 
 def test_an_empty_result_is_mentioned_but_is_no_failure(kutap, pipe):
-    done = kutap("events", pipe, "--comm", "nobody")
+    done = kutap("events", pipe, "--tid", 100, "--type", "steal")
     assert done.stdout == ""
     assert "no such events" in done.stderr
 

@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 import re
+import resource
 import shutil
 import subprocess
 import xml.etree.ElementTree as ElementTree
@@ -465,6 +466,36 @@ def test_bad_input_is_explained_and_harmless(kutap, story, tmp_path, options, st
     done = kutap("render", story, "-o", "out.png", *options, check=False, cwd=tmp_path)
     assert done.returncode == status and message in done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["before"]
+
+
+def test_without_fonts_only_the_viewer_is_written(kutap, story, tmp_path, monkeypatch):
+    (tmp_path / "fonts.conf").write_text("<fontconfig><cachedir>/proc/none</cachedir></fontconfig>")
+    monkeypatch.setenv("FONTCONFIG_FILE", str(tmp_path / "fonts.conf"))
+    for command, name in [("render", "a.png"), ("render", "a.svg"), ("report", "a.pdf")]:
+        done = kutap(command, story, "-o", tmp_path / name, check=False)
+        assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "no font" in done.stderr
+        assert not (tmp_path / name).exists()
+    kutap("render", story, "-o", tmp_path / "a.html")
+
+
+@pytest.mark.parametrize("command, name", [("render", "a.png"), ("report", "a.html"),
+                                           ("report", "a.pdf")])
+def test_too_little_address_space_is_a_message_not_a_crash(kutap, build_dir, story, tmp_path,
+                                                           monkeypatch, command, name):
+    # A cache of its own, because Fontconfig saves a partial one if it runs out of memory.
+    (tmp_path / "fonts.conf").write_text(
+        f"<fontconfig><dir>/usr/share/fonts</dir><cachedir>{tmp_path}</cachedir></fontconfig>")
+    monkeypatch.setenv("FONTCONFIG_FILE", str(tmp_path / "fonts.conf"))
+    # A sanitizer's build fits no limit.
+    plain = type(kutap)(build_dir.parent / "build/cli/kutap")
+    for mib in range(20, 200, 8):
+        done = plain(command, story, "-o", tmp_path / name, check=False,
+                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (mib << 20,) * 2))
+        if not done.returncode:
+            break
+        assert done.returncode == 1 and "memory" in done.stderr, (mib, done.stderr)
+        assert "package" not in done.stderr
+    assert not done.returncode
 
 
 def test_the_command_runs_without_cairo_and_names_the_missing_package(build_dir, kutap, story,

@@ -97,5 +97,5 @@ def test_text(kutap, mktrace):
 
 
 def test_nothing_to_replay(kutap, mktrace):
-    done = kutap("replay", mktrace(EXCHANGE), "--tid", 5, check=False)
+    done = kutap("replay", mktrace("0 0 run idle\nend 1ms"), check=False)
     assert done.returncode == 1 and "nothing to replay" in done.stderr

@@ -575,7 +575,7 @@ def test_the_kutrace_sample_opens(explore, samples):
 
 
 @pytest.mark.parametrize("options, complaint", [
-    (["--from", "2ms"], "--from"), (["--comm", "nobody"], "no thread in the window matches")])
+    (["--from", "2ms"], "--from"), (["--comm", "nobody"], "no such thread")])
 def test_an_empty_selection_is_an_error(kutap, story, tmp_path, options, complaint):
     done = kutap("render", story, *options, "-o", tmp_path / "x.html", check=False)
     assert done.returncode and complaint in done.stderr and not list(tmp_path.iterdir())

@@ -82,6 +82,43 @@ def test_without_the_module_it_names_what_to_install(boot, kernel):
     assert checks["next_kernel"]["fix"] == "sudo apt install linux-headers-99.1"
 
 
+@pytest.mark.parametrize("system, tools, manager, headers, renderer", [
+    ('ID="rocky"\nID_LIKE="rhel fedora"', "dnf yum zypper", "dnf",
+     "'kernel-devel-uname-r = 99.1-5.2-default'", "libkutap-render"),
+    ('ID="amzn"', "yum", "yum", "'kernel-devel-uname-r = 99.1-5.2-default'", "libkutap-render"),
+    ('ID="sles"\nID_LIKE="suse"', "dnf zypper", "zypper", "kernel-default-devel=99.1-5.2",
+     "libkutap-render"),
+], ids=["rocky", "amazon", "suse"])
+def test_fixes_use_the_distributions_own_packages(guest, system, tools, manager, headers, renderer):
+    # In overlays of a private namespace. The copy of kutap finds libkutap, but not the renderer.
+    report = guest.run(f"""unshare -m bash -e <<'END'
+        d=$(mktemp -d); mount -t tmpfs none $d; kutap=$(readlink -f "$(command -v kutap)")
+        for folder in /etc /usr/bin /lib/modules; do
+            mkdir -p $d$folder/{{upper,work}}
+            mount -t overlay none $folder \\
+                -o lowerdir=$folder,upperdir=$d$folder/upper,workdir=$d$folder/work
+        done
+        rm /etc/debian_version /etc/os-release; echo '{system}' >/etc/os-release
+        for tool in rpm {tools}; do touch /usr/bin/$tool; done
+        mkdir -p /lib/modules/99.1-5.2-default/kernel $d/copy/cli
+        cp $kutap $d/copy/cli; ln -s "$(dirname $kutap)/../lib" $d/copy/lib
+        $d/copy/cli/kutap doctor --passive --json || :
+END""").stdout
+    fixes = {check["name"]: check["fix"] for check in json.loads(report)["checks"]}
+    assert fixes["next_kernel"] == f"sudo {manager} install {headers}"
+    assert fixes["render"] == f"sudo {manager} install {renderer}"
+
+
+def test_a_renderer_without_fonts_is_a_warning(guest, kernel):
+    if kernel.arch != "amd64":
+        pytest.skip("the cross build has no renderer")
+    report = guest.run("""
+        echo '<fontconfig><cachedir>/tmp</cachedir></fontconfig>' >fonts.conf
+        FONTCONFIG_FILE=$PWD/fonts.conf kutap doctor --passive --json""").stdout
+    [render] = [check for check in json.loads(report)["checks"] if check["name"] == "render"]
+    assert (render["status"], render["fix"]) == ("warning", "sudo apt install fonts-dejavu-core")
+
+
 @pytest.mark.parametrize("append", [
     "module.sig_enforce=1",
     pytest.param("lockdown=integrity", marks=pytest.mark.slow),

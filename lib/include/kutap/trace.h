@@ -11,6 +11,7 @@
 
 #include <kutap/base.h>
 
+struct kutap_selection;
 struct kutap_trace;
 
 enum kutap_source {
@@ -50,6 +51,12 @@ struct kutap_firing {
 	uint32_t uid;
 	uint32_t unfinished; /* nonzero if the stall was still going on */
 	uint64_t reserved[4];
+};
+
+/* The recording machine's wall clock was set. Times in the trace, and durations, do not jump. */
+struct kutap_clock_step {
+	int64_t time_ns; /* when the recorder noticed */
+	int64_t step_ns; /* negative if the clock went back */
 };
 
 /* Owned by the trace. */
@@ -101,6 +108,16 @@ KUTAP_API const char *kutap_trace_problem(const struct kutap_trace *trace, size_
 KUTAP_API const struct kutap_thread *kutap_trace_thread(const struct kutap_trace *trace,
 							uint32_t index);
 
+/*
+ * Finds a thread that the selection's lists of threads match at some time in the trace. It reads
+ * only until it has one, trying the selection's window first. Returns 1, 0 if there is none, or a
+ * negative errno. After one call has returned 0, later ones read nothing.
+ */
+KUTAP_API int kutap_trace_find_thread(struct kutap_trace *trace,
+				      const struct kutap_selection *selection,
+				      const struct kutap_thread **thread,
+				      struct kutap_error *error);
+
 /* Such as "/system.slice/cron.service", or NULL if the trace does not say. */
 KUTAP_API const char *kutap_trace_cgroup_path(const struct kutap_trace *trace, uint64_t cgroup_id);
 
@@ -110,9 +127,15 @@ KUTAP_API const char *kutap_trace_errno_name(const struct kutap_trace *trace, in
 /* The recording machine's wall clock, in nanoseconds since 1970, at a time in the trace. */
 KUTAP_API int64_t kutap_trace_unix_ns(const struct kutap_trace *trace, int64_t time_ns);
 
+/* The steps of that clock within the trace, in order of time, or NULL past the last. */
+KUTAP_API const struct kutap_clock_step *kutap_trace_clock_step(const struct kutap_trace *trace,
+								size_t index);
+
 /*
- * Reads a time in the trace: a duration from its start, a negative one from its end, or a time
- * of day on the recording machine's clock, such as "14:03:07.113".
+ * Reads a time in the trace: a duration from its start, a negative one from its end, or a time on
+ * the recording machine's wall clock. That is a time of day such as "14:03:07.113", with an
+ * optional ISO 8601 date and zone, or 19 digits of nanoseconds since 1970. A time that a step of
+ * the clock skipped gives the step's time, and one that came twice is -EINVAL.
  */
 KUTAP_API int kutap_trace_parse_time(const struct kutap_trace *trace, const char *text,
 				     int64_t *time_ns, struct kutap_error *error);

@@ -106,6 +106,12 @@ KUTAP_API int kutap_viewer_write(struct kutap_trace *const *traces, size_t trace
 				 const struct kutap_picture_options *options, int fd,
 				 struct kutap_error *error);
 
+/*
+ * Whether this machine can draw pictures and reports: -ENOENT if it has no font, as opening one
+ * would say. The viewer needs none.
+ */
+KUTAP_API int kutap_render_probe(struct kutap_error *error);
+
 /* Such as "wakeups" or "idle-states"; NULL past the last. */
 KUTAP_API const char *kutap_layer_name(uint32_t layer);
 

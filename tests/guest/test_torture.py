@@ -65,6 +65,8 @@ def run_rounds(guest, rounds):
         assert ran == batch == len(made) and hotplugs and attachments and used_us > before_us
         assert [sum(pair) for pair in zip(kept, lost)] == made and sum(kept) and sum(lost)
     guest.run(STOP_STRESS, timeout=600)
+    if guest.options.parallel:
+        print(guest.run("grep -H . /sys/module/stale_int3/parameters/resumed").stdout)
 
 
 def make_random_calls(guest, count):

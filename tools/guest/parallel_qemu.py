@@ -4,6 +4,7 @@
 In bookworm's 7.2 one such CPU can go on running a stale translation of code that another has
 patched, so enabling any tracepoint may end in "Oops: int3". The newer one from backports is
 unpacked, not installed. It uses the libraries and the BIOS that came with bookworm's.
+stale_int3/ mends what is left of the fault.
 """
 
 from pathlib import Path

@@ -31,7 +31,8 @@ static bool add_call_fields(struct listing *listing, const struct kutap_event *e
 		return true;
 	case KUTAP_EVENT_SYSCALL_EXIT:
 		fields_of_call(listing, KUTAP_SPAN_SYSCALL, event->code, event->flags);
-		fields_of_result(listing, event->value);
+		fields_of_result(listing, event->value, event->flags);
+		field_flag(listing, "refused", event->flags & KUTAP_FLAG_REFUSED);
 		return true;
 	case KUTAP_EVENT_FAULT_ENTER:
 	case KUTAP_EVENT_FAULT_EXIT:
@@ -88,6 +89,8 @@ static bool add_scheduler_fields(struct listing *listing, const struct kutap_eve
 		field_id(listing, "runqueue_id", event->value);
 		if (!event->detail)
 			return true;
+		__attribute__((fallthrough));
+	case KUTAP_EVENT_FREEZE:
 		field_id(listing, "target_cgroup_id", event->detail);
 		field_text(listing, "target_cgroup",
 			   kutap_trace_cgroup_path(listing->trace, event->detail));

@@ -236,9 +236,12 @@ void fields_of_call(struct listing *listing, uint32_t kind, uint32_t code, uint3
 	}
 }
 
-void fields_of_result(struct listing *listing, int64_t result)
+void fields_of_result(struct listing *listing, int64_t result, uint32_t flags)
 {
-	field_int(listing, "result", result);
+	/* Programs count on the key, so JSON has it even where it means nothing. */
+	if (listing->as_json || !(flags & KUTAP_FLAG_NO_RESULT))
+		field_int(listing, "result", result);
+	field_flag(listing, "no_result", flags & KUTAP_FLAG_NO_RESULT);
 	if (result < 0 && result >= -MAX_ERRNO)
 		field_text(listing, "errno", kutap_trace_errno_name(listing->trace, -result));
 }

@@ -52,7 +52,7 @@ void field_thread(struct listing *listing, const char *role, const struct kutap_
 
 /* For the call that an event or span belongs to; `kind` is an enum kutap_span_kind. */
 void fields_of_call(struct listing *listing, uint32_t kind, uint32_t code, uint32_t flags);
-void fields_of_result(struct listing *listing, int64_t result);
+void fields_of_result(struct listing *listing, int64_t result, uint32_t flags);
 
 /* Returns nonzero once nobody can read any more, which ends a visit. */
 int listing_end_line(struct listing *listing);

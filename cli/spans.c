@@ -22,6 +22,8 @@ struct span_listing {
 static void add_wait_fields(struct listing *listing, const struct kutap_span *span)
 {
 	field_text(listing, "call", span->call_name);
+	field_text(listing, "wait_channel", span->wait_channel);
+	field_flag(listing, "listed", span->flags & KUTAP_FLAG_LISTED);
 	field_thread(listing, "waker", span->waker);
 	field_text(listing, "waker_in", span->waker_name);
 	if (span->waker_cpu != KUTAP_NO_CPU)
@@ -33,8 +35,9 @@ static void add_fields(struct listing *listing, const struct kutap_span *span)
 	fields_of_call(listing, span->kind, span->code, span->flags);
 	if (span->kind == KUTAP_SPAN_SYSCALL && span->flags & KUTAP_FLAG_HAS_ARG)
 		field_int(listing, "arg", span->arg);
-	if (span->kind == KUTAP_SPAN_SYSCALL && span->flags & KUTAP_FLAG_HAS_RESULT)
-		fields_of_result(listing, span->result);
+	if (span->kind == KUTAP_SPAN_SYSCALL &&
+	    span->flags & (KUTAP_FLAG_HAS_RESULT | KUTAP_FLAG_NO_RESULT))
+		fields_of_result(listing, span->result, span->flags);
 	if (span->kind == KUTAP_SPAN_LOST && (span->result || span->flags & KUTAP_FLAG_HAS_RESULT))
 		field_int(listing, "count", span->result);
 	if (span->kind == KUTAP_SPAN_WAIT)

@@ -188,10 +188,7 @@ static void report(const struct search *search, enum selector selector)
 	else if (selector != BY_TID)
 		hint_at_names(search, selector, hint);
 	if (!*hint)
-		append_text(hint,
-			    "'kutap stats --by %s' lists them, but one that sleeps throughout a "
-			    "recording may leave nothing in it",
-			    tables[selector]);
+		append_text(hint, "'kutap stats --by %s' lists those that ran", tables[selector]);
 	(search->any_matched ? warning : note)(
 		"%s--%s %s matches no thread in %s; %s",
 		search->any_matched ? "" : "no such thread: ", option_names[selector],

@@ -27,11 +27,29 @@
 #define KUTAP_PF_KERNEL_ONLY PF_KTHREAD
 #endif
 
-#ifdef TASK_FROZEN
-#define KUTAP_TASK_HALTED (__TASK_STOPPED | __TASK_TRACED | TASK_FROZEN)
-#else
-#define KUTAP_TASK_HALTED (__TASK_STOPPED | __TASK_TRACED)
+/* A cgroup v2 freezer's victim sleeps interruptibly. Those of v1 and of a suspend do not. */
+static __always_inline bool kutap_task_is_frozen(const struct task_struct *task, unsigned int state)
+{
+#ifdef CONFIG_CGROUPS
+	if (state & TASK_INTERRUPTIBLE)
+		return task->frozen;
 #endif
+#ifdef TASK_FROZEN
+	return state & TASK_FROZEN;
+#else
+	return task->flags & PF_FROZEN;
+#endif
+}
+
+/* Stable under its run queue's lock. */
+static inline bool kutap_task_is_on_cpu(const struct task_struct *task)
+{
+#ifdef CONFIG_SMP
+	return READ_ONCE(task->on_cpu);
+#else
+	return task == current;
+#endif
+}
 
 #ifdef KUTAP_HAVE_SYSTEM_DFL_WQ
 #define KUTAP_UNBOUND_WORKQUEUE system_dfl_wq
@@ -104,8 +122,13 @@ static inline unsigned int kutap_task_state(const struct task_struct *task)
 #endif
 }
 
-/* These three need RCU, or interrupts off. */
 #ifdef KUTAP_HAVE_CGROUP_ID
+static inline u64 kutap_cgroup_id(const struct cgroup *cgroup)
+{
+	return cgroup->kn->id;
+}
+
+/* The rest need RCU, or interrupts off. */
 static inline unsigned long kutap_task_cgroup_cookie(const struct task_struct *task)
 {
 	return (unsigned long)rcu_access_pointer(task->cgroups);
@@ -113,21 +136,42 @@ static inline unsigned long kutap_task_cgroup_cookie(const struct task_struct *t
 
 static inline u64 kutap_task_cgroup_id(const struct task_struct *task)
 {
-	return rcu_dereference_raw(task->cgroups)->dfl_cgrp->kn->id;
+	return kutap_cgroup_id(rcu_dereference_raw(task->cgroups)->dfl_cgrp);
 }
 
-static inline bool kutap_task_is_under(const struct task_struct *task, u64 cgroup_id)
+/* Whether it lies at this path, which may be empty, below the cgroup with this id. */
+static inline bool kutap_cgroup_is_at(struct cgroup *cgroup, u64 base_id, const char *path)
+{
+	size_t end = strlen(path);
+
+	for (; cgroup && end; cgroup = cgroup_parent(cgroup)) {
+		/* Newer kernels mark it __rcu, but a v2 cgroup cannot be renamed. */
+		const char *name = (__force const char *)cgroup->kn->name;
+		size_t start = end;
+
+		while (start && path[start - 1] != '/')
+			start--;
+		if (strncmp(name, path + start, end - start) || name[end - start])
+			return false;
+		end = start ? start - 1 : 0;
+	}
+	return cgroup && cgroup->kn->id == base_id;
+}
+
+static inline bool kutap_task_is_under(const struct task_struct *task, u64 base_id,
+				       const char *path)
 {
 	struct cgroup *cgroup = rcu_dereference_raw(task->cgroups)->dfl_cgrp;
 
-	while (cgroup && cgroup->kn->id != cgroup_id)
+	while (cgroup && !kutap_cgroup_is_at(cgroup, base_id, path))
 		cgroup = cgroup_parent(cgroup);
 	return cgroup;
 }
 #else
+#define kutap_cgroup_id(cgroup) 0
 #define kutap_task_cgroup_cookie(task) 0
 #define kutap_task_cgroup_id(task) 0
-#define kutap_task_is_under(task, cgroup_id) false
+#define kutap_task_is_under(task, base_id, path) false
 #endif
 
 #endif

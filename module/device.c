@@ -7,6 +7,7 @@
 #include <linux/uaccess.h>
 
 #include "recording.h"
+#include "task_state.h"
 #include "version.h"
 
 union argument {
@@ -108,6 +109,8 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 	union argument argument;
 	int err;
 
+	if (command == KUTAP_IOC_THREAD_STATES)
+		return kutap_list_thread_states(user);
 	if (_IOC_TYPE(command) != KUTAP_IOC_TYPE || bytes > sizeof(argument))
 		return -ENOTTY;
 	memset(&argument, 0, sizeof(argument));

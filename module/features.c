@@ -8,6 +8,7 @@
 #include <linux/kprobes.h>
 #include <linux/mm.h>
 #include <linux/perf_event.h>
+#include <linux/pid_namespace.h>
 #include <linux/security.h>
 #include <linux/vmalloc.h>
 
@@ -98,4 +99,16 @@ static enum hrtimer_restart try_hrtimer_setup(struct hrtimer *timer)
 {
 	hrtimer_setup(timer, try_hrtimer_setup, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
 	return HRTIMER_NORESTART;
+}
+
+/* FEATURE VM_EVENTS vm_event_states */
+static unsigned long try_vm_events(void)
+{
+	return this_cpu_read(vm_event_states.event[PGFAULT]);
+}
+
+/* FEATURE PID_IDR init_pid_ns idr_get_next pid_task copy_from_kernel_nofault */
+static struct task_struct *try_pid_idr(int *next)
+{
+	return pid_task(idr_get_next(&init_pid_ns.idr, next), PIDTYPE_PID);
 }

@@ -7,7 +7,7 @@
 
 #include "uapi/kutap.h"
 
-#define KUTAP_MAX_ATTACHMENTS 72
+#define KUTAP_MAX_ATTACHMENTS 80
 
 struct kutap_recording;
 struct kutap_writer;
@@ -70,6 +70,8 @@ void kutap_hooks_detach(struct kutap_recording *recording);
 int kutap_counters_attach(struct kutap_recording *recording, enum kutap_hook_bit bit);
 void kutap_counters_detach(struct kutap_recording *recording, enum kutap_hook_bit bit);
 void kutap_counters_renew(struct kutap_recording *recording, unsigned int cpu);
+void kutap_begin_missing_faults(struct kutap_writer *writer);
+void kutap_count_missed_faults(struct kutap_writer *writer);
 void kutap_begin_fault(void *data, u32 arg);
 void kutap_end_fault(struct kutap_writer *writer, u64 now, u32 how);
 

@@ -41,6 +41,9 @@ static void forget_state(struct kutap_writer *writer)
 	writer->task = NULL;
 	writer->thread = &writer->spare;
 	writer->steal_ns = U64_MAX;
+	writer->in_hrtimer = false;
+	writer->in_local_timer = false;
+	writer->misses_faults = false;
 }
 
 /* These two run on the CPU itself, and never fail its hotplug. */
@@ -56,11 +59,13 @@ static int cpu_came(unsigned int cpu, struct hlist_node *node)
 	forget_state(writer);
 	if (recording->running)
 		kutap_writer_start(recording);
+	kutap_begin_missing_faults(writer);
 	local_irq_restore(flags);
 	/* perf's counters died with the CPU, and making new ones takes the hotplug lock. */
 	WRITE_ONCE(writer->sees_fault_ends, false);
 	WRITE_ONCE(writer->counters_are_stale, true);
-	schedule_work(&recording->hotplug_work);
+	/* Unbound, since a real-time loop may be about to take this CPU for good. */
+	queue_work(KUTAP_UNBOUND_WORKQUEUE, &recording->hotplug_work);
 	return 0;
 }
 

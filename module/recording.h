@@ -18,7 +18,9 @@
 #include "triggers.h"
 #include "writer.h"
 
-#define KUTAP_FEATURES (KUTAP_FEATURE_OVERWRITE | KUTAP_FEATURE_TRIGGERS | KUTAP_FEATURE_HOLD)
+#define KUTAP_FEATURES                                                           \
+	(KUTAP_FEATURE_OVERWRITE | KUTAP_TRIGGER_FEATURES | KUTAP_FEATURE_HOLD | \
+	 (__is_defined(KUTAP_HAVE_PID_IDR) ? KUTAP_FEATURE_THREAD_STATES : 0))
 
 struct kutap_recording {
 	struct mutex lock;

@@ -134,11 +134,11 @@ static enum kutap_room advance(struct kutap_ring *ring, u64 now)
 	return KUTAP_ROOM_NONE;
 }
 
-void kutap_ring_count_loss(struct kutap_ring *ring, u32 class)
+void kutap_ring_count_losses(struct kutap_ring *ring, u32 class, u64 count)
 {
 	if (ring->state == KUTAP_RING_OFF)
 		return;
-	WRITE_ONCE(ring->lost[class], ring->lost[class] + 1);
+	WRITE_ONCE(ring->lost[class], ring->lost[class] + count);
 	WRITE_ONCE(ring->status->lost[class], ring->lost[class]);
 }
 
@@ -154,7 +154,7 @@ enum kutap_room kutap_ring_make_room(struct kutap_ring *ring, u64 now, u32 class
 	}
 	room = advance(ring, now);
 	if (room == KUTAP_ROOM_NONE)
-		kutap_ring_count_loss(ring, class);
+		kutap_ring_count_losses(ring, class, 1);
 	return room;
 }
 

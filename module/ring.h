@@ -66,7 +66,7 @@ void kutap_ring_stop(struct kutap_ring *ring, u64 now);
 
 /* For when the ring is not ready. Without room, the event is counted as lost. */
 enum kutap_room kutap_ring_make_room(struct kutap_ring *ring, u64 now, u32 class);
-void kutap_ring_count_loss(struct kutap_ring *ring, u32 class);
+void kutap_ring_count_losses(struct kutap_ring *ring, u32 class, u64 count);
 
 /* Puts an entry and the words that follow it. */
 void kutap_ring_put_words(struct kutap_ring *ring, u64 now, u64 entry, const void *payload,

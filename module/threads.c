@@ -32,10 +32,14 @@ struct kutap_thread *kutap_threads_claim(struct kutap_thread *bucket, struct tas
 		if (READ_ONCE(bucket[way].task) == task)
 			return &bucket[way];
 	for (way = 0; way < KUTAP_THREAD_WAYS; way++) {
-		if (!READ_ONCE(bucket[way].task) && !cmpxchg(&bucket[way].task, NULL, task)) {
+		struct task_struct *owner = READ_ONCE(bucket[way].task);
+
+		owner = owner ?: cmpxchg(&bucket[way].task, NULL, task);
+		if (!owner)
 			bucket[way].tid = task->pid;
+		/* Another CPU may have claimed it for the same thread since the search above. */
+		if (!owner || owner == task)
 			return &bucket[way];
-		}
 	}
 	return NULL;
 }
@@ -45,7 +49,6 @@ void kutap_threads_release(struct kutap_thread *thread)
 	WRITE_ONCE(thread->call_ticks, 0);
 	WRITE_ONCE(thread->ready_ticks, 0);
 	thread->saved = false;
-	thread->running = false;
 	/* Pairs with the cmpxchg() of its next owner, which must find it blank. */
 	smp_store_release(&thread->task, NULL);
 }

@@ -3,7 +3,7 @@
  * What must follow a thread from CPU to CPU. A module cannot add to task_struct, so this is a
  * table of fixed size, keyed by the task's address. That address is only ever compared.
  *
- * A slot is changed by the CPU that runs its thread, or under that thread's run queue lock.
+ * A slot is changed by the CPU that runs its thread or, while none does, under its run queue's lock.
  * Only claiming one, once in a thread's life, takes an atomic operation.
  */
 #ifndef KUTAP_THREADS_H
@@ -29,8 +29,7 @@ struct kutap_thread {
 		};
 		u8 has_inner_frames;
 	};
-	u8 saved : 1; /* call, fault and softirq are known */
-	u8 running : 1; /* for triggers */
+	bool saved; /* call, fault and softirq are known */
 };
 
 struct kutap_threads {

@@ -6,15 +6,20 @@
 #ifndef KUTAP_TRACEPOINTS_H
 #define KUTAP_TRACEPOINTS_H
 
+#include <linux/cgroup.h>
 #include <linux/interrupt.h>
 #include <linux/kernel_stat.h>
 
+struct cgroup;
 struct compact_control;
 struct kernel_siginfo;
 struct mem_cgroup;
 
 #include <trace/events/sched.h>
 
+#if defined(KUTAP_HAVE_TRACE_EVENTS_CGROUP_H) && defined(CONFIG_CGROUPS)
+#include <trace/events/cgroup.h>
+#endif
 #ifdef KUTAP_HAVE_TRACE_EVENTS_COMPACTION_H
 #include <trace/events/compaction.h>
 #endif
@@ -35,6 +40,9 @@ struct mem_cgroup;
 #endif
 #ifdef KUTAP_HAVE_TRACE_EVENTS_TASK_H
 #include <trace/events/task.h>
+#endif
+#ifdef KUTAP_HAVE_TRACE_EVENTS_TIMER_H
+#include <trace/events/timer.h>
 #endif
 #ifdef KUTAP_HAVE_TRACE_EVENTS_VMSCAN_H
 #include <trace/events/vmscan.h>

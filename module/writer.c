@@ -1,24 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "recording.h"
 
+void kutap_describe_task(struct task_struct *task, const char *name,
+			 struct kutap_thread_payload *payload)
+{
+	struct task_struct *leader = kutap_leader(task);
+
+	payload->pid = task->tgid;
+	payload->flags = task->flags & KUTAP_PF_KERNEL_ONLY ? KUTAP_PAYLOAD_KERNEL_THREAD : 0;
+	payload->priority = task->prio;
+	payload->start_ns = task->start_time;
+	payload->cgroup_id = kutap_task_cgroup_id(task);
+	kutap_copy_text(payload->name, KUTAP_COMM_BYTES, name);
+	kutap_copy_text(payload->process_name, KUTAP_COMM_BYTES,
+			leader == task ? name : leader->comm);
+}
+
 void kutap_put_thread(struct kutap_writer *writer, u64 now, struct task_struct *task,
 		      const char *name)
 {
-	struct task_struct *leader = kutap_leader(task);
 	union {
 		struct kutap_thread_payload thread;
 		u64 words[KUTAP_RECORD_MAX_PAYLOAD];
 	} payload;
 
 	BUILD_BUG_ON(sizeof(payload.thread) != sizeof(payload.words));
-	payload.thread.pid = task->tgid;
-	payload.thread.flags = task->flags & KUTAP_PF_KERNEL_ONLY ? KUTAP_PAYLOAD_KERNEL_THREAD : 0;
-	payload.thread.priority = task->normal_prio;
-	payload.thread.start_ns = task->start_time;
-	payload.thread.cgroup_id = kutap_task_cgroup_id(task);
-	kutap_copy_text(payload.thread.name, KUTAP_COMM_BYTES, name);
-	kutap_copy_text(payload.thread.process_name, KUTAP_COMM_BYTES,
-			leader == task ? name : leader->comm);
+	kutap_describe_task(task, name, &payload.thread);
 	kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_THREAD, task->pid, payload.words,
 			      ARRAY_SIZE(payload.words), 0);
 	writer->thread_seats[(u32)task->pid % KUTAP_THREAD_SEATS] = kutap_seat_key(writer, task);
@@ -72,23 +79,46 @@ bool kutap_make_room(struct kutap_writer *writer, u64 now, u32 class)
 	return room != KUTAP_ROOM_NONE;
 }
 
-u32 kutap_guess_call(const struct kutap_writer *writer, struct task_struct *task, bool is_new)
+void kutap_restate_task(struct kutap_writer *writer, u64 now)
 {
-	struct pt_regs *regs = task_pt_regs(task);
+	writer->task_attributes = kutap_task_attributes(current);
+	if (current->pid && kutap_span_room(writer, now, KUTAP_CLASS_SCHED))
+		kutap_put_state(writer, now, current);
+}
 
-	if (task->flags & KUTAP_PF_KERNEL_ONLY || !(writer->hooks & KUTAP_HOOK_BIT(SYSCALL)) ||
-	    !user_mode(regs) || !kutap_regs_await_result(regs, is_new))
+/* Otherwise readers would take the thread that the interrupt landed on for the waker. */
+void kutap_put_waker(struct kutap_writer *writer, u64 now)
+{
+	u32 waker = !hardirq_count()	 ? KUTAP_WAKER_SOFTIRQ
+		    : writer->in_hrtimer ? KUTAP_WAKER_HRTIMER
+					 : KUTAP_WAKER_IRQ;
+
+	if (!writer->frames[waker == KUTAP_WAKER_SOFTIRQ ? KUTAP_LEVEL_SOFTIRQ : KUTAP_LEVEL_IRQ])
+		kutap_ring_put(&writer->ring, now, KUTAP_RECORD(KUTAP_RECORD_WAKER, waker, 0), 0);
+}
+
+u32 kutap_call_in_regs(struct task_struct *task, struct pt_regs *regs, bool is_new)
+{
+	if (task->flags & KUTAP_PF_KERNEL_ONLY || !user_mode(regs) ||
+	    !kutap_regs_await_result(regs, is_new))
 		return KUTAP_SLOT_NONE;
 	return kutap_call_slot(syscall_get_nr(task, regs), kutap_call_is_compat(task));
+}
+
+u32 kutap_guess_call(const struct kutap_writer *writer, struct task_struct *task, bool is_new)
+{
+	if (!(writer->hooks & KUTAP_HOOK_BIT(SYSCALL)))
+		return KUTAP_SLOT_NONE;
+	return kutap_call_in_regs(task, task_pt_regs(task), is_new);
 }
 
 void kutap_adopt(struct kutap_writer *writer, struct task_struct *task)
 {
 	writer->task = task;
+	writer->task_attributes = kutap_task_attributes(task);
 	writer->spare = (struct kutap_thread){};
 	writer->thread = task->pid ? kutap_threads_get(&writer->threads, task) : NULL;
 	writer->thread = writer->thread ?: &writer->spare;
-	writer->thread->running = true;
 	WRITE_ONCE(writer->thread->ready_ticks, 0);
 	writer->frames[KUTAP_LEVEL_SYSCALL] =
 		kutap_resumed_frame(kutap_guess_call(writer, task, false));
@@ -113,6 +143,7 @@ void kutap_writer_stop(void *recording)
 {
 	struct kutap_hold hold = kutap_hold(kutap_recording_probe_data(recording));
 
+	kutap_count_missed_faults(hold.writer);
 	kutap_ring_stop(&hold.writer->ring, hold.now);
 	kutap_let_go(hold);
 }

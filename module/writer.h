@@ -40,6 +40,7 @@ struct kutap_writer {
 	struct kutap_recording *recording;
 	const char *irq_name; /* while in a device's handler */
 	u64 hooks;
+	u64 task_attributes; /* as last stated */
 	u64 seat_salt; /* changing it empties every seat */
 	u32 clock_shift;
 	u32 switch_event; /* unsure, without the syscall hook */
@@ -50,6 +51,10 @@ struct kutap_writer {
 	bool times_waits;
 	bool waking_reader;
 	bool counters_are_stale;
+	bool in_hrtimer;
+	bool in_local_timer; /* kept only while sampling */
+	bool misses_faults; /* perf, which reports them here, is not yet set up for this CPU */
+	unsigned long faults_before; /* the kernel's count when that began */
 	u64 steal_ns;
 	struct kutap_thread spare;
 
@@ -76,9 +81,16 @@ void kutap_put_thread(struct kutap_writer *writer, u64 now, struct task_struct *
 		      const char *name);
 void kutap_introduce_irq(struct kutap_writer *writer, u64 now, u32 irq, const char *name);
 void kutap_put_counts(struct kutap_writer *writer, u64 now);
+void kutap_restate_task(struct kutap_writer *writer, u64 now);
+void kutap_put_waker(struct kutap_writer *writer, u64 now);
+
+/* Describes it as a THREAD record does. */
+void kutap_describe_task(struct task_struct *task, const char *name,
+			 struct kutap_thread_payload *payload);
 
 /* For the first sight of a CPU, or a thread: takes what it is in from its registers. */
 void kutap_adopt(struct kutap_writer *writer, struct task_struct *task);
+u32 kutap_call_in_regs(struct task_struct *task, struct pt_regs *regs, bool is_new);
 u32 kutap_guess_call(const struct kutap_writer *writer, struct task_struct *task, bool is_new);
 
 /* Whole events, for probes that need nothing more. `data` is the probe's. */
@@ -128,7 +140,7 @@ static __always_inline bool kutap_dropped_in_nmi(void *data)
 {
 	if (likely(!in_nmi()))
 		return false;
-	kutap_ring_count_loss(&kutap_this_writer(data)->ring, KUTAP_CLASS_NMI);
+	kutap_ring_count_losses(&kutap_this_writer(data)->ring, KUTAP_CLASS_NMI, 1);
 	return true;
 }
 
@@ -192,14 +204,26 @@ static __always_inline void kutap_leave(struct kutap_writer *writer, u64 now,
 	writer->frames[level] = 0;
 }
 
+/* Changes with its cgroup and its priority, which others can set while it runs. */
+static __always_inline u64 kutap_task_attributes(const struct task_struct *task)
+{
+	return kutap_task_cgroup_cookie(task) + ((u64)task->prio << 32);
+}
+
+/* Says again who runs here, if that thread's attributes have changed. */
+static __always_inline void kutap_sync_task(struct kutap_writer *writer, u64 now)
+{
+	if (unlikely(writer->task_attributes != kutap_task_attributes(current)))
+		kutap_restate_task(writer, now);
+}
+
 /* Differs whenever an introduction would, bar a collision, which costs only a stale name. */
 static __always_inline u64 kutap_seat_key(const struct kutap_writer *writer,
 					  const struct task_struct *task)
 {
 	const u64 *name = (const u64 *)task->comm;
 
-	return (writer->seat_salt + task->start_time + kutap_task_cgroup_cookie(task) +
-		(u32)task->normal_prio) ^
+	return (writer->seat_salt + task->start_time + kutap_task_attributes(task)) ^
 	       (name[0] + name[1] * 3 + ((u64)task->pid << 40));
 }
 
@@ -228,6 +252,8 @@ static __always_inline void kutap_record_about(void *data, u32 event, struct tas
 		struct kutap_ring *ring = &hold.writer->ring;
 		u32 tid = kutap_introduce(hold.writer, hold.now, task);
 
+		if (event == KUTAP_ENTRY_WAKEUP && unlikely(!in_task()))
+			kutap_put_waker(hold.writer, hold.now);
 		if (unlikely(cpu >= KUTAP_TAG_WIDE)) {
 			kutap_ring_put(ring, hold.now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, cpu), 0);
 			cpu = KUTAP_TAG_WIDE;

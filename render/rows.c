@@ -117,7 +117,7 @@ const struct kutap_span *kr_with_argument(struct kr_tally *tally, const struct k
 		copy->arg = tally->call_arg;
 		span = copy;
 	}
-	if (span->kind == KUTAP_SPAN_USER || (call && span->flags & KUTAP_FLAG_HAS_RESULT) ||
+	if (span->kind == KUTAP_SPAN_USER || (call && span->flags & KR_ENDS_CALL) ||
 	    (span->kind == KUTAP_SPAN_WAIT && span->code == KUTAP_WAIT_LOST))
 		tally->call_name = NULL;
 	return span;

@@ -276,6 +276,7 @@ static void add_part(struct stall_printer *printer, const char *key, const struc
 	}
 	add_text(json, "name", part->name);
 	add_text(json, "call", part->call_name);
+	add_text(json, "wait_channel", part->wait_channel);
 	if (part->cpu != KUTAP_NO_CPU)
 		json_uint(json, "cpu", part->cpu);
 	if (part->futex)

@@ -137,7 +137,7 @@ static void account_seen_sleep(struct kt_accountant *accountant, struct kt_ledge
 	if (from_ns >= to_ns)
 		return;
 	entry = kt_ledger_add(ledger, &accountant->allowance, &claim, from_ns, to_ns);
-	if (entry && sleep->other)
+	if (entry && kt_segment_waker(sleep))
 		kt_account_wakers(accountant, entry, track, sleep, from_ns, to_ns);
 }
 

@@ -14,6 +14,8 @@
 
 #define KT_CAUSES (KUTAP_CAUSE_STOPPED + 1)
 #define KT_NEVER INT64_MIN
+/* The kernel's priorities below this are real-time ones, and -1 is a deadline thread's. */
+#define KT_FIRST_NORMAL_PRIORITY 100
 
 /* From a visitor, which ends the pass. */
 #define KT_OUT_OF_MEMORY 1
@@ -40,6 +42,14 @@ static inline int64_t kt_trace_portion_ns(const struct kutap_trace *trace)
 static inline bool kt_serves_interrupts(const struct kutap_thread *thread)
 {
 	return kt_is_interrupt_thread(thread->name);
+}
+
+/* Of a deadline thread too. KUtrace's files have no priorities. */
+static inline bool kt_is_real_time(const struct kutap_trace *trace,
+				   const struct kutap_thread *thread)
+{
+	return trace->info.source != KUTAP_SOURCE_KUTRACE &&
+	       thread->priority < KT_FIRST_NORMAL_PRIORITY;
 }
 
 /* Sums over many threads or CPUs of a trace with absurd times must not overflow. */

@@ -29,8 +29,12 @@ static uint32_t woken_futex(const struct kt_timeline *timeline, const struct kut
 bool kt_first_sleep_defer(struct kt_timeline *timeline, struct kt_track *track,
 			  const struct kutap_span *span, const struct kt_segment *sleep)
 {
-	if (track->end_ns != KT_NEVER || track->left_state != KUTAP_STATE_UNKNOWN ||
-	    span->call_name || span->waker_cpu >= timeline->place_count ||
+	/* The recorder's list gives the call, but not the futex that it was for. */
+	bool is_vague = track->began_unseen
+				? track->left_state == KUTAP_STATE_SLEEPING
+				: track->left_state == KUTAP_STATE_UNKNOWN && !span->call_name;
+
+	if (track->end_ns != KT_NEVER || !is_vague || span->waker_cpu >= timeline->place_count ||
 	    sleep->cause == KUTAP_CAUSE_STOPPED || track->thread->flags & KUTAP_THREAD_KERNEL)
 		return false;
 	track->first_sleep = malloc(sizeof(*track->first_sleep));
@@ -41,7 +45,7 @@ bool kt_first_sleep_defer(struct kt_timeline *timeline, struct kt_track *track,
 	*track->first_sleep = (struct kt_first_sleep){
 		.segment = *sleep,
 		.facts = {
-			.state = KUTAP_STATE_UNKNOWN,
+			.state = track->left_state,
 			.woken_by_interrupt = span->flags & KUTAP_FLAG_INTERRUPT,
 			.waker_name = span->waker && !span->waker->tid ? NULL : span->waker_name,
 		},

@@ -28,7 +28,8 @@ static inline bool is_same(const struct kt_claim *a, const struct kt_claim *b)
 	 * A minor fault seldom sleeps, so one that does is worth telling from the many others. Sleeps
 	 * on one futex stay together, since a later one can show that all were for a lock.
 	 */
-	int key_flags = KT_SEGMENT_INFERRED | (a->name ? 0 : KT_SEGMENT_UNFINISHED) |
+	int key_flags = KT_SEGMENT_INFERRED | KT_SEGMENT_LISTED | KT_SEGMENT_FROZEN |
+			(a->name ? 0 : KT_SEGMENT_UNFINISHED) |
 			(a->name == kt_minor_fault ? KT_SEGMENT_ASLEEP : 0) |
 			(a->futex ? 0 : KT_SEGMENT_DELAY);
 

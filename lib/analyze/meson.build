@@ -8,6 +8,7 @@ lib_sources += files(
   'episodes.c',
   'explain.c',
   'findings.c',
+  'freezer.c',
   'intervals.c',
   'ledger.c',
   'off_cpu.c',

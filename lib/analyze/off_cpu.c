@@ -12,6 +12,8 @@
 #define PLACEMENT_NS (200 * NS_PER_US)
 /* A thread that sleeps again this soon has lost the race for the lock. */
 #define RETRY_NS (200 * NS_PER_US)
+/* An uninterruptible sleep this long is news, whatever it is for. */
+#define HANG_NS NS_PER_S
 #define LAUNCH_NS (5 * NS_PER_S)
 #define FUTEX_COMMAND(operation) ((operation)&0x7f)
 #define LOCK_PI2 13
@@ -223,6 +225,33 @@ static bool is_routine(const struct kt_track *track, const struct kt_segment *sl
 	       (vague || is_lookup(call));
 }
 
+/* One that was never seen to begin or to end may have gone on for any time. */
+static bool is_hang(const struct kt_track *track, const struct kt_segment *sleep)
+{
+	bool is_endless = sleep->flags & KT_SEGMENT_UNFINISHED && track->began_unseen;
+
+	return (track->left_state == KUTAP_STATE_BLOCKED || track->left_state == KUTAP_STATE_IO) &&
+	       !(track->thread->flags & KUTAP_THREAD_KERNEL) && sleep->cause != KUTAP_CAUSE_TIMER &&
+	       (is_endless || sleep->end_ns - sleep->start_ns >= HANG_NS);
+}
+
+/* No switch has said how the wait began, but the recorder's list of threads does. */
+static void take_listed(const struct kt_timeline *timeline, struct kt_track *track,
+			const struct kutap_span *span)
+{
+	const struct kt_listed_thread *listed;
+
+	track->began_unseen = span->flags & KUTAP_FLAG_LISTED;
+	if (!track->began_unseen)
+		return;
+	listed = kt_listed_thread(&timeline->trace->listed, span->thread);
+	track->left_state = listed->state;
+	track->is_frozen = listed->frozen;
+	track->freezer = NULL;
+	if (!track->move_count)
+		track->cpu = listed->cpu < timeline->place_count ? listed->cpu : KT_SEGMENT_NO_CPU;
+}
+
 static void settle(struct kt_timeline *timeline, struct kt_track *track)
 {
 	if (track->subjects && track->fault_ns == KT_NEVER)
@@ -260,7 +289,11 @@ void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_track *track,
 		split_aio_wait(timeline, track, sleep);
 	kt_last_sleep_note(track, sleep);
 	classify_sleep(timeline, track, sleep);
-	if (is_routine(track, sleep))
+	kt_freezer_blame(timeline, track, sleep);
+	/* What was frozen before the recording is taken to be paused on purpose. */
+	if (is_hang(track, sleep) || (sleep->flags & KT_SEGMENT_FROZEN && !track->began_unseen))
+		sleep->flags |= KT_SEGMENT_DELAY;
+	else if (is_routine(track, sleep))
 		sleep->flags |= KT_SEGMENT_ROUTINE;
 	kt_timeline_add(timeline, track, sleep);
 	settle(timeline, track);
@@ -282,6 +315,7 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 	if (!track)
 		return;
 	kt_first_sleep_add(timeline, track, NULL);
+	take_listed(timeline, track, span);
 	sleep.cpu = track->cpu;
 	/* It came back without a wakeup, which must have been among the missing events. */
 	if (blind && sleep.cause == KUTAP_CAUSE_UNKNOWN && span->waker_cpu == KUTAP_NO_CPU &&
@@ -298,6 +332,8 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 	sleep.flags = KT_SEGMENT_ASLEEP | KT_SEGMENT_INFERRED;
 	if (timeline->cursor->ended && span->waker_cpu == KUTAP_NO_CPU)
 		sleep.flags |= KT_SEGMENT_UNFINISHED;
+	if (span->wait_channel || track->began_unseen)
+		sleep.flags |= KT_SEGMENT_LISTED;
 	find_waker(timeline, span, &sleep);
 	if (blind) {
 		sleep.flags |= KT_SEGMENT_BLIND;
@@ -358,6 +394,11 @@ void kt_timeline_add_cpu_wait(struct kt_timeline *timeline, struct kt_track *tra
 		.flags = woken ? KT_SEGMENT_WOKEN : 0,
 	};
 
+	take_listed(timeline, track, span);
+	/* That is how a deadline thread waits for its next period. */
+	if (span->thread->priority < 0 && span->call_name &&
+	    !strcmp(span->call_name, "sched_yield"))
+		leg.flags |= KT_SEGMENT_ROUTINE;
 	if (span->flags & KUTAP_FLAG_ESTIMATED || track->move_count > KT_MAX_MOVES ||
 	    (!timeline->sees_migrations && !woken && cpu != track->cpu && cpu != KUTAP_NO_CPU))
 		leg.flags |= KT_SEGMENT_INFERRED;

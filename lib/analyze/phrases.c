@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #define NICE_0_PRIORITY 120
-#define FIRST_NORMAL_PRIORITY 100
 
 void *kt_view_allocate(struct kt_view *view, size_t count, size_t bytes)
 {
@@ -93,8 +92,7 @@ static const struct {
 	[KUTAP_CAUSE_MEMORY] = { "waiting for memory", "in other waits for memory" },
 	[KUTAP_CAUSE_CHILD] = { "waiting for a child", "waiting for other children" },
 	[KUTAP_CAUSE_IDLE] = { "waiting for work", "waiting for work, from others" },
-	[KUTAP_CAUSE_STOPPED] = { "stopped by a signal or a debugger",
-				  "stopped by a signal or a debugger" },
+	[KUTAP_CAUSE_STOPPED] = { "stopped", "stopped at other times" },
 };
 
 const char *kt_say_cause(uint32_t cause)
@@ -120,7 +118,7 @@ static const char *say_standing(struct kt_view *view, const struct kutap_trace *
 	else if (!strcmp(cgroup, "/"))
 		cgroup = holder->flags & KUTAP_THREAD_KERNEL ? "" : "root cgroup";
 	if (trace->info.source != KUTAP_SOURCE_KUTRACE && holder->priority < victim->priority)
-		priority = holder->priority < FIRST_NORMAL_PRIORITY
+		priority = holder->priority < KT_FIRST_NORMAL_PRIORITY
 				   ? "real-time"
 				   : kt_say(view, "nice %d against %d",
 					    holder->priority - NICE_0_PRIORITY,
@@ -135,6 +133,10 @@ static const char *say_interrupt(struct kt_view *view, const struct kutap_trace 
 {
 	bool soft = false;
 
+	if (name == trace->names.unnamed_irq || name == trace->names.unnamed_softirq)
+		return kt_say(view, "some %s", name);
+	if (name == trace->names.hrtimer)
+		return "a timer";
 	for (size_t i = 0; i < KT_SOFTIRQS; i++)
 		soft |= trace->names.softirqs[i] == name;
 	return kt_say(view, "%s %s", soft ? "softirq" : "irq", name);
@@ -164,10 +166,15 @@ static const char *say_cpu_wait(struct kt_view *view, const struct kutap_trace *
 				      : "");
 }
 
-static const char *say_throttled(struct kt_view *view, const struct kt_entry *entry)
+static const char *say_throttled(struct kt_view *view, const struct kutap_trace *trace,
+				 const struct kt_entry *entry)
 {
 	const struct kt_cgroup *cgroup = entry->detail ? entry->detail->cgroup : NULL;
 
+	if (!entry->claim.name && kt_is_real_time(trace, entry->claim.thread))
+		return entry->claim.thread->priority < 0
+			       ? "throttled until its next period, having used its deadline runtime"
+			       : "throttled by the kernel's limit on real-time threads";
 	if (!entry->claim.name)
 		return "throttled by some quota, since its CPU stood idle";
 	if (!cgroup || !cgroup->quota_ns)
@@ -196,12 +203,37 @@ static const char *say_reclaim(const struct kt_claim *claim)
 	return "reclaiming memory, as the machine was short of it";
 }
 
+static const char *say_frozen(struct kt_view *view, const struct kutap_trace *trace,
+			      const struct kt_claim *claim)
+{
+	const char *cgroup = kutap_trace_cgroup_path(trace, claim->thread->cgroup_id);
+	const char *text = "frozen";
+
+	if (claim->culprit && cgroup)
+		text = kt_say(view, "%s with its cgroup %s", text, cgroup);
+	if (claim->culprit)
+		text = kt_say(view, "%s by %s", text, kt_say_thread(view, claim->culprit));
+	return claim->flags & KT_SEGMENT_UNFINISHED ? kt_say(view, "%s, and not yet thawed", text)
+						    : text;
+}
+
+const char *kt_wait_channel(const struct kutap_trace *trace, const struct kt_claim *claim)
+{
+	const struct kt_listed_thread *listed = kt_listed_thread(&trace->listed, claim->thread);
+
+	return claim->flags & KT_SEGMENT_LISTED && listed && listed->wait_channel
+		       ? listed->wait_channel
+		       : "";
+}
+
 static const char *say_sleep(struct kt_view *view, const struct kutap_trace *trace,
 			     const struct kt_entry *entry, bool is_delay)
 {
 	const struct kt_claim *claim = &entry->claim;
 	const char *what = kt_say_cause(claim->cause), *verb = "woken", *waker = claim->name;
 
+	if (claim->flags & KT_SEGMENT_FROZEN)
+		return say_frozen(view, trace, claim);
 	if (claim->futex) {
 		what = kt_say(view, "%s on %s", is_delay ? "blocked" : "waiting",
 			      claim->futex & KT_FUTEX_PARTIAL
@@ -212,8 +244,14 @@ static const char *say_sleep(struct kt_view *view, const struct kutap_trace *tra
 			what = "blocked on a lock in the kernel";
 		else if (claim->cause == KUTAP_CAUSE_UNKNOWN)
 			what = is_delay ? "blocked" : "asleep";
+		else if (claim->cause == KUTAP_CAUSE_CHILD && is_delay)
+			what = "blocked, waiting for a child";
+		else if (claim->cause == KUTAP_CAUSE_STOPPED)
+			what = "stopped by a signal or a debugger";
 		if (mostly_in_call(entry))
 			what = kt_say(view, "%s in %s()", what, claim->call_name);
+		if (*kt_wait_channel(trace, claim))
+			what = kt_say(view, "%s at %s", what, kt_wait_channel(trace, claim));
 	}
 	if (claim->flags & KT_SEGMENT_UNFINISHED)
 		return kt_say(view, "%s, and not yet woken", what);
@@ -239,7 +277,7 @@ const char *kt_say_entry(struct kt_view *view, const struct kutap_trace *trace,
 	case KUTAP_CAUSE_CPU_WAIT:
 		return say_cpu_wait(view, trace, entry);
 	case KUTAP_CAUSE_THROTTLED:
-		return say_throttled(view, entry);
+		return say_throttled(view, trace, entry);
 	case KUTAP_CAUSE_IRQ:
 	case KUTAP_CAUSE_SOFTIRQ:
 		return kt_say(view, "%s %s %s%s", is_delay ? "interrupted by" : "running",

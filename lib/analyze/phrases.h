@@ -16,6 +16,8 @@ const char *kt_say_duration(struct kt_view *view, int64_t dur_ns);
 const char *kt_say_thread(struct kt_view *view, const struct kutap_thread *thread);
 
 /* These complete "the thread was". */
+/* The kernel function that the claim's thread was listed as sleeping in, or an empty string. */
+const char *kt_wait_channel(const struct kutap_trace *trace, const struct kt_claim *claim);
 const char *kt_say_cause(uint32_t cause);
 const char *kt_say_rest(uint32_t cause);
 const char *kt_say_entry(struct kt_view *view, const struct kutap_trace *trace,

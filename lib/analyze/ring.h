@@ -15,6 +15,8 @@
 #define KT_SEGMENT_BLIND 0x80 /* some CPU's events were missing during this sleep */
 #define KT_SEGMENT_ROUTINE 0x100 /* a delay that is no finding */
 #define KT_SEGMENT_UNFINISHED 0x200 /* a sleep that outlasts what was read */
+#define KT_SEGMENT_LISTED 0x400 /* a sleep that the recorder's list of threads describes */
+#define KT_SEGMENT_FROZEN 0x800 /* a sleep in a freezer; `other` is who froze it, not who woke it */
 
 /* Stands for an address of which only the low 16 bits, below it, are known. */
 #define KT_FUTEX_PARTIAL (UINT64_C(1) << 63)
@@ -40,6 +42,15 @@ struct kt_segment {
 };
 
 #define KT_SEGMENT_NO_CPU UINT16_MAX
+
+/* The thread whose own time explains a sleep, or NULL. */
+static inline const struct kutap_thread *kt_segment_waker(const struct kt_segment *segment)
+{
+	bool is_woken =
+		(segment->flags & (KT_SEGMENT_ASLEEP | KT_SEGMENT_FROZEN)) == KT_SEGMENT_ASLEEP;
+
+	return is_woken ? segment->other : NULL;
+}
 
 /* Zero is empty. Segments are numbered from 0 for good; the ring holds `first` up to `end`. */
 struct kt_ring {

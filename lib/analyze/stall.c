@@ -40,6 +40,7 @@ static struct kutap_part *new_part(const struct filling *filling, struct part_li
 		.thread = filling->subject->thread,
 		.name = "",
 		.call_name = "",
+		.wait_channel = "",
 		.cpu = KUTAP_NO_CPU,
 	};
 	list->parts[list->count++] = part;
@@ -61,6 +62,7 @@ static void describe(const struct filling *filling, const struct kt_entry *entry
 	part->name = claim->culprit ? claim->culprit->name : claim->name ?: "";
 	if (claim->flags & KT_SEGMENT_ASLEEP && claim->call_name)
 		part->call_name = claim->call_name;
+	part->wait_channel = kt_wait_channel(filling->explanation->trace, claim);
 	part->futex = claim->futex & KT_FUTEX_PARTIAL ? 0 : claim->futex;
 	part->count = entry->count;
 	part->longest_start_ns = MIN(MAX(entry->longest_start_ns, subject->from_ns),

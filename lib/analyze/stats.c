@@ -26,6 +26,7 @@ struct call {
 	int64_t seen_ns; /* it lasted at least until then */
 	int64_t cpu_ns;
 	bool selected;
+	bool began_unseen; /* so only its failure counts */
 };
 
 struct thread {
@@ -175,7 +176,7 @@ static inline struct kt_tally *end_call(struct pass *pass, struct call *call,
 {
 	struct kt_tally *tally = NULL;
 
-	if (call->name && call->selected) {
+	if (call->name && call->selected && !call->began_unseen) {
 		tally = kt_tally_find(pass->stats, table, name, NULL, 0);
 		record(pass, tally, KT_EXACT, call->start_ns, call->seen_ns - call->start_ns,
 		       call->thread);
@@ -195,16 +196,24 @@ static void end_fault(struct pass *pass, struct call *fault, bool major)
 }
 
 static inline void return_from_call(struct pass *pass, struct call *call,
-				    const struct kutap_event *event)
+				    const struct kutap_event *event, bool selected)
 {
+	bool failed = unlikely(event->value < 0) && event->value >= -MAX_ERRNO;
 	struct kt_tally *tally, *failure;
+	const char *name;
 
+	if (failed && !call->name)
+		*call = (struct call){ event->name, event->thread, event->time_ns,
+				       .selected = selected,
+				       .began_unseen = !(event->flags & KUTAP_FLAG_REFUSED) };
+	name = call->name;
 	call->seen_ns = event->time_ns;
-	tally = end_call(pass, call, KUTAP_TABLE_SYSCALL, call->name);
-	if (!tally || likely(event->value >= 0 || event->value < -MAX_ERRNO))
+	tally = end_call(pass, call, KUTAP_TABLE_SYSCALL, name);
+	if (!failed || !call->selected)
 		return;
-	tally->errors++;
-	failure = kt_tally_find(pass->stats, KUTAP_TABLE_ERRNO, NULL, tally->name, -event->value);
+	if (tally)
+		tally->errors++;
+	failure = kt_tally_find(pass->stats, KUTAP_TABLE_ERRNO, NULL, name, -event->value);
 	record(pass, failure, KT_EXACT, call->start_ns, call->seen_ns - call->start_ns,
 	       call->thread);
 	if (failure) {
@@ -217,8 +226,10 @@ static inline void return_from_call(struct pass *pass, struct call *call,
 static inline void extend_call(struct pass *pass, struct call *call, const char *name,
 			       const struct kutap_span *span, bool selected)
 {
-	if (unlikely(span->start_ns == pass->selection.from_ns) && span->start_ns && !call->name)
-		*call = (struct call){ name, span->thread, span->start_ns, .selected = selected };
+	if (unlikely(!call->name))
+		*call = (struct call){ name, span->thread, span->start_ns, .selected = selected,
+				       .began_unseen = span->start_ns != pass->selection.from_ns ||
+						       !span->start_ns };
 	if (call->name != name)
 		return;
 	call->seen_ns = span->start_ns + span->dur_ns;
@@ -326,7 +337,7 @@ static void take_call_event(struct pass *pass, const struct kutap_event *event, 
 		thread->syscall = begun;
 		return;
 	case KUTAP_EVENT_SYSCALL_EXIT:
-		return return_from_call(pass, &thread->syscall, event);
+		return return_from_call(pass, &thread->syscall, event, selected);
 	case KUTAP_EVENT_FAULT_ENTER:
 		end_fault(pass, &thread->fault, false);
 		thread->fault = begun;

@@ -9,7 +9,6 @@
 #define CLOCK_SKEW_NS (50 * NS_PER_US)
 #define MAX_NESTING 8
 #define MAX_MEMBERS 256
-#define FIRST_NORMAL_PRIORITY 100
 
 /* What all the CPUs did in some stretch. */
 struct usage {
@@ -145,12 +144,11 @@ static bool may_infer(const struct kt_timeline *timeline, const struct kt_segmen
 		      const struct kt_cgroup *limiter)
 {
 	bool from_kutrace = timeline->trace->info.source == KUTAP_SOURCE_KUTRACE;
-	bool real_time = !from_kutrace && wait->self->priority < FIRST_NORMAL_PRIORITY;
 
-	if (wait->end_ns - wait->start_ns < MIN_IDLE_NS ||
-	    (timeline->cgroups->has_hook && !real_time) || wait->self->flags & KUTAP_THREAD_KERNEL)
+	if (wait->end_ns - wait->start_ns < MIN_IDLE_NS || timeline->cgroups->has_hook ||
+	    wait->self->flags & KUTAP_THREAD_KERNEL)
 		return false;
-	if (limiter && !real_time)
+	if (limiter)
 		return !limiter->seen_throttled && limiter->counted_ns;
 	/* With no quota known, only a thread that was surely taken off the CPU it then came back to. */
 	return !(wait->flags &
@@ -210,27 +208,34 @@ static bool infer(struct kt_accountant *accountant, const struct kt_segment *wai
 	       had_overspent(accountant, limiter, throttling->start_ns, throttling->end_ns);
 }
 
+/* What the throttling, which may be NULL, does not cover is put down to those who held the CPU. */
+static void add_inferred(const struct wait_part *part, const struct kt_cgroup *limiter,
+			 const struct kt_segment *throttling, int64_t from_ns, int64_t to_ns)
+{
+	if (throttling && throttling->start_ns < to_ns && throttling->end_ns > from_ns) {
+		if (from_ns < throttling->start_ns)
+			kt_account_holders(part->accountant, part->ledger, part->wait, from_ns,
+					   throttling->start_ns);
+		add_throttled(part, limiter, throttling, MAX(from_ns, throttling->start_ns),
+			      MIN(to_ns, throttling->end_ns));
+		from_ns = throttling->end_ns;
+	}
+	if (from_ns < to_ns)
+		kt_account_holders(part->accountant, part->ledger, part->wait, from_ns, to_ns);
+}
+
 static void add_unrecorded(const struct wait_part *part, int64_t from_ns, int64_t to_ns)
 {
-	struct kt_accountant *accountant = part->accountant;
-	const struct kt_timeline *timeline = &accountant->timeline;
+	const struct kt_timeline *timeline = &part->accountant->timeline;
 	const struct kt_segment *wait = part->wait;
 	const struct kt_cgroup *limiter =
 		kt_cgroup_limiter(kt_cgroup_find(timeline->cgroups, wait->self->cgroup_id));
 	struct kt_segment throttling;
+	bool is_throttled = wait->cpu < timeline->place_count &&
+			    may_infer(timeline, wait, limiter) &&
+			    infer(part->accountant, wait, limiter, &throttling);
 
-	if (wait->cpu < timeline->place_count && may_infer(timeline, wait, limiter) &&
-	    infer(accountant, wait, limiter, &throttling) && throttling.start_ns < to_ns &&
-	    throttling.end_ns > from_ns) {
-		if (from_ns < throttling.start_ns)
-			kt_account_holders(accountant, part->ledger, wait, from_ns,
-					   throttling.start_ns);
-		add_throttled(part, limiter, &throttling, MAX(from_ns, throttling.start_ns),
-			      MIN(to_ns, throttling.end_ns));
-		from_ns = throttling.end_ns;
-	}
-	if (from_ns < to_ns)
-		kt_account_holders(accountant, part->ledger, wait, from_ns, to_ns);
+	add_inferred(part, limiter, is_throttled ? &throttling : NULL, from_ns, to_ns);
 }
 
 /* What this cgroup's throttling does not cover is left to its ancestors'. */
@@ -265,11 +270,68 @@ static void add_by_cgroup(const struct wait_part *part, const struct kt_cgroup *
 	add_by_cgroup(part, cgroup->parent, from_ns, to_ns, depth + 1);
 }
 
+/* Whether the scheduler would have run the real-time thread instead, if it had been allowed to. */
+static bool is_outranked(const struct kt_segment *held, const struct kutap_thread *thread)
+{
+	if (held->cause != KUTAP_CAUSE_RUNNING)
+		return held->cause == KUTAP_CAUSE_IDLE;
+	if (thread->priority >= 0)
+		return held->other->priority >= KT_FIRST_NORMAL_PRIORITY;
+	/* The migration threads show priority 0, but outrank even a deadline thread. */
+	return held->other->priority > 0;
+}
+
+/*
+ * No event says that a real-time thread has used up its bandwidth. It shows when the thread is taken
+ * off its CPU for one that it outranks, or when such a one goes on although it could be preempted.
+ */
+static bool infer_bandwidth(struct kt_accountant *accountant, const struct kt_segment *wait,
+			    struct kt_segment *throttling)
+{
+	const struct kt_ring *ring = &accountant->timeline.places[wait->cpu].ring;
+	bool was_taken_off =
+		!(wait->flags & (KT_SEGMENT_WOKEN | KT_SEGMENT_MOVED_IN | KT_SEGMENT_INFERRED));
+	int64_t passed_over_ns = 0;
+
+	*throttling = (struct kt_segment){ INT64_MAX, .flags = KT_SEGMENT_INFERRED };
+	for (uint64_t i = kt_ring_find(ring, wait->start_ns); i < ring->end; i++) {
+		const struct kt_segment *held = kt_ring_at(ring, i);
+
+		if (held->start_ns >= wait->end_ns)
+			break;
+		if (held->cause == KUTAP_CAUSE_LOST || !kt_account_afford(accountant, 1))
+			return false;
+		if (!is_outranked(held, wait->self))
+			continue;
+		throttling->start_ns =
+			MIN(throttling->start_ns, MAX(held->start_ns, wait->start_ns));
+		throttling->end_ns = MIN(held->end_ns, wait->end_ns);
+		if (was_taken_off && held->start_ns == wait->start_ns)
+			passed_over_ns += MIN_IDLE_NS;
+		else if (held->start_ns > wait->start_ns && !held->name &&
+			 !(held->other->tid && held->other->flags & KUTAP_THREAD_KERNEL))
+			passed_over_ns += throttling->end_ns - held->start_ns - held->stolen_ns;
+	}
+	return passed_over_ns >= MIN_IDLE_NS;
+}
+
+/* A cgroup's quota does not apply to such a thread. */
+static void add_real_time(const struct wait_part *part, int64_t from_ns, int64_t to_ns)
+{
+	struct kt_segment throttling;
+	bool is_throttled = part->wait->cpu < part->accountant->timeline.place_count &&
+			    infer_bandwidth(part->accountant, part->wait, &throttling);
+
+	add_inferred(part, NULL, is_throttled ? &throttling : NULL, from_ns, to_ns);
+}
+
 void kt_account_wait(struct kt_accountant *accountant, struct kt_ledger *ledger,
 		     const struct kt_segment *wait, int64_t from_ns, int64_t to_ns)
 {
 	struct wait_part part = { accountant, ledger, wait };
 
+	if (kt_is_real_time(accountant->timeline.trace, wait->self))
+		return add_real_time(&part, from_ns, to_ns);
 	add_by_cgroup(&part, kt_cgroup_find(accountant->timeline.cgroups, wait->self->cgroup_id),
 		      from_ns, to_ns, 0);
 }

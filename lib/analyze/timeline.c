@@ -12,16 +12,18 @@
 #define LONG_CALL_NS (50 * NS_PER_US)
 #define MAX_STEAL_SEGMENTS 256
 
+#define FREEZER_EVENTS (KUTAP_BIT(KUTAP_EVENT_FREEZE) | KUTAP_BIT(KUTAP_EVENT_FROZEN))
 #define EVENTS                                                                    \
 	(KUTAP_BIT(KUTAP_EVENT_FAULT_ENTER) | KUTAP_BIT(KUTAP_EVENT_FAULT_EXIT) | \
 	 KUTAP_BIT(KUTAP_EVENT_SOFTIRQ_ENTER) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |   \
 	 KUTAP_BIT(KUTAP_EVENT_MIGRATE) | KUTAP_BIT(KUTAP_EVENT_FORK) |           \
 	 KUTAP_BIT(KUTAP_EVENT_EXEC) | KUTAP_BIT(KUTAP_EVENT_FUTEX) |             \
 	 KUTAP_BIT(KUTAP_EVENT_STEAL) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_ENTER) |    \
-	 KUTAP_BIT(KUTAP_EVENT_RECLAIM_EXIT) | KT_THROTTLE_EVENTS)
+	 KUTAP_BIT(KUTAP_EVENT_RECLAIM_EXIT) | KT_THROTTLE_EVENTS | FREEZER_EVENTS)
 
 /* Just outside a trimmed trace, these say how the waits that it cuts began and ended. */
-#define OUTLYING_EVENTS (KUTAP_BIT(KUTAP_EVENT_SWITCH) | KUTAP_BIT(KUTAP_EVENT_FUTEX))
+#define OUTLYING_EVENTS \
+	(FREEZER_EVENTS | KUTAP_BIT(KUTAP_EVENT_SWITCH) | KUTAP_BIT(KUTAP_EVENT_FUTEX))
 
 const char kt_major_fault[] = "major", kt_minor_fault[] = "minor";
 
@@ -205,7 +207,7 @@ static inline void take_call(struct kt_timeline *timeline, struct kt_track *trac
 		kt_timeline_futex_call(timeline, track, span);
 	else if (unlikely(kt_aio_may_be_call(span->name)))
 		kt_aio_take_call(timeline, track, span);
-	if (span->flags & KUTAP_FLAG_HAS_RESULT)
+	if (span->flags & (KUTAP_FLAG_HAS_RESULT | KUTAP_FLAG_NO_RESULT))
 		track->call_ns = track->fault_ns = track->reclaim_ns = track->submit_ns = KT_NEVER;
 }
 
@@ -425,6 +427,9 @@ static void take_thread_event(struct kt_timeline *timeline, struct kt_track *tra
 		end_fault(track, event);
 		track->fault_ns = track->reclaim_ns = KT_NEVER;
 		return;
+	case KUTAP_EVENT_FREEZE:
+	case KUTAP_EVENT_FROZEN:
+		return kt_freezer_take(timeline, track, event);
 	case KUTAP_EVENT_EXEC:
 		track->launched_ns = event->time_ns;
 		return;
@@ -527,6 +532,7 @@ int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_n
 	err = kutap_cursor_open(trace, &options, &timeline->cursor, error);
 	if (err)
 		return err;
+	timeline->cursor->waits.named = timeline->selection;
 	/* The cursor would hide the outlying events. take_span() clips spans in its place. */
 	if (!window.from_ns)
 		timeline->cursor->selection.from_ns = -KT_TIME_LIMIT_NS;
@@ -553,6 +559,7 @@ void kt_timeline_free(struct kt_timeline *timeline)
 		free(timeline->places[i].blind.segments);
 	}
 	kt_table_free(&timeline->aio_contexts, free);
+	kt_table_free(&timeline->freezers, free);
 	free(timeline->tracks);
 	free(timeline->places);
 	kutap_cursor_close(timeline->cursor);

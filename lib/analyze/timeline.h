@@ -48,11 +48,14 @@ struct kt_track {
 	int64_t born_ns;
 	int64_t launched_ns; /* as a process, or with a new program */
 	const char *reclaim_name;
+	const struct kutap_thread *freezer; /* or NULL if that was not seen */
 
 	uint64_t futex; /* that it is about to sleep on */
 	uint32_t argument; /* of its current system call, or KT_NO_ARGUMENT */
 	uint8_t futex_operation;
 	bool futex_slept;
+	bool began_unseen; /* its latest wait is known only from the recorder's list */
+	bool is_frozen; /* in its coming sleep */
 	bool serves_interrupts;
 	bool on_selected_cpu;
 	bool is_subject;
@@ -98,6 +101,7 @@ struct kt_timeline {
 	struct kt_place *places; /* by CPU */
 	size_t place_count;
 	struct kutap_span arriving; /* a wait for a CPU, until the switch that says which */
+	struct kt_table freezers; /* who last froze each cgroup */
 	const char *futex_name;
 	struct kt_table aio_contexts;
 	size_t spare_bytes;
@@ -132,6 +136,12 @@ void kt_timeline_catch_up(struct kt_timeline *timeline, uint32_t cpu, int64_t ti
 void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *span);
 /* The wait in `arriving` ends on this CPU, or with KUTAP_NO_CPU on none that is known. */
 void kt_timeline_arrive(struct kt_timeline *timeline, uint32_t cpu);
+/* freezer.c. The first takes a FREEZE or FROZEN event, and the second a sleep of the track's. */
+void kt_freezer_take(struct kt_timeline *timeline, struct kt_track *track,
+		     const struct kutap_event *event);
+void kt_freezer_blame(struct kt_timeline *timeline, struct kt_track *track,
+		      struct kt_segment *sleep);
+
 void kt_timeline_migrate(struct kt_timeline *timeline, const struct kutap_event *event);
 void kt_timeline_futex_call(struct kt_timeline *timeline, struct kt_track *track,
 			    const struct kutap_span *span);

@@ -66,7 +66,7 @@ static const struct kutap_thread *walk_back(const struct walk *walk, const struc
 		if (asleep &&
 		    (sleep->flags & KT_SEGMENT_BY_HELPER || segment->cause == KUTAP_CAUSE_IDLE))
 			return NULL;
-		if (asleep && segment->other)
+		if (kt_segment_waker(segment))
 			follow(walk, waker, segment, start_ns, *to_ns, depth + 1);
 		else
 			kt_account_segment(walk->accountant, walk->roots, waker, segment, start_ns,
@@ -106,7 +106,7 @@ static const struct kt_segment *sleep_behind(struct kt_accountant *accountant,
 
 		if (overlap_ns <= 0 || !kt_account_afford(accountant, 1))
 			break;
-		if (at->flags & KT_SEGMENT_ASLEEP && at->other && at->end_ns < sleep->end_ns &&
+		if (kt_segment_waker(at) && at->end_ns < sleep->end_ns &&
 		    (is_handoff(sleep, at) || overlap_ns * 2 > sleep->end_ns - from_ns))
 			return at;
 	}

@@ -3,14 +3,23 @@
 #include "decode/cursor.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/abi.h"
 #include "base/error.h"
 #include "decode/tracepoints.h"
 
 #define INTERNAL_TYPES (~UINT64_C(0) << KT_EVENT_STATE)
-#define TRACEPOINT_TYPES (KUTAP_BIT(KUTAP_EVENT_TRACEPOINT) | KUTAP_BIT(KUTAP_EVENT_COUNTER))
 #define KNOWN_FLAGS (KUTAP_CURSOR_WHOLE_TRACE | KUTAP_CURSOR_ANY_ORDER | KT_CURSOR_INTERNAL)
+
+/* Names are interned, so a call is then known by its pointer. */
+static const char *find_call(const struct kutap_trace *trace, const char *name)
+{
+	for (size_t slot = 0; slot < KUTAP_SLOT_OTHER; slot++)
+		if (strcmp(trace->names.slots[slot], name) == 0)
+			return trace->names.slots[slot];
+	return NULL;
+}
 
 static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options *options,
 		  struct kutap_error *error)
@@ -33,17 +42,21 @@ static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options
 		cursor->event_types &= ~INTERNAL_TYPES;
 	cursor->filtered = selection->by_cpu || selection->by_thread;
 	cursor->follows_threads = !any_order;
+	cursor->sigreturns[0] = find_call(trace, "rt_sigreturn");
+	cursor->sigreturns[1] = find_call(trace, "sigreturn");
 	cursor->to_ns = MIN(selection->to_ns, trace->info.duration_ns);
 
 	/* KUtrace's blocks depend on those before them, on every CPU. */
 	from_ns = whole || trace->kutrace_entries ? 0 : selection->from_ns;
 	cursor->merge.any_order = any_order && !trace->kutrace_entries;
 	/* Their threads come from another lane, which must keep step. */
-	if (any_order && cursor->event_types & TRACEPOINT_TYPES && kt_trace_has_tracepoints(trace))
+	if (any_order && cursor->event_types & KT_TRACEPOINT_EVENTS &&
+	    kt_trace_has_tracepoints(trace))
 		cursor->merge.any_order = false;
 	cursor->merge.wanted_until_ns =
 		whole || cursor->to_ns == trace->info.duration_ns ? INT64_MAX : cursor->to_ns;
 	cursor->waits.start_ns = from_ns;
+	cursor->waits.named = selection;
 	cursor->waits.until_ns = cursor->merge.wanted_until_ns;
 	return kt_merge_open(&cursor->merge, trace, from_ns, error);
 }
@@ -122,6 +135,8 @@ static void emit_event(struct kutap_cursor *cursor, struct kutap_event *event)
 		return;
 	if (event->type == KUTAP_EVENT_SWITCH && !(cursor->flags & KT_CURSOR_INTERNAL))
 		event->flags = event->detail = 0;
+	if (event->type == KUTAP_EVENT_WAKEUP && !(cursor->flags & KT_CURSOR_INTERNAL))
+		event->flags &= ~KT_FLAG_WAKER(3);
 	result = cursor->on_event(event, cursor->context);
 	if (result && !cursor->interruption)
 		cursor->interruption = result;

@@ -67,6 +67,8 @@ struct kt_waits {
 	int64_t blind_until_ns; /* a thread may have run unseen before this */
 	uint32_t lost_cpus; /* that are losing events now */
 	int64_t clock_skew_ns;
+	/* Listed threads that this names get a wait even if they are only idle. With NULL, all do. */
+	struct kt_selection *named;
 	struct {
 		const char *name;
 		uint32_t hint;
@@ -93,6 +95,7 @@ struct kutap_cursor {
 	void *context;
 	struct kt_batch *batch;
 
+	const char *sigreturns[2]; /* the names of those calls, or NULL */
 	struct kt_waits waits;
 	struct kt_stack *saved_stacks; /* by thread index, for KUtrace's entries */
 	size_t saved_capacity;

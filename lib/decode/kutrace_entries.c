@@ -176,6 +176,7 @@ static bool is_sound(const struct kutrace_extra *extra)
 	case KUTAP_EVENT_MARK:
 	case KUTAP_EVENT_SAMPLE ... KUTAP_EVENT_FUTEX:
 	case KUTAP_EVENT_THROTTLE ... KUTAP_EVENT_UNTHROTTLE:
+	case KUTAP_EVENT_FREEZE ... KUTAP_EVENT_FROZEN:
 	case KT_EVENT_STATE ... KT_EVENT_STOP:
 		return true;
 	default:

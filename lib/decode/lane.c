@@ -183,6 +183,7 @@ int kt_lane_decode(struct kt_lane *lane, struct kutap_error *error)
 int kt_lane_begin(struct kt_lane *lane, const struct kt_ref *ref, size_t bytes,
 		  struct kutap_error *error)
 {
+	lane->time_ns = MAX(lane->time_ns, lane->earliest_ns);
 	lane->word = lane->buffer;
 	lane->end = lane->buffer + bytes / 8;
 	if (!(ref->chunk.flags & KT_CHUNK_CONTINUES))

@@ -39,9 +39,11 @@ struct kt_lane {
 
 	uint64_t ticks;
 	int64_t time_ns; /* of the latest event; it never steps back */
+	int64_t earliest_ns; /* that the next piece's events may have */
 	const struct kutap_thread *thread;
 	uint32_t wide; /* what a WIDE entry said */
 	bool has_wide;
+	uint8_t waker; /* what a WAKER record said of the next wakeup */
 	uint32_t other_number; /* of the open system call in KUTAP_SLOT_OTHER */
 	uint32_t softirq; /* the open one; KUtrace's return does not say */
 	const struct kutap_thread *thread_seats[KUTAP_THREAD_SEATS];

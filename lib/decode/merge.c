@@ -22,7 +22,7 @@ static int add_lane(struct kt_merge *merge, uint32_t stream, uint32_t cpu,
 	lane->cpu = cpu;
 	lane->stream = stream;
 	lane->skipping = true;
-	lane->time_ns = -KT_TIME_LIMIT_NS;
+	lane->time_ns = lane->earliest_ns = -KT_TIME_LIMIT_NS;
 	lane->thread = &merge->trace->threads.idle.public;
 	lane->other_number = UINT32_MAX;
 	lane->next = lane->last = lane->events;
@@ -198,8 +198,13 @@ static int replace_top(struct kt_merge *merge, struct kutap_error *error)
 	return err;
 }
 
+/*
+ * A CPU that pauses between reading the clock and committing its entry can bring a time that has
+ * already been passed. It was still in that event at the old horizon, so the event is put there.
+ */
 static int feed_lanes(struct kt_merge *merge, struct kutap_error *error)
 {
+	int64_t passed_ns = merge->feed->horizon_ns;
 	int result = merge->feed->scan(merge->feed, merge, error);
 
 	if (result < 0)
@@ -210,6 +215,8 @@ static int feed_lanes(struct kt_merge *merge, struct kutap_error *error)
 
 		if (lane->in_heap || !lane->queue_count)
 			continue;
+		if (!merge->trace->kutrace_entries)
+			lane->earliest_ns = passed_ns;
 		result = refill(merge, lane, error);
 		if (result)
 			return result;

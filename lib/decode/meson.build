@@ -9,6 +9,7 @@ lib_sources += files(
   'kutrace_entries.c',
   'kutrace_file.c',
   'lane.c',
+  'listed_threads.c',
   'merge.c',
   'names.c',
   'native_entries.c',

@@ -21,7 +21,8 @@ static bool name_matches(const void *item, const void *key)
 
 static bool is_parsed(uint32_t kind, uint32_t scope)
 {
-	return kind == KT_NAME_CGROUP_STAT || (kind == KT_NAME_TRACEPOINT && scope);
+	return kind == KT_NAME_CGROUP_STAT || kind == KT_NAME_THREAD_STATES ||
+	       (kind == KT_NAME_TRACEPOINT && scope);
 }
 
 int kt_names_set(struct kt_names *names, uint32_t kind, uint32_t scope, uint64_t id,
@@ -128,6 +129,8 @@ int kt_names_resolve(struct kt_names *names, struct kutap_error *error)
 				 error)
 		?: intern(names, "syscall_other", &names->slots[KUTAP_SLOT_OTHER], error)
 		?: intern(names, "irq", &names->unnamed_irq, error)
+		?: intern(names, "softirq", &names->unnamed_softirq, error)
+		?: intern(names, "hrtimer", &names->hrtimer, error)
 		?: intern(names, "idle", &names->idle, error)
 		?: intern(names, "sched", &names->sched, error)
 		?: intern(names, "lost", &names->lost, error)

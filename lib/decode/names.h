@@ -25,6 +25,8 @@ struct kt_names {
 	const char *vectors[256];
 	const char *softirqs[KT_SOFTIRQS];
 	const char *unnamed_irq;
+	const char *unnamed_softirq;
+	const char *hrtimer;
 	const char *idle;
 	const char *sched;
 	const char *lost;

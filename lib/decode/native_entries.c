@@ -155,6 +155,16 @@ static int decode_record(struct kt_lane *lane, const uint64_t *entry, size_t wor
 	case KUTAP_RECORD_COUNTS:
 		decode_counts(lane, arg, payload.words);
 		break;
+	case KUTAP_RECORD_WAKER:
+		/* A later release's kind is still some interrupt. */
+		lane->waker = arg > KUTAP_WAKER_HRTIMER ? KUTAP_WAKER_IRQ : arg;
+		break;
+	case KUTAP_RECORD_FREEZE:
+		add_plain(lane, KUTAP_EVENT_FREEZE, 0)->detail = payload.words[0];
+		break;
+	case KUTAP_RECORD_FROZEN:
+		add_plain(lane, KUTAP_EVENT_FROZEN, 0);
+		break;
 	case KUTAP_RECORD_FREQUENCY:
 		add_plain(lane, KUTAP_EVENT_FREQUENCY, (uint32_t)payload.words[0])->code = arg;
 		break;
@@ -209,9 +219,12 @@ static int decode_tagged(struct kt_lane *lane, uint32_t type, uint32_t arg, bool
 
 	if (cpu == KUTAP_TAG_WIDE)
 		cpu = has_wide ? (int32_t)lane->wide : -1;
-	if (!err)
-		event->value = cpu;
-	return err;
+	if (err)
+		return err;
+	event->value = cpu;
+	event->flags = KT_FLAG_WAKER(lane->waker);
+	lane->waker = 0;
+	return 0;
 }
 
 static void decode_reclaim(struct kt_lane *lane, uint32_t type, uint32_t arg)

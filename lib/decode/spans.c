@@ -108,11 +108,25 @@ static inline void enter(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 	stack->frames[level] = event_frame(event);
 }
 
+/* Returns the flag for the call's last span. sigreturn's "result" is a register that it restored. */
+static inline uint32_t take_result(const struct kutap_cursor *cursor, struct kutap_event *event)
+{
+	const char *const *sigreturns = cursor->sigreturns;
+
+	if (likely(event->name != sigreturns[0] && event->name != sigreturns[1]))
+		return KUTAP_FLAG_HAS_RESULT;
+	/* Whoever does not know the flag must still see no error. */
+	event->value = MAX(event->value, 0);
+	event->flags |= KUTAP_FLAG_NO_RESULT;
+	return KUTAP_FLAG_NO_RESULT;
+}
+
 static void leave_irregularly(struct kutap_cursor *cursor, struct kt_cpu *cpu,
-			      const struct kutap_event *event, enum kt_level level)
+			      struct kutap_event *event, enum kt_level level)
 {
 	struct kt_stack *stack = &cpu->stack;
 	struct kt_frame frame = event_frame(event);
+	uint32_t result_flag = level == KT_LEVEL_SYSCALL ? take_result(cursor, event) : 0;
 
 	if (stack->open >> level) {
 		close_span(cursor, cpu, event->time_ns, KUTAP_FLAG_ESTIMATED);
@@ -125,11 +139,11 @@ static void leave_irregularly(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 		 */
 		frame.arg = 0;
 		cpu->span.result = event->value;
-		close_as(cursor, cpu, &frame, event->time_ns,
-			 KUTAP_FLAG_ESTIMATED |
-				 (level == KT_LEVEL_SYSCALL ? KUTAP_FLAG_HAS_RESULT : 0));
+		close_as(cursor, cpu, &frame, event->time_ns, KUTAP_FLAG_ESTIMATED | result_flag);
+	} else if (level == KT_LEVEL_SYSCALL && event->value < 0) {
+		/* It never began, and has no span. One that succeeded may only have begun unseen. */
+		event->flags |= KUTAP_FLAG_REFUSED;
 	}
-	/* Otherwise it is a call that seccomp or ptrace refused: it never began, and has no span. */
 }
 
 /* The kernel gives no number at the exit of rt_sigreturn, and execve's at that of execveat. */
@@ -148,14 +162,15 @@ static inline void leave(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct
 	struct kt_stack *stack = &cpu->stack;
 
 	if (likely(stack->open >> level == 1)) {
+		uint32_t flags = event->flags & (KUTAP_FLAG_MAJOR | KUTAP_FLAG_ESTIMATED);
+
 		if (unlikely(event->name != stack->frames[level].name) &&
 		    level == KT_LEVEL_SYSCALL && cursor->trace->info.source != KUTAP_SOURCE_KUTRACE)
 			pair_exit(event, &stack->frames[level]);
+		if (level == KT_LEVEL_SYSCALL)
+			flags = take_result(cursor, event);
 		cpu->span.result = event->value;
-		close_as(cursor, cpu, &stack->frames[level], event->time_ns,
-			 level == KT_LEVEL_SYSCALL
-				 ? KUTAP_FLAG_HAS_RESULT
-				 : event->flags & (KUTAP_FLAG_MAJOR | KUTAP_FLAG_ESTIMATED));
+		close_as(cursor, cpu, &stack->frames[level], event->time_ns, flags);
 	} else {
 		leave_irregularly(cursor, cpu, event, level);
 	}
@@ -332,7 +347,8 @@ static void step_other(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct k
 	case KUTAP_EVENT_SWITCH:
 		return switch_threads(cursor, cpu, event);
 	case KUTAP_EVENT_WAKEUP:
-		if (cpu->stack.open & (BIT(KT_LEVEL_IRQ) | BIT(KT_LEVEL_SOFTIRQ)))
+		if (cpu->stack.open & (BIT(KT_LEVEL_IRQ) | BIT(KT_LEVEL_SOFTIRQ)) ||
+		    KT_WAKER_OF(event->flags))
 			event->flags |= KUTAP_FLAG_INTERRUPT;
 		if (cursor->follows_threads)
 			kt_waits_wake(cursor, cpu, event);

@@ -36,6 +36,7 @@ void kutap_trace_close(struct kutap_trace *trace)
 	kt_threads_free(&trace->threads);
 	kt_names_free(&trace->names);
 	kt_input_close(&trace->input);
+	free(trace->listed.threads);
 	free(trace);
 }
 
@@ -193,7 +194,8 @@ int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error)
 		if (warning)
 			add_problem(trace, warning);
 	}
-	return kt_threads_init(&trace->threads, trace->names.idle, error);
+	return kt_threads_init(&trace->threads, trace->names.idle, error)
+		       ?: kt_listed_threads_read(trace, error);
 }
 
 const struct kutap_info *kutap_trace_info(const struct kutap_trace *trace)

@@ -6,6 +6,7 @@
 #include <kutap/cursor.h>
 
 #include "decode/input.h"
+#include "decode/listed_threads.h"
 #include "decode/names.h"
 #include "decode/threads.h"
 #include "decode/wall_clock.h"
@@ -59,6 +60,7 @@ struct kutap_trace {
 	struct kt_wall_clock wall_clock;
 	struct kutap_firing firing;
 	uint32_t cpus[KT_MAX_CPUS];
+	struct kt_listed_threads listed;
 	const char *problems[KT_MAX_PROBLEMS];
 	size_t problem_count;
 

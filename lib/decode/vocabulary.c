@@ -53,6 +53,8 @@ const char *kutap_event_type_name(uint32_t type)
 		[KUTAP_EVENT_STEAL] = "steal",
 		[KUTAP_EVENT_TRACEPOINT] = "tracepoint",
 		[KUTAP_EVENT_COUNTER] = "counter",
+		[KUTAP_EVENT_FREEZE] = "freeze",
+		[KUTAP_EVENT_FROZEN] = "frozen",
 	};
 
 	return WORD(words, type);

@@ -19,7 +19,7 @@ static const struct {
 	{ KUTAP_WAIT_LOCK, " futex futex_time64 futex_wait futex_waitv flock fcntl fcntl64 semop"
 			   " semtimedop " },
 	{ KUTAP_WAIT_TIMER, " nanosleep clock_nanosleep clock_nanosleep_time64 TIMER HRTIMER"
-			    " local_timer local_timer_vector arch_timer riscv-timer " },
+			    " hrtimer local_timer local_timer_vector arch_timer riscv-timer " },
 	{ KUTAP_WAIT_CHILD, " wait4 waitid waitpid vfork clone clone3 " },
 	{ KUTAP_WAIT_DISK, " fsync fdatasync sync syncfs sync_file_range msync BLOCK IRQ_POLL " },
 	{ KUTAP_WAIT_MEMORY, " mmap mmap2 munmap mremap mprotect madvise brk mlock mlockall " },

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 
+#define RECENT_FREEZES 256
+
 /* One event from outside the window, and what its CPU was in. */
 struct step {
 	struct kutap_event event; /* it has no thread if the step is unset */
@@ -14,6 +16,7 @@ struct step {
 	uint64_t rpc_id;
 	uint64_t futex; /* that the thread leaves its CPU to sleep on, or 0 */
 	uint32_t futex_operation;
+	bool frozen; /* it leaves its CPU for a freezer */
 };
 
 struct step_list {
@@ -29,6 +32,9 @@ struct history {
 	uint64_t rpc_id; /* as it last left by a switch */
 	uint64_t futex;
 	uint32_t futex_operation;
+	bool frozen;
+	size_t freeze; /* 1 + the index of the step that froze it, or 0 */
+	bool is_listed; /* the recorder's list of threads describes a wait in the window */
 };
 
 struct cpu_history {
@@ -40,7 +46,7 @@ struct kt_cut_waits {
 	struct kutap_trace *trace;
 	const struct kt_selection *selection;
 	struct kutap_cursor *cursor;
-	struct step_list before, after;
+	struct step_list before, after, freezes;
 	struct history *threads; /* by index */
 	size_t thread_capacity;
 	struct cpu_history *cpus; /* by id */
@@ -119,7 +125,9 @@ static int note_leave(struct kt_cut_waits *cut, const struct kutap_event *event,
 		history->rpc_id = before->span.rpc_id;
 	leave->futex = history->futex;
 	leave->futex_operation = history->futex_operation;
+	leave->frozen = history->frozen;
 	history->futex = 0;
+	history->frozen = false;
 	return 0;
 }
 
@@ -148,6 +156,20 @@ static int note_fork(struct kt_cut_waits *cut, const struct kutap_event *event)
 	return 0;
 }
 
+static int note_frozen(struct kt_cut_waits *cut, const struct kutap_thread *thread)
+{
+	struct history *history = history_of(cut, thread);
+	size_t number = cut->freezes.count, oldest = number - MIN(number, RECENT_FREEZES);
+
+	if (!history)
+		return -ENOMEM;
+	while (number > oldest && cut->freezes.steps[number - 1].event.detail != thread->cgroup_id)
+		number--;
+	history->frozen = true;
+	history->freeze = number > oldest ? number : 0;
+	return 0;
+}
+
 static int take_earlier_event(struct kt_cut_waits *cut, const struct kutap_event *event,
 			      const struct kt_cpu *cpu)
 {
@@ -164,6 +186,10 @@ static int take_earlier_event(struct kt_cut_waits *cut, const struct kutap_event
 		return note_wakeup(cut, event, cpu);
 	if (event->type == KUTAP_EVENT_FORK)
 		return note_fork(cut, event);
+	if (event->type == KUTAP_EVENT_FREEZE)
+		return add_step(cut, &cut->freezes, step_of(cut, event, cpu));
+	if (event->type == KUTAP_EVENT_FROZEN)
+		return note_frozen(cut, cpu->thread);
 	if (event->type == KUTAP_EVENT_FUTEX) {
 		struct history *history = history_of(cut, cpu->thread);
 
@@ -256,6 +282,9 @@ static int keep_start(struct kt_cut_waits *cut, const struct kutap_span *span)
 		leave.event.type = KT_EVENT_STOP;
 	if (leave.event.type == KT_EVENT_STOP && keep_last_rpc(cut, span->thread, leave.event.cpu))
 		return -ENOMEM;
+	if (leave.frozen && history->freeze &&
+	    add_step(cut, &cut->before, cut->freezes.steps[history->freeze - 1]))
+		return -ENOMEM;
 	if (wakeup.order > leave.order && wakeup.event.time_ns == span->start_ns)
 		return add_step(cut, &cut->before, leave) ?: add_step(cut, &cut->before, wakeup);
 	return add_step(cut, &cut->before, leave);
@@ -271,10 +300,16 @@ static int take_wait(const struct kutap_span *span, void *context)
 		return 0;
 	cut->ends_wait |= end_ns >= first_later_ns(cut);
 	/* Without the CPU that ended it, it would seem to go on. */
-	if (span->start_ns >= selection->from_ns ||
-	    (span->waker_cpu != KUTAP_NO_CPU && !kt_selection_has_cpu(selection, span->waker_cpu)))
+	if (span->waker_cpu != KUTAP_NO_CPU && !kt_selection_has_cpu(selection, span->waker_cpu))
 		return 0;
-	return keep_start(cut, span);
+	if (span->flags & KUTAP_FLAG_LISTED || span->wait_channel) {
+		struct history *history = history_of(cut, span->thread);
+
+		if (!history)
+			return -ENOMEM;
+		history->is_listed = true;
+	}
+	return span->start_ns < selection->from_ns ? keep_start(cut, span) : 0;
 }
 
 /* Those that are in no wait as the window begins: the running, and the newly forked. */
@@ -319,6 +354,7 @@ static int read_trace(struct kt_cut_waits *cut, struct kutap_error *error)
 	/* A trace that was itself trimmed has such events beyond its ends. */
 	cut->cursor->selection.from_ns = -KT_TIME_LIMIT_NS;
 	cut->cursor->to_ns = KT_TIME_LIMIT_NS;
+	cut->cursor->waits.named = NULL;
 	err = kutap_cursor_visit(cut->cursor, take_event, take_wait, cut, error);
 	kutap_cursor_close(cut->cursor);
 	err = err ?: keep_other_threads(cut);
@@ -347,6 +383,7 @@ void kt_cut_waits_free(struct kt_cut_waits *cut)
 		return;
 	free(cut->before.steps);
 	free(cut->after.steps);
+	free(cut->freezes.steps);
 	free(cut->threads);
 	free(cut->cpus);
 	free(cut);
@@ -359,7 +396,7 @@ static int put_step(const struct kt_cut_waits *cut, const struct step *step, int
 	const struct kutap_event *event = &step->event;
 	const struct kutap_thread *running = event->thread, *idle = idle_thread(cut);
 	static const struct kutap_frames no_frames;
-	struct kutap_event events[5], *next = events;
+	struct kutap_event events[6], *next = events;
 	int err = 0;
 
 	*next++ = (struct kutap_event){ .type = KT_EVENT_STATE,
@@ -373,6 +410,8 @@ static int put_step(const struct kt_cut_waits *cut, const struct step *step, int
 		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_FUTEX,
 						.code = step->futex_operation,
 						.detail = step->futex };
+	if (step->frozen)
+		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_FROZEN };
 	if (event->type != KT_EVENT_STATE)
 		*next++ = *event;
 	/* A thread that leaves as if dead has no wait, until a later step gives it one. */
@@ -466,4 +505,9 @@ int kt_cut_waits_put_after(const struct kt_cut_waits *cut, kt_put_event_fn *put,
 uint64_t kt_cut_waits_later_losses(const struct kt_cut_waits *cut)
 {
 	return cut->later_losses;
+}
+
+bool kt_cut_waits_is_listed(const struct kt_cut_waits *cut, const struct kutap_thread *thread)
+{
+	return thread->index < cut->thread_capacity && cut->threads[thread->index].is_listed;
 }

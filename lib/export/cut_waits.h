@@ -23,6 +23,9 @@ void kt_cut_waits_free(struct kt_cut_waits *cut);
 int kt_cut_waits_put_before(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context);
 int kt_cut_waits_put_after(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context);
 
+/* Whether what the recorder's list of threads says of this one holds in the window. */
+bool kt_cut_waits_is_listed(const struct kt_cut_waits *cut, const struct kutap_thread *thread);
+
 /* Events that were counted as lost after the window, with no gap to say when they were. */
 uint64_t kt_cut_waits_later_losses(const struct kt_cut_waits *cut);
 

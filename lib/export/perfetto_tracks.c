@@ -330,6 +330,7 @@ static const char *instant_kind(const struct kutap_event *event)
 		return event->code == KUTAP_DIRECTION_IN ? "packet_in" : "packet_out";
 	case KUTAP_EVENT_MARK:
 	case KUTAP_EVENT_SAMPLE ... KUTAP_EVENT_TRACEPOINT:
+	case KUTAP_EVENT_FREEZE ... KUTAP_EVENT_FROZEN:
 		return kutap_event_type_name(event->type);
 	default:
 		return NULL;

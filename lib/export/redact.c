@@ -112,6 +112,7 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event,
 	case KUTAP_EVENT_IPI ... KUTAP_EVENT_FREQUENCY:
 	case KUTAP_EVENT_RECLAIM_ENTER ... KUTAP_EVENT_RECLAIM_EXIT:
 	case KUTAP_EVENT_STEAL:
+	case KUTAP_EVENT_FREEZE ... KUTAP_EVENT_FROZEN:
 	case KT_EVENT_GAP ... KT_EVENT_COUNTS:
 		break;
 	default:

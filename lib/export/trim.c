@@ -13,9 +13,14 @@
 #include "export/redact.h"
 #include "export/replay.h"
 #include "format/builder.h"
+#include "format/encoder.h"
+#include "format/thread_states.h"
 
 /* Leaves room for the events before the window. */
 #define WINDOW_START_TICKS (UINT64_C(1) << 32)
+
+/* Earlier than any of those events. */
+#define LIST_BEFORE_NS (INT64_C(1) << 25)
 
 struct trim {
 	struct kutap_trace *trace;
@@ -144,6 +149,8 @@ static int put_name(struct trim *trim, const struct kt_name *name)
 
 	if (name->kind == KT_NAME_FACT && name->id == KT_FACT_WARNING)
 		return 0; /* put_problems() writes them */
+	if (name->kind == KT_NAME_THREAD_STATES)
+		return 0; /* put_listed_threads() does */
 	if (trim->options.flags & KUTAP_TRIM_REDACT) {
 		text = kt_redact_name(&trim->redactor, trim->trace, name);
 	} else if (name->kind == KT_NAME_FACT && name->id == KT_FACT_FIRING && firing) {
@@ -167,6 +174,46 @@ static int put_names(struct trim *trim)
 		if (names->slots[i].item)
 			err = put_name(trim, names->slots[i].item);
 	return err;
+}
+
+static int put_list_text(void *writer, uint32_t scope, uint64_t id, const char *text,
+			 struct kutap_error *error)
+{
+	return kt_writer_name(writer, KT_NAME_THREAD_STATES, scope, id, text, error);
+}
+
+static int put_listed_thread(struct trim *trim, struct kt_thread_states_writer *writer,
+			     const struct kt_listed_thread *listed)
+{
+	bool redacts = trim->options.flags & KUTAP_TRIM_REDACT;
+	struct kutap_event about = { .type = KUTAP_EVENT_EXIT, .thread = listed->thread };
+	struct kutap_thread_state_entry entry = { listed->thread->tid, listed->cpu, listed->slot,
+						  listed->state, listed->frozen };
+
+	if (redacts && kt_redact_event(&trim->redactor, &about, &trim->failure) < 0)
+		return trim->failure.code;
+	entry.thread = kt_thread_payload(about.thread);
+	return kt_thread_states_add(writer, &entry, redacts ? NULL : listed->wait_channel,
+				    &trim->failure);
+}
+
+/* The list moves to the window's edge on its own side, with the threads for which it holds there. */
+static int put_listed_threads(struct trim *trim)
+{
+	const struct kt_listed_threads *list = &trim->trace->listed;
+	struct kt_thread_states_writer writer = { put_list_text, kt_builder_writer(trim->builder) };
+	uint64_t ticks =
+		ticks_at(trim, list->end_ns > 0 ? trim->selection.to_ns
+						: trim->selection.from_ns - LIST_BEFORE_NS);
+	int err = 0;
+
+	for (size_t i = 0; i < list->capacity && !err; i++)
+		if (list->threads[i].thread &&
+		    kt_cut_waits_is_listed(trim->cut_waits, list->threads[i].thread))
+			err = put_listed_thread(trim, &writer, &list->threads[i]);
+	return err || !list->capacity
+		       ? err
+		       : kt_thread_states_finish(&writer, ticks, ticks, &trim->failure);
 }
 
 static int put(struct trim *trim, struct kutap_event event)
@@ -305,6 +352,7 @@ static int write_window(struct trim *trim, int fd)
 	err = kt_cut_waits_find(trace, &trim->selection, &trim->cut_waits, error);
 	err = err ?: kt_builder_open(fd, &trim->header, true, &trim->builder, error);
 	err = err ?: put_names(trim);
+	err = err ?: put_listed_threads(trim);
 	err = err ?: put_problems(trim);
 	err = err ?: kt_cut_waits_put_before(trim->cut_waits, take_outside_event, trim);
 	err = err ?: kt_replay(trace, &trim->selection, take_event, trim, error);

@@ -46,7 +46,7 @@ static void put_tagged(struct kt_encoder *encoder, uint32_t event, uint32_t tid,
 	put_entry(encoder, KUTAP_ENTRY(event, tid | cpu << KUTAP_TID_BITS));
 }
 
-static struct kutap_thread_payload thread_payload(const struct kutap_thread *thread)
+struct kutap_thread_payload kt_thread_payload(const struct kutap_thread *thread)
 {
 	struct kutap_thread_payload payload = {
 		.pid = thread->pid,
@@ -79,7 +79,7 @@ static uint32_t introduce(struct kt_encoder *encoder, const struct kutap_thread 
 
 	if (!thread || !thread->tid)
 		return 0;
-	payload = thread_payload(thread);
+	payload = kt_thread_payload(thread);
 	introduce_payload(encoder, thread->tid & KUTAP_TID_MASK, &payload);
 	return thread->tid & KUTAP_TID_MASK;
 }
@@ -116,7 +116,7 @@ static void set_thread(struct kt_encoder *encoder, const struct kutap_thread *th
 {
 	encoder->tid = thread ? thread->tid & KUTAP_TID_MASK : 0;
 	if (encoder->tid)
-		encoder->thread = thread_payload(thread);
+		encoder->thread = kt_thread_payload(thread);
 }
 
 static void set_time(struct kt_encoder *encoder, uint64_t ticks)
@@ -251,6 +251,15 @@ static void put_switch(struct kt_encoder *encoder, const struct kutap_event *eve
 	put_entry(encoder, KUTAP_ENTRY(base + (event->code & 7), tid | slot << KUTAP_TID_BITS));
 }
 
+static void put_wakeup(struct kt_encoder *encoder, const struct kutap_event *event)
+{
+	uint32_t tid = introduce(encoder, event->other), waker = KT_WAKER_OF(event->flags);
+
+	if (waker)
+		put_entry(encoder, KUTAP_RECORD(KUTAP_RECORD_WAKER, waker, 0));
+	put_tagged(encoder, KUTAP_ENTRY_WAKEUP, tid, event->value);
+}
+
 static void put_mark(struct kt_encoder *encoder, const struct kutap_event *event)
 {
 	struct {
@@ -315,8 +324,7 @@ static void put_event(struct kt_encoder *encoder, const struct kutap_event *even
 	case KUTAP_EVENT_SWITCH:
 		return put_switch(encoder, event);
 	case KUTAP_EVENT_WAKEUP:
-		return put_tagged(encoder, KUTAP_ENTRY_WAKEUP, introduce(encoder, event->other),
-				  event->value);
+		return put_wakeup(encoder, event);
 	case KUTAP_EVENT_MIGRATE:
 		return put_tagged(encoder, KUTAP_ENTRY_MIGRATE, introduce(encoder, event->other),
 				  event->value);
@@ -358,6 +366,10 @@ static void put_event(struct kt_encoder *encoder, const struct kutap_event *even
 				  event->code, (uint64_t[]){ event->detail, event->value }, 16);
 	case KUTAP_EVENT_STEAL:
 		return put_simple(encoder, KUTAP_ENTRY_STEAL, MIN(event->value, UINT32_MAX));
+	case KUTAP_EVENT_FREEZE:
+		return put_record(encoder, KUTAP_RECORD_FREEZE, 0, &event->detail, 8);
+	case KUTAP_EVENT_FROZEN:
+		return put_entry(encoder, KUTAP_RECORD(KUTAP_RECORD_FROZEN, 0, 0));
 	case KT_EVENT_GAP:
 		return put_simple(encoder, KUTAP_ENTRY_GAP, 0);
 	case KT_EVENT_STOP:
@@ -482,7 +494,8 @@ int kt_encoder_put(struct kt_encoder *encoder, uint64_t ticks, const struct kuta
 	    kt_encoder_try_syscall(encoder, ticks, type == KUTAP_EVENT_SYSCALL_ENTER,
 				   kt_syscall_slot(event->code, event->flags), event->value))
 		return 0;
-	if (type > KT_EVENT_COUNTS || (type >= KUTAP_EVENT_TRACEPOINT && type < KT_EVENT_STATE))
+	if (type > KT_EVENT_COUNTS || KUTAP_BIT(type) & KT_TRACEPOINT_EVENTS ||
+	    (type > KT_LAST_PUBLIC_EVENT && type < KT_EVENT_STATE))
 		return -EINVAL;
 	if (type == KT_EVENT_STATE) {
 		follow_state(encoder, event);

@@ -42,6 +42,8 @@ struct kt_encoder {
 	uint64_t lost[KUTAP_CLASSES]; /* for want of a block, and not yet written */
 };
 
+struct kutap_thread_payload kt_thread_payload(const struct kutap_thread *thread);
+
 void kt_encoder_init(struct kt_encoder *encoder, uint32_t cpu, kt_next_block_fn *next_block,
 		     void *context);
 

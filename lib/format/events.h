@@ -21,6 +21,13 @@ enum {
 #define KT_FLAG_UNSURE 0x80000000U
 /* On a GAP: the file is damaged, so the loss goes back to the CPU's previous event. */
 #define KT_FLAG_DAMAGE 0x40000000U
+/* On a WAKEUP: a KUTAP_WAKER_*, if it came from an interrupt whose start was not recorded. */
+#define KT_FLAG_WAKER(waker) ((uint32_t)((waker)&3) << 28)
+#define KT_WAKER_OF(flags) ((flags) >> 28 & 3)
+
+/* These have a stream of their own. All others are entries of blocks. */
+#define KT_TRACEPOINT_EVENTS (KUTAP_BIT(KUTAP_EVENT_TRACEPOINT) | KUTAP_BIT(KUTAP_EVENT_COUNTER))
+#define KT_LAST_PUBLIC_EVENT KUTAP_EVENT_FROZEN
 
 /*
  * In a SWITCH, `detail` is the syscall frame of the incoming thread: 0, or kt_resumed_frame().

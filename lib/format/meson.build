@@ -4,5 +4,6 @@ lib_sources += files(
   'codec.c',
   'encoder.c',
   'file.c',
+  'thread_states.c',
   'writer.c',
 )

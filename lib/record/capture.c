@@ -437,13 +437,18 @@ static int capture_names(struct kutap_snapshot *snapshot, const struct kutap_fir
 int kutap_recorder_capture(struct kutap_recorder *recorder, const struct kutap_firing *firing,
 			   struct kutap_snapshot **snapshot, struct kutap_error *error)
 {
+	struct kt_thread_list threads = { 0 };
 	int err;
 
 	*snapshot = NULL;
 	if (!recorder->starts)
 		return kt_fail(error, -ENODATA, "nothing has been recorded yet: start first");
-	err = capture_rings(recorder, firing, snapshot, error)
-		      ?: capture_names(*snapshot, firing, error);
+	err = kt_thread_list_make(recorder, &threads, UINT64_MAX, error)
+		?: capture_rings(recorder, firing, snapshot, error)
+		?: kt_thread_list_describe(recorder, &threads, error)
+		?: kt_thread_list_put(&threads, &(struct kt_name_sink){ keep_name, *snapshot }, error)
+		?: capture_names(*snapshot, firing, error);
+	kt_thread_list_free(&threads);
 	if (err) {
 		kutap_snapshot_close(*snapshot);
 		*snapshot = NULL;

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "record/tracefs/procfs.h"
+#include "record/procfs.h"
 
 /* Smaller steps are left to add up. */
 #define MIN_STEP_NS NS_PER_MS

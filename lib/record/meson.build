@@ -10,12 +10,15 @@ lib_sources += files(
   'module.c',
   'naming.c',
   'options.c',
+  'proc_reader.c',
+  'procfs.c',
   'recorder.c',
   'rings.c',
   'rules.c',
   'snapshot.c',
   'stream.c',
   'syscall_names.c',
+  'thread_list.c',
 )
 lib_deps += dependency('libseccomp')
 

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "record/cgroups.h"
 #include "record/source.h"
 
 #define MIN_THREAD_SLOTS 32768
@@ -123,6 +124,23 @@ static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firin
 	return !ioctl(source->fd, KUTAP_IOC_TAKE_FIRING, firing);
 }
 
+static int list_threads(struct kt_source *source, struct kt_thread_list *list,
+			struct kutap_error *error)
+{
+	struct kutap_ioc_thread_states batch = { .next_tid = 1 };
+
+	if (!(((struct module *)source)->query.features & KUTAP_FEATURE_THREAD_STATES))
+		return 0;
+	while (batch.next_tid) {
+		if (ioctl(source->fd, KUTAP_IOC_THREAD_STATES, &batch))
+			return kt_fail_errno(error, "the module could not list the threads");
+		for (size_t i = 0; i < MIN(batch.count, ARRAY_SIZE(batch.entries)); i++)
+			if (kt_thread_list_add(list, &batch.entries[i]))
+				return kt_no_memory(error);
+	}
+	return 0;
+}
+
 static void close_module(struct kt_source *source)
 {
 	struct module *module = (struct module *)source;
@@ -144,6 +162,7 @@ static const struct kt_source_operations operations = {
 	.collect = collect,
 	.release = release,
 	.take_firing = take_firing,
+	.list_threads = list_threads,
 	.close = close_module,
 };
 
@@ -171,8 +190,30 @@ static int open_device(struct module *module, struct kutap_error *error)
 
 static uint64_t wanted_features(const struct kt_options *options)
 {
-	return (options->given.flags & KUTAP_RECORDER_SNAPSHOTS ? KUTAP_FEATURE_OVERWRITE : 0) |
-	       (options->rule_count ? KUTAP_FEATURE_TRIGGERS : 0);
+	uint64_t features =
+		options->given.flags & KUTAP_RECORDER_SNAPSHOTS ? KUTAP_FEATURE_OVERWRITE : 0;
+
+	for (size_t i = 0; i < options->rule_count; i++) {
+		const struct kt_rule *rule = &options->rules[i];
+
+		features |= KUTAP_FEATURE_TRIGGERS;
+		if (kt_rule_has_pattern(rule))
+			features |= KUTAP_FEATURE_COMM_PATTERNS;
+		if (rule->cgroup_path && !rule->trigger.cgroup_id)
+			features |= KUTAP_FEATURE_CGROUP_PATHS;
+	}
+	return features;
+}
+
+static const char *feature_name(uint64_t features)
+{
+	if (features & KUTAP_FEATURE_OVERWRITE)
+		return "snapshot mode";
+	if (features & KUTAP_FEATURE_TRIGGERS)
+		return "triggers";
+	return features & KUTAP_FEATURE_COMM_PATTERNS
+		       ? "patterns for comm="
+		       : "triggers on a cgroup that is yet to be made";
 }
 
 /* Hooks that are only on by default are done without, and listed as missing. */
@@ -189,10 +230,7 @@ static int negotiate(const struct module *module, const struct kt_options *optio
 		error, -EOPNOTSUPP,
 		"the loaded module, version %s, lacks %s%s. If it is older than this program "
 		"(" KUTAP_VERSION "), upgrade kutap-dkms and run 'sudo modprobe -r kutap'",
-		module->query.version,
-		features & KUTAP_FEATURE_OVERWRITE ? "snapshot mode"
-		: features			   ? "triggers"
-						   : "the hook ",
+		module->query.version, features ? feature_name(features) : "the hook ",
 		features ? "" : kt_hooks_list(hooks, names));
 }
 
@@ -259,6 +297,8 @@ static int configure(struct module *module, const struct kt_options *options,
 	void *status;
 
 	memcpy(config.packet_mask, options->packet_mask, sizeof(config.packet_mask));
+	config.features |= module->query.features & KUTAP_FEATURE_CGROUP_PATHS;
+	module->source.fixes_cgroups = !(config.features & KUTAP_FEATURE_CGROUP_PATHS);
 	module->ring_blocks = options->ring_blocks;
 	module->overwrites = config.features & KUTAP_FEATURE_OVERWRITE;
 	if (ioctl(module->source.fd, KUTAP_IOC_CONFIGURE, &config))
@@ -280,7 +320,12 @@ static int add_triggers(struct kt_source *source, const struct kt_options *optio
 {
 	for (size_t i = 0; i < options->rule_count; i++) {
 		struct kutap_ioc_trigger trigger = options->rules[i].trigger;
+		const char *path = options->rules[i].cgroup_path;
 
+		if (path && *path && !source->fixes_cgroups) {
+			trigger.cgroup_id = kt_cgroup_id("/");
+			trigger.cgroup_path = (uintptr_t)path;
+		}
 		trigger.threshold_ticks = kt_source_ticks(source, options->rules[i].threshold_ns);
 		trigger.cooldown_ticks = kt_source_ticks(source, options->cooldown_ns);
 		if (ioctl(source->fd, KUTAP_IOC_ADD_TRIGGER, &trigger))

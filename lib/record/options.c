@@ -137,5 +137,5 @@ int kt_options_read(struct kt_options *options, const struct kutap_recorder_opti
 void kt_options_free(struct kt_options *options)
 {
 	for (size_t i = 0; i < options->rule_count; i++)
-		free(options->rules[i].text);
+		kt_rule_free(&options->rules[i]);
 }

@@ -14,6 +14,8 @@
 struct kt_rule {
 	char *text;
 	int64_t threshold_ns;
+	char *cgroup_path; /* from the hierarchy's root, such as "a/b"; NULL without that filter */
+	const char *doubt; /* why it may not mean what was meant, or NULL */
 	struct kutap_ioc_trigger trigger; /* without its times, which are in a source's ticks */
 };
 
@@ -40,7 +42,15 @@ int kt_options_fit_rings(struct kt_options *options, unsigned int rings_per_cpu,
 			 struct kutap_error *error);
 void kt_options_free(struct kt_options *options);
 
+/* Free it also after a failure. Its cgroup_id is 0 if that cgroup does not exist yet. */
 int kt_rule_parse(const char *text, struct kt_rule *rule, struct kutap_error *error);
+void kt_rule_free(struct kt_rule *rule);
+bool kt_rule_has_pattern(const struct kt_rule *rule);
+bool kt_comm_matches(const char *pattern, const char *name);
+/* Whether the cgroup at this path, as in /proc/PID/cgroup, passes the rule's filter. */
+bool kt_rule_covers_cgroup(const struct kt_rule *rule, const char *path);
+/* Why some rules may never fire, a line for each reason. The caller frees it; NULL if none. */
+char *kt_rules_warnings(const struct kt_options *options, bool fixes_cgroups);
 /* The hooks without which it could never fire. */
 uint64_t kt_rule_hooks(const struct kt_rule *rule);
 

@@ -129,11 +129,14 @@ int kutap_recorder_open(const struct kutap_recorder_options *options,
 		?: open_source(recorder, error)
 		?: open_namers(recorder, error)
 		?: open_descriptors(recorder, error);
-	if (err)
+	if (err) {
 		kutap_recorder_close(recorder);
-	else
-		*result = recorder;
-	return err;
+		return err;
+	}
+	recorder->status.trigger_warnings =
+		kt_rules_warnings(&recorder->options, recorder->source->fixes_cgroups);
+	*result = recorder;
+	return 0;
 }
 
 void kutap_recorder_close(struct kutap_recorder *recorder)
@@ -150,9 +153,11 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 		close(recorder->epoll_fd);
 	if (recorder->timer_fd >= 0)
 		close(recorder->timer_fd);
+	kt_thread_list_free(&recorder->first_threads);
 	kt_options_free(&recorder->options);
 	pthread_mutex_destroy(&recorder->snapshots_lock);
 	free(recorder->rings.all);
+	free((char *)recorder->status.trigger_warnings);
 	free(recorder);
 }
 
@@ -189,6 +194,17 @@ static uint64_t events_between(const struct kutap_recorder *recorder, uint64_t f
 	return events;
 }
 
+/* A ring of tracepoints is filled only by collecting, so all that it holds came before. */
+static uint64_t events_before_start(const struct kutap_recorder *recorder)
+{
+	uint64_t events = events_between(recorder, 0, recorder->start.ticks);
+
+	for (size_t i = 0; i < recorder->rings.count; i++)
+		if (recorder->rings.all[i].stream == KT_STREAM_TRACEPOINTS)
+			events += kt_ring_events(&recorder->rings.all[i]);
+	return events;
+}
+
 /* A counter that starts again after a suspend cannot be followed. */
 static void set_latest(struct kutap_recorder *recorder, struct kt_moment moment)
 {
@@ -198,6 +214,22 @@ static void set_latest(struct kutap_recorder *recorder, struct kt_moment moment)
 		recorder->source->troubles |= KUTAP_MOMENT_CLOCK_UNSTABLE;
 	if (moment.ticks >= recorder->latest.ticks)
 		recorder->latest = moment;
+}
+
+/* The trace begins after this, so that it shows none of the work. */
+static int list_first_threads(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	struct kt_thread_list *list = &recorder->first_threads;
+	struct kt_moment moment;
+	int err = kt_thread_list_make(recorder, list, recorder->max_stream_bytes, error)
+			  ?: kt_thread_list_describe(recorder, list, error);
+
+	if (err) {
+		kt_thread_list_free(list);
+		recorder->source->operations->stop(recorder->source, &moment, NULL);
+		recorder->running = false;
+	}
+	return err;
 }
 
 int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *error)
@@ -218,12 +250,15 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 	if (err)
 		return err;
 	set_latest(recorder, moment);
+	recorder->running = true;
+	err = recorder->stream && !recorder->starts ? list_first_threads(recorder, error) : 0;
+	if (err)
+		return err;
 	if (!recorder->starts++) {
-		recorder->start = moment;
-		recorder->early_events = events_between(recorder, 0, moment.ticks);
+		recorder->start = recorder->latest;
+		recorder->early_events = events_before_start(recorder);
 	}
 	recorder->late_events = 0;
-	recorder->running = true;
 	missing = recorder->options.hooks & ~source->hooks;
 	kt_hooks_list(source->hooks, recorder->hooks);
 	kt_hooks_list(missing, recorder->missing_hooks);

@@ -33,6 +33,8 @@ struct kutap_recorder {
 	/* At most one of these. */
 	struct kt_stream_out *stream;
 	struct kt_live *live;
+	uint64_t max_stream_bytes;
+	struct kt_thread_list first_threads; /* until the stream has taken them */
 	uint64_t words[KT_PIECE_WORDS];
 
 	/* Those that are open. The lock covers the list and their holds on the rings. */

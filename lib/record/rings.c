@@ -264,10 +264,11 @@ uint64_t kt_ring_lost_events(const struct kt_ring *ring)
 static bool is_event(uint64_t word)
 {
 	uint32_t entry = kt_entry_event(word);
+	uint8_t record = word >> 24;
 
 	if ((entry & ~0xf0) == KUTAP_ENTRY_RECORD)
-		return (uint8_t)(word >> 24) >= KUTAP_RECORD_MARK &&
-		       (uint8_t)(word >> 24) != KUTAP_RECORD_COUNTS;
+		return record >= KUTAP_RECORD_MARK && record != KUTAP_RECORD_COUNTS &&
+		       record != KUTAP_RECORD_WAKER;
 	return entry < KUTAP_ENTRY_TIME || entry > KUTAP_ENTRY_STOP;
 }
 

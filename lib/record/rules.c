@@ -13,7 +13,7 @@
 #include "record/cgroups.h"
 #include "record/machine.h"
 #include "record/options.h"
-#include "record/tracefs/procfs.h"
+#include "record/procfs.h"
 
 #define MAX_THRESHOLD_NS (INT64_C(24) * 3600 * NS_PER_S)
 #define BLANKS " \t"
@@ -328,12 +328,12 @@ struct comm_search {
 static int match_thread(uint32_t pid, uint32_t tid, void *context)
 {
 	struct comm_search *search = context;
-	struct kt_proc_stat stat;
+	struct kt_proc_status status;
 
-	if (!kt_proc_stat(tid, &stat))
+	if (!kt_proc_status(tid, &status))
 		return 0;
 	for (size_t i = 0; i < search->options->rule_count; i++)
-		if (kt_comm_matches(search->options->rules[i].trigger.comm, stat.name))
+		if (kt_comm_matches(search->options->rules[i].trigger.comm, status.name))
 			search->unmatched &= ~(1U << i);
 	return !search->unmatched;
 }

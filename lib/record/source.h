@@ -5,6 +5,7 @@
 
 #include "record/options.h"
 #include "record/rings.h"
+#include "record/thread_list.h"
 
 /* Where names go: a file's writer, or a live trace. */
 struct kt_name_sink {
@@ -29,6 +30,9 @@ struct kt_source_operations {
 		       struct kutap_error *error);
 	void (*release)(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence);
 	bool (*take_firing)(struct kt_source *source, struct kutap_ioc_firing *firing);
+	/* Adds the threads that are on no CPU now, if it can tell. */
+	int (*list_threads)(struct kt_source *source, struct kt_thread_list *list,
+			    struct kutap_error *error);
 	/* What its rings cannot be read without. May be NULL. */
 	int (*put_names)(struct kt_source *source, const struct kt_name_sink *sink,
 			 struct kutap_error *error);
@@ -40,6 +44,7 @@ struct kt_source {
 	struct kt_rings *rings;
 	int fd; /* readable when collecting is due */
 	bool is_timed; /* that is regularly, and not only when a ring is filling */
+	bool fixes_cgroups; /* its triggers do not follow a cgroup that is made again */
 	uint32_t kind; /* enum kutap_source */
 	uint32_t clock_shift;
 	uint64_t clock_hz;

@@ -88,6 +88,7 @@ int kutap_recorder_stream(struct kutap_recorder *recorder, int fd, uint64_t max_
 	if (!recorder->stream)
 		return kt_no_memory(error);
 	*recorder->stream = stream;
+	recorder->max_stream_bytes = MIN(stream.max_bytes, stream.disk_bytes);
 	return 0;
 }
 
@@ -157,7 +158,10 @@ static int begin(struct kt_stream_out *stream, enum kt_naming naming, struct kut
 		return err;
 	stream->watermark_ticks = recorder->start.ticks;
 	limit_waiting(stream, naming);
-	return kt_recorder_put_facts(recorder, &sink, error);
+	err = kt_recorder_put_facts(recorder, &sink, error)
+		      ?: kt_thread_list_put(&recorder->first_threads, &sink, error);
+	kt_thread_list_free(&recorder->first_threads);
+	return err;
 }
 
 /* A suspended pass goes on ring by ring, so that it ends however fast the first ones fill. */

@@ -12,8 +12,15 @@
 static void on_fault(struct perf_event *event, struct perf_sample_data *sample,
 		     struct pt_regs *regs)
 {
-	kutap_begin_fault(event->overflow_handler_context,
-			  user_mode(regs) ? KUTAP_FAULT_ARG_USER : 0);
+	void *data = event->overflow_handler_context;
+
+	if (unlikely(kutap_this_writer(data)->misses_faults) && !in_nmi()) {
+		struct kutap_hold hold = kutap_hold(data);
+
+		kutap_count_missed_faults(hold.writer);
+		kutap_let_go(hold);
+	}
+	kutap_begin_fault(data, user_mode(regs) ? KUTAP_FAULT_ARG_USER : 0);
 }
 
 static __always_inline void end_fault(struct perf_event *event, u32 how)

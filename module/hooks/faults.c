@@ -3,6 +3,7 @@
  * Page faults. No tracepoint marks their end: counters.c sees those that succeed, and the others
  * are ended, as estimates, by whatever shows that they are over.
  */
+#include <linux/mm.h>
 #include <linux/uaccess.h>
 
 #include "recording.h"
@@ -50,6 +51,31 @@ void kutap_begin_fault(void *data, u32 arg)
 	    (pagefault_disabled() && kutap_this_writer(data)->frames[KUTAP_LEVEL_FAULT]))
 		return;
 	begin_fault(data, arg, !pagefault_disabled());
+}
+
+static unsigned long faults_on_this_cpu(void)
+{
+#ifdef KUTAP_HAVE_VM_EVENTS
+	return this_cpu_read(vm_event_states.event[PGFAULT]);
+#else
+	return 0;
+#endif
+}
+
+/* These two run on the writer's CPU, with interrupts off. x86 has a tracepoint, and misses none. */
+void kutap_begin_missing_faults(struct kutap_writer *writer)
+{
+	writer->misses_faults = !IS_ENABLED(CONFIG_X86) && writer->hooks & KUTAP_HOOK_BIT(FAULT);
+	writer->faults_before = faults_on_this_cpu();
+}
+
+void kutap_count_missed_faults(struct kutap_writer *writer)
+{
+	/* Each would have been two events. */
+	if (writer->misses_faults)
+		kutap_ring_count_losses(&writer->ring, KUTAP_CLASS_FAULT,
+					2 * (faults_on_this_cpu() - writer->faults_before));
+	writer->misses_faults = false;
 }
 
 static void on_signal(void *data, int signal, struct kernel_siginfo *info, struct task_struct *task,

@@ -1,31 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Switches, wakeups and migrations. */
 #include "recording.h"
+#include "task_state.h"
 #include "tracepoints.h"
-
-/*
- * The state that the tracepoint gives is stale if a signal kept the thread from sleeping. The
- * thread's own is, once another CPU has begun to wake it.
- */
-static __always_inline u32 how_it_left(const struct task_struct *task, bool preempted,
-				       unsigned int given_state)
-{
-	unsigned int state = kutap_task_state(task);
-
-	if (preempted || state == TASK_RUNNING)
-		return KUTAP_LEFT_RUNNABLE;
-	if (unlikely(state == TASK_WAKING))
-		state = given_state;
-	if (likely(state & TASK_INTERRUPTIBLE))
-		return KUTAP_LEFT_SLEEPING;
-	if (state & TASK_DEAD)
-		return KUTAP_LEFT_DEAD;
-	if (state & KUTAP_TASK_HALTED)
-		return KUTAP_LEFT_STOPPED;
-	if (state & (TASK_NOLOAD | TASK_PARKED))
-		return KUTAP_LEFT_PARKED;
-	return task->in_iowait ? KUTAP_LEFT_IO : KUTAP_LEFT_BLOCKED;
-}
 
 static __always_inline bool is_futex(u32 slot)
 {
@@ -44,6 +21,13 @@ static noinline void put_futex(struct kutap_writer *writer, u64 now, u32 slot)
 	if (writer->hooks & KUTAP_HOOK_BIT(FUTEX) && kutap_room(writer, now, KUTAP_CLASS_OTHER))
 		kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_FUTEX,
 				      kutap_call_argument(regs, compat, 1), &address, 1, 1);
+}
+
+static noinline void put_if_frozen(struct kutap_writer *writer, u64 now)
+{
+	if (kutap_task_is_frozen(current, kutap_task_state(current)) &&
+	    kutap_room(writer, now, KUTAP_CLASS_SCHED))
+		kutap_ring_put(&writer->ring, now, KUTAP_RECORD(KUTAP_RECORD_FROZEN, 0, 0), 1);
 }
 
 /* A thread can leave in a fault or, with PREEMPT_RT, in a softirq. */
@@ -79,6 +63,8 @@ static __always_inline void see_off(struct kutap_writer *writer, u64 now, u32 le
 		put_futex(writer, now, slot);
 	else if (unlikely(left == KUTAP_LEFT_DEAD))
 		return kutap_threads_release(thread);
+	else if (unlikely(left == KUTAP_LEFT_STOPPED))
+		put_if_frozen(writer, now);
 	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT] | writer->frames[KUTAP_LEVEL_SOFTIRQ]))
 		save_inner_frames(writer, thread);
 }
@@ -104,11 +90,8 @@ static noinline void time_waits(struct kutap_writer *writer, struct kutap_thread
 	u64 start_ticks = coming->ready_ticks;
 
 	/* The slot of a dead thread may be another's by now, and the spare may be both. */
-	if (left != KUTAP_LEFT_DEAD && leaving != &writer->spare) {
-		leaving->running = false;
+	if (left != KUTAP_LEFT_DEAD && leaving != &writer->spare)
 		WRITE_ONCE(leaving->ready_ticks, left == KUTAP_LEFT_RUNNABLE ? now : 0);
-	}
-	coming->running = true;
 	WRITE_ONCE(coming->ready_ticks, 0);
 	if (kutap_may_be_stall(&writer->recording->triggers, KUTAP_WATCH_RUNQUEUE, start_ticks,
 			       now))
@@ -127,6 +110,7 @@ static __always_inline void record_switch(void *data, u32 left, struct task_stru
 
 	if (unlikely(writer->task != prev))
 		kutap_adopt(writer, prev);
+	kutap_sync_task(writer, now);
 	leaving = writer->thread;
 	see_off(writer, now, left);
 	coming = welcome(writer, next);
@@ -139,6 +123,7 @@ static __always_inline void record_switch(void *data, u32 left, struct task_stru
 			       1);
 	}
 	writer->task = next;
+	writer->task_attributes = kutap_task_attributes(next);
 	writer->thread = coming;
 	writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(coming->call);
 	writer->frames[KUTAP_LEVEL_FAULT] = 0;
@@ -155,7 +140,7 @@ static __always_inline void record_switch(void *data, u32 left, struct task_stru
 static void on_switch(void *data, bool preempted, struct task_struct *prev,
 		      struct task_struct *next, unsigned int prev_state)
 {
-	record_switch(data, how_it_left(prev, preempted, prev_state), prev, next);
+	record_switch(data, kutap_how_it_left(prev, preempted, prev_state), prev, next);
 }
 
 static void on_older_switch(void *data, bool preempted, struct task_struct *prev,
@@ -177,9 +162,10 @@ static void on_queued(void *data, struct task_struct *task)
 	struct kutap_hold hold = kutap_hold(data);
 	struct kutap_thread *thread = NULL;
 
-	if (task != current && task->pid)
+	/* The slot of a running thread is its own CPU's, which may be adopting it right now. */
+	if (task->pid && !kutap_task_is_on_cpu(task))
 		thread = kutap_threads_get(&hold.writer->threads, task);
-	if (thread && !thread->running && !thread->ready_ticks)
+	if (thread && !thread->ready_ticks)
 		WRITE_ONCE(thread->ready_ticks, hold.now);
 	kutap_let_go(hold);
 }
@@ -187,6 +173,45 @@ static void on_queued(void *data, struct task_struct *task)
 static void on_migration(void *data, struct task_struct *task, int cpu)
 {
 	kutap_record_about(data, KUTAP_ENTRY_MIGRATE, task, cpu);
+}
+
+/* Some machines' timer interrupts have no tracepoint, but the timers that they run do. */
+static void on_hrtimer(void *data, struct hrtimer *timer, ktime_t now)
+{
+	if (hardirq_count())
+		kutap_this_writer(data)->in_hrtimer = true;
+}
+
+static void on_older_hrtimer(void *data, struct hrtimer *timer, ktime_t *now)
+{
+	on_hrtimer(data, timer, 0);
+}
+
+static void sync_task(void *data)
+{
+	struct kutap_hold hold = kutap_hold(data);
+
+	if (hold.writer->task == current)
+		kutap_sync_task(hold.writer, hold.now);
+	kutap_let_go(hold);
+}
+
+/* A thread that another CPU moves or reprioritises as it runs is caught here, within a tick. */
+static void on_hrtimer_exit(void *data, struct hrtimer *timer)
+{
+	struct kutap_writer *writer = kutap_this_writer(data);
+
+	if (!hardirq_count())
+		return;
+	writer->in_hrtimer = false;
+	if (writer->task_attributes != kutap_task_attributes(current))
+		sync_task(data);
+}
+
+static void on_cgroup_move(void *data, struct cgroup *cgroup, const char *path,
+			   struct task_struct *task, bool whole_process)
+{
+	sync_task(data);
 }
 
 static bool times_waits(const struct kutap_recording *recording)
@@ -202,6 +227,10 @@ static int attach_futex(struct kutap_recording *recording, enum kutap_hook_bit b
 static const struct kutap_probe switch_probes[] = {
 	KUTAP_PROBE(sched_switch, on_switch),
 	KUTAP_PROBE(sched_switch, on_older_switch),
+	KUTAP_PROBE(hrtimer_expire_exit, on_hrtimer_exit, .optional = true),
+	KUTAP_PROBE(hrtimer_expire_entry, on_hrtimer, .optional = true),
+	KUTAP_PROBE(hrtimer_expire_entry, on_older_hrtimer, .optional = true),
+	KUTAP_PROBE(cgroup_attach_task, on_cgroup_move, .optional = true),
 	KUTAP_PROBE(sched_wakeup, on_queued, .suits = times_waits, .optional = true),
 	KUTAP_PROBE(sched_wakeup_new, on_queued, .suits = times_waits, .optional = true),
 	{}

@@ -42,8 +42,10 @@ static __always_inline void begin_call(struct kutap_writer *writer, u64 now, u32
 	if (timed) {
 		struct kutap_thread *thread = writer->thread;
 
-		WRITE_ONCE(thread->call, slot);
-		WRITE_ONCE(thread->call_ticks, now);
+		/* After the previous call's time was cleared. Pairs with scan_stall(). */
+		smp_store_release(&thread->call, slot);
+		/* Pairs with scan_stall(), which must not take the previous slot for this call's. */
+		smp_store_release(&thread->call_ticks, now);
 	}
 }
 

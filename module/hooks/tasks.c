@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Threads being made, renamed, replaced and ended. */
+/* Threads being made, renamed, replaced, frozen and ended. */
 #include "recording.h"
 #include "tracepoints.h"
 
@@ -55,6 +55,14 @@ static void on_exit(void *data, struct task_struct *task, bool group_dead)
 	on_older_exit(data, task);
 }
 
+/* It fires in the writer of cgroup.freeze, for that cgroup and each below it. */
+static void on_freeze(void *data, struct cgroup *cgroup, const char *path)
+{
+	u64 id = kutap_cgroup_id(cgroup);
+
+	kutap_record_payload(data, KUTAP_RECORD_FREEZE, 0, &id, 1);
+}
+
 static const struct kutap_probe probes[] = {
 	KUTAP_PROBE(task_newtask, on_new_task),
 	KUTAP_PROBE(task_newtask, on_older_new_task),
@@ -62,6 +70,7 @@ static const struct kutap_probe probes[] = {
 	KUTAP_PROBE(sched_process_exec, on_exec),
 	KUTAP_PROBE(sched_process_exit, on_exit),
 	KUTAP_PROBE(sched_process_exit, on_older_exit),
+	KUTAP_PROBE(cgroup_freeze, on_freeze, .optional = true),
 	{},
 };
 

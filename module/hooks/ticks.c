@@ -44,7 +44,20 @@ static void note_steal(void *data)
 #ifdef CONFIG_X86
 static void on_tick_entry(void *data, int vector)
 {
+	kutap_this_writer(data)->in_local_timer = true;
 	take_sample(data);
+}
+
+static void on_sampled_tick_exit(void *data, int vector)
+{
+	kutap_this_writer(data)->in_local_timer = false;
+}
+
+/* Hyper-V's and Xen's timer interrupts have no tracepoint, so the timers that they run stand in. */
+static void on_sampled_hrtimer(void *data, struct hrtimer *timer)
+{
+	if (hardirq_count() && !kutap_this_writer(data)->in_local_timer)
+		take_sample(data);
 }
 
 static void on_tick_exit(void *data, int vector)
@@ -52,13 +65,22 @@ static void on_tick_exit(void *data, int vector)
 	note_steal(data);
 }
 
+static void on_hrtimer_exit(void *data, struct hrtimer *timer)
+{
+	if (hardirq_count())
+		note_steal(data);
+}
+
 static const struct kutap_probe sample_probes[] = {
+	KUTAP_PROBE(local_timer_exit, on_sampled_tick_exit),
 	KUTAP_PROBE(local_timer_entry, on_tick_entry),
+	KUTAP_PROBE(hrtimer_expire_exit, on_sampled_hrtimer, .optional = true),
 	{},
 };
 
 static const struct kutap_probe steal_probes[] = {
 	KUTAP_PROBE(local_timer_exit, on_tick_exit),
+	KUTAP_PROBE(hrtimer_expire_exit, on_hrtimer_exit, .optional = true),
 	{},
 };
 #else

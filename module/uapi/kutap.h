@@ -137,6 +137,14 @@
 #define KUTAP_RECORD_COUNTS 8 /* arg: KUTAP_COUNTS_*; cycles | instructions << 32, cache misses */
 #define KUTAP_RECORD_THROTTLE 9 /* arg: a CPU; the id of a cgroup or 0, an id for the pair */
 #define KUTAP_RECORD_UNTHROTTLE 10
+#define KUTAP_RECORD_WAKER 11 /* arg: KUTAP_WAKER_*, for the WAKEUP that follows */
+#define KUTAP_RECORD_FREEZE 16 /* the id of a cgroup, which the running thread freezes */
+#define KUTAP_RECORD_FROZEN 17 /* the running thread is about to be stopped by a freezer */
+
+/* A wakeup comes from an interrupt whose start was not recorded. */
+#define KUTAP_WAKER_IRQ 1
+#define KUTAP_WAKER_SOFTIRQ 2
+#define KUTAP_WAKER_HRTIMER 3
 
 #define KUTAP_STATE_UNSURE 0x800000
 #define KUTAP_COUNTS_IPC 1
@@ -252,6 +260,9 @@ enum kutap_hook_bit {
 #define KUTAP_FEATURE_OVERWRITE 1 /* full rings overwrite their oldest block */
 #define KUTAP_FEATURE_TRIGGERS 2
 #define KUTAP_FEATURE_HOLD 4 /* KUTAP_IOC_HOLD is there; CONFIGURE need not ask for it */
+#define KUTAP_FEATURE_THREAD_STATES 8 /* likewise KUTAP_IOC_THREAD_STATES */
+#define KUTAP_FEATURE_COMM_PATTERNS 0x10 /* a trigger's comm also matches as a glob(7) pattern */
+#define KUTAP_FEATURE_CGROUP_PATHS 0x20 /* a trigger may have a cgroup_path */
 
 struct kutap_ioc_query {
 	char version[32];
@@ -348,7 +359,9 @@ struct kutap_ioc_trigger {
 	__u64 cgroup_id; /* with its descendants; 0 for any */
 	char comm[KUTAP_COMM_BYTES]; /* of the thread or its process; empty for any */
 	char label[KUTAP_MARK_LABEL_BYTES];
-	__u64 reserved[4];
+	/* 0, or the address of a string such as "a/b": whichever cgroup is there, below cgroup_id. */
+	__u64 cgroup_path;
+	__u64 reserved[3];
 };
 
 #define KUTAP_FIRING_UNFINISHED 1 /* the stall was still going on */
@@ -368,6 +381,27 @@ struct kutap_ioc_firing {
 	__u64 reserved[4];
 };
 
+/* A thread that is on no CPU. */
+struct kutap_thread_state_entry {
+	__u32 tid;
+	__u32 cpu; /* that it was last on, or is queued for */
+	__u16 slot; /* of the system call that it is in */
+	__u8 state; /* KUTAP_LEFT_* */
+	__u8 frozen; /* it is STOPPED by a freezer */
+	__u8 padding[4];
+	struct kutap_thread_payload thread;
+};
+
+#define KUTAP_THREAD_STATES_BATCH 56
+
+/* Needs no CONFIGURE. Begin with next_tid 1, and repeat until it comes back as 0. */
+struct kutap_ioc_thread_states {
+	__u32 next_tid;
+	__u32 count; /* out */
+	__u64 reserved[7];
+	struct kutap_thread_state_entry entries[KUTAP_THREAD_STATES_BATCH]; /* out */
+};
+
 #define KUTAP_IOC_TYPE 0xbb
 #define KUTAP_IOC_QUERY _IOR(KUTAP_IOC_TYPE, 0x60, struct kutap_ioc_query)
 #define KUTAP_IOC_CONFIGURE _IOWR(KUTAP_IOC_TYPE, 0x61, struct kutap_ioc_configure)
@@ -378,6 +412,7 @@ struct kutap_ioc_firing {
 #define KUTAP_IOC_ADD_TRIGGER _IOW(KUTAP_IOC_TYPE, 0x66, struct kutap_ioc_trigger)
 #define KUTAP_IOC_TAKE_FIRING _IOR(KUTAP_IOC_TYPE, 0x67, struct kutap_ioc_firing)
 #define KUTAP_IOC_HOLD _IOW(KUTAP_IOC_TYPE, 0x68, struct kutap_ioc_hold)
+#define KUTAP_IOC_THREAD_STATES _IOWR(KUTAP_IOC_TYPE, 0x70, struct kutap_ioc_thread_states)
 
 static inline __u32 kutap_slot_event(__u32 slot)
 {

@@ -224,7 +224,8 @@ static void stats_account_for_every_nanosecond_and_call(void **state)
 			if (reading.spans[i].kind != KUTAP_SPAN_WAIT)
 				kind_ns[reading.spans[i].kind] += reading.spans[i].dur_ns;
 		for (size_t i = 0; i < reading.event_count; i++)
-			calls += reading.events[i].type == KUTAP_EVENT_SYSCALL_ENTER;
+			calls += reading.events[i].type == KUTAP_EVENT_SYSCALL_ENTER ||
+				 reading.events[i].flags & KUTAP_FLAG_REFUSED;
 		assert_int_equal(kutap_stats_open(trace, NULL, &stats, NULL), 0);
 		assert_memory_equal(kutap_stats_sum(stats, KUTAP_TABLE_CPU)->kind_ns, kind_ns,
 				    sizeof(kind_ns));

@@ -28,7 +28,7 @@
  *	fact host|kernel|architecture|cpu_model|clock|recorder_version|hooks|missing_hooks|warning|
  *	     firing_rule|firing_thread|firing TEXT [scope=N]
  *	name syscall|trap|vector|softirq|errno|cgroup|quota|cgroup_stat|symbol|tracepoint|counter
- *	     ID TEXT [scope=N]
+ *	     |thread_states ID TEXT [scope=N]
  *
  * Events, each after TIME CPU. Operands left out at the end are zero; THREAD is a label or `idle`.
  *	run THREAD [in=CALL] [+unsure]		Also ends a gap or a stop.
@@ -41,7 +41,8 @@
  *	softirq_enter NUMBER			softirq_exit NUMBER
  *	sched_enter				sched_exit
  *	idle_enter STATE			idle_exit
- *	wakeup THREAD [LAST_CPU]		migrate THREAD CPU
+ *	wakeup THREAD [LAST_CPU] [+irq|+hrtimer]	migrate THREAD CPU
+ *	freeze CGROUP				frozen
  *	fork THREAD				rename THREAD NAME
  *	exec [THREAD that it becomes]		exit
  *	gap					lost syscall|fault|irq|sched|mark|other|nmi COUNT

@@ -87,6 +87,8 @@ static const struct verb {
 	{ "throttle", KUTAP_EVENT_THROTTLE, "cdv" },
 	{ "unthrottle", KUTAP_EVENT_UNTHROTTLE, "cdv" },
 	{ "steal", KUTAP_EVENT_STEAL, "v" },
+	{ "freeze", KUTAP_EVENT_FREEZE, "d" },
+	{ "frozen", KUTAP_EVENT_FROZEN, "" },
 	{ "tracepoint", KUTAP_EVENT_TRACEPOINT, "cn" },
 	{ "counter", KUTAP_EVENT_COUNTER, "nv" },
 };
@@ -95,15 +97,21 @@ static const struct {
 	const char *word;
 	uint32_t flag;
 } flag_words[] = {
-	{ "+estimated", KUTAP_FLAG_ESTIMATED }, { "+compat", KUTAP_FLAG_COMPAT },
-	{ "+vector", KUTAP_FLAG_VECTOR },	{ "+user", KUTAP_FLAG_USER },
-	{ "+write", KUTAP_FLAG_WRITE },		{ "+major", KUTAP_FLAG_MAJOR },
+	{ "+estimated", KUTAP_FLAG_ESTIMATED },
+	{ "+compat", KUTAP_FLAG_COMPAT },
+	{ "+vector", KUTAP_FLAG_VECTOR },
+	{ "+user", KUTAP_FLAG_USER },
+	{ "+write", KUTAP_FLAG_WRITE },
+	{ "+major", KUTAP_FLAG_MAJOR },
 	{ "+unsure", KT_FLAG_UNSURE },
+	{ "+irq", KT_FLAG_WAKER(KUTAP_WAKER_IRQ) },
+	{ "+hrtimer", KT_FLAG_WAKER(KUTAP_WAKER_HRTIMER) },
 };
 
 /* In the order of their enums. */
 static const char name_kinds[] =
-	"- - syscall trap vector softirq errno cgroup quota cgroup_stat symbol tracepoint counter";
+	"- - syscall trap vector softirq errno cgroup quota cgroup_stat symbol tracepoint counter "
+	"- - - - - - - thread_states";
 static const char facts[] = "host kernel architecture cpu_model clock recorder_version hooks "
 			    "missing_hooks warning firing_rule firing_thread firing";
 

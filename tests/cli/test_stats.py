@@ -192,3 +192,16 @@ def test_counts_agree_with_upstreams_on_its_sample(kutap, samples):
     assert [counts[name] for name in ("read", "close", "openat", "futex", "poll")] == [
         3949, 3185, 3110, 1730, 1308]
     assert pick(result["fault"], "name", "count") == [("minor", 1237)]
+
+
+def test_a_failure_counts_even_if_the_calls_entry_is_not_in_the_trace(kutap, mktrace):
+    stats = kutap.json("stats", "--by", "errno,syscall", mktrace("""
+        thread a 10
+        0 0 run a in=read
+        1ms 0 syscall_exit read -4
+        2ms 0 syscall_exit write -1
+        end 3ms"""))
+    assert {(row["syscall"], row["number"], row["count"]) for row in stats["errno"]} == {
+        ("read", 4, 1), ("write", 1, 1)}
+    assert [(row["name"], row["count"], row["errors"]) for row in stats["syscall"]] == [
+        ("write", 1, 1)]

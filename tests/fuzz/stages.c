@@ -262,7 +262,9 @@ static int trim(struct pass *pass, uint32_t flags)
 	if (!err) {
 		err = kutap_trace_open_fd(fd, &copy, &pass->error)
 			      ?: kutap_trace_count(copy, NULL, &totals, &pass->error);
-		REQUIRE(err == -ENOMEM || (!err && kutap_trace_info(copy)->complete));
+		REQUIRE(err == -ENOMEM || !err);
+		REQUIRE(err || kutap_trace_info(copy)->complete ==
+				       kutap_trace_info(pass->trace)->complete);
 	}
 	note_number(pass, totals.events);
 	kutap_trace_close(copy);

@@ -29,7 +29,8 @@ union argument {
 	struct kutap_ioc_configure configure;
 	struct kutap_ioc_release release;
 	struct kutap_ioc_trigger trigger;
-	__u32 words[64];
+	struct kutap_ioc_thread_states states;
+	__u32 words[sizeof(struct kutap_ioc_thread_states) / 4];
 };
 
 /* Wholly random arguments would never get past the first check. */
@@ -45,7 +46,8 @@ static union argument plausible_argument(unsigned long command)
 			.ring_blocks = 2 + random_below(MAX_BLOCKS - 1),
 			.thread_slots = 1 + random_below(100),
 		};
-	if (command == KUTAP_IOC_RELEASE)
+	/* The two have the same layout. */
+	if (command == KUTAP_IOC_RELEASE || command == KUTAP_IOC_HOLD)
 		argument.release = (struct kutap_ioc_release){
 			.cpu = random_below(query.cpu_ids + 1),
 			.sequence = random_below(2) ? random_below(8) : odd_number(),
@@ -65,10 +67,10 @@ static union argument plausible_argument(unsigned long command)
 static void random_ioctl(int fd)
 {
 	static const unsigned long commands[] = {
-		KUTAP_IOC_QUERY,       KUTAP_IOC_CONFIGURE,   KUTAP_IOC_CONFIGURE,
-		KUTAP_IOC_START,       KUTAP_IOC_STOP,	      KUTAP_IOC_NOW,
-		KUTAP_IOC_RELEASE,     KUTAP_IOC_ADD_TRIGGER, KUTAP_IOC_ADD_TRIGGER,
-		KUTAP_IOC_TAKE_FIRING,
+		KUTAP_IOC_QUERY,       KUTAP_IOC_CONFIGURE,	KUTAP_IOC_CONFIGURE,
+		KUTAP_IOC_START,       KUTAP_IOC_STOP,		KUTAP_IOC_NOW,
+		KUTAP_IOC_RELEASE,     KUTAP_IOC_ADD_TRIGGER,	KUTAP_IOC_ADD_TRIGGER,
+		KUTAP_IOC_TAKE_FIRING, KUTAP_IOC_THREAD_STATES, KUTAP_IOC_HOLD,
 	};
 	unsigned long command = commands[random_below(COUNT_OF(commands))];
 	union argument argument = plausible_argument(command);
@@ -76,7 +78,7 @@ static void random_ioctl(int fd)
 
 	switch (random_below(12)) {
 	case 0:
-		command = _IOC(random_below(4), KUTAP_IOC_TYPE, 0x5e + random_below(12),
+		command = _IOC(random_below(4), KUTAP_IOC_TYPE, 0x5e + random_below(20),
 			       random_below(2) ? _IOC_SIZE(command) : random_below(1 << 14));
 		break;
 	case 1:

@@ -81,7 +81,8 @@ static void drain(int fd, const struct kutap_ring_status *status, __u32 cpu_ids)
 		position->ring = position->ring ?: map_ring(fd, cpu, RING_BLOCKS);
 		CHECK(position->ring);
 		for (read_block(position); position->released + 1 < head; read_block(position)) {
-			struct kutap_ioc_release release = { cpu, .sequence = ++position->released };
+			struct kutap_ioc_release release = { cpu,
+							     .sequence = ++position->released };
 
 			position->words = 0;
 			CHECK(ioctl(fd, KUTAP_IOC_RELEASE, &release) == 0);

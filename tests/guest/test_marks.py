@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Marks, from the command and from the header."""
 
+import pytest
 from flight import tracefs_is_slow
 from traces import cpu_spans
 

@@ -111,6 +111,7 @@ def test_a_machine_that_has_less_left_than_the_rings(boot, share, build_dir, sou
     pytest.param("module", "memory.max 8M", "--after 10ms --metrics $d/disk/m.prom", marks=slow),
     pytest.param("tracefs", "memory.max 14M", "", marks=slow),
     pytest.param("tracefs", "memory.max max", "", marks=slow)])
+@pytest.mark.parallel
 def test_the_stall_outlasts_a_disk_that_hangs(guest, share, kutap, source, limit, options):
     result = press(guest, source, f"""
         disk 32; limit {limit}
@@ -128,6 +129,7 @@ def test_the_stall_outlasts_a_disk_that_hangs(guest, share, kutap, source, limit
 
 
 @slow
+@pytest.mark.parallel
 def test_so_does_one_that_comes_while_another_snapshot_hangs(guest, share, kutap, source):
     press(guest, source, """
         disk 32; fly --trigger mark:first --trigger mark:second -o $d/disk/t.kutap

@@ -12,6 +12,7 @@ from traces import cpu_spans, numbers
 @pytest.mark.parametrize("source, processes", [
     ("module", 1000), pytest.param("module", 100_000, marks=pytest.mark.slow),
     pytest.param("tracefs", 1000, marks=pytest.mark.slow)])
+@pytest.mark.parallel
 def test_100_snapshots_of_wrapped_rings_under_load(guest, share, build_dir, source, processes):
     result = fly(guest, source, f"""
         fly -S --buffer 256k -o $d/trace.kutap --json
@@ -98,6 +99,7 @@ def test_one_users_marks_push_out_no_other_snapshots(guest, share, kutap, source
 
 
 @tracefs_is_slow
+@pytest.mark.parallel
 def test_a_storm_of_triggers_removes_none_that_was_asked_for(guest, share, kutap, source):
     fly(guest, source, """
         fly --trigger 'syscall:clock_nanosleep>1ms' --cooldown 0 --max-snapshots 4 \\

@@ -86,6 +86,7 @@ def test_a_stall_that_never_ends_fires_once(guest, share, kutap, source):
 
 
 @pytest.mark.slow
+@pytest.mark.parallel
 def test_a_call_is_timed_across_a_migration(guest, share, kutap, source):
     [tid] = numbers(watch(guest, source, ["syscall:clock_nanosleep>200ms,comm=victim"],
                           "stalls migrating 250; await test -e $d/t.000001.kutap"))

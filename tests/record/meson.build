@@ -12,6 +12,7 @@ foreach source : record_tests.stdout().split()
   name = fs.stem(source)
   program = executable(name, source,
     dependencies: [reading_dep, dependency('threads'), name == 'test_ring' ? ring_writer_dep : []],
+    include_directories: name == 'test_threads' ? 'kernel' : [],
   )
   test(name, program, protocol: 'tap', timeout: 120, env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'})
 endforeach

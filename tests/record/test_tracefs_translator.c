@@ -32,7 +32,7 @@ static const struct {
 	kt_handler_fn *handle;
 	const char *fields[KT_BINDING_FIELDS];
 } kinds[FORMATS] = {
-	[SWITCH] = { kt_on_switch, { "first", "text", "third", "second" } },
+	[SWITCH] = { kt_on_switch, { "first", "text", "third", "second", "third" } },
 	[CALL] = { kt_on_call, { "first", "args" } },
 	[RETURN] = { kt_on_return, { "first", "second" } },
 	[NEW_TASK] = { kt_on_new_task, { "first", "text", "second" } },

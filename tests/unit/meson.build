@@ -18,6 +18,7 @@ failing_dep = declare_dependency(sources: files('failing.c'), link_args: wrap_al
 unit_tests = {
   'compatibility': [],
   'damage': [],
+  'late_entries': [],
   'memory': failing_dep,
   'output': declare_dependency(
     sources: files('../../cli/message.c', '../../cli/output.c'),

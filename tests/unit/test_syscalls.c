@@ -67,8 +67,7 @@ static void the_exit_of_rt_sigreturn_has_no_number(void **state)
 						"2us 0 syscall_exit -1 -4\n"
 						"end 3us\n");
 
-	assert_cpu_spans(&scene->reading, 0,
-			 "0-1 user a, 1-2 syscall rt_sigreturn(0)=-4, 2-3 user a");
+	assert_cpu_spans(&scene->reading, 0, "0-1 user a, 1-2 syscall rt_sigreturn(0), 2-3 user a");
 	assert_string_equal(nth_event(scene, KUTAP_EVENT_SYSCALL_EXIT, 0)->name, "rt_sigreturn");
 }
 

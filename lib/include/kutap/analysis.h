@@ -94,7 +94,7 @@ enum kutap_cause {
 	KUTAP_CAUSE_UNKNOWN,
 	KUTAP_CAUSE_RUNNING, /* name: a long system call, if it was in one */
 	KUTAP_CAUSE_CPU_WAIT, /* the culprit, or the interrupt `name`, held the CPU */
-	KUTAP_CAUSE_THROTTLED, /* by the quota of the cgroup `name` */
+	KUTAP_CAUSE_THROTTLED, /* by the quota of the cgroup `name`, or by a real-time limit */
 	KUTAP_CAUSE_IRQ,
 	KUTAP_CAUSE_SOFTIRQ,
 	KUTAP_CAUSE_FAULT, /* name: "minor", "major" or a trap */
@@ -110,7 +110,7 @@ enum kutap_cause {
 	KUTAP_CAUSE_MEMORY,
 	KUTAP_CAUSE_CHILD,
 	KUTAP_CAUSE_IDLE, /* a kernel thread with nothing to do */
-	KUTAP_CAUSE_STOPPED,
+	KUTAP_CAUSE_STOPPED, /* if by a freezer, the culprit is who froze it */
 };
 
 #define KUTAP_PART_INFERRED 0x1 /* its cause or culprit was worked out, not observed */
@@ -144,6 +144,8 @@ struct kutap_part {
 	 */
 	const struct kutap_part *const *roots;
 	size_t root_count;
+	const char
+		*wait_channel; /* the kernel function that it was listed as sleeping in, or empty */
 };
 
 enum kutap_stall_kind {

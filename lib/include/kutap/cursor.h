@@ -51,6 +51,8 @@ enum kutap_event_type {
 	KUTAP_EVENT_STEAL, /* value: nanoseconds that the hypervisor took since the last */
 	KUTAP_EVENT_TRACEPOINT, /* name: "system:event"; code: its format's id; data */
 	KUTAP_EVENT_COUNTER, /* name: the track; value; detail: 1 if that is in bytes */
+	KUTAP_EVENT_FREEZE, /* thread freezes the cgroup whose id is `detail` */
+	KUTAP_EVENT_FROZEN, /* thread is about to be stopped by a freezer */
 };
 
 enum kutap_thread_state {
@@ -95,6 +97,9 @@ enum kutap_direction {
 #define KUTAP_FLAG_HAS_RESULT 0x200
 #define KUTAP_FLAG_HAS_IPC 0x400
 #define KUTAP_FLAG_HAS_LLC 0x800
+#define KUTAP_FLAG_NO_RESULT 0x1000 /* the exit, or last span, of a call such as rt_sigreturn */
+#define KUTAP_FLAG_REFUSED 0x2000 /* a failed exit with no entry: seccomp or ptrace refused it */
+#define KUTAP_FLAG_LISTED 0x4000 /* a wait known from the recorder's list of threads, not events */
 
 /* Its name and data are valid until the next call on the cursor, or the callback's return. */
 struct kutap_event {
@@ -170,12 +175,15 @@ struct kutap_span {
 	const struct kutap_thread *waker; /* NULL if none was seen, or it was an interrupt */
 	const char *waker_name; /* that interrupt, or what the waker was in; or NULL */
 	const char *call_name; /* the system call or fault that the thread waits in, or NULL */
+	const char
+		*wait_channel; /* the kernel function that it was listed as sleeping in, or NULL */
 };
 
 /*
  * Part of a trace. Within a list any item may match. If any of the four lists of threads is
  * given, a thread must match one of them; an event is kept if either of its threads does.
- * Waits are on no CPU, so a list of CPUs alone leaves them out.
+ * Waits are on no CPU, so a list of CPUs alone leaves them out. A thread that is idle throughout
+ * the trace has a wait only if the selection names it.
  */
 struct kutap_selection {
 	size_t size;

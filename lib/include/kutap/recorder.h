@@ -52,6 +52,7 @@ struct kutap_status {
 	uint32_t clock_unstable; /* the kernel has stopped trusting the clock in use */
 	int32_t limit; /* -EFBIG or -ENOSPC once the stream has had to end early, else 0 */
 	uint32_t reserved;
+	const char *trigger_warnings; /* why some may never fire, a line for each reason; or NULL */
 };
 
 /*
@@ -69,6 +70,9 @@ KUTAP_API void kutap_recorder_close(struct kutap_recorder *recorder);
  * before the first start. Dispatching fails with -EFBIG rather than take the file past max_bytes
  * (0 for no limit), and with -ENOSPC before the file system is nearly full; the stream can then
  * still be finished.
+ *
+ * If the descriptor is nonblocking, dispatching waits only briefly for a slow reader, and finishing
+ * fails with -ETIMEDOUT once the reader has taken nothing for 5 s.
  */
 KUTAP_API int kutap_recorder_stream(struct kutap_recorder *recorder, int fd, uint64_t max_bytes,
 				    struct kutap_error *error);

@@ -86,6 +86,7 @@ int kt_on_call(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	task->number = kt_number(binding, 0, record);
 	task->known_ticks = cpu->ticks;
 	task->awaits_io = false;
+	task->freezes_in = 0;
 	task->in_mark = unlikely(task->number == SYS_gettid) && take_mark(cpu, arguments);
 	task->in_call = !task->in_mark && !binding->detail;
 	if (unlikely(!task->in_call))

@@ -11,7 +11,7 @@
 #include "decode/tracepoints.h"
 #include "record/tracefs/choice.h"
 #include "record/tracefs/memory_ring.h"
-#include "record/tracefs/procfs.h"
+#include "record/procfs.h"
 #include "record/tracefs/tap.h"
 
 #define CLOCK_PAIR_ATTEMPTS 8
@@ -226,6 +226,14 @@ static int collect(struct kt_source *source, struct kt_moment *moment, struct ku
 		       ?: read_until(extras, moment->ticks, error);
 }
 
+static int list_threads(struct kt_source *source, struct kt_thread_list *list,
+			struct kutap_error *error)
+{
+	struct kt_source *inner = ((struct extras *)source)->inner;
+
+	return inner->operations->list_threads(inner, list, error);
+}
+
 static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firing)
 {
 	struct kt_source *inner = ((struct extras *)source)->inner;
@@ -260,6 +268,7 @@ static const struct kt_source_operations operations = {
 	.collect = collect,
 	.release = kt_memory_ring_release,
 	.take_firing = take_firing,
+	.list_threads = list_threads,
 	.put_names = put_names,
 	.close = close_extras,
 };

@@ -10,7 +10,7 @@
 #include "record/tracefs/catalog.h"
 
 #define KT_INSTANCE_NAME_BYTES 48
-#define KT_MAX_PROBES 8
+#define KT_MAX_PROBES 12
 
 struct kt_janitor;
 

@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "record/raw_syscall.h"
 #include "record/tracefs/instance.h"
 
 #define STACK_BYTES 32768
@@ -27,8 +28,6 @@
 #define ATTEMPTS 3000
 #define PAUSE_NS (10 * NS_PER_MS)
 #define NR_CLOSE_RANGE 436
-
-#define UNINSTRUMENTED __attribute__((no_sanitize("address", "undefined"), no_stack_protector))
 
 struct kt_janitor {
 	const struct kt_leavings *leavings;
@@ -38,39 +37,15 @@ struct kt_janitor {
 	_Alignas(16) char stack[STACK_BYTES];
 };
 
-/* Returns a negative errno, where syscall() would store it. */
-static UNINSTRUMENTED long bare_call(long number, long first, long second, long third)
+KT_UNINSTRUMENTED int kt_leavings_remove(const struct kt_leavings *leavings)
 {
-#if defined(__x86_64__)
-	__asm__ volatile("syscall"
-			 : "+a"(number)
-			 : "D"(first), "S"(second), "d"(third)
-			 : "rcx", "r11", "memory");
-	return number;
-#elif defined(__aarch64__)
-	register long x8 __asm__("x8") = number;
-	register long x0 __asm__("x0") = first;
-	register long x1 __asm__("x1") = second;
-	register long x2 __asm__("x2") = third;
-
-	__asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
-	return x0;
-#else
-	long result = syscall(number, first, second, third);
-
-	return result < 0 ? -errno : result;
-#endif
-}
-
-UNINSTRUMENTED int kt_leavings_remove(const struct kt_leavings *leavings)
-{
-	long fd,
-		result = bare_call(SYS_unlinkat, AT_FDCWD, (long)leavings->directory, AT_REMOVEDIR);
+	long fd, result = kt_raw_syscall(SYS_unlinkat, AT_FDCWD, (long)leavings->directory,
+					 AT_REMOVEDIR);
 
 	if (result == -EBUSY || !*leavings->probe_removals[0])
 		return result == -ENOENT ? 0 : result;
-	fd = bare_call(SYS_openat, AT_FDCWD, (long)leavings->probe_file,
-		       O_WRONLY | O_APPEND | O_CLOEXEC);
+	fd = kt_raw_syscall(SYS_openat, AT_FDCWD, (long)leavings->probe_file,
+			    O_WRONLY | O_APPEND | O_CLOEXEC);
 	if (fd < 0)
 		return fd;
 	for (size_t i = 0; i < KT_MAX_PROBES && *leavings->probe_removals[i]; i++) {
@@ -79,33 +54,33 @@ UNINSTRUMENTED int kt_leavings_remove(const struct kt_leavings *leavings)
 
 		while (command[length])
 			length++;
-		bare_call(SYS_write, fd, (long)command, length);
+		kt_raw_syscall(SYS_write, fd, (long)command, length);
 	}
-	return bare_call(SYS_close, fd, 0, 0);
+	return kt_raw_syscall(SYS_close, fd, 0, 0);
 }
 
-static UNINSTRUMENTED void close_between(long first, long last)
+static KT_UNINSTRUMENTED void close_between(long first, long last)
 {
-	if (first <= last && bare_call(NR_CLOSE_RANGE, first, last, 0) < 0)
+	if (first <= last && kt_raw_syscall(NR_CLOSE_RANGE, first, last, 0) < 0)
 		for (; first <= last; first++)
-			bare_call(SYS_close, first, 0, 0);
+			kt_raw_syscall(SYS_close, first, 0, 0);
 }
 
-static UNINSTRUMENTED int serve(void *argument)
+static KT_UNINSTRUMENTED int serve(void *argument)
 {
 	static const struct timespec pause = { .tv_nsec = PAUSE_NS };
 	const struct kt_janitor *janitor = argument;
 	char byte;
 
-	bare_call(SYS_setsid, 0, 0, 0);
-	bare_call(SYS_prctl, PR_SET_NAME, (long)"tracefs-janitor", 0);
-	bare_call(SYS_chdir, (long)"/", 0, 0);
+	kt_raw_syscall(SYS_setsid, 0, 0, 0);
+	kt_raw_syscall(SYS_prctl, PR_SET_NAME, (long)"tracefs-janitor", 0);
+	kt_raw_syscall(SYS_chdir, (long)"/", 0, 0);
 	close_between(0, janitor->pipe[0] - 1);
 	close_between(janitor->pipe[0] + 1, janitor->fd_limit);
-	while (bare_call(SYS_read, janitor->pipe[0], (long)&byte, 1) == -EINTR)
+	while (kt_raw_syscall(SYS_read, janitor->pipe[0], (long)&byte, 1) == -EINTR)
 		;
 	for (int i = 0; i < ATTEMPTS && kt_leavings_remove(janitor->leavings) == -EBUSY; i++)
-		bare_call(SYS_nanosleep, (long)&pause, 0, 0);
+		kt_raw_syscall(SYS_nanosleep, (long)&pause, 0, 0);
 	return 0;
 }
 

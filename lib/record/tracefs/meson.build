@@ -9,7 +9,6 @@ lib_sources += files(
   'interrupts.c',
   'janitor.c',
   'memory_ring.c',
-  'procfs.c',
   'scheduling.c',
   'source.c',
   'tap.c',

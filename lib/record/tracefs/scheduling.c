@@ -18,8 +18,23 @@ enum {
 	REPORT_UNEMPLOYED = 0x40 | 0x80,
 };
 
+/* A record's common_flags. */
+enum {
+	COMMON_FLAGS_OFFSET = 2,
+	IN_HARDIRQ = 0x08,
+	IN_SOFTIRQ = 0x10,
+};
+
+/* Stops by a signal, and waits in vfork, pass through cgroup v2's freezer too, in other states. */
+static bool is_frozen(const struct kt_task *task, uint64_t state)
+{
+	return state & task->freezes_in;
+}
+
 static uint32_t how_it_left(const struct kt_task *task, uint64_t state)
 {
+	if (unlikely(is_frozen(task, state)))
+		return KUTAP_LEFT_STOPPED;
 	if (state & REPORT_SLEEPING)
 		return KUTAP_LEFT_SLEEPING;
 	if (state & REPORT_BLOCKED)
@@ -74,25 +89,35 @@ static void see_off(struct kt_traced_cpu *cpu, struct kt_task *task, uint32_t le
 	    cpu->translator->source->hooks & KUTAP_HOOK_BIT(FUTEX))
 		KT_EMIT(cpu, KUTAP_EVENT_FUTEX, .code = task->arguments[1],
 			.detail = task->arguments[0]);
-	if (left != KUTAP_LEFT_RUNNABLE)
+	if (left != KUTAP_LEFT_RUNNABLE) {
 		task->awaits_io = false;
+		task->freezes_in = 0;
+	}
+	task->left_blocked = left == KUTAP_LEFT_BLOCKED || left == KUTAP_LEFT_IO;
 	task->fault_frame = cpu->encoder.frames.fault;
 	task->softirq_frame = cpu->encoder.frames.softirq;
 	task->wait = (struct kt_stall){ left == KUTAP_LEFT_RUNNABLE ? cpu->ticks : 0 };
 }
 
-/* Fields: next_pid, next_comm, next_prio, prev_state. */
+/* Fields: next_pid, next_comm, next_prio, prev_state, prev_prio. */
 int kt_on_switch(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		 const struct kt_record *record)
 {
 	struct kt_task *leaving = cpu->task, *coming = subject(cpu, binding, record);
-	uint32_t left = how_it_left(leaving, kt_number(binding, 3, record));
+	uint64_t state = kt_number(binding, 3, record);
+	int32_t priority = kt_number(binding, 4, record);
+	uint32_t left = how_it_left(leaving, state);
 	bool is_known;
 
 	if (!coming)
 		return -ENOMEM;
-	if (leaving->public.tid)
+	if (leaving->public.tid) {
+		leaving->public.priority = priority;
+		kt_restate_if_changed(cpu);
+		if (unlikely(is_frozen(leaving, state)))
+			KT_EMIT(cpu, KUTAP_EVENT_FROZEN);
 		see_off(cpu, leaving, left);
+	}
 	is_known = kt_call_is_known(cpu, coming);
 	KT_EMIT(cpu, KUTAP_EVENT_SWITCH, .code = left, .other = &coming->public,
 		.detail = kt_resumed_call(cpu, coming), .flags = is_known ? 0 : KT_FLAG_UNSURE);
@@ -106,6 +131,27 @@ int kt_on_switch(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	return 0;
 }
 
+/* A KUTAP_WAKER_*, or 0 if the waker is the thread or an interrupt whose start was recorded. */
+static uint32_t unseen_waker(const struct kt_traced_cpu *cpu, const struct kt_record *record)
+{
+	uint8_t flags = ((const uint8_t *)record->data)[COMMON_FLAGS_OFFSET];
+
+	if (!(flags & IN_HARDIRQ))
+		return flags & IN_SOFTIRQ && !cpu->encoder.frames.softirq ? KUTAP_WAKER_SOFTIRQ : 0;
+	if (cpu->encoder.frames.irq)
+		return 0;
+	return cpu->in_hrtimer ? KUTAP_WAKER_HRTIMER : KUTAP_WAKER_IRQ;
+}
+
+/* The detail says whether it begins. */
+int kt_on_hrtimer(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		  const struct kt_record *record)
+{
+	cpu->in_hrtimer = binding->detail &&
+			  ((const uint8_t *)record->data)[COMMON_FLAGS_OFFSET] & IN_HARDIRQ;
+	return 0;
+}
+
 /* Fields: pid, comm, prio, target_cpu. With a detail, the thread is queued at once. */
 int kt_on_wakeup(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		 const struct kt_record *record)
@@ -115,7 +161,8 @@ int kt_on_wakeup(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	if (!task)
 		return -ENOMEM;
 	KT_EMIT(cpu, KUTAP_EVENT_WAKEUP, .other = &task->public,
-		.value = kt_number(binding, 3, record));
+		.value = kt_number(binding, 3, record),
+		.flags = KT_FLAG_WAKER(unseen_waker(cpu, record)));
 	return binding->detail ? kt_on_queued(cpu, binding, record) : 0;
 }
 
@@ -153,6 +200,22 @@ int kt_on_io_wait(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	return 0;
 }
 
+/* The detail is the version of the freezer that the thread has entered. */
+int kt_on_freezer(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		  const struct kt_record *record)
+{
+	cpu->task->freezes_in = binding->detail == 2 ? REPORT_SLEEPING : REPORT_BLOCKED;
+	return 0;
+}
+
+/* Fields: id. */
+int kt_on_freeze(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		 const struct kt_record *record)
+{
+	KT_EMIT(cpu, KUTAP_EVENT_FREEZE, .detail = kt_number(binding, 0, record));
+	return 0;
+}
+
 static bool tells_of_tasks(const struct kt_traced_cpu *cpu)
 {
 	return cpu->translator->source->hooks & KUTAP_HOOK_BIT(TASK);
@@ -177,7 +240,7 @@ int kt_on_new_task(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	task->known_ticks = cpu->ticks;
 #ifdef __x86_64__
 	/* Only here does a child show a return from its parent's call. */
-	task->in_call = parent->in_call;
+	task->in_call = parent->in_call && !(task->public.flags & KUTAP_THREAD_KERNEL);
 	task->number = parent->number;
 	task->call_flags = parent->call_flags;
 #endif
@@ -240,6 +303,20 @@ int kt_on_exit(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	return 0;
 }
 
+/* Those of its threads that are running would otherwise keep the old cgroup until they next do. */
+static void restate_process(struct kt_translator *translator, uint32_t pid, uint64_t ticks)
+{
+	for (uint32_t id = 0; id < translator->cpu_end; id++) {
+		struct kt_traced_cpu *cpu = translator->cpus[id];
+
+		if (!cpu || !cpu->task || cpu->task->public.pid != pid)
+			continue;
+		cpu->ticks = MAX(cpu->ticks, ticks);
+		kt_task_on(cpu, cpu->task->public.tid);
+		kt_restate_if_changed(cpu);
+	}
+}
+
 /* Fields: pid, dst_root, dst_id, dst_path. */
 int kt_on_cgroup_move(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		      const struct kt_record *record)
@@ -255,6 +332,7 @@ int kt_on_cgroup_move(struct kt_traced_cpu *cpu, const struct kt_binding *bindin
 		return -ENOMEM;
 	kt_copy_text(binding, 3, record, path, sizeof(path));
 	kt_tasks_move(&cpu->translator->tasks, task, kt_number(binding, 2, record), path);
+	restate_process(cpu->translator, task->public.pid, cpu->ticks);
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "base/error.h"
-#include "record/tracefs/procfs.h"
+#include "record/procfs.h"
 #include "record/tracefs/tap.h"
 #include "record/tracefs/wiring.h"
 
@@ -51,9 +51,11 @@ static int translate_until(struct tracefs *tracefs, uint64_t ticks, struct kutap
 static int assume_if_running(uint32_t pid, uint32_t tid, void *context)
 {
 	struct kt_translator *translator = context;
+	struct kt_proc_status status;
 	struct kt_proc_stat stat;
 
-	if (!kt_proc_stat(tid, &stat) || stat.state != 'R' || stat.cpu >= KT_MAX_CPUS)
+	if (!kt_proc_status(tid, &status) || status.state != 'R' ||
+	    !kt_proc_stat(tid, &status, &stat) || stat.state != 'R' || stat.cpu >= KT_MAX_CPUS)
 		return 0;
 	return kt_translator_assume(translator, stat.cpu, tid, translator->told_ticks);
 }
@@ -184,6 +186,14 @@ static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firin
 	return took;
 }
 
+static int list_threads(struct kt_source *source, struct kt_thread_list *list,
+			struct kutap_error *error)
+{
+	struct tracefs *tracefs = (struct tracefs *)source;
+
+	return kt_tasks_list(&tracefs->translator.tasks, list) ? kt_no_memory(error) : 0;
+}
+
 static void close_tracefs(struct kt_source *source)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
@@ -199,6 +209,7 @@ static const struct kt_source_operations operations = {
 	.collect = collect,
 	.release = kt_memory_ring_release,
 	.take_firing = take_firing,
+	.list_threads = list_threads,
 	.close = close_tracefs,
 };
 

@@ -10,9 +10,10 @@
 #include <time.h>
 
 #include "record/cgroups.h"
-#include "record/tracefs/procfs.h"
+#include "record/procfs.h"
 
-#define DEFAULT_PRIORITY 120
+/* How io_uring and vhost make their workers, which join a process but never run its code. */
+#define WORKER_FLAGS (CLONE_THREAD | CLONE_UNTRACED)
 /* /proc rounds start times, and a fork's record comes a little after its own. */
 #define SAME_START_NS (100 * NS_PER_MS)
 
@@ -80,7 +81,7 @@ static struct kt_task *add(struct kt_tasks *tasks, uint32_t tid, uint32_t pid)
 		.pid = pid,
 		.name = task->name,
 		.process_name = task->process_name,
-		.priority = DEFAULT_PRIORITY,
+		.priority = KT_DEFAULT_PRIORITY,
 	};
 	LIST_INSERT_HEAD(&tasks->all, task, link);
 	return *place = task;
@@ -104,31 +105,16 @@ static void inherit(struct kt_task *task, const struct kt_task *from)
 	task->width_is_known = from->width_is_known;
 }
 
-static uint16_t triggers_naming(const struct kt_options *options, uint64_t cgroup_id)
-{
-	uint16_t triggers = 0;
-
-	for (size_t i = 0; i < options->rule_count; i++)
-		if (options->rules[i].trigger.cgroup_id == cgroup_id)
-			triggers |= 1 << i;
-	return triggers;
-}
-
 static struct kt_membership membership_of(const struct kt_options *options, uint64_t cgroup_id,
 					  const char *path)
 {
 	struct kt_membership membership = { .cgroup_id = cgroup_id ?: kt_cgroup_id(path) };
-	char ancestor[PATH_MAX], *slash;
 
-	membership.triggers = triggers_naming(options, 0);
-	if (membership.triggers == (1 << options->rule_count) - 1)
-		return membership;
-	membership.triggers |= triggers_naming(options, membership.cgroup_id);
-	snprintf(ancestor, sizeof(ancestor), "%s", path);
-	while ((slash = strrchr(ancestor, '/'))) {
-		*slash = '\0';
-		membership.triggers |= triggers_naming(options, kt_cgroup_id(ancestor));
-	}
+	/* In a cgroup namespace, a record's path begins at another root, but its id holds. */
+	for (size_t i = 0; i < options->rule_count; i++)
+		if (kt_rule_covers_cgroup(&options->rules[i], path) ||
+		    (cgroup_id && cgroup_id == options->rules[i].trigger.cgroup_id))
+			membership.triggers |= 1 << i;
 	return membership;
 }
 
@@ -149,16 +135,20 @@ void kt_task_rename(struct kt_task *task, const void *name, size_t bytes)
 
 static void ask_stat(const struct kt_tasks *tasks, struct kt_task *task)
 {
+	struct kt_proc_status status;
 	struct kt_proc_stat stat;
 
 	task->is_sketch = false;
-	if (!tasks->can_ask_proc || !kt_proc_stat(task->public.tid, &stat))
+	if (!tasks->can_ask_proc || !kt_proc_status(task->public.tid, &status))
+		return;
+	task->public.pid = status.pid;
+	task->uid = status.uid;
+	if (!kt_proc_stat(task->public.tid, &status, &stat))
 		return;
 	kt_task_rename(task, stat.name, sizeof(stat.name));
 	task->public.flags = stat.is_kernel ? KUTAP_THREAD_KERNEL : 0;
 	task->public.priority = stat.priority;
-	task->public.start_monotonic_ns =
-		MAX(stat.start_boot_ns - tasks->boot_minus_monotonic_ns, 1);
+	task->public.start_monotonic_ns = kt_proc_start_ns(&stat, tasks->boot_minus_monotonic_ns);
 }
 
 static void ask_cgroup(const struct kt_tasks *tasks, struct kt_task *task)
@@ -175,8 +165,6 @@ static struct kt_task *discover(struct kt_tasks *tasks, uint32_t tid)
 
 	if (!task)
 		return NULL;
-	if (tasks->can_ask_proc)
-		kt_proc_owner(tid, &task->public.pid, &task->uid);
 	ask_stat(tasks, task);
 	ask_cgroup(tasks, task);
 	return task;
@@ -247,6 +235,8 @@ struct kt_task *kt_tasks_fork(struct kt_tasks *tasks, const struct kt_task *pare
 	if (!task)
 		return NULL;
 	inherit(task, parent);
+	if ((clone_flags & WORKER_FLAGS) == WORKER_FLAGS)
+		task->public.flags |= KUTAP_THREAD_KERNEL;
 	task->public.start_monotonic_ns = start_ns;
 	task->has_own_cgroup = parent->has_own_cgroup && clone_flags & CLONE_THREAD;
 	if (clone_flags & CLONE_INTO_CGROUP)
@@ -276,4 +266,36 @@ bool kt_tasks_measure_width(const struct kt_tasks *tasks, struct kt_task *task)
 		task->is_32_bit = tasks->can_ask_proc && kt_proc_is_32_bit(task->public.tid);
 	task->width_is_known = true;
 	return task->is_32_bit;
+}
+
+static int list_some(const struct kt_tasks *tasks, struct kt_thread_list *list, bool urgent)
+{
+	for (struct kt_task *task = LIST_FIRST(&tasks->all); task; task = LIST_NEXT(task, link)) {
+		const struct kt_task *first = kt_tasks_find(tasks, task->public.pid) ?: task;
+		struct kutap_thread_state_entry entry = {
+			.tid = task->public.tid,
+			.slot = KUTAP_SLOT_NONE,
+			.state = KUTAP_LEFT_UNKNOWN,
+			.thread.pid = task->public.pid,
+			.thread.start_ns = task->public.start_monotonic_ns,
+			.thread.cgroup_id = (task->has_own_cgroup ? task : first)->public.cgroup_id,
+		};
+
+		if (task->seat || urgent != (task == first || task->left_blocked))
+			continue;
+		memcpy(entry.thread.process_name, first->name, sizeof(first->name));
+		if (kt_thread_list_add(list, &entry))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* There may be no time to ask /proc about all, so one process's crowd of threads comes last. */
+int kt_tasks_list(const struct kt_tasks *tasks, struct kt_thread_list *list)
+{
+	list->is_from_proc = true;
+	list->boot_minus_monotonic_ns = tasks->boot_minus_monotonic_ns;
+	if (!tasks->can_ask_proc)
+		return 0;
+	return list_some(tasks, list, true) ?: list_some(tasks, list, false);
 }

@@ -10,6 +10,7 @@
 
 #include "base/util.h"
 #include "record/options.h"
+#include "record/thread_list.h"
 
 #define KT_TASKS_A_PAGE 1024
 
@@ -47,6 +48,8 @@ struct kt_task {
 	uint64_t known_ticks; /* when that was last seen; 0 if never */
 
 	bool awaits_io;
+	bool left_blocked; /* when it last left a CPU */
+	uint8_t freezes_in; /* the state in which its next sleep would be a freezer's */
 	bool fault_is_major;
 	bool fault_is_retried;
 	uint64_t fault_frame; /* these two while it is off the CPU */
@@ -87,6 +90,9 @@ struct kt_task *kt_tasks_fork(struct kt_tasks *tasks, const struct kt_task *pare
 			      uint64_t clone_flags, uint64_t start_ns);
 /* In an exec, a thread takes the id and the start time of its process's first. */
 struct kt_task *kt_tasks_promote(struct kt_tasks *tasks, struct kt_task *task);
+
+/* Adds those that are on no CPU, with their states left for /proc to tell. 0 or -ENOMEM. */
+int kt_tasks_list(const struct kt_tasks *tasks, struct kt_thread_list *list);
 
 void kt_tasks_forget(struct kt_tasks *tasks, struct kt_task *task);
 void kt_task_rename(struct kt_task *task, const void *name, size_t bytes);

@@ -136,6 +136,21 @@ void kt_restate(struct kt_traced_cpu *cpu, uint64_t fault_frame, uint64_t softir
 		.flags = kt_call_is_known(cpu, cpu->task) ? 0 : KT_FLAG_UNSURE);
 }
 
+void kt_restate_if_changed(struct kt_traced_cpu *cpu)
+{
+	const struct kt_encoder *encoder = &cpu->encoder;
+	const struct kutap_thread *thread = &cpu->task->public;
+	struct kutap_frames frames;
+
+	if (likely(encoder->thread.cgroup_id == thread->cgroup_id &&
+		   encoder->thread.priority == thread->priority))
+		return;
+	frames = encoder->frames;
+	cpu->call_entry = NULL;
+	KT_EMIT(cpu, KT_EVENT_STATE, .thread = thread, .data = &frames, .name = cpu->irq_name,
+		.flags = encoder->unsure ? KT_FLAG_UNSURE : 0);
+}
+
 void kt_end_fault(struct kt_traced_cpu *cpu, uint32_t flags)
 {
 	if (cpu->encoder.frames.fault)
@@ -216,6 +231,7 @@ int kt_translate_loss(void *context, uint32_t id, uint64_t until_ticks, uint64_t
 	KT_EMIT(cpu, KT_EVENT_GAP);
 	kt_seat(cpu, NULL);
 	cpu->is_recorded = true;
+	cpu->in_hrtimer = false;
 	cpu->untold_losses += count;
 	cpu->ring.status.lost[KUTAP_CLASS_OTHER] += count;
 	triggers->blind_until_ticks = MAX(triggers->blind_until_ticks, until_ticks);

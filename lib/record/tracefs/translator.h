@@ -25,6 +25,7 @@ struct kt_traced_cpu {
 	struct kt_task *task; /* that runs; NULL if that is not known */
 	uint64_t ticks; /* of the record being translated, or the last */
 	bool is_recorded; /* false before its first record, and after a stop */
+	bool in_hrtimer;
 	uint64_t untold_losses;
 	uint32_t irq;
 	char irq_name[KUTAP_IRQ_NAME_BYTES + 1];
@@ -115,6 +116,8 @@ bool kt_call_is_known(const struct kt_traced_cpu *cpu, const struct kt_task *tas
 uint64_t kt_resumed_call(const struct kt_traced_cpu *cpu, const struct kt_task *task);
 /* Says afresh who runs, in which call, and in which of these. */
 void kt_restate(struct kt_traced_cpu *cpu, uint64_t fault_frame, uint64_t softirq_frame);
+/* Says again who runs, if its cgroup or priority is no longer what was last said. */
+void kt_restate_if_changed(struct kt_traced_cpu *cpu);
 /* Ends the open fault, if there is one. */
 void kt_end_fault(struct kt_traced_cpu *cpu, uint32_t flags);
 
@@ -122,6 +125,7 @@ void kt_end_fault(struct kt_traced_cpu *cpu, uint32_t flags);
 kt_handler_fn kt_on_call, kt_on_return, kt_on_32_bit_call;
 /* scheduling.c */
 kt_handler_fn kt_on_switch, kt_on_wakeup, kt_on_queued, kt_on_migration, kt_on_io_wait;
+kt_handler_fn kt_on_hrtimer, kt_on_freezer, kt_on_freeze;
 kt_handler_fn kt_on_new_task, kt_on_rename, kt_on_exec, kt_on_exit, kt_on_cgroup_move,
 	kt_on_throttle;
 /* interrupts.c */

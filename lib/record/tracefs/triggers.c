@@ -7,7 +7,7 @@
 
 #include "base/table.h"
 #include "format/events.h"
-#include "record/tracefs/procfs.h"
+#include "record/procfs.h"
 
 /* A stall gets this long past its threshold to end, so that most snapshots hold all of it. */
 #define GRACE_NS (250 * NS_PER_MS)
@@ -100,16 +100,16 @@ static void fire(struct kt_triggers *triggers, size_t index, struct victim victi
 		 uint64_t since_ticks, uint64_t ticks, uint32_t flags)
 {
 	struct kt_trigger *trigger = &triggers->all[index];
-	uint32_t pid, uid;
+	struct kt_proc_status status;
 
 	if (ticks < trigger->rests_until_ticks || trigger->has_firing) {
 		trigger->suppressed++;
 		return;
 	}
 	/* What system calls have said of the user is in terms of the thread's own namespace. */
-	if (triggers->tasks->can_ask_proc && kt_proc_owner(victim.tid, &pid, &uid) &&
-	    pid == victim.pid)
-		victim.uid = uid;
+	if (triggers->tasks->can_ask_proc && kt_proc_status(victim.tid, &status) &&
+	    status.pid == victim.pid)
+		victim.uid = status.uid;
 	trigger->firing = (struct kutap_ioc_firing){
 		.trigger = index,
 		.flags = flags,

@@ -53,7 +53,7 @@ struct wire {
 /* clang-format off */
 static const struct wire wires[] = {
 	{ HOOK(SWITCH), "sched:sched_switch", kt_on_switch, 0,
-	  { "next_pid", "next_comm", "next_prio", "prev_state" } },
+	  { "next_pid", "next_comm", "next_prio", "prev_state", "prev_prio" } },
 	/* These keep track of who is who, whether or not TASK is wanted. */
 	{ HOOK(SWITCH), "task:task_newtask", kt_on_new_task, 0, { "pid", "comm", "clone_flags" } },
 	{ HOOK(SWITCH), "task:task_rename", kt_on_rename, 0, { "newcomm", "oldcomm", "?pid" } },
@@ -64,7 +64,12 @@ static const struct wire wires[] = {
 	  .probe_kind = "p", .probe = "io_schedule" },
 	{ HOOK(SWITCH) | OPTIONAL, "timed_io_wait", kt_on_io_wait,
 	  .probe_kind = "p", .probe = "io_schedule_timeout" },
+	{ HOOK(SWITCH) | OPTIONAL, "freezer", kt_on_freezer, 2,
+	  .probe_kind = "p", .probe = "cgroup_enter_frozen" },
+	{ HOOK(SWITCH) | OPTIONAL, "old_freezer", kt_on_freezer, 1,
+	  .probe_kind = "p", .probe = "__refrigerator" },
 	{ HOOK(TASK), "sched:sched_process_exit", kt_on_exit, 0, { "comm" } },
+	{ HOOK(TASK) | OPTIONAL, "cgroup:cgroup_freeze", kt_on_freeze, 0, { "id" } },
 
 	{ HOOK(SYSCALL), "raw_syscalls:sys_exit", kt_on_return, 0, { "id", "ret" } },
 	{ HOOK(SYSCALL), "raw_syscalls:sys_enter", kt_on_call, 0, { "id", "args" } },
@@ -76,6 +81,8 @@ static const struct wire wires[] = {
 	  { "pid", "comm", "prio", "target_cpu" } },
 	{ HOOK(WAKEUP), "sched:sched_wakeup_new", kt_on_wakeup, true,
 	  { "pid", "comm", "prio", "target_cpu" } },
+	{ HOOK(WAKEUP) | OPTIONAL, "timer:hrtimer_expire_exit", kt_on_hrtimer, false, { "hrtimer" } },
+	{ HOOK(WAKEUP) | OPTIONAL, "timer:hrtimer_expire_entry", kt_on_hrtimer, true, { "hrtimer" } },
 	{ HOOK(MIGRATE), "sched:sched_migrate_task", kt_on_migration, 0,
 	  { "pid", "comm", "prio", "dest_cpu" } },
 	{ HOOK(IDLE), "power:cpu_idle", kt_on_idle, 0, { "state" } },

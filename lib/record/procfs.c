@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "record/tracefs/procfs.h"
+#include "record/procfs.h"
 
 #include <dirent.h>
 #include <elf.h>
@@ -12,8 +12,11 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "record/proc_reader.h"
 
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffc
+#define PF_IO_WORKER 0x00000010
+#define PF_USER_WORKER 0x00004000
 #define PF_KTHREAD 0x00200000
 #define REAL_TIME_PRIORITIES 100
 
@@ -54,15 +57,45 @@ static bool read_file(uint32_t tid, const char *name, char *text, size_t capacit
 	return kt_read_text(path, text, capacity);
 }
 
-bool kt_proc_stat(uint32_t tid, struct kt_proc_stat *stat)
+static const char *status_field(const char *text, const char *key)
 {
-	int64_t numbers[STAT_PROCESSOR + 1];
-	char text[1024], *name, *next;
+	const char *line = strstr(text, key);
 
-	if (!read_file(tid, "stat", text, sizeof(text)))
+	return line ? line + strlen(key) + strspn(line + strlen(key), " \t") : NULL;
+}
+
+bool kt_proc_status(uint32_t tid, struct kt_proc_status *status)
+{
+	const char *name, *state, *pid, *uid, *code_size;
+	char text[2048] = "\n";
+
+	if (!read_file(tid, "status", text + 1, sizeof(text) - 1))
 		return false;
-	name = strchr(text, '(');
-	next = strrchr(text, ')');
+	name = status_field(text, "\nName:");
+	state = status_field(text, "\nState:");
+	pid = status_field(text, "\nTgid:");
+	uid = status_field(text, "\nUid:");
+	code_size = status_field(text, "\nVmExe:");
+	if (!name || !state || !pid || !uid)
+		return false;
+	*status = (struct kt_proc_status){
+		.pid = strtoul(pid, NULL, 10),
+		.uid = strtoul(uid, NULL, 10),
+		.state = *state,
+		/* An exec's new address space has no code yet. A long list of groups hides that. */
+		.may_be_in_exec = *state == 'D' ||
+				  (code_size ? *code_size == '0' : !strstr(text, "\nThreads:")),
+	};
+	memcpy(status->name, name, MIN(strcspn(name, "\n"), sizeof(status->name) - 1));
+	return true;
+}
+
+bool kt_proc_parse_stat(const char *text, struct kt_proc_stat *stat)
+{
+	const char *name = strchr(text, '(');
+	char *next = strrchr(text, ')');
+	int64_t numbers[STAT_PROCESSOR + 1];
+
 	if (!name || !next || next < name || strlen(next) < 4)
 		return false;
 	*stat = (struct kt_proc_stat){ .state = next[2] };
@@ -70,26 +103,37 @@ bool kt_proc_stat(uint32_t tid, struct kt_proc_stat *stat)
 	next += 3;
 	for (size_t i = STAT_STATE + 1; i < ARRAY_SIZE(numbers); i++)
 		numbers[i] = strtoll(next, &next, 10);
-	stat->is_kernel = numbers[STAT_FLAGS] & PF_KTHREAD;
+	stat->is_kernel = numbers[STAT_FLAGS] & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER);
 	stat->priority = numbers[STAT_PRIORITY] + REAL_TIME_PRIORITIES;
 	stat->cpu = numbers[STAT_PROCESSOR];
 	stat->start_boot_ns = numbers[STAT_START_TIME] * (NS_PER_S / sysconf(_SC_CLK_TCK));
 	return true;
 }
 
-bool kt_proc_owner(uint32_t tid, uint32_t *pid, uint32_t *uid)
+void kt_proc_stat_from_status(const struct kt_proc_status *status, struct kt_proc_stat *stat)
 {
-	const char *pid_line, *uid_line;
-	char text[512];
+	*stat = (struct kt_proc_stat){
+		.state = status->state,
+		.priority = KT_DEFAULT_PRIORITY,
+		.cpu = UINT32_MAX,
+	};
+	memcpy(stat->name, status->name, sizeof(stat->name));
+}
 
-	if (!read_file(tid, "status", text, sizeof(text)))
-		return false;
-	pid_line = strstr(text, "\nTgid:");
-	uid_line = strstr(text, "\nUid:");
-	if (!pid_line || !uid_line)
-		return false;
-	*pid = strtoul(strchr(pid_line, ':') + 1, NULL, 10);
-	*uid = strtoul(strchr(uid_line, ':') + 1, NULL, 10);
+bool kt_proc_stat(uint32_t tid, const struct kt_proc_status *status, struct kt_proc_stat *stat)
+{
+	struct kt_proc_read request = { status->pid, tid };
+	struct kt_proc_reader *reader;
+	char text[KT_PROC_TEXT_BYTES];
+
+	if (!status->may_be_in_exec)
+		return read_file(tid, "stat", text, sizeof(text)) && kt_proc_parse_stat(text, stat);
+	reader = kt_proc_reader_open();
+	if (reader)
+		kt_proc_reader_read(reader, "stat", &request, 1);
+	if (!request.text || !kt_proc_parse_stat(request.text, stat))
+		kt_proc_stat_from_status(status, stat);
+	kt_proc_reader_close(reader);
 	return true;
 }
 
@@ -111,9 +155,12 @@ bool kt_proc_cgroup(uint32_t tid, char *path, size_t capacity)
 bool kt_proc_is_32_bit(uint32_t tid)
 {
 	Elf32_Ehdr header = { 0 };
+	struct kt_proc_status status;
 	char path[64];
 	int fd;
 
+	if (!kt_proc_status(tid, &status) || status.may_be_in_exec)
+		return false;
 	snprintf(path, sizeof(path), "/proc/%u/exe", tid);
 	fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	if (fd < 0)

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: MIT
+#include "record/proc_reader.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "base/util.h"
+#include "record/raw_syscall.h"
+#include "record/procfs.h"
+
+#define STACK_BYTES 16384
+#define TIMEOUT_NS (10 * NS_PER_MS)
+/* How many timeouts a killed helper may stay blocked for. */
+#define TIMEOUTS_TO_DIE 10
+#define REMEMBERED_HANGS 64
+
+struct kt_proc_reader {
+	pid_t helper; /* the kernel clears it when the helper ends */
+	bool is_abandoned; /* to a helper that would not die, and may still write here */
+	size_t next; /* the read that the helper is at */
+	size_t count;
+	int fds[KT_PROC_BATCH];
+	long lengths[KT_PROC_BATCH];
+	uint32_t hung_tids[REMEMBERED_HANGS];
+	size_t hang_count;
+	char texts[KT_PROC_BATCH][KT_PROC_TEXT_BYTES];
+	_Alignas(16) char stack[STACK_BYTES];
+};
+
+struct kt_proc_reader *kt_proc_reader_open(void)
+{
+	return calloc(1, sizeof(struct kt_proc_reader));
+}
+
+void kt_proc_reader_close(struct kt_proc_reader *reader)
+{
+	if (reader && !reader->is_abandoned)
+		free(reader);
+}
+
+static KT_UNINSTRUMENTED int read_files(void *argument)
+{
+	struct kt_proc_reader *reader = argument;
+
+	for (size_t i = reader->next; i < reader->count; i++) {
+		__atomic_store_n(&reader->next, i, __ATOMIC_RELAXED);
+		if (reader->fds[i] >= 0)
+			reader->lengths[i] =
+				kt_raw_syscall(SYS_read, reader->fds[i], (long)reader->texts[i],
+					       KT_PROC_TEXT_BYTES - 1);
+	}
+	__atomic_store_n(&reader->next, reader->count, __ATOMIC_RELAXED);
+	return 0;
+}
+
+/* Returns false once it has stayed blocked in one read. One that only lacks a CPU is waited for. */
+static bool await_helper(struct kt_proc_reader *reader, pid_t helper, int timeouts)
+{
+	static const struct timespec timeout = { .tv_nsec = TIMEOUT_NS };
+	size_t blocked_at = SIZE_MAX;
+	int blocked_for = 0;
+
+	while (__atomic_load_n(&reader->helper, __ATOMIC_ACQUIRE)) {
+		struct kt_proc_status status;
+		size_t at;
+
+		if (!syscall(SYS_futex, &reader->helper, FUTEX_WAIT, helper, &timeout) ||
+		    errno != ETIMEDOUT)
+			continue;
+		at = __atomic_load_n(&reader->next, __ATOMIC_RELAXED);
+		if (at != blocked_at || (kt_proc_status(helper, &status) && status.state == 'R'))
+			blocked_for = 0;
+		else if (++blocked_for == timeouts)
+			return false;
+		blocked_at = at;
+	}
+	return true;
+}
+
+/* Returns false if no helper could be started. Like a thread, it signals nobody when it ends. */
+static bool run_helper(struct kt_proc_reader *reader)
+{
+	const int flags = CLONE_VM | CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+	sigset_t all, before;
+	pid_t helper;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	helper = clone(read_files, reader->stack + STACK_BYTES, flags, reader, &reader->helper,
+		       NULL, &reader->helper);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (helper < 0)
+		return false;
+	if (!await_helper(reader, helper, 1)) {
+		kill(helper, SIGKILL);
+		reader->is_abandoned = !await_helper(reader, helper, TIMEOUTS_TO_DIE);
+	}
+	while (!reader->is_abandoned && waitpid(helper, NULL, __WCLONE) < 0 && errno == EINTR)
+		;
+	return true;
+}
+
+static int open_file(const struct kt_proc_reader *reader, const struct kt_proc_read *read,
+		     const char *name)
+{
+	char path[64];
+
+	for (size_t i = 0; i < MIN(reader->hang_count, REMEMBERED_HANGS); i++)
+		if (reader->hung_tids[i] == read->tid)
+			return -1;
+	snprintf(path, sizeof(path), "/proc/%u/task/%u/%s", read->pid, read->tid, name);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+void kt_proc_reader_read(struct kt_proc_reader *reader, const char *name,
+			 struct kt_proc_read *reads, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		reads[i].text = NULL;
+	if (reader->is_abandoned)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		reader->fds[i] = open_file(reader, &reads[i], name);
+		reader->lengths[i] = 0;
+	}
+	reader->count = count;
+	for (reader->next = 0; reader->next < count && !reader->is_abandoned; reader->next++) {
+		if (!run_helper(reader) || reader->next == count)
+			break;
+		reader->hung_tids[reader->hang_count++ % REMEMBERED_HANGS] =
+			reads[reader->next].tid;
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (reader->fds[i] >= 0)
+			close(reader->fds[i]);
+		if (reader->lengths[i] > 0) {
+			reader->texts[i][reader->lengths[i]] = '\0';
+			reads[i].text = reader->texts[i];
+		}
+	}
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/* What /proc says of threads. Each call fails for a dead one. */
+#ifndef KT_RECORD_PROCFS_H
+#define KT_RECORD_PROCFS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/util.h"
+#include "uapi/kutap.h"
+
+#define KT_DEFAULT_PRIORITY 120
+
+struct kt_proc_status {
+	char name[KUTAP_COMM_BYTES];
+	uint32_t pid;
+	uint32_t uid;
+	char state;
+	bool may_be_in_exec; /* and so hold the lock that most of its other files take */
+};
+
+struct kt_proc_stat {
+	char name[KUTAP_COMM_BYTES];
+	char state;
+	bool is_kernel;
+	int32_t priority;
+	uint32_t cpu;
+	int64_t start_boot_ns;
+};
+
+/* On CLOCK_MONOTONIC. Never 0, which would mean that it is not known. */
+static inline uint64_t kt_proc_start_ns(const struct kt_proc_stat *stat,
+					int64_t boot_minus_monotonic_ns)
+{
+	return MAX(stat->start_boot_ns - boot_minus_monotonic_ns, 1);
+}
+
+/* False in a container, where /proc numbers threads differently from tracefs. */
+bool kt_proc_is_the_hosts(void);
+/* How far our time namespace has moved CLOCK_MONOTONIC from the kernel's. */
+int64_t kt_monotonic_offset_ns(void);
+
+/* None of these waits for a thread that hangs. */
+bool kt_proc_status(uint32_t tid, struct kt_proc_status *status);
+bool kt_proc_stat(uint32_t tid, const struct kt_proc_status *status, struct kt_proc_stat *stat);
+bool kt_proc_parse_stat(const char *text, struct kt_proc_stat *stat);
+/* What can be had where the stat file cannot be read. */
+void kt_proc_stat_from_status(const struct kt_proc_status *status, struct kt_proc_stat *stat);
+bool kt_proc_cgroup(uint32_t tid, char *path, size_t capacity);
+bool kt_proc_is_32_bit(uint32_t tid);
+
+/* A process's first thread comes before its others. A nonzero result ends the walk. */
+typedef int kt_proc_fn(uint32_t pid, uint32_t tid, void *context);
+int kt_proc_walk(kt_proc_fn *on_thread, void *context);
+
+#endif

@@ -31,7 +31,7 @@ int kutap_area_alloc(struct kutap_area *area, size_t bytes, int node)
 
 static void two_cpus_that_claim_one_thread_share_its_slot(void **state)
 {
-	struct task_struct task = { 7 };
+	static struct task_struct task = { 7 };
 
 	memset(bucket, 0, sizeof(bucket));
 	rival = &task;
@@ -41,7 +41,7 @@ static void two_cpus_that_claim_one_thread_share_its_slot(void **state)
 
 static void a_slot_lost_to_another_thread_is_passed_over(void **state)
 {
-	struct task_struct task = { 7 }, other = { 8 };
+	static struct task_struct task = { 7 }, other = { 8 };
 
 	memset(bucket, 0, sizeof(bucket));
 	rival = &other;

@@ -7,11 +7,11 @@ private_include = include_directories('.', '../module')
 subdir('base')
 subdir('format')
 subdir('decode')
+subdir('model')
 subdir('probe')
-subdir('import')
 subdir('record')
 subdir('analyze')
-subdir('export')
+subdir('interop')
 
 version_script = meson.current_source_dir() / 'libkutap.map'
 libkutap = both_libraries('kutap', lib_sources,

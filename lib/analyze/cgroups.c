@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "decode/selection.h"
+#include "model/selection.h"
 
 #define SPARE_BYTES (8 << 20)
 #define MAX_QUEUES 65536

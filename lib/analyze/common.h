@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "decode/trace.h"
-#include "decode/wait_reason.h"
+#include "model/wait_reason.h"
 
 #define KT_CAUSES (KUTAP_CAUSE_STOPPED + 1)
 #define KT_NEVER INT64_MIN

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "format/file.h"
 
 /* Controls, line separators, marks that reorder the text around them, and what XML forbids. */
 static bool is_printable(uint32_t code)

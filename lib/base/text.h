@@ -7,6 +7,8 @@
 
 #include "base/table.h"
 
+/* Bounds what a hostile file can make a pool of strings allocate. */
+#define KT_MAX_TEXT_BYTES (256 << 20)
 #define KT_PLAIN_BYTES(raw_bytes) (4 * (raw_bytes) + 1)
 
 /*

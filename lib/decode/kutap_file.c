@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "decode/cursor.h"
+#include "model/cursor.h"
 
 struct opening {
 	struct kutap_trace *trace;

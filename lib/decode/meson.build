@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
-  'batch.c',
   'chunks.c',
-  'cursor.c',
-  'input.c',
   'kutap_feed.c',
   'kutap_file.c',
+  'kutrace_codes.c',
   'kutrace_entries.c',
   'kutrace_file.c',
   'lane.c',
@@ -13,15 +11,10 @@ lib_sources += files(
   'merge.c',
   'names.c',
   'native_entries.c',
-  'open.c',
-  'selection.c',
-  'spans.c',
   'threads.c',
   'trace.c',
   'tracepoint_format.c',
   'tracepoints.c',
   'vocabulary.c',
-  'wait_reason.c',
-  'waits.c',
   'wall_clock.c',
 )

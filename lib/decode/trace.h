@@ -5,7 +5,7 @@
 
 #include <kutap/cursor.h>
 
-#include "decode/input.h"
+#include "base/input.h"
 #include "decode/listed_threads.h"
 #include "decode/names.h"
 #include "decode/threads.h"

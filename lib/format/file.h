@@ -22,7 +22,6 @@
 #define KT_MAX_CHUNK_BYTES (1 << 20)
 #define KT_MAX_THREADS (1 << 22)
 #define KT_MAX_NAMES (1 << 22)
-#define KT_MAX_TEXT_BYTES (256 << 20)
 
 enum kt_chunk_type {
 	KT_CHUNK_HEADER = 1,

@@ -8,8 +8,8 @@
 
 #include <kutap/report.h>
 
-#include "markup.h"
-#include "picture.h"
+#include "picture/markup.h"
+#include "picture/picture.h"
 
 #define KR_MAX_COLUMNS 6
 /* Narrower than a picture on its own, so that its text can be read on a page or in a ticket. */

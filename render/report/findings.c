@@ -7,8 +7,8 @@
 
 #include "base/util.h"
 #include "report/document.h"
-#include "stalls.h"
-#include "words.h"
+#include "picture/stalls.h"
+#include "picture/words.h"
 
 /* With more CPUs than this, a stall's picture has only those that had a part in it. */
 #define MAX_CPUS 4

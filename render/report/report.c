@@ -6,7 +6,7 @@
 
 #include "base/abi.h"
 #include "report/document.h"
-#include "words.h"
+#include "picture/words.h"
 
 #define DEFAULT_STALLS 5
 #define MAX_STALLS 100

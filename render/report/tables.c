@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "report/document.h"
-#include "words.h"
+#include "picture/words.h"
 
 #define MAX_ROWS 6
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "import/sorter.h"
+#include "base/sorter.h"
 
 #include "reading.h"
 

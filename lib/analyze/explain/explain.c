@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: MIT
+/* An explanation's public calls, and its list of subjects. */
+#include <stdlib.h>
+
+#include "analyze/explain/explanation.h"
+#include "analyze/explain/phrases.h"
+#include "base/abi.h"
+
+#define DEFAULT_MIN_DELAY_NS (10 * NS_PER_MS)
+
+struct kt_subject *kt_subject_new(enum kutap_stall_kind kind, const struct kutap_thread *thread,
+				  int64_t from_ns, int64_t to_ns)
+{
+	struct kt_subject *subject = malloc(sizeof(*subject));
+
+	if (subject)
+		*subject = (struct kt_subject){ thread, from_ns, to_ns, from_ns, .kind = kind };
+	return subject;
+}
+
+struct kt_subject *kt_explanation_add(struct kutap_explanation *explanation,
+				      enum kutap_stall_kind kind, const struct kutap_thread *thread,
+				      int64_t from_ns, int64_t to_ns)
+{
+	struct kt_subject *subject = NULL;
+
+	if (kt_reserve(explanation->subjects, explanation->subject_capacity,
+		       explanation->subject_count + 1))
+		subject = kt_subject_new(kind, thread, from_ns, to_ns);
+	if (subject)
+		explanation->subjects[explanation->subject_count++] = subject;
+	return subject;
+}
+
+void kt_subject_free(struct kt_subject *subject)
+{
+	if (subject)
+		kt_ledger_free(&subject->ledger);
+	free(subject);
+}
+
+void kt_explanation_truncate(struct kutap_explanation *explanation, size_t count)
+{
+	while (explanation->subject_count > count)
+		kt_subject_free(explanation->subjects[--explanation->subject_count]);
+}
+
+static int by_rank(const void *left, const void *right)
+{
+	const struct kt_subject *a = *(struct kt_subject *const *)left;
+	const struct kt_subject *b = *(struct kt_subject *const *)right;
+
+	return KT_DESCENDING(a->kind == KUTAP_STALL_FIRING, b->kind == KUTAP_STALL_FIRING)
+		       ?: KT_DESCENDING(kt_subject_weight(a), kt_subject_weight(b))
+		       ?: KT_DESCENDING(b->thread->tid, a->thread->tid)
+		       ?: KT_DESCENDING(b->from_ns, a->from_ns);
+}
+
+void kt_explanation_rank(struct kutap_explanation *explanation)
+{
+	if (explanation->subject_count)
+		qsort(explanation->subjects, explanation->subject_count, sizeof(void *), by_rank);
+}
+
+struct kt_timeline kt_explanation_timeline(struct kutap_explanation *explanation)
+{
+	return (struct kt_timeline){
+		.trace = explanation->trace,
+		.selection = &explanation->selection,
+		.cgroups = &explanation->cgroups,
+		.locks = &explanation->locks,
+		.min_delay_ns = explanation->min_delay_ns,
+	};
+}
+
+static int explain(struct kutap_explanation *explanation,
+		   const struct kutap_explanation_options *options, struct kutap_error *error)
+{
+	struct kt_selection *selection = &explanation->selection;
+	int err = kt_selection_init(selection, explanation->trace, options->selection, error);
+
+	if (err)
+		return err;
+	if (options->min_delay_ns < 0)
+		return kt_fail(error, -EINVAL, "min_delay_ns is negative: use 0 for the default");
+	selection->to_ns = MIN(selection->to_ns, explanation->trace->info.duration_ns);
+	explanation->max_stalls = options->max_stalls;
+	explanation->min_delay_ns = options->min_delay_ns ?: DEFAULT_MIN_DELAY_NS;
+	if (kt_cgroups_init(&explanation->cgroups, explanation->trace, selection))
+		return kt_no_memory(error);
+	if (options->label) {
+		explanation->label = malloc(KT_PLAIN_BYTES(strlen(options->label)));
+		if (!explanation->label)
+			return kt_no_memory(error);
+		kt_text_plain(explanation->label, options->label, strlen(options->label));
+		return kt_explain_intervals(explanation, error);
+	}
+	return selection->by_thread ? kt_explain_threads(explanation, error)
+				    : kt_explain_findings(explanation, error);
+}
+
+int kutap_explanation_open(struct kutap_trace *trace,
+			   const struct kutap_explanation_options *theirs,
+			   struct kutap_explanation **result, struct kutap_error *error)
+{
+	struct kutap_explanation *explanation;
+	struct kutap_explanation_options options;
+	int err = kt_struct_import(&options, sizeof(options), theirs, error);
+
+	*result = NULL;
+	if (err)
+		return err;
+	explanation = calloc(1, sizeof(*explanation));
+	if (!explanation)
+		return kt_no_memory(error);
+	explanation->trace = trace;
+	err = explain(explanation, &options, error);
+	if (!err && explanation->words.out_of_memory)
+		err = kt_no_memory(error);
+	if (err)
+		kutap_explanation_close(explanation);
+	else
+		*result = explanation;
+	return err;
+}
+
+void kutap_explanation_close(struct kutap_explanation *explanation)
+{
+	if (!explanation)
+		return;
+	kt_explanation_truncate(explanation, 0);
+	kt_subject_free(explanation->median);
+	kt_view_clear(&explanation->words);
+	kt_view_clear(&explanation->stall_view);
+	kt_view_clear(&explanation->median_view);
+	kt_cgroups_free(&explanation->cgroups);
+	kt_selection_free(&explanation->selection);
+	kt_table_free(&explanation->locks, NULL);
+	free(explanation->subjects);
+	free(explanation->label);
+	free(explanation);
+}
+
+const char *kutap_explanation_summary(const struct kutap_explanation *explanation)
+{
+	return explanation->summary;
+}
+
+static int show(struct kutap_explanation *explanation, struct kt_view *view,
+		const struct kt_subject *subject, const struct kutap_stall **stall,
+		struct kutap_error *error)
+{
+	int err = subject ? kt_view_fill(view, explanation, subject, error) : 0;
+
+	*stall = subject && !err ? &view->stall : NULL;
+	return err ?: subject != NULL;
+}
+
+int kutap_explanation_stall(struct kutap_explanation *explanation, size_t index,
+			    const struct kutap_stall **stall, struct kutap_error *error)
+{
+	return show(explanation, &explanation->stall_view,
+		    index < explanation->subject_count ? explanation->subjects[index] : NULL, stall,
+		    error);
+}
+
+int kutap_explanation_median(struct kutap_explanation *explanation,
+			     const struct kutap_stall **stall, struct kutap_error *error)
+{
+	return show(explanation, &explanation->median_view, explanation->median, stall, error);
+}

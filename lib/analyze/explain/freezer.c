@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: MIT
+/* A frozen thread's culprit is whoever froze its cgroup, who need not be the one that thaws it. */
+#include <stdlib.h>
+
+#include "analyze/explain/timeline.h"
+
+struct freeze {
+	const struct kutap_thread *thread; /* NULL once it is over */
+};
+
+/* The hash is one to one, so it is all that needs comparing. */
+static bool any_freeze(const void *item, const void *key)
+{
+	return true;
+}
+
+static struct freeze *find_freeze(const struct kt_timeline *timeline, uint64_t cgroup_id)
+{
+	return kt_table_find(&timeline->freezers, kt_mix(0, cgroup_id), any_freeze, NULL);
+}
+
+void kt_freezer_take(struct kt_timeline *timeline, struct kt_track *track,
+		     const struct kutap_event *event)
+{
+	bool is_victim = event->type == KUTAP_EVENT_FROZEN;
+	struct freeze *freeze =
+		find_freeze(timeline, is_victim ? event->thread->cgroup_id : event->detail);
+
+	if (is_victim) {
+		track->is_frozen = true;
+		track->freezer = freeze ? freeze->thread : NULL;
+		return;
+	}
+	if (!freeze) {
+		freeze = malloc(sizeof(*freeze));
+		if (!freeze ||
+		    !kt_table_add(&timeline->freezers, kt_mix(0, event->detail), freeze)) {
+			free(freeze);
+			timeline->out_of_memory = true;
+			return;
+		}
+	}
+	freeze->thread = event->thread;
+}
+
+void kt_freezer_blame(struct kt_timeline *timeline, struct kt_track *track,
+		      struct kt_segment *sleep)
+{
+	struct freeze *freeze;
+
+	if (track->is_frozen && sleep->cause == KUTAP_CAUSE_STOPPED) {
+		sleep->other = track->freezer;
+		sleep->name = NULL;
+		sleep->flags = (sleep->flags & ~KT_SEGMENT_BY_HELPER) | KT_SEGMENT_FROZEN;
+		freeze = find_freeze(timeline, track->thread->cgroup_id);
+		if (freeze && freeze->thread == track->freezer)
+			freeze->thread = NULL;
+	}
+	track->is_frozen = false;
+}

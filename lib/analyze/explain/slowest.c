@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT
+/* Chooses the slowest intervals with a label, and the median one. */
+#include <stdlib.h>
+
+#include "analyze/explain/explanation.h"
+#include "model/intervals.h"
+#include "analyze/explain/phrases.h"
+
+#define MAX_INTERVALS 50000
+/* Beyond this many, the median is that of a random sample. */
+#define SAMPLE_SIZE 131072
+#define MAX_SUGGESTIONS 6
+
+struct list {
+	struct kt_interval *items;
+	size_t count;
+	size_t capacity;
+};
+
+struct search {
+	struct kutap_explanation *explanation;
+	struct kt_intervals *intervals;
+	size_t wanted;
+	uint64_t count;
+	int64_t floor_ns; /* what is quicker is not among the slowest */
+	struct list slowest;
+	struct list sample;
+	const char *other_labels[MAX_SUGGESTIONS + 1];
+	bool label_seen;
+};
+
+static int64_t duration(const struct kt_interval *interval)
+{
+	return interval->end_ns - interval->start_ns;
+}
+
+static int slowest_first(const void *left, const void *right)
+{
+	const struct kt_interval *a = left, *b = right;
+
+	return KT_DESCENDING(duration(a), duration(b)) ?: KT_DESCENDING(b->start_ns, a->start_ns);
+}
+
+static void keep_slowest(struct list *list, size_t count)
+{
+	qsort(list->items, list->count, sizeof(*list->items), slowest_first);
+	list->count = MIN(list->count, count);
+}
+
+static bool append(struct list *list, const struct kt_interval *interval)
+{
+	if (!kt_reserve(list->items, list->capacity, list->count + 1))
+		return false;
+	list->items[list->count++] = *interval;
+	return true;
+}
+
+/* A mark holds only so many bytes of its label. */
+static bool has_label(const struct kt_interval *interval, const char *label)
+{
+	size_t length = strlen(interval->label);
+
+	return !strncmp(interval->label, label, length) &&
+	       (!label[length] || length >= KUTAP_MARK_LABEL_BYTES);
+}
+
+static void note_other_label(struct search *search, const char *label)
+{
+	size_t i = 0;
+
+	while (i < MAX_SUGGESTIONS && search->other_labels[i] && search->other_labels[i] != label)
+		i++;
+	search->other_labels[i] = label;
+}
+
+static int take_interval(const struct kt_interval *interval, void *context)
+{
+	struct search *search = context;
+	struct kt_selection *selection = &search->explanation->selection;
+	uint64_t seat;
+
+	if (!has_label(interval, search->explanation->label)) {
+		note_other_label(search, interval->label);
+		return 0;
+	}
+	search->label_seen = true;
+	if (!kt_selection_has_thread(selection, interval->thread) ||
+	    !kt_selection_has_cpu(selection, interval->cpu))
+		return 0;
+	search->count++;
+	seat = kt_mix(kt_mix(0, search->count), 0) % search->count;
+	if (search->sample.count < SAMPLE_SIZE && !append(&search->sample, interval))
+		return KT_OUT_OF_MEMORY;
+	if (search->count > SAMPLE_SIZE && seat < SAMPLE_SIZE)
+		search->sample.items[seat] = *interval;
+	if (duration(interval) < search->floor_ns)
+		return 0;
+	if (!append(&search->slowest, interval))
+		return KT_OUT_OF_MEMORY;
+	if (search->slowest.count >= 2 * search->wanted) {
+		keep_slowest(&search->slowest, search->wanted);
+		search->floor_ns = duration(&search->slowest.items[search->wanted - 1]) + 1;
+	}
+	return 0;
+}
+
+static int take_event(const struct kutap_event *event, void *context)
+{
+	return kt_intervals_take(((struct search *)context)->intervals, event);
+}
+
+static int run_search(struct search *search, struct kutap_error *error)
+{
+	const struct kt_selection *selection = &search->explanation->selection;
+	struct kutap_trace *trace = search->explanation->trace;
+	struct kutap_selection window = { sizeof(window), selection->from_ns, selection->to_ns };
+	struct kutap_cursor_options options = { sizeof(options), &window, KT_INTERVAL_EVENTS };
+	struct kutap_cursor *cursor;
+	int err;
+
+	search->intervals = kt_intervals_new(trace, take_interval, search);
+	if (!search->intervals)
+		return kt_no_memory(error);
+	err = kutap_cursor_open(trace, &options, &cursor, error)
+		      ?: kt_visit(cursor, take_event, NULL, search, error);
+	kutap_cursor_close(cursor);
+	return !err && kt_intervals_finish(search->intervals) ? kt_no_memory(error) : err;
+}
+
+static int report_none(const struct search *search, struct kutap_error *error)
+{
+	struct kt_view *words = &search->explanation->words;
+	const char *label = search->explanation->label, *others = "";
+
+	if (search->label_seen)
+		return kt_fail(
+			error, -ENOENT,
+			"no selected thread or CPU ends an interval '%.64s': select others, or none",
+			label);
+	for (size_t i = 0; i < MAX_SUGGESTIONS && search->other_labels[i]; i++)
+		others = kt_say(words, "%s%s'%s'", others, i ? ", " : "", search->other_labels[i]);
+	if (*others)
+		return kt_fail(error, -ENOENT,
+			       "no interval is labelled '%.64s': the trace has %s%s", label, others,
+			       search->other_labels[MAX_SUGGESTIONS] ? " and more" : "");
+	return kt_fail(
+		error, -ENOENT,
+		"no interval is labelled '%.64s': one needs a mark with that label, and a later "
+		"one with a / before it, both within the window",
+		label);
+}
+
+static int make_subjects(struct search *search, struct kutap_error *error)
+{
+	struct kutap_explanation *explanation = search->explanation;
+	struct kt_view *words = &explanation->words;
+	const struct kt_interval *median;
+
+	keep_slowest(&search->slowest, search->wanted);
+	keep_slowest(&search->sample, SAMPLE_SIZE);
+	for (size_t i = 0; i < search->slowest.count; i++) {
+		const struct kt_interval *slow = &search->slowest.items[i];
+		struct kt_subject *subject =
+			kt_explanation_add(explanation, KUTAP_STALL_INTERVAL, slow->thread,
+					   slow->start_ns, slow->end_ns);
+
+		if (!subject)
+			return kt_no_memory(error);
+		subject->id = slow->id;
+	}
+	median = &search->sample.items[search->sample.count / 2];
+	explanation->median = kt_subject_new(KUTAP_STALL_INTERVAL, median->thread, median->start_ns,
+					     median->end_ns);
+	if (!explanation->median)
+		return kt_no_memory(error);
+	explanation->median->id = median->id;
+	if (search->count == 1) {
+		explanation->summary =
+			kt_say(words, "One interval is labelled '%s'.", explanation->label);
+		return 0;
+	}
+	explanation->summary = kt_say(
+		words, "%s intervals are labelled '%s': median %s, p99 %s, slowest %s.%s",
+		kt_say_count(words, search->count), explanation->label,
+		kt_say_duration(words, duration(median)),
+		kt_say_duration(words, duration(&search->sample.items[search->sample.count / 100])),
+		kt_say_duration(words, duration(&search->slowest.items[0])),
+		search->wanted == MAX_INTERVALS && search->count > MAX_INTERVALS
+			? kt_say(words, " Only the slowest %s are explained.",
+				 kt_say_count(words, MAX_INTERVALS))
+			: "");
+	return 0;
+}
+
+int kt_explain_intervals(struct kutap_explanation *explanation, struct kutap_error *error)
+{
+	struct search search = {
+		.explanation = explanation,
+		.wanted = MIN(explanation->max_stalls ?: MAX_INTERVALS, MAX_INTERVALS),
+	};
+	int err = run_search(&search, error);
+
+	if (!err)
+		err = search.count ? make_subjects(&search, error) : report_none(&search, error);
+	kt_intervals_free(search.intervals);
+	free(search.slowest.items);
+	free(search.sample.items);
+	return err ?: kt_explain_subjects(explanation, error);
+}

@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "analyze/replay/replay.h"
+#include "base/abi.h"
+#include "model/cursor.h"
+
+#define MAX_STEPS 4000000
+/* Stretches in which no replayed thread does anything, such as a pause in recording, are cut to this. */
+#define MAX_SILENCE_NS (2 * NS_PER_S)
+#define TOO_MANY_STEPS 2
+
+struct planner {
+	struct kutap_replay *replay;
+	struct kt_selection selection;
+	struct kutap_cursor *cursor;
+	struct kt_actor **by_index;
+	size_t capacity;
+	size_t step_count;
+	int64_t active_ns; /* when a replayed thread last did anything */
+	int64_t skipped_ns;
+	int failure;
+};
+
+static bool is_replayed(struct planner *planner, const struct kutap_thread *thread, uint32_t cpu)
+{
+	if (thread->index < planner->capacity && planner->by_index[thread->index])
+		return true;
+	return thread->tid && cpu != KUTAP_NO_CPU &&
+	       kt_selection_has_cpu(&planner->selection, cpu) &&
+	       kt_selection_has_thread(&planner->selection, thread);
+}
+
+static struct kt_actor *new_actor(struct planner *planner, size_t index)
+{
+	struct kutap_replay *replay = planner->replay;
+	struct kt_actor *actor = NULL;
+
+	if (kt_reserve(planner->by_index, planner->capacity, index + 1) &&
+	    kt_reserve(replay->actors, replay->actor_capacity, replay->actor_count + 1))
+		actor = calloc(1, sizeof(*actor));
+	if (!actor) {
+		planner->failure = KT_OUT_OF_MEMORY;
+		return NULL;
+	}
+	actor->replay = replay;
+	actor->planned_ns = planner->selection.from_ns;
+	return planner->by_index[index] = replay->actors[replay->actor_count++] = actor;
+}
+
+/* A thread takes part from when it is first seen, as selected, on a selected CPU. */
+static struct kt_actor *actor_of(struct planner *planner, const struct kutap_thread *thread,
+				 uint32_t cpu)
+{
+	struct kt_actor *actor;
+
+	if (!is_replayed(planner, thread, cpu))
+		return NULL;
+	actor = thread->index < planner->capacity ? planner->by_index[thread->index] : NULL;
+	actor = actor ?: new_actor(planner, thread->index);
+	if (actor)
+		actor->figures.thread = thread;
+	return actor;
+}
+
+static void add_step(struct planner *planner, struct kt_actor *actor, struct kt_step step)
+{
+	if (++planner->step_count > MAX_STEPS) {
+		planner->failure = TOO_MANY_STEPS;
+	} else if (!kt_reserve(actor->steps, actor->step_capacity, actor->step_count + 1)) {
+		planner->failure = KT_OUT_OF_MEMORY;
+	} else {
+		step.work_ns = actor->work_ns;
+		actor->work_ns = 0;
+		actor->steps[actor->step_count++] = step;
+	}
+}
+
+static void move_to(struct planner *planner, struct kt_actor *actor, int64_t time_ns)
+{
+	actor->planned_ns = MAX(actor->planned_ns, time_ns);
+	actor->skipped_ns = planner->skipped_ns;
+	planner->active_ns = MAX(planner->active_ns, time_ns);
+}
+
+/* Whatever came before the stretch, and is not yet planned, becomes a sleep. Returns its length. */
+static int64_t take_stretch(struct planner *planner, struct kt_actor *actor, int64_t start_ns,
+			    int64_t end_ns)
+{
+	int64_t sleep_ns = start_ns - actor->planned_ns - (planner->skipped_ns - actor->skipped_ns);
+	int64_t dur_ns = MAX(end_ns - MAX(start_ns, actor->planned_ns), 0);
+
+	if (sleep_ns > 0) {
+		add_step(planner, actor,
+			 (struct kt_step){ .action = KT_ACTION_SLEEP, .sleep_ns = sleep_ns });
+		actor->figures.sleeps++;
+	}
+	move_to(planner, actor, end_ns);
+	actor->figures.recorded.run_ns =
+		actor->planned_ns - planner->selection.from_ns - planner->skipped_ns;
+	return dur_ns;
+}
+
+static void work(struct planner *planner, struct kt_actor *actor, int64_t start_ns, int64_t end_ns)
+{
+	int64_t dur_ns = take_stretch(planner, actor, start_ns, end_ns);
+
+	actor->work_ns += dur_ns;
+	actor->figures.recorded.cpu_ns += dur_ns;
+}
+
+static int take_span(const struct kutap_span *span, void *context)
+{
+	struct planner *planner = context;
+	int64_t end_ns = span->start_ns + span->dur_ns;
+	bool interrupt = span->kind == KUTAP_SPAN_IRQ || span->kind == KUTAP_SPAN_SOFTIRQ;
+	struct kt_actor *actor = actor_of(planner, span->thread, span->cpu);
+
+	if (!actor)
+		return planner->failure;
+	if (span->kind == KUTAP_SPAN_WAIT) {
+		/* A wait across missing events may not have been one, and is left as a sleep. */
+		actor->awake =
+			span->code == KUTAP_WAIT_CPU && !(span->flags & KUTAP_FLAG_ESTIMATED);
+		if (actor->awake)
+			actor->figures.recorded.runqueue_ns +=
+				take_stretch(planner, actor, span->start_ns, end_ns);
+		return planner->failure;
+	}
+	actor->awake = true;
+	if (interrupt && !kt_serves_interrupts(span->thread))
+		take_stretch(planner, actor, span->start_ns, end_ns);
+	else
+		work(planner, actor, span->start_ns, end_ns);
+	return planner->failure;
+}
+
+static void skip_silence(struct planner *planner, int64_t time_ns)
+{
+	const struct kutap_info *info = &planner->replay->trace->info;
+
+	if (time_ns - planner->active_ns <= MAX_SILENCE_NS)
+		return;
+	for (size_t i = 0; i < info->cpu_count; i++) {
+		const struct kt_cpu *cpu = planner->cursor->cpus[info->cpus[i]];
+
+		if (cpu && cpu->since_ns < time_ns &&
+		    is_replayed(planner, cpu->thread, info->cpus[i]))
+			return;
+	}
+	planner->skipped_ns += time_ns - planner->active_ns - MAX_SILENCE_NS;
+	planner->active_ns = time_ns;
+}
+
+static void take_wakeup(struct planner *planner, const struct kutap_event *event)
+{
+	uint32_t last_cpu = event->value < 0 ? event->cpu : (uint32_t)event->value;
+	struct kt_actor *woken = actor_of(planner, event->other, last_cpu), *waker;
+
+	if (!woken || woken->awake)
+		return;
+	skip_silence(planner, event->time_ns);
+	woken->awake = true;
+	waker = event->flags & KUTAP_FLAG_INTERRUPT ? NULL
+						    : actor_of(planner, event->thread, event->cpu);
+	if (!waker || waker == woken)
+		return;
+	work(planner, waker,
+	     MAX(planner->cursor->cpus[event->cpu]->since_ns, planner->selection.from_ns),
+	     event->time_ns);
+	add_step(planner, waker,
+		 (struct kt_step){ .action = KT_ACTION_WAKE,
+				   .woken = woken,
+				   .woken_step = woken->step_count });
+	add_step(planner, woken, (struct kt_step){ .action = KT_ACTION_WAIT });
+	woken->figures.wakeups++;
+	move_to(planner, woken, event->time_ns);
+}
+
+static int take_event(const struct kutap_event *event, void *context)
+{
+	struct planner *planner = context;
+	struct kt_actor *actor;
+
+	if (event->type == KUTAP_EVENT_WAKEUP) {
+		take_wakeup(planner, event);
+	} else if ((actor = actor_of(planner, event->other ?: event->thread, event->cpu))) {
+		skip_silence(planner, event->time_ns);
+		actor->awake = true;
+	}
+	return planner->failure;
+}
+
+static int by_cpu_time(const void *left, const void *right)
+{
+	const struct kutap_replay_figures *a = &(*(struct kt_actor *const *)left)->figures;
+	const struct kutap_replay_figures *b = &(*(struct kt_actor *const *)right)->figures;
+
+	return KT_DESCENDING(a->recorded.cpu_ns, b->recorded.cpu_ns)
+		       ?: KT_DESCENDING(b->thread->index, a->thread->index);
+}
+
+static void finish(struct planner *planner)
+{
+	struct kutap_replay *replay = planner->replay;
+	struct kutap_replay_figures *total = &replay->total;
+
+	for (size_t i = 0; i < replay->actor_count; i++) {
+		const struct kutap_replay_figures *figures = &replay->actors[i]->figures;
+
+		add_step(planner, replay->actors[i], (struct kt_step){ .action = KT_ACTION_NONE });
+		total->wakeups += figures->wakeups;
+		total->sleeps += figures->sleeps;
+		total->recorded.run_ns = MAX(total->recorded.run_ns, figures->recorded.run_ns);
+		kt_add(&total->recorded.cpu_ns, figures->recorded.cpu_ns);
+		kt_add(&total->recorded.runqueue_ns, figures->recorded.runqueue_ns);
+	}
+	if (replay->actor_count)
+		qsort(replay->actors, replay->actor_count, sizeof(void *), by_cpu_time);
+}
+
+static int plan(struct planner *planner, const struct kutap_selection *selection,
+		struct kutap_error *error)
+{
+	struct kutap_trace *trace = planner->replay->trace;
+	struct kutap_selection window = { .size = sizeof(window) };
+	struct kutap_cursor_options options = {
+		.size = sizeof(options),
+		.selection = &window,
+		.event_types = KUTAP_BIT(KUTAP_EVENT_WAKEUP) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |
+			       KUTAP_BIT(KT_EVENT_STATE),
+		.flags = KT_CURSOR_INTERNAL,
+	};
+	int err = kt_selection_init(&planner->selection, trace, selection, error);
+
+	if (err)
+		return err;
+	planner->active_ns = window.from_ns = planner->selection.from_ns;
+	window.to_ns = planner->selection.to_ns;
+	err = kutap_cursor_open(trace, &options, &planner->cursor, error)
+		      ?: kutap_cursor_visit(planner->cursor, take_event, take_span, planner, error);
+	if (err < 0)
+		return err;
+	if (!planner->failure)
+		finish(planner);
+	if (planner->failure == TOO_MANY_STEPS)
+		return kt_fail(
+			error, -E2BIG,
+			"there are more than %d sleeps and wakeups to replay: select a shorter "
+			"window, or fewer threads",
+			MAX_STEPS);
+	if (planner->failure)
+		return kt_no_memory(error);
+	if (!planner->replay->total.recorded.cpu_ns)
+		return kt_fail(
+			error, -ENOENT,
+			"no selected thread runs in this part of the trace, so there is nothing "
+			"to replay");
+	return 0;
+}
+
+int kutap_replay_open(struct kutap_trace *trace, const struct kutap_replay_options *theirs,
+		      struct kutap_replay **result, struct kutap_error *error)
+{
+	struct kutap_replay_options options;
+	struct planner planner = { 0 };
+	int err = kt_struct_import(&options, sizeof(options), theirs, error);
+
+	*result = NULL;
+	if (err)
+		return err;
+	planner.replay = calloc(1, sizeof(*planner.replay));
+	if (!planner.replay)
+		return kt_no_memory(error);
+	planner.replay->trace = trace;
+	err = plan(&planner, options.selection, error);
+	kutap_cursor_close(planner.cursor);
+	kt_selection_free(&planner.selection);
+	free(planner.by_index);
+	if (err)
+		kutap_replay_close(planner.replay);
+	else
+		*result = planner.replay;
+	return err;
+}
+
+void kutap_replay_close(struct kutap_replay *replay)
+{
+	if (!replay)
+		return;
+	for (size_t i = 0; i < replay->actor_count; i++) {
+		free(replay->actors[i]->steps);
+		free(replay->actors[i]);
+	}
+	free(replay->actors);
+	free(replay);
+}
+
+const struct kutap_replay_figures *kutap_replay_total(const struct kutap_replay *replay)
+{
+	return &replay->total;
+}
+
+const struct kutap_replay_figures *kutap_replay_thread(const struct kutap_replay *replay,
+						       size_t index)
+{
+	return index < replay->actor_count ? &replay->actors[index]->figures : NULL;
+}

@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: MIT
+#include <limits.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "analyze/replay/replay.h"
+
+#define STACK_BYTES (256 << 10)
+#define NICE_0_PRIORITY 120
+/* Left to the rest of the machine, which must still be able to fork. */
+#define SPARE_THREADS 500
+/* The start lies this far ahead, so that every thread is ready for it. */
+#define LEAD_NS (2 * NS_PER_MS)
+#define LEAD_PER_THREAD_NS (100 * NS_PER_US)
+#define SPINS_PER_LOOK 256
+
+enum gate {
+	GATE_SHUT,
+	GATE_AWAITED,
+	GATE_OPEN,
+};
+
+static void pass_gate(uint32_t *gate)
+{
+	uint32_t seen = GATE_SHUT;
+
+	__atomic_compare_exchange_n(gate, &seen, GATE_AWAITED, false, __ATOMIC_ACQUIRE,
+				    __ATOMIC_ACQUIRE);
+	while (__atomic_load_n(gate, __ATOMIC_ACQUIRE) != GATE_OPEN)
+		syscall(SYS_futex, gate, FUTEX_WAIT_PRIVATE, GATE_AWAITED, NULL, NULL, 0);
+}
+
+static void open_gate(uint32_t *gate)
+{
+	if (__atomic_exchange_n(gate, GATE_OPEN, __ATOMIC_RELEASE) == GATE_AWAITED)
+		syscall(SYS_futex, gate, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static int64_t now_ns(clockid_t clock)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+static void sleep_until(int64_t time_ns)
+{
+	struct timespec until = { time_ns / NS_PER_S, time_ns % NS_PER_S };
+
+	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
+		;
+}
+
+/* The goal is the thread's CPU time in all, so what its sleeping and waking cost counts as work. */
+static void work_until(int64_t cpu_ns)
+{
+	while (now_ns(CLOCK_THREAD_CPUTIME_ID) < cpu_ns)
+		for (int i = 0; i < SPINS_PER_LOOK; i++)
+			__asm__ volatile("");
+}
+
+static int64_t runqueue_ns(const struct kt_actor *actor)
+{
+	char path[64], text[96], *rest;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%ld/schedstat", actor->tid);
+	if (!kt_read_text(path, text, sizeof(text)))
+		return -1;
+	rest = strchr(text, ' ');
+	return rest ? strtoll(rest, NULL, 10) : -1;
+}
+
+static void dress_up(const struct kt_actor *actor)
+{
+	const struct kutap_thread *thread = actor->figures.thread;
+	char name[16];
+
+	snprintf(name, sizeof(name), ":%s", thread->name);
+	prctl(PR_SET_NAME, name);
+	prctl(PR_SET_TIMERSLACK, 1);
+	/* Anyone may step back. Going ahead of the machine's own work is left to the caller. */
+	if (thread->priority > NICE_0_PRIORITY)
+		setpriority(PRIO_PROCESS, 0,
+			    getpriority(PRIO_PROCESS, 0) +
+				    MIN(thread->priority - NICE_0_PRIORITY, 19));
+}
+
+static void take_steps(struct kt_actor *actor)
+{
+	struct kutap_replay_times *times = &actor->figures.latest;
+	int64_t start_ns = actor->replay->start_ns;
+	int64_t first_cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID), cpu_ns = first_cpu_ns;
+
+	for (size_t i = 0; i < actor->step_count; i++) {
+		struct kt_step *step = &actor->steps[i];
+
+		if (!i && (step->work_ns || step->action == KT_ACTION_WAKE))
+			sleep_until(start_ns);
+		cpu_ns += step->work_ns;
+		if (step->work_ns)
+			work_until(cpu_ns);
+		if (step->action == KT_ACTION_SLEEP)
+			sleep_until((i || step->work_ns ? now_ns(CLOCK_MONOTONIC) : start_ns) +
+				    step->sleep_ns);
+		else if (step->action == KT_ACTION_WAIT)
+			pass_gate(&step->gate);
+		else if (step->action == KT_ACTION_WAKE)
+			open_gate(&step->woken->steps[step->woken_step].gate);
+	}
+	times->run_ns = MAX(now_ns(CLOCK_MONOTONIC) - start_ns, 0);
+	times->cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID) - first_cpu_ns;
+}
+
+static void *act(void *context)
+{
+	struct kt_actor *actor = context;
+	struct kutap_replay *replay = actor->replay;
+
+	dress_up(actor);
+	pass_gate(&replay->start_gate);
+	if (replay->cancelled)
+		return NULL;
+	actor->tid = syscall(SYS_gettid);
+	actor->waited_before_ns = runqueue_ns(actor);
+	take_steps(actor);
+	if (!__atomic_sub_fetch(&replay->working, 1, __ATOMIC_ACQ_REL))
+		open_gate(&replay->done_gate);
+	/* Exiting is work that the recorded thread may not have done. */
+	pass_gate(&replay->exit_gate);
+	return NULL;
+}
+
+static long read_number(const char *path, const char *after)
+{
+	char text[128], *at, *end;
+	long number;
+
+	if (!kt_read_text(path, text, sizeof(text)) || !(at = strstr(text, after)))
+		return -1;
+	number = strtol(at + strlen(after), &end, 10);
+	return end > at + strlen(after) ? number : -1;
+}
+
+/* Asked first, since trying would for a moment leave nothing on the machine able to fork. */
+static int check_limits(size_t count, struct kutap_error *error)
+{
+	long existing = MAX(read_number("/proc/loadavg", "/"), 0) + SPARE_THREADS;
+	struct rlimit processes = { RLIM_INFINITY };
+	bool bound =
+		!getrlimit(RLIMIT_NPROC, &processes) && geteuid() && processes.rlim_cur < LONG_MAX;
+	const struct {
+		const char *name;
+		long limit;
+		long in_use;
+		long per_thread;
+	} limits[] = {
+		{ "kernel.pid_max", read_number("/proc/sys/kernel/pid_max", ""), existing, 1 },
+		{ "kernel.threads-max", read_number("/proc/sys/kernel/threads-max", ""), existing,
+		  1 },
+		{ "vm.max_map_count", read_number("/proc/sys/vm/max_map_count", ""), SPARE_THREADS,
+		  2 },
+		{ "ulimit -u", bound ? (long)processes.rlim_cur : -1, 1, 1 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		long room = MAX(limits[i].limit - limits[i].in_use, 0) / limits[i].per_thread;
+
+		if (limits[i].limit >= 0 && count > (size_t)room)
+			return kt_fail(
+				error, -EAGAIN,
+				"the replay needs %zu threads, but %s is %ld, which leaves room for "
+				"%ld: raise it, or select fewer threads or a shorter window",
+				count, limits[i].name, limits[i].limit, room);
+	}
+	return 0;
+}
+
+/* Returns how many it started, and in *errnum why not more. */
+static size_t start_actors(struct kutap_replay *replay, int *errnum)
+{
+	pthread_attr_t attributes;
+	sigset_t all, before;
+	size_t count = 0;
+
+	*errnum = pthread_attr_init(&attributes);
+	if (*errnum)
+		return 0;
+	pthread_attr_setstacksize(&attributes, STACK_BYTES);
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	for (; count < replay->actor_count; count++) {
+		struct kt_actor *actor = replay->actors[count];
+
+		*errnum = pthread_create(&actor->handle, &attributes, act, actor);
+		if (*errnum)
+			break;
+	}
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_attr_destroy(&attributes);
+	return count;
+}
+
+static void shut_gates(struct kutap_replay *replay)
+{
+	replay->start_gate = replay->done_gate = replay->exit_gate = GATE_SHUT;
+	for (size_t i = 0; i < replay->actor_count; i++)
+		for (size_t j = 0; j < replay->actors[i]->step_count; j++)
+			if (replay->actors[i]->steps[j].action == KT_ACTION_WAIT)
+				replay->actors[i]->steps[j].gate = GATE_SHUT;
+}
+
+/* Reading a delay takes time, so it is not left to each thread while the others still run. */
+static void await_actors(struct kutap_replay *replay)
+{
+	pass_gate(&replay->done_gate);
+	for (size_t i = 0; i < replay->actor_count; i++) {
+		struct kt_actor *actor = replay->actors[i];
+
+		actor->figures.latest.runqueue_ns =
+			actor->waited_before_ns < 0
+				? -1
+				: MAX(runqueue_ns(actor) - actor->waited_before_ns, -1);
+	}
+}
+
+static int64_t add_delays(int64_t a_ns, int64_t b_ns)
+{
+	return a_ns < 0 || b_ns < 0 ? -1 : a_ns + b_ns;
+}
+
+static void take_mean(struct kutap_replay_figures *figures, struct kutap_replay_times *sum,
+		      int64_t runs)
+{
+	sum->run_ns += figures->latest.run_ns;
+	sum->cpu_ns += figures->latest.cpu_ns;
+	sum->runqueue_ns = add_delays(sum->runqueue_ns, figures->latest.runqueue_ns);
+	figures->mean.run_ns = sum->run_ns / runs;
+	figures->mean.cpu_ns = sum->cpu_ns / runs;
+	figures->mean.runqueue_ns = sum->runqueue_ns < 0 ? -1 : sum->runqueue_ns / runs;
+}
+
+static void sum_up(struct kutap_replay *replay)
+{
+	struct kutap_replay_times *total = &replay->total.latest;
+
+	replay->runs++;
+	*total = (struct kutap_replay_times){ 0 };
+	for (size_t i = 0; i < replay->actor_count; i++) {
+		struct kt_actor *actor = replay->actors[i];
+
+		total->run_ns = MAX(total->run_ns, actor->figures.latest.run_ns);
+		total->cpu_ns += actor->figures.latest.cpu_ns;
+		total->runqueue_ns =
+			add_delays(total->runqueue_ns, actor->figures.latest.runqueue_ns);
+		take_mean(&actor->figures, &actor->sum, replay->runs);
+	}
+	take_mean(&replay->total, &replay->sum, replay->runs);
+}
+
+int kutap_replay_run(struct kutap_replay *replay, struct kutap_error *error)
+{
+	int errnum, err = check_limits(replay->actor_count, error);
+	size_t started;
+
+	if (err)
+		return err;
+	shut_gates(replay);
+	replay->working = replay->actor_count;
+	started = start_actors(replay, &errnum);
+	replay->cancelled = errnum;
+	replay->start_ns =
+		now_ns(CLOCK_MONOTONIC) + LEAD_NS + (int64_t)started * LEAD_PER_THREAD_NS;
+	open_gate(&replay->start_gate);
+	if (!replay->cancelled)
+		await_actors(replay);
+	open_gate(&replay->exit_gate);
+	for (size_t i = 0; i < started; i++)
+		pthread_join(replay->actors[i]->handle, NULL);
+	if (replay->cancelled)
+		return kt_fail(
+			error, -EAGAIN,
+			"the replay needs %zu threads, but only %zu could be started: raise "
+			"ulimit -u, ulimit -v or the cgroup's pids.max, or select fewer threads or "
+			"a shorter window",
+			replay->actor_count, started);
+	sum_up(replay);
+	return 0;
+}

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: MIT
+#include "interop/export.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/abi.h"
+#include "base/error.h"
+#include "base/util.h"
+
+#define LINE_BYTES 1024
+
+static void (*const writers[])(struct kt_export *export) = {
+	[KUTAP_EXPORT_CSV] = kt_export_csv,
+	[KUTAP_EXPORT_PERFETTO] = kt_export_perfetto,
+	[KUTAP_EXPORT_KUTRACE] = kt_export_kutrace,
+	[KUTAP_EXPORT_KUTRACE_JSON] = kt_export_kutrace_json,
+};
+
+int kt_window_init(struct kt_selection *selection, const struct kutap_trace *trace,
+		   const struct kutap_selection *given, struct kutap_error *error)
+{
+	int err = kt_selection_init(selection, trace, given, error);
+	char length[KUTAP_DURATION_TEXT_BYTES];
+
+	selection->to_ns = MIN(selection->to_ns, trace->info.duration_ns);
+	if (!err && selection->from_ns >= selection->to_ns)
+		return kt_fail(error, -EINVAL, "the window is empty: the trace lasts %s",
+			       kutap_format_duration(trace->info.duration_ns, length));
+	return err;
+}
+
+static void flush(struct kt_export *export)
+{
+	if (!export->failure.code && kt_write_all(export->fd, export->buffer, export->buffered))
+		(void)kt_fail_errno(&export->failure, "cannot write the export");
+	export->buffered = 0;
+}
+
+void kt_export_write(struct kt_export *export, const void *data, size_t bytes)
+{
+	while (bytes) {
+		size_t part = MIN(bytes, sizeof(export->buffer) - export->buffered);
+
+		memcpy(export->buffer + export->buffered, data, part);
+		export->buffered += part;
+		data = (const char *)data + part;
+		bytes -= part;
+		if (export->buffered == sizeof(export->buffer))
+			flush(export);
+	}
+}
+
+void kt_export_print(struct kt_export *export, const char *format, ...)
+{
+	char line[LINE_BYTES];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	kt_export_write(export, line, strlen(line));
+}
+
+void kt_export_note(const struct kt_export *export, const char *format, ...)
+{
+	char text[LINE_BYTES];
+	va_list args;
+
+	if (!export->options.on_note || export->failure.code)
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	export->options.on_note(text, export->options.context);
+}
+
+int kt_export_visit(struct kt_export *export, uint64_t span_kinds, kutap_event_fn *on_event,
+		    kutap_span_fn *on_span, void *context)
+{
+	struct kutap_cursor_options options = {
+		.size = sizeof(options),
+		.selection = export->options.selection,
+		.span_kinds = span_kinds,
+	};
+	struct kutap_cursor *cursor;
+
+	if (export->failure.code ||
+	    kutap_cursor_open(export->trace, &options, &cursor, &export->failure))
+		return export->failure.code;
+	kutap_cursor_visit(cursor, on_event, on_span, context, &export->failure);
+	kutap_cursor_close(cursor);
+	return export->failure.code;
+}
+
+static int count_loss(const struct kutap_event *event, void *context)
+{
+	*(uint64_t *)context += event->value;
+	return 0;
+}
+
+/* For formats with no place for these, whose readers would take the trace to be sound. */
+static void note_omissions(struct kt_export *export)
+{
+	struct kutap_cursor_options options = {
+		.size = sizeof(options),
+		.selection = export->options.selection,
+		.event_types = KUTAP_BIT(KUTAP_EVENT_LOST),
+		.flags = KUTAP_CURSOR_ANY_ORDER,
+	};
+	struct kutap_cursor *cursor;
+	uint64_t losses = 0;
+
+	if (!export->options.on_note || export->failure.code ||
+	    kutap_cursor_open(export->trace, &options, &cursor, &export->failure))
+		return;
+	kutap_cursor_visit(cursor, count_loss, NULL, &losses, &export->failure);
+	kutap_cursor_close(cursor);
+	if (losses)
+		kt_export_note(export,
+			       "%" PRIu64 " events were lost, which this format shows only where "
+			       "they left a gap",
+			       losses);
+	if (export->trace->problem_count)
+		kt_export_note(export, "the trace has problems, which this format cannot hold: "
+				       "pass on what 'kutap info' says with the file");
+}
+
+static int run(struct kt_export *export, const struct kutap_export_options *theirs)
+{
+	struct kutap_export_options *options = &export->options;
+	struct kutap_error *error = &export->failure;
+	int err = kt_struct_import(options, sizeof(*options), theirs, error);
+
+	if (err)
+		return err;
+	if (options->format >= ARRAY_SIZE(writers) || options->reserved)
+		return kt_too_new(error, "format or option");
+	err = kt_window_init(&export->selection, export->trace, options->selection, error);
+	if (err)
+		return err;
+	writers[options->format](export);
+	flush(export);
+	if (options->format != KUTAP_EXPORT_PERFETTO)
+		note_omissions(export);
+	return error->code;
+}
+
+int kutap_trace_export(struct kutap_trace *trace, const struct kutap_export_options *options,
+		       int fd, struct kutap_error *error)
+{
+	struct kt_export *export = calloc(1, sizeof(*export));
+	int err;
+
+	if (!export)
+		return kt_no_memory(error);
+	export->trace = trace;
+	export->fd = fd;
+	err = run(export, options);
+	if (err && error)
+		*error = export->failure;
+	kt_selection_free(&export->selection);
+	free(export);
+	return err;
+}

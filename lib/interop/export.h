@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* What the formats share: the request, a buffered output, and the first failure. */
+#ifndef KT_EXPORT_H
+#define KT_EXPORT_H
+
+#include <kutap/export.h>
+
+#include "model/selection.h"
+
+#define KT_EXPORT_BUFFER_BYTES 65536
+
+struct kt_export {
+	struct kutap_trace *trace;
+	struct kutap_export_options options;
+	struct kt_selection selection; /* with to_ns inside the trace */
+	/* Whatever fails sets this, and nothing is written from then on. */
+	struct kutap_error failure;
+	int fd;
+	size_t buffered;
+	uint8_t buffer[KT_EXPORT_BUFFER_BYTES];
+};
+
+/* Like kt_selection_init(), but it ends the window within the trace, and refuses an empty one. */
+int kt_window_init(struct kt_selection *selection, const struct kutap_trace *trace,
+		   const struct kutap_selection *given, struct kutap_error *error);
+
+void kt_export_write(struct kt_export *export, const void *data, size_t bytes);
+/* For a line of under 1 KiB. */
+__attribute__((format(printf, 2, 3))) void kt_export_print(struct kt_export *export,
+							   const char *format, ...);
+__attribute__((format(printf, 2, 3))) void kt_export_note(const struct kt_export *export,
+							  const char *format, ...);
+
+/* Visits the selection, or with span_kinds only those of its spans. */
+int kt_export_visit(struct kt_export *export, uint64_t span_kinds, kutap_event_fn *on_event,
+		    kutap_span_fn *on_span, void *context);
+
+/* Each leaves its outcome in export->failure. */
+void kt_export_csv(struct kt_export *export);
+void kt_export_perfetto(struct kt_export *export);
+void kt_export_kutrace(struct kt_export *export);
+void kt_export_kutrace_json(struct kt_export *export);
+
+#endif

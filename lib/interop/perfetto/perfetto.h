@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A Perfetto trace is a run of packets. perfetto.c writes scheduling and interrupts as ftrace
+ * events, which gives Perfetto's own CPU tracks and thread states. perfetto_tracks.c writes the
+ * rest as track events, which carry their names and so depend on no table of Perfetto's.
+ */
+#ifndef KT_PERFETTO_H
+#define KT_PERFETTO_H
+
+#include "interop/export.h"
+#include "interop/perfetto/protobuf.h"
+#include "interop/window.h"
+#include "base/numbering.h"
+
+#define KT_PERFETTO_OPEN_MARKS 1024
+
+/* Field numbers of TracePacket. */
+enum {
+	PACKET_FTRACE_EVENTS = 1,
+	PACKET_PROCESS_TREE = 2,
+	PACKET_CLOCK_SNAPSHOT = 6,
+	PACKET_TIMESTAMP = 8,
+	PACKET_SEQUENCE_ID = 10,
+	PACKET_TRACK_EVENT = 11,
+	PACKET_SEQUENCE_FLAGS = 13,
+	PACKET_SYSTEM_INFO = 45,
+	PACKET_TRACK_DESCRIPTOR = 60,
+};
+
+struct kt_perfetto_thread {
+	const struct kutap_thread *described; /* the version that its track was last given */
+	const char *syscall; /* the names of its open slices */
+	const char *fault;
+	uint64_t rpc_id;
+	uint8_t child_tracks; /* a bit for each that has been described */
+};
+
+struct kt_perfetto_mark {
+	uint64_t key; /* of its label and id; 0 once it is closed */
+	int64_t time_ns;
+	const struct kutap_thread *thread;
+};
+
+struct kt_perfetto_cpu;
+
+struct kt_perfetto {
+	struct kt_export *export;
+	int64_t start_ns; /* on Perfetto's clock */
+	int64_t now_ns;
+	struct kt_proto packet;
+	struct kt_perfetto_cpu *cpus[KT_MAX_CPUS];
+	int16_t cpu_numbers[KT_MAX_CPUS]; /* each CPU's in Perfetto, or -1 if it has none */
+
+	struct kt_perfetto_thread *threads; /* by index */
+	size_t thread_capacity;
+	struct kt_table forks; /* by the id of the new process */
+	uint64_t fork_count;
+	struct kt_numbering counters;
+	struct kt_perfetto_mark marks[KT_PERFETTO_OPEN_MARKS]; /* a ring */
+	uint64_t mark_count;
+	bool has_cpu_track[KT_MAX_CPUS];
+};
+
+/* The second ends whatever is still open in the packet, and writes it. */
+void kt_packet_begin(struct kt_proto *packet, uint32_t field);
+void kt_packet_write(struct kt_perfetto *perfetto, struct kt_proto *packet);
+
+void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_event *event,
+			     const struct kt_cpu *cpu);
+/* A kutap_span_fn, for waits and for lost and unrecorded time. */
+int kt_perfetto_track_span(const struct kutap_span *span, void *context);
+void kt_perfetto_end_tracks(struct kt_perfetto *perfetto);
+/* Call it after reading, which may find damage. */
+void kt_perfetto_track_problems(struct kt_perfetto *perfetto);
+
+#endif

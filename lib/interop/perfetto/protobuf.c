@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: MIT
+#include "interop/perfetto/protobuf.h"
+
+#include <string.h>
+
+#define WIRE_VARINT 0
+#define WIRE_LENGTH 2
+
+static void put_varint(struct kt_proto *proto, uint64_t value)
+{
+	for (; value > 0x7f; value >>= 7)
+		proto->bytes[proto->used++] = value | 0x80;
+	proto->bytes[proto->used++] = value;
+}
+
+void kt_proto_number(struct kt_proto *proto, uint32_t field, uint64_t value)
+{
+	put_varint(proto, field << 3 | WIRE_VARINT);
+	put_varint(proto, value);
+}
+
+void kt_proto_packed(struct kt_proto *proto, uint32_t field, uint64_t value)
+{
+	kt_proto_begin(proto, field);
+	put_varint(proto, value);
+	kt_proto_end(proto);
+}
+
+void kt_proto_text(struct kt_proto *proto, uint32_t field, const char *text)
+{
+	size_t length = strnlen(text, KT_PROTO_TEXT_BYTES);
+
+	while (length && ((uint8_t)text[length] & 0xc0) == 0x80)
+		length--;
+	put_varint(proto, field << 3 | WIRE_LENGTH);
+	put_varint(proto, length);
+	memcpy(proto->bytes + proto->used, text, length);
+	proto->used += length;
+}
+
+void kt_proto_begin(struct kt_proto *proto, uint32_t field)
+{
+	put_varint(proto, field << 3 | WIRE_LENGTH);
+	proto->starts[proto->depth++] = proto->used++;
+}
+
+/* One byte was left for the length. No message needs more than two. */
+void kt_proto_end(struct kt_proto *proto)
+{
+	size_t start = proto->starts[--proto->depth], length = proto->used - start - 1;
+
+	if (length > 0x7f)
+		memmove(proto->bytes + start + 2, proto->bytes + start + 1, length);
+	proto->used = start;
+	put_varint(proto, length);
+	proto->used += length;
+}

@@ -1,0 +1,461 @@
+// SPDX-License-Identifier: MIT
+/* Track events: each thread's calls, waits, RPCs and marks; counters; and gaps. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "interop/perfetto/perfetto.h"
+
+/* Field numbers of TrackDescriptor, TrackEvent and DebugAnnotation. */
+enum {
+	TRACK_UUID = 1,
+	TRACK_NAME = 2,
+	TRACK_THREAD = 4,
+	TRACK_PARENT_UUID = 5,
+	TRACK_COUNTER = 8,
+};
+
+enum {
+	EVENT_ANNOTATION = 4,
+	EVENT_TYPE = 9,
+	EVENT_TRACK_UUID = 11,
+	EVENT_NAME = 23,
+	EVENT_COUNTER_VALUE = 30,
+};
+
+enum {
+	ANNOTATION_UINT = 3,
+	ANNOTATION_INT = 4,
+	ANNOTATION_STRING = 6,
+	ANNOTATION_NAME = 10,
+};
+
+enum event_type {
+	SLICE_BEGIN = 1,
+	SLICE_END,
+	INSTANT,
+	COUNTER,
+};
+
+/* A track's uuid is its kind, under the number of its thread, CPU or counter. */
+enum track_kind {
+	THREAD_TRACK,
+	WAIT_TRACK,
+	RPC_TRACK,
+	MARK_TRACK,
+	COUNTER_TRACK,
+	CPU_TRACK,
+	PROBLEM_TRACK,
+	TRACK_KINDS = 8,
+};
+
+static uint64_t uuid_of(enum track_kind kind, uint64_t number)
+{
+	return number * TRACK_KINDS + kind;
+}
+
+/* Descriptions need a time too, or they could be taken for an earlier thread with the same id. */
+static void begin_timed(struct kt_perfetto *perfetto, uint32_t field, int64_t time_ns)
+{
+	kt_packet_write(perfetto, &perfetto->packet);
+	kt_packet_begin(&perfetto->packet, 0);
+	kt_proto_number(&perfetto->packet, PACKET_TIMESTAMP, perfetto->start_ns + time_ns);
+	kt_proto_begin(&perfetto->packet, field);
+}
+
+static struct kt_proto *begin_track(struct kt_perfetto *perfetto, uint64_t uuid, const char *name)
+{
+	struct kt_proto *packet = &perfetto->packet;
+
+	begin_timed(perfetto, PACKET_TRACK_DESCRIPTOR, perfetto->now_ns);
+	kt_proto_number(packet, TRACK_UUID, uuid);
+	if (name)
+		kt_proto_text(packet, TRACK_NAME, name);
+	return packet;
+}
+
+/* The packet stays open for annotations, until the next one begins. */
+static void put_event(struct kt_perfetto *perfetto, uint64_t uuid, enum event_type type,
+		      int64_t time_ns, const char *name)
+{
+	struct kt_proto *packet = &perfetto->packet;
+
+	begin_timed(perfetto, PACKET_TRACK_EVENT, time_ns);
+	kt_proto_number(packet, EVENT_TYPE, type);
+	kt_proto_number(packet, EVENT_TRACK_UUID, uuid);
+	if (name)
+		kt_proto_text(packet, EVENT_NAME, name);
+}
+
+static void annotate(struct kt_perfetto *perfetto, const char *name, uint32_t field, uint64_t value)
+{
+	kt_proto_begin(&perfetto->packet, EVENT_ANNOTATION);
+	kt_proto_text(&perfetto->packet, ANNOTATION_NAME, name);
+	kt_proto_number(&perfetto->packet, field, value);
+	kt_proto_end(&perfetto->packet);
+}
+
+static void annotate_text(struct kt_perfetto *perfetto, const char *name, const char *text)
+{
+	if (!text || !*text)
+		return;
+	kt_proto_begin(&perfetto->packet, EVENT_ANNOTATION);
+	kt_proto_text(&perfetto->packet, ANNOTATION_NAME, name);
+	kt_proto_text(&perfetto->packet, ANNOTATION_STRING, text);
+	kt_proto_end(&perfetto->packet);
+}
+
+/* The latest that made a process with this id. */
+struct fork {
+	uint32_t pid;
+	uint32_t parent_pid;
+	uint64_t number;
+};
+
+static bool is_fork_of(const void *item, const void *pid)
+{
+	return ((const struct fork *)item)->pid == *(const uint32_t *)pid;
+}
+
+static struct fork *find_fork(const struct kt_perfetto *perfetto, uint32_t pid)
+{
+	return kt_table_find(&perfetto->forks, kt_hash(&pid, sizeof(pid), 0), is_fork_of, &pid);
+}
+
+static void note_fork(struct kt_perfetto *perfetto, uint32_t parent_pid, uint32_t pid)
+{
+	struct fork *fork = find_fork(perfetto, pid);
+
+	if (!fork) {
+		fork = malloc(sizeof(*fork));
+		if (!fork || !kt_table_add(&perfetto->forks, kt_hash(&pid, sizeof(pid), 0), fork)) {
+			free(fork);
+			(void)kt_no_memory(&perfetto->export->failure);
+			return;
+		}
+	}
+	*fork = (struct fork){ pid, parent_pid, perfetto->fork_count++ };
+}
+
+/*
+ * Perfetto takes a process whose parent has changed for a new one with a reused id. So the parent
+ * must be the one that forked it; and once that id is another's, the process cannot be named again.
+ */
+static void describe_process(struct kt_perfetto *perfetto, const struct kutap_thread *thread)
+{
+	const struct fork *fork = find_fork(perfetto, thread->pid);
+	const struct fork *parent = fork ? find_fork(perfetto, fork->parent_pid) : NULL;
+	struct kt_proto *packet = &perfetto->packet;
+
+	if (parent && parent->number >= fork->number)
+		return;
+	kt_proto_begin(packet, 1); /* processes */
+	kt_proto_number(packet, 1, thread->pid);
+	if (fork)
+		kt_proto_number(packet, 2, fork->parent_pid);
+	kt_proto_text(packet, 3, thread->process_name);
+	kt_proto_end(packet);
+}
+
+static void describe_thread(struct kt_perfetto *perfetto, const struct kutap_thread *thread)
+{
+	struct kt_proto *packet = begin_track(perfetto, uuid_of(THREAD_TRACK, thread->index), NULL);
+
+	kt_proto_begin(packet, TRACK_THREAD);
+	kt_proto_number(packet, 1, thread->pid);
+	kt_proto_number(packet, 2, thread->tid);
+	kt_proto_text(packet, 5, thread->name);
+
+	begin_timed(perfetto, PACKET_PROCESS_TREE, perfetto->now_ns);
+	describe_process(perfetto, thread);
+	kt_proto_begin(packet, 2); /* threads */
+	kt_proto_number(packet, 1, thread->tid);
+	kt_proto_text(packet, 2, thread->name);
+	kt_proto_number(packet, 3, thread->pid);
+}
+
+/* NULL for the idle thread, and for one that is not selected. */
+static struct kt_perfetto_thread *tracks_of(struct kt_perfetto *perfetto,
+					    const struct kutap_thread *thread, bool follows_renames)
+{
+	struct kt_perfetto_thread *tracks;
+
+	if (!thread->tid)
+		return NULL;
+	if (!kt_reserve(perfetto->threads, perfetto->thread_capacity, (size_t)thread->index + 1)) {
+		(void)kt_no_memory(&perfetto->export->failure);
+		return NULL;
+	}
+	tracks = &perfetto->threads[thread->index];
+	if (!tracks->described || (follows_renames && tracks->described->name != thread->name)) {
+		tracks->described = thread;
+		describe_thread(perfetto, thread);
+	}
+	return kt_selection_has_thread(&perfetto->export->selection, thread) ? tracks : NULL;
+}
+
+static uint64_t child_track(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks,
+			    enum track_kind kind)
+{
+	uint32_t index = tracks->described->index;
+
+	if (!(tracks->child_tracks & 1 << kind))
+		kt_proto_number(begin_track(perfetto, uuid_of(kind, index),
+					    kind == WAIT_TRACK ? "waits" : "RPCs"),
+				TRACK_PARENT_UUID, uuid_of(THREAD_TRACK, index));
+	tracks->child_tracks |= 1 << kind;
+	return uuid_of(kind, index);
+}
+
+static void end_slice(struct kt_perfetto *perfetto, const struct kt_perfetto_thread *tracks,
+		      const char **open, int64_t time_ns)
+{
+	if (*open)
+		put_event(perfetto, uuid_of(THREAD_TRACK, tracks->described->index), SLICE_END,
+			  time_ns, NULL);
+	*open = NULL;
+}
+
+static const char *open_call(const struct kt_cpu *cpu, enum kt_level level)
+{
+	return kt_cpu_is_in(cpu, level) ? cpu->stack.frames[level].name : NULL;
+}
+
+/* A slice lasts from the call to its return, across any sleep; the thread's state shows that. */
+static void follow_calls(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks,
+			 const struct kutap_event *event, const struct kt_cpu *cpu)
+{
+	const char *syscall = open_call(cpu, KT_LEVEL_SYSCALL),
+		   *fault = open_call(cpu, KT_LEVEL_FAULT);
+	const struct kt_frame *call = &cpu->stack.frames[KT_LEVEL_SYSCALL];
+	uint64_t uuid = uuid_of(THREAD_TRACK, cpu->thread->index);
+	bool new_syscall = syscall != tracks->syscall || event->type == KUTAP_EVENT_SYSCALL_ENTER;
+
+	/* A switch does not say that the thread resumes a fault, so only a call's event ends one. */
+	if (new_syscall || event->type <= KUTAP_EVENT_FAULT_EXIT)
+		end_slice(perfetto, tracks, &tracks->fault, event->time_ns);
+	if (new_syscall && tracks->syscall) {
+		end_slice(perfetto, tracks, &tracks->syscall, event->time_ns);
+		if (event->type == KUTAP_EVENT_SYSCALL_EXIT)
+			annotate(perfetto, "result", ANNOTATION_INT, event->value);
+	}
+	if (syscall && !tracks->syscall) {
+		put_event(perfetto, uuid, SLICE_BEGIN, event->time_ns, tracks->syscall = syscall);
+		if (call->flags & KUTAP_FLAG_HAS_ARG)
+			annotate(perfetto, "arg", ANNOTATION_UINT, call->arg);
+	}
+	if (fault && !tracks->fault)
+		put_event(perfetto, uuid, SLICE_BEGIN, event->time_ns, tracks->fault = fault);
+}
+
+static void turn_to_rpc(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks,
+			uint64_t id, int64_t time_ns, const char *method)
+{
+	if (tracks->rpc_id)
+		put_event(perfetto, child_track(perfetto, tracks, RPC_TRACK), SLICE_END, time_ns,
+			  NULL);
+	tracks->rpc_id = id;
+	if (!id)
+		return;
+	put_event(perfetto, child_track(perfetto, tracks, RPC_TRACK), SLICE_BEGIN, time_ns,
+		  *method ? method : "rpc");
+	annotate(perfetto, "id", ANNOTATION_UINT, id);
+}
+
+static void end_thread(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks,
+		       int64_t time_ns)
+{
+	end_slice(perfetto, tracks, &tracks->fault, time_ns);
+	end_slice(perfetto, tracks, &tracks->syscall, time_ns);
+	turn_to_rpc(perfetto, tracks, 0, time_ns, NULL);
+}
+
+/* The latest with that key on the same thread, or failing that on any. */
+static struct kt_perfetto_mark *find_mark(struct kt_perfetto *perfetto, uint64_t key,
+					  const struct kutap_thread *thread)
+{
+	struct kt_perfetto_mark *found = NULL;
+
+	for (size_t age = 1; age <= MIN(perfetto->mark_count, KT_PERFETTO_OPEN_MARKS); age++) {
+		struct kt_perfetto_mark *mark =
+			&perfetto->marks[(perfetto->mark_count - age) % KT_PERFETTO_OPEN_MARKS];
+
+		if (mark->key == key && mark->thread->index == thread->index)
+			return mark;
+		if (mark->key == key && !found)
+			found = mark;
+	}
+	return found;
+}
+
+/* Intervals may overlap, so each label and id has a track. Perfetto folds those of one name. */
+static void pair_marks(struct kt_perfetto *perfetto, const struct kutap_event *event)
+{
+	const char *label = event->name + (*event->name == '/');
+	uint64_t key = kt_hash(label, strlen(label), event->detail) | 1, uuid;
+	struct kt_perfetto_mark *mark;
+
+	if (label == event->name) {
+		perfetto->marks[perfetto->mark_count++ % KT_PERFETTO_OPEN_MARKS] =
+			(struct kt_perfetto_mark){ key, event->time_ns, event->thread };
+		return;
+	}
+	mark = find_mark(perfetto, key, event->thread);
+	if (!mark)
+		return;
+	mark->key = 0;
+	uuid = uuid_of(MARK_TRACK, key / 2 + mark->thread->index);
+	kt_proto_number(begin_track(perfetto, uuid, label), TRACK_PARENT_UUID,
+			uuid_of(THREAD_TRACK, mark->thread->index));
+	put_event(perfetto, uuid, SLICE_BEGIN, mark->time_ns, label);
+	if (event->detail)
+		annotate(perfetto, "id", ANNOTATION_UINT, event->detail);
+	put_event(perfetto, uuid, SLICE_END, event->time_ns, NULL);
+}
+
+static const char *instant_kind(const struct kutap_event *event)
+{
+	static const char *const lock_steps[] = { "lock_contended", "lock_acquired",
+						  "lock_released" };
+
+	switch (event->type) {
+	case KUTAP_EVENT_LOCK:
+		return lock_steps[event->code];
+	case KUTAP_EVENT_QUEUE:
+		return event->code == KUTAP_DIRECTION_IN ? "enqueue" : "dequeue";
+	case KUTAP_EVENT_MESSAGE:
+		return event->code == KUTAP_DIRECTION_IN ? "message_in" : "message_out";
+	case KUTAP_EVENT_PACKET:
+		return event->code == KUTAP_DIRECTION_IN ? "packet_in" : "packet_out";
+	case KUTAP_EVENT_MARK:
+	case KUTAP_EVENT_SAMPLE ... KUTAP_EVENT_TRACEPOINT:
+	case KUTAP_EVENT_FREEZE ... KUTAP_EVENT_FROZEN:
+		return kutap_event_type_name(event->type);
+	default:
+		return NULL;
+	}
+}
+
+static uint64_t cpu_track(struct kt_perfetto *perfetto, uint32_t cpu)
+{
+	char name[32];
+
+	if (!perfetto->has_cpu_track[cpu]) {
+		snprintf(name, sizeof(name), "CPU %u events", cpu);
+		begin_track(perfetto, uuid_of(CPU_TRACK, cpu), name);
+	}
+	perfetto->has_cpu_track[cpu] = true;
+	return uuid_of(CPU_TRACK, cpu);
+}
+
+static void put_instant(struct kt_perfetto *perfetto, const struct kutap_event *event)
+{
+	const char *kind = instant_kind(event);
+
+	if (!kind)
+		return;
+	put_event(perfetto,
+		  event->thread->tid ? uuid_of(THREAD_TRACK, event->thread->index)
+				     : cpu_track(perfetto, event->cpu),
+		  INSTANT, event->time_ns, *event->name ? event->name : kind);
+	annotate_text(perfetto, "type", kind);
+	if (event->detail)
+		annotate(perfetto, "id", ANNOTATION_UINT, event->detail);
+	if (event->value)
+		annotate(perfetto, "value", ANNOTATION_INT, event->value);
+}
+
+/* With a gap, the slice for that has the count. */
+static void put_loss(struct kt_perfetto *perfetto, const struct kutap_event *event)
+{
+	put_event(perfetto, cpu_track(perfetto, event->cpu), INSTANT, event->time_ns, "lost");
+	annotate_text(perfetto, "type", event->name);
+	annotate(perfetto, "lost_events", ANNOTATION_INT, event->value);
+}
+
+static void put_counter(struct kt_perfetto *perfetto, const struct kutap_event *event)
+{
+	size_t known = perfetto->counters.table.count;
+	int number = kt_number_text(&perfetto->counters, event->name, &perfetto->export->failure);
+	uint64_t uuid = uuid_of(COUNTER_TRACK, number);
+
+	if (perfetto->counters.table.count > known)
+		kt_proto_begin(begin_track(perfetto, uuid, event->name), TRACK_COUNTER);
+	put_event(perfetto, uuid, COUNTER, event->time_ns, NULL);
+	kt_proto_number(&perfetto->packet, EVENT_COUNTER_VALUE, event->value);
+}
+
+void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_event *event,
+			     const struct kt_cpu *cpu)
+{
+	struct kt_perfetto_thread *tracks;
+
+	perfetto->now_ns = event->time_ns;
+	tracks = tracks_of(perfetto, cpu->thread, true);
+	if (event->type == KUTAP_EVENT_COUNTER)
+		return put_counter(perfetto, event);
+	if (event->type == KUTAP_EVENT_LOST && !kt_cpu_is_in(cpu, KT_LEVEL_BLIND))
+		put_loss(perfetto, event);
+	if (event->type == KUTAP_EVENT_FORK && event->other->pid == event->other->tid)
+		note_fork(perfetto, cpu->thread->pid, event->other->pid);
+	if (tracks && event->type != KUTAP_EVENT_TRACEPOINT)
+		follow_calls(perfetto, tracks, event, cpu);
+	tracks = tracks_of(perfetto, event->thread, false);
+	if (!tracks && (event->thread->tid || perfetto->export->selection.by_thread))
+		return;
+	put_instant(perfetto, event);
+	if (!tracks)
+		return;
+	if (event->type == KUTAP_EVENT_SWITCH && event->code == KUTAP_STATE_DEAD)
+		end_thread(perfetto, tracks, event->time_ns);
+	else if (event->type == KUTAP_EVENT_RPC)
+		turn_to_rpc(perfetto, tracks, event->code == KUTAP_RPC_END ? 0 : event->detail,
+			    event->time_ns, event->name);
+	else if (event->type == KUTAP_EVENT_MARK && event->flags & KUTAP_FLAG_NUMBER)
+		put_counter(perfetto, event);
+	else if (event->type == KUTAP_EVENT_MARK)
+		pair_marks(perfetto, event);
+}
+
+void kt_perfetto_end_tracks(struct kt_perfetto *perfetto)
+{
+	for (size_t i = 0; i < perfetto->thread_capacity; i++)
+		end_thread(perfetto, &perfetto->threads[i], perfetto->export->selection.to_ns);
+	kt_packet_write(perfetto, &perfetto->packet);
+}
+
+void kt_perfetto_track_problems(struct kt_perfetto *perfetto)
+{
+	const struct kutap_trace *trace = perfetto->export->trace;
+
+	perfetto->now_ns = perfetto->export->selection.from_ns;
+	if (trace->problem_count)
+		begin_track(perfetto, uuid_of(PROBLEM_TRACK, 0), "Problems of the trace");
+	for (size_t i = 0; i < trace->problem_count; i++)
+		put_event(perfetto, uuid_of(PROBLEM_TRACK, 0), INSTANT, perfetto->now_ns,
+			  trace->problems[i]);
+	kt_packet_write(perfetto, &perfetto->packet);
+}
+
+int kt_perfetto_track_span(const struct kutap_span *span, void *context)
+{
+	struct kt_perfetto *perfetto = context;
+	struct kt_perfetto_thread *tracks;
+	uint64_t uuid;
+
+	perfetto->now_ns = span->start_ns;
+	tracks = tracks_of(perfetto, span->thread, false);
+	if (span->kind == KUTAP_SPAN_WAIT && !tracks)
+		return perfetto->export->failure.code;
+	uuid = tracks ? child_track(perfetto, tracks, WAIT_TRACK) : cpu_track(perfetto, span->cpu);
+	put_event(perfetto, uuid, SLICE_BEGIN, span->start_ns, span->name);
+	annotate_text(perfetto, "waker_in", span->waker_name);
+	if (span->waker)
+		annotate(perfetto, "waker_tid", ANNOTATION_UINT, span->waker->tid);
+	if (span->flags & KUTAP_FLAG_HAS_RESULT)
+		annotate(perfetto, "lost_events", ANNOTATION_INT, span->result);
+	put_event(perfetto, uuid, SLICE_END, span->start_ns + span->dur_ns, NULL);
+	kt_packet_write(perfetto, &perfetto->packet);
+	return perfetto->export->failure.code;
+}

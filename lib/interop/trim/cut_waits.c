@@ -1,0 +1,513 @@
+// SPDX-License-Identifier: MIT
+#include "interop/trim/cut_waits.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+#define RECENT_FREEZES 256
+
+/* One event from outside the window, and what its CPU was in. */
+struct step {
+	struct kutap_event event; /* it has no thread if the step is unset */
+	struct kutap_frames frames;
+	const char *irq_name;
+	uint64_t order;
+	uint64_t rpc_id;
+	uint64_t futex; /* that the thread leaves its CPU to sleep on, or 0 */
+	uint32_t futex_operation;
+	bool frozen; /* it leaves its CPU for a freezer */
+};
+
+struct step_list {
+	struct step *steps;
+	size_t count;
+	size_t capacity;
+};
+
+/* What last happened to a thread before the window. */
+struct history {
+	struct step leave; /* or its fork, if it has never run */
+	struct step wakeup; /* the first since it left */
+	uint64_t rpc_id; /* as it last left by a switch */
+	uint64_t futex;
+	uint32_t futex_operation;
+	bool frozen;
+	size_t freeze; /* 1 + the index of the step that froze it, or 0 */
+	bool is_listed; /* the recorder's list of threads describes a wait in the window */
+};
+
+struct cpu_history {
+	struct kt_cpu state; /* after its latest event before the window */
+	bool busy_at_end; /* a thread is on it as the window ends */
+};
+
+struct kt_cut_waits {
+	struct kutap_trace *trace;
+	const struct kt_selection *selection;
+	struct kutap_cursor *cursor;
+	struct step_list before, after, freezes;
+	struct history *threads; /* by index */
+	size_t thread_capacity;
+	struct cpu_history *cpus; /* by id */
+	uint64_t event_count;
+	int64_t gap_end_ns; /* of the latest gap before the window */
+	bool has_later_gap;
+	bool ends_wait; /* the coming event ends a wait that the window's end cuts */
+	uint64_t later_losses;
+};
+
+static const struct kutap_thread *idle_thread(const struct kt_cut_waits *cut)
+{
+	return &cut->trace->threads.idle.public;
+}
+
+static struct step step_of(const struct kt_cut_waits *cut, const struct kutap_event *event,
+			   const struct kt_cpu *cpu)
+{
+	struct step step = { .event = *event, .order = cut->event_count };
+
+	step.irq_name = kt_cpu_state(cpu, event->time_ns, &step.frames).name;
+	step.event.thread = cpu->thread;
+	step.event.name = "";
+	step.event.data = NULL;
+	step.event.data_bytes = 0;
+	return step;
+}
+
+/* On a CPU that is doing nothing. */
+static struct step bare_step(const struct kt_cut_waits *cut, uint32_t type, uint32_t cpu)
+{
+	return (struct step){
+		.event = { .type = type, .cpu = cpu, .name = "", .thread = idle_thread(cut) },
+		.irq_name = "",
+		.order = cut->event_count,
+	};
+}
+
+static int add_step(struct kt_cut_waits *cut, struct step_list *list, struct step step)
+{
+	if (!step.event.thread || !kt_selection_has_cpu(cut->selection, step.event.cpu))
+		return 0;
+	if (!kt_reserve(list->steps, list->capacity, list->count + 1))
+		return -ENOMEM;
+	list->steps[list->count++] = step;
+	return 0;
+}
+
+static struct history *history_of(struct kt_cut_waits *cut, const struct kutap_thread *thread)
+{
+	if (!kt_reserve(cut->threads, cut->thread_capacity, (size_t)thread->index + 1))
+		return NULL;
+	return &cut->threads[thread->index];
+}
+
+static int note_leave(struct kt_cut_waits *cut, const struct kutap_event *event,
+		      const struct kt_cpu *before, const struct kt_cpu *after)
+{
+	struct history *history = history_of(cut, before->thread);
+	struct step *leave;
+
+	if (!history)
+		return -ENOMEM;
+	leave = &history->leave;
+	*leave = step_of(cut, event, before);
+	leave->event = (struct kutap_event){
+		.time_ns = event->time_ns,
+		.type = kt_cpu_is_in(after, KT_LEVEL_BLIND) ? KT_EVENT_STOP : KUTAP_EVENT_SWITCH,
+		.name = "",
+		.thread = before->thread,
+		.other = idle_thread(cut),
+		.cpu = event->cpu,
+		.code = event->type == KUTAP_EVENT_SWITCH ? event->code : KUTAP_STATE_UNKNOWN,
+	};
+	if (leave->event.type == KUTAP_EVENT_SWITCH)
+		history->rpc_id = before->span.rpc_id;
+	leave->futex = history->futex;
+	leave->futex_operation = history->futex_operation;
+	leave->frozen = history->frozen;
+	history->futex = 0;
+	history->frozen = false;
+	return 0;
+}
+
+static int note_wakeup(struct kt_cut_waits *cut, const struct kutap_event *event,
+		       const struct kt_cpu *cpu)
+{
+	struct history *history = history_of(cut, event->other);
+
+	if (!history)
+		return -ENOMEM;
+	if (history->wakeup.order <= history->leave.order)
+		history->wakeup = step_of(cut, event, cpu);
+	return 0;
+}
+
+static int note_fork(struct kt_cut_waits *cut, const struct kutap_event *event)
+{
+	struct history *history = history_of(cut, event->other);
+
+	if (!history)
+		return -ENOMEM;
+	if (!history->leave.order && !history->wakeup.order) {
+		history->leave = bare_step(cut, KUTAP_EVENT_FORK, event->cpu);
+		history->leave.event.other = event->other;
+	}
+	return 0;
+}
+
+static int note_frozen(struct kt_cut_waits *cut, const struct kutap_thread *thread)
+{
+	struct history *history = history_of(cut, thread);
+	size_t number = cut->freezes.count, oldest = number - MIN(number, RECENT_FREEZES);
+
+	if (!history)
+		return -ENOMEM;
+	while (number > oldest && cut->freezes.steps[number - 1].event.detail != thread->cgroup_id)
+		number--;
+	history->frozen = true;
+	history->freeze = number > oldest ? number : 0;
+	return 0;
+}
+
+static int take_earlier_event(struct kt_cut_waits *cut, const struct kutap_event *event,
+			      const struct kt_cpu *cpu)
+{
+	struct kt_cpu *before = &cut->cpus[event->cpu].state;
+	int err = 0;
+
+	if (before->thread && before->thread->index != cpu->thread->index && before->thread->tid)
+		err = note_leave(cut, event, before, cpu);
+	*before = *cpu;
+	cut->gap_end_ns = cut->cursor->waits.blind_until_ns;
+	if (err || kt_cpu_is_in(cpu, KT_LEVEL_BLIND))
+		return err;
+	if (event->type == KUTAP_EVENT_WAKEUP)
+		return note_wakeup(cut, event, cpu);
+	if (event->type == KUTAP_EVENT_FORK)
+		return note_fork(cut, event);
+	if (event->type == KUTAP_EVENT_FREEZE)
+		return add_step(cut, &cut->freezes, step_of(cut, event, cpu));
+	if (event->type == KUTAP_EVENT_FROZEN)
+		return note_frozen(cut, cpu->thread);
+	if (event->type == KUTAP_EVENT_FUTEX) {
+		struct history *history = history_of(cut, cpu->thread);
+
+		if (!history)
+			return -ENOMEM;
+		history->futex = event->detail;
+		history->futex_operation = event->code;
+	}
+	return 0;
+}
+
+static int take_later_event(struct kt_cut_waits *cut, const struct kutap_event *event,
+			    const struct kt_cpu *cpu)
+{
+	const struct kt_waits *waits = &cut->cursor->waits;
+	struct step step = bare_step(cut, event->type, event->cpu);
+	int err = 0;
+
+	if (event->type == KUTAP_EVENT_LOST && !kt_cpu_is_in(cpu, KT_LEVEL_BLIND) &&
+	    kt_selection_has_cpu(cut->selection, event->cpu))
+		cut->later_losses += event->value;
+	/* One gap is enough to make all the waits that end later estimates, as they were. */
+	if (!cut->has_later_gap &&
+	    (waits->lost_cpus || waits->blind_until_ns >= cut->selection->to_ns)) {
+		cut->has_later_gap = true;
+		err = add_step(cut, &cut->after, bare_step(cut, KT_EVENT_STOP, event->cpu));
+	}
+	if (err || !cut->ends_wait)
+		return err;
+	if (event->type == KUTAP_EVENT_WAKEUP) {
+		step = step_of(cut, event, cpu);
+	} else if (event->type == KUTAP_EVENT_SWITCH) {
+		step.event.other = event->other;
+	} else {
+		step.event.type = KT_EVENT_STATE;
+		step.event.thread = cpu->thread;
+	}
+	return add_step(cut, &cut->after, step);
+}
+
+/* As in kt_replay(), a window that ends with the trace includes its last instant. */
+static int64_t first_later_ns(const struct kt_cut_waits *cut)
+{
+	return cut->selection->to_ns + (cut->selection->to_ns == cut->trace->info.duration_ns);
+}
+
+static int take_event(const struct kutap_event *event, void *context)
+{
+	struct kt_cut_waits *cut = context;
+	const struct kt_cpu *cpu = cut->cursor->cpus[event->cpu];
+	int err = 0;
+
+	cut->event_count++;
+	if (event->time_ns < cut->selection->from_ns)
+		err = take_earlier_event(cut, event, cpu);
+	if (event->time_ns < first_later_ns(cut))
+		cut->cpus[event->cpu].busy_at_end = cpu->thread->tid;
+	else
+		err = take_later_event(cut, event, cpu);
+	cut->ends_wait = false;
+	return err;
+}
+
+/* After a gap, a thread resumes the RPC that it last left a CPU in. */
+static int keep_last_rpc(struct kt_cut_waits *cut, const struct kutap_thread *thread, uint32_t cpu)
+{
+	struct history *history = history_of(cut, thread);
+	struct step step = bare_step(cut, KT_EVENT_STATE, cpu);
+
+	if (!history)
+		return -ENOMEM;
+	step.event.thread = thread;
+	step.order = 0;
+	step.rpc_id = history->rpc_id;
+	return step.rpc_id ? add_step(cut, &cut->before, step) : 0;
+}
+
+static int keep_start(struct kt_cut_waits *cut, const struct kutap_span *span)
+{
+	struct history *history = history_of(cut, span->thread);
+	struct step leave, wakeup;
+
+	if (!history)
+		return -ENOMEM;
+	leave = history->leave;
+	leave.rpc_id = span->rpc_id;
+	wakeup = history->wakeup;
+	/* Readers doubt no wait because of a gap before the trace, so it has to vanish itself. */
+	if (span->code == KUTAP_WAIT_LOST && span->start_ns < cut->gap_end_ns)
+		leave.event.type = KT_EVENT_STOP;
+	if (leave.event.type == KT_EVENT_STOP && keep_last_rpc(cut, span->thread, leave.event.cpu))
+		return -ENOMEM;
+	if (leave.frozen && history->freeze &&
+	    add_step(cut, &cut->before, cut->freezes.steps[history->freeze - 1]))
+		return -ENOMEM;
+	if (wakeup.order > leave.order && wakeup.event.time_ns == span->start_ns)
+		return add_step(cut, &cut->before, leave) ?: add_step(cut, &cut->before, wakeup);
+	return add_step(cut, &cut->before, leave);
+}
+
+static int take_wait(const struct kutap_span *span, void *context)
+{
+	struct kt_cut_waits *cut = context;
+	const struct kt_selection *selection = cut->selection;
+	int64_t end_ns = span->start_ns + span->dur_ns;
+
+	if (span->start_ns >= selection->to_ns || end_ns < selection->from_ns)
+		return 0;
+	cut->ends_wait |= end_ns >= first_later_ns(cut);
+	/* Without the CPU that ended it, it would seem to go on. */
+	if (span->waker_cpu != KUTAP_NO_CPU && !kt_selection_has_cpu(selection, span->waker_cpu))
+		return 0;
+	if (span->flags & KUTAP_FLAG_LISTED || span->wait_channel) {
+		struct history *history = history_of(cut, span->thread);
+
+		if (!history)
+			return -ENOMEM;
+		history->is_listed = true;
+	}
+	return span->start_ns < selection->from_ns ? keep_start(cut, span) : 0;
+}
+
+/* Those that are in no wait as the window begins: the running, and the newly forked. */
+static int keep_other_threads(struct kt_cut_waits *cut)
+{
+	const struct kutap_info *info = &cut->trace->info;
+	int err = 0;
+
+	for (size_t i = 0; i < info->cpu_count && !err; i++) {
+		const struct kutap_thread *running = cut->cpus[info->cpus[i]].state.thread;
+
+		err = running ? keep_last_rpc(cut, running, info->cpus[i]) : 0;
+	}
+	/* Without its fork, a thread's first wakeup would seem to end a sleep. */
+	for (size_t i = 0; i < cut->thread_capacity && !err; i++) {
+		const struct history *history = &cut->threads[i];
+
+		if (history->leave.event.type == KUTAP_EVENT_FORK && !history->wakeup.order)
+			err = add_step(cut, &cut->before, history->leave);
+	}
+	return err;
+}
+
+static int by_order(const void *left, const void *right)
+{
+	const struct step *a = left, *b = right;
+
+	return (a->order > b->order) - (a->order < b->order);
+}
+
+static int read_trace(struct kt_cut_waits *cut, struct kutap_error *error)
+{
+	struct kutap_cursor_options options = {
+		.size = sizeof(options),
+		.span_kinds = KUTAP_BIT(KUTAP_SPAN_WAIT),
+		.flags = KT_CURSOR_INTERNAL,
+	};
+	int err = kutap_cursor_open(cut->trace, &options, &cut->cursor, error);
+
+	if (err)
+		return err;
+	/* A trace that was itself trimmed has such events beyond its ends. */
+	cut->cursor->selection.from_ns = -KT_TIME_LIMIT_NS;
+	cut->cursor->to_ns = KT_TIME_LIMIT_NS;
+	cut->cursor->waits.named = NULL;
+	err = kutap_cursor_visit(cut->cursor, take_event, take_wait, cut, error);
+	kutap_cursor_close(cut->cursor);
+	err = err ?: keep_other_threads(cut);
+	if (cut->before.count)
+		qsort(cut->before.steps, cut->before.count, sizeof(struct step), by_order);
+	return err == -ENOMEM ? kt_no_memory(error) : err;
+}
+
+int kt_cut_waits_find(struct kutap_trace *trace, const struct kt_selection *selection,
+		      struct kt_cut_waits **result, struct kutap_error *error)
+{
+	struct kt_cut_waits *cut = *result = calloc(1, sizeof(*cut));
+
+	if (cut)
+		cut->cpus = calloc(KT_MAX_CPUS, sizeof(*cut->cpus));
+	if (!cut || !cut->cpus)
+		return kt_no_memory(error);
+	cut->trace = trace;
+	cut->selection = selection;
+	return read_trace(cut, error);
+}
+
+void kt_cut_waits_free(struct kt_cut_waits *cut)
+{
+	if (!cut)
+		return;
+	free(cut->before.steps);
+	free(cut->after.steps);
+	free(cut->freezes.steps);
+	free(cut->threads);
+	free(cut->cpus);
+	free(cut);
+}
+
+/* Puts the step's thread on its CPU, and leaves the CPU idle again. */
+static int put_step(const struct kt_cut_waits *cut, const struct step *step, int64_t time_ns,
+		    kt_put_event_fn *put, void *context)
+{
+	const struct kutap_event *event = &step->event;
+	const struct kutap_thread *running = event->thread, *idle = idle_thread(cut);
+	static const struct kutap_frames no_frames;
+	struct kutap_event events[6], *next = events;
+	int err = 0;
+
+	*next++ = (struct kutap_event){ .type = KT_EVENT_STATE,
+					.name = step->irq_name,
+					.data = &step->frames };
+	if (step->rpc_id)
+		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_RPC,
+						.code = KUTAP_RPC_SWITCH,
+						.detail = step->rpc_id };
+	if (step->futex)
+		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_FUTEX,
+						.code = step->futex_operation,
+						.detail = step->futex };
+	if (step->frozen)
+		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_FROZEN };
+	if (event->type != KT_EVENT_STATE)
+		*next++ = *event;
+	/* A thread that leaves as if dead has no wait, until a later step gives it one. */
+	if (event->type == KT_EVENT_STOP)
+		*next++ = (struct kutap_event){ .type = KT_EVENT_STATE,
+						.thread = idle,
+						.data = &no_frames };
+	else if (event->type != KUTAP_EVENT_SWITCH || event->other != idle)
+		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_SWITCH,
+						.code = KUTAP_STATE_DEAD,
+						.other = idle };
+	for (struct kutap_event *at = events; at < next && !err; at++) {
+		at->time_ns = time_ns;
+		at->cpu = event->cpu;
+		at->thread = at->thread ?: running;
+		at->name = at->name ?: "";
+		at->data_bytes = at->data ? sizeof(no_frames) : 0;
+		err = put(at, context);
+	}
+	return err;
+}
+
+static int put_bare_event(const struct kt_cut_waits *cut, uint32_t type, uint32_t cpu,
+			  int64_t time_ns, kt_put_event_fn *put, void *context)
+{
+	struct step step = bare_step(cut, type, cpu);
+
+	step.event.time_ns = time_ns;
+	step.event.data = &step.frames;
+	step.event.data_bytes = sizeof(step.frames);
+	return kt_selection_has_cpu(cut->selection, cpu) ? put(&step.event, context) : 0;
+}
+
+/* Leaves the CPU's thread on it, in its RPC. A CPU without one is still put in the file. */
+static int put_running_thread(const struct kt_cut_waits *cut, uint32_t id, kt_put_event_fn *put,
+			      void *context)
+{
+	const struct kt_cpu *cpu = &cut->cpus[id].state;
+	int64_t time_ns = cut->selection->from_ns - 1;
+	struct kutap_frames frames;
+	struct kutap_event state, rpc;
+
+	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_BLIND) ||
+	    !kt_selection_has_cpu(cut->selection, id))
+		return put_bare_event(cut, KT_EVENT_STOP, id, time_ns, put, context);
+	state = kt_cpu_state(cpu, time_ns, &frames);
+	rpc = (struct kutap_event){
+		.time_ns = time_ns,
+		.type = KUTAP_EVENT_RPC,
+		.name = "",
+		.thread = cpu->thread,
+		.cpu = id,
+		.code = KUTAP_RPC_SWITCH,
+		.detail = cpu->span.rpc_id,
+	};
+	return put(&state, context) ?: put(&rpc, context);
+}
+
+int kt_cut_waits_put_before(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context)
+{
+	const struct kutap_info *info = &cut->trace->info;
+	const struct step_list *list = &cut->before;
+	/* Each step has a time of its own, as nothing else keeps the order between CPUs. */
+	int64_t time_ns = cut->selection->from_ns - 2 - (int64_t)list->count;
+	int err = 0;
+
+	for (size_t i = 0; i < list->count && !err; i++)
+		err = put_step(cut, &list->steps[i], ++time_ns, put, context);
+	for (size_t i = 0; i < info->cpu_count && !err; i++)
+		err = put_running_thread(cut, info->cpus[i], put, context);
+	return err;
+}
+
+int kt_cut_waits_put_after(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context)
+{
+	const struct kutap_info *info = &cut->trace->info;
+	const struct step_list *list = &cut->after;
+	int64_t time_ns = cut->selection->to_ns + 2;
+	int err = 0;
+
+	/* A step may put a thread on any CPU, so none can stay on the one that it had. */
+	for (size_t i = 0; i < info->cpu_count && list->count && !err; i++)
+		if (cut->cpus[info->cpus[i]].busy_at_end)
+			err = put_bare_event(cut, KT_EVENT_STATE, info->cpus[i], time_ns, put,
+					     context);
+	for (size_t i = 0; i < list->count && !err; i++)
+		err = put_step(cut, &list->steps[i], ++time_ns, put, context);
+	return err;
+}
+
+uint64_t kt_cut_waits_later_losses(const struct kt_cut_waits *cut)
+{
+	return cut->later_losses;
+}
+
+bool kt_cut_waits_is_listed(const struct kt_cut_waits *cut, const struct kutap_thread *thread)
+{
+	return thread->index < cut->thread_capacity && cut->threads[thread->index].is_listed;
+}

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MIT
+#include "interop/trim/redact.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "decode/kutrace.h"
+
+#define MAX_ERRNO 4095
+
+/* Kernel threads that explain a delay. The rest of such a name may be a device's or a server's. */
+static const char *const kernel_threads[] = {
+	"ksoftirqd/", "kworker/",   "migration/", "ktimers/", "irq/",  "kswapd",
+	"kcompactd",  "khugepaged", "rcu_",	  "rcuc/",    "jbd2/", "kthreadd",
+};
+
+static char *numbered(struct kt_redactor *redactor, struct kt_numbering *numbering,
+		      const char *prefix, const char *name, char text[KT_REDACTED_TEXT_BYTES])
+{
+	*text = '\0';
+	if (*name)
+		snprintf(text, KT_REDACTED_TEXT_BYTES, "%s%d", prefix,
+			 kt_number_text(numbering, name, &redactor->failure));
+	return text;
+}
+
+static const char *thread_name(struct kt_redactor *redactor, const struct kutap_thread *thread,
+			       const char *name, char text[KT_REDACTED_TEXT_BYTES])
+{
+	for (size_t i = 0; i < ARRAY_SIZE(kernel_threads) && thread->flags & KUTAP_THREAD_KERNEL;
+	     i++)
+		if (strncmp(name, kernel_threads[i], strlen(kernel_threads[i])) == 0)
+			return kernel_threads[i];
+	return numbered(redactor, &redactor->thread_names, "task-", name, text);
+}
+
+static const struct kutap_thread *redact_thread(struct kt_redactor *redactor,
+						const struct kutap_thread *thread,
+						struct kt_redacted_thread *copy)
+{
+	if (!thread || !thread->tid)
+		return thread;
+	copy->thread = *thread;
+	copy->thread.name = thread_name(redactor, thread, thread->name, copy->name);
+	copy->thread.process_name =
+		thread_name(redactor, thread, thread->process_name, copy->process_name);
+	return &copy->thread;
+}
+
+static uint64_t redact_id(struct kt_redactor *redactor, uint64_t id)
+{
+	return id ? kt_number(&redactor->ids, id, &redactor->failure) : 0;
+}
+
+static void redact_mark(struct kt_redactor *redactor, struct kutap_event *event, const char *label)
+{
+	bool closes = event->type == KUTAP_EVENT_MARK && *label == '/';
+
+	event->name = numbered(redactor, &redactor->labels, &"/label-"[!closes], label + closes,
+			       redactor->text);
+	event->detail = redact_id(redactor, event->detail);
+	event->value = 0;
+}
+
+static void redact_state(struct kt_redactor *redactor, struct kutap_event *event)
+{
+	struct kutap_frames *frames = &redactor->frames;
+
+	*frames = *(const struct kutap_frames *)event->data;
+	frames->syscall &= ~(uint64_t)UINT16_MAX;
+	event->data = frames;
+}
+
+int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event,
+		    struct kutap_error *error)
+{
+	const char *name = event->name;
+
+	event->name = "";
+	switch (event->type) {
+	case KUTAP_EVENT_SYSCALL_ENTER:
+	case KUTAP_EVENT_SYSCALL_EXIT:
+		/* A result may be an address, or the size of something. */
+		if (event->value > 0 || event->value < -MAX_ERRNO)
+			event->value = 0;
+		break;
+	case KT_EVENT_STATE:
+		redact_state(redactor, event);
+		if (!redactor->frames.irq)
+			break;
+		__attribute__((fallthrough));
+	case KUTAP_EVENT_IRQ_ENTER ... KUTAP_EVENT_IRQ_EXIT:
+		event->name =
+			numbered(redactor, &redactor->devices, "device-", name, redactor->text);
+		break;
+	case KUTAP_EVENT_MARK ... KUTAP_EVENT_MESSAGE:
+		redact_mark(redactor, event, name);
+		break;
+	case KUTAP_EVENT_PACKET:
+	case KUTAP_EVENT_SAMPLE:
+		event->detail = 0;
+		break;
+	case KUTAP_EVENT_FUTEX:
+		event->detail = redact_id(redactor, event->detail);
+		break;
+	case KUTAP_EVENT_THROTTLE ... KUTAP_EVENT_UNTHROTTLE:
+		event->value = redact_id(redactor, event->value);
+		break;
+	case KUTAP_EVENT_FAULT_ENTER ... KUTAP_EVENT_FAULT_EXIT:
+	case KUTAP_EVENT_SOFTIRQ_ENTER ... KUTAP_EVENT_LOST:
+	case KUTAP_EVENT_IPI ... KUTAP_EVENT_FREQUENCY:
+	case KUTAP_EVENT_RECLAIM_ENTER ... KUTAP_EVENT_RECLAIM_EXIT:
+	case KUTAP_EVENT_STEAL:
+	case KUTAP_EVENT_FREEZE ... KUTAP_EVENT_FROZEN:
+	case KT_EVENT_GAP ... KT_EVENT_COUNTS:
+		break;
+	default:
+		return 0;
+	}
+	event->thread = redact_thread(redactor, event->thread, &redactor->thread);
+	event->other = redact_thread(redactor, event->other, &redactor->other);
+	if (redactor->failure.code && error)
+		*error = redactor->failure;
+	return redactor->failure.code ?: 1;
+}
+
+static const char *redact_fact(struct kt_redactor *redactor, const struct kt_name *name)
+{
+	switch (name->id) {
+	case KT_FACT_KERNEL:
+		/* The rest of a release may name who built it. */
+		snprintf(redactor->text, sizeof(redactor->text), "%.*s",
+			 (int)strspn(name->text, "0123456789."), name->text);
+		return redactor->text;
+	case KT_FACT_ARCHITECTURE:
+	case KT_FACT_CLOCK ... KT_FACT_MISSING_HOOKS:
+	case KT_FACT_CLOCK_STEP:
+		return name->text;
+	default:
+		return NULL;
+	}
+}
+
+const char *kt_redact_name(struct kt_redactor *redactor, const struct kutap_trace *trace,
+			   const struct kt_name *name)
+{
+	switch (name->kind) {
+	case KT_NAME_FACT:
+		return redact_fact(redactor, name);
+	case KT_NAME_VECTOR:
+		if (trace->info.source == KUTAP_SOURCE_KUTRACE &&
+		    name->id < KUTRACE_FIRST_SYSTEM_VECTOR && strcmp(name->text, "arch_timer") != 0)
+			return NULL;
+		return name->text;
+	case KT_NAME_SYSCALL:
+	case KT_NAME_TRAP:
+	case KT_NAME_SOFTIRQ:
+	case KT_NAME_ERRNO:
+		return name->text;
+	default:
+		return NULL;
+	}
+}
+
+void kt_redactor_free(struct kt_redactor *redactor)
+{
+	kt_numbering_free(&redactor->thread_names);
+	kt_numbering_free(&redactor->labels);
+	kt_numbering_free(&redactor->devices);
+	kt_numbering_free(&redactor->ids);
+}

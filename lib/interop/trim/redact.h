@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Takes out of a trace what could tell of the host or its work. Everything goes unless it is known
+ * to be harmless. Equal names and ids stay equal, so marks and locks still pair.
+ */
+#ifndef KT_REDACT_H
+#define KT_REDACT_H
+
+#include "decode/trace.h"
+#include "base/numbering.h"
+
+#define KT_REDACTED_TEXT_BYTES 32
+
+struct kt_redacted_thread {
+	struct kutap_thread thread;
+	char name[KT_REDACTED_TEXT_BYTES];
+	char process_name[KT_REDACTED_TEXT_BYTES];
+};
+
+/* Zero is a fresh one. */
+struct kt_redactor {
+	struct kutap_error failure;
+	struct kt_numbering thread_names, labels, devices, ids;
+
+	/* What the latest result points to. */
+	struct kt_redacted_thread thread, other;
+	struct kutap_frames frames;
+	char text[KT_REDACTED_TEXT_BYTES];
+};
+
+/* Changes the event. Returns 1 if it is to be kept, 0 if not, or a negative errno. */
+int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event,
+		    struct kutap_error *error);
+/* What to keep of a name, or NULL. */
+const char *kt_redact_name(struct kt_redactor *redactor, const struct kutap_trace *trace,
+			   const struct kt_name *name);
+void kt_redactor_free(struct kt_redactor *redactor);
+
+#endif

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: MIT
+#include "interop/window.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+struct replay_cpu {
+	struct kt_cpu before; /* the window; without a thread if it has had no event by then */
+	bool closed; /* its last span has ended */
+};
+
+struct replay {
+	struct kutap_cursor *cursor;
+	const struct kt_selection *selection;
+	kt_replay_fn *take;
+	void *context;
+	bool opened;
+	struct replay_cpu *cpus; /* by id */
+	size_t capacity;
+};
+
+struct kutap_event kt_cpu_call(const struct kt_cpu *cpu, enum kt_level level)
+{
+	const struct kt_frame *frame = &cpu->stack.frames[level];
+
+	return (struct kutap_event){
+		.type = 2 * (frame->kind - KUTAP_SPAN_SYSCALL),
+		.name = frame->name,
+		.thread = cpu->thread,
+		.cpu = cpu->span.cpu,
+		.code = frame->code,
+		.flags = frame->flags,
+		.value = frame->arg,
+	};
+}
+
+static uint64_t stored_frame(const struct kt_cpu *cpu, enum kt_level level)
+{
+	struct kutap_event call;
+
+	if (!kt_cpu_is_in(cpu, level))
+		return 0;
+	call = kt_cpu_call(cpu, level);
+	if (level == KT_LEVEL_SYSCALL && !(call.flags & KUTAP_FLAG_HAS_ARG))
+		return kt_event_frame(&call) | KUTAP_FRAME_RESUMED;
+	return kt_event_frame(&call);
+}
+
+struct kutap_event kt_cpu_state(const struct kt_cpu *cpu, int64_t time_ns,
+				struct kutap_frames *frames)
+{
+	*frames = (struct kutap_frames){
+		.syscall = stored_frame(cpu, KT_LEVEL_SYSCALL),
+		.fault = stored_frame(cpu, KT_LEVEL_FAULT),
+		.softirq = stored_frame(cpu, KT_LEVEL_SOFTIRQ),
+		.irq = stored_frame(cpu, KT_LEVEL_IRQ),
+	};
+	return (struct kutap_event){
+		.time_ns = time_ns,
+		.type = KT_EVENT_STATE,
+		.name = frames->irq ? cpu->stack.frames[KT_LEVEL_IRQ].name : "",
+		.thread = cpu->thread,
+		.cpu = cpu->span.cpu,
+		.flags = cpu->stack.unsure ? KT_FLAG_UNSURE : 0,
+		.data = frames,
+		.data_bytes = sizeof(*frames),
+	};
+}
+
+static bool is_lost(const struct kt_cpu *cpu)
+{
+	return kt_cpu_is_in(cpu, KT_LEVEL_BLIND) &&
+	       cpu->stack.frames[KT_LEVEL_BLIND].kind == KUTAP_SPAN_LOST;
+}
+
+static int give(const struct replay *replay, const struct kt_cpu *cpu, struct kutap_event event,
+		int64_t time_ns)
+{
+	event.time_ns = time_ns;
+	event.cpu = cpu->span.cpu;
+	event.thread = cpu->thread;
+	event.name = event.name ?: "";
+	return replay->take(&event, cpu, replay->context);
+}
+
+static int open_cpu(const struct replay *replay, const struct kt_cpu *cpu)
+{
+	struct kutap_event rpc = { .type = KUTAP_EVENT_RPC,
+				   .code = KUTAP_RPC_SWITCH,
+				   .detail = cpu->span.rpc_id };
+	int64_t time_ns = replay->selection->from_ns - 1;
+	struct kutap_frames frames;
+	int result;
+
+	if (is_lost(cpu))
+		return give(replay, cpu, (struct kutap_event){ .type = KT_EVENT_GAP }, time_ns);
+	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_BLIND))
+		return 0;
+	result = give(replay, cpu, kt_cpu_state(cpu, time_ns, &frames), time_ns);
+	if (!result && kt_cpu_is_in(cpu, KT_LEVEL_SCHED))
+		result = give(replay, cpu, kt_cpu_call(cpu, KT_LEVEL_SCHED), time_ns);
+	return result || !rpc.detail ? result : give(replay, cpu, rpc, time_ns);
+}
+
+static int open_window(struct replay *replay)
+{
+	int result = 0;
+
+	for (size_t id = 0; id < replay->capacity && !replay->opened && !result; id++)
+		result = open_cpu(replay, &replay->cpus[id].before);
+	replay->opened = true;
+	return result;
+}
+
+static bool has_effect(const struct kutap_event *event, const struct kt_cpu *cpu)
+{
+	if (event->type == KT_EVENT_GAP)
+		return is_lost(cpu);
+	return !kt_cpu_is_in(cpu, KT_LEVEL_BLIND) || event->type == KT_EVENT_STOP ||
+	       event->type == KUTAP_EVENT_LOST || event->type == KUTAP_EVENT_TRACEPOINT ||
+	       event->type == KUTAP_EVENT_COUNTER;
+}
+
+static int close_cpu(struct replay *replay, const struct kutap_event *event,
+		     const struct kt_cpu *cpu)
+{
+	struct replay_cpu *own = &replay->cpus[event->cpu];
+	bool wanted = event->type <= KUTAP_EVENT_SCHED_EXIT || event->type == KT_EVENT_COUNTS ||
+		      (event->type == KUTAP_EVENT_LOST && is_lost(cpu));
+
+	if (own->closed)
+		return 0;
+	own->closed = cpu->since_ns >= replay->selection->to_ns;
+	return wanted ? give(replay, cpu, *event, replay->selection->to_ns + 1) : 0;
+}
+
+static int take_event(const struct kutap_event *event, void *context)
+{
+	struct replay *replay = context;
+	const struct kt_selection *selection = replay->selection;
+	const struct kt_cpu *cpu = replay->cursor->cpus[event->cpu];
+	int64_t duration_ns = replay->cursor->trace->info.duration_ns;
+	struct kutap_event copy = *event;
+	int result;
+
+	if (!kt_selection_has_cpu(selection, event->cpu))
+		return 0;
+	if (!kt_reserve(replay->cpus, replay->capacity, (size_t)event->cpu + 1)) {
+		kt_cursor_out_of_memory(replay->cursor);
+		return -ENOMEM;
+	}
+	if (event->time_ns < selection->from_ns && !replay->opened) {
+		replay->cpus[event->cpu].before = *cpu;
+		return 0;
+	}
+	result = open_window(replay);
+	if (result || !has_effect(event, cpu))
+		return result;
+	if (event->time_ns >= selection->to_ns + (selection->to_ns == duration_ns))
+		return close_cpu(replay, event, cpu);
+	copy.time_ns = MAX(event->time_ns, selection->from_ns - 1);
+	return replay->take(&copy, cpu, replay->context);
+}
+
+/* In a file that was cut short, nothing is known of a CPU after its last event. */
+static int stop_cut_cpus(const struct replay *replay)
+{
+	const struct kutap_trace *trace = replay->cursor->trace;
+	const struct kt_selection *selection = replay->selection;
+	int result = 0;
+
+	for (size_t i = 0; i < trace->info.cpu_count && !result; i++) {
+		const struct kt_cpu *cpu = replay->cursor->cpus[trace->cpus[i]];
+		int64_t known_until_ns = MAX(trace->covered_ns, cpu->last_event_ns);
+
+		if (known_until_ns < selection->to_ns &&
+		    kt_selection_has_cpu(selection, trace->cpus[i]))
+			result = give(replay, cpu, (struct kutap_event){ .type = KT_EVENT_STOP },
+				      MAX(known_until_ns, selection->from_ns - 1));
+	}
+	return result;
+}
+
+static int skip_span(const struct kutap_span *span, void *context)
+{
+	return 0;
+}
+
+int kt_replay(struct kutap_trace *trace, const struct kt_selection *selection, kt_replay_fn *take,
+	      void *context, struct kutap_error *error)
+{
+	struct replay replay = { .selection = selection, .take = take, .context = context };
+	struct kutap_selection window = { sizeof(window), selection->from_ns, selection->to_ns };
+	/* RPCs are followed only for the sake of spans. */
+	struct kutap_cursor_options options = {
+		.size = sizeof(options),
+		.selection = &window,
+		.span_kinds = KUTAP_BIT(KUTAP_SPAN_LOST),
+		.flags = KT_CURSOR_INTERNAL,
+	};
+	int result = kutap_cursor_open(trace, &options, &replay.cursor, error);
+
+	if (result)
+		return result;
+	/* It has settled which blocks to read. Now let through all that it finds in them. */
+	replay.cursor->selection.from_ns = -KT_TIME_LIMIT_NS;
+	replay.cursor->to_ns = KT_TIME_LIMIT_NS;
+	result = kutap_cursor_visit(replay.cursor, take_event, skip_span, &replay, error);
+	result = result ?: open_window(&replay);
+	result = result ?: stop_cut_cpus(&replay);
+	kutap_cursor_close(replay.cursor);
+	free(replay.cpus);
+	return result;
+}

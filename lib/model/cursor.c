@@ -1,0 +1,300 @@
+// SPDX-License-Identifier: MIT
+/* Drives the merge, and gives the selected events and spans to a visitor. */
+#include "model/cursor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/abi.h"
+#include "base/error.h"
+#include "decode/tracepoints.h"
+
+#define INTERNAL_TYPES (~UINT64_C(0) << KT_EVENT_STATE)
+#define KNOWN_FLAGS (KUTAP_CURSOR_WHOLE_TRACE | KUTAP_CURSOR_ANY_ORDER | KT_CURSOR_INTERNAL)
+
+/* Names are interned, so a call is then known by its pointer. */
+static const char *find_call(const struct kutap_trace *trace, const char *name)
+{
+	for (size_t slot = 0; slot < KUTAP_SLOT_OTHER; slot++)
+		if (strcmp(trace->names.slots[slot], name) == 0)
+			return trace->names.slots[slot];
+	return NULL;
+}
+
+static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options *options,
+		  struct kutap_error *error)
+{
+	struct kutap_trace *trace = cursor->trace;
+	struct kt_selection *selection = &cursor->selection;
+	bool whole = options->flags & KUTAP_CURSOR_WHOLE_TRACE;
+	bool any_order = options->flags & KUTAP_CURSOR_ANY_ORDER;
+	int err = kt_selection_init(selection, trace, options->selection, error);
+	int64_t from_ns;
+
+	if (err)
+		return err;
+	if (options->flags & ~KNOWN_FLAGS)
+		return kt_too_new(error, "flag");
+	cursor->flags = options->flags;
+	cursor->event_types = options->event_types ?: UINT64_MAX;
+	cursor->span_kinds = options->span_kinds ?: UINT64_MAX;
+	if (!(options->flags & KT_CURSOR_INTERNAL))
+		cursor->event_types &= ~INTERNAL_TYPES;
+	cursor->filtered = selection->by_cpu || selection->by_thread;
+	cursor->follows_threads = !any_order;
+	cursor->sigreturns[0] = find_call(trace, "rt_sigreturn");
+	cursor->sigreturns[1] = find_call(trace, "sigreturn");
+	cursor->to_ns = MIN(selection->to_ns, trace->info.duration_ns);
+
+	/* KUtrace's blocks depend on those before them, on every CPU. */
+	from_ns = whole || trace->kutrace_entries ? 0 : selection->from_ns;
+	cursor->merge.any_order = any_order && !trace->kutrace_entries;
+	/* Their threads come from another lane, which must keep step. */
+	if (any_order && cursor->event_types & KT_TRACEPOINT_EVENTS &&
+	    kt_trace_has_tracepoints(trace))
+		cursor->merge.any_order = false;
+	cursor->merge.wanted_until_ns =
+		whole || cursor->to_ns == trace->info.duration_ns ? INT64_MAX : cursor->to_ns;
+	cursor->waits.start_ns = from_ns;
+	cursor->waits.named = selection;
+	cursor->waits.until_ns = cursor->merge.wanted_until_ns;
+	return kt_merge_open(&cursor->merge, trace, from_ns, error);
+}
+
+int kutap_cursor_open(struct kutap_trace *trace, const struct kutap_cursor_options *theirs,
+		      struct kutap_cursor **result, struct kutap_error *error)
+{
+	struct kutap_cursor_options options;
+	struct kutap_cursor *cursor;
+	int err = kt_struct_import(&options, sizeof(options), theirs, error);
+
+	*result = NULL;
+	if (err)
+		return err;
+	cursor = calloc(1, sizeof(*cursor));
+	if (!cursor)
+		return kt_no_memory(error);
+	cursor->trace = trace;
+	err = set_up(cursor, &options, error);
+	if (err)
+		kutap_cursor_close(cursor);
+	else
+		*result = cursor;
+	return err;
+}
+
+void kutap_cursor_close(struct kutap_cursor *cursor)
+{
+	if (!cursor)
+		return;
+	for (size_t i = 0; i < cursor->trace->info.cpu_count; i++)
+		free(cursor->cpus[cursor->trace->cpus[i]]);
+	kt_merge_close(&cursor->merge);
+	kt_selection_free(&cursor->selection);
+	kt_batch_free(cursor->batch);
+	free(cursor->waits.threads);
+	free(cursor->saved_stacks);
+	free(cursor);
+}
+
+static struct kt_cpu *cpu_state(struct kutap_cursor *cursor, uint32_t id)
+{
+	if (likely(cursor->cpus[id]))
+		return cursor->cpus[id];
+	cursor->cpus[id] = malloc(sizeof(struct kt_cpu));
+	if (cursor->cpus[id])
+		kt_cpu_init(cursor, cursor->cpus[id], id);
+	else
+		kt_cursor_out_of_memory(cursor);
+	return cursor->cpus[id];
+}
+
+static bool is_selected(struct kutap_cursor *cursor, const struct kutap_event *event)
+{
+	struct kt_selection *selection = &cursor->selection;
+
+	/* A loss may have been any thread's. */
+	return kt_selection_has_cpu(selection, event->cpu) &&
+	       (event->type == KUTAP_EVENT_LOST ||
+		kt_selection_has_thread(selection, event->thread) ||
+		(event->other && kt_selection_has_thread(selection, event->other)));
+}
+
+static void emit_event(struct kutap_cursor *cursor, struct kutap_event *event)
+{
+	int64_t duration_ns = cursor->trace->info.duration_ns;
+	int result;
+
+	/* Losses are reported as a CPU stops, which is just after the trace's end. */
+	if (unlikely(event->type == KUTAP_EVENT_LOST))
+		event->time_ns = MIN(MAX(event->time_ns, 0), duration_ns);
+	if (event->time_ns < cursor->selection.from_ns ||
+	    event->time_ns >= cursor->to_ns + (cursor->to_ns == duration_ns))
+		return;
+	if (unlikely(cursor->filtered) && !is_selected(cursor, event))
+		return;
+	if (event->type == KUTAP_EVENT_SWITCH && !(cursor->flags & KT_CURSOR_INTERNAL))
+		event->flags = event->detail = 0;
+	if (event->type == KUTAP_EVENT_WAKEUP && !(cursor->flags & KT_CURSOR_INTERNAL))
+		event->flags &= ~KT_FLAG_WAKER(3);
+	result = cursor->on_event(event, cursor->context);
+	if (result && !cursor->interruption)
+		cursor->interruption = result;
+}
+
+/* They are instants, and leave the spans alone. */
+static void run_tracepoints(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
+			    struct kt_lane *lane)
+{
+	struct kutap_event *event = lane->next++;
+
+	if (event->time_ns >= cursor->merge.wanted_until_ns) {
+		kt_merge_retire(&cursor->merge, lane);
+	} else if (cursor->event_types & KUTAP_BIT(event->type)) {
+		cursor->interruption =
+			kt_tracepoints_place(cursor->trace, cpu->thread, event, &cursor->failure);
+		if (!cursor->interruption)
+			emit_event(cursor, event);
+	}
+}
+
+static void run_lane(struct kutap_cursor *cursor, struct kt_lane *lane, int64_t limit_ns)
+{
+	struct kt_cpu *cpu = cpu_state(cursor, lane->cpu);
+
+	if (!cpu)
+		return;
+	if (unlikely(lane->stream == KT_STREAM_TRACEPOINTS))
+		return run_tracepoints(cursor, cpu, lane);
+	do {
+		struct kutap_event *event = lane->next++;
+
+		kt_spans_step(cursor, cpu, event);
+		if (cursor->event_types & KUTAP_BIT(event->type))
+			emit_event(cursor, event);
+	} while (lane->next < lane->last && lane->next->time_ns <= limit_ns &&
+		 !cursor->interruption);
+
+	/* A span's result and flags come with its end, so a lane runs until its last one closes. */
+	if (cpu->since_ns >= cursor->merge.wanted_until_ns)
+		kt_merge_retire(&cursor->merge, lane);
+}
+
+static void finish(struct kutap_cursor *cursor)
+{
+	const struct kutap_trace *trace = cursor->trace;
+
+	cursor->ended = true;
+	cursor->to_ns = MIN(cursor->to_ns, trace->info.duration_ns);
+	for (size_t i = 0; i < trace->info.cpu_count; i++) {
+		struct kt_cpu *cpu = cpu_state(cursor, trace->cpus[i]);
+
+		if (cpu)
+			kt_spans_finish(cursor, cpu);
+	}
+	if (cursor->follows_threads)
+		kt_waits_finish(cursor);
+}
+
+int kt_cursor_run(struct kutap_cursor *cursor, struct kutap_error *error)
+{
+	cursor->interruption = cursor->failure.code;
+	while (!cursor->interruption && !cursor->ended) {
+		struct kt_lane *lane;
+		int64_t limit_ns;
+		int result = kt_merge_next(&cursor->merge, &lane, &limit_ns, &cursor->failure);
+
+		if (likely(result > 0)) {
+			run_lane(cursor, lane, limit_ns);
+		} else if (!result) {
+			finish(cursor);
+		} else if (result == -EAGAIN) {
+			cursor->failure.code = 0;
+			return kt_fail(error, -EAGAIN, "there are no more events yet");
+		} else {
+			cursor->interruption = result;
+		}
+	}
+	if (cursor->failure.code && error)
+		*error = cursor->failure;
+	return cursor->failure.code ?: cursor->interruption;
+}
+
+int kutap_cursor_visit(struct kutap_cursor *cursor, kutap_event_fn *on_event,
+		       kutap_span_fn *on_span, void *context, struct kutap_error *error)
+{
+	if (cursor->batch)
+		return kt_fail(error, -EINVAL,
+			       "this cursor is being read in batches: open another");
+	cursor->on_event = on_event;
+	cursor->on_span = on_span;
+	cursor->context = context;
+	if (!on_event)
+		cursor->event_types = 0;
+	if (!on_span) {
+		cursor->span_kinds = 0;
+		cursor->follows_threads = false;
+	}
+	return kt_cursor_run(cursor, error);
+}
+
+static int count_event(const struct kutap_event *event, void *context)
+{
+	struct kutap_totals *totals = context;
+
+	if (event->type == KUTAP_EVENT_LOST)
+		totals->lost_events += event->value;
+	else
+		totals->events++;
+	return 0;
+}
+
+struct counting {
+	struct kutap_totals totals; /* first, for count_event() */
+	bool *seen; /* by thread index */
+	size_t capacity;
+};
+
+static void add_saturating(int64_t *sum, int64_t dur_ns)
+{
+	if (__builtin_add_overflow(*sum, dur_ns, sum))
+		*sum = INT64_MAX;
+}
+
+static int count_span(const struct kutap_span *span, void *context)
+{
+	struct counting *counting = context;
+	struct kutap_totals *totals = &counting->totals;
+	size_t index = span->thread->index;
+
+	if (!kt_reserve(counting->seen, counting->capacity, index + 1))
+		return 1;
+	totals->threads += index && !counting->seen[index];
+	counting->seen[index] = true;
+	if (span->kind == KUTAP_SPAN_LOST)
+		add_saturating(&totals->lost_ns, span->dur_ns);
+	else if (span->kind == KUTAP_SPAN_UNRECORDED)
+		add_saturating(&totals->unrecorded_ns, span->dur_ns);
+	else if (span->flags & KUTAP_FLAG_ESTIMATED && span->kind != KUTAP_SPAN_WAIT)
+		add_saturating(&totals->estimated_ns, span->dur_ns);
+	return 0;
+}
+
+int kutap_trace_count(struct kutap_trace *trace, const struct kutap_selection *selection,
+		      struct kutap_totals *totals, struct kutap_error *error)
+{
+	struct kutap_cursor_options options = { .size = sizeof(options), .selection = selection };
+	struct counting counting = { 0 };
+	struct kutap_cursor *cursor;
+	int err = kutap_cursor_open(trace, &options, &cursor, error);
+
+	if (err)
+		return err;
+	err = kutap_cursor_visit(cursor, count_event, count_span, &counting, error);
+	counting.totals.clock_skew_ns = cursor->waits.clock_skew_ns;
+	kutap_cursor_close(cursor);
+	free(counting.seen);
+	if (err)
+		return err > 0 ? kt_no_memory(error) : err;
+	return kt_struct_export(totals, &counting.totals, sizeof(counting.totals), error);
+}

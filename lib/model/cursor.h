@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A cursor inside. The merge gives events in order; spans.c turns each CPU's into that CPU's
+ * spans, and tells waits.c when threads come and go.
+ *
+ * A CPU's spans depend on nothing but that CPU's current block. That is what lets a window begin
+ * at any block, and come out the same as in a full pass.
+ */
+#ifndef KT_CURSOR_H
+#define KT_CURSOR_H
+
+#include <errno.h>
+
+#include "decode/merge.h"
+#include "model/selection.h"
+
+/* Also gives the KT_EVENT_* types, and internal flags and details, as the encoder wants them. */
+#define KT_CURSOR_INTERNAL (UINT64_C(1) << 63)
+
+/* What a CPU can be in, outermost first. It is in the innermost that is open. */
+enum kt_level {
+	KT_LEVEL_THREAD,
+	KT_LEVEL_SYSCALL,
+	KT_LEVEL_FAULT,
+	KT_LEVEL_SOFTIRQ,
+	KT_LEVEL_IRQ,
+	KT_LEVEL_SCHED,
+	KT_LEVEL_BLIND, /* lost or unrecorded */
+	KT_LEVELS,
+};
+
+struct kt_frame {
+	const char *name;
+	uint32_t kind;
+	uint32_t code;
+	uint32_t flags;
+	uint32_t arg;
+};
+
+struct kt_stack {
+	uint32_t open; /* a bit for each level */
+	bool unsure; /* the thread may be in a call whose start was not seen */
+	struct kt_frame frames[KT_LEVELS];
+};
+
+struct kt_cpu {
+	struct kt_stack stack;
+	struct kutap_span span; /* the open one; most members are set as it closes */
+	const struct kutap_thread *thread;
+	int64_t since_ns;
+	int64_t last_event_ns;
+	uint32_t counts_flags;
+};
+
+static inline enum kt_level kt_stack_top(const struct kt_stack *stack)
+{
+	return 31 - __builtin_clz(stack->open);
+}
+
+struct kt_thread_state;
+
+struct kt_waits {
+	struct kt_thread_state *threads; /* by index */
+	size_t capacity;
+	int64_t start_ns; /* nothing is known of the time before */
+	int64_t until_ns;
+	int64_t blind_until_ns; /* a thread may have run unseen before this */
+	uint32_t lost_cpus; /* that are losing events now */
+	int64_t clock_skew_ns;
+	/* Listed threads that this names get a wait even if they are only idle. With NULL, all do. */
+	struct kt_selection *named;
+	struct {
+		const char *name;
+		uint32_t hint;
+	} hints[256];
+};
+
+struct kutap_cursor {
+	struct kutap_trace *trace;
+	struct kt_selection selection;
+	uint64_t event_types;
+	uint64_t span_kinds;
+	uint64_t flags;
+	bool follows_threads;
+	bool filtered;
+	bool ended;
+	int64_t to_ns; /* the selection's, or the trace's end */
+
+	/* Nonzero makes the cursor return, once it has dealt with the current event. */
+	int interruption;
+	struct kutap_error failure;
+
+	kutap_event_fn *on_event;
+	kutap_span_fn *on_span;
+	void *context;
+	struct kt_batch *batch;
+
+	const char *sigreturns[2]; /* the names of those calls, or NULL */
+	struct kt_waits waits;
+	struct kt_stack *saved_stacks; /* by thread index, for KUtrace's entries */
+	size_t saved_capacity;
+	struct kt_cpu *cpus[KT_MAX_CPUS];
+	struct kt_merge merge;
+};
+
+/* Runs until the end (0), a failure, or an interruption, which it returns. */
+int kt_cursor_run(struct kutap_cursor *cursor, struct kutap_error *error);
+void kt_batch_free(struct kt_batch *batch);
+
+static inline void kt_cursor_out_of_memory(struct kutap_cursor *cursor)
+{
+	cursor->failure = (struct kutap_error){ -ENOMEM, "out of memory" };
+	cursor->interruption = -ENOMEM;
+}
+
+/* Clips the span to the window, and hands it over if it is wanted. */
+static inline void kt_cursor_emit(struct kutap_cursor *cursor, struct kutap_span *span,
+				  int64_t start_ns, int64_t end_ns)
+{
+	int result;
+
+	span->start_ns = MAX(start_ns, cursor->selection.from_ns);
+	span->dur_ns = MIN(end_ns, cursor->to_ns) - span->start_ns;
+	if (span->dur_ns <= 0 || !(cursor->span_kinds & KUTAP_BIT(span->kind)))
+		return;
+	if (unlikely(cursor->filtered) &&
+	    !(kt_selection_has_cpu(&cursor->selection, span->cpu) &&
+	      kt_selection_has_thread(&cursor->selection, span->thread)))
+		return;
+	result = cursor->on_span(span, cursor->context);
+	if (unlikely(result) && !cursor->interruption) {
+		cursor->interruption = result;
+		/* A visitor that has said stop hears no more; a full batch keeps the rest. */
+		if (!cursor->batch)
+			cursor->span_kinds = cursor->event_types = 0;
+	}
+}
+
+void kt_cpu_init(struct kutap_cursor *cursor, struct kt_cpu *cpu, uint32_t id);
+void kt_spans_step(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct kutap_event *event);
+void kt_spans_finish(struct kutap_cursor *cursor, struct kt_cpu *cpu);
+
+/* Each takes the CPU as it is before the event. */
+void kt_waits_leave(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns,
+		    enum kutap_thread_state state);
+void kt_waits_vanish(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns);
+/* Returns the RPC that the thread was working on. */
+uint64_t kt_waits_arrive(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
+			 const struct kutap_thread *thread, int64_t time_ns, bool by_switch);
+void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
+		   const struct kutap_event *event);
+void kt_waits_fork(struct kutap_cursor *cursor, const struct kutap_event *event);
+void kt_waits_finish(struct kutap_cursor *cursor);
+
+/* What is known of a sleep when it ends. */
+struct kt_sleep {
+	enum kutap_thread_state state;
+	bool kernel_thread;
+	bool in_fault;
+	bool woken_by_interrupt;
+	const char *call_name;
+	const char *waker_name;
+};
+
+enum kutap_wait_reason kt_wait_reason(struct kt_waits *waits, const struct kt_sleep *sleep);
+
+#endif

@@ -1,0 +1,412 @@
+// SPDX-License-Identifier: MIT
+/* Follows each thread across CPUs, and makes spans of the time that it spends on none. */
+#include <string.h>
+
+#include "model/cursor.h"
+
+enum phase {
+	UNSEEN,
+	RUNNING,
+	SLEEPING,
+	RUNNABLE,
+	VANISHED, /* it was running when its CPU's events stopped */
+	UNBORN, /* forked, and not yet woken */
+	DEAD,
+};
+
+struct waker {
+	const struct kutap_thread *thread;
+	const char *name;
+	uint32_t cpu;
+};
+
+static const struct waker no_waker = { .cpu = KUTAP_NO_CPU };
+
+struct kt_thread_state {
+	const struct kutap_thread *thread;
+	int64_t since_ns;
+	uint64_t rpc_id;
+	const char *call_name;
+	const char *wait_channel;
+	/* RUNNING or SLEEPING: a wakeup that came before it left the CPU. */
+	struct waker waker;
+	uint32_t cpu;
+	uint8_t phase;
+	uint8_t left_state;
+	bool in_fault;
+	bool guessed; /* the phase was not seen to begin */
+	bool listed; /* it is known from the recorder's list */
+};
+
+static void set_phase(struct kt_thread_state *state, enum phase phase, int64_t time_ns)
+{
+	state->phase = phase;
+	state->since_ns = MAX(state->since_ns, time_ns);
+	state->guessed = state->listed = false;
+	state->wait_channel = NULL;
+}
+
+static bool shows_every_wakeup(const struct kutap_trace *trace)
+{
+	return trace->info.source != KUTAP_SOURCE_KUTRACE &&
+	       (!*trace->info.hooks || strstr(trace->info.hooks, "wakeup"));
+}
+
+/* The list holds for a thread only if all the events of the list's own time are seen. */
+static const struct kt_listed_thread *find_listed(const struct kutap_cursor *cursor,
+						  const struct kutap_thread *thread)
+{
+	const struct kutap_trace *trace = cursor->trace;
+	const struct kt_listed_thread *listed = kt_listed_thread(&trace->listed, thread);
+	const struct kt_waits *waits = &cursor->waits;
+
+	if (!listed || (waits->start_ns && waits->start_ns > trace->listed.begin_ns) ||
+	    trace->listed.end_ns > MIN(waits->until_ns, trace->covered_ns))
+		return NULL;
+	/* Otherwise it may have been asleep until just before the list was made. */
+	return listed->state != KUTAP_STATE_RUNNABLE || shows_every_wakeup(trace) ? listed : NULL;
+}
+
+/* It has been as the list says for as long as all CPUs' events have been seen. */
+static int64_t listed_since_ns(const struct kutap_cursor *cursor)
+{
+	const struct kt_waits *waits = &cursor->waits;
+	int64_t seen_from_ns = waits->lost_cpus ? INT64_MAX : waits->blind_until_ns;
+
+	return MAX(MIN(seen_from_ns, cursor->trace->listed.begin_ns), waits->start_ns);
+}
+
+static const char *listed_call(const struct kutap_cursor *cursor,
+			       const struct kt_listed_thread *listed)
+{
+	return listed->slot == KUTAP_SLOT_NONE ? NULL : cursor->trace->names.slots[listed->slot];
+}
+
+static void take_listed(struct kutap_cursor *cursor, struct kt_thread_state *state,
+			const struct kt_listed_thread *listed)
+{
+	*state = (struct kt_thread_state){
+		.thread = listed->thread,
+		.since_ns = listed_since_ns(cursor),
+		.call_name = listed_call(cursor, listed),
+		.wait_channel = listed->wait_channel,
+		.waker = no_waker,
+		.cpu = listed->cpu,
+		.phase = listed->state == KUTAP_STATE_RUNNABLE ? RUNNABLE : SLEEPING,
+		.left_state = listed->state,
+		.listed = true,
+	};
+}
+
+static __attribute__((noinline)) void meet(struct kutap_cursor *cursor,
+					   struct kt_thread_state *state,
+					   const struct kutap_thread *thread, int64_t time_ns)
+{
+	const struct kt_listed_thread *listed = find_listed(cursor, thread);
+
+	if (listed && time_ns > cursor->trace->listed.end_ns)
+		return take_listed(cursor, state, listed);
+	*state = (struct kt_thread_state){
+		.thread = thread,
+		.since_ns = -KT_TIME_LIMIT_NS,
+		.waker = no_waker,
+		.left_state = KUTAP_STATE_UNKNOWN,
+		.guessed = true,
+	};
+}
+
+static struct kt_thread_state *state_of(struct kutap_cursor *cursor,
+					const struct kutap_thread *thread, int64_t time_ns)
+{
+	struct kt_waits *waits = &cursor->waits;
+	struct kt_thread_state *state;
+
+	if (!thread->tid || time_ns >= waits->until_ns)
+		return NULL;
+	if (!kt_reserve(waits->threads, waits->capacity, (size_t)thread->index + 1)) {
+		kt_cursor_out_of_memory(cursor);
+		return NULL;
+	}
+	state = &waits->threads[thread->index];
+	/* Before a window each CPU is read from a different time, so only who runs is certain. */
+	if (state->phase != RUNNING && state->since_ns < waits->start_ns && waits->start_ns)
+		state->phase = UNSEEN;
+	if (state->phase == UNSEEN)
+		meet(cursor, state, thread, time_ns);
+	return state;
+}
+
+/* Whether some CPU's events have been missing since its phase began. */
+static bool may_have_changed(const struct kt_waits *waits, const struct kt_thread_state *state)
+{
+	return waits->lost_cpus || waits->blind_until_ns > MAX(state->since_ns, waits->start_ns);
+}
+
+static void emit(struct kutap_cursor *cursor, const struct kt_thread_state *state, int64_t end_ns,
+		 enum kutap_wait_reason reason, const struct waker *waker, bool estimated)
+{
+	const struct kt_waits *waits = &cursor->waits;
+	struct kutap_span span = {
+		.name = cursor->trace->names.wait_reasons[reason],
+		.thread = state->thread,
+		.rpc_id = state->rpc_id,
+		.kind = KUTAP_SPAN_WAIT,
+		.cpu = KUTAP_NO_CPU,
+		.code = reason,
+		.waker_cpu = waker->cpu,
+		.waker = waker->thread,
+		.waker_name = waker->name,
+		.call_name = state->call_name,
+		.wait_channel = state->wait_channel,
+		.flags = state->listed ? KUTAP_FLAG_LISTED : 0,
+	};
+
+	if (estimated || state->guessed || waits->lost_cpus ||
+	    waits->blind_until_ns > state->since_ns)
+		span.flags |= KUTAP_FLAG_ESTIMATED;
+	if (waker->name && !waker->thread)
+		span.flags |= KUTAP_FLAG_INTERRUPT;
+	kt_cursor_emit(cursor, &span, state->since_ns, end_ns);
+}
+
+static void emit_sleep(struct kutap_cursor *cursor, const struct kt_thread_state *state,
+		       int64_t end_ns, const struct waker *waker)
+{
+	struct kt_sleep sleep = {
+		.state = state->left_state,
+		.kernel_thread = state->thread->flags & KUTAP_THREAD_KERNEL,
+		.in_fault = state->in_fault,
+		.woken_by_interrupt = waker->name && !waker->thread,
+		.call_name = state->call_name,
+		/* The idle thread only finishes a wakeup that began elsewhere. */
+		.waker_name = waker->thread && !waker->thread->tid ? NULL : waker->name,
+	};
+
+	if (cursor->span_kinds & KUTAP_BIT(KUTAP_SPAN_WAIT))
+		emit(cursor, state, end_ns, kt_wait_reason(&cursor->waits, &sleep), waker, false);
+}
+
+void kt_waits_leave(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns,
+		    enum kutap_thread_state left)
+{
+	struct kt_thread_state *state = state_of(cursor, cpu->thread, time_ns);
+	uint32_t calls = cpu->stack.open & (1U << KT_LEVEL_SYSCALL | 1U << KT_LEVEL_FAULT);
+
+	if (!state)
+		return;
+	/* It has already been seen on its next CPU, so the two clocks disagree. */
+	if (state->phase != UNSEEN && state->cpu != cpu->span.cpu) {
+		if (state->since_ns >= cursor->waits.start_ns && time_ns > state->since_ns)
+			cursor->waits.clock_skew_ns =
+				MAX(cursor->waits.clock_skew_ns, time_ns - state->since_ns);
+		return;
+	}
+	state->thread = cpu->thread;
+	state->rpc_id = cpu->span.rpc_id;
+	state->left_state = left;
+	state->in_fault = calls & 1U << KT_LEVEL_FAULT;
+	state->call_name = calls ? cpu->stack.frames[31 - __builtin_clz(calls)].name : NULL;
+	if (left == KUTAP_STATE_RUNNABLE)
+		state->waker = no_waker;
+	set_phase(state,
+		  left == KUTAP_STATE_RUNNABLE ? RUNNABLE
+		  : left == KUTAP_STATE_DEAD   ? DEAD
+					       : SLEEPING,
+		  time_ns);
+}
+
+void kt_waits_vanish(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns)
+{
+	struct kt_thread_state *state = state_of(cursor, cpu->thread, time_ns);
+
+	if (!state || state->phase != RUNNING || state->cpu != cpu->span.cpu)
+		return;
+	state->thread = cpu->thread;
+	state->call_name = NULL;
+	set_phase(state, VANISHED, time_ns);
+}
+
+/* Ends whatever wait the thread is in, other than by a wakeup. */
+static void end_wait(struct kutap_cursor *cursor, const struct kt_thread_state *state,
+		     int64_t time_ns, bool by_switch)
+{
+	switch (state->phase) {
+	case RUNNABLE:
+		/* Nothing shows that it was still waiting, so it may long since have run unseen. */
+		if ((!by_switch || cursor->ended) && may_have_changed(&cursor->waits, state))
+			return emit(cursor, state, time_ns, KUTAP_WAIT_LOST, &no_waker, true);
+		return emit(cursor, state, time_ns, KUTAP_WAIT_CPU, &state->waker, !by_switch);
+	case VANISHED:
+		return emit(cursor, state, time_ns, KUTAP_WAIT_LOST, &no_waker, true);
+	case SLEEPING:
+		/* Its wakeup raced with its leaving; or, in KUtrace's files, it was preempted. */
+		if (by_switch && (state->waker.name || state->left_state == KUTAP_STATE_UNKNOWN))
+			return emit(cursor, state, time_ns, KUTAP_WAIT_CPU, &state->waker, false);
+		return emit(cursor, state, time_ns, KUTAP_WAIT_UNKNOWN, &no_waker, true);
+	case UNSEEN:
+		/* With no wakeup it was runnable, unless the wakeup fell where nothing was recorded. */
+		if (by_switch && shows_every_wakeup(cursor->trace) &&
+		    cursor->waits.blind_until_ns <= cursor->waits.start_ns &&
+		    !cursor->waits.lost_cpus)
+			emit(cursor, state, time_ns, KUTAP_WAIT_CPU, &no_waker, true);
+		return;
+	}
+}
+
+uint64_t kt_waits_arrive(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
+			 const struct kutap_thread *thread, int64_t time_ns, bool by_switch)
+{
+	struct kt_thread_state *state = state_of(cursor, thread, time_ns);
+
+	if (!state)
+		return 0;
+	end_wait(cursor, state, time_ns, by_switch);
+	state->thread = thread;
+	state->cpu = cpu->span.cpu;
+	state->waker = no_waker;
+	set_phase(state, RUNNING, time_ns);
+	return state->rpc_id;
+}
+
+/* What the waker was in: its innermost frame, unless an unrecorded interrupt lay over that. */
+static const char *waker_name(const struct kt_names *names, const struct kt_cpu *cpu,
+			      const struct kutap_event *wakeup)
+{
+	uint32_t open = cpu->stack.open & ((1U << KT_LEVEL_SCHED) - 1);
+
+	switch (KT_WAKER_OF(wakeup->flags)) {
+	case KUTAP_WAKER_IRQ:
+		return names->unnamed_irq;
+	case KUTAP_WAKER_SOFTIRQ:
+		return names->unnamed_softirq;
+	case KUTAP_WAKER_HRTIMER:
+		return names->hrtimer;
+	default:
+		return cpu->stack.frames[31 - __builtin_clz(open)].name;
+	}
+}
+
+void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
+		   const struct kutap_event *event)
+{
+	struct kt_thread_state *state = state_of(cursor, event->other, event->time_ns);
+	struct waker waker = {
+		.thread = event->flags & KUTAP_FLAG_INTERRUPT ? NULL : cpu->thread,
+		.name = waker_name(&cursor->trace->names, cpu, event),
+		.cpu = event->cpu,
+	};
+
+	if (!state)
+		return;
+	switch (state->phase) {
+	case RUNNING:
+		state->waker = waker;
+		return;
+	case RUNNABLE:
+		/* It was preempted on its way to sleep, unless it ran and slept unseen. */
+		if (!may_have_changed(&cursor->waits, state))
+			return;
+		end_wait(cursor, state, event->time_ns, false);
+		break;
+	case UNSEEN:
+		/* KUtrace does not say that a thread is new. */
+		if (cursor->trace->info.source == KUTAP_SOURCE_KUTRACE)
+			break;
+		__attribute__((fallthrough));
+	case SLEEPING:
+		emit_sleep(cursor, state, event->time_ns, &waker);
+		break;
+	case VANISHED:
+		end_wait(cursor, state, event->time_ns, false);
+		break;
+	}
+	state->thread = event->other;
+	state->waker = waker;
+	set_phase(state, RUNNABLE, event->time_ns);
+}
+
+void kt_waits_fork(struct kutap_cursor *cursor, const struct kutap_event *event)
+{
+	struct kt_thread_state *state = state_of(cursor, event->other, event->time_ns);
+
+	if (state && state->phase == UNSEEN)
+		set_phase(state, UNBORN, event->time_ns);
+}
+
+static bool has_exited(const struct kt_thread_state *state)
+{
+	return state->left_state == KUTAP_STATE_UNKNOWN && state->call_name &&
+	       (strcmp(state->call_name, "exit") == 0 ||
+		strcmp(state->call_name, "exit_group") == 0);
+}
+
+static bool is_blocked(enum kutap_thread_state state)
+{
+	return state == KUTAP_STATE_BLOCKED || state == KUTAP_STATE_IO;
+}
+
+/* Most threads of a machine are idle, and would drown those that did something. */
+static bool is_worth_a_wait(const struct kutap_cursor *cursor,
+			    const struct kt_listed_thread *listed)
+{
+	struct kt_selection *named = cursor->waits.named;
+
+	return is_blocked(listed->state) || listed->state == KUTAP_STATE_RUNNABLE || !named ||
+	       (named->by_thread && kt_selection_has_thread(named, listed->thread));
+}
+
+static bool agrees(const struct kutap_cursor *cursor, const struct kt_thread_state *state,
+		   const struct kt_listed_thread *listed)
+{
+	const char *call_name = listed_call(cursor, listed);
+
+	if (state->phase != SLEEPING)
+		return state->phase == RUNNABLE && listed->state == KUTAP_STATE_RUNNABLE;
+	return listed->state != KUTAP_STATE_RUNNABLE &&
+	       is_blocked(state->left_state) == is_blocked(listed->state) &&
+	       (!call_name || !state->call_name || call_name == state->call_name);
+}
+
+/* For a thread to which nothing has happened since the list was begun. */
+static void finish_listed(struct kutap_cursor *cursor, const struct kt_listed_thread *listed)
+{
+	struct kt_waits *waits = &cursor->waits;
+	struct kt_thread_state *state = &waits->threads[listed->thread->index];
+	int64_t since_ns = listed_since_ns(cursor);
+
+	if (state->phase == UNSEEN || (waits->start_ns && state->since_ns < waits->start_ns)) {
+		if (is_worth_a_wait(cursor, listed))
+			take_listed(cursor, state, listed);
+	} else if (state->phase == RUNNING || state->since_ns >= cursor->trace->listed.begin_ns) {
+		return;
+	} else if (agrees(cursor, state, listed)) {
+		state->wait_channel = listed->wait_channel;
+	} else if (state->since_ns < since_ns && since_ns > waits->start_ns) {
+		/* It changed where events are missing, as on a CPU whose ring reaches back less far. */
+		emit(cursor, state, since_ns, KUTAP_WAIT_LOST, &no_waker, true);
+		take_listed(cursor, state, listed);
+	}
+}
+
+void kt_waits_finish(struct kutap_cursor *cursor)
+{
+	const struct kt_listed_threads *list = &cursor->trace->listed;
+	struct kt_waits *waits = &cursor->waits;
+
+	if (!kt_reserve(waits->threads, waits->capacity, list->capacity))
+		return kt_cursor_out_of_memory(cursor);
+	for (size_t i = 0; i < list->capacity; i++)
+		if (list->threads[i].thread && find_listed(cursor, list->threads[i].thread))
+			finish_listed(cursor, &list->threads[i]);
+	for (size_t i = 0; i < waits->capacity; i++) {
+		const struct kt_thread_state *state = &waits->threads[i];
+
+		if (state->phase == UNSEEN ||
+		    (waits->start_ns && state->since_ns < waits->start_ns))
+			continue;
+		if (state->phase != SLEEPING)
+			end_wait(cursor, state, cursor->to_ns, true);
+		else if (!has_exited(state))
+			emit_sleep(cursor, state, cursor->to_ns, &no_waker);
+	}
+}

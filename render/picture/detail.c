@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: MIT
+/* The ordered pass that fills the rows of threads and RPCs, and gathers pins and arrows. */
+#include "picture/picture.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "picture/tracks.h"
+
+struct detail {
+	struct kr_panel *panel;
+	struct kr_intervals *intervals;
+};
+
+static struct kr_row *thread_row(const struct kr_panel *panel, const struct kutap_thread *thread)
+{
+	return thread->index < panel->tally_count ? panel->tallies[thread->index].row : NULL;
+}
+
+/* A row of the heat map is too thin to point at. */
+static struct kr_row *visible_cpu_row(const struct kr_panel *panel, uint32_t cpu)
+{
+	if (!kr_shows(panel, KUTAP_LAYER_CPUS) || panel->cpu_style == CPUS_HEAT)
+		return NULL;
+	return kr_cpu_row(panel, cpu);
+}
+
+static int begin_arrow(struct kr_panel *panel, const struct kutap_event *event)
+{
+	struct kr_tally *woken;
+
+	if (!event->other || panel->arrow_count == KR_MAX_ARROWS)
+		return 0;
+	if (!panel->arrows)
+		panel->arrows = calloc(KR_MAX_ARROWS, sizeof(*panel->arrows));
+	woken = kr_tally(panel, event->other);
+	if (!panel->arrows || !woken)
+		return -ENOMEM;
+	panel->arrows[panel->arrow_count++] = (struct kr_arrow){
+		.woken_ns = event->time_ns,
+		.from_cpu = visible_cpu_row(panel, event->cpu),
+		.from_thread = event->flags & KUTAP_FLAG_INTERRUPT
+				       ? NULL
+				       : thread_row(panel, event->thread),
+		.to_thread = woken->row,
+	};
+	woken->open_arrow = panel->arrow_count;
+	return 0;
+}
+
+static void end_arrow(struct kr_panel *panel, struct kr_tally *tally, const struct kutap_span *span)
+{
+	struct kr_arrow *arrow = &panel->arrows[tally->open_arrow - 1];
+
+	if (span->kind == KUTAP_SPAN_WAIT)
+		return;
+	tally->open_arrow = 0;
+	/* A span that began earlier means that the thread was woken before it left its CPU. */
+	if (span->start_ns < arrow->woken_ns || !kr_in_window(panel, span->start_ns))
+		return;
+	arrow->ran_ns = span->start_ns;
+	arrow->to_cpu = visible_cpu_row(panel, span->cpu);
+}
+
+static enum kr_pin_kind describe_pin(const struct kutap_event *event, char *label, size_t size)
+{
+	const char *way = event->code == KUTAP_DIRECTION_IN ? "in" : "out";
+
+	snprintf(label, size, "%s", event->name);
+	switch (event->type) {
+	case KUTAP_EVENT_MARK:
+		if (event->flags & KUTAP_FLAG_NUMBER)
+			snprintf(label, size, "%s%s%" PRId64, event->name,
+				 *event->name ? " = " : "", event->value);
+		return PIN_MARK;
+	case KUTAP_EVENT_PACKET:
+		snprintf(label, size, "packet %s", way);
+		return PIN_PACKET;
+	case KUTAP_EVENT_MESSAGE:
+		snprintf(label, size, "%" PRId64 " bytes %s", event->value, way);
+		return PIN_PACKET;
+	case KUTAP_EVENT_SAMPLE:
+		if (!*event->name)
+			snprintf(label, size, "%#" PRIx64, event->detail);
+		return PIN_SAMPLE;
+	default:
+		return PIN_TRACEPOINT;
+	}
+}
+
+/* On its thread's row, or else on its CPU's. */
+static int add_pin(struct kr_panel *panel, const struct kutap_event *event)
+{
+	struct kr_row *row = thread_row(panel, event->thread);
+	char label[KR_NAME_BYTES];
+	enum kr_pin_kind kind;
+
+	if (event->type == KUTAP_EVENT_MARK && *event->name == '/')
+		return 0;
+	if (!row && kr_shows(panel, KUTAP_LAYER_CPUS) && kr_cpu_row(panel, event->cpu))
+		row = panel->cpu_style == CPUS_FULL ? kr_cpu_row(panel, event->cpu)
+						    : &panel->all_cpus;
+	if (!row)
+		return 0;
+	kind = describe_pin(event, label, sizeof(label));
+	return kr_row_pin(row, &panel->ruler, event->time_ns, kind, label);
+}
+
+static int take_event(const struct kutap_event *event, void *context)
+{
+	struct detail *detail = context;
+	enum kutap_layer layer;
+	int result = 0;
+
+	if (kr_instant_layer(detail->panel, event, &layer))
+		result = layer == KUTAP_LAYER_WAKEUPS ? begin_arrow(detail->panel, event)
+						      : add_pin(detail->panel, event);
+	if (!result)
+		result = kr_intervals_take_event(detail->intervals, event);
+	return result ? result : kr_tracks_take_event(detail->panel, event);
+}
+
+static int take_span(const struct kutap_span *span, void *context)
+{
+	struct detail *detail = context;
+	struct kr_panel *panel = detail->panel;
+	const struct kr_group *rpcs = &panel->groups[KUTAP_LAYER_RPCS];
+	struct kr_tally *tally = kr_tally(panel, span->thread);
+	struct kutap_span copy;
+	int result = 0;
+
+	if (!tally)
+		return -ENOMEM;
+	span = kr_with_argument(tally, span, &copy);
+	if (tally->open_arrow)
+		end_arrow(panel, tally, span);
+	if (!kr_ruler_overlap_ns(&panel->ruler, span))
+		return 0;
+	if (tally->row)
+		result = kr_lane_add(&tally->row->lanes[0], span, kr_span_ink(panel, span));
+	for (size_t i = 0; span->rpc_id && i < rpcs->count && !result; i++)
+		if (rpcs->rows[i]->key == span->rpc_id)
+			result = kr_lane_add(&rpcs->rows[i]->lanes[0], span,
+					     kr_span_ink(panel, span));
+	if (!result)
+		result = kr_intervals_take_span(detail->intervals, span);
+	return result ? result : kr_tracks_take_span(panel, span);
+}
+
+int kr_read_detail(struct kr_panel *panel, struct kutap_error *error)
+{
+	struct detail detail = { panel, kr_intervals_new(panel, kr_tracks_take_interval, panel) };
+	int result;
+
+	if (!detail.intervals)
+		return -ENOMEM;
+	result = kr_panel_visit(panel, take_event, take_span, &detail, error);
+	if (!result)
+		result = kr_intervals_finish(detail.intervals) ?: kr_tracks_finish(panel);
+	free(detail.intervals);
+	return result;
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: MIT
+/* What surrounds the rows: title, legend, time axes and notes. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "picture/draw.h"
+#include "picture/words.h"
+
+#define MIN_TICK_PITCH 80
+#define SWATCH 12
+/* Ticks further than this many steps from zero would have too many digits to take in. */
+#define MAX_PLAIN_STEPS 2000
+
+struct legend {
+	const struct kr_scene *scene;
+	double x;
+	int middle;
+	const char *heading; /* to be drawn before the next item */
+};
+
+static int64_t choose_step(const struct kr_ruler *ruler)
+{
+	double least_ns = MIN_TICK_PITCH / ruler->columns_per_ns;
+
+	for (int64_t power = 1;; power *= 10) {
+		if ((double)power >= least_ns)
+			return power;
+		if (2 * (double)power >= least_ns)
+			return 2 * power;
+		if (5 * (double)power >= least_ns)
+			return 5 * power;
+	}
+}
+
+/* The first trace's wall clock as it is at the window's start, so that the axis does not jump. */
+static int64_t axis_wall_ns(const struct kutap_picture *picture, int64_t time_ns)
+{
+	int64_t from_ns = picture->panels->ruler.from_ns;
+
+	return (int64_t)((uint64_t)kr_wall_ns(picture->panels, from_ns) - from_ns + time_ns);
+}
+
+/* Several traces share only the wall clock, so then the ticks fall on its round times. */
+static int64_t axis_phase_ns(const struct kutap_picture *picture, int64_t step_ns)
+{
+	return picture->panel_count > 1 ? axis_wall_ns(picture, 0) % step_ns : 0;
+}
+
+static int64_t round_down(int64_t time_ns, int64_t step_ns, int64_t phase_ns)
+{
+	return time_ns - ((time_ns + phase_ns) % step_ns + step_ns) % step_ns;
+}
+
+struct kr_scene kr_scene(const struct kutap_picture *picture, const struct kr_painter *painter)
+{
+	const struct kr_ruler *ruler = &picture->panels->ruler;
+	struct kr_scene scene = { picture, picture->palette, painter, .columns = ruler->columns };
+	struct kr_axis *axis = &scene.axis;
+
+	axis->step_ns = choose_step(ruler);
+	axis->first_ns = round_down(ruler->from_ns + axis->step_ns - 1, axis->step_ns,
+				    axis_phase_ns(picture, axis->step_ns));
+	for (int64_t time_ns = axis->first_ns;
+	     time_ns <= ruler->to_ns && axis->count < KR_MAX_TICKS; time_ns += axis->step_ns)
+		axis->xs[axis->count++] =
+			KR_PLOT_LEFT +
+			(int)fmin(round(kr_ruler_x(ruler, time_ns)), ruler->columns - 1);
+	return scene;
+}
+
+/* `side` is -1 for the axis above the rows and 1 for that below. */
+static void draw_axis(const struct kr_scene *scene, int line, int side)
+{
+	const struct kutap_picture *picture = scene->picture;
+	const struct kr_axis *axis = &scene->axis;
+	const struct kr_panel *first = picture->panels;
+	struct kr_pen pen = { FONT_SMALL, scene->palette->text, ALIGN_CENTRE };
+	int64_t last_ns = axis->first_ns + (axis->count - 1) * axis->step_ns, base_ns = 0,
+		round_ns = 1;
+	bool relative = picture->panel_count > 1 || last_ns / axis->step_ns > MAX_PLAIN_STEPS;
+	char word[KR_WORD_BYTES], text[KR_LABEL_BYTES] = "Time into the recording";
+
+	if (relative) {
+		while (round_ns < 10 * axis->step_ns && round_ns < INT64_MAX / 100)
+			round_ns *= 10;
+		base_ns = round_down(axis->first_ns, round_ns, axis_phase_ns(picture, round_ns));
+		if (picture->panel_count > 1)
+			kr_format_clock(first->info, axis_wall_ns(picture, base_ns), round_ns,
+					word);
+		else
+			kr_format_time(base_ns, round_ns, base_ns, word);
+		snprintf(text, sizeof(text), "After %s", word);
+	}
+	kr_text_within(scene->painter, (struct kr_pen){ FONT_SMALL, scene->palette->faint_text },
+		       KR_MARGIN, line + side * 13, KR_NAME_ROOM - 22, text);
+	kr_box(scene->painter, KR_PLOT_LEFT, line, scene->columns, 1, scene->palette->faint_text);
+	for (int i = 0; i < axis->count; i++) {
+		kr_format_time(axis->first_ns + i * axis->step_ns - base_ns, axis->step_ns,
+			       last_ns - base_ns - 1, word);
+		snprintf(text, sizeof(text), "%s%s", relative ? "+" : "", word);
+		kr_box(scene->painter, axis->xs[i], side < 0 ? line - 4 : line, 1, 5,
+		       scene->palette->faint_text);
+		kr_text(scene->painter, pen, axis->xs[i], line + side * 13, text);
+	}
+}
+
+void kr_draw_axes(const struct kr_scene *scene)
+{
+	draw_axis(scene, scene->picture->plot_top, -1);
+	draw_axis(scene, scene->picture->plot_bottom, 1);
+}
+
+/* Writes an item's words, and returns where its symbol goes. */
+static double add_item(struct legend *legend, const char *meaning)
+{
+	const struct kr_scene *scene = legend->scene;
+	const struct kr_painter *painter = scene->painter;
+	double width = SWATCH + 6 + ceil(kr_text_width(painter, FONT_BODY, meaning)), x;
+
+	if (legend->heading || legend->x + width > scene->picture->options.width - KR_MARGIN) {
+		legend->x = KR_PLOT_LEFT;
+		legend->middle += KR_LINE + 2;
+	}
+	if (legend->heading)
+		kr_text(painter, (struct kr_pen){ FONT_BODY, scene->palette->faint_text },
+			KR_MARGIN, legend->middle, legend->heading);
+	legend->heading = NULL;
+	x = legend->x;
+	legend->x += width + 20;
+	kr_text(painter, (struct kr_pen){ FONT_BODY, scene->palette->text }, x + SWATCH + 6,
+		legend->middle, meaning);
+	return x;
+}
+
+static void add_ink(struct legend *legend, enum kr_ink ink)
+{
+	double x;
+
+	if (!(legend->scene->picture->inks_used & 1U << ink))
+		return;
+	x = add_item(legend, kr_ink_meaning(ink));
+	kr_draw_swatch(legend->scene, ink, x, legend->middle - SWATCH / 2.0, SWATCH, SWATCH);
+}
+
+static int draw_legend(const struct kr_scene *scene, int top)
+{
+	static const enum kr_ink on_cpus[] = { INK_USER,    INK_SYSCALL, INK_FAULT,	INK_IRQ,
+					       INK_SOFTIRQ, INK_KERNEL,	 INK_SCHED,	INK_MUTED,
+					       INK_IDLE,    INK_LOST,	 INK_UNRECORDED };
+	static const char *const pins[PIN_KINDS] = { "mark", "tracepoint", "packet or message",
+						     "PC sample" };
+	struct legend legend = { scene, .middle = top - KR_LINE / 2, .heading = "Time on a CPU" };
+	double x;
+
+	for (size_t i = 0; i < ARRAY_SIZE(on_cpus); i++)
+		add_ink(&legend, on_cpus[i]);
+	legend.heading = "A thread waiting for";
+	for (int ink = INK_WAIT_CPU; ink <= INK_WAIT_MUTED; ink++)
+		add_ink(&legend, ink);
+	legend.heading = "Events";
+	if (scene->picture->arrows_used) {
+		x = add_item(&legend, "wakeup, from the waker to the woken");
+		kr_draw_arrow(scene, x, legend.middle, x + SWATCH + 2, legend.middle);
+	}
+	for (int kind = 0; kind < PIN_KINDS; kind++) {
+		if (!(scene->picture->pins_used & 1U << kind))
+			continue;
+		x = add_item(&legend, pins[kind]);
+		kr_draw_pin(scene, kind, x + SWATCH / 2.0, legend.middle);
+	}
+	return legend.middle + KR_LINE;
+}
+
+int kr_draw_header(const struct kr_scene *scene)
+{
+	const struct kutap_picture *picture = scene->picture;
+	double room = picture->options.width - 2 * KR_MARGIN;
+	int top = 18;
+
+	top += 26 * kr_paragraph(scene->painter,
+				 (struct kr_pen){ FONT_TITLE, scene->palette->text }, KR_MARGIN,
+				 top + 11, room, 26, picture->title);
+	top += KR_LINE * kr_paragraph(scene->painter,
+				      (struct kr_pen){ FONT_BOLD, scene->palette->accent },
+				      KR_MARGIN, top + 8, room, KR_LINE, picture->lede);
+	top += KR_LINE * kr_paragraph(scene->painter,
+				      (struct kr_pen){ FONT_BODY, scene->palette->faint_text },
+				      KR_MARGIN, top + 8, room, KR_LINE, picture->subtitle);
+	return draw_legend(scene, top + 8);
+}
+
+int kr_draw_notes(const struct kr_scene *scene, int top)
+{
+	const struct kutap_picture *picture = scene->picture;
+	const struct kr_ruler *ruler = &picture->panels->ruler;
+	struct kr_pen pen = { FONT_SMALL, scene->palette->faint_text };
+	double room = picture->options.width - 2 * KR_MARGIN;
+	char text[KR_TEXT_BYTES] = "Drawn by kutap.";
+
+	top += 8;
+	for (size_t i = 0; i < picture->note_count; i++) {
+		const struct kr_note *note = &picture->notes[i];
+		struct kr_pen note_pen = { FONT_SMALL,
+					   note->alarming ? scene->palette->alarm : pen.colour };
+
+		top += 16 * kr_paragraph(scene->painter, note_pen, KR_MARGIN, top + 8, room, 16,
+					 note->text);
+	}
+	if (ruler->columns_per_ns <= 1)
+		snprintf(
+			text, sizeof(text),
+			"A pixel is %s wide; where it holds several things, each colour's height is its share of the time.%s Drawn by kutap.",
+			KR_DURATION(llround(1 / ruler->columns_per_ns)),
+			picture->inks_used & ((2U << INK_WAIT_OTHER) - (1U << INK_WAIT_LOCK))
+				? " Why a thread slept is inferred."
+				: "");
+	return top + 16 * kr_paragraph(scene->painter, pen, KR_MARGIN, top + 8, room, 16, text);
+}

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+#include "picture/lane.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define MIN_BLOCK_COLUMNS 2
+
+void kr_ruler_init(struct kr_ruler *ruler, int64_t from_ns, int64_t to_ns, int columns)
+{
+	*ruler = (struct kr_ruler){ from_ns, to_ns, columns / (double)(to_ns - from_ns), columns };
+}
+
+int64_t kr_ruler_overlap_ns(const struct kr_ruler *ruler, const struct kutap_span *span)
+{
+	int64_t from_ns = span->start_ns, to_ns = span->start_ns + span->dur_ns;
+
+	if (from_ns < ruler->from_ns)
+		from_ns = ruler->from_ns;
+	if (to_ns > ruler->to_ns)
+		to_ns = ruler->to_ns;
+	return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
+static double *shares_of(struct kr_lane *lane, enum kr_ink ink)
+{
+	if (!lane->shares[ink])
+		lane->shares[ink] = calloc(lane->ruler->columns, sizeof(double));
+	return lane->shares[ink];
+}
+
+static double share_in_column(int column, double left, double right)
+{
+	return (right < column + 1 ? right : column + 1) - (left > column ? left : column);
+}
+
+int kr_lane_fill(struct kr_lane *lane, double left, double right, enum kr_ink ink)
+{
+	double *shares;
+
+	if (right <= left)
+		return 0;
+	shares = shares_of(lane, ink);
+	if (!shares)
+		return -ENOMEM;
+	for (int column = (int)left; column < right && column < lane->ruler->columns; column++)
+		shares[column] += share_in_column(column, left, right);
+	return 0;
+}
+
+int kr_lane_add_share(struct kr_lane *lane, int column, double share, enum kr_ink ink)
+{
+	double *shares = shares_of(lane, ink);
+
+	if (!shares)
+		return -ENOMEM;
+	shares[column] += share;
+	return 0;
+}
+
+/* Whether only slivers, such as timer ticks, part the span from the block: then they are one. */
+static bool resumes(const struct kr_lane *lane, const struct kr_block *block,
+		    const struct kutap_span *span, enum kr_ink ink)
+{
+	int64_t gap_ns = span->start_ns - (block->span.start_ns + block->span.dur_ns);
+
+	return ink == block->ink && span->kind <= KUTAP_SPAN_SYSCALL && ink <= INK_LAST_RUNNING &&
+	       span->name == block->span.name && span->thread == block->span.thread &&
+	       !(block->span.flags & KR_ENDS_CALL) && gap_ns >= 0 &&
+	       (double)gap_ns * lane->ruler->columns_per_ns < 0.5;
+}
+
+static int keep_block(struct kr_lane *lane, const struct kutap_span *span, enum kr_ink ink)
+{
+	struct kr_block *last = lane->block_count ? &lane->blocks[lane->block_count - 1] : NULL;
+
+	if (last && resumes(lane, last, span, ink)) {
+		last->span.dur_ns = span->start_ns + span->dur_ns - last->span.start_ns;
+		last->span.flags |= span->flags;
+		last->span.result = span->result;
+		return 0;
+	}
+	/* Blocks never overlap, which bounds their number and keeps their labels apart. */
+	if (last && span->start_ns < last->span.start_ns + last->span.dur_ns)
+		return 0;
+	if (!lane->blocks || lane->block_count == lane->block_capacity) {
+		size_t capacity = lane->block_capacity * 2 + 16;
+		struct kr_block *blocks = reallocarray(lane->blocks, capacity, sizeof(*blocks));
+
+		if (!blocks)
+			return -ENOMEM;
+		lane->blocks = blocks;
+		lane->block_capacity = capacity;
+	}
+	lane->blocks[lane->block_count++] = (struct kr_block){ *span, ink };
+	return 0;
+}
+
+int kr_lane_add(struct kr_lane *lane, const struct kutap_span *span, enum kr_ink ink)
+{
+	double left = kr_ruler_x(lane->ruler, span->start_ns);
+	double right = kr_ruler_x(lane->ruler, span->start_ns + span->dur_ns);
+	int result = kr_lane_fill(lane, left, right, ink);
+
+	if (result || right - left < MIN_BLOCK_COLUMNS)
+		return result;
+	return keep_block(lane, span, ink);
+}
+
+/* The sum may have more columns than the lane, or as many. */
+int kr_lane_merge(struct kr_lane *sum, const struct kr_lane *lane)
+{
+	for (int ink = 0; ink < INK_COUNT; ink++) {
+		double *shares;
+
+		if (!lane->shares[ink])
+			continue;
+		shares = shares_of(sum, ink);
+		if (!shares)
+			return -ENOMEM;
+		for (int column = 0; column < sum->ruler->columns; column++)
+			shares[column] += lane->shares[ink][column * lane->ruler->columns /
+							    sum->ruler->columns];
+	}
+	return 0;
+}
+
+double kr_lane_total_ns(const struct kr_lane *lane, enum kr_ink first, enum kr_ink last)
+{
+	double columns = 0;
+
+	for (enum kr_ink ink = first; ink <= last; ink++)
+		for (int column = 0; lane->shares[ink] && column < lane->ruler->columns; column++)
+			columns += lane->shares[ink][column];
+	return columns / lane->ruler->columns_per_ns;
+}
+
+void kr_lane_free(struct kr_lane *lane)
+{
+	for (int ink = 0; ink < INK_COUNT; ink++)
+		free(lane->shares[ink]);
+	free(lane->blocks);
+}
+
+void kr_owners_vote(struct kr_owner *owners, const struct kr_ruler *ruler,
+		    const struct kutap_span *span)
+{
+	double left = kr_ruler_x(ruler, span->start_ns);
+	double right = kr_ruler_x(ruler, span->start_ns + span->dur_ns);
+
+	for (int column = (int)left; column < right && column < ruler->columns; column++) {
+		struct kr_owner *owner = &owners[column];
+		double share = share_in_column(column, left, right);
+
+		if (owner->thread == span->thread)
+			owner->lead += share;
+		else if (owner->lead >= share)
+			owner->lead -= share;
+		else
+			*owner = (struct kr_owner){ span->thread, share - owner->lead };
+	}
+}
+
+struct kr_range *kr_ranges_new(const struct kr_ruler *ruler)
+{
+	struct kr_range *ranges = calloc(ruler->columns, sizeof(*ranges));
+
+	for (int column = 0; ranges && column < ruler->columns; column++)
+		ranges[column] = (struct kr_range){ INFINITY, -INFINITY };
+	return ranges;
+}
+
+void kr_ranges_hold(struct kr_range *ranges, const struct kr_ruler *ruler, int64_t from_ns,
+		    int64_t to_ns, double value)
+{
+	double right = kr_ruler_x(ruler, to_ns);
+	int column = (int)kr_ruler_x(ruler, from_ns);
+
+	if (column == ruler->columns)
+		column--;
+	/* Even a value that lasted no time reaches one column, so that no peak is missed. */
+	do {
+		ranges[column].low = fmin(ranges[column].low, value);
+		ranges[column].high = fmax(ranges[column].high, value);
+	} while (++column < right && column < ruler->columns);
+}

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: MIT
+#include "picture/markup.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "picture/picture.h"
+
+#define REPLACEMENT 0xfffd
+#define BASE64_STEP 3072
+
+cairo_status_t kr_sink_write(void *context, const unsigned char *data, unsigned int bytes)
+{
+	struct kr_sink *sink = context;
+
+	if (!sink->error && kt_write_all(sink->fd, data, bytes))
+		sink->error = errno;
+	return sink->error ? CAIRO_STATUS_WRITE_ERROR : CAIRO_STATUS_SUCCESS;
+}
+
+static ssize_t write_stream(void *sink, const char *data, size_t bytes)
+{
+	return kr_sink_write(sink, (const unsigned char *)data, bytes) ? 0 : (ssize_t)bytes;
+}
+
+FILE *kr_sink_stream(struct kr_sink *sink)
+{
+	return fopencookie(sink, "w", (cookie_io_functions_t){ .write = write_stream });
+}
+
+int kr_sink_check(const struct kr_sink *sink, const char *what, struct kutap_error *error)
+{
+	char reason[128];
+
+	if (!sink->error)
+		return 0;
+	return kt_fail(error, -sink->error, "cannot write %s: %s", what,
+		       strerror_r(sink->error, reason, sizeof(reason)));
+}
+
+int kr_check_cairo(cairo_status_t status, struct kutap_error *error)
+{
+	if (!status)
+		return 0;
+	return kt_fail(error, status == CAIRO_STATUS_NO_MEMORY ? -ENOMEM : -EINVAL,
+		       "Cairo could not draw the picture: %s", cairo_status_to_string(status));
+}
+
+/* What XML forbids, breaks the line, or reorders the text around it. */
+static bool is_unfit(gunichar c)
+{
+	return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
+	       (c >= 0x2066 && c <= 0x2069) || (c & 0xfffe) == 0xfffe;
+}
+
+uint32_t kr_next_character(const char **text)
+{
+	gunichar c = g_utf8_get_char_validated(*text, -1);
+	bool valid = c <= 0x10ffff;
+
+	*text = valid ? g_utf8_next_char(*text) : *text + 1;
+	return valid && !is_unfit(c) ? c : REPLACEMENT;
+}
+
+/* Writes the character that it steps over, unless that is among `specials`: then it returns it. */
+static int copy_character(FILE *file, const char **text, const char *specials)
+{
+	uint32_t c = kr_next_character(text);
+	char bytes[6];
+
+	if (c < 0x80 && strchr(specials, (int)c))
+		return (int)c;
+	fwrite(bytes, 1, g_unichar_to_utf8(c, bytes), file);
+	return 0;
+}
+
+void kr_write_plain(FILE *file, const char *text)
+{
+	while (*text)
+		copy_character(file, &text, "");
+}
+
+void kr_write_html(FILE *file, const char *text)
+{
+	for (int special; *text;)
+		if ((special = copy_character(file, &text, "<>&\"'")))
+			fprintf(file, "&#%d;", special);
+}
+
+void kr_write_json(FILE *file, const char *text)
+{
+	fputc('"', file);
+	for (int special; text && *text;)
+		if ((special = copy_character(file, &text, "<>&\"\\")))
+			fprintf(file, "\\u%04x", special);
+	fputc('"', file);
+}
+
+void kr_write_markdown(FILE *file, const char *text)
+{
+	for (const char *start = text; *text;) {
+		/* A bare address would become a link. */
+		bool links = !strncmp(text, "://", 3) ||
+			     (text - start >= 3 && !strncasecmp(text - 3, "www.", 4));
+		int special = copy_character(file, &text, links ? ":." : "\\`*_[]<>&|~#$!@");
+
+		if (special)
+			fprintf(file, "\\%c", special);
+	}
+}
+
+void kr_write_base64(FILE *file, const void *data, size_t bytes)
+{
+	char text[BASE64_STEP / 3 * 4 + 8];
+	int state = 0, saved = 0;
+
+	for (size_t at = 0; at < bytes; at += BASE64_STEP)
+		fwrite(text, 1,
+		       g_base64_encode_step((const guchar *)data + at, MIN(bytes - at, BASE64_STEP),
+					    FALSE, text, &state, &saved),
+		       file);
+	fwrite(text, 1, g_base64_encode_close(FALSE, text, &state, &saved), file);
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Running time has strong colours, after Okabe and Ito's set for colour-blind readers. Waiting
+ * has weak ones, except waiting for a CPU, which is seldom what a thread wanted.
+ */
+#include "picture/palette.h"
+
+#include <math.h>
+
+static const struct {
+	uint32_t by_theme[2];
+	const char *meaning;
+} inks[INK_COUNT] = {
+	[INK_IRQ] = { { 0xc8400a, 0xe8561c }, "interrupt" },
+	[INK_SOFTIRQ] = { { 0xf99e1f, 0xf69a33 }, "soft interrupt" },
+	[INK_FAULT] = { { 0xd084bc, 0xd995c9 }, "page fault" },
+	[INK_SCHED] = { { 0x3c4552, 0x6b7684 }, "scheduler" },
+	[INK_SYSCALL] = { { 0x20ae7c, 0x2bc089 }, "system call" },
+	[INK_KERNEL] = { { 0x75c4f3, 0x90d3fd }, "kernel thread" },
+	[INK_USER] = { { 0x1f66b5, 0x2f74d0 }, "user code" },
+	[INK_MUTED] = { { 0xc2c8d0, 0x4b535f }, "other work" },
+	[INK_INTERVAL] = { { 0x6a51b0, 0x7a62c9 }, "interval" },
+	[INK_WAIT_CPU] = { { 0xf7e463, 0xdddb51 }, "a CPU" },
+	[INK_WAIT_LOCK] = { { 0xe1d8f5, 0x3d345e }, "a lock" },
+	[INK_WAIT_DISK] = { { 0xe3c6a4, 0x63472a }, "disk" },
+	[INK_WAIT_MEMORY] = { { 0xf8d7e3, 0x5e3347 }, "memory" },
+	[INK_WAIT_NETWORK] = { { 0xcfe8f7, 0x1d4054 }, "network" },
+	[INK_WAIT_PIPE] = { { 0xe0f0dc, 0x23392b }, "a pipe" },
+	[INK_WAIT_OTHER] = { { 0xe6e9ed, 0x2a3039 }, "a timer or other event" },
+	[INK_WAIT_MUTED] = { { 0xf3f5f7, 0x1c222a }, "(not highlighted)" },
+	[INK_LOST] = { { 0xfde8e8, 0x42202a }, "events lost" },
+	[INK_UNRECORDED] = { { 0xffffff, 0x12161c }, "not recorded" },
+	[INK_IDLE] = { { 0xf3f5f7, 0x1c222a }, "idle" },
+};
+
+static const struct kr_palette palettes[] = {
+	{
+		.theme = KUTAP_THEME_LIGHT,
+		.paper = 0xffffff,
+		.text = 0x1b2129,
+		.faint_text = 0x606b78,
+		.grid = 0xdfe3e8,
+		.alarm = 0xc9222f,
+		.stripes = 0xb4bcc6,
+		.accent = 0xb0188c,
+		.counter = 0x6a51b0,
+	},
+	{
+		.theme = KUTAP_THEME_DARK,
+		.paper = 0x12161c,
+		.text = 0xe8ecf1,
+		.faint_text = 0x9aa5b2,
+		.grid = 0x2e3641,
+		.alarm = 0xff7078,
+		.stripes = 0x4d5764,
+		.accent = 0xff8ae0,
+		.counter = 0xa893f0,
+	},
+};
+
+const struct kr_palette *kr_palette(uint32_t theme)
+{
+	return theme < sizeof(palettes) / sizeof(*palettes) ? &palettes[theme] : NULL;
+}
+
+uint32_t kr_ink_colour(const struct kr_palette *palette, enum kr_ink ink)
+{
+	return inks[ink].by_theme[palette->theme];
+}
+
+const char *kr_ink_meaning(enum kr_ink ink)
+{
+	return inks[ink].meaning;
+}
+
+enum kr_ink kr_wait_ink(uint32_t reason)
+{
+	switch (reason) {
+	case KUTAP_WAIT_CPU:
+		return INK_WAIT_CPU;
+	case KUTAP_WAIT_LOCK:
+		return INK_WAIT_LOCK;
+	case KUTAP_WAIT_DISK:
+		return INK_WAIT_DISK;
+	case KUTAP_WAIT_NETWORK:
+		return INK_WAIT_NETWORK;
+	case KUTAP_WAIT_PIPE:
+		return INK_WAIT_PIPE;
+	case KUTAP_WAIT_MEMORY:
+		return INK_WAIT_MEMORY;
+	case KUTAP_WAIT_LOST:
+		return INK_LOST;
+	default:
+		return INK_WAIT_OTHER;
+	}
+}
+
+/* By id alone, so that it survives zooming and renaming. The golden angle parts siblings. */
+uint32_t kr_thread_colour(const struct kutap_thread *thread)
+{
+	static const uint32_t wheel[] = { 0xe0607e, 0xe08a4c, 0xd9b520, 0x7fa832, 0x3d9f6e,
+					  0x2aa7b8, 0x5a7be0, 0x8e6bd8, 0xc060c8, 0xe0607e };
+	static const uint32_t towards[] = { 0x000000, 0x808080, 0xffffff };
+	double turn = (thread->tid * UINT32_C(0x9e3779b9)) / 0x1p32 * 9;
+	uint32_t hue = kr_blend(wheel[(int)turn], wheel[(int)turn + 1], turn - (int)turn);
+
+	if (!thread->tid)
+		return 0x98a2ae;
+	return kr_blend(hue, towards[thread->tid % 3], 0.22);
+}
+
+static double linear_channel(uint32_t colour, int shift)
+{
+	return pow((colour >> shift & 0xff) / 255.0, 2.2);
+}
+
+/* Whichever of near-black and white reads better on the background. */
+static uint32_t text_colour_on(uint32_t background)
+{
+	double luminance = 0.2126 * linear_channel(background, 16) +
+			   0.7152 * linear_channel(background, 8) +
+			   0.0722 * linear_channel(background, 0);
+
+	return luminance > 0.2 ? 0x10151b : 0xffffff;
+}
+
+uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_ink ink)
+{
+	uint32_t ground = kr_ink_colour(palette, ink);
+
+	if (ink == INK_LOST)
+		return palette->alarm;
+	if (ink >= INK_WAIT_OTHER)
+		return palette->faint_text;
+	return ink > INK_WAIT_CPU ? kr_blend(palette->text, ground, 0.25) : text_colour_on(ground);
+}
+
+uint32_t kr_blend(uint32_t from, uint32_t to, double share)
+{
+	uint32_t colour = 0;
+
+	for (int shift = 0; shift < 24; shift += 8) {
+		double a = from >> shift & 0xff, b = to >> shift & 0xff;
+
+		colour |= (uint32_t)lround(a + (b - a) * share) << shift;
+	}
+	return colour;
+}

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: MIT
+/* What the passes over a trace share: rows, tallies of threads, and the choice of inks. */
+#include "picture/picture.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct kr_row *kr_row_new(struct kr_panel *panel, enum kutap_layer layer)
+{
+	struct kr_group *group = &panel->groups[layer];
+	struct kr_row **rows = reallocarray(group->rows, group->count + 1, sizeof(void *));
+	struct kr_row *row;
+
+	if (!rows)
+		return NULL;
+	group->rows = rows;
+	row = calloc(1, sizeof(*row));
+	if (!row)
+		return NULL;
+	for (int i = 0; i < KR_MAX_LANES; i++)
+		row->lanes[i].ruler = &panel->ruler;
+	row->lane_count = 1;
+	rows[group->count++] = row;
+	return row;
+}
+
+void kr_row_clear(struct kr_row *row)
+{
+	for (int i = 0; i < KR_MAX_LANES; i++)
+		kr_lane_free(&row->lanes[i]);
+	free(row->owners);
+	free(row->pins);
+	free(row->counter.ranges);
+}
+
+static void drop_last_row(struct kr_group *group)
+{
+	struct kr_row *row = group->rows[--group->count];
+
+	kr_row_clear(row);
+	free(row);
+}
+
+static int heavier_first(const void *a, const void *b)
+{
+	const struct kr_row *left = *(struct kr_row *const *)a, *right = *(struct kr_row *const *)b;
+
+	if (left->weight != right->weight)
+		return left->weight > right->weight ? -1 : 1;
+	return strverscmp(left->name, right->name);
+}
+
+/* Rows without weight had nothing in the window, so they are not counted as left out. */
+void kr_group_keep_heaviest(struct kr_group *group, size_t count)
+{
+	if (group->count)
+		qsort(group->rows, group->count, sizeof(void *), heavier_first);
+	while (group->count && group->rows[group->count - 1]->weight <= 0)
+		drop_last_row(group);
+	for (; group->count > count; group->left_out++)
+		drop_last_row(group);
+}
+
+void kr_panel_clear(struct kr_panel *panel)
+{
+	for (int layer = 0; layer < KR_LAYER_COUNT; layer++) {
+		while (panel->groups[layer].count)
+			drop_last_row(&panel->groups[layer]);
+		free(panel->groups[layer].rows);
+	}
+	kr_row_clear(&panel->all_cpus);
+	free(panel->row_of_cpu);
+	free(panel->tallies);
+	free(panel->arrows);
+}
+
+struct kr_tally *kr_tally_grow(struct kr_panel *panel, uint32_t index)
+{
+	size_t count = (size_t)index * 3 / 2 + 64;
+	struct kr_tally *tallies = reallocarray(panel->tallies, count, sizeof(*tallies));
+
+	if (!tallies)
+		return NULL;
+	memset(tallies + panel->tally_count, 0, (count - panel->tally_count) * sizeof(*tallies));
+	panel->tallies = tallies;
+	panel->tally_count = count;
+	return &tallies[index];
+}
+
+bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span)
+{
+	struct kutap_picture *picture = panel->picture;
+	uint32_t index = span->thread->index;
+
+	if (picture->selects_threads &&
+	    (index >= panel->tally_count || !panel->tallies[index].selected))
+		return true;
+	return picture->highlights && !kr_name_is_highlighted(picture, span->name) &&
+	       !(index && kr_name_is_highlighted(picture, span->thread->name)) &&
+	       !(span->call_name && kr_name_is_highlighted(picture, span->call_name));
+}
+
+/* A call that has slept has lost its argument. This gives it back, in the caller's copy. */
+const struct kutap_span *kr_with_argument(struct kr_tally *tally, const struct kutap_span *span,
+					  struct kutap_span *copy)
+{
+	bool call = span->kind == KUTAP_SPAN_SYSCALL;
+
+	if (call && span->flags & KUTAP_FLAG_HAS_ARG) {
+		tally->call_name = span->name;
+		tally->call_arg = span->arg;
+	} else if (call && span->name == tally->call_name) {
+		*copy = *span;
+		copy->flags |= KUTAP_FLAG_HAS_ARG;
+		copy->arg = tally->call_arg;
+		span = copy;
+	}
+	if (span->kind == KUTAP_SPAN_USER || (call && span->flags & KR_ENDS_CALL) ||
+	    (span->kind == KUTAP_SPAN_WAIT && span->code == KUTAP_WAIT_LOST))
+		tally->call_name = NULL;
+	return span;
+}
+
+int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
+	       enum kr_pin_kind kind, const char *label)
+{
+	struct kr_pin *pin;
+
+	if (!row->pins)
+		row->pins = calloc(ruler->columns / KR_PIN_COLUMNS + 1, sizeof(*row->pins));
+	if (!row->pins)
+		return -ENOMEM;
+	pin = &row->pins[(int)kr_ruler_x(ruler, time_ns) / KR_PIN_COLUMNS];
+	if (pin->count && strncmp(pin->label, label, sizeof(pin->label) - 1) != 0)
+		pin->mixed = true;
+	if (!pin->count++ || kind < pin->kind) {
+		pin->time_ns = time_ns;
+		pin->kind = kind;
+		snprintf(pin->label, sizeof(pin->label), "%s", label);
+	}
+	return 0;
+}
+
+bool kr_panel_window(const struct kr_panel *panel, struct kutap_selection *selection)
+{
+	const struct kr_ruler *ruler = &panel->ruler;
+	int64_t end_ns = panel->info->duration_ns;
+
+	selection->size = sizeof(*selection);
+	selection->from_ns = ruler->from_ns > 0 ? ruler->from_ns : 0;
+	selection->to_ns = ruler->to_ns < end_ns ? ruler->to_ns : end_ns;
+	return selection->from_ns < selection->to_ns;
+}
+
+int kr_panel_visit(struct kr_panel *panel, kutap_event_fn *on_event, kutap_span_fn *on_span,
+		   void *context, struct kutap_error *error)
+{
+	struct kutap_selection window = { 0 };
+	struct kutap_cursor_options options = { .size = sizeof(options), .selection = &window };
+	struct kutap_cursor *cursor;
+	int result;
+
+	if (!kr_panel_window(panel, &window))
+		return 0;
+	if (kr_panel_is_cheap(panel))
+		options.selection = NULL;
+	/* The types before SWITCH are frequent, and matter only as spans. */
+	options.event_types =
+		~(KUTAP_BIT(KUTAP_EVENT_SWITCH) - 1) & (KUTAP_BIT(KUTAP_EVENT_COUNTER + 1) - 1);
+	result = kutap_cursor_open(panel->trace, &options, &cursor, error);
+	if (result)
+		return result;
+	result = kutap_cursor_visit(cursor, on_event, on_span, context, error);
+	kutap_cursor_close(cursor);
+	return result;
+}
+
+static bool is_of_interest(const struct kr_panel *panel, const struct kutap_thread *thread)
+{
+	const struct kutap_picture_options *options = &panel->picture->options;
+
+	if (!thread)
+		return false;
+	for (size_t i = 0; i < options->row_tid_count; i++)
+		if (options->row_tids[i] == thread->tid)
+			return true;
+	if (options->row_tid_count)
+		return false;
+	return !panel->picture->selects_threads ||
+	       (thread->index < panel->tally_count && panel->tallies[thread->index].selected);
+}
+
+bool kr_instant_layer(const struct kr_panel *panel, const struct kutap_event *event,
+		      enum kutap_layer *layer)
+{
+	switch (event->type) {
+	case KUTAP_EVENT_WAKEUP:
+		*layer = KUTAP_LAYER_WAKEUPS;
+		break;
+	case KUTAP_EVENT_MARK:
+		*layer = KUTAP_LAYER_MARKS;
+		break;
+	case KUTAP_EVENT_TRACEPOINT:
+		*layer = KUTAP_LAYER_TRACEPOINTS;
+		break;
+	case KUTAP_EVENT_PACKET:
+	case KUTAP_EVENT_MESSAGE:
+		*layer = KUTAP_LAYER_PACKETS;
+		break;
+	case KUTAP_EVENT_SAMPLE:
+		*layer = KUTAP_LAYER_SAMPLES;
+		/* A bare address tells few readers anything. */
+		if (!*event->name && !(panel->picture->options.show_layers & KUTAP_BIT(*layer)))
+			return false;
+		break;
+	default:
+		return false;
+	}
+	return kr_shows(panel, *layer) && kr_in_window(panel, event->time_ns) &&
+	       (is_of_interest(panel, event->thread) || is_of_interest(panel, event->other));
+}

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: MIT
+/* Decides what matters in the window: which threads and RPCs get rows, and which overlays fit. */
+#include "picture/picture.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "picture/words.h"
+
+#define DEFAULT_THREAD_ROWS 12
+#define SELECTED_THREAD_ROWS 32
+#define DEFAULT_RPC_ROWS 8
+#define RPC_SLOTS 4096
+/* In a crowd, a thread that weighs less than this share of the heaviest is not worth a row. */
+#define NEGLIGIBLE_SHARE 0.002
+
+struct rpc {
+	uint64_t id;
+	int64_t first_ns;
+	int64_t last_ns; /* not above first_ns until it has a span in the window */
+	char method[48];
+};
+
+struct survey {
+	struct kr_panel *panel;
+	uint64_t instants[KR_LAYER_COUNT];
+	struct rpc rpcs[RPC_SLOTS]; /* by id; a newcomer retires the one in its slot */
+};
+
+struct candidate {
+	const struct kutap_thread *thread;
+	double weight;
+	bool placed;
+};
+
+static size_t rpc_row_limit(const struct kr_panel *panel)
+{
+	return panel->picture->options.max_rows ?: DEFAULT_RPC_ROWS;
+}
+
+/* Gives the RPC a row if it is among the longest so far. */
+static int retire_rpc(struct kr_panel *panel, const struct rpc *rpc)
+{
+	struct kr_group *group = &panel->groups[KUTAP_LAYER_RPCS];
+	double weight = (double)(rpc->last_ns - rpc->first_ns);
+	struct kr_row *row = NULL;
+
+	if (weight <= 0)
+		return 0;
+	for (size_t i = 0; i < group->count; i++) {
+		if (group->rows[i]->key == rpc->id) {
+			group->rows[i]->weight += weight;
+			return 0;
+		}
+		if (!row || group->rows[i]->weight < row->weight)
+			row = group->rows[i];
+	}
+	if (!row || group->count < rpc_row_limit(panel))
+		row = kr_row_new(panel, KUTAP_LAYER_RPCS);
+	else
+		group->left_out++;
+	if (!row)
+		return -ENOMEM;
+	if (weight > row->weight) {
+		row->key = rpc->id;
+		row->weight = weight;
+		snprintf(row->name, sizeof(row->name), "%s #%" PRIu64,
+			 *rpc->method ? rpc->method : "RPC", rpc->id);
+	}
+	return 0;
+}
+
+static struct rpc *find_rpc(struct survey *survey, uint64_t id)
+{
+	struct rpc *rpc = &survey->rpcs[(id * UINT64_C(0x9e3779b97f4a7c15) >> 40) % RPC_SLOTS];
+
+	if (rpc->id == id)
+		return rpc;
+	if (retire_rpc(survey->panel, rpc))
+		return NULL;
+	*rpc = (struct rpc){ .id = id };
+	return rpc;
+}
+
+static int survey_event(const struct kutap_event *event, void *context)
+{
+	struct survey *survey = context;
+	enum kutap_layer layer;
+
+	if (event->type == KUTAP_EVENT_RPC && event->detail && *event->name &&
+	    kr_shows(survey->panel, KUTAP_LAYER_RPCS)) {
+		struct rpc *rpc = find_rpc(survey, event->detail);
+
+		if (!rpc)
+			return -ENOMEM;
+		snprintf(rpc->method, sizeof(rpc->method), "%s", event->name);
+	}
+	if (kr_instant_layer(survey->panel, event, &layer))
+		survey->instants[layer]++;
+	return 0;
+}
+
+static int survey_span(const struct kutap_span *span, void *context)
+{
+	struct survey *survey = context;
+	struct kr_panel *panel = survey->panel;
+	int64_t overlap_ns = kr_ruler_overlap_ns(&panel->ruler, span);
+	bool waits = span->kind == KUTAP_SPAN_WAIT;
+	struct kr_tally *tally;
+	struct rpc *rpc;
+
+	if (!overlap_ns || !span->thread->index)
+		return 0;
+	tally = kr_tally(panel, span->thread);
+	if (!tally)
+		return -ENOMEM;
+	tally->thread = span->thread;
+	if (waits && span->code == KUTAP_WAIT_CPU)
+		tally->queued_ns += overlap_ns;
+	if (!waits && kr_cpu_row(panel, span->cpu)) {
+		tally->ran_ns += overlap_ns;
+		if (panel->picture->highlights && kr_span_ink(panel, span) != INK_MUTED)
+			tally->highlighted_ns += overlap_ns;
+	}
+	if (!span->rpc_id || !kr_shows(panel, KUTAP_LAYER_RPCS) ||
+	    (panel->picture->selects_threads && !tally->selected))
+		return 0;
+	rpc = find_rpc(survey, span->rpc_id);
+	if (!rpc)
+		return -ENOMEM;
+	if (rpc->last_ns <= rpc->first_ns || span->start_ns < rpc->first_ns)
+		rpc->first_ns = span->start_ns;
+	if (span->start_ns + span->dur_ns > rpc->last_ns)
+		rpc->last_ns = span->start_ns + span->dur_ns;
+	return 0;
+}
+
+/* Zero for a thread that should have no row. */
+static double thread_weight(const struct kr_panel *panel, const struct kr_tally *tally)
+{
+	const struct kutap_picture *picture = panel->picture;
+	const struct kutap_firing *firing = panel->info->firing;
+	double window_ns = (double)(panel->ruler.to_ns - panel->ruler.from_ns);
+	double weight = (double)tally->ran_ns + (double)tally->queued_ns;
+
+	if (!tally->thread)
+		return 0;
+	for (size_t i = 0; i < picture->options.row_tid_count; i++)
+		if (picture->options.row_tids[i] == tally->thread->tid)
+			return (double)(picture->options.row_tid_count - i);
+	if (picture->options.row_tid_count || (picture->selects_threads && !tally->selected))
+		return 0;
+	if (firing && firing->tid == tally->thread->tid)
+		return 4 * window_ns;
+	if (tally->highlighted_ns)
+		return window_ns + (double)tally->highlighted_ns;
+	if (picture->selects_threads)
+		return weight + 1;
+	return picture->selection.cpu_count && !tally->ran_ns ? 0 : weight;
+}
+
+static int heavier_first(const void *a, const void *b)
+{
+	const struct candidate *left = a, *right = b;
+
+	if (left->weight != right->weight)
+		return left->weight > right->weight ? -1 : 1;
+	return left->thread->index < right->thread->index ? -1 : 1;
+}
+
+static size_t thread_row_count(const struct kr_panel *panel, const struct candidate *candidates,
+			       size_t count)
+{
+	const struct kutap_picture *picture = panel->picture;
+	size_t limit = picture->options.max_rows;
+
+	if (!limit && picture->options.row_tid_count)
+		limit = picture->options.row_tid_count + SELECTED_THREAD_ROWS;
+	if (!limit && picture->selects_threads)
+		limit = SELECTED_THREAD_ROWS;
+	if (limit)
+		return count < limit ? count : limit;
+	limit = picture->panel_count > 1 ? DEFAULT_THREAD_ROWS / 2 : DEFAULT_THREAD_ROWS;
+	if (count <= limit)
+		return count;
+	while (!picture->highlights && !panel->info->firing &&
+	       candidates[limit - 1].weight < candidates[0].weight * NEGLIGIBLE_SHARE)
+		limit--;
+	return limit;
+}
+
+static int add_thread_row(struct kr_panel *panel, const struct kutap_thread *thread)
+{
+	struct kr_row *row = kr_row_new(panel, KUTAP_LAYER_THREADS);
+
+	if (!row)
+		return -ENOMEM;
+	row->thread = thread;
+	row->queued_ns = panel->tallies[thread->index].queued_ns;
+	snprintf(row->name, sizeof(row->name), "%s", thread->name);
+	panel->tallies[thread->index].row = row;
+	return 0;
+}
+
+/* The heaviest thread comes first, and brings the others of its process with it. */
+static int add_thread_rows(struct kr_panel *panel)
+{
+	struct candidate *candidates = calloc(panel->tally_count + 1, sizeof(*candidates));
+	size_t count = 0, shown;
+	int result = 0;
+
+	if (!candidates)
+		return -ENOMEM;
+	for (size_t i = 0; i < panel->tally_count; i++) {
+		double weight = thread_weight(panel, &panel->tallies[i]);
+
+		if (weight > 0)
+			candidates[count++] =
+				(struct candidate){ panel->tallies[i].thread, weight };
+	}
+	qsort(candidates, count, sizeof(*candidates), heavier_first);
+	shown = thread_row_count(panel, candidates, count);
+	panel->groups[KUTAP_LAYER_THREADS].left_out = count - shown;
+	for (size_t i = 0; i < shown; i++) {
+		for (size_t j = i; j < shown && !result; j++) {
+			if (candidates[j].placed ||
+			    candidates[j].thread->pid != candidates[i].thread->pid)
+				continue;
+			candidates[j].placed = true;
+			result = add_thread_row(panel, candidates[j].thread);
+		}
+	}
+	free(candidates);
+	return result;
+}
+
+static void hide_if_dense(const struct survey *survey, enum kutap_layer layer, int columns_each,
+			  const char *what)
+{
+	struct kr_panel *panel = survey->panel;
+	uint64_t count = survey->instants[layer];
+	bool asked = panel->picture->options.show_layers & KUTAP_BIT(layer);
+
+	if (asked ? layer != KUTAP_LAYER_WAKEUPS || count <= KR_MAX_ARROWS
+		  : count <= (uint64_t)(panel->ruler.columns / columns_each))
+		return;
+	panel->layers &= ~KUTAP_BIT(layer);
+	kr_note(panel, false,
+		"%s %s are too many to draw. Zoom in with --from and --to to see them.",
+		KR_NUMBER(count), what);
+}
+
+int kr_survey(struct kr_panel *panel, struct kutap_error *error)
+{
+	struct survey *survey = calloc(1, sizeof(*survey));
+	int result;
+
+	if (!survey)
+		return -ENOMEM;
+	survey->panel = panel;
+	result = kr_panel_visit(panel, survey_event, survey_span, survey, error);
+	for (size_t i = 0; i < RPC_SLOTS && !result; i++)
+		result = retire_rpc(panel, &survey->rpcs[i]);
+	kr_group_keep_heaviest(&panel->groups[KUTAP_LAYER_RPCS], rpc_row_limit(panel));
+	if (!result && kr_shows(panel, KUTAP_LAYER_THREADS))
+		result = add_thread_rows(panel);
+	hide_if_dense(survey, KUTAP_LAYER_WAKEUPS, 24, "wakeups");
+	hide_if_dense(survey, KUTAP_LAYER_SAMPLES, 24, "PC samples");
+	hide_if_dense(survey, KUTAP_LAYER_PACKETS, 4, "packets and messages");
+	free(survey);
+	return result;
+}

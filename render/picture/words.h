@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/* How numbers, times and spans are put to the reader. */
+#ifndef KR_WORDS_H
+#define KR_WORDS_H
+
+#include "picture/picture.h"
+
+#define KR_WORD_BYTES 48
+#define KR_LABEL_CHOICES 4
+#define KR_LABEL_BYTES 192
+
+/* These last until the end of the enclosing block. */
+#define KR_DURATION(ns) kutap_format_duration(ns, (char[KUTAP_DURATION_TEXT_BYTES]){ 0 })
+#define KR_NUMBER(n) kr_format_number((int64_t)(n), (char[KR_WORD_BYTES]){ 0 })
+#define KR_VALUE(n, unit) kr_format_value(n, unit, (char[KR_WORD_BYTES]){ 0 })
+
+/* As in "1,234,567". */
+char *kr_format_number(int64_t number, char text[KR_WORD_BYTES]);
+char *kr_format_value(int64_t value, enum kr_unit unit, char text[KR_WORD_BYTES]);
+
+/* Exactly, for a multiple of step_ns, in the unit that suits largest_ns. */
+char *kr_format_time(int64_t time_ns, int64_t step_ns, int64_t largest_ns,
+		     char text[KR_WORD_BYTES]);
+
+/* The time of day where a trace was recorded, likewise, or its date and zone too. */
+char *kr_format_clock(const struct kutap_info *info, int64_t unix_ns, int64_t step_ns,
+		      char text[KR_WORD_BYTES]);
+char *kr_format_date(const struct kutap_info *info, int64_t unix_ns, char text[KR_WORD_BYTES]);
+
+/* Appends, and puts " · " between parts. */
+void kr_add_part(char text[KR_TEXT_BYTES], const char *format, ...) KR_PRINTF(2);
+
+/* Appends the machine, the date and the length of the whole recording. */
+void kr_describe_window(const struct kr_panel *panel, char facts[KR_TEXT_BYTES]);
+/* Its host, kernel and corrected clock. */
+void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES]);
+
+/* The same thing at length and in short. */
+struct kr_words {
+	const char *phrase;
+	const char *word;
+};
+
+struct kr_words kr_layer_words(enum kutap_layer layer);
+struct kr_words kr_wait_words(uint32_t reason);
+bool kr_takes_descriptor(const char *call_name);
+
+/* Labels for a block, the fullest first. Some may be empty. */
+void kr_label_block(const struct kr_panel *panel, enum kutap_layer layer,
+		    const struct kr_block *block, char labels[KR_LABEL_CHOICES][KR_LABEL_BYTES]);
+
+#endif

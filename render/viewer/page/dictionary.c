@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: MIT
+#include "viewer/page/dictionary.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+
+struct probe {
+	const void *key;
+	size_t bytes;
+};
+
+static bool has_key(const void *item, const void *wanted)
+{
+	const struct kr_entry *entry = item;
+	const struct probe *probe = wanted;
+
+	return entry->key_bytes == probe->bytes && !memcmp(entry->key, probe->key, probe->bytes);
+}
+
+struct kr_entry *kr_dictionary_find(const struct kr_dictionary *dictionary, const void *key,
+				    size_t bytes)
+{
+	return kt_table_find(&dictionary->table, kt_hash(key, bytes, 0), has_key,
+			     &(struct probe){ key, bytes });
+}
+
+struct kr_entry *kr_dictionary_enter(struct kr_dictionary *dictionary, const void *key,
+				     size_t bytes)
+{
+	struct kr_entry *entry = kr_dictionary_find(dictionary, key, bytes);
+
+	if (entry)
+		return entry;
+	if (!kt_reserve(dictionary->entries, dictionary->capacity, dictionary->count + 1))
+		return NULL;
+	entry = malloc(sizeof(*entry) + bytes);
+	if (!entry || !kt_table_add(&dictionary->table, kt_hash(key, bytes, 0), entry)) {
+		free(entry);
+		return NULL;
+	}
+	*entry = (struct kr_entry){ dictionary->count, bytes };
+	memcpy(entry->key, key, bytes);
+	dictionary->entries[dictionary->count++] = entry;
+	return entry;
+}
+
+void kr_dictionary_free(struct kr_dictionary *dictionary)
+{
+	kt_table_free(&dictionary->table, free);
+	free(dictionary->entries);
+}

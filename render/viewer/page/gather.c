@@ -1,0 +1,411 @@
+// SPDX-License-Identifier: MIT
+/* One ordered pass over a trace, which turns what is selected of it into the page's items. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "viewer/page/page.h"
+#include "picture/tracks.h"
+#include "picture/words.h"
+
+#define MAX_ITEMS 10000000
+#define MAX_ROWS_IN_A_LAYER 2000
+#define MAX_PAYLOAD_BYTES (32 << 20)
+
+struct cpu {
+	uint32_t place;
+	/* Of a thread that is not selected, each turn is kept as one span. Empty if there is none. */
+	struct kutap_span turn;
+};
+
+struct gatherer {
+	struct kr_page *page;
+	struct kr_panel *panel;
+	struct kr_intervals *intervals;
+	struct kutap_error *error;
+	uint32_t host;
+	struct cpu *cpus; /* by id */
+	size_t row_counts[KR_LAYER_COUNT];
+	/* By place: the last level that a counter had before the window. */
+	struct kr_item *early_levels;
+	size_t early_level_capacity;
+	int64_t lost_ns;
+	bool out_of_memory; /* set by the look-ups, and checked as each item is added */
+};
+
+static uint32_t number_of(struct gatherer *gatherer, const struct kr_entry *entry)
+{
+	gatherer->out_of_memory |= !entry;
+	return entry ? entry->number : 0;
+}
+
+/* An event's name lasts only for its callback. */
+static const char *keep_text(struct gatherer *gatherer, const char *text)
+{
+	struct kr_entry *entry =
+		kr_dictionary_enter(&gatherer->page->texts, text, strlen(text) + 1);
+
+	gatherer->out_of_memory |= !entry;
+	return entry ? entry->key : "";
+}
+
+static uint32_t thread_number(struct gatherer *gatherer, const struct kutap_thread *thread)
+{
+	struct kr_hosted_key key = { .rpc_id = 0, .host = gatherer->host };
+
+	key.thread = thread;
+	return number_of(gatherer,
+			 kr_dictionary_enter(&gatherer->page->threads, &key, sizeof(key)));
+}
+
+static struct kr_entry *rpc_entry(struct gatherer *gatherer, uint64_t id)
+{
+	struct kr_hosted_key key = { .rpc_id = id, .host = gatherer->host };
+
+	return kr_dictionary_enter(&gatherer->page->rpcs, &key, sizeof(key));
+}
+
+/* Gives 0 if the layer has no room for another row. */
+static uint32_t place_of(struct gatherer *gatherer, enum kutap_layer layer, uint64_t row_key,
+			 const char *name, enum kr_unit unit)
+{
+	struct kr_place key = { row_key, gatherer->host, layer, unit };
+	struct kr_dictionary *places = &gatherer->page->places;
+	struct kr_entry *entry = kr_dictionary_find(places, &key, sizeof(key));
+
+	if (entry)
+		return 1 + entry->number;
+	if (name && gatherer->row_counts[layer]++ >= MAX_ROWS_IN_A_LAYER)
+		return 0;
+	entry = kr_dictionary_enter(places, &key, sizeof(key));
+	if (entry && name)
+		entry->value = keep_text(gatherer, name);
+	return 1 + number_of(gatherer, entry);
+}
+
+static void set_field(struct kr_item *item, enum kr_field field, int64_t value)
+{
+	item->shape.fields |= 1U << field;
+	item->fields[field] = value;
+}
+
+/* Takes the item with times in its own trace. */
+static int add(struct gatherer *gatherer, struct kr_item *item)
+{
+	const struct kr_ruler *ruler = &gatherer->panel->ruler;
+	int64_t shift_ns = kr_panel_shift_ns(gatherer->panel);
+
+	if (gatherer->out_of_memory)
+		return -ENOMEM;
+	if (gatherer->page->items.count == MAX_ITEMS)
+		return kt_fail(
+			gatherer->error, -E2BIG,
+			"a page holds at most %s spans and events, and the first %s of this window has that many; select less with --from and --to, or with --cpu or --comm",
+			KR_NUMBER(MAX_ITEMS),
+			KR_DURATION(MIN(item->end_ns, ruler->to_ns) - ruler->from_ns));
+	item->start_ns = MAX(item->start_ns, ruler->from_ns) + shift_ns;
+	item->end_ns = MIN(MAX(item->end_ns, ruler->from_ns), ruler->to_ns) + shift_ns;
+	return kr_items_add(gatherer->page, item);
+}
+
+static void describe_wait(struct gatherer *gatherer, const struct kutap_span *span,
+			  struct kr_item *item)
+{
+	item->shape.role = ROLE_WAIT;
+	item->shape.reason = span->code;
+	item->shape.call_name = span->call_name;
+	item->shape.waker_name = span->waker_name;
+	if (span->waker)
+		set_field(item, FIELD_OTHER, thread_number(gatherer, span->waker));
+	if (span->waker_cpu != KUTAP_NO_CPU)
+		set_field(item, FIELD_WAKER_CPU, span->waker_cpu);
+}
+
+static int add_span(struct gatherer *gatherer, const struct kutap_span *span)
+{
+	struct kr_item item = {
+		.shape = {
+			.name = span->name,
+			.ink = kr_span_ink(gatherer->panel, span),
+			.kind = span->kind,
+			.flags = span->flags & (KUTAP_FLAG_ESTIMATED | KUTAP_FLAG_MAJOR),
+		},
+		.start_ns = span->start_ns,
+		.end_ns = span->start_ns + span->dur_ns,
+		.thread = thread_number(gatherer, span->thread),
+	};
+
+	if (span->kind == KUTAP_SPAN_WAIT)
+		describe_wait(gatherer, span, &item);
+	else
+		item.place = gatherer->cpus[span->cpu].place;
+	if (span->rpc_id && kr_shows(gatherer->panel, KUTAP_LAYER_RPCS))
+		item.rpc = 1 + number_of(gatherer, rpc_entry(gatherer, span->rpc_id));
+	if (span->flags & KUTAP_FLAG_HAS_ARG)
+		set_field(&item, FIELD_ARG, span->arg);
+	if (span->flags & KUTAP_FLAG_HAS_RESULT || (span->kind == KUTAP_SPAN_LOST && span->result))
+		set_field(&item, FIELD_RESULT, span->result);
+	if (span->flags & KUTAP_FLAG_HAS_IPC && span->kind != KUTAP_SPAN_IDLE)
+		set_field(&item, FIELD_IPC, span->ipc_milli);
+	if (span->flags & KUTAP_FLAG_HAS_LLC)
+		set_field(&item, FIELD_LLC, span->llc_misses);
+	return add(gatherer, &item);
+}
+
+static int end_turn(struct gatherer *gatherer, struct cpu *cpu)
+{
+	int result = cpu->turn.dur_ns ? add_span(gatherer, &cpu->turn) : 0;
+
+	cpu->turn.dur_ns = 0;
+	return result;
+}
+
+static int add_cpu_span(struct gatherer *gatherer, const struct kutap_span *span)
+{
+	struct cpu *cpu = &gatherer->cpus[span->cpu];
+	int64_t overlap_ns = kr_ruler_overlap_ns(&gatherer->panel->ruler, span);
+	int result = 0;
+
+	if (span->kind == KUTAP_SPAN_LOST)
+		gatherer->lost_ns += overlap_ns;
+	if (span->flags & KUTAP_FLAG_ESTIMATED)
+		gatherer->panel->estimated_ns += overlap_ns;
+	if (span->thread != cpu->turn.thread)
+		result = end_turn(gatherer, cpu);
+	if (!span->thread->index || kr_span_ink(gatherer->panel, span) != INK_MUTED)
+		return result ?: add_span(gatherer, span);
+	if (!cpu->turn.dur_ns)
+		cpu->turn = (struct kutap_span){ span->start_ns, 0, span->thread->name,
+						 span->thread, .cpu = span->cpu };
+	cpu->turn.dur_ns += span->dur_ns;
+	return result;
+}
+
+static int take_span(const struct kutap_span *span, void *context)
+{
+	struct gatherer *gatherer = context;
+	struct kr_panel *panel = gatherer->panel;
+	struct kr_tally *tally = kr_tally(panel, span->thread);
+	struct kutap_span copy;
+	int result;
+
+	if (!tally)
+		return -ENOMEM;
+	span = kr_with_argument(tally, span, &copy);
+	result = kr_intervals_take_span(gatherer->intervals, span);
+	if (result || !kr_ruler_overlap_ns(&panel->ruler, span))
+		return result;
+	if (span->kind != KUTAP_SPAN_WAIT)
+		return kr_cpu_row(panel, span->cpu) ? add_cpu_span(gatherer, span) : 0;
+	if (!tally->selected &&
+	    (panel->picture->selects_threads || panel->picture->selection.cpu_count))
+		return 0;
+	return add_span(gatherer, span);
+}
+
+static int take_interval(const struct kr_interval *interval, void *context)
+{
+	struct gatherer *gatherer = context;
+	struct kr_item item = {
+		.shape = { .name = keep_text(gatherer, interval->row_name ?: "idle state"),
+			   .role = ROLE_INTERVAL,
+			   .layer = interval->layer,
+			   .ink = interval->ink },
+		.start_ns = interval->start_ns,
+		.end_ns = interval->end_ns,
+		.place = place_of(gatherer, interval->layer, interval->row_key, interval->row_name,
+				  UNIT_NONE),
+		.thread = thread_number(gatherer, interval->thread),
+	};
+
+	set_field(&item, FIELD_VALUE, interval->value);
+	return item.place ? add(gatherer, &item) : 0;
+}
+
+static void add_payload(struct gatherer *gatherer, const struct kutap_event *event,
+			struct kr_item *item)
+{
+	struct kr_page *page = gatherer->page;
+	size_t count = page->payloads.count;
+	char text[KR_TEXT_BYTES];
+
+	if (page->payload_bytes >= MAX_PAYLOAD_BYTES)
+		return;
+	kr_describe_payload(gatherer->panel->trace, event, text);
+	set_field(
+		item, FIELD_PAYLOAD,
+		number_of(gatherer, kr_dictionary_enter(&page->payloads, text, strlen(text) + 1)));
+	if (page->payloads.count > count)
+		page->payload_bytes += strlen(text);
+	if (page->payload_bytes >= MAX_PAYLOAD_BYTES)
+		kr_note(gatherer->panel, false,
+			"Tracepoints after %s lack their fields, for want of room.",
+			KR_DURATION(event->time_ns));
+}
+
+static const char *describe_instant(struct gatherer *gatherer, const struct kutap_event *event,
+				    struct kr_item *item)
+{
+	bool in = event->code == KUTAP_DIRECTION_IN;
+
+	switch (event->type) {
+	case KUTAP_EVENT_WAKEUP:
+		item->shape.role = ROLE_WAKEUP;
+		item->shape.flags = event->flags & KUTAP_FLAG_INTERRUPT;
+		set_field(item, FIELD_OTHER, thread_number(gatherer, event->other));
+		return "wakeup";
+	case KUTAP_EVENT_MESSAGE:
+		set_field(item, FIELD_BYTES, event->value);
+		return in ? "message in" : "message out";
+	case KUTAP_EVENT_PACKET:
+		return in ? "packet in" : "packet out";
+	case KUTAP_EVENT_SAMPLE:
+		set_field(item, FIELD_ADDRESS, (int64_t)event->detail);
+		break;
+	case KUTAP_EVENT_TRACEPOINT:
+		add_payload(gatherer, event, item);
+		break;
+	default:
+		if (event->flags & KUTAP_FLAG_NUMBER)
+			set_field(item, FIELD_VALUE, event->value);
+	}
+	return keep_text(gatherer, event->name);
+}
+
+static int add_instant(struct gatherer *gatherer, const struct kutap_event *event,
+		       enum kutap_layer layer)
+{
+	struct kr_item item = {
+		.shape = { .role = ROLE_PIN, .layer = layer },
+		.start_ns = event->time_ns,
+		.end_ns = event->time_ns,
+	};
+
+	if ((layer == KUTAP_LAYER_MARKS && *event->name == '/') ||
+	    (layer == KUTAP_LAYER_WAKEUPS && !event->other))
+		return 0;
+	/* A wakeup from a CPU that is not selected may still be of a thread that is. */
+	if (kr_cpu_row(gatherer->panel, event->cpu))
+		item.place = gatherer->cpus[event->cpu].place;
+	else if (layer != KUTAP_LAYER_WAKEUPS)
+		return 0;
+	item.thread = thread_number(gatherer, event->thread);
+	item.shape.name = describe_instant(gatherer, event, &item);
+	return add(gatherer, &item);
+}
+
+static int add_early_level(struct gatherer *gatherer, uint32_t place)
+{
+	struct kr_item item;
+
+	if (place >= gatherer->early_level_capacity || !gatherer->early_levels[place].place)
+		return 0;
+	item = gatherer->early_levels[place];
+	gatherer->early_levels[place].place = 0;
+	return add(gatherer, &item);
+}
+
+static int add_level(struct gatherer *gatherer, const struct kutap_event *event,
+		     const struct kr_level *level)
+{
+	struct kr_item item = {
+		.shape = { .name = "", .role = ROLE_LEVEL, .layer = level->layer },
+		.start_ns = event->time_ns,
+		.end_ns = event->time_ns,
+		.place = place_of(gatherer, level->layer, level->row_key, level->row_name,
+				  level->unit),
+		.thread = thread_number(gatherer, event->thread),
+	};
+
+	set_field(&item, FIELD_VALUE, event->value);
+	if (!item.place)
+		return 0;
+	if (event->time_ns > gatherer->panel->ruler.from_ns)
+		return add_early_level(gatherer, item.place) ?: add(gatherer, &item);
+	if (!kt_reserve(gatherer->early_levels, gatherer->early_level_capacity, item.place + 1))
+		return -ENOMEM;
+	gatherer->early_levels[item.place] = item;
+	return 0;
+}
+
+static int name_rpc(struct gatherer *gatherer, const struct kutap_event *event)
+{
+	struct kr_entry *entry;
+
+	if (!event->detail || !*event->name || !kr_shows(gatherer->panel, KUTAP_LAYER_RPCS) ||
+	    event->time_ns > gatherer->panel->ruler.to_ns)
+		return 0;
+	entry = rpc_entry(gatherer, event->detail);
+	if (!entry)
+		return -ENOMEM;
+	entry->value = keep_text(gatherer, event->name);
+	return 0;
+}
+
+static int take_event(const struct kutap_event *event, void *context)
+{
+	struct gatherer *gatherer = context;
+	struct kr_panel *panel = gatherer->panel;
+	enum kutap_layer layer;
+	struct kr_level level;
+	int result = 0;
+
+	/* At once, so that the CPUs' spans stay in the order of their ends. */
+	if (event->type == KUTAP_EVENT_SWITCH && kr_cpu_row(panel, event->cpu))
+		return end_turn(gatherer, &gatherer->cpus[event->cpu]);
+	if (event->type == KUTAP_EVENT_RPC)
+		return name_rpc(gatherer, event);
+	if (kr_event_level(panel, event, &level))
+		return add_level(gatherer, event, &level);
+	if (kr_instant_layer(panel, event, &layer))
+		result = add_instant(gatherer, event, layer);
+	return result ?: kr_intervals_take_event(gatherer->intervals, event);
+}
+
+static int read_items(struct gatherer *gatherer)
+{
+	struct kr_panel *panel = gatherer->panel;
+	int result;
+
+	for (uint32_t cpu = 0; cpu < panel->cpu_limit; cpu++)
+		if (kr_cpu_row(panel, cpu))
+			gatherer->cpus[cpu].place =
+				place_of(gatherer, KUTAP_LAYER_CPUS, cpu, NULL, UNIT_NONE);
+	result = kr_panel_visit(panel, take_event, take_span, gatherer, gatherer->error);
+	for (uint32_t cpu = 0; cpu < panel->cpu_limit && !result; cpu++)
+		result = end_turn(gatherer, &gatherer->cpus[cpu]);
+	for (uint32_t place = 0; place < gatherer->early_level_capacity && !result; place++)
+		result = add_early_level(gatherer, place);
+	if (!result)
+		result = kr_intervals_finish(gatherer->intervals);
+	return result ?: gatherer->out_of_memory ? -ENOMEM : 0;
+}
+
+int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error)
+{
+	const struct kutap_picture *picture = page->picture;
+	struct gatherer gatherer = { page, panel, .error = error, .host = panel - picture->panels };
+	int result = kr_add_cpu_rows(panel);
+
+	if (!result && (picture->selects_threads || picture->selection.cpu_count))
+		result = kr_find_selected_threads(panel, error);
+	if (result)
+		return result;
+	gatherer.intervals = kr_intervals_new(panel, take_interval, &gatherer);
+	gatherer.cpus = calloc(panel->cpu_limit + 1, sizeof(*gatherer.cpus));
+	result = gatherer.intervals && gatherer.cpus ? read_items(&gatherer) : -ENOMEM;
+	kr_note_losses(panel, gatherer.lost_ns);
+	for (int layer = 0; layer < KR_LAYER_COUNT; layer++)
+		if (gatherer.row_counts[layer] > MAX_ROWS_IN_A_LAYER)
+			kr_note(panel, false, "%s: only the first %s rows are kept.",
+				kr_layer_words(layer).word, KR_NUMBER(MAX_ROWS_IN_A_LAYER));
+	if (panel->groups[KUTAP_LAYER_CPUS].count < panel->info->cpu_count &&
+	    picture->selection.cpu_count)
+		kr_note(panel, false,
+			"Some CPUs are left out. A thread's row is blank while it ran on those.");
+	free(gatherer.intervals);
+	free(gatherer.cpus);
+	free(gatherer.early_levels);
+	return result;
+}

@@ -5,7 +5,7 @@
 
 #include "model/selection.h"
 
-#define SPARE_BYTES (8 << 20)
+#define HISTORY_BYTES (8 << 20)
 #define MAX_QUEUES 65536
 #define DEFAULT_PERIOD_NS (100 * NS_PER_MS)
 #define MAX_QUOTA_US (INT64_C(1) << 44)
@@ -14,8 +14,8 @@ struct queue {
 	uint64_t id;
 	uint32_t cpu;
 	struct kt_cgroup *cgroup;
-	struct kt_ring throttlings;
-	bool also_by_ancestor; /* so that one more end is to come */
+	struct kt_history throttlings;
+	bool also_by_ancestor; /* an ancestor throttles it too, so skip the next unthrottle */
 };
 
 static bool has_id(const void *item, const void *key)
@@ -28,15 +28,15 @@ struct kt_cgroup *kt_cgroup_find(const struct kt_cgroups *cgroups, uint64_t id)
 	return kt_table_find(&cgroups->by_id, kt_mix(0, id), has_id, &id);
 }
 
-struct kt_cgroup *kt_cgroup_limiter(struct kt_cgroup *cgroup)
+struct kt_cgroup *kt_cgroup_quota_owner(struct kt_cgroup *cgroup)
 {
 	while (cgroup && !cgroup->quota_ns)
 		cgroup = cgroup->parent;
 	return cgroup;
 }
 
-bool kt_cgroup_holds(const struct kt_cgroups *cgroups, const struct kt_cgroup *cgroup,
-		     const struct kutap_thread *thread)
+bool kt_cgroup_contains(const struct kt_cgroups *cgroups, const struct kt_cgroup *cgroup,
+			const struct kutap_thread *thread)
 {
 	const struct kt_cgroup *at = kt_cgroup_find(cgroups, thread->cgroup_id);
 
@@ -62,11 +62,11 @@ static void read_limits(struct kt_cgroup *cgroup, const struct kutap_trace *trac
 	int64_t quota_us, period_us;
 	char *rest;
 
-	/* Equal counts above zero may both be from after the fact, if the cgroup was found late. */
+	/* Equal nonzero counts prove nothing: a cgroup found late has both read at the end. */
 	if (before >= 0 && (after > before || !after) && after - before < MAX_QUOTA_US)
-		cgroup->counted_ns = MAX(after - before, 0) * NS_PER_US;
+		cgroup->cpu_stat_ns = MAX(after - before, 0) * NS_PER_US;
 	else
-		cgroup->counted_ns = -1;
+		cgroup->cpu_stat_ns = -1;
 	quota_us = strtoll(max, &rest, 10);
 	period_us = strtoll(rest, NULL, 10);
 	cgroup->period_ns = DEFAULT_PERIOD_NS;
@@ -124,7 +124,7 @@ int kt_cgroups_init(struct kt_cgroups *cgroups, const struct kutap_trace *trace,
 	bool done = true;
 
 	*cgroups = (struct kt_cgroups){
-		.spare_bytes = SPARE_BYTES,
+		.free_bytes = HISTORY_BYTES,
 		.has_hook = strstr(trace->info.hooks, "throttle"),
 		.selection = selection,
 	};
@@ -149,39 +149,40 @@ static bool is_queue(const void *item, const void *key)
 	       (!wanted->cgroup || queue->cgroup == wanted->cgroup);
 }
 
-static bool is_place(const void *item, const void *key)
+static bool has_cgroup_and_cpu(const void *item, const void *key)
 {
 	const struct queue *queue = item, *wanted = key;
 
 	return queue->cgroup == wanted->cgroup && queue->cpu == wanted->cpu;
 }
 
-static uint64_t place_hash(const struct queue *queue)
+static uint64_t cgroup_cpu_hash(const struct queue *queue)
 {
 	return kt_mix(kt_mix(0, queue->cgroup->id), queue->cpu);
 }
 
-static struct queue *find_place(const struct kt_cgroups *cgroups, const struct queue *key)
+static struct queue *find_by_cgroup(const struct kt_cgroups *cgroups, const struct queue *key)
 {
-	return kt_table_find(&cgroups->queues_by_place, place_hash(key), is_place, key);
+	return kt_table_find(&cgroups->queues_by_cgroup, cgroup_cpu_hash(key), has_cgroup_and_cpu,
+			     key);
 }
 
-const struct kt_ring *kt_cgroup_throttlings(const struct kt_cgroups *cgroups,
-					    const struct kt_cgroup *cgroup, uint32_t cpu)
+const struct kt_history *kt_cgroup_throttlings(const struct kt_cgroups *cgroups,
+					       const struct kt_cgroup *cgroup, uint32_t cpu)
 {
 	struct queue key = { .cpu = cpu, .cgroup = (struct kt_cgroup *)cgroup };
-	struct queue *queue = cgroup->seen_throttled ? find_place(cgroups, &key) : NULL;
+	struct queue *queue = cgroup->seen_throttled ? find_by_cgroup(cgroups, &key) : NULL;
 
 	return queue ? &queue->throttlings : NULL;
 }
 
-/* Where the event names no cgroup, it is mostly that of the thread that has just overspent. */
+/* If the event names no cgroup, it is usually the running thread that exhausted the quota. */
 static struct kt_cgroup *guess_cgroup(const struct kt_cgroups *cgroups,
 				      const struct kutap_event *event)
 {
 	if (event->type != KUTAP_EVENT_THROTTLE || event->detail || event->cpu != event->code)
 		return NULL;
-	return kt_cgroup_limiter(kt_cgroup_find(cgroups, event->thread->cgroup_id));
+	return kt_cgroup_quota_owner(kt_cgroup_find(cgroups, event->thread->cgroup_id));
 }
 
 static int find_queue(struct kt_cgroups *cgroups, const struct kutap_event *event,
@@ -199,7 +200,7 @@ static int find_queue(struct kt_cgroups *cgroups, const struct kutap_event *even
 		cgroups->has_hook = false;
 		return 0;
 	}
-	*found = find_place(cgroups, &key);
+	*found = find_by_cgroup(cgroups, &key);
 	if (*found)
 		return 0;
 	queue = malloc(sizeof(*queue));
@@ -210,8 +211,9 @@ static int find_queue(struct kt_cgroups *cgroups, const struct kutap_event *even
 	*queue = key;
 	*found = queue;
 	key.cgroup->seen_throttled = true;
-	return kt_table_add(&cgroups->queues_by_place, place_hash(queue), queue) ? 0
-										 : KT_OUT_OF_MEMORY;
+	return kt_table_add(&cgroups->queues_by_cgroup, cgroup_cpu_hash(queue), queue)
+		       ? 0
+		       : KT_OUT_OF_MEMORY;
 }
 
 static void count_throttling(const struct kt_cgroups *cgroups, const struct queue *queue,
@@ -224,23 +226,23 @@ static void count_throttling(const struct kt_cgroups *cgroups, const struct queu
 		kt_add(&queue->cgroup->throttled_ns, dur_ns);
 }
 
-static bool is_open(const struct kt_ring *throttlings)
+static bool is_open(const struct kt_history *throttlings)
 {
-	return throttlings && kt_ring_last(throttlings) &&
-	       kt_ring_last(throttlings)->end_ns == INT64_MAX;
+	return throttlings && kt_history_last(throttlings) &&
+	       kt_history_last(throttlings)->end_ns == INT64_MAX;
 }
 
-/* A cgroup's events are repeated for each below it. Only the owner of the quota is kept. */
-static bool is_echo(const struct kt_cgroups *cgroups, struct queue *queue, bool begins)
+/* The kernel repeats a cgroup's events for its descendants. Only the quota's owner counts. */
+static bool is_inherited(const struct kt_cgroups *cgroups, struct queue *queue, bool begins)
 {
 	const struct kt_cgroup *cgroup = queue->cgroup;
-	bool was_doubled = queue->also_by_ancestor;
+	bool was_inherited = queue->also_by_ancestor;
 
 	queue->also_by_ancestor = false;
-	if (!cgroup->quota_ns && kt_cgroup_limiter(cgroup->parent))
+	if (!cgroup->quota_ns && kt_cgroup_quota_owner(cgroup->parent))
 		return true;
 	if (!begins)
-		return was_doubled;
+		return was_inherited;
 	for (cgroup = cgroup->parent; cgroup; cgroup = cgroup->parent) {
 		if (is_open(kt_cgroup_throttlings(cgroups, cgroup, queue->cpu))) {
 			queue->also_by_ancestor = true;
@@ -250,29 +252,29 @@ static bool is_echo(const struct kt_cgroups *cgroups, struct queue *queue, bool 
 	return false;
 }
 
-int kt_cgroups_take(struct kt_cgroups *cgroups, const struct kutap_event *event)
+int kt_cgroups_add_event(struct kt_cgroups *cgroups, const struct kutap_event *event)
 {
 	bool begins = event->type == KUTAP_EVENT_THROTTLE;
 	struct kt_segment *last;
 	struct queue *queue;
 	int result = find_queue(cgroups, event, &queue);
 
-	if (result || !queue || is_echo(cgroups, queue, begins))
+	if (result || !queue || is_inherited(cgroups, queue, begins))
 		return result;
-	last = kt_ring_last(&queue->throttlings);
+	last = kt_history_last(&queue->throttlings);
 	if (!last || (begins && last->end_ns != INT64_MAX)) {
-		if (kt_ring_is_full(&queue->throttlings) &&
-		    !kt_ring_grow(&queue->throttlings, &cgroups->spare_bytes))
+		if (kt_history_is_full(&queue->throttlings) &&
+		    !kt_history_grow(&queue->throttlings, &cgroups->free_bytes))
 			return KT_OUT_OF_MEMORY;
-		/* An end without a beginning: that came before what was read. */
-		last = kt_ring_push(&queue->throttlings);
+		/* An unthrottle with no throttle: that came before the part that was read. */
+		last = kt_history_push(&queue->throttlings);
 		*last = (struct kt_segment){
 			.start_ns = event->time_ns - queue->cgroup->period_ns,
 			.end_ns = INT64_MAX,
 			.flags = KT_SEGMENT_INFERRED,
 		};
 	}
-	/* After two beginnings in a row, nothing is known of how long the first lasted. */
+	/* After two throttles in a row the first has no known end, and is dropped. */
 	if (begins) {
 		last->start_ns = event->time_ns;
 		last->flags = event->detail == queue->cgroup->id ? 0 : KT_SEGMENT_INFERRED;
@@ -289,28 +291,28 @@ static void free_queue(void *item)
 	free(item);
 }
 
-static void forget_queues(struct kt_cgroups *cgroups)
+static void free_queues(struct kt_cgroups *cgroups)
 {
-	kt_table_free(&cgroups->queues_by_place, NULL);
+	kt_table_free(&cgroups->queues_by_cgroup, NULL);
 	kt_table_free(&cgroups->queues, free_queue);
-	cgroups->spare_bytes = SPARE_BYTES;
+	cgroups->free_bytes = HISTORY_BYTES;
 }
 
 void kt_cgroups_finish(struct kt_cgroups *cgroups, int64_t end_ns)
 {
 	for (size_t i = 0; i < cgroups->queues.capacity; i++) {
 		const struct queue *queue = cgroups->queues.slots[i].item;
-		const struct kt_segment *last = queue ? kt_ring_last(&queue->throttlings) : NULL;
+		const struct kt_segment *last = queue ? kt_history_last(&queue->throttlings) : NULL;
 
 		if (last && last->end_ns == INT64_MAX)
 			count_throttling(cgroups, queue, last->start_ns,
 					 MIN(end_ns, last->start_ns + queue->cgroup->period_ns));
 	}
-	forget_queues(cgroups);
+	free_queues(cgroups);
 }
 
 void kt_cgroups_free(struct kt_cgroups *cgroups)
 {
-	forget_queues(cgroups);
+	free_queues(cgroups);
 	kt_table_free(&cgroups->by_id, free);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What stats, explanations and replays share. */
+/* Helpers shared by stats, explain and replay. */
 #ifndef KT_ANALYZE_COMMON_H
 #define KT_ANALYZE_COMMON_H
 
@@ -17,19 +17,19 @@
 /* The kernel's priorities below this are real-time ones, and -1 is a deadline thread's. */
 #define KT_FIRST_NORMAL_PRIORITY 100
 
-/* From a visitor, which ends the pass. */
+/* A callback returns this to end the pass. */
 #define KT_OUT_OF_MEMORY 1
 
 #define KT_SMALL_BYTES (16 << 20)
 
-/* Such a file is read whole even for a window, which makes the waits at its edges exact. */
+/* A small file is read whole even for a window, so that waits at the edges are exact. */
 static inline bool kt_trace_is_small(const struct kutap_trace *trace)
 {
 	return trace->info.file_bytes <= KT_SMALL_BYTES || trace->kutrace_entries;
 }
 
-/* As much of the trace's time as a small file would hold, and at least an eighth of it. */
-static inline int64_t kt_trace_portion_ns(const struct kutap_trace *trace)
+/* How much of a trace's time to sample: a small file's worth, but at least an eighth. */
+static inline int64_t kt_trace_sample_ns(const struct kutap_trace *trace)
 {
 	double small_files = (double)trace->info.file_bytes / KT_SMALL_BYTES;
 
@@ -38,13 +38,13 @@ static inline int64_t kt_trace_portion_ns(const struct kutap_trace *trace)
 	return (int64_t)((double)trace->info.duration_ns / MIN(small_files, 8));
 }
 
-/* Interrupts are such a thread's own work, not something that gets in its way. */
+/* For ksoftirqd and the like, interrupts are the thread's own work and not a delay. */
 static inline bool kt_serves_interrupts(const struct kutap_thread *thread)
 {
 	return kt_is_interrupt_thread(thread->name);
 }
 
-/* Of a deadline thread too. KUtrace's files have no priorities. */
+/* Includes deadline threads. KUtrace's files have no priorities. */
 static inline bool kt_is_real_time(const struct kutap_trace *trace,
 				   const struct kutap_thread *thread)
 {
@@ -52,7 +52,7 @@ static inline bool kt_is_real_time(const struct kutap_trace *trace,
 	       thread->priority < KT_FIRST_NORMAL_PRIORITY;
 }
 
-/* Sums over many threads or CPUs of a trace with absurd times must not overflow. */
+/* Saturates, since a damaged trace can have absurd times. */
 static inline void kt_add(int64_t *sum, int64_t amount)
 {
 	if (unlikely(__builtin_add_overflow(*sum, amount, sum)))
@@ -65,7 +65,7 @@ static inline uint64_t kt_mix(uint64_t hash, uint64_t word)
 	return hash ^ hash >> 29;
 }
 
-/* Orders the larger first. */
+/* A qsort() result that puts the larger first. */
 #define KT_DESCENDING(a, b) (((a) < (b)) - ((a) > (b)))
 
 /* Reads the cursor to its end, for visitors that return 0 or KT_OUT_OF_MEMORY. */

@@ -14,12 +14,12 @@ static inline bool kt_aio_may_be_call(const char *name)
 	return name[0] == 'i' && name[1] == 'o' && name[2] == '_';
 }
 
-void kt_aio_take_call(struct kt_timeline *timeline, struct kt_track *track,
-		      const struct kutap_span *span);
+void kt_aio_add_call(struct kt_timeline *timeline, struct kt_task *task,
+		     const struct kutap_span *span);
 
 bool kt_aio_is_wait(const struct kt_segment *sleep);
-/* When such a sleep became a wait for the disk: from its start up to its end, which is never. */
-int64_t kt_aio_busy_from_ns(struct kt_timeline *timeline, const struct kt_track *track,
+/* When a request was first in flight during the sleep; sleep->end_ns if none was. */
+int64_t kt_aio_busy_from_ns(struct kt_timeline *timeline, const struct kt_task *task,
 			    const struct kt_segment *sleep);
 
 #endif

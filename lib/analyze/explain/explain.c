@@ -1,65 +1,65 @@
 // SPDX-License-Identifier: MIT
-/* An explanation's public calls, and its list of subjects. */
+/* An explanation's public calls, and its list of targets. */
 #include <stdlib.h>
 
 #include "analyze/explain/explanation.h"
-#include "analyze/explain/phrases.h"
+#include "analyze/explain/text.h"
 #include "base/abi.h"
 
 #define DEFAULT_MIN_DELAY_NS (10 * NS_PER_MS)
 
-struct kt_subject *kt_subject_new(enum kutap_stall_kind kind, const struct kutap_thread *thread,
-				  int64_t from_ns, int64_t to_ns)
+struct kt_target *kt_target_new(enum kutap_stall_kind kind, const struct kutap_thread *thread,
+				int64_t from_ns, int64_t to_ns)
 {
-	struct kt_subject *subject = malloc(sizeof(*subject));
+	struct kt_target *target = malloc(sizeof(*target));
 
-	if (subject)
-		*subject = (struct kt_subject){ thread, from_ns, to_ns, from_ns, .kind = kind };
-	return subject;
+	if (target)
+		*target = (struct kt_target){ thread, from_ns, to_ns, from_ns, .kind = kind };
+	return target;
 }
 
-struct kt_subject *kt_explanation_add(struct kutap_explanation *explanation,
-				      enum kutap_stall_kind kind, const struct kutap_thread *thread,
-				      int64_t from_ns, int64_t to_ns)
+struct kt_target *kt_explanation_add(struct kutap_explanation *explanation,
+				     enum kutap_stall_kind kind, const struct kutap_thread *thread,
+				     int64_t from_ns, int64_t to_ns)
 {
-	struct kt_subject *subject = NULL;
+	struct kt_target *target = NULL;
 
-	if (kt_reserve(explanation->subjects, explanation->subject_capacity,
-		       explanation->subject_count + 1))
-		subject = kt_subject_new(kind, thread, from_ns, to_ns);
-	if (subject)
-		explanation->subjects[explanation->subject_count++] = subject;
-	return subject;
+	if (kt_reserve(explanation->targets, explanation->target_capacity,
+		       explanation->target_count + 1))
+		target = kt_target_new(kind, thread, from_ns, to_ns);
+	if (target)
+		explanation->targets[explanation->target_count++] = target;
+	return target;
 }
 
-void kt_subject_free(struct kt_subject *subject)
+void kt_target_free(struct kt_target *target)
 {
-	if (subject)
-		kt_ledger_free(&subject->ledger);
-	free(subject);
+	if (target)
+		kt_breakdown_free(&target->breakdown);
+	free(target);
 }
 
 void kt_explanation_truncate(struct kutap_explanation *explanation, size_t count)
 {
-	while (explanation->subject_count > count)
-		kt_subject_free(explanation->subjects[--explanation->subject_count]);
+	while (explanation->target_count > count)
+		kt_target_free(explanation->targets[--explanation->target_count]);
 }
 
 static int by_rank(const void *left, const void *right)
 {
-	const struct kt_subject *a = *(struct kt_subject *const *)left;
-	const struct kt_subject *b = *(struct kt_subject *const *)right;
+	const struct kt_target *a = *(struct kt_target *const *)left;
+	const struct kt_target *b = *(struct kt_target *const *)right;
 
 	return KT_DESCENDING(a->kind == KUTAP_STALL_FIRING, b->kind == KUTAP_STALL_FIRING)
-		       ?: KT_DESCENDING(kt_subject_weight(a), kt_subject_weight(b))
+		       ?: KT_DESCENDING(kt_target_delay_ns(a), kt_target_delay_ns(b))
 		       ?: KT_DESCENDING(b->thread->tid, a->thread->tid)
 		       ?: KT_DESCENDING(b->from_ns, a->from_ns);
 }
 
 void kt_explanation_rank(struct kutap_explanation *explanation)
 {
-	if (explanation->subject_count)
-		qsort(explanation->subjects, explanation->subject_count, sizeof(void *), by_rank);
+	if (explanation->target_count)
+		qsort(explanation->targets, explanation->target_count, sizeof(void *), by_rank);
 }
 
 struct kt_timeline kt_explanation_timeline(struct kutap_explanation *explanation)
@@ -115,7 +115,7 @@ int kutap_explanation_open(struct kutap_trace *trace,
 		return kt_no_memory(error);
 	explanation->trace = trace;
 	err = explain(explanation, &options, error);
-	if (!err && explanation->words.out_of_memory)
+	if (!err && explanation->summary_output.out_of_memory)
 		err = kt_no_memory(error);
 	if (err)
 		kutap_explanation_close(explanation);
@@ -129,14 +129,14 @@ void kutap_explanation_close(struct kutap_explanation *explanation)
 	if (!explanation)
 		return;
 	kt_explanation_truncate(explanation, 0);
-	kt_subject_free(explanation->median);
-	kt_view_clear(&explanation->words);
-	kt_view_clear(&explanation->stall_view);
-	kt_view_clear(&explanation->median_view);
+	kt_target_free(explanation->median);
+	kt_output_clear(&explanation->summary_output);
+	kt_output_clear(&explanation->stall_output);
+	kt_output_clear(&explanation->median_output);
 	kt_cgroups_free(&explanation->cgroups);
 	kt_selection_free(&explanation->selection);
 	kt_table_free(&explanation->locks, NULL);
-	free(explanation->subjects);
+	free(explanation->targets);
 	free(explanation->label);
 	free(explanation);
 }
@@ -146,26 +146,27 @@ const char *kutap_explanation_summary(const struct kutap_explanation *explanatio
 	return explanation->summary;
 }
 
-static int show(struct kutap_explanation *explanation, struct kt_view *view,
-		const struct kt_subject *subject, const struct kutap_stall **stall,
-		struct kutap_error *error)
+static int get_stall(struct kutap_explanation *explanation, struct kt_output *out,
+		     const struct kt_target *target, const struct kutap_stall **stall,
+		     struct kutap_error *error)
 {
-	int err = subject ? kt_view_fill(view, explanation, subject, error) : 0;
+	int err = target ? kt_stall_build(out, explanation, target, error) : 0;
 
-	*stall = subject && !err ? &view->stall : NULL;
-	return err ?: subject != NULL;
+	*stall = target && !err ? &out->stall : NULL;
+	return err ?: target != NULL;
 }
 
 int kutap_explanation_stall(struct kutap_explanation *explanation, size_t index,
 			    const struct kutap_stall **stall, struct kutap_error *error)
 {
-	return show(explanation, &explanation->stall_view,
-		    index < explanation->subject_count ? explanation->subjects[index] : NULL, stall,
-		    error);
+	return get_stall(explanation, &explanation->stall_output,
+			 index < explanation->target_count ? explanation->targets[index] : NULL,
+			 stall, error);
 }
 
 int kutap_explanation_median(struct kutap_explanation *explanation,
 			     const struct kutap_stall **stall, struct kutap_error *error)
 {
-	return show(explanation, &explanation->median_view, explanation->median, stall, error);
+	return get_stall(explanation, &explanation->median_output, explanation->median, stall,
+			 error);
 }

@@ -1,44 +1,55 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An explanation inside. A first pass chooses the subjects, unless the selection does. Another puts
- * each moment of each subject down to a cause in its ledger. A view puts one ledger into words.
+ * How `kutap explain` works:
+ *
+ * 1. Choose targets, each a thread and a range of time: the worst bursts of delay on the machine
+ *    (findings.c), the slowest marked intervals (slowest.c), or the selected threads (passes.c).
+ * 2. Read the trace around them (passes.c). The timeline splits every thread's and CPU's time into
+ *    segments with a cause (timeline.c, off_cpu.c), and keeps the recent ones in histories.
+ * 3. In the same pass, sum each target's segments into a breakdown by cause and culprit
+ *    (attribution.c). Culprits are looked up in the histories: who held the CPU, which quota
+ *    applied (throttling.c), and what the wakers were doing (wakers.c).
+ * 4. On request, turn one breakdown into a struct kutap_stall (stall.c), choose its root cause
+ *    (verdict.c), and word it (text.c).
+ *
+ * A delay is time in which a thread was held up, as opposed to running or sleeping by choice.
  */
 #ifndef KT_EXPLANATION_H
 #define KT_EXPLANATION_H
 
-#include "analyze/explain/ledger.h"
+#include "analyze/explain/breakdown.h"
 #include "analyze/explain/timeline.h"
 
-/* Delays shorter than this are on every busy machine. */
+/* Every busy machine has delays shorter than this. */
 #define KT_NOTABLE_DELAY_NS NS_PER_MS
 
-/* One thread in one stretch of time. */
-struct kt_subject {
+/* One thread in one range of time, to be explained as a stall. */
+struct kt_target {
 	const struct kutap_thread *thread;
 	int64_t from_ns;
 	int64_t to_ns;
-	int64_t done_ns; /* the ledger holds the time before this */
-	struct kt_subject *next; /* of the same thread, during a pass */
-	struct kt_ledger ledger;
+	int64_t done_ns; /* the breakdown covers the time before this */
+	struct kt_target *next; /* of the same thread, during a pass */
+	struct kt_breakdown breakdown;
 	int64_t delay_ns;
 	uint64_t id;
 	uint32_t kind; /* enum kutap_stall_kind */
-	uint32_t alike_count; /* stalls of other threads that it stands for */
-	bool cropped; /* it is only a portion of `worst` */
-	const char *late_softirq; /* that it ran right after */
-	struct kt_episode worst; /* these three are of the thread in the whole window */
+	uint32_t similar_count; /* other threads' stalls that were merged into this one */
+	bool cropped; /* the range is only a sample of `worst` */
+	const char *late_softirq; /* the softirq that the thread ran right after the range */
+	struct kt_burst worst; /* this and the next two cover the thread's whole window */
 	uint64_t stall_count;
 	int64_t stalled_ns;
 };
 
-/* Its delay, or that of the whole that it is a portion of. */
-static inline int64_t kt_subject_weight(const struct kt_subject *subject)
+/* A cropped target ranks by the delay of the whole burst. */
+static inline int64_t kt_target_delay_ns(const struct kt_target *target)
 {
-	return subject->cropped && subject->delay_ns ? subject->worst.delay_ns : subject->delay_ns;
+	return target->cropped && target->delay_ns ? target->worst.delay_ns : target->delay_ns;
 }
 
-/* A stall in words, and the memory that it points to. */
-struct kt_view {
+/* A public stall, and the allocations that its pointers refer to. */
+struct kt_output {
 	struct kutap_stall stall;
 	uint32_t focus_tids[8];
 	void **blocks;
@@ -56,74 +67,75 @@ struct kutap_explanation {
 	size_t max_stalls;
 	int64_t min_delay_ns;
 
-	struct kt_subject **subjects;
-	size_t subject_count;
-	size_t subject_capacity;
-	struct kt_subject *median;
-	struct kutap_thread unseen_thread; /* that fired a trigger, but is not in the snapshot */
+	struct kt_target **targets;
+	size_t target_count;
+	size_t target_capacity;
+	struct kt_target *median;
+	struct kutap_thread unseen_thread; /* fired a trigger, but is not in the snapshot */
 
-	const char *summary; /* in `words` */
-	struct kt_view words;
-	struct kt_view stall_view;
-	struct kt_view median_view;
+	const char *summary; /* allocated in summary_output */
+	struct kt_output summary_output;
+	struct kt_output stall_output;
+	struct kt_output median_output;
 };
 
 /* explain.c. NULL when memory runs out. */
-struct kt_subject *kt_subject_new(enum kutap_stall_kind kind, const struct kutap_thread *thread,
-				  int64_t from_ns, int64_t to_ns);
-struct kt_subject *kt_explanation_add(struct kutap_explanation *explanation,
-				      enum kutap_stall_kind kind, const struct kutap_thread *thread,
-				      int64_t from_ns, int64_t to_ns);
-void kt_subject_free(struct kt_subject *subject);
+struct kt_target *kt_target_new(enum kutap_stall_kind kind, const struct kutap_thread *thread,
+				int64_t from_ns, int64_t to_ns);
+struct kt_target *kt_explanation_add(struct kutap_explanation *explanation,
+				     enum kutap_stall_kind kind, const struct kutap_thread *thread,
+				     int64_t from_ns, int64_t to_ns);
+void kt_target_free(struct kt_target *target);
 void kt_explanation_truncate(struct kutap_explanation *explanation, size_t count);
-/* What fired comes first, and then the most delayed. */
+/* Sorts the targets: the trigger's first, then by delay. */
 void kt_explanation_rank(struct kutap_explanation *explanation);
 struct kt_timeline kt_explanation_timeline(struct kutap_explanation *explanation);
 
-/* The three ways of choosing subjects, in findings.c, slowest.c and passes.c. */
+/* The three ways of choosing targets, in findings.c, slowest.c and passes.c. */
 int kt_explain_findings(struct kutap_explanation *explanation, struct kutap_error *error);
 int kt_explain_intervals(struct kutap_explanation *explanation, struct kutap_error *error);
 int kt_explain_threads(struct kutap_explanation *explanation, struct kutap_error *error);
 
-/* passes.c. Fills the ledgers of all the subjects, and of the median. */
-int kt_explain_subjects(struct kutap_explanation *explanation, struct kutap_error *error);
+/* passes.c. Fills the breakdowns of all targets, and of the median. */
+int kt_explain_targets(struct kutap_explanation *explanation, struct kutap_error *error);
 
-/* One pass that fills ledgers. */
-struct kt_accountant {
+/* The attribution pass: a timeline whose segments are summed into breakdowns. */
+struct kt_attribution {
 	struct kt_timeline timeline; /* first, so that the pointers convert */
 	struct kutap_explanation *explanation;
-	struct kt_allowance allowance;
+	struct kt_budget budget;
 	uint64_t steps;
-	struct kt_subject **first_subjects; /* by thread index */
+	struct kt_target **first_targets; /* by thread index */
 	size_t first_capacity;
 };
 
-/* account.c */
-void kt_account_settle(struct kt_timeline *timeline, struct kt_track *track);
-/* Puts the time up to to_ns, in which the subject's thread was not seen, down as unknown. */
-void kt_account_gap(struct kt_accountant *accountant, struct kt_subject *subject, int64_t to_ns);
-/* Whether that much more searching keeps the pass's time in proportion to the trace. */
-bool kt_account_afford(struct kt_accountant *accountant, uint64_t steps);
-struct kt_claim kt_claim_of(const struct kt_track *track, const struct kt_segment *segment);
-/* Enters part of a segment, without following its waker. */
-void kt_account_segment(struct kt_accountant *accountant, struct kt_ledger *ledger,
-			const struct kt_track *track, const struct kt_segment *segment,
-			int64_t from_ns, int64_t to_ns);
-void kt_account_holders(struct kt_accountant *accountant, struct kt_ledger *ledger,
-			const struct kt_segment *wait, int64_t from_ns, int64_t to_ns);
+/* attribution.c. Each kt_attribute_*() adds [from_ns, to_ns) of a segment to a breakdown. */
+void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task);
+/* Adds the target's time up to to_ns, in which its thread was not seen, as unknown. */
+void kt_attribute_unseen(struct kt_attribution *pass, struct kt_target *target, int64_t to_ns);
+/* Counts search steps. False if they would be out of proportion to the trace's size. */
+bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps);
+struct kt_cause_key kt_segment_key(const struct kt_task *task, const struct kt_segment *segment);
+/* Does not follow a sleep's waker. */
+void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+			  const struct kt_task *task, const struct kt_segment *segment,
+			  int64_t from_ns, int64_t to_ns);
+void kt_attribute_holders(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+			  const struct kt_segment *wait, int64_t from_ns, int64_t to_ns);
 
-/* throttling.c. Enters part of a wait for a CPU, some of which a quota may have caused. */
-void kt_account_wait(struct kt_accountant *accountant, struct kt_ledger *ledger,
-		     const struct kt_segment *wait, int64_t from_ns, int64_t to_ns);
+/* throttling.c. Splits the wait between throttling and the CPU's holders. */
+void kt_attribute_cpu_wait(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+			   const struct kt_segment *wait, int64_t from_ns, int64_t to_ns);
 
-/* wakers.c. Enters, in the sleep's entry, what its wakers did in that part of it. */
-void kt_account_wakers(struct kt_accountant *accountant, struct kt_entry *entry,
-		       const struct kt_track *track, const struct kt_segment *sleep,
-		       int64_t from_ns, int64_t to_ns);
+/* wakers.c. Adds what the wakers were doing meanwhile to the sleep's entry. */
+void kt_attribute_wakers(struct kt_attribution *pass, struct kt_breakdown_entry *entry,
+			 const struct kt_task *task, const struct kt_segment *sleep,
+			 int64_t from_ns, int64_t to_ns);
 
 /* stall.c */
-bool kt_entry_is_delay(const struct kutap_explanation *explanation, const struct kt_entry *entry);
-int kt_view_fill(struct kt_view *view, const struct kutap_explanation *explanation,
-		 const struct kt_subject *subject, struct kutap_error *error);
+bool kt_entry_is_delay(const struct kutap_explanation *explanation,
+		       const struct kt_breakdown_entry *entry);
+int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explanation,
+		   const struct kt_target *target, struct kutap_error *error);
 
 #endif

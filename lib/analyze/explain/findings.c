@@ -3,22 +3,22 @@
 #include <stdlib.h>
 
 #include "analyze/explain/explanation.h"
-#include "analyze/explain/phrases.h"
+#include "analyze/explain/text.h"
 
 #define DEFAULT_FINDINGS 10
 #define MAX_FINDINGS 1000
-/* More are explained than are wanted, since many turn out to be alike. */
+/* More targets are explained than reported, since many turn out to be duplicates. */
 #define CANDIDATES_PER_FINDING 4
 #define MIN_CANDIDATES 40
-/* So that one process's crowd of threads does not hide every other's stall. */
+/* Keeps a process with many threads from hiding the stalls of all others. */
 #define CANDIDATES_PER_PROCESS 12
 #define BEFORE_A_MARK_NS (100 * NS_PER_MS)
 
-struct survey {
+struct scan {
 	size_t stalled_threads;
 	const struct kutap_thread *worst_thread;
-	struct kt_episode worst;
-	int64_t blind_ns;
+	struct kt_burst worst;
+	int64_t gap_ns;
 };
 
 static const struct kutap_thread *firing_thread(struct kutap_explanation *explanation,
@@ -27,14 +27,14 @@ static const struct kutap_thread *firing_thread(struct kutap_explanation *explan
 	const struct kutap_firing *firing = explanation->trace->info.firing;
 	const struct kutap_thread *found = NULL;
 
-	/* If its id was reused, it is the first that lived until the stall. */
-	for (size_t i = 0; i < timeline->track_capacity; i++) {
-		const struct kt_track *track = timeline->tracks[i];
+	/* If the tid was reused, take the first thread that lived until the stall. */
+	for (size_t i = 0; i < timeline->task_capacity; i++) {
+		const struct kt_task *task = timeline->tasks[i];
 
-		if (!track || track->thread->tid != firing->tid)
+		if (!task || task->thread->tid != firing->tid)
 			continue;
-		found = track->thread;
-		if (track->end_ns > firing->start_ns)
+		found = task->thread;
+		if (task->end_ns > firing->start_ns)
 			break;
 	}
 	explanation->unseen_thread = (struct kutap_thread){
@@ -68,57 +68,57 @@ static bool add_firing(struct kutap_explanation *explanation, const struct kt_ti
 
 static int by_worst(const void *left, const void *right)
 {
-	const struct kt_track *a = *(struct kt_track *const *)left;
-	const struct kt_track *b = *(struct kt_track *const *)right;
+	const struct kt_task *a = *(struct kt_task *const *)left;
+	const struct kt_task *b = *(struct kt_task *const *)right;
 
-	return KT_DESCENDING(a->episodes.worst.delay_ns, b->episodes.worst.delay_ns)
+	return KT_DESCENDING(a->bursts.worst.delay_ns, b->bursts.worst.delay_ns)
 		       ?: KT_DESCENDING(b->thread->index, a->thread->index);
 }
 
 /*
- * A stall that goes on through much of a large trace is explained by a portion of it, and by the
- * same one as the others if it can be, so that the trace is not read twice.
+ * Crops a stall that spans much of a large trace to a sample. Targets share a sample where they
+ * can, so that the trace is not read twice.
  */
-static void crop(const struct kutap_explanation *explanation, struct kt_subject *subject)
+static void crop(const struct kutap_explanation *explanation, struct kt_target *target)
 {
-	int64_t portion_ns = kt_trace_portion_ns(explanation->trace);
+	int64_t sample_ns = kt_trace_sample_ns(explanation->trace);
 
-	if (subject->to_ns - subject->from_ns <= portion_ns ||
-	    subject->worst.longest_ns > portion_ns / 2)
+	if (target->to_ns - target->from_ns <= sample_ns ||
+	    target->worst.longest_ns > sample_ns / 2)
 		return;
-	subject->cropped = true;
-	for (size_t i = 0; explanation->subjects[i] != subject; i++) {
-		const struct kt_subject *other = explanation->subjects[i];
+	target->cropped = true;
+	for (size_t i = 0; explanation->targets[i] != target; i++) {
+		const struct kt_target *other = explanation->targets[i];
 
-		if (other->cropped && other->from_ns >= subject->from_ns &&
-		    other->to_ns <= subject->to_ns) {
-			subject->from_ns = other->from_ns;
-			subject->to_ns = other->to_ns;
+		if (other->cropped && other->from_ns >= target->from_ns &&
+		    other->to_ns <= target->to_ns) {
+			target->from_ns = other->from_ns;
+			target->to_ns = other->to_ns;
 			return;
 		}
 	}
-	subject->from_ns += (subject->to_ns - subject->from_ns - portion_ns) / 2;
-	subject->to_ns = subject->from_ns + portion_ns;
+	target->from_ns += (target->to_ns - target->from_ns - sample_ns) / 2;
+	target->to_ns = target->from_ns + sample_ns;
 }
 
-static bool add_candidate(struct kutap_explanation *explanation, const struct kt_track *track)
+static bool add_candidate(struct kutap_explanation *explanation, const struct kt_task *task)
 {
-	const struct kt_episode *worst = &track->episodes.worst;
-	struct kt_subject *subject;
+	const struct kt_burst *worst = &task->bursts.worst;
+	struct kt_target *target;
 	size_t siblings = 0;
 
-	for (size_t i = 0; i < explanation->subject_count; i++)
-		siblings += explanation->subjects[i]->thread->pid == track->thread->pid;
+	for (size_t i = 0; i < explanation->target_count; i++)
+		siblings += explanation->targets[i]->thread->pid == task->thread->pid;
 	if (siblings >= MAX(CANDIDATES_PER_PROCESS, explanation->max_stalls))
 		return true;
-	subject = kt_explanation_add(explanation, KUTAP_STALL_FOUND, track->thread, worst->start_ns,
-				     worst->end_ns);
-	if (!subject)
+	target = kt_explanation_add(explanation, KUTAP_STALL_FOUND, task->thread, worst->start_ns,
+				    worst->end_ns);
+	if (!target)
 		return false;
-	subject->worst = *worst;
-	crop(explanation, subject);
-	subject->stall_count = track->episodes.stall_count;
-	subject->stalled_ns = track->episodes.stalled_ns;
+	target->worst = *worst;
+	crop(explanation, target);
+	target->stall_count = task->bursts.stall_count;
+	target->stalled_ns = task->bursts.stalled_ns;
 	return true;
 }
 
@@ -129,35 +129,35 @@ static bool is_recorder(const struct kutap_thread *thread)
 }
 
 static bool choose_candidates(struct kutap_explanation *explanation,
-			      const struct kt_timeline *timeline, struct survey *survey)
+			      const struct kt_timeline *timeline, struct scan *scan)
 {
 	size_t wanted = MAX(explanation->max_stalls * CANDIDATES_PER_FINDING, MIN_CANDIDATES);
-	struct kt_track **tracks = calloc(timeline->track_capacity + 1, sizeof(void *));
+	struct kt_task **tasks = calloc(timeline->task_capacity + 1, sizeof(void *));
 	bool done = true;
 	size_t count = 0;
 
-	if (!tracks)
+	if (!tasks)
 		return false;
-	for (size_t i = 0; i < timeline->track_capacity; i++)
-		if (timeline->tracks[i] && timeline->tracks[i]->episodes.worst.delay_ns &&
-		    !is_recorder(timeline->tracks[i]->thread))
-			tracks[count++] = timeline->tracks[i];
-	qsort(tracks, count, sizeof(void *), by_worst);
+	for (size_t i = 0; i < timeline->task_capacity; i++)
+		if (timeline->tasks[i] && timeline->tasks[i]->bursts.worst.delay_ns &&
+		    !is_recorder(timeline->tasks[i]->thread))
+			tasks[count++] = timeline->tasks[i];
+	qsort(tasks, count, sizeof(void *), by_worst);
 	if (count) {
-		survey->worst = tracks[0]->episodes.worst;
-		survey->worst_thread = tracks[0]->thread;
+		scan->worst = tasks[0]->bursts.worst;
+		scan->worst_thread = tasks[0]->thread;
 	}
-	for (size_t i = 0; i < count && tracks[i]->episodes.stall_count && done; i++) {
-		survey->stalled_threads++;
-		if (explanation->subject_count < wanted)
-			done = add_candidate(explanation, tracks[i]);
+	for (size_t i = 0; i < count && tasks[i]->bursts.stall_count && done; i++) {
+		scan->stalled_threads++;
+		if (explanation->target_count < wanted)
+			done = add_candidate(explanation, tasks[i]);
 	}
-	free(tracks);
+	free(tasks);
 	return done;
 }
 
-static int run_survey(struct kutap_explanation *explanation, struct survey *survey,
-		      struct kutap_error *error)
+static int run_scan(struct kutap_explanation *explanation, struct scan *scan,
+		    struct kutap_error *error)
 {
 	const struct kt_selection *selection = &explanation->selection;
 	struct kt_timeline timeline = kt_explanation_timeline(explanation);
@@ -166,18 +166,18 @@ static int run_survey(struct kutap_explanation *explanation, struct survey *surv
 				   whole ? KT_TIME_LIMIT_NS : selection->to_ns + NS_PER_S, error);
 
 	if (!err && !(add_firing(explanation, &timeline) &&
-		      choose_candidates(explanation, &timeline, survey)))
+		      choose_candidates(explanation, &timeline, scan)))
 		err = kt_no_memory(error);
-	survey->blind_ns = timeline.blind_ns;
+	scan->gap_ns = timeline.gap_ns;
 	kt_timeline_free(&timeline);
 	return err;
 }
 
-/* Equal for stalls that tell the same story. */
-static uint64_t story_of(const struct kutap_stall *stall)
+/* Equal for stalls with the same cause and culprit. */
+static uint64_t signature_of(const struct kutap_stall *stall)
 {
 	const struct kutap_part *root = stall->root_cause, *own = root;
-	uint64_t story;
+	uint64_t signature;
 
 	if (!root)
 		return 0;
@@ -185,98 +185,99 @@ static uint64_t story_of(const struct kutap_stall *stall)
 		for (size_t j = 0; j < stall->parts[i]->root_count; j++)
 			if (stall->parts[i]->roots[j] == root)
 				own = stall->parts[i];
-	story = kt_mix(kt_mix(own->cause, own->futex), root->cause);
+	signature = kt_mix(kt_mix(own->cause, own->futex), root->cause);
 	/* Late softirqs hold up far more than their own thread. */
-	story = kt_mix(story, kt_serves_interrupts(stall->thread));
-	return kt_mix(story, root->culprit ? root->culprit->pid
-					   : kt_hash(root->name, strlen(root->name), 0));
+	signature = kt_mix(signature, kt_serves_interrupts(stall->thread));
+	return kt_mix(signature, root->culprit ? root->culprit->pid
+					       : kt_hash(root->name, strlen(root->name), 0));
 }
 
-static struct kt_subject *find_alike(const struct kutap_explanation *explanation,
-				     const uint64_t *stories, size_t count,
-				     const struct kt_subject *subject)
+static struct kt_target *find_similar(const struct kutap_explanation *explanation,
+				      const uint64_t *signatures, size_t count,
+				      const struct kt_target *target)
 {
 	for (size_t i = 0; i < count; i++) {
-		struct kt_subject *earlier = explanation->subjects[i];
+		struct kt_target *earlier = explanation->targets[i];
 
-		if (earlier->from_ns < subject->to_ns && subject->from_ns < earlier->to_ns &&
-		    stories[i] == stories[count])
+		if (earlier->from_ns < target->to_ns && target->from_ns < earlier->to_ns &&
+		    signatures[i] == signatures[count])
 			return earlier;
 	}
 	return NULL;
 }
 
-/* Drops those that were no stall on a closer look, and lets one stand for all that are alike. */
-static int sift(struct kutap_explanation *explanation, struct survey *survey,
-		struct kutap_error *error)
+/* Drops targets whose breakdown shows too little delay, and merges duplicates. */
+static int deduplicate(struct kutap_explanation *explanation, struct scan *scan,
+		       struct kutap_error *error)
 {
-	uint64_t *stories = calloc(explanation->subject_count + 1, sizeof(*stories));
-	struct kt_view *view = &explanation->stall_view;
-	int err = stories ? 0 : kt_no_memory(error);
+	uint64_t *signatures = calloc(explanation->target_count + 1, sizeof(*signatures));
+	struct kt_output *out = &explanation->stall_output;
+	int err = signatures ? 0 : kt_no_memory(error);
 	size_t kept = 0;
 
-	for (size_t i = 0; i < explanation->subject_count && !err; i++) {
-		struct kt_subject *subject = explanation->subjects[i], *alike;
+	for (size_t i = 0; i < explanation->target_count && !err; i++) {
+		struct kt_target *target = explanation->targets[i], *similar;
 
-		if (subject->kind == KUTAP_STALL_FOUND &&
-		    kt_subject_weight(subject) < explanation->min_delay_ns) {
-			survey->stalled_threads--;
+		if (target->kind == KUTAP_STALL_FOUND &&
+		    kt_target_delay_ns(target) < explanation->min_delay_ns) {
+			scan->stalled_threads--;
 			continue;
 		}
-		err = kt_view_fill(view, explanation, subject, error);
-		stories[kept] = err ? 0 : story_of(&view->stall);
-		alike = find_alike(explanation, stories, kept, subject);
-		if (alike) {
-			alike->alike_count += alike->thread->index != subject->thread->index;
+		err = kt_stall_build(out, explanation, target, error);
+		signatures[kept] = err ? 0 : signature_of(&out->stall);
+		similar = find_similar(explanation, signatures, kept, target);
+		if (similar) {
+			similar->similar_count += similar->thread->index != target->thread->index;
 			continue;
 		}
-		explanation->subjects[i] = explanation->subjects[kept];
-		explanation->subjects[kept++] = subject;
+		explanation->targets[i] = explanation->targets[kept];
+		explanation->targets[kept++] = target;
 	}
-	free(stories);
+	free(signatures);
 	kt_explanation_truncate(explanation, MIN(kept, explanation->max_stalls));
 	return err;
 }
 
-static const char *sum_up(struct kutap_explanation *explanation, const struct survey *survey)
+static const char *summary_text(struct kutap_explanation *explanation, const struct scan *scan)
 {
 	const struct kutap_info *info = &explanation->trace->info;
-	struct kt_view *words = &explanation->words;
-	const char *limit = kt_say_duration(words, explanation->min_delay_ns), *found;
-	double blind =
-		(double)survey->blind_ns / MAX((double)info->duration_ns * info->cpu_count, 1);
+	struct kt_output *out = &explanation->summary_output;
+	const char *limit = kt_duration_text(out, explanation->min_delay_ns), *found;
+	double gap_share =
+		(double)scan->gap_ns / MAX((double)info->duration_ns * info->cpu_count, 1);
 
-	if (survey->stalled_threads == 1)
-		found = kt_say(words, "One thread was held up for %s or more at a stretch.", limit);
-	else if (survey->stalled_threads)
-		found = kt_say(words, "%s threads were held up for %s or more at a stretch.",
-			       kt_say_count(words, survey->stalled_threads), limit);
-	else if (survey->worst_thread && survey->worst.delay_ns < explanation->min_delay_ns)
-		found = kt_say(
-			words,
+	if (scan->stalled_threads == 1)
+		found = kt_sprintf(out, "One thread was held up for %s or more at a stretch.",
+				   limit);
+	else if (scan->stalled_threads)
+		found = kt_sprintf(out, "%s threads were held up for %s or more at a stretch.",
+				   kt_count_text(out, scan->stalled_threads), limit);
+	else if (scan->worst_thread && scan->worst.delay_ns < explanation->min_delay_ns)
+		found = kt_sprintf(
+			out,
 			"No thread was held up for %s at a stretch. The nearest was %s, with %s.",
-			limit, kt_say_thread(words, survey->worst_thread),
-			kt_say_duration(words, survey->worst.delay_ns));
+			limit, kt_thread_text(out, scan->worst_thread),
+			kt_duration_text(out, scan->worst.delay_ns));
 	else
-		found = kt_say(words, "No thread was held up for %s at a stretch.", limit);
-	if (blind < 0.01)
+		found = kt_sprintf(out, "No thread was held up for %s at a stretch.", limit);
+	if (gap_share < 0.01)
 		return found;
-	return kt_say(words,
-		      "%s %.0f%% of the CPUs' time is lost or unrecorded, and may hide more.",
-		      found, blind * 100);
+	return kt_sprintf(out,
+			  "%s %.0f%% of the CPUs' time is lost or unrecorded, and may hide more.",
+			  found, gap_share * 100);
 }
 
 int kt_explain_findings(struct kutap_explanation *explanation, struct kutap_error *error)
 {
-	struct survey survey = { 0 };
+	struct scan scan = { 0 };
 	int err;
 
 	explanation->max_stalls = MIN(explanation->max_stalls ?: DEFAULT_FINDINGS, MAX_FINDINGS);
-	err = run_survey(explanation, &survey, error) ?: kt_explain_subjects(explanation, error);
+	err = run_scan(explanation, &scan, error) ?: kt_explain_targets(explanation, error);
 	if (err)
 		return err;
 	kt_explanation_rank(explanation);
-	err = sift(explanation, &survey, error);
-	explanation->summary = sum_up(explanation, &survey);
+	err = deduplicate(explanation, &scan, error);
+	explanation->summary = summary_text(explanation, &scan);
 	return err;
 }

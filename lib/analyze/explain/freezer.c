@@ -5,7 +5,7 @@
 #include "analyze/explain/timeline.h"
 
 struct freeze {
-	const struct kutap_thread *thread; /* NULL once it is over */
+	const struct kutap_thread *thread; /* who froze the cgroup; NULL once it is thawed */
 };
 
 /* The hash is one to one, so it is all that needs comparing. */
@@ -19,16 +19,16 @@ static struct freeze *find_freeze(const struct kt_timeline *timeline, uint64_t c
 	return kt_table_find(&timeline->freezers, kt_mix(0, cgroup_id), any_freeze, NULL);
 }
 
-void kt_freezer_take(struct kt_timeline *timeline, struct kt_track *track,
-		     const struct kutap_event *event)
+void kt_freezer_add_event(struct kt_timeline *timeline, struct kt_task *task,
+			  const struct kutap_event *event)
 {
 	bool is_victim = event->type == KUTAP_EVENT_FROZEN;
 	struct freeze *freeze =
 		find_freeze(timeline, is_victim ? event->thread->cgroup_id : event->detail);
 
 	if (is_victim) {
-		track->is_frozen = true;
-		track->freezer = freeze ? freeze->thread : NULL;
+		task->is_frozen = true;
+		task->freezer = freeze ? freeze->thread : NULL;
 		return;
 	}
 	if (!freeze) {
@@ -43,18 +43,17 @@ void kt_freezer_take(struct kt_timeline *timeline, struct kt_track *track,
 	freeze->thread = event->thread;
 }
 
-void kt_freezer_blame(struct kt_timeline *timeline, struct kt_track *track,
-		      struct kt_segment *sleep)
+void kt_freezer_blame(struct kt_timeline *timeline, struct kt_task *task, struct kt_segment *sleep)
 {
 	struct freeze *freeze;
 
-	if (track->is_frozen && sleep->cause == KUTAP_CAUSE_STOPPED) {
-		sleep->other = track->freezer;
+	if (task->is_frozen && sleep->cause == KUTAP_CAUSE_STOPPED) {
+		sleep->other = task->freezer;
 		sleep->name = NULL;
-		sleep->flags = (sleep->flags & ~KT_SEGMENT_BY_HELPER) | KT_SEGMENT_FROZEN;
-		freeze = find_freeze(timeline, track->thread->cgroup_id);
-		if (freeze && freeze->thread == track->freezer)
+		sleep->flags = (sleep->flags & ~KT_SEGMENT_BY_IRQ_THREAD) | KT_SEGMENT_FROZEN;
+		freeze = find_freeze(timeline, task->thread->cgroup_id);
+		if (freeze && freeze->thread == task->freezer)
 			freeze->thread = NULL;
 	}
-	track->is_frozen = false;
+	task->is_frozen = false;
 }

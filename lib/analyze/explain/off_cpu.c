@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The timeline's part for sleeps and for waits for a CPU. */
+/* Turns sleeps and waits for a CPU into timeline segments. */
 #include <linux/futex.h>
 #include <stdlib.h>
 
@@ -8,11 +8,11 @@
 #include "model/cursor.h"
 
 #define MAX_LOCKS 65536
-/* A move this soon after a wakeup is the choice of a CPU for it, not a wait on the old one. */
-#define PLACEMENT_NS (200 * NS_PER_US)
+/* A migration this soon after a wakeup is wakeup placement, not a wait on the old CPU. */
+#define WAKE_MIGRATION_NS (200 * NS_PER_US)
 /* A thread that sleeps again this soon has lost the race for the lock. */
 #define RETRY_NS (200 * NS_PER_US)
-/* An uninterruptible sleep this long is news, whatever it is for. */
+/* An uninterruptible sleep this long is a delay, whatever it waits for. */
 #define HANG_NS NS_PER_S
 #define LAUNCH_NS (5 * NS_PER_S)
 #define FUTEX_COMMAND(operation) ((operation)&0x7f)
@@ -32,7 +32,7 @@ uint8_t kt_cause_of_wait(uint32_t reason)
 	return reason < ARRAY_SIZE(causes) ? causes[reason] : KUTAP_CAUSE_UNKNOWN;
 }
 
-/* A call's argument has only 16 bits, so they are all that an unlock can be told by. */
+/* Only 16 bits of a call's argument are recorded, so unlocks are matched by those. */
 static uint64_t lock_hash(const struct kutap_thread *thread, uint16_t address)
 {
 	return kt_mix(0, (uint64_t)thread->pid << 16 | address);
@@ -50,82 +50,82 @@ bool kt_futex_is_lock(const struct kt_table *locks, const struct kutap_thread *t
 	return futex && kt_table_find(locks, lock_hash(thread, futex), any_lock, NULL);
 }
 
-static void learn_lock(struct kt_timeline *timeline, struct kt_track *track)
+static void confirm_lock(struct kt_timeline *timeline, struct kt_task *task)
 {
 	struct kt_table *locks = timeline->locks;
-	uint64_t hash = lock_hash(track->thread, track->maybe_lock->address);
+	uint64_t hash = lock_hash(task->thread, task->maybe_lock->address);
 
-	track->episodes = track->maybe_lock->episodes;
-	track->maybe_lock->pending = false;
+	task->bursts = task->maybe_lock->bursts;
+	task->maybe_lock->pending = false;
 	if (locks->count < MAX_LOCKS && !kt_table_find(locks, hash, any_lock, NULL) &&
 	    !kt_table_add(locks, hash, locks))
 		timeline->out_of_memory = true;
 }
 
-void kt_timeline_futex_call(struct kt_timeline *timeline, struct kt_track *track,
+void kt_timeline_futex_call(struct kt_timeline *timeline, struct kt_task *task,
 			    const struct kutap_span *span)
 {
-	const struct kt_maybe_lock *maybe = track->maybe_lock;
+	const struct kt_maybe_lock *maybe = task->maybe_lock;
 
 	if (!(span->flags & KUTAP_FLAG_HAS_RESULT))
 		return;
 	/* Whoever had to wait for a mutex wakes the next in line as it unlocks. */
-	if (maybe && maybe->pending && maybe->address == track->argument && !track->futex_slept &&
+	if (maybe && maybe->pending && maybe->address == task->argument && !task->futex_slept &&
 	    span->result >= 0)
-		learn_lock(timeline, track);
-	track->futex_slept = false;
-	track->futex = 0;
+		confirm_lock(timeline, task);
+	task->futex_slept = false;
+	task->futex = 0;
 }
 
-static void suspect_lock(struct kt_timeline *timeline, struct kt_track *track,
+static void suspect_lock(struct kt_timeline *timeline, struct kt_task *task,
 			 const struct kt_segment *sleep)
 {
 	const struct kt_selection *selection = timeline->selection;
-	int64_t start_ns = MAX(MAX(sleep->start_ns, track->end_ns), selection->from_ns);
+	int64_t start_ns = MAX(MAX(sleep->start_ns, task->end_ns), selection->from_ns);
 	int64_t end_ns = MIN(sleep->end_ns, selection->to_ns);
-	struct kt_maybe_lock *maybe = track->maybe_lock ?: calloc(1, sizeof(*maybe));
+	struct kt_maybe_lock *maybe = task->maybe_lock ?: calloc(1, sizeof(*maybe));
 
-	track->maybe_lock = maybe;
+	task->maybe_lock = maybe;
 	if (!maybe) {
 		timeline->out_of_memory = true;
 		return;
 	}
 	if (!maybe->pending || maybe->address != (uint16_t)sleep->futex ||
-	    sleep->start_ns - MAX(maybe->end_ns, maybe->episodes.open.end_ns) > RETRY_NS)
-		maybe->episodes = track->episodes;
+	    sleep->start_ns - MAX(maybe->end_ns, maybe->bursts.open.end_ns) > RETRY_NS)
+		maybe->bursts = task->bursts;
 	maybe->pending = true;
 	maybe->address = sleep->futex;
 	maybe->end_ns = sleep->end_ns;
 	if (start_ns < end_ns && kt_selection_has_cpu(selection, sleep->cpu))
-		kt_episodes_add(&maybe->episodes, start_ns, end_ns, timeline->min_delay_ns);
+		kt_bursts_add(&maybe->bursts, start_ns, end_ns, timeline->min_delay_ns);
 }
 
 /* Idle threads park on futexes too, so a sleep on one is a delay only with some evidence. */
-static bool is_contended(const struct kt_timeline *timeline, const struct kt_track *track,
+static bool is_contended(const struct kt_timeline *timeline, const struct kt_task *task,
 			 const struct kt_segment *sleep)
 {
-	const struct kt_track *waker =
-		sleep->other ? kt_timeline_track(timeline, sleep->other) : NULL;
-	int command = track->futex ? FUTEX_COMMAND(track->futex_operation) : -1;
+	const struct kt_task *waker =
+		sleep->other ? kt_timeline_task(timeline, sleep->other) : NULL;
+	int command = task->futex ? FUTEX_COMMAND(task->futex_operation) : -1;
 
 	if (command == FUTEX_LOCK_PI || command == LOCK_PI2 ||
-	    kt_futex_is_lock(timeline->locks, track->thread, sleep->futex))
+	    kt_futex_is_lock(timeline->locks, task->thread, sleep->futex))
 		return true;
 	/* The C library's condition variables, semaphores and joins use another operation. */
 	return command == FUTEX_WAIT && waker &&
-	       kt_episodes_fill(&waker->episodes, sleep->start_ns, sleep->end_ns);
+	       kt_bursts_cover(&waker->bursts, sleep->start_ns, sleep->end_ns);
 }
 
-static void take_futex_sleep(struct kt_timeline *timeline, struct kt_track *track,
-			     struct kt_segment *sleep)
+static void handle_futex_sleep(struct kt_timeline *timeline, struct kt_task *task,
+			       struct kt_segment *sleep)
 {
-	sleep->futex = track->futex ?: KT_FUTEX_PARTIAL | (uint16_t)track->argument;
-	if (track->futex)
+	sleep->futex = task->futex ?: KT_FUTEX_PARTIAL | (uint16_t)task->argument;
+	if (task->futex)
 		sleep->flags &= ~KT_SEGMENT_INFERRED;
-	if (is_contended(timeline, track, sleep))
+	if (is_contended(timeline, task, sleep))
 		sleep->flags |= KT_SEGMENT_DELAY;
 	else
-		suspect_lock(timeline, track, sleep);
+		suspect_lock(timeline, task, sleep);
 }
 
 static void find_waker(struct kt_timeline *timeline, const struct kutap_span *span,
@@ -133,10 +133,10 @@ static void find_waker(struct kt_timeline *timeline, const struct kutap_span *sp
 {
 	const struct kt_cpu *cpu;
 
-	if (span->waker_cpu >= timeline->place_count)
+	if (span->waker_cpu >= timeline->cpu_count)
 		return;
-	if (timeline->settle)
-		kt_timeline_catch_up(timeline, span->waker_cpu, sleep->end_ns);
+	if (timeline->flush)
+		kt_timeline_sync_cpu(timeline, span->waker_cpu, sleep->end_ns);
 	if (span->waker && span->waker->tid) {
 		sleep->other = span->waker;
 		return;
@@ -144,53 +144,53 @@ static void find_waker(struct kt_timeline *timeline, const struct kutap_span *sp
 	if (span->waker)
 		return;
 	sleep->name = span->waker_name;
-	/* A softirq that was left to a thread is late by however long that waited. */
+	/* A softirq deferred to ksoftirqd is late by as long as that thread waited. */
 	cpu = timeline->cursor->cpus[span->waker_cpu];
 	if (cpu && kt_stack_top(&cpu->stack) == KT_LEVEL_SOFTIRQ &&
 	    kt_serves_interrupts(cpu->thread)) {
 		sleep->other = cpu->thread;
-		sleep->flags |= KT_SEGMENT_BY_HELPER;
+		sleep->flags |= KT_SEGMENT_BY_IRQ_THREAD;
 	}
 }
 
-static void take_memory_sleep(struct kt_track *track, struct kt_segment *sleep, bool seen)
+static void handle_memory_sleep(struct kt_task *task, struct kt_segment *sleep, bool seen)
 {
-	bool reclaiming = track->reclaim_ns != KT_NEVER;
-	int64_t began_ns = reclaiming ? track->reclaim_ns : track->fault_ns;
+	bool reclaiming = task->reclaim_ns != KT_NEVER;
+	int64_t began_ns = reclaiming ? task->reclaim_ns : task->fault_ns;
 
 	sleep->cause = reclaiming ? KUTAP_CAUSE_RECLAIM : KUTAP_CAUSE_FAULT;
-	sleep->name = reclaiming			    ? track->reclaim_name
-		      : track->left_state == KUTAP_STATE_IO ? kt_major_fault
-							    : kt_minor_fault;
+	sleep->name = reclaiming			   ? task->reclaim_name
+		      : task->prev_state == KUTAP_STATE_IO ? kt_major_fault
+							   : kt_minor_fault;
 	sleep->call_name = NULL;
 	if (began_ns != KT_NEVER)
 		sleep->began_ns = began_ns;
-	if (!(track->thread->flags & KUTAP_THREAD_KERNEL))
+	if (!(task->thread->flags & KUTAP_THREAD_KERNEL))
 		sleep->flags |= KT_SEGMENT_DELAY;
 	if (seen)
 		sleep->flags &= ~KT_SEGMENT_INFERRED;
 }
 
-static void classify_sleep(struct kt_timeline *timeline, struct kt_track *track,
+static void classify_sleep(struct kt_timeline *timeline, struct kt_task *task,
 			   struct kt_segment *sleep)
 {
 	const char *page_fault = timeline->trace->names.traps[KUTAP_ENTRY_FAULT & 0xff];
-	bool for_io = track->left_state == KUTAP_STATE_IO;
-	bool blocked = for_io || track->left_state == KUTAP_STATE_BLOCKED;
-	bool user = !(track->thread->flags & KUTAP_THREAD_KERNEL);
+	bool for_io = task->prev_state == KUTAP_STATE_IO;
+	bool blocked = for_io || task->prev_state == KUTAP_STATE_BLOCKED;
+	bool user = !(task->thread->flags & KUTAP_THREAD_KERNEL);
 
-	if (track->reclaim_ns != KT_NEVER)
-		return take_memory_sleep(track, sleep, true);
+	if (task->reclaim_ns != KT_NEVER)
+		return handle_memory_sleep(task, sleep, true);
 	/* Not every source sees a fault end, but little else does I/O outside a system call. */
 	if (sleep->call_name == page_fault ||
-	    (user && !sleep->call_name && (for_io || (blocked && track->fault_ns != KT_NEVER))))
-		return take_memory_sleep(track, sleep, false);
+	    (user && !sleep->call_name && (for_io || (blocked && task->fault_ns != KT_NEVER))))
+		return handle_memory_sleep(task, sleep, false);
 	if (!blocked)
-		track->fault_ns = KT_NEVER;
-	if (sleep->call_name == timeline->futex_name || track->futex) {
-		track->futex_slept = true;
+		task->fault_ns = KT_NEVER;
+	if (sleep->call_name == timeline->futex_name || task->futex) {
+		task->futex_slept = true;
 		if (!blocked && sleep->cause == KUTAP_CAUSE_LOCK)
-			return take_futex_sleep(timeline, track, sleep);
+			return handle_futex_sleep(timeline, task, sleep);
 	}
 	if (for_io || sleep->cause == KUTAP_CAUSE_STOPPED ||
 	    (sleep->cause == KUTAP_CAUSE_TIMER && sleep->call_name &&
@@ -199,9 +199,9 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_track *track,
 	if (user && (blocked || sleep->cause == KUTAP_CAUSE_DISK) &&
 	    sleep->cause != KUTAP_CAUSE_CHILD && sleep->cause != KUTAP_CAUSE_TIMER)
 		sleep->flags |= KT_SEGMENT_DELAY;
-	/* Writeback and journal threads wait for the disk all day. Who waits for them is found. */
+	/* Writeback and journal threads always wait for the disk. Report their waiters instead. */
 	else if (sleep->cause == KUTAP_CAUSE_DISK)
-		sleep->flags |= KT_SEGMENT_DELAY | KT_SEGMENT_ROUTINE;
+		sleep->flags |= KT_SEGMENT_DELAY | KT_SEGMENT_BENIGN;
 }
 
 static bool is_lookup(const char *call)
@@ -210,61 +210,62 @@ static bool is_lookup(const char *call)
 	       strstr(call, "access") || !strcmp(call, "close");
 }
 
-/* Every program blocks a little as it is loaded and as it ends, which nobody is looking for. */
-static bool is_routine(const struct kt_track *track, const struct kt_segment *sleep)
+/* Every program blocks briefly while it loads and exits, which is not worth reporting. */
+static bool is_benign(const struct kt_task *task, const struct kt_segment *sleep)
 {
 	const char *call = sleep->call_name ?: "";
-	bool vague = track->left_state == KUTAP_STATE_BLOCKED &&
-		     (sleep->cause == KUTAP_CAUSE_UNKNOWN || sleep->cause == KUTAP_CAUSE_FAULT);
+	bool unexplained =
+		task->prev_state == KUTAP_STATE_BLOCKED &&
+		(sleep->cause == KUTAP_CAUSE_UNKNOWN || sleep->cause == KUTAP_CAUSE_FAULT);
 
-	if (!vague && sleep->cause != KUTAP_CAUSE_DISK)
+	if (!unexplained && sleep->cause != KUTAP_CAUSE_DISK)
 		return false;
 	if (!strncmp(call, "exit", strlen("exit")) || !strncmp(call, "execve", strlen("execve")))
 		return true;
-	return track->launched_ns != KT_NEVER && sleep->start_ns - track->launched_ns < LAUNCH_NS &&
-	       (vague || is_lookup(call));
+	return task->launched_ns != KT_NEVER && sleep->start_ns - task->launched_ns < LAUNCH_NS &&
+	       (unexplained || is_lookup(call));
 }
 
-/* One that was never seen to begin or to end may have gone on for any time. */
-static bool is_hang(const struct kt_track *track, const struct kt_segment *sleep)
+/* A sleep whose start and end were both unseen may have lasted any time. */
+static bool is_hang(const struct kt_task *task, const struct kt_segment *sleep)
 {
-	bool is_endless = sleep->flags & KT_SEGMENT_UNFINISHED && track->began_unseen;
+	bool is_endless = sleep->flags & KT_SEGMENT_UNFINISHED && task->start_unseen;
 
-	return (track->left_state == KUTAP_STATE_BLOCKED || track->left_state == KUTAP_STATE_IO) &&
-	       !(track->thread->flags & KUTAP_THREAD_KERNEL) && sleep->cause != KUTAP_CAUSE_TIMER &&
+	return (task->prev_state == KUTAP_STATE_BLOCKED || task->prev_state == KUTAP_STATE_IO) &&
+	       !(task->thread->flags & KUTAP_THREAD_KERNEL) && sleep->cause != KUTAP_CAUSE_TIMER &&
 	       (is_endless || sleep->end_ns - sleep->start_ns >= HANG_NS);
 }
 
-/* No switch has said how the wait began, but the recorder's list of threads does. */
-static void take_listed(const struct kt_timeline *timeline, struct kt_track *track,
-			const struct kutap_span *span)
+/* For a wait that began before the trace, takes the state from the recorder's thread list. */
+static void apply_thread_list(const struct kt_timeline *timeline, struct kt_task *task,
+			      const struct kutap_span *span)
 {
 	const struct kt_listed_thread *listed;
 
-	track->began_unseen = span->flags & KUTAP_FLAG_LISTED;
-	if (!track->began_unseen)
+	task->start_unseen = span->flags & KUTAP_FLAG_LISTED;
+	if (!task->start_unseen)
 		return;
 	listed = kt_listed_thread(&timeline->trace->listed, span->thread);
-	track->left_state = listed->state;
-	track->is_frozen = listed->frozen;
-	track->freezer = NULL;
-	if (!track->move_count)
-		track->cpu = listed->cpu < timeline->place_count ? listed->cpu : KT_SEGMENT_NO_CPU;
+	task->prev_state = listed->state;
+	task->is_frozen = listed->frozen;
+	task->freezer = NULL;
+	if (!task->move_count)
+		task->cpu = listed->cpu < timeline->cpu_count ? listed->cpu : KT_SEGMENT_NO_CPU;
 }
 
-static void settle(struct kt_timeline *timeline, struct kt_track *track)
+static void flush(struct kt_timeline *timeline, struct kt_task *task)
 {
-	if (track->subjects && track->fault_ns == KT_NEVER)
-		timeline->settle(timeline, track);
+	if (task->targets && task->fault_ns == KT_NEVER)
+		timeline->flush(timeline, task);
 }
 
 /* Adds the time before any request was in flight, and leaves the rest in `sleep`. */
-static void split_aio_wait(struct kt_timeline *timeline, struct kt_track *track,
+static void split_aio_wait(struct kt_timeline *timeline, struct kt_task *task,
 			   struct kt_segment *sleep)
 {
 	struct kt_segment idle = *sleep;
 
-	idle.end_ns = kt_aio_busy_from_ns(timeline, track, sleep);
+	idle.end_ns = kt_aio_busy_from_ns(timeline, task, sleep);
 	if (idle.end_ns == sleep->end_ns) {
 		if (sleep->cause == KUTAP_CAUSE_DISK)
 			sleep->cause = KUTAP_CAUSE_UNKNOWN;
@@ -273,36 +274,36 @@ static void split_aio_wait(struct kt_timeline *timeline, struct kt_track *track,
 	idle.cause = KUTAP_CAUSE_UNKNOWN;
 	idle.name = NULL;
 	idle.other = NULL;
-	idle.flags &= ~(KT_SEGMENT_BY_HELPER | KT_SEGMENT_UNFINISHED);
-	kt_timeline_add(timeline, track, &idle);
+	idle.flags &= ~(KT_SEGMENT_BY_IRQ_THREAD | KT_SEGMENT_UNFINISHED);
+	kt_timeline_add(timeline, task, &idle);
 	sleep->start_ns = sleep->began_ns = idle.end_ns;
 	sleep->cause = KUTAP_CAUSE_DISK;
 }
 
-void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_track *track,
+void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_task *task,
 			   struct kt_segment *sleep)
 {
 	if (sleep->flags & KT_SEGMENT_UNFINISHED)
-		kt_last_sleep_infer(track, sleep);
+		kt_last_sleep_infer(task, sleep);
 	if (kt_aio_is_wait(sleep) &&
-	    (track->left_state == KUTAP_STATE_SLEEPING || track->left_state == KUTAP_STATE_UNKNOWN))
-		split_aio_wait(timeline, track, sleep);
-	kt_last_sleep_note(track, sleep);
-	classify_sleep(timeline, track, sleep);
-	kt_freezer_blame(timeline, track, sleep);
-	/* What was frozen before the recording is taken to be paused on purpose. */
-	if (is_hang(track, sleep) || (sleep->flags & KT_SEGMENT_FROZEN && !track->began_unseen))
+	    (task->prev_state == KUTAP_STATE_SLEEPING || task->prev_state == KUTAP_STATE_UNKNOWN))
+		split_aio_wait(timeline, task, sleep);
+	kt_last_sleep_save(task, sleep);
+	classify_sleep(timeline, task, sleep);
+	kt_freezer_blame(timeline, task, sleep);
+	/* A thread frozen before the recording is assumed to be paused on purpose. */
+	if (is_hang(task, sleep) || (sleep->flags & KT_SEGMENT_FROZEN && !task->start_unseen))
 		sleep->flags |= KT_SEGMENT_DELAY;
-	else if (is_routine(track, sleep))
-		sleep->flags |= KT_SEGMENT_ROUTINE;
-	kt_timeline_add(timeline, track, sleep);
-	settle(timeline, track);
+	else if (is_benign(task, sleep))
+		sleep->flags |= KT_SEGMENT_BENIGN;
+	kt_timeline_add(timeline, task, sleep);
+	flush(timeline, task);
 }
 
 void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *span)
 {
 	const struct kt_waits *waits = &timeline->cursor->waits;
-	struct kt_track *track = kt_timeline_meet(timeline, span->thread);
+	struct kt_task *task = kt_timeline_get_task(timeline, span->thread);
 	struct kt_segment sleep = {
 		.start_ns = span->start_ns,
 		.end_ns = span->start_ns + span->dur_ns,
@@ -310,81 +311,80 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 		.call_name = span->call_name,
 		.cause = kt_cause_of_wait(span->code),
 	};
-	bool blind = waits->lost_cpus || waits->blind_until_ns > span->start_ns;
+	bool has_gap = waits->lost_cpus || waits->blind_until_ns > span->start_ns;
 
-	if (!track)
+	if (!task)
 		return;
-	kt_first_sleep_add(timeline, track, NULL);
-	take_listed(timeline, track, span);
-	sleep.cpu = track->cpu;
-	/* It came back without a wakeup, which must have been among the missing events. */
-	if (blind && sleep.cause == KUTAP_CAUSE_UNKNOWN && span->waker_cpu == KUTAP_NO_CPU &&
+	kt_first_sleep_add(timeline, task, NULL);
+	apply_thread_list(timeline, task, span);
+	sleep.cpu = task->cpu;
+	/* The thread ran again without a wakeup, which must be among the lost events. */
+	if (has_gap && sleep.cause == KUTAP_CAUSE_UNKNOWN && span->waker_cpu == KUTAP_NO_CPU &&
 	    !timeline->cursor->ended)
 		sleep.cause = KUTAP_CAUSE_LOST;
 	if (sleep.cause == KUTAP_CAUSE_LOST) {
 		sleep.call_name = NULL;
-		track->call_ns = track->fault_ns = track->reclaim_ns = KT_NEVER;
-		track->futex = 0;
-		track->argument = KT_NO_ARGUMENT;
-		kt_timeline_add(timeline, track, &sleep);
-		return settle(timeline, track);
+		task->call_ns = task->fault_ns = task->reclaim_ns = KT_NEVER;
+		task->futex = 0;
+		task->argument = KT_NO_ARGUMENT;
+		kt_timeline_add(timeline, task, &sleep);
+		return flush(timeline, task);
 	}
 	sleep.flags = KT_SEGMENT_ASLEEP | KT_SEGMENT_INFERRED;
 	if (timeline->cursor->ended && span->waker_cpu == KUTAP_NO_CPU)
 		sleep.flags |= KT_SEGMENT_UNFINISHED;
-	if (span->wait_channel || track->began_unseen)
+	if (span->wait_channel || task->start_unseen)
 		sleep.flags |= KT_SEGMENT_LISTED;
 	find_waker(timeline, span, &sleep);
-	if (blind) {
-		sleep.flags |= KT_SEGMENT_BLIND;
-		kt_timeline_catch_up(timeline, sleep.cpu, sleep.end_ns);
+	if (has_gap) {
+		sleep.flags |= KT_SEGMENT_GAP;
+		kt_timeline_sync_cpu(timeline, sleep.cpu, sleep.end_ns);
 	}
-	if (!kt_first_sleep_defer(timeline, track, span, &sleep))
-		kt_timeline_add_sleep(timeline, track, &sleep);
+	if (!kt_first_sleep_defer(timeline, task, span, &sleep))
+		kt_timeline_add_sleep(timeline, task, &sleep);
 }
 
 void kt_timeline_migrate(struct kt_timeline *timeline, const struct kutap_event *event)
 {
-	struct kt_track *track = kt_timeline_meet(timeline, event->other);
-	size_t move;
+	struct kt_task *task = kt_timeline_get_task(timeline, event->other);
+	size_t slot;
 
 	timeline->sees_migrations = true;
-	if (!track || event->value < 0 || (uint64_t)event->value >= timeline->place_count)
+	if (!task || event->value < 0 || (uint64_t)event->value >= timeline->cpu_count)
 		return;
-	if (timeline->settle)
-		kt_timeline_catch_up(timeline, track->cpu, event->time_ns);
-	/* One too many hides the last move but one, and marks the wait as inferred. */
-	move = MIN(track->move_count, KT_MAX_MOVES - 1);
-	track->move_count = MIN(track->move_count, KT_MAX_MOVES) + 1;
-	track->moved_ns[move] = event->time_ns;
-	track->moved_from[move] = track->cpu;
-	track->cpu = event->value;
+	if (timeline->flush)
+		kt_timeline_sync_cpu(timeline, task->cpu, event->time_ns);
+	/* On overflow the last slot is overwritten, and the wait is marked as inferred. */
+	slot = MIN(task->move_count, KT_MAX_MOVES - 1);
+	task->move_count = MIN(task->move_count, KT_MAX_MOVES) + 1;
+	task->moved_ns[slot] = event->time_ns;
+	task->moved_from[slot] = task->cpu;
+	task->cpu = event->value;
 }
 
-/* A wait is no evidence of a delay if the thread may have run on its CPU unseen. */
-static void add_leg(struct kt_timeline *timeline, struct kt_track *track, struct kt_segment leg)
+/* Adds a wait on one run queue. Until a gap there ends it is no delay: the thread may have run. */
+static void add_queued(struct kt_timeline *timeline, struct kt_task *task, struct kt_segment part)
 {
-	int64_t blind_until_ns = leg.cpu < timeline->place_count
-					 ? timeline->places[leg.cpu].blind_until_ns
-					 : KT_NEVER;
+	int64_t gap_until_ns =
+		part.cpu < timeline->cpu_count ? timeline->cpus[part.cpu].gap_until_ns : KT_NEVER;
 
-	if (blind_until_ns > leg.start_ns) {
-		struct kt_segment before = leg;
+	if (gap_until_ns > part.start_ns) {
+		struct kt_segment before = part;
 
-		before.end_ns = leg.start_ns = MIN(blind_until_ns, leg.end_ns);
-		before.flags |= KT_SEGMENT_CUT;
-		kt_timeline_add(timeline, track, &before);
+		before.end_ns = part.start_ns = MIN(gap_until_ns, part.end_ns);
+		before.flags |= KT_SEGMENT_NOT_RUN;
+		kt_timeline_add(timeline, task, &before);
 	}
-	leg.flags |= KT_SEGMENT_DELAY;
-	kt_timeline_add(timeline, track, &leg);
+	part.flags |= KT_SEGMENT_DELAY;
+	kt_timeline_add(timeline, task, &part);
 }
 
-void kt_timeline_add_cpu_wait(struct kt_timeline *timeline, struct kt_track *track,
+void kt_timeline_add_cpu_wait(struct kt_timeline *timeline, struct kt_task *task,
 			      const struct kutap_span *span, uint32_t cpu)
 {
 	bool woken = span->waker_cpu != KUTAP_NO_CPU;
 	int64_t end_ns = span->start_ns + span->dur_ns;
-	struct kt_segment leg = {
+	struct kt_segment part = {
 		.start_ns = span->start_ns,
 		.began_ns = span->start_ns,
 		.call_name = span->call_name,
@@ -394,42 +394,42 @@ void kt_timeline_add_cpu_wait(struct kt_timeline *timeline, struct kt_track *tra
 		.flags = woken ? KT_SEGMENT_WOKEN : 0,
 	};
 
-	take_listed(timeline, track, span);
-	/* That is how a deadline thread waits for its next period. */
+	apply_thread_list(timeline, task, span);
+	/* A deadline thread calls sched_yield() to wait for its next period. */
 	if (span->thread->priority < 0 && span->call_name &&
 	    !strcmp(span->call_name, "sched_yield"))
-		leg.flags |= KT_SEGMENT_ROUTINE;
-	if (span->flags & KUTAP_FLAG_ESTIMATED || track->move_count > KT_MAX_MOVES ||
-	    (!timeline->sees_migrations && !woken && cpu != track->cpu && cpu != KUTAP_NO_CPU))
-		leg.flags |= KT_SEGMENT_INFERRED;
-	for (size_t i = 0; i < MIN(track->move_count, KT_MAX_MOVES); i++) {
-		struct kt_segment before = leg;
+		part.flags |= KT_SEGMENT_BENIGN;
+	if (span->flags & KUTAP_FLAG_ESTIMATED || task->move_count > KT_MAX_MOVES ||
+	    (!timeline->sees_migrations && !woken && cpu != task->cpu && cpu != KUTAP_NO_CPU))
+		part.flags |= KT_SEGMENT_INFERRED;
+	for (size_t i = 0; i < MIN(task->move_count, KT_MAX_MOVES); i++) {
+		struct kt_segment before = part;
 
-		if (track->moved_ns[i] <= span->start_ns + (woken && !i ? PLACEMENT_NS : 0))
+		if (task->moved_ns[i] <= span->start_ns + (woken && !i ? WAKE_MIGRATION_NS : 0))
 			continue;
-		before.end_ns = leg.start_ns = MIN(track->moved_ns[i], end_ns);
-		before.cpu = track->moved_from[i];
-		before.flags |= KT_SEGMENT_CUT;
-		add_leg(timeline, track, before);
-		leg.flags |= KT_SEGMENT_MOVED_IN;
+		before.end_ns = part.start_ns = MIN(task->moved_ns[i], end_ns);
+		before.cpu = task->moved_from[i];
+		before.flags |= KT_SEGMENT_NOT_RUN;
+		add_queued(timeline, task, before);
+		part.flags |= KT_SEGMENT_MIGRATED;
 	}
 	if (cpu == KUTAP_NO_CPU)
-		leg.flags |= KT_SEGMENT_CUT;
-	else if (cpu != track->cpu)
-		leg.flags |= KT_SEGMENT_MOVED_IN;
-	leg.cpu = track->cpu = cpu == KUTAP_NO_CPU ? track->cpu : cpu;
-	leg.end_ns = end_ns;
-	track->move_count = 0;
-	add_leg(timeline, track, leg);
-	settle(timeline, track);
+		part.flags |= KT_SEGMENT_NOT_RUN;
+	else if (cpu != task->cpu)
+		part.flags |= KT_SEGMENT_MIGRATED;
+	part.cpu = task->cpu = cpu == KUTAP_NO_CPU ? task->cpu : cpu;
+	part.end_ns = end_ns;
+	task->move_count = 0;
+	add_queued(timeline, task, part);
+	flush(timeline, task);
 }
 
-void kt_timeline_arrive(struct kt_timeline *timeline, uint32_t cpu)
+void kt_timeline_end_cpu_wait(struct kt_timeline *timeline, uint32_t cpu)
 {
-	const struct kutap_span span = timeline->arriving;
-	struct kt_track *track = kt_timeline_meet(timeline, span.thread);
+	const struct kutap_span span = timeline->cpu_wait;
+	struct kt_task *task = kt_timeline_get_task(timeline, span.thread);
 
-	timeline->arriving.thread = NULL;
-	if (track && !kt_first_sleep_defer_cpu_wait(timeline, track, &span, cpu))
-		kt_timeline_add_cpu_wait(timeline, track, &span, cpu);
+	timeline->cpu_wait.thread = NULL;
+	if (task && !kt_first_sleep_defer_cpu_wait(timeline, task, &span, cpu))
+		kt_timeline_add_cpu_wait(timeline, task, &span, cpu);
 }

@@ -4,7 +4,7 @@
 
 #include "analyze/explain/explanation.h"
 #include "model/intervals.h"
-#include "analyze/explain/phrases.h"
+#include "analyze/explain/text.h"
 
 #define MAX_INTERVALS 50000
 /* Beyond this many, the median is that of a random sample. */
@@ -22,7 +22,7 @@ struct search {
 	struct kt_intervals *intervals;
 	size_t wanted;
 	uint64_t count;
-	int64_t floor_ns; /* what is quicker is not among the slowest */
+	int64_t floor_ns; /* shorter intervals cannot be among the slowest */
 	struct list slowest;
 	struct list sample;
 	const char *other_labels[MAX_SUGGESTIONS + 1];
@@ -55,7 +55,7 @@ static bool append(struct list *list, const struct kt_interval *interval)
 	return true;
 }
 
-/* A mark holds only so many bytes of its label. */
+/* A mark's label is truncated to KUTAP_MARK_LABEL_BYTES. */
 static bool has_label(const struct kt_interval *interval, const char *label)
 {
 	size_t length = strlen(interval->label);
@@ -73,11 +73,11 @@ static void note_other_label(struct search *search, const char *label)
 	search->other_labels[i] = label;
 }
 
-static int take_interval(const struct kt_interval *interval, void *context)
+static int handle_interval(const struct kt_interval *interval, void *context)
 {
 	struct search *search = context;
 	struct kt_selection *selection = &search->explanation->selection;
-	uint64_t seat;
+	uint64_t slot;
 
 	if (!has_label(interval, search->explanation->label)) {
 		note_other_label(search, interval->label);
@@ -88,11 +88,11 @@ static int take_interval(const struct kt_interval *interval, void *context)
 	    !kt_selection_has_cpu(selection, interval->cpu))
 		return 0;
 	search->count++;
-	seat = kt_mix(kt_mix(0, search->count), 0) % search->count;
+	slot = kt_mix(kt_mix(0, search->count), 0) % search->count;
 	if (search->sample.count < SAMPLE_SIZE && !append(&search->sample, interval))
 		return KT_OUT_OF_MEMORY;
-	if (search->count > SAMPLE_SIZE && seat < SAMPLE_SIZE)
-		search->sample.items[seat] = *interval;
+	if (search->count > SAMPLE_SIZE && slot < SAMPLE_SIZE)
+		search->sample.items[slot] = *interval;
 	if (duration(interval) < search->floor_ns)
 		return 0;
 	if (!append(&search->slowest, interval))
@@ -104,7 +104,7 @@ static int take_interval(const struct kt_interval *interval, void *context)
 	return 0;
 }
 
-static int take_event(const struct kutap_event *event, void *context)
+static int handle_event(const struct kutap_event *event, void *context)
 {
 	return kt_intervals_take(((struct search *)context)->intervals, event);
 }
@@ -118,18 +118,18 @@ static int run_search(struct search *search, struct kutap_error *error)
 	struct kutap_cursor *cursor;
 	int err;
 
-	search->intervals = kt_intervals_new(trace, take_interval, search);
+	search->intervals = kt_intervals_new(trace, handle_interval, search);
 	if (!search->intervals)
 		return kt_no_memory(error);
 	err = kutap_cursor_open(trace, &options, &cursor, error)
-		      ?: kt_visit(cursor, take_event, NULL, search, error);
+		      ?: kt_visit(cursor, handle_event, NULL, search, error);
 	kutap_cursor_close(cursor);
 	return !err && kt_intervals_finish(search->intervals) ? kt_no_memory(error) : err;
 }
 
 static int report_none(const struct search *search, struct kutap_error *error)
 {
-	struct kt_view *words = &search->explanation->words;
+	struct kt_output *out = &search->explanation->summary_output;
 	const char *label = search->explanation->label, *others = "";
 
 	if (search->label_seen)
@@ -138,7 +138,8 @@ static int report_none(const struct search *search, struct kutap_error *error)
 			"no selected thread or CPU ends an interval '%.64s': select others, or none",
 			label);
 	for (size_t i = 0; i < MAX_SUGGESTIONS && search->other_labels[i]; i++)
-		others = kt_say(words, "%s%s'%s'", others, i ? ", " : "", search->other_labels[i]);
+		others =
+			kt_sprintf(out, "%s%s'%s'", others, i ? ", " : "", search->other_labels[i]);
 	if (*others)
 		return kt_fail(error, -ENOENT,
 			       "no interval is labelled '%.64s': the trace has %s%s", label, others,
@@ -150,44 +151,44 @@ static int report_none(const struct search *search, struct kutap_error *error)
 		label);
 }
 
-static int make_subjects(struct search *search, struct kutap_error *error)
+static int make_targets(struct search *search, struct kutap_error *error)
 {
 	struct kutap_explanation *explanation = search->explanation;
-	struct kt_view *words = &explanation->words;
+	struct kt_output *out = &explanation->summary_output;
 	const struct kt_interval *median;
 
 	keep_slowest(&search->slowest, search->wanted);
 	keep_slowest(&search->sample, SAMPLE_SIZE);
 	for (size_t i = 0; i < search->slowest.count; i++) {
 		const struct kt_interval *slow = &search->slowest.items[i];
-		struct kt_subject *subject =
+		struct kt_target *target =
 			kt_explanation_add(explanation, KUTAP_STALL_INTERVAL, slow->thread,
 					   slow->start_ns, slow->end_ns);
 
-		if (!subject)
+		if (!target)
 			return kt_no_memory(error);
-		subject->id = slow->id;
+		target->id = slow->id;
 	}
 	median = &search->sample.items[search->sample.count / 2];
-	explanation->median = kt_subject_new(KUTAP_STALL_INTERVAL, median->thread, median->start_ns,
-					     median->end_ns);
+	explanation->median = kt_target_new(KUTAP_STALL_INTERVAL, median->thread, median->start_ns,
+					    median->end_ns);
 	if (!explanation->median)
 		return kt_no_memory(error);
 	explanation->median->id = median->id;
 	if (search->count == 1) {
 		explanation->summary =
-			kt_say(words, "One interval is labelled '%s'.", explanation->label);
+			kt_sprintf(out, "One interval is labelled '%s'.", explanation->label);
 		return 0;
 	}
-	explanation->summary = kt_say(
-		words, "%s intervals are labelled '%s': median %s, p99 %s, slowest %s.%s",
-		kt_say_count(words, search->count), explanation->label,
-		kt_say_duration(words, duration(median)),
-		kt_say_duration(words, duration(&search->sample.items[search->sample.count / 100])),
-		kt_say_duration(words, duration(&search->slowest.items[0])),
+	explanation->summary = kt_sprintf(
+		out, "%s intervals are labelled '%s': median %s, p99 %s, slowest %s.%s",
+		kt_count_text(out, search->count), explanation->label,
+		kt_duration_text(out, duration(median)),
+		kt_duration_text(out, duration(&search->sample.items[search->sample.count / 100])),
+		kt_duration_text(out, duration(&search->slowest.items[0])),
 		search->wanted == MAX_INTERVALS && search->count > MAX_INTERVALS
-			? kt_say(words, " Only the slowest %s are explained.",
-				 kt_say_count(words, MAX_INTERVALS))
+			? kt_sprintf(out, " Only the slowest %s are explained.",
+				     kt_count_text(out, MAX_INTERVALS))
 			: "");
 	return 0;
 }
@@ -201,9 +202,9 @@ int kt_explain_intervals(struct kutap_explanation *explanation, struct kutap_err
 	int err = run_search(&search, error);
 
 	if (!err)
-		err = search.count ? make_subjects(&search, error) : report_none(&search, error);
+		err = search.count ? make_targets(&search, error) : report_none(&search, error);
 	kt_intervals_free(search.intervals);
 	free(search.slowest.items);
 	free(search.sample.items);
-	return err ?: kt_explain_subjects(explanation, error);
+	return err ?: kt_explain_targets(explanation, error);
 }

@@ -1,21 +1,21 @@
 // SPDX-License-Identifier: MIT
-/* Turns a subject's ledger into a stall: its parts, its root cause, and the picture to draw. */
+/* Turns a target's breakdown into a public stall: its parts, and the window to draw. */
 #include <stdlib.h>
 
-#include "analyze/explain/phrases.h"
+#include "analyze/explain/text.h"
 #include "analyze/explain/verdict.h"
 
-/* A picture of a long stall is narrowed until its longest stretch can be made out. */
+/* A long stall's picture is narrowed until the root cause's longest occurrence is visible. */
 #define MIN_NARROWED_NS (200 * NS_PER_MS)
-#define STRETCHES_IN_VIEW 20
+#define MAX_WINDOW_RATIO 20
 #define MIN_MARGIN_NS (2 * NS_PER_US)
 /* A sleep has roots if its wakers account for more than this fraction of it. */
 #define EXPLAINED_FRACTION 10
 
-struct filling {
-	struct kt_view *view;
+struct builder {
+	struct kt_output *out;
 	const struct kutap_explanation *explanation;
-	const struct kt_subject *subject;
+	const struct kt_target *target;
 };
 
 struct part_list {
@@ -23,21 +23,22 @@ struct part_list {
 	size_t count;
 };
 
-bool kt_entry_is_delay(const struct kutap_explanation *explanation, const struct kt_entry *entry)
+bool kt_entry_is_delay(const struct kutap_explanation *explanation,
+		       const struct kt_breakdown_entry *entry)
 {
 	return entry->delay_ns * 2 > entry->dur_ns ||
-	       kt_futex_is_lock(&explanation->locks, entry->claim.thread, entry->claim.futex);
+	       kt_futex_is_lock(&explanation->locks, entry->key.thread, entry->key.futex);
 }
 
-static struct kutap_part *new_part(const struct filling *filling, struct part_list *list)
+static struct kutap_part *new_part(const struct builder *builder, struct part_list *list)
 {
-	struct kutap_part *part = kt_view_allocate(filling->view, 1, sizeof(*part));
+	struct kutap_part *part = kt_output_alloc(builder->out, 1, sizeof(*part));
 
 	if (!part)
 		return NULL;
 	*part = (struct kutap_part){
 		.note = "",
-		.thread = filling->subject->thread,
+		.thread = builder->target->thread,
 		.name = "",
 		.call_name = "",
 		.wait_channel = "",
@@ -47,32 +48,32 @@ static struct kutap_part *new_part(const struct filling *filling, struct part_li
 	return part;
 }
 
-static void describe(const struct filling *filling, const struct kt_entry *entry,
+static void describe(const struct builder *builder, const struct kt_breakdown_entry *entry,
 		     struct kutap_part *part)
 {
-	const struct kt_claim *claim = &entry->claim;
-	const struct kt_subject *subject = filling->subject;
-	bool is_delay = kt_entry_is_delay(filling->explanation, entry);
+	const struct kt_cause_key *key = &entry->key;
+	const struct kt_target *target = builder->target;
+	bool is_delay = kt_entry_is_delay(builder->explanation, entry);
 
 	part->dur_ns = entry->dur_ns;
-	part->text = kt_say_entry(filling->view, filling->explanation->trace, entry, is_delay);
-	part->note = kt_say_detail(filling->view, entry);
-	part->thread = claim->thread;
-	part->culprit = claim->culprit;
-	part->name = claim->culprit ? claim->culprit->name : claim->name ?: "";
-	if (claim->flags & KT_SEGMENT_ASLEEP && claim->call_name)
-		part->call_name = claim->call_name;
-	part->wait_channel = kt_wait_channel(filling->explanation->trace, claim);
-	part->futex = claim->futex & KT_FUTEX_PARTIAL ? 0 : claim->futex;
+	part->text = kt_entry_text(builder->out, builder->explanation->trace, entry, is_delay);
+	part->note = kt_detail_text(builder->out, entry);
+	part->thread = key->thread;
+	part->culprit = key->culprit;
+	part->name = key->culprit ? key->culprit->name : key->name ?: "";
+	if (key->flags & KT_SEGMENT_ASLEEP && key->call_name)
+		part->call_name = key->call_name;
+	part->wait_channel = kt_wait_channel(builder->explanation->trace, key);
+	part->futex = key->futex & KT_FUTEX_PARTIAL ? 0 : key->futex;
 	part->count = entry->count;
-	part->longest_start_ns = MIN(MAX(entry->longest_start_ns, subject->from_ns),
-				     subject->to_ns - entry->longest_ns);
+	part->longest_start_ns = MIN(MAX(entry->longest_start_ns, target->from_ns),
+				     target->to_ns - entry->longest_ns);
 	part->longest_ns = entry->longest_ns;
-	part->cause = claim->cause;
-	part->flags = (claim->flags & KT_SEGMENT_INFERRED ? KUTAP_PART_INFERRED : 0) |
+	part->cause = key->cause;
+	part->flags = (key->flags & KT_SEGMENT_INFERRED ? KUTAP_PART_INFERRED : 0) |
 		      (is_delay ? KUTAP_PART_DELAY : 0);
-	if (claim->cpu != KT_SEGMENT_NO_CPU)
-		part->cpu = claim->cpu;
+	if (key->cpu != KT_SEGMENT_NO_CPU)
+		part->cpu = key->cpu;
 }
 
 static int longest_first(const void *left, const void *right)
@@ -83,20 +84,20 @@ static int longest_first(const void *left, const void *right)
 	return KT_DESCENDING(a->dur_ns, b->dur_ns) ?: strcmp(a->text, b->text);
 }
 
-static void add_rests(const struct filling *filling, const struct kt_ledger *ledger,
-		      struct part_list *list, bool are_roots)
+static void add_others(const struct builder *builder, const struct kt_breakdown *breakdown,
+		       struct part_list *list, bool are_roots)
 {
-	for (size_t i = 0; ledger->rest_ns && i < 2 * KT_CAUSES; i++) {
+	for (size_t i = 0; breakdown->other_ns && i < 2 * KT_CAUSES; i++) {
 		uint32_t cause = i / 2;
 		struct kutap_part *part =
-			ledger->rest_ns[cause][i % 2] ? new_part(filling, list) : NULL;
+			breakdown->other_ns[cause][i % 2] ? new_part(builder, list) : NULL;
 
 		if (!part)
 			continue;
-		part->dur_ns = ledger->rest_ns[cause][i % 2];
-		part->text = are_roots ? kt_say(filling->view, "other wakers were %s",
-						kt_say_cause(cause))
-				       : kt_say_rest(cause);
+		part->dur_ns = breakdown->other_ns[cause][i % 2];
+		part->text = are_roots ? kt_sprintf(builder->out, "other wakers were %s",
+						    kt_cause_text(cause))
+				       : kt_other_cause_text(cause);
 		part->cause = cause;
 		part->flags = (i % 2 ? KUTAP_PART_DELAY : 0) |
 			      (cause >= KUTAP_CAUSE_LOCK || cause == KUTAP_CAUSE_STEAL
@@ -105,25 +106,25 @@ static void add_rests(const struct filling *filling, const struct kt_ledger *led
 	}
 }
 
-static bool new_list(const struct filling *filling, const struct kt_ledger *ledger,
+static bool new_list(const struct builder *builder, const struct kt_breakdown *breakdown,
 		     struct part_list *list)
 {
 	list->count = 0;
 	list->parts =
-		kt_view_allocate(filling->view, ledger->count + 2 * KT_CAUSES + 1, sizeof(void *));
+		kt_output_alloc(builder->out, breakdown->count + 2 * KT_CAUSES + 1, sizeof(void *));
 	return list->parts;
 }
 
-static void add_root(const struct filling *filling, const struct kt_entry *entry,
+static void add_root(const struct builder *builder, const struct kt_breakdown_entry *entry,
 		     struct part_list *list)
 {
-	struct kutap_part *root = new_part(filling, list);
+	struct kutap_part *root = new_part(builder, list);
 
 	if (!root)
 		return;
-	describe(filling, entry, root);
-	root->text = kt_say(filling->view, "%s was %s", kt_say_thread(filling->view, root->thread),
-			    root->text);
+	describe(builder, entry, root);
+	root->text = kt_sprintf(builder->out, "%s was %s",
+				kt_thread_text(builder->out, root->thread), root->text);
 }
 
 /* Every waker runs for a moment before it wakes, which explains nothing of a long sleep. */
@@ -141,8 +142,8 @@ static bool explains(const struct part_list *roots, const struct kutap_part *par
 	return sum_ns > part->dur_ns / EXPLAINED_FRACTION;
 }
 
-/* So that the roots add up to their part. */
-static void add_remainder(const struct filling *filling, const struct kutap_part *part,
+/* Adds a root for the unexplained time, so that the roots add up to their part. */
+static void add_remainder(const struct builder *builder, const struct kutap_part *part,
 			  struct part_list *list)
 {
 	int64_t dur_ns = part->dur_ns;
@@ -150,7 +151,7 @@ static void add_remainder(const struct filling *filling, const struct kutap_part
 
 	for (size_t i = 0; i < list->count; i++)
 		dur_ns -= list->parts[i]->dur_ns;
-	root = dur_ns > 0 ? new_part(filling, list) : NULL;
+	root = dur_ns > 0 ? new_part(builder, list) : NULL;
 	if (!root)
 		return;
 	*root = *part;
@@ -162,48 +163,48 @@ static void add_remainder(const struct filling *filling, const struct kutap_part
 	root->waker_count = 0;
 }
 
-static void add_roots(const struct filling *filling, const struct kt_entry *entry,
+static void add_roots(const struct builder *builder, const struct kt_breakdown_entry *entry,
 		      struct kutap_part *part)
 {
-	const struct kt_ledger *ledger = &entry->detail->roots;
+	const struct kt_breakdown *breakdown = &entry->detail->roots;
 	struct part_list list;
 
-	if (!new_list(filling, ledger, &list))
+	if (!new_list(builder, breakdown, &list))
 		return;
-	for (size_t i = 0; i < ledger->count; i++)
-		if (ledger->entries[i].claim.thread->index != entry->claim.thread->index)
-			add_root(filling, &ledger->entries[i], &list);
-	add_rests(filling, ledger, &list, true);
+	for (size_t i = 0; i < breakdown->count; i++)
+		if (breakdown->entries[i].key.thread->index != entry->key.thread->index)
+			add_root(builder, &breakdown->entries[i], &list);
+	add_others(builder, breakdown, &list, true);
 	if (!explains(&list, part))
 		return;
-	add_remainder(filling, part, &list);
+	add_remainder(builder, part, &list);
 	qsort(list.parts, list.count, sizeof(void *), longest_first);
 	part->roots = (const struct kutap_part *const *)list.parts;
 	part->root_count = list.count;
 }
 
-static void add_parts(const struct filling *filling)
+static void add_parts(const struct builder *builder)
 {
-	const struct kt_ledger *ledger = &filling->subject->ledger;
-	struct kutap_stall *stall = &filling->view->stall;
+	const struct kt_breakdown *breakdown = &builder->target->breakdown;
+	struct kutap_stall *stall = &builder->out->stall;
 	struct part_list list;
 
-	if (!new_list(filling, ledger, &list))
+	if (!new_list(builder, breakdown, &list))
 		return;
-	for (size_t i = 0; i < ledger->count; i++) {
-		const struct kt_entry *entry = &ledger->entries[i];
-		struct kutap_part *part = new_part(filling, &list);
+	for (size_t i = 0; i < breakdown->count; i++) {
+		const struct kt_breakdown_entry *entry = &breakdown->entries[i];
+		struct kutap_part *part = new_part(builder, &list);
 
 		if (!part)
 			return;
-		describe(filling, entry, part);
-		if (!entry->detail || entry->claim.cause == KUTAP_CAUSE_THROTTLED)
+		describe(builder, entry, part);
+		if (!entry->detail || entry->key.cause == KUTAP_CAUSE_THROTTLED)
 			continue;
 		part->wakers = entry->detail->wakers;
 		part->waker_count = MIN(entry->detail->waker_count, KT_MAX_WAKERS);
-		add_roots(filling, entry, part);
+		add_roots(builder, entry, part);
 	}
-	add_rests(filling, ledger, &list, false);
+	add_others(builder, breakdown, &list, false);
 	qsort(list.parts, list.count, sizeof(void *), longest_first);
 	stall->parts = (const struct kutap_part *const *)list.parts;
 	stall->part_count = list.count;
@@ -212,41 +213,41 @@ static void add_parts(const struct filling *filling)
 			stall->delay_ns += list.parts[i]->dur_ns;
 }
 
-static void focus_on(struct kt_view *view, const struct kutap_thread *thread)
+static void focus_on(struct kt_output *out, const struct kutap_thread *thread)
 {
-	size_t *count = &view->stall.focus_count;
+	size_t *count = &out->stall.focus_count;
 
-	if (!thread || !thread->tid || *count == ARRAY_SIZE(view->focus_tids))
+	if (!thread || !thread->tid || *count == ARRAY_SIZE(out->focus_tids))
 		return;
 	for (size_t i = 0; i < *count; i++)
-		if (view->focus_tids[i] == thread->tid)
+		if (out->focus_tids[i] == thread->tid)
 			return;
-	view->focus_tids[(*count)++] = thread->tid;
+	out->focus_tids[(*count)++] = thread->tid;
 }
 
-static void choose_focus(struct kt_view *view)
+static void choose_focus(struct kt_output *out)
 {
-	struct kutap_stall *stall = &view->stall;
+	struct kutap_stall *stall = &out->stall;
 
-	stall->focus_tids = view->focus_tids;
-	focus_on(view, stall->thread);
+	stall->focus_tids = out->focus_tids;
+	focus_on(out, stall->thread);
 	if (!stall->root_cause)
 		return;
-	focus_on(view, stall->root_cause->thread);
-	focus_on(view, stall->root_cause->culprit);
+	focus_on(out, stall->root_cause->thread);
+	focus_on(out, stall->root_cause->culprit);
 	for (size_t i = 0; i < stall->part_count; i++) {
 		const struct kutap_part *part = stall->parts[i];
 
 		if (part->dur_ns < stall->root_cause->dur_ns / 10)
 			break;
-		focus_on(view, part->culprit);
+		focus_on(out, part->culprit);
 		for (size_t j = 0; j < part->waker_count; j++)
-			focus_on(view, part->wakers[j]);
+			focus_on(out, part->wakers[j]);
 	}
 }
 
-/* Than the longest stretch of the root cause, which may be one of thousands. */
-static bool is_better_view(const struct kutap_stall *stall, const struct kt_episode *worst)
+/* Whether the worst burst makes a better picture than the root cause's longest occurrence. */
+static bool shows_more(const struct kutap_stall *stall, const struct kt_burst *worst)
 {
 	const struct kutap_part *root = stall->root_cause;
 
@@ -259,25 +260,25 @@ static bool is_better_view(const struct kutap_stall *stall, const struct kt_epis
 	return root->flags & KUTAP_PART_DELAY && worst->delay_ns / 2 > root->longest_ns;
 }
 
-static void choose_window(const struct filling *filling)
+static void choose_window(const struct builder *builder)
 {
-	struct kutap_stall *stall = &filling->view->stall;
-	const struct kt_episode *worst = &filling->subject->worst;
+	struct kutap_stall *stall = &builder->out->stall;
+	const struct kt_burst *worst = &builder->target->worst;
 	const struct kutap_part *root = stall->root_cause;
 	int64_t from_ns = stall->start_ns, to_ns = from_ns + stall->dur_ns, margin_ns;
-	int64_t stretch_ns = root ? root->longest_ns : 0;
+	int64_t longest_ns = root ? root->longest_ns : 0;
 
-	if (stall->kind == KUTAP_STALL_THREAD && stretch_ns) {
+	if (stall->kind == KUTAP_STALL_THREAD && longest_ns) {
 		from_ns = root->longest_start_ns;
-		to_ns = from_ns + stretch_ns;
-		if (is_better_view(stall, worst)) {
+		to_ns = from_ns + longest_ns;
+		if (shows_more(stall, worst)) {
 			from_ns = worst->start_ns;
 			to_ns = worst->end_ns;
 		}
 	}
-	if (stretch_ns && to_ns - from_ns > MIN_NARROWED_NS &&
-	    (to_ns - from_ns) / STRETCHES_IN_VIEW > stretch_ns) {
-		int64_t width_ns = MAX(MIN_NARROWED_NS, stretch_ns * STRETCHES_IN_VIEW);
+	if (longest_ns && to_ns - from_ns > MIN_NARROWED_NS &&
+	    (to_ns - from_ns) / MAX_WINDOW_RATIO > longest_ns) {
+		int64_t width_ns = MAX(MIN_NARROWED_NS, longest_ns * MAX_WINDOW_RATIO);
 
 		from_ns =
 			MIN(MAX(from_ns, root->longest_start_ns - width_ns / 2), to_ns - width_ns);
@@ -287,27 +288,27 @@ static void choose_window(const struct filling *filling)
 	stall->shade_from_ns = from_ns;
 	stall->shade_to_ns = to_ns;
 	stall->view_from_ns = MAX(from_ns - margin_ns, 0);
-	stall->view_to_ns = MIN(to_ns + margin_ns, filling->explanation->trace->info.duration_ns);
+	stall->view_to_ns = MIN(to_ns + margin_ns, builder->explanation->trace->info.duration_ns);
 }
 
-int kt_view_fill(struct kt_view *view, const struct kutap_explanation *explanation,
-		 const struct kt_subject *subject, struct kutap_error *error)
+int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explanation,
+		   const struct kt_target *target, struct kutap_error *error)
 {
 	const struct kutap_firing *firing = explanation->trace->info.firing;
-	struct filling filling = { view, explanation, subject };
+	struct builder builder = { out, explanation, target };
 
-	kt_view_clear(view);
-	view->stall = (struct kutap_stall){
-		.start_ns = subject->from_ns,
-		.dur_ns = subject->to_ns - subject->from_ns,
-		.thread = subject->thread,
-		.label = subject->kind == KUTAP_STALL_FIRING ? firing->rule : explanation->label ?: "",
-		.id = subject->id,
-		.kind = subject->kind,
+	kt_output_clear(out);
+	out->stall = (struct kutap_stall){
+		.start_ns = target->from_ns,
+		.dur_ns = target->to_ns - target->from_ns,
+		.thread = target->thread,
+		.label = target->kind == KUTAP_STALL_FIRING ? firing->rule : explanation->label ?: "",
+		.id = target->id,
+		.kind = target->kind,
 	};
-	add_parts(&filling);
-	kt_judge(view, explanation, subject);
-	choose_focus(view);
-	choose_window(&filling);
-	return view->out_of_memory ? kt_no_memory(error) : 0;
+	add_parts(&builder);
+	kt_verdict_build(out, explanation, target);
+	choose_focus(out);
+	choose_window(&builder);
+	return out->out_of_memory ? kt_no_memory(error) : 0;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Tells the part of a wait for a CPU that a quota caused from the part that other threads did. */
+/* Splits a wait for a CPU into time throttled by a quota and time behind other threads. */
 #include "analyze/explain/explanation.h"
 #include "model/cursor.h"
 
@@ -10,16 +10,16 @@
 #define MAX_NESTING 8
 #define MAX_MEMBERS 256
 
-/* What all the CPUs did in some stretch. */
+/* CPU use over a range of time, summed over all CPUs. */
 struct usage {
 	const struct kt_cgroup *cgroup;
-	struct kt_ledger members; /* an entry for each of its threads */
-	struct kt_allowance allowance;
+	struct kt_breakdown members; /* an entry for each of its threads */
+	struct kt_budget budget;
 	int64_t member_ns;
 	int64_t idle_ns;
 };
 
-static void add_usage(struct kt_accountant *accountant, struct usage *usage,
+static void add_usage(struct kt_attribution *pass, struct usage *usage,
 		      const struct kutap_thread *thread, int64_t from_ns, int64_t to_ns)
 {
 	if (from_ns >= to_ns)
@@ -27,55 +27,54 @@ static void add_usage(struct kt_accountant *accountant, struct usage *usage,
 	if (!thread->tid) {
 		kt_add(&usage->idle_ns, to_ns - from_ns);
 	} else if (usage->cgroup &&
-		   kt_cgroup_holds(accountant->timeline.cgroups, usage->cgroup, thread)) {
+		   kt_cgroup_contains(pass->timeline.cgroups, usage->cgroup, thread)) {
 		kt_add(&usage->member_ns, to_ns - from_ns);
-		kt_ledger_add(&usage->members, &usage->allowance,
-			      &(struct kt_claim){ .thread = thread }, from_ns, to_ns);
+		kt_breakdown_add(&usage->members, &usage->budget,
+				 &(struct kt_cause_key){ .thread = thread }, from_ns, to_ns);
 	}
 }
 
-/* False if that is more searching than can be afforded. Free usage->members either way. */
-static bool measure(struct kt_accountant *accountant, struct usage *usage, int64_t from_ns,
+/* False if the search is over budget. Free usage->members either way. */
+static bool measure(struct kt_attribution *pass, struct usage *usage, int64_t from_ns,
 		    int64_t to_ns)
 {
-	const struct kt_timeline *timeline = &accountant->timeline;
+	const struct kt_timeline *timeline = &pass->timeline;
 
-	usage->allowance = (struct kt_allowance){ SIZE_MAX, MAX_MEMBERS };
-	for (size_t id = 0; id < timeline->place_count; id++) {
-		const struct kt_place *place = &timeline->places[id];
-		const struct kt_cpu *cpu = timeline->cursor->cpus[id];
-		uint64_t first = kt_ring_find(&place->ring, from_ns);
-		uint64_t end = MIN(kt_ring_find(&place->ring, to_ns) + 1, place->ring.end);
+	usage->budget = (struct kt_budget){ SIZE_MAX, MAX_MEMBERS };
+	for (size_t id = 0; id < timeline->cpu_count; id++) {
+		const struct kt_timeline_cpu *cpu = &timeline->cpus[id];
+		const struct kt_cpu *now = timeline->cursor->cpus[id];
+		uint64_t first = kt_history_find(&cpu->history, from_ns);
+		uint64_t end = MIN(kt_history_find(&cpu->history, to_ns) + 1, cpu->history.end);
 
-		if (!kt_account_afford(accountant, end - first + 1))
+		if (!kt_attribution_spend(pass, end - first + 1))
 			return false;
 		for (uint64_t i = first; i < end; i++) {
-			const struct kt_segment *held = kt_ring_at(&place->ring, i);
+			const struct kt_segment *held = kt_history_at(&cpu->history, i);
 
 			if (held->cause != KUTAP_CAUSE_LOST)
-				add_usage(accountant, usage, held->other,
-					  MAX(held->start_ns, from_ns), MIN(held->end_ns, to_ns));
+				add_usage(pass, usage, held->other, MAX(held->start_ns, from_ns),
+					  MIN(held->end_ns, to_ns));
 		}
-		if (cpu && kt_stack_top(&cpu->stack) != KT_LEVEL_BLIND)
-			add_usage(accountant, usage, cpu->thread, MAX(place->end_ns, from_ns),
-				  to_ns);
+		if (now && kt_stack_top(&now->stack) != KT_LEVEL_BLIND)
+			add_usage(pass, usage, now->thread, MAX(cpu->end_ns, from_ns), to_ns);
 	}
-	accountant->allowance.out_of_memory |= usage->allowance.out_of_memory;
+	pass->budget.out_of_memory |= usage->budget.out_of_memory;
 	return true;
 }
 
 static void find_top_user(const struct usage *usage, struct kt_detail *detail)
 {
-	const struct kt_entry *entries = usage->members.entries;
+	const struct kt_breakdown_entry *entries = usage->members.entries;
 	int64_t top_ns = 0;
 
 	for (size_t i = 0; i < usage->members.count; i++) {
-		const char *name = entries[i].claim.thread->name;
+		const char *name = entries[i].key.thread->name;
 		uint32_t threads = 0;
 		int64_t sum_ns = 0;
 
 		for (size_t j = i; j < usage->members.count; j++) {
-			if (entries[j].claim.thread->name == name) {
+			if (entries[j].key.thread->name == name) {
 				kt_add(&sum_ns, entries[j].dur_ns);
 				threads++;
 			}
@@ -90,36 +89,36 @@ static void find_top_user(const struct usage *usage, struct kt_detail *detail)
 	}
 }
 
-/* Quota comes back as a period begins, so the period that was overspent ends with the throttling. */
-static void describe(struct kt_accountant *accountant, struct kt_detail *detail,
+/* Quota is refilled as a period begins, so the exhausted period ends with the throttling. */
+static void describe(struct kt_attribution *pass, struct kt_detail *detail,
 		     const struct kt_cgroup *cgroup, int64_t start_ns, int64_t end_ns)
 {
 	struct usage before = { .cgroup = cgroup }, meanwhile = { 0 };
 	int64_t spent_in_ns = cgroup->period_ns - (end_ns - start_ns);
 
 	detail->cgroup = cgroup;
-	detail->about_ns = end_ns - start_ns;
+	detail->described_ns = end_ns - start_ns;
 	detail->spent_in_ns = MAX(spent_in_ns, 0);
-	if (measure(accountant, &before,
-		    start_ns - (spent_in_ns > 0 ? spent_in_ns : cgroup->period_ns), start_ns))
+	if (measure(pass, &before, start_ns - (spent_in_ns > 0 ? spent_in_ns : cgroup->period_ns),
+		    start_ns))
 		find_top_user(&before, detail);
-	if (measure(accountant, &meanwhile, start_ns, end_ns))
+	if (measure(pass, &meanwhile, start_ns, end_ns))
 		detail->idle_cpus =
 			(uint32_t)((double)meanwhile.idle_ns / (double)(end_ns - start_ns) + 0.1);
-	kt_ledger_free(&before.members);
+	kt_breakdown_free(&before.members);
 }
 
 struct wait_part {
-	struct kt_accountant *accountant;
-	struct kt_ledger *ledger;
+	struct kt_attribution *pass;
+	struct kt_breakdown *breakdown;
 	const struct kt_segment *wait;
 };
 
 static void add_throttled(const struct wait_part *part, const struct kt_cgroup *cgroup,
 			  const struct kt_segment *throttling, int64_t from_ns, int64_t to_ns)
 {
-	struct kt_allowance *allowance = &part->accountant->allowance;
-	struct kt_claim claim = {
+	struct kt_budget *budget = &part->pass->budget;
+	struct kt_cause_key key = {
 		.thread = part->wait->self,
 		.name = cgroup ? cgroup->path : NULL,
 		.began_ns = MAX(throttling->start_ns, part->wait->start_ns),
@@ -127,73 +126,74 @@ static void add_throttled(const struct wait_part *part, const struct kt_cgroup *
 		.cause = KUTAP_CAUSE_THROTTLED,
 		.flags = KT_SEGMENT_DELAY | throttling->flags,
 	};
-	struct kt_entry *entry = kt_ledger_add(part->ledger, allowance, &claim, from_ns, to_ns);
-	struct kt_detail *detail = cgroup ? kt_entry_detail(entry, allowance) : NULL;
+	struct kt_breakdown_entry *entry =
+		kt_breakdown_add(part->breakdown, budget, &key, from_ns, to_ns);
+	struct kt_detail *detail = cgroup ? kt_entry_detail(entry, budget) : NULL;
 
 	if (!detail)
 		return;
 	detail->cgroup = cgroup;
 	if (throttling->end_ns != INT64_MAX &&
-	    throttling->end_ns - throttling->start_ns > detail->about_ns + detail->about_ns / 8)
-		describe(part->accountant, detail, cgroup, throttling->start_ns,
-			 throttling->end_ns);
+	    throttling->end_ns - throttling->start_ns >
+		    detail->described_ns + detail->described_ns / 8)
+		describe(part->pass, detail, cgroup, throttling->start_ns, throttling->end_ns);
 }
 
 /* Whether a quota could be behind a wait, though no throttling was recorded. */
 static bool may_infer(const struct kt_timeline *timeline, const struct kt_segment *wait,
-		      const struct kt_cgroup *limiter)
+		      const struct kt_cgroup *owner)
 {
 	bool from_kutrace = timeline->trace->info.source == KUTAP_SOURCE_KUTRACE;
 
 	if (wait->end_ns - wait->start_ns < MIN_IDLE_NS || timeline->cgroups->has_hook ||
 	    wait->self->flags & KUTAP_THREAD_KERNEL)
 		return false;
-	if (limiter)
-		return !limiter->seen_throttled && limiter->counted_ns;
-	/* With no quota known, only a thread that was surely taken off the CPU it then came back to. */
-	return !(wait->flags &
-		 (KT_SEGMENT_WOKEN | KT_SEGMENT_CUT | KT_SEGMENT_MOVED_IN | KT_SEGMENT_INFERRED)) &&
+	if (owner)
+		return !owner->seen_throttled && owner->cpu_stat_ns;
+	/* With no known quota, infer only for a thread preempted and resumed on one CPU. */
+	return !(wait->flags & (KT_SEGMENT_WOKEN | KT_SEGMENT_NOT_RUN | KT_SEGMENT_MIGRATED |
+				KT_SEGMENT_INFERRED)) &&
 	       !(from_kutrace && wait->call_name);
 }
 
 /* With the CPU busy throughout, the only sign is that the cgroup had just used all its quota. */
-static bool had_overspent(struct kt_accountant *accountant, const struct kt_cgroup *limiter,
+static bool used_up_quota(struct kt_attribution *pass, const struct kt_cgroup *owner,
 			  int64_t start_ns, int64_t end_ns)
 {
-	struct usage usage = { .cgroup = limiter };
-	bool overspent = limiter && limiter->counted_ns > 0 &&
-			 end_ns - start_ns >= MAX(MIN_BUSY_THROTTLE_NS, limiter->period_ns / 4) &&
-			 measure(accountant, &usage, start_ns - limiter->period_ns, start_ns) &&
-			 usage.member_ns >= limiter->quota_ns - limiter->quota_ns / 10;
+	struct usage usage = { .cgroup = owner };
+	bool used_up = owner && owner->cpu_stat_ns > 0 &&
+		       end_ns - start_ns >= MAX(MIN_BUSY_THROTTLE_NS, owner->period_ns / 4) &&
+		       measure(pass, &usage, start_ns - owner->period_ns, start_ns) &&
+		       usage.member_ns >= owner->quota_ns - owner->quota_ns / 10;
 
-	kt_ledger_free(&usage.members);
-	return overspent;
+	kt_breakdown_free(&usage.members);
+	return used_up;
 }
 
 /* A scheduler leaves a CPU idle beside a runnable thread only if that may not run. */
-static bool infer(struct kt_accountant *accountant, const struct kt_segment *wait,
-		  const struct kt_cgroup *limiter, struct kt_segment *throttling)
+static bool infer(struct kt_attribution *pass, const struct kt_segment *wait,
+		  const struct kt_cgroup *owner, struct kt_segment *throttling)
 {
-	const struct kt_timeline *timeline = &accountant->timeline;
-	const struct kt_ring *ring = &timeline->places[wait->cpu].ring;
+	const struct kt_timeline *timeline = &pass->timeline;
+	const struct kt_history *history = &timeline->cpus[wait->cpu].history;
 	int64_t idle_ns = 0;
 
 	*throttling =
 		(struct kt_segment){ wait->start_ns, wait->end_ns, .flags = KT_SEGMENT_INFERRED };
-	for (uint64_t i = kt_ring_find(ring, wait->start_ns); i < ring->end; i++) {
-		const struct kt_segment *held = kt_ring_at(ring, i);
+	for (uint64_t i = kt_history_find(history, wait->start_ns); i < history->end; i++) {
+		const struct kt_segment *held = kt_history_at(history, i);
 		int64_t end_ns = MIN(held->end_ns, wait->end_ns);
 
 		if (held->start_ns >= wait->end_ns)
 			break;
-		if (held->cause == KUTAP_CAUSE_LOST || !kt_account_afford(accountant, 1))
+		if (held->cause == KUTAP_CAUSE_LOST || !kt_attribution_spend(pass, 1))
 			return false;
 		if (held->cause == KUTAP_CAUSE_IDLE) {
 			idle_ns += MAX(
 				end_ns - held->stolen_ns - MAX(held->start_ns, wait->start_ns), 0);
 			throttling->end_ns = end_ns;
-		} else if (!idle_ns && limiter &&
-			   kt_cgroup_holds(timeline->cgroups, limiter, held->other)) {
+		} else if (!idle_ns && owner &&
+			   kt_cgroup_contains(timeline->cgroups, owner, held->other)) {
 			/* Its cgroup still ran here, unless that was after the quota came back. */
 			if (end_ns - throttling->start_ns < MIN_BUSY_THROTTLE_NS ||
 			    held->start_ns - throttling->start_ns < MIN_BUSY_THROTTLE_NS) {
@@ -205,37 +205,36 @@ static bool infer(struct kt_accountant *accountant, const struct kt_segment *wai
 		}
 	}
 	return idle_ns >= MIN_IDLE_NS ||
-	       had_overspent(accountant, limiter, throttling->start_ns, throttling->end_ns);
+	       used_up_quota(pass, owner, throttling->start_ns, throttling->end_ns);
 }
 
-/* What the throttling, which may be NULL, does not cover is put down to those who held the CPU. */
-static void add_inferred(const struct wait_part *part, const struct kt_cgroup *limiter,
+/* Time outside `throttling`, which may be NULL, is attributed to the CPU's holders. */
+static void add_inferred(const struct wait_part *part, const struct kt_cgroup *owner,
 			 const struct kt_segment *throttling, int64_t from_ns, int64_t to_ns)
 {
 	if (throttling && throttling->start_ns < to_ns && throttling->end_ns > from_ns) {
 		if (from_ns < throttling->start_ns)
-			kt_account_holders(part->accountant, part->ledger, part->wait, from_ns,
-					   throttling->start_ns);
-		add_throttled(part, limiter, throttling, MAX(from_ns, throttling->start_ns),
+			kt_attribute_holders(part->pass, part->breakdown, part->wait, from_ns,
+					     throttling->start_ns);
+		add_throttled(part, owner, throttling, MAX(from_ns, throttling->start_ns),
 			      MIN(to_ns, throttling->end_ns));
 		from_ns = throttling->end_ns;
 	}
 	if (from_ns < to_ns)
-		kt_account_holders(part->accountant, part->ledger, part->wait, from_ns, to_ns);
+		kt_attribute_holders(part->pass, part->breakdown, part->wait, from_ns, to_ns);
 }
 
 static void add_unrecorded(const struct wait_part *part, int64_t from_ns, int64_t to_ns)
 {
-	const struct kt_timeline *timeline = &part->accountant->timeline;
+	const struct kt_timeline *timeline = &part->pass->timeline;
 	const struct kt_segment *wait = part->wait;
-	const struct kt_cgroup *limiter =
-		kt_cgroup_limiter(kt_cgroup_find(timeline->cgroups, wait->self->cgroup_id));
+	const struct kt_cgroup *owner =
+		kt_cgroup_quota_owner(kt_cgroup_find(timeline->cgroups, wait->self->cgroup_id));
 	struct kt_segment throttling;
-	bool is_throttled = wait->cpu < timeline->place_count &&
-			    may_infer(timeline, wait, limiter) &&
-			    infer(part->accountant, wait, limiter, &throttling);
+	bool is_throttled = wait->cpu < timeline->cpu_count && may_infer(timeline, wait, owner) &&
+			    infer(part->pass, wait, owner, &throttling);
 
-	add_inferred(part, limiter, is_throttled ? &throttling : NULL, from_ns, to_ns);
+	add_inferred(part, owner, is_throttled ? &throttling : NULL, from_ns, to_ns);
 }
 
 /* What this cgroup's throttling does not cover is left to its ancestors'. */
@@ -243,22 +242,22 @@ static void add_by_cgroup(const struct wait_part *part, const struct kt_cgroup *
 			  int64_t from_ns, int64_t to_ns, int depth)
 {
 	const struct kt_segment *wait = part->wait;
-	const struct kt_ring *ring = NULL;
+	const struct kt_history *history = NULL;
 
 	if (from_ns >= to_ns)
 		return;
-	while (cgroup && !(ring = kt_cgroup_throttlings(part->accountant->timeline.cgroups, cgroup,
-							wait->cpu)))
+	while (cgroup &&
+	       !(history = kt_cgroup_throttlings(part->pass->timeline.cgroups, cgroup, wait->cpu)))
 		cgroup = cgroup->parent;
-	if (!ring || depth == MAX_NESTING)
+	if (!history || depth == MAX_NESTING)
 		return add_unrecorded(part, from_ns, to_ns);
-	for (uint64_t i = kt_ring_find(ring, from_ns); i < ring->end; i++) {
-		const struct kt_segment *throttling = kt_ring_at(ring, i);
+	for (uint64_t i = kt_history_find(history, from_ns); i < history->end; i++) {
+		const struct kt_segment *throttling = kt_history_at(history, i);
 		int64_t start_ns = MAX(throttling->start_ns, from_ns);
 		int64_t end_ns = MIN(throttling->end_ns, to_ns);
 
 		/* From Linux 6.18 a throttled thread still gets to finish its work in the kernel. */
-		if (start_ns >= to_ns || (!(wait->flags & KT_SEGMENT_CUT) &&
+		if (start_ns >= to_ns || (!(wait->flags & KT_SEGMENT_NOT_RUN) &&
 					  throttling->end_ns - CLOCK_SKEW_NS > wait->end_ns))
 			break;
 		if (start_ns >= end_ns)
@@ -282,31 +281,31 @@ static bool is_outranked(const struct kt_segment *held, const struct kutap_threa
 }
 
 /*
- * No event says that a real-time thread has used up its bandwidth. It shows when the thread is taken
- * off its CPU for one that it outranks, or when such a one goes on although it could be preempted.
+ * No event reports real-time throttling. It shows when the thread is preempted by one of lower
+ * priority, or when such a thread keeps running although it could be preempted.
  */
-static bool infer_bandwidth(struct kt_accountant *accountant, const struct kt_segment *wait,
+static bool infer_bandwidth(struct kt_attribution *pass, const struct kt_segment *wait,
 			    struct kt_segment *throttling)
 {
-	const struct kt_ring *ring = &accountant->timeline.places[wait->cpu].ring;
-	bool was_taken_off =
-		!(wait->flags & (KT_SEGMENT_WOKEN | KT_SEGMENT_MOVED_IN | KT_SEGMENT_INFERRED));
+	const struct kt_history *history = &pass->timeline.cpus[wait->cpu].history;
+	bool was_preempted =
+		!(wait->flags & (KT_SEGMENT_WOKEN | KT_SEGMENT_MIGRATED | KT_SEGMENT_INFERRED));
 	int64_t passed_over_ns = 0;
 
 	*throttling = (struct kt_segment){ INT64_MAX, .flags = KT_SEGMENT_INFERRED };
-	for (uint64_t i = kt_ring_find(ring, wait->start_ns); i < ring->end; i++) {
-		const struct kt_segment *held = kt_ring_at(ring, i);
+	for (uint64_t i = kt_history_find(history, wait->start_ns); i < history->end; i++) {
+		const struct kt_segment *held = kt_history_at(history, i);
 
 		if (held->start_ns >= wait->end_ns)
 			break;
-		if (held->cause == KUTAP_CAUSE_LOST || !kt_account_afford(accountant, 1))
+		if (held->cause == KUTAP_CAUSE_LOST || !kt_attribution_spend(pass, 1))
 			return false;
 		if (!is_outranked(held, wait->self))
 			continue;
 		throttling->start_ns =
 			MIN(throttling->start_ns, MAX(held->start_ns, wait->start_ns));
 		throttling->end_ns = MIN(held->end_ns, wait->end_ns);
-		if (was_taken_off && held->start_ns == wait->start_ns)
+		if (was_preempted && held->start_ns == wait->start_ns)
 			passed_over_ns += MIN_IDLE_NS;
 		else if (held->start_ns > wait->start_ns && !held->name &&
 			 !(held->other->tid && held->other->flags & KUTAP_THREAD_KERNEL))
@@ -315,23 +314,23 @@ static bool infer_bandwidth(struct kt_accountant *accountant, const struct kt_se
 	return passed_over_ns >= MIN_IDLE_NS;
 }
 
-/* A cgroup's quota does not apply to such a thread. */
+/* A cgroup's quota does not apply to real-time threads. */
 static void add_real_time(const struct wait_part *part, int64_t from_ns, int64_t to_ns)
 {
 	struct kt_segment throttling;
-	bool is_throttled = part->wait->cpu < part->accountant->timeline.place_count &&
-			    infer_bandwidth(part->accountant, part->wait, &throttling);
+	bool is_throttled = part->wait->cpu < part->pass->timeline.cpu_count &&
+			    infer_bandwidth(part->pass, part->wait, &throttling);
 
 	add_inferred(part, NULL, is_throttled ? &throttling : NULL, from_ns, to_ns);
 }
 
-void kt_account_wait(struct kt_accountant *accountant, struct kt_ledger *ledger,
-		     const struct kt_segment *wait, int64_t from_ns, int64_t to_ns)
+void kt_attribute_cpu_wait(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+			   const struct kt_segment *wait, int64_t from_ns, int64_t to_ns)
 {
-	struct wait_part part = { accountant, ledger, wait };
+	struct wait_part part = { pass, breakdown, wait };
 
-	if (kt_is_real_time(accountant->timeline.trace, wait->self))
+	if (kt_is_real_time(pass->timeline.trace, wait->self))
 		return add_real_time(&part, from_ns, to_ns);
-	add_by_cgroup(&part, kt_cgroup_find(accountant->timeline.cgroups, wait->self->cgroup_id),
-		      from_ns, to_ns, 0);
+	add_by_cgroup(&part, kt_cgroup_find(pass->timeline.cgroups, wait->self->cgroup_id), from_ns,
+		      to_ns, 0);
 }

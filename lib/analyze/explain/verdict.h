@@ -4,8 +4,8 @@
 
 #include "analyze/explain/explanation.h"
 
-/* Gives the view's stall, which has its parts, its root cause, title, verdict and note. */
-void kt_judge(struct kt_view *view, const struct kutap_explanation *explanation,
-	      const struct kt_subject *subject);
+/* Sets the root cause, title, verdict and note of out->stall, whose parts must be complete. */
+void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *explanation,
+		      const struct kt_target *target);
 
 #endif

@@ -6,15 +6,15 @@
 #include "model/cursor.h"
 
 #define MAX_STEPS 4000000
-/* Stretches in which no replayed thread does anything, such as a pause in recording, are cut to this. */
-#define MAX_SILENCE_NS (2 * NS_PER_S)
+/* Time in which no replayed thread runs, such as a pause in recording, is cut to this. */
+#define MAX_IDLE_NS (2 * NS_PER_S)
 #define TOO_MANY_STEPS 2
 
 struct planner {
 	struct kutap_replay *replay;
 	struct kt_selection selection;
 	struct kutap_cursor *cursor;
-	struct kt_actor **by_index;
+	struct kt_worker **by_index;
 	size_t capacity;
 	size_t step_count;
 	int64_t active_ns; /* when a replayed thread last did anything */
@@ -31,115 +31,117 @@ static bool is_replayed(struct planner *planner, const struct kutap_thread *thre
 	       kt_selection_has_thread(&planner->selection, thread);
 }
 
-static struct kt_actor *new_actor(struct planner *planner, size_t index)
+static struct kt_worker *new_worker(struct planner *planner, size_t index)
 {
 	struct kutap_replay *replay = planner->replay;
-	struct kt_actor *actor = NULL;
+	struct kt_worker *worker = NULL;
 
 	if (kt_reserve(planner->by_index, planner->capacity, index + 1) &&
-	    kt_reserve(replay->actors, replay->actor_capacity, replay->actor_count + 1))
-		actor = calloc(1, sizeof(*actor));
-	if (!actor) {
+	    kt_reserve(replay->workers, replay->worker_capacity, replay->worker_count + 1))
+		worker = calloc(1, sizeof(*worker));
+	if (!worker) {
 		planner->failure = KT_OUT_OF_MEMORY;
 		return NULL;
 	}
-	actor->replay = replay;
-	actor->planned_ns = planner->selection.from_ns;
-	return planner->by_index[index] = replay->actors[replay->actor_count++] = actor;
+	worker->replay = replay;
+	worker->planned_ns = planner->selection.from_ns;
+	return planner->by_index[index] = replay->workers[replay->worker_count++] = worker;
 }
 
 /* A thread takes part from when it is first seen, as selected, on a selected CPU. */
-static struct kt_actor *actor_of(struct planner *planner, const struct kutap_thread *thread,
-				 uint32_t cpu)
+static struct kt_worker *worker_of(struct planner *planner, const struct kutap_thread *thread,
+				   uint32_t cpu)
 {
-	struct kt_actor *actor;
+	struct kt_worker *worker;
 
 	if (!is_replayed(planner, thread, cpu))
 		return NULL;
-	actor = thread->index < planner->capacity ? planner->by_index[thread->index] : NULL;
-	actor = actor ?: new_actor(planner, thread->index);
-	if (actor)
-		actor->figures.thread = thread;
-	return actor;
+	worker = thread->index < planner->capacity ? planner->by_index[thread->index] : NULL;
+	worker = worker ?: new_worker(planner, thread->index);
+	if (worker)
+		worker->figures.thread = thread;
+	return worker;
 }
 
-static void add_step(struct planner *planner, struct kt_actor *actor, struct kt_step step)
+static void add_step(struct planner *planner, struct kt_worker *worker, struct kt_step step)
 {
 	if (++planner->step_count > MAX_STEPS) {
 		planner->failure = TOO_MANY_STEPS;
-	} else if (!kt_reserve(actor->steps, actor->step_capacity, actor->step_count + 1)) {
+	} else if (!kt_reserve(worker->steps, worker->step_capacity, worker->step_count + 1)) {
 		planner->failure = KT_OUT_OF_MEMORY;
 	} else {
-		step.work_ns = actor->work_ns;
-		actor->work_ns = 0;
-		actor->steps[actor->step_count++] = step;
+		step.work_ns = worker->work_ns;
+		worker->work_ns = 0;
+		worker->steps[worker->step_count++] = step;
 	}
 }
 
-static void move_to(struct planner *planner, struct kt_actor *actor, int64_t time_ns)
+static void move_to(struct planner *planner, struct kt_worker *worker, int64_t time_ns)
 {
-	actor->planned_ns = MAX(actor->planned_ns, time_ns);
-	actor->skipped_ns = planner->skipped_ns;
+	worker->planned_ns = MAX(worker->planned_ns, time_ns);
+	worker->skipped_ns = planner->skipped_ns;
 	planner->active_ns = MAX(planner->active_ns, time_ns);
 }
 
-/* Whatever came before the stretch, and is not yet planned, becomes a sleep. Returns its length. */
-static int64_t take_stretch(struct planner *planner, struct kt_actor *actor, int64_t start_ns,
-			    int64_t end_ns)
+/* Plans up to end_ns, with a sleep for any gap before start_ns. Returns the range's new time. */
+static int64_t advance(struct planner *planner, struct kt_worker *worker, int64_t start_ns,
+		       int64_t end_ns)
 {
-	int64_t sleep_ns = start_ns - actor->planned_ns - (planner->skipped_ns - actor->skipped_ns);
-	int64_t dur_ns = MAX(end_ns - MAX(start_ns, actor->planned_ns), 0);
+	int64_t sleep_ns =
+		start_ns - worker->planned_ns - (planner->skipped_ns - worker->skipped_ns);
+	int64_t dur_ns = MAX(end_ns - MAX(start_ns, worker->planned_ns), 0);
 
 	if (sleep_ns > 0) {
-		add_step(planner, actor,
+		add_step(planner, worker,
 			 (struct kt_step){ .action = KT_ACTION_SLEEP, .sleep_ns = sleep_ns });
-		actor->figures.sleeps++;
+		worker->figures.sleeps++;
 	}
-	move_to(planner, actor, end_ns);
-	actor->figures.recorded.run_ns =
-		actor->planned_ns - planner->selection.from_ns - planner->skipped_ns;
+	move_to(planner, worker, end_ns);
+	worker->figures.recorded.run_ns =
+		worker->planned_ns - planner->selection.from_ns - planner->skipped_ns;
 	return dur_ns;
 }
 
-static void work(struct planner *planner, struct kt_actor *actor, int64_t start_ns, int64_t end_ns)
+static void add_work(struct planner *planner, struct kt_worker *worker, int64_t start_ns,
+		     int64_t end_ns)
 {
-	int64_t dur_ns = take_stretch(planner, actor, start_ns, end_ns);
+	int64_t dur_ns = advance(planner, worker, start_ns, end_ns);
 
-	actor->work_ns += dur_ns;
-	actor->figures.recorded.cpu_ns += dur_ns;
+	worker->work_ns += dur_ns;
+	worker->figures.recorded.cpu_ns += dur_ns;
 }
 
-static int take_span(const struct kutap_span *span, void *context)
+static int handle_span(const struct kutap_span *span, void *context)
 {
 	struct planner *planner = context;
 	int64_t end_ns = span->start_ns + span->dur_ns;
 	bool interrupt = span->kind == KUTAP_SPAN_IRQ || span->kind == KUTAP_SPAN_SOFTIRQ;
-	struct kt_actor *actor = actor_of(planner, span->thread, span->cpu);
+	struct kt_worker *worker = worker_of(planner, span->thread, span->cpu);
 
-	if (!actor)
+	if (!worker)
 		return planner->failure;
 	if (span->kind == KUTAP_SPAN_WAIT) {
 		/* A wait across missing events may not have been one, and is left as a sleep. */
-		actor->awake =
+		worker->awake =
 			span->code == KUTAP_WAIT_CPU && !(span->flags & KUTAP_FLAG_ESTIMATED);
-		if (actor->awake)
-			actor->figures.recorded.runqueue_ns +=
-				take_stretch(planner, actor, span->start_ns, end_ns);
+		if (worker->awake)
+			worker->figures.recorded.runqueue_ns +=
+				advance(planner, worker, span->start_ns, end_ns);
 		return planner->failure;
 	}
-	actor->awake = true;
+	worker->awake = true;
 	if (interrupt && !kt_serves_interrupts(span->thread))
-		take_stretch(planner, actor, span->start_ns, end_ns);
+		advance(planner, worker, span->start_ns, end_ns);
 	else
-		work(planner, actor, span->start_ns, end_ns);
+		add_work(planner, worker, span->start_ns, end_ns);
 	return planner->failure;
 }
 
-static void skip_silence(struct planner *planner, int64_t time_ns)
+static void skip_idle(struct planner *planner, int64_t time_ns)
 {
 	const struct kutap_info *info = &planner->replay->trace->info;
 
-	if (time_ns - planner->active_ns <= MAX_SILENCE_NS)
+	if (time_ns - planner->active_ns <= MAX_IDLE_NS)
 		return;
 	for (size_t i = 0; i < info->cpu_count; i++) {
 		const struct kt_cpu *cpu = planner->cursor->cpus[info->cpus[i]];
@@ -148,26 +150,26 @@ static void skip_silence(struct planner *planner, int64_t time_ns)
 		    is_replayed(planner, cpu->thread, info->cpus[i]))
 			return;
 	}
-	planner->skipped_ns += time_ns - planner->active_ns - MAX_SILENCE_NS;
+	planner->skipped_ns += time_ns - planner->active_ns - MAX_IDLE_NS;
 	planner->active_ns = time_ns;
 }
 
-static void take_wakeup(struct planner *planner, const struct kutap_event *event)
+static void handle_wakeup(struct planner *planner, const struct kutap_event *event)
 {
 	uint32_t last_cpu = event->value < 0 ? event->cpu : (uint32_t)event->value;
-	struct kt_actor *woken = actor_of(planner, event->other, last_cpu), *waker;
+	struct kt_worker *woken = worker_of(planner, event->other, last_cpu), *waker;
 
 	if (!woken || woken->awake)
 		return;
-	skip_silence(planner, event->time_ns);
+	skip_idle(planner, event->time_ns);
 	woken->awake = true;
 	waker = event->flags & KUTAP_FLAG_INTERRUPT ? NULL
-						    : actor_of(planner, event->thread, event->cpu);
+						    : worker_of(planner, event->thread, event->cpu);
 	if (!waker || waker == woken)
 		return;
-	work(planner, waker,
-	     MAX(planner->cursor->cpus[event->cpu]->since_ns, planner->selection.from_ns),
-	     event->time_ns);
+	add_work(planner, waker,
+		 MAX(planner->cursor->cpus[event->cpu]->since_ns, planner->selection.from_ns),
+		 event->time_ns);
 	add_step(planner, waker,
 		 (struct kt_step){ .action = KT_ACTION_WAKE,
 				   .woken = woken,
@@ -177,24 +179,24 @@ static void take_wakeup(struct planner *planner, const struct kutap_event *event
 	move_to(planner, woken, event->time_ns);
 }
 
-static int take_event(const struct kutap_event *event, void *context)
+static int handle_event(const struct kutap_event *event, void *context)
 {
 	struct planner *planner = context;
-	struct kt_actor *actor;
+	struct kt_worker *worker;
 
 	if (event->type == KUTAP_EVENT_WAKEUP) {
-		take_wakeup(planner, event);
-	} else if ((actor = actor_of(planner, event->other ?: event->thread, event->cpu))) {
-		skip_silence(planner, event->time_ns);
-		actor->awake = true;
+		handle_wakeup(planner, event);
+	} else if ((worker = worker_of(planner, event->other ?: event->thread, event->cpu))) {
+		skip_idle(planner, event->time_ns);
+		worker->awake = true;
 	}
 	return planner->failure;
 }
 
 static int by_cpu_time(const void *left, const void *right)
 {
-	const struct kutap_replay_figures *a = &(*(struct kt_actor *const *)left)->figures;
-	const struct kutap_replay_figures *b = &(*(struct kt_actor *const *)right)->figures;
+	const struct kutap_replay_figures *a = &(*(struct kt_worker *const *)left)->figures;
+	const struct kutap_replay_figures *b = &(*(struct kt_worker *const *)right)->figures;
 
 	return KT_DESCENDING(a->recorded.cpu_ns, b->recorded.cpu_ns)
 		       ?: KT_DESCENDING(b->thread->index, a->thread->index);
@@ -205,18 +207,18 @@ static void finish(struct planner *planner)
 	struct kutap_replay *replay = planner->replay;
 	struct kutap_replay_figures *total = &replay->total;
 
-	for (size_t i = 0; i < replay->actor_count; i++) {
-		const struct kutap_replay_figures *figures = &replay->actors[i]->figures;
+	for (size_t i = 0; i < replay->worker_count; i++) {
+		const struct kutap_replay_figures *figures = &replay->workers[i]->figures;
 
-		add_step(planner, replay->actors[i], (struct kt_step){ .action = KT_ACTION_NONE });
+		add_step(planner, replay->workers[i], (struct kt_step){ .action = KT_ACTION_NONE });
 		total->wakeups += figures->wakeups;
 		total->sleeps += figures->sleeps;
 		total->recorded.run_ns = MAX(total->recorded.run_ns, figures->recorded.run_ns);
 		kt_add(&total->recorded.cpu_ns, figures->recorded.cpu_ns);
 		kt_add(&total->recorded.runqueue_ns, figures->recorded.runqueue_ns);
 	}
-	if (replay->actor_count)
-		qsort(replay->actors, replay->actor_count, sizeof(void *), by_cpu_time);
+	if (replay->worker_count)
+		qsort(replay->workers, replay->worker_count, sizeof(void *), by_cpu_time);
 }
 
 static int plan(struct planner *planner, const struct kutap_selection *selection,
@@ -238,7 +240,8 @@ static int plan(struct planner *planner, const struct kutap_selection *selection
 	planner->active_ns = window.from_ns = planner->selection.from_ns;
 	window.to_ns = planner->selection.to_ns;
 	err = kutap_cursor_open(trace, &options, &planner->cursor, error)
-		      ?: kutap_cursor_visit(planner->cursor, take_event, take_span, planner, error);
+		      ?: kutap_cursor_visit(planner->cursor, handle_event, handle_span, planner,
+					    error);
 	if (err < 0)
 		return err;
 	if (!planner->failure)
@@ -288,11 +291,11 @@ void kutap_replay_close(struct kutap_replay *replay)
 {
 	if (!replay)
 		return;
-	for (size_t i = 0; i < replay->actor_count; i++) {
-		free(replay->actors[i]->steps);
-		free(replay->actors[i]);
+	for (size_t i = 0; i < replay->worker_count; i++) {
+		free(replay->workers[i]->steps);
+		free(replay->workers[i]);
 	}
-	free(replay->actors);
+	free(replay->workers);
 	free(replay);
 }
 
@@ -304,5 +307,5 @@ const struct kutap_replay_figures *kutap_replay_total(const struct kutap_replay 
 const struct kutap_replay_figures *kutap_replay_thread(const struct kutap_replay *replay,
 						       size_t index)
 {
-	return index < replay->actor_count ? &replay->actors[index]->figures : NULL;
+	return index < replay->worker_count ? &replay->workers[index]->figures : NULL;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A replay inside. replay_plan.c turns a trace into steps, and replay_run.c takes them. */
+/* plan.c turns a trace into steps for worker threads, and run.c runs them. */
 #ifndef KT_REPLAY_H
 #define KT_REPLAY_H
 
@@ -17,23 +17,24 @@ enum kt_action {
 };
 
 /*
- * Work, and then an action. A wait and its wake are planned at one moment of a single pass, so
- * waits form no cycle, whatever the trace lacks.
+ * CPU work, and then an action. A wait and its wake are planned together in a single pass, so waits
+ * cannot deadlock, whatever the trace lacks.
  */
 struct kt_step {
 	int64_t work_ns;
 	union {
 		int64_t sleep_ns;
-		struct kt_actor *woken;
+		struct kt_worker *woken;
 	};
 	uint32_t action;
 	union {
 		uint32_t woken_step;
-		uint32_t gate; /* of a wait: a futex, opened by the wake */
+		uint32_t latch; /* of a wait: opened by the wake */
 	};
 };
 
-struct kt_actor {
+/* Replays one recorded thread. */
+struct kt_worker {
 	struct kutap_replay_figures figures;
 	struct kutap_replay_times sum;
 	struct kt_step *steps;
@@ -42,7 +43,7 @@ struct kt_actor {
 
 	/* While planning. */
 	int64_t planned_ns; /* its steps reach this time in the trace */
-	int64_t skipped_ns; /* the planner's, as it was then */
+	int64_t skipped_ns; /* the planner's skipped_ns at planned_ns */
 	int64_t work_ns; /* since its last step */
 	bool awake;
 
@@ -55,19 +56,19 @@ struct kt_actor {
 
 struct kutap_replay {
 	struct kutap_trace *trace;
-	struct kt_actor **actors;
-	size_t actor_count;
-	size_t actor_capacity;
+	struct kt_worker **workers;
+	size_t worker_count;
+	size_t worker_capacity;
 	struct kutap_replay_figures total;
 	struct kutap_replay_times sum;
 	int64_t runs;
 
-	/* During a run. The gates are futexes. */
+	/* During a run. A latch is a futex that is opened once. */
 	int64_t start_ns;
 	bool cancelled;
-	uint32_t start_gate;
-	uint32_t done_gate;
-	uint32_t exit_gate;
+	uint32_t start_latch;
+	uint32_t done_latch;
+	uint32_t exit_latch;
 	size_t working;
 };
 

@@ -19,28 +19,28 @@
 /* The start lies this far ahead, so that every thread is ready for it. */
 #define LEAD_NS (2 * NS_PER_MS)
 #define LEAD_PER_THREAD_NS (100 * NS_PER_US)
-#define SPINS_PER_LOOK 256
+#define SPINS_PER_CHECK 256
 
-enum gate {
-	GATE_SHUT,
-	GATE_AWAITED,
-	GATE_OPEN,
+enum latch {
+	LATCH_CLOSED,
+	LATCH_AWAITED,
+	LATCH_OPEN,
 };
 
-static void pass_gate(uint32_t *gate)
+static void wait_latch(uint32_t *latch)
 {
-	uint32_t seen = GATE_SHUT;
+	uint32_t seen = LATCH_CLOSED;
 
-	__atomic_compare_exchange_n(gate, &seen, GATE_AWAITED, false, __ATOMIC_ACQUIRE,
+	__atomic_compare_exchange_n(latch, &seen, LATCH_AWAITED, false, __ATOMIC_ACQUIRE,
 				    __ATOMIC_ACQUIRE);
-	while (__atomic_load_n(gate, __ATOMIC_ACQUIRE) != GATE_OPEN)
-		syscall(SYS_futex, gate, FUTEX_WAIT_PRIVATE, GATE_AWAITED, NULL, NULL, 0);
+	while (__atomic_load_n(latch, __ATOMIC_ACQUIRE) != LATCH_OPEN)
+		syscall(SYS_futex, latch, FUTEX_WAIT_PRIVATE, LATCH_AWAITED, NULL, NULL, 0);
 }
 
-static void open_gate(uint32_t *gate)
+static void open_latch(uint32_t *latch)
 {
-	if (__atomic_exchange_n(gate, GATE_OPEN, __ATOMIC_RELEASE) == GATE_AWAITED)
-		syscall(SYS_futex, gate, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+	if (__atomic_exchange_n(latch, LATCH_OPEN, __ATOMIC_RELEASE) == LATCH_AWAITED)
+		syscall(SYS_futex, latch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 static int64_t now_ns(clockid_t clock)
@@ -59,48 +59,50 @@ static void sleep_until(int64_t time_ns)
 		;
 }
 
-/* The goal is the thread's CPU time in all, so what its sleeping and waking cost counts as work. */
+/* cpu_ns is the thread's total CPU time, so the cost of sleeping and waking counts as work. */
 static void work_until(int64_t cpu_ns)
 {
 	while (now_ns(CLOCK_THREAD_CPUTIME_ID) < cpu_ns)
-		for (int i = 0; i < SPINS_PER_LOOK; i++)
+		for (int i = 0; i < SPINS_PER_CHECK; i++)
 			__asm__ volatile("");
 }
 
-static int64_t runqueue_ns(const struct kt_actor *actor)
+static int64_t runqueue_ns(const struct kt_worker *worker)
 {
 	char path[64], text[96], *rest;
 
-	snprintf(path, sizeof(path), "/proc/self/task/%ld/schedstat", actor->tid);
+	snprintf(path, sizeof(path), "/proc/self/task/%ld/schedstat", worker->tid);
 	if (!kt_read_text(path, text, sizeof(text)))
 		return -1;
 	rest = strchr(text, ' ');
 	return rest ? strtoll(rest, NULL, 10) : -1;
 }
 
-static void dress_up(const struct kt_actor *actor)
+static void set_name_and_nice(const struct kt_worker *worker)
 {
-	const struct kutap_thread *thread = actor->figures.thread;
+	const struct kutap_thread *thread = worker->figures.thread;
 	char name[16];
 
 	snprintf(name, sizeof(name), ":%s", thread->name);
 	prctl(PR_SET_NAME, name);
 	prctl(PR_SET_TIMERSLACK, 1);
-	/* Anyone may step back. Going ahead of the machine's own work is left to the caller. */
+	/*
+	 * Only lowers the priority. Raising it above the machine's own work is the caller's choice.
+	 */
 	if (thread->priority > NICE_0_PRIORITY)
 		setpriority(PRIO_PROCESS, 0,
 			    getpriority(PRIO_PROCESS, 0) +
 				    MIN(thread->priority - NICE_0_PRIORITY, 19));
 }
 
-static void take_steps(struct kt_actor *actor)
+static void run_steps(struct kt_worker *worker)
 {
-	struct kutap_replay_times *times = &actor->figures.latest;
-	int64_t start_ns = actor->replay->start_ns;
+	struct kutap_replay_times *times = &worker->figures.latest;
+	int64_t start_ns = worker->replay->start_ns;
 	int64_t first_cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID), cpu_ns = first_cpu_ns;
 
-	for (size_t i = 0; i < actor->step_count; i++) {
-		struct kt_step *step = &actor->steps[i];
+	for (size_t i = 0; i < worker->step_count; i++) {
+		struct kt_step *step = &worker->steps[i];
 
 		if (!i && (step->work_ns || step->action == KT_ACTION_WAKE))
 			sleep_until(start_ns);
@@ -111,30 +113,30 @@ static void take_steps(struct kt_actor *actor)
 			sleep_until((i || step->work_ns ? now_ns(CLOCK_MONOTONIC) : start_ns) +
 				    step->sleep_ns);
 		else if (step->action == KT_ACTION_WAIT)
-			pass_gate(&step->gate);
+			wait_latch(&step->latch);
 		else if (step->action == KT_ACTION_WAKE)
-			open_gate(&step->woken->steps[step->woken_step].gate);
+			open_latch(&step->woken->steps[step->woken_step].latch);
 	}
 	times->run_ns = MAX(now_ns(CLOCK_MONOTONIC) - start_ns, 0);
 	times->cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID) - first_cpu_ns;
 }
 
-static void *act(void *context)
+static void *worker_main(void *context)
 {
-	struct kt_actor *actor = context;
-	struct kutap_replay *replay = actor->replay;
+	struct kt_worker *worker = context;
+	struct kutap_replay *replay = worker->replay;
 
-	dress_up(actor);
-	pass_gate(&replay->start_gate);
+	set_name_and_nice(worker);
+	wait_latch(&replay->start_latch);
 	if (replay->cancelled)
 		return NULL;
-	actor->tid = syscall(SYS_gettid);
-	actor->waited_before_ns = runqueue_ns(actor);
-	take_steps(actor);
+	worker->tid = syscall(SYS_gettid);
+	worker->waited_before_ns = runqueue_ns(worker);
+	run_steps(worker);
 	if (!__atomic_sub_fetch(&replay->working, 1, __ATOMIC_ACQ_REL))
-		open_gate(&replay->done_gate);
+		open_latch(&replay->done_latch);
 	/* Exiting is work that the recorded thread may not have done. */
-	pass_gate(&replay->exit_gate);
+	wait_latch(&replay->exit_latch);
 	return NULL;
 }
 
@@ -149,7 +151,7 @@ static long read_number(const char *path, const char *after)
 	return end > at + strlen(after) ? number : -1;
 }
 
-/* Asked first, since trying would for a moment leave nothing on the machine able to fork. */
+/* Checks in advance: hitting a limit would briefly leave the whole machine unable to fork. */
 static int check_limits(size_t count, struct kutap_error *error)
 {
 	long existing = MAX(read_number("/proc/loadavg", "/"), 0) + SPARE_THREADS;
@@ -183,8 +185,8 @@ static int check_limits(size_t count, struct kutap_error *error)
 	return 0;
 }
 
-/* Returns how many it started, and in *errnum why not more. */
-static size_t start_actors(struct kutap_replay *replay, int *errnum)
+/* Returns how many threads it started. *errnum is the error that stopped it, or 0. */
+static size_t start_workers(struct kutap_replay *replay, int *errnum)
 {
 	pthread_attr_t attributes;
 	sigset_t all, before;
@@ -196,10 +198,10 @@ static size_t start_actors(struct kutap_replay *replay, int *errnum)
 	pthread_attr_setstacksize(&attributes, STACK_BYTES);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	for (; count < replay->actor_count; count++) {
-		struct kt_actor *actor = replay->actors[count];
+	for (; count < replay->worker_count; count++) {
+		struct kt_worker *worker = replay->workers[count];
 
-		*errnum = pthread_create(&actor->handle, &attributes, act, actor);
+		*errnum = pthread_create(&worker->handle, &attributes, worker_main, worker);
 		if (*errnum)
 			break;
 	}
@@ -208,26 +210,26 @@ static size_t start_actors(struct kutap_replay *replay, int *errnum)
 	return count;
 }
 
-static void shut_gates(struct kutap_replay *replay)
+static void close_latches(struct kutap_replay *replay)
 {
-	replay->start_gate = replay->done_gate = replay->exit_gate = GATE_SHUT;
-	for (size_t i = 0; i < replay->actor_count; i++)
-		for (size_t j = 0; j < replay->actors[i]->step_count; j++)
-			if (replay->actors[i]->steps[j].action == KT_ACTION_WAIT)
-				replay->actors[i]->steps[j].gate = GATE_SHUT;
+	replay->start_latch = replay->done_latch = replay->exit_latch = LATCH_CLOSED;
+	for (size_t i = 0; i < replay->worker_count; i++)
+		for (size_t j = 0; j < replay->workers[i]->step_count; j++)
+			if (replay->workers[i]->steps[j].action == KT_ACTION_WAIT)
+				replay->workers[i]->steps[j].latch = LATCH_CLOSED;
 }
 
-/* Reading a delay takes time, so it is not left to each thread while the others still run. */
-static void await_actors(struct kutap_replay *replay)
+/* Reads schedstat only once all workers are done, so that the reads disturb none of them. */
+static void await_workers(struct kutap_replay *replay)
 {
-	pass_gate(&replay->done_gate);
-	for (size_t i = 0; i < replay->actor_count; i++) {
-		struct kt_actor *actor = replay->actors[i];
+	wait_latch(&replay->done_latch);
+	for (size_t i = 0; i < replay->worker_count; i++) {
+		struct kt_worker *worker = replay->workers[i];
 
-		actor->figures.latest.runqueue_ns =
-			actor->waited_before_ns < 0
+		worker->figures.latest.runqueue_ns =
+			worker->waited_before_ns < 0
 				? -1
-				: MAX(runqueue_ns(actor) - actor->waited_before_ns, -1);
+				: MAX(runqueue_ns(worker) - worker->waited_before_ns, -1);
 	}
 }
 
@@ -236,8 +238,8 @@ static int64_t add_delays(int64_t a_ns, int64_t b_ns)
 	return a_ns < 0 || b_ns < 0 ? -1 : a_ns + b_ns;
 }
 
-static void take_mean(struct kutap_replay_figures *figures, struct kutap_replay_times *sum,
-		      int64_t runs)
+static void update_mean(struct kutap_replay_figures *figures, struct kutap_replay_times *sum,
+			int64_t runs)
 {
 	sum->run_ns += figures->latest.run_ns;
 	sum->cpu_ns += figures->latest.cpu_ns;
@@ -253,44 +255,44 @@ static void sum_up(struct kutap_replay *replay)
 
 	replay->runs++;
 	*total = (struct kutap_replay_times){ 0 };
-	for (size_t i = 0; i < replay->actor_count; i++) {
-		struct kt_actor *actor = replay->actors[i];
+	for (size_t i = 0; i < replay->worker_count; i++) {
+		struct kt_worker *worker = replay->workers[i];
 
-		total->run_ns = MAX(total->run_ns, actor->figures.latest.run_ns);
-		total->cpu_ns += actor->figures.latest.cpu_ns;
+		total->run_ns = MAX(total->run_ns, worker->figures.latest.run_ns);
+		total->cpu_ns += worker->figures.latest.cpu_ns;
 		total->runqueue_ns =
-			add_delays(total->runqueue_ns, actor->figures.latest.runqueue_ns);
-		take_mean(&actor->figures, &actor->sum, replay->runs);
+			add_delays(total->runqueue_ns, worker->figures.latest.runqueue_ns);
+		update_mean(&worker->figures, &worker->sum, replay->runs);
 	}
-	take_mean(&replay->total, &replay->sum, replay->runs);
+	update_mean(&replay->total, &replay->sum, replay->runs);
 }
 
 int kutap_replay_run(struct kutap_replay *replay, struct kutap_error *error)
 {
-	int errnum, err = check_limits(replay->actor_count, error);
+	int errnum, err = check_limits(replay->worker_count, error);
 	size_t started;
 
 	if (err)
 		return err;
-	shut_gates(replay);
-	replay->working = replay->actor_count;
-	started = start_actors(replay, &errnum);
+	close_latches(replay);
+	replay->working = replay->worker_count;
+	started = start_workers(replay, &errnum);
 	replay->cancelled = errnum;
 	replay->start_ns =
 		now_ns(CLOCK_MONOTONIC) + LEAD_NS + (int64_t)started * LEAD_PER_THREAD_NS;
-	open_gate(&replay->start_gate);
+	open_latch(&replay->start_latch);
 	if (!replay->cancelled)
-		await_actors(replay);
-	open_gate(&replay->exit_gate);
+		await_workers(replay);
+	open_latch(&replay->exit_latch);
 	for (size_t i = 0; i < started; i++)
-		pthread_join(replay->actors[i]->handle, NULL);
+		pthread_join(replay->workers[i]->handle, NULL);
 	if (replay->cancelled)
 		return kt_fail(
 			error, -EAGAIN,
 			"the replay needs %zu threads, but only %zu could be started: raise "
 			"ulimit -u, ulimit -v or the cgroup's pids.max, or select fewer threads or "
 			"a shorter window",
-			replay->actor_count, started);
+			replay->worker_count, started);
 	sum_up(replay);
 	return 0;
 }

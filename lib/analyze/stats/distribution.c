@@ -35,7 +35,7 @@ static inline void set_counter(struct kt_distribution *distribution, size_t inde
 		((uint64_t *)distribution->data)[index] = count;
 }
 
-/* Makes the buckets reach this one, with counters that can hold `count`. */
+/* Extends the range to include `bucket`, with counters wide enough for `count`. */
 static bool widen(struct kt_distribution *distribution, unsigned int bucket, uint64_t count)
 {
 	struct kt_distribution old = *distribution;
@@ -60,8 +60,8 @@ static bool widen(struct kt_distribution *distribution, unsigned int bucket, uin
 	return true;
 }
 
-static inline bool count_in(struct kt_distribution *distribution, unsigned int bucket,
-			    uint64_t count)
+static inline bool add_to_bucket(struct kt_distribution *distribution, unsigned int bucket,
+				 uint64_t count)
 {
 	bool reached = bucket - distribution->first_bucket < distribution->capacity;
 
@@ -74,7 +74,7 @@ static inline bool count_in(struct kt_distribution *distribution, unsigned int b
 	return true;
 }
 
-static bool become_buckets(struct kt_distribution *distribution)
+static bool convert_to_buckets(struct kt_distribution *distribution)
 {
 	int64_t *durations = distribution->data;
 	bool done = true;
@@ -83,12 +83,12 @@ static bool become_buckets(struct kt_distribution *distribution)
 	distribution->capacity = 0;
 	distribution->counter_bytes = 1;
 	for (size_t i = 0; i < distribution->count && done; i++)
-		done = count_in(distribution, bucket_of(durations[i]), 1);
+		done = add_to_bucket(distribution, bucket_of(durations[i]), 1);
 	free(durations);
 	return done;
 }
 
-static inline bool keep(struct kt_distribution *distribution, size_t exact_count, int64_t dur_ns)
+static inline bool store(struct kt_distribution *distribution, size_t exact_count, int64_t dur_ns)
 {
 	if (unlikely(!distribution->counter_bytes) && distribution->count < exact_count) {
 		size_t capacity = distribution->capacity;
@@ -101,10 +101,10 @@ static inline bool keep(struct kt_distribution *distribution, size_t exact_count
 		durations[distribution->count++] = dur_ns;
 		return true;
 	}
-	if (unlikely(!distribution->counter_bytes) && !become_buckets(distribution))
+	if (unlikely(!distribution->counter_bytes) && !convert_to_buckets(distribution))
 		return false;
 	distribution->count++;
-	return count_in(distribution, bucket_of(dur_ns), 1);
+	return add_to_bucket(distribution, bucket_of(dur_ns), 1);
 }
 
 bool kt_distribution_add(struct kt_distribution *distribution, size_t exact_count, int64_t start_ns,
@@ -117,7 +117,7 @@ bool kt_distribution_add(struct kt_distribution *distribution, size_t exact_coun
 		distribution->max_start_ns = start_ns;
 		distribution->max_thread = thread;
 	}
-	return keep(distribution, exact_count, dur_ns);
+	return store(distribution, exact_count, dur_ns);
 }
 
 bool kt_distribution_merge(struct kt_distribution *into, size_t exact_count,
@@ -133,12 +133,12 @@ bool kt_distribution_merge(struct kt_distribution *into, size_t exact_count,
 	}
 	if (!from->counter_bytes) {
 		for (size_t i = 0; i < from->count && done; i++)
-			done = keep(into, exact_count, ((const int64_t *)from->data)[i]);
+			done = store(into, exact_count, ((const int64_t *)from->data)[i]);
 		return done;
 	}
-	done = into->counter_bytes || become_buckets(into);
+	done = into->counter_bytes || convert_to_buckets(into);
 	for (size_t i = 0; i < from->capacity && done; i++)
-		done = count_in(into, from->first_bucket + i, counter(from, i));
+		done = add_to_bucket(into, from->first_bucket + i, counter(from, i));
 	into->count += from->count;
 	return done;
 }

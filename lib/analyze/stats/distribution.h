@@ -5,7 +5,7 @@
 
 #include "analyze/common.h"
 
-/* Zero is empty. There may be two for each of 100,000 threads, so counters start at one byte. */
+/* Zero-initialized is empty. Each of 100,000 threads may have two, so counters start at a byte. */
 struct kt_distribution {
 	uint64_t count;
 	int64_t total_ns;
@@ -18,7 +18,7 @@ struct kt_distribution {
 	uint8_t counter_bytes;
 };
 
-/* It stays exact up to exact_count durations. These two return false when memory runs out. */
+/* Percentiles are exact up to exact_count durations. Both return false when memory runs out. */
 bool kt_distribution_add(struct kt_distribution *distribution, size_t exact_count, int64_t start_ns,
 			 int64_t dur_ns, const struct kutap_thread *thread);
 bool kt_distribution_merge(struct kt_distribution *into, size_t exact_count,

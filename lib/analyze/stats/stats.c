@@ -26,25 +26,25 @@ struct call {
 	int64_t seen_ns; /* it lasted at least until then */
 	int64_t cpu_ns;
 	bool selected;
-	bool began_unseen; /* so only its failure counts */
+	bool start_unseen; /* counted only in the errno table */
 };
 
 struct thread {
 	struct call syscall;
 	struct call fault;
-	struct kt_tally *running;
-	struct kt_tally *queued;
+	struct kt_aggregate *running;
+	struct kt_aggregate *queued;
 };
 
 struct interrupt {
-	struct kt_tally *tally; /* NULL for none */
+	struct kt_aggregate *agg; /* NULL for none */
 	const struct kutap_thread *thread;
 	int64_t start_ns;
 	int64_t dur_ns;
 };
 
 struct cpu {
-	/* The present turn. */
+	/* The current time slice. */
 	const struct kutap_thread *thread;
 	bool selected;
 	int64_t start_ns;
@@ -52,7 +52,7 @@ struct cpu {
 
 	struct interrupt irq;
 	struct interrupt softirq;
-	struct kt_tally *tally; /* NULL if it is not selected */
+	struct kt_aggregate *agg; /* NULL if it is not selected */
 };
 
 struct pass {
@@ -63,7 +63,7 @@ struct pass {
 	size_t thread_capacity;
 	struct cpu *cpus;
 	size_t cpu_count;
-	struct kutap_span arriving; /* a wait for a CPU, until the switch that says which */
+	struct kutap_span cpu_wait; /* held until the switch that tells its CPU */
 };
 
 static inline struct thread *thread_of(struct pass *pass, const struct kutap_thread *thread)
@@ -74,47 +74,47 @@ static inline struct thread *thread_of(struct pass *pass, const struct kutap_thr
 	return NULL;
 }
 
-static inline void record(struct pass *pass, struct kt_tally *tally, size_t exact_count,
+static inline void record(struct pass *pass, struct kt_aggregate *agg, size_t exact_count,
 			  int64_t start_ns, int64_t dur_ns, const struct kutap_thread *thread)
 {
-	if (tally && !kt_distribution_add(&tally->times, exact_count, start_ns, dur_ns,
-					  thread->tid ? thread : NULL))
+	if (agg && !kt_distribution_add(&agg->times, exact_count, start_ns, dur_ns,
+					thread->tid ? thread : NULL))
 		pass->stats->out_of_memory = true;
 }
 
-/* It takes the thread's latest name. */
-static struct kt_tally *own_tally(struct pass *pass, enum kutap_table table,
-				  const struct kutap_thread *thread)
+/* The thread's aggregate in the thread or runqueue table, under its latest name. */
+static struct kt_aggregate *thread_agg(struct pass *pass, enum kutap_table table,
+				       const struct kutap_thread *thread)
 {
 	struct thread *state = thread_of(pass, thread);
-	struct kt_tally **tally;
+	struct kt_aggregate **agg;
 
 	if (!state)
 		return NULL;
-	tally = table == KUTAP_TABLE_THREAD ? &state->running : &state->queued;
-	if (!*tally)
-		*tally = kt_tally_add(pass->stats, table);
-	if (*tally && (*tally)->thread != thread) {
-		(*tally)->thread = thread;
-		(*tally)->name = thread->name;
-		(*tally)->id = thread->tid;
+	agg = table == KUTAP_TABLE_THREAD ? &state->running : &state->queued;
+	if (!*agg)
+		*agg = kt_aggregate_add(pass->stats, table);
+	if (*agg && (*agg)->thread != thread) {
+		(*agg)->thread = thread;
+		(*agg)->name = thread->name;
+		(*agg)->id = thread->tid;
 	}
-	return *tally;
+	return *agg;
 }
 
-static struct kt_tally *cgroup_tally(struct pass *pass, uint64_t id)
+static struct kt_aggregate *cgroup_agg(struct pass *pass, uint64_t id)
 {
 	const struct kt_cgroup *cgroup = kt_cgroup_find(&pass->cgroups, id);
 
-	return id ? kt_tally_find(pass->stats, KUTAP_TABLE_CGROUP, cgroup ? cgroup->path : "", NULL,
-				  id)
+	return id ? kt_aggregate_get(pass->stats, KUTAP_TABLE_CGROUP, cgroup ? cgroup->path : "",
+				     NULL, id)
 		  : NULL;
 }
 
-static void end_turn(struct pass *pass, struct cpu *cpu)
+static void end_slice(struct pass *pass, struct cpu *cpu)
 {
 	const struct kutap_thread *thread = cpu->thread;
-	struct kt_tally *tallies[3] = { cpu->tally };
+	struct kt_aggregate *aggs[3] = { cpu->agg };
 	int64_t own_ns = 0;
 
 	if (!thread || !cpu->selected)
@@ -125,35 +125,35 @@ static void end_turn(struct pass *pass, struct cpu *cpu)
 	if (cpu->kind_ns[KUTAP_SPAN_SOFTIRQ] && kt_serves_interrupts(thread))
 		own_ns += cpu->kind_ns[KUTAP_SPAN_SOFTIRQ];
 	if (thread->tid && own_ns) {
-		tallies[1] = own_tally(pass, KUTAP_TABLE_THREAD, thread);
-		tallies[2] = cgroup_tally(pass, thread->cgroup_id);
+		aggs[1] = thread_agg(pass, KUTAP_TABLE_THREAD, thread);
+		aggs[2] = cgroup_agg(pass, thread->cgroup_id);
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(tallies); i++) {
-		if (!tallies[i])
+	for (size_t i = 0; i < ARRAY_SIZE(aggs); i++) {
+		if (!aggs[i])
 			continue;
 		for (size_t kind = 0; kind < KT_CPU_KINDS; kind++)
-			kt_add(&tallies[i]->use->kind_ns[kind], cpu->kind_ns[kind]);
-		if (tallies[1])
-			record(pass, tallies[i], i == 1 ? KT_EXACT_FOR_THREADS : KT_EXACT,
+			kt_add(&aggs[i]->use->kind_ns[kind], cpu->kind_ns[kind]);
+		if (aggs[1])
+			record(pass, aggs[i], i == 1 ? KT_EXACT_FOR_THREADS : KT_EXACT,
 			       cpu->start_ns, own_ns, thread);
 	}
 }
 
-static void begin_turn(struct pass *pass, struct cpu *cpu, const struct kutap_thread *thread,
-		       int64_t time_ns)
+static void begin_slice(struct pass *pass, struct cpu *cpu, const struct kutap_thread *thread,
+			int64_t time_ns)
 {
-	end_turn(pass, cpu);
+	end_slice(pass, cpu);
 	memset(cpu->kind_ns, 0, sizeof(cpu->kind_ns));
 	cpu->thread = thread;
 	cpu->start_ns = time_ns;
-	cpu->selected = cpu->tally && kt_selection_has_thread(&pass->selection, thread);
+	cpu->selected = cpu->agg && kt_selection_has_thread(&pass->selection, thread);
 }
 
 static void end_interrupt(struct pass *pass, struct interrupt *interrupt)
 {
-	record(pass, interrupt->tally, KT_EXACT, interrupt->start_ns, interrupt->dur_ns,
+	record(pass, interrupt->agg, KT_EXACT, interrupt->start_ns, interrupt->dur_ns,
 	       interrupt->thread);
-	interrupt->tally = NULL;
+	interrupt->agg = NULL;
 }
 
 static void begin_interrupt(struct pass *pass, struct cpu *cpu, bool soft, const char *name,
@@ -165,26 +165,26 @@ static void begin_interrupt(struct pass *pass, struct cpu *cpu, bool soft, const
 
 	end_interrupt(pass, interrupt);
 	*interrupt = (struct interrupt){
-		.tally = kt_tally_find(pass->stats, KUTAP_TABLE_INTERRUPT, name, detail, code),
+		.agg = kt_aggregate_get(pass->stats, KUTAP_TABLE_INTERRUPT, name, detail, code),
 		.thread = cpu->thread,
 		.start_ns = time_ns,
 	};
 }
 
-static inline struct kt_tally *end_call(struct pass *pass, struct call *call,
-					enum kutap_table table, const char *name)
+static inline struct kt_aggregate *end_call(struct pass *pass, struct call *call,
+					    enum kutap_table table, const char *name)
 {
-	struct kt_tally *tally = NULL;
+	struct kt_aggregate *agg = NULL;
 
-	if (call->name && call->selected && !call->began_unseen) {
-		tally = kt_tally_find(pass->stats, table, name, NULL, 0);
-		record(pass, tally, KT_EXACT, call->start_ns, call->seen_ns - call->start_ns,
+	if (call->name && call->selected && !call->start_unseen) {
+		agg = kt_aggregate_get(pass->stats, table, name, NULL, 0);
+		record(pass, agg, KT_EXACT, call->start_ns, call->seen_ns - call->start_ns,
 		       call->thread);
 	}
-	if (tally)
-		kt_add(&tally->cpu_ns, call->cpu_ns);
+	if (agg)
+		kt_add(&agg->cpu_ns, call->cpu_ns);
 	call->name = NULL;
-	return tally;
+	return agg;
 }
 
 static void end_fault(struct pass *pass, struct call *fault, bool major)
@@ -199,21 +199,21 @@ static inline void return_from_call(struct pass *pass, struct call *call,
 				    const struct kutap_event *event, bool selected)
 {
 	bool failed = unlikely(event->value < 0) && event->value >= -MAX_ERRNO;
-	struct kt_tally *tally, *failure;
+	struct kt_aggregate *agg, *failure;
 	const char *name;
 
 	if (failed && !call->name)
 		*call = (struct call){ event->name, event->thread, event->time_ns,
 				       .selected = selected,
-				       .began_unseen = !(event->flags & KUTAP_FLAG_REFUSED) };
+				       .start_unseen = !(event->flags & KUTAP_FLAG_REFUSED) };
 	name = call->name;
 	call->seen_ns = event->time_ns;
-	tally = end_call(pass, call, KUTAP_TABLE_SYSCALL, name);
+	agg = end_call(pass, call, KUTAP_TABLE_SYSCALL, name);
 	if (!failed || !call->selected)
 		return;
-	if (tally)
-		tally->errors++;
-	failure = kt_tally_find(pass->stats, KUTAP_TABLE_ERRNO, NULL, name, -event->value);
+	if (agg)
+		agg->errors++;
+	failure = kt_aggregate_get(pass->stats, KUTAP_TABLE_ERRNO, NULL, name, -event->value);
 	record(pass, failure, KT_EXACT, call->start_ns, call->seen_ns - call->start_ns,
 	       call->thread);
 	if (failure) {
@@ -222,13 +222,13 @@ static inline void return_from_call(struct pass *pass, struct call *call,
 	}
 }
 
-/* One that was going on as a window began counts from there. */
+/* A call in progress at the window's start counts from there. */
 static inline void extend_call(struct pass *pass, struct call *call, const char *name,
 			       const struct kutap_span *span, bool selected)
 {
 	if (unlikely(!call->name))
 		*call = (struct call){ name, span->thread, span->start_ns, .selected = selected,
-				       .began_unseen = span->start_ns != pass->selection.from_ns ||
+				       .start_unseen = span->start_ns != pass->selection.from_ns ||
 						       !span->start_ns };
 	if (call->name != name)
 		return;
@@ -236,42 +236,42 @@ static inline void extend_call(struct pass *pass, struct call *call, const char 
 	call->cpu_ns += span->kind == KUTAP_SPAN_WAIT ? 0 : span->dur_ns;
 }
 
-static void arrive(struct pass *pass, struct cpu *cpu)
+static void end_cpu_wait(struct pass *pass, struct cpu *cpu)
 {
-	const struct kutap_span *wait = &pass->arriving;
+	const struct kutap_span *wait = &pass->cpu_wait;
 	const struct kutap_thread *thread = wait->thread;
 
-	pass->arriving.thread = NULL;
-	if (cpu ? cpu->tally != NULL : !pass->selection.by_cpu) {
-		struct kt_tally *tallies[] = {
-			cpu ? cpu->tally : NULL,
-			own_tally(pass, KUTAP_TABLE_THREAD, thread),
-			cgroup_tally(pass, thread->cgroup_id),
+	pass->cpu_wait.thread = NULL;
+	if (cpu ? cpu->agg != NULL : !pass->selection.by_cpu) {
+		struct kt_aggregate *aggs[] = {
+			cpu ? cpu->agg : NULL,
+			thread_agg(pass, KUTAP_TABLE_THREAD, thread),
+			cgroup_agg(pass, thread->cgroup_id),
 		};
 
-		record(pass, own_tally(pass, KUTAP_TABLE_RUNQUEUE, thread), KT_EXACT_FOR_THREADS,
+		record(pass, thread_agg(pass, KUTAP_TABLE_RUNQUEUE, thread), KT_EXACT_FOR_THREADS,
 		       wait->start_ns, wait->dur_ns, thread);
-		for (size_t i = 0; i < ARRAY_SIZE(tallies); i++)
-			if (tallies[i])
-				kt_add(&tallies[i]->use->runqueue_ns, wait->dur_ns);
+		for (size_t i = 0; i < ARRAY_SIZE(aggs); i++)
+			if (aggs[i])
+				kt_add(&aggs[i]->use->runqueue_ns, wait->dur_ns);
 	}
 }
 
-static void take_wait(struct pass *pass, const struct kutap_span *span)
+static void handle_wait(struct pass *pass, const struct kutap_span *span)
 {
 	const char *page_fault = pass->stats->trace->names.traps[PAGE_FAULT];
 	struct thread *thread = thread_of(pass, span->thread);
-	/* Otherwise the thread may have run meanwhile, where events are missing. */
+	/* During an estimated wait the thread may have run, where events are missing. */
 	bool certain =
 		!(span->flags & KUTAP_FLAG_ESTIMATED) ||
 		(span->start_ns == pass->selection.from_ns && span->waker_cpu == KUTAP_NO_CPU);
 
-	if (pass->arriving.thread)
-		arrive(pass, NULL);
+	if (pass->cpu_wait.thread)
+		end_cpu_wait(pass, NULL);
 	if (!thread || !kt_selection_has_thread(&pass->selection, span->thread))
 		return;
 	if (span->code == KUTAP_WAIT_CPU && certain)
-		pass->arriving = *span;
+		pass->cpu_wait = *span;
 	if (span->code == KUTAP_WAIT_LOST) {
 		end_call(pass, &thread->syscall, KUTAP_TABLE_SYSCALL, thread->syscall.name);
 		end_fault(pass, &thread->fault, false);
@@ -281,7 +281,7 @@ static void take_wait(struct pass *pass, const struct kutap_span *span)
 	}
 }
 
-static int take_span(const struct kutap_span *span, void *context)
+static int handle_span(const struct kutap_span *span, void *context)
 {
 	struct pass *pass = context;
 	struct interrupt *interrupt;
@@ -290,12 +290,12 @@ static int take_span(const struct kutap_span *span, void *context)
 
 	if (span->cpu >= pass->cpu_count) {
 		if (span->kind == KUTAP_SPAN_WAIT)
-			take_wait(pass, span);
+			handle_wait(pass, span);
 		return pass->stats->out_of_memory;
 	}
 	cpu = &pass->cpus[span->cpu];
 	if (cpu->thread != span->thread)
-		begin_turn(pass, cpu, span->thread, span->start_ns);
+		begin_slice(pass, cpu, span->thread, span->start_ns);
 	if (!cpu->selected)
 		return pass->stats->out_of_memory;
 	cpu->start_ns = MIN(cpu->start_ns, span->start_ns);
@@ -313,7 +313,7 @@ static int take_span(const struct kutap_span *span, void *context)
 	case KUTAP_SPAN_IRQ:
 	case KUTAP_SPAN_SOFTIRQ:
 		interrupt = span->kind == KUTAP_SPAN_IRQ ? &cpu->irq : &cpu->softirq;
-		if (unlikely(!interrupt->tally || interrupt->tally->name != span->name))
+		if (unlikely(!interrupt->agg || interrupt->agg->name != span->name))
 			begin_interrupt(pass, cpu, span->kind == KUTAP_SPAN_SOFTIRQ, span->name,
 					span->code, span->flags, span->start_ns);
 		interrupt->dur_ns += span->dur_ns;
@@ -322,7 +322,7 @@ static int take_span(const struct kutap_span *span, void *context)
 	return pass->stats->out_of_memory;
 }
 
-static void take_call_event(struct pass *pass, const struct kutap_event *event, bool selected)
+static void handle_call_event(struct pass *pass, const struct kutap_event *event, bool selected)
 {
 	struct thread *thread = thread_of(pass, event->thread);
 	struct call begun = { event->name, event->thread, event->time_ns, event->time_ns,
@@ -349,18 +349,18 @@ static void take_call_event(struct pass *pass, const struct kutap_event *event, 
 	}
 }
 
-static void take_sample(struct pass *pass, const struct kutap_event *event)
+static void handle_sample(struct pass *pass, const struct kutap_event *event)
 {
 	static const char kernel[] = "kernel", unnamed[] = "(no symbol)", idle[] = "(idle)";
 	const char *name = *event->name ? event->name : event->thread->tid ? unnamed : idle;
-	struct kt_tally *tally = kt_tally_find(
+	struct kt_aggregate *agg = kt_aggregate_get(
 		pass->stats, KUTAP_TABLE_SYMBOL, name,
 		event->flags & KUTAP_FLAG_USER ? event->thread->process_name : kernel, 0);
 
-	record(pass, tally, 0, 0, 0, event->thread);
+	record(pass, agg, 0, 0, 0, event->thread);
 }
 
-static int take_event(const struct kutap_event *event, void *context)
+static int handle_event(const struct kutap_event *event, void *context)
 {
 	struct pass *pass = context;
 	struct cpu *cpu;
@@ -369,23 +369,24 @@ static int take_event(const struct kutap_event *event, void *context)
 		return 0;
 	cpu = &pass->cpus[event->cpu];
 	if (cpu->thread != event->thread)
-		begin_turn(pass, cpu, event->thread, event->time_ns);
+		begin_slice(pass, cpu, event->thread, event->time_ns);
 	if (likely(event->type <= KUTAP_EVENT_FAULT_EXIT)) {
-		take_call_event(pass, event, cpu->selected);
+		handle_call_event(pass, event, cpu->selected);
 	} else if (event->type == KUTAP_EVENT_SWITCH) {
-		if (pass->arriving.thread)
-			arrive(pass,
-			       pass->arriving.thread->index == event->other->index ? cpu : NULL);
+		if (pass->cpu_wait.thread)
+			end_cpu_wait(pass, pass->cpu_wait.thread->index == event->other->index
+						   ? cpu
+						   : NULL);
 	} else if (KUTAP_BIT(event->type) & KT_INTERVAL_EVENTS) {
 		return kt_intervals_take(pass->stats->intervals, event);
 	} else if (KUTAP_BIT(event->type) & KT_THROTTLE_EVENTS) {
-		return kt_cgroups_take(&pass->cgroups, event);
+		return kt_cgroups_add_event(&pass->cgroups, event);
 	} else if (!cpu->selected) {
 		return pass->stats->out_of_memory;
 	} else if (event->type == KUTAP_EVENT_SAMPLE) {
-		take_sample(pass, event);
+		handle_sample(pass, event);
 	} else if (event->type == KUTAP_EVENT_STEAL) {
-		kt_add(&cpu->tally->use->steal_ns, event->value);
+		kt_add(&cpu->agg->use->steal_ns, event->value);
 	} else {
 		begin_interrupt(pass, cpu, event->type == KUTAP_EVENT_SOFTIRQ_ENTER, event->name,
 				event->code, event->flags, event->time_ns);
@@ -393,16 +394,16 @@ static int take_event(const struct kutap_event *event, void *context)
 	return pass->stats->out_of_memory;
 }
 
-static int take_interval(const struct kt_interval *interval, void *context)
+static int handle_interval(const struct kt_interval *interval, void *context)
 {
 	struct pass *pass = context;
 
 	if (kt_selection_has_thread(&pass->selection, interval->thread) &&
 	    kt_selection_has_cpu(&pass->selection, interval->cpu))
 		record(pass,
-		       kt_tally_find(pass->stats,
-				     interval->is_rpc ? KUTAP_TABLE_RPC : KUTAP_TABLE_MARK,
-				     interval->label, NULL, 0),
+		       kt_aggregate_get(pass->stats,
+					interval->is_rpc ? KUTAP_TABLE_RPC : KUTAP_TABLE_MARK,
+					interval->label, NULL, 0),
 		       KT_EXACT, interval->start_ns, interval->end_ns - interval->start_ns,
 		       interval->thread);
 	return pass->stats->out_of_memory;
@@ -418,16 +419,15 @@ static void add_throttling(struct pass *pass)
 
 	kt_cgroups_finish(&pass->cgroups, pass->stats->trace->info.duration_ns);
 	for (size_t i = 0, count = table->count; i < count; i++) {
-		const struct kt_cgroup *cgroup =
-			kt_cgroup_find(&pass->cgroups, table->tallies[i]->id);
+		const struct kt_cgroup *cgroup = kt_cgroup_find(&pass->cgroups, table->aggs[i]->id);
 
 		for (; cgroup; cgroup = cgroup->parent) {
 			bool counted = whole && !cgroup->seen_throttled && !pass->cgroups.has_hook;
-			int64_t dur_ns = counted ? cgroup->counted_ns : cgroup->throttled_ns;
-			struct kt_tally *tally = dur_ns > 0 ? cgroup_tally(pass, cgroup->id) : NULL;
+			int64_t dur_ns = counted ? cgroup->cpu_stat_ns : cgroup->throttled_ns;
+			struct kt_aggregate *agg = dur_ns > 0 ? cgroup_agg(pass, cgroup->id) : NULL;
 
-			if (tally)
-				tally->use->throttled_ns = dur_ns;
+			if (agg)
+				agg->use->throttled_ns = dur_ns;
 		}
 	}
 }
@@ -436,10 +436,10 @@ static void finish(struct pass *pass)
 {
 	const struct kt_stats_table *failures = &pass->stats->tables[KUTAP_TABLE_ERRNO];
 
-	if (pass->arriving.thread)
-		arrive(pass, NULL);
+	if (pass->cpu_wait.thread)
+		end_cpu_wait(pass, NULL);
 	for (size_t i = 0; i < pass->cpu_count; i++) {
-		end_turn(pass, &pass->cpus[i]);
+		end_slice(pass, &pass->cpus[i]);
 		end_interrupt(pass, &pass->cpus[i].irq);
 		end_interrupt(pass, &pass->cpus[i].softirq);
 	}
@@ -450,8 +450,8 @@ static void finish(struct pass *pass)
 		end_fault(pass, &thread->fault, false);
 	}
 	for (size_t i = 0; i < failures->count; i++)
-		failures->tallies[i]->name =
-			kutap_trace_errno_name(pass->stats->trace, (int)failures->tallies[i]->id);
+		failures->aggs[i]->name =
+			kutap_trace_errno_name(pass->stats->trace, (int)failures->aggs[i]->id);
 	pass->stats->out_of_memory |= kt_intervals_finish(pass->stats->intervals);
 	add_throttling(pass);
 }
@@ -463,15 +463,15 @@ static bool set_up(struct pass *pass)
 	size_t count = info->cpu_count ? info->cpus[info->cpu_count - 1] + 1 : 0;
 
 	pass->cpus = calloc(count + 1, sizeof(struct cpu));
-	stats->intervals = kt_intervals_new(stats->trace, take_interval, pass);
+	stats->intervals = kt_intervals_new(stats->trace, handle_interval, pass);
 	if (!pass->cpus || !stats->intervals ||
 	    kt_cgroups_init(&pass->cgroups, stats->trace, &pass->selection))
 		return false;
 	pass->cpu_count = count;
 	for (size_t i = 0; i < info->cpu_count; i++)
 		if (kt_selection_has_cpu(&pass->selection, info->cpus[i]))
-			pass->cpus[info->cpus[i]].tally =
-				kt_tally_find(stats, KUTAP_TABLE_CPU, NULL, NULL, info->cpus[i]);
+			pass->cpus[info->cpus[i]].agg =
+				kt_aggregate_get(stats, KUTAP_TABLE_CPU, NULL, NULL, info->cpus[i]);
 	return !stats->out_of_memory;
 }
 
@@ -488,12 +488,12 @@ static int run_pass(struct pass *pass, const struct kutap_selection *selection,
 		return err;
 	if (!set_up(pass))
 		return kt_no_memory(error);
-	/* The rest of the selection is applied here: marks pair across threads, and calls across CPUs. */
+	/* The pass filters threads and CPUs itself: marks pair across threads, calls across CPUs. */
 	window.from_ns = pass->selection.from_ns;
 	window.to_ns = pass->selection.to_ns;
 	options.flags = kt_trace_is_small(trace) ? KUTAP_CURSOR_WHOLE_TRACE : 0;
 	err = kutap_cursor_open(trace, &options, &cursor, error)
-		      ?: kt_visit(cursor, take_event, take_span, pass, error);
+		      ?: kt_visit(cursor, handle_event, handle_span, pass, error);
 	kutap_cursor_close(cursor);
 	if (!err)
 		finish(pass);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Stats inside. stats.c fills the tables in one pass; stats_tables.c keeps them, and makes rows. */
+/* stats.c fills the tables in one pass; tables.c stores and sorts them, and makes the rows. */
 #ifndef KT_STATS_H
 #define KT_STATS_H
 
@@ -9,12 +9,12 @@
 #define KT_TABLES (KUTAP_TABLE_SYMBOL + 1)
 #define KT_CPU_KINDS KUTAP_SPAN_WAIT
 
-/* How many durations stay exact. There may be many more threads than anything else. */
+/* How many durations are stored exactly. Fewer per thread, as threads can be very many. */
 #define KT_EXACT_FOR_THREADS 16
 #define KT_EXACT 512
 
-/* A row in the making. The names are interned, so their pointers tell tallies apart. */
-struct kt_tally {
+/* The sums behind one row. Names are interned, and compared by pointer. */
+struct kt_aggregate {
 	const char *name;
 	const char *detail;
 	uint64_t id;
@@ -23,7 +23,7 @@ struct kt_tally {
 	int64_t cpu_ns;
 	uint64_t errors;
 	int64_t rank;
-	/* Only those of the first four tables have what follows. */
+	/* Allocated only in the CPU, process, thread and cgroup tables. */
 	struct kt_cpu_use {
 		int64_t kind_ns[KT_CPU_KINDS];
 		int64_t runqueue_ns;
@@ -33,12 +33,12 @@ struct kt_tally {
 };
 
 struct kt_stats_table {
-	struct kt_tally **tallies;
+	struct kt_aggregate **aggs;
 	size_t count;
 	size_t capacity;
 	struct kt_table by_key;
-	struct kt_tally *recent[256];
-	struct kt_tally *sum;
+	struct kt_aggregate *recent[256];
+	struct kt_aggregate *sum;
 };
 
 struct kutap_stats {
@@ -49,20 +49,22 @@ struct kutap_stats {
 	bool out_of_memory;
 };
 
-/* These give NULL when memory runs out, and note that in the stats. */
-struct kt_tally *kt_tally_add(struct kutap_stats *stats, enum kutap_table table);
-struct kt_tally *kt_tally_search(struct kutap_stats *stats, enum kutap_table table,
-				 const char *name, const char *detail, uint64_t id);
+/* When memory runs out these set stats->out_of_memory and return NULL. */
+struct kt_aggregate *kt_aggregate_add(struct kutap_stats *stats, enum kutap_table table);
+struct kt_aggregate *kt_aggregate_lookup(struct kutap_stats *stats, enum kutap_table table,
+					 const char *name, const char *detail, uint64_t id);
 
-/* Adds it if it is new. */
-static inline struct kt_tally *kt_tally_find(struct kutap_stats *stats, enum kutap_table table,
-					     const char *name, const char *detail, uint64_t id)
+/* Finds or adds the aggregate, through a cache of recent ones. */
+static inline struct kt_aggregate *kt_aggregate_get(struct kutap_stats *stats,
+						    enum kutap_table table, const char *name,
+						    const char *detail, uint64_t id)
 {
-	struct kt_tally **recent = &stats->tables[table].recent[kt_mix((uintptr_t)name, id) >> 56];
+	struct kt_aggregate **recent =
+		&stats->tables[table].recent[kt_mix((uintptr_t)name, id) >> 56];
 
 	if (unlikely(!*recent || (*recent)->name != name || (*recent)->detail != detail ||
 		     (*recent)->id != id))
-		*recent = kt_tally_search(stats, table, name, detail, id);
+		*recent = kt_aggregate_lookup(stats, table, name, detail, id);
 	return *recent;
 }
 

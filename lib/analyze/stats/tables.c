@@ -5,86 +5,85 @@
 
 #define MAX_KEYS 131072
 
-static bool has_use(enum kutap_table table)
+static bool has_cpu_use(enum kutap_table table)
 {
 	return table <= KUTAP_TABLE_CGROUP;
 }
 
-static struct kt_tally *new_tally(struct kutap_stats *stats, enum kutap_table table)
+static struct kt_aggregate *new_agg(struct kutap_stats *stats, enum kutap_table table)
 {
-	struct kt_tally *tally =
-		calloc(1, sizeof(*tally) + (has_use(table) ? sizeof(struct kt_cpu_use) : 0));
+	struct kt_aggregate *agg =
+		calloc(1, sizeof(*agg) + (has_cpu_use(table) ? sizeof(struct kt_cpu_use) : 0));
 
-	stats->out_of_memory |= !tally;
-	return tally;
+	stats->out_of_memory |= !agg;
+	return agg;
 }
 
-static void free_tally(struct kt_tally *tally)
+static void free_agg(struct kt_aggregate *agg)
 {
-	if (tally)
-		kt_distribution_free(&tally->times);
-	free(tally);
+	if (agg)
+		kt_distribution_free(&agg->times);
+	free(agg);
 }
 
-struct kt_tally *kt_tally_add(struct kutap_stats *stats, enum kutap_table id)
+struct kt_aggregate *kt_aggregate_add(struct kutap_stats *stats, enum kutap_table id)
 {
 	struct kt_stats_table *table = &stats->tables[id];
-	struct kt_tally *tally;
+	struct kt_aggregate *agg;
 
-	if (!kt_reserve(table->tallies, table->capacity, table->count + 1)) {
+	if (!kt_reserve(table->aggs, table->capacity, table->count + 1)) {
 		stats->out_of_memory = true;
 		return NULL;
 	}
-	tally = new_tally(stats, id);
-	if (tally)
-		table->tallies[table->count++] = tally;
-	return tally;
+	agg = new_agg(stats, id);
+	if (agg)
+		table->aggs[table->count++] = agg;
+	return agg;
 }
 
 static bool has_key(const void *item, const void *key)
 {
-	const struct kt_tally *tally = item, *wanted = key;
+	const struct kt_aggregate *agg = item, *wanted = key;
 
-	return tally->name == wanted->name && tally->detail == wanted->detail &&
-	       tally->id == wanted->id;
+	return agg->name == wanted->name && agg->detail == wanted->detail && agg->id == wanted->id;
 }
 
-static uint64_t hash_of(const struct kt_tally *key)
+static uint64_t hash_of(const struct kt_aggregate *key)
 {
 	return kt_mix(kt_mix(kt_mix(0, (uintptr_t)key->name), (uintptr_t)key->detail), key->id);
 }
 
-struct kt_tally *kt_tally_search(struct kutap_stats *stats, enum kutap_table table,
-				 const char *name, const char *detail, uint64_t id)
+struct kt_aggregate *kt_aggregate_lookup(struct kutap_stats *stats, enum kutap_table table,
+					 const char *name, const char *detail, uint64_t id)
 {
 	static const char others[] = "(others)";
 	struct kt_table *by_key = &stats->tables[table].by_key;
-	struct kt_tally key = { name, detail, id };
-	struct kt_tally *tally = kt_table_find(by_key, hash_of(&key), has_key, &key);
+	struct kt_aggregate key = { name, detail, id };
+	struct kt_aggregate *agg = kt_table_find(by_key, hash_of(&key), has_key, &key);
 
-	if (!tally && by_key->count >= MAX_KEYS) {
-		key = (struct kt_tally){ others };
-		tally = kt_table_find(by_key, hash_of(&key), has_key, &key);
+	if (!agg && by_key->count >= MAX_KEYS) {
+		key = (struct kt_aggregate){ others };
+		agg = kt_table_find(by_key, hash_of(&key), has_key, &key);
 	}
-	if (tally)
-		return tally;
-	tally = kt_tally_add(stats, table);
-	if (!tally)
+	if (agg)
+		return agg;
+	agg = kt_aggregate_add(stats, table);
+	if (!agg)
 		return NULL;
-	*tally = key;
-	stats->out_of_memory |= !kt_table_add(by_key, hash_of(&key), tally);
-	return tally;
+	*agg = key;
+	stats->out_of_memory |= !kt_table_add(by_key, hash_of(&key), agg);
+	return agg;
 }
 
-static void merge(struct kutap_stats *stats, enum kutap_table table, struct kt_tally *into,
-		  const struct kt_tally *from, size_t exact_count)
+static void merge(struct kutap_stats *stats, enum kutap_table table, struct kt_aggregate *into,
+		  const struct kt_aggregate *from, size_t exact_count)
 {
 	if (!into)
 		return;
 	stats->out_of_memory |= !kt_distribution_merge(&into->times, exact_count, &from->times);
 	kt_add(&into->cpu_ns, from->cpu_ns);
 	into->errors += from->errors;
-	if (!has_use(table))
+	if (!has_cpu_use(table))
 		return;
 	for (size_t i = 0; i < KT_CPU_KINDS; i++)
 		kt_add(&into->use->kind_ns[i], from->use->kind_ns[i]);
@@ -95,8 +94,8 @@ static void merge(struct kutap_stats *stats, enum kutap_table table, struct kt_t
 
 static int by_process(const void *left, const void *right)
 {
-	const struct kutap_thread *a = (*(struct kt_tally *const *)left)->thread;
-	const struct kutap_thread *b = (*(struct kt_tally *const *)right)->thread;
+	const struct kutap_thread *a = (*(struct kt_aggregate *const *)left)->thread;
+	const struct kutap_thread *b = (*(struct kt_aggregate *const *)right)->thread;
 
 	return KT_DESCENDING(b->pid, a->pid)
 		       ?: KT_DESCENDING(b->start_monotonic_ns, a->start_monotonic_ns)
@@ -108,15 +107,15 @@ static int by_process(const void *left, const void *right)
 static void gather_processes(struct kutap_stats *stats)
 {
 	const struct kt_stats_table *threads = &stats->tables[KUTAP_TABLE_THREAD];
-	struct kt_tally *process = NULL;
+	struct kt_aggregate *process = NULL;
 
 	if (threads->count)
-		qsort(threads->tallies, threads->count, sizeof(void *), by_process);
+		qsort(threads->aggs, threads->count, sizeof(void *), by_process);
 	for (size_t i = 0; i < threads->count; i++) {
-		const struct kutap_thread *thread = threads->tallies[i]->thread;
+		const struct kutap_thread *thread = threads->aggs[i]->thread;
 
 		if (!process || process->id != thread->pid || thread->tid == thread->pid) {
-			process = kt_tally_add(stats, KUTAP_TABLE_PROCESS);
+			process = kt_aggregate_add(stats, KUTAP_TABLE_PROCESS);
 			if (!process)
 				return;
 			process->name =
@@ -124,29 +123,28 @@ static void gather_processes(struct kutap_stats *stats)
 			process->id = thread->pid;
 			process->thread = thread;
 		}
-		merge(stats, KUTAP_TABLE_PROCESS, process, threads->tallies[i],
-		      KT_EXACT_FOR_THREADS);
+		merge(stats, KUTAP_TABLE_PROCESS, process, threads->aggs[i], KT_EXACT_FOR_THREADS);
 	}
 }
 
-static int64_t total_of(const struct kt_tally *tally, enum kutap_table table)
+static int64_t total_of(const struct kt_aggregate *agg, enum kutap_table table)
 {
 	int64_t busy_ns = 0;
 
 	if (table != KUTAP_TABLE_CPU)
-		return tally->times.total_ns;
+		return agg->times.total_ns;
 	for (size_t i = 0; i < KUTAP_SPAN_IDLE; i++)
-		kt_add(&busy_ns, tally->use->kind_ns[i]);
+		kt_add(&busy_ns, agg->use->kind_ns[i]);
 	return busy_ns;
 }
 
-static int64_t cpu_time_of(const struct kt_tally *tally, enum kutap_table table)
+static int64_t cpu_time_of(const struct kt_aggregate *agg, enum kutap_table table)
 {
-	return has_use(table) || table == KUTAP_TABLE_INTERRUPT ? total_of(tally, table)
-								: tally->cpu_ns;
+	return has_cpu_use(table) || table == KUTAP_TABLE_INTERRUPT ? total_of(agg, table)
+								    : agg->cpu_ns;
 }
 
-static int64_t rank_of(struct kt_tally *tally, enum kutap_table table, enum kutap_order order)
+static int64_t rank_of(struct kt_aggregate *agg, enum kutap_table table, enum kutap_order order)
 {
 	if (order == KUTAP_ORDER_DEFAULT)
 		order = table == KUTAP_TABLE_SYSCALL ? KUTAP_ORDER_CPU
@@ -154,22 +152,22 @@ static int64_t rank_of(struct kt_tally *tally, enum kutap_table table, enum kuta
 						     : KUTAP_ORDER_TOTAL;
 	switch (order) {
 	case KUTAP_ORDER_CPU:
-		return cpu_time_of(tally, table);
+		return cpu_time_of(agg, table);
 	case KUTAP_ORDER_COUNT:
-		return (int64_t)tally->times.count;
+		return (int64_t)agg->times.count;
 	case KUTAP_ORDER_P99:
-		return kt_distribution_percentile(&tally->times, 99);
+		return kt_distribution_percentile(&agg->times, 99);
 	case KUTAP_ORDER_MAX:
-		return tally->times.max_ns;
+		return agg->times.max_ns;
 	default:
-		return total_of(tally, table);
+		return total_of(agg, table);
 	}
 }
 
 static int by_rank(const void *left, const void *right)
 {
-	const struct kt_tally *a = *(struct kt_tally *const *)left;
-	const struct kt_tally *b = *(struct kt_tally *const *)right;
+	const struct kt_aggregate *a = *(struct kt_aggregate *const *)left;
+	const struct kt_aggregate *b = *(struct kt_aggregate *const *)right;
 
 	return KT_DESCENDING(a->rank, b->rank)
 		       ?: KT_DESCENDING(a->times.count, b->times.count)
@@ -181,7 +179,7 @@ static int by_rank(const void *left, const void *right)
 static void empty_table(struct kt_stats_table *table)
 {
 	while (table->count)
-		free_tally(table->tallies[--table->count]);
+		free_agg(table->aggs[--table->count]);
 }
 
 void kt_stats_finish(struct kutap_stats *stats, uint64_t wanted_tables, enum kutap_order order)
@@ -193,13 +191,13 @@ void kt_stats_finish(struct kutap_stats *stats, uint64_t wanted_tables, enum kut
 
 		if (!(wanted_tables & KUTAP_BIT(id)))
 			empty_table(table);
-		table->sum = new_tally(stats, id);
+		table->sum = new_agg(stats, id);
 		for (size_t i = 0; i < table->count; i++) {
-			merge(stats, id, table->sum, table->tallies[i], KT_EXACT);
-			table->tallies[i]->rank = rank_of(table->tallies[i], id, order);
+			merge(stats, id, table->sum, table->aggs[i], KT_EXACT);
+			table->aggs[i]->rank = rank_of(table->aggs[i], id, order);
 		}
 		if (table->count)
-			qsort(table->tallies, table->count, sizeof(void *), by_rank);
+			qsort(table->aggs, table->count, sizeof(void *), by_rank);
 	}
 }
 
@@ -209,8 +207,8 @@ void kutap_stats_close(struct kutap_stats *stats)
 		return;
 	for (size_t id = 0; id < KT_TABLES; id++) {
 		empty_table(&stats->tables[id]);
-		free(stats->tables[id].tallies);
-		free_tally(stats->tables[id].sum);
+		free(stats->tables[id].aggs);
+		free_agg(stats->tables[id].sum);
 		kt_table_free(&stats->tables[id].by_key, NULL);
 	}
 	kt_intervals_free(stats->intervals);
@@ -223,31 +221,31 @@ size_t kutap_stats_row_count(const struct kutap_stats *stats, uint32_t table)
 }
 
 static const struct kutap_row *make_row(struct kutap_stats *stats, enum kutap_table table,
-					struct kt_tally *tally)
+					struct kt_aggregate *agg)
 {
 	struct kutap_row *row = &stats->row;
 
 	*row = (struct kutap_row){
-		.name = tally->name ?: "",
-		.detail = tally->detail ?: "",
-		.thread = tally->thread,
-		.id = tally->id,
-		.errors = tally->errors,
-		.cpu_ns = cpu_time_of(tally, table),
+		.name = agg->name ?: "",
+		.detail = agg->detail ?: "",
+		.thread = agg->thread,
+		.id = agg->id,
+		.errors = agg->errors,
+		.cpu_ns = cpu_time_of(agg, table),
 	};
 	if (table == KUTAP_TABLE_SYMBOL) {
-		row->count = tally->times.count;
+		row->count = agg->times.count;
 		return row;
 	}
-	kt_distribution_describe(&tally->times, row);
-	row->total_ns = total_of(tally, table);
+	kt_distribution_describe(&agg->times, row);
+	row->total_ns = total_of(agg, table);
 	if (table == KUTAP_TABLE_RUNQUEUE)
 		row->runqueue_ns = row->total_ns;
-	if (has_use(table)) {
-		memcpy(row->kind_ns, tally->use->kind_ns, sizeof(tally->use->kind_ns));
-		row->runqueue_ns = tally->use->runqueue_ns;
-		row->throttled_ns = tally->use->throttled_ns;
-		row->steal_ns = tally->use->steal_ns;
+	if (has_cpu_use(table)) {
+		memcpy(row->kind_ns, agg->use->kind_ns, sizeof(agg->use->kind_ns));
+		row->runqueue_ns = agg->use->runqueue_ns;
+		row->throttled_ns = agg->use->throttled_ns;
+		row->steal_ns = agg->use->steal_ns;
 	}
 	return row;
 }
@@ -256,7 +254,7 @@ const struct kutap_row *kutap_stats_row(struct kutap_stats *stats, uint32_t tabl
 {
 	if (index >= kutap_stats_row_count(stats, table))
 		return NULL;
-	return make_row(stats, table, stats->tables[table].tallies[index]);
+	return make_row(stats, table, stats->tables[table].aggs[index]);
 }
 
 const struct kutap_row *kutap_stats_sum(struct kutap_stats *stats, uint32_t table)

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: MIT
+/* Attributes a target's segments to causes and culprits. */
+#include "analyze/explain/explanation.h"
+
+/* Enough for any trace of a few seconds to be searched in full. */
+#define FREE_STEPS (UINT64_C(3) << 20)
+#define SOFTIRQ_LOOKAHEAD_NS NS_PER_MS
+
+bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps)
+{
+	if (pass->steps + steps > FREE_STEPS + pass->timeline.segment_count / 16) {
+		pass->budget.exceeded = true;
+		return false;
+	}
+	pass->steps += steps;
+	return true;
+}
+
+struct kt_cause_key kt_segment_key(const struct kt_task *task, const struct kt_segment *segment)
+{
+	bool asleep = segment->flags & KT_SEGMENT_ASLEEP;
+	bool in_memory =
+		segment->cause == KUTAP_CAUSE_FAULT || segment->cause == KUTAP_CAUSE_RECLAIM;
+	struct kt_cause_key key = {
+		.thread = task->thread,
+		.name = segment->name,
+		.began_ns = segment->began_ns,
+		.cpu = asleep || in_memory ? KT_SEGMENT_NO_CPU : segment->cpu,
+		.cause = segment->cause,
+		.flags = segment->flags,
+	};
+
+	if (asleep && !in_memory) {
+		key.culprit = segment->flags & KT_SEGMENT_BY_IRQ_THREAD ? NULL : segment->other;
+		key.call_name = segment->call_name;
+		key.futex = segment->futex;
+	}
+	return key;
+}
+
+static void add(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+		const struct kt_cause_key *key, int64_t from_ns, int64_t to_ns)
+{
+	if (from_ns < to_ns)
+		kt_breakdown_add(breakdown, &pass->budget, key, from_ns, to_ns);
+}
+
+/* Adds part of `on_cpu` under `key`, except for the steal time at its end. */
+static void add_less_steal(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+			   const struct kt_cause_key *key, const struct kt_segment *on_cpu,
+			   int64_t from_ns, int64_t to_ns)
+{
+	int64_t stolen_from_ns = on_cpu->end_ns - on_cpu->stolen_ns;
+
+	add(pass, breakdown, key, from_ns, MIN(to_ns, stolen_from_ns));
+	if (unlikely(stolen_from_ns < to_ns))
+		add(pass, breakdown,
+		    &(struct kt_cause_key){ .thread = key->thread,
+					    .began_ns = stolen_from_ns,
+					    .cpu = on_cpu->cpu,
+					    .cause = KUTAP_CAUSE_STEAL,
+					    .flags = KT_SEGMENT_INFERRED | KT_SEGMENT_DELAY },
+		    MAX(from_ns, stolen_from_ns), to_ns);
+}
+
+static void set_holder(struct kt_cause_key *key, const struct kt_timeline *timeline,
+		       const struct kt_segment *held)
+{
+	key->cause = held->cause == KUTAP_CAUSE_LOST ? KUTAP_CAUSE_LOST : KUTAP_CAUSE_CPU_WAIT;
+	if (held->cause == KUTAP_CAUSE_LOST) {
+		key->flags = 0;
+	} else if (held->cause == KUTAP_CAUSE_RUNNING) {
+		key->culprit = held->other;
+		key->call_name = held->name;
+	} else {
+		key->name =
+			held->cause == KUTAP_CAUSE_IDLE ? timeline->trace->names.idle : held->name;
+	}
+}
+
+void kt_attribute_holders(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+			  const struct kt_segment *wait, int64_t from_ns, int64_t to_ns)
+{
+	const struct kt_timeline *timeline = &pass->timeline;
+	const struct kt_history *history =
+		wait->cpu < timeline->cpu_count ? &timeline->cpus[wait->cpu].history : NULL;
+	uint64_t first = history ? kt_history_find(history, from_ns) : 0;
+	uint64_t end = history ? MIN(kt_history_find(history, to_ns) + 1, history->end) : 0;
+	int64_t other_ns = to_ns - from_ns;
+
+	if (end > first + 4 && !kt_attribution_spend(pass, end - first))
+		end = first;
+	for (uint64_t i = first; i < end; i++) {
+		const struct kt_segment *held = kt_history_at(history, i);
+		int64_t start_ns = MAX(held->start_ns, from_ns), end_ns = MIN(held->end_ns, to_ns);
+		struct kt_cause_key key = {
+			.thread = wait->self,
+			.began_ns = wait->began_ns,
+			.cpu = wait->cpu,
+			.flags = KT_SEGMENT_DELAY | (wait->flags & KT_SEGMENT_INFERRED),
+		};
+
+		if (start_ns >= end_ns)
+			break;
+		set_holder(&key, timeline, held);
+		add_less_steal(pass, breakdown, &key, held, start_ns, end_ns);
+		other_ns -= end_ns - start_ns;
+	}
+	if (other_ns > 0)
+		kt_breakdown_add_other(breakdown, &pass->budget, KUTAP_CAUSE_CPU_WAIT, true,
+				       other_ns);
+}
+
+void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+			  const struct kt_task *task, const struct kt_segment *segment,
+			  int64_t from_ns, int64_t to_ns)
+{
+	struct kt_cause_key key;
+
+	if (segment->cause == KUTAP_CAUSE_CPU_WAIT)
+		return kt_attribute_cpu_wait(pass, breakdown, segment, from_ns, to_ns);
+	key = kt_segment_key(task, segment);
+	if (segment->flags & KT_SEGMENT_ASLEEP)
+		return add(pass, breakdown, &key, from_ns, to_ns);
+	if (!key.began_ns)
+		key.began_ns = segment->start_ns;
+	add_less_steal(pass, breakdown, &key, segment, from_ns, to_ns);
+}
+
+static void attribute_known_sleep(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+				  const struct kt_task *task, const struct kt_segment *sleep,
+				  int64_t from_ns, int64_t to_ns)
+{
+	struct kt_cause_key key = kt_segment_key(task, sleep);
+	struct kt_breakdown_entry *entry;
+
+	if (from_ns >= to_ns)
+		return;
+	entry = kt_breakdown_add(breakdown, &pass->budget, &key, from_ns, to_ns);
+	if (entry && kt_segment_waker(sleep))
+		kt_attribute_wakers(pass, entry, task, sleep, from_ns, to_ns);
+}
+
+/* While the events of its last CPU were being lost, the thread may have been awake there. */
+static void attribute_sleep(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+			    const struct kt_task *task, const struct kt_segment *sleep,
+			    int64_t from_ns, int64_t to_ns)
+{
+	const struct kt_timeline *timeline = &pass->timeline;
+
+	if (sleep->flags & KT_SEGMENT_GAP && sleep->cpu < timeline->cpu_count) {
+		const struct kt_history *gaps = &timeline->cpus[sleep->cpu].gaps;
+
+		for (uint64_t i = kt_history_find(gaps, from_ns); i < gaps->end; i++) {
+			const struct kt_segment *gap = kt_history_at(gaps, i);
+
+			if (gap->start_ns >= to_ns || !kt_attribution_spend(pass, 1))
+				break;
+			attribute_known_sleep(pass, breakdown, task, sleep, from_ns, gap->start_ns);
+			kt_attribute_segment(pass, breakdown, task, gap,
+					     MAX(from_ns, gap->start_ns), MIN(to_ns, gap->end_ns));
+			from_ns = gap->end_ns;
+		}
+	}
+	attribute_known_sleep(pass, breakdown, task, sleep, from_ns, to_ns);
+}
+
+void kt_attribute_unseen(struct kt_attribution *pass, struct kt_target *target, int64_t to_ns)
+{
+	struct kt_cause_key key = {
+		.thread = target->thread,
+		.name = pass->timeline.trace->names.unrecorded,
+		.began_ns = target->done_ns,
+		.cpu = KT_SEGMENT_NO_CPU,
+	};
+
+	add(pass, &target->breakdown, &key, target->done_ns, to_ns);
+	target->done_ns = MAX(target->done_ns, to_ns);
+}
+
+static void attribute(struct kt_attribution *pass, struct kt_target *target,
+		      const struct kt_task *task, const struct kt_segment *segment)
+{
+	int64_t from_ns, to_ns = MIN(segment->end_ns, target->to_ns);
+
+	if (segment->cause == KUTAP_CAUSE_SOFTIRQ && segment->start_ns >= target->to_ns &&
+	    !target->late_softirq)
+		target->late_softirq = segment->name;
+	if (target->kind == KUTAP_STALL_THREAD && target->done_ns == target->from_ns)
+		target->from_ns = target->done_ns =
+			MIN(MAX(target->from_ns, task->fork_ns), target->to_ns);
+	from_ns = MAX(segment->start_ns, target->done_ns);
+	if (from_ns >= to_ns)
+		return;
+	if (target->kind == KUTAP_STALL_THREAD)
+		target->thread = task->thread;
+	if (unlikely(from_ns > target->done_ns))
+		kt_attribute_unseen(pass, target, from_ns);
+	if (segment->flags & KT_SEGMENT_ASLEEP)
+		attribute_sleep(pass, &target->breakdown, task, segment, from_ns, to_ns);
+	else
+		kt_attribute_segment(pass, &target->breakdown, task, segment, from_ns, to_ns);
+	target->done_ns = to_ns;
+}
+
+void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task)
+{
+	struct kt_attribution *pass = (struct kt_attribution *)timeline;
+	const struct kt_history *history = &task->history;
+
+	for (uint64_t i = MAX(task->flushed, history->first); i < history->end; i++) {
+		const struct kt_segment *segment = kt_history_at(history, i);
+		struct kt_target **link = &task->targets;
+
+		while (*link && (*link)->from_ns < segment->end_ns) {
+			if ((*link)->to_ns + SOFTIRQ_LOOKAHEAD_NS < segment->start_ns) {
+				*link = (*link)->next;
+				continue;
+			}
+			attribute(pass, *link, task, segment);
+			link = &(*link)->next;
+		}
+	}
+	task->flushed = history->end;
+	timeline->out_of_memory |= pass->budget.out_of_memory;
+}

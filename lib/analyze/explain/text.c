@@ -1,0 +1,346 @@
+// SPDX-License-Identifier: MIT
+#include "analyze/explain/text.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define NICE_0_PRIORITY 120
+
+void *kt_output_alloc(struct kt_output *out, size_t count, size_t bytes)
+{
+	void *block = NULL;
+
+	if (kt_reserve(out->blocks, out->block_capacity, out->block_count + 1))
+		block = calloc(count ?: 1, bytes);
+	if (block)
+		out->blocks[out->block_count++] = block;
+	else
+		out->out_of_memory = true;
+	return block;
+}
+
+void kt_output_clear(struct kt_output *out)
+{
+	for (size_t i = 0; i < out->block_count; i++)
+		free(out->blocks[i]);
+	free(out->blocks);
+	*out = (struct kt_output){ 0 };
+}
+
+const char *kt_sprintf(struct kt_output *out, const char *format, ...)
+{
+	char short_text[256], *text;
+	va_list values;
+	int length;
+
+	va_start(values, format);
+	length = vsnprintf(short_text, sizeof(short_text), format, values);
+	va_end(values);
+	text = kt_output_alloc(out, MAX(length, 0) + 1, 1);
+	if (!text || length < 0)
+		return "";
+	if ((size_t)length < sizeof(short_text))
+		return memcpy(text, short_text, length);
+	va_start(values, format);
+	vsnprintf(text, length + 1, format, values);
+	va_end(values);
+	return text;
+}
+
+const char *kt_count_text(struct kt_output *out, uint64_t count)
+{
+	if (count < 1000)
+		return kt_sprintf(out, "%" PRIu64, count);
+	return kt_sprintf(out, "%s,%03" PRIu64, kt_count_text(out, count / 1000), count % 1000);
+}
+
+const char *kt_duration_text(struct kt_output *out, int64_t dur_ns)
+{
+	char *text = kt_output_alloc(out, KUTAP_DURATION_TEXT_BYTES, 1);
+
+	return text ? kutap_format_duration(dur_ns, text) : "";
+}
+
+const char *kt_thread_text(struct kt_output *out, const struct kutap_thread *thread)
+{
+	return kt_sprintf(out, "%s/%u", thread->name, thread->tid);
+}
+
+static const struct {
+	const char *alone;
+	const char *rest; /* for the time that has no entry of its own */
+} cause_texts[KT_CAUSES] = {
+	[KUTAP_CAUSE_UNKNOWN] = { "waiting for something unknown", "waiting for other things" },
+	[KUTAP_CAUSE_RUNNING] = { "running", "running other code" },
+	[KUTAP_CAUSE_CPU_WAIT] = { "waiting for a CPU", "waiting for a CPU behind others" },
+	[KUTAP_CAUSE_THROTTLED] = { "throttled", "throttled by other quotas" },
+	[KUTAP_CAUSE_IRQ] = { "interrupted by irqs", "interrupted by other irqs" },
+	[KUTAP_CAUSE_SOFTIRQ] = { "interrupted by softirqs", "interrupted by other softirqs" },
+	[KUTAP_CAUSE_FAULT] = { "in faults", "in other faults" },
+	[KUTAP_CAUSE_RECLAIM] = { "reclaiming memory", "reclaiming or compacting memory" },
+	[KUTAP_CAUSE_STEAL] = { "paused by the hypervisor", "paused by the hypervisor" },
+	[KUTAP_CAUSE_LOST] = { "out of sight, as events are missing",
+			       "out of sight, as events are missing" },
+	[KUTAP_CAUSE_LOCK] = { "waiting on a lock", "waiting on other locks or futexes" },
+	[KUTAP_CAUSE_DISK] = { "waiting for the disk", "in other waits for the disk" },
+	[KUTAP_CAUSE_NETWORK] = { "waiting for the network", "in other waits for the network" },
+	[KUTAP_CAUSE_PIPE] = { "waiting on a pipe or local socket",
+			       "waiting on other pipes or local sockets" },
+	[KUTAP_CAUSE_TIMER] = { "asleep on a timer", "asleep on other timers" },
+	[KUTAP_CAUSE_MEMORY] = { "waiting for memory", "in other waits for memory" },
+	[KUTAP_CAUSE_CHILD] = { "waiting for a child", "waiting for other children" },
+	[KUTAP_CAUSE_IDLE] = { "waiting for work", "waiting for work, from others" },
+	[KUTAP_CAUSE_STOPPED] = { "stopped", "stopped at other times" },
+};
+
+const char *kt_cause_text(uint32_t cause)
+{
+	return cause_texts[cause].alone;
+}
+
+const char *kt_other_cause_text(uint32_t cause)
+{
+	return cause_texts[cause].rest;
+}
+
+/* The CPU holder's cgroup and priority, where they may explain why it ran instead. */
+static const char *holder_text(struct kt_output *out, const struct kutap_trace *trace,
+			       const struct kutap_thread *victim, const struct kutap_thread *holder)
+{
+	const char *cgroup = kutap_trace_cgroup_path(trace, holder->cgroup_id) ?: "";
+	const char *priority = "";
+
+	if (holder->cgroup_id == victim->cgroup_id)
+		cgroup = cgroup[0] && cgroup[1] ? "same cgroup" : "";
+	else if (!strcmp(cgroup, "/"))
+		cgroup = holder->flags & KUTAP_THREAD_KERNEL ? "" : "root cgroup";
+	if (trace->info.source != KUTAP_SOURCE_KUTRACE && holder->priority < victim->priority)
+		priority = holder->priority < KT_FIRST_NORMAL_PRIORITY
+				   ? "real-time"
+				   : kt_sprintf(out, "nice %d against %d",
+						holder->priority - NICE_0_PRIORITY,
+						MAX(victim->priority, 0) - NICE_0_PRIORITY);
+	if (!*cgroup && !*priority)
+		return "";
+	return kt_sprintf(out, " (%s%s%s)", cgroup, *cgroup && *priority ? ", " : "", priority);
+}
+
+static const char *interrupt_text(struct kt_output *out, const struct kutap_trace *trace,
+				  const char *name)
+{
+	bool soft = false;
+
+	if (name == trace->names.unnamed_irq || name == trace->names.unnamed_softirq)
+		return kt_sprintf(out, "some %s", name);
+	if (name == trace->names.hrtimer)
+		return "a timer";
+	for (size_t i = 0; i < KT_SOFTIRQS; i++)
+		soft |= trace->names.softirqs[i] == name;
+	return kt_sprintf(out, "%s %s", soft ? "softirq" : "irq", name);
+}
+
+static bool mostly_in_call(const struct kt_breakdown_entry *entry)
+{
+	return entry->key.call_name && entry->call_lead_ns * 2 >= entry->dur_ns;
+}
+
+static const char *cpu_wait_text(struct kt_output *out, const struct kutap_trace *trace,
+				 const struct kt_breakdown_entry *entry)
+{
+	const struct kt_cause_key *key = &entry->key;
+	const char *cpu =
+		key->cpu == KT_SEGMENT_NO_CPU ? "a CPU" : kt_sprintf(out, "CPU %u", key->cpu);
+
+	if (key->name == trace->names.idle)
+		return kt_sprintf(out, "waiting for %s to come out of idle", cpu);
+	if (!key->culprit)
+		return kt_sprintf(out, "waiting for %s behind %s", cpu,
+				  interrupt_text(out, trace, key->name));
+	return kt_sprintf(
+		out, "waiting for %s behind %s%s%s", cpu, kt_thread_text(out, key->culprit),
+		holder_text(out, trace, key->thread, key->culprit),
+		mostly_in_call(entry) ? kt_sprintf(out, ", which was inside %s()", key->call_name)
+				      : "");
+}
+
+static const char *throttled_text(struct kt_output *out, const struct kutap_trace *trace,
+				  const struct kt_breakdown_entry *entry)
+{
+	const struct kt_cgroup *cgroup = entry->detail ? entry->detail->cgroup : NULL;
+
+	if (!entry->key.name && kt_is_real_time(trace, entry->key.thread))
+		return entry->key.thread->priority < 0
+			       ? "throttled until its next period, having used its deadline runtime"
+			       : "throttled by the kernel's limit on real-time threads";
+	if (!entry->key.name)
+		return "throttled by some quota, since its CPU stood idle";
+	if (!cgroup || !cgroup->quota_ns)
+		return kt_sprintf(out, "throttled by the quota of %s", entry->key.name);
+	return kt_sprintf(out, "throttled by the quota of %s, %s in every %s", cgroup->path,
+			  kt_duration_text(out, cgroup->quota_ns),
+			  kt_duration_text(out, cgroup->period_ns));
+}
+
+static const char *fault_text(struct kt_output *out, const struct kt_cause_key *key)
+{
+	if (key->name == kt_major_fault)
+		return "in major page faults, which need the disk";
+	if (key->name == kt_minor_fault)
+		return key->flags & KT_SEGMENT_ASLEEP ? "blocked in page faults"
+						      : "in minor page faults";
+	return kt_sprintf(out, "in the trap %s", key->name);
+}
+
+static const char *reclaim_text(const struct kt_cause_key *key)
+{
+	if (!strcmp(key->name, "compaction"))
+		return "compacting memory";
+	if (!strcmp(key->name, "cgroup_reclaim"))
+		return "reclaiming memory, at its cgroup's limit";
+	return "reclaiming memory, as the machine was short of it";
+}
+
+static const char *frozen_text(struct kt_output *out, const struct kutap_trace *trace,
+			       const struct kt_cause_key *key)
+{
+	const char *cgroup = kutap_trace_cgroup_path(trace, key->thread->cgroup_id);
+	const char *text = "frozen";
+
+	if (key->culprit && cgroup)
+		text = kt_sprintf(out, "%s with its cgroup %s", text, cgroup);
+	if (key->culprit)
+		text = kt_sprintf(out, "%s by %s", text, kt_thread_text(out, key->culprit));
+	return key->flags & KT_SEGMENT_UNFINISHED ? kt_sprintf(out, "%s, and not yet thawed", text)
+						  : text;
+}
+
+const char *kt_wait_channel(const struct kutap_trace *trace, const struct kt_cause_key *key)
+{
+	const struct kt_listed_thread *listed = kt_listed_thread(&trace->listed, key->thread);
+
+	return key->flags & KT_SEGMENT_LISTED && listed && listed->wait_channel
+		       ? listed->wait_channel
+		       : "";
+}
+
+static const char *sleep_text(struct kt_output *out, const struct kutap_trace *trace,
+			      const struct kt_breakdown_entry *entry, bool is_delay)
+{
+	const struct kt_cause_key *key = &entry->key;
+	const char *what = kt_cause_text(key->cause), *verb = "woken", *waker = key->name;
+
+	if (key->flags & KT_SEGMENT_FROZEN)
+		return frozen_text(out, trace, key);
+	if (key->futex) {
+		what = kt_sprintf(out, "%s on %s", is_delay ? "blocked" : "waiting",
+				  key->futex & KT_FUTEX_PARTIAL
+					  ? "a futex"
+					  : kt_sprintf(out, "futex 0x%" PRIx64, key->futex));
+	} else {
+		if (key->cause == KUTAP_CAUSE_LOCK && is_delay)
+			what = "blocked on a lock in the kernel";
+		else if (key->cause == KUTAP_CAUSE_UNKNOWN)
+			what = is_delay ? "blocked" : "asleep";
+		else if (key->cause == KUTAP_CAUSE_CHILD && is_delay)
+			what = "blocked, waiting for a child";
+		else if (key->cause == KUTAP_CAUSE_STOPPED)
+			what = "stopped by a signal or a debugger";
+		if (mostly_in_call(entry))
+			what = kt_sprintf(out, "%s in %s()", what, key->call_name);
+		if (*kt_wait_channel(trace, key))
+			what = kt_sprintf(out, "%s at %s", what, kt_wait_channel(trace, key));
+	}
+	if (key->flags & KT_SEGMENT_UNFINISHED)
+		return kt_sprintf(out, "%s, and not yet woken", what);
+	if (key->cause == KUTAP_CAUSE_LOCK && is_delay)
+		verb = "released";
+	if (key->culprit)
+		waker = kt_thread_text(out, key->culprit);
+	else if (key->cause == KUTAP_CAUSE_TIMER)
+		waker = NULL;
+	else if (waker)
+		waker = interrupt_text(out, trace, waker);
+	return waker ? kt_sprintf(out, "%s, %s by %s", what, verb, waker) : what;
+}
+
+const char *kt_entry_text(struct kt_output *out, const struct kutap_trace *trace,
+			  const struct kt_breakdown_entry *entry, bool is_delay)
+{
+	const struct kt_cause_key *key = &entry->key;
+
+	switch (key->cause) {
+	case KUTAP_CAUSE_RUNNING:
+		return key->name ? kt_sprintf(out, "running inside %s()", key->name) : "running";
+	case KUTAP_CAUSE_CPU_WAIT:
+		return cpu_wait_text(out, trace, entry);
+	case KUTAP_CAUSE_THROTTLED:
+		return throttled_text(out, trace, entry);
+	case KUTAP_CAUSE_IRQ:
+	case KUTAP_CAUSE_SOFTIRQ:
+		return kt_sprintf(out, "%s %s %s%s", is_delay ? "interrupted by" : "running",
+				  kutap_cause_name(key->cause), key->name,
+				  key->cpu == KT_SEGMENT_NO_CPU
+					  ? ""
+					  : kt_sprintf(out, " on CPU %u", key->cpu));
+	case KUTAP_CAUSE_FAULT:
+		return fault_text(out, key);
+	case KUTAP_CAUSE_RECLAIM:
+		return reclaim_text(key);
+	case KUTAP_CAUSE_STEAL:
+	case KUTAP_CAUSE_LOST:
+		return kt_cause_text(key->cause);
+	default:
+		return key->flags & KT_SEGMENT_ASLEEP ? sleep_text(out, trace, entry, is_delay)
+						      : "not seen in the trace";
+	}
+}
+
+static const char *join(struct kt_output *out, const char *first, const char *second)
+{
+	return kt_sprintf(out, "%s%s%s", first, *first ? "; " : "", second);
+}
+
+static const char *quota_use_text(struct kt_output *out, const struct kt_detail *detail)
+{
+	const char *text = "";
+
+	if (detail->spent_in_ns && detail->cgroup->quota_ns)
+		text = kt_sprintf(out, "the quota was gone %s into the period",
+				  kt_duration_text(out, detail->spent_in_ns));
+	if (detail->top_user && detail->top_user_threads > 1)
+		text = join(out, text,
+			    kt_sprintf(out, "%u threads named %s used %u%% of it",
+				       detail->top_user_threads, detail->top_user,
+				       detail->top_user_percent));
+	else if (detail->top_user)
+		text = join(out, text,
+			    kt_sprintf(out, "%s used %u%% of it", detail->top_user,
+				       detail->top_user_percent));
+	if (detail->idle_cpus)
+		text = join(out, text,
+			    kt_sprintf(out, "%u CPU%s stood idle meanwhile", detail->idle_cpus,
+				       detail->idle_cpus == 1 ? "" : "s"));
+	return text;
+}
+
+const char *kt_detail_text(struct kt_output *out, const struct kt_breakdown_entry *entry)
+{
+	const struct kt_detail *detail = entry->detail;
+	const char *chain = "";
+
+	if (!detail)
+		return "";
+	if (entry->key.cause == KUTAP_CAUSE_THROTTLED)
+		return quota_use_text(out, detail);
+	if (detail->waker_count < 2)
+		return "";
+	for (size_t i = 0; i < MIN(detail->waker_count, KT_MAX_WAKERS); i++) {
+		bool skips = i == KT_MAX_WAKERS - 1 && detail->waker_count > KT_MAX_WAKERS;
+
+		chain = kt_sprintf(out, "%s%s%s%s", chain, i ? " <- " : "", skips ? "... <- " : "",
+				   kt_thread_text(out, detail->wakers[i]));
+	}
+	return kt_sprintf(out, "after %u hand-offs: %s", detail->waker_count, chain);
+}

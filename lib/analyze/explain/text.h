@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* The wording of causes. Results stay valid until kt_output_clear(). */
+#ifndef KT_EXPLAIN_TEXT_H
+#define KT_EXPLAIN_TEXT_H
+
+#include "analyze/explain/explanation.h"
+
+/* When memory runs out these set out->out_of_memory, and return NULL or "". */
+void *kt_output_alloc(struct kt_output *out, size_t count, size_t bytes);
+__attribute__((format(printf, 2, 3))) const char *kt_sprintf(struct kt_output *out,
+							     const char *format, ...);
+void kt_output_clear(struct kt_output *out);
+
+const char *kt_count_text(struct kt_output *out, uint64_t count);
+const char *kt_duration_text(struct kt_output *out, int64_t dur_ns);
+const char *kt_thread_text(struct kt_output *out, const struct kutap_thread *thread);
+
+/* The wchan that the recorder's thread list gives for the key's sleep, or "". */
+const char *kt_wait_channel(const struct kutap_trace *trace, const struct kt_cause_key *key);
+/* These three complete "the thread was". */
+const char *kt_cause_text(uint32_t cause);
+const char *kt_other_cause_text(uint32_t cause);
+const char *kt_entry_text(struct kt_output *out, const struct kutap_trace *trace,
+			  const struct kt_breakdown_entry *entry, bool is_delay);
+
+/* The chain of wakers, or who used up a quota. May be empty. */
+const char *kt_detail_text(struct kt_output *out, const struct kt_breakdown_entry *entry);
+
+#endif

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+/* A ring buffer of the latest segments of one thread, CPU or quota, in order and disjoint. */
+#ifndef KT_HISTORY_H
+#define KT_HISTORY_H
+
+#include "analyze/common.h"
+
+#define KT_SEGMENT_INFERRED 0x1
+#define KT_SEGMENT_DELAY 0x2
+#define KT_SEGMENT_ASLEEP 0x4
+#define KT_SEGMENT_WOKEN 0x8 /* a wait for a CPU that a wakeup began */
+#define KT_SEGMENT_NOT_RUN 0x10 /* a wait for a CPU that ended without running there */
+#define KT_SEGMENT_MIGRATED 0x20 /* a wait for a CPU that began on another */
+#define KT_SEGMENT_BY_IRQ_THREAD 0x40 /* the waker only ran the waking interrupt */
+#define KT_SEGMENT_GAP 0x80 /* some CPU's events were missing during this sleep */
+#define KT_SEGMENT_BENIGN 0x100 /* a delay that is normal, and starts no stall */
+#define KT_SEGMENT_UNFINISHED 0x200 /* a sleep that outlasts what was read */
+#define KT_SEGMENT_LISTED 0x400 /* a sleep described by the recorder's thread list */
+#define KT_SEGMENT_FROZEN 0x800 /* a sleep in a freezer; `other` is who froze it */
+
+/* Set in a futex address of which only the low 16 bits are known. */
+#define KT_FUTEX_PARTIAL (UINT64_C(1) << 63)
+
+/* The names of page faults. */
+extern const char kt_major_fault[], kt_minor_fault[];
+
+struct kt_segment {
+	int64_t start_ns;
+	int64_t end_ns;
+	int64_t began_ns; /* start of the whole fault, wait or interrupt that this is part of */
+	const char *name; /* as in struct kutap_part */
+	const char *call_name;
+	const struct kutap_thread *other; /* the waker; in a CPU's history, the running thread */
+	union {
+		uint64_t futex; /* asleep */
+		const struct kutap_thread *self; /* waiting for a CPU: the thread as it was then */
+		int64_t stolen_ns; /* on a CPU: steal time, placed at the segment's end */
+	};
+	uint16_t cpu;
+	uint8_t cause;
+	uint16_t flags;
+};
+
+#define KT_SEGMENT_NO_CPU UINT16_MAX
+
+/* The thread whose own time explains a sleep, or NULL. */
+static inline const struct kutap_thread *kt_segment_waker(const struct kt_segment *segment)
+{
+	bool is_woken =
+		(segment->flags & (KT_SEGMENT_ASLEEP | KT_SEGMENT_FROZEN)) == KT_SEGMENT_ASLEEP;
+
+	return is_woken ? segment->other : NULL;
+}
+
+/* Zero-initialized is empty. Segment numbers only grow; it holds [first, end). */
+struct kt_history {
+	struct kt_segment *segments;
+	uint64_t first;
+	uint64_t end;
+	size_t capacity; /* a power of two */
+};
+
+static inline struct kt_segment *kt_history_at(const struct kt_history *history, uint64_t number)
+{
+	return &history->segments[number & (history->capacity - 1)];
+}
+
+static inline struct kt_segment *kt_history_last(const struct kt_history *history)
+{
+	return history->end > history->first ? kt_history_at(history, history->end - 1) : NULL;
+}
+
+static inline bool kt_history_is_full(const struct kt_history *history)
+{
+	return history->end - history->first == history->capacity;
+}
+
+/* Doubles the capacity if *free_bytes allows. False when memory runs out. */
+bool kt_history_grow(struct kt_history *history, size_t *free_bytes);
+
+/* Returns a new segment, evicting the oldest if full. Call kt_history_grow() first. */
+static inline struct kt_segment *kt_history_push(struct kt_history *history)
+{
+	history->first += kt_history_is_full(history);
+	return kt_history_at(history, history->end++);
+}
+
+/* The number of the first segment that ends after time_ns, or history->end. */
+uint64_t kt_history_find(const struct kt_history *history, int64_t time_ns);
+
+#endif

@@ -23,17 +23,17 @@ static int print_json(struct stall_printer *printer, struct kutap_explanation *e
 	const struct kutap_stall *stall;
 	int result = 0;
 
-	json_begin_object(json, NULL);
-	json_string(json, "summary", kutap_explanation_summary(explanation));
-	json_begin_array(json, "stalls");
+	kt_json_begin_object(json, NULL);
+	kt_json_string(json, "summary", kutap_explanation_summary(explanation));
+	kt_json_begin_array(json, "stalls");
 	for (size_t i = 0; !stdout_failed() &&
 			   (result = kutap_explanation_stall(explanation, i, &stall, error)) > 0;
 	     i++)
 		add_stall(printer, NULL, stall);
-	json_end_array(json);
+	kt_json_end_array(json);
 	if (result >= 0 && (result = kutap_explanation_median(explanation, &stall, error)) > 0)
 		add_stall(printer, "median", stall);
-	json_end_object(json);
+	kt_json_end_object(json);
 	return result;
 }
 

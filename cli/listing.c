@@ -106,18 +106,18 @@ void members_of_thread(struct listing *listing, const struct kutap_thread *threa
 				     ? kutap_trace_cgroup_path(listing->trace, thread->cgroup_id)
 				     : NULL;
 
-	json_uint(json, "tid", thread->tid);
-	json_uint(json, "pid", thread->pid);
-	json_string(json, "comm", thread->name);
-	json_string(json, "process", thread->process_name);
-	json_id(json, "thread_start_ns", thread->start_monotonic_ns);
+	kt_json_uint(json, "tid", thread->tid);
+	kt_json_uint(json, "pid", thread->pid);
+	kt_json_string(json, "comm", thread->name);
+	kt_json_string(json, "process", thread->process_name);
+	kt_json_id(json, "thread_start_ns", thread->start_monotonic_ns);
 	field_text(listing, "cgroup", cgroup);
 }
 
 void field_int(struct listing *listing, const char *key, int64_t value)
 {
 	if (listing->as_json)
-		json_int(&listing->json, key, value);
+		kt_json_int(&listing->json, key, value);
 	else
 		print_word(listing, "%s=%" PRId64, key, value);
 }
@@ -125,7 +125,7 @@ void field_int(struct listing *listing, const char *key, int64_t value)
 void field_id(struct listing *listing, const char *key, uint64_t id)
 {
 	if (listing->as_json)
-		json_id(&listing->json, key, id);
+		kt_json_id(&listing->json, key, id);
 	else
 		print_word(listing, "%s=%" PRIu64, key, id);
 }
@@ -133,7 +133,7 @@ void field_id(struct listing *listing, const char *key, uint64_t id)
 void field_hex(struct listing *listing, const char *key, uint64_t address)
 {
 	if (listing->as_json)
-		json_hex(&listing->json, key, address);
+		kt_json_hex(&listing->json, key, address);
 	else
 		print_word(listing, "%s=0x%" PRIx64, key, address);
 }
@@ -171,7 +171,7 @@ static void print_value(struct listing *listing, const char *text)
 void field_text(struct listing *listing, const char *key, const char *text)
 {
 	if (text && listing->as_json) {
-		json_string(&listing->json, key, text);
+		kt_json_string(&listing->json, key, text);
 	} else if (text) {
 		print_word(listing, "%s=", key);
 		print_value(listing, text);
@@ -181,7 +181,7 @@ void field_text(struct listing *listing, const char *key, const char *text)
 void field_flag(struct listing *listing, const char *key, bool set)
 {
 	if (set && listing->as_json)
-		json_bool(&listing->json, key, true);
+		kt_json_bool(&listing->json, key, true);
 	else if (set)
 		print_word(listing, "%s", key);
 }
@@ -199,13 +199,13 @@ void field_thread(struct listing *listing, const char *role, const struct kutap_
 	}
 	suffix = stpcpy(key, role);
 	stpcpy(suffix, "_tid");
-	json_uint(&listing->json, key, thread->tid);
+	kt_json_uint(&listing->json, key, thread->tid);
 	stpcpy(suffix, "_pid");
-	json_uint(&listing->json, key, thread->pid);
+	kt_json_uint(&listing->json, key, thread->pid);
 	stpcpy(suffix, "_comm");
-	json_string(&listing->json, key, thread->name);
+	kt_json_string(&listing->json, key, thread->name);
 	stpcpy(suffix, "_thread_start_ns");
-	json_id(&listing->json, key, thread->start_monotonic_ns);
+	kt_json_id(&listing->json, key, thread->start_monotonic_ns);
 }
 
 void fields_of_call(struct listing *listing, uint32_t kind, uint32_t code, uint32_t flags)
@@ -257,7 +257,7 @@ static void fold_line(struct listing *listing)
 int listing_end_line(struct listing *listing)
 {
 	if (listing->as_json)
-		json_end_object(&listing->json);
+		kt_json_end_object(&listing->json);
 	else if (listing->text == stdout)
 		putchar_unlocked('\n');
 	else

@@ -19,12 +19,11 @@ commands = [
   'doctor',
 ]
 
-cli_sources = files(
+cli_sources = base_output_sources + files(
   'arguments.c',
   'drawing.c',
   'help.c',
   'input.c',
-  'json.c',
   'listing.c',
   'main.c',
   'message.c',
@@ -35,7 +34,7 @@ cli_sources = files(
   'unmatched.c',
 )
 cli_deps = [kutap_dep, math_dep, dependency('threads'), cc.find_library('dl', required: false)]
-cli_includes = [render_includes]
+cli_includes = [render_includes, include_directories('../lib')]
 
 # A command's other files are in a folder of its name.
 subdir('doctor')

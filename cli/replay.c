@@ -6,7 +6,7 @@
 
 #include "command.h"
 #include "input.h"
-#include "json.h"
+#include "base/json.h"
 #include "stats/columns.h"
 
 #define DEFAULT_REPEAT 3
@@ -109,20 +109,20 @@ static void print_results(const struct request *request, const struct kutap_repl
 
 static void add_times(struct json *json, const char *key, const struct kutap_replay_times *times)
 {
-	json_begin_object(json, key);
-	json_int(json, "run_ns", times->run_ns);
-	json_int(json, "cpu_ns", times->cpu_ns);
+	kt_json_begin_object(json, key);
+	kt_json_int(json, "run_ns", times->run_ns);
+	kt_json_int(json, "cpu_ns", times->cpu_ns);
 	if (times->runqueue_ns < 0)
-		json_null(json, "runqueue_ns");
+		kt_json_null(json, "runqueue_ns");
 	else
-		json_int(json, "runqueue_ns", times->runqueue_ns);
-	json_end_object(json);
+		kt_json_int(json, "runqueue_ns", times->runqueue_ns);
+	kt_json_end_object(json);
 }
 
 static void add_figures(struct json *json, const struct kutap_replay_figures *figures)
 {
-	json_uint(json, "wakeups", figures->wakeups);
-	json_uint(json, "sleeps", figures->sleeps);
+	kt_json_uint(json, "wakeups", figures->wakeups);
+	kt_json_uint(json, "sleeps", figures->sleeps);
 	add_times(json, "recorded", &figures->recorded);
 	add_times(json, "replayed", &figures->mean);
 }
@@ -133,25 +133,25 @@ static void print_json(const struct request *request, const struct kutap_replay 
 	const struct kutap_replay_figures *figures;
 	struct json json = { 0 };
 
-	json_begin_object(&json, NULL);
-	json_uint(&json, "thread_count", count_threads(replay));
+	kt_json_begin_object(&json, NULL);
+	kt_json_uint(&json, "thread_count", count_threads(replay));
 	add_figures(&json, kutap_replay_total(replay));
-	json_begin_array(&json, "runs");
+	kt_json_begin_array(&json, "runs");
 	for (size_t i = 0; i < request->repeat; i++)
 		add_times(&json, NULL, &runs[i]);
-	json_end_array(&json);
-	json_begin_array(&json, "threads");
+	kt_json_end_array(&json);
+	kt_json_begin_array(&json, "threads");
 	for (size_t i = 0;
 	     i < (request->top ?: SIZE_MAX) && (figures = kutap_replay_thread(replay, i)); i++) {
-		json_begin_object(&json, NULL);
-		json_uint(&json, "tid", figures->thread->tid);
-		json_uint(&json, "pid", figures->thread->pid);
-		json_string(&json, "comm", figures->thread->name);
+		kt_json_begin_object(&json, NULL);
+		kt_json_uint(&json, "tid", figures->thread->tid);
+		kt_json_uint(&json, "pid", figures->thread->pid);
+		kt_json_string(&json, "comm", figures->thread->name);
 		add_figures(&json, figures);
-		json_end_object(&json);
+		kt_json_end_object(&json);
 	}
-	json_end_array(&json);
-	json_end_object(&json);
+	kt_json_end_array(&json);
+	kt_json_end_object(&json);
 }
 
 static int run_all(const struct request *request, struct kutap_replay *replay,

@@ -59,17 +59,17 @@ static int print_span(const struct kutap_span *span, void *context)
 	if (span->dur_ns < spans->min_duration_ns)
 		return 0;
 	if (listing->as_json) {
-		json_begin_object(json, NULL);
-		json_int(json, "start_ns", span->start_ns);
-		json_int(json, "dur_ns", span->dur_ns);
+		kt_json_begin_object(json, NULL);
+		kt_json_int(json, "start_ns", span->start_ns);
+		kt_json_int(json, "dur_ns", span->dur_ns);
 		if (span->cpu == KUTAP_NO_CPU)
-			json_null(json, "cpu");
+			kt_json_null(json, "cpu");
 		else
-			json_uint(json, "cpu", span->cpu);
+			kt_json_uint(json, "cpu", span->cpu);
 		members_of_thread(listing, span->thread);
-		json_string(json, "kind", kutap_span_kind_name(span->kind));
-		json_string(json, "name", span->name);
-		json_bool(json, "estimated", span->flags & KUTAP_FLAG_ESTIMATED);
+		kt_json_string(json, "kind", kutap_span_kind_name(span->kind));
+		kt_json_string(json, "name", span->name);
+		kt_json_bool(json, "estimated", span->flags & KUTAP_FLAG_ESTIMATED);
 		add_fields(listing, span);
 		return listing_end_line(listing);
 	}

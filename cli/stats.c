@@ -3,7 +3,7 @@
 
 #include "command.h"
 #include "input.h"
-#include "json.h"
+#include "base/json.h"
 #include "stats/columns.h"
 #include "stats/tables.h"
 #include "text.h"
@@ -42,62 +42,62 @@ static void add_identity(struct json *json, const struct kutap_row *row, enum ku
 	};
 
 	if (table == KUTAP_TABLE_CPU)
-		return json_uint(json, "cpu", row->id);
-	json_string(json, "name", row->name);
+		return kt_json_uint(json, "cpu", row->id);
+	kt_json_string(json, "name", row->name);
 	if (row->thread && table != KUTAP_TABLE_PROCESS)
-		json_uint(json, "tid", row->thread->tid);
+		kt_json_uint(json, "tid", row->thread->tid);
 	if (row->thread)
-		json_uint(json, "pid", row->thread->pid);
+		kt_json_uint(json, "pid", row->thread->pid);
 	if (table == KUTAP_TABLE_CGROUP)
-		json_id(json, "id", row->id);
+		kt_json_id(json, "id", row->id);
 	if (table == KUTAP_TABLE_ERRNO || table == KUTAP_TABLE_INTERRUPT)
-		json_uint(json, "number", row->id);
+		kt_json_uint(json, "number", row->id);
 	if (table < ARRAY_SIZE(details) && details[table])
-		json_string(json, details[table], row->detail);
+		kt_json_string(json, details[table], row->detail);
 }
 
 static void add_cpu_use(struct json *json, const struct kutap_row *row, enum kutap_table table)
 {
-	json_int(json, "runqueue_ns", row->runqueue_ns);
+	kt_json_int(json, "runqueue_ns", row->runqueue_ns);
 	if (table == KUTAP_TABLE_CGROUP)
-		json_int(json, "throttled_ns", row->throttled_ns);
+		kt_json_int(json, "throttled_ns", row->throttled_ns);
 	if (table == KUTAP_TABLE_CPU)
-		json_int(json, "steal_ns", row->steal_ns);
-	json_begin_object(json, "kind_ns");
+		kt_json_int(json, "steal_ns", row->steal_ns);
+	kt_json_begin_object(json, "kind_ns");
 	for (uint32_t kind = 0;
 	     kind < (table == KUTAP_TABLE_CPU ? KUTAP_SPAN_WAIT : KUTAP_SPAN_IDLE); kind++)
-		json_int(json, kutap_span_kind_name(kind), row->kind_ns[kind]);
-	json_end_object(json);
+		kt_json_int(json, kutap_span_kind_name(kind), row->kind_ns[kind]);
+	kt_json_end_object(json);
 }
 
 static void add_histogram(struct json *json, const struct kutap_row *row)
 {
-	json_begin_array(json, "histogram");
+	kt_json_begin_array(json, "histogram");
 	for (int i = 0; i < KUTAP_ROW_BUCKETS; i++) {
 		if (!row->histogram[i])
 			continue;
-		json_begin_object(json, NULL);
-		json_uint(json, "from_ns", i ? UINT64_C(1) << i : 0);
-		json_uint(json, "to_ns", UINT64_C(2) << i);
-		json_uint(json, "count", row->histogram[i]);
-		json_end_object(json);
+		kt_json_begin_object(json, NULL);
+		kt_json_uint(json, "from_ns", i ? UINT64_C(1) << i : 0);
+		kt_json_uint(json, "to_ns", UINT64_C(2) << i);
+		kt_json_uint(json, "count", row->histogram[i]);
+		kt_json_end_object(json);
 	}
-	json_end_array(json);
+	kt_json_end_array(json);
 }
 
 static void add_measures(struct json *json, const struct kutap_row *row, enum kutap_table table)
 {
-	json_int(json, "total_ns", row->total_ns);
-	json_int(json, "p50_ns", row->p50_ns);
-	json_int(json, "p99_ns", row->p99_ns);
-	json_int(json, "max_ns", row->max_ns);
-	json_int(json, "max_start_ns", row->max_start_ns);
+	kt_json_int(json, "total_ns", row->total_ns);
+	kt_json_int(json, "p50_ns", row->p50_ns);
+	kt_json_int(json, "p99_ns", row->p99_ns);
+	kt_json_int(json, "max_ns", row->max_ns);
+	kt_json_int(json, "max_start_ns", row->max_start_ns);
 	if (row->max_thread)
-		json_uint(json, "max_tid", row->max_thread->tid);
+		kt_json_uint(json, "max_tid", row->max_thread->tid);
 	if (table == KUTAP_TABLE_SYSCALL)
-		json_uint(json, "errors", row->errors);
+		kt_json_uint(json, "errors", row->errors);
 	if (table == KUTAP_TABLE_SYSCALL || table == KUTAP_TABLE_FAULT)
-		json_int(json, "cpu_ns", row->cpu_ns);
+		kt_json_int(json, "cpu_ns", row->cpu_ns);
 	if (table <= KUTAP_TABLE_CGROUP)
 		add_cpu_use(json, row, table);
 }
@@ -107,30 +107,30 @@ static void print_json(const struct request *request, const struct input *input,
 {
 	struct json json = { 0 };
 
-	json_begin_object(&json, NULL);
-	json_int(&json, "start_ns", input->selection.from_ns);
-	json_int(&json, "dur_ns", input->selection.to_ns - input->selection.from_ns);
+	kt_json_begin_object(&json, NULL);
+	kt_json_int(&json, "start_ns", input->selection.from_ns);
+	kt_json_int(&json, "dur_ns", input->selection.to_ns - input->selection.from_ns);
 	for (uint32_t table = 0; kutap_table_name(table); table++) {
 		const struct kutap_row *row;
 
 		if (request->options.tables && !(request->options.tables & KUTAP_BIT(table)))
 			continue;
-		json_begin_array(&json, kutap_table_name(table));
+		kt_json_begin_array(&json, kutap_table_name(table));
 		for (size_t i = 0; i < (request->top ?: SIZE_MAX) && !stdout_failed() &&
 				   (row = kutap_stats_row(stats, table, i));
 		     i++) {
-			json_begin_object(&json, NULL);
+			kt_json_begin_object(&json, NULL);
 			add_identity(&json, row, table);
-			json_uint(&json, "count", row->count);
+			kt_json_uint(&json, "count", row->count);
 			if (table != KUTAP_TABLE_SYMBOL)
 				add_measures(&json, row, table);
 			if (table != KUTAP_TABLE_SYMBOL && request->histograms)
 				add_histogram(&json, row);
-			json_end_object(&json);
+			kt_json_end_object(&json);
 		}
-		json_end_array(&json);
+		kt_json_end_array(&json);
 	}
-	json_end_object(&json);
+	kt_json_end_object(&json);
 }
 
 static void print_throttling(struct kutap_stats *stats)

@@ -10,20 +10,6 @@
 
 #define NS_PER_S 1000000000
 
-char *format_count(uint64_t count, char text[TEXT_BYTES])
-{
-	char digits[24], *out = text;
-	int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
-
-	for (int i = 0; i < length; i++) {
-		if (i && (length - i) % 3 == 0)
-			*out++ = ',';
-		*out++ = digits[i];
-	}
-	*out = '\0';
-	return text;
-}
-
 char *format_bytes(uint64_t bytes, char text[TEXT_BYTES])
 {
 	const char *unit = "KMGTPE";

@@ -5,18 +5,15 @@
 
 #include <kutap/trace.h>
 
+#include "base/count.h"
 #include "message.h"
 
 #define TEXT_BYTES 64
 #define LINE_BYTES 1024
 
-#define COUNT_TEXT(count) format_count(count, (char[TEXT_BYTES]){ 0 })
 #define BYTES_TEXT(bytes) format_bytes(bytes, (char[TEXT_BYTES]){ 0 })
-#define DURATION_TEXT(ns) kutap_format_duration(ns, (char[KUTAP_DURATION_TEXT_BYTES]){ 0 })
 #define WALL_CLOCK_TEXT(trace, ns) format_wall_clock(trace, ns, (char[TEXT_BYTES]){ 0 })
 
-/* "1,234,567" */
-char *format_count(uint64_t count, char text[TEXT_BYTES]);
 /* "812 bytes", "1.5 MiB" */
 char *format_bytes(uint64_t bytes, char text[TEXT_BYTES]);
 /* "2025-03-01T14:03:07.113000000+01:00", in the recording machine's time zone. */

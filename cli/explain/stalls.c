@@ -9,6 +9,7 @@
 
 #include "../message.h"
 #include "../stats/columns.h"
+#include "base/shell.h"
 
 #define PAGE_COLUMNS page_columns(100)
 #define INDENT 3
@@ -20,33 +21,6 @@
 /* A part of less than this fraction of what matters is left to the line that sums the rest. */
 #define SHOWN_FRACTION 100
 #define FOLLOWED_FRACTION 10
-
-static const char plain_in_shell[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-				     "0123456789_-+./:,@%";
-
-/* Bash's $'...' also keeps control characters off the terminal. */
-static void put_quoted(FILE *out, const char *path)
-{
-	bool control = false;
-
-	for (const char *c = path; *c; c++)
-		control |= (unsigned char)*c < ' ' || *c == 0x7f;
-	if (*path == '-' && path[1])
-		fputs("./", out);
-	if (!path[strspn(path, plain_in_shell)]) {
-		fputs(path, out);
-		return;
-	}
-	fputs(control ? "$'" : "'", out);
-	for (const unsigned char *c = (const unsigned char *)path; *c; c++)
-		if (control && (*c < ' ' || *c == 0x7f || *c == '\'' || *c == '\\'))
-			fprintf(out, "\\x%02x", *c);
-		else if (*c == '\'')
-			fputs("'\\''", out);
-		else
-			fputc(*c, out);
-	fputc('\'', out);
-}
 
 static void put_time(FILE *out, const char *before, int64_t time_ns, int64_t step_ns, bool up)
 {
@@ -68,7 +42,7 @@ static void put_render_command(FILE *out, const struct stall_printer *printer,
 	while (step_ns < 1000000 && step_ns * 2000 < stall->view_to_ns - stall->view_from_ns)
 		step_ns *= 10;
 	fputs("kutap render ", out);
-	put_quoted(out, printer->path);
+	kt_shell_quote_path(out, printer->path);
 	if (stall->view_to_ns > stall->view_from_ns) {
 		put_time(out, " --from ", stall->view_from_ns, step_ns, false);
 		put_time(out, " --to ", stall->view_to_ns, step_ns, true);
@@ -252,7 +226,7 @@ void print_stall(const struct stall_printer *printer, const char *lead,
 static void add_text(struct json *json, const char *key, const char *text)
 {
 	if (text && *text)
-		json_string(json, key, text);
+		kt_json_string(json, key, text);
 }
 
 static void add_part(struct stall_printer *printer, const char *key, const struct kutap_part *part,
@@ -260,47 +234,47 @@ static void add_part(struct stall_printer *printer, const char *key, const struc
 {
 	struct json *json = &printer->json;
 
-	json_begin_object(json, key);
-	json_string(json, "cause", kutap_cause_name(part->cause));
-	json_int(json, "dur_ns", part->dur_ns);
-	json_bool(json, "inferred", part->flags & KUTAP_PART_INFERRED);
-	json_bool(json, "delay", part->flags & KUTAP_PART_DELAY);
+	kt_json_begin_object(json, key);
+	kt_json_string(json, "cause", kutap_cause_name(part->cause));
+	kt_json_int(json, "dur_ns", part->dur_ns);
+	kt_json_bool(json, "inferred", part->flags & KUTAP_PART_INFERRED);
+	kt_json_bool(json, "delay", part->flags & KUTAP_PART_DELAY);
 	if (is_root) {
-		json_uint(json, "thread_tid", part->thread->tid);
-		json_string(json, "thread_name", part->thread->name);
+		kt_json_uint(json, "thread_tid", part->thread->tid);
+		kt_json_string(json, "thread_name", part->thread->name);
 	}
 	if (part->culprit) {
-		json_uint(json, "tid", part->culprit->tid);
-		json_uint(json, "pid", part->culprit->pid);
+		kt_json_uint(json, "tid", part->culprit->tid);
+		kt_json_uint(json, "pid", part->culprit->pid);
 		add_text(json, "cgroup", cgroup_of(printer->trace, part->culprit));
 	}
 	add_text(json, "name", part->name);
 	add_text(json, "call", part->call_name);
 	add_text(json, "wait_channel", part->wait_channel);
 	if (part->cpu != KUTAP_NO_CPU)
-		json_uint(json, "cpu", part->cpu);
+		kt_json_uint(json, "cpu", part->cpu);
 	if (part->futex)
-		json_hex(json, "futex", part->futex);
+		kt_json_hex(json, "futex", part->futex);
 	if (part->count) {
-		json_uint(json, "count", part->count);
-		json_int(json, "longest_start_ns", part->longest_start_ns);
-		json_int(json, "longest_ns", part->longest_ns);
+		kt_json_uint(json, "count", part->count);
+		kt_json_int(json, "longest_start_ns", part->longest_start_ns);
+		kt_json_int(json, "longest_ns", part->longest_ns);
 	}
-	json_string(json, "text", part->text);
+	kt_json_string(json, "text", part->text);
 	add_text(json, "note", part->note);
 	if (part->waker_count) {
-		json_begin_array(json, "waker_tids");
+		kt_json_begin_array(json, "waker_tids");
 		for (size_t i = 0; i < part->waker_count; i++)
-			json_uint(json, NULL, part->wakers[i]->tid);
-		json_end_array(json);
+			kt_json_uint(json, NULL, part->wakers[i]->tid);
+		kt_json_end_array(json);
 	}
 	if (part->root_count) {
-		json_begin_array(json, "roots");
+		kt_json_begin_array(json, "roots");
 		for (size_t i = 0; i < part->root_count; i++)
 			add_part(printer, NULL, part->roots[i], true);
-		json_end_array(json);
+		kt_json_end_array(json);
 	}
-	json_end_object(json);
+	kt_json_end_object(json);
 }
 
 static void add_render_command(struct stall_printer *printer, const struct kutap_stall *stall)
@@ -313,7 +287,7 @@ static void add_render_command(struct stall_printer *printer, const struct kutap
 		exit(fail("out of memory"));
 	put_render_command(out, printer, stall);
 	fclose(out);
-	json_string(&printer->json, "render", command);
+	kt_json_string(&printer->json, "render", command);
 	free(command);
 }
 
@@ -321,28 +295,28 @@ void add_stall(struct stall_printer *printer, const char *key, const struct kuta
 {
 	struct json *json = &printer->json;
 
-	json_begin_object(json, key);
-	json_string(json, "kind", kutap_stall_kind_name(stall->kind));
-	json_uint(json, "tid", stall->thread->tid);
-	json_uint(json, "pid", stall->thread->pid);
-	json_string(json, "comm", stall->thread->name);
-	json_string(json, "process", stall->thread->process_name);
+	kt_json_begin_object(json, key);
+	kt_json_string(json, "kind", kutap_stall_kind_name(stall->kind));
+	kt_json_uint(json, "tid", stall->thread->tid);
+	kt_json_uint(json, "pid", stall->thread->pid);
+	kt_json_string(json, "comm", stall->thread->name);
+	kt_json_string(json, "process", stall->thread->process_name);
 	add_text(json, "cgroup", cgroup_of(printer->trace, stall->thread));
-	json_int(json, "start_ns", stall->start_ns);
-	json_int(json, "dur_ns", stall->dur_ns);
-	json_int(json, "delay_ns", stall->delay_ns);
+	kt_json_int(json, "start_ns", stall->start_ns);
+	kt_json_int(json, "dur_ns", stall->dur_ns);
+	kt_json_int(json, "delay_ns", stall->delay_ns);
 	add_text(json, "label", stall->label);
 	if (stall->kind == KUTAP_STALL_INTERVAL)
-		json_id(json, "id", stall->id);
-	json_string(json, "title", stall->title);
-	json_string(json, "verdict", stall->verdict);
+		kt_json_id(json, "id", stall->id);
+	kt_json_string(json, "title", stall->title);
+	kt_json_string(json, "verdict", stall->verdict);
 	add_text(json, "note", stall->note);
 	if (stall->root_cause)
 		add_part(printer, "root_cause", stall->root_cause, true);
-	json_begin_array(json, "parts");
+	kt_json_begin_array(json, "parts");
 	for (size_t i = 0; i < stall->part_count; i++)
 		add_part(printer, NULL, stall->parts[i], false);
-	json_end_array(json);
+	kt_json_end_array(json);
 	add_render_command(printer, stall);
-	json_end_object(json);
+	kt_json_end_object(json);
 }

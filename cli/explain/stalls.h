@@ -5,7 +5,7 @@
 
 #include <kutap/analysis.h>
 
-#include "../json.h"
+#include "base/json.h"
 
 struct stall_printer {
 	const struct kutap_trace *trace;

@@ -131,9 +131,9 @@ static const char *cell_of(const struct kutap_row *row, char letter, double whol
 	switch (letter) {
 	case 'n':
 	case 'N':
-		return format_count(row->count, text);
+		return kt_format_count(row->count, text);
 	case 'e':
-		return format_count(row->errors, text);
+		return kt_format_count(row->errors, text);
 	case 'T':
 		return kutap_format_duration(row->total_ns, text);
 	case 'C':

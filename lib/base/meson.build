@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'abi.c',
+  'count.c',
   'date.c',
   'errno_names.c',
   'error.c',
@@ -13,3 +14,6 @@ lib_sources += files(
   'util.c',
   'version.c',
 )
+
+# libkutap exports none of lib/base, so the command and libkutap-render compile in their own copy.
+base_output_sources = files('count.c', 'json.c', 'shell.c')

@@ -210,7 +210,7 @@ int kr_draw_notes(const struct kr_scene *scene, int top)
 		snprintf(
 			text, sizeof(text),
 			"A pixel is %s wide; where it holds several things, each colour's height is its share of the time.%s Drawn by kutap.",
-			KR_DURATION(llround(1 / ruler->columns_per_ns)),
+			DURATION_TEXT(llround(1 / ruler->columns_per_ns)),
 			picture->inks_used & ((2U << INK_WAIT_OTHER) - (1U << INK_WAIT_LOCK))
 				? " Why a thread slept is inferred."
 				: "");

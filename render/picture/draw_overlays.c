@@ -119,9 +119,10 @@ void kr_draw_pins(const struct kr_scene *scene, const struct kr_row *row)
 			snprintf(label, sizeof(label), "%s", pin->label);
 		else if (pin->mixed)
 			snprintf(label, sizeof(label), "%s and %s more", pin->label,
-				 KR_NUMBER(pin->count - 1));
+				 COUNT_TEXT(pin->count - 1));
 		else
-			snprintf(label, sizeof(label), "%s ×%s", pin->label, KR_NUMBER(pin->count));
+			snprintf(label, sizeof(label), "%s ×%s", pin->label,
+				 COUNT_TEXT(pin->count));
 		if (room > 0 && kr_text_width(scene->painter, pen.font, label) <= room)
 			kr_text(scene->painter, pen, KR_PLOT_LEFT + x + 7, middle, label);
 	}
@@ -223,7 +224,7 @@ void kr_draw_shade(const struct kr_scene *scene)
 	kr_box(painter, left, top - 1, right - left, 3, pen.colour);
 	kr_add_part(label, "%s", picture->shade_label);
 	if (!__builtin_sub_overflow(options->shade_to_ns, options->shade_from_ns, &length_ns))
-		kr_add_part(label, "%s", KR_DURATION(length_ns));
+		kr_add_part(label, "%s", DURATION_TEXT(length_ns));
 	width = fmin(kr_text_width(painter, pen.font, label), scene->columns);
 	x = fmax(KR_PLOT_LEFT,
 		 fmin((left + right - width) / 2, KR_PLOT_LEFT + scene->columns - width));

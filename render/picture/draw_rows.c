@@ -25,7 +25,7 @@ static void draw_heading(const struct kr_scene *scene, const struct kr_panel *pa
 		kr_add_part(text, "%s", kr_layer_words(layer).phrase);
 	if (group->left_out) {
 		snprintf(text, sizeof(text), "%zu shown, %s%s left out", group->count,
-			 group->overflowed ? "over " : "", KR_NUMBER(group->left_out));
+			 group->overflowed ? "over " : "", COUNT_TEXT(group->left_out));
 		kr_add_part(text, "%s", kr_layer_words(layer).phrase);
 	}
 	kr_text(scene->painter, (struct kr_pen){ FONT_BOLD, scene->palette->text }, KR_MARGIN,
@@ -112,21 +112,22 @@ static void draw_summary(const struct kr_scene *scene, enum kutap_layer layer,
 		int64_t ran_ns = llround(kr_lane_total_ns(lane, 0, INK_LAST_RUNNING));
 
 		snprintf(first, sizeof(first), ran_ns ? "ran %s" : "did not run",
-			 KR_DURATION(ran_ns));
+			 DURATION_TEXT(ran_ns));
 		if (row->queued_ns > ran_ns / 10)
-			snprintf(second, sizeof(second), "no CPU %s", KR_DURATION(row->queued_ns));
+			snprintf(second, sizeof(second), "no CPU %s",
+				 DURATION_TEXT(row->queued_ns));
 	} else if (layer == KUTAP_LAYER_RPCS) {
-		snprintf(first, sizeof(first), "took %s", KR_DURATION(llround(row->weight)));
+		snprintf(first, sizeof(first), "took %s", DURATION_TEXT(llround(row->weight)));
 	} else if (counter->ranges) {
 		snprintf(first, sizeof(first), "peak %s", KR_VALUE(counter->peak, counter->unit));
 		if (layer != KUTAP_LAYER_IPC)
 			snprintf(second, sizeof(second), "final %s",
 				 KR_VALUE(counter->value, counter->unit));
 	} else if (row->interval_count == 1) {
-		snprintf(first, sizeof(first), "once, %s", KR_DURATION(row->longest_ns));
+		snprintf(first, sizeof(first), "once, %s", DURATION_TEXT(row->longest_ns));
 	} else if (row->interval_count) {
-		snprintf(first, sizeof(first), "%s times", KR_NUMBER(row->interval_count));
-		snprintf(second, sizeof(second), "up to %s", KR_DURATION(row->longest_ns));
+		snprintf(first, sizeof(first), "%s times", COUNT_TEXT(row->interval_count));
+		snprintf(second, sizeof(second), "up to %s", DURATION_TEXT(row->longest_ns));
 	}
 	kr_text_within(scene->painter, pen, x, *second ? middle - 6 : middle, SUMMARY_ROOM, first);
 	kr_text_within(scene->painter, pen, x, middle + 6, SUMMARY_ROOM, second);

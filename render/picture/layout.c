@@ -40,17 +40,17 @@ void kr_word_header(struct kutap_picture *picture)
 		snprintf(picture->title, KR_TEXT_BYTES, "%s", title);
 	else if (!alone)
 		snprintf(picture->title, KR_TEXT_BYTES, "%s across %zu recordings",
-			 KR_DURATION(window_ns), picture->panel_count);
+			 DURATION_TEXT(window_ns), picture->panel_count);
 	else
-		snprintf(picture->title, KR_TEXT_BYTES, "%s on %s", KR_DURATION(window_ns),
+		snprintf(picture->title, KR_TEXT_BYTES, "%s on %s", DURATION_TEXT(window_ns),
 			 *info->host ? info->host : "an unnamed host");
 	if (alone && title)
 		kr_add_part(picture->subtitle, "%s", info->host);
 	kr_describe_window(first, picture->subtitle);
 	if (picture->highlights)
 		kr_add_part(picture->subtitle, "“%s” matches %s of CPU time, in %s span%s",
-			    picture->options.highlight, KR_DURATION(picture->highlighted_ns),
-			    KR_NUMBER(picture->highlighted_spans),
+			    picture->options.highlight, DURATION_TEXT(picture->highlighted_ns),
+			    COUNT_TEXT(picture->highlighted_spans),
 			    picture->highlighted_spans == 1 ? "" : "s");
 }
 
@@ -64,8 +64,8 @@ static void note_clock_steps(struct kr_panel *panel)
 	else if (step)
 		kr_note(panel, false,
 			"The wall clock was set %s by %s, %s into the recording. The time axis does not jump.",
-			step->step_ns > 0 ? "forward" : "back", KR_DURATION(llabs(step->step_ns)),
-			KR_DURATION(step->time_ns));
+			step->step_ns > 0 ? "forward" : "back", DURATION_TEXT(llabs(step->step_ns)),
+			DURATION_TEXT(step->time_ns));
 }
 
 void kr_note_losses(struct kr_panel *panel, int64_t lost_ns)
@@ -75,14 +75,14 @@ void kr_note_losses(struct kr_panel *panel, int64_t lost_ns)
 	if (lost_ns)
 		kr_note(panel, true,
 			"Events were lost over %s of CPU time, hatched in red. What ran then is not known.",
-			KR_DURATION(lost_ns));
+			DURATION_TEXT(lost_ns));
 	if (!panel->info->complete)
 		kr_note(panel, true, "The file is cut short or damaged; kutap info says where.");
 	note_clock_steps(panel);
 	if (panel->estimated_ns)
 		kr_note(panel, false,
 			"%s of CPU time is estimated, not observed; its labels say ≈.",
-			KR_DURATION(panel->estimated_ns));
+			DURATION_TEXT(panel->estimated_ns));
 	if (!kr_panel_window(panel, &window))
 		kr_note(panel, true,
 			"Nothing was recorded in this window. If the hosts' clocks differ, correct that with --offset.");

@@ -64,6 +64,15 @@ uint32_t kr_next_character(const char **text)
 	return valid && !is_unfit(c) ? c : REPLACEMENT;
 }
 
+char *kr_clean_text(const char *text)
+{
+	GString *clean = g_string_new(NULL);
+
+	while (*text)
+		g_string_append_unichar(clean, kr_next_character(&text));
+	return g_string_free(clean, FALSE);
+}
+
 /* Writes the character that it steps over, unless that is among `specials`: then it returns it. */
 static int copy_character(FILE *file, const char **text, const char *specials)
 {
@@ -87,15 +96,6 @@ void kr_write_html(FILE *file, const char *text)
 	for (int special; *text;)
 		if ((special = copy_character(file, &text, "<>&\"'")))
 			fprintf(file, "&#%d;", special);
-}
-
-void kr_write_json(FILE *file, const char *text)
-{
-	fputc('"', file);
-	for (int special; text && *text;)
-		if ((special = copy_character(file, &text, "<>&\"\\")))
-			fprintf(file, "\\u%04x", special);
-	fputc('"', file);
 }
 
 void kr_write_markdown(FILE *file, const char *text)

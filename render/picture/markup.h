@@ -32,12 +32,11 @@ int kr_check_cairo(cairo_status_t status, struct kutap_error *error);
 /* Steps over a character. One that is invalid, or could disturb its surroundings, gives U+FFFD. */
 uint32_t kr_next_character(const char **text);
 
-/* Only replaces those. */
+/* These only replace such characters. Free the copy with g_free(). */
+char *kr_clean_text(const char *text);
 void kr_write_plain(FILE *file, const char *text);
 /* For an element's content or a quoted attribute, in HTML or XML. */
 void kr_write_html(FILE *file, const char *text);
-/* With its quotes, and safe inside a <script>. NULL is written as an empty string. */
-void kr_write_json(FILE *file, const char *text);
 /* For running text and table cells, in CommonMark and its common extensions. */
 void kr_write_markdown(FILE *file, const char *text);
 void kr_write_base64(FILE *file, const void *data, size_t bytes);

@@ -211,7 +211,7 @@ static int set_rulers(struct kutap_picture *picture, struct kutap_error *error)
 		return kt_fail(
 			error, -ERANGE,
 			"the window is empty; choose a start before its end, within the %s that were recorded",
-			KR_DURATION(last_ns - first_ns));
+			DURATION_TEXT(last_ns - first_ns));
 	for (size_t i = 0; i < picture->panel_count; i++)
 		kr_ruler_init(&picture->panels[i].ruler, from_ns - starts_ns[i],
 			      to_ns - starts_ns[i], columns);
@@ -252,7 +252,7 @@ static int read_panel(struct kr_panel *panel, struct kutap_error *error)
 	if (panel->span_count > MAX_SPANS_FOR_DETAIL && !asked) {
 		kr_note(panel, false,
 			"Only CPUs are drawn, as the window has %s spans. For threads and events, zoom in with --from and --to, or add --show threads.",
-			KR_NUMBER(panel->span_count));
+			COUNT_TEXT(panel->span_count));
 		return 0;
 	}
 	result = kr_survey(panel, error);

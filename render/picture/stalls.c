@@ -48,7 +48,7 @@ static void word_part(struct kr_stall_line *line, const struct kutap_part *part,
 
 	*line = (struct kr_stall_line){ part->dur_ns, "", ink_of_cause(part->cause), is_root };
 	if (part->count > 1 && part->cause != KUTAP_CAUSE_RUNNING)
-		snprintf(times, sizeof(times), ", %s times", KR_NUMBER(part->count));
+		snprintf(times, sizeof(times), ", %s times", COUNT_TEXT(part->count));
 	snprintf(line->text, sizeof(line->text), "%s%s%s%s%s", part->text, times,
 		 part->flags & KUTAP_PART_INFERRED ? " (inferred)" : "", *part->note ? "; " : "",
 		 part->note);

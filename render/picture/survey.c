@@ -250,7 +250,7 @@ static void hide_if_dense(const struct survey *survey, enum kutap_layer layer, i
 	panel->layers &= ~KUTAP_BIT(layer);
 	kr_note(panel, false,
 		"%s %s are too many to draw. Zoom in with --from and --to to see them.",
-		KR_NUMBER(count), what);
+		COUNT_TEXT(count), what);
 }
 
 int kr_survey(struct kr_panel *panel, struct kutap_error *error)

@@ -11,20 +11,6 @@
 #define SECOND_NS INT64_C(1000000000)
 #define MAX_ERRNO 4095
 
-char *kr_format_number(int64_t number, char text[KR_WORD_BYTES])
-{
-	char digits[24], *end = text;
-	int count = snprintf(digits, sizeof(digits), "%" PRId64, number);
-
-	for (int i = 0; i < count; i++) {
-		if (i && digits[i - 1] != '-' && (count - i) % 3 == 0)
-			*end++ = ',';
-		*end++ = digits[i];
-	}
-	*end = '\0';
-	return text;
-}
-
 static char *format_scaled(double value, double base, const char *const *units, char *text)
 {
 	for (; fabs(value) >= 999.5 && units[1]; units++)
@@ -47,7 +33,8 @@ char *kr_format_value(int64_t value, enum kr_unit unit, char text[KR_WORD_BYTES]
 	else if (value > 99999999 || value < -9999999)
 		snprintf(text, KR_WORD_BYTES, "%.4g", (double)value);
 	else
-		kr_format_number(value, text);
+		snprintf(text, KR_WORD_BYTES, "%s%s", value < 0 ? "-" : "",
+			 COUNT_TEXT(llabs(value)));
 	return text;
 }
 
@@ -141,7 +128,7 @@ void kr_describe_window(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
 		kr_add_part(facts, "%s",
 			    kr_format_date(info, kr_wall_ns(panel, panel->ruler.from_ns), date));
 	if (alone && panel->ruler.to_ns - panel->ruler.from_ns < info->duration_ns)
-		kr_add_part(facts, "part of a recording of %s", KR_DURATION(info->duration_ns));
+		kr_add_part(facts, "part of a recording of %s", DURATION_TEXT(info->duration_ns));
 }
 
 void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
@@ -154,7 +141,7 @@ void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
 	if (panel->offset_ns)
 		kr_add_part(
 			facts, "clock moved %s by %s", panel->offset_ns > 0 ? "on" : "back",
-			KR_DURATION(panel->offset_ns > 0 ? panel->offset_ns : -panel->offset_ns));
+			DURATION_TEXT(panel->offset_ns > 0 ? panel->offset_ns : -panel->offset_ns));
 }
 
 /* A trace keeps 16 bits of the first argument. They mean something only if it is a descriptor. */
@@ -292,7 +279,7 @@ static const char *describe(const struct kr_panel *panel, enum kutap_layer layer
 		return span->name;
 	case KUTAP_SPAN_LOST:
 		snprintf(text, KR_LABEL_BYTES, "%s%sevents lost",
-			 span->result > 0 ? KR_NUMBER(span->result) : "",
+			 span->result > 0 ? COUNT_TEXT(span->result) : "",
 			 span->result > 0 ? " " : "");
 		return "lost";
 	case KUTAP_SPAN_UNRECORDED:
@@ -320,7 +307,7 @@ void kr_label_block(const struct kr_panel *panel, enum kutap_layer layer,
 		sign = "≥ ";
 	else if (span->flags & KUTAP_FLAG_ESTIMATED)
 		sign = "≈ ";
-	snprintf(duration, sizeof(duration), "%s%s", sign, KR_DURATION(span->dur_ns));
+	snprintf(duration, sizeof(duration), "%s%s", sign, DURATION_TEXT(span->dur_ns));
 	if (layer >= KUTAP_LAYER_MARKS) {
 		describe_interval(layer, block, labels[1]);
 	} else if (span->kind == KUTAP_SPAN_WAIT) {

@@ -3,19 +3,16 @@
 #ifndef KR_WORDS_H
 #define KR_WORDS_H
 
+#include "base/count.h"
 #include "picture/picture.h"
 
 #define KR_WORD_BYTES 48
 #define KR_LABEL_CHOICES 4
 #define KR_LABEL_BYTES 192
 
-/* These last until the end of the enclosing block. */
-#define KR_DURATION(ns) kutap_format_duration(ns, (char[KUTAP_DURATION_TEXT_BYTES]){ 0 })
-#define KR_NUMBER(n) kr_format_number((int64_t)(n), (char[KR_WORD_BYTES]){ 0 })
+/* The result lasts to the end of the enclosing block. */
 #define KR_VALUE(n, unit) kr_format_value(n, unit, (char[KR_WORD_BYTES]){ 0 })
 
-/* As in "1,234,567". */
-char *kr_format_number(int64_t number, char text[KR_WORD_BYTES]);
 char *kr_format_value(int64_t value, enum kr_unit unit, char text[KR_WORD_BYTES]);
 
 /* Exactly, for a multiple of step_ns, in the unit that suits largest_ns. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/shell.h"
 #include "base/util.h"
 #include "report/document.h"
 #include "picture/stalls.h"
@@ -121,7 +122,7 @@ static void tell_parts(struct kutap_report *report, const struct kutap_stall *st
 
 		row->indented = line->is_root;
 		kr_set_bar(row, line->dur_ns, stall->dur_ns, line->ink);
-		kr_say_more(report, "%s", KR_DURATION(line->dur_ns));
+		kr_say_more(report, "%s", DURATION_TEXT(line->dur_ns));
 		kr_say_more(report, "%s", KR_PERCENT(line->dur_ns, stall->dur_ns));
 	}
 }
@@ -138,21 +139,6 @@ static void print_time(FILE *file, const char *before, int64_t time_ns)
 		fraction);
 }
 
-static void print_for_shell(FILE *file, const char *word)
-{
-	static const char harmless[] =
-		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:=@_";
-	const char *quote = word[strspn(word, harmless)] ? "'" : "";
-
-	fprintf(file, "%s%s", quote, *word == '-' ? "./" : "");
-	for (; *word; word++)
-		if (*word == '\'')
-			fputs("'\\''", file);
-		else
-			fputc(*word, file);
-	fputs(quote, file);
-}
-
 static void suggest_command(struct kutap_report *report, const struct kutap_stall *stall)
 {
 	char *command = NULL;
@@ -164,7 +150,7 @@ static void suggest_command(struct kutap_report *report, const struct kutap_stal
 		return;
 	}
 	fputs("kutap render ", file);
-	print_for_shell(file, report->options.trace_name ?: "FILE");
+	kt_shell_quote_path(file, report->options.trace_name ?: "FILE");
 	print_time(file, " --from ", stall->view_from_ns);
 	print_time(file, " --to ", stall->view_to_ns);
 	for (size_t i = 0; i < MIN(stall->focus_count, MAX_FOCUSED); i++)
@@ -181,7 +167,7 @@ static void tell_time(struct kutap_report *report, const struct kutap_stall *sta
 	const char *cgroup = kutap_trace_cgroup_path(report->trace, stall->thread->cgroup_id);
 	char text[KR_TEXT_BYTES] = "", word[KR_WORD_BYTES];
 
-	kr_add_part(text, "Began %s into the recording", KR_DURATION(stall->start_ns));
+	kr_add_part(text, "Began %s into the recording", DURATION_TEXT(stall->start_ns));
 	if (info->start_unix_ns)
 		kr_add_part(text, "%s",
 			    kr_format_date(info,

@@ -77,7 +77,7 @@ static void tell_title(struct kutap_report *report, const struct readings *readi
 		kr_say(report, PASSAGE_TITLE, "%s", report->options.title);
 	else
 		kr_say(report, PASSAGE_TITLE, "What happened on %s in %s", host,
-		       KR_DURATION(panel->ruler.to_ns - panel->ruler.from_ns));
+		       DURATION_TEXT(panel->ruler.to_ns - panel->ruler.from_ns));
 	if (report->options.title)
 		kr_add_part(facts, "On %s", host);
 	kr_describe_window(panel, facts);
@@ -115,11 +115,11 @@ static void tell_gaps(struct kutap_report *report, const struct kutap_totals *to
 	if (totals->lost_events || totals->lost_ns)
 		kr_say(report, PASSAGE_WARNING,
 		       "%s events were kept and %s were lost. What ran is not known for %s of CPU time, which is hatched in red. A larger --buffer would lose less.",
-		       KR_NUMBER(totals->events), KR_NUMBER(totals->lost_events),
-		       KR_DURATION(totals->lost_ns));
+		       COUNT_TEXT(totals->events), COUNT_TEXT(totals->lost_events),
+		       DURATION_TEXT(totals->lost_ns));
 	else
 		kr_say(report, PASSAGE_PARAGRAPH, "%s events were recorded, and none was lost.",
-		       KR_NUMBER(totals->events));
+		       COUNT_TEXT(totals->events));
 	for (size_t i = 0; i < MAX_PROBLEMS && (problem = kutap_trace_problem(report->trace, i));
 	     i++)
 		kr_say(report, PASSAGE_WARNING, "About the file: %s", problem);
@@ -132,7 +132,7 @@ static void tell_gaps(struct kutap_report *report, const struct kutap_totals *to
 	if (totals->unrecorded_ns)
 		kr_say(report, PASSAGE_PARAGRAPH,
 		       "%s of CPU time was not recorded. It is hatched in grey, and never counted as idle.",
-		       KR_DURATION(totals->unrecorded_ns));
+		       DURATION_TEXT(totals->unrecorded_ns));
 }
 
 static void tell_estimates(struct kutap_report *report, const struct kutap_totals *totals)
@@ -142,12 +142,12 @@ static void tell_estimates(struct kutap_report *report, const struct kutap_total
 	if (totals->estimated_ns)
 		kr_say(report, PASSAGE_PARAGRAPH,
 		       "%s of CPU time is estimated, not observed; its labels say ≈.",
-		       KR_DURATION(totals->estimated_ns));
+		       DURATION_TEXT(totals->estimated_ns));
 	else
 		kr_say(report, PASSAGE_PARAGRAPH, "No time on a CPU had to be estimated.");
 	if (totals->clock_skew_ns)
 		kr_say(report, PASSAGE_PARAGRAPH, "The CPUs' clocks disagreed by up to %s.",
-		       KR_DURATION(totals->clock_skew_ns));
+		       DURATION_TEXT(totals->clock_skew_ns));
 	kr_say(report, PASSAGE_PARAGRAPH,
 	       "Why a thread slept is inferred, from its system call and from what woke it. A thread that ends a wait for a lock need not have held it. A system call's median, p99 and longest include its time asleep. Of large counts, the first two are within about 3%%.");
 	kr_say(report, PASSAGE_ASIDE, "Source: %s. Written by kutap %s.",

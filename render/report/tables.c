@@ -43,10 +43,10 @@ void kr_tell_load(struct kutap_report *report, struct kutap_stats *stats)
 
 	if (top)
 		snprintf(busiest, sizeof(busiest), " The busiest process was %s/%u, with %s.",
-			 top->name, (uint32_t)top->id, KR_DURATION(top->total_ns));
+			 top->name, (uint32_t)top->id, DURATION_TEXT(top->total_ns));
 	if (selects_threads(&report->selection))
 		kr_say(report, PASSAGE_PARAGRAPH, "The selected threads used %s of CPU time.%s",
-		       KR_DURATION(all.total_ns), busiest);
+		       DURATION_TEXT(all.total_ns), busiest);
 	else if (known_ns(&all))
 		kr_say(report, PASSAGE_PARAGRAPH, "The CPUs were busy for %s of the time.%s",
 		       KR_PERCENT(all.total_ns, known_ns(&all)), busiest);
@@ -74,7 +74,7 @@ static void tell_kinds(struct kutap_report *report, const struct kutap_row *cpus
 			continue;
 		kr_set_bar(kr_say(report, PASSAGE_TABLE_ROW, "%s", kr_ink_meaning(ink)), time_ns,
 			   whole_ns, ink);
-		kr_say_more(report, "%s", KR_DURATION(time_ns));
+		kr_say_more(report, "%s", DURATION_TEXT(time_ns));
 		kr_say_more(report, "%s", KR_PERCENT(time_ns, whole_ns));
 	}
 }
@@ -100,18 +100,18 @@ static void tell_row(struct kutap_report *report, const struct table *table,
 		snprintf(id, sizeof(id), "/%u", (uint32_t)row->id);
 	kr_set_bar(kr_say(report, PASSAGE_TABLE_ROW, "%s%s", row->name, id), ranking_ns(table, row),
 		   whole_ns, is_softirq ? INK_SOFTIRQ : table->ink);
-	kr_say_more(report, "%s", KR_DURATION(ranking_ns(table, row)));
+	kr_say_more(report, "%s", DURATION_TEXT(ranking_ns(table, row)));
 	if (counts_turns(table)) {
 		kr_say_more(report, "%s", KR_PERCENT(row->total_ns, whole_ns));
-		kr_say_more(report, "%s", KR_DURATION(row->runqueue_ns));
+		kr_say_more(report, "%s", DURATION_TEXT(row->runqueue_ns));
 		if (table->table == KUTAP_TABLE_CGROUP)
-			kr_say_more(report, "%s", KR_DURATION(row->throttled_ns));
+			kr_say_more(report, "%s", DURATION_TEXT(row->throttled_ns));
 		return;
 	}
-	kr_say_more(report, "%s", KR_NUMBER(row->count));
-	kr_say_more(report, "%s", KR_DURATION(row->p50_ns));
-	kr_say_more(report, "%s", KR_DURATION(row->p99_ns));
-	kr_say_more(report, "%s", KR_DURATION(row->max_ns));
+	kr_say_more(report, "%s", COUNT_TEXT(row->count));
+	kr_say_more(report, "%s", DURATION_TEXT(row->p50_ns));
+	kr_say_more(report, "%s", DURATION_TEXT(row->p99_ns));
+	kr_say_more(report, "%s", DURATION_TEXT(row->max_ns));
 }
 
 static void tell_table(struct kutap_report *report, struct kutap_stats *stats,
@@ -134,7 +134,7 @@ static void tell_table(struct kutap_report *report, struct kutap_stats *stats,
 		tell_row(report, table, kutap_stats_row(stats, table->table, i), whole_ns);
 	if (count > MAX_ROWS)
 		kr_say(report, PASSAGE_ASIDE, "%s more: kutap stats --by %s",
-		       KR_NUMBER(count - MAX_ROWS), kutap_table_name(table->table));
+		       COUNT_TEXT(count - MAX_ROWS), kutap_table_name(table->table));
 }
 
 void kr_tell_tables(struct kutap_report *report, struct kutap_stats *stats)

@@ -102,8 +102,8 @@ static int add(struct gatherer *gatherer, struct kr_item *item)
 		return kt_fail(
 			gatherer->error, -E2BIG,
 			"a page holds at most %s spans and events, and the first %s of this window has that many; select less with --from and --to, or with --cpu or --comm",
-			KR_NUMBER(MAX_ITEMS),
-			KR_DURATION(MIN(item->end_ns, ruler->to_ns) - ruler->from_ns));
+			COUNT_TEXT(MAX_ITEMS),
+			DURATION_TEXT(MIN(item->end_ns, ruler->to_ns) - ruler->from_ns));
 	item->start_ns = MAX(item->start_ns, ruler->from_ns) + shift_ns;
 	item->end_ns = MIN(MAX(item->end_ns, ruler->from_ns), ruler->to_ns) + shift_ns;
 	return kr_items_add(gatherer->page, item);
@@ -241,7 +241,7 @@ static void add_payload(struct gatherer *gatherer, const struct kutap_event *eve
 	if (page->payload_bytes >= MAX_PAYLOAD_BYTES)
 		kr_note(gatherer->panel, false,
 			"Tracepoints after %s lack their fields, for want of room.",
-			KR_DURATION(event->time_ns));
+			DURATION_TEXT(event->time_ns));
 }
 
 static const char *describe_instant(struct gatherer *gatherer, const struct kutap_event *event,
@@ -399,7 +399,7 @@ int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_er
 	for (int layer = 0; layer < KR_LAYER_COUNT; layer++)
 		if (gatherer.row_counts[layer] > MAX_ROWS_IN_A_LAYER)
 			kr_note(panel, false, "%s: only the first %s rows are kept.",
-				kr_layer_words(layer).word, KR_NUMBER(MAX_ROWS_IN_A_LAYER));
+				kr_layer_words(layer).word, COUNT_TEXT(MAX_ROWS_IN_A_LAYER));
 	if (panel->groups[KUTAP_LAYER_CPUS].count < panel->info->cpu_count &&
 	    picture->selection.cpu_count)
 		kr_note(panel, false,

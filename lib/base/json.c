@@ -1,23 +1,22 @@
-/* SPDX-License-Identifier: MIT */
-#include "json.h"
+// SPDX-License-Identifier: MIT
+#include "base/json.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 static void flush(struct json *json)
 {
-	fwrite_unlocked(json->buffer, 1, json->used, stdout);
+	fwrite_unlocked(json->buffer, 1, json->used, json->file ?: stdout);
 	json->used = 0;
 }
 
-/* Only for pieces that are far smaller than the buffer. */
-static inline void put(struct json *json, const char *piece, size_t bytes)
+/* Only for fragments that are far smaller than the buffer. */
+static inline void put(struct json *json, const char *text, size_t bytes)
 {
 	if (json->used + bytes > sizeof(json->buffer))
 		flush(json);
-	memcpy(json->buffer + json->used, piece, bytes);
+	memcpy(json->buffer + json->used, text, bytes);
 	json->used += bytes;
 }
 
@@ -61,22 +60,22 @@ static void end_group(struct json *json, char bracket)
 	}
 }
 
-void json_begin_object(struct json *json, const char *key)
+void kt_json_begin_object(struct json *json, const char *key)
 {
 	begin_group(json, key, '{');
 }
 
-void json_end_object(struct json *json)
+void kt_json_end_object(struct json *json)
 {
 	end_group(json, '}');
 }
 
-void json_begin_array(struct json *json, const char *key)
+void kt_json_begin_array(struct json *json, const char *key)
 {
 	begin_group(json, key, '[');
 }
 
-void json_end_array(struct json *json)
+void kt_json_end_array(struct json *json)
 {
 	end_group(json, ']');
 }
@@ -87,17 +86,17 @@ static void put_literal(struct json *json, const char *key, const char *literal)
 	put(json, literal, strlen(literal));
 }
 
-void json_null(struct json *json, const char *key)
+void kt_json_null(struct json *json, const char *key)
 {
 	put_literal(json, key, "null");
 }
 
-void json_bool(struct json *json, const char *key, bool value)
+void kt_json_bool(struct json *json, const char *key, bool value)
 {
 	put_literal(json, key, value ? "true" : "false");
 }
 
-void json_int(struct json *json, const char *key, int64_t value)
+void kt_json_int(struct json *json, const char *key, int64_t value)
 {
 	begin_value(json, key);
 	if (value < 0)
@@ -105,13 +104,13 @@ void json_int(struct json *json, const char *key, int64_t value)
 	put_digits(json, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-void json_uint(struct json *json, const char *key, uint64_t value)
+void kt_json_uint(struct json *json, const char *key, uint64_t value)
 {
 	begin_value(json, key);
 	put_digits(json, value);
 }
 
-void json_double(struct json *json, const char *key, double value)
+void kt_json_double(struct json *json, const char *key, double value)
 {
 	char text[32];
 
@@ -158,14 +157,15 @@ static size_t put_special(struct json *json, const char *text, size_t left)
 	return 1;
 }
 
-void json_text(struct json *json, const char *key, const char *text, size_t bytes)
+void kt_json_text(struct json *json, const char *key, const char *text, size_t bytes)
 {
 	begin_value(json, key);
 	put(json, "\"", 1);
 	for (size_t i = 0; i < bytes;) {
 		unsigned char byte = text[i];
 
-		if (byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\')
+		if (byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\' &&
+		    !(json->in_html && strchr("<>&", byte)))
 			put(json, text + i++, 1);
 		else
 			i += put_special(json, text + i, bytes - i);
@@ -173,15 +173,15 @@ void json_text(struct json *json, const char *key, const char *text, size_t byte
 	put(json, "\"", 1);
 }
 
-void json_string(struct json *json, const char *key, const char *text)
+void kt_json_string(struct json *json, const char *key, const char *text)
 {
 	if (text)
-		json_text(json, key, text, strlen(text));
+		kt_json_text(json, key, text, strlen(text));
 	else
-		json_null(json, key);
+		kt_json_null(json, key);
 }
 
-void json_id(struct json *json, const char *key, uint64_t id)
+void kt_json_id(struct json *json, const char *key, uint64_t id)
 {
 	begin_value(json, key);
 	put(json, "\"", 1);
@@ -189,7 +189,7 @@ void json_id(struct json *json, const char *key, uint64_t id)
 	put(json, "\"", 1);
 }
 
-void json_hex(struct json *json, const char *key, uint64_t address)
+void kt_json_hex(struct json *json, const char *key, uint64_t address)
 {
 	char text[24];
 

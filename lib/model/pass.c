@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: MIT
+#include "model/pass.h"
+
+#include "base/error.h"
+
+static inline bool is_selected(const struct kt_pass *pass, const struct kutap_thread *thread,
+			       uint32_t cpu)
+{
+	struct kt_selection *selection = pass->selection;
+
+	return !selection ||
+	       (kt_selection_has_cpu(selection, cpu) &&
+		(!selection->by_thread || kt_selection_has_thread(selection, thread)));
+}
+
+static int give_interval(const struct kt_interval *interval, void *context)
+{
+	struct kt_pass *pass = context;
+
+	return is_selected(pass, interval->thread, interval->cpu)
+		       ? pass->on_interval(interval, pass->context)
+		       : 0;
+}
+
+static int give_call(const struct kt_call *call, void *context)
+{
+	struct kt_pass *pass = context;
+
+	if (call->cpu == KUTAP_NO_CPU && pass->selection->by_cpu)
+		return 0;
+	return is_selected(pass, call->thread, call->cpu) ? pass->on_call(call, pass->context) : 0;
+}
+
+static int take_event(const struct kutap_event *event, void *context)
+{
+	struct kt_pass *pass = context;
+	uint64_t type = KUTAP_BIT(event->type);
+	int result = 0;
+
+	if (type & KT_CALL_EVENTS && pass->on_call)
+		result = kt_calls_take_event(&pass->calls, event);
+	else if (type & KT_INTERVAL_EVENTS && pass->intervals)
+		result = kt_intervals_take(pass->intervals, event);
+	return result || !(type & pass->event_types) ? result
+						     : pass->on_event(event, pass->context);
+}
+
+static int take_span(const struct kutap_span *span, void *context)
+{
+	const uint64_t in_calls = KUTAP_BIT(KUTAP_SPAN_SYSCALL) | KUTAP_BIT(KUTAP_SPAN_FAULT) |
+				  KUTAP_BIT(KUTAP_SPAN_WAIT);
+	struct kt_pass *pass = context;
+	uint64_t kind = KUTAP_BIT(span->kind);
+	int result = 0;
+
+	/* A wait is on no CPU, but still lengthens a call that began on a selected one. */
+	if (kind & in_calls && pass->on_call &&
+	    (span->kind == KUTAP_SPAN_WAIT || is_selected(pass, span->thread, span->cpu)))
+		result = kt_calls_take_span(&pass->calls, span);
+	return result || !(kind & pass->span_kinds) ? result : pass->on_span(span, pass->context);
+}
+
+static int open_cursor(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error)
+{
+	struct kutap_selection window = { sizeof(window), pass->from_ns, pass->to_ns };
+	struct kutap_cursor_options options = {
+		.size = sizeof(options),
+		.selection = pass->filter ?: &window,
+		.event_types = pass->event_types | (pass->on_call ? KT_CALL_EVENTS : 0) |
+			       (pass->on_interval ? KT_INTERVAL_EVENTS : 0),
+		.span_kinds = pass->on_call ? 0 : pass->span_kinds,
+		.flags = pass->flags,
+	};
+	int err = kutap_cursor_open(trace, &options, &pass->cursor, error);
+
+	if (err)
+		return err;
+	pass->calls = (struct kt_calls){
+		.on_call = pass->selection ? give_call : pass->on_call,
+		.context = pass->selection ? pass : pass->context,
+		.page_fault = trace->names.traps[KUTAP_ENTRY_FAULT & 0xff],
+		.from_ns = pass->cursor->selection.from_ns,
+	};
+	/* The cursor has chosen its blocks, so the window now only clips. */
+	if (pass->unclipped_start)
+		pass->cursor->selection.from_ns = -KT_TIME_LIMIT_NS;
+	if (pass->unclipped_end)
+		pass->cursor->to_ns = KT_TIME_LIMIT_NS;
+	if (pass->idle_threads || pass->all_idle_threads)
+		pass->cursor->waits.named = pass->idle_threads;
+	return 0;
+}
+
+static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error)
+{
+	/* With nothing to derive, the pass costs nothing for each event. */
+	if (!pass->on_interval && !pass->on_call)
+		return kutap_cursor_visit(pass->cursor, pass->on_event, pass->on_span,
+					  pass->context, error);
+	if (pass->on_interval) {
+		pass->intervals = kt_intervals_new(trace, give_interval, pass);
+		if (!pass->intervals)
+			return -ENOMEM;
+	}
+	return kutap_cursor_visit(pass->cursor, take_event,
+				  pass->on_call || pass->on_span ? take_span : NULL, pass, error)
+		       ?: kt_calls_finish(&pass->calls)
+		       ?: pass->intervals ? kt_intervals_finish(pass->intervals) : 0;
+}
+
+int kt_pass_run(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error)
+{
+	int result;
+
+	pass->event_types = pass->on_event ? pass->event_types ?: UINT64_MAX : 0;
+	pass->span_kinds = pass->on_span ? pass->span_kinds ?: UINT64_MAX : 0;
+	if (pass->selection && !pass->selection->by_cpu && !pass->selection->by_thread)
+		pass->selection = NULL;
+	result = open_cursor(pass, trace, error) ?: visit(pass, trace, error);
+	return result == -ENOMEM ? kt_no_memory(error) : result;
+}
+
+void kt_pass_close(struct kt_pass *pass)
+{
+	kutap_cursor_close(pass->cursor);
+	kt_intervals_free(pass->intervals);
+	kt_calls_free(&pass->calls);
+}

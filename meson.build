@@ -23,6 +23,7 @@ pkgconfig = import('pkgconfig')
 math_dep = cc.find_library('m', required: false)
 
 subdir('lib')
+subdir('lib/present')
 subdir('render')
 subdir('cli')
 subdir('examples')

@@ -19,7 +19,7 @@ commands = [
   'doctor',
 ]
 
-cli_sources = base_output_sources + files(
+cli_sources = present_sources + files(
   'arguments.c',
   'drawing.c',
   'help.c',

@@ -1,60 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 #include "stalls.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "../message.h"
 #include "../stats/columns.h"
-#include "base/shell.h"
+#include "present/stall.h"
 
 #define PAGE_COLUMNS page_columns(100)
 #define INDENT 3
 #define DURATION_COLUMNS 9
 #define SHARE_COLUMNS 6
 #define PART_INDENT (INDENT + DURATION_COLUMNS + SHARE_COLUMNS + 2)
-#define SHOWN_PARTS 7
-#define SHOWN_ROOTS 3
-/* A part of less than this fraction of what matters is left to the line that sums the rest. */
-#define SHOWN_FRACTION 100
-#define FOLLOWED_FRACTION 10
-
-static void put_time(FILE *out, const char *before, int64_t time_ns, int64_t step_ns, bool up)
-{
-	int64_t steps = (time_ns + (up ? step_ns - 1 : 0)) / step_ns, per_s = 1000000000 / step_ns;
-	int decimals = 0;
-
-	for (int64_t i = 1; i < per_s; i *= 10)
-		decimals++;
-	fprintf(out, "%s%" PRId64 ".%0*" PRId64 "s", before, steps / per_s, decimals,
-		steps % per_s);
-}
-
-static void put_render_command(FILE *out, const struct stall_printer *printer,
-			       const struct kutap_stall *stall)
-{
-	int64_t step_ns = 1;
-
-	/* No more digits than a picture can show. */
-	while (step_ns < 1000000 && step_ns * 2000 < stall->view_to_ns - stall->view_from_ns)
-		step_ns *= 10;
-	fputs("kutap render ", out);
-	kt_shell_quote_path(out, printer->path);
-	if (stall->view_to_ns > stall->view_from_ns) {
-		put_time(out, " --from ", stall->view_from_ns, step_ns, false);
-		put_time(out, " --to ", stall->view_to_ns, step_ns, true);
-	}
-	if (stall->shade_to_ns > stall->shade_from_ns) {
-		put_time(out, " --shade ", stall->shade_from_ns, step_ns, false);
-		put_time(out, ",", stall->shade_to_ns, step_ns, true);
-	}
-	for (size_t i = 0; i < stall->focus_count; i++)
-		fprintf(out, "%s%u", i ? "," : " --focus ", stall->focus_tids[i]);
-	fputs(" -o stall.png", out);
-}
 
 /* A number stays with its unit. */
 static size_t word_bytes(const char *text)
@@ -72,7 +31,7 @@ static size_t word_bytes(const char *text)
 	return bytes;
 }
 
-/* Goes on from `column`, which it moves. Further lines begin at `indent`. */
+/* Word-wraps text, starting at *column, which it updates. Further lines begin at `indent`. */
 static void print_words(const char *text, int *column, int indent)
 {
 	while (*(text += strspn(text, " "))) {
@@ -100,127 +59,61 @@ static void print_paragraph(const char *text, int indent)
 		putchar('\n');
 }
 
-static void print_part(const struct kutap_part *part, int column, int indent)
+static void print_stall_line(const struct kt_stall_line *line, void *context)
 {
-	char remarks[4 * TEXT_BYTES];
-	bool counted = part->count > 1 && (part->cause != KUTAP_CAUSE_RUNNING || *part->name);
-	bool inferred = part->flags & KUTAP_PART_INFERRED;
+	const struct kutap_stall *stall = context;
+	int column = PART_INDENT - 2, indent = PART_INDENT;
 
-	print_words(part->text, &column, indent);
-	if (counted)
-		snprintf(remarks, sizeof(remarks), "[%s times, longest %s%s]",
-			 COUNT_TEXT(part->count), DURATION_TEXT(part->longest_ns),
-			 inferred ? "; inferred" : "");
-	else
-		snprintf(remarks, sizeof(remarks), "%s", inferred ? "[inferred]" : "");
-	if (*remarks && column + 1 + text_columns(remarks) > PAGE_COLUMNS)
-		printf("\n%*s%s", indent, "", remarks);
-	else if (*remarks)
-		printf(" %s", remarks);
-	putchar('\n');
-	print_paragraph(part->note, indent);
-}
-
-static void print_roots(const struct stall_printer *printer, const struct kutap_stall *stall,
-			const struct kutap_part *part)
-{
-	size_t shown = 0;
-
-	for (size_t i = 0; i < part->root_count; i++) {
-		const struct kutap_part *root = part->roots[i];
-		bool is_remainder = root->count && root->thread->index == part->thread->index;
-
-		if (!printer->all_parts && root != stall->root_cause &&
-		    (is_remainder || shown >= SHOWN_ROOTS ||
-		     root->dur_ns < part->dur_ns / FOLLOWED_FRACTION))
-			continue;
-		shown++;
+	if (line->is_root) {
 		printf("%*s|", PART_INDENT, "");
-		print_right(DURATION_TEXT(root->dur_ns), DURATION_COLUMNS);
-		print_part(root, PART_INDENT + 1 + DURATION_COLUMNS,
-			   PART_INDENT + DURATION_COLUMNS + 3);
+		print_right(DURATION_TEXT(line->dur_ns), DURATION_COLUMNS);
+		column = PART_INDENT + 1 + DURATION_COLUMNS;
+		indent = column + 2;
+	} else {
+		print_right(DURATION_TEXT(line->dur_ns), INDENT + DURATION_COLUMNS);
+		print_right(PERCENT_TEXT((double)line->dur_ns, (double)stall->dur_ns),
+			    SHARE_COLUMNS);
 	}
+	print_words(line->text, &column, indent);
+	if (*line->remarks && column + 1 + text_columns(line->remarks) > PAGE_COLUMNS)
+		printf("\n%*s%s", indent, "", line->remarks);
+	else if (*line->remarks)
+		printf(" %s", line->remarks);
+	putchar('\n');
+	print_paragraph(line->note, indent);
 }
 
-static bool leads_to_root_cause(const struct kutap_stall *stall, const struct kutap_part *part)
+static char *exit_if_null(char *text)
 {
-	for (size_t i = 0; i < part->root_count; i++)
-		if (part->roots[i] == stall->root_cause)
-			return true;
-	return part == stall->root_cause;
+	if (!text)
+		exit(fail("out of memory"));
+	return text;
 }
 
-static void print_amount(const struct kutap_stall *stall, int64_t dur_ns)
+static char *render_command(const struct stall_printer *printer, const struct kutap_stall *stall)
 {
-	print_right(DURATION_TEXT(dur_ns), INDENT + DURATION_COLUMNS);
-	print_right(PERCENT_TEXT((double)dur_ns, (double)stall->dur_ns), SHARE_COLUMNS);
-}
-
-/* A thread that mostly sleeps has delays that matter, though they are little of its time. */
-static bool is_worth_showing(const struct kutap_stall *stall, const struct kutap_part *part)
-{
-	return part->dur_ns >= stall->dur_ns / SHOWN_FRACTION ||
-	       (part->flags & KUTAP_PART_DELAY &&
-		part->dur_ns >= stall->delay_ns / FOLLOWED_FRACTION);
-}
-
-static void print_parts(const struct stall_printer *printer, const struct kutap_stall *stall)
-{
-	const struct kutap_part *skipped = NULL;
-	size_t shown = 0, skipped_count = 0;
-	int64_t skipped_ns = 0;
-
-	for (size_t i = 0; i < stall->part_count; i++) {
-		const struct kutap_part *part = stall->parts[i];
-		bool vital = printer->all_parts || leads_to_root_cause(stall, part);
-
-		if (!vital && (shown >= SHOWN_PARTS || !is_worth_showing(stall, part))) {
-			skipped = part;
-			skipped_count++;
-			skipped_ns += part->dur_ns;
-			continue;
-		}
-		shown++;
-		print_amount(stall, part->dur_ns);
-		print_part(part, PART_INDENT - 2, PART_INDENT);
-		if (vital || part->dur_ns >= stall->dur_ns / FOLLOWED_FRACTION)
-			print_roots(printer, stall, part);
-	}
-	if (skipped)
-		print_amount(stall, skipped_ns);
-	if (skipped_count > 1)
-		printf("  %zu smaller parts\n", skipped_count);
-	else if (skipped)
-		print_part(skipped, PART_INDENT - 2, PART_INDENT);
-}
-
-static const char *cgroup_of(const struct kutap_trace *trace, const struct kutap_thread *thread)
-{
-	return thread->cgroup_id ? kutap_trace_cgroup_path(trace, thread->cgroup_id) : NULL;
+	return exit_if_null(kt_stall_render_command(stall, printer->path, "stall.png"));
 }
 
 void print_stall(const struct stall_printer *printer, const char *lead,
 		 const struct kutap_stall *stall)
 {
-	const struct kutap_thread *thread = stall->thread;
-	const char *cgroup = cgroup_of(printer->trace, thread);
-	const char *clock = WALL_CLOCK_TEXT(printer->trace, stall->start_ns);
+	char *origin = exit_if_null(kt_stall_origin(printer->trace, stall));
+	char *command = render_command(printer, stall);
 
-	printf("%s%s\n", lead, stall->title);
-	printf("%*sFrom %s (%.12s)", INDENT, "", MOMENT_TEXT(stall->start_ns),
-	       strchr(clock, 'T') + 1);
-	if (thread->pid != thread->tid)
-		printf(", in process %s/%u", thread->process_name, thread->pid);
-	if (cgroup && strcmp(cgroup, "/") != 0)
-		printf(", in %s", cgroup);
-	puts(".");
+	printf("%s%s\n%*s%s\n", lead, stall->title, INDENT, "", origin);
 	print_paragraph(stall->verdict, INDENT);
 	print_paragraph(stall->note, INDENT);
 	putchar('\n');
-	print_parts(printer, stall);
-	printf("\n%*s", INDENT, "");
-	put_render_command(stdout, printer, stall);
-	putchar('\n');
+	kt_stall_visit_lines(stall, printer->all_parts, print_stall_line, (void *)stall);
+	printf("\n%*s%s\n", INDENT, "", command);
+	free(origin);
+	free(command);
+}
+
+static const char *cgroup_of(const struct kutap_trace *trace, const struct kutap_thread *thread)
+{
+	return thread->cgroup_id ? kutap_trace_cgroup_path(trace, thread->cgroup_id) : NULL;
 }
 
 static void add_text(struct json *json, const char *key, const char *text)
@@ -277,23 +170,10 @@ static void add_part(struct stall_printer *printer, const char *key, const struc
 	kt_json_end_object(json);
 }
 
-static void add_render_command(struct stall_printer *printer, const struct kutap_stall *stall)
-{
-	size_t capacity = 4 * strlen(printer->path) + 512;
-	char *command = resize_array(NULL, capacity, 1);
-	FILE *out = fmemopen(command, capacity, "w");
-
-	if (!out)
-		exit(fail("out of memory"));
-	put_render_command(out, printer, stall);
-	fclose(out);
-	kt_json_string(&printer->json, "render", command);
-	free(command);
-}
-
 void add_stall(struct stall_printer *printer, const char *key, const struct kutap_stall *stall)
 {
 	struct json *json = &printer->json;
+	char *command = render_command(printer, stall);
 
 	kt_json_begin_object(json, key);
 	kt_json_string(json, "kind", kutap_stall_kind_name(stall->kind));
@@ -317,6 +197,7 @@ void add_stall(struct stall_printer *printer, const char *key, const struct kuta
 	for (size_t i = 0; i < stall->part_count; i++)
 		add_part(printer, NULL, stall->parts[i], false);
 	kt_json_end_array(json);
-	add_render_command(printer, stall);
+	kt_json_string(json, "render", command);
 	kt_json_end_object(json);
+	free(command);
 }

@@ -2,7 +2,6 @@
 #include "columns.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -23,13 +22,6 @@ char *format_percent(double part, double whole, char text[TEXT_BYTES])
 		snprintf(text, TEXT_BYTES, "<0.1%%");
 	else
 		snprintf(text, TEXT_BYTES, "%.*f%%", percent > 0 && percent < 9.95, percent);
-	return text;
-}
-
-char *format_moment(int64_t time_ns, char text[TEXT_BYTES])
-{
-	snprintf(text, TEXT_BYTES, "%" PRId64 ".%06" PRId64 "s", time_ns / 1000000000,
-		 time_ns % 1000000000 / 1000);
 	return text;
 }
 

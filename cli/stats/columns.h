@@ -6,12 +6,9 @@
 #include "../text.h"
 
 #define PERCENT_TEXT(part, whole) format_percent(part, whole, (char[TEXT_BYTES]){ 0 })
-#define MOMENT_TEXT(ns) format_moment(ns, (char[TEXT_BYTES]){ 0 })
 
 /* "12%", "3.4%", "<0.1%" */
 char *format_percent(double part, double whole, char text[TEXT_BYTES]);
-/* A time in the trace as --from takes it, rounded down to a microsecond: "1.250113s". */
-char *format_moment(int64_t time_ns, char text[TEXT_BYTES]);
 
 /* The width of the terminal that standard output is, up to `most`; or `most` if it is none. */
 int page_columns(int most);

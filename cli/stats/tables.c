@@ -9,8 +9,8 @@
 
 #include "../command.h"
 #include "columns.h"
+#include "present/row.h"
 
-#define NAME_BYTES 512
 #define MAX_NAME_COLUMNS 48
 #define BAR_COLUMNS 40
 #define BUCKET_COLUMNS 35 /* what precedes a histogram's bar */
@@ -73,29 +73,6 @@ static const struct column *column_of(char letter)
 	return column;
 }
 
-static const char *name_of(const struct kutap_row *row, enum kutap_table table,
-			   char name[NAME_BYTES])
-{
-	if (table == KUTAP_TABLE_CPU)
-		snprintf(name, NAME_BYTES, "%" PRIu64, row->id);
-	else if (row->thread)
-		snprintf(name, NAME_BYTES, "%s/%" PRIu64, row->name, row->id);
-	else if (table == KUTAP_TABLE_CGROUP && !*row->name)
-		snprintf(name, NAME_BYTES, "(id %" PRIu64 ")", row->id);
-	else if (table == KUTAP_TABLE_ERRNO && !*row->name)
-		snprintf(name, NAME_BYTES, "%s: errno %" PRIu64, row->detail, row->id);
-	else if (table == KUTAP_TABLE_ERRNO)
-		snprintf(name, NAME_BYTES, "%s: %s", row->detail, row->name);
-	else if (table == KUTAP_TABLE_INTERRUPT && !strcmp(row->detail, "irq"))
-		snprintf(name, NAME_BYTES, "%s (irq %" PRIu64 ")", row->name, row->id);
-	else if (*row->detail && strlen(row->name) + strlen(row->detail) < NAME_BYTES - 5)
-		snprintf(name, NAME_BYTES, table == KUTAP_TABLE_SYMBOL ? "%s in %s" : "%s (%s)",
-			 row->name, row->detail);
-	else
-		return row->name;
-	return name;
-}
-
 /* The time behind a column of shares. */
 static double share_ns(const struct kutap_row *row, char letter)
 {
@@ -150,7 +127,7 @@ static const char *cell_of(const struct kutap_row *row, char letter, double whol
 	case 'Q':
 		return row->throttled_ns ? kutap_format_duration(row->throttled_ns, text) : "-";
 	case '@':
-		return format_moment(row->max_start_ns, text);
+		return kt_format_offset(row->max_start_ns, text);
 	case 'w':
 		snprintf(text, TEXT_BYTES, "%u", row->max_thread ? row->max_thread->tid : 0);
 		return text;
@@ -231,11 +208,11 @@ static void narrow_columns(struct grid *grid)
 
 static void lay_out(struct grid *grid)
 {
-	char name[NAME_BYTES];
+	char name[KT_ROW_NAME_BYTES];
 
 	grid->name_columns = text_columns(grid->heading);
 	for (size_t i = 0; i < grid->rows; i++) {
-		int needed = text_columns(name_of(row_at(grid, i), grid->table, name));
+		int needed = text_columns(kt_row_name(row_at(grid, i), grid->table, name));
 
 		grid->name_columns = MAX(grid->name_columns, MIN(needed, MAX_NAME_COLUMNS));
 	}
@@ -247,7 +224,7 @@ static void lay_out(struct grid *grid)
 
 static void print_block(const struct grid *grid, size_t first, size_t end)
 {
-	char name[NAME_BYTES], text[TEXT_BYTES];
+	char name[KT_ROW_NAME_BYTES], text[TEXT_BYTES];
 
 	print_left(grid->heading, grid->name_columns);
 	for (size_t at = first; at < end; at++)
@@ -255,7 +232,7 @@ static void print_block(const struct grid *grid, size_t first, size_t end)
 	putchar('\n');
 	for (size_t i = 0; i < grid->rows && !stdout_failed(); i++) {
 		const struct kutap_row *row = row_at(grid, i);
-		const char *row_name = name_of(row, grid->table, name);
+		const char *row_name = kt_row_name(row, grid->table, name);
 
 		/* A name too long for its column has a line to itself. */
 		if (text_columns(row_name) > grid->name_columns) {

@@ -1,20 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* The report's stalls: each in words, as a picture of victim and culprit, and part by part. */
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/shell.h"
-#include "base/util.h"
-#include "report/document.h"
-#include "picture/stalls.h"
 #include "picture/words.h"
+#include "present/stall.h"
+#include "report/document.h"
 
 /* With more CPUs than this, a stall's picture has only those that had a part in it. */
 #define MAX_CPUS 4
-#define MAX_FOCUSED 16
-#define SECOND_NS INT64_C(1000000000)
 
 struct cast {
 	uint32_t cpus[MAX_CPUS];
@@ -77,7 +71,7 @@ static int draw_stall(struct kutap_report *report, const struct kutap_stall *sta
 	struct kutap_picture_options options = {
 		.selection = &selection,
 		.row_tids = stall->focus_tids,
-		.row_tid_count = MIN(stall->focus_count, MAX_FOCUSED),
+		.row_tid_count = stall->focus_count,
 		.title = stall->title,
 		.shade_label = name_shade(stall),
 		.shade_from_ns = stall->shade_from_ns,
@@ -108,75 +102,73 @@ static int draw_stall(struct kutap_report *report, const struct kutap_stall *sta
 	return result == -ERANGE || result == -ENOENT ? 0 : result;
 }
 
+static enum kr_ink ink_of_cause(uint32_t cause)
+{
+	switch (cause) {
+	case KUTAP_CAUSE_RUNNING:
+		return INK_USER;
+	case KUTAP_CAUSE_CPU_WAIT:
+	case KUTAP_CAUSE_THROTTLED:
+		return INK_WAIT_CPU;
+	case KUTAP_CAUSE_IRQ:
+		return INK_IRQ;
+	case KUTAP_CAUSE_SOFTIRQ:
+		return INK_SOFTIRQ;
+	case KUTAP_CAUSE_FAULT:
+		return INK_FAULT;
+	case KUTAP_CAUSE_RECLAIM:
+	case KUTAP_CAUSE_MEMORY:
+		return INK_WAIT_MEMORY;
+	case KUTAP_CAUSE_LOST:
+		return INK_LOST;
+	case KUTAP_CAUSE_LOCK:
+		return INK_WAIT_LOCK;
+	case KUTAP_CAUSE_DISK:
+		return INK_WAIT_DISK;
+	case KUTAP_CAUSE_NETWORK:
+		return INK_WAIT_NETWORK;
+	case KUTAP_CAUSE_PIPE:
+		return INK_WAIT_PIPE;
+	default:
+		return INK_WAIT_OTHER;
+	}
+}
+
+struct parts_table {
+	struct kutap_report *report;
+	int64_t whole_ns;
+};
+
+static void add_part_row(const struct kt_stall_line *line, void *context)
+{
+	const struct parts_table *table = context;
+	char text[KR_TEXT_BYTES];
+	struct kr_passage *row = kr_say(table->report, PASSAGE_TABLE_ROW, "%s",
+					kt_stall_line_text(line, text, sizeof(text)));
+
+	row->indented = line->is_root;
+	kr_set_bar(row, line->dur_ns, table->whole_ns,
+		   line->part ? ink_of_cause(line->part->cause) : INK_MUTED);
+	kr_say_more(table->report, "%s", DURATION_TEXT(line->dur_ns));
+	kr_say_more(table->report, "%s", KR_PERCENT(line->dur_ns, table->whole_ns));
+}
+
 static void tell_parts(struct kutap_report *report, const struct kutap_stall *stall)
 {
 	static const char *const titles[] = { "What it was doing", "Time", "Share", NULL };
-	struct kr_stall_line lines[KR_MAX_STALL_LINES];
-	size_t count = kr_stall_lines(stall, lines);
 
-	if (count)
+	if (stall->part_count)
 		kr_say_table(report, titles);
-	for (const struct kr_stall_line *line = lines; line < lines + count; line++) {
-		struct kr_passage *row = kr_say(report, PASSAGE_TABLE_ROW, "%s%s",
-						line->is_root ? "meanwhile, " : "", line->text);
-
-		row->indented = line->is_root;
-		kr_set_bar(row, line->dur_ns, stall->dur_ns, line->ink);
-		kr_say_more(report, "%s", DURATION_TEXT(line->dur_ns));
-		kr_say_more(report, "%s", KR_PERCENT(line->dur_ns, stall->dur_ns));
-	}
+	kt_stall_visit_lines(stall, false, add_part_row,
+			     &(struct parts_table){ report, stall->dur_ns });
 }
 
-/* Exactly, and as the command line takes it. */
-static void print_time(FILE *file, const char *before, int64_t time_ns)
+/* Frees the text, which is NULL if memory ran out. */
+static void add_allocated(struct kutap_report *report, enum kr_passage_kind kind, char *text)
 {
-	int64_t fraction = MAX(time_ns, 0) % SECOND_NS;
-	int digits = 9;
-
-	for (; digits > 1 && fraction % 10 == 0; digits--)
-		fraction /= 10;
-	fprintf(file, "%s%" PRId64 ".%0*" PRId64 "s", before, MAX(time_ns, 0) / SECOND_NS, digits,
-		fraction);
-}
-
-static void suggest_command(struct kutap_report *report, const struct kutap_stall *stall)
-{
-	char *command = NULL;
-	size_t bytes;
-	FILE *file = open_memstream(&command, &bytes);
-
-	if (!file) {
-		report->out_of_memory = true;
-		return;
-	}
-	fputs("kutap render ", file);
-	kt_shell_quote_path(file, report->options.trace_name ?: "FILE");
-	print_time(file, " --from ", stall->view_from_ns);
-	print_time(file, " --to ", stall->view_to_ns);
-	for (size_t i = 0; i < MIN(stall->focus_count, MAX_FOCUSED); i++)
-		fprintf(file, "%s%u", i ? "," : " --focus ", stall->focus_tids[i]);
-	report->out_of_memory |= ferror(file);
-	report->out_of_memory |= fclose(file) || !command;
-	kr_say(report, PASSAGE_COMMAND, "%s -o stall.html", command ?: "");
-	free(command);
-}
-
-static void tell_time(struct kutap_report *report, const struct kutap_stall *stall)
-{
-	const struct kutap_info *info = kutap_trace_info(report->trace);
-	const char *cgroup = kutap_trace_cgroup_path(report->trace, stall->thread->cgroup_id);
-	char text[KR_TEXT_BYTES] = "", word[KR_WORD_BYTES];
-
-	kr_add_part(text, "Began %s into the recording", DURATION_TEXT(stall->start_ns));
-	if (info->start_unix_ns)
-		kr_add_part(text, "%s",
-			    kr_format_date(info,
-					   kutap_trace_unix_ns(report->trace, stall->start_ns),
-					   word));
-	kr_add_part(text, "process %s/%u", stall->thread->process_name, stall->thread->pid);
-	if (cgroup && strcmp(cgroup, "/") != 0)
-		kr_add_part(text, "cgroup %s", cgroup);
-	kr_say(report, PASSAGE_ASIDE, "%s", text);
+	report->out_of_memory |= !text;
+	kr_say(report, kind, "%s", text ?: "");
+	free(text);
 }
 
 static int tell_stall(struct kutap_report *report, const struct kutap_stall *stall, size_t number,
@@ -187,11 +179,13 @@ static int tell_stall(struct kutap_report *report, const struct kutap_stall *sta
 	kr_say(report, PASSAGE_HEADING, "%zu. %s", number, stall->title);
 	kr_say(report, PASSAGE_PARAGRAPH, "%s%s%s", stall->verdict, *stall->note ? " " : "",
 	       stall->note);
-	tell_time(report, stall);
+	add_allocated(report, PASSAGE_ASIDE, kt_stall_origin(report->trace, stall));
 	result = stall->dur_ns > 0 ? draw_stall(report, stall, number, error) : 0;
 	tell_parts(report, stall);
 	if (stall->view_to_ns > stall->view_from_ns)
-		suggest_command(report, stall);
+		add_allocated(report, PASSAGE_COMMAND,
+			      kt_stall_render_command(stall, report->options.trace_name ?: "FILE",
+						      "stall.html"));
 	return result;
 }
 

@@ -5,6 +5,7 @@
 
 #include "report/document.h"
 #include "picture/words.h"
+#include "present/row.h"
 
 #define MAX_ROWS 6
 
@@ -94,12 +95,10 @@ static void tell_row(struct kutap_report *report, const struct table *table,
 		     const struct kutap_row *row, int64_t whole_ns)
 {
 	bool is_softirq = table->table == KUTAP_TABLE_INTERRUPT && !strcmp(row->detail, "softirq");
-	char id[KR_WORD_BYTES] = "";
+	char name[KT_ROW_NAME_BYTES];
 
-	if (table->table == KUTAP_TABLE_PROCESS || table->table == KUTAP_TABLE_RUNQUEUE)
-		snprintf(id, sizeof(id), "/%u", (uint32_t)row->id);
-	kr_set_bar(kr_say(report, PASSAGE_TABLE_ROW, "%s%s", row->name, id), ranking_ns(table, row),
-		   whole_ns, is_softirq ? INK_SOFTIRQ : table->ink);
+	kr_set_bar(kr_say(report, PASSAGE_TABLE_ROW, "%s", kt_row_name(row, table->table, name)),
+		   ranking_ns(table, row), whole_ns, is_softirq ? INK_SOFTIRQ : table->ink);
 	kr_say_more(report, "%s", DURATION_TEXT(ranking_ns(table, row)));
 	if (counts_turns(table)) {
 		kr_say_more(report, "%s", KR_PERCENT(row->total_ns, whole_ns));

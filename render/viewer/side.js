@@ -98,7 +98,7 @@ function describeFinding(finding, rank) {
   if (isShown || rank < FINDINGS_TOLD) element.append(make('p', finding.verdict));
   if (isShown) {
     element.append(table(finding.parts.map(({time, text, isRoot}) =>
-      [formatDuration(time), isRoot ? `↳ meanwhile, ${text}` : text])));
+      [formatDuration(time), isRoot ? `↳ ${text}` : text])));
   }
   return element;
 }

@@ -8,8 +8,8 @@
 #include "base/json.h"
 #include "picture/markup.h"
 #include "viewer/page/page.h"
-#include "picture/stalls.h"
 #include "picture/words.h"
+#include "present/stall.h"
 
 #define MAX_FINDINGS 10
 #define MAX_ERRNO 4095
@@ -85,11 +85,20 @@ static void write_stretch(struct json *json, const char *key, int64_t from_ns, i
 	kt_json_end_array(json);
 }
 
+static void write_stall_line(const struct kt_stall_line *line, void *json)
+{
+	char words[KR_TEXT_BYTES];
+
+	kt_json_begin_object(json, NULL);
+	kt_json_int(json, "time", line->dur_ns);
+	text(json, "text", kt_stall_line_text(line, words, sizeof(words)));
+	kt_json_bool(json, "isRoot", line->is_root);
+	kt_json_end_object(json);
+}
+
 static void write_finding(struct json *json, const struct kr_panel *panel,
 			  const struct kutap_stall *stall)
 {
-	struct kr_stall_line lines[KR_MAX_STALL_LINES];
-	size_t count = kr_stall_lines(stall, lines);
 	int64_t shift_ns = kr_panel_shift_ns(panel);
 
 	kt_json_begin_object(json, NULL);
@@ -104,13 +113,7 @@ static void write_finding(struct json *json, const struct kr_panel *panel,
 		kt_json_int(json, NULL, stall->focus_tids[i]);
 	kt_json_end_array(json);
 	kt_json_begin_array(json, "parts");
-	for (size_t i = 0; i < count; i++) {
-		kt_json_begin_object(json, NULL);
-		kt_json_int(json, "time", lines[i].dur_ns);
-		text(json, "text", lines[i].text);
-		kt_json_bool(json, "isRoot", lines[i].is_root);
-		kt_json_end_object(json);
-	}
+	kt_stall_visit_lines(stall, false, write_stall_line, json);
 	kt_json_end_array(json);
 	kt_json_end_object(json);
 }

@@ -18,14 +18,9 @@ struct queue {
 	bool also_by_ancestor; /* an ancestor throttles it too, so skip the next unthrottle */
 };
 
-static bool has_id(const void *item, const void *key)
-{
-	return ((const struct kt_cgroup *)item)->id == *(const uint64_t *)key;
-}
-
 struct kt_cgroup *kt_cgroup_find(const struct kt_cgroups *cgroups, uint64_t id)
 {
-	return kt_table_find(&cgroups->by_id, kt_mix(0, id), has_id, &id);
+	return kt_table_find(&cgroups->by_id, kt_mix(0, id), kt_hash_is_key, NULL);
 }
 
 struct kt_cgroup *kt_cgroup_quota_owner(struct kt_cgroup *cgroup)
@@ -138,7 +133,7 @@ int kt_cgroups_init(struct kt_cgroups *cgroups, const struct kutap_trace *trace,
 		if (by_path.slots[i].item)
 			find_parent(by_path.slots[i].item, &by_path);
 	kt_table_free(&by_path, NULL);
-	return done ? 0 : KT_OUT_OF_MEMORY;
+	return done ? 0 : -ENOMEM;
 }
 
 static bool is_queue(const void *item, const void *key)
@@ -206,14 +201,13 @@ static int find_queue(struct kt_cgroups *cgroups, const struct kutap_event *even
 	queue = malloc(sizeof(*queue));
 	if (!queue || !kt_table_add(&cgroups->queues, hash, queue)) {
 		free(queue);
-		return KT_OUT_OF_MEMORY;
+		return -ENOMEM;
 	}
 	*queue = key;
 	*found = queue;
 	key.cgroup->seen_throttled = true;
-	return kt_table_add(&cgroups->queues_by_cgroup, cgroup_cpu_hash(queue), queue)
-		       ? 0
-		       : KT_OUT_OF_MEMORY;
+	return kt_table_add(&cgroups->queues_by_cgroup, cgroup_cpu_hash(queue), queue) ? 0
+										       : -ENOMEM;
 }
 
 static void count_throttling(const struct kt_cgroups *cgroups, const struct queue *queue,
@@ -265,7 +259,7 @@ int kt_cgroups_add_event(struct kt_cgroups *cgroups, const struct kutap_event *e
 	if (!last || (begins && last->end_ns != INT64_MAX)) {
 		if (kt_history_is_full(&queue->throttlings) &&
 		    !kt_history_grow(&queue->throttlings, &cgroups->free_bytes))
-			return KT_OUT_OF_MEMORY;
+			return -ENOMEM;
 		/* An unthrottle with no throttle: that came before the part that was read. */
 		last = kt_history_push(&queue->throttlings);
 		*last = (struct kt_segment){

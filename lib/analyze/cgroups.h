@@ -29,7 +29,7 @@ struct kt_cgroups {
 	struct kt_selection *selection;
 };
 
-/* These return 0 or KT_OUT_OF_MEMORY; free `cgroups` either way. `selection` must outlive it. */
+/* These return 0 or -ENOMEM; free `cgroups` either way. `selection` must outlive it. */
 int kt_cgroups_init(struct kt_cgroups *cgroups, const struct kutap_trace *trace,
 		    struct kt_selection *selection);
 int kt_cgroups_add_event(struct kt_cgroups *cgroups, const struct kutap_event *event);

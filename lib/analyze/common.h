@@ -16,9 +16,8 @@
 #define KT_NEVER INT64_MIN
 /* The kernel's priorities below this are real-time ones, and -1 is a deadline thread's. */
 #define KT_FIRST_NORMAL_PRIORITY 100
-
-/* A callback returns this to end the pass. */
-#define KT_OUT_OF_MEMORY 1
+#define KT_NICE_0_PRIORITY 120
+#define KT_PAGE_FAULT (KUTAP_ENTRY_FAULT & 0xff)
 
 #define KT_SMALL_BYTES (16 << 20)
 
@@ -36,6 +35,12 @@ static inline int64_t kt_trace_sample_ns(const struct kutap_trace *trace)
 	if (kt_trace_is_small(trace))
 		return trace->info.duration_ns;
 	return (int64_t)((double)trace->info.duration_ns / MIN(small_files, 8));
+}
+
+/* The size of an array indexed by CPU id. */
+static inline size_t kt_trace_cpu_limit(const struct kutap_trace *trace)
+{
+	return trace->info.cpu_count ? trace->info.cpus[trace->info.cpu_count - 1] + 1 : 0;
 }
 
 /* For ksoftirqd and the like, interrupts are the thread's own work and not a delay. */
@@ -65,16 +70,13 @@ static inline uint64_t kt_mix(uint64_t hash, uint64_t word)
 	return hash ^ hash >> 29;
 }
 
+/* Matches anything, for tables hashed by kt_mix(0, key): that is one to one. */
+static inline bool kt_hash_is_key(const void *item, const void *key)
+{
+	return true;
+}
+
 /* A qsort() result that puts the larger first. */
 #define KT_DESCENDING(a, b) (((a) < (b)) - ((a) > (b)))
-
-/* Reads the cursor to its end, for visitors that return 0 or KT_OUT_OF_MEMORY. */
-static inline int kt_visit(struct kutap_cursor *cursor, kutap_event_fn *on_event,
-			   kutap_span_fn *on_span, void *context, struct kutap_error *error)
-{
-	int result = kutap_cursor_visit(cursor, on_event, on_span, context, error);
-
-	return result > 0 ? kt_no_memory(error) : result;
-}
 
 #endif

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
-#include "analyze/explain/aio.h"
-
 #include <stdlib.h>
 
-#include "model/cursor.h"
+#include "analyze/explain/timeline.h"
 
 #define MAX_CONTEXTS 65536
 
@@ -19,19 +17,13 @@ struct context {
 	bool polls; /* its requests watch sockets or pipes, with IOCB_CMD_POLL */
 };
 
-/* The hash is one to one, so it is all that needs comparing. */
-static bool any_context(const void *item, const void *key)
-{
-	return true;
-}
-
 /* KT_NO_ARGUMENT gives a context for the whole process, which has only busy_from_ns. */
 static struct context *context_of(struct kt_timeline *timeline, const struct kt_task *task,
 				  uint32_t argument)
 {
 	struct kt_table *contexts = &timeline->aio_contexts;
 	uint64_t hash = kt_mix(0, (uint64_t)task->thread->pid << 32 | argument);
-	struct context *context = kt_table_find(contexts, hash, any_context, NULL);
+	struct context *context = kt_table_find(contexts, hash, kt_hash_is_key, NULL);
 
 	if (!context && contexts->count < MAX_CONTEXTS) {
 		context = calloc(1, sizeof(*context));
@@ -42,15 +34,9 @@ static struct context *context_of(struct kt_timeline *timeline, const struct kt_
 		}
 	}
 	/* The completions may have been among the missing events. */
-	if (context && context->busy_from_ns < timeline->cursor->waits.blind_until_ns)
+	if (context && context->busy_from_ns < kt_pass_gap_end_ns(&timeline->pass))
 		context->in_flight = 0;
 	return context;
-}
-
-static bool reaps(const char *call)
-{
-	return !strcmp(call, "io_getevents") ||
-	       !strncmp(call, "io_pgetevents", strlen("io_pgetevents"));
 }
 
 static void handle_submit(struct kt_timeline *timeline, struct kt_task *task,
@@ -90,38 +76,30 @@ static void handle_reap(const struct kt_task *task, struct context *context,
 }
 
 void kt_aio_add_call(struct kt_timeline *timeline, struct kt_task *task,
-		     const struct kutap_span *span)
+		     const struct kutap_span *span, uint32_t traits)
 {
-	bool submits = !strcmp(span->name, "io_submit");
-	struct context *context;
+	struct context *context = context_of(timeline, task, task->argument);
 
-	if (!submits && !reaps(span->name) && strcmp(span->name, "io_destroy") != 0)
-		return;
-	context = context_of(timeline, task, task->argument);
 	if (!context)
 		return;
-	if (submits)
+	if (traits & KT_SYSCALL_AIO_SUBMIT)
 		handle_submit(timeline, task, context, span);
-	else if (reaps(span->name))
+	else if (traits & KT_SYSCALL_AIO_COLLECT)
 		handle_reap(task, context, span);
 	else
 		*context = (struct context){ 0 };
 }
 
-bool kt_aio_is_wait(const struct kt_segment *sleep)
-{
-	return sleep->call_name && reaps(sleep->call_name);
-}
-
 /* A call has no span until it ends, and a request can complete before that. */
-static int64_t open_submit_ns(const struct kt_timeline *timeline, const struct kt_task *task)
+static int64_t open_submit_ns(struct kt_timeline *timeline, const struct kt_task *task)
 {
 	for (size_t id = 0; id < timeline->cpu_count; id++) {
-		const struct kt_cpu *cpu = timeline->cursor->cpus[id];
+		const struct kt_cpu *cpu = kt_pass_cpu(&timeline->pass, id);
 
 		if (cpu && cpu->thread->pid == task->thread->pid &&
 		    kt_stack_top(&cpu->stack) == KT_LEVEL_SYSCALL &&
-		    !strcmp(cpu->stack.frames[KT_LEVEL_SYSCALL].name, "io_submit"))
+		    kt_call_traits(timeline, cpu->stack.frames[KT_LEVEL_SYSCALL].name) &
+			    KT_SYSCALL_AIO_SUBMIT)
 			return cpu->since_ns;
 	}
 	return KT_NEVER;

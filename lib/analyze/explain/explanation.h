@@ -109,14 +109,14 @@ struct kt_attribution {
 	size_t first_capacity;
 };
 
-/* attribution.c. Each kt_attribute_*() adds [from_ns, to_ns) of a segment to a breakdown. */
+/* attribution.c. This is the timeline's `flush`. */
 void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task);
 /* Adds the target's time up to to_ns, in which its thread was not seen, as unknown. */
 void kt_attribute_unseen(struct kt_attribution *pass, struct kt_target *target, int64_t to_ns);
 /* Counts search steps. False if they would be out of proportion to the trace's size. */
 bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps);
 struct kt_cause_key kt_segment_key(const struct kt_task *task, const struct kt_segment *segment);
-/* Does not follow a sleep's waker. */
+/* This and the next three add [from_ns, to_ns) of a segment. This one ignores a sleep's waker. */
 void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *breakdown,
 			  const struct kt_task *task, const struct kt_segment *segment,
 			  int64_t from_ns, int64_t to_ns);

@@ -42,7 +42,7 @@ static const struct kutap_thread *firing_thread(struct kutap_explanation *explan
 		.pid = firing->pid,
 		.name = firing->thread_name,
 		.process_name = firing->thread_name,
-		.priority = 120,
+		.priority = KT_NICE_0_PRIORITY,
 	};
 	return found ?: &explanation->unseen_thread;
 }
@@ -242,7 +242,7 @@ static const char *summary_text(struct kutap_explanation *explanation, const str
 {
 	const struct kutap_info *info = &explanation->trace->info;
 	struct kt_output *out = &explanation->summary_output;
-	const char *limit = kt_duration_text(out, explanation->min_delay_ns), *found;
+	const char *limit = DURATION_TEXT(explanation->min_delay_ns), *found;
 	double gap_share =
 		(double)scan->gap_ns / MAX((double)info->duration_ns * info->cpu_count, 1);
 
@@ -251,13 +251,13 @@ static const char *summary_text(struct kutap_explanation *explanation, const str
 				   limit);
 	else if (scan->stalled_threads)
 		found = kt_sprintf(out, "%s threads were held up for %s or more at a stretch.",
-				   kt_count_text(out, scan->stalled_threads), limit);
+				   COUNT_TEXT(scan->stalled_threads), limit);
 	else if (scan->worst_thread && scan->worst.delay_ns < explanation->min_delay_ns)
 		found = kt_sprintf(
 			out,
 			"No thread was held up for %s at a stretch. The nearest was %s, with %s.",
 			limit, kt_thread_text(out, scan->worst_thread),
-			kt_duration_text(out, scan->worst.delay_ns));
+			DURATION_TEXT(scan->worst.delay_ns));
 	else
 		found = kt_sprintf(out, "No thread was held up for %s at a stretch.", limit);
 	if (gap_share < 0.01)

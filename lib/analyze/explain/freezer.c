@@ -8,15 +8,9 @@ struct freeze {
 	const struct kutap_thread *thread; /* who froze the cgroup; NULL once it is thawed */
 };
 
-/* The hash is one to one, so it is all that needs comparing. */
-static bool any_freeze(const void *item, const void *key)
-{
-	return true;
-}
-
 static struct freeze *find_freeze(const struct kt_timeline *timeline, uint64_t cgroup_id)
 {
-	return kt_table_find(&timeline->freezers, kt_mix(0, cgroup_id), any_freeze, NULL);
+	return kt_table_find(&timeline->freezers, kt_mix(0, cgroup_id), kt_hash_is_key, NULL);
 }
 
 void kt_freezer_add_event(struct kt_timeline *timeline, struct kt_task *task,

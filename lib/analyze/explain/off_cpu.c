@@ -3,9 +3,7 @@
 #include <linux/futex.h>
 #include <stdlib.h>
 
-#include "analyze/explain/aio.h"
 #include "analyze/explain/timeline.h"
-#include "model/cursor.h"
 
 #define MAX_LOCKS 65536
 /* A migration this soon after a wakeup is wakeup placement, not a wait on the old CPU. */
@@ -38,16 +36,10 @@ static uint64_t lock_hash(const struct kutap_thread *thread, uint16_t address)
 	return kt_mix(0, (uint64_t)thread->pid << 16 | address);
 }
 
-/* The hash is one to one, so it is all that needs keeping. */
-static bool any_lock(const void *item, const void *key)
-{
-	return true;
-}
-
 bool kt_futex_is_lock(const struct kt_table *locks, const struct kutap_thread *thread,
 		      uint64_t futex)
 {
-	return futex && kt_table_find(locks, lock_hash(thread, futex), any_lock, NULL);
+	return futex && kt_table_find(locks, lock_hash(thread, futex), kt_hash_is_key, NULL);
 }
 
 static void confirm_lock(struct kt_timeline *timeline, struct kt_task *task)
@@ -57,7 +49,7 @@ static void confirm_lock(struct kt_timeline *timeline, struct kt_task *task)
 
 	task->bursts = task->maybe_lock->bursts;
 	task->maybe_lock->pending = false;
-	if (locks->count < MAX_LOCKS && !kt_table_find(locks, hash, any_lock, NULL) &&
+	if (locks->count < MAX_LOCKS && !kt_table_find(locks, hash, kt_hash_is_key, NULL) &&
 	    !kt_table_add(locks, hash, locks))
 		timeline->out_of_memory = true;
 }
@@ -145,7 +137,7 @@ static void find_waker(struct kt_timeline *timeline, const struct kutap_span *sp
 		return;
 	sleep->name = span->waker_name;
 	/* A softirq deferred to ksoftirqd is late by as long as that thread waited. */
-	cpu = timeline->cursor->cpus[span->waker_cpu];
+	cpu = kt_pass_cpu(&timeline->pass, span->waker_cpu);
 	if (cpu && kt_stack_top(&cpu->stack) == KT_LEVEL_SOFTIRQ &&
 	    kt_serves_interrupts(cpu->thread)) {
 		sleep->other = cpu->thread;
@@ -172,9 +164,9 @@ static void handle_memory_sleep(struct kt_task *task, struct kt_segment *sleep, 
 }
 
 static void classify_sleep(struct kt_timeline *timeline, struct kt_task *task,
-			   struct kt_segment *sleep)
+			   struct kt_segment *sleep, uint32_t traits)
 {
-	const char *page_fault = timeline->trace->names.traps[KUTAP_ENTRY_FAULT & 0xff];
+	const char *page_fault = timeline->trace->names.traps[KT_PAGE_FAULT];
 	bool for_io = task->prev_state == KUTAP_STATE_IO;
 	bool blocked = for_io || task->prev_state == KUTAP_STATE_BLOCKED;
 	bool user = !(task->thread->flags & KUTAP_THREAD_KERNEL);
@@ -187,14 +179,13 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_task *task,
 		return handle_memory_sleep(task, sleep, false);
 	if (!blocked)
 		task->fault_ns = KT_NEVER;
-	if (sleep->call_name == timeline->futex_name || task->futex) {
+	if (traits & KT_SYSCALL_FUTEX || task->futex) {
 		task->futex_slept = true;
 		if (!blocked && sleep->cause == KUTAP_CAUSE_LOCK)
 			return handle_futex_sleep(timeline, task, sleep);
 	}
 	if (for_io || sleep->cause == KUTAP_CAUSE_STOPPED ||
-	    (sleep->cause == KUTAP_CAUSE_TIMER && sleep->call_name &&
-	     strstr(sleep->call_name, "nanosleep")))
+	    (sleep->cause == KUTAP_CAUSE_TIMER && traits & KT_SYSCALL_SLEEP))
 		sleep->flags &= ~KT_SEGMENT_INFERRED;
 	if (user && (blocked || sleep->cause == KUTAP_CAUSE_DISK) &&
 	    sleep->cause != KUTAP_CAUSE_CHILD && sleep->cause != KUTAP_CAUSE_TIMER)
@@ -204,26 +195,21 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_task *task,
 		sleep->flags |= KT_SEGMENT_DELAY | KT_SEGMENT_BENIGN;
 }
 
-static bool is_lookup(const char *call)
-{
-	return !strncmp(call, "open", strlen("open")) || strstr(call, "stat") ||
-	       strstr(call, "access") || !strcmp(call, "close");
-}
-
 /* Every program blocks briefly while it loads and exits, which is not worth reporting. */
-static bool is_benign(const struct kt_task *task, const struct kt_segment *sleep)
+static bool is_benign(struct kt_timeline *timeline, const struct kt_task *task,
+		      const struct kt_segment *sleep)
 {
-	const char *call = sleep->call_name ?: "";
+	uint32_t traits = kt_call_traits(timeline, sleep->call_name);
 	bool unexplained =
 		task->prev_state == KUTAP_STATE_BLOCKED &&
 		(sleep->cause == KUTAP_CAUSE_UNKNOWN || sleep->cause == KUTAP_CAUSE_FAULT);
 
 	if (!unexplained && sleep->cause != KUTAP_CAUSE_DISK)
 		return false;
-	if (!strncmp(call, "exit", strlen("exit")) || !strncmp(call, "execve", strlen("execve")))
+	if (traits & (KT_SYSCALL_EXIT | KT_SYSCALL_EXEC))
 		return true;
 	return task->launched_ns != KT_NEVER && sleep->start_ns - task->launched_ns < LAUNCH_NS &&
-	       (unexplained || is_lookup(call));
+	       (unexplained || traits & KT_SYSCALL_LOOKUP);
 }
 
 /* A sleep whose start and end were both unseen may have lasted any time. */
@@ -283,18 +269,20 @@ static void split_aio_wait(struct kt_timeline *timeline, struct kt_task *task,
 void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_task *task,
 			   struct kt_segment *sleep)
 {
+	uint32_t traits = kt_call_traits(timeline, sleep->call_name);
+
 	if (sleep->flags & KT_SEGMENT_UNFINISHED)
 		kt_last_sleep_infer(task, sleep);
-	if (kt_aio_is_wait(sleep) &&
+	if (traits & KT_SYSCALL_AIO_COLLECT &&
 	    (task->prev_state == KUTAP_STATE_SLEEPING || task->prev_state == KUTAP_STATE_UNKNOWN))
 		split_aio_wait(timeline, task, sleep);
 	kt_last_sleep_save(task, sleep);
-	classify_sleep(timeline, task, sleep);
+	classify_sleep(timeline, task, sleep, traits);
 	kt_freezer_blame(timeline, task, sleep);
 	/* A thread frozen before the recording is assumed to be paused on purpose. */
 	if (is_hang(task, sleep) || (sleep->flags & KT_SEGMENT_FROZEN && !task->start_unseen))
 		sleep->flags |= KT_SEGMENT_DELAY;
-	else if (is_benign(task, sleep))
+	else if (is_benign(timeline, task, sleep))
 		sleep->flags |= KT_SEGMENT_BENIGN;
 	kt_timeline_add(timeline, task, sleep);
 	flush(timeline, task);
@@ -302,7 +290,6 @@ void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_task *task,
 
 void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *span)
 {
-	const struct kt_waits *waits = &timeline->cursor->waits;
 	struct kt_task *task = kt_timeline_get_task(timeline, span->thread);
 	struct kt_segment sleep = {
 		.start_ns = span->start_ns,
@@ -311,7 +298,8 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 		.call_name = span->call_name,
 		.cause = kt_cause_of_wait(span->code),
 	};
-	bool has_gap = waits->lost_cpus || waits->blind_until_ns > span->start_ns;
+	bool has_gap = kt_pass_is_losing(&timeline->pass) ||
+		       kt_pass_gap_end_ns(&timeline->pass) > span->start_ns;
 
 	if (!task)
 		return;
@@ -320,7 +308,7 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 	sleep.cpu = task->cpu;
 	/* The thread ran again without a wakeup, which must be among the lost events. */
 	if (has_gap && sleep.cause == KUTAP_CAUSE_UNKNOWN && span->waker_cpu == KUTAP_NO_CPU &&
-	    !timeline->cursor->ended)
+	    !kt_pass_has_ended(&timeline->pass))
 		sleep.cause = KUTAP_CAUSE_LOST;
 	if (sleep.cause == KUTAP_CAUSE_LOST) {
 		sleep.call_name = NULL;
@@ -331,7 +319,7 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 		return flush(timeline, task);
 	}
 	sleep.flags = KT_SEGMENT_ASLEEP | KT_SEGMENT_INFERRED;
-	if (timeline->cursor->ended && span->waker_cpu == KUTAP_NO_CPU)
+	if (kt_pass_has_ended(&timeline->pass) && span->waker_cpu == KUTAP_NO_CPU)
 		sleep.flags |= KT_SEGMENT_UNFINISHED;
 	if (span->wait_channel || task->start_unseen)
 		sleep.flags |= KT_SEGMENT_LISTED;
@@ -396,8 +384,8 @@ void kt_timeline_add_cpu_wait(struct kt_timeline *timeline, struct kt_task *task
 
 	apply_thread_list(timeline, task, span);
 	/* A deadline thread calls sched_yield() to wait for its next period. */
-	if (span->thread->priority < 0 && span->call_name &&
-	    !strcmp(span->call_name, "sched_yield"))
+	if (span->thread->priority < 0 &&
+	    kt_call_traits(timeline, span->call_name) & KT_SYSCALL_YIELD)
 		part.flags |= KT_SEGMENT_BENIGN;
 	if (span->flags & KUTAP_FLAG_ESTIMATED || task->move_count > KT_MAX_MOVES ||
 	    (!timeline->sees_migrations && !woken && cpu != task->cpu && cpu != KUTAP_NO_CPU))

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "analyze/explain/timeline.h"
-#include "model/cursor.h"
 
 /* A thread's first sleep, deferred until the thread runs and shows which call it slept in. */
 struct kt_first_sleep {
@@ -17,11 +16,11 @@ struct kt_first_sleep {
 	uint32_t cpu;
 };
 
-static uint32_t woken_futex(const struct kt_timeline *timeline, const struct kutap_span *span)
+static uint32_t woken_futex(struct kt_timeline *timeline, const struct kutap_span *span)
 {
-	const struct kt_cpu *cpu = timeline->cursor->cpus[span->waker_cpu];
+	const struct kt_cpu *cpu = kt_pass_cpu(&timeline->pass, span->waker_cpu);
 
-	if (!cpu || span->waker_name != timeline->futex_name)
+	if (!cpu || !(kt_call_traits(timeline, span->waker_name) & KT_SYSCALL_FUTEX))
 		return KT_NO_ARGUMENT;
 	return cpu->stack.frames[KT_LEVEL_SYSCALL].arg;
 }
@@ -88,8 +87,8 @@ void kt_first_sleep_add(struct kt_timeline *timeline, struct kt_task *task,
 		first->facts.call_name = first->segment.call_name = span->name;
 		first->facts.in_fault = span->kind == KUTAP_SPAN_FAULT;
 		first->segment.cause =
-			kt_cause_of_wait(kt_wait_reason(&timeline->cursor->waits, &first->facts));
-		if (span->name == timeline->futex_name)
+			kt_cause_of_wait(kt_pass_wait_reason(&timeline->pass, &first->facts));
+		if (kt_call_traits(timeline, span->name) & KT_SYSCALL_FUTEX)
 			task->argument = first->futex_argument;
 	}
 	kt_timeline_add_sleep(timeline, task, &first->segment);

@@ -230,10 +230,9 @@ int kt_explain_threads(struct kutap_explanation *explanation, struct kutap_error
 		explanation->summary = "One thread matches.";
 	else if (count == explanation->target_count)
 		explanation->summary = kt_sprintf(out, "%s threads match, the most delayed first.",
-						  kt_count_text(out, count));
+						  COUNT_TEXT(count));
 	else
-		explanation->summary =
-			kt_sprintf(out, "%s threads match. These are the most delayed.",
-				   kt_count_text(out, count));
+		explanation->summary = kt_sprintf(
+			out, "%s threads match. These are the most delayed.", COUNT_TEXT(count));
 	return pass.budget.exceeded && count > 1 ? refill_top(explanation, error) : 0;
 }

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "analyze/explain/explanation.h"
-#include "model/intervals.h"
 #include "analyze/explain/text.h"
 
 #define MAX_INTERVALS 50000
@@ -19,7 +18,6 @@ struct list {
 
 struct search {
 	struct kutap_explanation *explanation;
-	struct kt_intervals *intervals;
 	size_t wanted;
 	uint64_t count;
 	int64_t floor_ns; /* shorter intervals cannot be among the slowest */
@@ -90,41 +88,18 @@ static int handle_interval(const struct kt_interval *interval, void *context)
 	search->count++;
 	slot = kt_mix(kt_mix(0, search->count), 0) % search->count;
 	if (search->sample.count < SAMPLE_SIZE && !append(&search->sample, interval))
-		return KT_OUT_OF_MEMORY;
+		return -ENOMEM;
 	if (search->count > SAMPLE_SIZE && slot < SAMPLE_SIZE)
 		search->sample.items[slot] = *interval;
 	if (duration(interval) < search->floor_ns)
 		return 0;
 	if (!append(&search->slowest, interval))
-		return KT_OUT_OF_MEMORY;
+		return -ENOMEM;
 	if (search->slowest.count >= 2 * search->wanted) {
 		keep_slowest(&search->slowest, search->wanted);
 		search->floor_ns = duration(&search->slowest.items[search->wanted - 1]) + 1;
 	}
 	return 0;
-}
-
-static int handle_event(const struct kutap_event *event, void *context)
-{
-	return kt_intervals_take(((struct search *)context)->intervals, event);
-}
-
-static int run_search(struct search *search, struct kutap_error *error)
-{
-	const struct kt_selection *selection = &search->explanation->selection;
-	struct kutap_trace *trace = search->explanation->trace;
-	struct kutap_selection window = { sizeof(window), selection->from_ns, selection->to_ns };
-	struct kutap_cursor_options options = { sizeof(options), &window, KT_INTERVAL_EVENTS };
-	struct kutap_cursor *cursor;
-	int err;
-
-	search->intervals = kt_intervals_new(trace, handle_interval, search);
-	if (!search->intervals)
-		return kt_no_memory(error);
-	err = kutap_cursor_open(trace, &options, &cursor, error)
-		      ?: kt_visit(cursor, handle_event, NULL, search, error);
-	kutap_cursor_close(cursor);
-	return !err && kt_intervals_finish(search->intervals) ? kt_no_memory(error) : err;
 }
 
 static int report_none(const struct search *search, struct kutap_error *error)
@@ -182,13 +157,12 @@ static int make_targets(struct search *search, struct kutap_error *error)
 	}
 	explanation->summary = kt_sprintf(
 		out, "%s intervals are labelled '%s': median %s, p99 %s, slowest %s.%s",
-		kt_count_text(out, search->count), explanation->label,
-		kt_duration_text(out, duration(median)),
-		kt_duration_text(out, duration(&search->sample.items[search->sample.count / 100])),
-		kt_duration_text(out, duration(&search->slowest.items[0])),
+		COUNT_TEXT(search->count), explanation->label, DURATION_TEXT(duration(median)),
+		DURATION_TEXT(duration(&search->sample.items[search->sample.count / 100])),
+		DURATION_TEXT(duration(&search->slowest.items[0])),
 		search->wanted == MAX_INTERVALS && search->count > MAX_INTERVALS
 			? kt_sprintf(out, " Only the slowest %s are explained.",
-				     kt_count_text(out, MAX_INTERVALS))
+				     COUNT_TEXT(MAX_INTERVALS))
 			: "");
 	return 0;
 }
@@ -199,11 +173,17 @@ int kt_explain_intervals(struct kutap_explanation *explanation, struct kutap_err
 		.explanation = explanation,
 		.wanted = MIN(explanation->max_stalls ?: MAX_INTERVALS, MAX_INTERVALS),
 	};
-	int err = run_search(&search, error);
+	struct kt_pass pass = {
+		.from_ns = explanation->selection.from_ns,
+		.to_ns = explanation->selection.to_ns,
+		.on_interval = handle_interval,
+		.context = &search,
+	};
+	int err = kt_pass_run(&pass, explanation->trace, error);
 
 	if (!err)
 		err = search.count ? make_targets(&search, error) : report_none(&search, error);
-	kt_intervals_free(search.intervals);
+	kt_pass_close(&pass);
 	free(search.slowest.items);
 	free(search.sample.items);
 	return err ?: kt_explain_targets(explanation, error);

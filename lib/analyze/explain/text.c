@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define NICE_0_PRIORITY 120
-
 void *kt_output_alloc(struct kt_output *out, size_t count, size_t bytes)
 {
 	void *block = NULL;
@@ -47,20 +45,6 @@ const char *kt_sprintf(struct kt_output *out, const char *format, ...)
 	vsnprintf(text, length + 1, format, values);
 	va_end(values);
 	return text;
-}
-
-const char *kt_count_text(struct kt_output *out, uint64_t count)
-{
-	if (count < 1000)
-		return kt_sprintf(out, "%" PRIu64, count);
-	return kt_sprintf(out, "%s,%03" PRIu64, kt_count_text(out, count / 1000), count % 1000);
-}
-
-const char *kt_duration_text(struct kt_output *out, int64_t dur_ns)
-{
-	char *text = kt_output_alloc(out, KUTAP_DURATION_TEXT_BYTES, 1);
-
-	return text ? kutap_format_duration(dur_ns, text) : "";
 }
 
 const char *kt_thread_text(struct kt_output *out, const struct kutap_thread *thread)
@@ -120,8 +104,8 @@ static const char *holder_text(struct kt_output *out, const struct kutap_trace *
 		priority = holder->priority < KT_FIRST_NORMAL_PRIORITY
 				   ? "real-time"
 				   : kt_sprintf(out, "nice %d against %d",
-						holder->priority - NICE_0_PRIORITY,
-						MAX(victim->priority, 0) - NICE_0_PRIORITY);
+						holder->priority - KT_NICE_0_PRIORITY,
+						MAX(victim->priority, 0) - KT_NICE_0_PRIORITY);
 	if (!*cgroup && !*priority)
 		return "";
 	return kt_sprintf(out, " (%s%s%s)", cgroup, *cgroup && *priority ? ", " : "", priority);
@@ -179,8 +163,7 @@ static const char *throttled_text(struct kt_output *out, const struct kutap_trac
 	if (!cgroup || !cgroup->quota_ns)
 		return kt_sprintf(out, "throttled by the quota of %s", entry->key.name);
 	return kt_sprintf(out, "throttled by the quota of %s, %s in every %s", cgroup->path,
-			  kt_duration_text(out, cgroup->quota_ns),
-			  kt_duration_text(out, cgroup->period_ns));
+			  DURATION_TEXT(cgroup->quota_ns), DURATION_TEXT(cgroup->period_ns));
 }
 
 static const char *fault_text(struct kt_output *out, const struct kt_cause_key *key)
@@ -308,7 +291,7 @@ static const char *quota_use_text(struct kt_output *out, const struct kt_detail 
 
 	if (detail->spent_in_ns && detail->cgroup->quota_ns)
 		text = kt_sprintf(out, "the quota was gone %s into the period",
-				  kt_duration_text(out, detail->spent_in_ns));
+				  DURATION_TEXT(detail->spent_in_ns));
 	if (detail->top_user && detail->top_user_threads > 1)
 		text = join(out, text,
 			    kt_sprintf(out, "%u threads named %s used %u%% of it",

@@ -4,6 +4,7 @@
 #define KT_EXPLAIN_TEXT_H
 
 #include "analyze/explain/explanation.h"
+#include "base/count.h"
 
 /* When memory runs out these set out->out_of_memory, and return NULL or "". */
 void *kt_output_alloc(struct kt_output *out, size_t count, size_t bytes);
@@ -11,8 +12,6 @@ __attribute__((format(printf, 2, 3))) const char *kt_sprintf(struct kt_output *o
 							     const char *format, ...);
 void kt_output_clear(struct kt_output *out);
 
-const char *kt_count_text(struct kt_output *out, uint64_t count);
-const char *kt_duration_text(struct kt_output *out, int64_t dur_ns);
 const char *kt_thread_text(struct kt_output *out, const struct kutap_thread *thread);
 
 /* The wchan that the recorder's thread list gives for the key's sleep, or "". */

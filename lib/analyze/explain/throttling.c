@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Splits a wait for a CPU into time throttled by a quota and time behind other threads. */
 #include "analyze/explain/explanation.h"
-#include "model/cursor.h"
 
 /* An idle CPU can be slow to wake, above all a virtual one, but seldom this slow. */
 #define MIN_IDLE_NS (2 * NS_PER_MS)
@@ -43,7 +42,7 @@ static bool measure(struct kt_attribution *pass, struct usage *usage, int64_t fr
 	usage->budget = (struct kt_budget){ SIZE_MAX, MAX_MEMBERS };
 	for (size_t id = 0; id < timeline->cpu_count; id++) {
 		const struct kt_timeline_cpu *cpu = &timeline->cpus[id];
-		const struct kt_cpu *now = timeline->cursor->cpus[id];
+		const struct kt_cpu *now = kt_pass_cpu(&timeline->pass, id);
 		uint64_t first = kt_history_find(&cpu->history, from_ns);
 		uint64_t end = MIN(kt_history_find(&cpu->history, to_ns) + 1, cpu->history.end);
 

@@ -4,14 +4,12 @@
 
 #include <stdlib.h>
 
-#include "analyze/explain/aio.h"
-#include "model/cursor.h"
-
 #define HISTORY_BYTES (40 << 20)
 /* Shorter calls count as plain running: a segment for each would fill the histories. */
 #define LONG_CALL_NS (50 * NS_PER_US)
 #define MAX_STEAL_SEGMENTS 256
 
+#define AIO_CALLS (KT_SYSCALL_AIO_SUBMIT | KT_SYSCALL_AIO_COLLECT | KT_SYSCALL_AIO_DESTROY)
 #define FREEZER_EVENTS (KUTAP_BIT(KUTAP_EVENT_FREEZE) | KUTAP_BIT(KUTAP_EVENT_FROZEN))
 #define EVENTS                                                                    \
 	(KUTAP_BIT(KUTAP_EVENT_FAULT_ENTER) | KUTAP_BIT(KUTAP_EVENT_FAULT_EXIT) | \
@@ -175,8 +173,7 @@ static inline void classify_for_thread(struct kt_task *task, const struct kutap_
 		segment->flags = task->thread->flags & KUTAP_THREAD_KERNEL ? 0 : KT_SEGMENT_DELAY;
 	} else if (span->kind == KUTAP_SPAN_FAULT) {
 		segment->cause = KUTAP_CAUSE_FAULT;
-		segment->name =
-			span->code == (KUTAP_ENTRY_FAULT & 0xff) ? kt_minor_fault : span->name;
+		segment->name = span->code == KT_PAGE_FAULT ? kt_minor_fault : span->name;
 		segment->began_ns = task->fault_ns == KT_NEVER ? span->start_ns : task->fault_ns;
 		segment->flags = (span->flags & KUTAP_FLAG_ESTIMATED ? KT_SEGMENT_INFERRED : 0) |
 				 (span->flags & KUTAP_FLAG_MAJOR ? KT_SEGMENT_DELAY : 0);
@@ -198,14 +195,17 @@ static void handle_thread(struct kt_timeline *timeline, struct kt_timeline_cpu *
 static inline void handle_call(struct kt_timeline *timeline, struct kt_task *task,
 			       const struct kutap_span *span)
 {
+	uint32_t traits;
+
 	if (span->kind != KUTAP_SPAN_SYSCALL)
 		return;
 	if (span->flags & KUTAP_FLAG_HAS_ARG)
 		task->argument = span->arg;
-	if (unlikely(span->name == timeline->futex_name))
+	traits = kt_call_traits(timeline, span->name);
+	if (unlikely(traits & KT_SYSCALL_FUTEX))
 		kt_timeline_futex_call(timeline, task, span);
-	else if (unlikely(kt_aio_may_be_call(span->name)))
-		kt_aio_add_call(timeline, task, span);
+	else if (unlikely(traits & AIO_CALLS))
+		kt_aio_add_call(timeline, task, span, traits);
 	if (span->flags & (KUTAP_FLAG_HAS_RESULT | KUTAP_FLAG_NO_RESULT))
 		task->call_ns = task->fault_ns = task->reclaim_ns = task->submit_ns = KT_NEVER;
 }
@@ -267,7 +267,8 @@ static void handle_cpu_span(struct kt_timeline *timeline, const struct kutap_spa
 
 void kt_timeline_sync_cpu(struct kt_timeline *timeline, uint32_t id, int64_t time_ns)
 {
-	const struct kt_cpu *cpu = id < timeline->cpu_count ? timeline->cursor->cpus[id] : NULL;
+	const struct kt_cpu *cpu =
+		id < timeline->cpu_count ? kt_pass_cpu(&timeline->pass, id) : NULL;
 	const struct kt_frame *frame;
 	struct kutap_span span;
 
@@ -275,7 +276,7 @@ void kt_timeline_sync_cpu(struct kt_timeline *timeline, uint32_t id, int64_t tim
 		return;
 	frame = &cpu->stack.frames[kt_stack_top(&cpu->stack)];
 	span = (struct kutap_span){
-		.start_ns = MAX(cpu->since_ns, timeline->from_ns),
+		.start_ns = MAX(cpu->since_ns, timeline->pass.from_ns),
 		.name = frame->name,
 		.thread = cpu->thread,
 		.kind = frame->kind,
@@ -333,7 +334,7 @@ static void end_fault(struct kt_task *task, const struct kutap_event *event)
 	bool major = event->flags & KUTAP_FLAG_MAJOR;
 
 	if (task->fault_ns == KT_NEVER || event->flags & KUTAP_FLAG_ESTIMATED ||
-	    event->code != (KUTAP_ENTRY_FAULT & 0xff))
+	    event->code != KT_PAGE_FAULT)
 		return;
 	for (uint64_t i = history->end; i > history->first; i--) {
 		struct kt_segment *segment = kt_history_at(history, i - 1);
@@ -508,37 +509,33 @@ static void finish(struct kt_timeline *timeline, int64_t to_ns)
 int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_ns,
 		     struct kutap_error *error)
 {
-	struct kutap_trace *trace = timeline->trace;
-	const struct kutap_info *info = &trace->info;
-	struct kutap_selection window = { sizeof(window), MAX(from_ns, 0), to_ns };
-	struct kutap_cursor_options options = { sizeof(options), &window, EVENTS };
-	int err = kt_strings_add_raw(&trace->names.strings, "futex", strlen("futex"),
-				     &timeline->futex_name, error);
+	const struct kutap_info *info = &timeline->trace->info;
+	size_t cpu_count = kt_trace_cpu_limit(timeline->trace);
+	int err;
 
-	if (err)
-		return err;
-	timeline->from_ns = window.from_ns;
+	timeline->cpus = calloc(cpu_count + 1, sizeof(*timeline->cpus));
+	if (!timeline->cpus)
+		return kt_no_memory(error);
+	timeline->cpu_count = cpu_count;
 	timeline->duration_ns = info->duration_ns;
 	timeline->free_bytes = HISTORY_BYTES;
 	timeline->sees_migrations = strstr(info->hooks, "migrate");
-	timeline->cpus = calloc(info->cpu_count ? info->cpus[info->cpu_count - 1] + 1 : 1,
-				sizeof(struct kt_timeline_cpu));
-	if (!timeline->cpus)
-		return kt_no_memory(error);
-	timeline->cpu_count = info->cpu_count ? info->cpus[info->cpu_count - 1] + 1 : 0;
-	err = kutap_cursor_open(trace, &options, &timeline->cursor, error);
-	if (err)
-		return err;
-	timeline->cursor->waits.named = timeline->selection;
-	/* The cursor would hide the out-of-range events. handle_span() clips spans instead. */
-	if (!window.from_ns)
-		timeline->cursor->selection.from_ns = -KT_TIME_LIMIT_NS;
-	if (timeline->cursor->to_ns == info->duration_ns)
-		timeline->cursor->to_ns = KT_TIME_LIMIT_NS;
-	err = kt_visit(timeline->cursor, handle_event, handle_span, timeline, error);
+	timeline->pass = (struct kt_pass){
+		.from_ns = MAX(from_ns, 0),
+		.to_ns = to_ns,
+		.event_types = EVENTS,
+		/* Lets OUT_OF_RANGE_EVENTS through. handle_span() clips the spans. */
+		.unclipped_start = from_ns <= 0,
+		.unclipped_end = !to_ns || to_ns >= info->duration_ns,
+		.idle_threads = timeline->selection,
+		.on_event = handle_event,
+		.on_span = handle_span,
+		.context = timeline,
+	};
+	err = kt_pass_run(&timeline->pass, timeline->trace, error);
 	if (!err)
 		finish(timeline, MIN(to_ns, info->duration_ns));
-	return !err && timeline->out_of_memory ? kt_no_memory(error) : err;
+	return timeline->out_of_memory ? kt_no_memory(error) : err;
 }
 
 void kt_timeline_free(struct kt_timeline *timeline)
@@ -559,5 +556,5 @@ void kt_timeline_free(struct kt_timeline *timeline)
 	kt_table_free(&timeline->freezers, free);
 	free(timeline->tasks);
 	free(timeline->cpus);
-	kutap_cursor_close(timeline->cursor);
+	kt_pass_close(&timeline->pass);
 }

@@ -8,7 +8,8 @@
 
 #include "analyze/cgroups.h"
 #include "analyze/explain/bursts.h"
-#include "model/selection.h"
+#include "model/pass.h"
+#include "model/syscalls.h"
 
 #define KT_MAX_MOVES 4
 #define KT_NO_ARGUMENT UINT32_MAX
@@ -96,22 +97,21 @@ struct kt_timeline {
 	/* Must consume the task's segments from `flushed` on. With NULL, no history is kept. */
 	void (*flush)(struct kt_timeline *timeline, struct kt_task *task);
 
-	struct kutap_cursor *cursor;
+	struct kt_pass pass;
 	struct kt_task **tasks; /* by thread index */
 	size_t task_capacity;
-	struct kt_timeline_cpu *cpus; /* by CPU */
+	struct kt_timeline_cpu *cpus;
 	size_t cpu_count;
 	struct kutap_span cpu_wait; /* held until the switch that tells its CPU */
 	struct kt_table freezers; /* who last froze each cgroup */
-	const char *futex_name;
 	struct kt_table aio_contexts;
 	size_t free_bytes;
 	uint64_t segment_count;
-	int64_t from_ns;
 	int64_t duration_ns; /* of the trace */
 	int64_t gap_ns;
 	bool sees_migrations;
 	bool out_of_memory;
+	struct kt_syscall_cache syscalls;
 };
 
 /* Runs the pass. The tasks stay valid until kt_timeline_free(). */
@@ -123,6 +123,11 @@ static inline struct kt_task *kt_timeline_task(const struct kt_timeline *timelin
 					       const struct kutap_thread *thread)
 {
 	return thread->index < timeline->task_capacity ? timeline->tasks[thread->index] : NULL;
+}
+
+static inline uint32_t kt_call_traits(struct kt_timeline *timeline, const char *name)
+{
+	return kt_syscall_cached_traits(&timeline->syscalls, name);
 }
 
 bool kt_futex_is_lock(const struct kt_table *locks, const struct kutap_thread *thread,
@@ -142,6 +147,16 @@ void kt_timeline_end_cpu_wait(struct kt_timeline *timeline, uint32_t cpu);
 void kt_freezer_add_event(struct kt_timeline *timeline, struct kt_task *task,
 			  const struct kutap_event *event);
 void kt_freezer_blame(struct kt_timeline *timeline, struct kt_task *task, struct kt_segment *sleep);
+
+/*
+ * aio.c counts the requests in flight in each Linux AIO context. A sleep in io_getevents() is a disk
+ * wait only while there are some: a database's I/O threads spend their idle time in it too.
+ */
+void kt_aio_add_call(struct kt_timeline *timeline, struct kt_task *task,
+		     const struct kutap_span *span, uint32_t traits);
+/* When a request was first in flight during the sleep; sleep->end_ns if none was. */
+int64_t kt_aio_busy_from_ns(struct kt_timeline *timeline, const struct kt_task *task,
+			    const struct kt_segment *sleep);
 
 void kt_timeline_migrate(struct kt_timeline *timeline, const struct kutap_event *event);
 void kt_timeline_futex_call(struct kt_timeline *timeline, struct kt_task *task,

@@ -209,9 +209,9 @@ static const char *root_cause_text(struct kt_output *out, const struct kutap_tra
 	const char *largest_share, *cgroup = NULL, *whom = "", *lead;
 	int64_t dur_ns = totals.cause_ns;
 
-	largest_share = kt_sprintf(out, "%s %s %s%s.", kt_duration_text(out, root->dur_ns),
-				   of_whole ?: "it was", root->text,
-				   root->flags & KUTAP_PART_INFERRED ? " (inferred)" : "");
+	largest_share =
+		kt_sprintf(out, "%s %s %s%s.", DURATION_TEXT(root->dur_ns), of_whole ?: "it was",
+			   root->text, root->flags & KUTAP_PART_INFERRED ? " (inferred)" : "");
 	if (is_most_of(root->dur_ns, totals.cause_ns) || !root->count)
 		return kt_sprintf(out, "For %s", largest_share);
 	if (root->culprit)
@@ -229,7 +229,7 @@ static const char *root_cause_text(struct kt_output *out, const struct kutap_tra
 			: "it was";
 	return kt_sprintf(out, "For %s%s %s %s%s. The largest share: for %s",
 			  *whom && totals.named_ns < totals.cause_ns ? "at least " : "",
-			  kt_duration_text(out, dur_ns), lead, kt_cause_text(root->cause), whom,
+			  DURATION_TEXT(dur_ns), lead, kt_cause_text(root->cause), whom,
 			  largest_share);
 }
 
@@ -248,7 +248,7 @@ static const char *verdict_text(struct kt_output *out, const struct kutap_trace 
 		if (stall->parts[i]->root_count && !is_delay(stall->parts[i]))
 			asleep_ns += stall->parts[i]->dur_ns;
 	return kt_sprintf(out, "It %sslept for %s, waiting for other threads. %s",
-			  stall->delay_ns ? "also " : "", kt_duration_text(out, asleep_ns),
+			  stall->delay_ns ? "also " : "", DURATION_TEXT(asleep_ns),
 			  root_cause_text(out, trace, leaves, root, "that sleep"));
 }
 
@@ -256,8 +256,8 @@ static const char *delay_text(struct kt_output *out, const struct kt_target *tar
 {
 	const struct kutap_stall *stall = &out->stall;
 	const char *thread = kt_thread_text(out, stall->thread);
-	const char *delay = kt_duration_text(out, stall->delay_ns);
-	const char *whole = kt_duration_text(out, stall->dur_ns);
+	const char *delay = DURATION_TEXT(stall->delay_ns);
+	const char *whole = DURATION_TEXT(stall->dur_ns);
 
 	if (!stall->delay_ns)
 		return kt_sprintf(out, "%s was never held up in %s", thread, whole);
@@ -279,14 +279,14 @@ static const char *title_text(struct kt_output *out, const struct kutap_explanat
 	if (stall->kind == KUTAP_STALL_INTERVAL)
 		return kt_sprintf(out, "%s%s took %s on %s", stall->label,
 				  stall->id ? kt_sprintf(out, " %" PRIu64, stall->id) : "",
-				  kt_duration_text(out, stall->dur_ns), thread);
+				  DURATION_TEXT(stall->dur_ns), thread);
 	if (stall->kind != KUTAP_STALL_FIRING)
 		return delay_text(out, target);
 	if (firing->dur_ns <= 0)
 		return kt_sprintf(out, "Trigger '%s' fired on %s; this is the %s before",
-				  firing->rule, thread, kt_duration_text(out, stall->dur_ns));
+				  firing->rule, thread, DURATION_TEXT(stall->dur_ns));
 	return kt_sprintf(out, "Trigger '%s' fired: %s stalled for %s%s", firing->rule, thread,
-			  kt_duration_text(out, firing->dur_ns),
+			  DURATION_TEXT(firing->dur_ns),
 			  firing->unfinished ? ", and was still stalled" : "");
 }
 
@@ -301,7 +301,7 @@ static const char *excess_text(struct kt_output *out, int64_t excess_ns[KT_CAUSE
 		if (excess_ns[cause] <= first_ns / 20)
 			break;
 		text = kt_sprintf(out, "%s%s%s more %s", text, i ? "; " : "",
-				  kt_duration_text(out, excess_ns[cause]), kt_cause_text(cause));
+				  DURATION_TEXT(excess_ns[cause]), kt_cause_text(cause));
 		excess_ns[cause] = 0;
 	}
 	return kt_sprintf(out, "Against the median: %s.", text);
@@ -335,8 +335,7 @@ static const char *other_stalls_text(struct kt_output *out, const struct kt_targ
 
 	return kt_sprintf(out, "It is %s this thread's %s stalls, %s in all.",
 			  delay_ns >= target->worst.delay_ns ? "the worst of" : "one of",
-			  kt_count_text(out, target->stall_count),
-			  kt_duration_text(out, delay_ns + others_ns));
+			  COUNT_TEXT(target->stall_count), DURATION_TEXT(delay_ns + others_ns));
 }
 
 static const char *note_text(struct kt_output *out, const struct kutap_explanation *explanation,
@@ -352,17 +351,15 @@ static const char *note_text(struct kt_output *out, const struct kutap_explanati
 	if (stall->kind == KUTAP_STALL_FIRING &&
 	    explanation->trace->info.firing->dur_ns - stall->dur_ns > stall->dur_ns / 100)
 		text = kt_sprintf(out, "Only %s of it lies in what was read.",
-				  kt_duration_text(out, stall->dur_ns));
+				  DURATION_TEXT(stall->dur_ns));
 	if (stall->kind == KUTAP_STALL_THREAD && has_worst_burst(stall, &target->worst))
-		text = kt_sprintf(
-			out, "In its worst stretch it was held up for %s of %s.",
-			kt_duration_text(out, target->worst.delay_ns),
-			kt_duration_text(out, target->worst.end_ns - target->worst.start_ns));
+		text = kt_sprintf(out, "In its worst stretch it was held up for %s of %s.",
+				  DURATION_TEXT(target->worst.delay_ns),
+				  DURATION_TEXT(target->worst.end_ns - target->worst.start_ns));
 	if (target->cropped)
-		text = kt_sprintf(
-			out, "That is a sample: it went on for %s, with %s of delay.",
-			kt_duration_text(out, target->worst.end_ns - target->worst.start_ns),
-			kt_duration_text(out, whole_delay_ns));
+		text = kt_sprintf(out, "That is a sample: it went on for %s, with %s of delay.",
+				  DURATION_TEXT(target->worst.end_ns - target->worst.start_ns),
+				  DURATION_TEXT(whole_delay_ns));
 	if (target->similar_count)
 		text = add_sentence(out, text,
 				    kt_sprintf(out, "%u other thread%s stalled alike at the time.",

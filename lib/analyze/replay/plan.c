@@ -3,17 +3,17 @@
 
 #include "analyze/replay/replay.h"
 #include "base/abi.h"
-#include "model/cursor.h"
+#include "model/pass.h"
 
 #define MAX_STEPS 4000000
 /* Time in which no replayed thread runs, such as a pause in recording, is cut to this. */
 #define MAX_IDLE_NS (2 * NS_PER_S)
-#define TOO_MANY_STEPS 2
+#define TOO_MANY_STEPS 1
 
 struct planner {
 	struct kutap_replay *replay;
 	struct kt_selection selection;
-	struct kutap_cursor *cursor;
+	struct kt_pass pass;
 	struct kt_worker **by_index;
 	size_t capacity;
 	size_t step_count;
@@ -40,7 +40,7 @@ static struct kt_worker *new_worker(struct planner *planner, size_t index)
 	    kt_reserve(replay->workers, replay->worker_capacity, replay->worker_count + 1))
 		worker = calloc(1, sizeof(*worker));
 	if (!worker) {
-		planner->failure = KT_OUT_OF_MEMORY;
+		planner->failure = -ENOMEM;
 		return NULL;
 	}
 	worker->replay = replay;
@@ -68,7 +68,7 @@ static void add_step(struct planner *planner, struct kt_worker *worker, struct k
 	if (++planner->step_count > MAX_STEPS) {
 		planner->failure = TOO_MANY_STEPS;
 	} else if (!kt_reserve(worker->steps, worker->step_capacity, worker->step_count + 1)) {
-		planner->failure = KT_OUT_OF_MEMORY;
+		planner->failure = -ENOMEM;
 	} else {
 		step.work_ns = worker->work_ns;
 		worker->work_ns = 0;
@@ -144,7 +144,7 @@ static void skip_idle(struct planner *planner, int64_t time_ns)
 	if (time_ns - planner->active_ns <= MAX_IDLE_NS)
 		return;
 	for (size_t i = 0; i < info->cpu_count; i++) {
-		const struct kt_cpu *cpu = planner->cursor->cpus[info->cpus[i]];
+		const struct kt_cpu *cpu = kt_pass_cpu(&planner->pass, info->cpus[i]);
 
 		if (cpu && cpu->since_ns < time_ns &&
 		    is_replayed(planner, cpu->thread, info->cpus[i]))
@@ -168,7 +168,7 @@ static void handle_wakeup(struct planner *planner, const struct kutap_event *eve
 	if (!waker || waker == woken)
 		return;
 	add_work(planner, waker,
-		 MAX(planner->cursor->cpus[event->cpu]->since_ns, planner->selection.from_ns),
+		 MAX(kt_pass_cpu(&planner->pass, event->cpu)->since_ns, planner->selection.from_ns),
 		 event->time_ns);
 	add_step(planner, waker,
 		 (struct kt_step){ .action = KT_ACTION_WAKE,
@@ -225,23 +225,22 @@ static int plan(struct planner *planner, const struct kutap_selection *selection
 		struct kutap_error *error)
 {
 	struct kutap_trace *trace = planner->replay->trace;
-	struct kutap_selection window = { .size = sizeof(window) };
-	struct kutap_cursor_options options = {
-		.size = sizeof(options),
-		.selection = &window,
-		.event_types = KUTAP_BIT(KUTAP_EVENT_WAKEUP) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |
-			       KUTAP_BIT(KT_EVENT_STATE),
-		.flags = KT_CURSOR_INTERNAL,
-	};
 	int err = kt_selection_init(&planner->selection, trace, selection, error);
 
 	if (err)
 		return err;
-	planner->active_ns = window.from_ns = planner->selection.from_ns;
-	window.to_ns = planner->selection.to_ns;
-	err = kutap_cursor_open(trace, &options, &planner->cursor, error)
-		      ?: kutap_cursor_visit(planner->cursor, handle_event, handle_span, planner,
-					    error);
+	planner->active_ns = planner->selection.from_ns;
+	planner->pass = (struct kt_pass){
+		.from_ns = planner->selection.from_ns,
+		.to_ns = planner->selection.to_ns,
+		.event_types = KUTAP_BIT(KUTAP_EVENT_WAKEUP) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |
+			       KUTAP_BIT(KT_EVENT_STATE),
+		.flags = KT_CURSOR_INTERNAL,
+		.on_event = handle_event,
+		.on_span = handle_span,
+		.context = planner,
+	};
+	err = kt_pass_run(&planner->pass, trace, error);
 	if (err < 0)
 		return err;
 	if (!planner->failure)
@@ -277,7 +276,7 @@ int kutap_replay_open(struct kutap_trace *trace, const struct kutap_replay_optio
 		return kt_no_memory(error);
 	planner.replay->trace = trace;
 	err = plan(&planner, options.selection, error);
-	kutap_cursor_close(planner.cursor);
+	kt_pass_close(&planner.pass);
 	kt_selection_free(&planner.selection);
 	free(planner.by_index);
 	if (err)

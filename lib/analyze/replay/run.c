@@ -13,7 +13,6 @@
 #include "analyze/replay/replay.h"
 
 #define STACK_BYTES (256 << 10)
-#define NICE_0_PRIORITY 120
 /* Left to the rest of the machine, which must still be able to fork. */
 #define SPARE_THREADS 500
 /* The start lies this far ahead, so that every thread is ready for it. */
@@ -89,10 +88,10 @@ static void set_name_and_nice(const struct kt_worker *worker)
 	/*
 	 * Only lowers the priority. Raising it above the machine's own work is the caller's choice.
 	 */
-	if (thread->priority > NICE_0_PRIORITY)
+	if (thread->priority > KT_NICE_0_PRIORITY)
 		setpriority(PRIO_PROCESS, 0,
 			    getpriority(PRIO_PROCESS, 0) +
-				    MIN(thread->priority - NICE_0_PRIORITY, 19));
+				    MIN(thread->priority - KT_NICE_0_PRIORITY, 19));
 }
 
 static void run_steps(struct kt_worker *worker)

@@ -4,7 +4,7 @@
 #define KT_STATS_H
 
 #include "analyze/stats/distribution.h"
-#include "model/intervals.h"
+#include "model/pass.h"
 
 #define KT_TABLES (KUTAP_TABLE_SYMBOL + 1)
 #define KT_CPU_KINDS KUTAP_SPAN_WAIT

@@ -31,13 +31,13 @@ static __always_inline u64 kutap_counter_ticks(u32 shift)
 	return rdtsc() >> KUTAP_TSC_SHIFT;
 }
 
-/* Asked for each call, since a 64-bit program can use int 0x80. */
-static __always_inline bool kutap_call_is_compat(struct task_struct *task)
+/* Checked on each system call, since a 64-bit program can use int 0x80. */
+static __always_inline bool kutap_in_compat_syscall(struct task_struct *task)
 {
 	return task_thread_info(task)->status & TS_COMPAT;
 }
 
-static __always_inline u64 kutap_call_argument(const struct pt_regs *regs, bool compat, int index)
+static __always_inline u64 kutap_syscall_arg(const struct pt_regs *regs, bool compat, int index)
 {
 	switch (index) {
 	case 0:
@@ -55,8 +55,8 @@ static __always_inline u64 kutap_call_argument(const struct pt_regs *regs, bool 
 	}
 }
 
-/* Until a call has its result, that register holds -ENOSYS. A new child returns from its clone. */
-static inline bool kutap_regs_await_result(struct pt_regs *regs, bool is_new)
+/* Until a call has its result, ax holds -ENOSYS. A new child returns from its clone. */
+static inline bool kutap_regs_in_syscall(struct pt_regs *regs, bool is_new)
 {
 	return (int)regs->orig_ax >= 0 && (is_new || regs->ax == (unsigned long)-ENOSYS);
 }
@@ -83,18 +83,18 @@ static __always_inline u64 kutap_counter_ticks(u32 shift)
 	return get_cycles() >> shift;
 }
 
-static __always_inline bool kutap_call_is_compat(struct task_struct *task)
+static __always_inline bool kutap_in_compat_syscall(struct task_struct *task)
 {
 	return test_tsk_thread_flag(task, TIF_32BIT);
 }
 
-static __always_inline u64 kutap_call_argument(const struct pt_regs *regs, bool compat, int index)
+static __always_inline u64 kutap_syscall_arg(const struct pt_regs *regs, bool compat, int index)
 {
 	return index ? regs->regs[index] : regs->orig_x0;
 }
 
 /* The result replaces the first argument. A new child shows no return from its clone. */
-static inline bool kutap_regs_await_result(struct pt_regs *regs, bool is_new)
+static inline bool kutap_regs_in_syscall(struct pt_regs *regs, bool is_new)
 {
 	return !is_new && in_syscall(regs) && regs->regs[0] == regs->orig_x0;
 }
@@ -104,8 +104,8 @@ static inline bool kutap_regs_await_result(struct pt_regs *regs, bool is_new)
 #endif
 
 /*
- * A distribution's x86 kernel masks interrupts through a patched call, which leaves padding to
- * run. Only a Xen PV guest needs that, and only a debug kernel needs to be told.
+ * Paravirt x86 kernels mask interrupts through a patched call, which leaves no-ops to run. The
+ * native instructions will do, except in a Xen PV guest or with irq-flags tracing.
  */
 #if defined(CONFIG_X86_64) && !defined(CONFIG_TRACE_IRQFLAGS)
 #define kutap_has_fast_irq_masking() (!boot_cpu_has(X86_FEATURE_XENPV))

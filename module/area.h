@@ -11,7 +11,7 @@ struct kutap_area {
 	unsigned long page_count;
 };
 
-/* -E2BIG if that is over the cap. */
+/* Returns -E2BIG if the memory cap would be exceeded. */
 int kutap_area_alloc(struct kutap_area *area, size_t bytes, int node);
 void kutap_area_free(struct kutap_area *area);
 int kutap_area_map(struct kutap_area *area, struct vm_area_struct *vma);

@@ -27,7 +27,7 @@
 #define KUTAP_PF_KERNEL_ONLY PF_KTHREAD
 #endif
 
-/* A cgroup v2 freezer's victim sleeps interruptibly. Those of v1 and of a suspend do not. */
+/* A task frozen by cgroup v2 sleeps interruptibly; one frozen by v1 or a suspend does not. */
 static __always_inline bool kutap_task_is_frozen(const struct task_struct *task, unsigned int state)
 {
 #ifdef CONFIG_CGROUPS
@@ -41,7 +41,7 @@ static __always_inline bool kutap_task_is_frozen(const struct task_struct *task,
 #endif
 }
 
-/* Stable under its run queue's lock. */
+/* The result is stable under the task's run queue lock. */
 static inline bool kutap_task_is_on_cpu(const struct task_struct *task)
 {
 #ifdef CONFIG_SMP
@@ -86,7 +86,7 @@ static inline bool kutap_may_record(void)
 	return capable(CAP_SYS_ADMIN);
 }
 
-static inline bool kutap_kernel_is_confidential(void)
+static inline bool kutap_is_locked_down(void)
 {
 #ifdef KUTAP_HAVE_LOCKDOWN
 	return security_locked_down(LOCKDOWN_PERF);
@@ -128,7 +128,7 @@ static inline u64 kutap_cgroup_id(const struct cgroup *cgroup)
 	return cgroup->kn->id;
 }
 
-/* The rest need RCU, or interrupts off. */
+/* The functions below need RCU, or interrupts off. */
 static inline unsigned long kutap_task_cgroup_cookie(const struct task_struct *task)
 {
 	return (unsigned long)rcu_access_pointer(task->cgroups);
@@ -139,13 +139,13 @@ static inline u64 kutap_task_cgroup_id(const struct task_struct *task)
 	return kutap_cgroup_id(rcu_dereference_raw(task->cgroups)->dfl_cgrp);
 }
 
-/* Whether it lies at this path, which may be empty, below the cgroup with this id. */
+/* Whether the cgroup is at this path, which may be empty, below the cgroup base_id. */
 static inline bool kutap_cgroup_is_at(struct cgroup *cgroup, u64 base_id, const char *path)
 {
 	size_t end = strlen(path);
 
 	for (; cgroup && end; cgroup = cgroup_parent(cgroup)) {
-		/* Newer kernels mark it __rcu, but a v2 cgroup cannot be renamed. */
+		/* Newer kernels mark the name __rcu, but a v2 cgroup cannot be renamed. */
 		const char *name = (__force const char *)cgroup->kn->name;
 		size_t start = end;
 

@@ -13,7 +13,7 @@
 union argument {
 	struct kutap_ioc_query query;
 	struct kutap_ioc_configure configure;
-	struct kutap_ioc_moment moment;
+	struct kutap_ioc_clock_sample sample;
 	struct kutap_ioc_release release;
 	struct kutap_ioc_hold hold;
 	struct kutap_ioc_trigger trigger;
@@ -83,11 +83,11 @@ static int run_command(struct kutap_recording *recording, unsigned int command,
 		return -EINVAL;
 	switch (command) {
 	case KUTAP_IOC_START:
-		return kutap_recording_start(recording, &argument->moment);
+		return kutap_recording_start(recording, &argument->sample);
 	case KUTAP_IOC_STOP:
-		return kutap_recording_stop(recording, &argument->moment);
+		return kutap_recording_stop(recording, &argument->sample);
 	case KUTAP_IOC_NOW:
-		kutap_recording_now(recording, &argument->moment);
+		kutap_recording_now(recording, &argument->sample);
 		return 0;
 	case KUTAP_IOC_RELEASE:
 		return release_blocks(recording, &argument->release);

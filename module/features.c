@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Trials for features.sh; this is no part of the module. A feature whose code compiles, and whose
- * listed symbols are exported, becomes KUTAP_HAVE_NAME in features.h.
+ * Compile tests for features.sh; this is no part of the module. A feature whose code compiles, and
+ * whose listed symbols are exported, becomes KUTAP_HAVE_NAME in features.h.
  */
 #include <linux/cgroup.h>
 #include <linux/hrtimer.h>

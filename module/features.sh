@@ -30,8 +30,8 @@ while read -r feature symbols; do
 		[ ! -s "$symvers" ] || grep -qw "$symbol" "$symvers" || continue 2
 	done
 	echo "$feature"
-done <"$work/features" >"$work/hopeful"
-echo "$tracepoints" >>"$work/hopeful"
+done <"$work/features" >"$work/wanted"
+echo "$tracepoints" >>"$work/wanted"
 
 # compile LIST COMPILER...: try the listed features. Each gets a file name of its own in messages.
 compile() {
@@ -50,7 +50,7 @@ compile() {
 		-Werror=incompatible-pointer-types "$work/trial.c" >"$work/log" 2>&1
 }
 
-until compile "$work/hopeful" "$@"; do
+until compile "$work/wanted" "$@"; do
 	sed -n 's/^trial-\([A-Za-z0-9_]*\):.* error: .*/\1/p' "$work/log" >"$work/failed"
 	if [ ! -s "$work/failed" ]; then
 		# The message points into a header, so it takes one compilation each to tell.
@@ -63,21 +63,21 @@ until compile "$work/hopeful" "$@"; do
 		while read -r name; do
 			echo "$name" >"$work/one"
 			compile "$work/one" "$@" || echo "$name"
-		done <"$work/hopeful" >"$work/failed"
+		done <"$work/wanted" >"$work/failed"
 		[ -s "$work/failed" ] || break
 	fi
-	{ echo NOTHING && grep -vxFf "$work/failed" "$work/hopeful"; } >"$work/rest"
-	mv "$work/rest" "$work/hopeful"
+	{ echo NOTHING && grep -vxFf "$work/failed" "$work/wanted"; } >"$work/rest"
+	mv "$work/rest" "$work/wanted"
 done
 
 {
 	echo "/* Written by features.sh. */"
 	cat "$work/headers.h"
 	while read -r feature _; do
-		! grep -qx "$feature" "$work/hopeful" || echo "#define KUTAP_HAVE_$feature 1"
+		! grep -qx "$feature" "$work/wanted" || echo "#define KUTAP_HAVE_$feature 1"
 	done <"$work/features"
 	for name in $tracepoints; do
-		grep -qx "$name" "$work/hopeful" ||
+		grep -qx "$name" "$work/wanted" ||
 			echo "#define check_trace_callback_type_$name kutap_no_such_tracepoint"
 	done
 } >"$output"

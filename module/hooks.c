@@ -52,7 +52,7 @@ static struct tracepoint *find_tracepoint(const char *name)
 	return search.found;
 }
 
-static const struct kutap_probe *past_alternatives(const struct kutap_probe *first)
+static const struct kutap_probe *next_tracepoint(const struct kutap_probe *first)
 {
 	const struct kutap_probe *probe = first;
 
@@ -61,14 +61,14 @@ static const struct kutap_probe *past_alternatives(const struct kutap_probe *fir
 	return probe;
 }
 
-/* Without a recording, any that fits will do. */
+/* The first alternative that applies to the recording; without one, any with the right type. */
 static void *choose_function(const struct kutap_probe *probe,
 			     const struct kutap_recording *recording)
 {
-	const struct kutap_probe *end = past_alternatives(probe);
+	const struct kutap_probe *end = next_tracepoint(probe);
 
 	for (; probe < end; probe++)
-		if (probe->function && (!recording || !probe->suits || probe->suits(recording)))
+		if (probe->function && (!recording || !probe->applies || probe->applies(recording)))
 			return probe->function;
 	return NULL;
 }
@@ -80,7 +80,7 @@ static bool is_usable(const struct kutap_hook *hook)
 
 	if (!hook->probes)
 		return hook->attach;
-	for (probe = hook->probes; probe->tracepoint; probe = past_alternatives(probe)) {
+	for (probe = hook->probes; probe->tracepoint; probe = next_tracepoint(probe)) {
 		if (choose_function(probe, NULL) && find_tracepoint(probe->tracepoint))
 			any = true;
 		else if (!probe->optional)
@@ -115,7 +115,7 @@ static int attach_probes(struct kutap_recording *recording, const struct kutap_p
 {
 	struct kutap_attachments *attached = &recording->attached;
 
-	for (; probe && probe->tracepoint; probe = past_alternatives(probe)) {
+	for (; probe && probe->tracepoint; probe = next_tracepoint(probe)) {
 		void *function = choose_function(probe, recording);
 		struct tracepoint *tracepoint =
 			function ? find_tracepoint(probe->tracepoint) : NULL;
@@ -140,7 +140,7 @@ int kutap_hooks_attach(struct kutap_recording *recording)
 	int bit, err = 0;
 
 	lockdep_assert_held(&recording->lock);
-	/* The switch comes last, so that whatever it saves of a thread has been followed. */
+	/* sched_switch is attached last, so that the frames it saves are being tracked. */
 	for (bit = KUTAP_HOOK_COUNT - 1; bit >= 0 && !err; bit--) {
 		if (!(recording->hooks & BIT_ULL(bit)) ||
 		    (hooks[bit]->attach && hooks[bit]->attach(recording, bit)))

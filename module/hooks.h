@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A hook is one kind of event that can be recorded: some probes, and whatever else it takes. */
+/* A hook is one kind of recorded event: its tracepoint probes, perf events or kprobes. */
 #ifndef KUTAP_HOOKS_H
 #define KUTAP_HOOKS_H
 
@@ -12,31 +12,31 @@
 struct kutap_recording;
 struct kutap_writer;
 
-/* Neighbours with the same tracepoint are alternatives: the first that fits and suits is used. */
+/* Adjacent probes of one tracepoint are alternatives: the first that matches and applies wins. */
 struct kutap_probe {
 	const char *tracepoint;
-	void *function; /* NULL if it does not fit this kernel's prototype */
-	bool (*suits)(const struct kutap_recording *recording); /* NULL for always */
-	bool optional; /* its hook can do without it */
+	void *function; /* NULL if its type differs from this kernel's tracepoint */
+	bool (*applies)(const struct kutap_recording *recording); /* NULL for always */
+	bool optional; /* the hook is usable without this probe */
 };
 
-/* Registration takes any pointer, so this is all that stands between a probe and a wrong call. */
-#define KUTAP_FITS(name, probe)                                                 \
+/* tracepoint_probe_register() takes a void *, so this is the only check of a probe's type. */
+#define KUTAP_TYPE_MATCHES(name, probe)                                         \
 	__builtin_types_compatible_p(typeof(&check_trace_callback_type_##name), \
 				     void (*)(typeof(&probe)))
 
-#define KUTAP_PROBE(name, probe, ...)                                                    \
-	{                                                                                \
-		.tracepoint = #name, .function = KUTAP_FITS(name, probe) ? probe : NULL, \
-		__VA_ARGS__                                                              \
+#define KUTAP_PROBE(name, probe, ...)                                                            \
+	{                                                                                        \
+		.tracepoint = #name, .function = KUTAP_TYPE_MATCHES(name, probe) ? probe : NULL, \
+		__VA_ARGS__                                                                      \
 	}
 
 /* Stands in for the type check of a tracepoint that this kernel lacks. It is never defined. */
-void kutap_no_such_tracepoint(int fits_nothing);
+void kutap_no_such_tracepoint(int never_matches);
 
-/* With neither probes nor attach(), it cannot be used on this kernel. */
+/* A hook with neither probes nor attach() is unusable on this kernel. */
 struct kutap_hook {
-	const struct kutap_probe *probes; /* returns before their calls; ends with an empty one */
+	const struct kutap_probe *probes; /* exits before entries; ends with an empty probe */
 	/* An error leaves the hook out of the recording. */
 	int (*attach)(struct kutap_recording *recording, enum kutap_hook_bit bit);
 	void (*detach)(struct kutap_recording *recording, enum kutap_hook_bit bit);
@@ -66,10 +66,10 @@ int kutap_hooks_attach(struct kutap_recording *recording);
 void kutap_hooks_started(struct kutap_recording *recording);
 void kutap_hooks_detach(struct kutap_recording *recording);
 
-/* What one hook needs of another. */
+/* Shared between hooks. */
 int kutap_counters_attach(struct kutap_recording *recording, enum kutap_hook_bit bit);
 void kutap_counters_detach(struct kutap_recording *recording, enum kutap_hook_bit bit);
-void kutap_counters_renew(struct kutap_recording *recording, unsigned int cpu);
+void kutap_counters_reopen(struct kutap_recording *recording, unsigned int cpu);
 void kutap_begin_missing_faults(struct kutap_writer *writer);
 void kutap_count_missed_faults(struct kutap_writer *writer);
 void kutap_begin_fault(void *data, u32 arg);

@@ -6,10 +6,10 @@
 #include "intervals.h"
 
 #define WAYS KUTAP_INTERVAL_WAYS
-/* Callers have interrupts off, so a race that is lost this often is given up. */
+/* Callers have interrupts off, so retries after a lost race are bounded. */
 #define MAX_ATTEMPTS 8
 
-/* Values of start_ticks that are no time. */
+/* Special values of start_ticks. */
 #define FREE 0
 #define FILLING 1
 
@@ -30,7 +30,7 @@ static u32 bucket_of(u64 id, u32 tid)
 	return KUTAP_PLAIN_INTERVALS + hash_64(id, ilog2(KUTAP_NUMBERED_INTERVALS / WAYS)) * WAYS;
 }
 
-/* Of the CPUs that change a bucket at once, the last to store here then checks what it stored. */
+/* Recomputes a bucket's latest_ticks. Loops, so that the last of several racing CPUs is right. */
 static void update_latest(struct kutap_intervals *table, u32 first)
 {
 	int attempt, way;

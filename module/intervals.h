@@ -9,7 +9,7 @@
 #include "uapi/kutap.h"
 
 #define KUTAP_INTERVAL_WAYS 8
-/* Those without an id come first, in a bucket chosen by their thread. */
+/* Intervals without an id (plain) come first, hashed by tid. The rest are hashed by id. */
 #define KUTAP_PLAIN_INTERVALS 1024
 #define KUTAP_NUMBERED_INTERVALS 8192
 #define KUTAP_INTERVALS (KUTAP_PLAIN_INTERVALS + KUTAP_NUMBERED_INTERVALS)
@@ -29,7 +29,7 @@ struct kutap_interval {
 
 struct kutap_intervals {
 	struct kutap_interval slots[KUTAP_INTERVALS];
-	/* For each bucket of those without an id: its latest start, or 0. It spares a search. */
+	/* The latest start in each plain bucket, or 0. It avoids a search of every slot. */
 	u64 latest_ticks[KUTAP_PLAIN_INTERVALS / KUTAP_INTERVAL_WAYS];
 };
 
@@ -38,10 +38,10 @@ struct kutap_intervals *kutap_intervals_alloc(void);
 void kutap_intervals_clear(struct kutap_intervals *table);
 
 void kutap_intervals_open(struct kutap_intervals *table, const struct kutap_interval *interval);
-/* Takes the thread's latest with this id. */
+/* Closes the thread's latest interval with this id. */
 bool kutap_intervals_close_own(struct kutap_intervals *table, u64 id, u32 tid,
 			       struct kutap_interval *closed);
-/* Takes the process's latest or, with a pid of 0, anyone's. Without an id, the pid must be 0. */
+/* Closes the process's latest or, with a pid of 0, anyone's. Without an id, pid must be 0. */
 bool kutap_intervals_close_other(struct kutap_intervals *table, u64 id, u32 pid,
 				 struct kutap_interval *closed);
 bool kutap_intervals_peek(const struct kutap_intervals *table, u32 index,

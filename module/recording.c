@@ -17,8 +17,8 @@ static size_t ring_bytes(const struct kutap_recording *recording)
 	return (size_t)recording->config.ring_blocks * KUTAP_BLOCK_BYTES;
 }
 
-/* Needs hotplug held off, or to be its callback. */
-static int give_ring(struct kutap_recording *recording, unsigned int cpu)
+/* Call with cpus_read_lock() held, or from a hotplug callback. */
+static int alloc_ring(struct kutap_recording *recording, unsigned int cpu)
 {
 	struct kutap_ring_status *status = recording->status.address;
 	struct kutap_area *area = &recording->rings[cpu];
@@ -34,31 +34,31 @@ static int give_ring(struct kutap_recording *recording, unsigned int cpu)
 	return err;
 }
 
-/* Makes it take whatever it next sees as new. No probe may be running on its CPU. */
-static void forget_state(struct kutap_writer *writer)
+/* Forgets the CPU's task and open frames. No probe may be running on that CPU. */
+static void reset_writer(struct kutap_writer *writer)
 {
 	memset(writer->frames, 0, sizeof(writer->frames));
 	writer->task = NULL;
-	writer->thread = &writer->spare;
+	writer->thread = &writer->fallback;
 	writer->steal_ns = U64_MAX;
 	writer->in_hrtimer = false;
 	writer->in_local_timer = false;
 	writer->misses_faults = false;
 }
 
-/* These two run on the CPU itself, and never fail its hotplug. */
-static int cpu_came(unsigned int cpu, struct hlist_node *node)
+/* Both hotplug callbacks run on the CPU itself, and never fail. */
+static int on_cpu_online(unsigned int cpu, struct hlist_node *node)
 {
 	struct kutap_recording *recording = hlist_entry(node, typeof(*recording), hotplug_node);
 	struct kutap_writer *writer = per_cpu_ptr(recording->writers, cpu);
 	unsigned long flags;
 
-	if (give_ring(recording, cpu))
-		WRITE_ONCE(recording->left_cpu_out, true);
+	if (alloc_ring(recording, cpu))
+		WRITE_ONCE(recording->cpu_lacked_ring, true);
 	local_irq_save(flags);
-	forget_state(writer);
+	reset_writer(writer);
 	if (recording->running)
-		kutap_writer_start(recording);
+		kutap_writer_enable(recording);
 	kutap_begin_missing_faults(writer);
 	local_irq_restore(flags);
 	/* perf's counters died with the CPU, and making new ones takes the hotplug lock. */
@@ -69,13 +69,13 @@ static int cpu_came(unsigned int cpu, struct hlist_node *node)
 	return 0;
 }
 
-static int cpu_goes(unsigned int cpu, struct hlist_node *node)
+static int on_cpu_offline(unsigned int cpu, struct hlist_node *node)
 {
-	kutap_writer_stop(hlist_entry(node, struct kutap_recording, hotplug_node));
+	kutap_writer_disable(hlist_entry(node, struct kutap_recording, hotplug_node));
 	return 0;
 }
 
-static void renew_counters(struct work_struct *work)
+static void reopen_counters(struct work_struct *work)
 {
 	struct kutap_recording *recording = container_of(work, typeof(*recording), hotplug_work);
 	unsigned int cpu;
@@ -89,7 +89,7 @@ static void renew_counters(struct work_struct *work)
 		writer = per_cpu_ptr(recording->writers, cpu);
 		if (READ_ONCE(writer->counters_are_stale)) {
 			WRITE_ONCE(writer->counters_are_stale, false);
-			kutap_counters_renew(recording, cpu);
+			kutap_counters_reopen(recording, cpu);
 		}
 	}
 	mutex_unlock(&recording->lock);
@@ -125,7 +125,7 @@ struct kutap_recording *kutap_recording_create(void)
 	init_waitqueue_head(&recording->readers);
 	kutap_init_hard_irq_work(&recording->wake_work, wake_from_interrupt);
 	INIT_WORK(&recording->thread_wake_work, wake_from_thread);
-	INIT_WORK(&recording->hotplug_work, renew_counters);
+	INIT_WORK(&recording->hotplug_work, reopen_counters);
 	kutap_triggers_init(&recording->triggers);
 	return recording;
 }
@@ -184,8 +184,8 @@ static void init_writers(struct kutap_recording *recording)
 	}
 }
 
-/* Gives a ring to each CPU that is online, and to others as they come. */
-static int follow_cpus(struct kutap_recording *recording)
+/* Allocates a ring for each online CPU. The hotplug callback does so for later ones. */
+static int register_hotplug(struct kutap_recording *recording)
 {
 	int err = cpuhp_state_add_instance_nocalls(hotplug_state, &recording->hotplug_node);
 	unsigned int cpu;
@@ -194,7 +194,7 @@ static int follow_cpus(struct kutap_recording *recording)
 		return err;
 	for_each_possible_cpu(cpu) {
 		cpus_read_lock();
-		err = cpu_online(cpu) ? give_ring(recording, cpu) : 0;
+		err = cpu_online(cpu) ? alloc_ring(recording, cpu) : 0;
 		cpus_read_unlock();
 		if (err) {
 			cpuhp_state_remove_instance_nocalls(hotplug_state,
@@ -236,32 +236,32 @@ int kutap_recording_configure(struct kutap_recording *recording, struct kutap_io
 	err = alloc_memory(recording);
 	if (!err) {
 		init_writers(recording);
-		err = follow_cpus(recording);
+		err = register_hotplug(recording);
 	}
 	if (err) {
 		free_memory(recording);
 		atomic_dec(&recording_count);
 		return err;
 	}
-	/* Pairs with the device's lockless calls. */
+	/* Pairs with is_configured() in device.c. */
 	smp_store_release(&recording->configured, true);
 	return 0;
 }
 
-void kutap_recording_now(struct kutap_recording *recording, struct kutap_ioc_moment *moment)
+void kutap_recording_now(struct kutap_recording *recording, struct kutap_ioc_clock_sample *sample)
 {
 	unsigned long flags;
 
-	*moment = (struct kutap_ioc_moment){ .hooks = recording->attached.hooks };
+	*sample = (struct kutap_ioc_clock_sample){ .hooks = recording->attached.hooks };
 	local_irq_save(flags);
-	moment->ticks = kutap_recording_ticks(recording);
-	moment->monotonic_ns = ktime_get_ns();
-	moment->unix_ns = ktime_get_real_ns();
+	sample->ticks = kutap_recording_ticks(recording);
+	sample->monotonic_ns = ktime_get_ns();
+	sample->unix_ns = ktime_get_real_ns();
 	local_irq_restore(flags);
 	if (recording->config.clock == KUTAP_CLOCK_COUNTER && !kutap_counter_hz())
-		moment->flags |= KUTAP_MOMENT_CLOCK_UNSTABLE;
-	if (READ_ONCE(recording->left_cpu_out))
-		moment->flags |= KUTAP_MOMENT_CPU_LEFT_OUT;
+		sample->flags |= KUTAP_WARNING_CLOCK_UNSTABLE;
+	if (READ_ONCE(recording->cpu_lacked_ring))
+		sample->flags |= KUTAP_WARNING_CPU_LEFT_OUT;
 }
 
 /* By IPI, since a thread sent to each CPU could wait for ever behind a real-time one. */
@@ -269,11 +269,11 @@ static void set_running(struct kutap_recording *recording, bool running)
 {
 	cpus_read_lock();
 	recording->running = running;
-	on_each_cpu(running ? kutap_writer_start : kutap_writer_stop, recording, true);
+	on_each_cpu(running ? kutap_writer_enable : kutap_writer_disable, recording, true);
 	cpus_read_unlock();
 }
 
-int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_moment *moment)
+int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_clock_sample *sample)
 {
 	unsigned int cpu;
 	int err;
@@ -285,9 +285,9 @@ int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_mo
 	for_each_possible_cpu(cpu) {
 		struct kutap_writer *writer = per_cpu_ptr(recording->writers, cpu);
 
-		forget_state(writer);
+		reset_writer(writer);
 		writer->times_calls = kutap_watches(&recording->triggers, KUTAP_WATCH_SYSCALL);
-		writer->times_waits = kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE);
+		writer->times_runqueue = kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE);
 	}
 	recording->has_started = true;
 	kutap_triggers_reset(recording);
@@ -295,19 +295,19 @@ int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_mo
 	if (err)
 		return err;
 	set_running(recording, true);
-	kutap_recording_now(recording, moment);
+	kutap_recording_now(recording, sample);
 	kutap_hooks_started(recording);
 	kutap_triggers_start(recording);
 	return 0;
 }
 
-int kutap_recording_stop(struct kutap_recording *recording, struct kutap_ioc_moment *moment)
+int kutap_recording_stop(struct kutap_recording *recording, struct kutap_ioc_clock_sample *sample)
 {
 	lockdep_assert_held(&recording->lock);
 	if (!recording->running)
 		return -EALREADY;
 	kutap_triggers_stop(recording);
-	kutap_recording_now(recording, moment);
+	kutap_recording_now(recording, sample);
 	set_running(recording, false);
 	kutap_hooks_detach(recording);
 	return 0;
@@ -315,11 +315,11 @@ int kutap_recording_stop(struct kutap_recording *recording, struct kutap_ioc_mom
 
 void kutap_recording_destroy(struct kutap_recording *recording)
 {
-	struct kutap_ioc_moment moment;
+	struct kutap_ioc_clock_sample sample;
 
-	/* First the probes, then the callbacks, then the work that either may have queued. */
+	/* Stop the probes, then the hotplug callbacks, then any work that they queued. */
 	mutex_lock(&recording->lock);
-	kutap_recording_stop(recording, &moment);
+	kutap_recording_stop(recording, &sample);
 	mutex_unlock(&recording->lock);
 	if (recording->configured)
 		cpuhp_state_remove_instance_nocalls(hotplug_state, &recording->hotplug_node);
@@ -340,8 +340,8 @@ void kutap_recording_destroy(struct kutap_recording *recording)
 
 int kutap_recordings_init(void)
 {
-	int state =
-		cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "kutap:online", cpu_came, cpu_goes);
+	int state = cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "kutap:online", on_cpu_online,
+					    on_cpu_offline);
 
 	if (state < 0)
 		return state;

@@ -3,8 +3,8 @@
  * A recording belongs to an open file, which outlives every mapping of it.
  *
  * Its lock orders the ioctls. Attaching takes the CPU hotplug lock inside it, so the hotplug
- * callbacks must not take it: `running` changes only while hotplug is held off instead.
- * mmap() and poll() take no lock, and see a recording only once it is `configured`.
+ * callbacks must not take it: `running` changes only under cpus_read_lock() instead. mmap() and
+ * poll() take no lock, and see a recording only once it is `configured`.
  */
 #ifndef KUTAP_RECORDING_H
 #define KUTAP_RECORDING_H
@@ -27,7 +27,7 @@ struct kutap_recording {
 	bool configured;
 	bool has_started;
 	bool running;
-	bool left_cpu_out;
+	bool cpu_lacked_ring;
 	bool hides_kernel_addresses;
 
 	struct kutap_ioc_configure config;
@@ -59,9 +59,9 @@ void kutap_recording_destroy(struct kutap_recording *recording);
 /* These need the lock, and all but the first a configured recording. */
 int kutap_recording_configure(struct kutap_recording *recording,
 			      struct kutap_ioc_configure *config);
-int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_moment *moment);
-int kutap_recording_stop(struct kutap_recording *recording, struct kutap_ioc_moment *moment);
-void kutap_recording_now(struct kutap_recording *recording, struct kutap_ioc_moment *moment);
+int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_clock_sample *sample);
+int kutap_recording_stop(struct kutap_recording *recording, struct kutap_ioc_clock_sample *sample);
+void kutap_recording_now(struct kutap_recording *recording, struct kutap_ioc_clock_sample *sample);
 
 static inline u64 kutap_recording_ticks(const struct kutap_recording *recording)
 {

@@ -51,8 +51,8 @@ static bool block_has(const struct kutap_ring *ring, u32 words)
 	return ring->block && KUTAP_COMMIT_WORDS(ring->commit) + words <= KUTAP_BLOCK_WORDS;
 }
 
-/* Brings the block's time up to now, if a stamp alone cannot. */
-static void reach(struct kutap_ring *ring, u64 now)
+/* Emits a TIME entry if a 20-bit stamp cannot span the time since the last entry. */
+static void extend_time(struct kutap_ring *ring, u64 now)
 {
 	if (now - ring->last_ticks > KUTAP_STAMP_MAX_STEP)
 		kutap_ring_put(ring, now, KUTAP_ENTRY(KUTAP_ENTRY_TIME, now >> KUTAP_STAMP_BITS),
@@ -116,7 +116,7 @@ static bool may_open_block(const struct kutap_ring *ring)
 	return !held || ring->head < ring->length || ring->head + 1 - ring->length < held;
 }
 
-static enum kutap_room advance(struct kutap_ring *ring, u64 now)
+static enum kutap_reservation advance(struct kutap_ring *ring, u64 now)
 {
 	if (may_open_block(ring)) {
 		open_block(ring, now);
@@ -127,7 +127,7 @@ static enum kutap_room advance(struct kutap_ring *ring, u64 now)
 	if (ring->state != KUTAP_RING_LOSING) {
 		set_state(ring, KUTAP_RING_LOSING);
 		if (block_has(ring, GAP_WORDS)) {
-			reach(ring, now);
+			extend_time(ring, now);
 			kutap_ring_put(ring, now, KUTAP_ENTRY(KUTAP_ENTRY_GAP, 0), 0);
 		}
 	}
@@ -142,30 +142,30 @@ void kutap_ring_count_losses(struct kutap_ring *ring, u32 class, u64 count)
 	WRITE_ONCE(ring->status->lost[class], ring->lost[class]);
 }
 
-enum kutap_room kutap_ring_make_room(struct kutap_ring *ring, u64 now, u32 class)
+enum kutap_reservation kutap_ring_make_room(struct kutap_ring *ring, u64 now, u32 class)
 {
-	enum kutap_room room;
+	enum kutap_reservation result;
 
 	if (ring->state == KUTAP_RING_OFF)
 		return KUTAP_ROOM_NONE;
 	if (KUTAP_COMMIT_WORDS(ring->commit) < ring->limit) {
-		reach(ring, now);
+		extend_time(ring, now);
 		return KUTAP_ROOM_READY;
 	}
-	room = advance(ring, now);
-	if (room == KUTAP_ROOM_NONE)
+	result = advance(ring, now);
+	if (result == KUTAP_ROOM_NONE)
 		kutap_ring_count_losses(ring, class, 1);
-	return room;
+	return result;
 }
 
-enum kutap_room kutap_ring_start(struct kutap_ring *ring, u64 now)
+enum kutap_reservation kutap_ring_start(struct kutap_ring *ring, u64 now)
 {
 	if (!ring->blocks || ring->state != KUTAP_RING_OFF)
 		return KUTAP_ROOM_NONE;
 	if (!ring->block || KUTAP_COMMIT_WORDS(ring->commit) >= LIMIT)
 		return advance(ring, now);
 	set_state(ring, KUTAP_RING_ON);
-	reach(ring, now);
+	extend_time(ring, now);
 	return KUTAP_ROOM_FRESH;
 }
 
@@ -176,7 +176,7 @@ void kutap_ring_stop(struct kutap_ring *ring, u64 now)
 	set_state(ring, KUTAP_RING_OFF);
 	/* Otherwise a full ring was restarted again and again, and the block ends with a STOP. */
 	if (block_has(ring, STOP_WORDS)) {
-		reach(ring, now);
+		extend_time(ring, now);
 		put_losses(ring, now);
 		kutap_ring_put(ring, now, KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0), 0);
 	}
@@ -184,7 +184,7 @@ void kutap_ring_stop(struct kutap_ring *ring, u64 now)
 
 void kutap_ring_release(struct kutap_ring *ring, u64 sequence)
 {
-	/* The block being written is not the reader's to give back. Pairs with may_open_block(). */
+	/* The block being written cannot be released. Pairs with may_open_block(). */
 	if (sequence < READ_ONCE(ring->head))
 		smp_store_release(&ring->released, sequence);
 }

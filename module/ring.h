@@ -3,8 +3,8 @@
  * The writing side of one CPU's ring; uapi/kutap.h gives the reader's. Only that CPU writes, with
  * interrupts off, so no atomic operation is needed. Nothing is read back from the shared pages.
  *
- * An event first asks for room, once, and may then put up to KUTAP_RING_EVENT_WORDS words.
- * The tests also compile this in user space, so it uses little of the kernel.
+ * An event reserves space once, and may then put up to KUTAP_RING_EVENT_WORDS words. The tests also
+ * compile this in user space, so it uses little of the kernel.
  */
 #ifndef KUTAP_RING_H
 #define KUTAP_RING_H
@@ -17,7 +17,7 @@
 
 #define KUTAP_RING_EVENT_WORDS 48
 
-/* The members of struct kutap_frames. */
+/* Nesting levels, in the order of struct kutap_frames. */
 enum kutap_level {
 	KUTAP_LEVEL_SYSCALL,
 	KUTAP_LEVEL_FAULT,
@@ -32,7 +32,7 @@ enum kutap_ring_state {
 	KUTAP_RING_LOSING,
 };
 
-/* All zero is a ring that is off for good. */
+/* A zeroed ring stays off. */
 struct kutap_ring {
 	u32 commit;
 	u16 limit; /* 0 unless it is on, so that one comparison covers both */
@@ -53,19 +53,19 @@ struct kutap_ring {
 	u64 lost_written[KUTAP_CLASSES];
 };
 
-enum kutap_room {
+enum kutap_reservation {
 	KUTAP_ROOM_NONE,
 	KUTAP_ROOM_READY,
-	KUTAP_ROOM_FRESH, /* the CPU's state must be put first */
+	KUTAP_ROOM_FRESH, /* a new block, or a restart: emit a STATE record first */
 };
 
 void kutap_ring_init(struct kutap_ring *ring, struct kutap_block *blocks, u32 length,
 		     struct kutap_ring_status *status, u32 cpu, bool overwrites);
-enum kutap_room kutap_ring_start(struct kutap_ring *ring, u64 now);
+enum kutap_reservation kutap_ring_start(struct kutap_ring *ring, u64 now);
 void kutap_ring_stop(struct kutap_ring *ring, u64 now);
 
-/* For when the ring is not ready. Without room, the event is counted as lost. */
-enum kutap_room kutap_ring_make_room(struct kutap_ring *ring, u64 now, u32 class);
+/* The slow path, for when kutap_ring_ready() is false. A failure counts the event as lost. */
+enum kutap_reservation kutap_ring_make_room(struct kutap_ring *ring, u64 now, u32 class);
 void kutap_ring_count_losses(struct kutap_ring *ring, u32 class, u64 count);
 
 /* Puts an entry and the words that follow it. */
@@ -75,7 +75,7 @@ void kutap_ring_put_words(struct kutap_ring *ring, u64 now, u64 entry, const voi
 void kutap_ring_put_record(struct kutap_ring *ring, u64 now, u32 type, u32 arg, const u64 *payload,
 			   u32 payload_words, u32 events);
 
-/* From any CPU. */
+/* These three may be called from any CPU. */
 void kutap_ring_release(struct kutap_ring *ring, u64 sequence);
 void kutap_ring_hold(struct kutap_ring *ring, u64 sequence);
 bool kutap_ring_wants_reader(const struct kutap_ring *ring);
@@ -107,7 +107,7 @@ static __always_inline void kutap_ring_put_call(struct kutap_ring *ring, u64 now
 	ring->call_commit[level] = kutap_ring_put(ring, now, entry, 1);
 }
 
-/* Whether the call is the last word, and recent enough. In a ring of zeros none is recent. */
+/* Whether a return can be merged into its call: the last word, and recent. Not in a zeroed ring. */
 static __always_inline bool kutap_ring_may_merge(const struct kutap_ring *ring, u64 now,
 						 enum kutap_level level)
 {
@@ -115,7 +115,7 @@ static __always_inline bool kutap_ring_may_merge(const struct kutap_ring *ring, 
 	       now - ring->last_ticks <= KUTAP_MERGED_MAX_TICKS;
 }
 
-/* Adds the return to that call. */
+/* Merges a return into the call that is the last word. */
 static __always_inline void kutap_ring_merge(struct kutap_ring *ring, u64 now, u8 result_byte)
 {
 	struct kutap_block *block = ring->block;

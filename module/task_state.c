@@ -19,7 +19,7 @@ static u32 slot_of(struct task_struct *task)
 	/* RCU keeps the task but not its stack, which is freed if it wakes now and exits. */
 	if (copy_from_kernel_nofault(&regs, task_pt_regs(task), sizeof(regs)))
 		return KUTAP_SLOT_NONE;
-	return kutap_call_in_regs(task, &regs, false);
+	return kutap_syscall_from_regs(task, &regs, false);
 }
 
 static unsigned long switch_count(const struct task_struct *task)
@@ -34,12 +34,12 @@ static bool describe(struct task_struct *task, struct kutap_thread_state_entry *
 
 	if (READ_ONCE(task->exit_state) || kutap_task_is_on_cpu(task))
 		return false;
-	/* This and the next keep the reads between the two looks at whether it runs. */
+	/* This barrier and the next keep the reads between the two on_cpu checks. */
 	smp_rmb();
 	entry->tid = task->pid;
 	entry->cpu = task_cpu(task);
-	entry->state = kutap_how_it_left(task, false, TASK_INTERRUPTIBLE);
-	entry->frozen = entry->state == KUTAP_LEFT_STOPPED &&
+	entry->state = kutap_off_cpu_state(task, false, TASK_INTERRUPTIBLE);
+	entry->frozen = entry->state == KUTAP_TASK_STOPPED &&
 			kutap_task_is_frozen(task, kutap_task_state(task));
 	entry->slot = slot_of(task);
 	kutap_describe_task(task, task->comm, &entry->thread);

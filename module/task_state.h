@@ -7,29 +7,29 @@
 #include "uapi/kutap.h"
 
 /*
- * The state that the tracepoint gives is stale if a signal kept the thread from sleeping. The
- * thread's own is, once another CPU has begun to wake it.
+ * Returns a KUTAP_TASK_*. The tracepoint's prev_state is stale if a signal kept the thread from
+ * sleeping, and the task's own state is stale once another CPU has begun to wake it.
  */
-static __always_inline u32 kutap_how_it_left(const struct task_struct *task, bool preempted,
-					     unsigned int given_state)
+static __always_inline u32 kutap_off_cpu_state(const struct task_struct *task, bool preempted,
+					       unsigned int reported_state)
 {
 	unsigned int state = kutap_task_state(task);
 
 	if (preempted || state == TASK_RUNNING)
-		return KUTAP_LEFT_RUNNABLE;
+		return KUTAP_TASK_RUNNABLE;
 	if (unlikely(state == TASK_WAKING))
-		state = given_state;
+		state = reported_state;
 	if (unlikely(kutap_task_is_frozen(task, state)))
-		return KUTAP_LEFT_STOPPED;
+		return KUTAP_TASK_STOPPED;
 	if (likely(state & TASK_INTERRUPTIBLE))
-		return KUTAP_LEFT_SLEEPING;
+		return KUTAP_TASK_SLEEPING;
 	if (state & TASK_DEAD)
-		return KUTAP_LEFT_DEAD;
+		return KUTAP_TASK_DEAD;
 	if (state & (__TASK_STOPPED | __TASK_TRACED))
-		return KUTAP_LEFT_STOPPED;
+		return KUTAP_TASK_STOPPED;
 	if (state & (TASK_NOLOAD | TASK_PARKED))
-		return KUTAP_LEFT_PARKED;
-	return task->in_iowait ? KUTAP_LEFT_IO : KUTAP_LEFT_BLOCKED;
+		return KUTAP_TASK_PARKED;
+	return task->in_iowait ? KUTAP_TASK_IO : KUTAP_TASK_BLOCKED;
 }
 
 /* KUTAP_IOC_THREAD_STATES. It takes no lock of any thread's, so a hung one cannot hold it up. */

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What must follow a thread from CPU to CPU. A module cannot add to task_struct, so this is a
- * table of fixed size, keyed by the task's address. That address is only ever compared.
+ * Per-thread state. A module cannot add to task_struct, so this is a table of fixed size, keyed by
+ * the task's address. That address is only ever compared.
  *
- * A slot is changed by the CPU that runs its thread or, while none does, under its run queue's lock.
- * Only claiming one, once in a thread's life, takes an atomic operation.
+ * A slot is changed by the CPU that runs its thread or, while none does, under its run queue's
+ * lock. Only claiming one, once in a thread's life, takes an atomic operation.
  */
 #ifndef KUTAP_THREADS_H
 #define KUTAP_THREADS_H
@@ -21,7 +21,7 @@ struct kutap_thread {
 	u64 ready_ticks; /* likewise, its wait for a CPU */
 	u32 tid;
 	u16 call; /* the system call's slot */
-	/* Its other frames when it left the CPU: each is the frame's argument plus one, or 0. */
+	/* Frames that were open when it was switched out: each one's argument plus one, or 0. */
 	union {
 		struct {
 			u8 fault : 3;
@@ -40,7 +40,7 @@ struct kutap_threads {
 int kutap_threads_alloc(struct kutap_threads *threads, struct kutap_area *area, u32 wanted_slots);
 void kutap_threads_clear(struct kutap_threads *threads);
 
-/* NULL if its bucket is full. */
+/* Finds or inserts the task's slot. NULL if the bucket is full. */
 struct kutap_thread *kutap_threads_claim(struct kutap_thread *bucket, struct task_struct *task);
 void kutap_threads_release(struct kutap_thread *thread);
 

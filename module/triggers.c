@@ -31,7 +31,7 @@ static bool has_name(const struct task_struct *task, const struct kutap_trigger 
 		glob_match(trigger->rule.comm, name));
 }
 
-static bool concerns(const struct kutap_trigger *trigger, struct task_struct *task)
+static bool task_matches(const struct kutap_trigger *trigger, struct task_struct *task)
 {
 	const struct kutap_ioc_trigger *rule = &trigger->rule;
 
@@ -56,12 +56,12 @@ static struct kutap_victim victim_of(struct task_struct *task)
 static void fire(struct kutap_recording *recording, struct kutap_trigger *trigger,
 		 struct kutap_victim victim, u64 start_ticks, u64 now, u32 flags)
 {
-	if (now < READ_ONCE(trigger->rests_until_ticks) ||
+	if (now < READ_ONCE(trigger->cooldown_end_ticks) ||
 	    atomic_cmpxchg(&trigger->state, EMPTY, FILLING) != EMPTY) {
 		atomic64_inc(&trigger->suppressed);
 		return;
 	}
-	WRITE_ONCE(trigger->rests_until_ticks, now + trigger->rule.cooldown_ticks);
+	WRITE_ONCE(trigger->cooldown_end_ticks, now + trigger->rule.cooldown_ticks);
 	trigger->firing = (struct kutap_ioc_firing){
 		.trigger = trigger - recording->triggers.all,
 		.flags = flags,
@@ -96,8 +96,8 @@ static bool fires_now(const struct kutap_triggers *triggers, const struct kutap_
 	return start_ticks + trigger->rule.threshold_ticks < now;
 }
 
-static void see_stall(struct kutap_recording *recording, u32 watch, u32 slot,
-		      struct task_struct *task, u64 start_ticks, u64 now, u32 flags)
+static void check_stall(struct kutap_recording *recording, u32 watch, u32 slot,
+			struct task_struct *task, u64 start_ticks, u64 now, u32 flags)
 {
 	struct kutap_triggers *triggers = &recording->triggers;
 	struct kutap_trigger *trigger;
@@ -109,36 +109,36 @@ static void see_stall(struct kutap_recording *recording, u32 watch, u32 slot,
 					     slot != rule->slots[0] && slot != rule->slots[1]))
 			continue;
 		if (fires_now(triggers, trigger, start_ticks, now, flags) &&
-		    concerns(trigger, task))
+		    task_matches(trigger, task))
 			fire(recording, trigger, victim_of(task), start_ticks, now, flags);
 	}
 }
 
-void kutap_triggers_see_stall(struct kutap_recording *recording, u32 watch, u32 slot,
-			      struct task_struct *task, u64 start_ticks, u64 now)
+void kutap_triggers_check_stall(struct kutap_recording *recording, u32 watch, u32 slot,
+				struct task_struct *task, u64 start_ticks, u64 now)
 {
-	see_stall(recording, watch, slot, task, start_ticks, now, 0);
+	check_stall(recording, watch, slot, task, start_ticks, now, 0);
 }
 
 /*
- * Any user can make an end, and must not silence a trigger with it. So a thread that the rule does
- * not watch ends only its own intervals, and those of its process that have an id.
+ * Any user can make an end mark, and must not silence a trigger with it. So a thread that the rule
+ * does not watch ends only its own intervals, and those of its process that have an id.
  */
 static bool close_interval(struct kutap_trigger *trigger, u64 id, struct kutap_interval *closed)
 {
 	if (kutap_intervals_close_own(trigger->intervals, id, current->pid, closed))
 		return true;
-	if (concerns(trigger, current))
+	if (task_matches(trigger, current))
 		return kutap_intervals_close_other(trigger->intervals, id, 0, closed);
 	return id && kutap_intervals_close_other(trigger->intervals, id, current->tgid, closed);
 }
 
-static void see_interval_mark(struct kutap_recording *recording, struct kutap_trigger *trigger,
-			      u8 kind, u64 id, u64 now)
+static void check_interval_mark(struct kutap_recording *recording, struct kutap_trigger *trigger,
+				u8 kind, u64 id, u64 now)
 {
 	struct kutap_interval interval;
 
-	if (kind == KUTAP_MARK_KIND_BEGIN && concerns(trigger, current)) {
+	if (kind == KUTAP_MARK_KIND_BEGIN && task_matches(trigger, current)) {
 		interval = (struct kutap_interval){ now, id, victim_of(current) };
 		kutap_intervals_open(trigger->intervals, &interval);
 	} else if (kind == KUTAP_MARK_KIND_END && close_interval(trigger, id, &interval) &&
@@ -147,8 +147,8 @@ static void see_interval_mark(struct kutap_recording *recording, struct kutap_tr
 	}
 }
 
-void kutap_triggers_see_mark(struct kutap_recording *recording, u8 kind, u64 id, const void *label,
-			     u64 now)
+void kutap_triggers_check_mark(struct kutap_recording *recording, u8 kind, u64 id,
+			       const void *label, u64 now)
 {
 	struct kutap_trigger *trigger;
 
@@ -159,8 +159,8 @@ void kutap_triggers_see_mark(struct kutap_recording *recording, u8 kind, u64 id,
 		    strncmp(rule->label, label, sizeof(rule->label)))
 			continue;
 		if (rule->watch == KUTAP_WATCH_INTERVAL)
-			see_interval_mark(recording, trigger, kind, id, now);
-		else if (kind != KUTAP_MARK_KIND_END && concerns(trigger, current))
+			check_interval_mark(recording, trigger, kind, id, now);
+		else if (kind != KUTAP_MARK_KIND_END && task_matches(trigger, current))
 			fire(recording, trigger, victim_of(current), now, now, 0);
 	}
 }
@@ -184,7 +184,8 @@ static void scan_stall(struct kutap_recording *recording, u32 watch,
 	/* Pairs with the releases of call and task: a newer one of those means a changed time. */
 	smp_rmb();
 	if (is_its_slot && READ_ONCE(*since) == start_ticks)
-		see_stall(recording, watch, slot, task, start_ticks, now, KUTAP_FIRING_UNFINISHED);
+		check_stall(recording, watch, slot, task, start_ticks, now,
+			    KUTAP_FIRING_UNFINISHED);
 	rcu_read_unlock();
 }
 
@@ -230,7 +231,7 @@ static void scan(struct work_struct *work)
 	for_each_trigger(trigger, triggers)
 		if (trigger->intervals)
 			scan_intervals(recording, trigger, now);
-	/* Only now, so that a stall which ends during the scan may fire twice, but not never. */
+	/* Set last: a stall that ends during the scan may fire twice, but is never missed. */
 	WRITE_ONCE(triggers->scanned_ticks, now);
 }
 
@@ -238,7 +239,7 @@ static void scan(struct work_struct *work)
  * Neither step may wait behind the very thread that causes a stall. So the work is unbound, and the
  * timer is a hard one: with PREEMPT_RT any other runs in a thread of its CPU.
  */
-static enum hrtimer_restart order_scan(struct hrtimer *timer)
+static enum hrtimer_restart queue_scan(struct hrtimer *timer)
 {
 	struct kutap_triggers *triggers = container_of(timer, typeof(*triggers), scan_timer);
 
@@ -253,7 +254,7 @@ void kutap_triggers_init(struct kutap_triggers *triggers)
 
 	for (watch = 0; watch < ARRAY_SIZE(triggers->shortest_ticks); watch++)
 		triggers->shortest_ticks[watch] = MAX_TICKS;
-	kutap_init_hard_timer(&triggers->scan_timer, order_scan);
+	kutap_init_hard_timer(&triggers->scan_timer, queue_scan);
 	INIT_WORK(&triggers->scan, scan);
 }
 
@@ -345,7 +346,7 @@ void kutap_triggers_reset(struct kutap_recording *recording)
 		(recording->config.clock_hz >> recording->config.clock_shift) * SCAN_PERIOD_MS /
 		MSEC_PER_SEC;
 	triggers->scanned_ticks = 0;
-	/* Their ends may have passed unseen. */
+	/* Open intervals may have ended while the recording was stopped. */
 	for_each_trigger(trigger, triggers)
 		if (trigger->intervals)
 			kutap_intervals_clear(trigger->intervals);

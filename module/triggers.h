@@ -23,8 +23,8 @@ struct kutap_trigger {
 	bool comm_is_pattern;
 	char *cgroup_path; /* or NULL */
 	struct kutap_intervals *intervals;
-	atomic_t state; /* of the firing */
-	u64 rests_until_ticks;
+	atomic_t state; /* EMPTY, FILLING or FULL: the state of `firing` */
+	u64 cooldown_end_ticks;
 	atomic64_t suppressed;
 	struct kutap_ioc_firing firing;
 };
@@ -51,11 +51,11 @@ void kutap_triggers_reset(struct kutap_recording *recording);
 void kutap_triggers_start(struct kutap_recording *recording);
 void kutap_triggers_stop(struct kutap_recording *recording);
 
-/* For probes, once their entry is whole. `slot` matters only for a system call. */
-void kutap_triggers_see_stall(struct kutap_recording *recording, u32 watch, u32 slot,
-			      struct task_struct *task, u64 start_ticks, u64 now);
-void kutap_triggers_see_mark(struct kutap_recording *recording, u8 kind, u64 id, const void *label,
-			     u64 now);
+/* Probes call these after writing their entry. `slot` matters only for a system call. */
+void kutap_triggers_check_stall(struct kutap_recording *recording, u32 watch, u32 slot,
+				struct task_struct *task, u64 start_ticks, u64 now);
+void kutap_triggers_check_mark(struct kutap_recording *recording, u8 kind, u64 id,
+			       const void *label, u64 now);
 
 static inline bool kutap_watches(const struct kutap_triggers *triggers, u32 watch)
 {

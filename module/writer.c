@@ -16,8 +16,8 @@ void kutap_describe_task(struct task_struct *task, const char *name,
 			leader == task ? name : leader->comm);
 }
 
-void kutap_put_thread(struct kutap_writer *writer, u64 now, struct task_struct *task,
-		      const char *name)
+void kutap_emit_thread(struct kutap_writer *writer, u64 now, struct task_struct *task,
+		       const char *name)
 {
 	union {
 		struct kutap_thread_payload thread;
@@ -28,40 +28,41 @@ void kutap_put_thread(struct kutap_writer *writer, u64 now, struct task_struct *
 	kutap_describe_task(task, name, &payload.thread);
 	kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_THREAD, task->pid, payload.words,
 			      ARRAY_SIZE(payload.words), 0);
-	writer->thread_seats[(u32)task->pid % KUTAP_THREAD_SEATS] = kutap_seat_key(writer, task);
+	writer->thread_cache[(u32)task->pid % KUTAP_THREAD_CACHE_SLOTS] =
+		kutap_thread_key(writer, task);
 }
 
-void kutap_introduce_irq(struct kutap_writer *writer, u64 now, u32 irq, const char *name)
+void kutap_emit_irq_name_once(struct kutap_writer *writer, u64 now, u32 irq, const char *name)
 {
-	u64 key = writer->seat_salt + (unsigned long)name + ((u64)irq << 40);
+	u64 key = writer->cache_salt + (unsigned long)name + ((u64)irq << 40);
 	u64 text[KUTAP_IRQ_NAME_BYTES / 8];
 
-	if (writer->irq_seats[irq % KUTAP_IRQ_SEATS] == key)
+	if (writer->irq_cache[irq % KUTAP_IRQ_CACHE_SLOTS] == key)
 		return;
-	writer->irq_seats[irq % KUTAP_IRQ_SEATS] = key;
+	writer->irq_cache[irq % KUTAP_IRQ_CACHE_SLOTS] = key;
 	kutap_copy_text((char *)text, sizeof(text), name ?: "");
 	kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_IRQ_NAME, irq, text,
 			      ARRAY_SIZE(text), 0);
 }
 
-void kutap_put_state(struct kutap_writer *writer, u64 now, struct task_struct *task)
+void kutap_emit_state(struct kutap_writer *writer, u64 now, struct task_struct *task)
 {
 	u64 frame = writer->frames[KUTAP_LEVEL_IRQ];
 	u32 high = kutap_frame_event(frame) - KUTAP_ENTRY_IRQ;
-	u32 arg = kutap_introduce(writer, now, task);
+	u32 arg = kutap_emit_thread_once(writer, now, task);
 
 	if (high < KUTAP_FIRST_VECTOR)
-		kutap_introduce_irq(writer, now, high << 16 | (u16)frame, writer->irq_name);
+		kutap_emit_irq_name_once(writer, now, high << 16 | (u16)frame, writer->irq_name);
 	if (!(writer->hooks & KUTAP_HOOK_BIT(SYSCALL)))
 		arg |= KUTAP_STATE_UNSURE;
 	kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_STATE, arg, writer->frames,
 			      KUTAP_LEVELS, 0);
 }
 
-static void begin_afresh(struct kutap_writer *writer, u64 now)
+static void emit_first_state(struct kutap_writer *writer, u64 now)
 {
-	writer->seat_salt += GOLDEN_RATIO_64;
-	kutap_put_state(writer, now, current);
+	writer->cache_salt += GOLDEN_RATIO_64;
+	kutap_emit_state(writer, now, current);
 	if (kutap_ring_wants_reader(&writer->ring)) {
 		/* This sends an IPI, whose probe must not write in the middle of our event. */
 		writer->waking_reader = true;
@@ -70,24 +71,24 @@ static void begin_afresh(struct kutap_writer *writer, u64 now)
 	}
 }
 
-bool kutap_make_room(struct kutap_writer *writer, u64 now, u32 class)
+bool kutap_reserve_slow(struct kutap_writer *writer, u64 now, u32 class)
 {
-	enum kutap_room room = kutap_ring_make_room(&writer->ring, now, class);
+	enum kutap_reservation result = kutap_ring_make_room(&writer->ring, now, class);
 
-	if (room == KUTAP_ROOM_FRESH)
-		begin_afresh(writer, now);
-	return room != KUTAP_ROOM_NONE;
+	if (result == KUTAP_ROOM_FRESH)
+		emit_first_state(writer, now);
+	return result != KUTAP_ROOM_NONE;
 }
 
-void kutap_restate_task(struct kutap_writer *writer, u64 now)
+void kutap_emit_attributes(struct kutap_writer *writer, u64 now)
 {
 	writer->task_attributes = kutap_task_attributes(current);
-	if (current->pid && kutap_span_room(writer, now, KUTAP_CLASS_SCHED))
-		kutap_put_state(writer, now, current);
+	if (current->pid && kutap_reserve_span(writer, now, KUTAP_CLASS_SCHED))
+		kutap_emit_state(writer, now, current);
 }
 
-/* Otherwise readers would take the thread that the interrupt landed on for the waker. */
-void kutap_put_waker(struct kutap_writer *writer, u64 now)
+/* Flags a wakeup from an unrecorded interrupt, lest the interrupted thread seem the waker. */
+void kutap_emit_waker(struct kutap_writer *writer, u64 now)
 {
 	u32 waker = !hardirq_count()	 ? KUTAP_WAKER_SOFTIRQ
 		    : writer->in_hrtimer ? KUTAP_WAKER_HRTIMER
@@ -97,74 +98,74 @@ void kutap_put_waker(struct kutap_writer *writer, u64 now)
 		kutap_ring_put(&writer->ring, now, KUTAP_RECORD(KUTAP_RECORD_WAKER, waker, 0), 0);
 }
 
-u32 kutap_call_in_regs(struct task_struct *task, struct pt_regs *regs, bool is_new)
+u32 kutap_syscall_from_regs(struct task_struct *task, struct pt_regs *regs, bool is_new)
 {
 	if (task->flags & KUTAP_PF_KERNEL_ONLY || !user_mode(regs) ||
-	    !kutap_regs_await_result(regs, is_new))
+	    !kutap_regs_in_syscall(regs, is_new))
 		return KUTAP_SLOT_NONE;
-	return kutap_call_slot(syscall_get_nr(task, regs), kutap_call_is_compat(task));
+	return kutap_syscall_slot(syscall_get_nr(task, regs), kutap_in_compat_syscall(task));
 }
 
-u32 kutap_guess_call(const struct kutap_writer *writer, struct task_struct *task, bool is_new)
+u32 kutap_guess_syscall(const struct kutap_writer *writer, struct task_struct *task, bool is_new)
 {
 	if (!(writer->hooks & KUTAP_HOOK_BIT(SYSCALL)))
 		return KUTAP_SLOT_NONE;
-	return kutap_call_in_regs(task, task_pt_regs(task), is_new);
+	return kutap_syscall_from_regs(task, task_pt_regs(task), is_new);
 }
 
-void kutap_adopt(struct kutap_writer *writer, struct task_struct *task)
+void kutap_sync_current(struct kutap_writer *writer, struct task_struct *task)
 {
 	writer->task = task;
 	writer->task_attributes = kutap_task_attributes(task);
-	writer->spare = (struct kutap_thread){};
+	writer->fallback = (struct kutap_thread){};
 	writer->thread = task->pid ? kutap_threads_get(&writer->threads, task) : NULL;
-	writer->thread = writer->thread ?: &writer->spare;
+	writer->thread = writer->thread ?: &writer->fallback;
 	WRITE_ONCE(writer->thread->ready_ticks, 0);
 	writer->frames[KUTAP_LEVEL_SYSCALL] =
-		kutap_resumed_frame(kutap_guess_call(writer, task, false));
+		kutap_resumed_frame(kutap_guess_syscall(writer, task, false));
 	writer->frames[KUTAP_LEVEL_FAULT] = 0;
-	/* With PREEMPT_RT it may be that of a thread which has since been preempted. */
+	/* With PREEMPT_RT the open softirq may belong to a thread that has since been preempted. */
 	if (!in_serving_softirq())
 		writer->frames[KUTAP_LEVEL_SOFTIRQ] = 0;
 }
 
-void kutap_writer_start(void *recording)
+void kutap_writer_enable(void *recording)
 {
-	struct kutap_hold hold = kutap_hold(kutap_recording_probe_data(recording));
+	struct kutap_writer_ctx ctx = kutap_writer_begin(kutap_recording_probe_data(recording));
 
-	if (hold.writer->task != current)
-		kutap_adopt(hold.writer, current);
-	if (kutap_ring_start(&hold.writer->ring, hold.now) == KUTAP_ROOM_FRESH)
-		begin_afresh(hold.writer, hold.now);
-	kutap_let_go(hold);
+	if (ctx.writer->task != current)
+		kutap_sync_current(ctx.writer, current);
+	if (kutap_ring_start(&ctx.writer->ring, ctx.now) == KUTAP_ROOM_FRESH)
+		emit_first_state(ctx.writer, ctx.now);
+	kutap_writer_end(ctx);
 }
 
-void kutap_writer_stop(void *recording)
+void kutap_writer_disable(void *recording)
 {
-	struct kutap_hold hold = kutap_hold(kutap_recording_probe_data(recording));
+	struct kutap_writer_ctx ctx = kutap_writer_begin(kutap_recording_probe_data(recording));
 
-	kutap_count_missed_faults(hold.writer);
-	kutap_ring_stop(&hold.writer->ring, hold.now);
-	kutap_let_go(hold);
+	kutap_count_missed_faults(ctx.writer);
+	kutap_ring_stop(&ctx.writer->ring, ctx.now);
+	kutap_writer_end(ctx);
 }
 
 void kutap_record_word(void *data, u32 event, u32 arg)
 {
-	struct kutap_hold hold;
+	struct kutap_writer_ctx ctx;
 
 	if (kutap_dropped_in_nmi(data))
 		return;
-	hold = kutap_hold(data);
-	if (kutap_room(hold.writer, hold.now, KUTAP_CLASS_OTHER))
-		kutap_ring_put(&hold.writer->ring, hold.now, KUTAP_ENTRY(event, arg), 1);
-	kutap_let_go(hold);
+	ctx = kutap_writer_begin(data);
+	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_OTHER))
+		kutap_ring_put(&ctx.writer->ring, ctx.now, KUTAP_ENTRY(event, arg), 1);
+	kutap_writer_end(ctx);
 }
 
 void kutap_record_payload(void *data, u32 type, u32 arg, const u64 *payload, u32 words)
 {
-	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
-	if (kutap_room(hold.writer, hold.now, KUTAP_CLASS_OTHER))
-		kutap_ring_put_record(&hold.writer->ring, hold.now, type, arg, payload, words, 1);
-	kutap_let_go(hold);
+	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_OTHER))
+		kutap_ring_put_record(&ctx.writer->ring, ctx.now, type, arg, payload, words, 1);
+	kutap_writer_end(ctx);
 }

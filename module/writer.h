@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A writer is one CPU's part of a recording: its ring, and what that CPU is in. Probes keep that
- * up to date even while events are being lost, so that each block can begin by stating it.
+ * A writer is one CPU's part of a recording: its ring, current task and open frames (system call,
+ * fault, softirq, irq). These are tracked even while events are lost, so that each block can begin
+ * with a STATE record. A probe calls kutap_writer_begin(), kutap_reserve(), then
+ * kutap_writer_end().
  *
  * Everything here runs with interrupts off, which also keeps out preemption on kernels that run
  * probes preemptibly, and stands in for rcu_read_lock(). An NMI must not touch the ring.
@@ -34,21 +36,21 @@ struct kutap_writer {
 	u64 frames[KUTAP_LEVELS];
 	struct kutap_ring ring;
 
-	struct task_struct *task; /* that the frames are of; only compared */
-	struct kutap_thread *thread; /* its slot, or the spare */
+	struct task_struct *task; /* the owner of the frames; only compared */
+	struct kutap_thread *thread; /* its slot in `threads`, or `fallback` */
 	struct kutap_threads threads;
 	struct kutap_recording *recording;
 	const char *irq_name; /* while in a device's handler */
 	u64 hooks;
-	u64 task_attributes; /* as last stated */
-	u64 seat_salt; /* changing it empties every seat */
+	u64 task_attributes; /* as in the last THREAD record */
+	u64 cache_salt; /* changing it invalidates thread_cache and irq_cache */
 	u32 clock_shift;
-	u32 switch_event; /* unsure, without the syscall hook */
+	u32 switch_event; /* SWITCH, or SWITCH_UNSURE without the syscall hook */
 	u8 clock;
 	bool counts; /* spans get hardware counts */
 	bool sees_fault_ends;
 	bool times_calls; /* for triggers */
-	bool times_waits;
+	bool times_runqueue;
 	bool waking_reader;
 	bool counters_are_stale;
 	bool in_hrtimer;
@@ -56,44 +58,44 @@ struct kutap_writer {
 	bool misses_faults; /* perf, which reports them here, is not yet set up for this CPU */
 	unsigned long faults_before; /* the kernel's count when that began */
 	u64 steal_ns;
-	struct kutap_thread spare;
+	struct kutap_thread fallback; /* for the idle task, and when its bucket is full */
 
 	struct perf_event *counters[KUTAP_COUNTERS];
 	u64 last_counts[KUTAP_COUNTERS];
-	u64 thread_seats[KUTAP_THREAD_SEATS];
-	u64 irq_seats[KUTAP_IRQ_SEATS];
+	u64 thread_cache[KUTAP_THREAD_CACHE_SLOTS]; /* keys of the records in this block */
+	u64 irq_cache[KUTAP_IRQ_CACHE_SLOTS];
 } ____cacheline_aligned;
 
-/* A probe's hold on this CPU's writer. */
-struct kutap_hold {
+/* A probe's exclusive use of this CPU's writer, from begin to end. */
+struct kutap_writer_ctx {
 	struct kutap_writer *writer;
 	u64 now;
 	unsigned long irq_flags;
 };
 
-/* These two take no arguments but the recording, so that they can be called by IPI. */
-void kutap_writer_start(void *recording);
-void kutap_writer_stop(void *recording);
+/* Start and stop this CPU's ring. The signature is on_each_cpu()'s. */
+void kutap_writer_enable(void *recording);
+void kutap_writer_disable(void *recording);
 
-bool kutap_make_room(struct kutap_writer *writer, u64 now, u32 class);
-void kutap_put_state(struct kutap_writer *writer, u64 now, struct task_struct *task);
-void kutap_put_thread(struct kutap_writer *writer, u64 now, struct task_struct *task,
-		      const char *name);
-void kutap_introduce_irq(struct kutap_writer *writer, u64 now, u32 irq, const char *name);
-void kutap_put_counts(struct kutap_writer *writer, u64 now);
-void kutap_restate_task(struct kutap_writer *writer, u64 now);
-void kutap_put_waker(struct kutap_writer *writer, u64 now);
+bool kutap_reserve_slow(struct kutap_writer *writer, u64 now, u32 class);
+void kutap_emit_state(struct kutap_writer *writer, u64 now, struct task_struct *task);
+void kutap_emit_thread(struct kutap_writer *writer, u64 now, struct task_struct *task,
+		       const char *name);
+void kutap_emit_irq_name_once(struct kutap_writer *writer, u64 now, u32 irq, const char *name);
+void kutap_emit_counts(struct kutap_writer *writer, u64 now);
+void kutap_emit_attributes(struct kutap_writer *writer, u64 now);
+void kutap_emit_waker(struct kutap_writer *writer, u64 now);
 
-/* Describes it as a THREAD record does. */
+/* Fills in the payload of a THREAD record. */
 void kutap_describe_task(struct task_struct *task, const char *name,
 			 struct kutap_thread_payload *payload);
 
-/* For the first sight of a CPU, or a thread: takes what it is in from its registers. */
-void kutap_adopt(struct kutap_writer *writer, struct task_struct *task);
-u32 kutap_call_in_regs(struct task_struct *task, struct pt_regs *regs, bool is_new);
-u32 kutap_guess_call(const struct kutap_writer *writer, struct task_struct *task, bool is_new);
+/* Makes the task current when no switch to it was seen. Its registers give its system call. */
+void kutap_sync_current(struct kutap_writer *writer, struct task_struct *task);
+u32 kutap_syscall_from_regs(struct task_struct *task, struct pt_regs *regs, bool is_new);
+u32 kutap_guess_syscall(const struct kutap_writer *writer, struct task_struct *task, bool is_new);
 
-/* Whole events, for probes that need nothing more. `data` is the probe's. */
+/* These write a whole event, from begin to end. `data` is the probe's. */
 void kutap_record_word(void *data, u32 event, u32 arg);
 void kutap_record_payload(void *data, u32 type, u32 arg, const u64 *payload, u32 words);
 
@@ -119,23 +121,23 @@ static __always_inline u64 kutap_ticks(const struct kutap_writer *writer)
 	return kutap_clock_ticks(writer->clock, writer->clock_shift);
 }
 
-/* For code that can interrupt no writer. */
-static __always_inline struct kutap_hold kutap_hold(void *data)
+/* Disables interrupts and reads the clock. Not for an NMI, which could interrupt another event. */
+static __always_inline struct kutap_writer_ctx kutap_writer_begin(void *data)
 {
-	struct kutap_hold hold;
+	struct kutap_writer_ctx ctx;
 
-	local_irq_save(hold.irq_flags);
-	hold.writer = kutap_this_writer(data);
-	hold.now = kutap_ticks(hold.writer);
-	return hold;
+	local_irq_save(ctx.irq_flags);
+	ctx.writer = kutap_this_writer(data);
+	ctx.now = kutap_ticks(ctx.writer);
+	return ctx;
 }
 
-static __always_inline void kutap_let_go(struct kutap_hold hold)
+static __always_inline void kutap_writer_end(struct kutap_writer_ctx ctx)
 {
-	local_irq_restore(hold.irq_flags);
+	local_irq_restore(ctx.irq_flags);
 }
 
-/* If so, the probe's event has been counted as lost. */
+/* Returns true in an NMI, having counted the probe's event as lost. */
 static __always_inline bool kutap_dropped_in_nmi(void *data)
 {
 	if (likely(!in_nmi()))
@@ -144,19 +146,20 @@ static __always_inline bool kutap_dropped_in_nmi(void *data)
 	return true;
 }
 
-/* Ask before changing the frames, since a new block states them as they were. */
-static __always_inline bool kutap_room(struct kutap_writer *writer, u64 now, u32 class)
+/* Reserves space for one event. Call it before changing the frames, which a new block emits. */
+static __always_inline bool kutap_reserve(struct kutap_writer *writer, u64 now, u32 class)
 {
-	return likely(kutap_ring_ready(&writer->ring, now)) || kutap_make_room(writer, now, class);
+	return likely(kutap_ring_ready(&writer->ring, now)) ||
+	       kutap_reserve_slow(writer, now, class);
 }
 
-/* The same, for an event that ends a span. */
-static __always_inline bool kutap_span_room(struct kutap_writer *writer, u64 now, u32 class)
+/* kutap_reserve() for an event that ends a span. It also emits that span's hardware counts. */
+static __always_inline bool kutap_reserve_span(struct kutap_writer *writer, u64 now, u32 class)
 {
-	if (!kutap_room(writer, now, class))
+	if (!kutap_reserve(writer, now, class))
 		return false;
 	if (unlikely(writer->counts))
-		kutap_put_counts(writer, now);
+		kutap_emit_counts(writer, now);
 	return true;
 }
 
@@ -171,7 +174,7 @@ static __always_inline u64 kutap_resumed_frame(u32 slot)
 				       : KUTAP_ENTRY(kutap_slot_event(slot), KUTAP_FRAME_RESUMED);
 }
 
-static __always_inline u32 kutap_call_slot(unsigned long number, bool compat)
+static __always_inline u32 kutap_syscall_slot(unsigned long number, bool compat)
 {
 	if (compat)
 		return number < KUTAP_SLOT_OTHER - KUTAP_SLOT_COMPAT ? KUTAP_SLOT_COMPAT + number
@@ -179,24 +182,24 @@ static __always_inline u32 kutap_call_slot(unsigned long number, bool compat)
 	return number < KUTAP_SLOT_COMPAT ? number : KUTAP_SLOT_OTHER;
 }
 
-static __always_inline void kutap_enter(struct kutap_writer *writer, u64 now,
-					enum kutap_level level, u32 class, u64 frame)
+static __always_inline void kutap_frame_enter(struct kutap_writer *writer, u64 now,
+					      enum kutap_level level, u32 class, u64 frame)
 {
-	if (kutap_span_room(writer, now, class))
+	if (kutap_reserve_span(writer, now, class))
 		kutap_ring_put_call(&writer->ring, now, level, frame);
 	writer->frames[level] = frame;
 }
 
 /* `byte` is for a merged entry, and negative if the result needs one of its own. */
-static __always_inline void kutap_leave(struct kutap_writer *writer, u64 now,
-					enum kutap_level level, u32 class, u32 event, int byte,
-					s64 result)
+static __always_inline void kutap_frame_exit(struct kutap_writer *writer, u64 now,
+					     enum kutap_level level, u32 class, u32 event, int byte,
+					     s64 result)
 {
 	struct kutap_ring *ring = &writer->ring;
 
 	if (byte >= 0 && kutap_ring_may_merge(ring, now, level) && !writer->counts) {
 		kutap_ring_merge(ring, now, byte);
-	} else if (kutap_span_room(writer, now, class)) {
+	} else if (kutap_reserve_span(writer, now, class)) {
 		if (unlikely(result != (s32)result))
 			kutap_ring_put(ring, now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, result >> 32), 0);
 		kutap_ring_put(ring, now, KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result), 1);
@@ -204,63 +207,63 @@ static __always_inline void kutap_leave(struct kutap_writer *writer, u64 now,
 	writer->frames[level] = 0;
 }
 
-/* Changes with its cgroup and its priority, which others can set while it runs. */
+/* A value that changes with the task's cgroup or priority, which can be set while it runs. */
 static __always_inline u64 kutap_task_attributes(const struct task_struct *task)
 {
 	return kutap_task_cgroup_cookie(task) + ((u64)task->prio << 32);
 }
 
-/* Says again who runs here, if that thread's attributes have changed. */
-static __always_inline void kutap_sync_task(struct kutap_writer *writer, u64 now)
+/* Emits new THREAD and STATE records if the current task's cgroup or priority has changed. */
+static __always_inline void kutap_update_attributes(struct kutap_writer *writer, u64 now)
 {
 	if (unlikely(writer->task_attributes != kutap_task_attributes(current)))
-		kutap_restate_task(writer, now);
+		kutap_emit_attributes(writer, now);
 }
 
-/* Differs whenever an introduction would, bar a collision, which costs only a stale name. */
-static __always_inline u64 kutap_seat_key(const struct kutap_writer *writer,
-					  const struct task_struct *task)
+/* A hash of what the task's THREAD record would hold. A collision costs only a stale name. */
+static __always_inline u64 kutap_thread_key(const struct kutap_writer *writer,
+					    const struct task_struct *task)
 {
 	const u64 *name = (const u64 *)task->comm;
 
-	return (writer->seat_salt + task->start_time + kutap_task_attributes(task)) ^
+	return (writer->cache_salt + task->start_time + kutap_task_attributes(task)) ^
 	       (name[0] + name[1] * 3 + ((u64)task->pid << 40));
 }
 
-/* Returns its id. */
-static __always_inline u32 kutap_introduce(struct kutap_writer *writer, u64 now,
-					   struct task_struct *task)
+/* Emits the task's THREAD record, unless this block has a valid one. Returns the tid. */
+static __always_inline u32 kutap_emit_thread_once(struct kutap_writer *writer, u64 now,
+						  struct task_struct *task)
 {
 	u32 tid = task->pid;
 
-	if (tid && unlikely(writer->thread_seats[tid % KUTAP_THREAD_SEATS] !=
-			    kutap_seat_key(writer, task)))
-		kutap_put_thread(writer, now, task, task->comm);
+	if (tid && unlikely(writer->thread_cache[tid % KUTAP_THREAD_CACHE_SLOTS] !=
+			    kutap_thread_key(writer, task)))
+		kutap_emit_thread(writer, now, task, task->comm);
 	return tid;
 }
 
 /* An entry about a thread, tagged with a CPU. */
-static __always_inline void kutap_record_about(void *data, u32 event, struct task_struct *task,
-					       u32 cpu)
+static __always_inline void kutap_record_task_event(void *data, u32 event, struct task_struct *task,
+						    u32 cpu)
 {
-	struct kutap_hold hold;
+	struct kutap_writer_ctx ctx;
 
 	if (kutap_dropped_in_nmi(data))
 		return;
-	hold = kutap_hold(data);
-	if (kutap_room(hold.writer, hold.now, KUTAP_CLASS_SCHED)) {
-		struct kutap_ring *ring = &hold.writer->ring;
-		u32 tid = kutap_introduce(hold.writer, hold.now, task);
+	ctx = kutap_writer_begin(data);
+	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_SCHED)) {
+		struct kutap_ring *ring = &ctx.writer->ring;
+		u32 tid = kutap_emit_thread_once(ctx.writer, ctx.now, task);
 
 		if (event == KUTAP_ENTRY_WAKEUP && unlikely(!in_task()))
-			kutap_put_waker(hold.writer, hold.now);
+			kutap_emit_waker(ctx.writer, ctx.now);
 		if (unlikely(cpu >= KUTAP_TAG_WIDE)) {
-			kutap_ring_put(ring, hold.now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, cpu), 0);
+			kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, cpu), 0);
 			cpu = KUTAP_TAG_WIDE;
 		}
-		kutap_ring_put(ring, hold.now, KUTAP_ENTRY(event, cpu << KUTAP_TID_BITS | tid), 1);
+		kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(event, cpu << KUTAP_TID_BITS | tid), 1);
 	}
-	kutap_let_go(hold);
+	kutap_writer_end(ctx);
 }
 
 /* Pads with zeros, so that nothing after the text's end is shown to user space. */

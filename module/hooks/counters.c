@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What comes through perf: the ends of faults, their beginnings where there is no tracepoint, and
- * the hardware's counts. Sharing the PMU through perf keeps us out of its other users' way.
+ * Hooks built on perf events: the ends of page faults, their starts where there is no tracepoint,
+ * and hardware counters. Going through perf shares the PMU safely with its other users.
  */
 #include <linux/perf_event.h>
 
@@ -15,22 +15,22 @@ static void on_fault(struct perf_event *event, struct perf_sample_data *sample,
 	void *data = event->overflow_handler_context;
 
 	if (unlikely(kutap_this_writer(data)->misses_faults) && !in_nmi()) {
-		struct kutap_hold hold = kutap_hold(data);
+		struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
-		kutap_count_missed_faults(hold.writer);
-		kutap_let_go(hold);
+		kutap_count_missed_faults(ctx.writer);
+		kutap_writer_end(ctx);
 	}
 	kutap_begin_fault(data, user_mode(regs) ? KUTAP_FAULT_ARG_USER : 0);
 }
 
 static __always_inline void end_fault(struct perf_event *event, u32 how)
 {
-	struct kutap_hold hold = kutap_hold(event->overflow_handler_context);
+	struct kutap_writer_ctx ctx = kutap_writer_begin(event->overflow_handler_context);
 
-	if (likely(hold.writer->frames[KUTAP_LEVEL_FAULT]))
-		kutap_leave(hold.writer, hold.now, KUTAP_LEVEL_FAULT, KUTAP_CLASS_FAULT,
-			    KUTAP_ENTRY_FAULT, how, how);
-	kutap_let_go(hold);
+	if (likely(ctx.writer->frames[KUTAP_LEVEL_FAULT]))
+		kutap_frame_exit(ctx.writer, ctx.now, KUTAP_LEVEL_FAULT, KUTAP_CLASS_FAULT,
+				 KUTAP_ENTRY_FAULT, how, how);
+	kutap_writer_end(ctx);
 }
 
 static void on_minor(struct perf_event *event, struct perf_sample_data *sample,
@@ -45,7 +45,7 @@ static void on_major(struct perf_event *event, struct perf_sample_data *sample,
 	end_fault(event, KUTAP_FAULT_END_MAJOR);
 }
 
-/* Those with a handler are software events, and call it each time. */
+/* Counters with a handler are software events, which call it on every event. */
 static const struct {
 	enum kutap_hook_bit hook;
 	u64 config;
@@ -61,7 +61,7 @@ static const struct {
 	[KUTAP_COUNTER_CACHE_MISSES] = { KUTAP_HOOK_LLC, PERF_COUNT_HW_CACHE_MISSES },
 };
 
-static void note_counters(struct kutap_writer *writer)
+static void update_flags(struct kutap_writer *writer)
 {
 	struct perf_event **counters = writer->counters;
 
@@ -71,7 +71,7 @@ static void note_counters(struct kutap_writer *writer)
 		   counters[KUTAP_COUNTER_CYCLES] || counters[KUTAP_COUNTER_CACHE_MISSES]);
 }
 
-/* A probe that has just loaded the pointer has interrupts off, which holds up perf's IPI and RCU. */
+/* A probe still using the event has interrupts off, so perf's IPI and RCU wait for it. */
 static void close_counters(struct kutap_recording *recording, unsigned int cpu, u64 hooks)
 {
 	struct kutap_writer *writer = per_cpu_ptr(recording->writers, cpu);
@@ -83,7 +83,7 @@ static void close_counters(struct kutap_recording *recording, unsigned int cpu, 
 		if (!event || !(hooks & BIT_ULL(kinds[i].hook)))
 			continue;
 		WRITE_ONCE(writer->counters[i], NULL);
-		note_counters(writer);
+		update_flags(writer);
 		perf_event_release_kernel(event);
 	}
 }
@@ -112,7 +112,7 @@ static int open_counters(struct kutap_recording *recording, unsigned int cpu, u6
 		writer->last_counts[i] = 0;
 		/* Pairs with count_since_last(). */
 		smp_store_release(&writer->counters[i], event);
-		note_counters(writer);
+		update_flags(writer);
 	}
 	return 0;
 }
@@ -125,7 +125,7 @@ void kutap_counters_detach(struct kutap_recording *recording, enum kutap_hook_bi
 		close_counters(recording, cpu, BIT_ULL(bit));
 }
 
-/* Hotplug cannot be held off here. A CPU that comes or goes meanwhile is renewed afterwards. */
+/* The hotplug lock cannot be held here. A CPU that changes state has its counters reopened. */
 int kutap_counters_attach(struct kutap_recording *recording, enum kutap_hook_bit bit)
 {
 	unsigned int cpu;
@@ -143,7 +143,7 @@ int kutap_counters_attach(struct kutap_recording *recording, enum kutap_hook_bit
 	return 0;
 }
 
-void kutap_counters_renew(struct kutap_recording *recording, unsigned int cpu)
+void kutap_counters_reopen(struct kutap_recording *recording, unsigned int cpu)
 {
 	u64 hooks = recording->attached.hooks;
 
@@ -169,14 +169,14 @@ static bool count_since_last(struct kutap_writer *writer, enum kutap_counter whi
 	return true;
 }
 
-void kutap_put_counts(struct kutap_writer *writer, u64 now)
+void kutap_emit_counts(struct kutap_writer *writer, u64 now)
 {
 	u64 cycles, instructions, payload[2] = {};
 	u32 present = 0;
 
 	if (count_since_last(writer, KUTAP_COUNTER_CYCLES, &cycles) &&
 	    count_since_last(writer, KUTAP_COUNTER_INSTRUCTIONS, &instructions)) {
-		/* Only their ratio is read, so a long span's are scaled to fit. */
+		/* Only the ratio is used, so scale both counts down to 32 bits. */
 		int excess_bits = fls((cycles | instructions) >> 32);
 
 		payload[0] = cycles >> excess_bits | instructions >> excess_bits << 32;
@@ -205,11 +205,11 @@ void kutap_counters_detach(struct kutap_recording *recording, enum kutap_hook_bi
 {
 }
 
-void kutap_counters_renew(struct kutap_recording *recording, unsigned int cpu)
+void kutap_counters_reopen(struct kutap_recording *recording, unsigned int cpu)
 {
 }
 
-void kutap_put_counts(struct kutap_writer *writer, u64 now)
+void kutap_emit_counts(struct kutap_writer *writer, u64 now)
 {
 }
 

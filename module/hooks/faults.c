@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Page faults. No tracepoint marks their end: counters.c sees those that succeed, and the others
- * are ended, as estimates, by whatever shows that they are over.
+ * Page faults. No tracepoint marks their end. counters.c ends those that succeed; a failed one gets
+ * an estimated end at the next event which proves that it is over.
  */
 #include <linux/mm.h>
 #include <linux/uaccess.h>
@@ -11,42 +11,43 @@
 
 void kutap_end_fault(struct kutap_writer *writer, u64 now, u32 how)
 {
-	kutap_leave(writer, now, KUTAP_LEVEL_FAULT, KUTAP_CLASS_FAULT, KUTAP_ENTRY_FAULT, how, how);
+	kutap_frame_exit(writer, now, KUTAP_LEVEL_FAULT, KUTAP_CLASS_FAULT, KUTAP_ENTRY_FAULT, how,
+			 how);
 }
 
-static noinline void begin_unusual_fault(struct kutap_writer *writer, u64 now, u64 frame, bool ends)
+static noinline void begin_fault_slow(struct kutap_writer *writer, u64 now, u64 frame, bool ends)
 {
 	if (writer->frames[KUTAP_LEVEL_FAULT])
 		kutap_end_fault(writer, now, KUTAP_FAULT_END_UNSEEN);
-	kutap_enter(writer, now, KUTAP_LEVEL_FAULT, KUTAP_CLASS_FAULT, frame);
+	kutap_frame_enter(writer, now, KUTAP_LEVEL_FAULT, KUTAP_CLASS_FAULT, frame);
 	if (!ends)
 		kutap_end_fault(writer, now, KUTAP_FAULT_END_UNSEEN);
 }
 
-/* One whose end will not be seen is an instant, rather than swallow the time that follows. */
+/* A fault whose end will not be seen is recorded as an instant, so it absorbs no later time. */
 static __always_inline void begin_fault(void *data, u32 arg, bool may_succeed)
 {
 	const u64 instant = 1 << 24 | KUTAP_FAULT_END_UNSEEN << 16;
 	u64 frame = KUTAP_ENTRY(KUTAP_ENTRY_FAULT, arg);
-	struct kutap_hold hold = kutap_hold(data);
-	struct kutap_writer *writer = hold.writer;
+	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
+	struct kutap_writer *writer = ctx.writer;
 	bool ends = may_succeed && writer->sees_fault_ends;
 
 	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT] || writer->counts ||
-		     !kutap_ring_ready(&writer->ring, hold.now))) {
-		begin_unusual_fault(writer, hold.now, frame, ends);
+		     !kutap_ring_ready(&writer->ring, ctx.now))) {
+		begin_fault_slow(writer, ctx.now, frame, ends);
 	} else if (ends) {
 		writer->frames[KUTAP_LEVEL_FAULT] = frame;
-		kutap_ring_put_call(&writer->ring, hold.now, KUTAP_LEVEL_FAULT, frame);
+		kutap_ring_put_call(&writer->ring, ctx.now, KUTAP_LEVEL_FAULT, frame);
 	} else {
-		kutap_ring_put(&writer->ring, hold.now, frame | instant, 2);
+		kutap_ring_put(&writer->ring, ctx.now, frame | instant, 2);
 	}
-	kutap_let_go(hold);
+	kutap_writer_end(ctx);
 }
 
 void kutap_begin_fault(void *data, u32 arg)
 {
-	/* In an interrupt, or in another fault, it is a peek that fails at once, and is their time. */
+	/* In an interrupt or another fault, this is a nofault access, and counts as their time. */
 	if (kutap_dropped_in_nmi(data) || !in_task() ||
 	    (pagefault_disabled() && kutap_this_writer(data)->frames[KUTAP_LEVEL_FAULT]))
 		return;
@@ -62,7 +63,7 @@ static unsigned long faults_on_this_cpu(void)
 #endif
 }
 
-/* These two run on the writer's CPU, with interrupts off. x86 has a tracepoint, and misses none. */
+/* Counts faults missed before perf is set up on a new CPU; x86 misses none. Interrupts are off. */
 void kutap_begin_missing_faults(struct kutap_writer *writer)
 {
 	writer->misses_faults = !IS_ENABLED(CONFIG_X86) && writer->hooks & KUTAP_HOOK_BIT(FAULT);
@@ -81,18 +82,18 @@ void kutap_count_missed_faults(struct kutap_writer *writer)
 static void on_signal(void *data, int signal, struct kernel_siginfo *info, struct task_struct *task,
 		      int group, int result)
 {
-	struct kutap_hold hold;
+	struct kutap_writer_ctx ctx;
 
 	if (task != current || !in_task() || (signal != SIGSEGV && signal != SIGBUS))
 		return;
-	hold = kutap_hold(data);
-	if (hold.writer->frames[KUTAP_LEVEL_FAULT])
-		kutap_end_fault(hold.writer, hold.now, KUTAP_FAULT_END_UNSEEN);
-	kutap_let_go(hold);
+	ctx = kutap_writer_begin(data);
+	if (ctx.writer->frames[KUTAP_LEVEL_FAULT])
+		kutap_end_fault(ctx.writer, ctx.now, KUTAP_FAULT_END_UNSEEN);
+	kutap_writer_end(ctx);
 }
 
 #ifdef CONFIG_X86
-/* The hardware's bit for a write is ours. */
+/* X86_PF_WRITE equals KUTAP_FAULT_ARG_WRITE. */
 static void on_user_fault(void *data, unsigned long address, struct pt_regs *regs,
 			  unsigned long error_code)
 {

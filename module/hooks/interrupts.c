@@ -7,24 +7,24 @@
 
 #define IRQ_MASK (KUTAP_FIRST_VECTOR * 0x10000 - 1)
 
-/* If user code was running, a fault that still seems open ended unseen. */
-static __always_inline void settle_fault(struct kutap_writer *writer, u64 now)
+/* If user code was interrupted, a fault that is still open must have ended unseen. */
+static __always_inline void end_stale_fault(struct kutap_writer *writer, u64 now)
 {
 	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT]) && get_irq_regs() &&
 	    user_mode(get_irq_regs()))
 		kutap_end_fault(writer, now, KUTAP_FAULT_END_UNSEEN);
 }
 
-static __always_inline void leave(void *data, enum kutap_level level, u32 event, u16 arg)
+static __always_inline void irq_frame_exit(void *data, enum kutap_level level, u32 event, u16 arg)
 {
-	struct kutap_hold hold;
+	struct kutap_writer_ctx ctx;
 
 	if (kutap_dropped_in_nmi(data))
 		return;
-	hold = kutap_hold(data);
-	kutap_leave(hold.writer, hold.now, level, KUTAP_CLASS_IRQ, event,
-		    hold.writer->frames[level] == KUTAP_ENTRY(event, arg) ? 0 : -1, arg);
-	kutap_let_go(hold);
+	ctx = kutap_writer_begin(data);
+	kutap_frame_exit(ctx.writer, ctx.now, level, KUTAP_CLASS_IRQ, event,
+			 ctx.writer->frames[level] == KUTAP_ENTRY(event, arg) ? 0 : -1, arg);
+	kutap_writer_end(ctx);
 }
 
 static u32 irq_event(int irq)
@@ -36,39 +36,39 @@ static void on_irq_entry(void *data, int irq, struct irqaction *action)
 {
 	u64 frame = KUTAP_ENTRY(irq_event(irq), (u16)irq);
 	struct kutap_writer *writer;
-	struct kutap_hold hold;
+	struct kutap_writer_ctx ctx;
 
 	if (kutap_dropped_in_nmi(data))
 		return;
-	hold = kutap_hold(data);
-	writer = hold.writer;
-	settle_fault(writer, hold.now);
-	if (kutap_span_room(writer, hold.now, KUTAP_CLASS_IRQ)) {
-		kutap_introduce_irq(writer, hold.now, irq & IRQ_MASK, action->name);
-		kutap_ring_put_call(&writer->ring, hold.now, KUTAP_LEVEL_IRQ, frame);
+	ctx = kutap_writer_begin(data);
+	writer = ctx.writer;
+	end_stale_fault(writer, ctx.now);
+	if (kutap_reserve_span(writer, ctx.now, KUTAP_CLASS_IRQ)) {
+		kutap_emit_irq_name_once(writer, ctx.now, irq & IRQ_MASK, action->name);
+		kutap_ring_put_call(&writer->ring, ctx.now, KUTAP_LEVEL_IRQ, frame);
 	}
 	writer->frames[KUTAP_LEVEL_IRQ] = frame;
 	writer->irq_name = action->name;
-	kutap_let_go(hold);
+	kutap_writer_end(ctx);
 }
 
 static void on_irq_exit(void *data, int irq, struct irqaction *action, int result)
 {
-	leave(data, KUTAP_LEVEL_IRQ, irq_event(irq), irq);
+	irq_frame_exit(data, KUTAP_LEVEL_IRQ, irq_event(irq), irq);
 }
 
 static void on_softirq_entry(void *data, unsigned int number)
 {
-	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
-	kutap_enter(hold.writer, hold.now, KUTAP_LEVEL_SOFTIRQ, KUTAP_CLASS_IRQ,
-		    KUTAP_ENTRY(KUTAP_ENTRY_SOFTIRQ, (u16)number));
-	kutap_let_go(hold);
+	kutap_frame_enter(ctx.writer, ctx.now, KUTAP_LEVEL_SOFTIRQ, KUTAP_CLASS_IRQ,
+			  KUTAP_ENTRY(KUTAP_ENTRY_SOFTIRQ, (u16)number));
+	kutap_writer_end(ctx);
 }
 
 static void on_softirq_exit(void *data, unsigned int number)
 {
-	leave(data, KUTAP_LEVEL_SOFTIRQ, KUTAP_ENTRY_SOFTIRQ, number);
+	irq_frame_exit(data, KUTAP_LEVEL_SOFTIRQ, KUTAP_ENTRY_SOFTIRQ, number);
 }
 
 static const struct kutap_probe irq_probes[] = {
@@ -87,7 +87,7 @@ const struct kutap_hook kutap_irq_hook = { .probes = irq_probes };
 const struct kutap_hook kutap_softirq_hook = { .probes = softirq_probes };
 
 #ifdef CONFIG_X86
-/* A spurious interrupt can have any vector, but the lowest and highest mean other things here. */
+/* A spurious interrupt can have any vector, but 0-31 and 255 encode other entries. */
 static u32 vector_event(int vector)
 {
 	return KUTAP_ENTRY_IRQ +
@@ -96,17 +96,17 @@ static u32 vector_event(int vector)
 
 static void on_vector_entry(void *data, int vector)
 {
-	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
-	settle_fault(hold.writer, hold.now);
-	kutap_enter(hold.writer, hold.now, KUTAP_LEVEL_IRQ, KUTAP_CLASS_IRQ,
-		    KUTAP_ENTRY(vector_event(vector), 0));
-	kutap_let_go(hold);
+	end_stale_fault(ctx.writer, ctx.now);
+	kutap_frame_enter(ctx.writer, ctx.now, KUTAP_LEVEL_IRQ, KUTAP_CLASS_IRQ,
+			  KUTAP_ENTRY(vector_event(vector), 0));
+	kutap_writer_end(ctx);
 }
 
 static void on_vector_exit(void *data, int vector)
 {
-	leave(data, KUTAP_LEVEL_IRQ, vector_event(vector), 0);
+	irq_frame_exit(data, KUTAP_LEVEL_IRQ, vector_event(vector), 0);
 }
 
 /* Which of these a kernel has depends on its configuration. */

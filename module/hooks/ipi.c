@@ -8,7 +8,7 @@ static void on_send(void *data, const unsigned int cpu, unsigned long site, void
 	/* A sender cannot be preempted. */
 	struct kutap_writer *writer = kutap_this_writer(data);
 
-	/* It may be this writer, in mid-event. In mid-switch, a new block would state the wrong thread. */
+	/* Skip our own wakeup IPI, sent in mid-event, and any in mid-switch: current is stale. */
 	if (!writer->waking_reader && writer->task == current)
 		kutap_record_word(data, KUTAP_ENTRY_IPI, cpu);
 }
@@ -26,7 +26,7 @@ static void on_raise(void *data, const struct cpumask *cpus, const char *reason)
 	on_send_mask(data, cpus, 0, NULL);
 }
 
-/* Before the first two came, arm64 had the third. On x86 that exists but never fires. */
+/* Older arm64 kernels have only ipi_raise. On x86 that exists but never fires. */
 static const struct kutap_probe probes[] = {
 	KUTAP_PROBE(ipi_send_cpu, on_send),
 	KUTAP_PROBE(ipi_send_cpumask, on_send_mask),
@@ -39,6 +39,7 @@ static const struct kutap_probe older_probes[] = {
 };
 
 const struct kutap_hook kutap_ipi_hook = {
-	.probes =
-		IS_ENABLED(CONFIG_X86) || KUTAP_FITS(ipi_send_cpu, on_send) ? probes : older_probes,
+	.probes = IS_ENABLED(CONFIG_X86) || KUTAP_TYPE_MATCHES(ipi_send_cpu, on_send)
+			  ? probes
+			  : older_probes,
 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A thread that must free or compact memory before it can have any. */
+/* Direct reclaim, cgroup reclaim and compaction. */
 #include "recording.h"
 #include "tracepoints.h"
 

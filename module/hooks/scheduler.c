@@ -11,26 +11,26 @@ static __always_inline bool is_futex(u32 slot)
 				       slot == KUTAP_SLOT_COMPAT + KUTAP_NR_COMPAT_FUTEX_TIME64));
 }
 
-/* Only calls that sleep are of interest, so this is here and not on every call's path. */
-static noinline void put_futex(struct kutap_writer *writer, u64 now, u32 slot)
+/* Only futex calls that sleep matter, so this runs at the switch and not on every call. */
+static noinline void emit_futex(struct kutap_writer *writer, u64 now, u32 slot)
 {
 	struct pt_regs *regs = task_pt_regs(current);
 	bool compat = slot >= KUTAP_SLOT_COMPAT;
-	u64 address = kutap_call_argument(regs, compat, 0);
+	u64 address = kutap_syscall_arg(regs, compat, 0);
 
-	if (writer->hooks & KUTAP_HOOK_BIT(FUTEX) && kutap_room(writer, now, KUTAP_CLASS_OTHER))
+	if (writer->hooks & KUTAP_HOOK_BIT(FUTEX) && kutap_reserve(writer, now, KUTAP_CLASS_OTHER))
 		kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_FUTEX,
-				      kutap_call_argument(regs, compat, 1), &address, 1, 1);
+				      kutap_syscall_arg(regs, compat, 1), &address, 1, 1);
 }
 
-static noinline void put_if_frozen(struct kutap_writer *writer, u64 now)
+static noinline void emit_if_frozen(struct kutap_writer *writer, u64 now)
 {
 	if (kutap_task_is_frozen(current, kutap_task_state(current)) &&
-	    kutap_room(writer, now, KUTAP_CLASS_SCHED))
+	    kutap_reserve(writer, now, KUTAP_CLASS_SCHED))
 		kutap_ring_put(&writer->ring, now, KUTAP_RECORD(KUTAP_RECORD_FROZEN, 0, 0), 1);
 }
 
-/* A thread can leave in a fault or, with PREEMPT_RT, in a softirq. */
+/* A thread can be switched out in a page fault or, with PREEMPT_RT, in a softirq. */
 static noinline void save_inner_frames(struct kutap_writer *writer, struct kutap_thread *thread)
 {
 	u64 fault = writer->frames[KUTAP_LEVEL_FAULT];
@@ -51,7 +51,7 @@ static noinline void restore_inner_frames(struct kutap_writer *writer, struct ku
 	thread->has_inner_frames = 0;
 }
 
-static __always_inline void see_off(struct kutap_writer *writer, u64 now, u32 left)
+static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 state)
 {
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
 	u32 slot = event ? kutap_event_slot(event) : KUTAP_SLOT_NONE;
@@ -59,88 +59,89 @@ static __always_inline void see_off(struct kutap_writer *writer, u64 now, u32 le
 
 	WRITE_ONCE(thread->call, slot);
 	thread->saved = true;
-	if (left == KUTAP_LEFT_SLEEPING && is_futex(slot))
-		put_futex(writer, now, slot);
-	else if (unlikely(left == KUTAP_LEFT_DEAD))
+	if (state == KUTAP_TASK_SLEEPING && is_futex(slot))
+		emit_futex(writer, now, slot);
+	else if (unlikely(state == KUTAP_TASK_DEAD))
 		return kutap_threads_release(thread);
-	else if (unlikely(left == KUTAP_LEFT_STOPPED))
-		put_if_frozen(writer, now);
+	else if (unlikely(state == KUTAP_TASK_STOPPED))
+		emit_if_frozen(writer, now);
 	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT] | writer->frames[KUTAP_LEVEL_SOFTIRQ]))
 		save_inner_frames(writer, thread);
 }
 
-static __always_inline struct kutap_thread *welcome(struct kutap_writer *writer,
-						    struct task_struct *task)
+static __always_inline struct kutap_thread *sched_in(struct kutap_writer *writer,
+						     struct task_struct *task)
 {
 	struct kutap_thread *thread = task->pid ? kutap_threads_get(&writer->threads, task) : NULL;
 
 	if (!thread) {
-		thread = &writer->spare;
+		thread = &writer->fallback;
 		*thread = (struct kutap_thread){ .call = KUTAP_SLOT_NONE, .saved = !task->pid };
 	}
 	if (unlikely(!thread->saved))
-		thread->call = kutap_guess_call(writer, task, !task->nvcsw && !task->nivcsw);
+		thread->call = kutap_guess_syscall(writer, task, !task->nvcsw && !task->nivcsw);
 	return thread;
 }
 
-static noinline void time_waits(struct kutap_writer *writer, struct kutap_thread *leaving, u32 left,
-				struct task_struct *next, u64 now)
+static noinline void time_runqueue(struct kutap_writer *writer, struct kutap_thread *out, u32 state,
+				   struct task_struct *next, u64 now)
 {
-	struct kutap_thread *coming = writer->thread;
-	u64 start_ticks = coming->ready_ticks;
+	struct kutap_thread *in = writer->thread;
+	u64 start_ticks = in->ready_ticks;
 
-	/* The slot of a dead thread may be another's by now, and the spare may be both. */
-	if (left != KUTAP_LEFT_DEAD && leaving != &writer->spare)
-		WRITE_ONCE(leaving->ready_ticks, left == KUTAP_LEFT_RUNNABLE ? now : 0);
-	WRITE_ONCE(coming->ready_ticks, 0);
+	/* A dead thread's slot may be reused by now, and prev and next may share the fallback. */
+	if (state != KUTAP_TASK_DEAD && out != &writer->fallback)
+		WRITE_ONCE(out->ready_ticks, state == KUTAP_TASK_RUNNABLE ? now : 0);
+	WRITE_ONCE(in->ready_ticks, 0);
 	if (kutap_may_be_stall(&writer->recording->triggers, KUTAP_WATCH_RUNQUEUE, start_ticks,
 			       now))
-		kutap_triggers_see_stall(writer->recording, KUTAP_WATCH_RUNQUEUE, 0, next,
-					 start_ticks, now);
+		kutap_triggers_check_stall(writer->recording, KUTAP_WATCH_RUNQUEUE, 0, next,
+					   start_ticks, now);
 }
 
 /* Interrupts are off already, and `current` is still prev. */
-static __always_inline void record_switch(void *data, u32 left, struct task_struct *prev,
+static __always_inline void record_switch(void *data, u32 state, struct task_struct *prev,
 					  struct task_struct *next)
 {
 	struct kutap_writer *writer = kutap_this_writer(data);
-	struct kutap_thread *leaving, *coming;
+	struct kutap_thread *out, *in;
 	u64 now = kutap_ticks(writer);
-	bool has_room;
+	bool reserved;
 
 	if (unlikely(writer->task != prev))
-		kutap_adopt(writer, prev);
-	kutap_sync_task(writer, now);
-	leaving = writer->thread;
-	see_off(writer, now, left);
-	coming = welcome(writer, next);
+		kutap_sync_current(writer, prev);
+	kutap_update_attributes(writer, now);
+	out = writer->thread;
+	sched_out(writer, now, state);
+	in = sched_in(writer, next);
 
-	has_room = kutap_span_room(writer, now, KUTAP_CLASS_SCHED);
-	if (likely(has_room)) {
-		u32 arg = kutap_introduce(writer, now, next) | (u32)coming->call << KUTAP_TID_BITS;
+	reserved = kutap_reserve_span(writer, now, KUTAP_CLASS_SCHED);
+	if (likely(reserved)) {
+		u32 arg = kutap_emit_thread_once(writer, now, next) | (u32)in->call
+									      << KUTAP_TID_BITS;
 
-		kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(writer->switch_event + left, arg),
+		kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(writer->switch_event + state, arg),
 			       1);
 	}
 	writer->task = next;
 	writer->task_attributes = kutap_task_attributes(next);
-	writer->thread = coming;
-	writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(coming->call);
+	writer->thread = in;
+	writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(in->call);
 	writer->frames[KUTAP_LEVEL_FAULT] = 0;
 	writer->frames[KUTAP_LEVEL_SOFTIRQ] = 0;
-	if (unlikely(coming->has_inner_frames)) {
-		restore_inner_frames(writer, coming);
-		if (has_room)
-			kutap_put_state(writer, now, next);
+	if (unlikely(in->has_inner_frames)) {
+		restore_inner_frames(writer, in);
+		if (reserved)
+			kutap_emit_state(writer, now, next);
 	}
-	if (unlikely(writer->times_waits))
-		time_waits(writer, leaving, left, next, now);
+	if (unlikely(writer->times_runqueue))
+		time_runqueue(writer, out, state, next, now);
 }
 
 static void on_switch(void *data, bool preempted, struct task_struct *prev,
 		      struct task_struct *next, unsigned int prev_state)
 {
-	record_switch(data, kutap_how_it_left(prev, preempted, prev_state), prev, next);
+	record_switch(data, kutap_off_cpu_state(prev, preempted, prev_state), prev, next);
 }
 
 static void on_older_switch(void *data, bool preempted, struct task_struct *prev,
@@ -153,26 +154,26 @@ static void on_older_switch(void *data, bool preempted, struct task_struct *prev
 /* Unlike sched_wakeup, this fires in the waker's context. */
 static void on_waking(void *data, struct task_struct *task)
 {
-	kutap_record_about(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
+	kutap_record_task_event(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
 }
 
 /* Unlike sched_waking, this is ordered with the thread's switches by its run queue's lock. */
 static void on_queued(void *data, struct task_struct *task)
 {
-	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 	struct kutap_thread *thread = NULL;
 
-	/* The slot of a running thread is its own CPU's, which may be adopting it right now. */
+	/* A running thread's slot belongs to its CPU, which may be in kutap_sync_current(). */
 	if (task->pid && !kutap_task_is_on_cpu(task))
-		thread = kutap_threads_get(&hold.writer->threads, task);
+		thread = kutap_threads_get(&ctx.writer->threads, task);
 	if (thread && !thread->ready_ticks)
-		WRITE_ONCE(thread->ready_ticks, hold.now);
-	kutap_let_go(hold);
+		WRITE_ONCE(thread->ready_ticks, ctx.now);
+	kutap_writer_end(ctx);
 }
 
 static void on_migration(void *data, struct task_struct *task, int cpu)
 {
-	kutap_record_about(data, KUTAP_ENTRY_MIGRATE, task, cpu);
+	kutap_record_task_event(data, KUTAP_ENTRY_MIGRATE, task, cpu);
 }
 
 /* Some machines' timer interrupts have no tracepoint, but the timers that they run do. */
@@ -187,16 +188,16 @@ static void on_older_hrtimer(void *data, struct hrtimer *timer, ktime_t *now)
 	on_hrtimer(data, timer, 0);
 }
 
-static void sync_task(void *data)
+static void update_attributes(void *data)
 {
-	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
-	if (hold.writer->task == current)
-		kutap_sync_task(hold.writer, hold.now);
-	kutap_let_go(hold);
+	if (ctx.writer->task == current)
+		kutap_update_attributes(ctx.writer, ctx.now);
+	kutap_writer_end(ctx);
 }
 
-/* A thread that another CPU moves or reprioritises as it runs is caught here, within a tick. */
+/* Notices, within a tick, that another CPU changed the running thread's cgroup or priority. */
 static void on_hrtimer_exit(void *data, struct hrtimer *timer)
 {
 	struct kutap_writer *writer = kutap_this_writer(data);
@@ -205,16 +206,16 @@ static void on_hrtimer_exit(void *data, struct hrtimer *timer)
 		return;
 	writer->in_hrtimer = false;
 	if (writer->task_attributes != kutap_task_attributes(current))
-		sync_task(data);
+		update_attributes(data);
 }
 
 static void on_cgroup_move(void *data, struct cgroup *cgroup, const char *path,
 			   struct task_struct *task, bool whole_process)
 {
-	sync_task(data);
+	update_attributes(data);
 }
 
-static bool times_waits(const struct kutap_recording *recording)
+static bool times_runqueue(const struct kutap_recording *recording)
 {
 	return kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE);
 }
@@ -231,8 +232,8 @@ static const struct kutap_probe switch_probes[] = {
 	KUTAP_PROBE(hrtimer_expire_entry, on_hrtimer, .optional = true),
 	KUTAP_PROBE(hrtimer_expire_entry, on_older_hrtimer, .optional = true),
 	KUTAP_PROBE(cgroup_attach_task, on_cgroup_move, .optional = true),
-	KUTAP_PROBE(sched_wakeup, on_queued, .suits = times_waits, .optional = true),
-	KUTAP_PROBE(sched_wakeup_new, on_queued, .suits = times_waits, .optional = true),
+	KUTAP_PROBE(sched_wakeup, on_queued, .applies = times_runqueue, .optional = true),
+	KUTAP_PROBE(sched_wakeup_new, on_queued, .applies = times_runqueue, .optional = true),
 	{}
 };
 

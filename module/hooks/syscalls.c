@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * System calls, and the marks that applications make with one. These probes fire most, so each
- * has a fast form that calls nothing, and hands whatever is unusual to the general one.
- * Both tracepoints fire with interrupts on, and never in an NMI.
+ * System calls, and the marks that applications make with one. These probes fire most, so each has
+ * a fast path that calls nothing, and leaves anything unusual to a slow path. Both tracepoints fire
+ * with interrupts on, and never in an NMI.
  */
 #include "recording.h"
 #include "tracepoints.h"
@@ -13,25 +13,25 @@ static __always_inline bool is_mark(const struct kutap_writer *writer, const str
 				    long number)
 {
 	return number == __NR_gettid && writer->hooks & KUTAP_HOOK_BIT(MARK) &&
-	       kutap_call_argument(regs, false, 0) >> MARK_MAGIC_SHIFT == KUTAP_MARK_MAGIC &&
-	       !kutap_call_is_compat(current);
+	       kutap_syscall_arg(regs, false, 0) >> MARK_MAGIC_SHIFT == KUTAP_MARK_MAGIC &&
+	       !kutap_in_compat_syscall(current);
 }
 
 static noinline void record_mark(struct kutap_writer *writer, const struct pt_regs *regs, u64 now)
 {
-	u16 kind_and_flags = kutap_call_argument(regs, false, 0);
+	u16 kind_and_flags = kutap_syscall_arg(regs, false, 0);
 	const u64 payload[] = {
-		kutap_call_argument(regs, false, 1), kutap_call_argument(regs, false, 2),
-		kutap_call_argument(regs, false, 3), kutap_call_argument(regs, false, 4),
-		kutap_call_argument(regs, false, 5),
+		kutap_syscall_arg(regs, false, 1), kutap_syscall_arg(regs, false, 2),
+		kutap_syscall_arg(regs, false, 3), kutap_syscall_arg(regs, false, 4),
+		kutap_syscall_arg(regs, false, 5),
 	};
 
-	if (kutap_room(writer, now, KUTAP_CLASS_MARK))
+	if (kutap_reserve(writer, now, KUTAP_CLASS_MARK))
 		kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_MARK, kind_and_flags,
 				      payload, ARRAY_SIZE(payload), 1);
 	if (writer->recording->triggers.count)
-		kutap_triggers_see_mark(writer->recording, kind_and_flags, payload[0], &payload[1],
-					now);
+		kutap_triggers_check_mark(writer->recording, kind_and_flags, payload[0],
+					  &payload[1], now);
 }
 
 static __always_inline void begin_call(struct kutap_writer *writer, u64 now, u32 slot, u64 frame,
@@ -49,19 +49,19 @@ static __always_inline void begin_call(struct kutap_writer *writer, u64 now, u32
 	}
 }
 
-/* Both general forms turn interrupts back on, so that the fast ones can jump to them. */
-static noinline void enter_generally(struct kutap_writer *writer, long number)
+/* Both slow paths turn interrupts back on, so that the fast paths can tail-call them. */
+static noinline void sys_enter_slow(struct kutap_writer *writer, long number)
 {
 	struct pt_regs *regs = task_pt_regs(current);
-	bool compat = kutap_call_is_compat(current);
-	u32 slot = kutap_call_slot(number, compat);
-	u64 frame = KUTAP_ENTRY(kutap_slot_event(slot), (u16)kutap_call_argument(regs, compat, 0));
+	bool compat = kutap_in_compat_syscall(current);
+	u32 slot = kutap_syscall_slot(number, compat);
+	u64 frame = KUTAP_ENTRY(kutap_slot_event(slot), (u16)kutap_syscall_arg(regs, compat, 0));
 	u64 now = kutap_ticks(writer);
 
 	if (is_mark(writer, regs, number)) {
 		record_mark(writer, regs, now);
 	} else {
-		if (kutap_span_room(writer, now, KUTAP_CLASS_SYSCALL)) {
+		if (kutap_reserve_span(writer, now, KUTAP_CLASS_SYSCALL)) {
 			if (slot == KUTAP_SLOT_OTHER)
 				kutap_ring_put(&writer->ring, now,
 					       KUTAP_ENTRY(KUTAP_ENTRY_WIDE, number), 0);
@@ -81,13 +81,13 @@ static __always_inline bool call_may_be_stall(const struct kutap_writer *writer,
 static void time_call(struct kutap_writer *writer, u32 event, u64 now)
 {
 	if (call_may_be_stall(writer, now))
-		kutap_triggers_see_stall(writer->recording, KUTAP_WATCH_SYSCALL,
-					 kutap_event_slot(event), current,
-					 writer->thread->call_ticks, now);
+		kutap_triggers_check_stall(writer->recording, KUTAP_WATCH_SYSCALL,
+					   kutap_event_slot(event), current,
+					   writer->thread->call_ticks, now);
 	WRITE_ONCE(writer->thread->call_ticks, 0);
 }
 
-static noinline void exit_generally(struct kutap_writer *writer, long result, u64 now)
+static noinline void sys_exit_slow(struct kutap_writer *writer, long result, u64 now)
 {
 	/* Not from the registers, which rt_sigreturn and execveat rewrite. */
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
@@ -102,17 +102,19 @@ static noinline void exit_generally(struct kutap_writer *writer, long result, u6
 
 		if (is_mark(writer, regs, number))
 			goto out;
-		event = kutap_slot_event(kutap_call_slot(number, kutap_call_is_compat(current)));
+		event = kutap_slot_event(
+			kutap_syscall_slot(number, kutap_in_compat_syscall(current)));
 	}
-	kutap_leave(writer, now, KUTAP_LEVEL_SYSCALL, KUTAP_CLASS_SYSCALL, event,
-		    kutap_merged_byte(result), result);
+	kutap_frame_exit(writer, now, KUTAP_LEVEL_SYSCALL, KUTAP_CLASS_SYSCALL, event,
+			 kutap_merged_byte(result), result);
 	if (unlikely(writer->times_calls))
 		time_call(writer, event, now);
 out:
 	local_irq_enable();
 }
 
-static __always_inline void enter_fast(void *data, struct pt_regs *regs, long number, bool timed)
+static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, long number,
+					   bool timed)
 {
 	struct kutap_writer *writer;
 	u64 now, frame;
@@ -120,12 +122,12 @@ static __always_inline void enter_fast(void *data, struct pt_regs *regs, long nu
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	if (unlikely((unsigned long)number >= KUTAP_SLOT_COMPAT || number == __NR_gettid ||
-		     kutap_call_is_compat(current)))
-		return enter_generally(writer, number);
+		     kutap_in_compat_syscall(current)))
+		return sys_enter_slow(writer, number);
 	now = kutap_counter_ticks(writer->clock_shift);
 	if (unlikely(!kutap_ring_ready(&writer->ring, now)))
-		return enter_generally(writer, number);
-	frame = KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_call_argument(regs, false, 0));
+		return sys_enter_slow(writer, number);
+	frame = KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_syscall_arg(regs, false, 0));
 	begin_call(writer, now, number, frame, timed);
 	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
 	kutap_fast_irq_enable();
@@ -142,7 +144,7 @@ static __always_inline bool put_plain_return(struct kutap_writer *writer, long r
 	return true;
 }
 
-static __always_inline void exit_fast(void *data, long result, bool timed)
+static __always_inline void sys_exit_fast(void *data, long result, bool timed)
 {
 	struct kutap_writer *writer;
 	u64 now;
@@ -155,7 +157,7 @@ static __always_inline void exit_fast(void *data, long result, bool timed)
 		kutap_ring_merge(&writer->ring, now, kutap_merged_byte(result));
 	else if ((timed && call_may_be_stall(writer, now)) ||
 		 !put_plain_return(writer, result, now))
-		return exit_generally(writer, result, now);
+		return sys_exit_slow(writer, result, now);
 	writer->frames[KUTAP_LEVEL_SYSCALL] = 0;
 	if (timed)
 		WRITE_ONCE(writer->thread->call_ticks, 0);
@@ -164,53 +166,53 @@ static __always_inline void exit_fast(void *data, long result, bool timed)
 
 static void on_enter(void *data, struct pt_regs *regs, long number)
 {
-	enter_fast(data, regs, number, false);
+	sys_enter_fast(data, regs, number, false);
 }
 
 static void on_exit(void *data, struct pt_regs *regs, long result)
 {
-	exit_fast(data, result, false);
+	sys_exit_fast(data, result, false);
 }
 
 static void on_timed_enter(void *data, struct pt_regs *regs, long number)
 {
-	enter_fast(data, regs, number, true);
+	sys_enter_fast(data, regs, number, true);
 }
 
 static void on_timed_exit(void *data, struct pt_regs *regs, long result)
 {
-	exit_fast(data, result, true);
+	sys_exit_fast(data, result, true);
 }
 
-static void on_any_enter(void *data, struct pt_regs *regs, long number)
+static void on_slow_enter(void *data, struct pt_regs *regs, long number)
 {
 	local_irq_disable();
-	enter_generally(kutap_this_writer(data), number);
+	sys_enter_slow(kutap_this_writer(data), number);
 }
 
-static void on_any_exit(void *data, struct pt_regs *regs, long result)
+static void on_slow_exit(void *data, struct pt_regs *regs, long result)
 {
 	struct kutap_writer *writer;
 
 	local_irq_disable();
 	writer = kutap_this_writer(data);
-	exit_generally(writer, result, kutap_ticks(writer));
+	sys_exit_slow(writer, result, kutap_ticks(writer));
 }
 
 static void on_possible_mark(void *data, struct pt_regs *regs, long number)
 {
-	struct kutap_hold hold;
+	struct kutap_writer_ctx ctx;
 
 	if (likely(number != __NR_gettid))
 		return;
-	hold = kutap_hold(data);
-	if (is_mark(hold.writer, regs, number))
-		record_mark(hold.writer, regs, hold.now);
-	kutap_let_go(hold);
+	ctx = kutap_writer_begin(data);
+	if (is_mark(ctx.writer, regs, number))
+		record_mark(ctx.writer, regs, ctx.now);
+	kutap_writer_end(ctx);
 }
 
-/* The fast forms know one clock, take no counts, and take no merged call for a stall. */
-static bool needs_general_form(const struct kutap_recording *recording)
+/* The fast paths use the cycle counter, read no PMU, and never test a merged call for a stall. */
+static bool needs_slow_path(const struct kutap_recording *recording)
 {
 	return recording->config.clock != KUTAP_CLOCK_COUNTER || !kutap_has_fast_irq_masking() ||
 	       recording->attached.hooks & (KUTAP_HOOK_BIT(IPC) | KUTAP_HOOK_BIT(LLC)) ||
@@ -228,17 +230,17 @@ static bool lacks_syscall_hook(const struct kutap_recording *recording)
 }
 
 static const struct kutap_probe syscall_probes[] = {
-	KUTAP_PROBE(sys_exit, on_any_exit, .suits = needs_general_form),
-	KUTAP_PROBE(sys_exit, on_timed_exit, .suits = times_calls),
+	KUTAP_PROBE(sys_exit, on_slow_exit, .applies = needs_slow_path),
+	KUTAP_PROBE(sys_exit, on_timed_exit, .applies = times_calls),
 	KUTAP_PROBE(sys_exit, on_exit),
-	KUTAP_PROBE(sys_enter, on_any_enter, .suits = needs_general_form),
-	KUTAP_PROBE(sys_enter, on_timed_enter, .suits = times_calls),
+	KUTAP_PROBE(sys_enter, on_slow_enter, .applies = needs_slow_path),
+	KUTAP_PROBE(sys_enter, on_timed_enter, .applies = times_calls),
 	KUTAP_PROBE(sys_enter, on_enter),
 	{}
 };
 
 static const struct kutap_probe mark_probes[] = {
-	KUTAP_PROBE(sys_enter, on_possible_mark, .suits = lacks_syscall_hook), {}
+	KUTAP_PROBE(sys_enter, on_possible_mark, .applies = lacks_syscall_hook), {}
 };
 
 const struct kutap_hook kutap_syscall_hook = { .probes = syscall_probes };

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Threads being made, renamed, replaced, frozen and ended. */
+/* Fork, rename, exec, exit and the cgroup freezer. */
 #include "recording.h"
 #include "tracepoints.h"
 
 static void on_new_task(void *data, struct task_struct *task, u64 clone_flags)
 {
-	kutap_record_about(data, KUTAP_ENTRY_FORK, task, 0);
+	kutap_record_task_event(data, KUTAP_ENTRY_FORK, task, 0);
 }
 
 static void on_older_new_task(void *data, struct task_struct *task, unsigned long clone_flags)
@@ -13,41 +13,41 @@ static void on_older_new_task(void *data, struct task_struct *task, unsigned lon
 	on_new_task(data, task, clone_flags);
 }
 
-/* It fires before the name changes. */
+/* task_rename fires before the name changes. */
 static void on_rename(void *data, struct task_struct *task, const char *name)
 {
-	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
-	if (task->pid && kutap_room(hold.writer, hold.now, KUTAP_CLASS_SCHED)) {
-		kutap_put_thread(hold.writer, hold.now, task, name);
-		kutap_ring_put(&hold.writer->ring, hold.now,
+	if (task->pid && kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_SCHED)) {
+		kutap_emit_thread(ctx.writer, ctx.now, task, name);
+		kutap_ring_put(&ctx.writer->ring, ctx.now,
 			       KUTAP_ENTRY(KUTAP_ENTRY_RENAME, task->pid), 1);
 	}
-	kutap_let_go(hold);
+	kutap_writer_end(ctx);
 }
 
-/* A thread that was not its process's first has just taken that one's id. */
+/* A non-leader thread that execs has just taken its leader's tid. */
 static void on_exec(void *data, struct task_struct *task, pid_t old_tid,
 		    struct linux_binprm *binary)
 {
-	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
-	WRITE_ONCE(hold.writer->thread->tid, task->pid);
-	if (kutap_room(hold.writer, hold.now, KUTAP_CLASS_SCHED)) {
-		kutap_put_state(hold.writer, hold.now, task);
-		kutap_ring_put(&hold.writer->ring, hold.now, KUTAP_ENTRY(KUTAP_ENTRY_EXEC, old_tid),
+	WRITE_ONCE(ctx.writer->thread->tid, task->pid);
+	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_SCHED)) {
+		kutap_emit_state(ctx.writer, ctx.now, task);
+		kutap_ring_put(&ctx.writer->ring, ctx.now, KUTAP_ENTRY(KUTAP_ENTRY_EXEC, old_tid),
 			       1);
 	}
-	kutap_let_go(hold);
+	kutap_writer_end(ctx);
 }
 
 static void on_older_exit(void *data, struct task_struct *task)
 {
-	struct kutap_hold hold = kutap_hold(data);
+	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
-	if (kutap_room(hold.writer, hold.now, KUTAP_CLASS_SCHED))
-		kutap_ring_put(&hold.writer->ring, hold.now, KUTAP_ENTRY(KUTAP_ENTRY_EXIT, 0), 1);
-	kutap_let_go(hold);
+	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_SCHED))
+		kutap_ring_put(&ctx.writer->ring, ctx.now, KUTAP_ENTRY(KUTAP_ENTRY_EXIT, 0), 1);
+	kutap_writer_end(ctx);
 }
 
 static void on_exit(void *data, struct task_struct *task, bool group_dead)
@@ -55,7 +55,7 @@ static void on_exit(void *data, struct task_struct *task, bool group_dead)
 	on_older_exit(data, task);
 }
 
-/* It fires in the writer of cgroup.freeze, for that cgroup and each below it. */
+/* cgroup_freeze fires in the writer of cgroup.freeze, for that cgroup and each below it. */
 static void on_freeze(void *data, struct cgroup *cgroup, const char *path)
 {
 	u64 id = kutap_cgroup_id(cgroup);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A cgroup running out of CPU quota, and getting more. There is no tracepoint, so kprobes watch
- * the two callbacks that the scheduler then runs for the cgroup and each below it. Being called
- * through pointers, those are never inlined, and they are called only for a real change.
+ * CFS bandwidth throttling and unthrottling. There is no tracepoint, so kprobes watch the two
+ * callbacks that the scheduler then runs for the cgroup and each below it. Being called through
+ * pointers, those are never inlined, and they are called only for a real change.
  */
 #include <linux/kernel_stat.h>
 #include <linux/kprobes.h>
@@ -39,7 +39,7 @@ static u64 cgroup_id_of(const struct cgroup_subsys_state *css, bool *is_v2)
 	return id;
 }
 
-/* struct rq is private too. It lies in its CPU's own data, after the ordinary variables. */
+/* struct rq is private too. It lies in its CPU's per-CPU area, after kernel_cpustat. */
 static unsigned int cpu_of_queue(unsigned long queue)
 {
 	unsigned long nearest = ULONG_MAX;
@@ -56,7 +56,7 @@ static unsigned int cpu_of_queue(unsigned long queue)
 	return found;
 }
 
-/* A breakpoint counts as an NMI, but this one cannot interrupt a writer. */
+/* A breakpoint counts as an NMI, but this one cannot fire while an event is being written. */
 static int on_edge(struct kprobe *kprobe, struct pt_regs *regs)
 {
 	const struct edge *edge = container_of(kprobe, struct edge, kprobe);
@@ -70,7 +70,7 @@ static int on_edge(struct kprobe *kprobe, struct pt_regs *regs)
 	return 0;
 }
 
-static int watch(struct edge *edge, const char *function, u32 record, void *data)
+static int register_edge(struct edge *edge, const char *function, u32 record, void *data)
 {
 	edge->kprobe.symbol_name = function;
 	edge->kprobe.pre_handler = on_edge;
@@ -87,16 +87,16 @@ static int attach(struct kutap_recording *recording, enum kutap_hook_bit bit)
 
 	if (!edges)
 		return -ENOMEM;
-	err = watch(&edges->unthrottle, "tg_unthrottle_up", KUTAP_RECORD_UNTHROTTLE, data);
+	err = register_edge(&edges->unthrottle, "tg_unthrottle_up", KUTAP_RECORD_UNTHROTTLE, data);
 	if (err)
 		goto free;
-	err = watch(&edges->throttle, "tg_throttle_down", KUTAP_RECORD_THROTTLE, data);
+	err = register_edge(&edges->throttle, "tg_throttle_down", KUTAP_RECORD_THROTTLE, data);
 	if (err)
-		goto unwatch;
+		goto unregister;
 	recording->throttle = edges;
 	return 0;
 
-unwatch:
+unregister:
 	unregister_kprobe(&edges->unthrottle.kprobe);
 free:
 	kfree(edges);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What is looked at on each timer interrupt: the interrupted address, and stolen time. */
+/* Hooks on the timer interrupt: samples of the instruction pointer, and steal time. */
 #include <asm/irq_regs.h>
 
 #include "recording.h"
@@ -9,25 +9,25 @@ static void take_sample(void *data)
 {
 	struct pt_regs *regs = get_irq_regs();
 	u32 event = KUTAP_ENTRY_SAMPLE_USER;
-	struct kutap_hold hold;
+	struct kutap_writer_ctx ctx;
 	u64 address;
 
 	if (!regs || !current->pid)
 		return;
-	hold = kutap_hold(data);
+	ctx = kutap_writer_begin(data);
 	address = instruction_pointer(regs);
 	if (!user_mode(regs)) {
 		event = KUTAP_ENTRY_SAMPLE_KERNEL;
-		if (hold.writer->recording->hides_kernel_addresses)
+		if (ctx.writer->recording->hides_kernel_addresses)
 			address = 0;
 	}
-	if (kutap_room(hold.writer, hold.now, KUTAP_CLASS_OTHER))
-		kutap_ring_put_words(&hold.writer->ring, hold.now, KUTAP_ENTRY(event, 0), &address,
-				     1, 1);
-	kutap_let_go(hold);
+	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_OTHER))
+		kutap_ring_put_words(&ctx.writer->ring, ctx.now, KUTAP_ENTRY(event, 0), &address, 1,
+				     1);
+	kutap_writer_end(ctx);
 }
 
-/* The kernel has just brought its own total up to date. */
+/* Runs just after the kernel has updated its total of steal time. */
 static void note_steal(void *data)
 {
 #ifdef KUTAP_HAVE_CPUSTAT
@@ -109,7 +109,7 @@ static const struct kutap_probe steal_probes[] = {
 
 static int attach_sample(struct kutap_recording *recording, enum kutap_hook_bit bit)
 {
-	recording->hides_kernel_addresses = kutap_kernel_is_confidential();
+	recording->hides_kernel_addresses = kutap_is_locked_down();
 	return 0;
 }
 

@@ -82,15 +82,15 @@
 #define KUTAP_ENTRY_PACKET_RX 0x214 /* XOR of the payload's first eight 32-bit words */
 #define KUTAP_ENTRY_PACKET_TX 0x215
 #define KUTAP_ENTRY_IDLE_EXIT 0x21f
-#define KUTAP_ENTRY_SWITCH 0x220 /* + KUTAP_LEFT_*; the incoming thread; tag: the slot it is in */
-#define KUTAP_ENTRY_SWITCH_UNSURE 0x228 /* the same, but what that thread is in is not known */
-#define KUTAP_ENTRY_TIME 0x230 /* bits 51-20 of the time, for a stamp that is out of reach */
+#define KUTAP_ENTRY_SWITCH 0x220 /* + KUTAP_TASK_*; the incoming thread; tag: its syscall slot */
+#define KUTAP_ENTRY_SWITCH_UNSURE 0x228 /* the same, but its system call is not known */
+#define KUTAP_ENTRY_TIME 0x230 /* bits 51-20 of the time, when a stamp alone would wrap */
 #define KUTAP_ENTRY_WIDE 0x231 /* more for the next entry; before a return, its high half */
 #define KUTAP_ENTRY_GAP 0x232 /* events are being lost, until the next STATE or STOP */
 #define KUTAP_ENTRY_STOP 0x233 /* this CPU is not recorded, until the next STATE */
 #define KUTAP_ENTRY_MIGRATE 0x234 /* the thread; tag: its new CPU */
 #define KUTAP_ENTRY_FORK 0x235 /* the new thread */
-#define KUTAP_ENTRY_RENAME 0x236 /* the thread, just introduced under its new name */
+#define KUTAP_ENTRY_RENAME 0x236 /* the thread, after a THREAD record with its new name */
 #define KUTAP_ENTRY_EXEC 0x237 /* the running thread's id before the exec */
 #define KUTAP_ENTRY_EXIT 0x238
 #define KUTAP_ENTRY_RECLAIM_BEGIN 0x239 /* KUTAP_RECLAIM_ARG_* */
@@ -101,7 +101,7 @@
 #define KUTAP_ENTRY_SAMPLE_USER 0x280
 #define KUTAP_ENTRY_SAMPLE_KERNEL 0x281
 
-/* How a thread left the CPU. */
+/* The state in which a thread left the CPU, like sched_switch's prev_state. */
 #define KUTAP_LEFT_RUNNABLE 0
 #define KUTAP_LEFT_SLEEPING 1
 #define KUTAP_LEFT_BLOCKED 2
@@ -152,9 +152,9 @@
 #define KUTAP_IRQ_NAME_BYTES 32
 
 /*
- * A block introduces each thread and device interrupt before it refers to them. An introduction
- * holds until the block ends, or until another takes its seat: the id modulo these numbers.
- * Thread 0, the idle thread, is never introduced.
+ * A block has a THREAD or IRQ_NAME record before it first refers to a thread or device interrupt.
+ * Readers keep these in direct-mapped caches of this many slots, indexed by id, which are emptied
+ * at the end of each block. Thread 0, the idle thread, has no record.
  */
 #define KUTAP_THREAD_SEATS 256
 #define KUTAP_IRQ_SEATS 64
@@ -172,7 +172,7 @@ struct kutap_thread_payload {
 	char process_name[KUTAP_COMM_BYTES];
 };
 
-/* What a CPU is in, outermost first. Each is 0 or the call's entry without its stamp. */
+/* The calls that are open on a CPU, outermost first. Each is 0 or its entry without the stamp. */
 struct kutap_frames {
 	__u64 syscall;
 	__u64 fault;
@@ -193,7 +193,7 @@ struct kutap_frames {
 #define KUTAP_CLASSES 7
 
 /*
- * Blocks. One begins with the introductions that its STATE record needs, and that record, so it
+ * Blocks. Each begins with a STATE record, after the THREAD and IRQ_NAME records for it, so it
  * decodes without the blocks before it. A CPU's blocks are numbered from 1, and block n lies at
  * index (n - 1) modulo the ring's length.
  *
@@ -304,7 +304,7 @@ struct kutap_ioc_configure {
 #define KUTAP_MOMENT_CLOCK_UNSTABLE 1 /* the kernel has stopped trusting the clock in use */
 #define KUTAP_MOMENT_CPU_LEFT_OUT 2 /* a CPU came online, and there was no memory for its ring */
 
-/* From START, just after every CPU began; from STOP, just before the first one ended. */
+/* The clocks, read together: by START just after every CPU began, by STOP just before any ended. */
 struct kutap_ioc_moment {
 	__u64 ticks;
 	__u64 unix_ns;
@@ -386,7 +386,7 @@ struct kutap_thread_state_entry {
 	__u32 tid;
 	__u32 cpu; /* that it was last on, or is queued for */
 	__u16 slot; /* of the system call that it is in */
-	__u8 state; /* KUTAP_LEFT_* */
+	__u8 state; /* KUTAP_TASK_* */
 	__u8 frozen; /* it is STOPPED by a freezer */
 	__u8 padding[4];
 	struct kutap_thread_payload thread;
@@ -413,6 +413,21 @@ struct kutap_ioc_thread_states {
 #define KUTAP_IOC_TAKE_FIRING _IOR(KUTAP_IOC_TYPE, 0x67, struct kutap_ioc_firing)
 #define KUTAP_IOC_HOLD _IOW(KUTAP_IOC_TYPE, 0x68, struct kutap_ioc_hold)
 #define KUTAP_IOC_THREAD_STATES _IOWR(KUTAP_IOC_TYPE, 0x70, struct kutap_ioc_thread_states)
+
+/* Plainer names for some of the above. Both spellings are part of the interface. */
+#define KUTAP_TASK_RUNNABLE KUTAP_LEFT_RUNNABLE
+#define KUTAP_TASK_SLEEPING KUTAP_LEFT_SLEEPING
+#define KUTAP_TASK_BLOCKED KUTAP_LEFT_BLOCKED
+#define KUTAP_TASK_IO KUTAP_LEFT_IO
+#define KUTAP_TASK_STOPPED KUTAP_LEFT_STOPPED
+#define KUTAP_TASK_DEAD KUTAP_LEFT_DEAD
+#define KUTAP_TASK_PARKED KUTAP_LEFT_PARKED
+#define KUTAP_TASK_UNKNOWN KUTAP_LEFT_UNKNOWN
+#define KUTAP_THREAD_CACHE_SLOTS KUTAP_THREAD_SEATS
+#define KUTAP_IRQ_CACHE_SLOTS KUTAP_IRQ_SEATS
+#define KUTAP_WARNING_CLOCK_UNSTABLE KUTAP_MOMENT_CLOCK_UNSTABLE
+#define KUTAP_WARNING_CPU_LEFT_OUT KUTAP_MOMENT_CPU_LEFT_OUT
+#define kutap_ioc_clock_sample kutap_ioc_moment
 
 static inline __u32 kutap_slot_event(__u32 slot)
 {

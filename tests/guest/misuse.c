@@ -200,10 +200,10 @@ static bool try_recording(void)
 	struct kutap_ioc_trigger trigger = { .watch = KUTAP_WATCH_INTERVAL };
 	int fd = open(KUTAP_DEVICE_PATH, O_RDWR);
 	struct kutap_block *ring = NULL;
-	struct kutap_ioc_moment moment;
+	struct kutap_ioc_clock_sample sample;
 
 	if (fd >= 0 && !ioctl(fd, KUTAP_IOC_CONFIGURE, &configure) &&
-	    !ioctl(fd, KUTAP_IOC_ADD_TRIGGER, &trigger) && !ioctl(fd, KUTAP_IOC_START, &moment))
+	    !ioctl(fd, KUTAP_IOC_ADD_TRIGGER, &trigger) && !ioctl(fd, KUTAP_IOC_START, &sample))
 		ring = map_ring(fd, 0, 2);
 	CHECK(ring || errno == ENOMEM || errno == EFAULT);
 	if (ring)

@@ -98,7 +98,7 @@ int main(int count, char **words)
 	};
 	__u32 cpu_ids = query_device().cpu_ids;
 	const struct kutap_ring_status *status;
-	struct kutap_ioc_moment moment;
+	struct kutap_ioc_clock_sample sample;
 	int fd = open_device(), writer_status;
 	__u64 lost = 0;
 
@@ -108,7 +108,7 @@ int main(int count, char **words)
 	is_kept = calloc(WRITERS, marks_each);
 	CHECK(is_kept && ioctl(fd, KUTAP_IOC_CONFIGURE, &configure) == 0);
 	status = map_status(fd, cpu_ids);
-	CHECK(status && ioctl(fd, KUTAP_IOC_START, &moment) == 0);
+	CHECK(status && ioctl(fd, KUTAP_IOC_START, &sample) == 0);
 	for (long writer = 0; writer < WRITERS; writer++) {
 		pid_t child = fork();
 
@@ -127,7 +127,7 @@ int main(int count, char **words)
 			running--;
 		}
 	}
-	CHECK(ioctl(fd, KUTAP_IOC_STOP, &moment) == 0);
+	CHECK(ioctl(fd, KUTAP_IOC_STOP, &sample) == 0);
 	drain(fd, status, cpu_ids);
 	for (__u32 cpu = 0; cpu < cpu_ids; cpu++)
 		lost += status[cpu].lost[KUTAP_CLASS_MARK];

@@ -67,7 +67,7 @@ int main(void)
 {
 	struct kutap_ioc_configure configure = { .ring_blocks = RING_BLOCKS };
 	const struct kutap_ring_status *status;
-	struct kutap_ioc_moment moment;
+	struct kutap_ioc_clock_sample sample;
 	struct kutap_ioc_query query;
 	int fd;
 
@@ -77,12 +77,12 @@ int main(void)
 	configure.hooks = query.usable_hooks & ~KUTAP_HOOK_BIT(SAMPLE);
 	soil_memory(4UL * query.cpu_ids * RING_BLOCKS * KUTAP_BLOCK_BYTES);
 	CHECK(ioctl(fd, KUTAP_IOC_CONFIGURE, &configure) == 0);
-	CHECK(ioctl(fd, KUTAP_IOC_START, &moment) == 0);
+	CHECK(ioctl(fd, KUTAP_IOC_START, &sample) == 0);
 	prctl(PR_SET_NAME, "a-very-long-one");
 	prctl(PR_SET_NAME, "b");
 	usleep(50000);
-	CHECK(ioctl(fd, KUTAP_IOC_STOP, &moment) == 0);
-	CHECK(is_zero(moment.reserved, sizeof(moment.reserved)));
+	CHECK(ioctl(fd, KUTAP_IOC_STOP, &sample) == 0);
+	CHECK(is_zero(sample.reserved, sizeof(sample.reserved)));
 	CHECK(is_zero(query.reserved, sizeof(query.reserved)));
 	check_padding(query.version, sizeof(query.version));
 

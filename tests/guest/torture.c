@@ -195,7 +195,7 @@ static void record_directly(int ready)
 	};
 	const bool keeps_descriptor = random_below(3);
 	struct kutap_ring_status *status;
-	struct kutap_ioc_moment moment;
+	struct kutap_ioc_clock_sample sample;
 	struct kutap_ioc_firing firing;
 	int fd = open_device();
 
@@ -206,7 +206,7 @@ static void record_directly(int ready)
 		CHECK(random_below(2) || ioctl(fd, KUTAP_IOC_ADD_TRIGGER, &rule) == 0);
 	}
 	status = map_status(fd, query.cpu_ids);
-	CHECK(status && ioctl(fd, KUTAP_IOC_START, &moment) == 0);
+	CHECK(status && ioctl(fd, KUTAP_IOC_START, &sample) == 0);
 	do
 		make_events();
 	while (!copy_rings(fd, status, query.cpu_ids));
@@ -220,8 +220,8 @@ static void record_directly(int ready)
 		if (!keeps_descriptor)
 			continue;
 		ioctl(fd, KUTAP_IOC_TAKE_FIRING, &firing);
-		CHECK(ioctl(fd, KUTAP_IOC_STOP, &moment) == 0);
-		CHECK(ioctl(fd, KUTAP_IOC_START, &moment) == 0);
+		CHECK(ioctl(fd, KUTAP_IOC_STOP, &sample) == 0);
+		CHECK(ioctl(fd, KUTAP_IOC_START, &sample) == 0);
 	}
 }
 

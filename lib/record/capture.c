@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Secures what the rings hold, without touching the disk. The oldest blocks are copied, as many as
- * there is memory to spare for, which gives the writers room to go on. The rest are held in place.
+ * Captures what the rings hold, without touching the disk. The oldest blocks are copied, as many as
+ * spare memory allows, so that writers can go on. The rest are held (KUTAP_IOC_HOLD) in place.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -14,9 +14,9 @@
 
 /* Copies take a quarter of the spare memory at most, since its other users may be growing. */
 #define SPARE_SHARE 4
-/* A file's writer, with zstd's state and a few dirty pages. */
+/* Memory for the file writer, zstd's state and a few dirty pages. */
 #define WRITING_BYTES (UINT64_C(2) << 20)
-/* At copying, if a writer laps a whole ring meanwhile. */
+/* The capture is retried if a writer laps a whole ring during the copy. */
 #define ATTEMPTS 3
 
 void kt_snapshot_hold(struct kutap_snapshot *snapshot, struct kt_snapshot_ring *ring,
@@ -71,13 +71,13 @@ struct window {
 	uint64_t to_ticks;
 };
 
-/* It grows back from the stall's end, and from the stall's start on in both directions. */
-static struct window window_of(const struct kutap_snapshot *snapshot, uint64_t reach_ticks)
+/* As the radius grows, the window covers the stall from its end, then both sides of it. */
+static struct window window_of(const struct kutap_snapshot *snapshot, uint64_t radius_ticks)
 {
 	uint64_t end = snapshot->stall_end_ticks, length = end - snapshot->stall_start_ticks;
 
-	return (struct window){ end - MIN(end, reach_ticks),
-				end + reach_ticks - MIN(reach_ticks, length) };
+	return (struct window){ end - MIN(end, radius_ticks),
+				end + radius_ticks - MIN(radius_ticks, length) };
 }
 
 static bool is_in(const struct kt_snapshot_block *block, struct window window)
@@ -98,16 +98,16 @@ static uint64_t cost_of(const struct kutap_snapshot *snapshot, struct window win
 
 bool kt_snapshot_cut(struct kutap_snapshot *snapshot, uint64_t most_bytes)
 {
-	uint64_t reach_ticks = 0;
+	uint64_t radius_ticks = 0;
 	struct window window;
 	size_t kept = 0;
 
 	if (cost_of(snapshot, window_of(snapshot, 0)) > most_bytes)
 		return false;
 	for (uint64_t bit = UINT64_C(1) << 62; bit; bit >>= 1)
-		if (cost_of(snapshot, window_of(snapshot, reach_ticks | bit)) <= most_bytes)
-			reach_ticks |= bit;
-	window = window_of(snapshot, reach_ticks);
+		if (cost_of(snapshot, window_of(snapshot, radius_ticks | bit)) <= most_bytes)
+			radius_ticks |= bit;
+	window = window_of(snapshot, radius_ticks);
 	for (size_t i = 0; i < snapshot->block_count; i++) {
 		struct kt_snapshot_block *block = &snapshot->blocks[i];
 
@@ -124,9 +124,9 @@ bool kt_snapshot_cut(struct kutap_snapshot *snapshot, uint64_t most_bytes)
 	return true;
 }
 
-/* The ring's blocks up to that one are gone, or cut off from the rest by one that is. */
-static void lose_until(struct kutap_snapshot *snapshot, struct kt_snapshot_ring *ring,
-		       uint64_t sequence)
+/* Drops a ring's blocks up to `sequence`: they, or a block after them, were overwritten. */
+static void mark_overwritten(struct kutap_snapshot *snapshot, struct kt_snapshot_ring *ring,
+			     uint64_t sequence)
 {
 	sequence = MIN(sequence, ring->head);
 	if (sequence < ring->first)
@@ -170,7 +170,7 @@ static int list_blocks(struct kutap_snapshot *snapshot, struct kutap_error *erro
 				continue;
 			if (!kt_ring_describe(&ring->ring, ring->head - age, ring->head,
 					      &block.info))
-				lose_until(snapshot, ring, ring->head - age);
+				mark_overwritten(snapshot, ring, ring->head - age);
 			else if (block.info.bytes)
 				snapshot->blocks[listed++] = block;
 		}
@@ -247,7 +247,7 @@ static void hold_rings(struct kutap_snapshot *snapshot, size_t copy_count)
 		uint64_t first_safe = kt_ring_oldest(&ring->ring, kt_ring_head(&ring->ring) + 1);
 
 		if (ring->first_uncopied <= ring->head && ring->first_uncopied < first_safe)
-			lose_until(snapshot, ring, first_safe - 1);
+			mark_overwritten(snapshot, ring, first_safe - 1);
 	}
 }
 
@@ -258,7 +258,7 @@ static void copy_blocks(struct kutap_snapshot *snapshot, size_t count)
 
 		block->copy = (uint64_t *)((char *)snapshot->copies + i * KUTAP_BLOCK_BYTES);
 		if (!kt_ring_copy(&block->ring->ring, &block->info, block->copy))
-			lose_until(snapshot, block->ring, block->info.sequence);
+			mark_overwritten(snapshot, block->ring, block->info.sequence);
 	}
 	drop_lost_blocks(snapshot);
 	for (size_t i = 0; i < snapshot->ring_count; i++) {
@@ -280,8 +280,8 @@ static int compare_blocks(const void *left, const void *right)
 	return a->info.sequence < b->info.sequence ? -1 : 1;
 }
 
-static int secure_blocks(struct kutap_snapshot *snapshot, const struct kt_spare_memory *spare,
-			 struct kutap_error *error)
+static int copy_or_hold_blocks(struct kutap_snapshot *snapshot, const struct kt_spare_memory *spare,
+			       struct kutap_error *error)
 {
 	size_t copy_count = map_copies(snapshot, spare->bytes);
 
@@ -387,7 +387,7 @@ static int capture_rings(struct kutap_recorder *recorder, const struct kutap_fir
 		int err = kt_recorder_collect(recorder, error)
 			?: open_snapshot(recorder, firing, snapshot, error)
 			?: list_blocks(*snapshot, error)
-			?: secure_blocks(*snapshot, &spare, error);
+			?: copy_or_hold_blocks(*snapshot, &spare, error);
 
 		if (err)
 			return err;
@@ -413,7 +413,7 @@ static int keep_name(void *context, enum kt_name_kind kind, uint32_t scope, uint
 	return 0;
 }
 
-/* Now, while the things that they name still exist. */
+/* Names are saved at the capture, while the cgroups and processes still exist. */
 static int capture_names(struct kutap_snapshot *snapshot, const struct kutap_firing *firing,
 			 struct kutap_error *error)
 {

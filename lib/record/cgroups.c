@@ -18,11 +18,11 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/util.h"
+#include "record/system.h"
 
 #define MAX_CGROUPS 65536
 #define MAX_DELETED 4096
-/* Watches come out of a budget that all of root's programs share. */
+/* inotify watches come out of a budget that all of root's programs share. */
 #define MAX_WATCHES 4096
 
 struct cgroup {
@@ -32,12 +32,12 @@ struct cgroup {
 	char quota[48];
 	uint64_t deletion; /* counts from 1; 0 while it exists */
 	int watch;
-	bool is_news;
+	bool is_dirty;
 	bool seen;
 };
 
 struct cgroups {
-	struct kt_namer namer;
+	struct kt_namer provider;
 	const char *mount;
 	dev_t device;
 	struct cgroup *all; /* by id */
@@ -49,13 +49,13 @@ struct cgroups {
 
 const char *kt_cgroup_mount(void)
 {
-	static const char *const places[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/unified" };
+	static const char *const mounts[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/unified" };
 
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(mounts); i++) {
 		struct statfs system;
 
-		if (!statfs(places[i], &system) && system.f_type == CGROUP2_SUPER_MAGIC)
-			return places[i];
+		if (!statfs(mounts[i], &system) && system.f_type == CGROUP2_SUPER_MAGIC)
+			return mounts[i];
 	}
 	return NULL;
 }
@@ -77,34 +77,27 @@ uint64_t kt_cgroup_id(const char *path)
 	return found.st_ino;
 }
 
-static bool read_file(const struct cgroups *cgroups, const struct cgroup *cgroup, const char *name,
-		      char *text, size_t capacity)
-{
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s%s/%s", cgroups->mount, cgroup->path, name);
-	return kt_read_text(path, text, capacity);
-}
-
 static void read_quota(struct cgroups *cgroups, struct cgroup *cgroup)
 {
 	char text[1024], *copy, **slot;
 
-	if (!read_file(cgroups, cgroup, "cpu.max", text, sizeof(cgroup->quota)))
+	if (!kt_read_textf(text, sizeof(cgroup->quota), "%s%s/cpu.max", cgroups->mount,
+			   cgroup->path))
 		return;
 	/* A quota that has been lifted still explains what happened under it. */
 	if (strncmp(text, "max", 3) != 0)
 		memcpy(cgroup->quota, text, sizeof(cgroup->quota));
-	if (!*cgroup->quota || !read_file(cgroups, cgroup, "cpu.stat", text, sizeof(text)))
+	if (!*cgroup->quota ||
+	    !kt_read_textf(text, sizeof(text), "%s%s/cpu.stat", cgroups->mount, cgroup->path))
 		return;
 	copy = strdup(text);
-	cgroups->namer.out_of_memory |= !copy;
+	cgroups->provider.out_of_memory |= !copy;
 	if (!copy)
 		return;
 	slot = &cgroup->stats[cgroup->stats[0] ? 1 : 0];
 	free(*slot);
 	*slot = copy;
-	cgroup->is_news = true;
+	cgroup->is_dirty = true;
 }
 
 static struct cgroup *find_or_add(struct cgroups *cgroups, uint64_t id, const char *path)
@@ -127,12 +120,12 @@ static struct cgroup *find_or_add(struct cgroups *cgroups, uint64_t id, const ch
 		return NULL;
 	if (!kt_reserve(cgroups->all, cgroups->capacity, cgroups->count + 1) ||
 	    !(copy = strdup(*path ? path : "/"))) {
-		cgroups->namer.out_of_memory = true;
+		cgroups->provider.out_of_memory = true;
 		return NULL;
 	}
 	at = &cgroups->all[low];
 	memmove(at + 1, at, (cgroups->count++ - low) * sizeof(*at));
-	*at = (struct cgroup){ .id = id, .path = copy, .watch = -1, .is_news = true };
+	*at = (struct cgroup){ .id = id, .path = copy, .watch = -1, .is_dirty = true };
 	return at;
 }
 
@@ -150,7 +143,7 @@ static __attribute__((noinline)) bool visit(struct cgroups *cgroups, const char 
 	cgroup->seen = true;
 	/* Before the directory is listed, so that no child can slip between the two. */
 	if (cgroup->watch < 0 && cgroups->watches < MAX_WATCHES) {
-		cgroup->watch = inotify_add_watch(cgroups->namer.fd, path,
+		cgroup->watch = inotify_add_watch(cgroups->provider.fd, path,
 						  IN_CREATE | IN_DELETE | IN_MODIFY);
 		cgroups->watches += cgroup->watch >= 0;
 	}
@@ -175,7 +168,7 @@ static void scan(struct cgroups *cgroups, char path[PATH_MAX])
 		return;
 	count = scandir(path, &children, is_child, NULL);
 	if (count < 0) {
-		cgroups->namer.out_of_memory |= errno == ENOMEM;
+		cgroups->provider.out_of_memory |= errno == ENOMEM;
 		return;
 	}
 	for (int i = 0; i < count; i++) {
@@ -191,7 +184,7 @@ static void note_deletion(struct cgroups *cgroups, struct cgroup *cgroup)
 {
 	cgroup->deletion = ++cgroups->deletions;
 	if (cgroup->watch >= 0) {
-		inotify_rm_watch(cgroups->namer.fd, cgroup->watch);
+		inotify_rm_watch(cgroups->provider.fd, cgroup->watch);
 		cgroups->watches--;
 	}
 	cgroup->watch = -1;
@@ -228,8 +221,8 @@ static void scan_all(struct cgroups *cgroups)
 		cgroups->all[i].seen = false;
 	snprintf(path, sizeof(path), "%s", cgroups->mount);
 	scan(cgroups, path);
-	/* One that went unseen may then still be there. */
-	if (cgroups->namer.out_of_memory)
+	/* After a failed allocation, a cgroup that the scan missed may still exist. */
+	if (cgroups->provider.out_of_memory)
 		return;
 	for (size_t i = 0; i < cgroups->count; i++)
 		if (!cgroups->all[i].seen && !cgroups->all[i].deletion)
@@ -237,8 +230,8 @@ static void scan_all(struct cgroups *cgroups)
 	forget_long_deleted(cgroups);
 }
 
-static void see_directory_change(struct cgroups *cgroups, const struct cgroup *parent,
-				 const struct inotify_event *event)
+static void on_directory_change(struct cgroups *cgroups, const struct cgroup *parent,
+				const struct inotify_event *event)
 {
 	const char *parent_path = parent->path[1] ? parent->path : "";
 	char path[PATH_MAX];
@@ -259,7 +252,7 @@ static void see_directory_change(struct cgroups *cgroups, const struct cgroup *p
 	forget_long_deleted(cgroups);
 }
 
-static void see_event(struct cgroups *cgroups, const struct inotify_event *event)
+static void on_event(struct cgroups *cgroups, const struct inotify_event *event)
 {
 	bool of_directory = event->mask & IN_ISDIR;
 
@@ -273,7 +266,7 @@ static void see_event(struct cgroups *cgroups, const struct inotify_event *event
 		if (cgroups->all[i].watch != event->wd)
 			continue;
 		if (of_directory)
-			see_directory_change(cgroups, &cgroups->all[i], event);
+			on_directory_change(cgroups, &cgroups->all[i], event);
 		else
 			read_quota(cgroups, &cgroups->all[i]);
 		return;
@@ -281,15 +274,15 @@ static void see_event(struct cgroups *cgroups, const struct inotify_event *event
 }
 
 /* One read at a time, so that a user who makes cgroups cannot keep the recorder from its rings. */
-static void look(struct kt_namer *namer)
+static void look(struct kt_namer *provider)
 {
 	_Alignas(struct inotify_event) char events[4096];
-	ssize_t bytes = read(namer->fd, events, sizeof(events));
+	ssize_t bytes = read(provider->fd, events, sizeof(events));
 
 	for (ssize_t offset = 0; offset < bytes;) {
 		const struct inotify_event *event = (void *)(events + offset);
 
-		see_event((struct cgroups *)namer, event);
+		on_event((struct cgroups *)provider, event);
 		offset += sizeof(*event) + event->len;
 	}
 }
@@ -310,47 +303,47 @@ static int put_cgroup(const struct cgroup *cgroup, bool with_first_stat,
 	return err;
 }
 
-static int put_names(struct kt_namer *namer, enum kt_naming naming, const struct kt_name_sink *sink,
-		     struct kutap_error *error)
+static int put_names(struct kt_namer *provider, enum kt_naming which,
+		     const struct kt_name_sink *sink, struct kutap_error *error)
 {
-	struct cgroups *cgroups = (struct cgroups *)namer;
+	struct cgroups *cgroups = (struct cgroups *)provider;
 	int err = 0;
 
-	if (naming != KT_NAMING_NEWS)
+	if (which != KT_NAMING_NEWS)
 		scan_all(cgroups);
 	for (size_t i = 0; i < cgroups->count && !err; i++) {
 		struct cgroup *cgroup = &cgroups->all[i];
 
-		/* A snapshot begins long after the first figures were read. */
-		if (naming == KT_NAMING_ALL) {
+		/* A snapshot omits the first cpu.stat, which was read long before its start. */
+		if (which == KT_NAMING_ALL) {
 			err = put_cgroup(cgroup, false, sink, error);
-		} else if (cgroup->is_news) {
+		} else if (cgroup->is_dirty) {
 			err = put_cgroup(cgroup, true, sink, error);
-			cgroup->is_news = err;
+			cgroup->is_dirty = err;
 		}
 	}
 	return err;
 }
 
-static void close_cgroups(struct kt_namer *namer)
+static void close_cgroups(struct kt_namer *provider)
 {
-	struct cgroups *cgroups = (struct cgroups *)namer;
+	struct cgroups *cgroups = (struct cgroups *)provider;
 
 	for (size_t i = 0; i < cgroups->count; i++)
 		free_cgroup(&cgroups->all[i]);
-	if (namer->fd >= 0)
-		close(namer->fd);
+	if (provider->fd >= 0)
+		close(provider->fd);
 	free(cgroups->all);
 	free(cgroups);
 }
 
-int kt_cgroups_open(struct kt_namer **namer, struct kutap_error *error)
+int kt_cgroups_open(struct kt_namer **provider, struct kutap_error *error)
 {
 	const char *mount = kt_cgroup_mount();
 	struct cgroups *cgroups;
 	struct stat status;
 
-	*namer = NULL;
+	*provider = NULL;
 	if (!mount || stat(mount, &status))
 		return 0;
 	cgroups = calloc(1, sizeof(*cgroups));
@@ -358,13 +351,13 @@ int kt_cgroups_open(struct kt_namer **namer, struct kutap_error *error)
 		return kt_no_memory(error);
 	cgroups->mount = mount;
 	cgroups->device = status.st_dev;
-	cgroups->namer = (struct kt_namer){
+	cgroups->provider = (struct kt_namer){
 		.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
 		.look = look,
 		.put_names = put_names,
 		.close = close_cgroups,
 	};
 	scan_all(cgroups);
-	*namer = &cgroups->namer;
+	*provider = &cgroups->provider;
 	return 0;
 }

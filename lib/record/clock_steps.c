@@ -8,10 +8,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/util.h"
-#include "record/procfs.h"
+#include "record/system.h"
 
-/* Smaller steps are left to add up. */
+/* Smaller steps accumulate until they reach this. */
 #define MIN_STEP_NS NS_PER_MS
 /* A reading of both clocks that takes longer was interrupted, and could pass for a step. */
 #define MAX_READING_NS (MIN_STEP_NS / 4)
@@ -25,7 +24,7 @@ struct step {
 };
 
 struct clock_steps {
-	struct kt_namer namer; /* first, so that the pointers convert */
+	struct kt_namer provider; /* first, so that the pointers convert */
 	int64_t namespace_offset_ns;
 	int64_t offset_ns; /* of the wall clock from the host's monotonic clock */
 	uint32_t count;
@@ -33,21 +32,13 @@ struct clock_steps {
 	struct step steps[KEPT_STEPS]; /* the latest, by their numbers modulo its size */
 };
 
-static int64_t read_clock(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 /* Returns whether the reading can be trusted. */
 static bool read_offset(const struct clock_steps *clock, int64_t *monotonic_ns, int64_t *offset_ns)
 {
 	for (int i = 0; i < MAX_READINGS; i++) {
-		int64_t before_ns = read_clock(CLOCK_MONOTONIC);
-		int64_t unix_ns = read_clock(CLOCK_REALTIME);
-		int64_t took_ns = read_clock(CLOCK_MONOTONIC) - before_ns;
+		int64_t before_ns = kt_clock_ns(CLOCK_MONOTONIC);
+		int64_t unix_ns = kt_clock_ns(CLOCK_REALTIME);
+		int64_t took_ns = kt_clock_ns(CLOCK_MONOTONIC) - before_ns;
 
 		*monotonic_ns = before_ns + took_ns / 2 - clock->namespace_offset_ns;
 		*offset_ns = unix_ns - *monotonic_ns;
@@ -57,14 +48,14 @@ static bool read_offset(const struct clock_steps *clock, int64_t *monotonic_ns, 
 	return false;
 }
 
-static void look(struct kt_namer *namer)
+static void look(struct kt_namer *provider)
 {
-	struct clock_steps *clock = (struct clock_steps *)namer;
+	struct clock_steps *clock = (struct clock_steps *)provider;
 	int64_t monotonic_ns, offset_ns;
 	uint64_t expiries;
 
 	/* The timer only wakes us. A step makes the read fail, which also readies it for the next. */
-	if (read(namer->fd, &expiries, sizeof(expiries)) >= 0 || errno != ECANCELED)
+	if (read(provider->fd, &expiries, sizeof(expiries)) >= 0 || errno != ECANCELED)
 		return;
 	if (!read_offset(clock, &monotonic_ns, &offset_ns) ||
 	    llabs(offset_ns - clock->offset_ns) < MIN_STEP_NS)
@@ -74,14 +65,14 @@ static void look(struct kt_namer *namer)
 	clock->offset_ns = offset_ns;
 }
 
-static int put_names(struct kt_namer *namer, enum kt_naming naming, const struct kt_name_sink *sink,
-		     struct kutap_error *error)
+static int put_names(struct kt_namer *provider, enum kt_naming which,
+		     const struct kt_name_sink *sink, struct kutap_error *error)
 {
-	struct clock_steps *clock = (struct clock_steps *)namer;
-	bool all = naming == KT_NAMING_ALL;
+	struct clock_steps *clock = (struct clock_steps *)provider;
+	bool all = which == KT_NAMING_ALL;
 	uint32_t first;
 
-	look(namer);
+	look(provider);
 	first = all ? clock->count - MIN(clock->count, KEPT_STEPS) : clock->streamed;
 	for (uint32_t i = first; i < clock->count; i++) {
 		const struct step *step = &clock->steps[i % KEPT_STEPS];
@@ -99,14 +90,14 @@ static int put_names(struct kt_namer *namer, enum kt_naming naming, const struct
 	return 0;
 }
 
-static void close_namer(struct kt_namer *namer)
+static void close_clock_steps(struct kt_namer *provider)
 {
-	if (namer->fd >= 0)
-		close(namer->fd);
-	free(namer);
+	if (provider->fd >= 0)
+		close(provider->fd);
+	free(provider);
 }
 
-int kt_clock_steps_open(struct kt_namer **namer, struct kutap_error *error)
+int kt_clock_steps_open(struct kt_namer **provider, struct kutap_error *error)
 {
 	static const struct itimerspec never = { .it_value.tv_sec = INT64_MAX / NS_PER_S };
 	struct clock_steps *clock = calloc(1, sizeof(*clock));
@@ -115,15 +106,15 @@ int kt_clock_steps_open(struct kt_namer **namer, struct kutap_error *error)
 	if (!clock)
 		return kt_no_memory(error);
 	clock->namespace_offset_ns = kt_monotonic_offset_ns();
-	clock->namer = (struct kt_namer){
+	clock->provider = (struct kt_namer){
 		.fd = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC),
 		.look = look,
 		.put_names = put_names,
-		.close = close_namer,
+		.close = close_clock_steps,
 	};
-	*namer = &clock->namer;
-	if (clock->namer.fd < 0 ||
-	    timerfd_settime(clock->namer.fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never,
+	*provider = &clock->provider;
+	if (clock->provider.fd < 0 ||
+	    timerfd_settime(clock->provider.fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never,
 			    NULL))
 		return kt_fail_errno(error, "cannot watch the wall clock");
 	read_offset(clock, &unused_ns, &clock->offset_ns);

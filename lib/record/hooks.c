@@ -81,6 +81,13 @@ static int parse_list(const char *list, uint64_t *set, struct kutap_error *error
 	return 0;
 }
 
+uint64_t kt_hooks_drop_dependents(uint64_t set)
+{
+	if (!(set & KUTAP_HOOK_BIT(SYSCALL)))
+		set &= ~KUTAP_HOOK_BIT(FUTEX);
+	return set & KUTAP_HOOK_BIT(FAULT) ? set : set & ~KUTAP_HOOK_BIT(FAULT_END);
+}
+
 int kt_hooks_choose(struct kt_options *options, struct kutap_error *error)
 {
 	char names[KT_HOOK_LIST_BYTES];
@@ -94,10 +101,7 @@ int kt_hooks_choose(struct kt_options *options, struct kutap_error *error)
 		options->asked_hooks |= KUTAP_HOOK_BIT(PACKET);
 	for (size_t i = 0; i < options->rule_count; i++)
 		options->asked_hooks |= kt_rule_hooks(&options->rules[i]);
-	if (without & KUTAP_HOOK_BIT(FAULT))
-		without |= KUTAP_HOOK_BIT(FAULT_END);
-	if (without & KUTAP_HOOK_BIT(SYSCALL))
-		without |= KUTAP_HOOK_BIT(FUTEX);
+	without = ~kt_hooks_drop_dependents(~without);
 	if (without & (options->asked_hooks | KUTAP_HOOK_BIT(SWITCH)))
 		return kt_fail(
 			error, -EINVAL,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a trace must say of the machine that records it, so that any other can read it. */
+/* Metadata about the recording machine, so that the trace can be read on any other. */
 #ifndef KT_MACHINE_H
 #define KT_MACHINE_H
 

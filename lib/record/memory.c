@@ -6,14 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
 #include "record/cgroups.h"
+#include "record/system.h"
 
 #define V1_MOUNT "/sys/fs/cgroup/memory"
 /* Version 1 shows no limit as a number near 2^63. */
 #define NO_LIMIT_BYTES (UINT64_C(1) << 62)
 
-/* What one version of cgroups calls things. */
+/* The file and key names of one cgroup version. */
 struct memory_files {
 	struct {
 		const char *limit;
@@ -49,19 +49,11 @@ static uint64_t number_after(const char *text, const char *key)
 	return found ? strtoull(found + strlen(key), NULL, 10) : 0;
 }
 
-static bool read_file(const char *folder, const char *name, char *text, size_t capacity)
-{
-	char path[PATH_MAX + NAME_MAX];
-
-	snprintf(path, sizeof(path), "%s/%s", folder, name);
-	return kt_read_text(path, text, capacity);
-}
-
 static uint64_t read_bytes(const char *folder, const char *name, uint64_t otherwise)
 {
 	char text[32];
 
-	if (!read_file(folder, name, text, sizeof(text)) || strcmp(text, "max") == 0)
+	if (!kt_read_textf(text, sizeof(text), "%s/%s", folder, name) || strcmp(text, "max") == 0)
 		return otherwise;
 	return strtoull(text, NULL, 10);
 }
@@ -72,7 +64,7 @@ static uint64_t reclaimable_bytes(const char *folder, const struct memory_files 
 	char stat[4096];
 	uint64_t active, clean;
 
-	read_file(folder, "memory.stat", stat, sizeof(stat));
+	kt_read_textf(stat, sizeof(stat), "%s/memory.stat", folder);
 	active = number_after(stat, files->active);
 	clean = number_after(stat, files->inactive) + active -
 		MIN(active, number_after(stat, files->mapped));

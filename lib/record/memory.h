@@ -9,7 +9,7 @@
 struct kt_spare_memory {
 	uint64_t bytes; /* UINT64_MAX if no limit can be read */
 	bool is_cgroup;
-	char limit[256]; /* the tightest, as the subject of a sentence */
+	char limit[256]; /* names the tightest limit, for error messages */
 };
 
 /* Looks at the machine, and at our cgroup of either version with its ancestors. */

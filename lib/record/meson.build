@@ -7,8 +7,8 @@ lib_sources += files(
   'live.c',
   'machine.c',
   'memory.c',
+  'metadata.c',
   'module.c',
-  'naming.c',
   'options.c',
   'proc_reader.c',
   'procfs.c',
@@ -18,6 +18,7 @@ lib_sources += files(
   'snapshot.c',
   'stream.c',
   'syscall_names.c',
+  'system.c',
   'thread_list.c',
 )
 lib_deps += dependency('libseccomp')

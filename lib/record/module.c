@@ -73,42 +73,42 @@ static int map_new_rings(struct module *module, struct kutap_error *error)
 	return 0;
 }
 
-static int ask_moment(struct kt_source *source, unsigned long request, const char *what,
-		      struct kt_moment *moment, struct kutap_error *error)
+static int sample_ioctl(struct kt_source *source, unsigned long request, const char *what,
+			struct kt_moment *sample, struct kutap_error *error)
 {
-	struct kutap_ioc_moment answer;
+	struct kutap_ioc_clock_sample answer;
 
 	if (ioctl(source->fd, request, &answer))
 		return kt_fail_errno(error, "the module could not %s", what);
-	*moment = (struct kt_moment){ answer.ticks, answer.unix_ns, answer.monotonic_ns };
-	source->troubles |= answer.flags;
+	*sample = (struct kt_moment){ answer.ticks, answer.unix_ns, answer.monotonic_ns };
+	source->warnings |= answer.flags;
 	if (request == KUTAP_IOC_START)
 		source->hooks = answer.hooks;
 	return 0;
 }
 
-static int start(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
+static int start(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
 {
-	int err = ask_moment(source, KUTAP_IOC_START, "attach its hooks", moment, error);
+	int err = sample_ioctl(source, KUTAP_IOC_START, "attach its hooks", sample, error);
 
 	if (!err && (err = map_new_rings((struct module *)source, error)))
-		ask_moment(source, KUTAP_IOC_STOP, "stop", moment, NULL);
+		sample_ioctl(source, KUTAP_IOC_STOP, "stop", sample, NULL);
 	return err;
 }
 
-static int stop(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
+static int stop(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
 {
-	int err = ask_moment(source, KUTAP_IOC_STOP, "stop", moment, error);
+	int err = sample_ioctl(source, KUTAP_IOC_STOP, "stop", sample, error);
 
-	/* It has stopped all the same. */
+	/* The module has stopped even if a new CPU's ring cannot be mapped. */
 	if (!err && map_new_rings((struct module *)source, NULL))
-		source->troubles |= KUTAP_MOMENT_CPU_LEFT_OUT;
+		source->warnings |= KUTAP_WARNING_CPU_LEFT_OUT;
 	return err;
 }
 
-static int collect(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
+static int collect(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
 {
-	return ask_moment(source, KUTAP_IOC_NOW, "tell the time", moment, error)
+	return sample_ioctl(source, KUTAP_IOC_NOW, "tell the time", sample, error)
 		       ?: map_new_rings((struct module *)source, error);
 }
 
@@ -216,7 +216,7 @@ static const char *feature_name(uint64_t features)
 		       : "triggers on a cgroup that is yet to be made";
 }
 
-/* Hooks that are only on by default are done without, and listed as missing. */
+/* Fails for a missing feature or requested hook. Default hooks may be missing. */
 static int negotiate(const struct module *module, const struct kt_options *options,
 		     struct kutap_error *error)
 {
@@ -263,7 +263,7 @@ static int explain_refusal(const struct module *module, struct kutap_error *erro
 	return kt_fail_errno(error, "the module refused the recording");
 }
 
-/* Buckets overflow long before a table is full. */
+/* Four slots for each existing thread, since buckets overflow long before the table fills. */
 static uint32_t thread_slots(void)
 {
 	char text[128];
@@ -298,7 +298,7 @@ static int configure(struct module *module, const struct kt_options *options,
 
 	memcpy(config.packet_mask, options->packet_mask, sizeof(config.packet_mask));
 	config.features |= module->query.features & KUTAP_FEATURE_CGROUP_PATHS;
-	module->source.fixes_cgroups = !(config.features & KUTAP_FEATURE_CGROUP_PATHS);
+	module->source.pins_cgroup_ids = !(config.features & KUTAP_FEATURE_CGROUP_PATHS);
 	module->ring_blocks = options->ring_blocks;
 	module->overwrites = config.features & KUTAP_FEATURE_OVERWRITE;
 	if (ioctl(module->source.fd, KUTAP_IOC_CONFIGURE, &config))
@@ -322,7 +322,7 @@ static int add_triggers(struct kt_source *source, const struct kt_options *optio
 		struct kutap_ioc_trigger trigger = options->rules[i].trigger;
 		const char *path = options->rules[i].cgroup_path;
 
-		if (path && *path && !source->fixes_cgroups) {
+		if (path && *path && !source->pins_cgroup_ids) {
 			trigger.cgroup_id = kt_cgroup_id("/");
 			trigger.cgroup_path = (uintptr_t)path;
 		}

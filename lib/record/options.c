@@ -19,7 +19,7 @@
 #define STREAM_RING_BYTES (16 << 20)
 #define SNAPSHOT_RING_BYTES (64 << 20)
 #define RAM_PERCENT 2
-/* Beside its rings: the tables of threads, and the buffers for reading tracefs and writing. */
+/* Memory beyond the rings: thread tables, and buffers for reading tracefs and writing. */
 #define RECORDER_BYTES (UINT64_C(4) << 20)
 
 static uint64_t default_ring_bytes(uint32_t flags)

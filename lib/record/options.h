@@ -15,7 +15,7 @@ struct kt_rule {
 	char *text;
 	int64_t threshold_ns;
 	char *cgroup_path; /* from the hierarchy's root, such as "a/b"; NULL without that filter */
-	const char *doubt; /* why it may not mean what was meant, or NULL */
+	const char *warning; /* about a likely mistake in the rule, or NULL */
 	struct kutap_ioc_trigger trigger; /* without its times, which are in a source's ticks */
 };
 
@@ -35,8 +35,8 @@ struct kt_options {
 int kt_options_read(struct kt_options *options, const struct kutap_recorder_options *theirs,
 		    struct kutap_error *error);
 /*
- * For rings in our own memory, of which each CPU has that many. Lowers their default size to what
- * there is room for, and refuses a larger size that was asked for.
+ * For rings in the recorder's own memory. Lowers their default size to fit the spare memory, and
+ * refuses a larger size that was asked for.
  */
 int kt_options_fit_rings(struct kt_options *options, unsigned int rings_per_cpu,
 			 struct kutap_error *error);
@@ -50,12 +50,14 @@ bool kt_comm_matches(const char *pattern, const char *name);
 /* Whether the cgroup at this path, as in /proc/PID/cgroup, passes the rule's filter. */
 bool kt_rule_covers_cgroup(const struct kt_rule *rule, const char *path);
 /* Why some rules may never fire, a line for each reason. The caller frees it; NULL if none. */
-char *kt_rules_warnings(const struct kt_options *options, bool fixes_cgroups);
-/* The hooks without which it could never fire. */
+char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids);
+/* The hooks that the rule needs. */
 uint64_t kt_rule_hooks(const struct kt_rule *rule);
 
 int kt_hooks_choose(struct kt_options *options, struct kutap_error *error);
-/* Their names, separated by commas. Returns the list. */
+/* Removes each hook that depends on one which is not in the set. */
+uint64_t kt_hooks_drop_dependents(uint64_t set);
+/* Writes the hooks' names, separated by commas, and returns `list`. */
 char *kt_hooks_list(uint64_t hooks, char list[KT_HOOK_LIST_BYTES]);
 
 #endif

@@ -3,15 +3,12 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <time.h>
 
 #include "base/util.h"
-#include "record/raw_syscall.h"
+#include "record/helper_process.h"
 #include "record/procfs.h"
 
 #define STACK_BYTES 16384
@@ -22,7 +19,7 @@
 
 struct kt_proc_reader {
 	pid_t helper; /* the kernel clears it when the helper ends */
-	bool is_abandoned; /* to a helper that would not die, and may still write here */
+	bool is_abandoned; /* a helper would not die, and may still write here */
 	size_t next; /* the read that the helper is at */
 	size_t count;
 	int fds[KT_PROC_BATCH];
@@ -59,7 +56,7 @@ static KT_UNINSTRUMENTED int read_files(void *argument)
 	return 0;
 }
 
-/* Returns false once it has stayed blocked in one read. One that only lacks a CPU is waited for. */
+/* Returns false if the helper stays blocked in one read. A runnable helper is waited for. */
 static bool await_helper(struct kt_proc_reader *reader, pid_t helper, int timeouts)
 {
 	static const struct timespec timeout = { .tv_nsec = TIMEOUT_NS };
@@ -83,26 +80,21 @@ static bool await_helper(struct kt_proc_reader *reader, pid_t helper, int timeou
 	return true;
 }
 
-/* Returns false if no helper could be started. Like a thread, it signals nobody when it ends. */
+/* Returns false if no helper could be started. */
 static bool run_helper(struct kt_proc_reader *reader)
 {
-	const int flags = CLONE_VM | CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
-	sigset_t all, before;
-	pid_t helper;
+	const int flags = CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+	pid_t helper = kt_helper_start(read_files, reader, reader->stack + STACK_BYTES, flags,
+				       &reader->helper);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	helper = clone(read_files, reader->stack + STACK_BYTES, flags, reader, &reader->helper,
-		       NULL, &reader->helper);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (helper < 0)
 		return false;
 	if (!await_helper(reader, helper, 1)) {
 		kill(helper, SIGKILL);
 		reader->is_abandoned = !await_helper(reader, helper, TIMEOUTS_TO_DIE);
 	}
-	while (!reader->is_abandoned && waitpid(helper, NULL, __WCLONE) < 0 && errno == EINTR)
-		;
+	if (!reader->is_abandoned)
+		TEMP_FAILURE_RETRY(waitpid(helper, NULL, __WCLONE));
 	return true;
 }
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "record/procfs.h"
 
-#include <dirent.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/util.h"
 #include "record/proc_reader.h"
+#include "record/system.h"
 
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffc
 #define PF_IO_WORKER 0x00000010
@@ -29,7 +28,7 @@ enum {
 	STAT_PROCESSOR = 39,
 };
 
-bool kt_proc_is_the_hosts(void)
+bool kt_proc_in_init_pidns(void)
 {
 	struct stat namespace;
 
@@ -37,24 +36,10 @@ bool kt_proc_is_the_hosts(void)
 	       namespace.st_ino == FIRST_PID_NAMESPACE_INODE;
 }
 
-int64_t kt_monotonic_offset_ns(void)
-{
-	char text[256], *next;
-	int64_t seconds;
-
-	if (!kt_read_text("/proc/self/timens_offsets", text, sizeof(text)))
-		return 0;
-	seconds = strtoll(text + strcspn(text, " "), &next, 10);
-	return seconds * NS_PER_S + strtoll(next, NULL, 10);
-}
-
 /* Below task/, because a process's own stat adds up all its threads. */
 static bool read_file(uint32_t tid, const char *name, char *text, size_t capacity)
 {
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%u/task/%u/%s", tid, tid, name);
-	return kt_read_text(path, text, capacity);
+	return kt_read_textf(text, capacity, "/proc/%u/task/%u/%s", tid, tid, name);
 }
 
 static const char *status_field(const char *text, const char *key)
@@ -171,8 +156,7 @@ bool kt_proc_is_32_bit(uint32_t tid)
 	return header.e_machine == EM_386 || header.e_machine == EM_ARM;
 }
 
-/* 0 at the end. */
-static uint32_t next_id(DIR *directory)
+uint32_t kt_proc_next_id(DIR *directory)
 {
 	const struct dirent *entry;
 
@@ -187,7 +171,7 @@ int kt_proc_walk(kt_proc_fn *on_thread, void *context)
 	DIR *processes = opendir("/proc");
 	int result = !processes && errno == ENOMEM ? -ENOMEM : 0;
 
-	for (uint32_t pid; !result && (pid = next_id(processes));) {
+	for (uint32_t pid; !result && (pid = kt_proc_next_id(processes));) {
 		char path[64];
 		DIR *threads;
 
@@ -196,7 +180,7 @@ int kt_proc_walk(kt_proc_fn *on_thread, void *context)
 		threads = opendir(path);
 		if (!threads && errno == ENOMEM)
 			result = -ENOMEM;
-		for (uint32_t tid; !result && (tid = next_id(threads));)
+		for (uint32_t tid; !result && (tid = kt_proc_next_id(threads));)
 			if (tid != pid)
 				result = on_thread(pid, tid, context);
 		if (threads)

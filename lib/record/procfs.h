@@ -3,9 +3,7 @@
 #ifndef KT_RECORD_PROCFS_H
 #define KT_RECORD_PROCFS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <dirent.h>
 
 #include "base/util.h"
 #include "uapi/kutap.h"
@@ -37,15 +35,13 @@ static inline uint64_t kt_proc_start_ns(const struct kt_proc_stat *stat,
 }
 
 /* False in a container, where /proc numbers threads differently from tracefs. */
-bool kt_proc_is_the_hosts(void);
-/* How far our time namespace has moved CLOCK_MONOTONIC from the kernel's. */
-int64_t kt_monotonic_offset_ns(void);
+bool kt_proc_in_init_pidns(void);
 
 /* None of these waits for a thread that hangs. */
 bool kt_proc_status(uint32_t tid, struct kt_proc_status *status);
 bool kt_proc_stat(uint32_t tid, const struct kt_proc_status *status, struct kt_proc_stat *stat);
 bool kt_proc_parse_stat(const char *text, struct kt_proc_stat *stat);
-/* What can be had where the stat file cannot be read. */
+/* A partial result, for when the stat file cannot be read. */
 void kt_proc_stat_from_status(const struct kt_proc_status *status, struct kt_proc_stat *stat);
 bool kt_proc_cgroup(uint32_t tid, char *path, size_t capacity);
 bool kt_proc_is_32_bit(uint32_t tid);
@@ -53,5 +49,7 @@ bool kt_proc_is_32_bit(uint32_t tid);
 /* A process's first thread comes before its others. A nonzero result ends the walk. */
 typedef int kt_proc_fn(uint32_t pid, uint32_t tid, void *context);
 int kt_proc_walk(kt_proc_fn *on_thread, void *context);
+/* The next pid or tid in a directory of /proc, which may be NULL. 0 at the end. */
+uint32_t kt_proc_next_id(DIR *directory);
 
 #endif

@@ -11,16 +11,16 @@
 #include "base/util.h"
 #include "record/cgroups.h"
 #include "record/clock_steps.h"
-#include "record/tracefs/choice.h"
+#include "record/tracefs/tracepoint_list.h"
 #include "record/tracefs/instance.h"
 #include "record/symbols/symbols.h"
 
 #define LIVE_PERIOD_NS (25 * NS_PER_MS)
 
-static int watch(struct kutap_recorder *recorder, int fd, struct kt_namer *namer,
+static int watch(struct kutap_recorder *recorder, int fd, struct kt_namer *provider,
 		 struct kutap_error *error)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = namer };
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = provider };
 
 	if (fd >= 0 && epoll_ctl(recorder->epoll_fd, EPOLL_CTL_ADD, fd, &event))
 		return kt_fail_errno(error, "cannot watch the recorder's descriptors");
@@ -37,12 +37,12 @@ static int open_descriptors(struct kutap_recorder *recorder, struct kutap_error 
 		return kt_fail_errno(error, "cannot make the recorder's descriptors");
 	err = watch(recorder, recorder->timer_fd, NULL, error)
 		      ?: watch(recorder, recorder->source->fd, NULL, error);
-	for (struct kt_namer **namer = recorder->namers; *namer && !err; namer++)
-		err = watch(recorder, (*namer)->fd, *namer, error);
+	for (struct kt_namer **provider = recorder->providers; *provider && !err; provider++)
+		err = watch(recorder, (*provider)->fd, *provider, error);
 	return err;
 }
 
-static bool has_extras(const struct kt_options *options)
+static bool has_tracepoints(const struct kt_options *options)
 {
 	return options->given.tracepoint_count || options->given.counter_count;
 }
@@ -50,20 +50,21 @@ static bool has_extras(const struct kt_options *options)
 /* The module's own rings are the kernel's memory, which is charged to no cgroup. */
 static int open_module(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	return kt_options_fit_rings(&recorder->options, has_extras(&recorder->options), error)
+	return kt_options_fit_rings(&recorder->options, has_tracepoints(&recorder->options), error)
 		       ?: kt_module_open(&recorder->options, &recorder->rings, &recorder->source,
 					 error);
 }
 
 static int open_tracefs(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	return kt_options_fit_rings(&recorder->options, 1 + has_extras(&recorder->options), error)
+	return kt_options_fit_rings(&recorder->options, 1 + has_tracepoints(&recorder->options),
+				    error)
 		       ?: kt_tracefs_open(&recorder->options, &recorder->rings, &recorder->source,
 					  error);
 }
 
-/* A module that is there but busy, or short of memory, is no reason to do it the costly way. */
-static bool module_cannot_be_had(int err)
+/* Only these errors fall back to tracefs, which costs more. A busy module does not. */
+static bool module_is_unavailable(int err)
 {
 	return err == -ENODEV || err == -EACCES || err == -EOPNOTSUPP || err == -ENOTTY;
 }
@@ -73,7 +74,7 @@ static int open_either_source(struct kutap_recorder *recorder, struct kutap_erro
 	struct kutap_error *refusal = &recorder->module_refusal, second;
 	int err = open_module(recorder, refusal);
 
-	if (!module_cannot_be_had(err))
+	if (!module_is_unavailable(err))
 		return err ? kt_fail(error, err, "%s", refusal->message) : 0;
 	recorder->status.fallback_reason = refusal->message;
 	err = open_tracefs(recorder, &second);
@@ -88,7 +89,7 @@ static int open_either_source(struct kutap_recorder *recorder, struct kutap_erro
 static int open_source(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	const struct kt_options *options = &recorder->options;
-	int err = kt_choice_check(&options->given, error);
+	int err = kt_tp_list_check(&options->given, error);
 
 	if (err)
 		return err;
@@ -101,17 +102,18 @@ static int open_source(struct kutap_recorder *recorder, struct kutap_error *erro
 	if (err)
 		return err;
 	kt_instances_sweep();
-	return has_extras(options) ? kt_extras_wrap(options, &recorder->source, error) : 0;
+	return has_tracepoints(options) ? kt_tracepoints_wrap(options, &recorder->source, error)
+					: 0;
 }
 
-static int open_namers(struct kutap_recorder *recorder, struct kutap_error *error)
+static int open_providers(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	struct kt_namer **next = recorder->namers;
+	struct kt_namer **next = recorder->providers;
 	int err = recorder->options.hooks & KUTAP_HOOK_BIT(SAMPLE) ? kt_symbols_open(next++, error)
 								   : 0;
 
 	err = err ?: kt_clock_steps_open(next++, error);
-	return err ?: kt_cgroups_open(next, error) ?: kt_recorder_check_namers(recorder, error);
+	return err ?: kt_cgroups_open(next, error) ?: kt_recorder_check_providers(recorder, error);
 }
 
 int kutap_recorder_open(const struct kutap_recorder_options *options,
@@ -127,14 +129,14 @@ int kutap_recorder_open(const struct kutap_recorder_options *options,
 	pthread_mutex_init(&recorder->snapshots_lock, NULL);
 	err = kt_options_read(&recorder->options, options, error)
 		?: open_source(recorder, error)
-		?: open_namers(recorder, error)
+		?: open_providers(recorder, error)
 		?: open_descriptors(recorder, error);
 	if (err) {
 		kutap_recorder_close(recorder);
 		return err;
 	}
 	recorder->status.trigger_warnings =
-		kt_rules_warnings(&recorder->options, recorder->source->fixes_cgroups);
+		kt_rules_warnings(&recorder->options, recorder->source->pins_cgroup_ids);
 	*result = recorder;
 	return 0;
 }
@@ -147,8 +149,8 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 	kt_live_free(recorder->live);
 	if (recorder->source)
 		recorder->source->operations->close(recorder->source);
-	for (struct kt_namer **namer = recorder->namers; *namer; namer++)
-		(*namer)->close(*namer);
+	for (struct kt_namer **provider = recorder->providers; *provider; provider++)
+		(*provider)->close(*provider);
 	if (recorder->epoll_fd >= 0)
 		close(recorder->epoll_fd);
 	if (recorder->timer_fd >= 0)
@@ -179,7 +181,7 @@ void kt_timer_repeat(int timer_fd, int64_t period_ns)
 void kt_recorder_set_timer(struct kutap_recorder *recorder)
 {
 	int64_t period_ns = recorder->live     ? LIVE_PERIOD_NS
-			    : recorder->stream ? KT_PASS_PERIOD_NS
+			    : recorder->stream ? KT_DRAIN_PERIOD_NS
 					       : 0;
 
 	kt_timer_repeat(recorder->timer_fd, recorder->running ? period_ns : 0);
@@ -205,28 +207,28 @@ static uint64_t events_before_start(const struct kutap_recorder *recorder)
 	return events;
 }
 
-/* A counter that starts again after a suspend cannot be followed. */
-static void set_latest(struct kutap_recorder *recorder, struct kt_moment moment)
+/* Warns if the clock went backwards, as a counter that is reset by a suspend does. */
+static void set_latest(struct kutap_recorder *recorder, struct kt_moment sample)
 {
 	uint64_t skew_ticks = kt_source_ticks(recorder->source, NS_PER_MS);
 
-	if (moment.ticks + skew_ticks < recorder->latest.ticks)
-		recorder->source->troubles |= KUTAP_MOMENT_CLOCK_UNSTABLE;
-	if (moment.ticks >= recorder->latest.ticks)
-		recorder->latest = moment;
+	if (sample.ticks + skew_ticks < recorder->latest.ticks)
+		recorder->source->warnings |= KUTAP_WARNING_CLOCK_UNSTABLE;
+	if (sample.ticks >= recorder->latest.ticks)
+		recorder->latest = sample;
 }
 
-/* The trace begins after this, so that it shows none of the work. */
+/* Runs before the trace's start time, so that the trace shows none of this work. */
 static int list_first_threads(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kt_thread_list *list = &recorder->first_threads;
-	struct kt_moment moment;
+	struct kt_moment sample;
 	int err = kt_thread_list_make(recorder, list, recorder->max_stream_bytes, error)
 			  ?: kt_thread_list_describe(recorder, list, error);
 
 	if (err) {
 		kt_thread_list_free(list);
-		recorder->source->operations->stop(recorder->source, &moment, NULL);
+		recorder->source->operations->stop(recorder->source, &sample, NULL);
 		recorder->running = false;
 	}
 	return err;
@@ -235,7 +237,7 @@ static int list_first_threads(struct kutap_recorder *recorder, struct kutap_erro
 int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kt_source *source = recorder->source;
-	struct kt_moment moment;
+	struct kt_moment sample;
 	uint64_t missing;
 	int err;
 
@@ -244,12 +246,12 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 	if (recorder->running)
 		return 0;
 	/* A step of the wall clock that is noticed later would seem to be in the recording. */
-	for (struct kt_namer **namer = recorder->namers; *namer; namer++)
-		(*namer)->look(*namer);
-	err = source->operations->start(source, &moment, error);
+	for (struct kt_namer **provider = recorder->providers; *provider; provider++)
+		(*provider)->look(*provider);
+	err = source->operations->start(source, &sample, error);
 	if (err)
 		return err;
-	set_latest(recorder, moment);
+	set_latest(recorder, sample);
 	recorder->running = true;
 	err = recorder->stream && !recorder->starts ? list_first_threads(recorder, error) : 0;
 	if (err)
@@ -262,23 +264,23 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 	missing = recorder->options.hooks & ~source->hooks;
 	kt_hooks_list(source->hooks, recorder->hooks);
 	kt_hooks_list(missing, recorder->missing_hooks);
-	kt_hooks_list(missing & (recorder->options.asked_hooks | ~source->foreign_hooks),
-		      recorder->missed_hooks);
+	kt_hooks_list(missing & (recorder->options.asked_hooks | ~source->unsupported_hooks),
+		      recorder->notable_missing_hooks);
 	kt_recorder_set_timer(recorder);
 	return 0;
 }
 
 static int stop_source(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	struct kt_moment moment;
+	struct kt_moment sample;
 	int err;
 
 	if (!recorder->running)
 		return 0;
-	err = recorder->source->operations->stop(recorder->source, &moment, error);
+	err = recorder->source->operations->stop(recorder->source, &sample, error);
 	if (err)
 		return err;
-	set_latest(recorder, moment);
+	set_latest(recorder, sample);
 	recorder->late_events = events_between(recorder, recorder->latest.ticks + 1, UINT64_MAX);
 	recorder->running = false;
 	kt_recorder_set_timer(recorder);
@@ -308,18 +310,18 @@ int kutap_recorder_fd(const struct kutap_recorder *recorder)
 
 int kt_recorder_collect(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	struct kt_moment moment;
+	struct kt_moment sample;
 	int err;
 
 	if (!recorder->running)
 		return 0;
-	err = recorder->source->operations->collect(recorder->source, &moment, error);
+	err = recorder->source->operations->collect(recorder->source, &sample, error);
 	if (!err)
-		set_latest(recorder, moment);
+		set_latest(recorder, sample);
 	return err;
 }
 
-/* One that finds no room counts as suppressed, since leaving it would keep us awake. */
+/* A firing that does not fit counts as suppressed: left in the source, it would wake us. */
 static void take_firings(struct kutap_recorder *recorder)
 {
 	struct kt_source *source = recorder->source;
@@ -349,18 +351,18 @@ static bool rings_are_filling(const struct kutap_recorder *recorder)
 
 int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	struct epoll_event events[2 + KT_MAX_NAMERS];
+	struct epoll_event events[2 + KT_MAX_PROVIDERS];
 	int count = epoll_wait(recorder->epoll_fd, events, ARRAY_SIZE(events), 0);
 	bool rings_are_due = false;
 	uint64_t expiries;
 	int err;
 
-	/* All of them: perf's descriptors say just once that they are ready, and to the caller. */
-	for (struct kt_namer **namer = recorder->namers; *namer; namer++)
-		(*namer)->look(*namer);
+	/* Update every provider: perf reports readiness once, and the caller's poll took it. */
+	for (struct kt_namer **provider = recorder->providers; *provider; provider++)
+		(*provider)->look(*provider);
 	for (int i = 0; i < count; i++)
 		rings_are_due |= !events[i].data.ptr;
-	err = kt_recorder_check_namers(recorder, error);
+	err = kt_recorder_check_providers(recorder, error);
 	if (err || !rings_are_due)
 		return err;
 	if (read(recorder->timer_fd, &expiries, sizeof(expiries)) < 0 && errno != EAGAIN)
@@ -403,7 +405,7 @@ const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder
 {
 	struct kutap_status *status = &recorder->status;
 	const struct kt_source *source = recorder->source;
-	uint64_t unseen_events = recorder->early_events + recorder->late_events;
+	uint64_t outside_events = recorder->early_events + recorder->late_events;
 
 	/* On failure the figures are merely those of the last time. */
 	kt_recorder_collect(recorder, NULL);
@@ -412,8 +414,8 @@ const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder
 	status->buffer_bytes = (uint64_t)recorder->options.ring_blocks * KUTAP_BLOCK_BYTES;
 	status->duration_ns = kt_source_ns(source, recorder->latest.ticks - recorder->start.ticks);
 	status->hooks = recorder->hooks;
-	status->missing_hooks = recorder->missed_hooks;
-	status->clock_unstable = source->troubles & KUTAP_MOMENT_CLOCK_UNSTABLE;
+	status->missing_hooks = recorder->notable_missing_hooks;
+	status->clock_unstable = source->warnings & KUTAP_WARNING_CLOCK_UNSTABLE;
 	status->events = status->lost_events = status->cpu_count = 0;
 	for (size_t i = 0; i < recorder->rings.count; i++) {
 		const struct kt_ring *ring = &recorder->rings.all[i];
@@ -422,7 +424,7 @@ const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder
 		status->lost_events += kt_ring_lost_events(ring);
 		status->cpu_count += ring->stream == KT_STREAM_ENTRIES;
 	}
-	status->events -= MIN(unseen_events, status->events);
+	status->events -= MIN(outside_events, status->events);
 	kt_stream_status(recorder, status);
 	return status;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a recorder is inside, for the three ways of taking its contents. */
+/* The recorder's internals, shared by streams, snapshots and live cursors. */
 #ifndef KT_RECORDER_H
 #define KT_RECORDER_H
 
@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "record/source.h"
 
-#define KT_MAX_NAMERS 3
+#define KT_MAX_PROVIDERS 3
 
 struct kt_stream_out;
 struct kt_live;
@@ -17,7 +17,7 @@ struct kutap_recorder {
 	struct kt_options options;
 	struct kt_source *source;
 	struct kt_rings rings;
-	struct kt_namer *namers[KT_MAX_NAMERS + 1]; /* ends with NULL */
+	struct kt_namer *providers[KT_MAX_PROVIDERS + 1]; /* ends with NULL */
 	int epoll_fd;
 	int timer_fd;
 
@@ -25,7 +25,7 @@ struct kutap_recorder {
 	bool finished;
 	uint32_t starts;
 	struct kt_moment start; /* the first */
-	struct kt_moment latest; /* all before it is in the rings; while stopped, the stop */
+	struct kt_moment latest; /* the rings hold all events before it; or the stop */
 	/* CPUs begin a little before the start and end a little after the stop. */
 	uint64_t early_events;
 	uint64_t late_events;
@@ -37,14 +37,14 @@ struct kutap_recorder {
 	struct kt_thread_list first_threads; /* until the stream has taken them */
 	uint64_t words[KT_PIECE_WORDS];
 
-	/* Those that are open. The lock covers the list and their holds on the rings. */
+	/* The open snapshots. The lock covers the list and their holds on the rings. */
 	struct kutap_snapshot *snapshots;
 	pthread_mutex_t snapshots_lock;
 
 	struct kutap_status status;
 	char hooks[KT_HOOK_LIST_BYTES];
 	char missing_hooks[KT_HOOK_LIST_BYTES];
-	char missed_hooks[KT_HOOK_LIST_BYTES]; /* those of them that anyone could have expected */
+	char notable_missing_hooks[KT_HOOK_LIST_BYTES]; /* requested, or usual for this source */
 	struct kutap_error module_refusal;
 
 	/* A trigger's firing waits in the source until its place here is free. */
@@ -65,12 +65,11 @@ struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
 int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_sink *sink,
 			  struct kutap_error *error);
 void kt_recorder_show_piece(struct kutap_recorder *recorder, const struct kt_piece *piece);
-/* Fails, once, if a namer has run out of memory. */
-int kt_recorder_check_namers(struct kutap_recorder *recorder, struct kutap_error *error);
-/* The namers' names, and whatever has gone wrong. */
-int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming naming,
+/* Fails, once, if a name provider has run out of memory. */
+int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_error *error);
+/* The providers' names, and the source's warnings. */
+int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming which,
 			  const struct kt_name_sink *sink, struct kutap_error *error);
-struct kt_name_sink kt_writer_sink(struct kt_writer *writer);
 
 /* stream.c */
 int kt_stream_drain(struct kutap_recorder *recorder, struct kutap_error *error);

@@ -54,7 +54,7 @@ static char *cut(char *at)
 	return trimmed(at + 1);
 }
 
-/* Past the name that follows the first ':' or '=' if that is in quotes, and otherwise the start. */
+/* Skips to the end of a quoted name after the first ':' or '='. Without one, returns `text`. */
 static char *past_quotes(char *text)
 {
 	char *name = text + strcspn(text, ":=,"), *end;
@@ -75,7 +75,7 @@ static char *next_part(char **rest)
 	return part;
 }
 
-/* Text that is copied from a document may have these, and looks right all the same. */
+/* Rejects the curly quotes and invisible characters that text pasted from a document has. */
 static int check_characters(struct kt_rule *rule, const char *name, struct kutap_error *error)
 {
 	static const char *const quotes[] = { "\u201c", "\u2018", "\u201e", "`" };
@@ -99,7 +99,7 @@ static bool has_later_word(const char *text, const char *word, char end)
 	return false;
 }
 
-/* Takes a name's quotes off. One that has none must not have swallowed more of the rule. */
+/* Strips a name's quotes. An unquoted name must not contain what looks like more of the rule. */
 static int unquote(struct kt_rule *rule, char **text, struct kutap_error *error)
 {
 	char *name = *text;
@@ -123,7 +123,7 @@ static int unquote(struct kt_rule *rule, char **text, struct kutap_error *error)
 	return check_characters(rule, name, error);
 }
 
-static const char *doubt_label(const char *label)
+static const char *label_warning(const char *label)
 {
 	if (strpbrk(label, "*?|"))
 		return "a label is no pattern, and must match exactly; quote it if that is meant";
@@ -153,7 +153,7 @@ static int parse_name(struct kt_rule *rule, char *text, struct kutap_error *erro
 		return refuse(rule, error, "a label has at most %zu bytes", sizeof(trigger->label));
 	memcpy(trigger->label, name, strlen(name));
 	if (name == text)
-		rule->doubt = doubt_label(name);
+		rule->warning = label_warning(name);
 	return 0;
 }
 
@@ -167,9 +167,9 @@ static int parse_threshold(struct kt_rule *rule, const char *text, struct kutap_
 	if (rule->threshold_ns <= 0 || rule->threshold_ns > MAX_THRESHOLD_NS)
 		return refuse(rule, error, "the threshold must be above zero, and at most 24h");
 	if (!*unit)
-		rule->doubt = "a number without a unit means seconds; write s, ms or us after it";
+		rule->warning = "a number without a unit means seconds; write s, ms or us after it";
 	else if (strcasecmp(unit, "m") == 0)
-		rule->doubt = "m means minutes; write min or ms";
+		rule->warning = "m means minutes; write min or ms";
 	return 0;
 }
 
@@ -205,7 +205,7 @@ static int parse_comm(struct kt_rule *rule, const char *name, struct kutap_error
 		return refuse(
 			rule, error,
 			"comm= takes one name, or a pattern with *, ? and [...], as a shell does");
-	/* The kernel's matcher has neither. */
+	/* The kernel's glob_match() supports neither [^...] nor [:class:]. */
 	if (strstr(name, "[^") || strstr(name, "[:"))
 		return refuse(rule, error, "write a set of characters like [0-9] or [!0-9]");
 	if (strlen(name) > COMM_LENGTH && strcspn(name, WILDCARDS) < COMM_LENGTH)
@@ -346,12 +346,12 @@ static uint32_t find_unmatched_comms(const struct kt_options *options)
 	for (size_t i = 0; i < options->rule_count; i++)
 		if (*options->rules[i].trigger.comm)
 			search.unmatched |= 1U << i;
-	if (!search.unmatched || !kt_proc_is_the_hosts() || kt_proc_walk(match_thread, &search))
+	if (!search.unmatched || !kt_proc_in_init_pidns() || kt_proc_walk(match_thread, &search))
 		return 0;
 	return search.unmatched;
 }
 
-char *kt_rules_warnings(const struct kt_options *options, bool fixes_cgroups)
+char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids)
 {
 	uint32_t unmatched = find_unmatched_comms(options);
 	char text[KUTAP_MAX_TRIGGERS * 1024];
@@ -359,14 +359,14 @@ char *kt_rules_warnings(const struct kt_options *options, bool fixes_cgroups)
 
 	for (size_t i = 0; i < options->rule_count; i++) {
 		const struct kt_rule *rule = &options->rules[i];
-		const char *reasons[3] = { rule->doubt };
+		const char *reasons[3] = { rule->warning };
 
 		if (unmatched & 1U << i)
 			reasons[1] =
 				"no thread has such a name yet; 'ps -eLo comm' lists the names";
 		if (rule->cgroup_path && !rule->trigger.cgroup_id)
 			reasons[2] = "there is no such cgroup yet";
-		else if (rule->cgroup_path && *rule->cgroup_path && fixes_cgroups)
+		else if (rule->cgroup_path && *rule->cgroup_path && pins_cgroup_ids)
 			reasons[2] =
 				"the loaded module will not follow the cgroup if its service "
 				"restarts; upgrade kutap-dkms and run 'sudo modprobe -r kutap'";

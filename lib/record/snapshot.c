@@ -20,14 +20,14 @@
 #include "format/codec.h"
 #include "record/memory.h"
 
-/* Readers hold this many pieces' worth of bookkeeping. */
-#define PIECES_A_WATERMARK 256
-#define PIECES_A_COLLECTION 32
+/* Bounds how many blocks a reader of the file must keep track of. */
+#define BLOCKS_PER_WATERMARK 256
+#define BLOCKS_PER_COLLECT 32
 /* Of the spare memory, dirty pages take an eighth at most, and a file that stays in it half. */
 #define DIRTY_SHARE 8
 #define MIN_DIRTY_BYTES (UINT64_C(256) << 10)
 #define RESIDENT_SHARE 2
-/* Among a file's warnings, clear of those about the recording as a whole. */
+/* This warning's scope in the file, distinct from those of other warnings. */
 #define LEFT_OUT_SCOPE 50
 
 struct output {
@@ -40,17 +40,17 @@ struct output {
 	uint64_t most_dirty_bytes;
 };
 
-/* From the end, which is nearest to what matters, and after any step of the wall clock. */
-static struct kt_moment moment_at(const struct kutap_snapshot *snapshot, uint64_t ticks)
+/* Extrapolates back from the last sample, which is near the stall and after any clock step. */
+static struct kt_moment sample_at(const struct kutap_snapshot *snapshot, uint64_t ticks)
 {
 	const struct kutap_recorder *recorder = snapshot->recorder;
-	struct kt_moment moment = snapshot->end;
+	struct kt_moment sample = snapshot->end;
 	int64_t before_ns;
 
 	ticks = MIN(MAX(ticks, recorder->start.ticks), snapshot->cut_ticks);
-	before_ns = kt_source_ns(recorder->source, moment.ticks - ticks);
-	return (struct kt_moment){ ticks, moment.unix_ns - before_ns,
-				   moment.monotonic_ns - before_ns };
+	before_ns = kt_source_ns(recorder->source, sample.ticks - ticks);
+	return (struct kt_moment){ ticks, sample.unix_ns - before_ns,
+				   sample.monotonic_ns - before_ns };
 }
 
 static int measure_compressed(struct kutap_snapshot *snapshot, struct kutap_error *error)
@@ -198,21 +198,21 @@ static int put_blocks(struct output *output, struct kutap_error *error)
 	int err = 0;
 
 	for (size_t i = 0; i < snapshot->block_count && !err; i++) {
-		if (i && i % PIECES_A_WATERMARK == 0) {
-			struct kt_moment moment =
-				moment_at(snapshot, snapshot->blocks[i].info.start_ticks);
+		if (i && i % BLOCKS_PER_WATERMARK == 0) {
+			struct kt_moment sample =
+				sample_at(snapshot, snapshot->blocks[i].info.start_ticks);
 
-			err = kt_writer_watermark(output->writer, &moment, error);
+			err = kt_writer_watermark(output->writer, &sample, error);
 		}
-		if (!err && output->collects && i % PIECES_A_COLLECTION == 0)
+		if (!err && output->collects && i % BLOCKS_PER_COLLECT == 0)
 			err = kt_recorder_collect(snapshot->recorder, error);
 		err = err ?: put_block(output, &snapshot->blocks[i], error);
 	}
 	return err;
 }
 
-/* A CPU of which nothing is left still has its lane, which shows as unrecorded. */
-static int put_empty_lanes(struct output *output, struct kutap_error *error)
+/* A CPU with no block left still appears, and shows as unrecorded. */
+static int put_empty_cpus(struct output *output, struct kutap_error *error)
 {
 	struct kutap_snapshot *snapshot = output->snapshot;
 	uint64_t stop = snapshot->cut_ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0);
@@ -237,9 +237,9 @@ static int write_file(struct output *output, struct kutap_error *error)
 {
 	struct kutap_snapshot *snapshot = output->snapshot;
 	struct kt_moment start =
-		moment_at(snapshot, snapshot->block_count ? snapshot->blocks[0].info.start_ticks
+		sample_at(snapshot, snapshot->block_count ? snapshot->blocks[0].info.start_ticks
 							  : UINT64_MAX);
-	struct kt_moment end = moment_at(snapshot, UINT64_MAX);
+	struct kt_moment end = sample_at(snapshot, UINT64_MAX);
 	struct kt_file_header header = kt_recorder_header(snapshot->recorder, start);
 	int err = kt_writer_open(output->fd, &header, output->compresses, &output->writer, error);
 
@@ -247,7 +247,7 @@ static int write_file(struct output *output, struct kutap_error *error)
 		return err;
 	err = put_names(snapshot, output->writer, &start, error)
 		?: put_blocks(output, error)
-		?: put_empty_lanes(output, error)
+		?: put_empty_cpus(output, error)
 		?: kt_writer_finish(output->writer, &end, error);
 	snapshot->result.bytes = kt_writer_bytes(output->writer);
 	snapshot->result.duration_ns =

@@ -63,15 +63,15 @@ struct kutap_snapshot {
 void kt_snapshot_hold(struct kutap_snapshot *snapshot, struct kt_snapshot_ring *ring,
 		      uint64_t sequence);
 
-/* Its data lasts until the next call. False if a held block was overwritten all the same. */
+/* The data is valid until the next call. False if a held block was overwritten anyway. */
 bool kt_snapshot_piece(struct kutap_snapshot *snapshot, const struct kt_snapshot_block *block,
 		       struct kt_piece *piece);
 /* Gives back the memory of a block's copy. */
 void kt_snapshot_free_copy(struct kt_snapshot_block *block);
 
 /*
- * Leaves out the blocks that are furthest in time from the stall, until the rest cost no more than
- * that. Returns false if even those that hold the stall's end cost more.
+ * Leaves out the blocks that are furthest in time from the stall, until the rest fit in most_bytes.
+ * Returns false if even those that hold the stall's end cost more.
  */
 bool kt_snapshot_cut(struct kutap_snapshot *snapshot, uint64_t most_bytes);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the recorder is made of: sources, which fill rings, and namers, which explain their ids. */
+/* The recorder's plug-ins: sources, which fill rings, and name providers, which name ids. */
 #ifndef KT_SOURCE_H
 #define KT_SOURCE_H
 
@@ -22,18 +22,18 @@ static inline int kt_put_name(const struct kt_name_sink *sink, enum kt_name_kind
 }
 
 struct kt_source_operations {
-	/* Each gives a moment at which every CPU is being recorded. */
-	int (*start)(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error);
-	int (*stop)(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error);
-	/* Gives a moment before which all is in the rings, and adds the rings of new CPUs. */
-	int (*collect)(struct kt_source *source, struct kt_moment *moment,
+	/* Each samples the clocks at a time when every CPU is being recorded. */
+	int (*start)(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error);
+	int (*stop)(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error);
+	/* Samples the clocks, brings the rings up to that time, and adds the rings of new CPUs. */
+	int (*collect)(struct kt_source *source, struct kt_moment *sample,
 		       struct kutap_error *error);
 	void (*release)(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence);
 	bool (*take_firing)(struct kt_source *source, struct kutap_ioc_firing *firing);
 	/* Adds the threads that are on no CPU now, if it can tell. */
 	int (*list_threads)(struct kt_source *source, struct kt_thread_list *list,
 			    struct kutap_error *error);
-	/* What its rings cannot be read without. May be NULL. */
+	/* Names that are needed to decode its rings. May be NULL. */
 	int (*put_names)(struct kt_source *source, const struct kt_name_sink *sink,
 			 struct kutap_error *error);
 	void (*close)(struct kt_source *source);
@@ -43,19 +43,19 @@ struct kt_source {
 	const struct kt_source_operations *operations;
 	struct kt_rings *rings;
 	int fd; /* readable when collecting is due */
-	bool is_timed; /* that is regularly, and not only when a ring is filling */
-	bool fixes_cgroups; /* its triggers do not follow a cgroup that is made again */
+	bool is_timed; /* fd is readable periodically, not only when a ring is filling */
+	bool pins_cgroup_ids; /* its triggers do not follow a cgroup that is made again */
 	uint32_t kind; /* enum kutap_source */
 	uint32_t clock_shift;
 	uint64_t clock_hz;
 	const char *clock_name;
 	uint64_t hooks; /* attached at the last start */
-	uint64_t foreign_hooks; /* that its kind has on no kernel */
-	uint64_t troubles; /* the KUTAP_MOMENT_* that it has had */
+	uint64_t unsupported_hooks; /* that this kind of source has on no kernel */
+	uint64_t warnings; /* KUTAP_WARNING_* flags so far */
 };
 
 /* A stream promises to be at most 250 ms behind, and a pass takes time too. */
-#define KT_PASS_PERIOD_NS 125000000
+#define KT_DRAIN_PERIOD_NS 125000000
 
 /* The period divides a second, or is 0 to stop. Timers run in step, so that they wake us once. */
 void kt_timer_repeat(int timer_fd, int64_t period_ns);
@@ -66,8 +66,8 @@ int kt_module_open(const struct kt_options *options, struct kt_rings *rings,
 int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
 		    struct kt_source **source, struct kutap_error *error);
 /* Replaces a source by one that adds the options' tracepoints. Close it also after a failure. */
-int kt_extras_wrap(const struct kt_options *options, struct kt_source **source,
-		   struct kutap_error *error);
+int kt_tracepoints_wrap(const struct kt_options *options, struct kt_source **source,
+			struct kutap_error *error);
 
 static inline uint64_t kt_source_ticks(const struct kt_source *source, int64_t dur_ns)
 {
@@ -86,16 +86,16 @@ enum kt_naming {
 	KT_NAMING_ALL, /* for a snapshot */
 };
 
-/* Finds names that entries have no room for, while the things that they name still exist. */
+/* Collects names that do not fit in entries, such as cgroup paths and symbols. */
 struct kt_namer {
-	int fd; /* readable when it has something to look at, or -1 */
-	bool out_of_memory; /* it has gone on without some name, and the caller is yet to be told */
-	void (*look)(struct kt_namer *namer);
-	/* Sees each piece before the names for it are asked for. May be NULL. */
-	void (*see)(struct kt_namer *namer, const struct kt_piece *piece);
-	int (*put_names)(struct kt_namer *namer, enum kt_naming naming,
+	int fd; /* readable when an update is due, or -1 */
+	bool out_of_memory; /* a name was dropped, and the caller is yet to be told */
+	void (*look)(struct kt_namer *provider);
+	/* Is given all recorded data before put_names(). May be NULL. */
+	void (*see)(struct kt_namer *provider, const struct kt_piece *piece);
+	int (*put_names)(struct kt_namer *provider, enum kt_naming which,
 			 const struct kt_name_sink *sink, struct kutap_error *error);
-	void (*close)(struct kt_namer *namer);
+	void (*close)(struct kt_namer *provider);
 };
 
 #endif

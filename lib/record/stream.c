@@ -20,10 +20,10 @@
 /* Of a file's limit, this much is kept for the names that are found at its end. */
 #define NAMES_SHARE 16
 #define NAMES_BYTES (UINT64_C(8) << 20)
-/* What a ring's last piece takes if the file has to end early. */
-#define FAREWELL_BYTES (KT_CHUNK_HEADER_BYTES + KT_INDEX_ENTRY_BYTES + 16)
+/* Space for each ring's stop record, in case the file has to end early. */
+#define STOP_RECORD_BYTES (KT_CHUNK_HEADER_BYTES + KT_INDEX_ENTRY_BYTES + 16)
 /* A dispatch waits this long for the reader: until the next one is due. */
-#define PASS_WAIT_MS (KT_PASS_PERIOD_NS / NS_PER_MS)
+#define PASS_WAIT_MS (KT_DRAIN_PERIOD_NS / NS_PER_MS)
 /* Finishing gives up on a reader that has taken nothing for this long. */
 #define STALL_TIMEOUT_MS 5000
 
@@ -42,7 +42,7 @@ struct kt_stream_out {
 	struct kt_moment pass_end; /* the watermark that this pass ends with */
 	bool is_suspended;
 	size_t next_ring; /* of a suspended pass */
-	struct kutap_error limit; /* the one that it has run into, if any */
+	struct kutap_error limit; /* the size or disk limit that was reached, if any */
 };
 
 static int check_disk(struct kt_stream_out *stream, uint64_t file_bytes)
@@ -99,10 +99,10 @@ void kt_stream_free(struct kt_stream_out *stream)
 	free(stream);
 }
 
-static int ask_room(struct kt_stream_out *stream, size_t bytes)
+static int check_room(struct kt_stream_out *stream, size_t bytes)
 {
 	uint64_t final_bytes = kt_writer_bound_bytes(stream->writer, bytes) +
-			       stream->recorder->rings.count * FAREWELL_BYTES;
+			       stream->recorder->rings.count * STOP_RECORD_BYTES;
 
 	if (final_bytes > stream->max_bytes)
 		return kt_fail(&stream->limit, -EFBIG, "the file has reached its size limit");
@@ -116,7 +116,7 @@ static int put_name(void *context, enum kt_name_kind kind, uint32_t scope, uint6
 {
 	struct kt_stream_out *stream = context;
 
-	return ask_room(stream, 2 * KT_CHUNK_HEADER_BYTES + strlen(text))
+	return check_room(stream, 2 * KT_CHUNK_HEADER_BYTES + strlen(text))
 		       ?: kt_writer_name(stream->writer, kind, scope, id, text, error);
 }
 
@@ -125,7 +125,7 @@ static int put_piece(struct kt_ring *ring, const struct kt_piece *piece, bool af
 {
 	struct kt_stream_out *stream = context;
 	uint64_t limit_bytes = MIN(stream->max_bytes, stream->disk_bytes);
-	int err = ask_room(stream, piece->bytes + MIN(limit_bytes / NAMES_SHARE, NAMES_BYTES));
+	int err = check_room(stream, piece->bytes + MIN(limit_bytes / NAMES_SHARE, NAMES_BYTES));
 
 	if (err)
 		return err;
@@ -137,15 +137,15 @@ static int put_piece(struct kt_ring *ring, const struct kt_piece *piece, bool af
 	return kt_writer_piece(stream->writer, piece, error);
 }
 
-static void limit_waiting(struct kt_stream_out *stream, enum kt_naming naming)
+static void set_write_timeout(struct kt_stream_out *stream, enum kt_naming which)
 {
-	if (naming == KT_NAMING_LAST)
+	if (which == KT_NAMING_LAST)
 		kt_writer_fail_after(stream->writer, STALL_TIMEOUT_MS);
 	else
 		kt_writer_queue_after(stream->writer, PASS_WAIT_MS);
 }
 
-static int begin(struct kt_stream_out *stream, enum kt_naming naming, struct kutap_error *error)
+static int begin(struct kt_stream_out *stream, enum kt_naming which, struct kutap_error *error)
 {
 	struct kutap_recorder *recorder = stream->recorder;
 	struct kt_file_header header = kt_recorder_header(recorder, recorder->start);
@@ -157,7 +157,7 @@ static int begin(struct kt_stream_out *stream, enum kt_naming naming, struct kut
 	if (err)
 		return err;
 	stream->watermark_ticks = recorder->start.ticks;
-	limit_waiting(stream, naming);
+	set_write_timeout(stream, which);
 	err = kt_recorder_put_facts(recorder, &sink, error)
 		      ?: kt_thread_list_put(&recorder->first_threads, &sink, error);
 	kt_thread_list_free(&recorder->first_threads);
@@ -185,24 +185,24 @@ static int drain_rings(struct kt_stream_out *stream, struct kutap_error *error)
 	return 0;
 }
 
-static int make_pass(struct kt_stream_out *stream, enum kt_naming naming, struct kutap_error *error)
+static int make_pass(struct kt_stream_out *stream, enum kt_naming which, struct kutap_error *error)
 {
 	struct kutap_recorder *recorder = stream->recorder;
 	struct kt_name_sink sink = { put_name, stream };
 	int err = stream->limit.code;
 
 	if (stream->writer)
-		limit_waiting(stream, naming);
+		set_write_timeout(stream, which);
 	else if (!err)
-		err = begin(stream, naming, error);
+		err = begin(stream, which, error);
 	if (!err && kt_writer_is_behind(stream->writer))
 		return READER_IS_BEHIND;
 	if (!err) {
 		check_disk(stream, kt_writer_bytes(stream->writer));
 		err = drain_rings(stream, error);
 		stream->is_suspended = err == READER_IS_BEHIND;
-		err = err ?: kt_recorder_put_names(recorder, naming, &sink, error)
-			?: ask_room(stream, KT_CHUNK_HEADER_BYTES + KT_MOMENT_BYTES)
+		err = err ?: kt_recorder_put_names(recorder, which, &sink, error)
+			?: check_room(stream, KT_CHUNK_HEADER_BYTES + KT_MOMENT_BYTES)
 			?: kt_writer_watermark(stream->writer, &stream->pass_end, error);
 	}
 	if (!err)
@@ -227,14 +227,14 @@ int kt_stream_drain(struct kutap_recorder *recorder, struct kutap_error *error)
 		bool is_done = !err && stream->watermark_ticks == recorder->latest.ticks &&
 			       !kt_writer_is_behind(stream->writer);
 
-		kt_timer_repeat(recorder->timer_fd, is_done ? 0 : KT_PASS_PERIOD_NS);
+		kt_timer_repeat(recorder->timer_fd, is_done ? 0 : KT_DRAIN_PERIOD_NS);
 	}
 	return 0;
 }
 
-/* What is left in the ring shows as unrecorded, rather than as the last span going on. */
-static int put_farewell(struct kt_stream_out *stream, const struct kt_ring *ring,
-			struct kutap_error *error)
+/* A STOP entry makes what is left in the ring show as unrecorded, not as one long span. */
+static int put_stop_record(struct kt_stream_out *stream, const struct kt_ring *ring,
+			   struct kutap_error *error)
 {
 	uint64_t ticks = kt_ring_untaken_ticks(ring) ?: stream->watermark_ticks;
 	uint64_t words[] = {
@@ -273,7 +273,7 @@ int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 				      &(struct kt_name_sink){ put_name, stream }, NULL);
 		err = 0;
 		for (size_t i = 0; i < recorder->rings.count && !err; i++)
-			err = put_farewell(stream, &recorder->rings.all[i], error);
+			err = put_stop_record(stream, &recorder->rings.all[i], error);
 	}
 	return err ?: kt_writer_finish(stream->writer, &recorder->latest, error);
 }

@@ -17,11 +17,11 @@
 #define STATES_BUDGET_NS (2 * NS_PER_S)
 #define STALLED_BUDGET_NS (250 * NS_PER_MS)
 #define IDLE_BUDGET_NS (50 * NS_PER_MS)
-/* A snapshot's list gives way once a ring has moved on by this fraction, lest it lose the stall. */
+/* Listing stops once a ring has advanced by this fraction, lest a snapshot lose the stall. */
 #define RING_SHARE 8
-/* Of the spare memory, and of a file's limit. */
+/* The list takes at most this fraction of the spare memory, and of a file's limit. */
 #define ROOM_SHARE 8
-/* However short memory is, there is room for some threads, and more for those that matter. */
+/* However short memory is, this many threads are listed, and this many more stalled ones. */
 #define MIN_COUNT 256
 #define STALLED_RESERVE 256
 #define WARNING_SCOPE 40
@@ -43,23 +43,23 @@ typedef int read_fn(struct lister *lister);
 
 static bool is_unknown(const struct kutap_thread_state_entry *entry)
 {
-	return entry->state == KUTAP_LEFT_UNKNOWN;
+	return entry->state == KUTAP_TASK_UNKNOWN;
 }
 
 static bool is_blocked(const struct kutap_thread_state_entry *entry)
 {
-	return entry->state == KUTAP_LEFT_BLOCKED || entry->state == KUTAP_LEFT_IO;
+	return entry->state == KUTAP_TASK_BLOCKED || entry->state == KUTAP_TASK_IO;
 }
 
 static bool is_asleep(const struct kutap_thread_state_entry *entry)
 {
-	return entry->state == KUTAP_LEFT_SLEEPING &&
+	return entry->state == KUTAP_TASK_SLEEPING &&
 	       !(entry->thread.flags & KUTAP_PAYLOAD_KERNEL_THREAD);
 }
 
 int kt_thread_list_add(struct kt_thread_list *list, const struct kutap_thread_state_entry *entry)
 {
-	bool is_stalled = is_blocked(entry) || entry->state == KUTAP_LEFT_RUNNABLE;
+	bool is_stalled = is_blocked(entry) || entry->state == KUTAP_TASK_RUNNABLE;
 
 	if (list->count >= MAX(list->max_count, MIN_COUNT) + (is_stalled ? STALLED_RESERVE : 0)) {
 		list->left_out++;
@@ -75,19 +75,19 @@ static uint8_t state_of(char letter)
 {
 	switch (letter) {
 	case 'R':
-		return KUTAP_LEFT_RUNNABLE;
+		return KUTAP_TASK_RUNNABLE;
 	case 'S':
-		return KUTAP_LEFT_SLEEPING;
+		return KUTAP_TASK_SLEEPING;
 	case 'D':
-		return KUTAP_LEFT_BLOCKED;
+		return KUTAP_TASK_BLOCKED;
 	case 'T':
 	case 't':
-		return KUTAP_LEFT_STOPPED;
+		return KUTAP_TASK_STOPPED;
 	case 'I':
 	case 'P':
-		return KUTAP_LEFT_PARKED;
+		return KUTAP_TASK_PARKED;
 	default:
-		return KUTAP_LEFT_DEAD;
+		return KUTAP_TASK_DEAD;
 	}
 }
 
@@ -100,7 +100,7 @@ static int read_states(struct lister *lister)
 		struct kt_proc_status status;
 		struct kt_proc_stat stat;
 
-		entry->state = KUTAP_LEFT_DEAD;
+		entry->state = KUTAP_TASK_DEAD;
 		if (!lister->reads[i].text || !kt_proc_parse_stat(lister->reads[i].text, &stat)) {
 			if (!kt_proc_status(entry->tid, &status))
 				continue;
@@ -160,7 +160,7 @@ static int read_details(struct lister *lister)
 			continue;
 		/* Nothing else in /proc tells a frozen thread from one that sleeps. */
 		if (!strcmp(text, "do_freezer_trap") || !strcmp(text, "__refrigerator")) {
-			entry->state = KUTAP_LEFT_STOPPED;
+			entry->state = KUTAP_TASK_STOPPED;
 			entry->frozen = true;
 			entry->slot = KUTAP_SLOT_NONE;
 		}
@@ -232,8 +232,8 @@ static void close_lister(struct lister *lister)
 	free(lister->first_heads);
 }
 
-static int ask_states(struct kutap_recorder *recorder, struct kt_thread_list *list,
-		      struct kutap_error *error)
+static int find_states(struct kutap_recorder *recorder, struct kt_thread_list *list,
+		       struct kutap_error *error)
 {
 	struct lister lister = { .recorder = recorder, .list = list };
 	int err = open_lister(&lister, error)
@@ -263,7 +263,7 @@ int kt_thread_list_make(struct kutap_recorder *recorder, struct kt_thread_list *
 	err = source->operations->list_threads(source, list, error);
 	if (err || !list->count)
 		return err;
-	err = (list->is_from_proc ? ask_states(recorder, list, error) : 0)
+	err = (list->is_from_proc ? find_states(recorder, list, error) : 0)
 		      ?: kt_recorder_collect(recorder, error);
 	list->end_ticks = recorder->latest.ticks;
 	return err;
@@ -275,7 +275,7 @@ int kt_thread_list_describe(struct kutap_recorder *recorder, struct kt_thread_li
 	struct lister lister = { .recorder = recorder, .list = list };
 	int err;
 
-	if (!list->count || !kt_proc_is_the_hosts())
+	if (!list->count || !kt_proc_in_init_pidns())
 		return 0;
 	list->wait_channels = calloc(list->count, sizeof(*list->wait_channels));
 	if (!list->wait_channels)
@@ -304,7 +304,7 @@ int kt_thread_list_put(const struct kt_thread_list *list, const struct kt_name_s
 	if (!list->end_ticks)
 		return 0;
 	for (size_t i = 0; i < list->count && !err; i++)
-		if (!is_unknown(&list->entries[i]) && list->entries[i].state != KUTAP_LEFT_DEAD)
+		if (!is_unknown(&list->entries[i]) && list->entries[i].state != KUTAP_TASK_DEAD)
 			err = kt_thread_states_add(
 				&writer, &list->entries[i],
 				list->wait_channels ? list->wait_channels[i] : NULL, error);

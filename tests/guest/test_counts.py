@@ -209,10 +209,10 @@ def test_odd_calls_keep_their_names_and_results(guest, record, source, trace, ku
     wanted += pair("kill") + pair("rt_sigreturn")
     if guest.kernel.arch == "amd64":
         # The limit that docs/tracefs.md states: there its number reads as a 64-bit call's.
-        is_blind = source == "tracefs" and guest.run(
+        misreads_call = source == "tracefs" and guest.run(
             "grep -x ia32_sys_call /sys/kernel/tracing/available_filter_functions",
             check=False).status
-        wanted += pair("dup3" if is_blind else "inotify_add_watch", "EBADF")
+        wanted += pair("dup3" if misreads_call else "inotify_add_watch", "EBADF")
     wanted += pair("mmap") + pair("write") + pair("execveat")
     assert seen[:len(wanted)] == wanted
     assert events[fence + 1]["number"] == 100000

@@ -8,9 +8,9 @@ from traces import BACKGROUND, count_calls, cpu_spans, fenced_window, numbers, o
 
 RECORD = "kutap record --source tracefs"
 TRACING = "/sys/kernel/tracing"
-LEAVINGS = f"ls {TRACING}/instances; cat {TRACING}/kprobe_events"
+LEFTOVERS = f"ls {TRACING}/instances; cat {TRACING}/kprobe_events"
 AWAIT_CLEAN = f"""
-    for _ in {{1..1000}}; do [ -n "$({LEAVINGS})" ] || break; sleep 0.1; done"""
+    for _ in {{1..1000}}; do [ -n "$({LEFTOVERS})" ] || break; sleep 0.1; done"""
 
 
 def test_it_stands_in_where_unsigned_modules_are_refused(boot, share, kutap):
@@ -86,7 +86,7 @@ def test_other_users_of_ftrace_are_undisturbed(guest):
         grep -q 'next_comm=kutap' {TRACING}/instances/kutap_test/trace
         echo 1 >{TRACING}/options/overwrite; rmdir {TRACING}/instances/kutap_test
         echo -:kutap_test/theirs >>{TRACING}/kprobe_events""")
-    assert not guest.run(LEAVINGS).stdout
+    assert not guest.run(LEFTOVERS).stdout
 
 
 def kill_recorders(guest, rounds):
@@ -101,7 +101,7 @@ def kill_recorders(guest, rounds):
         test $(ls {TRACING}/instances | grep -c _${{recorder}}_) = 2
         kill -9 $recorder $command; wait $recorder || :
         {AWAIT_CLEAN}""", timeout=180 + 5 * rounds)
-    assert not guest.run(LEAVINGS).stdout
+    assert not guest.run(LEFTOVERS).stdout
 
 
 def test_a_killed_recorder_leaves_nothing(guest):
@@ -113,7 +113,7 @@ def test_100_killed_recorders_leave_nothing(counting_guest):
     kill_recorders(counting_guest, 100)
 
 
-def test_the_next_run_clears_up_if_the_janitor_died_too(guest):
+def test_the_next_run_clears_up_if_the_cleanup_helper_died_too(guest):
     guest.run(BACKGROUND + f"""
         start t.kutap --source tracefs
         children=$(pgrep -P $recorder); instance={TRACING}/instances/$(ls {TRACING}/instances)
@@ -124,7 +124,7 @@ def test_the_next_run_clears_up_if_the_janitor_died_too(guest):
         test $(cut -d' ' -f1 $instance/buffer_size_kb) -lt 64
         grep -q kutap {TRACING}/kprobe_events
         kutap record --source module -o /dev/null -- true""")
-    assert not guest.run(LEAVINGS).stdout
+    assert not guest.run(LEFTOVERS).stdout
 
 
 @pytest.mark.parametrize("before, words", [

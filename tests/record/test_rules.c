@@ -71,11 +71,11 @@ static void a_cgroup_covers_those_below_it(void **state)
 
 static void doubtful_rules(void **state)
 {
-	assert_non_null(strstr(parsed("runqueue>20").doubt, "means seconds"));
-	assert_non_null(strstr(parsed("runqueue>20m").doubt, "means minutes"));
-	assert_non_null(strstr(parsed("mark:time*").doubt, "no pattern"));
-	assert_non_null(strstr(parsed("mark:timeout # why").doubt, "is the label"));
-	assert_null(parsed("interval:'GET /*'>20 s").doubt);
+	assert_non_null(strstr(parsed("runqueue>20").warning, "means seconds"));
+	assert_non_null(strstr(parsed("runqueue>20m").warning, "means minutes"));
+	assert_non_null(strstr(parsed("mark:time*").warning, "no pattern"));
+	assert_non_null(strstr(parsed("mark:timeout # why").warning, "is the label"));
+	assert_null(parsed("interval:'GET /*'>20 s").warning);
 }
 
 static void malformed_rules(void **state)

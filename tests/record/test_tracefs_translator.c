@@ -33,15 +33,15 @@ static const struct {
 	const char *fields[KT_BINDING_FIELDS];
 } kinds[FORMATS] = {
 	[SWITCH] = { kt_on_switch, { "first", "text", "third", "second", "third" } },
-	[CALL] = { kt_on_call, { "first", "args" } },
-	[RETURN] = { kt_on_return, { "first", "second" } },
+	[CALL] = { kt_on_sys_enter, { "first", "args" } },
+	[RETURN] = { kt_on_sys_exit, { "first", "second" } },
 	[NEW_TASK] = { kt_on_new_task, { "first", "text", "second" } },
 	[WAKEUP] = { kt_on_wakeup, { "first", "text", "third", "second" } },
 	[RENAME] = { kt_on_rename, { "text", "text", "first" } },
 	[EXEC] = { kt_on_exec, { "first" } },
 	[FAULT] = { kt_on_fault, { "second" } },
 	[FAULT_RESULT] = { kt_on_fault_result, { "second" } },
-	[CALL_32] = { kt_on_32_bit_call },
+	[CALL_32] = { kt_on_compat_syscall },
 };
 
 struct bench {

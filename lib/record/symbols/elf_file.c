@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Looks places up in an ELF file. A child does the parsing, and its answers are not trusted. */
+/* Finds the symbols at offsets in an ELF file. An untrusted child process does the parsing. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +19,7 @@
 #include "record/symbols/symbols.h"
 
 #define NOBODY 65534
-#define PATIENCE_NS (10 * NS_PER_S)
+#define TIMEOUT_NS (10 * NS_PER_S)
 #define MAX_BUILD_ID_BYTES 64
 
 /* Small enough that a pipe passes it whole. */
@@ -29,7 +29,7 @@ struct answer {
 };
 
 struct search {
-	const uint64_t *places;
+	const uint64_t *offsets;
 	size_t count;
 	const char **names;
 	GElf_Phdr code[8]; /* the segments that can be run */
@@ -47,7 +47,7 @@ static void find_code(struct search *search, Elf *elf)
 }
 
 /* Of a function's aliases, the shortest is the one that people know. */
-static void offer(struct search *search, const GElf_Sym *symbol, const char *name)
+static void match_symbol(struct search *search, const GElf_Sym *symbol, const char *name)
 {
 	for (const GElf_Phdr *code = search->code; code < search->code + search->code_count;
 	     code++) {
@@ -55,8 +55,8 @@ static void offer(struct search *search, const GElf_Sym *symbol, const char *nam
 
 		if (symbol->st_value - code->p_vaddr >= code->p_memsz)
 			continue;
-		for (size_t i = kt_first_place_from(search->places, search->count, offset);
-		     i < search->count && search->places[i] - offset < symbol->st_size; i++)
+		for (size_t i = kt_lower_bound(search->offsets, search->count, offset);
+		     i < search->count && search->offsets[i] - offset < symbol->st_size; i++)
 			if (!search->names[i] || strlen(name) < strlen(search->names[i]))
 				search->names[i] = name;
 	}
@@ -77,7 +77,7 @@ static void read_symbols(struct search *search, Elf *elf)
 			const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
 
 			if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && name && *name)
-				offer(search, &symbol, name);
+				match_symbol(search, &symbol, name);
 		}
 	}
 }
@@ -171,7 +171,7 @@ static int take_answers(int in, size_t count, kt_symbol_fn *found, void *context
 {
 	struct pollfd waiting = { in, POLLIN };
 	struct answer answer;
-	int64_t deadline_ns = kt_monotonic_ns() + PATIENCE_NS, left_ns;
+	int64_t deadline_ns = kt_monotonic_ns() + TIMEOUT_NS, left_ns;
 	size_t next = 0;
 	int result = 0;
 
@@ -186,10 +186,10 @@ static int take_answers(int in, size_t count, kt_symbol_fn *found, void *context
 	return result;
 }
 
-int kt_elf_symbols(int path_fd, const uint64_t *places, size_t count, kt_symbol_fn *found,
+int kt_elf_symbols(int path_fd, const uint64_t *offsets, size_t count, kt_symbol_fn *found,
 		   void *context)
 {
-	struct search search = { .places = places, .count = count };
+	struct search search = { .offsets = offsets, .count = count };
 	int ends[2], result = 0;
 	pid_t parser;
 

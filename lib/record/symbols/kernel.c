@@ -6,21 +6,22 @@
 #include "base/error.h"
 #include "record/symbols/symbols.h"
 
-/* The last symbol between a place and the one before it. */
+/* The last symbol between a sampled address and the one before it. */
 struct nearest {
 	uint64_t address;
 	char *name;
 };
 
 /* Modules' symbols come in no order, and none has a size. Hidden addresses read as 0. */
-static bool read_symbols(FILE *list, const uint64_t *places, size_t count, struct nearest *nearest)
+static bool read_symbols(FILE *list, const uint64_t *addresses, size_t count,
+			 struct nearest *nearest)
 {
 	char line[2 * KT_SYMBOL_BYTES];
 
 	while (fgets(line, sizeof(line), list)) {
 		char *rest;
 		uint64_t address = strtoull(line, &rest, 16);
-		size_t index = kt_first_place_from(places, count, address);
+		size_t index = kt_lower_bound(addresses, count, address);
 
 		if (index == count || address <= nearest[index].address || strlen(rest) < 4 ||
 		    !strchr("tTwW", rest[1]))
@@ -34,7 +35,7 @@ static bool read_symbols(FILE *list, const uint64_t *places, size_t count, struc
 	return true;
 }
 
-int kt_kernel_symbols(const uint64_t *places, size_t count, kt_symbol_fn *found, void *context,
+int kt_kernel_symbols(const uint64_t *addresses, size_t count, kt_symbol_fn *found, void *context,
 		      struct kutap_error *error)
 {
 	struct nearest *nearest = calloc(count, sizeof(*nearest));
@@ -42,7 +43,7 @@ int kt_kernel_symbols(const uint64_t *places, size_t count, kt_symbol_fn *found,
 	const char *name = NULL;
 	int result = 0;
 
-	if (list ? !read_symbols(list, places, count, nearest) : errno == ENOMEM)
+	if (list ? !read_symbols(list, addresses, count, nearest) : errno == ENOMEM)
 		result = kt_no_memory(error);
 	if (list)
 		fclose(list);

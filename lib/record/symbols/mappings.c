@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "record/symbols/mappings.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,7 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "record/symbols/symbols.h"
+#include "record/procfs.h"
+#include "record/system.h"
 
 #define MAX_MAPPINGS 65536
 #define MAX_ANCESTORS 8
@@ -75,7 +75,7 @@ static char *skip_fields(char *text, int fields)
 void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid)
 {
 	char line[PATH_MAX + 128];
-	int64_t now_ns = kt_monotonic_ns();
+	int64_t now_ns = kt_clock_ns(CLOCK_MONOTONIC);
 	FILE *maps;
 
 	snprintf(line, sizeof(line), "/proc/%u/maps", pid);
@@ -105,21 +105,16 @@ void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid)
 void kt_mappings_read_all(struct kt_mappings *mappings)
 {
 	DIR *processes = opendir("/proc");
-	const struct dirent *entry;
 
 	mappings->out_of_memory |= !processes && errno == ENOMEM;
 	if (!processes)
 		return;
-	while ((entry = readdir(processes))) {
-		uint32_t pid = strtoul(entry->d_name, NULL, 10);
-
-		if (pid)
-			kt_mappings_read_process(mappings, pid);
-	}
+	for (uint32_t pid; (pid = kt_proc_next_id(processes));)
+		kt_mappings_read_process(mappings, pid);
 	closedir(processes);
 }
 
-/* News from different CPUs comes out of order, so it is the times that count. */
+/* Sideband records from different CPUs arrive out of order, so their times decide. */
 static const struct kt_mapping *latest(const struct kt_mappings *mappings, uint32_t pid,
 				       uint64_t address, uint64_t before_ns)
 {
@@ -160,7 +155,7 @@ void kt_mappings_free(struct kt_mappings *mappings)
 	free(mappings->recent);
 }
 
-/* The name is the user's to point anywhere, so only the very file that was mapped is taken. */
+/* A user can point the path anywhere, so only the inode that was mapped is accepted. */
 static int open_if_same(const char *path, uint64_t inode)
 {
 	int fd = open(path, O_PATH | O_CLOEXEC);

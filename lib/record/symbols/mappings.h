@@ -19,7 +19,7 @@ struct kt_file {
 	char path[];
 };
 
-/* With no file it says instead that the process was forked from `start`. */
+/* A mapping without a file records a fork, with the parent's pid in `start`. */
 struct kt_mapping {
 	uint64_t start;
 	uint64_t end;
@@ -36,7 +36,7 @@ struct kt_mappings {
 	uint64_t last_serial;
 	uint64_t buckets[KT_PID_BUCKETS];
 	struct kt_file *last_files[KT_PID_BUCKETS]; /* so that mappings of one file share it */
-	bool out_of_memory; /* some mapping was left out for it */
+	bool out_of_memory; /* a mapping was dropped */
 };
 
 /* The path is NULL for a fork. */
@@ -52,16 +52,16 @@ void kt_mappings_free(struct kt_mappings *mappings);
 void kt_file_hold(const struct kt_mapping *mapping, uint32_t pid);
 void kt_file_put(struct kt_file *file);
 
-/* perf's news of forks and of mappings of code, on every CPU that is online. */
+/* perf's sideband records of forks and executable mappings, from every online CPU. */
 struct kt_perf_news {
-	int fd; /* readable when some is due */
-	struct kt_news_ring *rings;
+	int fd; /* readable when a ring is filling */
+	struct kt_sideband_ring *rings;
 	size_t count;
 };
 
 /* Returns 0 or -ENOMEM. Close it in either case. */
-int kt_perf_news_open(struct kt_perf_news *news);
-void kt_perf_news_read(struct kt_perf_news *news, struct kt_mappings *mappings);
-void kt_perf_news_close(struct kt_perf_news *news);
+int kt_perf_news_open(struct kt_perf_news *sideband);
+void kt_perf_news_read(struct kt_perf_news *sideband, struct kt_mappings *mappings);
+void kt_perf_news_close(struct kt_perf_news *sideband);
 
 #endif

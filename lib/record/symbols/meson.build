@@ -3,7 +3,7 @@ lib_sources += files(
   'elf_file.c',
   'kernel.c',
   'mappings.c',
-  'perf_news.c',
+  'perf_sideband.c',
   'symbols.c',
 )
 lib_deps += dependency('libelf')

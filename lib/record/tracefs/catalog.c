@@ -38,12 +38,12 @@ static int check_access(const char *mount, struct kutap_error *error)
 /* libtracefs would mount it unasked. */
 int kt_tracefs_find(const char **mount, struct kutap_error *error)
 {
-	static const char *const places[] = { USUAL_MOUNT, "/sys/kernel/debug/tracing" };
+	static const char *const mounts[] = { USUAL_MOUNT, "/sys/kernel/debug/tracing" };
 
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(mounts); i++) {
 		struct statfs system;
 
-		*mount = places[i];
+		*mount = mounts[i];
 		if (!statfs(*mount, &system) && system.f_type == TRACEFS_MAGIC)
 			return check_access(*mount, error);
 	}

@@ -12,12 +12,12 @@
 
 struct tracefs_instance;
 
-/* Where it is mounted and we may use it. A failure says how to bring that about. */
+/* Finds a tracefs mount that we may use. The error says how to get one. */
 int kt_tracefs_find(const char **mount, struct kutap_error *error);
 
-/* The description of "system:event", to be freed, or NULL. */
+/* The format file of "system:event", to be freed, or NULL. */
 char *kt_tracefs_format(struct tracefs_instance *instance, const char *tracepoint);
-/* The path of one of its files, from the instance's directory. Returns the path. */
+/* The path of one of a tracepoint's files, from the instance's directory. Returns `path`. */
 char *kt_tracefs_event_path(const char *tracepoint, const char *file, char *path, size_t capacity);
 
 struct kt_catalog {

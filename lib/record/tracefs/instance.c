@@ -7,14 +7,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <tracefs.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "base/util.h"
 #include "decode/tracepoint_format.h"
+#include "record/system.h"
 
 #define PATH_BYTES 320
 #define CREATION_ATTEMPTS 8
@@ -26,7 +25,7 @@ static bool set(struct kt_instance *instance, const char *file, const char *text
 }
 
 /* Never with O_TRUNC, which would remove everybody's kprobes. */
-static bool tell_kprobes(const char *path, const char *command)
+static bool write_kprobe_events(const char *path, const char *command)
 {
 	int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 	bool done = fd >= 0 && !kt_write_all(fd, command, strlen(command));
@@ -62,7 +61,7 @@ static void sweep_probes(const char *mount, int instances_fd)
 		    !is_our_name(system) || !faccessat(instances_fd, system, F_OK, 0))
 			continue;
 		snprintf(command, sizeof(command), "-:%s/%s\n", system, event);
-		tell_kprobes(path, command);
+		write_kprobe_events(path, command);
 	}
 	free(text);
 	tracefs_instance_free(top);
@@ -106,25 +105,23 @@ static int explain_refusal(const char *mount, struct kutap_error *error)
 	return kt_fail_errno(error, "cannot make an instance in %s", mount);
 }
 
-/* Another recorder's sweep can take it away until it is held. */
+/* Retries, because another recorder's sweep can remove the instance until hold_fd is open. */
 static int create(struct kt_instance *instance, const char *mount, struct kutap_error *error)
 {
-	struct kt_leavings *leavings = &instance->leavings;
+	struct kt_cleanup *cleanup = &instance->cleanup;
 	char path[PATH_BYTES];
-	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
 	snprintf(instance->name, sizeof(instance->name), KT_TRACEFS_PREFIX "%d_%08x", getpid(),
-		 (uint32_t)(now.tv_sec * NS_PER_S + now.tv_nsec));
-	snprintf(leavings->directory, sizeof(leavings->directory), "%s/instances/%s", mount,
+		 (uint32_t)kt_clock_ns(CLOCK_MONOTONIC));
+	snprintf(cleanup->directory, sizeof(cleanup->directory), "%s/instances/%s", mount,
 		 instance->name);
-	snprintf(leavings->probe_file, sizeof(leavings->probe_file), "%s/kprobe_events", mount);
-	snprintf(path, sizeof(path), "%s/free_buffer", leavings->directory);
-	instance->janitor = kt_janitor_hire(leavings);
-	if (!instance->janitor && errno == ENOMEM)
+	snprintf(cleanup->probe_file, sizeof(cleanup->probe_file), "%s/kprobe_events", mount);
+	snprintf(path, sizeof(path), "%s/free_buffer", cleanup->directory);
+	instance->helper = kt_cleanup_helper_start(cleanup);
+	if (!instance->helper && errno == ENOMEM)
 		return kt_no_memory(error);
 	for (int i = 0; i < CREATION_ATTEMPTS && instance->hold_fd < 0; i++) {
-		if (mkdir(leavings->directory, 0700) && errno != EEXIST)
+		if (mkdir(cleanup->directory, 0700) && errno != EEXIST)
 			break;
 		instance->hold_fd = open(path, O_WRONLY | O_CLOEXEC);
 	}
@@ -187,26 +184,26 @@ void kt_instance_close(struct kt_instance *instance)
 	if (instance->hold_fd >= 0)
 		close(instance->hold_fd);
 	tracefs_instance_free(instance->files);
-	kt_leavings_remove(&instance->leavings);
-	kt_janitor_dismiss(instance->janitor);
+	kt_cleanup_run(&instance->cleanup);
+	kt_cleanup_helper_stop(instance->helper);
 }
 
 bool kt_instance_add_probe(struct kt_instance *instance, const char *kind, const char *event,
 			   const char *definition)
 {
-	struct kt_leavings *leavings = &instance->leavings;
+	struct kt_cleanup *cleanup = &instance->cleanup;
 	char command[PATH_BYTES];
 
 	if (instance->probe_count == KT_MAX_PROBES)
 		return false;
-	snprintf(leavings->probe_removals[instance->probe_count++],
-		 sizeof(*leavings->probe_removals), "-:%s/%s\n", instance->name, event);
+	snprintf(cleanup->probe_removals[instance->probe_count++], sizeof(*cleanup->probe_removals),
+		 "-:%s/%s\n", instance->name, event);
 	snprintf(command, sizeof(command), "%s:%s/%s %s\n", kind, instance->name, event,
 		 definition);
-	return tell_kprobes(leavings->probe_file, command);
+	return write_kprobe_events(cleanup->probe_file, command);
 }
 
-/* The file then reads as the filter, a line with a caret under the fault, and the reason. */
+/* After an error the filter file holds the filter, a line with a caret, and the reason. */
 static int explain_filter(struct kt_instance *instance, const char *tracepoint, const char *path,
 			  const char *filter, struct kutap_error *error)
 {

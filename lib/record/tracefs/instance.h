@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A tracefs instance of our own, with its kprobes. It is removed when closed. If the process is
- * killed the kernel stops it and frees its buffers, a janitor removes it and, should that be
- * killed too, the next sweep does.
+ * killed the kernel stops it and frees its buffers, the cleanup helper removes it and, should that
+ * be killed too, the next sweep does.
  */
 #ifndef KT_TRACEFS_INSTANCE_H
 #define KT_TRACEFS_INSTANCE_H
@@ -12,10 +12,10 @@
 #define KT_INSTANCE_NAME_BYTES 48
 #define KT_MAX_PROBES 12
 
-struct kt_janitor;
+struct kt_cleanup_helper;
 
-/* What is to be removed. It is spelt out beforehand, because the janitor can format nothing. */
-struct kt_leavings {
+/* What to remove, formatted beforehand because the cleanup helper cannot call snprintf(). */
+struct kt_cleanup {
 	char directory[128];
 	char probe_file[64];
 	char probe_removals[KT_MAX_PROBES][2 * KT_INSTANCE_NAME_BYTES];
@@ -27,8 +27,8 @@ struct kt_instance {
 	int hold_fd; /* while this is open, the kernel lets nobody remove it */
 	int switch_fd;
 	size_t probe_count;
-	struct kt_leavings leavings;
-	struct kt_janitor *janitor;
+	struct kt_cleanup cleanup;
+	struct kt_cleanup_helper *helper;
 };
 
 /* Close it also after a failure, and only after any other descriptors into it. */
@@ -51,12 +51,12 @@ bool kt_instance_enable(struct kt_instance *instance, const char *tracepoint);
 void kt_instance_disable_all(struct kt_instance *instance);
 int kt_instance_switch(struct kt_instance *instance, bool on, struct kutap_error *error);
 
-/* janitor.c */
+/* cleanup_helper.c */
 
 /* Returns 0 once all is gone, or a negative errno. It makes only bare system calls. */
-int kt_leavings_remove(const struct kt_leavings *leavings);
-/* The leavings may still grow, and must outlive it. NULL if none can be had. */
-struct kt_janitor *kt_janitor_hire(const struct kt_leavings *leavings);
-void kt_janitor_dismiss(struct kt_janitor *janitor);
+int kt_cleanup_run(const struct kt_cleanup *cleanup);
+/* `cleanup` may still grow, and must outlive the helper. NULL on failure. */
+struct kt_cleanup_helper *kt_cleanup_helper_start(const struct kt_cleanup *cleanup);
+void kt_cleanup_helper_stop(struct kt_cleanup_helper *helper);
 
 #endif

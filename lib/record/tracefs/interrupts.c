@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Interrupts, faults, and what else happens to a CPU. */
+/* Interrupts, IPIs, page faults, idle states and CPU frequency. */
 #include "record/tracefs/translator.h"
 
 #define X86_ERROR_WRITE 0x2
@@ -75,13 +75,13 @@ int kt_on_ipi_mask(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 
 static void begin_fault(struct kt_traced_cpu *cpu, uint32_t flags)
 {
-	/* In an interrupt it can only be a peek that fails at once, and is that interrupt's time. */
+	/* In an interrupt this is a nofault access, and counts as the interrupt's time. */
 	if (cpu->encoder.frames.irq || cpu->encoder.frames.softirq)
 		return;
 	kt_end_fault(cpu, KUTAP_FLAG_ESTIMATED);
 	cpu->task->fault_is_major = false;
 	KT_EMIT(cpu, KUTAP_EVENT_FAULT_ENTER, .code = KUTAP_ENTRY_FAULT & 0xff, .flags = flags);
-	/* One whose end will not be seen is an instant, rather than swallow the time that follows. */
+	/* A fault whose end will not be seen is an instant, so that it absorbs no later time. */
 	if (!(cpu->translator->source->hooks & KUTAP_HOOK_BIT(FAULT_END))) {
 		cpu->ticks++;
 		kt_end_fault(cpu, KUTAP_FLAG_ESTIMATED);

@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 
-/* So that all which the kernel's buffer holds fits beside the block being filled and the last. */
+/* Room for a full kernel buffer beside the block being filled and the one kept for stopping. */
 #define SPARE_BLOCKS 3
 
 static void hold(const struct kt_ring *ring, uint64_t sequence)

@@ -10,7 +10,7 @@ struct kt_memory_ring {
 	struct kutap_block *blocks;
 	uint32_t length;
 	bool overwrites;
-	bool is_stopping; /* the last free block is kept for saying so, and what was lost */
+	bool is_stopping; /* lets the STOP and LOST records use the last free block */
 	uint64_t released;
 	uint64_t held; /* the first block that must not be overwritten, or 0 */
 };

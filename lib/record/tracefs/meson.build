@@ -1,21 +1,21 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'btf.c',
-  'calls.c',
   'catalog.c',
-  'choice.c',
-  'extras.c',
+  'cleanup_helper.c',
+  'hook_events.c',
   'instance.c',
   'interrupts.c',
-  'janitor.c',
   'memory_ring.c',
+  'reader.c',
   'scheduling.c',
   'source.c',
-  'tap.c',
+  'syscalls.c',
   'tasks.c',
+  'tracepoint_list.c',
+  'tracepoint_source.c',
   'translator.c',
   'triggers.c',
-  'wiring.c',
 )
 lib_deps += [
   dependency('libtracefs', version: '>= 1.2', include_type: 'system'),

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Switches, wakeups and throttling, and threads being made, renamed, moved and replaced. */
+/* Switches, wakeups, throttling, forks, renames, cgroup moves, execs and exits. */
 #include <errno.h>
 #include <limits.h>
 #include <sys/syscall.h>
@@ -13,9 +13,9 @@
 enum {
 	REPORT_SLEEPING = 0x01,
 	REPORT_BLOCKED = 0x02,
-	REPORT_HALTED = 0x04 | 0x08,
-	REPORT_ENDED = 0x10 | 0x20,
-	REPORT_UNEMPLOYED = 0x40 | 0x80,
+	REPORT_STOPPED = 0x04 | 0x08,
+	REPORT_DEAD = 0x10 | 0x20,
+	REPORT_PARKED = 0x40 | 0x80,
 };
 
 /* A record's common_flags. */
@@ -28,22 +28,22 @@ enum {
 /* Stops by a signal, and waits in vfork, pass through cgroup v2's freezer too, in other states. */
 static bool is_frozen(const struct kt_task *task, uint64_t state)
 {
-	return state & task->freezes_in;
+	return state & task->frozen_state;
 }
 
-static uint32_t how_it_left(const struct kt_task *task, uint64_t state)
+static uint32_t off_cpu_state(const struct kt_task *task, uint64_t state)
 {
 	if (unlikely(is_frozen(task, state)))
-		return KUTAP_LEFT_STOPPED;
+		return KUTAP_TASK_STOPPED;
 	if (state & REPORT_SLEEPING)
-		return KUTAP_LEFT_SLEEPING;
+		return KUTAP_TASK_SLEEPING;
 	if (state & REPORT_BLOCKED)
-		return task->awaits_io ? KUTAP_LEFT_IO : KUTAP_LEFT_BLOCKED;
-	if (state & REPORT_HALTED)
-		return KUTAP_LEFT_STOPPED;
-	if (state & REPORT_ENDED)
-		return KUTAP_LEFT_DEAD;
-	return state & REPORT_UNEMPLOYED ? KUTAP_LEFT_PARKED : KUTAP_LEFT_RUNNABLE;
+		return task->awaits_io ? KUTAP_TASK_IO : KUTAP_TASK_BLOCKED;
+	if (state & REPORT_STOPPED)
+		return KUTAP_TASK_STOPPED;
+	if (state & REPORT_DEAD)
+		return KUTAP_TASK_DEAD;
+	return state & REPORT_PARKED ? KUTAP_TASK_PARKED : KUTAP_TASK_RUNNABLE;
 }
 
 static bool is_in_futex(const struct kt_task *task)
@@ -65,8 +65,8 @@ static void rename_from(struct kt_task *task, const struct kt_binding *binding, 
 }
 
 /* The thread that a record is about. Fields: its id, name and priority. */
-static struct kt_task *subject(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
-			       const struct kt_record *record)
+static struct kt_task *record_task(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+				   const struct kt_record *record)
 {
 	struct kt_task *task = kt_task_on(cpu, kt_number(binding, 0, record));
 
@@ -83,51 +83,51 @@ static struct kt_task *subject(struct kt_traced_cpu *cpu, const struct kt_bindin
 	return task;
 }
 
-static void see_off(struct kt_traced_cpu *cpu, struct kt_task *task, uint32_t left)
+static void sched_out(struct kt_traced_cpu *cpu, struct kt_task *task, uint32_t prev_state)
 {
-	if (left == KUTAP_LEFT_SLEEPING && cpu->encoder.frames.syscall && is_in_futex(task) &&
+	if (prev_state == KUTAP_TASK_SLEEPING && cpu->encoder.frames.syscall && is_in_futex(task) &&
 	    cpu->translator->source->hooks & KUTAP_HOOK_BIT(FUTEX))
 		KT_EMIT(cpu, KUTAP_EVENT_FUTEX, .code = task->arguments[1],
 			.detail = task->arguments[0]);
-	if (left != KUTAP_LEFT_RUNNABLE) {
+	if (prev_state != KUTAP_TASK_RUNNABLE) {
 		task->awaits_io = false;
-		task->freezes_in = 0;
+		task->frozen_state = 0;
 	}
-	task->left_blocked = left == KUTAP_LEFT_BLOCKED || left == KUTAP_LEFT_IO;
+	task->left_blocked = prev_state == KUTAP_TASK_BLOCKED || prev_state == KUTAP_TASK_IO;
 	task->fault_frame = cpu->encoder.frames.fault;
 	task->softirq_frame = cpu->encoder.frames.softirq;
-	task->wait = (struct kt_stall){ left == KUTAP_LEFT_RUNNABLE ? cpu->ticks : 0 };
+	task->wait = (struct kt_stall){ prev_state == KUTAP_TASK_RUNNABLE ? cpu->ticks : 0 };
 }
 
 /* Fields: next_pid, next_comm, next_prio, prev_state, prev_prio. */
 int kt_on_switch(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		 const struct kt_record *record)
 {
-	struct kt_task *leaving = cpu->task, *coming = subject(cpu, binding, record);
+	struct kt_task *prev = cpu->task, *next = record_task(cpu, binding, record);
 	uint64_t state = kt_number(binding, 3, record);
 	int32_t priority = kt_number(binding, 4, record);
-	uint32_t left = how_it_left(leaving, state);
+	uint32_t prev_state = off_cpu_state(prev, state);
 	bool is_known;
 
-	if (!coming)
+	if (!next)
 		return -ENOMEM;
-	if (leaving->public.tid) {
-		leaving->public.priority = priority;
-		kt_restate_if_changed(cpu);
-		if (unlikely(is_frozen(leaving, state)))
+	if (prev->public.tid) {
+		prev->public.priority = priority;
+		kt_emit_state_if_changed(cpu);
+		if (unlikely(is_frozen(prev, state)))
 			KT_EMIT(cpu, KUTAP_EVENT_FROZEN);
-		see_off(cpu, leaving, left);
+		sched_out(cpu, prev, prev_state);
 	}
-	is_known = kt_call_is_known(cpu, coming);
-	KT_EMIT(cpu, KUTAP_EVENT_SWITCH, .code = left, .other = &coming->public,
-		.detail = kt_resumed_call(cpu, coming), .flags = is_known ? 0 : KT_FLAG_UNSURE);
-	kt_seat(cpu, coming);
-	if (unlikely(coming->fault_frame | coming->softirq_frame))
-		kt_restate(cpu, coming->fault_frame, coming->softirq_frame);
-	coming->fault_frame = coming->softirq_frame = 0;
-	kt_triggers_end_stall(&cpu->translator->triggers, KUTAP_WATCH_RUNQUEUE, coming, cpu->ticks);
-	if (left == KUTAP_LEFT_DEAD && leaving->public.tid && leaving != coming)
-		kt_tasks_forget(&cpu->translator->tasks, leaving);
+	is_known = kt_call_is_known(cpu, next);
+	KT_EMIT(cpu, KUTAP_EVENT_SWITCH, .code = prev_state, .other = &next->public,
+		.detail = kt_resumed_call(cpu, next), .flags = is_known ? 0 : KT_FLAG_UNSURE);
+	kt_set_current(cpu, next);
+	if (unlikely(next->fault_frame | next->softirq_frame))
+		kt_emit_state(cpu, next->fault_frame, next->softirq_frame);
+	next->fault_frame = next->softirq_frame = 0;
+	kt_triggers_end_stall(&cpu->translator->triggers, KUTAP_WATCH_RUNQUEUE, next, cpu->ticks);
+	if (prev_state == KUTAP_TASK_DEAD && prev->public.tid && prev != next)
+		kt_tasks_forget(&cpu->translator->tasks, prev);
 	return 0;
 }
 
@@ -156,7 +156,7 @@ int kt_on_hrtimer(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 int kt_on_wakeup(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		 const struct kt_record *record)
 {
-	struct kt_task *task = subject(cpu, binding, record);
+	struct kt_task *task = record_task(cpu, binding, record);
 
 	if (!task)
 		return -ENOMEM;
@@ -174,7 +174,7 @@ int kt_on_queued(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 
 	if (!task)
 		return -ENOMEM;
-	if (task->public.tid && !task->seat &&
+	if (task->public.tid && !task->running_on &&
 	    task->wait.since_ticks <= cpu->translator->triggers.blind_until_ticks)
 		task->wait = (struct kt_stall){ cpu->ticks };
 	return 0;
@@ -184,7 +184,7 @@ int kt_on_queued(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 int kt_on_migration(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		    const struct kt_record *record)
 {
-	struct kt_task *task = subject(cpu, binding, record);
+	struct kt_task *task = record_task(cpu, binding, record);
 
 	if (!task)
 		return -ENOMEM;
@@ -204,7 +204,7 @@ int kt_on_io_wait(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 int kt_on_freezer(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		  const struct kt_record *record)
 {
-	cpu->task->freezes_in = binding->detail == 2 ? REPORT_SLEEPING : REPORT_BLOCKED;
+	cpu->task->frozen_state = binding->detail == 2 ? REPORT_SLEEPING : REPORT_BLOCKED;
 	return 0;
 }
 
@@ -216,7 +216,7 @@ int kt_on_freeze(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	return 0;
 }
 
-static bool tells_of_tasks(const struct kt_traced_cpu *cpu)
+static bool has_task_hook(const struct kt_traced_cpu *cpu)
 {
 	return cpu->translator->source->hooks & KUTAP_HOOK_BIT(TASK);
 }
@@ -244,7 +244,7 @@ int kt_on_new_task(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	task->number = parent->number;
 	task->call_flags = parent->call_flags;
 #endif
-	if (tells_of_tasks(cpu))
+	if (has_task_hook(cpu))
 		KT_EMIT(cpu, KUTAP_EVENT_FORK, .other = &task->public);
 	return 0;
 }
@@ -270,7 +270,7 @@ int kt_on_rename(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		return 0;
 	memcpy(task->former_name, task->name, sizeof(task->name));
 	rename_from(task, binding, 0, record);
-	if (tells_of_tasks(cpu))
+	if (has_task_hook(cpu))
 		KT_EMIT(cpu, KUTAP_EVENT_RENAME, .other = &task->public);
 	return 0;
 }
@@ -283,7 +283,7 @@ int kt_on_exec(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 
 	task->public.flags &= ~KUTAP_THREAD_KERNEL;
 	task->width_is_known = false;
-	if (tells_of_tasks(cpu))
+	if (has_task_hook(cpu))
 		KT_EMIT(cpu, KUTAP_EVENT_EXEC, .thread = &task->public,
 			.value = kt_number(binding, 0, record));
 	return 0;
@@ -303,8 +303,8 @@ int kt_on_exit(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	return 0;
 }
 
-/* Those of its threads that are running would otherwise keep the old cgroup until they next do. */
-static void restate_process(struct kt_translator *translator, uint32_t pid, uint64_t ticks)
+/* Applies a process's new cgroup to its running threads, without waiting for a switch. */
+static void update_process(struct kt_translator *translator, uint32_t pid, uint64_t ticks)
 {
 	for (uint32_t id = 0; id < translator->cpu_end; id++) {
 		struct kt_traced_cpu *cpu = translator->cpus[id];
@@ -313,7 +313,7 @@ static void restate_process(struct kt_translator *translator, uint32_t pid, uint
 			continue;
 		cpu->ticks = MAX(cpu->ticks, ticks);
 		kt_task_on(cpu, cpu->task->public.tid);
-		kt_restate_if_changed(cpu);
+		kt_emit_state_if_changed(cpu);
 	}
 }
 
@@ -332,7 +332,7 @@ int kt_on_cgroup_move(struct kt_traced_cpu *cpu, const struct kt_binding *bindin
 		return -ENOMEM;
 	kt_copy_text(binding, 3, record, path, sizeof(path));
 	kt_tasks_move(&cpu->translator->tasks, task, kt_number(binding, 2, record), path);
-	restate_process(cpu->translator, task->public.pid, cpu->ticks);
+	update_process(cpu->translator, task->public.pid, cpu->ticks);
 	return 0;
 }
 

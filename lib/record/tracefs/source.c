@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* tracefs as a source. Its clock is CLOCK_MONOTONIC, which both the kernel and we can read. */
-#include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/error.h"
 #include "record/procfs.h"
-#include "record/tracefs/tap.h"
-#include "record/tracefs/wiring.h"
+#include "record/tracefs/reader.h"
+#include "record/tracefs/hook_events.h"
+#include "record/system.h"
 
 /* Longer than the slowest timer tick, so that every busy CPU has shown who runs on it. */
 #define SETTLING_NS (12 * NS_PER_MS)
@@ -20,8 +19,8 @@
 
 struct tracefs {
 	struct kt_source source;
-	struct kt_tap tap;
-	struct kt_wiring wiring;
+	struct kt_tracefs_reader reader;
+	struct kt_hook_events events;
 	int64_t monotonic_offset_ns;
 	bool is_running;
 	struct kt_translator translator;
@@ -29,23 +28,18 @@ struct tracefs {
 
 static struct kt_moment now(const struct tracefs *tracefs)
 {
-	struct timespec monotonic, wall;
-	int64_t monotonic_ns;
+	int64_t monotonic_ns = kt_clock_ns(CLOCK_MONOTONIC) - tracefs->monotonic_offset_ns;
 
-	clock_gettime(CLOCK_MONOTONIC, &monotonic);
-	clock_gettime(CLOCK_REALTIME, &wall);
-	monotonic_ns =
-		monotonic.tv_sec * NS_PER_S + monotonic.tv_nsec - tracefs->monotonic_offset_ns;
 	return (struct kt_moment){ monotonic_ns >> KT_TRACEFS_CLOCK_SHIFT,
-				   wall.tv_sec * NS_PER_S + wall.tv_nsec, monotonic_ns };
+				   kt_clock_ns(CLOCK_REALTIME), monotonic_ns };
 }
 
 static int translate_until(struct tracefs *tracefs, uint64_t ticks, struct kutap_error *error)
 {
-	struct kt_tap_reader reader = { kt_translate_record, kt_translate_loss,
-					&tracefs->translator };
+	struct kt_tracefs_callbacks callbacks = { kt_translate_record, kt_translate_loss,
+						  &tracefs->translator };
 
-	return kt_tap_read(&tracefs->tap, ticks, &reader, error);
+	return kt_tracefs_read(&tracefs->reader, ticks, &callbacks, error);
 }
 
 static int assume_if_running(uint32_t pid, uint32_t tid, void *context)
@@ -57,11 +51,11 @@ static int assume_if_running(uint32_t pid, uint32_t tid, void *context)
 	if (!kt_proc_status(tid, &status) || status.state != 'R' ||
 	    !kt_proc_stat(tid, &status, &stat) || stat.state != 'R' || stat.cpu >= KT_MAX_CPUS)
 		return 0;
-	return kt_translator_assume(translator, stat.cpu, tid, translator->told_ticks);
+	return kt_translator_assume(translator, stat.cpu, tid, translator->done_ticks);
 }
 
-/* A CPU that has said nothing is idle, unless a busy one would have no tick to show either. */
-static int describe_silent_cpus(struct tracefs *tracefs)
+/* A CPU with no record is idle, unless it may have no tick: then /proc says who runs. */
+static int init_silent_cpus(struct tracefs *tracefs)
 {
 	struct kt_translator *translator = &tracefs->translator;
 	struct kt_cpu_list cpus;
@@ -73,20 +67,20 @@ static int describe_silent_cpus(struct tracefs *tracefs)
 	kt_cpu_list_read(&cpus, "online");
 	for (uint32_t id = 0; id < cpus.end && !err; id++)
 		if (kt_cpu_list_has(&cpus, id))
-			err = kt_translator_assume(translator, id, 0, translator->told_ticks);
+			err = kt_translator_assume(translator, id, 0, translator->done_ticks);
 	return err;
 }
 
 /* The tracepoint gives only changes. */
-static void tell_first_frequencies(struct kt_translator *translator, uint64_t ticks)
+static void emit_first_frequencies(struct kt_translator *translator, uint64_t ticks)
 {
 	for (uint32_t id = 0; id < translator->cpu_end; id++) {
 		struct kt_traced_cpu *cpu = translator->cpus[id];
-		char path[96], khz[32];
+		char khz[32];
 
-		snprintf(path, sizeof(path),
-			 "/sys/devices/system/cpu/cpu%u/cpufreq/scaling_cur_freq", id);
-		if (!cpu || !cpu->task || !kt_read_text(path, khz, sizeof(khz)) ||
+		if (!cpu || !cpu->task ||
+		    !kt_read_textf(khz, sizeof(khz),
+				   "/sys/devices/system/cpu/cpu%u/cpufreq/scaling_cur_freq", id) ||
 		    !strtoul(khz, NULL, 10))
 			continue;
 		cpu->ticks = MAX(cpu->ticks, ticks);
@@ -94,84 +88,84 @@ static void tell_first_frequencies(struct kt_translator *translator, uint64_t ti
 	}
 }
 
-static int stop(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
+static int stop(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
 	struct kt_translator *translator = &tracefs->translator;
 	int err;
 
-	*moment = now(tracefs);
-	err = kt_instance_switch(&tracefs->tap.instance, false, error);
-	kt_instance_disable_all(&tracefs->tap.instance);
+	*sample = now(tracefs);
+	err = kt_instance_switch(&tracefs->reader.instance, false, error);
+	kt_instance_disable_all(&tracefs->reader.instance);
 	err = err ?: translate_until(tracefs, UINT64_MAX, error);
 	for (uint32_t id = 0; id < translator->cpu_end; id++)
-		kt_translator_stop_cpu(translator, id, moment->ticks + 1);
-	kt_translator_pause(translator, moment->ticks);
+		kt_translator_stop_cpu(translator, id, sample->ticks + 1);
+	kt_translator_pause(translator, sample->ticks);
 	tracefs->is_running = false;
-	kt_tap_set_timer(&tracefs->tap, kt_triggers_have_fired(&translator->triggers));
+	kt_tracefs_set_timer(&tracefs->reader, kt_triggers_have_fired(&translator->triggers));
 	return err;
 }
 
-static int begin(struct tracefs *tracefs, struct kt_moment *moment, struct kutap_error *error)
+static int begin(struct tracefs *tracefs, struct kt_moment *sample, struct kutap_error *error)
 {
 	struct kt_translator *translator = &tracefs->translator;
 	struct timespec pause = { .tv_nsec = SETTLING_NS };
 	int err;
 
-	tracefs->source.hooks = kt_wiring_connect(&tracefs->wiring, &tracefs->tap.instance);
+	tracefs->source.hooks = kt_hook_events_enable(&tracefs->events, &tracefs->reader.instance);
 	if (!(tracefs->source.hooks & KUTAP_HOOK_BIT(SWITCH)))
 		return kt_fail(error, -EOPNOTSUPP,
 			       "this kernel's tracefs does not give the scheduler's tracepoints: "
 			       "record with the module");
-	if (kt_tasks_survey(&translator->tasks))
+	if (kt_tasks_scan(&translator->tasks))
 		return kt_no_memory(error);
-	translator->triggers.blind_until_ticks = translator->told_ticks = now(tracefs).ticks;
-	err = kt_instance_switch(&tracefs->tap.instance, true, error);
+	translator->triggers.blind_until_ticks = translator->done_ticks = now(tracefs).ticks;
+	err = kt_instance_switch(&tracefs->reader.instance, true, error);
 	if (err)
 		return err;
 	while (nanosleep(&pause, &pause) && errno == EINTR)
 		;
-	*moment = now(tracefs);
-	err = translate_until(tracefs, moment->ticks, error);
-	if (err || describe_silent_cpus(tracefs))
+	*sample = now(tracefs);
+	err = translate_until(tracefs, sample->ticks, error);
+	if (err || init_silent_cpus(tracefs))
 		return err ?: kt_no_memory(error);
 	if (tracefs->source.hooks & KUTAP_HOOK_BIT(FREQUENCY))
-		tell_first_frequencies(translator, moment->ticks);
-	kt_translator_pause(translator, moment->ticks);
+		emit_first_frequencies(translator, sample->ticks);
+	kt_translator_pause(translator, sample->ticks);
 	return 0;
 }
 
-static int start(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
+static int start(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
-	int err = begin(tracefs, moment, error);
+	int err = begin(tracefs, sample, error);
 
 	if (err) {
-		stop(source, moment, NULL);
+		stop(source, sample, NULL);
 		return err;
 	}
 	tracefs->is_running = true;
-	kt_tap_set_timer(&tracefs->tap, true);
+	kt_tracefs_set_timer(&tracefs->reader, true);
 	return 0;
 }
 
-static int collect(struct kt_source *source, struct kt_moment *moment, struct kutap_error *error)
+static int collect(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
 	struct kt_translator *translator = &tracefs->translator;
 	struct kt_cpu_list online;
-	/* First, so that the last records of a CPU which has gone lie before the moment. */
+	/* First, so that the last records of a CPU which has gone lie before the sample. */
 	bool knows_online = kt_cpu_list_read(&online, "online");
 	int err;
 
-	*moment = now(tracefs);
-	err = translate_until(tracefs, moment->ticks, error);
+	*sample = now(tracefs);
+	err = translate_until(tracefs, sample->ticks, error);
 	for (uint32_t id = 0; knows_online && id < translator->cpu_end; id++)
 		if (!kt_cpu_list_has(&online, id))
-			kt_translator_stop_cpu(translator, id, translator->told_ticks);
-	kt_translator_pause(translator, moment->ticks);
+			kt_translator_stop_cpu(translator, id, translator->done_ticks);
+	kt_translator_pause(translator, sample->ticks);
 	if (!err)
-		kt_triggers_scan(&translator->triggers, moment->ticks);
+		kt_triggers_scan(&translator->triggers, sample->ticks);
 	return err;
 }
 
@@ -182,7 +176,7 @@ static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firin
 	bool took = kt_triggers_take(&tracefs->translator.triggers, firing);
 
 	if (!tracefs->is_running && !kt_triggers_have_fired(&tracefs->translator.triggers))
-		kt_tap_set_timer(&tracefs->tap, false);
+		kt_tracefs_set_timer(&tracefs->reader, false);
 	return took;
 }
 
@@ -198,7 +192,7 @@ static void close_tracefs(struct kt_source *source)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
 
-	kt_tap_close(&tracefs->tap);
+	kt_tracefs_reader_close(&tracefs->reader);
 	kt_translator_free(&tracefs->translator);
 	free(tracefs);
 }
@@ -216,7 +210,7 @@ static const struct kt_source_operations operations = {
 int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
 		    struct kt_source **source, struct kutap_error *error)
 {
-	struct kt_tap_clock clock = { .name = "mono", .shift = KT_TRACEFS_CLOCK_SHIFT };
+	struct kt_tracefs_clock clock = { .name = "mono", .shift = KT_TRACEFS_CLOCK_SHIFT };
 	struct tracefs *tracefs = calloc(1, sizeof(*tracefs));
 	int err;
 
@@ -229,22 +223,22 @@ int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
 		.clock_shift = KT_TRACEFS_CLOCK_SHIFT,
 		.clock_hz = NS_PER_S,
 		.clock_name = "monotonic",
-		.foreign_hooks = KT_HOOKS_BEYOND_TRACEFS,
+		.unsupported_hooks = KT_MODULE_ONLY_HOOKS,
 		.is_timed = true,
 	};
 	tracefs->monotonic_offset_ns = kt_monotonic_offset_ns();
 	if (kt_translator_init(&tracefs->translator, &tracefs->source, options))
 		err = kt_no_memory(error);
 	else
-		err = kt_tap_open(&tracefs->tap, options, clock, error);
-	if (!err &&
-	    kt_wiring_prepare(&tracefs->wiring, &tracefs->tap.instance, &tracefs->translator))
+		err = kt_tracefs_reader_open(&tracefs->reader, options, clock, error);
+	if (!err && kt_hook_events_prepare(&tracefs->events, &tracefs->reader.instance,
+					   &tracefs->translator))
 		err = kt_no_memory(error);
 	if (err) {
 		close_tracefs(&tracefs->source);
 		return err;
 	}
-	tracefs->source.fd = tracefs->tap.fd;
+	tracefs->source.fd = tracefs->reader.fd;
 	*source = &tracefs->source;
 	return 0;
 }

@@ -7,51 +7,43 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "record/cgroups.h"
 #include "record/procfs.h"
+#include "record/system.h"
 
 /* How io_uring and vhost make their workers, which join a process but never run its code. */
 #define WORKER_FLAGS (CLONE_THREAD | CLONE_UNTRACED)
 /* /proc rounds start times, and a fork's record comes a little after its own. */
 #define SAME_START_NS (100 * NS_PER_MS)
 
-static int64_t clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 void kt_tasks_init(struct kt_tasks *tasks, const struct kt_options *options)
 {
-	int64_t difference_ns = clock_ns(CLOCK_BOOTTIME) - clock_ns(CLOCK_MONOTONIC);
+	int64_t difference_ns = kt_clock_ns(CLOCK_BOOTTIME) - kt_clock_ns(CLOCK_MONOTONIC);
 
 	tasks->options = options;
-	tasks->can_ask_proc = kt_proc_is_the_hosts();
+	tasks->can_ask_proc = kt_proc_in_init_pidns();
 	/* Rounded, so that every recording gives a thread the same start. */
 	difference_ns += kt_monotonic_offset_ns();
 	tasks->boot_minus_monotonic_ns = difference_ns - difference_ns % (10 * NS_PER_MS);
 }
 
-static struct kt_task **place_of(struct kt_tasks *tasks, uint32_t tid)
+static struct kt_task **entry_of(struct kt_tasks *tasks, uint32_t tid)
 {
-	struct kt_task ***page = &tasks->pages[(tid & KUTAP_TID_MASK) / KT_TASKS_A_PAGE];
+	struct kt_task ***page = &tasks->pages[(tid & KUTAP_TID_MASK) / KT_TASKS_PER_PAGE];
 
 	if (!*page)
-		*page = calloc(KT_TASKS_A_PAGE, sizeof(struct kt_task *));
-	return *page ? &(*page)[tid % KT_TASKS_A_PAGE] : NULL;
+		*page = calloc(KT_TASKS_PER_PAGE, sizeof(struct kt_task *));
+	return *page ? &(*page)[tid % KT_TASKS_PER_PAGE] : NULL;
 }
 
 void kt_tasks_forget(struct kt_tasks *tasks, struct kt_task *task)
 {
 	uint32_t tid = task->public.tid;
 
-	tasks->pages[tid / KT_TASKS_A_PAGE][tid % KT_TASKS_A_PAGE] = NULL;
-	if (task->seat)
-		*task->seat = NULL;
+	tasks->pages[tid / KT_TASKS_PER_PAGE][tid % KT_TASKS_PER_PAGE] = NULL;
+	if (task->running_on)
+		*task->running_on = NULL;
 	LIST_REMOVE(task, link);
 	free(task);
 }
@@ -66,16 +58,16 @@ void kt_tasks_free(struct kt_tasks *tasks)
 		free(tasks->pages[i]);
 }
 
-/* It replaces any that had the id. */
+/* Replaces any task that had this tid. */
 static struct kt_task *add(struct kt_tasks *tasks, uint32_t tid, uint32_t pid)
 {
-	struct kt_task **place = place_of(tasks, tid);
-	struct kt_task *task = place ? calloc(1, sizeof(*task)) : NULL;
+	struct kt_task **slot = entry_of(tasks, tid);
+	struct kt_task *task = slot ? calloc(1, sizeof(*task)) : NULL;
 
 	if (!task)
 		return NULL;
-	if (*place)
-		kt_tasks_forget(tasks, *place);
+	if (*slot)
+		kt_tasks_forget(tasks, *slot);
 	task->public = (struct kutap_thread){
 		.tid = tid & KUTAP_TID_MASK,
 		.pid = pid,
@@ -84,10 +76,10 @@ static struct kt_task *add(struct kt_tasks *tasks, uint32_t tid, uint32_t pid)
 		.priority = KT_DEFAULT_PRIORITY,
 	};
 	LIST_INSERT_HEAD(&tasks->all, task, link);
-	return *place = task;
+	return *slot = task;
 }
 
-static void join(struct kt_task *task, struct kt_membership membership)
+static void set_cgroup(struct kt_task *task, struct kt_membership membership)
 {
 	task->membership = membership;
 	task->public.cgroup_id = membership.cgroup_id;
@@ -97,7 +89,7 @@ static void inherit(struct kt_task *task, const struct kt_task *from)
 {
 	memcpy(task->name, from->name, sizeof(task->name));
 	memcpy(task->process_name, from->process_name, sizeof(task->process_name));
-	join(task, from->membership);
+	set_cgroup(task, from->membership);
 	task->public.flags = from->public.flags;
 	task->public.priority = from->public.priority;
 	task->uid = from->uid;
@@ -121,7 +113,7 @@ static struct kt_membership membership_of(const struct kt_options *options, uint
 void kt_tasks_move(struct kt_tasks *tasks, struct kt_task *task, uint64_t cgroup_id,
 		   const char *path)
 {
-	join(task, membership_of(tasks->options, cgroup_id, path));
+	set_cgroup(task, membership_of(tasks->options, cgroup_id, path));
 	task->has_own_cgroup = task->public.tid != task->public.pid;
 }
 
@@ -133,12 +125,12 @@ void kt_task_rename(struct kt_task *task, const void *name, size_t bytes)
 		memcpy(task->process_name, task->name, sizeof(task->name));
 }
 
-static void ask_stat(const struct kt_tasks *tasks, struct kt_task *task)
+static void read_stat(const struct kt_tasks *tasks, struct kt_task *task)
 {
 	struct kt_proc_status status;
 	struct kt_proc_stat stat;
 
-	task->is_sketch = false;
+	task->is_unread = false;
 	if (!tasks->can_ask_proc || !kt_proc_status(task->public.tid, &status))
 		return;
 	task->public.pid = status.pid;
@@ -151,76 +143,76 @@ static void ask_stat(const struct kt_tasks *tasks, struct kt_task *task)
 	task->public.start_monotonic_ns = kt_proc_start_ns(&stat, tasks->boot_minus_monotonic_ns);
 }
 
-static void ask_cgroup(const struct kt_tasks *tasks, struct kt_task *task)
+static void read_cgroup(const struct kt_tasks *tasks, struct kt_task *task)
 {
 	char path[PATH_MAX];
 
 	if (tasks->can_ask_proc && kt_proc_cgroup(task->public.tid, path, sizeof(path)))
-		join(task, membership_of(tasks->options, 0, path));
+		set_cgroup(task, membership_of(tasks->options, 0, path));
 }
 
-static struct kt_task *discover(struct kt_tasks *tasks, uint32_t tid)
+static struct kt_task *add_from_proc(struct kt_tasks *tasks, uint32_t tid)
 {
 	struct kt_task *task = add(tasks, tid, tid);
 
 	if (!task)
 		return NULL;
-	ask_stat(tasks, task);
-	ask_cgroup(tasks, task);
+	read_stat(tasks, task);
+	read_cgroup(tasks, task);
 	return task;
 }
 
 struct kt_task *kt_tasks_get(struct kt_tasks *tasks, uint32_t tid)
 {
-	struct kt_task *task = kt_tasks_find(tasks, tid) ?: discover(tasks, tid);
-	const struct kt_task *first;
+	struct kt_task *task = kt_tasks_find(tasks, tid) ?: add_from_proc(tasks, tid);
+	const struct kt_task *leader;
 
 	if (!task || task->public.pid == task->public.tid)
 		return task;
-	if (unlikely(task->is_sketch))
-		ask_stat(tasks, task);
-	first = kt_tasks_find(tasks, task->public.pid);
-	if (first) {
-		memcpy(task->process_name, first->name, sizeof(task->process_name));
+	if (unlikely(task->is_unread))
+		read_stat(tasks, task);
+	leader = kt_tasks_find(tasks, task->public.pid);
+	if (leader) {
+		memcpy(task->process_name, leader->name, sizeof(task->process_name));
 		if (!task->has_own_cgroup)
-			join(task, first->membership);
+			set_cgroup(task, leader->membership);
 	}
 	return task;
 }
 
-/* Threads can be legion and most never run, so each is read only when it does. */
-static int survey_thread(uint32_t pid, uint32_t tid, void *context)
+/* Most threads never run, so one that is not a leader is read from /proc only when it does. */
+static int scan_thread(uint32_t pid, uint32_t tid, void *context)
 {
 	struct kt_tasks *tasks = context;
-	const struct kt_task *before = kt_tasks_find(tasks, tid), *first;
+	const struct kt_task *before = kt_tasks_find(tasks, tid), *leader;
 	int64_t old_start_ns = before ? before->public.start_monotonic_ns : 0;
-	struct kt_task *task = tid == pid ? discover(tasks, tid) : add(tasks, tid, pid);
+	struct kt_task *task = tid == pid ? add_from_proc(tasks, tid) : add(tasks, tid, pid);
 
 	if (!task)
 		return -ENOMEM;
-	first = kt_tasks_find(tasks, pid);
-	if (tid != pid && first)
-		inherit(task, first);
-	task->is_sketch = tid != pid;
-	if (old_start_ns && task->is_sketch)
-		ask_stat(tasks, task);
+	leader = kt_tasks_find(tasks, pid);
+	if (tid != pid && leader)
+		inherit(task, leader);
+	task->is_unread = tid != pid;
+	if (old_start_ns && task->is_unread)
+		read_stat(tasks, task);
 	if (old_start_ns &&
 	    llabs((int64_t)task->public.start_monotonic_ns - old_start_ns) < SAME_START_NS)
 		task->public.start_monotonic_ns = old_start_ns;
 	return 0;
 }
 
-int kt_tasks_survey(struct kt_tasks *tasks)
+int kt_tasks_scan(struct kt_tasks *tasks)
 {
 	struct kt_task *task, *next;
 	int err;
 
 	for (task = LIST_FIRST(&tasks->all); task; task = LIST_NEXT(task, link))
-		task->is_leftover = true;
-	err = tasks->can_ask_proc ? kt_proc_walk(survey_thread, tasks) : 0;
+		task->is_stale = true;
+	err = tasks->can_ask_proc ? kt_proc_walk(scan_thread, tasks) : 0;
 	for (task = LIST_FIRST(&tasks->all); task; task = next) {
 		next = LIST_NEXT(task, link);
-		if (task->is_leftover)
+		if (task->is_stale)
 			kt_tasks_forget(tasks, task);
 	}
 	return err;
@@ -240,57 +232,51 @@ struct kt_task *kt_tasks_fork(struct kt_tasks *tasks, const struct kt_task *pare
 	task->public.start_monotonic_ns = start_ns;
 	task->has_own_cgroup = parent->has_own_cgroup && clone_flags & CLONE_THREAD;
 	if (clone_flags & CLONE_INTO_CGROUP)
-		ask_cgroup(tasks, task);
+		read_cgroup(tasks, task);
 	return task;
 }
 
-struct kt_task *kt_tasks_promote(struct kt_tasks *tasks, struct kt_task *task)
+struct kt_task *kt_tasks_make_leader(struct kt_tasks *tasks, struct kt_task *task)
 {
 	uint32_t pid = task->public.pid;
-	struct kt_task **place = place_of(tasks, pid);
+	struct kt_task **slot = entry_of(tasks, pid);
 
-	if (!place)
+	if (!slot)
 		return NULL;
-	if (*place) {
-		task->public.start_monotonic_ns = (*place)->public.start_monotonic_ns;
-		kt_tasks_forget(tasks, *place);
+	if (*slot) {
+		task->public.start_monotonic_ns = (*slot)->public.start_monotonic_ns;
+		kt_tasks_forget(tasks, *slot);
 	}
-	tasks->pages[task->public.tid / KT_TASKS_A_PAGE][task->public.tid % KT_TASKS_A_PAGE] = NULL;
+	tasks->pages[task->public.tid / KT_TASKS_PER_PAGE][task->public.tid % KT_TASKS_PER_PAGE] =
+		NULL;
 	task->public.tid = pid & KUTAP_TID_MASK;
-	return *place = task;
-}
-
-bool kt_tasks_measure_width(const struct kt_tasks *tasks, struct kt_task *task)
-{
-	if (!task->width_is_known)
-		task->is_32_bit = tasks->can_ask_proc && kt_proc_is_32_bit(task->public.tid);
-	task->width_is_known = true;
-	return task->is_32_bit;
+	return *slot = task;
 }
 
 static int list_some(const struct kt_tasks *tasks, struct kt_thread_list *list, bool urgent)
 {
 	for (struct kt_task *task = LIST_FIRST(&tasks->all); task; task = LIST_NEXT(task, link)) {
-		const struct kt_task *first = kt_tasks_find(tasks, task->public.pid) ?: task;
+		const struct kt_task *leader = kt_tasks_find(tasks, task->public.pid) ?: task;
 		struct kutap_thread_state_entry entry = {
 			.tid = task->public.tid,
 			.slot = KUTAP_SLOT_NONE,
-			.state = KUTAP_LEFT_UNKNOWN,
+			.state = KUTAP_TASK_UNKNOWN,
 			.thread.pid = task->public.pid,
 			.thread.start_ns = task->public.start_monotonic_ns,
-			.thread.cgroup_id = (task->has_own_cgroup ? task : first)->public.cgroup_id,
+			.thread.cgroup_id =
+				(task->has_own_cgroup ? task : leader)->public.cgroup_id,
 		};
 
-		if (task->seat || urgent != (task == first || task->left_blocked))
+		if (task->running_on || urgent != (task == leader || task->left_blocked))
 			continue;
-		memcpy(entry.thread.process_name, first->name, sizeof(first->name));
+		memcpy(entry.thread.process_name, leader->name, sizeof(leader->name));
 		if (kt_thread_list_add(list, &entry))
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-/* There may be no time to ask /proc about all, so one process's crowd of threads comes last. */
+/* There may be no time to ask /proc about all, so leaders and blocked threads come first. */
 int kt_tasks_list(const struct kt_tasks *tasks, struct kt_thread_list *list)
 {
 	list->is_from_proc = true;

@@ -12,9 +12,9 @@
 #include "record/options.h"
 #include "record/thread_list.h"
 
-#define KT_TASKS_A_PAGE 1024
+#define KT_TASKS_PER_PAGE 1024
 
-/* Something that a trigger may find too long. */
+/* A system call or run-queue wait, which a trigger may find too long. */
 struct kt_stall {
 	uint64_t since_ticks; /* 0 if there is none */
 	uint16_t fired; /* a bit for each trigger */
@@ -34,10 +34,10 @@ struct kt_task {
 	struct kt_membership membership;
 	uint32_t uid;
 	bool has_own_cgroup; /* rather than its process's */
-	bool is_sketch; /* so far only its process's facts are known */
+	bool is_unread; /* not yet read from /proc; it has its leader's values */
 	bool is_32_bit;
 	bool width_is_known;
-	bool is_leftover; /* from before a pause, and not found since */
+	bool is_stale; /* from before a restart, and not found in /proc since */
 
 	/* The system call that it is in. */
 	bool in_call;
@@ -49,7 +49,7 @@ struct kt_task {
 
 	bool awaits_io;
 	bool left_blocked; /* when it last left a CPU */
-	uint8_t freezes_in; /* the state in which its next sleep would be a freezer's */
+	uint8_t frozen_state; /* the prev_state that would mean that it is frozen */
 	bool fault_is_major;
 	bool fault_is_retried;
 	uint64_t fault_frame; /* these two while it is off the CPU */
@@ -57,7 +57,7 @@ struct kt_task {
 	struct kt_stall call;
 	struct kt_stall wait;
 
-	struct kt_task **seat; /* where a CPU points at it while it runs; cleared if it is freed */
+	struct kt_task **running_on; /* its CPU's `task` field while it runs, or NULL */
 	LIST_ENTRY(kt_task) link;
 };
 
@@ -66,40 +66,38 @@ struct kt_tasks {
 	bool can_ask_proc;
 	int64_t boot_minus_monotonic_ns;
 	LIST_HEAD(, kt_task) all;
-	struct kt_task **pages[(KUTAP_TID_MASK + 1) / KT_TASKS_A_PAGE];
+	struct kt_task **pages[(KUTAP_TID_MASK + 1) / KT_TASKS_PER_PAGE];
 };
 
 void kt_tasks_init(struct kt_tasks *tasks, const struct kt_options *options);
 void kt_tasks_free(struct kt_tasks *tasks);
 
-/* Begins again from /proc, keeping only who is who. Returns 0 or -ENOMEM. */
-int kt_tasks_survey(struct kt_tasks *tasks);
+/* Rebuilds the table from /proc, keeping known start times. Returns 0 or -ENOMEM. */
+int kt_tasks_scan(struct kt_tasks *tasks);
 
 static inline struct kt_task *kt_tasks_find(const struct kt_tasks *tasks, uint32_t tid)
 {
-	struct kt_task **page = tasks->pages[(tid & KUTAP_TID_MASK) / KT_TASKS_A_PAGE];
+	struct kt_task **page = tasks->pages[(tid & KUTAP_TID_MASK) / KT_TASKS_PER_PAGE];
 
-	return page ? page[tid % KT_TASKS_A_PAGE] : NULL;
+	return page ? page[tid % KT_TASKS_PER_PAGE] : NULL;
 }
 
 /* These three give NULL for want of memory. The id is not 0. */
 
-/* Finds or adds it, and brings up to date what it has from its process. */
+/* Finds or adds a task, and refreshes its process name and cgroup from its leader. */
 struct kt_task *kt_tasks_get(struct kt_tasks *tasks, uint32_t tid);
 struct kt_task *kt_tasks_fork(struct kt_tasks *tasks, const struct kt_task *parent, uint32_t tid,
 			      uint64_t clone_flags, uint64_t start_ns);
-/* In an exec, a thread takes the id and the start time of its process's first. */
-struct kt_task *kt_tasks_promote(struct kt_tasks *tasks, struct kt_task *task);
+/* In an exec, a thread takes the id and the start time of its leader. */
+struct kt_task *kt_tasks_make_leader(struct kt_tasks *tasks, struct kt_task *task);
 
 /* Adds those that are on no CPU, with their states left for /proc to tell. 0 or -ENOMEM. */
 int kt_tasks_list(const struct kt_tasks *tasks, struct kt_thread_list *list);
 
 void kt_tasks_forget(struct kt_tasks *tasks, struct kt_task *task);
 void kt_task_rename(struct kt_task *task, const void *name, size_t bytes);
-/* The first thread takes its whole process along. With an id of 0, the path gives that. */
+/* Moving a leader moves its whole process. A cgroup_id of 0 is looked up from the path. */
 void kt_tasks_move(struct kt_tasks *tasks, struct kt_task *task, uint64_t cgroup_id,
 		   const char *path);
-/* Whether its program makes 32-bit calls. */
-bool kt_tasks_measure_width(const struct kt_tasks *tasks, struct kt_task *task);
 
 #endif

@@ -76,7 +76,7 @@ static struct kt_traced_cpu *add_cpu(struct kt_translator *translator, uint32_t 
 	return translator->cpus[id] = cpu;
 }
 
-void kt_count_refusal(struct kt_traced_cpu *cpu, const struct kutap_event *event)
+void kt_count_dropped(struct kt_traced_cpu *cpu, const struct kutap_event *event)
 {
 	cpu->ring.status.lost[KUTAP_CLASS_OTHER] +=
 		event->type < KT_EVENT_STATE && event->type != KUTAP_EVENT_LOST;
@@ -100,14 +100,14 @@ struct kt_task *kt_task_on(struct kt_traced_cpu *cpu, uint32_t tid)
 	return tid ? kt_tasks_get(&cpu->translator->tasks, tid) : &cpu->idle;
 }
 
-void kt_seat(struct kt_traced_cpu *cpu, struct kt_task *task)
+void kt_set_current(struct kt_traced_cpu *cpu, struct kt_task *task)
 {
 	if (cpu->task)
-		cpu->task->seat = NULL;
-	if (task && task->seat)
-		*task->seat = NULL;
+		cpu->task->running_on = NULL;
+	if (task && task->running_on)
+		*task->running_on = NULL;
 	if (task)
-		task->seat = &cpu->task;
+		task->running_on = &cpu->task;
 	cpu->task = task;
 	cpu->call_entry = NULL;
 }
@@ -126,7 +126,7 @@ uint64_t kt_resumed_call(const struct kt_traced_cpu *cpu, const struct kt_task *
 	return kt_resumed_frame(kt_syscall_slot(task->number, task->call_flags));
 }
 
-void kt_restate(struct kt_traced_cpu *cpu, uint64_t fault_frame, uint64_t softirq_frame)
+void kt_emit_state(struct kt_traced_cpu *cpu, uint64_t fault_frame, uint64_t softirq_frame)
 {
 	struct kutap_frames frames = { kt_resumed_call(cpu, cpu->task), fault_frame,
 				       softirq_frame };
@@ -136,7 +136,7 @@ void kt_restate(struct kt_traced_cpu *cpu, uint64_t fault_frame, uint64_t softir
 		.flags = kt_call_is_known(cpu, cpu->task) ? 0 : KT_FLAG_UNSURE);
 }
 
-void kt_restate_if_changed(struct kt_traced_cpu *cpu)
+void kt_emit_state_if_changed(struct kt_traced_cpu *cpu)
 {
 	const struct kt_encoder *encoder = &cpu->encoder;
 	const struct kutap_thread *thread = &cpu->task->public;
@@ -159,34 +159,34 @@ void kt_end_fault(struct kt_traced_cpu *cpu, uint32_t flags)
 	cpu->task->fault_is_retried = false;
 }
 
-static void tell_losses(struct kt_traced_cpu *cpu)
+static void flush_losses(struct kt_traced_cpu *cpu)
 {
-	if (cpu->untold_losses)
+	if (cpu->pending_losses)
 		KT_EMIT(cpu, KUTAP_EVENT_LOST, .code = KUTAP_CLASS_OTHER,
-			.value = cpu->untold_losses);
-	cpu->untold_losses = 0;
+			.value = cpu->pending_losses);
+	cpu->pending_losses = 0;
 }
 
-/* The thread that runs is not the one that we thought: after a start or a loss, or in an exec. */
-static int catch_up(struct kt_traced_cpu *cpu, uint32_t tid)
+/* Sets the current task when no switch to it was seen: after a start or a loss, or in an exec. */
+static int sync_current(struct kt_traced_cpu *cpu, uint32_t tid)
 {
 	struct kt_task *task = cpu->task;
 
 	if (task && tid && task->public.pid == tid)
-		task = kt_tasks_promote(&cpu->translator->tasks, task);
+		task = kt_tasks_make_leader(&cpu->translator->tasks, task);
 	else
 		task = kt_task_on(cpu, tid);
 	if (!task)
 		return -ENOMEM;
-	tell_losses(cpu);
-	kt_seat(cpu, task);
+	flush_losses(cpu);
+	kt_set_current(cpu, task);
 	task->wait.since_ticks = 0;
-	kt_restate(cpu, 0, 0);
+	kt_emit_state(cpu, 0, 0);
 	return 0;
 }
 
-/* Apart, so that the usual record is passed on without saving any register. */
-static __attribute__((noinline)) int translate_anew(struct kt_translator *translator, uint32_t id,
+/* Out of line, so that the fast path saves no registers. */
+static __attribute__((noinline)) int translate_slow(struct kt_translator *translator, uint32_t id,
 						    const struct kt_record *record,
 						    const struct kt_binding *binding)
 {
@@ -195,7 +195,7 @@ static __attribute__((noinline)) int translate_anew(struct kt_translator *transl
 	if (!cpu)
 		return -ENOMEM;
 	cpu->ticks = MAX(cpu->ticks, record->ticks);
-	if ((!cpu->task || cpu->task->public.tid != record->tid) && catch_up(cpu, record->tid))
+	if ((!cpu->task || cpu->task->public.tid != record->tid) && sync_current(cpu, record->tid))
 		return -ENOMEM;
 	return binding->handle(cpu, binding, record);
 }
@@ -214,7 +214,7 @@ int kt_translate_record(void *context, uint32_t id, const struct kt_record *reco
 		return 0;
 	if (unlikely(!cpu || !cpu->task || cpu->task->public.tid != record->tid ||
 		     record->ticks < cpu->ticks))
-		return translate_anew(translator, id, record, binding);
+		return translate_slow(translator, id, record, binding);
 	cpu->ticks = record->ticks;
 	return binding->handle(cpu, binding, record);
 }
@@ -227,12 +227,12 @@ int kt_translate_loss(void *context, uint32_t id, uint64_t until_ticks, uint64_t
 
 	if (!cpu)
 		return -ENOMEM;
-	cpu->ticks = MAX(cpu->ticks, MIN(translator->told_ticks, until_ticks));
+	cpu->ticks = MAX(cpu->ticks, MIN(translator->done_ticks, until_ticks));
 	KT_EMIT(cpu, KT_EVENT_GAP);
-	kt_seat(cpu, NULL);
+	kt_set_current(cpu, NULL);
 	cpu->is_recorded = true;
 	cpu->in_hrtimer = false;
-	cpu->untold_losses += count;
+	cpu->pending_losses += count;
 	cpu->ring.status.lost[KUTAP_CLASS_OTHER] += count;
 	triggers->blind_until_ticks = MAX(triggers->blind_until_ticks, until_ticks);
 	return 0;
@@ -240,7 +240,7 @@ int kt_translate_loss(void *context, uint32_t id, uint64_t until_ticks, uint64_t
 
 void kt_translator_pause(struct kt_translator *translator, uint64_t ticks)
 {
-	translator->told_ticks = ticks;
+	translator->done_ticks = ticks;
 	for (uint32_t id = 0; id < translator->cpu_end; id++)
 		if (translator->cpus[id])
 			translator->cpus[id]->call_entry = NULL;
@@ -256,7 +256,7 @@ int kt_translator_assume(struct kt_translator *translator, uint32_t id, uint32_t
 	if (cpu->is_recorded)
 		return 0;
 	cpu->ticks = MAX(cpu->ticks, ticks);
-	return catch_up(cpu, tid);
+	return sync_current(cpu, tid);
 }
 
 void kt_translator_stop_cpu(struct kt_translator *translator, uint32_t id, uint64_t ticks)
@@ -267,8 +267,8 @@ void kt_translator_stop_cpu(struct kt_translator *translator, uint32_t id, uint6
 		return;
 	cpu->ticks = MAX(cpu->ticks, ticks);
 	cpu->ring.is_stopping = true;
-	tell_losses(cpu);
+	flush_losses(cpu);
 	KT_EMIT(cpu, KT_EVENT_STOP);
 	cpu->ring.is_stopping = cpu->is_recorded = false;
-	kt_seat(cpu, NULL);
+	kt_set_current(cpu, NULL);
 }

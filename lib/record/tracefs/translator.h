@@ -22,11 +22,11 @@ struct kt_binding;
 struct kt_traced_cpu {
 	struct kt_encoder encoder;
 	struct kt_translator *translator;
-	struct kt_task *task; /* that runs; NULL if that is not known */
+	struct kt_task *task; /* the current task; NULL if it is not known */
 	uint64_t ticks; /* of the record being translated, or the last */
 	bool is_recorded; /* false before its first record, and after a stop */
 	bool in_hrtimer;
-	uint64_t untold_losses;
+	uint64_t pending_losses;
 	uint32_t irq;
 	char irq_name[KUTAP_IRQ_NAME_BYTES + 1];
 	/* The entry of the running thread's call, for as long as no reader can have seen it. */
@@ -50,7 +50,7 @@ struct kt_binding {
 struct kt_translator {
 	struct kt_source *source;
 	const struct kt_options *options;
-	uint64_t told_ticks; /* all before this has been translated */
+	uint64_t done_ticks; /* all before this has been translated */
 	struct kt_tasks tasks;
 	struct kt_triggers triggers;
 	uint32_t cpu_end;
@@ -74,25 +74,25 @@ void kt_translator_free(struct kt_translator *translator);
 bool kt_translator_bind(struct kt_translator *translator, const char *format, kt_handler_fn *handle,
 			uint32_t detail, const char *const fields[KT_BINDING_FIELDS]);
 
-/* A kt_tap_reader. */
+/* The members of struct kt_tracefs_callbacks. */
 int kt_translate_record(void *translator, uint32_t cpu, const struct kt_record *record);
 int kt_translate_loss(void *translator, uint32_t cpu, uint64_t until_ticks, uint64_t count);
 
 /* Ends a run of records, after which the rings may be read. */
 void kt_translator_pause(struct kt_translator *translator, uint64_t ticks);
-/* Says who runs on a CPU that has made no record. */
+/* Sets the current task of a CPU that has made no record. */
 int kt_translator_assume(struct kt_translator *translator, uint32_t cpu, uint32_t tid,
 			 uint64_t ticks);
 void kt_translator_stop_cpu(struct kt_translator *translator, uint32_t cpu, uint64_t ticks);
 
 /* For handlers. */
 
-void kt_count_refusal(struct kt_traced_cpu *cpu, const struct kutap_event *event);
+void kt_count_dropped(struct kt_traced_cpu *cpu, const struct kutap_event *event);
 
 static inline void kt_emit(struct kt_traced_cpu *cpu, const struct kutap_event *event)
 {
 	if (unlikely(kt_encoder_put(&cpu->encoder, cpu->ticks, event)))
-		kt_count_refusal(cpu, event);
+		kt_count_dropped(cpu, event);
 }
 
 #define KT_EMIT(cpu, event_type, ...) \
@@ -110,19 +110,19 @@ void kt_copy_text(const struct kt_binding *binding, size_t field, const struct k
 
 /* The CPU's own idle thread for 0. NULL for want of memory. */
 struct kt_task *kt_task_on(struct kt_traced_cpu *cpu, uint32_t tid);
-void kt_seat(struct kt_traced_cpu *cpu, struct kt_task *task);
+void kt_set_current(struct kt_traced_cpu *cpu, struct kt_task *task);
 bool kt_call_is_known(const struct kt_traced_cpu *cpu, const struct kt_task *task);
 /* The frame with which a task comes back to a CPU: 0, or kt_resumed_frame(). */
 uint64_t kt_resumed_call(const struct kt_traced_cpu *cpu, const struct kt_task *task);
-/* Says afresh who runs, in which call, and in which of these. */
-void kt_restate(struct kt_traced_cpu *cpu, uint64_t fault_frame, uint64_t softirq_frame);
-/* Says again who runs, if its cgroup or priority is no longer what was last said. */
-void kt_restate_if_changed(struct kt_traced_cpu *cpu);
+/* Emits a STATE record: the current task, its system call, and these frames. */
+void kt_emit_state(struct kt_traced_cpu *cpu, uint64_t fault_frame, uint64_t softirq_frame);
+/* Emits a STATE record if the current task's cgroup or priority has changed. */
+void kt_emit_state_if_changed(struct kt_traced_cpu *cpu);
 /* Ends the open fault, if there is one. */
 void kt_end_fault(struct kt_traced_cpu *cpu, uint32_t flags);
 
-/* calls.c */
-kt_handler_fn kt_on_call, kt_on_return, kt_on_32_bit_call;
+/* syscalls.c */
+kt_handler_fn kt_on_sys_enter, kt_on_sys_exit, kt_on_compat_syscall;
 /* scheduling.c */
 kt_handler_fn kt_on_switch, kt_on_wakeup, kt_on_queued, kt_on_migration, kt_on_io_wait;
 kt_handler_fn kt_on_hrtimer, kt_on_freezer, kt_on_freeze;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* All that a recording says beside its entries, the same in streams, snapshots and live traces. */
+/* A recording's header, facts, names and warnings, for streams, snapshots and live traces. */
 #include "base/error.h"
 #include "base/util.h"
 #include "record/machine.h"
@@ -33,63 +33,51 @@ int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_
 
 void kt_recorder_show_piece(struct kutap_recorder *recorder, const struct kt_piece *piece)
 {
-	for (struct kt_namer **namer = recorder->namers; *namer; namer++)
-		if ((*namer)->see)
-			(*namer)->see(*namer, piece);
+	for (struct kt_namer **provider = recorder->providers; *provider; provider++)
+		if ((*provider)->see)
+			(*provider)->see(*provider, piece);
 }
 
-static int put_troubles(uint64_t troubles, const struct kt_name_sink *sink,
-			struct kutap_error *error)
+static int put_warnings(uint64_t flags, const struct kt_name_sink *sink, struct kutap_error *error)
 {
 	static const struct {
 		uint64_t flag;
 		const char *text;
 	} warnings[] = {
-		{ KUTAP_MOMENT_CLOCK_UNSTABLE,
+		{ KUTAP_WARNING_CLOCK_UNSTABLE,
 		  "the clock became unstable during the recording, so times may be wrong" },
-		{ KUTAP_MOMENT_CPU_LEFT_OUT,
+		{ KUTAP_WARNING_CPU_LEFT_OUT,
 		  "a CPU came online, and was not recorded for want of memory" },
 	};
 	int err = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(warnings) && !err; i++)
-		if (troubles & warnings[i].flag)
+		if (flags & warnings[i].flag)
 			err = kt_put_name(sink, KT_NAME_FACT, i, KT_FACT_WARNING, warnings[i].text,
 					  error);
 	return err;
 }
 
-int kt_recorder_check_namers(struct kutap_recorder *recorder, struct kutap_error *error)
+int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	bool out_of_memory = false;
 
-	for (struct kt_namer **namer = recorder->namers; *namer; namer++) {
-		out_of_memory |= (*namer)->out_of_memory;
-		(*namer)->out_of_memory = false;
+	for (struct kt_namer **provider = recorder->providers; *provider; provider++) {
+		out_of_memory |= (*provider)->out_of_memory;
+		(*provider)->out_of_memory = false;
 	}
 	return out_of_memory ? kt_fail(error, -ENOMEM,
 				       "out of memory for the names of cgroups or functions")
 			     : 0;
 }
 
-int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming naming,
+int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming which,
 			  const struct kt_name_sink *sink, struct kutap_error *error)
 {
-	int err = naming == KT_NAMING_NEWS ? 0
-					   : put_troubles(recorder->source->troubles, sink, error);
+	int err =
+		which == KT_NAMING_NEWS ? 0 : put_warnings(recorder->source->warnings, sink, error);
 
-	for (struct kt_namer **namer = recorder->namers; *namer && !err; namer++)
-		err = (*namer)->put_names(*namer, naming, sink, error);
-	return err ?: kt_recorder_check_namers(recorder, error);
-}
-
-static int put_in_file(void *writer, enum kt_name_kind kind, uint32_t scope, uint64_t id,
-		       const char *text, struct kutap_error *error)
-{
-	return kt_writer_name(writer, kind, scope, id, text, error);
-}
-
-struct kt_name_sink kt_writer_sink(struct kt_writer *writer)
-{
-	return (struct kt_name_sink){ put_in_file, writer };
+	for (struct kt_namer **provider = recorder->providers; *provider && !err; provider++)
+		err = (*provider)->put_names(*provider, which, sink, error);
+	return err ?: kt_recorder_check_providers(recorder, error);
 }

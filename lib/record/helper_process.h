@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* For helper processes that share our memory. They share errno too, so they avoid the C library. */
-#ifndef KT_RAW_SYSCALL_H
-#define KT_RAW_SYSCALL_H
+/*
+ * Helper processes that share our memory. They have no thread-local storage of their own, so they
+ * must not call the C library. They send no SIGCHLD, so the application's wait() never sees them.
+ */
+#ifndef KT_HELPER_PROCESS_H
+#define KT_HELPER_PROCESS_H
 
 #include <errno.h>
+#include <sched.h>
+#include <signal.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define KT_UNINSTRUMENTED __attribute__((no_sanitize("address", "undefined"), no_stack_protector))
@@ -32,6 +38,20 @@ static inline KT_UNINSTRUMENTED long kt_raw_syscall(long number, long first, lon
 
 	return result < 0 ? -errno : result;
 #endif
+}
+
+/* Returns its pid, or -1. The flags and `tid` are clone()'s. It runs with all signals blocked. */
+static inline pid_t kt_helper_start(int (*run)(void *), void *argument, void *stack_top, int flags,
+				    pid_t *tid)
+{
+	sigset_t all, before;
+	pid_t pid;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pid = clone(run, stack_top, CLONE_VM | flags, argument, tid, NULL, tid);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return pid;
 }
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "record/tracefs/wiring.h"
+#include "record/tracefs/hook_events.h"
 
 #include <signal.h>
 #include <errno.h>
@@ -12,10 +12,10 @@
 #define HOOK KUTAP_HOOK_BIT
 #define QUOTE(text) #text
 #define NUMBER(macro) QUOTE(macro)
-/* Faults can sleep, and each holds one of these until it ends. */
+/* The kretprobe's maxactive. Faults can sleep, and each holds an instance until it ends. */
 #define FAULT_RETURN_SLOTS "4096"
 
-struct wire {
+struct event_def {
 	uint64_t hook; /* OPTIONAL if the hook can do without it */
 	const char *name; /* without a system for a kprobe */
 	kt_handler_fn *handle;
@@ -51,10 +51,10 @@ struct wire {
 	}
 
 /* clang-format off */
-static const struct wire wires[] = {
+static const struct event_def event_defs[] = {
 	{ HOOK(SWITCH), "sched:sched_switch", kt_on_switch, 0,
 	  { "next_pid", "next_comm", "next_prio", "prev_state", "prev_prio" } },
-	/* These keep track of who is who, whether or not TASK is wanted. */
+	/* These maintain the task table, even without the TASK hook. */
 	{ HOOK(SWITCH), "task:task_newtask", kt_on_new_task, 0, { "pid", "comm", "clone_flags" } },
 	{ HOOK(SWITCH), "task:task_rename", kt_on_rename, 0, { "newcomm", "oldcomm", "?pid" } },
 	{ HOOK(SWITCH), "sched:sched_process_exec", kt_on_exec, 0, { "old_pid" } },
@@ -71,8 +71,8 @@ static const struct wire wires[] = {
 	{ HOOK(TASK), "sched:sched_process_exit", kt_on_exit, 0, { "comm" } },
 	{ HOOK(TASK) | OPTIONAL, "cgroup:cgroup_freeze", kt_on_freeze, 0, { "id" } },
 
-	{ HOOK(SYSCALL), "raw_syscalls:sys_exit", kt_on_return, 0, { "id", "ret" } },
-	{ HOOK(SYSCALL), "raw_syscalls:sys_enter", kt_on_call, 0, { "id", "args" } },
+	{ HOOK(SYSCALL), "raw_syscalls:sys_exit", kt_on_sys_exit, 0, { "id", "ret" } },
+	{ HOOK(SYSCALL), "raw_syscalls:sys_enter", kt_on_sys_enter, 0, { "id", "args" } },
 	{ HOOK(IRQ), "irq:irq_handler_exit", kt_on_irq_exit, 0, { "irq" } },
 	{ HOOK(IRQ), "irq:irq_handler_entry", kt_on_irq, 0, { "irq", "name" } },
 	{ HOOK(SOFTIRQ), "irq:softirq_exit", kt_on_softirq, KUTAP_EVENT_SOFTIRQ_EXIT, { "vec" } },
@@ -92,7 +92,7 @@ static const struct wire wires[] = {
 	RECLAIM(OPTIONAL, "compaction:mm_compaction", COMPACTION),
 
 #ifdef __x86_64__
-	{ HOOK(SYSCALL) | OPTIONAL, "call32", kt_on_32_bit_call,
+	{ HOOK(SYSCALL) | OPTIONAL, "call32", kt_on_compat_syscall,
 	  .probe_kind = "p", .probe = "ia32_sys_call" },
 	{ HOOK(FAULT), "exceptions:page_fault_user", kt_on_fault, KUTAP_FLAG_USER,
 	  { "error_code" } },
@@ -118,64 +118,60 @@ static const struct wire wires[] = {
 	  "sig == " NUMBER(SIGSEGV) " || sig == " NUMBER(SIGBUS) },
 };
 
-static const struct wire lone_marks = {
-	HOOK(MARK), "raw_syscalls:sys_enter", kt_on_call, true, { "id", "args" },
+static const struct event_def marks_only_event = {
+	HOOK(MARK), "raw_syscalls:sys_enter", kt_on_sys_enter, true, { "id", "args" },
 	"id == " NUMBER(SYS_gettid),
 };
 
-static const struct wire queuing = {
+static const struct event_def wakeup_event = {
 	HOOK(WAKEUP), "sched:sched_wakeup", kt_on_queued, 0, { "pid" },
 };
 
-/* Before the first two came, arm64 had the third. On x86 that exists but never fires. */
-static const struct wire ipis[] = {
+/* Older arm64 kernels have only ipi_raise. On x86 that exists but never fires. */
+static const struct event_def ipis[] = {
 	{ HOOK(IPI), "ipi:ipi_send_cpu", kt_on_ipi, 0, { "cpu" } },
 	{ HOOK(IPI), "ipi:ipi_send_cpumask", kt_on_ipi_mask, 0, { "cpumask" } },
 	{ HOOK(IPI), "ipi:ipi_raise", kt_on_ipi_mask, 0, { "target_cpus" } },
 };
 /* clang-format on */
 
-struct preparation {
-	struct kt_wiring *wiring;
+struct setup {
+	struct kt_hook_events *events;
 	struct kt_instance *instance;
 	struct kt_translator *translator;
 };
 
-static bool try_wire(const struct preparation *preparation, const struct wire *wire)
+static bool try_event(const struct setup *setup, const struct event_def *def)
 {
-	struct kt_instance *instance = preparation->instance;
-	struct kt_wiring *wiring = preparation->wiring;
-	char name[sizeof(wiring->events[0].name)], *format;
+	struct kt_instance *instance = setup->instance;
+	struct kt_hook_events *events = setup->events;
+	char name[sizeof(events->all[0].name)], *format;
 	bool fits;
 
-	if (wire->probe &&
-	    !kt_instance_add_probe(instance, wire->probe_kind, wire->name, wire->probe))
+	if (def->probe && !kt_instance_add_probe(instance, def->probe_kind, def->name, def->probe))
 		return false;
-	snprintf(name, sizeof(name), "%s%s%s", wire->probe ? instance->name : "",
-		 wire->probe ? ":" : "", wire->name);
+	snprintf(name, sizeof(name), "%s%s%s", def->probe ? instance->name : "",
+		 def->probe ? ":" : "", def->name);
 	format = kt_tracefs_format(instance->files, name);
-	fits = format &&
-	       (!wire->filter || !kt_instance_filter(instance, name, wire->filter, NULL)) &&
-	       kt_translator_bind(preparation->translator, format, wire->handle, wire->detail,
-				  wire->fields);
+	fits = format && (!def->filter || !kt_instance_filter(instance, name, def->filter, NULL)) &&
+	       kt_translator_bind(setup->translator, format, def->handle, def->detail, def->fields);
 	free(format);
 	if (!fits)
 		return false;
-	wiring->events[wiring->count].hook = wire->hook & ~OPTIONAL;
-	wiring->events[wiring->count].is_needed = !(wire->hook & OPTIONAL);
-	memcpy(wiring->events[wiring->count++].name, name, sizeof(name));
+	events->all[events->count].hook = def->hook & ~OPTIONAL;
+	events->all[events->count].is_needed = !(def->hook & OPTIONAL);
+	memcpy(events->all[events->count++].name, name, sizeof(name));
 	return true;
 }
 
-static void add_wire(const struct preparation *preparation, const struct wire *wire)
+static void add_event(const struct setup *setup, const struct event_def *def)
 {
-	if (preparation->wiring->hooks & wire->hook && !try_wire(preparation, wire) &&
-	    !(wire->hook & OPTIONAL))
-		preparation->wiring->hooks &= ~wire->hook;
+	if (setup->events->hooks & def->hook && !try_event(setup, def) && !(def->hook & OPTIONAL))
+		setup->events->hooks &= ~def->hook;
 }
 
 /* As in the module, but a kprobe of tracefs's must be told the offsets. */
-static int add_throttling(const struct preparation *preparation)
+static int add_throttling(const struct setup *setup)
 {
 	struct kt_member members[] = {
 		{ "task_group", "css" }, { "cgroup_subsys_state", "cgroup" },
@@ -188,9 +184,9 @@ static int add_throttling(const struct preparation *preparation)
 	if (err == -ENOMEM)
 		return err;
 	if (err)
-		preparation->wiring->hooks &= ~HOOK(THROTTLE);
+		setup->events->hooks &= ~HOOK(THROTTLE);
 	for (int ends = 0; ends < 2; ends++) {
-		struct wire wire = {
+		struct event_def def = {
 			HOOK(THROTTLE),	       ends ? "unthrottle" : "throttle",
 			kt_on_throttle,	       KUTAP_EVENT_THROTTLE + ends,
 			{ "cgroup", "queue" }, .probe_kind = "p",
@@ -202,60 +198,52 @@ static int add_throttling(const struct preparation *preparation)
 			 ends ? "tg_unthrottle_up" : "tg_throttle_down", members[3].offset,
 			 members[2].offset, members[0].offset + members[1].offset,
 			 members[4].offset);
-		add_wire(preparation, &wire);
+		add_event(setup, &def);
 	}
 	return 0;
 }
 
-static void add_ipis(const struct preparation *preparation)
+static void add_ipis(const struct setup *setup)
 {
-	if (try_wire(preparation, &ipis[0]))
-		return add_wire(preparation, &ipis[1]);
+	if (try_event(setup, &ipis[0]))
+		return add_event(setup, &ipis[1]);
 #ifdef __x86_64__
-	preparation->wiring->hooks &= ~HOOK(IPI);
+	setup->events->hooks &= ~HOOK(IPI);
 #else
-	add_wire(preparation, &ipis[2]);
+	add_event(setup, &ipis[2]);
 #endif
 }
 
-static uint64_t drop_dependents(uint64_t hooks)
+int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *instance,
+			   struct kt_translator *translator)
 {
-	if (!(hooks & HOOK(SYSCALL)))
-		hooks &= ~HOOK(FUTEX);
-	return hooks & HOOK(FAULT) ? hooks : hooks & ~HOOK(FAULT_END);
-}
+	const struct setup setup = { events, instance, translator };
 
-int kt_wiring_prepare(struct kt_wiring *wiring, struct kt_instance *instance,
-		      struct kt_translator *translator)
-{
-	const struct preparation preparation = { wiring, instance, translator };
-
-	wiring->hooks = translator->options->hooks & ~KT_HOOKS_BEYOND_TRACEFS;
+	events->hooks = translator->options->hooks & ~KT_MODULE_ONLY_HOOKS;
 #ifndef __x86_64__
-	wiring->hooks &= ~HOOK(VECTOR);
+	events->hooks &= ~HOOK(VECTOR);
 #endif
-	for (size_t i = 0; i < ARRAY_SIZE(wires); i++)
-		add_wire(&preparation, &wires[i]);
-	if (!(wiring->hooks & HOOK(SYSCALL)))
-		add_wire(&preparation, &lone_marks);
+	for (size_t i = 0; i < ARRAY_SIZE(event_defs); i++)
+		add_event(&setup, &event_defs[i]);
+	if (!(events->hooks & HOOK(SYSCALL)))
+		add_event(&setup, &marks_only_event);
 	if (translator->triggers.shortest_ticks[KUTAP_WATCH_RUNQUEUE] != UINT64_MAX)
-		add_wire(&preparation, &queuing);
-	if (wiring->hooks & HOOK(IPI))
-		add_ipis(&preparation);
-	if (wiring->hooks & HOOK(THROTTLE) && add_throttling(&preparation))
+		add_event(&setup, &wakeup_event);
+	if (events->hooks & HOOK(IPI))
+		add_ipis(&setup);
+	if (events->hooks & HOOK(THROTTLE) && add_throttling(&setup))
 		return -ENOMEM;
-	wiring->hooks = drop_dependents(wiring->hooks);
+	events->hooks = kt_hooks_drop_dependents(events->hooks);
 	return 0;
 }
 
-uint64_t kt_wiring_connect(const struct kt_wiring *wiring, struct kt_instance *instance)
+uint64_t kt_hook_events_enable(const struct kt_hook_events *events, struct kt_instance *instance)
 {
-	uint64_t hooks = wiring->hooks;
+	uint64_t hooks = events->hooks;
 
-	for (size_t i = 0; i < wiring->count; i++)
-		if (hooks & wiring->events[i].hook &&
-		    !kt_instance_enable(instance, wiring->events[i].name) &&
-		    wiring->events[i].is_needed)
-			hooks &= ~wiring->events[i].hook;
-	return drop_dependents(hooks);
+	for (size_t i = 0; i < events->count; i++)
+		if (hooks & events->all[i].hook &&
+		    !kt_instance_enable(instance, events->all[i].name) && events->all[i].is_needed)
+			hooks &= ~events->all[i].hook;
+	return kt_hooks_drop_dependents(hooks);
 }

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "base/text.h"
+#include "record/procfs.h"
 #include "record/tracefs/translator.h"
 
 #define MARK_MAGIC_SHIFT 16
@@ -56,11 +57,14 @@ static bool take_mark(struct kt_traced_cpu *cpu, const uint8_t *raw_arguments)
 	return true;
 }
 
-/* The records do not say whether a call is a 32-bit one, so it is taken to be like its program. */
+/* tracefs does not flag 32-bit calls, so guess from the program's ELF header. */
 static uint32_t call_flags(const struct kt_traced_cpu *cpu, struct kt_task *task)
 {
-	if (unlikely(!task->width_is_known))
-		kt_tasks_measure_width(&cpu->translator->tasks, task);
+	if (unlikely(!task->width_is_known)) {
+		task->is_32_bit =
+			cpu->translator->tasks.can_ask_proc && kt_proc_is_32_bit(task->public.tid);
+		task->width_is_known = true;
+	}
 	return task->is_32_bit ? KUTAP_FLAG_COMPAT : 0;
 }
 
@@ -75,8 +79,8 @@ static inline void emit_call(struct kt_traced_cpu *cpu, uint32_t type, int64_t v
 }
 
 /* Fields: id, args. With a detail, only marks are wanted. */
-int kt_on_call(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
-	       const struct kt_record *record)
+int kt_on_sys_enter(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		    const struct kt_record *record)
 {
 	const uint8_t *arguments = (const uint8_t *)record->data + binding->fields[1].offset;
 	struct kt_task *task = cpu->task;
@@ -86,7 +90,7 @@ int kt_on_call(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	task->number = kt_number(binding, 0, record);
 	task->known_ticks = cpu->ticks;
 	task->awaits_io = false;
-	task->freezes_in = 0;
+	task->frozen_state = 0;
 	task->in_mark = unlikely(task->number == SYS_gettid) && take_mark(cpu, arguments);
 	task->in_call = !task->in_mark && !binding->detail;
 	if (unlikely(!task->in_call))
@@ -101,9 +105,9 @@ int kt_on_call(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	return 0;
 }
 
-/* A kprobe that only 32-bit calls pass, just after their entry, corrects that guess. */
-int kt_on_32_bit_call(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
-		      const struct kt_record *record)
+/* A kprobe that only 32-bit calls pass, just after their entry, corrects call_flags()'s guess. */
+int kt_on_compat_syscall(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+			 const struct kt_record *record)
 {
 	struct kt_task *task = cpu->task;
 	uint64_t change;
@@ -131,8 +135,8 @@ static bool is_exec(const struct kt_task *task)
 #endif
 }
 
-/* What a call that succeeded says of its thread, which may be gone before /proc can be asked. */
-static void learn_from(struct kt_task *task, uint32_t number_at_exit)
+/* Tracks successful exec and setuid calls, since the thread may exit before /proc is read. */
+static void update_task(struct kt_task *task, uint32_t number_at_exit)
 {
 	if (is_exec(task)) {
 #ifdef __x86_64__
@@ -148,8 +152,8 @@ static void learn_from(struct kt_task *task, uint32_t number_at_exit)
 }
 
 /* Fields: id, ret. */
-int kt_on_return(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
-		 const struct kt_record *record)
+int kt_on_sys_exit(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
+		   const struct kt_record *record)
 {
 	int64_t result = kt_number(binding, 1, record);
 	uint32_t number = kt_number(binding, 0, record);
@@ -164,7 +168,7 @@ int kt_on_return(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		kt_triggers_end_stall(&cpu->translator->triggers, KUTAP_WATCH_SYSCALL, task,
 				      cpu->ticks);
 		if (!result)
-			learn_from(task, number);
+			update_task(task, number);
 	} else if (!task->in_mark || number != SYS_gettid) {
 		KT_EMIT(cpu, KUTAP_EVENT_SYSCALL_EXIT, .code = number,
 			.flags = call_flags(cpu, task), .value = result);

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* An instance being read: the records of all its CPUs, in one order of time. */
-#ifndef KT_TRACEFS_TAP_H
-#define KT_TRACEFS_TAP_H
+/* Reads a tracefs instance's per-CPU trace_pipe_raw files, and merges their records by time. */
+#ifndef KT_TRACEFS_READER_H
+#define KT_TRACEFS_READER_H
 
 #include "format/records.h"
 #include "record/source.h"
 #include "record/tracefs/instance.h"
 
-struct kt_tap_cpu;
+struct kt_tracefs_cpu;
 
 /* The kernel's stamps become ticks as ((stamp - stamp_base) * rate >> 32) + tick_base. */
-struct kt_tap_clock {
+struct kt_tracefs_clock {
 	const char *name; /* tracefs's */
 	uint32_t shift; /* with a rate of 0, they are merely shifted */
 	uint64_t rate;
@@ -18,40 +18,40 @@ struct kt_tap_clock {
 	uint64_t tick_base;
 };
 
-struct kt_tap_reader {
+struct kt_tracefs_callbacks {
 	int (*record)(void *context, uint32_t cpu, const struct kt_record *record);
-	/* All between the CPU's last record and its next, at those ticks, was overwritten. */
+	/* Records were overwritten between the CPU's last one and its next, at until_ticks. */
 	int (*loss)(void *context, uint32_t cpu, uint64_t until_ticks, uint64_t count);
 	void *context;
 };
 
-struct kt_tap {
+struct kt_tracefs_reader {
 	struct kt_instance instance;
-	struct kt_tap_clock clock;
+	struct kt_tracefs_clock clock;
 	uint64_t buffer_bytes;
 	int fd; /* readable when reading is due */
 	int timer_fd;
 	int pages_fd; /* readable when some CPU's buffer is filling */
-	struct kt_tap_cpu **cpus; /* by id */
+	struct kt_tracefs_cpu **cpus; /* by id */
 	size_t cpu_capacity;
-	struct kt_tap_cpu **heap;
+	struct kt_tracefs_cpu **heap;
 	size_t heap_capacity;
 	size_t heap_count;
 };
 
 /* Close it also after a failure. */
-int kt_tap_open(struct kt_tap *tap, const struct kt_options *options, struct kt_tap_clock clock,
-		struct kutap_error *error);
-void kt_tap_close(struct kt_tap *tap);
+int kt_tracefs_reader_open(struct kt_tracefs_reader *reader, const struct kt_options *options,
+			   struct kt_tracefs_clock clock, struct kutap_error *error);
+void kt_tracefs_reader_close(struct kt_tracefs_reader *reader);
 
-/* Makes the tap's descriptor readable whenever that one is. */
-int kt_tap_watch(struct kt_tap *tap, int fd, struct kutap_error *error);
-/* Makes it readable regularly, or no longer. */
-void kt_tap_set_timer(struct kt_tap *tap, bool on);
+/* Makes the reader's descriptor readable whenever `fd` is. */
+int kt_tracefs_watch(struct kt_tracefs_reader *reader, int fd, struct kutap_error *error);
+/* Starts or stops making the reader's descriptor readable periodically. */
+void kt_tracefs_set_timer(struct kt_tracefs_reader *reader, bool on);
 
-/* Gives all records up to those ticks. The reader's functions fail only with -ENOMEM. */
-int kt_tap_read(struct kt_tap *tap, uint64_t until_ticks, const struct kt_tap_reader *reader,
-		struct kutap_error *error);
+/* Delivers all records up to until_ticks. The callbacks may fail only with -ENOMEM. */
+int kt_tracefs_read(struct kt_tracefs_reader *reader, uint64_t until_ticks,
+		    const struct kt_tracefs_callbacks *callbacks, struct kutap_error *error);
 
 /* A list like /sys/devices/system/cpu/online. */
 struct kt_cpu_list {

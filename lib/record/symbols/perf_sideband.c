@@ -16,7 +16,7 @@
 
 #define DATA_BYTES (256 << 10)
 
-struct kt_news_ring {
+struct kt_sideband_ring {
 	int fd;
 	struct perf_event_mmap_page *page;
 };
@@ -44,7 +44,7 @@ static size_t ring_bytes(void)
 	return sysconf(_SC_PAGESIZE) + DATA_BYTES;
 }
 
-static bool open_ring(struct kt_news_ring *ring, int cpu, int epoll_fd)
+static bool open_ring(struct kt_sideband_ring *ring, int cpu, int epoll_fd)
 {
 	struct perf_event_attr attributes = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -73,15 +73,15 @@ static bool open_ring(struct kt_news_ring *ring, int cpu, int epoll_fd)
 	return true;
 }
 
-int kt_perf_news_open(struct kt_perf_news *news)
+int kt_perf_news_open(struct kt_perf_news *sideband)
 {
 	long cpus = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
 
-	news->fd = epoll_create1(EPOLL_CLOEXEC);
-	news->rings = calloc(cpus, sizeof(*news->rings));
-	for (int cpu = 0; news->rings && cpu < cpus; cpu++)
-		news->count += open_ring(&news->rings[news->count], cpu, news->fd);
-	return news->rings ? 0 : -ENOMEM;
+	sideband->fd = epoll_create1(EPOLL_CLOEXEC);
+	sideband->rings = calloc(cpus, sizeof(*sideband->rings));
+	for (int cpu = 0; sideband->rings && cpu < cpus; cpu++)
+		sideband->count += open_ring(&sideband->rings[sideband->count], cpu, sideband->fd);
+	return sideband->rings ? 0 : -ENOMEM;
 }
 
 static void copy_out(const struct perf_event_mmap_page *page, uint64_t position, void *to,
@@ -111,10 +111,10 @@ static void take_record(const union record *record, struct kt_mappings *mappings
 	}
 }
 
-void kt_perf_news_read(struct kt_perf_news *news, struct kt_mappings *mappings)
+void kt_perf_news_read(struct kt_perf_news *sideband, struct kt_mappings *mappings)
 {
-	for (size_t i = 0; i < news->count; i++) {
-		struct perf_event_mmap_page *page = news->rings[i].page;
+	for (size_t i = 0; i < sideband->count; i++) {
+		struct perf_event_mmap_page *page = sideband->rings[i].page;
 		uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
 		union record record;
 
@@ -130,13 +130,13 @@ void kt_perf_news_read(struct kt_perf_news *news, struct kt_mappings *mappings)
 	}
 }
 
-void kt_perf_news_close(struct kt_perf_news *news)
+void kt_perf_news_close(struct kt_perf_news *sideband)
 {
-	for (size_t i = 0; i < news->count; i++) {
-		munmap(news->rings[i].page, ring_bytes());
-		close(news->rings[i].fd);
+	for (size_t i = 0; i < sideband->count; i++) {
+		munmap(sideband->rings[i].page, ring_bytes());
+		close(sideband->rings[i].fd);
 	}
-	if (news->fd >= 0)
-		close(news->fd);
-	free(news->rings);
+	if (sideband->fd >= 0)
+		close(sideband->fd);
+	free(sideband->rings);
 }

@@ -44,12 +44,12 @@ void kt_snapshot_hold(struct kutap_snapshot *snapshot, struct kt_snapshot_ring *
 	pthread_mutex_unlock(&recorder->snapshots_lock);
 }
 
-bool kt_snapshot_piece(struct kutap_snapshot *snapshot, const struct kt_snapshot_block *block,
-		       struct kt_piece *piece)
+bool kt_snapshot_fragment(struct kutap_snapshot *snapshot, const struct kt_snapshot_block *block,
+			  struct kt_piece *fragment)
 {
 	const struct kt_ring *ring = &block->ring->ring;
 
-	*piece = (struct kt_piece){
+	*fragment = (struct kt_piece){
 		.cpu = ring->cpu,
 		.stream = ring->stream,
 		.ticks = block->info.start_ticks,
@@ -419,12 +419,12 @@ static int capture_names(struct kutap_snapshot *snapshot, const struct kutap_fir
 {
 	struct kutap_recorder *recorder = snapshot->recorder;
 	struct kt_name_sink sink = { keep_name, snapshot };
-	struct kt_piece piece;
+	struct kt_piece fragment;
 	int err;
 
 	for (size_t i = 0; i < snapshot->block_count; i++)
-		if (kt_snapshot_piece(snapshot, &snapshot->blocks[i], &piece))
-			kt_recorder_show_piece(recorder, &piece);
+		if (kt_snapshot_fragment(snapshot, &snapshot->blocks[i], &fragment))
+			kt_recorder_scan_fragment(recorder, &fragment);
 	err = kt_recorder_put_facts(recorder, &sink, error)
 		      ?: kt_recorder_put_names(recorder, KT_NAMING_ALL, &sink, error);
 	if (err || !firing)

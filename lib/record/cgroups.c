@@ -274,7 +274,7 @@ static void on_event(struct cgroups *cgroups, const struct inotify_event *event)
 }
 
 /* One read at a time, so that a user who makes cgroups cannot keep the recorder from its rings. */
-static void look(struct kt_namer *provider)
+static void update(struct kt_namer *provider)
 {
 	_Alignas(struct inotify_event) char events[4096];
 	ssize_t bytes = read(provider->fd, events, sizeof(events));
@@ -353,7 +353,7 @@ int kt_cgroups_open(struct kt_namer **provider, struct kutap_error *error)
 	cgroups->device = status.st_dev;
 	cgroups->provider = (struct kt_namer){
 		.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
-		.look = look,
+		.look = update,
 		.put_names = put_names,
 		.close = close_cgroups,
 	};

@@ -48,7 +48,7 @@ static bool read_offset(const struct clock_steps *clock, int64_t *monotonic_ns, 
 	return false;
 }
 
-static void look(struct kt_namer *provider)
+static void update(struct kt_namer *provider)
 {
 	struct clock_steps *clock = (struct clock_steps *)provider;
 	int64_t monotonic_ns, offset_ns;
@@ -72,7 +72,7 @@ static int put_names(struct kt_namer *provider, enum kt_naming which,
 	bool all = which == KT_NAMING_ALL;
 	uint32_t first;
 
-	look(provider);
+	update(provider);
 	first = all ? clock->count - MIN(clock->count, KEPT_STEPS) : clock->streamed;
 	for (uint32_t i = first; i < clock->count; i++) {
 		const struct step *step = &clock->steps[i % KEPT_STEPS];
@@ -108,7 +108,7 @@ int kt_clock_steps_open(struct kt_namer **provider, struct kutap_error *error)
 	clock->namespace_offset_ns = kt_monotonic_offset_ns();
 	clock->provider = (struct kt_namer){
 		.fd = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC),
-		.look = look,
+		.look = update,
 		.put_names = put_names,
 		.close = close_clock_steps,
 	};

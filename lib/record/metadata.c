@@ -31,11 +31,11 @@ int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_
 			       error);
 }
 
-void kt_recorder_show_piece(struct kutap_recorder *recorder, const struct kt_piece *piece)
+void kt_recorder_scan_fragment(struct kutap_recorder *recorder, const struct kt_piece *fragment)
 {
 	for (struct kt_namer **provider = recorder->providers; *provider; provider++)
 		if ((*provider)->see)
-			(*provider)->see(*provider, piece);
+			(*provider)->see(*provider, fragment);
 }
 
 static int put_warnings(uint64_t flags, const struct kt_name_sink *sink, struct kutap_error *error)

@@ -11,9 +11,9 @@
 #include "base/util.h"
 #include "record/cgroups.h"
 #include "record/clock_steps.h"
-#include "record/tracefs/tracepoint_list.h"
-#include "record/tracefs/instance.h"
 #include "record/symbols/symbols.h"
+#include "record/tracefs/instance.h"
+#include "record/tracefs/tracepoint_list.h"
 
 #define LIVE_PERIOD_NS (25 * NS_PER_MS)
 

@@ -64,7 +64,7 @@ struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
 /* The machine's names and the recording's facts. */
 int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_sink *sink,
 			  struct kutap_error *error);
-void kt_recorder_show_piece(struct kutap_recorder *recorder, const struct kt_piece *piece);
+void kt_recorder_scan_fragment(struct kutap_recorder *recorder, const struct kt_piece *fragment);
 /* Fails, once, if a name provider has run out of memory. */
 int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_error *error);
 /* The providers' names, and the source's warnings. */

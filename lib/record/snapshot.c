@@ -61,15 +61,15 @@ static int measure_compressed(struct kutap_snapshot *snapshot, struct kutap_erro
 
 	for (size_t i = 0; i < snapshot->block_count && bytes >= 0; i++) {
 		struct kt_snapshot_block *block = &snapshot->blocks[i];
-		struct kt_piece piece;
+		struct kt_piece fragment;
 
-		kt_snapshot_piece(snapshot, block, &piece);
+		kt_snapshot_fragment(snapshot, block, &fragment);
 		bytes = kt_compress(&codec,
-				    piece.stream == KT_STREAM_ENTRIES ? KT_CODEC_ZSTD_WORDS
-								      : KT_CODEC_ZSTD,
-				    packed, piece.data, piece.bytes);
+				    fragment.stream == KT_STREAM_ENTRIES ? KT_CODEC_ZSTD_WORDS
+									 : KT_CODEC_ZSTD,
+				    packed, fragment.data, fragment.bytes);
 		block->cost_bytes =
-			KT_CHUNK_HEADER_BYTES + (bytes > 0 ? (size_t)bytes : piece.bytes);
+			KT_CHUNK_HEADER_BYTES + (bytes > 0 ? (size_t)bytes : fragment.bytes);
 	}
 	kt_codec_free(&codec);
 	free(packed);
@@ -174,18 +174,18 @@ static int put_block(struct output *output, struct kt_snapshot_block *block,
 	struct kutap_snapshot *snapshot = output->snapshot;
 	struct kt_snapshot_ring *ring = block->ring;
 	uint64_t sequence = block->info.sequence;
-	struct kt_piece piece;
+	struct kt_piece fragment;
 	int err;
 
-	if (!kt_snapshot_piece(snapshot, block, &piece))
+	if (!kt_snapshot_fragment(snapshot, block, &fragment))
 		return kt_fail(error, -ESTALE, "a ring was overwritten although it was held");
 	if (!block->copy)
 		kt_snapshot_hold(snapshot, ring, sequence < ring->head ? sequence + 1 : 0);
-	if (!ring->is_in_file && sequence > 1 && piece.stream == KT_STREAM_ENTRIES)
+	if (!ring->is_in_file && sequence > 1 && fragment.stream == KT_STREAM_ENTRIES)
 		snapshot->result.late_cpus +=
-			snapshot->has_firing && piece.ticks > snapshot->stall_start_ticks;
+			snapshot->has_firing && fragment.ticks > snapshot->stall_start_ticks;
 	ring->is_in_file = true;
-	err = kt_writer_piece(output->writer, &piece, error);
+	err = kt_writer_piece(output->writer, &fragment, error);
 	kt_snapshot_free_copy(block);
 	if (!err && kt_writer_bytes(output->writer) >= output->flush_at_bytes)
 		err = flush(output, error);
@@ -216,9 +216,9 @@ static int put_empty_cpus(struct output *output, struct kutap_error *error)
 {
 	struct kutap_snapshot *snapshot = output->snapshot;
 	uint64_t stop = snapshot->cut_ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0);
-	struct kt_piece piece = { .ticks = snapshot->cut_ticks,
-				  .data = &stop,
-				  .bytes = sizeof(stop) };
+	struct kt_piece fragment = { .ticks = snapshot->cut_ticks,
+				     .data = &stop,
+				     .bytes = sizeof(stop) };
 	int err = 0;
 
 	for (size_t i = 0; i < snapshot->ring_count && !err; i++) {
@@ -227,8 +227,8 @@ static int put_empty_cpus(struct output *output, struct kutap_error *error)
 		if (ring->is_in_file || !ring->head || ring->ring.stream != KT_STREAM_ENTRIES)
 			continue;
 		snapshot->result.late_cpus += snapshot->has_firing;
-		piece.cpu = ring->ring.cpu;
-		err = kt_writer_piece(output->writer, &piece, error);
+		fragment.cpu = ring->ring.cpu;
+		err = kt_writer_piece(output->writer, &fragment, error);
 	}
 	return err;
 }

@@ -64,8 +64,8 @@ void kt_snapshot_hold(struct kutap_snapshot *snapshot, struct kt_snapshot_ring *
 		      uint64_t sequence);
 
 /* The data is valid until the next call. False if a held block was overwritten anyway. */
-bool kt_snapshot_piece(struct kutap_snapshot *snapshot, const struct kt_snapshot_block *block,
-		       struct kt_piece *piece);
+bool kt_snapshot_fragment(struct kutap_snapshot *snapshot, const struct kt_snapshot_block *block,
+			  struct kt_piece *fragment);
 /* Gives back the memory of a block's copy. */
 void kt_snapshot_free_copy(struct kt_snapshot_block *block);
 

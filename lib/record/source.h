@@ -92,7 +92,7 @@ struct kt_namer {
 	bool out_of_memory; /* a name was dropped, and the caller is yet to be told */
 	void (*look)(struct kt_namer *provider);
 	/* Is given all recorded data before put_names(). May be NULL. */
-	void (*see)(struct kt_namer *provider, const struct kt_piece *piece);
+	void (*see)(struct kt_namer *provider, const struct kt_piece *fragment);
 	int (*put_names)(struct kt_namer *provider, enum kt_naming which,
 			 const struct kt_name_sink *sink, struct kutap_error *error);
 	void (*close)(struct kt_namer *provider);

@@ -27,7 +27,7 @@
 /* Finishing gives up on a reader that has taken nothing for this long. */
 #define STALL_TIMEOUT_MS 5000
 
-/* Why put_piece() leaves a piece for later. No write fails with these. */
+/* Why put_fragment() leaves a fragment for later. No write fails with these. */
 #define READER_IS_BEHIND (-EAGAIN)
 #define AFTER_THE_PASS (-ERANGE)
 
@@ -120,21 +120,21 @@ static int put_name(void *context, enum kt_name_kind kind, uint32_t scope, uint6
 		       ?: kt_writer_name(stream->writer, kind, scope, id, text, error);
 }
 
-static int put_piece(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,
-		     void *context, struct kutap_error *error)
+static int put_fragment(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
+			void *context, struct kutap_error *error)
 {
 	struct kt_stream_out *stream = context;
 	uint64_t limit_bytes = MIN(stream->max_bytes, stream->disk_bytes);
-	int err = check_room(stream, piece->bytes + MIN(limit_bytes / NAMES_SHARE, NAMES_BYTES));
+	int err = check_room(stream, fragment->bytes + MIN(limit_bytes / NAMES_SHARE, NAMES_BYTES));
 
 	if (err)
 		return err;
-	if (stream->is_suspended && piece->ticks > stream->pass_end.ticks)
+	if (stream->is_suspended && fragment->ticks > stream->pass_end.ticks)
 		return AFTER_THE_PASS;
 	if (kt_writer_is_behind(stream->writer))
 		return READER_IS_BEHIND;
-	kt_recorder_show_piece(stream->recorder, piece);
-	return kt_writer_piece(stream->writer, piece, error);
+	kt_recorder_scan_fragment(stream->recorder, fragment);
+	return kt_writer_piece(stream->writer, fragment, error);
 }
 
 static void set_write_timeout(struct kt_stream_out *stream, enum kt_naming which)
@@ -172,12 +172,13 @@ static int drain_rings(struct kt_stream_out *stream, struct kutap_error *error)
 	if (!stream->is_suspended) {
 		stream->pass_end = recorder->latest;
 		stream->next_ring = 0;
-		return kt_rings_drain(&recorder->rings, recorder->words, put_piece, stream, error);
+		return kt_rings_drain(&recorder->rings, recorder->words, put_fragment, stream,
+				      error);
 	}
 	for (; stream->next_ring < recorder->rings.count; stream->next_ring++) {
 		struct kt_rings one = { .all = &recorder->rings.all[stream->next_ring],
 					.count = 1 };
-		int err = kt_rings_drain(&one, recorder->words, put_piece, stream, error);
+		int err = kt_rings_drain(&one, recorder->words, put_fragment, stream, error);
 
 		if (err && err != AFTER_THE_PASS)
 			return err;
@@ -242,7 +243,7 @@ static int put_stop_record(struct kt_stream_out *stream, const struct kt_ring *r
 			KUTAP_ENTRY(KUTAP_ENTRY_TIME, ticks >> KUTAP_STAMP_BITS),
 		ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0),
 	};
-	struct kt_piece piece = {
+	struct kt_piece fragment = {
 		.cpu = ring->cpu,
 		.continues = ring->position.done || ring->position.commit,
 		.ticks = ticks,
@@ -250,7 +251,7 @@ static int put_stop_record(struct kt_stream_out *stream, const struct kt_ring *r
 		.bytes = sizeof(words),
 	};
 
-	return ring->stream == KT_STREAM_ENTRIES ? kt_writer_piece(stream->writer, &piece, error)
+	return ring->stream == KT_STREAM_ENTRIES ? kt_writer_piece(stream->writer, &fragment, error)
 						 : 0;
 }
 

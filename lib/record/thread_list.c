@@ -10,8 +10,8 @@
 #include "format/thread_states.h"
 #include "record/memory.h"
 #include "record/proc_reader.h"
-#include "record/recorder.h"
 #include "record/procfs.h"
+#include "record/recorder.h"
 
 /* /proc takes microseconds for each file, so with very many threads it is read only this long. */
 #define STATES_BUDGET_NS (2 * NS_PER_S)

@@ -103,10 +103,10 @@ static void feed(struct bench *bench, uint64_t ticks, uint32_t cpu, uint32_t tid
 	assert_int_equal(kt_translate_record(&bench->translator, cpu, &record), 0);
 }
 
-static int write_piece(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,
-		       void *writer, struct kutap_error *error)
+static int write_fragment(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
+			  void *writer, struct kutap_error *error)
 {
-	return kt_writer_piece(writer, piece, error);
+	return kt_writer_piece(writer, fragment, error);
 }
 
 static void stop_and_read(struct bench *bench, uint64_t ticks)
@@ -120,7 +120,7 @@ static void stop_and_read(struct bench *bench, uint64_t ticks)
 		kt_translator_stop_cpu(&bench->translator, cpu, ticks);
 	assert_int_equal(kt_writer_open(fd, &header, false, &writer, NULL), 0);
 	kt_writer_name(writer, KT_NAME_SYSCALL, 0, SYS_read, "read", NULL);
-	assert_int_equal(kt_rings_drain(&bench->rings, words, write_piece, writer, NULL), 0);
+	assert_int_equal(kt_rings_drain(&bench->rings, words, write_fragment, writer, NULL), 0);
 	assert_int_equal(kt_writer_finish(writer, &(struct kt_moment){ ticks }, NULL), 0);
 	kt_writer_close(writer);
 	lseek(fd, 0, SEEK_SET);

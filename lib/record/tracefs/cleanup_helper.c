@@ -2,10 +2,6 @@
 /*
  * A tracefs instance outlives the process that made it, and its probes slow every system call. So a
  * helper process waits for EOF on a pipe from the recorder, and then removes the instance.
- *
- * That process shares our memory, so that it costs none, and signals nobody when it ends, so that
- * the application's own wait() never sees it. It has no thread-local storage of its own, and so
- * cannot call the C library.
  */
 #include <fcntl.h>
 #include <stdlib.h>

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "record/tracefs/page.h"
 #include "record/system.h"
+#include "record/tracefs/page.h"
 
 /* Our own system calls are recorded too, so each takes many pages. */
 #define PAGES_A_READ 16

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "record/procfs.h"
-#include "record/tracefs/reader.h"
-#include "record/tracefs/hook_events.h"
 #include "record/system.h"
+#include "record/tracefs/hook_events.h"
+#include "record/tracefs/reader.h"
 
 /* Longer than the slowest timer tick, so that every busy CPU has shown who runs on it. */
 #define SETTLING_NS (12 * NS_PER_MS)

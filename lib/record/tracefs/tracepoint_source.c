@@ -7,10 +7,10 @@
 
 #include "base/error.h"
 #include "decode/tracepoints.h"
-#include "record/tracefs/tracepoint_list.h"
+#include "record/system.h"
 #include "record/tracefs/memory_ring.h"
 #include "record/tracefs/reader.h"
-#include "record/system.h"
+#include "record/tracefs/tracepoint_list.h"
 
 #define CLOCK_PAIR_ATTEMPTS 8
 

@@ -33,17 +33,17 @@ static const struct command_example examples[] = {
 	{ 0 },
 };
 
-static int examine(bool passive, bool as_json)
+static int run_checks(bool passive, bool as_json)
 {
 	struct utsname machine;
-	struct exam exam = { .passive = passive, .release = machine.release };
+	struct checks checks = { .passive = passive, .release = machine.release };
 
 	uname(&machine);
-	findings_begin(&exam.findings, as_json);
-	check_installation(&exam);
-	check_loading(&exam);
-	check_recording(&exam);
-	return findings_end(&exam.findings);
+	findings_begin(&checks.findings, as_json);
+	check_installation(&checks);
+	check_loading(&checks);
+	check_recording(&checks);
+	return findings_end(&checks.findings);
 }
 
 static int run(struct arguments *arguments)
@@ -64,7 +64,7 @@ static int run(struct arguments *arguments)
 		return misuse("--overhead has to record, so it cannot be --passive");
 	if (!overhead && source != KUTAP_SOURCE_AUTO)
 		return misuse("--source is for --overhead");
-	return overhead ? measure_overhead(source, as_json) : examine(passive, as_json);
+	return overhead ? measure_overhead(source, as_json) : run_checks(passive, as_json);
 }
 
 const struct command doctor_command = {

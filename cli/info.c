@@ -5,11 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <kutap/losses.h>
+
 #include "command.h"
 #include "input.h"
-#include "json.h"
+#include "base/json.h"
 #include "stats/columns.h"
-#include "survey.h"
 #include "text.h"
 
 #define LABEL_COLUMNS 14
@@ -101,50 +102,50 @@ static const char *cgroup_of(const struct kutap_trace *trace, const struct kutap
 	return thread ? kutap_trace_cgroup_path(trace, thread->cgroup_id) : NULL;
 }
 
-static void print_busiest(const struct kutap_trace *trace, const struct busiest *busiest,
-			  const char *side)
+static void print_busiest(const struct kutap_trace *trace, const struct kutap_gap *gap)
 {
-	const struct kutap_thread *thread = busiest->thread;
+	const struct kutap_thread *thread = gap->busiest;
 	const char *cgroup = cgroup_of(trace, thread);
 	char who[LINE_BYTES] = "";
 
-	if (!busiest->out_of)
+	if (!gap->sampled_events)
 		return;
 	if (thread)
 		append_text(who, "%s/%u", thread->process_name, thread->pid);
 	if (cgroup && strcmp(cgroup, "/") != 0)
 		append_text(who, " (%s)", cgroup);
 	row("", "  %s made %s of the %s events %s it", thread ? who : "interrupts",
-	    COUNT_TEXT(busiest->events), COUNT_TEXT(busiest->out_of), side);
+	    COUNT_TEXT(gap->busiest_events), COUNT_TEXT(gap->sampled_events),
+	    gap->flags & KUTAP_GAP_SAMPLED_AFTER ? "after" : "before");
 }
 
-static void print_losses(const struct kutap_trace *trace, const struct survey *survey)
+static void print_losses(const struct kutap_trace *trace, const struct kutap_losses *losses)
 {
-	size_t printed = survey->kept_gaps < PRINTED_GAPS ? survey->kept_gaps : PRINTED_GAPS;
+	const struct kutap_loss_summary *summary = kutap_losses_summary(losses);
+	const struct kutap_class_losses *class;
+	const struct kutap_gap *gap;
 
-	row("Lost events", "%s", COUNT_TEXT(survey->totals.lost_events));
-	for (size_t i = 0; i < survey->class_count; i++)
-		row("", "%s: %s", survey->classes[i].name, COUNT_TEXT(survey->classes[i].events));
-	if (survey->gap_count)
-		row("Lost time", "%s in %s gap%s", DURATION_TEXT(survey->totals.lost_ns),
-		    COUNT_TEXT(survey->gap_count), survey->gap_count == 1 ? "" : "s");
-	for (size_t i = 0; i < printed; i++) {
-		const struct gap *gap = &survey->gaps[i];
-
+	row("Lost events", "%s", COUNT_TEXT(summary->totals->lost_events));
+	for (size_t i = 0; (class = kutap_losses_class(losses, i)); i++)
+		row("", "%s: %s", class->name, COUNT_TEXT(class->lost_events));
+	if (summary->gap_count)
+		row("Lost time", "%s in %s gap%s", DURATION_TEXT(summary->totals->lost_ns),
+		    COUNT_TEXT(summary->gap_count), summary->gap_count == 1 ? "" : "s");
+	for (size_t i = 0; i < PRINTED_GAPS && (gap = kutap_losses_gap(losses, i)); i++) {
 		row("", "CPU %u from %.6f s for %s: %s events", gap->cpu,
 		    (double)gap->start_ns / 1e9, DURATION_TEXT(gap->dur_ns),
 		    gap->lost_events ? COUNT_TEXT(gap->lost_events) : "an unknown number of");
-		print_busiest(trace, &gap->busiest, survey->looks_after_gaps ? "after" : "before");
+		print_busiest(trace, gap);
 	}
-	if (survey->gap_count > printed)
+	if (summary->gap_count > PRINTED_GAPS)
 		row("", "and %s more, which 'kutap spans --kind lost' lists",
-		    COUNT_TEXT(survey->gap_count - printed));
+		    COUNT_TEXT(summary->gap_count - PRINTED_GAPS));
 }
 
-static void print_text(const struct input *input, const struct survey *survey, bool selected)
+static void print_text(const struct input *input, const struct kutap_losses *losses, bool selected)
 {
-	const struct kutap_totals *totals = &survey->totals;
-	const struct kutap_info *info = survey->info;
+	const struct kutap_totals *totals = kutap_losses_summary(losses)->totals;
+	const struct kutap_info *info = kutap_trace_info(input->trace);
 	const char *problem;
 
 	print_origin(input->trace);
@@ -162,7 +163,7 @@ static void print_text(const struct input *input, const struct survey *survey, b
 		    DURATION_TEXT(input->selection.from_ns));
 	row("Threads", "%s", COUNT_TEXT(totals->threads));
 	row("Events", "%s", COUNT_TEXT(totals->events));
-	print_losses(input->trace, survey);
+	print_losses(input->trace, losses);
 	if (totals->unrecorded_ns)
 		row("Unrecorded", "%s, summed over CPUs", DURATION_TEXT(totals->unrecorded_ns));
 	if (totals->estimated_ns)
@@ -176,34 +177,34 @@ static void print_text(const struct input *input, const struct survey *survey, b
 
 static void add_list(struct json *json, const char *key, const char *list)
 {
-	json_begin_array(json, key);
+	kt_json_begin_array(json, key);
 	while (*list) {
 		size_t bytes = strcspn(list, ",");
 
-		json_text(json, NULL, list, bytes);
+		kt_json_text(json, NULL, list, bytes);
 		list += bytes + (list[bytes] == ',');
 	}
-	json_end_array(json);
+	kt_json_end_array(json);
 }
 
 static void add_origin(struct json *json, const struct kutap_trace *trace)
 {
 	const struct kutap_info *info = kutap_trace_info(trace);
 
-	json_string(json, "host", info->host);
-	json_string(json, "kernel", info->kernel);
-	json_string(json, "architecture", info->architecture);
-	json_string(json, "cpu_model", info->cpu_model);
-	json_string(json, "clock", info->clock);
-	json_uint(json, "tick_ps", info->tick_ps);
-	json_string(json, "recorder_version", info->recorder_version);
-	json_string(json, "start_time", WALL_CLOCK_TEXT(trace, 0));
-	json_id(json, "start_unix_ns", info->start_unix_ns);
-	json_int(json, "utc_offset_s", info->utc_offset_s);
-	json_begin_array(json, "cpu_ids");
+	kt_json_string(json, "host", info->host);
+	kt_json_string(json, "kernel", info->kernel);
+	kt_json_string(json, "architecture", info->architecture);
+	kt_json_string(json, "cpu_model", info->cpu_model);
+	kt_json_string(json, "clock", info->clock);
+	kt_json_uint(json, "tick_ps", info->tick_ps);
+	kt_json_string(json, "recorder_version", info->recorder_version);
+	kt_json_string(json, "start_time", WALL_CLOCK_TEXT(trace, 0));
+	kt_json_id(json, "start_unix_ns", info->start_unix_ns);
+	kt_json_int(json, "utc_offset_s", info->utc_offset_s);
+	kt_json_begin_array(json, "cpu_ids");
 	for (uint32_t i = 0; i < info->cpu_count; i++)
-		json_uint(json, NULL, info->cpus[i]);
-	json_end_array(json);
+		kt_json_uint(json, NULL, info->cpus[i]);
+	kt_json_end_array(json);
 	add_list(json, "hooks", info->hooks);
 	add_list(json, "missing_hooks", info->missing_hooks);
 }
@@ -212,140 +213,141 @@ static void add_clock_steps(struct json *json, const struct kutap_trace *trace)
 {
 	const struct kutap_clock_step *step;
 
-	json_begin_array(json, "clock_steps");
+	kt_json_begin_array(json, "clock_steps");
 	for (size_t i = 0; (step = kutap_trace_clock_step(trace, i)); i++) {
-		json_begin_object(json, NULL);
-		json_int(json, "time_ns", step->time_ns);
-		json_int(json, "step_ns", step->step_ns);
-		json_end_object(json);
+		kt_json_begin_object(json, NULL);
+		kt_json_int(json, "time_ns", step->time_ns);
+		kt_json_int(json, "step_ns", step->step_ns);
+		kt_json_end_object(json);
 	}
-	json_end_array(json);
+	kt_json_end_array(json);
 }
 
 static void add_busiest(struct json *json, const struct kutap_trace *trace,
-			const struct busiest *busiest)
+			const struct kutap_gap *gap)
 {
-	const struct kutap_thread *thread = busiest->thread;
+	const struct kutap_thread *thread = gap->busiest;
 	const char *cgroup = cgroup_of(trace, thread);
 
-	if (!busiest->out_of) {
-		json_null(json, "busiest");
+	if (!gap->sampled_events) {
+		kt_json_null(json, "busiest");
 		return;
 	}
-	json_begin_object(json, "busiest");
-	json_string(json, "kind", thread ? "process" : "interrupts");
+	kt_json_begin_object(json, "busiest");
+	kt_json_string(json, "kind", thread ? "process" : "interrupts");
 	if (thread) {
-		json_uint(json, "pid", thread->pid);
-		json_string(json, "process", thread->process_name);
+		kt_json_uint(json, "pid", thread->pid);
+		kt_json_string(json, "process", thread->process_name);
 	}
 	if (cgroup)
-		json_string(json, "cgroup", cgroup);
-	json_uint(json, "events", busiest->events);
-	json_uint(json, "out_of", busiest->out_of);
-	json_end_object(json);
+		kt_json_string(json, "cgroup", cgroup);
+	kt_json_uint(json, "events", gap->busiest_events);
+	kt_json_uint(json, "out_of", gap->sampled_events);
+	kt_json_end_object(json);
 }
 
 static void add_losses(struct json *json, const struct kutap_trace *trace,
-		       const struct survey *survey)
+		       const struct kutap_losses *losses)
 {
-	json_begin_array(json, "lost_by_class");
-	for (size_t i = 0; i < survey->class_count; i++) {
-		json_begin_object(json, NULL);
-		json_string(json, "class", survey->classes[i].name);
-		json_uint(json, "lost_events", survey->classes[i].events);
-		json_end_object(json);
+	const struct kutap_class_losses *class;
+	const struct kutap_cpu_losses *cpu;
+	const struct kutap_gap *gap;
+
+	kt_json_begin_array(json, "lost_by_class");
+	for (size_t i = 0; (class = kutap_losses_class(losses, i)); i++) {
+		kt_json_begin_object(json, NULL);
+		kt_json_string(json, "class", class->name);
+		kt_json_uint(json, "lost_events", class->lost_events);
+		kt_json_end_object(json);
 	}
-	json_end_array(json);
+	kt_json_end_array(json);
 
-	json_begin_array(json, "lost_by_cpu");
-	for (uint32_t i = 0; i < survey->info->cpu_count; i++) {
-		const struct cpu_losses *losses = &survey->cpus[i];
-
-		if (!losses->lost_events && !losses->lost_ns && !losses->unrecorded_ns)
+	kt_json_begin_array(json, "lost_by_cpu");
+	for (size_t i = 0; (cpu = kutap_losses_cpu(losses, i)); i++) {
+		if (!cpu->lost_events && !cpu->lost_ns && !cpu->unrecorded_ns)
 			continue;
-		json_begin_object(json, NULL);
-		json_uint(json, "cpu", survey->info->cpus[i]);
-		json_uint(json, "lost_events", losses->lost_events);
-		json_int(json, "lost_ns", losses->lost_ns);
-		json_int(json, "unrecorded_ns", losses->unrecorded_ns);
-		json_end_object(json);
+		kt_json_begin_object(json, NULL);
+		kt_json_uint(json, "cpu", cpu->cpu);
+		kt_json_uint(json, "lost_events", cpu->lost_events);
+		kt_json_int(json, "lost_ns", cpu->lost_ns);
+		kt_json_int(json, "unrecorded_ns", cpu->unrecorded_ns);
+		kt_json_end_object(json);
 	}
-	json_end_array(json);
+	kt_json_end_array(json);
 
-	json_uint(json, "gap_count", survey->gap_count);
-	json_begin_array(json, "gaps");
-	for (size_t i = 0; i < survey->kept_gaps; i++) {
-		const struct gap *gap = &survey->gaps[i];
-
-		json_begin_object(json, NULL);
-		json_int(json, "start_ns", gap->start_ns);
-		json_int(json, "dur_ns", gap->dur_ns);
-		json_uint(json, "cpu", gap->cpu);
+	kt_json_uint(json, "gap_count", kutap_losses_summary(losses)->gap_count);
+	kt_json_begin_array(json, "gaps");
+	for (size_t i = 0; (gap = kutap_losses_gap(losses, i)); i++) {
+		kt_json_begin_object(json, NULL);
+		kt_json_int(json, "start_ns", gap->start_ns);
+		kt_json_int(json, "dur_ns", gap->dur_ns);
+		kt_json_uint(json, "cpu", gap->cpu);
 		if (gap->lost_events)
-			json_int(json, "lost_events", gap->lost_events);
+			kt_json_int(json, "lost_events", gap->lost_events);
 		else
-			json_null(json, "lost_events");
-		add_busiest(json, trace, &gap->busiest);
-		json_end_object(json);
+			kt_json_null(json, "lost_events");
+		add_busiest(json, trace, gap);
+		kt_json_end_object(json);
 	}
-	json_end_array(json);
+	kt_json_end_array(json);
 }
 
 static void add_firing(struct json *json, const struct kutap_firing *firing)
 {
 	if (!firing) {
-		json_null(json, "firing");
+		kt_json_null(json, "firing");
 		return;
 	}
-	json_begin_object(json, "firing");
-	json_string(json, "rule", firing->rule);
-	json_int(json, "start_ns", firing->start_ns);
-	json_int(json, "dur_ns", firing->dur_ns);
-	json_uint(json, "tid", firing->tid);
-	json_uint(json, "pid", firing->pid);
-	json_string(json, "comm", firing->thread_name);
-	json_uint(json, "uid", firing->uid);
-	json_bool(json, "unfinished", firing->unfinished);
-	json_end_object(json);
+	kt_json_begin_object(json, "firing");
+	kt_json_string(json, "rule", firing->rule);
+	kt_json_int(json, "start_ns", firing->start_ns);
+	kt_json_int(json, "dur_ns", firing->dur_ns);
+	kt_json_uint(json, "tid", firing->tid);
+	kt_json_uint(json, "pid", firing->pid);
+	kt_json_string(json, "comm", firing->thread_name);
+	kt_json_uint(json, "uid", firing->uid);
+	kt_json_bool(json, "unfinished", firing->unfinished);
+	kt_json_end_object(json);
 }
 
-static void print_json(const struct input *input, const struct survey *survey)
+static void print_json(const struct input *input, const struct kutap_losses *losses)
 {
-	const struct kutap_totals *totals = &survey->totals;
-	const struct kutap_info *info = survey->info;
+	const struct kutap_totals *totals = kutap_losses_summary(losses)->totals;
+	const struct kutap_info *info = kutap_trace_info(input->trace);
 	struct json *json = &(struct json){ 0 };
 	const char *problem;
 
-	json_begin_object(json, NULL);
-	json_string(json, "source", kutap_source_name(info->source));
-	json_uint(json, "cpus", info->cpu_count);
-	json_int(json, "duration_ns", info->duration_ns);
-	json_uint(json, "events", totals->events);
-	json_uint(json, "lost_events", totals->lost_events);
-	json_bool(json, "complete", info->complete);
-	json_uint(json, "threads", totals->threads);
-	json_uint(json, "file_bytes", info->file_bytes);
-	json_int(json, "from_ns", input->selection.from_ns);
-	json_int(json, "to_ns", input->selection.to_ns);
-	json_int(json, "lost_ns", totals->lost_ns);
-	json_int(json, "unrecorded_ns", totals->unrecorded_ns);
-	json_int(json, "estimated_ns", totals->estimated_ns);
-	json_int(json, "clock_skew_ns", totals->clock_skew_ns);
+	kt_json_begin_object(json, NULL);
+	kt_json_string(json, "source", kutap_source_name(info->source));
+	kt_json_uint(json, "cpus", info->cpu_count);
+	kt_json_int(json, "duration_ns", info->duration_ns);
+	kt_json_uint(json, "events", totals->events);
+	kt_json_uint(json, "lost_events", totals->lost_events);
+	kt_json_bool(json, "complete", info->complete);
+	kt_json_uint(json, "threads", totals->threads);
+	kt_json_uint(json, "file_bytes", info->file_bytes);
+	kt_json_int(json, "from_ns", input->selection.from_ns);
+	kt_json_int(json, "to_ns", input->selection.to_ns);
+	kt_json_int(json, "lost_ns", totals->lost_ns);
+	kt_json_int(json, "unrecorded_ns", totals->unrecorded_ns);
+	kt_json_int(json, "estimated_ns", totals->estimated_ns);
+	kt_json_int(json, "clock_skew_ns", totals->clock_skew_ns);
 	add_origin(json, input->trace);
 	add_clock_steps(json, input->trace);
-	add_losses(json, input->trace, survey);
+	add_losses(json, input->trace, losses);
 	add_firing(json, info->firing);
-	json_begin_array(json, "problems");
+	kt_json_begin_array(json, "problems");
 	for (size_t i = 0; (problem = kutap_trace_problem(input->trace, i)); i++)
-		json_string(json, NULL, problem);
-	json_end_array(json);
-	json_end_object(json);
+		kt_json_string(json, NULL, problem);
+	kt_json_end_array(json);
+	kt_json_end_object(json);
 }
 
 static int run_info(struct arguments *arguments)
 {
+	struct kutap_losses_options options = { .size = sizeof(options) };
+	struct kutap_losses *losses = NULL;
 	struct kutap_error error;
-	struct survey survey;
 	struct input input;
 	bool as_json = false, selected;
 	int status;
@@ -357,13 +359,16 @@ static int run_info(struct arguments *arguments)
 	if (status)
 		return status;
 	selected = selectors_given(&arguments->selectors);
-	if (survey_trace(&survey, input.trace, selected ? &input.selection : NULL, &error))
+	options.selection = selected ? &input.selection : NULL;
+	/* Damage is looked for in the whole file, whatever the selection. */
+	if ((selected && kutap_trace_count(input.trace, NULL, NULL, &error)) ||
+	    kutap_losses_open(input.trace, &options, &losses, &error))
 		status = fail_with(&error);
 	else if (as_json)
-		print_json(&input, &survey);
+		print_json(&input, losses);
 	else
-		print_text(&input, &survey, selected);
-	survey_free(&survey);
+		print_text(&input, losses, selected);
+	kutap_losses_close(losses);
 	input_close(&input);
 	return status;
 }

@@ -29,7 +29,6 @@ cli_sources = present_sources + files(
   'message.c',
   'output.c',
   'selectors.c',
-  'survey.c',
   'text.c',
   'unmatched.c',
 )

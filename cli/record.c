@@ -9,7 +9,6 @@
 
 #include "command.h"
 #include "output.h"
-#include "record/folder.h"
 
 #define DEFAULT_MAX_SNAPSHOTS 1000
 #define MAX_AFTER_NS (3600 * NS_PER_S)
@@ -166,8 +165,8 @@ static gid_t option_group(const struct arguments *arguments)
 	return option_number(arguments, 0, NO_GROUP - 1);
 }
 
-static void take_flight_option(struct settings *settings, int key,
-			       const struct arguments *arguments)
+static void take_flight_recorder_option(struct settings *settings, int key,
+					const struct arguments *arguments)
 {
 	struct plan *plan = &settings->plan;
 
@@ -269,7 +268,7 @@ static void take_option(void *context, int key, const struct arguments *argument
 		read_config(arguments->value, record_options, take_option, settings);
 		break;
 	default:
-		take_flight_option(settings, key, arguments);
+		take_flight_recorder_option(settings, key, arguments);
 	}
 }
 
@@ -277,9 +276,10 @@ static int check_plan(const struct plan *plan)
 {
 	if (plan->delay_ns == NEVER && !plan->control)
 		return misuse("with '-D -1' only --control can enable the recording: add that");
-	if (is_flight(plan) && strncmp(plan->path, "/dev/", 5) == 0 && !output_is_file(plan->path))
+	if (is_flight_recorder(plan) && strncmp(plan->path, "/dev/", 5) == 0 &&
+	    !output_is_file(plan->path))
 		return misuse("snapshots are files beside -o, so that cannot be a device");
-	if (is_flight(plan) && strcmp(plan->path, "-") == 0)
+	if (is_flight_recorder(plan) && strcmp(plan->path, "-") == 0)
 		return misuse("snapshots are files beside -o, so that cannot be standard output");
 	if (!output_is_stdout(plan->path))
 		return STATUS_OK;
@@ -295,7 +295,7 @@ static int check_plan(const struct plan *plan)
 static int check_outputs(const struct settings *settings)
 {
 	const struct plan *plan = &settings->plan;
-	const char *stream = is_flight(plan) ? NULL : plan->path;
+	const char *stream = is_flight_recorder(plan) ? NULL : plan->path;
 	const char *programs[] = { plan->command ? plan->command[0] : NULL, plan->on_snapshot };
 	const char *outputs[] = { stream, plan->metrics_path };
 	int status = output_check_input(

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "command.h"
-#include "json.h"
+#include "base/json.h"
 #include "status/ask.h"
 #include "text.h"
 
@@ -29,11 +29,11 @@ static void print_json(const struct answer *answer)
 					       "left_out_bytes", "lost_events" };
 	struct json *json = &(struct json){ 0 };
 
-	json_begin_object(json, NULL);
-	json_string(json, "path", text_in(answer, "path", NULL));
+	kt_json_begin_object(json, NULL);
+	kt_json_string(json, "path", answer_get_text(answer, "path", NULL));
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		json_uint(json, numbers[i], number_in(answer, numbers[i]));
-	json_end_object(json);
+		kt_json_uint(json, numbers[i], answer_get_number(answer, numbers[i]));
+	kt_json_end_object(json);
 }
 
 static int run(struct arguments *arguments)
@@ -58,12 +58,12 @@ static int run(struct arguments *arguments)
 			    recorders.count);
 	if (ask(recorders.all, REQUEST_SNAPSHOT, 0, &answer))
 		return STATUS_FAILURE;
-	if (number_in(&answer, "left_out_bytes"))
-		warning(LEFT_OUT_MESSAGE, BYTES_TEXT(number_in(&answer, "left_out_bytes")));
+	if (answer_get_number(&answer, "left_out_bytes"))
+		warning(LEFT_OUT_MESSAGE, BYTES_TEXT(answer_get_number(&answer, "left_out_bytes")));
 	if (json)
 		print_json(&answer);
 	else
-		puts(text_in(&answer, "path", NULL) ?: "");
+		puts(answer_get_text(&answer, "path", NULL) ?: "");
 	return STATUS_OK;
 }
 

@@ -2,11 +2,11 @@
 #include <stdio.h>
 
 #include "command.h"
-#include "json.h"
+#include "base/json.h"
 #include "status/ask.h"
 #include "text.h"
 
-#define PATIENCE_S 60
+#define ANSWER_TIMEOUT_S 60
 
 enum {
 	PID = FIRST_LONG_KEY,
@@ -35,48 +35,48 @@ static void print_json(const struct recorder *recorder, const struct answer *ans
 					     "last_failure" };
 	struct json *json = &(struct json){ 0 };
 
-	json_begin_object(json, NULL);
-	json_bool(json, "service", recorder->is_service);
-	json_bool(json, "enabled", number_in(answer, "enabled"));
+	kt_json_begin_object(json, NULL);
+	kt_json_bool(json, "service", recorder->is_service);
+	kt_json_bool(json, "enabled", answer_get_number(answer, "enabled"));
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		json_uint(json, numbers[i], number_in(answer, numbers[i]));
+		kt_json_uint(json, numbers[i], answer_get_number(answer, numbers[i]));
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		json_string(json, texts[i], text_in(answer, texts[i], NULL));
-	json_begin_array(json, "triggers");
-	for (const char *rule = NULL; (rule = text_in(answer, "triggers", rule));)
-		json_string(json, NULL, rule);
-	json_end_array(json);
-	json_end_object(json);
+		kt_json_string(json, texts[i], answer_get_text(answer, texts[i], NULL));
+	kt_json_begin_array(json, "triggers");
+	for (const char *rule = NULL; (rule = answer_get_text(answer, "triggers", rule));)
+		kt_json_string(json, NULL, rule);
+	kt_json_end_array(json);
+	kt_json_end_object(json);
 }
 
 static void print_values(const struct answer *answer, const char *title, const char *key)
 {
-	for (const char *value = NULL; (value = text_in(answer, key, value));)
+	for (const char *value = NULL; (value = answer_get_text(answer, key, value));)
 		printf("%-14s%s\n", title, value);
 }
 
 static void print_text(const struct recorder *recorder, const struct answer *answer)
 {
-	printf("%-14sprocess %s%s\n", "Recorder", text_in(answer, "pid", NULL) ?: "?",
+	printf("%-14sprocess %s%s\n", "Recorder", answer_get_text(answer, "pid", NULL) ?: "?",
 	       recorder->is_service ? ", the service" : "");
 	printf("%-14s%s, %s since the start\n", "State",
-	       number_in(answer, "enabled") ? "recording" : "disabled",
-	       DURATION_TEXT(number_in(answer, "duration_ns")));
+	       answer_get_number(answer, "enabled") ? "recording" : "disabled",
+	       DURATION_TEXT(answer_get_number(answer, "duration_ns")));
 	print_values(answer, "Source", "source");
-	printf("%-14s%s x %s\n", "Rings", COUNT_TEXT(number_in(answer, "cpus")),
-	       BYTES_TEXT(number_in(answer, "buffer_bytes")));
-	printf("%-14s%s, %s lost\n", "Events", COUNT_TEXT(number_in(answer, "events")),
-	       COUNT_TEXT(number_in(answer, "lost_events")));
+	printf("%-14s%s x %s\n", "Rings", COUNT_TEXT(answer_get_number(answer, "cpus")),
+	       BYTES_TEXT(answer_get_number(answer, "buffer_bytes")));
+	printf("%-14s%s, %s lost\n", "Events", COUNT_TEXT(answer_get_number(answer, "events")),
+	       COUNT_TEXT(answer_get_number(answer, "lost_events")));
 	print_values(answer, "Control", "control");
 	print_values(answer, "Trigger", "triggers");
-	if (text_in(answer, "triggers", NULL))
+	if (answer_get_text(answer, "triggers", NULL))
 		printf("%-14s%s, %s suppressed\n", "Firings",
-		       COUNT_TEXT(number_in(answer, "firings")),
-		       COUNT_TEXT(number_in(answer, "suppressed_firings")));
+		       COUNT_TEXT(answer_get_number(answer, "firings")),
+		       COUNT_TEXT(answer_get_number(answer, "suppressed_firings")));
 	print_values(answer, "Folder", "folder");
 	printf("%-14s%s written, %s failed\n", "Snapshots",
-	       COUNT_TEXT(number_in(answer, "snapshots")),
-	       COUNT_TEXT(number_in(answer, "failed_snapshots")));
+	       COUNT_TEXT(answer_get_number(answer, "snapshots")),
+	       COUNT_TEXT(answer_get_number(answer, "failed_snapshots")));
 	print_values(answer, "Last written", "last_snapshot");
 	print_values(answer, "Last failure", "last_failure");
 }
@@ -99,7 +99,7 @@ static int run(struct arguments *arguments)
 	for (size_t i = 0; i < recorders.count; i++) {
 		if (i && !json)
 			putchar('\n');
-		if (ask(&recorders.all[i], REQUEST_STATUS, PATIENCE_S, &answer))
+		if (ask(&recorders.all[i], REQUEST_STATUS, ANSWER_TIMEOUT_S, &answer))
 			status = STATUS_FAILURE;
 		else
 			(json ? print_json : print_text)(&recorders.all[i], &answer);

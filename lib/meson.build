@@ -10,7 +10,9 @@ subdir('decode')
 subdir('model')
 subdir('probe')
 subdir('record')
+subdir('record/retention')
 subdir('analyze')
+subdir('analyze/losses')
 subdir('interop')
 
 version_script = meson.current_source_dir() / 'libkutap.map'

@@ -6,8 +6,8 @@
 
 #include "findings.h"
 
-/* What earlier checks leave for later ones. */
-struct exam {
+/* State that earlier checks pass to later ones. */
+struct checks {
 	struct findings findings;
 	bool passive; /* load and record nothing */
 	const char *release; /* of the running kernel */
@@ -15,23 +15,23 @@ struct exam {
 	char install_fix[PHRASE_BYTES]; /* the command that would give it one */
 	bool privileged;
 	bool confidential; /* lockdown has disabled tracefs */
-	bool answers; /* the module is loaded, and has filled in the next member */
+	bool has_module_info; /* the module is loaded, and has filled in the next member */
 	struct kutap_module_info module;
 };
 
-#define OK(exam, name, ...) \
-	findings_add(&(exam)->findings, name, VERDICT_OK, PHRASE(__VA_ARGS__), NULL)
-#define SKIP(exam, name, ...) \
-	findings_add(&(exam)->findings, name, VERDICT_SKIPPED, PHRASE(__VA_ARGS__), NULL)
-#define WARN(exam, name, fix, ...) \
-	findings_add(&(exam)->findings, name, VERDICT_WARNING, PHRASE(__VA_ARGS__), fix)
-#define FAIL(exam, name, fix, ...) \
-	findings_add(&(exam)->findings, name, VERDICT_FAILURE, PHRASE(__VA_ARGS__), fix)
+#define OK(checks, name, ...) \
+	findings_add(&(checks)->findings, name, VERDICT_OK, PHRASE(__VA_ARGS__), NULL)
+#define SKIP(checks, name, ...) \
+	findings_add(&(checks)->findings, name, VERDICT_SKIPPED, PHRASE(__VA_ARGS__), NULL)
+#define WARN(checks, name, fix, ...) \
+	findings_add(&(checks)->findings, name, VERDICT_WARNING, PHRASE(__VA_ARGS__), fix)
+#define FAIL(checks, name, fix, ...) \
+	findings_add(&(checks)->findings, name, VERDICT_FAILURE, PHRASE(__VA_ARGS__), fix)
 
 /* In this order. */
-void check_installation(struct exam *exam);
-void check_loading(struct exam *exam);
-void check_recording(struct exam *exam);
+void check_installation(struct checks *checks);
+void check_loading(struct checks *checks);
+void check_recording(struct checks *checks);
 
 /* Returns the exit status. */
 int measure_overhead(uint32_t source, bool as_json);

@@ -24,8 +24,8 @@ void findings_begin(struct findings *findings, bool as_json)
 {
 	*findings = (struct findings){ .as_json = as_json };
 	if (as_json) {
-		json_begin_object(&findings->json, NULL);
-		json_begin_array(&findings->json, "checks");
+		kt_json_begin_object(&findings->json, NULL);
+		kt_json_begin_array(&findings->json, "checks");
 	}
 }
 
@@ -36,12 +36,12 @@ void findings_add(struct findings *findings, const char *name, enum verdict verd
 
 	findings->counts[verdict]++;
 	if (findings->as_json) {
-		json_begin_object(json, NULL);
-		json_string(json, "name", name);
-		json_string(json, "status", verdict_names[verdict]);
-		json_string(json, "detail", detail);
-		json_string(json, "fix", fix);
-		json_end_object(json);
+		kt_json_begin_object(json, NULL);
+		kt_json_string(json, "name", name);
+		kt_json_string(json, "status", verdict_names[verdict]);
+		kt_json_string(json, "detail", detail);
+		kt_json_string(json, "fix", fix);
+		kt_json_end_object(json);
 		return;
 	}
 	print_wrapped(detail, printf("%-8s %s", verdict_names[verdict], name), DETAIL_COLUMN);
@@ -56,9 +56,9 @@ int findings_end(struct findings *findings)
 	unsigned int warnings = findings->counts[VERDICT_WARNING];
 
 	if (findings->as_json) {
-		json_end_array(&findings->json);
-		json_bool(&findings->json, "ok", !failures);
-		json_end_object(&findings->json);
+		kt_json_end_array(&findings->json);
+		kt_json_bool(&findings->json, "ok", !failures);
+		kt_json_end_object(&findings->json);
 	} else {
 		printf("\n%u failure%s, %u warning%s.\n", failures, failures == 1 ? "" : "s",
 		       warnings, warnings == 1 ? "" : "s");

@@ -3,7 +3,7 @@
 #ifndef CLI_DOCTOR_FINDINGS_H
 #define CLI_DOCTOR_FINDINGS_H
 
-#include "../json.h"
+#include "base/json.h"
 #include "../message.h"
 
 enum verdict {

@@ -28,41 +28,41 @@ static char *headers_fix(const char *release, char fix[PHRASE_BYTES])
 			     packages()->name_headers(release, name));
 }
 
-static void check_kernel(struct exam *exam)
+static void check_kernel(struct checks *checks)
 {
-	if (strverscmp(exam->release, OLDEST_TESTED_KERNEL) < 0)
-		WARN(exam, "kernel", NULL,
+	if (strverscmp(checks->release, OLDEST_TESTED_KERNEL) < 0)
+		WARN(checks, "kernel", NULL,
 		     "Linux %s is older than " OLDEST_TESTED_KERNEL ", so kutap is untested on it",
-		     exam->release);
+		     checks->release);
 	else
-		OK(exam, "kernel", "Linux %s", exam->release);
+		OK(checks, "kernel", "Linux %s", checks->release);
 }
 
 /* Without the tools to build it, a module that is there already still works. */
-static bool needs_building(const struct exam *exam)
+static bool needs_building(const struct checks *checks)
 {
-	return !*exam->installed_version && !path_exists("/sys/module/kutap");
+	return !*checks->installed_version && !path_exists("/sys/module/kutap");
 }
 
-static void check_headers(struct exam *exam)
+static void check_headers(struct checks *checks)
 {
-	if (has_headers(exam->release))
-		OK(exam, "headers", "in /lib/modules/%s/build", exam->release);
-	else if (needs_building(exam))
-		FAIL(exam, "headers", headers_fix(exam->release, exam->install_fix),
+	if (has_headers(checks->release))
+		OK(checks, "headers", "in /lib/modules/%s/build", checks->release);
+	else if (needs_building(checks))
+		FAIL(checks, "headers", headers_fix(checks->release, checks->install_fix),
 		     "this kernel's headers are missing, so the module cannot be built");
 	else
-		SKIP(exam, "headers", "not installed, and not needed by a prebuilt module");
+		SKIP(checks, "headers", "not installed, and not needed by a prebuilt module");
 }
 
 /* Lines begin "kutap/1.0.0, RELEASE, ARCH: installed" or "kutap/1.0.0: added"; DKMS 2 has ", ". */
-static bool parse_dkms_status(char *said, const char *release, char version[64], bool *installed)
+static bool parse_dkms_status(char *output, const char *release, char version[64], bool *installed)
 {
 	char *line, *rest;
 
 	*version = '\0';
 	*installed = false;
-	for (line = strtok_r(said, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+	for (line = strtok_r(output, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
 		if (*installed || sscanf(line, "kutap%*[/, ]%63[^,:]", version) != 1)
 			continue;
 		*installed = strstr(line, PHRASE(" %s,", release)) && strstr(line, ": installed");
@@ -70,49 +70,50 @@ static bool parse_dkms_status(char *said, const char *release, char version[64],
 	return *version;
 }
 
-/* Leaves the version that DKMS has the source of, or nothing. */
-static void check_dkms(struct exam *exam, char version[64])
+/* Stores the version that DKMS has the source of, or nothing. */
+static void check_dkms(struct checks *checks, char version[64])
 {
-	char said[PHRASE_BYTES], fix[PHRASE_BYTES];
-	int status = run_tool((const char *[]){ "dkms", "status", "-m", "kutap", NULL }, said);
+	char output[PHRASE_BYTES], fix[PHRASE_BYTES];
+	int status = run_tool((const char *[]){ "dkms", "status", "-m", "kutap", NULL }, output);
 	const char *log;
 	bool installed;
 
-	if (!parse_dkms_status(said, exam->release, version, &installed)) {
+	if (!parse_dkms_status(output, checks->release, version, &installed)) {
 		const char *cause = status == NO_SUCH_PROGRAM ? "DKMS is not installed"
 							      : "DKMS does not have kutap's source";
 
 		format_phrase(fix, "%s kutap-dkms", packages()->install);
-		if (needs_building(exam))
-			FAIL(exam, "dkms", fix, "%s", cause);
+		if (needs_building(checks))
+			FAIL(checks, "dkms", fix, "%s", cause);
 		else
-			WARN(exam, "dkms", fix, "%s, so a new kernel will lack the module", cause);
+			WARN(checks, "dkms", fix, "%s, so a new kernel will lack the module",
+			     cause);
 	} else if (installed) {
-		OK(exam, "dkms", "has installed kutap %s for this kernel", version);
+		OK(checks, "dkms", "has installed kutap %s for this kernel", version);
 		format_phrase(fix, "sudo dkms install --force kutap/%s -k %s", version,
-			      exam->release);
+			      checks->release);
 	} else {
-		format_phrase(fix, "sudo dkms install kutap/%s -k %s", version, exam->release);
+		format_phrase(fix, "sudo dkms install kutap/%s -k %s", version, checks->release);
 		log = PHRASE("/var/lib/dkms/kutap/%s/build/make.log", version);
-		findings_add(&exam->findings, "dkms",
-			     needs_building(exam) ? VERDICT_FAILURE : VERDICT_WARNING,
-			     strstr(FILE_TEXT(log), PHRASE(" %s ", exam->release))
+		findings_add(&checks->findings, "dkms",
+			     needs_building(checks) ? VERDICT_FAILURE : VERDICT_WARNING,
+			     strstr(FILE_TEXT(log), PHRASE(" %s ", checks->release))
 				     ? PHRASE("the build for this kernel failed; see %s", log)
 				     : PHRASE("kutap %s is not built for this kernel", version),
 			     fix);
 	}
-	if (!*exam->install_fix)
-		format_phrase(exam->install_fix, "%s", fix);
+	if (!*checks->install_fix)
+		format_phrase(checks->install_fix, "%s", fix);
 }
 
 /* The commonest way to lose the module is a reboot into a kernel that came without headers. */
-static void check_next_kernel(struct exam *exam, const char *dkms_version)
+static void check_next_kernel(struct checks *checks, const char *dkms_version)
 {
 	DIR *kernels = opendir("/lib/modules");
 	char newest[PHRASE_BYTES], fix[PHRASE_BYTES];
 	const struct dirent *entry;
 
-	format_phrase(newest, "%s", exam->release);
+	format_phrase(newest, "%s", checks->release);
 	while (kernels && (entry = readdir(kernels)))
 		if (strverscmp(entry->d_name, newest) > 0 &&
 		    path_exists(PHRASE("/lib/modules/%s/kernel", entry->d_name)))
@@ -120,12 +121,12 @@ static void check_next_kernel(struct exam *exam, const char *dkms_version)
 	if (kernels)
 		closedir(kernels);
 
-	if (strcmp(newest, exam->release) == 0) {
-		OK(exam, "next_kernel", "no newer kernel is installed");
+	if (strcmp(newest, checks->release) == 0) {
+		OK(checks, "next_kernel", "no newer kernel is installed");
 		return;
 	}
 	if (*MODULE_FIELD(newest, "version")) {
-		OK(exam, "next_kernel", "Linux %s has the module too", newest);
+		OK(checks, "next_kernel", "Linux %s has the module too", newest);
 		return;
 	}
 	if (!has_headers(newest))
@@ -134,43 +135,43 @@ static void check_next_kernel(struct exam *exam, const char *dkms_version)
 		format_phrase(fix, "sudo dkms install kutap/%s -k %s", dkms_version, newest);
 	else
 		format_phrase(fix, "%s kutap-dkms", packages()->install);
-	WARN(exam, "next_kernel", fix, "Linux %s is installed, but has no kutap module", newest);
+	WARN(checks, "next_kernel", fix, "Linux %s is installed, but has no kutap module", newest);
 }
 
-static void check_renderer(struct exam *exam)
+static void check_renderer(struct checks *checks)
 {
 	void *library = dlopen(RENDER_LIBRARY, RTLD_LAZY);
 	__typeof__(kutap_render_probe) *probe;
 	struct kutap_error error;
 
 	if (!library) {
-		findings_add(&exam->findings, "render", VERDICT_SKIPPED,
+		findings_add(&checks->findings, "render", VERDICT_SKIPPED,
 			     "no " RENDER_LIBRARY ", which only drawing needs",
 			     PHRASE("%s %s", packages()->install, packages()->renderer));
 		return;
 	}
 	probe = dlsym(library, "kutap_render_probe");
 	if (!probe)
-		WARN(exam, "render", PHRASE("%s %s", packages()->upgrade, packages()->renderer),
+		WARN(checks, "render", PHRASE("%s %s", packages()->upgrade, packages()->renderer),
 		     RENDER_LIBRARY " is older than this command");
 	else if (!probe(&error))
-		OK(exam, "render", "this machine can draw traces");
+		OK(checks, "render", "this machine can draw traces");
 	else if (error.code == -ENOENT)
-		WARN(exam, "render", PHRASE("%s %s", packages()->install, packages()->fonts),
+		WARN(checks, "render", PHRASE("%s %s", packages()->install, packages()->fonts),
 		     "no font is installed, which only pictures and reports need");
 	else
-		WARN(exam, "render", NULL, "%s", error.message);
+		WARN(checks, "render", NULL, "%s", error.message);
 	dlclose(library);
 }
 
-void check_installation(struct exam *exam)
+void check_installation(struct checks *checks)
 {
 	char dkms_version[64];
 
-	read_module_field(exam->release, "version", exam->installed_version);
-	check_kernel(exam);
-	check_headers(exam);
-	check_dkms(exam, dkms_version);
-	check_next_kernel(exam, dkms_version);
-	check_renderer(exam);
+	read_module_field(checks->release, "version", checks->installed_version);
+	check_kernel(checks);
+	check_headers(checks);
+	check_dkms(checks, dkms_version);
+	check_next_kernel(checks, dkms_version);
+	check_renderer(checks);
 }

@@ -10,18 +10,17 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "../command.h"
 #include "../record/record.h"
 #include "doctor.h"
 
-/* Turns alternate so that a drift in frequency or load falls on both sides alike. */
-#define TURNS 3
-#define BATCHES_A_TURN 15
+/* Traced and untraced rounds alternate, so that a drift in frequency or load affects both alike. */
+#define ROUNDS 3
+#define BATCHES_A_ROUND 15
 #define BATCH_NS 2000000
-#define STEP 64 /* operations between two looks at the clock */
+#define STEP 64 /* operations between two reads of the clock */
 
 struct bench {
 	int to_echo[2], from_echo[2];
@@ -30,34 +29,26 @@ struct bench {
 	size_t page_bytes;
 };
 
-static int64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 /* Each of these does STEP operations, and returns their time or -1. */
 static int64_t time_syscalls(const struct bench *bench)
 {
-	int64_t start_ns = now_ns();
+	int64_t start_ns = monotonic_ns();
 
 	for (int i = 0; i < STEP; i++)
 		syscall(SYS_getppid);
-	return now_ns() - start_ns;
+	return monotonic_ns() - start_ns;
 }
 
 static int64_t time_round_trips(const struct bench *bench)
 {
-	int64_t start_ns = now_ns();
+	int64_t start_ns = monotonic_ns();
 	char byte = 0;
 
 	for (int i = 0; i < STEP; i++)
 		if (write(bench->to_echo[1], &byte, 1) != 1 ||
 		    read(bench->from_echo[0], &byte, 1) != 1)
 			return -1;
-	return now_ns() - start_ns;
+	return monotonic_ns() - start_ns;
 }
 
 static int64_t time_faults(const struct bench *bench)
@@ -66,10 +57,10 @@ static int64_t time_faults(const struct bench *bench)
 
 	if (madvise(bench->pages, STEP * bench->page_bytes, MADV_DONTNEED))
 		return -1;
-	start_ns = now_ns();
+	start_ns = monotonic_ns();
 	for (int i = 0; i < STEP; i++)
 		(void)*(volatile char *)(bench->pages + i * bench->page_bytes);
-	return now_ns() - start_ns;
+	return monotonic_ns() - start_ns;
 }
 
 static const struct operation {
@@ -82,7 +73,7 @@ static const struct operation {
 	{ "fault", "Page fault (zero page)", time_faults },
 };
 
-#define SAMPLES ((size_t)TURNS * BATCHES_A_TURN)
+#define SAMPLES ((size_t)ROUNDS * BATCHES_A_ROUND)
 
 /* Nanoseconds for one operation, by batch. */
 struct samples {
@@ -99,7 +90,7 @@ static _Noreturn void echo(const struct bench *bench)
 	_exit(STATUS_OK);
 }
 
-/* The echo shares this CPU, so that a round trip is two switches rather than two wakes from idle. */
+/* The echo process shares this CPU, so a round trip is two switches, not two wakes from idle. */
 static bool bench_open(struct bench *bench)
 {
 	int cpu = sched_getcpu();
@@ -133,12 +124,12 @@ static void bench_close(const struct bench *bench)
 	waitpid(bench->echo, NULL, 0);
 }
 
-static int take_turn(const struct bench *bench, struct samples *samples, int turn, bool traced)
+static int run_round(const struct bench *bench, struct samples *samples, int index, bool traced)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
 		double *each_ns = traced ? samples[i].traced : samples[i].untraced;
 
-		for (int batch = 0; batch < BATCHES_A_TURN; batch++) {
+		for (int batch = 0; batch < BATCHES_A_ROUND; batch++) {
 			int64_t total_ns = 0, count = 0;
 
 			for (; total_ns < BATCH_NS; count += STEP) {
@@ -148,23 +139,23 @@ static int take_turn(const struct bench *bench, struct samples *samples, int tur
 					return fail("cannot measure: %s", strerror(errno));
 				total_ns += step_ns;
 			}
-			each_ns[turn * BATCHES_A_TURN + batch] = (double)total_ns / (double)count;
+			each_ns[index * BATCHES_A_ROUND + batch] = (double)total_ns / (double)count;
 		}
 	}
 	return STATUS_OK;
 }
 
-static int take_turns(const struct bench *bench, struct kutap_recorder *recorder,
+static int run_rounds(const struct bench *bench, struct kutap_recorder *recorder,
 		      struct samples *samples)
 {
 	struct kutap_error error;
 
-	for (int turn = 0; turn < TURNS; turn++) {
-		if (take_turn(bench, samples, turn, false))
+	for (int index = 0; index < ROUNDS; index++) {
+		if (run_round(bench, samples, index, false))
 			return STATUS_FAILURE;
 		if (kutap_recorder_start(recorder, &error))
 			return fail_with(&error);
-		if (take_turn(bench, samples, turn, true))
+		if (run_round(bench, samples, index, true))
 			return STATUS_FAILURE;
 		if (kutap_recorder_stop(recorder, &error))
 			return fail_with(&error);
@@ -190,19 +181,19 @@ static void print_json(struct samples *samples, const struct kutap_status *statu
 {
 	struct json json = { 0 };
 
-	json_begin_object(&json, NULL);
-	json_string(&json, "source", kutap_source_name(status->source));
+	kt_json_begin_object(&json, NULL);
+	kt_json_string(&json, "source", kutap_source_name(status->source));
 	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
 		double untraced = median_ns(samples[i].untraced);
 		double traced = median_ns(samples[i].traced);
 
-		json_begin_object(&json, operations[i].key);
-		json_double(&json, "untraced_ns", untraced);
-		json_double(&json, "traced_ns", traced);
-		json_double(&json, "added_ns", round((traced - untraced) * 10) / 10);
-		json_end_object(&json);
+		kt_json_begin_object(&json, operations[i].key);
+		kt_json_double(&json, "untraced_ns", untraced);
+		kt_json_double(&json, "traced_ns", traced);
+		kt_json_double(&json, "added_ns", round((traced - untraced) * 10) / 10);
+		kt_json_end_object(&json);
 	}
-	json_end_object(&json);
+	kt_json_end_object(&json);
 }
 
 static void print_table(struct samples *samples, const struct kutap_status *status)
@@ -234,12 +225,12 @@ int measure_overhead(uint32_t source, bool as_json)
 
 	if (!kutap_module_probe(&module, NULL) && module.recordings)
 		warning("another recording is running, and its cost counts as untraced time");
-	/* First, so that the echo does not inherit the recording. */
+	/* First, so that the echo process does not inherit the recording. */
 	if (!bench_open(&bench))
 		return fail("cannot measure: %s", strerror(errno));
 	status = open_recorder(&options, &recorder);
 	if (!status) {
-		status = take_turns(&bench, recorder, samples);
+		status = run_rounds(&bench, recorder, samples);
 		if (!status)
 			(as_json ? print_json : print_table)(samples,
 							     kutap_recorder_status(recorder));

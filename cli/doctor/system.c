@@ -43,29 +43,29 @@ char *read_file_text(const char *path, char text[PHRASE_BYTES])
 	return fd < 0 ? text : read_start(fd, text);
 }
 
-static _Noreturn void become_tool(const char *const *words, int output)
+static _Noreturn void exec_tool(const char *const *words, int fd)
 {
-	dup2(output, STDOUT_FILENO);
-	dup2(output, STDERR_FILENO);
+	dup2(fd, STDOUT_FILENO);
+	dup2(fd, STDERR_FILENO);
 	clearenv();
 	setenv("PATH", SYSTEM_PATH, 1);
 	execvp(words[0], (char *const *)words);
 	_exit(NO_SUCH_PROGRAM);
 }
 
-int run_tool(const char *const *words, char said[PHRASE_BYTES])
+int run_tool(const char *const *words, char output[PHRASE_BYTES])
 {
 	int ends[2], status;
 	pid_t pid;
 
-	*said = '\0';
+	*output = '\0';
 	if (pipe2(ends, O_CLOEXEC))
 		return NO_SUCH_PROGRAM;
 	pid = fork();
 	if (!pid)
-		become_tool(words, ends[1]);
+		exec_tool(words, ends[1]);
 	close(ends[1]);
-	read_start(ends[0], said);
+	read_start(ends[0], output);
 	if (pid < 0 || waitpid(pid, &status, 0) != pid)
 		return NO_SUCH_PROGRAM;
 	return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;

@@ -17,10 +17,10 @@ char *read_file_text(const char *path, char text[PHRASE_BYTES]);
 char *read_module_field(const char *release, const char *field, char text[PHRASE_BYTES]);
 
 /*
- * Runs a system program, and leaves the start of what it prints. The words end with NULL.
+ * Runs a system program, and stores the start of what it prints. The words end with NULL.
  * Returns its exit status, or NO_SUCH_PROGRAM.
  */
 #define NO_SUCH_PROGRAM 127
-int run_tool(const char *const *words, char said[PHRASE_BYTES]);
+int run_tool(const char *const *words, char output[PHRASE_BYTES]);
 
 #endif

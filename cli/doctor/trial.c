@@ -27,9 +27,9 @@ struct trial {
 	char hooks[PHRASE_BYTES]; /* each between two commas */
 };
 
-static bool is_known(const struct exam *exam, size_t hook)
+static bool is_known(const struct checks *checks, size_t hook)
 {
-	return exam->module.known_hooks & KUTAP_BIT(hook);
+	return checks->module.known_hooks & KUTAP_BIT(hook);
 }
 
 static bool needs_pmu(const char *hook)
@@ -47,12 +47,12 @@ static void add_to_list(char list[PHRASE_BYTES], const char *separator, const ch
 	format_phrase(list, "%s", PHRASE("%s%s%s", list, *list ? separator : "", name));
 }
 
-static int record_briefly(const struct exam *exam, int fd, struct kutap_error *error)
+static int record_briefly(const struct checks *checks, int fd, struct kutap_error *error)
 {
 	char every_hook[PHRASE_BYTES] = "";
 	struct kutap_recorder_options options = {
 		.size = sizeof(options),
-		.source = exam->answers ? KUTAP_SOURCE_MODULE : KUTAP_SOURCE_TRACEFS,
+		.source = checks->has_module_info ? KUTAP_SOURCE_MODULE : KUTAP_SOURCE_TRACEFS,
 		.flags = KUTAP_RECORDER_SNAPSHOTS,
 		.buffer_bytes = TRIAL_RING_BYTES,
 		.with_hooks = every_hook,
@@ -61,7 +61,7 @@ static int record_briefly(const struct exam *exam, int fd, struct kutap_error *e
 	int err;
 
 	for (size_t i = 0; kutap_recorder_hook(i); i++)
-		if (is_known(exam, i))
+		if (is_known(checks, i))
 			add_to_list(every_hook, ",", kutap_recorder_hook(i)->name);
 	err = kutap_recorder_open(&options, &recorder, error);
 	if (err)
@@ -101,126 +101,127 @@ static int read_back(int fd, struct trial *trial, struct kutap_error *error)
 	return err;
 }
 
-static void run_trial(struct exam *exam, struct trial *trial)
+static void run_trial(struct checks *checks, struct trial *trial)
 {
 	const char *retry = "sudo kutap record -d 1s -o /dev/null";
 	struct kutap_error error;
 	int fd;
 
-	if (exam->passive || !exam->privileged) {
-		SKIP(exam, "recording", exam->passive ? "not tried" : "a trial needs root");
+	if (checks->passive || !checks->privileged) {
+		SKIP(checks, "recording", checks->passive ? "not tried" : "a trial needs root");
 		return;
 	}
 	fd = memfd_create("kutap-trial", MFD_CLOEXEC);
 	if (fd < 0) {
-		SKIP(exam, "recording", "no memory file for a trial: %s", strerror(errno));
+		SKIP(checks, "recording", "no memory file for a trial: %s", strerror(errno));
 		return;
 	}
-	if (record_briefly(exam, fd, &error) || read_back(fd, trial, &error))
-		FAIL(exam, "recording", exam->answers ? retry : exam->install_fix,
-		     "a trial through %s failed: %s", exam->answers ? "the module" : "tracefs",
-		     error.message);
+	if (record_briefly(checks, fd, &error) || read_back(fd, trial, &error))
+		FAIL(checks, "recording", checks->has_module_info ? retry : checks->install_fix,
+		     "a trial through %s failed: %s",
+		     checks->has_module_info ? "the module" : "tracefs", error.message);
 	else if (!trial->events)
-		FAIL(exam, "recording", retry, "a trial saw no events");
+		FAIL(checks, "recording", retry, "a trial saw no events");
 	else if (trial->source == KUTAP_SOURCE_MODULE)
-		OK(exam, "recording", "a trial through the module gave %s events",
+		OK(checks, "recording", "a trial through the module gave %s events",
 		   COUNT_TEXT(trial->events));
 	else
-		WARN(exam, "recording", NULL,
+		WARN(checks, "recording", NULL,
 		     "works through tracefs, which costs more: a trial gave %s events",
 		     COUNT_TEXT(trial->events));
 	close(fd);
 }
 
-/* Why a hook is not to be had, or NULL if it is. */
-static const char *hook_trouble(const struct exam *exam, const struct trial *trial, size_t index)
+/* Why a hook is unavailable, or NULL if it is available. */
+static const char *hook_problem(const struct checks *checks, const struct trial *trial,
+				size_t index)
 {
 	if (trial->done && was_attached(trial, kutap_recorder_hook(index)->name))
 		return NULL;
-	if (!exam->answers)
+	if (!checks->has_module_info)
 		return "tracefs does not give it";
-	if (!is_known(exam, index))
+	if (!is_known(checks, index))
 		return "the loaded module does not have it";
-	if (!(exam->module.usable_hooks & KUTAP_BIT(index)))
+	if (!(checks->module.usable_hooks & KUTAP_BIT(index)))
 		return "this kernel lacks its tracepoint, or has changed its prototype";
 	return trial->done ? "the kernel refused to attach it" : NULL;
 }
 
 /* As text, the hooks that work share a line. */
-static void check_hooks(struct exam *exam, const struct trial *trial)
+static void check_hooks(struct checks *checks, const struct trial *trial)
 {
 	char working[PHRASE_BYTES] = "";
 	const struct kutap_hook *hook;
 
-	if (!exam->answers && !trial->done) {
-		SKIP(exam, "hooks", "the module cannot be asked");
+	if (!checks->has_module_info && !trial->done) {
+		SKIP(checks, "hooks", "the module cannot be asked");
 		return;
 	}
 	for (size_t i = 0; (hook = kutap_recorder_hook(i)); i++) {
-		const char *trouble = hook_trouble(exam, trial, i);
+		const char *problem = hook_problem(checks, trial, i);
 		const char *name = PHRASE("hook:%s", hook->name);
 		bool by_default = hook->flags & KUTAP_HOOK_DEFAULT;
 
-		if (needs_pmu(hook->name) || (!exam->answers && !by_default))
+		if (needs_pmu(hook->name) || (!checks->has_module_info && !by_default))
 			continue;
-		if (!trouble)
+		if (!problem)
 			add_to_list(working, ", ", hook->name);
-		if (trouble && by_default)
-			WARN(exam, name,
-			     exam->answers ? PHRASE("%s kutap-dkms", packages()->upgrade)
-					   : exam->install_fix,
-			     "%s. Recordings will lack %s%s", trouble, hook->description,
-			     exam->answers ? ", until a newer module fits" : "");
-		else if (trouble)
-			SKIP(exam, name, "%s. It is off by default", trouble);
-		else if (exam->findings.as_json)
-			OK(exam, name, "%s", hook->description);
+		if (problem && by_default)
+			WARN(checks, name,
+			     checks->has_module_info ? PHRASE("%s kutap-dkms", packages()->upgrade)
+						     : checks->install_fix,
+			     "%s. Recordings will lack %s%s", problem, hook->description,
+			     checks->has_module_info ? ", until a newer module fits" : "");
+		else if (problem)
+			SKIP(checks, name, "%s. It is off by default", problem);
+		else if (checks->findings.as_json)
+			OK(checks, name, "%s", hook->description);
 	}
-	OK(exam, "hooks", "%s", working);
+	OK(checks, "hooks", "%s", working);
 }
 
-static void check_clock(struct exam *exam, const struct trial *trial)
+static void check_clock(struct checks *checks, const struct trial *trial)
 {
 	const char *kernels = FILE_TEXT(CLOCK_SOURCE);
 
 	if (!trial->done)
-		SKIP(exam, "clock", "needs a trial; the kernel's own is %s", kernels);
+		SKIP(checks, "clock", "needs a trial; the kernel's own is %s", kernels);
 	else if (trial->clock_skew_ns)
-		WARN(exam, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
+		WARN(checks, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
 		     "%s differs between CPUs by %s", trial->clock,
 		     DURATION_TEXT(trial->clock_skew_ns));
 	else if (trial->source == KUTAP_SOURCE_MODULE && strcmp(trial->clock, "monotonic") == 0)
-		WARN(exam, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
+		WARN(checks, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
 		     "the kernel does not trust the CPU's counter, so each event reads %s, which "
 		     "costs more",
 		     kernels);
 	else
-		OK(exam, "clock", "%s, in steps of %.1f ns", trial->clock, trial->tick_ps / 1e3);
+		OK(checks, "clock", "%s, in steps of %.1f ns", trial->clock, trial->tick_ps / 1e3);
 }
 
-static void check_pmu(struct exam *exam, const struct trial *trial)
+static void check_pmu(struct checks *checks, const struct trial *trial)
 {
 	bool ipc = was_attached(trial, "ipc"), llc = was_attached(trial, "llc");
 
 	if (!trial->done || trial->source != KUTAP_SOURCE_MODULE)
-		SKIP(exam, "pmu", "needs a trial through the module");
+		SKIP(checks, "pmu", "needs a trial through the module");
 	else if (ipc && llc)
-		OK(exam, "pmu", "counts instructions and cache misses, for --with ipc,llc");
+		OK(checks, "pmu", "counts instructions and cache misses, for --with ipc,llc");
 	else if (ipc || llc)
-		OK(exam, "pmu", "serves --with %s, but not %s", ipc ? "ipc" : "llc",
+		OK(checks, "pmu", "serves --with %s, but not %s", ipc ? "ipc" : "llc",
 		   ipc ? "llc" : "ipc");
 	else
-		SKIP(exam, "pmu",
+		SKIP(checks, "pmu",
 		     "no hardware counters, as in most virtual machines; only "
 		     "--with ipc,llc needs them");
 }
 
-void check_recording(struct exam *exam)
+void check_recording(struct checks *checks)
 {
 	struct trial trial = { 0 };
 
-	run_trial(exam, &trial);
-	check_hooks(exam, &trial);
-	check_clock(exam, &trial);
-	check_pmu(exam, &trial);
+	run_trial(checks, &trial);
+	check_hooks(checks, &trial);
+	check_clock(checks, &trial);
+	check_pmu(checks, &trial);
 }

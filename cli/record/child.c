@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The command whose life a recording lasts. */
+/* Child processes: the command that sets how long a recording lasts, and --on-snapshot. */
 #include <errno.h>
 #include <limits.h>
 #include <spawn.h>
@@ -13,8 +13,8 @@
 #include "../message.h"
 #include "record.h"
 
-#define PATIENCE_MS 5000
-#define NAP_MS 10
+#define EXIT_TIMEOUT_MS 5000
+#define POLL_PERIOD_MS 10
 
 /* The statuses that a shell gives. */
 #define STATUS_NOT_RUNNABLE 126
@@ -49,14 +49,14 @@ bool is_runnable(const char *program)
 }
 
 int child_start(struct child *child, char **command, const sigset_t *signal_mask,
-		bool output_is_taken)
+		bool redirect_stdout)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	int err;
 
 	posix_spawn_file_actions_init(&actions);
-	if (output_is_taken)
+	if (redirect_stdout)
 		posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setsigmask(&attributes, signal_mask);
@@ -88,10 +88,10 @@ void child_end(struct child *child, int signal)
 	if (child_reap(child))
 		return;
 	kill(child->pid, signal);
-	for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms += NAP_MS) {
+	for (int waited_ms = 0; waited_ms < EXIT_TIMEOUT_MS; waited_ms += POLL_PERIOD_MS) {
 		if (child_reap(child))
 			return;
-		usleep(NAP_MS * 1000);
+		usleep(POLL_PERIOD_MS * 1000);
 	}
 	warning("process %d has not ended, and is left running", child->pid);
 }

@@ -45,7 +45,7 @@ static bool starts_with(const char *text, const char *start)
 	return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* A line ends with LF, CR and LF, or CR. Files that were joined have a mark in the middle too. */
+/* A line ends with LF, CR and LF, or CR. Files that were joined have byte order marks within. */
 static char *next_line(char **rest)
 {
 	char *line = *rest, *end = line + strcspn(line, "\r\n");

@@ -14,7 +14,7 @@
 
 #include "../message.h"
 
-static int refuse_form(const char *form)
+static int bad_control_option(const char *form)
 {
 	return misuse("--control takes fifo:CTL[,ACK] or fd:N[,M], not '%s'", form);
 }
@@ -38,7 +38,7 @@ static int take_descriptors(struct control *control, const char *form)
 	for (int i = 0; i < 2 && *end == ":,"[i] && isdigit((unsigned char)end[1]); i++)
 		numbers[i] = strtol(end + 1, &end, 0);
 	if (*end)
-		return refuse_form(form);
+		return bad_control_option(form);
 	return take_descriptor(numbers[0], O_WRONLY, &control->fd)
 		       ?: numbers[1] < 0 ? STATUS_OK
 					 : take_descriptor(numbers[1], O_RDONLY, &control->ack_fd);
@@ -71,7 +71,7 @@ static int open_fifos(struct control *control, const char *form)
 	int status;
 
 	if (!length || length >= sizeof(path))
-		return refuse_form(form);
+		return bad_control_option(form);
 	snprintf(path, sizeof(path), "%.*s", (int)length, paths);
 	status = open_fifo(path, &control->fd, &commands);
 	if (status || !paths[length] || !paths[length + 1])

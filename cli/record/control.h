@@ -12,7 +12,7 @@ struct control {
 	char bytes[512];
 	size_t taken;
 	size_t count;
-	bool has_backlog; /* ask again without waiting for the descriptor */
+	bool has_backlog; /* call control_next() again without polling */
 	bool drops_acks;
 };
 

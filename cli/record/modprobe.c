@@ -22,8 +22,8 @@ static const char *find_modprobe(void)
 	return *place;
 }
 
-/* Leaves the first line of what it says, which is nothing if all went well. */
-static void run_modprobe(char *said, size_t capacity)
+/* Stores the first line of modprobe's output, or nothing if it succeeded. */
+static void run_modprobe(char *output, size_t capacity)
 {
 	char *words[] = { (char *)find_modprobe(), "kutap", NULL };
 	posix_spawn_file_actions_t actions;
@@ -41,19 +41,19 @@ static void run_modprobe(char *said, size_t capacity)
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[1]);
 	messages = fdopen(ends[0], "r");
-	if (messages && fgets(said, capacity, messages))
-		said[strcspn(said, "\n")] = '\0';
+	if (messages && fgets(output, capacity, messages))
+		output[strcspn(output, "\n")] = '\0';
 	if (messages)
 		fclose(messages);
 	if (pid && waitpid(pid, &status, 0) == pid && !status)
-		*said = '\0';
+		*output = '\0';
 }
 
-/* Why the module is not there, with the fix, or NULL if there is nothing to add. */
+/* Loads it if need be. Returns why that failed, with the fix, or NULL. */
 static const char *load_module(struct kutap_recorder_options options)
 {
 	struct kutap_recorder *recorder;
-	char said[256] = "";
+	char output[256] = "";
 
 	if (geteuid() || !access("/sys/module/kutap", F_OK))
 		return NULL;
@@ -63,13 +63,13 @@ static const char *load_module(struct kutap_recorder_options options)
 		kutap_recorder_close(recorder);
 		return NULL;
 	}
-	run_modprobe(said, sizeof(said));
-	if (!*said)
+	run_modprobe(output, sizeof(output));
+	if (!*output)
 		return NULL;
-	if (strstr(said, "not found"))
+	if (strstr(output, "not found"))
 		return "the kutap module is not installed for this kernel: install kutap-dkms and "
 		       "the kernel's headers";
-	if (strstr(said, "Key was rejected") || strstr(said, "key not available"))
+	if (strstr(output, "Key was rejected") || strstr(output, "key not available"))
 		return "the kernel refuses the kutap module's signature: enrol its key, as 'kutap "
 		       "doctor' shows";
 	return "the kutap module would not load: 'kutap doctor' says why";

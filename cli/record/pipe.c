@@ -14,7 +14,7 @@
 #define READER_TIMEOUT_NS (5 * NS_PER_S)
 #define RETRY_NS (50 * NS_PER_MS)
 #define NOTE_AFTER_TRIES 20
-/* timeout(1) and sudo may deliver one signal twice, which must not cost a healthy pipe its end. */
+/* timeout(1) and sudo may deliver one signal twice, which must not truncate a healthy stream. */
 #define SIGNAL_GRACE_S 2
 
 static int shared_fd = -1; /* a descriptor that we made nonblocking, and others may have too */
@@ -118,7 +118,7 @@ int pipe_finish(struct kutap_recorder *recorder, int fd, struct kutap_error *err
 	alarm(0);
 	if (unwritable_fd >= 0)
 		close(unwritable_fd);
-	/* Whoever waits for the command next must see it too. */
+	/* The wait for the child command, which comes next, must see the signal too. */
 	if (first_signal)
 		raise(first_signal);
 	if (err && has_given_up)

@@ -12,16 +12,18 @@
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_S INT64_C(1000000000)
 #define NEVER INT64_MAX
+#define NO_GROUP ((gid_t)-1)
 
 #define DEFAULT_MAX_BYTES (UINT64_C(4) << 30)
 
+/* The options of one run. */
 struct plan {
 	struct kutap_recorder_options options;
 	const char *path;
 	int64_t duration_ns; /* 0 for no limit */
 	int64_t delay_ns; /* may be NEVER */
 	uint64_t max_bytes;
-	bool has_max_bytes; /* it is not the default */
+	bool has_max_bytes; /* --max-size was given */
 	char **command; /* or NULL */
 	bool json;
 	const char *control; /* these three may be NULL */
@@ -32,7 +34,7 @@ struct plan {
 	gid_t group;
 };
 
-static inline bool is_flight(const struct plan *plan)
+static inline bool is_flight_recorder(const struct plan *plan)
 {
 	return plan->options.flags & KUTAP_RECORDER_SNAPSHOTS;
 }
@@ -50,7 +52,7 @@ struct command_option;
 struct arguments;
 
 /*
- * Hands over each setting as if it were that option. Ends the program on misuse. The values last
+ * Passes each setting to `take` as that option. Ends the program on misuse. The values last
  * until the next call.
  */
 void read_config(const char *path, const struct command_option *options,
@@ -67,9 +69,9 @@ const char *recording_source_name(uint32_t source);
 
 /* Whether child_start() would find a program of this name. */
 bool is_runnable(const char *program);
-/* With `output_is_taken`, its standard output goes to standard error. */
+/* With `redirect_stdout`, its standard output goes to standard error. */
 int child_start(struct child *child, char **command, const sigset_t *signal_mask,
-		bool output_is_taken);
+		bool redirect_stdout);
 /* Returns whether it has ended. */
 bool child_reap(struct child *child);
 /* Sends the signal unless that is 0, and waits a few seconds for it to end. */

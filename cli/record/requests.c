@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* What a running recorder can be asked to do, whichever way the request comes. */
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "../message.h"
 #include "run.h"
 
-#define COMPLAINTS_A_MINUTE 20
+#define MAX_WARNINGS_A_MINUTE 20
 
 static bool is_listed(const char *list, const char *name)
 {
@@ -83,18 +84,18 @@ static void list_events(const struct run *run)
 		note("the hooks are known once the recording has been enabled");
 }
 
-/* A flood of nonsense must not become a flood in the log. */
-static void complain(struct run *run, const char *command)
+/* Rate-limited, so that a client cannot flood the log. */
+static void warn_of_unknown_command(struct run *run, const char *command)
 {
-	if (monotonic_ns() >= run->quiet_until_ns) {
-		run->quiet_until_ns = monotonic_ns() + 60 * NS_PER_S;
-		run->complaints = 0;
+	if (monotonic_ns() >= run->rate_limit_end_ns) {
+		run->rate_limit_end_ns = monotonic_ns() + 60 * NS_PER_S;
+		run->unknown_warnings = 0;
 	}
-	if (run->complaints == COMPLAINTS_A_MINUTE)
+	if (run->unknown_warnings == MAX_WARNINGS_A_MINUTE)
 		return;
 	warning("unknown control command '%s': use enable, disable, snapshot, stop, ping or evlist",
 		command);
-	if (++run->complaints == COMPLAINTS_A_MINUTE)
+	if (++run->unknown_warnings == MAX_WARNINGS_A_MINUTE)
 		warning("further unknown commands go unlogged for up to a minute");
 }
 
@@ -109,7 +110,7 @@ static bool switch_recording(struct run *run, const struct control_command *comm
 	return command->verb == CONTROL_ENABLE ? enable(run) : disable(run);
 }
 
-bool obey_control(struct run *run)
+bool handle_control(struct run *run)
 {
 	struct control_command command;
 	bool done = false;
@@ -117,7 +118,7 @@ bool obey_control(struct run *run)
 	control_next(&run->control, &command);
 	switch (command.verb) {
 	case CONTROL_UNKNOWN:
-		complain(run, command.rest);
+		warn_of_unknown_command(run, command.rest);
 		break;
 	case CONTROL_ENABLE:
 	case CONTROL_DISABLE:
@@ -142,6 +143,7 @@ static void answer_status(const struct run *run, struct answer *answer)
 {
 	const struct kutap_status *status = kutap_recorder_status(run->recorder);
 	const struct snapshots *snapshots = &run->snapshots;
+	const struct kutap_folder_state *folder = kutap_folder_status(snapshots->folder);
 	const struct plan *plan = run->plan;
 
 	answer_number(answer, "pid", getpid());
@@ -157,9 +159,9 @@ static void answer_status(const struct run *run, struct answer *answer)
 		      status->suppressed_firings + snapshots->merged_firings);
 	answer_number(answer, "snapshots", snapshots->written);
 	answer_number(answer, "failed_snapshots", snapshots->failed);
-	answer_text(answer, "folder", *snapshots->folder.path ? snapshots->folder.path : "/");
+	answer_text(answer, "folder", folder->path);
 	if (snapshots->written)
-		answer_text(answer, "last_snapshot", snapshots->last_path);
+		answer_text(answer, "last_snapshot", folder->last_path);
 	if (snapshots->failed)
 		answer_text(answer, "last_failure", snapshots->last_error.message);
 	if (plan->control)
@@ -178,7 +180,7 @@ void answer_request(struct run *run, const char *request, struct answer *answer)
 	} else if (strcmp(request, REQUEST_SNAPSHOT) != 0) {
 		answer_text(answer, "error", "the recorder does not know that request: restart it");
 	} else if (take_snapshot(run)) {
-		answer_text(answer, "path", snapshots->last_path);
+		answer_text(answer, "path", kutap_folder_status(snapshots->folder)->last_path);
 		answer_number(answer, "file_bytes", snapshots->last_result.bytes);
 		answer_number(answer, "duration_ns", snapshots->last_result.duration_ns);
 		answer_number(answer, "overwritten_bytes",

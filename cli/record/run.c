@@ -16,11 +16,11 @@
 
 #define METRICS_PERIOD_NS (15 * NS_PER_S)
 #define METRICS_RETRY_NS (300 * NS_PER_S)
-#define LAST_FIRING_PATIENCE_MS 250
+#define LAST_FIRING_TIMEOUT_MS 250
 
-enum ending {
+enum stop_reason {
 	NOT_ENDED,
-	ENDED_BY_SIGNAL, /* the command's end included */
+	ENDED_BY_SIGNAL, /* including SIGCHLD from the command */
 	ENDED_BY_TIME,
 	ENDED_BY_CONTROL,
 	ENDED_BY_FAILURE,
@@ -47,8 +47,8 @@ static int64_t later(int64_t time_ns, int64_t by_ns)
 	return by_ns > NEVER - time_ns ? NEVER : time_ns + by_ns;
 }
 
-/* A request that comes while the recorder is still opening must not kill it. */
-static void hold_requests(struct run *run)
+/* A SIGUSR2 that comes while the recorder is still opening must not kill it. */
+static void block_snapshot_signal(struct run *run)
 {
 	sigset_t set;
 
@@ -107,13 +107,15 @@ static void warn_of_triggers(const struct run *run)
 static void announce(const struct run *run)
 {
 	const struct plan *plan = run->plan;
+	const char *path =
+		is_flight_recorder(plan) ? kutap_folder_status(run->snapshots.folder)->path : "/";
 
 	if (plan->delay_ns == NEVER)
 		note("disabled until 'enable' comes through --control");
-	else if (is_flight(plan))
+	else if (is_flight_recorder(plan))
 		note("recording in memory; 'kutap snapshot', or SIGUSR2 to process %d, writes a "
 		     "snapshot to %s/",
-		     getpid(), run->snapshots.folder.path);
+		     getpid(), path[1] ? path : "");
 	else if (!plan->command && !plan->duration_ns)
 		note("recording to %s; stop with Ctrl-C", run->output.name);
 }
@@ -132,9 +134,9 @@ static int start(struct run *run)
 	run->end_at_ns = later(run->enable_at_ns == NEVER ? now_ns : run->enable_at_ns,
 			       plan->duration_ns ?: NEVER);
 	run->metrics_at_ns = plan->metrics_path ? now_ns : NEVER;
-	if (is_flight(plan)) {
+	if (is_flight_recorder(plan)) {
 		service_listen(&run->service, plan->group);
-		service_say_ready(&run->service);
+		service_notify_ready(&run->service);
 	}
 	announce(run);
 	if (plan->command)
@@ -144,7 +146,7 @@ static int start(struct run *run)
 }
 
 /* Returns whether it ends the recording. */
-static bool take_signal(struct run *run)
+static bool handle_signal(struct run *run)
 {
 	struct signalfd_siginfo signal;
 
@@ -188,7 +190,7 @@ static void sleep_until(const struct run *run, int64_t time_ns, struct pollfd wa
 	ppoll(watched, WATCH_COUNT, left_ns && time_ns == NEVER ? NULL : &timeout, NULL);
 }
 
-/* Returns whether it was time to. */
+/* Returns whether the metrics were due, and so written. */
 static bool update_metrics(struct run *run)
 {
 	uint64_t attempts = run->snapshots.written + run->snapshots.failed;
@@ -203,12 +205,12 @@ static bool update_metrics(struct run *run)
 }
 
 /* Waits for something to be due, and does it. */
-static enum ending take_turn(struct run *run)
+static enum stop_reason poll_once(struct run *run)
 {
-	int64_t due_ns = snapshots_catch_up(&run->snapshots, monotonic_ns());
+	int64_t due_ns = snapshots_write_due(&run->snapshots, monotonic_ns());
 	struct pollfd watched[WATCH_COUNT];
 
-	/* A trigger may fire while they are written. */
+	/* A trigger may fire while the metrics are written. */
 	if (update_metrics(run))
 		due_ns = 0;
 	due_ns = MIN(MIN(due_ns, run->metrics_at_ns), MIN(run->enable_at_ns, run->end_at_ns));
@@ -217,9 +219,9 @@ static enum ending take_turn(struct run *run)
 	if (watched[WATCH_RECORDER].revents &&
 	    kutap_recorder_dispatch(run->recorder, &run->failure))
 		return ENDED_BY_FAILURE;
-	if ((watched[WATCH_CONTROL].revents || run->control.has_backlog) && obey_control(run))
+	if ((watched[WATCH_CONTROL].revents || run->control.has_backlog) && handle_control(run))
 		return ENDED_BY_CONTROL;
-	if (watched[WATCH_SIGNALS].revents && take_signal(run))
+	if (watched[WATCH_SIGNALS].revents && handle_signal(run))
 		return ENDED_BY_SIGNAL;
 	serve(run, watched + WATCH_SERVICE);
 	if (monotonic_ns() >= run->enable_at_ns && !enable(run))
@@ -227,17 +229,17 @@ static enum ending take_turn(struct run *run)
 	return monotonic_ns() >= run->end_at_ns ? ENDED_BY_TIME : NOT_ENDED;
 }
 
-/* A command may ask for a snapshot as its last act, and its end then arrives first. */
-static void take_last_requests(struct run *run, enum ending ending)
+/* A command may ask for a snapshot just before it exits, and SIGCHLD is then read first. */
+static void handle_last_requests(struct run *run, enum stop_reason reason)
 {
 	sigset_t pending;
 
 	if (!sigpending(&pending) && sigismember(&pending, SIGUSR2))
 		take_snapshot(run);
-	if (ending != ENDED_BY_SIGNAL || !run->plan->command || run->child.pid)
+	if (reason != ENDED_BY_SIGNAL || !run->plan->command || run->child.pid)
 		return;
 	for (size_t i = 0; i < sizeof(run->control.bytes); i++)
-		if (obey_control(run) || !run->control.has_backlog)
+		if (handle_control(run) || !run->control.has_backlog)
 			break;
 }
 
@@ -249,36 +251,36 @@ static void find_last_firings(struct run *run)
 	if (kutap_recorder_stop(run->recorder, &run->failure))
 		return;
 	poll(&(struct pollfd){ kutap_recorder_fd(run->recorder), POLLIN }, 1,
-	     is_late ? LAST_FIRING_PATIENCE_MS : 0);
+	     is_late ? LAST_FIRING_TIMEOUT_MS : 0);
 	kutap_recorder_dispatch(run->recorder, &run->failure);
 }
 
-static int finish_flight(struct run *run)
+static int finish_flight_recorder(struct run *run)
 {
 	struct kutap_error error;
 
 	if (!run->failure.code && run->plan->options.trigger_count)
 		find_last_firings(run);
-	/* A firing that is still waiting gets as much of its aftermath as there has been. */
-	snapshots_catch_up(&run->snapshots, NEVER);
+	/* A firing that is still waiting is captured now, with --after cut short. */
+	snapshots_write_due(&run->snapshots, NEVER);
 	if (run->failure.code)
 		return fail_with(&run->failure);
 	return kutap_recorder_finish(run->recorder, &error) ? fail_with(&error) : summarize(run);
 }
 
-static int stop_at_span(const struct kutap_span *span, void *context)
+static int stop_at_recorded_span(const struct kutap_span *span, void *context)
 {
 	return span->kind != KUTAP_SPAN_UNRECORDED;
 }
 
 /* Where the file cannot be read now, for want of memory say, it may well hold something. */
-static bool holds_nothing(const char *path)
+static bool is_empty_trace(const char *path)
 {
 	struct kutap_cursor *cursor = NULL;
 	struct kutap_trace *trace;
 	int result = kutap_trace_open(path, &trace, NULL)
 		?: kutap_cursor_open(trace, NULL, &cursor, NULL)
-		?: kutap_cursor_visit(cursor, NULL, stop_at_span, NULL, NULL);
+		?: kutap_cursor_visit(cursor, NULL, stop_at_recorded_span, NULL, NULL);
 
 	kutap_cursor_close(cursor);
 	kutap_trace_close(trace);
@@ -292,7 +294,7 @@ static int report_unfinished_file(struct output *output, const struct kutap_erro
 	if (!path)
 		return fail("%s; %s was deleted during the recording", error->message,
 			    output->name);
-	if (!holds_nothing(path))
+	if (!is_empty_trace(path))
 		return fail("%s; what was recorded until then is in %s", error->message, path);
 	output_discard(output);
 	return fail("%s, so nothing could be saved%s", error->message, output_advice(-error->code));
@@ -313,18 +315,18 @@ static int finish_stream(struct run *run)
 				  : report_unfinished_file(&run->output, &error);
 }
 
-static int finish(struct run *run, enum ending ending)
+static int finish(struct run *run, enum stop_reason reason)
 {
 	int status;
 
-	take_last_requests(run, ending);
+	handle_last_requests(run, reason);
 	service_close(&run->service);
-	status = is_flight(run->plan) ? finish_flight(run) : finish_stream(run);
+	status = is_flight_recorder(run->plan) ? finish_flight_recorder(run) : finish_stream(run);
 	if (run->plan->metrics_path)
 		write_metrics(run);
-	if (ending == ENDED_BY_CONTROL)
+	if (reason == ENDED_BY_CONTROL)
 		control_acknowledge(&run->control);
-	if (ending == ENDED_BY_FAILURE && !run->has_started)
+	if (reason == ENDED_BY_FAILURE && !run->has_started)
 		status = STATUS_FAILURE;
 	kutap_recorder_close(run->recorder);
 	run->recorder = NULL;
@@ -334,26 +336,26 @@ static int finish(struct run *run, enum ending ending)
 
 static int record(struct run *run)
 {
-	int status = (is_flight(run->plan) ? STATUS_OK : open_stream(run))
+	int status = (is_flight_recorder(run->plan) ? STATUS_OK : open_stream(run))
 		?: catch_signals(run)
 		?: start(run);
-	enum ending ending;
+	enum stop_reason reason;
 
 	if (status) {
 		output_discard(&run->output);
 		return status;
 	}
-	while (!(ending = take_turn(run)))
+	while (!(reason = poll_once(run)))
 		;
-	status = finish(run, ending);
+	status = finish(run, reason);
 
-	if ((ending == ENDED_BY_TIME || ending == ENDED_BY_CONTROL) && !child_reap(&run->child)) {
+	if ((reason == ENDED_BY_TIME || reason == ENDED_BY_CONTROL) && !child_reap(&run->child)) {
 		child_end(&run->child, SIGTERM);
 		return status;
 	}
 	/* The command is the user's work, and is not ended because the recording had to. */
-	if (ending == ENDED_BY_FAILURE)
-		while (!child_reap(&run->child) && !take_signal(run))
+	if (reason == ENDED_BY_FAILURE)
+		while (!child_reap(&run->child) && !handle_signal(run))
 			;
 	child_end(&run->child, run->signal_for_child);
 	return status ?: run->child.status;
@@ -364,7 +366,7 @@ int run_recording(const struct plan *plan)
 	struct run run = { .plan = plan, .output.fd = -1, .signal_fd = -1 };
 	int status;
 
-	hold_requests(&run);
+	block_snapshot_signal(&run);
 	service_init(&run.service);
 	/* Control comes first, or an fd:N that is not open could be taken for one of ours. */
 	status = control_open(&run.control, plan->control)
@@ -375,5 +377,6 @@ int run_recording(const struct plan *plan)
 		?: record(&run);
 	service_close(&run.service);
 	kutap_recorder_close(run.recorder);
+	kutap_folder_close(run.snapshots.folder);
 	return status;
 }

@@ -30,18 +30,18 @@ struct run {
 
 	char metrics_path[PATH_MAX]; /* absolute */
 	bool metrics_folder_is_missing;
-	uint64_t attempts_in_metrics; /* at snapshots */
-	int64_t quiet_until_ns; /* about unknown commands */
-	unsigned int complaints;
+	uint64_t attempts_in_metrics; /* snapshots written or failed, as last exported */
+	int64_t rate_limit_end_ns; /* of the warnings about unknown commands */
+	unsigned int unknown_warnings;
 };
 
-/* requests.c. These say what fails. */
+/* requests.c. These print what fails. */
 bool enable(struct run *run);
 /* Gives a recording that was never enabled a start, so that it makes a trace of no length. */
 bool ensure_start(struct run *run);
 bool take_snapshot(struct run *run);
-/* Returns whether it asks to stop, which is for the caller to do and acknowledge. */
-bool obey_control(struct run *run);
+/* Handles one command. Returns whether it is 'stop', which the caller does and acknowledges. */
+bool handle_control(struct run *run);
 void answer_request(struct run *run, const char *request, struct answer *answer);
 
 /* summary.c. These return an exit status. */

@@ -17,7 +17,7 @@
 
 #include "../message.h"
 #include "../output.h"
-#include "folder.h"
+#include "record.h"
 
 #define BACKLOG 64
 /* Whoever is removing the folder, or making it again, gets this long to finish. */
@@ -58,7 +58,7 @@ static int open_socket(void)
 	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-/* Those of recorders that were killed. */
+/* Recorders that were killed leave their sockets behind. */
 static void remove_dead_sockets(void)
 {
 	glob_t found = { 0 };
@@ -156,7 +156,7 @@ static void check_socket_after(const struct service *service, time_t delay_s)
 			&(struct itimerspec){ .it_value.tv_sec = delay_s }, NULL);
 }
 
-static void keep_socket(struct service *service, const struct pollfd watched[SERVICE_FDS])
+static void rebind_if_removed(struct service *service, const struct pollfd watched[SERVICE_FDS])
 {
 	char events[4096];
 
@@ -173,7 +173,7 @@ static void keep_socket(struct service *service, const struct pollfd watched[SER
 		check_socket_after(service, REBIND_RETRY_S);
 }
 
-void service_say_ready(const struct service *service)
+void service_notify_ready(const struct service *service)
 {
 	struct sockaddr_un address = service->manager;
 	size_t bytes = offsetof(struct sockaddr_un, sun_path) + strlen(address.sun_path);
@@ -200,19 +200,19 @@ void service_watch(const struct service *service, struct pollfd watched[SERVICE_
 		watched[i] = (struct pollfd){ service->fds[i], POLLIN };
 }
 
-/* Callers who never ask lose their places in turn. */
-static void admit(struct service *service)
+/* When all slots hold clients that have sent no request, those are dropped in turn. */
+static void accept_client(struct service *service)
 {
 	int fd = accept4(service->fds[SERVICE_LISTENER], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	size_t place = SERVICE_FIRST_CALLER;
+	size_t place = SERVICE_FIRST_CLIENT;
 
 	if (fd < 0)
 		return;
 	while (place < SERVICE_FDS && service->fds[place] >= 0)
 		place++;
 	if (place == SERVICE_FDS) {
-		place = SERVICE_FIRST_CALLER +
-			service->arrivals++ % (SERVICE_FDS - SERVICE_FIRST_CALLER);
+		place = SERVICE_FIRST_CLIENT +
+			service->dropped_clients++ % (SERVICE_FDS - SERVICE_FIRST_CLIENT);
 		close(service->fds[place]);
 	}
 	service->fds[place] = fd;
@@ -221,7 +221,7 @@ static void admit(struct service *service)
 int service_next(struct service *service, const struct pollfd watched[SERVICE_FDS],
 		 char request[REQUEST_BYTES])
 {
-	for (size_t i = SERVICE_FIRST_CALLER; i < SERVICE_FDS; i++) {
+	for (size_t i = SERVICE_FIRST_CLIENT; i < SERVICE_FDS; i++) {
 		int fd = service->fds[i];
 		ssize_t bytes;
 
@@ -236,8 +236,8 @@ int service_next(struct service *service, const struct pollfd watched[SERVICE_FD
 		close(fd);
 	}
 	if (watched[SERVICE_LISTENER].revents)
-		admit(service);
-	keep_socket(service, watched);
+		accept_client(service);
+	rebind_if_removed(service, watched);
 	return -1;
 }
 

@@ -37,9 +37,9 @@ void answer_number(struct answer *answer, const char *key, uint64_t number);
 enum {
 	SERVICE_LISTENER,
 	SERVICE_INOTIFY, /* says when the socket may have been removed */
-	SERVICE_TIMER, /* for then making it again */
-	SERVICE_FIRST_CALLER, /* of those who have yet to ask */
-	SERVICE_FDS = SERVICE_FIRST_CALLER + 8,
+	SERVICE_TIMER, /* delays binding it again */
+	SERVICE_FIRST_CLIENT, /* of those whose request has yet to come */
+	SERVICE_FDS = SERVICE_FIRST_CLIENT + 8,
 };
 
 struct service {
@@ -47,15 +47,15 @@ struct service {
 	gid_t group;
 	struct stat socket_status;
 	bool has_warned;
-	size_t arrivals;
+	size_t dropped_clients;
 	struct sockaddr_un address;
-	struct sockaddr_un manager; /* systemd's, if it waits to hear from us */
+	struct sockaddr_un manager; /* systemd's NOTIFY_SOCKET, if any */
 };
 
 void service_init(struct service *service);
 /* A failure is only warned of. `group` may ask too. A socket that is removed comes back. */
 void service_listen(struct service *service, gid_t group);
-void service_say_ready(const struct service *service);
+void service_notify_ready(const struct service *service);
 void service_close(struct service *service);
 
 void service_watch(const struct service *service, struct pollfd watched[SERVICE_FDS]);

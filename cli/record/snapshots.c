@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
@@ -15,38 +16,47 @@
 #include "worker.h"
 
 /* The default --max-size leaves room for at least this many of the largest snapshots. */
-#define DEFAULT_ROOM 8
+#define DEFAULT_FULL_SNAPSHOTS 8
 /* For guessing a snapshot's size before taking it. */
 #define NAME_BYTES (256 << 10)
 #define EVENT_BYTES 64
 
-static bool is_about_marks(const char *rule)
+static void print_warning(const char *text, void *context)
 {
-	rule += strspn(rule, " \t\n\v\f\r");
-	return strncmp(rule, "mark", 4) == 0 || strncmp(rule, "interval", 8) == 0;
+	warning("%s", text);
+}
+
+/* Returns an exit status. */
+static int open_folder(struct snapshots *snapshots)
+{
+	struct kutap_error error;
+
+	if (!kutap_folder_open(snapshots->plan->path, &snapshots->folder_options,
+			       &snapshots->folder, &error))
+		return STATUS_OK;
+	return error.code == -EINVAL ? misuse("%s", error.message) : fail_with(&error);
 }
 
 int snapshots_open(struct snapshots *snapshots, const struct plan *plan, const sigset_t *child_mask)
 {
-	struct limits limits = { plan->max_snapshots, plan->max_bytes };
-	int status = STATUS_OK;
-
-	*snapshots = (struct snapshots){ .plan = plan, .child_mask = child_mask, .folder.fd = -1 };
-	for (size_t i = 0; i < plan->options.trigger_count; i++) {
-		limits.shared_with_marks |= is_about_marks(plan->options.triggers[i]);
-		limits.shared_with_triggers |= !is_about_marks(plan->options.triggers[i]);
-	}
-	if (limits.shared_with_marks && limits.count == 1)
-		return misuse("triggers on marks get half of --max-snapshots: give 2 or more");
+	*snapshots = (struct snapshots){ .plan = plan, .child_mask = child_mask };
+	snapshots->folder_options = (struct kutap_folder_options){
+		.size = sizeof(snapshots->folder_options),
+		.max_snapshots = plan->max_snapshots,
+		.max_bytes = plan->max_bytes,
+		.triggers = plan->options.triggers,
+		.trigger_count = plan->options.trigger_count,
+		.on_note = print_warning,
+		.flags = (invoking_user() == NO_USER ? 0 : KUTAP_FOLDER_SET_UID) |
+			 (plan->group == NO_GROUP ? 0 : KUTAP_FOLDER_SET_GID),
+		.uid = invoking_user(),
+		.gid = plan->group,
+	};
 	if (plan->on_snapshot && !is_runnable(plan->on_snapshot))
 		return fail("--on-snapshot: '%s' is no program that can be run; it takes neither "
 			    "arguments nor shell syntax, so put those in a script",
 			    plan->on_snapshot);
-	/* A stream needs the folder only if someone asks for a snapshot. */
-	if (is_flight(plan))
-		status = folder_open(&snapshots->folder, plan->path, plan->group);
-	snapshots->folder.limits = limits;
-	return status;
+	return is_flight_recorder(plan) ? open_folder(snapshots) : STATUS_OK;
 }
 
 static uint64_t ring_bytes(const struct kutap_status *status)
@@ -57,18 +67,21 @@ static uint64_t ring_bytes(const struct kutap_status *status)
 void snapshots_attach(struct snapshots *snapshots, struct kutap_recorder *recorder)
 {
 	uint64_t largest_bytes = ring_bytes(kutap_recorder_status(recorder));
-	struct limits *limits = &snapshots->folder.limits;
 
 	snapshots->recorder = recorder;
-	if (!snapshots->plan->has_max_bytes || !is_flight(snapshots->plan))
-		limits->bytes = MAX(DEFAULT_MAX_BYTES, DEFAULT_ROOM * largest_bytes);
-	else if (limits->bytes && limits->bytes >> limits->shared_with_marks < largest_bytes)
+	if (!snapshots->plan->has_max_bytes || !is_flight_recorder(snapshots->plan))
+		snapshots->folder_options.max_bytes =
+			MAX(DEFAULT_MAX_BYTES, DEFAULT_FULL_SNAPSHOTS * largest_bytes);
+	if (!snapshots->folder)
+		return;
+	kutap_folder_set_options(snapshots->folder, &snapshots->folder_options, NULL);
+	if (kutap_folder_status(snapshots->folder)->max_snapshot_bytes < largest_bytes)
 		warning("a snapshot of full rings takes %s, for which --max-size leaves no room: "
 			"raise that, or lower --buffer",
 			BYTES_TEXT(largest_bytes));
 }
 
-static int fail_early(struct kutap_error *error, int number, const char *message)
+static int set_error(struct kutap_error *error, int number, const char *message)
 {
 	snprintf(error->message, sizeof(error->message), "%s", message);
 	return error->code = -number;
@@ -76,25 +89,17 @@ static int fail_early(struct kutap_error *error, int number, const char *message
 
 static int open_folder_late(struct snapshots *snapshots, struct kutap_error *error)
 {
-	struct folder folder;
-
-	if (snapshots->folder.fd >= 0)
+	if (snapshots->folder)
 		return 0;
 	if (!output_is_file(snapshots->plan->path))
-		return fail_early(error, EINVAL, "snapshots go beside -o, and that is no file");
-	if (folder_open(&folder, snapshots->plan->path, snapshots->plan->group)) {
-		if (folder.fd >= 0)
-			close(folder.fd);
-		return fail_early(error, EIO, "its folder cannot be used");
-	}
-	folder.limits = snapshots->folder.limits;
-	snapshots->folder = folder;
-	return 0;
+		return set_error(error, EINVAL, "snapshots go beside -o, and that is no file");
+	return open_folder(snapshots) ? set_error(error, EIO, "its folder cannot be used") : 0;
 }
 
 static void run_program(struct snapshots *snapshots)
 {
-	char *words[] = { (char *)snapshots->plan->on_snapshot, snapshots->last_path, NULL };
+	char *words[] = { (char *)snapshots->plan->on_snapshot,
+			  (char *)kutap_folder_status(snapshots->folder)->last_path, NULL };
 
 	snapshots_reap(snapshots, false);
 	for (size_t i = 0; i < MAX_PROGRAMS; i++) {
@@ -108,7 +113,7 @@ static void run_program(struct snapshots *snapshots)
 }
 
 /* Writing a snapshot can itself be slow, and must not cause the next. */
-static bool is_our_own(const struct kutap_firing *firing)
+static bool is_own_thread(const struct kutap_firing *firing)
 {
 	return firing->pid == (uint32_t)getpid() &&
 	       strcmp(firing->thread_name, program_invocation_short_name) == 0;
@@ -141,7 +146,7 @@ static int64_t capture_firings(struct snapshots *snapshots)
 	const struct kutap_firing *firing;
 
 	while (!snapshots->is_ending && (firing = kutap_recorder_next_firing(snapshots->recorder)))
-		if (!is_our_own(firing))
+		if (!is_own_thread(firing))
 			add_firing(snapshots, firing);
 	for (size_t i = 0; i < snapshots->waiting_count; i++) {
 		struct waiting_firing *waiting = &snapshots->waiting[i];
@@ -183,31 +188,18 @@ void snapshots_run_job(struct snapshots *snapshots, void (*job)(void *context), 
 		warning("%s", error.message);
 }
 
-struct writing {
+struct write_job {
 	struct snapshots *snapshots;
 	struct capture capture;
-	int64_t marker;
-	uint64_t expected_bytes;
+	struct kutap_folder_add_options options;
 	struct kutap_snapshot_result result;
 };
 
-static int write_file(struct writing *writing, struct kutap_error *error)
+static int write_file(int fd, void *context, struct kutap_error *error)
 {
-	struct snapshots *snapshots = writing->snapshots;
-	struct folder *folder = &snapshots->folder;
-	struct draft draft;
-	int err = open_folder_late(snapshots, error) ?: folder_reopen(folder, error);
+	struct write_job *job = context;
 
-	if (err)
-		return err;
-	/* Only a person's own request may take the last of the disk. */
-	if (writing->marker != REQUESTED && folder_lacks_room(folder, writing->expected_bytes))
-		return fail_early(error, ENOSPC, "the disk is nearly full: make room");
-	err = folder_begin_draft(folder, writing->marker, &draft, error)
-		?: kutap_snapshot_write(writing->capture.snapshot, draft.fd, &writing->result, error)
-		?: folder_keep_draft(folder, &draft, snapshots->last_path, error);
-	folder_end_draft(&draft);
-	return err;
+	return kutap_snapshot_write(job->capture.snapshot, fd, &job->result, error);
 }
 
 static void describe_omissions(const struct kutap_snapshot_result *result)
@@ -229,42 +221,48 @@ static void describe_omissions(const struct kutap_snapshot_result *result)
 
 static void write_and_log(void *context)
 {
-	struct writing *writing = context;
-	struct capture *capture = &writing->capture;
-	int err = capture->snapshot ? write_file(writing, &capture->error) : capture->error.code;
+	struct write_job *job = context;
+	struct capture *capture = &job->capture;
+	struct snapshots *snapshots = job->snapshots;
+	int err = capture->snapshot ? open_folder_late(snapshots, &capture->error)
+				    : capture->error.code;
 
+	if (!err)
+		err = kutap_folder_add(snapshots->folder, &job->options, write_file, job,
+				       &capture->error);
 	kutap_snapshot_close(capture->snapshot);
 	capture->error.code = err;
 	if (err) {
 		fail("no snapshot was written: %s", capture->error.message);
 		return;
 	}
-	note("wrote %s: the last %s, in %s", writing->snapshots->last_path,
-	     DURATION_TEXT(writing->result.duration_ns), BYTES_TEXT(writing->result.bytes));
-	describe_omissions(&writing->result);
+	note("wrote %s: the last %s, in %s", kutap_folder_status(snapshots->folder)->last_path,
+	     DURATION_TEXT(job->result.duration_ns), BYTES_TEXT(job->result.bytes));
+	describe_omissions(&job->result);
 }
 
 static bool write_capture(struct snapshots *snapshots, const struct capture *capture,
-			  int64_t marker)
+			  const struct kutap_firing *firing)
 {
 	const struct kutap_status *status = kutap_recorder_status(snapshots->recorder);
-	struct writing writing = {
+	struct write_job job = {
 		.snapshots = snapshots,
 		.capture = *capture,
-		.marker = marker,
-		.expected_bytes =
+		.options.size = sizeof(job.options),
+		.options.firing = firing,
+		.options.expected_bytes =
 			NAME_BYTES + MIN(ring_bytes(status), status->events * EVENT_BYTES),
-		.result.size = sizeof(writing.result),
+		.result.size = sizeof(job.result),
 	};
 
-	snapshots_run_job(snapshots, write_and_log, &writing);
-	if (writing.capture.error.code) {
+	snapshots_run_job(snapshots, write_and_log, &job);
+	if (job.capture.error.code) {
 		snapshots->failed++;
-		snapshots->last_error = writing.capture.error;
+		snapshots->last_error = job.capture.error;
 		return false;
 	}
 	snapshots->written++;
-	snapshots->last_result = writing.result;
+	snapshots->last_result = job.result;
 	snapshots->last_unix_s = time(NULL);
 	if (snapshots->plan->on_snapshot)
 		run_program(snapshots);
@@ -276,7 +274,7 @@ bool snapshots_take(struct snapshots *snapshots)
 	struct capture capture = { 0 };
 
 	kutap_recorder_capture(snapshots->recorder, NULL, &capture.snapshot, &capture.error);
-	return write_capture(snapshots, &capture, REQUESTED);
+	return write_capture(snapshots, &capture, NULL);
 }
 
 static void log_firing(void *context)
@@ -302,12 +300,12 @@ static void log_firings(struct snapshots *snapshots)
 	}
 }
 
-int64_t snapshots_catch_up(struct snapshots *snapshots, int64_t now_ns)
+int64_t snapshots_write_due(struct snapshots *snapshots, int64_t now_ns)
 {
 	struct waiting_firing *first = snapshots->waiting;
 
 	capture_firings(snapshots);
-	/* Not those that fire from here on, or a storm would keep requests waiting for ever. */
+	/* Later firings wait for the next call, or a storm would starve requests. */
 	now_ns = MAX(now_ns, monotonic_ns());
 	snapshots->is_ending = now_ns == NEVER;
 	log_firings(snapshots);
@@ -318,9 +316,7 @@ int64_t snapshots_catch_up(struct snapshots *snapshots, int64_t now_ns)
 		log_firings(snapshots);
 		due = *first;
 		memmove(first, first + 1, --snapshots->waiting_count * sizeof(*first));
-		write_capture(snapshots, &due.capture,
-			      is_about_marks(due.firing.rule) ? (int64_t)due.firing.uid
-							      : NO_MARKER);
+		write_capture(snapshots, &due.capture, &due.firing);
 	}
 	if (!snapshots->waiting_count)
 		return NEVER;
@@ -335,7 +331,7 @@ void snapshots_reap(struct snapshots *snapshots, bool wait)
 			continue;
 		if (wait)
 			child_end(child, 0);
-		/* One that outlasts the wait has used it up for all. */
+		/* After one has timed out, the others are not waited for. */
 		if (!child_reap(child))
 			wait = false;
 		else if (child->status)

@@ -6,7 +6,8 @@
 #ifndef CLI_RECORD_SNAPSHOTS_H
 #define CLI_RECORD_SNAPSHOTS_H
 
-#include "folder.h"
+#include <kutap/folder.h>
+
 #include "record.h"
 
 #define MAX_WAITING_FIRINGS 16 /* one for each trigger */
@@ -17,7 +18,7 @@ struct capture {
 	struct kutap_error error; /* why there is none, if that has been tried */
 };
 
-/* Its snapshot waits for the aftermath, or for its turn to be written. */
+/* Its snapshot waits for --after to pass, or for the worker. */
 struct waiting_firing {
 	struct kutap_firing firing;
 	char thread_name[80];
@@ -30,7 +31,8 @@ struct snapshots {
 	const struct plan *plan;
 	struct kutap_recorder *recorder;
 	const sigset_t *child_mask;
-	struct folder folder;
+	struct kutap_folder_options folder_options;
+	struct kutap_folder *folder; /* a stream opens it only when a snapshot is asked for */
 	struct waiting_firing waiting[MAX_WAITING_FIRINGS];
 	size_t waiting_count;
 	bool is_ending; /* no more firings are taken */
@@ -40,8 +42,7 @@ struct snapshots {
 	uint64_t failed;
 	uint64_t firings;
 	uint64_t merged_firings; /* that came while the same trigger's snapshot was waiting */
-	char last_path[PATH_MAX]; /* these three are of the last that was written */
-	struct kutap_snapshot_result last_result;
+	struct kutap_snapshot_result last_result; /* these two are of the last that was written */
 	int64_t last_unix_s;
 	struct kutap_error last_error;
 };
@@ -51,16 +52,16 @@ int snapshots_open(struct snapshots *snapshots, const struct plan *plan,
 		   const sigset_t *child_mask);
 void snapshots_attach(struct snapshots *snapshots, struct kutap_recorder *recorder);
 
-/* One that was asked for. Says what happened, and returns whether there is now a whole file. */
+/* Takes one that was asked for, and logs the outcome. Returns whether it was written. */
 bool snapshots_take(struct snapshots *snapshots);
 
 /*
  * Collects firings, and takes the snapshots that are due by then; with NEVER, for the last time.
  * Returns when to call it next.
  */
-int64_t snapshots_catch_up(struct snapshots *snapshots, int64_t now_ns);
+int64_t snapshots_write_due(struct snapshots *snapshots, int64_t now_ns);
 
-/* Waits for a job that may hang on a disk, and captures stalls meanwhile. It gets no recorder. */
+/* Runs a job that may hang on a disk, capturing stalls meanwhile. It must not use the recorder. */
 void snapshots_run_job(struct snapshots *snapshots, void (*job)(void *context), void *context);
 
 /* Notes which --on-snapshot programs have ended, with `wait` after giving them a few seconds. */

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "../command.h"
-#include "../json.h"
+#include "base/json.h"
 #include "../text.h"
 #include "run.h"
 
@@ -16,19 +16,19 @@ static void print_json_summary(const struct run *run, const struct kutap_status 
 {
 	struct json *json = &(struct json){ 0 };
 
-	json_begin_object(json, NULL);
-	json_string(json, "path",
-		    is_flight(run->plan) || run->output.direct ? run->plan->path
-							       : run->output.name);
-	json_string(json, "source", kutap_source_name(status->source));
-	json_uint(json, "cpus", status->cpu_count);
-	json_int(json, "duration_ns", status->duration_ns);
-	json_uint(json, "events", status->events);
-	json_uint(json, "lost_events", status->lost_events);
-	json_uint(json, "file_bytes", status->written_bytes);
-	json_uint(json, "snapshots", run->snapshots.written);
-	json_uint(json, "failed_snapshots", run->snapshots.failed);
-	json_end_object(json);
+	kt_json_begin_object(json, NULL);
+	kt_json_string(json, "path",
+		       is_flight_recorder(run->plan) || run->output.direct ? run->plan->path
+									   : run->output.name);
+	kt_json_string(json, "source", kutap_source_name(status->source));
+	kt_json_uint(json, "cpus", status->cpu_count);
+	kt_json_int(json, "duration_ns", status->duration_ns);
+	kt_json_uint(json, "events", status->events);
+	kt_json_uint(json, "lost_events", status->lost_events);
+	kt_json_uint(json, "file_bytes", status->written_bytes);
+	kt_json_uint(json, "snapshots", run->snapshots.written);
+	kt_json_uint(json, "failed_snapshots", run->snapshots.failed);
+	kt_json_end_object(json);
 }
 
 static void describe_stream(const struct run *run, const struct kutap_status *status)
@@ -47,7 +47,7 @@ int summarize(const struct run *run)
 {
 	const struct kutap_status *status = kutap_recorder_status(run->recorder);
 
-	if (is_flight(run->plan))
+	if (is_flight_recorder(run->plan))
 		note("stopped after %s; snapshots: %s written, %s failed",
 		     DURATION_TEXT(status->duration_ns), COUNT_TEXT(run->snapshots.written),
 		     COUNT_TEXT(run->snapshots.failed));
@@ -164,7 +164,7 @@ int write_metrics(struct run *run)
 			metrics[i].help, name, strstr(name, "_total") ? "counter" : "gauge", name,
 			metrics[i].value);
 	}
-	if (is_flight(run->plan))
+	if (is_flight_recorder(run->plan))
 		snapshots_run_job(&run->snapshots, save_metrics, &job);
 	else
 		save_metrics(&job);

@@ -6,7 +6,7 @@
 
 #include <kutap/tracepoints.h>
 
-#include "../json.h"
+#include "base/json.h"
 #include "../message.h"
 #include "record.h"
 
@@ -20,15 +20,15 @@ static int print_object(const struct kutap_tracepoint *tracepoint, void *context
 {
 	struct json *json = context;
 
-	json_begin_object(json, NULL);
-	json_string(json, "name", tracepoint->name);
-	json_begin_array(json, "fields");
+	kt_json_begin_object(json, NULL);
+	kt_json_string(json, "name", tracepoint->name);
+	kt_json_begin_array(json, "fields");
 	for (const char *field = tracepoint->fields; *field; field += *field == ',') {
-		json_text(json, NULL, field, strcspn(field, ","));
+		kt_json_text(json, NULL, field, strcspn(field, ","));
 		field += strcspn(field, ",");
 	}
-	json_end_array(json);
-	json_end_object(json);
+	kt_json_end_array(json);
+	kt_json_end_object(json);
 	return stdout_failed();
 }
 

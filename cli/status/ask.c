@@ -12,12 +12,12 @@
 
 #include "../message.h"
 
-#define CONNECT_PATIENCE_S 60
+#define CONNECT_TIMEOUT_S 60
 
 /* Returns 0 or an errno. */
-static int reach(const char *path, struct recorder *recorder)
+static int connect_to(const char *path, struct recorder *recorder)
 {
-	struct timeval patience = { CONNECT_PATIENCE_S };
+	struct timeval timeout = { CONNECT_TIMEOUT_S };
 	struct sockaddr_un address = { AF_UNIX };
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), number;
 	struct ucred peer;
@@ -25,7 +25,7 @@ static int reach(const char *path, struct recorder *recorder)
 	if (fd < 0)
 		return errno;
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
-	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) ||
 	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) })) {
 		number = errno;
@@ -50,57 +50,57 @@ static void add(struct recorders *recorders, struct recorder recorder)
 int find_recorders(struct recorders *recorders, pid_t pid)
 {
 	glob_t found = { 0 };
-	int trouble = 0;
+	int last_errno = 0;
 
 	*recorders = (struct recorders){ 0 };
 	glob(SERVICE_FOLDER "/*" SOCKET_SUFFIX, 0, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc && recorders->count < MAX_RECORDERS; i++) {
 		struct recorder recorder = { .fd = -1 };
-		int number = reach(found.gl_pathv[i], &recorder);
+		int number = connect_to(found.gl_pathv[i], &recorder);
 
 		if (!number && (!pid || recorder.pid == pid))
 			add(recorders, recorder);
 		else if (!number)
 			close(recorder.fd);
 		else if (number != ECONNREFUSED && number != ENOENT)
-			trouble = number;
+			last_errno = number;
 	}
 	globfree(&found);
 	if (recorders->count)
 		return STATUS_OK;
-	if (trouble == EACCES)
+	if (last_errno == EACCES)
 		return fail("you may not ask the flight recorder: use sudo, or join its --group, "
 			    "which for the service is 'kutap'");
-	if (trouble)
-		return fail("cannot reach the flight recorder: %s", strerror(trouble));
+	if (last_errno)
+		return fail("cannot reach the flight recorder: %s", strerror(last_errno));
 	if (pid)
 		return fail("process %d is no flight recorder; 'kutap status' lists them", pid);
 	return fail("no flight recorder is running: start one with 'sudo systemctl start kutap' or "
 		    "'sudo kutap record --snapshot'");
 }
 
-int ask(const struct recorder *recorder, const char *request, int patience_s, struct answer *answer)
+int ask(const struct recorder *recorder, const char *request, int timeout_s, struct answer *answer)
 {
-	struct timeval patience = { patience_s };
+	struct timeval timeout = { timeout_s };
 	ssize_t bytes = send(recorder->fd, request, strlen(request), MSG_NOSIGNAL);
 	const char *error;
 
-	setsockopt(recorder->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	setsockopt(recorder->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 	if (bytes > 0)
 		bytes = recv(recorder->fd, answer->text, sizeof(answer->text), 0);
 	if (bytes < 0 && errno == EAGAIN)
 		return fail("the recorder, process %d, has not answered in %d s: it may be "
 			    "suspended, or waiting for its disk",
-			    recorder->pid, patience_s);
+			    recorder->pid, timeout_s);
 	if (bytes <= 0 || answer->text[bytes - 1])
 		return fail("the recorder, process %d, hung up without an answer: see its log",
 			    recorder->pid);
 	answer->bytes = bytes;
-	error = text_in(answer, "error", NULL);
+	error = answer_get_text(answer, "error", NULL);
 	return error ? fail("%s", error) : STATUS_OK;
 }
 
-const char *text_in(const struct answer *answer, const char *key, const char *previous)
+const char *answer_get_text(const struct answer *answer, const char *key, const char *previous)
 {
 	const char *item = previous ? strchr(previous, '\0') + 1 : answer->text;
 	size_t length = strlen(key);
@@ -111,7 +111,7 @@ const char *text_in(const struct answer *answer, const char *key, const char *pr
 	return NULL;
 }
 
-uint64_t number_in(const struct answer *answer, const char *key)
+uint64_t answer_get_number(const struct answer *answer, const char *key)
 {
-	return strtoull(text_in(answer, key, NULL) ?: "0", NULL, 10);
+	return strtoull(answer_get_text(answer, key, NULL) ?: "0", NULL, 10);
 }

@@ -21,12 +21,11 @@ struct recorders {
 /* Connects to that process, or with 0 to every recorder. It is a failure if there is none. */
 int find_recorders(struct recorders *recorders, pid_t pid);
 
-/* Once for each recorder. With a patience of 0 it waits for as long as it takes. */
-int ask(const struct recorder *recorder, const char *request, int patience_s,
-	struct answer *answer);
+/* Once for each recorder. With a timeout of 0 it waits for as long as it takes. */
+int ask(const struct recorder *recorder, const char *request, int timeout_s, struct answer *answer);
 
 /* The key's first value, or the next after `previous`; NULL if there is none. */
-const char *text_in(const struct answer *answer, const char *key, const char *previous);
-uint64_t number_in(const struct answer *answer, const char *key);
+const char *answer_get_text(const struct answer *answer, const char *key, const char *previous);
+uint64_t answer_get_number(const struct answer *answer, const char *key);
 
 #endif

@@ -15,8 +15,8 @@ struct kutap_explanation;
 
 /* Each says what a row is, and what it counts and times. */
 enum kutap_table {
-	KUTAP_TABLE_CPU, /* turns that threads took on it; total_ns is all its busy time */
-	KUTAP_TABLE_PROCESS, /* turns on a CPU, less the interrupts in them */
+	KUTAP_TABLE_CPU, /* time slices of threads on it; total_ns is all its busy time */
+	KUTAP_TABLE_PROCESS, /* time slices on a CPU, less the interrupts in them */
 	KUTAP_TABLE_THREAD, /* likewise */
 	KUTAP_TABLE_CGROUP, /* likewise, without its descendants */
 	KUTAP_TABLE_RUNQUEUE, /* a thread's waits for a CPU */
@@ -135,7 +135,7 @@ struct kutap_part {
 	uint32_t cpu; /* KUTAP_NO_CPU if none, or several */
 	uint32_t reserved;
 
-	/* A sleep that threads ended: who woke it the longest time, who woke that one, and so on. */
+	/* For sleeps that threads ended: the waker of the longest, its own waker, and so on. */
 	const struct kutap_thread *const *wakers;
 	size_t waker_count;
 	/*
@@ -144,15 +144,14 @@ struct kutap_part {
 	 */
 	const struct kutap_part *const *roots;
 	size_t root_count;
-	const char
-		*wait_channel; /* the kernel function that it was listed as sleeping in, or empty */
+	const char *wait_channel; /* its wchan in the recorder's list of threads, or empty */
 };
 
 enum kutap_stall_kind {
 	KUTAP_STALL_THREAD, /* a selected thread, throughout the window */
 	KUTAP_STALL_INTERVAL, /* between two marks, or an RPC, as the thread that ended it saw it */
-	KUTAP_STALL_FOUND, /* a stretch in which a thread was held up */
-	KUTAP_STALL_FIRING, /* what made the recorder take this snapshot */
+	KUTAP_STALL_FOUND, /* detected: a stretch in which a thread was held up */
+	KUTAP_STALL_FIRING, /* what triggered this snapshot */
 };
 
 struct kutap_stall {

@@ -23,7 +23,7 @@ typedef void kutap_note_fn(const char *text, void *context);
 struct kutap_export_options {
 	size_t size;
 	const struct kutap_selection *selection;
-	kutap_note_fn *on_note; /* hears what had to be changed to fit the format */
+	kutap_note_fn *on_note; /* is told what had to be changed to fit the format */
 	void *context;
 	const char *title; /* for formats that have one; by default the host's name */
 	uint32_t format; /* enum kutap_export_format */

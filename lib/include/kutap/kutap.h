@@ -3,10 +3,13 @@
 #ifndef KUTAP_KUTAP_H
 #define KUTAP_KUTAP_H
 
+#include <kutap/aliases.h>
 #include <kutap/analysis.h>
 #include <kutap/base.h>
 #include <kutap/cursor.h>
 #include <kutap/export.h>
+#include <kutap/folder.h>
+#include <kutap/losses.h>
 #include <kutap/probe.h>
 #include <kutap/recorder.h>
 #include <kutap/replay.h>

@@ -8,7 +8,7 @@
  *	kutap_mark_end("request", id);
  *
  * Each mark is one gettid system call with the mark in its unused registers, so it passes seccomp
- * filters and container walls, and does nothing when nobody records. All are async-signal-safe,
+ * filters, works in containers, and does nothing when nobody records. All are async-signal-safe,
  * and leave errno alone. Only the first 32 bytes of a label count. Anywhere but in a 64-bit
  * program on x86 or Arm Linux they compile to nothing.
  */

@@ -31,7 +31,7 @@ struct kutap_recorder_options {
 	size_t counter_count;
 	const char *const *triggers; /* rules, such as "runqueue>20ms,comm=api" */
 	size_t trigger_count;
-	int64_t cooldown_ns; /* after firing, a trigger rests this long; 10 s by default */
+	int64_t cooldown_ns; /* after firing, a trigger is suppressed this long; 10 s by default */
 	const char *packet_filter; /* "MASK:MATCH" in hexadecimal, for the packet hook */
 };
 
@@ -47,7 +47,7 @@ struct kutap_status {
 	int64_t duration_ns;
 	const char *hooks; /* attached, separated by commas; known once started */
 	const char *missing_hooks;
-	const char *fallback_reason; /* why KUTAP_SOURCE_AUTO passed the module over, or NULL */
+	const char *fallback_reason; /* why KUTAP_SOURCE_AUTO did not use the module, or NULL */
 	uint32_t cpu_count;
 	uint32_t clock_unstable; /* the kernel has stopped trusting the clock in use */
 	int32_t limit; /* -EFBIG or -ENOSPC once the stream has had to end early, else 0 */
@@ -84,7 +84,7 @@ KUTAP_API int kutap_recorder_stop(struct kutap_recorder *recorder, struct kutap_
 /* For poll() or epoll. With the module, a recorder that only awaits a snapshot stays quiet. */
 KUTAP_API int kutap_recorder_fd(const struct kutap_recorder *recorder);
 
-/* Does what is due. It blocks only to write the stream. */
+/* Does what is due, such as draining rings and collecting firings. It blocks only to write the stream. */
 KUTAP_API int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error *error);
 
 /* Stops for good, and writes the rest of the stream and its index. */
@@ -123,9 +123,10 @@ KUTAP_API int kutap_recorder_snapshot(struct kutap_recorder *recorder, int fd,
 				      struct kutap_error *error);
 
 /*
- * The same in two steps, for a caller that must not wait for a disk. Capturing secures what the
- * rings hold now. Writing may be done once, and by another thread while this one goes on using the
- * recorder, further captures included. Close every snapshot before its recorder.
+ * The same in two steps, for a caller that must not wait for a disk. Capturing copies or holds the
+ * rings' contents. Writing may be done once, and by another thread while this one goes on using the
+ * recorder, further captures included. Close every snapshot before its recorder. To number the
+ * files and keep them within limits, see folder.h.
  */
 KUTAP_API int kutap_recorder_capture(struct kutap_recorder *recorder,
 				     const struct kutap_firing *firing,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Acts out how a trace's threads ran, slept and woke each other, with real threads in the calling
+ * Reproduces how a trace's threads ran, slept and woke each other, with real threads in the calling
  * process. They only spin, sleep and wake each other: no recorded system call is made, and no
  * recorded id is used. They inherit the caller's CPUs, cgroup and policy, and block all signals.
  */

@@ -78,22 +78,26 @@ void kt_export_note(const struct kt_export *export, const char *format, ...)
 	export->options.on_note(text, export->options.context);
 }
 
+static int run_pass(struct kt_export *export, struct kt_pass *pass)
+{
+	pass->filter = export->options.selection;
+	if (!export->failure.code)
+		kt_pass_run(pass, export->trace, &export->failure);
+	kt_pass_close(pass);
+	return export->failure.code;
+}
+
 int kt_export_visit(struct kt_export *export, uint64_t span_kinds, kutap_event_fn *on_event,
 		    kutap_span_fn *on_span, void *context)
 {
-	struct kutap_cursor_options options = {
-		.size = sizeof(options),
-		.selection = export->options.selection,
+	struct kt_pass pass = {
 		.span_kinds = span_kinds,
+		.on_event = on_event,
+		.on_span = on_span,
+		.context = context,
 	};
-	struct kutap_cursor *cursor;
 
-	if (export->failure.code ||
-	    kutap_cursor_open(export->trace, &options, &cursor, &export->failure))
-		return export->failure.code;
-	kutap_cursor_visit(cursor, on_event, on_span, context, &export->failure);
-	kutap_cursor_close(cursor);
-	return export->failure.code;
+	return run_pass(export, &pass);
 }
 
 static int count_loss(const struct kutap_event *event, void *context)
@@ -102,23 +106,19 @@ static int count_loss(const struct kutap_event *event, void *context)
 	return 0;
 }
 
-/* For formats with no place for these, whose readers would take the trace to be sound. */
+/* Warns of losses and damage, where the format cannot show them to its readers. */
 static void note_omissions(struct kt_export *export)
 {
-	struct kutap_cursor_options options = {
-		.size = sizeof(options),
-		.selection = export->options.selection,
+	uint64_t losses = 0;
+	struct kt_pass pass = {
 		.event_types = KUTAP_BIT(KUTAP_EVENT_LOST),
 		.flags = KUTAP_CURSOR_ANY_ORDER,
+		.on_event = count_loss,
+		.context = &losses,
 	};
-	struct kutap_cursor *cursor;
-	uint64_t losses = 0;
 
-	if (!export->options.on_note || export->failure.code ||
-	    kutap_cursor_open(export->trace, &options, &cursor, &export->failure))
+	if (!export->options.on_note || run_pass(export, &pass))
 		return;
-	kutap_cursor_visit(cursor, count_loss, NULL, &losses, &export->failure);
-	kutap_cursor_close(cursor);
 	if (losses)
 		kt_export_note(export,
 			       "%" PRIu64 " events were lost, which this format shows only where "

@@ -5,7 +5,7 @@
 
 #include <kutap/export.h>
 
-#include "model/selection.h"
+#include "model/pass.h"
 
 #define KT_EXPORT_BUFFER_BYTES 65536
 

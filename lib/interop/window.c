@@ -3,20 +3,19 @@
 
 #include <stdlib.h>
 
-#include "base/error.h"
-
-struct replay_cpu {
-	struct kt_cpu before; /* the window; without a thread if it has had no event by then */
+struct window_cpu {
+	struct kt_cpu before; /* as the window begins; no thread if it has had no event by then */
 	bool closed; /* its last span has ended */
 };
 
-struct replay {
-	struct kutap_cursor *cursor;
+struct window {
+	struct kt_pass pass;
+	const struct kutap_trace *trace;
 	const struct kt_selection *selection;
-	kt_replay_fn *take;
+	kt_window_event_fn *take;
 	void *context;
 	bool opened;
-	struct replay_cpu *cpus; /* by id */
+	struct window_cpu *cpus; /* by id */
 	size_t capacity;
 };
 
@@ -74,42 +73,42 @@ static bool is_lost(const struct kt_cpu *cpu)
 	       cpu->stack.frames[KT_LEVEL_BLIND].kind == KUTAP_SPAN_LOST;
 }
 
-static int give(const struct replay *replay, const struct kt_cpu *cpu, struct kutap_event event,
+static int emit(const struct window *window, const struct kt_cpu *cpu, struct kutap_event event,
 		int64_t time_ns)
 {
 	event.time_ns = time_ns;
 	event.cpu = cpu->span.cpu;
 	event.thread = cpu->thread;
 	event.name = event.name ?: "";
-	return replay->take(&event, cpu, replay->context);
+	return window->take(&event, cpu, window->context);
 }
 
-static int open_cpu(const struct replay *replay, const struct kt_cpu *cpu)
+static int open_cpu(const struct window *window, const struct kt_cpu *cpu)
 {
 	struct kutap_event rpc = { .type = KUTAP_EVENT_RPC,
 				   .code = KUTAP_RPC_SWITCH,
 				   .detail = cpu->span.rpc_id };
-	int64_t time_ns = replay->selection->from_ns - 1;
+	int64_t time_ns = window->selection->from_ns - 1;
 	struct kutap_frames frames;
 	int result;
 
 	if (is_lost(cpu))
-		return give(replay, cpu, (struct kutap_event){ .type = KT_EVENT_GAP }, time_ns);
+		return emit(window, cpu, (struct kutap_event){ .type = KT_EVENT_GAP }, time_ns);
 	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_BLIND))
 		return 0;
-	result = give(replay, cpu, kt_cpu_state(cpu, time_ns, &frames), time_ns);
+	result = emit(window, cpu, kt_cpu_state(cpu, time_ns, &frames), time_ns);
 	if (!result && kt_cpu_is_in(cpu, KT_LEVEL_SCHED))
-		result = give(replay, cpu, kt_cpu_call(cpu, KT_LEVEL_SCHED), time_ns);
-	return result || !rpc.detail ? result : give(replay, cpu, rpc, time_ns);
+		result = emit(window, cpu, kt_cpu_call(cpu, KT_LEVEL_SCHED), time_ns);
+	return result || !rpc.detail ? result : emit(window, cpu, rpc, time_ns);
 }
 
-static int open_window(struct replay *replay)
+static int open_window(struct window *window)
 {
 	int result = 0;
 
-	for (size_t id = 0; id < replay->capacity && !replay->opened && !result; id++)
-		result = open_cpu(replay, &replay->cpus[id].before);
-	replay->opened = true;
+	for (size_t id = 0; id < window->capacity && !window->opened && !result; id++)
+		result = open_cpu(window, &window->cpus[id].before);
+	window->opened = true;
 	return result;
 }
 
@@ -122,61 +121,59 @@ static bool has_effect(const struct kutap_event *event, const struct kt_cpu *cpu
 	       event->type == KUTAP_EVENT_COUNTER;
 }
 
-static int close_cpu(struct replay *replay, const struct kutap_event *event,
+static int close_cpu(struct window *window, const struct kutap_event *event,
 		     const struct kt_cpu *cpu)
 {
-	struct replay_cpu *own = &replay->cpus[event->cpu];
+	struct window_cpu *own = &window->cpus[event->cpu];
 	bool wanted = event->type <= KUTAP_EVENT_SCHED_EXIT || event->type == KT_EVENT_COUNTS ||
 		      (event->type == KUTAP_EVENT_LOST && is_lost(cpu));
 
 	if (own->closed)
 		return 0;
-	own->closed = cpu->since_ns >= replay->selection->to_ns;
-	return wanted ? give(replay, cpu, *event, replay->selection->to_ns + 1) : 0;
+	own->closed = cpu->since_ns >= window->selection->to_ns;
+	return wanted ? emit(window, cpu, *event, window->selection->to_ns + 1) : 0;
 }
 
 static int take_event(const struct kutap_event *event, void *context)
 {
-	struct replay *replay = context;
-	const struct kt_selection *selection = replay->selection;
-	const struct kt_cpu *cpu = replay->cursor->cpus[event->cpu];
-	int64_t duration_ns = replay->cursor->trace->info.duration_ns;
+	struct window *window = context;
+	const struct kt_selection *selection = window->selection;
+	const struct kt_cpu *cpu = kt_pass_cpu(&window->pass, event->cpu);
+	int64_t duration_ns = window->trace->info.duration_ns;
 	struct kutap_event copy = *event;
 	int result;
 
 	if (!kt_selection_has_cpu(selection, event->cpu))
 		return 0;
-	if (!kt_reserve(replay->cpus, replay->capacity, (size_t)event->cpu + 1)) {
-		kt_cursor_out_of_memory(replay->cursor);
+	if (!kt_reserve(window->cpus, window->capacity, (size_t)event->cpu + 1))
 		return -ENOMEM;
-	}
-	if (event->time_ns < selection->from_ns && !replay->opened) {
-		replay->cpus[event->cpu].before = *cpu;
+	if (event->time_ns < selection->from_ns && !window->opened) {
+		window->cpus[event->cpu].before = *cpu;
 		return 0;
 	}
-	result = open_window(replay);
+	result = open_window(window);
 	if (result || !has_effect(event, cpu))
 		return result;
 	if (event->time_ns >= selection->to_ns + (selection->to_ns == duration_ns))
-		return close_cpu(replay, event, cpu);
+		return close_cpu(window, event, cpu);
 	copy.time_ns = MAX(event->time_ns, selection->from_ns - 1);
-	return replay->take(&copy, cpu, replay->context);
+	return window->take(&copy, cpu, window->context);
 }
 
 /* In a file that was cut short, nothing is known of a CPU after its last event. */
-static int stop_cut_cpus(const struct replay *replay)
+static int stop_cut_cpus(const struct window *window)
 {
-	const struct kutap_trace *trace = replay->cursor->trace;
-	const struct kt_selection *selection = replay->selection;
+	const struct kutap_trace *trace = window->trace;
+	const struct kt_selection *selection = window->selection;
 	int result = 0;
 
 	for (size_t i = 0; i < trace->info.cpu_count && !result; i++) {
-		const struct kt_cpu *cpu = replay->cursor->cpus[trace->cpus[i]];
+		const struct kt_cpu *cpu = kt_pass_cpu(&window->pass, trace->cpus[i]);
 		int64_t known_until_ns = MAX(trace->covered_ns, cpu->last_event_ns);
 
 		if (known_until_ns < selection->to_ns &&
 		    kt_selection_has_cpu(selection, trace->cpus[i]))
-			result = give(replay, cpu, (struct kutap_event){ .type = KT_EVENT_STOP },
+			result = emit(window, cpu, (struct kutap_event){ .type = KT_EVENT_STOP },
 				      MAX(known_until_ns, selection->from_ns - 1));
 	}
 	return result;
@@ -187,29 +184,31 @@ static int skip_span(const struct kutap_span *span, void *context)
 	return 0;
 }
 
-int kt_replay(struct kutap_trace *trace, const struct kt_selection *selection, kt_replay_fn *take,
-	      void *context, struct kutap_error *error)
+int kt_window_visit(struct kutap_trace *trace, const struct kt_selection *selection,
+		    kt_window_event_fn *take, void *context, struct kutap_error *error)
 {
-	struct replay replay = { .selection = selection, .take = take, .context = context };
-	struct kutap_selection window = { sizeof(window), selection->from_ns, selection->to_ns };
-	/* RPCs are followed only for the sake of spans. */
-	struct kutap_cursor_options options = {
-		.size = sizeof(options),
-		.selection = &window,
-		.span_kinds = KUTAP_BIT(KUTAP_SPAN_LOST),
-		.flags = KT_CURSOR_INTERNAL,
+	struct window window = {
+		.pass = {
+			.from_ns = selection->from_ns,
+			.to_ns = selection->to_ns,
+			.span_kinds = KUTAP_BIT(KUTAP_SPAN_LOST),
+			.flags = KT_CURSOR_INTERNAL,
+			.unclipped_start = true,
+			.unclipped_end = true,
+			.on_event = take_event,
+			.on_span = skip_span, /* the cursor follows RPCs only if spans are wanted */
+			.context = &window,
+		},
+		.trace = trace,
+		.selection = selection,
+		.take = take,
+		.context = context,
 	};
-	int result = kutap_cursor_open(trace, &options, &replay.cursor, error);
+	int result = kt_pass_run(&window.pass, trace, error);
 
-	if (result)
-		return result;
-	/* It has settled which blocks to read. Now let through all that it finds in them. */
-	replay.cursor->selection.from_ns = -KT_TIME_LIMIT_NS;
-	replay.cursor->to_ns = KT_TIME_LIMIT_NS;
-	result = kutap_cursor_visit(replay.cursor, take_event, skip_span, &replay, error);
-	result = result ?: open_window(&replay);
-	result = result ?: stop_cut_cpus(&replay);
-	kutap_cursor_close(replay.cursor);
-	free(replay.cpus);
+	result = result ?: open_window(&window);
+	result = result ?: stop_cut_cpus(&window);
+	kt_pass_close(&window.pass);
+	free(window.cpus);
 	return result;
 }

@@ -7,17 +7,18 @@
  * - While a CPU is lost or unrecorded it has only LOST events and those of other streams.
  * - What ends a CPU's last span comes 1 ns after the window, for the sake of that span's result.
  */
-#ifndef KT_REPLAY_H
-#define KT_REPLAY_H
+#ifndef KT_WINDOW_H
+#define KT_WINDOW_H
 
-#include "model/cursor.h"
+#include "model/pass.h"
 
-/* `cpu` is as the event leaves it. A nonzero result ends the replay, which returns it. */
-typedef int kt_replay_fn(const struct kutap_event *event, const struct kt_cpu *cpu, void *context);
+/* `cpu` is as the event leaves it. A nonzero result ends the visit, which returns it. */
+typedef int kt_window_event_fn(const struct kutap_event *event, const struct kt_cpu *cpu,
+			       void *context);
 
 /* Only the window and the CPUs of the selection count. */
-int kt_replay(struct kutap_trace *trace, const struct kt_selection *selection, kt_replay_fn *take,
-	      void *context, struct kutap_error *error);
+int kt_window_visit(struct kutap_trace *trace, const struct kt_selection *selection,
+		    kt_window_event_fn *take, void *context, struct kutap_error *error);
 
 static inline bool kt_cpu_is_in(const struct kt_cpu *cpu, enum kt_level level)
 {

@@ -3,8 +3,9 @@
 #include "model/wait_reason.h"
 
 #include "model/cursor.h"
+#include "model/syscalls.h"
 
-/* Beyond the reasons themselves: calls whose reason depends on the waker. */
+/* A hint is a wait reason, or one of these where the reason also depends on the waker. */
 enum {
 	HINT_SOCKET = 64,
 	HINT_DESCRIPTOR,
@@ -14,51 +15,47 @@ enum {
 
 static const struct {
 	uint32_t hint;
-	const char *names; /* each between spaces */
+	uint32_t syscall_traits;
+	const char *interrupts; /* each between spaces */
 } hints[] = {
-	{ KUTAP_WAIT_LOCK, " futex futex_time64 futex_wait futex_waitv flock fcntl fcntl64 semop"
-			   " semtimedop " },
-	{ KUTAP_WAIT_TIMER, " nanosleep clock_nanosleep clock_nanosleep_time64 TIMER HRTIMER"
-			    " hrtimer local_timer local_timer_vector arch_timer riscv-timer " },
-	{ KUTAP_WAIT_CHILD, " wait4 waitid waitpid vfork clone clone3 " },
-	{ KUTAP_WAIT_DISK, " fsync fdatasync sync syncfs sync_file_range msync BLOCK IRQ_POLL " },
-	{ KUTAP_WAIT_MEMORY, " mmap mmap2 munmap mremap mprotect madvise brk mlock mlockall " },
-	{ KUTAP_WAIT_NETWORK, " NET_RX NET_TX " },
-	{ KUTAP_WAIT_PIPE, " msgrcv msgsnd mq_timedreceive mq_timedsend " },
-	{ HINT_SOCKET, " accept accept4 connect recv recvfrom recvmsg recvmmsg send sendto sendmsg"
-		       " sendmmsg socketcall " },
-	{ HINT_DESCRIPTOR,
-	  " read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2"
-	  " splice tee vmsplice sendfile poll ppoll select _newselect pselect6"
-	  " epoll_wait epoll_pwait epoll_pwait2 " },
-	{ HINT_AIO, " io_getevents io_pgetevents io_pgetevents_time64 " },
-	{ HINT_NO_IO, " io_submit io_cancel io_destroy kill tkill tgkill rt_sigqueueinfo"
-		      " rt_tgsigqueueinfo pidfd_send_signal ptrace exit exit_group execve " },
+	{ KUTAP_WAIT_LOCK, KT_SYSCALL_LOCK },
+	{ KUTAP_WAIT_TIMER, KT_SYSCALL_SLEEP,
+	  " TIMER HRTIMER hrtimer local_timer local_timer_vector arch_timer riscv-timer " },
+	{ KUTAP_WAIT_CHILD, KT_SYSCALL_CHILD },
+	{ KUTAP_WAIT_DISK, KT_SYSCALL_SYNC, " BLOCK IRQ_POLL " },
+	{ KUTAP_WAIT_MEMORY, KT_SYSCALL_MEMORY },
+	{ KUTAP_WAIT_NETWORK, 0, " NET_RX NET_TX " },
+	{ KUTAP_WAIT_PIPE, KT_SYSCALL_MESSAGE_QUEUE },
+	{ HINT_SOCKET, KT_SYSCALL_SOCKET },
+	{ HINT_DESCRIPTOR, KT_SYSCALL_FD_IO },
+	{ HINT_AIO, KT_SYSCALL_AIO_COLLECT },
+	{ HINT_NO_IO, KT_SYSCALL_AIO_SUBMIT | KT_SYSCALL_AIO_CANCEL | KT_SYSCALL_AIO_DESTROY |
+			      KT_SYSCALL_SIGNAL | KT_SYSCALL_EXIT | KT_SYSCALL_EXEC },
 };
 
 static uint32_t search_hints(const char *name)
 {
-	size_t length = strlen(name);
+	uint32_t traits = kt_syscall_traits(name);
 
-	for (size_t i = 0; length && i < ARRAY_SIZE(hints); i++)
-		for (const char *at = hints[i].names + 1; (at = strstr(at, name)); at++)
-			if (at[-1] == ' ' && at[length] == ' ')
-				return hints[i].hint;
+	for (size_t i = 0; i < ARRAY_SIZE(hints); i++)
+		if (traits & hints[i].syscall_traits ||
+		    (hints[i].interrupts && kt_list_has_word(hints[i].interrupts, name)))
+			return hints[i].hint;
 	return KUTAP_WAIT_UNKNOWN;
 }
 
-/* Names are interned, so a pointer stands for one. */
+/* Names are interned, so the cache compares only pointers. */
 static uint32_t hint_of(struct kt_waits *waits, const char *name)
 {
-	size_t seat = ((uintptr_t)name >> 4) % ARRAY_SIZE(waits->hints);
+	size_t slot = ((uintptr_t)name >> 4) % ARRAY_SIZE(waits->hints);
 
 	if (!name)
 		return KUTAP_WAIT_UNKNOWN;
-	if (waits->hints[seat].name != name) {
-		waits->hints[seat].name = name;
-		waits->hints[seat].hint = search_hints(name);
+	if (waits->hints[slot].name != name) {
+		waits->hints[slot].name = name;
+		waits->hints[slot].hint = search_hints(name);
 	}
-	return waits->hints[seat].hint;
+	return waits->hints[slot].hint;
 }
 
 static bool is_descriptor_call(uint32_t hint)

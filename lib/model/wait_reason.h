@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the reasons for waits and their explanations both go by. */
+/* Shared by the inference of wait reasons and by explanations. */
 #ifndef KT_WAIT_REASON_H
 #define KT_WAIT_REASON_H
 

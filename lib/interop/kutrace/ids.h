@@ -23,16 +23,16 @@ struct kt_short_ids {
 
 /* The id's low 16 bits, unless another thread has those. */
 uint16_t kt_short_tid(struct kt_short_ids *ids, const struct kutap_thread *thread);
-/* One that no thread has or will get. */
+/* An id that no thread has or will get. */
 uint16_t kt_spare_tid(struct kt_short_ids *ids);
 /* For RPCs and locks. Only 0 gives 0. */
 uint16_t kt_short_id(struct kt_short_ids *ids, uint64_t id);
 /* Sets the event and arg of the entry that stands for an instant. False if KUtrace has none. */
 bool kt_point_entry(struct kt_short_ids *ids, const struct kutap_event *event, uint32_t *entry,
 		    uint32_t *arg);
-/* Cuts it to fit, and replaces what would break upstream's tools or the pages that they make. */
+/* Cuts the name to fit, and replaces what would break upstream's tools or the pages that they make. */
 const char *kt_safe_name(struct kt_short_ids *ids, const char *name, char *safe, size_t safe_bytes);
-/* Says what was changed, and frees it. */
+/* Notes what had to be changed, and frees the tables. */
 void kt_short_ids_finish(struct kt_short_ids *ids);
 
 /* The wall clock at the window's start. Fails if the window is too long. */

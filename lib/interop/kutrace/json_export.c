@@ -13,20 +13,11 @@
 
 #define LINE_BYTES 256
 #define HEADER_TEXT_BYTES 128
-/* Items that wait in queues at one time; of two that share a seat, the earlier gets no span. */
-#define QUEUE_SEATS 4096
 
 struct json_cpu {
 	int64_t sampled_ns; /* these two are 1 + the time, or 0 for never */
 	int64_t frequency_ns;
 	int32_t mhz;
-};
-
-struct json_thread {
-	int32_t rpc;
-	uint64_t lock_id;
-	uint32_t lock_step;
-	int64_t lock_ns;
 };
 
 struct json_writer {
@@ -38,14 +29,12 @@ struct json_writer {
 	uint32_t side_flags;
 	struct kutap_span woken; /* the latest wait for a CPU that a wakeup began */
 	struct json_cpu cpus[KT_MAX_CPUS];
-	struct json_thread threads[KUTRACE_THREAD_IDS];
-	struct {
-		uint64_t key;
-		int64_t time_ns;
-	} queued[QUEUE_SEATS];
+	int32_t rpcs[KUTRACE_THREAD_IDS]; /* each thread's current one */
+	struct kt_intervals *intervals;
+	struct kt_row point; /* the row of the lock or queue event that is being paired */
 };
 
-/* The viewer spells a wait's letter in Morse code, and has colours for upstream's own. */
+/* KUtrace's viewer spells a wait's letter in Morse code, and has colours for its own. */
 static const struct {
 	char letter;
 	const char *name;
@@ -163,7 +152,7 @@ static int take_span(const struct kutap_span *span, void *context)
 	if (name) {
 		add_row(writer, row, span->start_ns, span->start_ns + span->dur_ns, name);
 	} else if (span->kind == KUTAP_SPAN_LOST) {
-		/* Such time stays blank, as unrecorded time does, and a mark says why. */
+		/* Lost time stays blank, as unrecorded time does, and a mark says why. */
 		row.event = KUTRACE_MARK_A;
 		row.arg = kt_kutrace_pack_label("lost");
 		row.dur = 1;
@@ -217,41 +206,28 @@ static void add_sample(struct json_writer *writer, const struct kutap_event *eve
 	cpu->sampled_ns = event->time_ns + 1;
 }
 
-/* From failing to get a lock to getting it, and from there to releasing it. */
-static void add_lock_span(struct json_writer *writer, const struct kutap_event *event,
-			  struct kt_row row)
+/* The wait for a lock, the time that it was held, or an item's time in a queue. */
+static int add_interval(const struct kt_interval *interval, void *context)
 {
-	struct json_thread *thread = &writer->threads[row.pid];
-	bool held = event->code == KUTAP_LOCK_RELEASED;
-	char name[LINE_BYTES];
+	struct json_writer *writer = context;
+	bool held = interval->kind == KT_INTERVAL_LOCK_HELD;
+	struct kt_row row = writer->point;
+	const char *name = interval->name;
+	char lock_name[LINE_BYTES];
 
-	if (thread->lock_step == event->code && thread->lock_id == event->detail && event->code) {
-		row.cpu = row.rpc = -1;
-		row.event = held ? KT_ROW_LOCK_HELD : KT_ROW_LOCK_WANTED;
-		snprintf(name, sizeof(name), "%c%s", held ? '=' : '~', event->name);
-		add_row(writer, row, thread->lock_ns, event->time_ns, name);
-	}
-	thread->lock_id = event->detail;
-	thread->lock_step = event->code + 1;
-	thread->lock_ns = event->time_ns;
-}
-
-static void add_queue_span(struct json_writer *writer, const struct kutap_event *event,
-			   struct kt_row row)
-{
-	uint64_t key = kt_hash(&event->detail, sizeof(event->detail), row.arg);
-	__typeof__(*writer->queued) *seat = &writer->queued[key % QUEUE_SEATS];
-
-	if (event->code == KUTAP_DIRECTION_IN) {
-		seat->key = key;
-		seat->time_ns = event->time_ns;
-	} else if (seat->key == key) {
-		seat->key = 0;
+	if (interval->kind == KT_INTERVAL_QUEUE) {
 		row.cpu = row.pid = -1;
 		row.rpc = row.ret;
 		row.event = KUTRACE_ENQUEUE;
-		add_row(writer, row, seat->time_ns, event->time_ns, event->name);
+	} else {
+		row.cpu = row.rpc = -1;
+		row.pid = kt_short_tid(&writer->ids, interval->begin_thread);
+		row.event = held ? KT_ROW_LOCK_HELD : KT_ROW_LOCK_WANTED;
+		snprintf(lock_name, sizeof(lock_name), "%c%s", held ? '=' : '~', name);
+		name = lock_name;
 	}
+	add_row(writer, row, interval->start_ns, interval->end_ns, name);
+	return 0;
 }
 
 static void name_point(const struct kutap_event *event, const struct kt_row *row,
@@ -300,13 +276,14 @@ static void add_point(struct json_writer *writer, const struct kutap_event *even
 		return;
 	row.event = entry;
 	row.arg = arg;
-	if (event->type == KUTAP_EVENT_RPC) {
-		writer->threads[row.pid].rpc = arg;
-	} else if (event->type == KUTAP_EVENT_LOCK) {
-		add_lock_span(writer, event, row);
-	} else if (event->type == KUTAP_EVENT_QUEUE) {
+	if (event->type == KUTAP_EVENT_RPC)
+		writer->rpcs[row.pid] = arg;
+	if (event->type == KUTAP_EVENT_QUEUE)
 		row.ret = kt_short_id(&writer->ids, event->detail);
-		add_queue_span(writer, event, row);
+	if (event->type == KUTAP_EVENT_LOCK || event->type == KUTAP_EVENT_QUEUE) {
+		writer->point = row;
+		if (kt_intervals_take(writer->intervals, event))
+			(void)kt_no_memory(&writer->export->failure);
 	}
 	name_point(event, &row, name);
 	row.dur = 1;
@@ -317,7 +294,7 @@ static int take_event(const struct kutap_event *event, void *context)
 {
 	struct json_writer *writer = context;
 	uint16_t pid = kt_short_tid(&writer->ids, event->thread);
-	struct kt_row row = { .cpu = event->cpu, .pid = pid, .rpc = writer->threads[pid].rpc };
+	struct kt_row row = { .cpu = event->cpu, .pid = pid, .rpc = writer->rpcs[pid] };
 
 	if (event->type == KUTAP_EVENT_SWITCH) {
 		add_arc(writer, event);
@@ -358,7 +335,7 @@ static void print_header(struct json_writer *writer)
 	kt_export_print(export, " \"flags\" : %u,\n", writer->side_flags | KUTRACE_VERSION);
 	print_text(writer, "hostName", info->host);
 	print_text(writer, "kernelVersion", info->kernel);
-	/* The viewer files saved views under this id. */
+	/* KUtrace's viewer stores saved views under this id. */
 	kt_export_print(export, " \"mbit_sec\" : 1000,\n \"randomid\" : %d,\n",
 			(int)((info->start_unix_ns + export->selection.from_ns) % INT32_MAX));
 	kt_export_print(export, " \"shortMulX\" : 1,\n \"shortUnitsX\" : \"s\",\n"
@@ -395,6 +372,9 @@ void kt_export_kutrace_json(struct kt_export *export)
 		(struct kt_sorter){ sizeof(struct kt_row), KT_ROWS_IN_MEMORY, compare_rows };
 	writer->base_unix_ns = unix_ns - unix_ns % (60 * NS_PER_S);
 	writer->shift_ns = unix_ns - writer->base_unix_ns - export->selection.from_ns;
+	writer->intervals = kt_intervals_new(export->trace, add_interval, writer);
+	if (!writer->intervals)
+		(void)kt_no_memory(&export->failure);
 	if (!kt_export_visit(export, 0, take_event, take_span, writer)) {
 		for (uint32_t id = 0; id < KT_MAX_CPUS; id++)
 			end_frequency(writer, id, export->selection.to_ns);
@@ -403,6 +383,7 @@ void kt_export_kutrace_json(struct kt_export *export)
 		kt_export_print(export, "[999.0, 0.0, 0, 0, 0, 0, 0, 0, 0, \"\"]\n]}\n");
 	}
 	kt_short_ids_finish(&writer->ids);
+	kt_intervals_free(writer->intervals);
 	kt_sorter_free(&writer->sorter);
 	free(writer);
 }

@@ -58,7 +58,7 @@ static int take_row(struct kt_row *row, void *context, struct kutap_error *error
 		conversion->start = MIN(conversion->start, row->start);
 		conversion->end = MAX(conversion->end, row->start + row->dur);
 	}
-	return kt_importer_survey(&conversion->importer, row, error)
+	return kt_importer_prescan(&conversion->importer, row, error)
 		       ?: kt_sorter_add(&conversion->sorter, row, error);
 }
 

@@ -21,7 +21,7 @@
 /* Sums of two times, in nanoseconds, stay far from overflowing. */
 #define MAX_SCALED (INT64_C(1) << 54)
 
-/* Where a value lies. */
+/* Depths of nesting. */
 enum {
 	IN_OBJECT = 1,
 	IN_EVENTS,
@@ -42,7 +42,7 @@ struct parser {
 	kt_row_fn *take;
 	void *context;
 	struct kutap_error failure;
-	const char *complaint; /* about the value just read */
+	const char *message; /* what is wrong with the value just read */
 
 	bool in_page;
 	bool in_events;
@@ -60,7 +60,7 @@ struct parser {
 	uint64_t offset; /* of the buffer */
 	uint8_t buffer[BUFFER_BYTES];
 
-	/* yajl does not survive a failed allocation, so it lives in this and is left by a jump. */
+	/* yajl does not survive a failed allocation, so it gets an arena; a full one longjmps out. */
 	jmp_buf arena_full;
 	size_t arena_used;
 	uint64_t arena[ARENA_BYTES / 8];
@@ -119,9 +119,9 @@ static bool scale_number(const char *text, size_t length, int64_t shift, int64_t
 }
 
 /* Like all of yajl's callbacks, these two return 0 to stop it. */
-static int complain(struct parser *parser, const char *complaint)
+static int syntax_error(struct parser *parser, const char *message)
 {
-	parser->complaint = complaint;
+	parser->message = message;
 	return 0;
 }
 
@@ -134,10 +134,11 @@ static int refuse(struct parser *parser, const char *what)
 	return 0;
 }
 
-static int complain_of_row(struct parser *parser)
+static int bad_row(struct parser *parser)
 {
-	return complain(parser, "a span must be [start, duration, cpu, pid, rpc, event, arg, ret, "
-				"ipc, \"name\"]");
+	return syntax_error(parser,
+			    "a span must be [start, duration, cpu, pid, rpc, event, arg, ret, "
+			    "ipc, \"name\"]");
 }
 
 static bool at_key(const struct parser *parser, const char *key)
@@ -150,8 +151,8 @@ static int on_other_value(void *context)
 	struct parser *parser = context;
 
 	if (at_key(parser, "flags"))
-		return complain(parser, "\"flags\" must be a number");
-	return parser->in_events ? complain_of_row(parser) : 1;
+		return syntax_error(parser, "\"flags\" must be a number");
+	return parser->in_events ? bad_row(parser) : 1;
 }
 
 static int on_boolean(void *context, int value)
@@ -177,9 +178,9 @@ static int on_number(void *context, const char *text, size_t length)
 		return 1;
 	}
 	if (parser->depth != IN_ROW || parser->named || parser->field >= FIELD_NAME)
-		return complain_of_row(parser);
+		return bad_row(parser);
 	if (!fits || (!is_time && (value < INT32_MIN || value > UINT32_MAX)))
-		return complain(parser, "a number is too large");
+		return syntax_error(parser, "a number is too large");
 	if (is_time)
 		*(parser->field == FIELD_START ? &row->start : &row->dur) = value;
 	else
@@ -213,7 +214,7 @@ static int on_string(void *context, const unsigned char *text, size_t length)
 	if (parser->depth == IN_ROW && parser->field == 4 && !parser->row.serial)
 		return refuse(parser, "a log of RPCs, for KUtrace's show_rpc.html");
 	if (parser->depth != IN_ROW || parser->named || parser->field < FIELD_IPC)
-		return complain_of_row(parser);
+		return bad_row(parser);
 	copy_text(parser->row.name, sizeof(parser->row.name), text, length);
 	parser->named = true;
 	return 1;
@@ -237,7 +238,8 @@ static int on_key(void *context, const unsigned char *text, size_t length)
 
 static int descend(struct parser *parser)
 {
-	return ++parser->depth <= MAX_DEPTH ? 1 : complain(parser, "values are nested too deeply");
+	return ++parser->depth <= MAX_DEPTH ? 1
+					    : syntax_error(parser, "values are nested too deeply");
 }
 
 static int on_object(void *context)
@@ -261,7 +263,7 @@ static int on_array(void *context)
 	if (!parser->depth)
 		return refuse(parser, "a JSON array");
 	if (parser->in_events && parser->depth == IN_ROW)
-		return complain_of_row(parser);
+		return bad_row(parser);
 	if (at_key(parser, "events"))
 		parser->in_events = parser->has_events = true;
 	parser->row = (struct kt_row){ .serial = parser->row.serial };
@@ -279,7 +281,7 @@ static int on_array_end(void *context)
 	if (!parser->in_events)
 		return 1;
 	if (!parser->named)
-		return complain_of_row(parser);
+		return bad_row(parser);
 	if (kt_row_is_execution(&parser->row)) {
 		parser->has_span |= parser->row.cpu >= 0 && parser->row.pid >= 0;
 		parser->has_sum |= (parser->row.cpu < 0) != (parser->row.pid < 0);
@@ -310,12 +312,12 @@ static const char *position(struct parser *parser, uint64_t offset, char text[96
 	return text;
 }
 
-static int fail_at(struct parser *parser, uint64_t offset, const char *complaint)
+static int fail_at(struct parser *parser, uint64_t offset, const char *message)
 {
 	return kt_fail(&parser->failure, -EBADMSG,
 		       "the JSON is wrong at %s: %.*s: correct it, or make the file again",
-		       position(parser, offset, (char[96]){ 0 }), (int)strcspn(complaint, ".\n"),
-		       complaint);
+		       position(parser, offset, (char[96]){ 0 }), (int)strcspn(message, ".\n"),
+		       message);
 }
 
 /* Returns how many bytes it read. */
@@ -407,7 +409,7 @@ static int feed_yajl(struct parser *parser)
 		if (parser->failure.code || (parser->closed && parser->in_page))
 			return parser->failure.code;
 		return fail_at(parser, parser->offset + yajl_get_bytes_consumed(yajl),
-			       parser->complaint ?: (char *)yajl_get_error(yajl, 0, NULL, 0));
+			       parser->message ?: (char *)yajl_get_error(yajl, 0, NULL, 0));
 	}
 	return bytes;
 }

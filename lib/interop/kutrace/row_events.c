@@ -186,7 +186,7 @@ static uint64_t syscall_frame(const struct kt_row_cpu *cpu)
 	return event ? KUTAP_ENTRY(event, KUTAP_FRAME_RESUMED) : 0;
 }
 
-static void restate(struct kt_importer *importer, const struct kt_row_cpu *cpu)
+static void emit_state(struct kt_importer *importer, const struct kt_row_cpu *cpu)
 {
 	struct kutap_frames frames = {
 		.syscall = syscall_frame(cpu),
@@ -236,7 +236,7 @@ static void switch_to(struct kt_importer *importer, struct kt_row_cpu *cpu, uint
 		kt_importer_emit(importer, cpu, event, index);
 	cpu->thread = index;
 	if (!cpu->recorded || cpu->calls[KT_LEVEL_FAULT].event)
-		restate(importer, cpu);
+		emit_state(importer, cpu);
 	cpu->recorded = true;
 }
 
@@ -341,7 +341,7 @@ static void put_point(struct kt_importer *importer, struct kt_row_cpu *cpu,
 	}
 	cpu->thread = kt_importer_thread(importer, row->pid);
 	memset(cpu->calls, 0, sizeof(cpu->calls));
-	restate(importer, cpu);
+	emit_state(importer, cpu);
 	kt_importer_point(importer, cpu, row);
 	stop(importer, cpu);
 }
@@ -361,8 +361,8 @@ int kt_importer_put(const void *record, void *context, struct kutap_error *error
 	return outcome(importer, error);
 }
 
-int kt_importer_survey(struct kt_importer *importer, const struct kt_row *row,
-		       struct kutap_error *error)
+int kt_importer_prescan(struct kt_importer *importer, const struct kt_row *row,
+			struct kutap_error *error)
 {
 	uint32_t index = kt_importer_thread(importer, row->pid);
 	struct kt_row_thread *thread;

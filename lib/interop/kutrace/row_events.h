@@ -40,7 +40,7 @@ struct kt_row_cpu {
 	struct kt_row_call calls[KT_LEVEL_BLIND];
 };
 
-/* Zero is a fresh one. */
+/* Start with it zeroed. */
 struct kt_importer {
 	struct kt_builder *builder;
 	struct kutap_error failure;
@@ -60,8 +60,8 @@ struct kt_importer {
 };
 
 /* Takes every row in any order, before the builder is set. */
-int kt_importer_survey(struct kt_importer *importer, const struct kt_row *row,
-		       struct kutap_error *error);
+int kt_importer_prescan(struct kt_importer *importer, const struct kt_row *row,
+			struct kutap_error *error);
 /* A kt_record_fn, which takes the same rows in order of time. */
 int kt_importer_put(const void *record, void *context, struct kutap_error *error);
 int kt_importer_finish(struct kt_importer *importer, int64_t end, struct kutap_error *error);

@@ -108,7 +108,7 @@ static void open_block(const struct kt_blocks *blocks, struct kt_open_block *blo
 	header[header_words - 4] = tid;
 	block->words = header_words;
 	block->call_words = 0;
-	/* The first entry must have the header's time. This one hides nothing. */
+	/* The first entry must have the header's time, so put one that does nothing. */
 	kt_block_put(block, KUTRACE_HIDE, 0);
 }
 

@@ -13,7 +13,7 @@
 #define KT_BLOCKS_TICKS_PER_US 80
 /* Upstream takes counters that fit in 32 bits for ones that wrap. */
 #define KT_BLOCKS_START_TICKS (UINT64_C(1) << 40)
-/* What may be put after each kt_block_advance(). */
+/* How many words may be put after each kt_block_advance(). */
 #define KT_BLOCK_STEP_WORDS 96
 
 /* Zero it and set `cpu`. */

@@ -56,8 +56,8 @@ static void put_extra(struct kt_written_cpu *cpu, uint16_t tid, const struct kut
 	kt_block_put_long(&cpu->block, KUTRACE_EXTRA, tid, extra, sizeof(*extra));
 }
 
-static uint16_t introduce(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
-			  const struct kutap_thread *thread)
+static uint16_t emit_thread_record(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
+				   const struct kutap_thread *thread)
 {
 	uint16_t tid = kt_short_tid(&writer->ids, thread);
 	struct kt_written_thread *written = &writer->threads[tid];
@@ -103,9 +103,10 @@ static void put_switch(struct kt_trace_writer *writer, struct kt_written_cpu *cp
 	put_entry(cpu, KUTRACE_SWITCH, tid | state_bits, !state_bits);
 	cpu->switching = !scheduler;
 
-	cpu->calls.agreed &= !!state_bits;
+	cpu->calls.in_sync &= !!state_bits;
 	writer->threads[cpu->tid].calls = cpu->calls;
-	cpu->calls = tid ? writer->threads[tid].calls : (struct kt_written_calls){ .agreed = true };
+	cpu->calls =
+		tid ? writer->threads[tid].calls : (struct kt_written_calls){ .in_sync = true };
 	cpu->calls.frames[KT_LEVEL_SOFTIRQ] = cpu->calls.frames[KT_LEVEL_IRQ] = 0;
 	cpu->calls.frames[KT_LEVEL_SCHED] = scheduler;
 	cpu->tid = tid;
@@ -133,7 +134,7 @@ static enum kt_level first_difference(const struct kt_written_calls *a,
 
 static struct kt_written_calls calls_of(struct kt_trace_writer *writer, const struct kt_cpu *state)
 {
-	struct kt_written_calls calls = { .unsure = state->stack.unsure, .agreed = true };
+	struct kt_written_calls calls = { .unsure = state->stack.unsure, .in_sync = true };
 
 	for (enum kt_level level = KT_LEVEL_SYSCALL; level < KT_LEVEL_SCHED; level++) {
 		struct kutap_event call;
@@ -149,15 +150,15 @@ static struct kt_written_calls calls_of(struct kt_trace_writer *writer, const st
 }
 
 /* Brings both readers to what the CPU is really in, where they are not there already. */
-static void restate(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
-		    const struct kt_cpu *state)
+static void sync_state(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
+		       const struct kt_cpu *state)
 {
 	struct kt_written_calls wanted = calls_of(writer, state);
-	uint16_t tid = introduce(writer, cpu, state->thread);
+	uint16_t tid = emit_thread_record(writer, cpu, state->thread);
 	struct kutrace_extra extra = { .type = KT_EVENT_STATE, .value = wanted.unsure };
 	enum kt_level level = first_difference(&wanted, &cpu->calls);
 
-	if (tid == cpu->tid && cpu->calls.agreed && level == KT_LEVEL_SCHED &&
+	if (tid == cpu->tid && cpu->calls.in_sync && level == KT_LEVEL_SCHED &&
 	    wanted.unsure == cpu->calls.unsure && !cpu->calls.frames[KT_LEVEL_SCHED])
 		return end_switch(cpu);
 	memcpy(&extra.frames, wanted.frames + KT_LEVEL_SYSCALL, sizeof(extra.frames));
@@ -176,9 +177,9 @@ static void restate(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
 }
 
 /* To upstream a CPU is always running something, and idle would be untrue. */
-static void go_blind(struct kt_trace_writer *writer, struct kt_written_cpu *cpu, uint32_t type)
+static void put_gap(struct kt_trace_writer *writer, struct kt_written_cpu *cpu, uint32_t type)
 {
-	uint16_t *tid = &writer->blind_tids[type == KT_EVENT_STOP];
+	uint16_t *tid = &writer->gap_tids[type == KT_EVENT_STOP];
 
 	put_extra(cpu, 0, &(struct kutrace_extra){ .type = type });
 	if (!*tid) {
@@ -270,7 +271,7 @@ static void put_plain(struct kt_trace_writer *writer, struct kt_written_cpu *cpu
 {
 	uint32_t entry, arg;
 
-	introduce(writer, cpu, event->other);
+	emit_thread_record(writer, cpu, event->other);
 	kt_point_entry(&writer->ids, event, &entry, &arg);
 	put_entry(cpu, entry, entry == KUTAP_ENTRY_IPI ? cpu_number(writer, arg) : arg, false);
 }
@@ -286,8 +287,9 @@ static void put_frequency(struct kt_trace_writer *writer, const struct kutap_eve
 	put_hidden(cpu, KUTRACE_FREQUENCY, MIN(event->value / 1000, UINT16_MAX));
 }
 
-static void put_narrow(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
-		       const struct kutap_event *event)
+/* The nearest entry that KUtrace has, hidden from kutap's reader. */
+static void put_for_upstream(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
+			     const struct kutap_event *event)
 {
 	static const uint16_t name_kinds[KT_EVENT_STATE] = {
 		[KUTAP_EVENT_RPC] = KUTRACE_NAME_METHOD,
@@ -313,8 +315,9 @@ static void put_narrow(struct kt_trace_writer *writer, struct kt_written_cpu *cp
 	}
 }
 
-static void put_wide(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
-		     const struct kutap_event *event)
+/* The whole event as an extra, which upstream skips. */
+static void put_for_kutap(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
+			  const struct kutap_event *event)
 {
 	bool slash = *event->name == '/';
 	struct kutrace_extra extra = {
@@ -328,7 +331,7 @@ static void put_wide(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
 	if (event->type == KUTAP_EVENT_FREQUENCY)
 		extra.code = cpu_number(writer, event->code);
 	kt_text_raw(extra.name, sizeof(extra.name), event->name + slash);
-	put_extra(cpu, introduce(writer, cpu, event->other), &extra);
+	put_extra(cpu, emit_thread_record(writer, cpu, event->other), &extra);
 }
 
 static void put_counts(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
@@ -347,10 +350,10 @@ static void put_real_switch(struct kt_trace_writer *writer, struct kt_written_cp
 	/* The scheduler's call goes a tick before, so that the switch itself keeps its time. */
 	advance(writer, cpu, ticks - !in_scheduler);
 	cpu->block.due = ticks;
-	put_switch(writer, cpu, introduce(writer, cpu, event->other),
+	put_switch(writer, cpu, emit_thread_record(writer, cpu, event->other),
 		   (event->code + 1) << KUTRACE_STATE_SHIFT);
 	if (!in_scheduler)
-		restate(writer, cpu, state);
+		sync_state(writer, cpu, state);
 }
 
 void kt_trace_writer_put(struct kt_trace_writer *writer, const struct kutap_event *event,
@@ -367,7 +370,7 @@ void kt_trace_writer_put(struct kt_trace_writer *writer, const struct kutap_even
 	if (event->type <= KUTAP_EVENT_SCHED_EXIT && !kt_event_is_enter(event)) {
 		put_return(writer, cpu, event, ticks);
 		if (event->type == KUTAP_EVENT_SCHED_EXIT)
-			restate(writer, cpu, state);
+			sync_state(writer, cpu, state);
 		return;
 	}
 	advance(writer, cpu, ticks);
@@ -375,23 +378,23 @@ void kt_trace_writer_put(struct kt_trace_writer *writer, const struct kutap_even
 		return put_call(writer, cpu, event);
 	switch (event->type) {
 	case KT_EVENT_STATE:
-		return restate(writer, cpu, state);
+		return sync_state(writer, cpu, state);
 	case KT_EVENT_GAP ... KT_EVENT_STOP:
-		return go_blind(writer, cpu, event->type);
+		return put_gap(writer, cpu, event->type);
 	case KUTAP_EVENT_RENAME:
-		introduce(writer, cpu, event->other);
+		emit_thread_record(writer, cpu, event->other);
 		return;
 	case KUTAP_EVENT_IDLE_ENTER ... KUTAP_EVENT_IDLE_EXIT:
-		/* Upstream would call the rest of the span idle, whoever forces the CPU to rest. */
+		/* Upstream would call the rest of the span idle, even with a thread on the CPU. */
 		if (cpu->tid || kt_stack_top(&state->stack) != KT_LEVEL_THREAD)
-			return put_wide(writer, cpu, event);
+			return put_for_kutap(writer, cpu, event);
 		return put_plain(writer, cpu, event);
 	case KUTAP_EVENT_WAKEUP:
 	case KUTAP_EVENT_PACKET ... KUTAP_EVENT_IPI:
 		return put_plain(writer, cpu, event);
 	default:
-		put_wide(writer, cpu, event);
-		put_narrow(writer, cpu, event);
+		put_for_kutap(writer, cpu, event);
+		put_for_upstream(writer, cpu, event);
 		if (event->type == KUTAP_EVENT_FREQUENCY)
 			put_frequency(writer, event, ticks);
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The .trace file as a whole: its CPUs, its names, and what had to give. */
+/* The .trace file as a whole: its CPUs, its names, and notes on what the format cannot hold. */
 #include "interop/kutrace/trace_export.h"
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #define NAME_BYTES 28
 #define FACT_BYTES 56
 #define MAX_ERRNO 200
-/* For interrupts that get no other. */
+/* Shared by the interrupts for which no slot is left. */
 #define SHARED_IRQ_SLOT (KUTRACE_FIRST_SYSTEM_VECTOR - 1)
 
 static void put_text(struct kt_trace_writer *writer, struct kt_open_block *block, uint32_t kind,
@@ -195,7 +195,7 @@ static void note_changes(const struct kt_trace_writer *writer)
 			"device interrupts after the first %d are all called irq_other, with "
 			"their number as the argument",
 			SHARED_IRQ_SLOT);
-	if (writer->blind_tids[0] || writer->blind_tids[1])
+	if (writer->gap_tids[0] || writer->gap_tids[1])
 		kt_export_note(export, "KUtrace's tools show lost and unrecorded time as threads "
 				       "called -lost- and -unrecorded-");
 	if (writer->left_out_tracepoints)
@@ -256,8 +256,8 @@ void kt_export_kutrace(struct kt_export *export)
 	writer->blocks.start_us = kt_kutrace_start_unix_ns(export) / NS_PER_US;
 	if (!export->failure.code)
 		open_cpus(writer);
-	if (!export->failure.code &&
-	    !kt_replay(export->trace, &export->selection, take_event, writer, &export->failure))
+	if (!export->failure.code && !kt_window_visit(export->trace, &export->selection, take_event,
+						      writer, &export->failure))
 		finish(writer);
 	kt_short_ids_finish(&writer->ids);
 	kt_blocks_free(&writer->blocks);

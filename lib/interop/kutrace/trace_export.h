@@ -18,7 +18,7 @@
 struct kt_written_calls {
 	uint64_t frames[KT_LEVEL_BLIND]; /* each 0, or the call's entry without its stamp */
 	bool unsure;
-	bool agreed; /* false if kutap's reader may have it otherwise */
+	bool in_sync; /* false if kutap's reader may disagree with upstream's */
 };
 
 struct kt_written_thread {
@@ -41,7 +41,7 @@ struct kt_trace_writer {
 	struct kt_blocks blocks;
 	struct kt_written_cpu *cpus[KT_MAX_CPUS];
 	struct kt_written_thread threads[KUTRACE_THREAD_IDS];
-	uint16_t blind_tids[2]; /* stand-ins for lost and for unrecorded time */
+	uint16_t gap_tids[2]; /* stand-ins for lost and for unrecorded time */
 
 	const char *call_names[KUTRACE_EVENTS]; /* of those that were written */
 	struct kt_numbering irqs;
@@ -51,13 +51,13 @@ struct kt_trace_writer {
 	bool left_out_tracepoints;
 };
 
-/* kutrace_events.c takes the replay's events, with times in ticks. */
+/* trace_events.c takes the window's events, with times in ticks. */
 void kt_trace_writer_put(struct kt_trace_writer *writer, const struct kutap_event *event,
 			 const struct kt_cpu *state, uint64_t ticks);
 void kt_trace_writer_end(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
 			 uint64_t ticks);
 
-/* kutrace_trace.c: the entry of the call that an ENTER or EXIT belongs to, without its stamp. */
+/* trace_export.c: the entry of the call that an ENTER or EXIT belongs to, without its stamp. */
 uint64_t kt_trace_writer_frame(struct kt_trace_writer *writer, const struct kutap_event *event);
 void kt_trace_writer_name(struct kt_trace_writer *writer, struct kt_open_block *block,
 			  uint32_t kind, uint32_t id, const char *name);

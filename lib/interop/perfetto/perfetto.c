@@ -242,7 +242,7 @@ static void put_wakeup(struct kt_perfetto *perfetto, struct kt_perfetto_cpu *cpu
 
 	if (!flags && event->flags & KUTAP_FLAG_INTERRUPT)
 		flags = TRACE_FLAG_HARDIRQ;
-	/* It takes the waker from the CPU's last switch, and without one drops the wakeup. */
+	/* Perfetto takes the waker from the CPU's last switch, and without one drops the wakeup. */
 	if (!cpu->has_switched)
 		put_switch(perfetto, cpu, cpu->thread, KUTAP_STATE_RUNNABLE);
 	compact = begin_bundle(perfetto, cpu);
@@ -388,11 +388,14 @@ void kt_export_perfetto(struct kt_export *export)
 	/* KUtrace's files have no such clock. */
 	perfetto->start_ns =
 		monotonic_ns > 0 && monotonic_ns < KT_TIME_LIMIT_NS ? monotonic_ns : NS_PER_S;
+	perfetto->intervals = kt_intervals_new(export->trace, kt_perfetto_track_interval, perfetto);
+	if (!perfetto->intervals)
+		(void)kt_no_memory(&export->failure);
 	number_cpus(perfetto);
 	put_machine(perfetto);
 	if (!export->failure.code)
-		kt_replay(export->trace, &export->selection, take_event, perfetto,
-			  &export->failure);
+		kt_window_visit(export->trace, &export->selection, take_event, perfetto,
+				&export->failure);
 	for (size_t id = 0; id < KT_MAX_CPUS; id++) {
 		if (perfetto->cpus[id])
 			finish_cpu(perfetto, perfetto->cpus[id]);
@@ -404,6 +407,7 @@ void kt_export_perfetto(struct kt_export *export)
 				KUTAP_BIT(KUTAP_SPAN_UNRECORDED),
 			NULL, kt_perfetto_track_span, perfetto);
 	kt_perfetto_track_problems(perfetto);
+	kt_intervals_free(perfetto->intervals);
 	kt_table_free(&perfetto->forks, free);
 	kt_numbering_free(&perfetto->counters);
 	free(perfetto->threads);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A Perfetto trace is a run of packets. perfetto.c writes scheduling and interrupts as ftrace
- * events, which gives Perfetto's own CPU tracks and thread states. perfetto_tracks.c writes the
+ * events, which gives Perfetto's own CPU tracks and thread states. tracks.c writes the
  * rest as track events, which carry their names and so depend on no table of Perfetto's.
  */
 #ifndef KT_PERFETTO_H
@@ -11,8 +11,6 @@
 #include "interop/perfetto/protobuf.h"
 #include "interop/window.h"
 #include "base/numbering.h"
-
-#define KT_PERFETTO_OPEN_MARKS 1024
 
 /* Field numbers of TracePacket. */
 enum {
@@ -35,12 +33,6 @@ struct kt_perfetto_thread {
 	uint8_t child_tracks; /* a bit for each that has been described */
 };
 
-struct kt_perfetto_mark {
-	uint64_t key; /* of its label and id; 0 once it is closed */
-	int64_t time_ns;
-	const struct kutap_thread *thread;
-};
-
 struct kt_perfetto_cpu;
 
 struct kt_perfetto {
@@ -56,19 +48,19 @@ struct kt_perfetto {
 	struct kt_table forks; /* by the id of the new process */
 	uint64_t fork_count;
 	struct kt_numbering counters;
-	struct kt_perfetto_mark marks[KT_PERFETTO_OPEN_MARKS]; /* a ring */
-	uint64_t mark_count;
+	struct kt_intervals *intervals;
 	bool has_cpu_track[KT_MAX_CPUS];
 };
 
-/* The second ends whatever is still open in the packet, and writes it. */
 void kt_packet_begin(struct kt_proto *packet, uint32_t field);
+/* Ends whatever is still open in the packet, and writes it. */
 void kt_packet_write(struct kt_perfetto *perfetto, struct kt_proto *packet);
 
 void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_event *event,
 			     const struct kt_cpu *cpu);
-/* A kutap_span_fn, for waits and for lost and unrecorded time. */
-int kt_perfetto_track_span(const struct kutap_span *span, void *context);
+/* For waits, and for lost and unrecorded time. */
+kutap_span_fn kt_perfetto_track_span;
+kt_interval_fn kt_perfetto_track_interval;
 void kt_perfetto_end_tracks(struct kt_perfetto *perfetto);
 /* Call it after reading, which may find damage. */
 void kt_perfetto_track_problems(struct kt_perfetto *perfetto);

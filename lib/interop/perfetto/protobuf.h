@@ -10,7 +10,7 @@
 #define KT_PROTO_TEXT_BYTES 256
 #define KT_PROTO_DEPTH 6
 
-/* Zero is an empty one. Nothing checks its room: a field takes at most 16 bytes and its text. */
+/* Start with it zeroed. Nothing checks for overflow: a field takes at most 16 bytes and its text. */
 struct kt_proto {
 	size_t used;
 	size_t depth;
@@ -22,7 +22,7 @@ struct kt_proto {
 void kt_proto_number(struct kt_proto *proto, uint32_t field, uint64_t value);
 /* A packed repeated field with one element. */
 void kt_proto_packed(struct kt_proto *proto, uint32_t field, uint64_t value);
-/* Cuts it at KT_PROTO_TEXT_BYTES. */
+/* Cuts the text at KT_PROTO_TEXT_BYTES. */
 void kt_proto_text(struct kt_proto *proto, uint32_t field, const char *text);
 void kt_proto_begin(struct kt_proto *proto, uint32_t field);
 void kt_proto_end(struct kt_proto *proto);

@@ -38,7 +38,7 @@ enum event_type {
 	COUNTER,
 };
 
-/* A track's uuid is its kind, under the number of its thread, CPU or counter. */
+/* A track's uuid is the number of its thread, CPU or counter, with its kind in the low bits. */
 enum track_kind {
 	THREAD_TRACK,
 	WAIT_TRACK,
@@ -106,7 +106,7 @@ static void annotate_text(struct kt_perfetto *perfetto, const char *name, const 
 	kt_proto_end(&perfetto->packet);
 }
 
-/* The latest that made a process with this id. */
+/* The latest fork that made a process with this id. */
 struct fork {
 	uint32_t pid;
 	uint32_t parent_pid;
@@ -249,8 +249,8 @@ static void follow_calls(struct kt_perfetto *perfetto, struct kt_perfetto_thread
 		put_event(perfetto, uuid, SLICE_BEGIN, event->time_ns, tracks->fault = fault);
 }
 
-static void turn_to_rpc(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks,
-			uint64_t id, int64_t time_ns, const char *method)
+static void switch_rpc(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks, uint64_t id,
+		       int64_t time_ns, const char *method)
 {
 	if (tracks->rpc_id)
 		put_event(perfetto, child_track(perfetto, tracks, RPC_TRACK), SLICE_END, time_ns,
@@ -268,50 +268,24 @@ static void end_thread(struct kt_perfetto *perfetto, struct kt_perfetto_thread *
 {
 	end_slice(perfetto, tracks, &tracks->fault, time_ns);
 	end_slice(perfetto, tracks, &tracks->syscall, time_ns);
-	turn_to_rpc(perfetto, tracks, 0, time_ns, NULL);
-}
-
-/* The latest with that key on the same thread, or failing that on any. */
-static struct kt_perfetto_mark *find_mark(struct kt_perfetto *perfetto, uint64_t key,
-					  const struct kutap_thread *thread)
-{
-	struct kt_perfetto_mark *found = NULL;
-
-	for (size_t age = 1; age <= MIN(perfetto->mark_count, KT_PERFETTO_OPEN_MARKS); age++) {
-		struct kt_perfetto_mark *mark =
-			&perfetto->marks[(perfetto->mark_count - age) % KT_PERFETTO_OPEN_MARKS];
-
-		if (mark->key == key && mark->thread->index == thread->index)
-			return mark;
-		if (mark->key == key && !found)
-			found = mark;
-	}
-	return found;
+	switch_rpc(perfetto, tracks, 0, time_ns, NULL);
 }
 
 /* Intervals may overlap, so each label and id has a track. Perfetto folds those of one name. */
-static void pair_marks(struct kt_perfetto *perfetto, const struct kutap_event *event)
+int kt_perfetto_track_interval(const struct kt_interval *interval, void *context)
 {
-	const char *label = event->name + (*event->name == '/');
-	uint64_t key = kt_hash(label, strlen(label), event->detail) | 1, uuid;
-	struct kt_perfetto_mark *mark;
+	struct kt_perfetto *perfetto = context;
+	uint32_t index = interval->begin_thread->index;
+	uint64_t hash = kt_hash(interval->name, strlen(interval->name), interval->id);
+	uint64_t uuid = uuid_of(MARK_TRACK, hash / 2 + index);
 
-	if (label == event->name) {
-		perfetto->marks[perfetto->mark_count++ % KT_PERFETTO_OPEN_MARKS] =
-			(struct kt_perfetto_mark){ key, event->time_ns, event->thread };
-		return;
-	}
-	mark = find_mark(perfetto, key, event->thread);
-	if (!mark)
-		return;
-	mark->key = 0;
-	uuid = uuid_of(MARK_TRACK, key / 2 + mark->thread->index);
-	kt_proto_number(begin_track(perfetto, uuid, label), TRACK_PARENT_UUID,
-			uuid_of(THREAD_TRACK, mark->thread->index));
-	put_event(perfetto, uuid, SLICE_BEGIN, mark->time_ns, label);
-	if (event->detail)
-		annotate(perfetto, "id", ANNOTATION_UINT, event->detail);
-	put_event(perfetto, uuid, SLICE_END, event->time_ns, NULL);
+	kt_proto_number(begin_track(perfetto, uuid, interval->name), TRACK_PARENT_UUID,
+			uuid_of(THREAD_TRACK, index));
+	put_event(perfetto, uuid, SLICE_BEGIN, interval->start_ns, interval->name);
+	if (interval->id)
+		annotate(perfetto, "id", ANNOTATION_UINT, interval->id);
+	put_event(perfetto, uuid, SLICE_END, interval->end_ns, NULL);
+	return 0;
 }
 
 static const char *instant_kind(const struct kutap_event *event)
@@ -366,7 +340,7 @@ static void put_instant(struct kt_perfetto *perfetto, const struct kutap_event *
 		annotate(perfetto, "value", ANNOTATION_INT, event->value);
 }
 
-/* With a gap, the slice for that has the count. */
+/* For a loss that left no gap. A gap's slice carries its own count. */
 static void put_loss(struct kt_perfetto *perfetto, const struct kutap_event *event)
 {
 	put_event(perfetto, cpu_track(perfetto, event->cpu), INSTANT, event->time_ns, "lost");
@@ -410,12 +384,12 @@ void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_ev
 	if (event->type == KUTAP_EVENT_SWITCH && event->code == KUTAP_STATE_DEAD)
 		end_thread(perfetto, tracks, event->time_ns);
 	else if (event->type == KUTAP_EVENT_RPC)
-		turn_to_rpc(perfetto, tracks, event->code == KUTAP_RPC_END ? 0 : event->detail,
-			    event->time_ns, event->name);
+		switch_rpc(perfetto, tracks, event->code == KUTAP_RPC_END ? 0 : event->detail,
+			   event->time_ns, event->name);
 	else if (event->type == KUTAP_EVENT_MARK && event->flags & KUTAP_FLAG_NUMBER)
 		put_counter(perfetto, event);
-	else if (event->type == KUTAP_EVENT_MARK)
-		pair_marks(perfetto, event);
+	else if (event->type == KUTAP_EVENT_MARK && kt_intervals_take(perfetto->intervals, event))
+		(void)kt_no_memory(&perfetto->export->failure);
 }
 
 void kt_perfetto_end_tracks(struct kt_perfetto *perfetto)

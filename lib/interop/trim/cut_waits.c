@@ -45,7 +45,7 @@ struct cpu_history {
 struct kt_cut_waits {
 	struct kutap_trace *trace;
 	const struct kt_selection *selection;
-	struct kutap_cursor *cursor;
+	struct kt_pass pass;
 	struct step_list before, after, freezes;
 	struct history *threads; /* by index */
 	size_t thread_capacity;
@@ -75,7 +75,7 @@ static struct step step_of(const struct kt_cut_waits *cut, const struct kutap_ev
 	return step;
 }
 
-/* On a CPU that is doing nothing. */
+/* A step on an idle CPU. */
 static struct step bare_step(const struct kt_cut_waits *cut, uint32_t type, uint32_t cpu)
 {
 	return (struct step){
@@ -179,7 +179,7 @@ static int take_earlier_event(struct kt_cut_waits *cut, const struct kutap_event
 	if (before->thread && before->thread->index != cpu->thread->index && before->thread->tid)
 		err = note_leave(cut, event, before, cpu);
 	*before = *cpu;
-	cut->gap_end_ns = cut->cursor->waits.blind_until_ns;
+	cut->gap_end_ns = kt_pass_gap_end_ns(&cut->pass);
 	if (err || kt_cpu_is_in(cpu, KT_LEVEL_BLIND))
 		return err;
 	if (event->type == KUTAP_EVENT_WAKEUP)
@@ -204,16 +204,15 @@ static int take_earlier_event(struct kt_cut_waits *cut, const struct kutap_event
 static int take_later_event(struct kt_cut_waits *cut, const struct kutap_event *event,
 			    const struct kt_cpu *cpu)
 {
-	const struct kt_waits *waits = &cut->cursor->waits;
 	struct step step = bare_step(cut, event->type, event->cpu);
 	int err = 0;
 
 	if (event->type == KUTAP_EVENT_LOST && !kt_cpu_is_in(cpu, KT_LEVEL_BLIND) &&
 	    kt_selection_has_cpu(cut->selection, event->cpu))
 		cut->later_losses += event->value;
-	/* One gap is enough to make all the waits that end later estimates, as they were. */
-	if (!cut->has_later_gap &&
-	    (waits->lost_cpus || waits->blind_until_ns >= cut->selection->to_ns)) {
+	/* One gap makes every wait that ends after it an estimate, as in the original. */
+	if (!cut->has_later_gap && (kt_pass_is_losing(&cut->pass) ||
+				    kt_pass_gap_end_ns(&cut->pass) >= cut->selection->to_ns)) {
 		cut->has_later_gap = true;
 		err = add_step(cut, &cut->after, bare_step(cut, KT_EVENT_STOP, event->cpu));
 	}
@@ -230,7 +229,7 @@ static int take_later_event(struct kt_cut_waits *cut, const struct kutap_event *
 	return add_step(cut, &cut->after, step);
 }
 
-/* As in kt_replay(), a window that ends with the trace includes its last instant. */
+/* As in kt_window_visit(), a window that ends with the trace includes its last instant. */
 static int64_t first_later_ns(const struct kt_cut_waits *cut)
 {
 	return cut->selection->to_ns + (cut->selection->to_ns == cut->trace->info.duration_ns);
@@ -239,7 +238,7 @@ static int64_t first_later_ns(const struct kt_cut_waits *cut)
 static int take_event(const struct kutap_event *event, void *context)
 {
 	struct kt_cut_waits *cut = context;
-	const struct kt_cpu *cpu = cut->cursor->cpus[event->cpu];
+	const struct kt_cpu *cpu = kt_pass_cpu(&cut->pass, event->cpu);
 	int err = 0;
 
 	cut->event_count++;
@@ -277,7 +276,7 @@ static int keep_start(struct kt_cut_waits *cut, const struct kutap_span *span)
 	leave = history->leave;
 	leave.rpc_id = span->rpc_id;
 	wakeup = history->wakeup;
-	/* Readers doubt no wait because of a gap before the trace, so it has to vanish itself. */
+	/* Readers ignore a gap before the trace, so a STOP must make this wait a lost one. */
 	if (span->code == KUTAP_WAIT_LOST && span->start_ns < cut->gap_end_ns)
 		leave.event.type = KT_EVENT_STOP;
 	if (leave.event.type == KT_EVENT_STOP && keep_last_rpc(cut, span->thread, leave.event.cpu))
@@ -299,7 +298,7 @@ static int take_wait(const struct kutap_span *span, void *context)
 	if (span->start_ns >= selection->to_ns || end_ns < selection->from_ns)
 		return 0;
 	cut->ends_wait |= end_ns >= first_later_ns(cut);
-	/* Without the CPU that ended it, it would seem to go on. */
+	/* Without its waker's CPU, the wait would seem never to end. */
 	if (span->waker_cpu != KUTAP_NO_CPU && !kt_selection_has_cpu(selection, span->waker_cpu))
 		return 0;
 	if (span->flags & KUTAP_FLAG_LISTED || span->wait_channel) {
@@ -312,7 +311,7 @@ static int take_wait(const struct kutap_span *span, void *context)
 	return span->start_ns < selection->from_ns ? keep_start(cut, span) : 0;
 }
 
-/* Those that are in no wait as the window begins: the running, and the newly forked. */
+/* Threads that are not waiting as the window begins: running or newly forked ones. */
 static int keep_other_threads(struct kt_cut_waits *cut)
 {
 	const struct kutap_info *info = &cut->trace->info;
@@ -342,21 +341,21 @@ static int by_order(const void *left, const void *right)
 
 static int read_trace(struct kt_cut_waits *cut, struct kutap_error *error)
 {
-	struct kutap_cursor_options options = {
-		.size = sizeof(options),
+	int err;
+
+	cut->pass = (struct kt_pass){
 		.span_kinds = KUTAP_BIT(KUTAP_SPAN_WAIT),
 		.flags = KT_CURSOR_INTERNAL,
+		/* A trace that was itself trimmed has events beyond its ends. */
+		.unclipped_start = true,
+		.unclipped_end = true,
+		.all_idle_threads = true,
+		.on_event = take_event,
+		.on_span = take_wait,
+		.context = cut,
 	};
-	int err = kutap_cursor_open(cut->trace, &options, &cut->cursor, error);
-
-	if (err)
-		return err;
-	/* A trace that was itself trimmed has such events beyond its ends. */
-	cut->cursor->selection.from_ns = -KT_TIME_LIMIT_NS;
-	cut->cursor->to_ns = KT_TIME_LIMIT_NS;
-	cut->cursor->waits.named = NULL;
-	err = kutap_cursor_visit(cut->cursor, take_event, take_wait, cut, error);
-	kutap_cursor_close(cut->cursor);
+	err = kt_pass_run(&cut->pass, cut->trace, error);
+	kt_pass_close(&cut->pass);
 	err = err ?: keep_other_threads(cut);
 	if (cut->before.count)
 		qsort(cut->before.steps, cut->before.count, sizeof(struct step), by_order);

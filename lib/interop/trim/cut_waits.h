@@ -19,7 +19,7 @@ int kt_cut_waits_find(struct kutap_trace *trace, const struct kt_selection *sele
 		      struct kt_cut_waits **cut, struct kutap_error *error);
 void kt_cut_waits_free(struct kt_cut_waits *cut);
 
-/* Gives the events to put before those of kt_replay(). Each selected CPU has at least one. */
+/* Gives the events to put before those of kt_window_visit(). Each selected CPU has at least one. */
 int kt_cut_waits_put_before(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context);
 int kt_cut_waits_put_after(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context);
 

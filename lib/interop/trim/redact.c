@@ -6,8 +6,7 @@
 
 #include "base/util.h"
 #include "decode/kutrace.h"
-
-#define MAX_ERRNO 4095
+#include "model/calls.h"
 
 /* Kernel threads that explain a delay. The rest of such a name may be a device's or a server's. */
 static const char *const kernel_threads[] = {
@@ -82,7 +81,7 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event,
 	case KUTAP_EVENT_SYSCALL_ENTER:
 	case KUTAP_EVENT_SYSCALL_EXIT:
 		/* A result may be an address, or the size of something. */
-		if (event->value > 0 || event->value < -MAX_ERRNO)
+		if (event->value > 0 || event->value < -KT_MAX_ERRNO)
 			event->value = 0;
 		break;
 	case KT_EVENT_STATE:

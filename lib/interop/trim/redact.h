@@ -17,7 +17,7 @@ struct kt_redacted_thread {
 	char process_name[KT_REDACTED_TEXT_BYTES];
 };
 
-/* Zero is a fresh one. */
+/* Start with it zeroed. */
 struct kt_redactor {
 	struct kutap_error failure;
 	struct kt_numbering thread_names, labels, devices, ids;

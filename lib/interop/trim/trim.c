@@ -19,7 +19,7 @@
 /* Leaves room for the events before the window. */
 #define WINDOW_START_TICKS (UINT64_C(1) << 32)
 
-/* Earlier than any of those events. */
+/* How long before the window the list of threads is dated: earlier than any of those events. */
 #define LIST_BEFORE_NS (INT64_C(1) << 25)
 
 struct trim {
@@ -39,60 +39,63 @@ struct trim {
 struct mark_search {
 	const char *from_mark;
 	const char *to_mark;
-	bool pairs; /* the two are LABEL and /LABEL */
-	int64_t from_ns; /* these are -1 until found */
+	int64_t first_ns; /* of the first from_mark; these three are -1 until found */
+	int64_t from_ns;
 	int64_t to_ns;
-	uint64_t id;
-	uint32_t thread_index;
 };
+
+static int see_from_mark(const struct kutap_event *event, void *context)
+{
+	struct mark_search *search = context;
+
+	if (search->first_ns < 0 && !strcmp(event->name, search->from_mark))
+		search->first_ns = search->from_ns = event->time_ns;
+	return 0;
+}
 
 static int see_mark(const struct kutap_event *event, void *context)
 {
 	struct mark_search *search = context;
 
 	if (search->from_ns < 0) {
-		if (strcmp(event->name, search->from_mark) != 0)
-			return 0;
-		search->from_ns = event->time_ns;
-		search->id = event->detail;
-		search->thread_index = event->thread->index;
-		return !search->to_mark;
+		see_from_mark(event, search);
+		return search->from_ns >= 0 && !search->to_mark;
 	}
-	if (strcmp(event->name, search->to_mark) != 0 ||
-	    (search->pairs && event->detail != search->id))
+	if (strcmp(event->name, search->to_mark) != 0)
 		return 0;
-	/* Another thread's end counts only if this thread never has one. */
-	if (search->pairs && event->thread->index != search->thread_index) {
-		search->to_ns = search->to_ns < 0 ? event->time_ns : search->to_ns;
-		return 0;
-	}
 	search->to_ns = event->time_ns;
 	return 1;
+}
+
+/* Keeps the interval that began first. None can begin before the first mark. */
+static int see_interval(const struct kt_interval *interval, void *context)
+{
+	struct mark_search *search = context;
+
+	if (interval->kind != KT_INTERVAL_MARK || strcmp(interval->name, search->from_mark) != 0 ||
+	    (search->to_ns >= 0 && interval->start_ns > search->from_ns))
+		return 0;
+	search->from_ns = interval->start_ns;
+	search->to_ns = interval->end_ns;
+	return search->from_ns == search->first_ns;
 }
 
 static int narrow_to_marks(struct trim *trim)
 {
 	const char *from_mark = trim->options.from_mark, *to_mark = trim->options.to_mark;
-	struct mark_search search = {
-		.from_mark = from_mark,
-		.to_mark = to_mark,
-		.pairs = from_mark && to_mark && *to_mark == '/' &&
-			 strcmp(to_mark + 1, from_mark) == 0,
-		.from_ns = from_mark ? -1 : trim->selection.from_ns,
-		.to_ns = -1,
-	};
-	struct kutap_cursor_options options = {
-		.size = sizeof(options),
-		.selection = trim->options.selection,
+	bool pairs = from_mark && to_mark && *to_mark == '/' && !strcmp(to_mark + 1, from_mark);
+	struct mark_search search = { from_mark, to_mark, -1,
+				      from_mark ? -1 : trim->selection.from_ns, -1 };
+	struct kt_pass pass = {
+		.filter = trim->options.selection,
 		.event_types = KUTAP_BIT(KUTAP_EVENT_MARK),
+		.on_event = pairs ? see_from_mark : see_mark,
+		.on_interval = pairs ? see_interval : NULL,
+		.context = &search,
 	};
-	struct kutap_cursor *cursor;
-	int result = kutap_cursor_open(trim->trace, &options, &cursor, &trim->failure);
+	int result = kt_pass_run(&pass, trim->trace, &trim->failure);
 
-	if (result)
-		return result;
-	result = kutap_cursor_visit(cursor, see_mark, NULL, &search, &trim->failure);
-	kutap_cursor_close(cursor);
+	kt_pass_close(&pass);
 	if (result < 0)
 		return result;
 	if (search.from_ns < 0 || (to_mark && search.to_ns < 0))
@@ -197,7 +200,7 @@ static int put_listed_thread(struct trim *trim, struct kt_thread_states_writer *
 				    &trim->failure);
 }
 
-/* The list moves to the window's edge on its own side, with the threads for which it holds there. */
+/* Moves the recorder's list of threads to the window's edge, keeping those it still describes. */
 static int put_listed_threads(struct trim *trim)
 {
 	const struct kt_listed_threads *list = &trim->trace->listed;
@@ -278,7 +281,7 @@ static __attribute__((format(printf, 2, 3))) int put_warning(struct trim *trim, 
 			      KT_FACT_WARNING, text, &trim->failure);
 }
 
-/* The other problems are damage that reading has found. */
+/* Whether the recorder wrote it. Other problems are damage that reading has found. */
 static bool is_warning(const struct kutap_trace *trace, const char *problem)
 {
 	for (uint32_t i = 0; i < KT_MAX_PROBLEMS; i++)
@@ -310,7 +313,7 @@ static int put_problems(struct trim *trim)
 	if (!trace->info.complete && !err)
 		err = kt_writer_name(kt_builder_writer(trim->builder), KT_NAME_FACT, 0,
 				     KT_FACT_INCOMPLETE, "1", &trim->failure);
-	/* They may name a path or a process. */
+	/* A problem's text may name a path or a process. */
 	if (trim->options.flags & KUTAP_TRIM_REDACT && trace->problem_count && !err)
 		return put_warning(trim, "the original has problems, whose texts are redacted: %zu",
 				   trace->problem_count);
@@ -355,7 +358,7 @@ static int write_window(struct trim *trim, int fd)
 	err = err ?: put_listed_threads(trim);
 	err = err ?: put_problems(trim);
 	err = err ?: kt_cut_waits_put_before(trim->cut_waits, take_outside_event, trim);
-	err = err ?: kt_replay(trace, &trim->selection, take_event, trim, error);
+	err = err ?: kt_window_visit(trace, &trim->selection, take_event, trim, error);
 	err = err ?: kt_cut_waits_put_after(trim->cut_waits, take_outside_event, trim);
 	return err
 		       ?: kt_builder_finish(trim->builder, ticks_at(trim, trim->selection.to_ns),

@@ -2,17 +2,16 @@
 #include "record/tracefs/triggers.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/table.h"
 #include "format/events.h"
+#include "model/intervals.h"
 #include "record/procfs.h"
 
 /* A stall gets this long past its threshold to end, so that most snapshots hold all of it. */
 #define GRACE_NS (250 * NS_PER_MS)
+/* For each rule. Any user can make marks, and must not be able to swell the recorder. */
 #define MAX_OPEN_INTERVALS 4096
-#define BUCKETS 4096
 
 struct victim {
 	uint32_t tid;
@@ -21,28 +20,7 @@ struct victim {
 	char name[KUTAP_COMM_BYTES];
 };
 
-struct kt_open_interval {
-	uint64_t id;
-	uint64_t since_ticks;
-	struct victim victim;
-	bool has_fired;
-	LIST_ENTRY(kt_open_interval) by_thread; /* also links the unused ones */
-	LIST_ENTRY(kt_open_interval) by_id;
-	TAILQ_ENTRY(kt_open_interval) by_age;
-};
-
-LIST_HEAD(interval_list, kt_open_interval);
-
-/* Any user can make marks, so none may cost a search of them all. Buckets have the latest first. */
-struct kt_open_intervals {
-	struct kt_open_interval pool[MAX_OPEN_INTERVALS];
-	size_t used; /* of the pool, at some time */
-	struct interval_list unused;
-	struct interval_list by_thread[BUCKETS];
-	struct interval_list by_id[BUCKETS];
-	struct interval_list without_id;
-	TAILQ_HEAD(, kt_open_interval) by_age;
-};
+static kt_interval_fn check_interval;
 
 int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 		     const struct kt_source *source)
@@ -64,10 +42,11 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 			MIN(triggers->shortest_ticks[rule->watch], rule->threshold_ticks);
 		if (rule->watch != KUTAP_WATCH_INTERVAL)
 			continue;
-		trigger->intervals = calloc(1, sizeof(*trigger->intervals));
+		trigger->owner = triggers;
+		trigger->intervals =
+			kt_intervals_new_bounded(MAX_OPEN_INTERVALS, check_interval, trigger);
 		if (!trigger->intervals)
 			return -ENOMEM;
-		TAILQ_INIT(&trigger->intervals->by_age);
 	}
 	return 0;
 }
@@ -75,10 +54,11 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 void kt_triggers_free(struct kt_triggers *triggers)
 {
 	for (size_t i = 0; i < triggers->count; i++)
-		free(triggers->all[i].intervals);
+		kt_intervals_free(triggers->all[i].intervals);
 }
 
-static bool concerns(const struct kt_triggers *triggers, size_t index, const struct kt_task *task)
+static bool rule_matches(const struct kt_triggers *triggers, size_t index,
+			 const struct kt_task *task)
 {
 	const struct kutap_ioc_trigger *rule = &triggers->all[index].rule;
 
@@ -102,11 +82,11 @@ static void fire(struct kt_triggers *triggers, size_t index, struct victim victi
 	struct kt_trigger *trigger = &triggers->all[index];
 	struct kt_proc_status status;
 
-	if (ticks < trigger->rests_until_ticks || trigger->has_firing) {
+	if (ticks < trigger->cooldown_until_ticks || trigger->has_firing) {
 		trigger->suppressed++;
 		return;
 	}
-	/* What system calls have said of the user is in terms of the thread's own namespace. */
+	/* A uid seen in system calls is in the thread's own user namespace, so prefer /proc's. */
 	if (triggers->tasks->can_ask_proc && kt_proc_status(victim.tid, &status) &&
 	    status.pid == victim.pid)
 		victim.uid = status.uid;
@@ -121,7 +101,7 @@ static void fire(struct kt_triggers *triggers, size_t index, struct victim victi
 		.suppressed = trigger->suppressed,
 	};
 	memcpy(trigger->firing.comm, victim.name, sizeof(victim.name));
-	trigger->rests_until_ticks = ticks + trigger->rule.cooldown_ticks;
+	trigger->cooldown_until_ticks = ticks + trigger->rule.cooldown_ticks;
 	trigger->suppressed = 0;
 	trigger->has_firing = true;
 }
@@ -136,7 +116,7 @@ static bool is_too_long(const struct kt_triggers *triggers, size_t index, uint64
 }
 
 /* A stall fires once: at the first scan that finds it overdue or, failing that, at its end. */
-void kt_triggers_judge(struct kt_triggers *triggers, uint32_t watch, struct kt_task *task,
+void kt_triggers_check(struct kt_triggers *triggers, uint32_t watch, struct kt_task *task,
 		       uint64_t ticks, uint32_t flags)
 {
 	struct kt_stall *stall = watch == KUTAP_WATCH_SYSCALL ? &task->call : &task->wait;
@@ -149,90 +129,56 @@ void kt_triggers_judge(struct kt_triggers *triggers, uint32_t watch, struct kt_t
 		    (watch == KUTAP_WATCH_SYSCALL && slot != rule->slots[0] &&
 		     slot != rule->slots[1]) ||
 		    !is_too_long(triggers, i, stall->since_ticks, ticks, flags) ||
-		    !concerns(triggers, i, task))
+		    !rule_matches(triggers, i, task))
 			continue;
 		stall->fired |= 1 << i;
 		fire(triggers, i, victim_of(task), stall->since_ticks, ticks, flags);
 	}
 }
 
-static void judge_interval(struct kt_triggers *triggers, size_t index,
-			   struct kt_open_interval *interval, uint64_t ticks, uint32_t flags)
+static void fire_if_slow(struct kt_trigger *trigger, const struct kt_interval *interval,
+			 uint64_t ticks, uint32_t flags)
 {
-	if (interval->has_fired ||
-	    !is_too_long(triggers, index, interval->since_ticks, ticks, flags))
-		return;
-	interval->has_fired = true;
-	fire(triggers, index, interval->victim, interval->since_ticks, ticks, flags);
+	size_t index = trigger - trigger->owner->all;
+
+	if (is_too_long(trigger->owner, index, interval->start_ns, ticks, flags))
+		fire(trigger->owner, index, *(const struct victim *)interval->data,
+		     interval->start_ns, ticks, flags);
 }
 
-static struct interval_list *thread_bucket(struct kt_open_intervals *intervals, uint64_t id,
-					   uint32_t tid)
+/* The pairer is given ticks where it expects nanoseconds. */
+static int check_interval(const struct kt_interval *interval, void *trigger)
 {
-	return &intervals->by_thread[kt_hash(&id, sizeof(id), tid) % BUCKETS];
+	if (!interval->overdue)
+		fire_if_slow(trigger, interval, interval->end_ns, 0);
+	return 0;
 }
 
-static struct interval_list *id_bucket(struct kt_open_intervals *intervals, uint64_t id)
+static void check_open_intervals(struct kt_trigger *trigger, uint64_t ticks)
 {
-	return id ? &intervals->by_id[kt_hash(&id, sizeof(id), 0) % BUCKETS]
-		  : &intervals->without_id;
-}
+	uint64_t limit_ticks = trigger->rule.threshold_ticks + trigger->owner->grace_ticks;
+	const struct kt_interval *interval;
 
-static void drop_interval(struct kt_open_intervals *intervals, struct kt_open_interval *interval)
-{
-	LIST_REMOVE(interval, by_thread);
-	LIST_REMOVE(interval, by_id);
-	TAILQ_REMOVE(&intervals->by_age, interval, by_age);
-	LIST_INSERT_HEAD(&intervals->unused, interval, by_thread);
-}
-
-static void open_interval(struct kt_open_intervals *intervals, const struct kt_task *task,
-			  uint64_t id, uint64_t ticks)
-{
-	struct kt_open_interval *interval;
-
-	if (LIST_EMPTY(&intervals->unused) && intervals->used == MAX_OPEN_INTERVALS)
-		drop_interval(intervals, TAILQ_FIRST(&intervals->by_age));
-	interval = LIST_FIRST(&intervals->unused);
-	if (interval)
-		LIST_REMOVE(interval, by_thread);
-	else
-		interval = &intervals->pool[intervals->used++];
-	*interval = (struct kt_open_interval){ id, ticks, victim_of(task) };
-	LIST_INSERT_HEAD(thread_bucket(intervals, id, task->public.tid), interval, by_thread);
-	LIST_INSERT_HEAD(id_bucket(intervals, id), interval, by_id);
-	TAILQ_INSERT_TAIL(&intervals->by_age, interval, by_age);
+	while (ticks > limit_ticks &&
+	       (interval = kt_intervals_next_overdue(trigger->intervals, ticks - limit_ticks)))
+		fire_if_slow(trigger, interval, ticks, KUTAP_FIRING_UNFINISHED);
 }
 
 /* A thread that the rule does not watch ends only its own, and its process's that have an id. */
-static struct kt_open_interval *find_interval(struct kt_triggers *triggers, size_t index,
-					      const struct kt_task *task, uint64_t id)
+static void pair_mark(struct kt_trigger *trigger, const struct kt_task *task, bool is_watched,
+		      uint8_t kind, uint64_t id, uint64_t ticks)
 {
-	struct kt_open_intervals *intervals = triggers->all[index].intervals;
-	struct kt_open_interval *at = LIST_FIRST(thread_bucket(intervals, id, task->public.tid));
-	bool is_watched;
+	struct kt_interval_key key = { 0, id, task->public.tid, task->public.pid };
+	struct victim victim = victim_of(task);
 
-	for (; at; at = LIST_NEXT(at, by_thread))
-		if (at->id == id && at->victim.tid == task->public.tid)
-			return at;
-	is_watched = concerns(triggers, index, task);
-	if (!is_watched && !id)
-		return NULL;
-	for (at = LIST_FIRST(id_bucket(intervals, id)); at; at = LIST_NEXT(at, by_id))
-		if (at->id == id && (is_watched || at->victim.pid == task->public.pid))
-			return at;
-	return NULL;
-}
-
-static void close_interval(struct kt_triggers *triggers, size_t index, const struct kt_task *task,
-			   uint64_t id, uint64_t ticks)
-{
-	struct kt_open_interval *found = find_interval(triggers, index, task, id);
-
-	if (!found)
-		return;
-	judge_interval(triggers, index, found, ticks, 0);
-	drop_interval(triggers->all[index].intervals, found);
+	if (kind == KUTAP_MARK_KIND_END)
+		kt_intervals_end(trigger->intervals, &key, ticks,
+				 is_watched ? KT_PAIR_ANYWHERE
+				 : id	    ? KT_PAIR_IN_PROCESS
+					    : KT_PAIR_IN_THREAD);
+	else if (kind == KUTAP_MARK_KIND_BEGIN && is_watched)
+		/* Without memory the interval goes unwatched, as one beyond the limit does. */
+		(void)kt_intervals_begin(trigger->intervals, &key, ticks, &victim, sizeof(victim));
 }
 
 void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *task, uint8_t kind,
@@ -244,14 +190,10 @@ void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *ta
 		if (trigger->rule.watch < KUTAP_WATCH_INTERVAL ||
 		    strncmp(trigger->rule.label, label, KUTAP_MARK_LABEL_BYTES) != 0)
 			continue;
-		if (kind == KUTAP_MARK_KIND_END && trigger->intervals)
-			close_interval(triggers, i, task, id, ticks);
-		else if (kind == KUTAP_MARK_KIND_END || !concerns(triggers, i, task))
-			continue;
-		else if (trigger->rule.watch == KUTAP_WATCH_MARK)
+		if (trigger->intervals)
+			pair_mark(trigger, task, rule_matches(triggers, i, task), kind, id, ticks);
+		else if (kind != KUTAP_MARK_KIND_END && rule_matches(triggers, i, task))
 			fire(triggers, i, victim_of(task), ticks, ticks, 0);
-		else if (kind == KUTAP_MARK_KIND_BEGIN)
-			open_interval(trigger->intervals, task, id, ticks);
 	}
 }
 
@@ -263,19 +205,15 @@ void kt_triggers_scan(struct kt_triggers *triggers, uint64_t ticks)
 
 	for (; task; task = LIST_NEXT(task, link)) {
 		if (task->call.since_ticks)
-			kt_triggers_judge(triggers, KUTAP_WATCH_SYSCALL, task, ticks,
+			kt_triggers_check(triggers, KUTAP_WATCH_SYSCALL, task, ticks,
 					  KUTAP_FIRING_UNFINISHED);
 		if (task->wait.since_ticks)
-			kt_triggers_judge(triggers, KUTAP_WATCH_RUNQUEUE, task, ticks,
+			kt_triggers_check(triggers, KUTAP_WATCH_RUNQUEUE, task, ticks,
 					  KUTAP_FIRING_UNFINISHED);
 	}
-	for (size_t i = 0; i < triggers->count; i++) {
-		struct kt_open_intervals *intervals = triggers->all[i].intervals;
-		struct kt_open_interval *at = intervals ? TAILQ_FIRST(&intervals->by_age) : NULL;
-
-		for (; at; at = TAILQ_NEXT(at, by_age))
-			judge_interval(triggers, i, at, ticks, KUTAP_FIRING_UNFINISHED);
-	}
+	for (size_t i = 0; i < triggers->count; i++)
+		if (triggers->all[i].intervals)
+			check_open_intervals(&triggers->all[i], ticks);
 }
 
 bool kt_triggers_have_fired(const struct kt_triggers *triggers)

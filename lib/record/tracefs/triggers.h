@@ -1,28 +1,28 @@
 /* SPDX-License-Identifier: MIT */
-/* Triggers, which mean what they do in the module, judged from translated records. */
+/* Checks trigger rules against translated records, with the same meaning as in the module. */
 #ifndef KT_TRACEFS_TRIGGERS_H
 #define KT_TRACEFS_TRIGGERS_H
 
 #include "record/source.h"
 #include "record/tracefs/tasks.h"
 
-struct kt_open_intervals;
-
 struct kt_trigger {
 	struct kutap_ioc_trigger rule;
 	bool has_cgroup;
-	uint64_t rests_until_ticks;
+	uint64_t cooldown_until_ticks;
 	uint64_t suppressed;
 	bool has_firing;
 	struct kutap_ioc_firing firing;
-	struct kt_open_intervals *intervals; /* of an interval rule */
+	struct kt_intervals *intervals; /* these two are set only for an interval rule */
+	struct kt_triggers *owner;
 };
 
 struct kt_triggers {
 	const struct kt_tasks *tasks;
 	struct kt_trigger all[KUTAP_MAX_TRIGGERS];
 	size_t count;
-	uint64_t shortest_ticks[KUTAP_WATCH_MARK + 1]; /* UINT64_MAX for what none watches */
+	uint64_t
+		shortest_ticks[KUTAP_WATCH_MARK + 1]; /* threshold; UINT64_MAX if no rule has one */
 	uint64_t grace_ticks;
 	/* A loss or a pause may hide the end of whatever began before this. */
 	uint64_t blind_until_ticks;
@@ -33,7 +33,7 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 		     const struct kt_source *source);
 void kt_triggers_free(struct kt_triggers *triggers);
 
-void kt_triggers_judge(struct kt_triggers *triggers, uint32_t watch, struct kt_task *task,
+void kt_triggers_check(struct kt_triggers *triggers, uint32_t watch, struct kt_task *task,
 		       uint64_t ticks, uint32_t flags);
 
 /* The end of a task's system call, or of its wait for a CPU. */
@@ -43,7 +43,7 @@ static inline void kt_triggers_end_stall(struct kt_triggers *triggers, uint32_t 
 	struct kt_stall *stall = watch == KUTAP_WATCH_SYSCALL ? &task->call : &task->wait;
 
 	if (unlikely(ticks - stall->since_ticks > triggers->shortest_ticks[watch]))
-		kt_triggers_judge(triggers, watch, task, ticks, 0);
+		kt_triggers_check(triggers, watch, task, ticks, 0);
 	stall->since_ticks = 0;
 }
 

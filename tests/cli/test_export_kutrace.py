@@ -160,6 +160,20 @@ def test_json_layout(export):
         row[9] for row in whole["events"]}
 
 
+def test_json_has_a_span_for_each_nested_lock(export):
+    done = export("""
+        thread a 1
+        0 0 run a
+        1us 0 lock acquired 1 outer
+        2us 0 lock acquired 2 inner
+        3us 0 lock released 2 inner
+        5us 0 lock released 1 outer
+        end 6us
+    """, "kutrace-json")
+    rows = json.loads(done.path.read_text())["events"]
+    assert {row[9]: row[1] for row in rows if row[5] == 0x282} == {"=outer": 4e-6, "=inner": 1e-6}
+
+
 def test_json_reads_back(kutap, mktrace, export):
     trace = mktrace(REQUEST)
     copy = export(trace, "kutrace-json").path

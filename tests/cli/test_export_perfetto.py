@@ -4,7 +4,7 @@
 import pytest
 
 from tests.export import perfetto_file as perfetto
-from tests.export.scenes import REQUEST
+from tests.export.scenes import NESTED_MARKS, REQUEST, slowest_interval
 
 
 @pytest.fixture
@@ -106,6 +106,14 @@ def test_too_many_cpus_are_refused(kutap, mktrace, export, tmp_path):
     assert done.returncode == 1 and "such as with --cpu 0-1023" in done.stderr
     assert not list(tmp_path.iterdir())
     assert "CPU 1024 is CPU 0," in export(trace, "--cpu", "1-1024")[1]
+
+
+def test_it_keeps_the_interval_that_explain_calls_slowest(kutap, mktrace, export):
+    trace = mktrace(NESTED_MARKS)
+    slices = [(found.start_ns, found.end_ns - found.start_ns)
+              for found in export(trace)[0].slices if found.name == "req"]
+    assert len(slices) == 2001
+    assert max(slices, key=lambda found: found[1]) == slowest_interval(kutap, trace, "req")
 
 
 FLAWED = REQUEST + 'fact warning "the disk was full"\n59us 0 lost nmi 7\n'

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.export.scenes import REQUEST, TRACEPOINTS, assert_same_window, brief
+from tests.export.scenes import (NESTED_MARKS, REQUEST, TRACEPOINTS, assert_same_window, brief,
+                                 slowest_interval)
 
 MARKS = """
 thread a 1
@@ -61,7 +62,8 @@ def test_cpus(kutap, trace, trim):
 
 
 @pytest.mark.parametrize("options, from_us, to_us", [
-    ("--from-mark req --to-mark /req", 1, 5.001),
+    ("--from-mark req --to-mark /req", 1, 4.001),
+    ("--from-mark req --to-mark /req --comm a", 1, 5.001),
     ("--from-mark req --to-mark /req --from 1.5us", 2, 3.001),
     ("--from-mark req --to-mark done --comm b", 2, 6.001),
     ("--from-mark req --to-mark req", 1, 2.001),
@@ -72,6 +74,14 @@ def test_between_marks(kutap, mktrace, trim, options, from_us, to_us):
     info = kutap.json("info", trim(mktrace(MARKS), *options.split()))
     assert (info["start_time"][20:29], info["duration_ns"], info["threads"]) == (
         f"{from_us * 1000:09}", round((to_us - from_us) * 1000), 2)
+
+
+def test_it_keeps_the_interval_that_explain_calls_slowest(kutap, mktrace, trim):
+    trace = mktrace(NESTED_MARKS)
+    start_ns, dur_ns = slowest_interval(kutap, trace, "req")
+    copy = trim(trace, "--from-mark", "req", "--to-mark", "/req")
+    assert (start_ns, kutap.json("info", copy)["duration_ns"]) == (1000, dur_ns + 1)
+    assert slowest_interval(kutap, copy, "req") == (0, dur_ns)
 
 
 @pytest.mark.parametrize("options, status, message", [

@@ -7,6 +7,7 @@ copies_dep = declare_dependency(
 
 export_tests = {
   'failures': failing_dep,
+  'intervals': [],
   'round_trips': [],
   'sorter': [],
 }

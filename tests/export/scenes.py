@@ -63,6 +63,16 @@ name counter 0 secret:tank.level
 55us 1 tracepoint 9 Csecret
 """
 
+# The slowest request holds thousands of quick ones with the same label and id.
+NESTED_MARKS = "thread a 1\n0 0 run a\n1us 0 mark req 7\n" + "".join(
+    f"{us}us 0 mark req 7\n{us + 1}us 0 mark /req 7\n" for us in range(2, 4002, 2)
+) + "5ms 0 mark /req 7\nend 6ms"
+
+
+def slowest_interval(kutap, trace, label):
+    stall = kutap.json("explain", trace, "--mark", label)["stalls"][0]
+    return stall["start_ns"], stall["dur_ns"]
+
 
 def brief(spans, cpu=0):
     """Such as "0-2 user api", in microseconds."""

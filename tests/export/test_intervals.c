@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: MIT */
+/* The interval pairer against a plain list, on random begins and ends. */
+#include "model/intervals.h"
+
+#include <string.h>
+
+#include "reading.h"
+
+#define MAX_OPEN 24
+#define STEPS 5000
+
+struct begun {
+	struct kt_interval_key key;
+	int64_t time_ns;
+	bool overdue;
+};
+
+struct model {
+	struct begun open[MAX_OPEN + 1]; /* oldest first */
+	size_t count;
+	struct kt_interval ended; /* the latest that the pairer reported */
+	size_t ended_count;
+};
+
+static int take(const struct kt_interval *interval, void *context)
+{
+	struct model *model = context;
+
+	assert_int_equal(*(const int64_t *)interval->data, interval->start_ns);
+	model->ended = *interval;
+	model->ended_count++;
+	return 0;
+}
+
+static void drop(struct model *model, struct begun *begun)
+{
+	memmove(begun, begun + 1, (model->open + --model->count - begun) * sizeof(*begun));
+}
+
+static struct begun *match(struct model *model, const struct kt_interval_key *key,
+			   enum kt_pairing_scope scope)
+{
+	struct begun *found = NULL;
+
+	for (size_t i = model->count; i--;) {
+		struct begun *at = &model->open[i];
+
+		if (at->key.label_hash != key->label_hash || at->key.id != key->id)
+			continue;
+		if (at->key.thread_id == key->thread_id)
+			return at;
+		if (!found && (scope == KT_PAIR_ANYWHERE ||
+			       (scope == KT_PAIR_IN_PROCESS && at->key.pid == key->pid)))
+			found = at;
+	}
+	return found;
+}
+
+static void check_end(struct kt_intervals *intervals, struct model *model,
+		      const struct kt_interval_key *key, int64_t now, enum kt_pairing_scope scope)
+{
+	struct begun *wanted = match(model, key, scope);
+	size_t before = model->ended_count;
+
+	assert_int_equal(kt_intervals_end(intervals, key, now, scope), 0);
+	assert_int_equal(model->ended_count, before + !!wanted);
+	if (!wanted)
+		return;
+	assert_int_equal(model->ended.start_ns, wanted->time_ns);
+	assert_int_equal(model->ended.end_ns, now);
+	assert_int_equal(model->ended.overdue, wanted->overdue);
+	drop(model, wanted);
+}
+
+static void check_overdue(struct kt_intervals *intervals, struct model *model, int64_t before_ns)
+{
+	for (size_t i = 0; i < model->count && model->open[i].time_ns < before_ns; i++) {
+		const struct kt_interval *got;
+
+		if (model->open[i].overdue)
+			continue;
+		model->open[i].overdue = true;
+		got = kt_intervals_next_overdue(intervals, before_ns);
+		assert_non_null(got);
+		assert_int_equal(got->start_ns, model->open[i].time_ns);
+	}
+	assert_null(kt_intervals_next_overdue(intervals, before_ns));
+}
+
+static void it_pairs_as_a_search_of_every_begin_would(void **state)
+{
+	for (uint64_t seed = 0; seed < 20; seed++) {
+		struct model model = { 0 };
+		struct kt_intervals *intervals = kt_intervals_new_bounded(MAX_OPEN, take, &model);
+		uint64_t random = seed;
+
+		assert_non_null(intervals);
+		for (int64_t now = 0; now < STEPS; now++) {
+			uint64_t bits = next_random(&random), action = next_random(&random) % 8;
+			struct kt_interval_key key = { bits & 1, bits >> 1 & 3, bits >> 3 & 3,
+						       bits >> 4 & 1 };
+
+			if (action < 3) {
+				assert_int_equal(
+					kt_intervals_begin(intervals, &key, now, &now, sizeof(now)),
+					0);
+				model.open[model.count++] = (struct begun){ key, now };
+				if (model.count > MAX_OPEN)
+					drop(&model, model.open);
+			} else if (action < 7) {
+				check_end(intervals, &model, &key, now, (bits >> 8) % 3);
+			} else {
+				check_overdue(intervals, &model, now - (int64_t)(bits >> 8 & 63));
+			}
+		}
+		assert_true(model.ended_count > STEPS / 10);
+		kt_intervals_free(intervals);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(it_pairs_as_a_search_of_every_begin_would),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -243,7 +243,6 @@ static int begin(struct kt_intervals *intervals, const struct kutap_event *event
 		.code = event->code,
 		.detail = event->detail,
 		.kind = kind,
-		.is_rpc = kind == KT_INTERVAL_RPC,
 	};
 
 	if (kind == KT_INTERVAL_RPC && !set_label(intervals, &interval, event->name))

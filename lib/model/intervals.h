@@ -38,7 +38,6 @@ struct kt_interval {
 	uint64_t detail;
 	const void *data; /* what kt_intervals_begin() was given */
 	enum kt_interval_kind kind;
-	bool is_rpc;
 	bool overdue; /* kt_intervals_next_overdue() has returned it */
 };
 

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The interval pairer against a plain list, on random begins and ends. */
+/* The interval pairer against a plain list, on random begins and ends; and in triggers. */
 #include "model/intervals.h"
 
 #include <string.h>
 
 #include "reading.h"
+#undef ARRAY_SIZE
+#include "record/tracefs/triggers.h"
 
 #define MAX_OPEN 24
 #define STEPS 5000
@@ -118,10 +120,54 @@ static void it_pairs_as_a_search_of_every_begin_would(void **state)
 	}
 }
 
+static void mark(struct kt_triggers *triggers, const struct kt_task *task, uint8_t kind,
+		 uint64_t id, uint64_t time_ms)
+{
+	static const char label[KUTAP_MARK_LABEL_BYTES] = "job";
+
+	kt_triggers_see_mark(triggers, task, kind, id, label, time_ms);
+}
+
+static void an_interval_fires_a_tracefs_trigger_once(void **state)
+{
+	struct kt_options options = { .rule_count = 1 };
+	struct kt_tasks tasks = { .options = &options };
+	struct kt_task watched = { .public = { .tid = 1, .pid = 1 }, .name = "api" },
+		       sibling = { .public = { .tid = 2, .pid = 1 }, .name = "pool" },
+		       stranger = { .public = { .tid = 3, .pid = 3 }, .name = "other" };
+	struct kt_triggers triggers = { 0 };
+	struct kutap_ioc_firing firing;
+
+	assert_int_equal(kt_rule_parse("interval:job>100ms,comm=api", options.rules, NULL), 0);
+	assert_int_equal(
+		kt_triggers_init(&triggers, &tasks, &(struct kt_source){ .clock_hz = 1000 }), 0);
+
+	mark(&triggers, &watched, KUTAP_MARK_KIND_BEGIN, 7, 10);
+	mark(&triggers, &stranger, KUTAP_MARK_KIND_END, 7, 20);
+	mark(&triggers, &sibling, KUTAP_MARK_KIND_END, 7, 200);
+	assert_true(kt_triggers_take(&triggers, &firing));
+	assert_true(firing.tid == 1 && firing.start_ticks == 10 && firing.end_ticks == 200);
+
+	/* One that stays open fires after the grace period, and not again when it ends. */
+	mark(&triggers, &watched, KUTAP_MARK_KIND_BEGIN, 8, 1000);
+	kt_triggers_scan(&triggers, 1350);
+	assert_false(kt_triggers_have_fired(&triggers));
+	kt_triggers_scan(&triggers, 1351);
+	assert_true(kt_triggers_take(&triggers, &firing));
+	assert_int_equal(firing.flags, KUTAP_FIRING_UNFINISHED);
+	kt_triggers_scan(&triggers, 2000);
+	mark(&triggers, &watched, KUTAP_MARK_KIND_END, 8, 3000);
+	assert_false(kt_triggers_have_fired(&triggers));
+
+	kt_triggers_free(&triggers);
+	kt_rule_free(options.rules);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(it_pairs_as_a_search_of_every_begin_would),
+		cmocka_unit_test(an_interval_fires_a_tracefs_trigger_once),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,7 +5,7 @@
 
 #include <kutap/base.h>
 
-/* What theirs lacks becomes zero. What ours lacks must be zero. Theirs may be NULL. */
+/* `theirs`, the caller's, may be NULL. Members it lacks become zero; extra ones must be zero. */
 int kt_struct_import(void *ours, size_t our_size, const void *theirs, struct kutap_error *error);
 
 /* Theirs may be NULL, and keeps its size. */

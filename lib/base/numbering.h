@@ -7,7 +7,7 @@
 
 #include "base/table.h"
 
-/* Zero is an empty one. */
+/* Start with it zeroed. */
 struct kt_numbering {
 	struct kt_table table;
 };

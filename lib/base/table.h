@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A hash set of pointers that only grows. Unlike the usual libraries' it survives ENOMEM. */
+/* A hash set of pointers that only grows. Unlike GLib's, it survives ENOMEM. */
 #ifndef KT_TABLE_H
 #define KT_TABLE_H
 

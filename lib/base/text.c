@@ -93,8 +93,8 @@ static bool text_matches(const void *item, const void *key)
 	       !((const char *)item)[wanted->length];
 }
 
-int kt_strings_add_raw(struct kt_strings *strings, const char *text, size_t length,
-		       const char **interned, struct kutap_error *error)
+static int intern(struct kt_strings *strings, const char *text, size_t length,
+		  const char **interned, struct kutap_error *error)
 {
 	struct text_key key = { text, strnlen(text, length) };
 	uint64_t hash = kt_hash(text, key.length, 0);
@@ -103,6 +103,13 @@ int kt_strings_add_raw(struct kt_strings *strings, const char *text, size_t leng
 	*interned = kt_table_find(&strings->table, hash, text_matches, &key);
 	if (*interned)
 		return 0;
+	if (strings->parent) {
+		int err = kt_strings_add_raw(strings->parent, text, length, interned, error);
+
+		if (!err && !kt_table_add(&strings->table, hash, (void *)*interned))
+			return kt_no_memory(error);
+		return err;
+	}
 	if (strings->bytes + key.length > KT_MAX_TEXT_BYTES)
 		return kt_fail(error, -E2BIG,
 			       "the trace holds more than %d MiB of names, the limit",
@@ -115,6 +122,19 @@ int kt_strings_add_raw(struct kt_strings *strings, const char *text, size_t leng
 	strings->bytes += key.length + 1;
 	*interned = copy;
 	return 0;
+}
+
+int kt_strings_add_raw(struct kt_strings *strings, const char *text, size_t length,
+		       const char **interned, struct kutap_error *error)
+{
+	int err;
+
+	if (strings->lock)
+		pthread_mutex_lock(strings->lock);
+	err = intern(strings, text, length, interned, error);
+	if (strings->lock)
+		pthread_mutex_unlock(strings->lock);
+	return err;
 }
 
 int kt_strings_add(struct kt_strings *strings, const void *raw, size_t raw_bytes,
@@ -138,5 +158,5 @@ int kt_strings_add(struct kt_strings *strings, const void *raw, size_t raw_bytes
 
 void kt_strings_free(struct kt_strings *strings)
 {
-	kt_table_free(&strings->table, free);
+	kt_table_free(&strings->table, strings->parent ? NULL : free);
 }

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Text from a trace is untrusted bytes. It is made plain here, once, for every output. */
+/* Text from a trace is untrusted bytes. It is escaped ("made plain") here, for every output. */
 #ifndef KT_TEXT_H
 #define KT_TEXT_H
+
+#include <pthread.h>
 
 #include <kutap/base.h>
 
@@ -24,6 +26,8 @@ void kt_text_raw(char *field, size_t field_bytes, const char *plain);
 struct kt_strings {
 	struct kt_table table;
 	size_t bytes;
+	pthread_mutex_t *lock; /* if threads share the pool, or NULL */
+	struct kt_strings *parent; /* if set, this is one thread's lock-free cache of that pool */
 };
 
 /* Takes the text as it is, up to `length` bytes or a NUL. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Hands a .kutap file's chunks to the merge, a watermark's worth at a time. */
+/* Hands a .kutap file's chunks to the merge, up to one watermark at a time. */
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -33,6 +33,11 @@ static int queue_chunk(struct file_feed *file, struct kt_merge *merge, struct kt
 
 	if (chunk->stream >= KT_STREAMS || chunk->cpu >= KT_MAX_CPUS || chunk->clock)
 		return 0;
+	if (!merge->decoders[KT_STREAM_ENTRIES][chunk->cpu]) {
+		kt_trace_damaged(file->chunks.trace, "skipped CPU %u, which the index lacks",
+				 chunk->cpu);
+		return 0;
+	}
 	position = &file->positions[chunk->stream][chunk->cpu];
 	if (ref->offset < position->start_offset)
 		return 0;
@@ -72,7 +77,7 @@ static int scan(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error
 		if (ref.chunk.type == KT_CHUNK_END)
 			return 0;
 		if (ref.chunk.type == KT_CHUNK_WATERMARK) {
-			/* One behind: a CPU that stalls mid-entry commits it after its time. */
+			/* One watermark behind, as a CPU may commit an entry after its time. */
 			feed->horizon_ns = MAX(feed->horizon_ns, file->last_watermark_ns);
 			file->last_watermark_ns =
 				kt_trace_clamped_ns(file->chunks.trace, ref.chunk.ticks);

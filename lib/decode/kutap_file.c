@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Opens a .kutap file: from its two ends and its index if they are sound, else by skimming it. */
+/* Opens a .kutap file: from its two ends and its index if they are sound, else by scanning it. */
 #include "decode/kutap_file.h"
 
 #include <inttypes.h>
@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "model/cursor.h"
+#include "decode/merge.h"
 
 struct opening {
 	struct kutap_trace *trace;
@@ -64,8 +64,10 @@ static int walk_headers(struct kt_chunks *chunks, kt_index_fn *visit, void *cont
 		struct kt_index_entry entry = { ref.offset, ref.chunk.ticks, ref.chunk.cpu,
 						ref.chunk.type, ref.chunk.stream };
 
-		result = ref.chunk.flags & KT_CHUNK_CONTINUES ? 0 : visit(&entry, context, error);
-		if (result || entry.type == KT_CHUNK_END)
+		if (ref.chunk.flags & KT_CHUNK_CONTINUES)
+			entry.type = ref.chunk.type == KT_CHUNK_STREAM ? KT_CHUNK_CONTINUATION : 0;
+		result = visit(&entry, context, error);
+		if (result || ref.chunk.type == KT_CHUNK_END)
 			break;
 	}
 	return result;
@@ -132,7 +134,7 @@ static int read_end(struct opening *opening, uint64_t offset, uint64_t *index_of
 	header = kt_file_header_unpack(&in);
 	if (!opening->has_header)
 		opening->header = header;
-	opening->end = kt_moment_unpack(&in);
+	opening->end = kt_clock_sample_unpack(&in);
 	*index_offset = kt_take_uint(&in, 8);
 	opening->has_header = opening->has_end = true;
 	return 0;
@@ -144,19 +146,20 @@ static int read_watermark(struct opening *opening, uint64_t offset, struct kutap
 	int err = load_at(opening, offset, KT_CHUNK_WATERMARK, &in, error);
 
 	if (!err && in.left >= KT_MOMENT_BYTES) {
-		opening->end = kt_moment_unpack(&in);
+		opening->end = kt_clock_sample_unpack(&in);
 		opening->has_watermark = true;
 	}
 	return err;
 }
 
-static int survey(const struct kt_index_entry *entry, void *context, struct kutap_error *error)
+static int scan_entry(const struct kt_index_entry *entry, void *context, struct kutap_error *error)
 {
 	struct opening *opening = context;
 	uint64_t unused_index;
 
 	switch (entry->type) {
 	case KT_CHUNK_STREAM:
+	case KT_CHUNK_CONTINUATION:
 		if (entry->stream >= KT_STREAMS)
 			return 0;
 		return kt_trace_add_cpu(opening->trace, entry->cpu, error);
@@ -215,46 +218,37 @@ static int read_names(struct opening *opening, struct kutap_error *error)
 	return 0;
 }
 
-static int note_time(const struct kutap_event *event, void *context)
-{
-	int64_t *last_ns = context;
-
-	*last_ns = MAX(*last_ns, event->time_ns);
-	return 0;
-}
-
 /* A file that was cut short lasts until its last event, which may lie past its last watermark. */
 static int find_last_event(struct kutap_trace *trace, struct kutap_error *error)
 {
-	struct kutap_selection tail = { .size = sizeof(tail), .from_ns = trace->covered_ns };
-	struct kutap_cursor_options options = {
-		.size = sizeof(options),
-		.selection = &tail,
-		.flags = KUTAP_CURSOR_ANY_ORDER,
-	};
-	int64_t last_ns = trace->covered_ns;
-	struct kutap_cursor *cursor;
-	int err;
+	struct kt_merge *merge = calloc(1, sizeof(*merge));
+	int64_t *last_ns = &trace->info.duration_ns, limit_ns;
+	struct kt_decoder *decoder;
+	int result;
 
-	trace->info.duration_ns = KT_TIME_LIMIT_NS;
-	err = kutap_cursor_open(trace, &options, &cursor, error);
-	if (err)
-		return err;
-	err = kutap_cursor_visit(cursor, note_time, NULL, &last_ns, error);
-	kutap_cursor_close(cursor);
-	trace->info.duration_ns = last_ns;
-	return err;
+	if (!merge)
+		return kt_no_memory(error);
+	merge->any_order = true;
+	merge->wanted_until_ns = INT64_MAX;
+	result = kt_merge_open(merge, trace, trace->covered_ns, error);
+	while (result >= 0 && (result = kt_merge_next(merge, &decoder, &limit_ns, error)) > 0)
+		for (; decoder->next < decoder->last; decoder->next++)
+			if (decoder->next->type < KT_EVENT_STATE)
+				*last_ns = MAX(*last_ns, decoder->next->time_ns);
+	kt_merge_close(merge);
+	free(merge);
+	return result;
 }
 
-static int compare_with_previous(struct opening *opening, const struct kt_moment *moment,
+static int compare_with_previous(struct opening *opening, const struct kt_moment *sample,
 				 struct kutap_error *error)
 {
 	struct kt_moment previous = opening->previous;
 
-	opening->previous = *moment;
-	if (!kt_moments_show_step(&previous, moment))
+	opening->previous = *sample;
+	if (!kt_clock_samples_show_step(&previous, sample))
 		return 0;
-	return kt_wall_clock_add_fact(opening->trace, opening->step_count++, &previous, moment,
+	return kt_wall_clock_add_fact(opening->trace, opening->step_count++, &previous, sample,
 				      error);
 }
 
@@ -279,7 +273,7 @@ static int infer_clock_steps(struct opening *opening, struct kutap_error *error)
 	struct kutap_trace *trace = opening->trace;
 
 	if (kt_names_get(&trace->names, KT_NAME_FACT, 0, KT_FACT_CLOCK_STEP) ||
-	    !kt_moments_show_step(&trace->header.start, &trace->end))
+	    !kt_clock_samples_show_step(&trace->header.start, &trace->end))
 		return 0;
 	opening->previous = trace->header.start;
 	return walk_headers(&opening->chunks, look_for_step, opening, error)
@@ -314,14 +308,16 @@ static int read_file(struct opening *opening, struct kutap_error *error)
 {
 	struct kutap_trace *trace = opening->trace;
 	struct kt_kutap_file *file = trace->reader;
+	uint64_t index_offset = 0;
 	int err = check_version(trace, error);
 
 	err = err ?: read_header(opening, error);
 	err = err
 		      ?: read_end(opening,
 				  trace->input.bytes - KT_CHUNK_HEADER_BYTES - KT_END_BYTES,
-				  &file->index_offset, error);
-	err = err ?: kt_kutap_file_walk(trace, survey, opening, error);
+				  &index_offset, error);
+	file->index_offset = index_offset;
+	err = err ?: kt_kutap_file_walk(trace, scan_entry, opening, error);
 	if (err)
 		return err;
 	if (!opening->has_header)

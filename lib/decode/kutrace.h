@@ -3,7 +3,7 @@
 #ifndef KT_KUTRACE_H
 #define KT_KUTRACE_H
 
-#include "decode/lane.h"
+#include "decode/decoder.h"
 
 #define KUTRACE_BLOCK_WORDS 8192
 #define KUTRACE_BLOCK_BYTES 65536
@@ -137,9 +137,9 @@ static inline size_t kutrace_header_words(const uint64_t *block)
 						       : KUTRACE_HEADER_WORDS;
 }
 
-/* The thread that had this id at that time. Names go by the id's low 16 bits. */
-int kt_kutrace_thread(struct kutap_trace *trace, uint32_t id, uint64_t ticks,
-		      const struct kutap_thread **thread, struct kutap_error *error);
+/* The thread that had this id at the decoder's time. Names go by the id's low 16 bits. */
+int kt_kutrace_thread(struct kt_decoder *decoder, uint32_t id, const struct kutap_thread **thread,
+		      struct kutap_error *error);
 uint32_t kt_kutrace_tid(const struct kutap_trace *trace, uint32_t id);
 /* What a method, lock or queue was called at that time, or "". */
 const char *kt_kutrace_name(const struct kutap_trace *trace, uint32_t kind, uint16_t id,

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "decode/kutrace.h"
-#include "decode/merge.h"
 
 #define FIRST_US_2010 INT64_C(1262304000000000)
 #define FIRST_US_2100 INT64_C(4102444800000000)
@@ -87,7 +86,9 @@ const char *kt_kutrace_name(const struct kutap_trace *trace, uint32_t kind, uint
 	}
 	if (low && file->names[low - 1].id == id)
 		return file->names[low - 1].name;
-	return low < file->name_count && file->names[low].id == id ? file->names[low].name : "";
+	if (low < file->name_count && file->names[low].id == id)
+		return file->names[low].name;
+	return trace->names.empty;
 }
 
 bool kt_kutrace_is_export(const struct kutap_trace *trace)
@@ -103,29 +104,26 @@ uint32_t kt_kutrace_tid(const struct kutap_trace *trace, uint32_t id)
 	return id && id < KUTRACE_THREAD_IDS ? file->threads[id].tid ?: id : id;
 }
 
-int kt_kutrace_thread(struct kutap_trace *trace, uint32_t id, uint64_t ticks,
-		      const struct kutap_thread **thread, struct kutap_error *error)
+int kt_kutrace_thread(struct kt_decoder *decoder, uint32_t id, const struct kutap_thread **thread,
+		      struct kutap_error *error)
 {
+	const struct kutap_trace *trace = decoder->trace;
 	const struct kutrace_file *file = trace->reader;
 	const struct thread_facts *facts = &file->threads[(uint16_t)id];
 	struct kutap_thread wanted = {
 		.tid = kt_kutrace_tid(trace, id),
 		.flags = facts->flags,
 		.start_monotonic_ns = facts->start_ns,
+		.name = kt_kutrace_name(trace, KUTRACE_NAME_THREAD, id, decoder->ticks),
 		.priority = facts->pid ? facts->priority : 120,
 	};
-	const char *name = kt_kutrace_name(trace, KUTRACE_NAME_THREAD, id, ticks);
-	const char *process = facts->pid ? kt_kutrace_name(trace, KUTRACE_EXTRA, id, ticks) : name;
-	struct kt_strings *strings = &trace->names.strings;
-	int err = kt_strings_add_raw(strings, name, SIZE_MAX / 2, &wanted.name, error);
 
-	err = err
-		      ?: kt_strings_add_raw(strings, process, SIZE_MAX / 2, &wanted.process_name,
-					    error);
-	if (!file->is_export && strncmp(name, IDLE_PREFIX, strlen(IDLE_PREFIX)) == 0)
+	wanted.process_name = facts->pid ? kt_kutrace_name(trace, KUTRACE_EXTRA, id, decoder->ticks)
+					 : wanted.name;
+	if (!file->is_export && strncmp(wanted.name, IDLE_PREFIX, strlen(IDLE_PREFIX)) == 0)
 		wanted.tid = 0;
 	wanted.pid = facts->pid ?: wanted.tid;
-	return err ?: kt_threads_add(&trace->threads, wanted, thread, error);
+	return kt_threads_add(decoder->cache, wanted, thread, error);
 }
 
 static int add_timed_name(struct kutap_trace *trace, uint32_t kind, uint16_t id, uint64_t ticks,
@@ -218,38 +216,35 @@ static int add_name(struct kutap_trace *trace, const uint64_t *entry, size_t wor
 	return kt_names_set(&trace->names, our_kind, scope, id, entry + 1, bytes, error);
 }
 
-static int survey_block(struct kutap_trace *trace, uint64_t *block, size_t words,
-			struct kutap_error *error)
+static int scan_block(struct kutap_trace *trace, uint64_t *block, size_t words,
+		      struct kutap_error *error)
 {
 	struct kutrace_file *file = trace->reader;
 	uint64_t ticks = block[0] & KUTRACE_COUNTER_MASK;
-	size_t i = kutrace_header_words(block);
+	size_t header = kutrace_header_words(block);
+	struct kt_entry_iter iter = { block + header, block + words };
+	struct kt_block_entry entry;
 	bool first_entry = true;
-	int err = file->is_export ? 0
-				  : add_timed_name(trace, KUTRACE_NAME_THREAD, block[i - 4], ticks,
-						   block + i - 2, KUTAP_COMM_BYTES, error);
+	int err = file->is_export
+			  ? 0
+			  : add_timed_name(trace, KUTRACE_NAME_THREAD, block[header - 4], ticks,
+					   block + header - 2, KUTAP_COMM_BYTES, error);
 
-	while (i < words && block[i] != UINT64_MAX && !err) {
-		uint64_t *entry = &block[i];
-		uint32_t event = kt_entry_event(*entry);
+	while (!err && kt_entry_next(&iter, &entry) && entry.head != UINT64_MAX) {
+		uint64_t head = entry.head;
 
-		if (kt_kutrace_time(*entry, &ticks, &first_entry)) {
-			i++;
+		if (kt_kutrace_time(head, &ticks, &first_entry))
 			continue;
-		}
-		i += kt_entry_words(event);
-		if (i > words)
-			break;
-		if (event == KUTRACE_LATE && file->is_export && i < words)
-			kutrace_restamp(entry);
-		else if (kutrace_is_name(event))
-			err = add_name(trace, entry, &block[i] - entry, ticks, error);
+		if (entry.event == KUTRACE_LATE && file->is_export && iter.next < iter.end)
+			kutrace_restamp(block + (entry.words - block));
+		else if (kutrace_is_name(entry.event))
+			err = add_name(trace, entry.words, entry.word_count, ticks, error);
 		else
 			file->last_ticks = MAX(file->last_ticks, ticks);
-		if (event >= KUTRACE_TRAP && !(event & KUTAP_ENTRY_RETURN))
-			file->last_ticks = MAX(file->last_ticks, ticks + (uint8_t)(*entry >> 24));
-		if (event == KUTRACE_SWITCH && !file->threads[(uint16_t)*entry].tid)
-			file->threads[(uint16_t)*entry].tid = *entry & KUTAP_TID_MASK;
+		if (entry.event >= KT_ENTRY_FIRST_CALL && !(entry.event & KUTAP_ENTRY_RETURN))
+			file->last_ticks = MAX(file->last_ticks, ticks + (uint8_t)(head >> 24));
+		if (entry.event == KUTRACE_SWITCH && !file->threads[(uint16_t)head].tid)
+			file->threads[(uint16_t)head].tid = head & KUTAP_TID_MASK;
 	}
 	return err;
 }
@@ -279,7 +274,7 @@ static int add_block(struct kutap_trace *trace, const uint64_t *block, uint64_t 
 	return kt_trace_add_cpu(trace, block[0] >> 56, error);
 }
 
-static int survey_file(struct kutap_trace *trace, uint64_t *block, struct kutap_error *error)
+static int scan_file(struct kutap_trace *trace, uint64_t *block, struct kutap_error *error)
 {
 	uint64_t offset = 0;
 
@@ -299,7 +294,7 @@ static int survey_file(struct kutap_trace *trace, uint64_t *block, struct kutap_
 		if (left < 8 * KUTRACE_FIRST_HEADER_WORDS)
 			break;
 		bytes = MIN(bytes, left);
-		err = survey_block(trace, block, MIN(bytes / 8, KUTRACE_BLOCK_WORDS), error);
+		err = scan_block(trace, block, MIN(bytes / 8, KUTRACE_BLOCK_WORDS), error);
 		/* Once the buffer has wrapped, the first block is long past and gives only names. */
 		if (!err && (offset || !(flags & KUTRACE_FLAG_WRAPPED)))
 			err = add_block(trace, block, offset, bytes, error);
@@ -399,7 +394,7 @@ static int read_file(struct kutap_trace *trace, uint64_t *block, struct kutap_er
 		return kt_fail(error, -EOPNOTSUPP,
 			       "this KUtrace file is older than format version 3: "
 			       "turn it into JSON with KUtrace's own tools");
-	err = err ?: survey_file(trace, block, error);
+	err = err ?: scan_file(trace, block, error);
 	if (err)
 		return err;
 	if (file->block_count)

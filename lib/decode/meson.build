@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'chunks.c',
+  'decoder.c',
+  'enum_names.c',
   'kutap_feed.c',
   'kutap_file.c',
   'kutrace_codes.c',
   'kutrace_entries.c',
   'kutrace_file.c',
-  'lane.c',
   'listed_threads.c',
   'merge.c',
   'names.c',
@@ -15,6 +16,5 @@ lib_sources += files(
   'trace.c',
   'tracepoint_format.c',
   'tracepoints.c',
-  'vocabulary.c',
   'wall_clock.c',
 )

@@ -128,6 +128,7 @@ int kt_names_resolve(struct kt_names *names, struct kutap_error *error)
 		?: resolve_table(names, KT_NAME_SOFTIRQ, 0, "softirq", names->softirqs, KT_SOFTIRQS,
 				 error)
 		?: intern(names, "syscall_other", &names->slots[KUTAP_SLOT_OTHER], error)
+		?: intern(names, "", &names->empty, error)
 		?: intern(names, "irq", &names->unnamed_irq, error)
 		?: intern(names, "softirq", &names->unnamed_softirq, error)
 		?: intern(names, "hrtimer", &names->hrtimer, error)

@@ -24,6 +24,7 @@ struct kt_names {
 	const char *traps[256];
 	const char *vectors[256];
 	const char *softirqs[KT_SOFTIRQS];
+	const char *empty;
 	const char *unnamed_irq;
 	const char *unnamed_softirq;
 	const char *hrtimer;

@@ -2,51 +2,49 @@
 /* kutap's own entries, other than calls and returns (module/uapi/kutap.h). */
 #include <string.h>
 
-#include "decode/lane.h"
+#include "decode/decoder.h"
+#include "format/event_table.h"
 
-static int seated_thread(struct kt_lane *lane, uint32_t tid, const struct kutap_thread **thread,
-			 struct kutap_error *error)
+static int cached_thread(struct kt_decoder *decoder, uint32_t tid,
+			 const struct kutap_thread **thread, struct kutap_error *error)
 {
-	static const struct kutap_thread_payload unknown;
-	struct kutap_trace *trace = lane->trace;
-
-	*thread = tid ? lane->thread_seats[tid % KUTAP_THREAD_SEATS] : &trace->threads.idle.public;
+	*thread = tid ? decoder->thread_slots[tid % KUTAP_THREAD_SEATS]
+		      : &decoder->trace->threads.idle.public;
 	if (likely(*thread && (*thread)->tid == tid))
 		return 0;
-	return kt_threads_introduce(&trace->threads, &trace->names.strings, tid, &unknown, thread,
-				    error);
+	return kt_threads_add_record(decoder->cache, tid, NULL, thread, error);
 }
 
-const char *kt_native_irq_name(const struct kt_lane *lane, uint32_t irq)
+const char *kt_native_irq_name(const struct kt_decoder *decoder, uint32_t irq)
 {
-	const char *name = lane->irq_seats[irq % KUTAP_IRQ_SEATS].name;
+	const char *name = decoder->irq_slots[irq % KUTAP_IRQ_SEATS].name;
 
-	if (name && *name && lane->irq_seats[irq % KUTAP_IRQ_SEATS].irq == irq)
+	if (name && *name && decoder->irq_slots[irq % KUTAP_IRQ_SEATS].irq == irq)
 		return name;
-	return lane->trace->names.unnamed_irq;
+	return decoder->trace->names.unnamed_irq;
 }
 
-static int decode_state(struct kt_lane *lane, uint32_t arg, const uint64_t *payload,
+static int decode_state(struct kt_decoder *decoder, uint32_t arg, const uint64_t *payload,
 			struct kutap_error *error)
 {
-	struct kutap_frames *frames = kt_lane_scratch(lane, sizeof(*frames));
-	int err = seated_thread(lane, arg & KUTAP_TID_MASK, &lane->thread, error);
+	struct kutap_frames *frames = kt_decoder_scratch(decoder, sizeof(*frames));
+	int err = cached_thread(decoder, arg & KUTAP_TID_MASK, &decoder->thread, error);
 	struct kutap_event *event, irq;
 
 	if (err)
 		return err;
 	memcpy(frames, payload, sizeof(*frames));
-	kt_frame_event(lane->trace, frames->irq, &irq);
-	event = kt_lane_add(lane, KT_EVENT_STATE,
-			    irq.flags & KUTAP_FLAG_VECTOR ? irq.name
-							  : kt_native_irq_name(lane, irq.code));
+	kt_frame_event(decoder->trace, frames->irq, &irq);
+	event = kt_decoder_add(
+		decoder, KT_EVENT_STATE,
+		irq.flags & KUTAP_FLAG_VECTOR ? irq.name : kt_native_irq_name(decoder, irq.code));
 	event->data = frames;
 	event->data_bytes = sizeof(*frames);
 	event->flags = arg & KUTAP_STATE_UNSURE ? KT_FLAG_UNSURE : 0;
 	return 0;
 }
 
-static void decode_lost(struct kt_lane *lane, const uint64_t *counts)
+static void decode_lost(struct kt_decoder *decoder, const uint64_t *counts)
 {
 	static const char *const classes[KUTAP_CLASSES] = { "syscall", "fault", "irq", "sched",
 							    "mark",    "other", "nmi" };
@@ -56,13 +54,13 @@ static void decode_lost(struct kt_lane *lane, const uint64_t *counts)
 
 		if (!counts[i])
 			continue;
-		event = kt_lane_add(lane, KUTAP_EVENT_LOST, classes[i]);
+		event = kt_decoder_add(decoder, KUTAP_EVENT_LOST, classes[i]);
 		event->code = i;
 		event->value = MIN(counts[i], UINT64_C(1) << 48);
 	}
 }
 
-static void decode_mark(struct kt_lane *lane, uint8_t kind, const uint64_t *payload)
+static void decode_mark(struct kt_decoder *decoder, uint8_t kind, const uint64_t *payload)
 {
 	static const struct {
 		uint8_t first_kind;
@@ -78,8 +76,9 @@ static void decode_mark(struct kt_lane *lane, uint8_t kind, const uint64_t *payl
 	size_t bytes =
 		slash + kt_text_plain(label + slash, payload + 1, KUTAP_MARK_LABEL_BYTES) + 1;
 	/* A kind from a later <kutap/mark.h> still shows, as a plain mark. */
-	struct kutap_event *event = kt_lane_add(lane, KUTAP_EVENT_MARK,
-						memcpy(kt_lane_scratch(lane, bytes), label, bytes));
+	struct kutap_event *event =
+		kt_decoder_add(decoder, KUTAP_EVENT_MARK,
+			       memcpy(kt_decoder_scratch(decoder, bytes), label, bytes));
 
 	event->detail = payload[0];
 	for (size_t i = 0; i < ARRAY_SIZE(families) && kind < KT_MARK_KINDS; i++) {
@@ -99,9 +98,9 @@ static void decode_mark(struct kt_lane *lane, uint8_t kind, const uint64_t *payl
 	}
 }
 
-static void decode_counts(struct kt_lane *lane, uint32_t arg, const uint64_t *payload)
+static void decode_counts(struct kt_decoder *decoder, uint32_t arg, const uint64_t *payload)
 {
-	struct kutap_event *event = kt_lane_add(lane, KT_EVENT_COUNTS, "");
+	struct kutap_event *event = kt_decoder_add(decoder, KT_EVENT_COUNTS, "");
 	uint32_t cycles = payload[0];
 
 	if (arg & KUTAP_COUNTS_IPC && cycles) {
@@ -114,210 +113,217 @@ static void decode_counts(struct kt_lane *lane, uint32_t arg, const uint64_t *pa
 	}
 }
 
-static struct kutap_event *add_plain(struct kt_lane *lane, uint32_t type, int64_t value)
+static struct kutap_event *add_simple(struct kt_decoder *decoder, uint32_t type, int64_t value)
 {
-	struct kutap_event *event = kt_lane_add(lane, type, kutap_event_type_name(type) ?: "");
+	struct kutap_event *event =
+		kt_decoder_add(decoder, type, kutap_event_type_name(type) ?: "");
 
 	event->value = value;
 	return event;
 }
 
-static int decode_record(struct kt_lane *lane, const uint64_t *entry, size_t words,
+static void set_member(struct kutap_event *event, enum kt_member member, uint64_t word)
+{
+	if (member == KT_MEMBER_CODE)
+		event->code = word;
+	else if (member == KT_MEMBER_DETAIL)
+		event->detail = word;
+	else if (member != KT_MEMBER_NONE)
+		event->value = member == KT_MEMBER_VALUE32 ? (uint32_t)word : word;
+}
+
+static void decode_plain(struct kt_decoder *decoder, uint8_t record, uint32_t arg,
+			 const uint64_t *payload)
+{
+	const struct kt_event_type *plain = kt_plain_event_of_record(record);
+	struct kutap_event *event;
+
+	if (!plain)
+		return;
+	event = kt_decoder_add(decoder, plain - kt_event_types, plain->name);
+	set_member(event, plain->arg, arg);
+	for (size_t i = 0; i < ARRAY_SIZE(plain->payload); i++)
+		set_member(event, plain->payload[i], payload[i]);
+}
+
+static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size_t words,
 			 struct kutap_error *error)
 {
-	struct kutap_trace *trace = lane->trace;
 	uint32_t arg = *entry & KUTAP_RECORD_ARG_MASK;
-	uint8_t type = *entry >> 24;
+	uint8_t type = kt_entry_record_type(*entry);
 	union {
 		uint64_t words[KUTAP_RECORD_MAX_PAYLOAD];
 		struct kutap_thread_payload thread;
 	} payload = { 0 };
-	struct kutap_event *event;
 
 	memcpy(&payload, entry + 1, MIN((words - 1) * 8, sizeof(payload)));
 	switch (type) {
 	case KUTAP_RECORD_THREAD:
-		return kt_threads_introduce(&trace->threads, &trace->names.strings, arg,
-					    &payload.thread,
-					    &lane->thread_seats[arg % KUTAP_THREAD_SEATS], error);
+		return kt_threads_add_record(decoder->cache, arg, &payload.thread,
+					     &decoder->thread_slots[arg % KUTAP_THREAD_SEATS],
+					     error);
 	case KUTAP_RECORD_STATE:
-		return decode_state(lane, arg, payload.words, error);
+		return decode_state(decoder, arg, payload.words, error);
 	case KUTAP_RECORD_IRQ_NAME:
-		lane->irq_seats[arg % KUTAP_IRQ_SEATS].irq = arg;
-		return kt_strings_add(&trace->names.strings, &payload, KUTAP_IRQ_NAME_BYTES,
-				      &lane->irq_seats[arg % KUTAP_IRQ_SEATS].name, error);
+		decoder->irq_slots[arg % KUTAP_IRQ_SEATS].irq = arg;
+		return kt_strings_add(&decoder->cache->strings, &payload, KUTAP_IRQ_NAME_BYTES,
+				      &decoder->irq_slots[arg % KUTAP_IRQ_SEATS].name, error);
 	case KUTAP_RECORD_LOST:
-		decode_lost(lane, payload.words);
+		decode_lost(decoder, payload.words);
 		break;
 	case KUTAP_RECORD_MARK:
-		decode_mark(lane, arg, payload.words);
+		decode_mark(decoder, arg, payload.words);
 		break;
 	case KUTAP_RECORD_COUNTS:
-		decode_counts(lane, arg, payload.words);
+		decode_counts(decoder, arg, payload.words);
 		break;
 	case KUTAP_RECORD_WAKER:
 		/* A later release's kind is still some interrupt. */
-		lane->waker = arg > KUTAP_WAKER_HRTIMER ? KUTAP_WAKER_IRQ : arg;
+		decoder->waker = arg > KUTAP_WAKER_HRTIMER ? KUTAP_WAKER_IRQ : arg;
 		break;
-	case KUTAP_RECORD_FREEZE:
-		add_plain(lane, KUTAP_EVENT_FREEZE, 0)->detail = payload.words[0];
-		break;
-	case KUTAP_RECORD_FROZEN:
-		add_plain(lane, KUTAP_EVENT_FROZEN, 0);
-		break;
-	case KUTAP_RECORD_FREQUENCY:
-		add_plain(lane, KUTAP_EVENT_FREQUENCY, (uint32_t)payload.words[0])->code = arg;
-		break;
-	case KUTAP_RECORD_FUTEX:
-	case KUTAP_RECORD_THROTTLE:
-	case KUTAP_RECORD_UNTHROTTLE:
-		event = add_plain(lane,
-				  type == KUTAP_RECORD_FUTEX
-					  ? KUTAP_EVENT_FUTEX
-					  : KUTAP_EVENT_THROTTLE + type - KUTAP_RECORD_THROTTLE,
-				  payload.words[1]);
-		event->code = arg;
-		event->detail = payload.words[0];
-		break;
+	default:
+		decode_plain(decoder, type, arg, payload.words);
 	}
 	return 0;
 }
 
 /* Adds an event about the thread that the entry names. */
-static int add_about(struct kt_lane *lane, uint32_t type, uint32_t arg, struct kutap_error *error)
+static int add_about(struct kt_decoder *decoder, uint32_t type, uint32_t arg,
+		     struct kutap_error *error)
 {
 	const struct kutap_thread *other;
-	int err = seated_thread(lane, arg & KUTAP_TID_MASK, &other, error);
+	int err = cached_thread(decoder, arg & KUTAP_TID_MASK, &other, error);
 
 	if (!err)
-		kt_lane_add(lane, type, other->name)->other = other;
+		kt_decoder_add(decoder, type, other->name)->other = other;
 	return err;
 }
 
-static int decode_switch(struct kt_lane *lane, uint32_t entry, uint32_t arg,
+static int decode_switch(struct kt_decoder *decoder, uint32_t entry, uint32_t arg,
 			 struct kutap_error *error)
 {
-	struct kutap_event *event = lane->last;
-	int err = add_about(lane, KUTAP_EVENT_SWITCH, arg, error);
+	struct kutap_event *event = decoder->last;
+	int err = add_about(decoder, KUTAP_EVENT_SWITCH, arg, error);
 
 	if (err)
 		return err;
 	event->code = entry & 7;
 	event->flags = entry >= KUTAP_ENTRY_SWITCH_UNSURE ? KT_FLAG_UNSURE : 0;
 	event->detail = kt_resumed_frame(arg >> KUTAP_TID_BITS);
-	lane->thread = event->other;
-	lane->other_number = UINT32_MAX;
+	decoder->thread = event->other;
+	decoder->other_number = UINT32_MAX;
 	return 0;
 }
 
-static int decode_tagged(struct kt_lane *lane, uint32_t type, uint32_t arg, bool has_wide,
+static int decode_tagged(struct kt_decoder *decoder, uint32_t type, uint32_t arg, bool has_wide,
 			 struct kutap_error *error)
 {
-	struct kutap_event *event = lane->last;
-	int err = add_about(lane, type, arg, error);
+	struct kutap_event *event = decoder->last;
+	int err = add_about(decoder, type, arg, error);
 	int32_t cpu = arg >> KUTAP_TID_BITS;
 
 	if (cpu == KUTAP_TAG_WIDE)
-		cpu = has_wide ? (int32_t)lane->wide : -1;
+		cpu = has_wide ? (int32_t)decoder->wide : -1;
 	if (err)
 		return err;
 	event->value = cpu;
-	event->flags = KT_FLAG_WAKER(lane->waker);
-	lane->waker = 0;
+	event->flags = KT_FLAG_WAKER(decoder->waker);
+	decoder->waker = 0;
 	return 0;
 }
 
-static void decode_reclaim(struct kt_lane *lane, uint32_t type, uint32_t arg)
+static void decode_reclaim(struct kt_decoder *decoder, uint32_t type, uint32_t arg)
 {
 	static const char *const kinds[] = { "reclaim", "cgroup_reclaim", "compaction" };
 
-	kt_lane_add(lane, type, kinds[arg < ARRAY_SIZE(kinds) ? arg : 0])->code = arg;
+	kt_decoder_add(decoder, type, kinds[arg < ARRAY_SIZE(kinds) ? arg : 0])->code = arg;
 }
 
-static void decode_sample(struct kt_lane *lane, bool user, uint64_t address)
+static void decode_sample(struct kt_decoder *decoder, bool user, uint64_t address)
 {
-	const char *symbol = kt_names_get(&lane->trace->names, KT_NAME_SYMBOL,
-					  user ? lane->thread->pid : 0, address);
-	struct kutap_event *event = kt_lane_add(lane, KUTAP_EVENT_SAMPLE, symbol ?: "");
+	const char *symbol = kt_names_get(&decoder->trace->names, KT_NAME_SYMBOL,
+					  user ? decoder->thread->pid : 0, address);
+	struct kutap_event *event = kt_decoder_add(decoder, KUTAP_EVENT_SAMPLE, symbol ?: "");
 
 	event->flags = user ? KUTAP_FLAG_USER : 0;
 	event->detail = address;
 }
 
-int kt_native_entry(struct kt_lane *lane, const uint64_t *entry, size_t words,
+int kt_native_entry(struct kt_decoder *decoder, const uint64_t *entry, size_t words,
 		    struct kutap_error *error)
 {
 	uint32_t event = kt_entry_event(*entry), arg = *entry;
-	bool has_wide = lane->has_wide;
+	bool has_wide = decoder->has_wide;
 	struct kutap_event *added;
 	int err;
 
+	decoder->ticks = kt_entry_ticks(decoder->ticks, *entry);
 	if (event == KUTAP_ENTRY_TIME)
-		lane->ticks =
-			kt_trace_clamp_ticks(lane->trace, kt_time_entry_ticks(lane->ticks, *entry));
-	kt_lane_set_time(lane, lane->ticks);
-	lane->has_wide = event == KUTAP_ENTRY_WIDE;
+		decoder->ticks = kt_trace_clamp_ticks(decoder->trace, decoder->ticks);
+	kt_decoder_set_time(decoder, decoder->ticks);
+	decoder->has_wide = event == KUTAP_ENTRY_WIDE;
 
 	switch (event) {
 	case KUTAP_ENTRY_SWITCH ... KUTAP_ENTRY_SWITCH_UNSURE + 7:
-		return decode_switch(lane, event, arg, error);
+		return decode_switch(decoder, event, arg, error);
 	case KUTAP_ENTRY_WAKEUP:
-		return decode_tagged(lane, KUTAP_EVENT_WAKEUP, arg, has_wide, error);
+		return decode_tagged(decoder, KUTAP_EVENT_WAKEUP, arg, has_wide, error);
 	case KUTAP_ENTRY_MIGRATE:
-		return decode_tagged(lane, KUTAP_EVENT_MIGRATE, arg, has_wide, error);
+		return decode_tagged(decoder, KUTAP_EVENT_MIGRATE, arg, has_wide, error);
 	case KUTAP_ENTRY_FORK:
-		return add_about(lane, KUTAP_EVENT_FORK, arg, error);
+		return add_about(decoder, KUTAP_EVENT_FORK, arg, error);
 	case KUTAP_ENTRY_RENAME:
-		err = add_about(lane, KUTAP_EVENT_RENAME, arg, error);
-		if (!err && lane->last[-1].other->tid == lane->thread->tid)
-			lane->thread = lane->last[-1].other;
+		err = add_about(decoder, KUTAP_EVENT_RENAME, arg, error);
+		if (!err && decoder->last[-1].other->tid == decoder->thread->tid)
+			decoder->thread = decoder->last[-1].other;
 		return err;
 	case KUTAP_ENTRY_WIDE:
-		lane->wide = arg;
+		decoder->wide = arg;
 		break;
 	case KUTAP_ENTRY_EXEC:
-		kt_lane_add(lane, KUTAP_EVENT_EXEC, lane->thread->name)->value = arg;
+		kt_decoder_add(decoder, KUTAP_EVENT_EXEC, decoder->thread->name)->value = arg;
 		break;
 	case KUTAP_ENTRY_EXIT:
-		kt_lane_add(lane, KUTAP_EVENT_EXIT, lane->thread->name);
+		kt_decoder_add(decoder, KUTAP_EVENT_EXIT, decoder->thread->name);
 		break;
 	case KUTAP_ENTRY_IDLE_ENTER:
-		kt_lane_add(lane, KUTAP_EVENT_IDLE_ENTER, lane->trace->names.idle)->value = arg;
+		kt_decoder_add(decoder, KUTAP_EVENT_IDLE_ENTER, decoder->trace->names.idle)->value =
+			arg;
 		break;
 	case KUTAP_ENTRY_IDLE_EXIT:
-		kt_lane_add(lane, KUTAP_EVENT_IDLE_EXIT, lane->trace->names.idle);
+		kt_decoder_add(decoder, KUTAP_EVENT_IDLE_EXIT, decoder->trace->names.idle);
 		break;
 	case KUTAP_ENTRY_GAP:
-		add_plain(lane, KT_EVENT_GAP, 0);
+		add_simple(decoder, KT_EVENT_GAP, 0);
 		break;
 	case KUTAP_ENTRY_STOP:
-		add_plain(lane, KT_EVENT_STOP, 0);
+		add_simple(decoder, KT_EVENT_STOP, 0);
 		break;
 	case KUTAP_ENTRY_IPI:
-		add_plain(lane, KUTAP_EVENT_IPI, arg);
+		add_simple(decoder, KUTAP_EVENT_IPI, arg);
 		break;
 	case KUTAP_ENTRY_STEAL:
-		add_plain(lane, KUTAP_EVENT_STEAL, arg);
+		add_simple(decoder, KUTAP_EVENT_STEAL, arg);
 		break;
 	case KUTAP_ENTRY_PACKET_RX:
 	case KUTAP_ENTRY_PACKET_TX:
-		added = add_plain(lane, KUTAP_EVENT_PACKET, 0);
+		added = add_simple(decoder, KUTAP_EVENT_PACKET, 0);
 		added->code = event - KUTAP_ENTRY_PACKET_RX;
 		added->detail = arg;
 		break;
 	case KUTAP_ENTRY_RECLAIM_BEGIN:
-		decode_reclaim(lane, KUTAP_EVENT_RECLAIM_ENTER, arg);
+		decode_reclaim(decoder, KUTAP_EVENT_RECLAIM_ENTER, arg);
 		break;
 	case KUTAP_ENTRY_RECLAIM_END:
-		decode_reclaim(lane, KUTAP_EVENT_RECLAIM_EXIT, arg);
+		decode_reclaim(decoder, KUTAP_EVENT_RECLAIM_EXIT, arg);
 		break;
 	case KUTAP_ENTRY_SAMPLE_USER:
 	case KUTAP_ENTRY_SAMPLE_KERNEL:
-		decode_sample(lane, event == KUTAP_ENTRY_SAMPLE_USER, entry[1]);
+		decode_sample(decoder, event == KUTAP_ENTRY_SAMPLE_USER, entry[1]);
 		break;
 	default:
-		if ((event & ~0xf0) == KUTAP_ENTRY_RECORD)
-			return decode_record(lane, entry, words, error);
+		if (kt_entry_record_type(*entry))
+			return decode_record(decoder, entry, words, error);
 	}
 	return 0;
 }

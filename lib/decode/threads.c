@@ -6,7 +6,8 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "format/file.h"
+#include "decode/trace.h"
+#include "format/encoder.h"
 
 /* A version is everything after the index. The struct has no padding. */
 #define VERSION_OF(thread) ((const char *)(thread) + offsetof(struct kutap_thread, tid))
@@ -32,10 +33,9 @@ int kt_threads_init(struct kt_threads *threads, const char *idle_name, struct ku
 		.process_name = idle_name,
 		.priority = 120,
 	};
-	threads->recent = calloc(KT_RECENT_INTRODUCTIONS, sizeof(*threads->recent));
-	if (!threads->recent || !kt_reserve(threads->latest, threads->capacity, 1))
+	if (!kt_reserve(threads->by_index, threads->capacity, 1))
 		return kt_no_memory(error);
-	threads->latest[0] = &threads->idle.public;
+	threads->idle.latest = threads->idle.first = threads->by_index[0] = &threads->idle;
 	threads->count = 1;
 	return 0;
 }
@@ -44,24 +44,63 @@ void kt_threads_free(struct kt_threads *threads)
 {
 	kt_table_free(&threads->identities, NULL);
 	kt_table_free(&threads->versions, free);
-	free(threads->latest);
-	free(threads->recent);
+	free(threads->by_index);
+}
+
+const struct kutap_thread *kutap_trace_thread(const struct kutap_trace *trace, uint32_t index)
+{
+	const struct kt_thread *latest;
+
+	kt_trace_lock(trace);
+	latest = index < trace->threads.count ? trace->threads.by_index[index]->latest : NULL;
+	kt_trace_unlock(trace);
+	return (const struct kutap_thread *)latest;
+}
+
+struct kt_thread_cache *kt_thread_cache_new(struct kutap_trace *trace)
+{
+	struct kt_thread_cache *cache = calloc(1, sizeof(*cache));
+
+	if (!cache)
+		return NULL;
+	cache->trace = trace;
+	cache->strings.parent = &trace->names.strings;
+	for (size_t i = 0; i < trace->listed.capacity; i++) {
+		const struct kutap_thread *thread = trace->listed.threads[i].thread;
+
+		if (thread)
+			cache->recent[thread->tid % KT_RECENT_THREADS] =
+				(struct kt_recent_thread){ kt_thread_payload(thread), thread };
+	}
+	return cache;
+}
+
+void kt_thread_cache_free(struct kt_thread_cache *cache)
+{
+	if (!cache)
+		return;
+	kt_strings_free(&cache->strings);
+	kt_table_free(&cache->versions, NULL);
+	free(cache);
 }
 
 static int add_version(struct kt_threads *threads, const struct kutap_thread *wanted, uint64_t hash,
 		       struct kt_thread **result, struct kutap_error *error)
 {
 	uint64_t identity = kt_hash(&wanted->start_monotonic_ns, sizeof(uint64_t), wanted->tid);
-	const struct kutap_thread *first =
+	struct kt_thread *first =
 		kt_table_find(&threads->identities, identity, same_identity, wanted);
 	struct kt_thread *thread;
 
+	*result = kt_table_find(&threads->versions, hash, same_version, wanted);
+	if (*result)
+		return 0;
 	if (threads->versions.count >= KT_MAX_THREADS)
 		return kt_fail(error, -E2BIG,
 			       "the trace has more than %d threads and renames, the limit: "
 			       "read a shorter window with --from and --to",
 			       KT_MAX_THREADS);
-	if (!kt_reserve(threads->latest, threads->capacity, threads->count + 1))
+	if (!kt_reserve(threads->by_index, threads->capacity, threads->count + 1))
 		return kt_no_memory(error);
 	thread = malloc(sizeof(*thread));
 	if (!thread || !kt_table_add(&threads->versions, hash, thread)) {
@@ -69,10 +108,11 @@ static int add_version(struct kt_threads *threads, const struct kutap_thread *wa
 		return kt_no_memory(error);
 	}
 	thread->public = *wanted;
-	thread->public.index = first ? first->index : threads->count;
+	thread->public.index = first ? first->public.index : threads->count;
 	thread->version = threads->versions.count;
+	thread->first = first ?: thread;
 	if (!first) {
-		threads->latest[threads->count++] = &thread->public;
+		thread->latest = threads->by_index[threads->count++] = thread;
 		if (!kt_table_add(&threads->identities, identity, thread))
 			return kt_no_memory(error);
 	}
@@ -80,28 +120,42 @@ static int add_version(struct kt_threads *threads, const struct kutap_thread *wa
 	return 0;
 }
 
-int kt_threads_add(struct kt_threads *threads, struct kutap_thread wanted,
+static const struct kutap_thread *mark_latest(const struct kt_thread *thread)
+{
+	if (thread->first->latest != thread)
+		thread->first->latest = thread;
+	return &thread->public;
+}
+
+int kt_threads_add(struct kt_thread_cache *cache, struct kutap_thread wanted,
 		   const struct kutap_thread **result, struct kutap_error *error)
 {
 	uint64_t hash = kt_hash(VERSION_OF(&wanted), VERSION_BYTES, 0);
-	struct kt_thread *thread = &threads->idle;
+	struct kt_thread *thread = &cache->trace->threads.idle;
 
 	if (wanted.tid)
-		thread = kt_table_find(&threads->versions, hash, same_version, &wanted);
+		thread = kt_table_find(&cache->versions, hash, same_version, &wanted);
 	if (!thread) {
-		int err = add_version(threads, &wanted, hash, &thread, error);
+		int err;
 
+		kt_trace_lock(cache->trace);
+		err = add_version(&cache->trace->threads, &wanted, hash, &thread, error);
+		kt_trace_unlock(cache->trace);
 		if (err)
 			return err;
+		if (!kt_table_add(&cache->versions, hash, thread))
+			return kt_no_memory(error);
 	}
-	*result = threads->latest[thread->public.index] = &thread->public;
+	*result = mark_latest(thread);
 	return 0;
 }
 
-int kt_threads_introduce(struct kt_threads *threads, struct kt_strings *strings, uint32_t tid,
-			 const struct kutap_thread_payload *payload,
-			 const struct kutap_thread **thread, struct kutap_error *error)
+int kt_threads_add_record(struct kt_thread_cache *cache, uint32_t tid,
+			  const struct kutap_thread_payload *given,
+			  const struct kutap_thread **thread, struct kutap_error *error)
 {
+	static const struct kutap_thread_payload unknown;
+	const struct kutap_thread_payload *payload = given ?: &unknown;
 	struct kutap_thread wanted = {
 		.tid = tid,
 		.pid = payload->pid ?: tid,
@@ -110,20 +164,20 @@ int kt_threads_introduce(struct kt_threads *threads, struct kt_strings *strings,
 		.cgroup_id = payload->cgroup_id,
 		.priority = payload->priority,
 	};
-	struct kt_introduction *recent = &threads->recent[tid % KT_RECENT_INTRODUCTIONS];
+	struct kt_recent_thread *recent = &cache->recent[tid % KT_RECENT_THREADS];
 	int err;
 
 	if (recent->thread && recent->thread->tid == tid &&
 	    memcmp(&recent->payload, payload, sizeof(*payload)) == 0) {
-		*thread = threads->latest[recent->thread->index] = recent->thread;
+		*thread = mark_latest((const struct kt_thread *)recent->thread);
 		return 0;
 	}
-	err = kt_strings_add(strings, payload->name, KUTAP_COMM_BYTES, &wanted.name, error);
+	err = kt_strings_add(&cache->strings, payload->name, KUTAP_COMM_BYTES, &wanted.name, error);
 	if (!err)
-		err = kt_strings_add(strings, payload->process_name, KUTAP_COMM_BYTES,
+		err = kt_strings_add(&cache->strings, payload->process_name, KUTAP_COMM_BYTES,
 				     &wanted.process_name, error);
-	err = err ?: kt_threads_add(threads, wanted, thread, error);
+	err = err ?: kt_threads_add(cache, wanted, thread, error);
 	if (!err)
-		*recent = (struct kt_introduction){ *payload, *thread };
+		*recent = (struct kt_recent_thread){ *payload, *thread };
 	return err;
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Every thread that a trace has introduced, in each of the versions that it has had. */
+/*
+ * Every thread that readers have found in a trace, in each of its versions. A version never moves
+ * or changes. Each reader looks in a cache of its own first, and locks the trace only on a miss.
+ */
 #ifndef KT_THREADS_H
 #define KT_THREADS_H
 
@@ -9,24 +12,32 @@
 struct kt_thread {
 	struct kutap_thread public; /* first, so that the pointers convert */
 	uint32_t version; /* small and dense, across all threads */
+	struct kt_thread *first; /* version of this thread */
+	const struct kt_thread *_Atomic latest; /* in the first version: the one last read */
 };
 
-/* Every block introduces its threads again, nearly always in the same words. */
-#define KT_RECENT_INTRODUCTIONS 16384
-
-struct kt_introduction {
-	struct kutap_thread_payload payload;
-	const struct kutap_thread *thread;
-};
-
+/* Under the trace's lock. */
 struct kt_threads {
-	struct kt_introduction *recent; /* by tid, modulo their number */
 	struct kt_table versions;
 	struct kt_table identities; /* the first version of each thread */
-	const struct kutap_thread **latest; /* by index */
+	struct kt_thread **by_index; /* likewise */
 	size_t capacity;
 	size_t count;
-	struct kt_thread idle;
+	bool has_all; /* a search has read all of the trace */
+	struct kt_thread idle; /* needs no lock */
+};
+
+/* Every block repeats the records of its threads, nearly always unchanged. */
+#define KT_RECENT_THREADS 16384
+
+struct kt_thread_cache {
+	struct kutap_trace *trace;
+	struct kt_strings strings;
+	struct kt_table versions;
+	struct kt_recent_thread {
+		struct kutap_thread_payload payload;
+		const struct kutap_thread *thread;
+	} recent[KT_RECENT_THREADS]; /* by tid, modulo their number */
 };
 
 static inline uint32_t kt_thread_version(const struct kutap_thread *thread)
@@ -37,12 +48,16 @@ static inline uint32_t kt_thread_version(const struct kutap_thread *thread)
 int kt_threads_init(struct kt_threads *threads, const char *idle_name, struct kutap_error *error);
 void kt_threads_free(struct kt_threads *threads);
 
-/* Finds or adds the version that equals `wanted`, whose names must be interned. */
-int kt_threads_add(struct kt_threads *threads, struct kutap_thread wanted,
-		   const struct kutap_thread **thread, struct kutap_error *error);
+/* It starts with the trace's listed threads. NULL if there is no memory. */
+struct kt_thread_cache *kt_thread_cache_new(struct kutap_trace *trace);
+void kt_thread_cache_free(struct kt_thread_cache *cache);
 
-int kt_threads_introduce(struct kt_threads *threads, struct kt_strings *strings, uint32_t tid,
-			 const struct kutap_thread_payload *payload,
-			 const struct kutap_thread **thread, struct kutap_error *error);
+/* Finds or adds the version that equals `wanted`, whose names must be interned. */
+int kt_threads_add(struct kt_thread_cache *cache, struct kutap_thread wanted,
+		   const struct kutap_thread **thread, struct kutap_error *error);
+/* The same from a thread record's payload, which is NULL if only the tid is known. */
+int kt_threads_add_record(struct kt_thread_cache *cache, uint32_t tid,
+			  const struct kutap_thread_payload *payload,
+			  const struct kutap_thread **thread, struct kutap_error *error);
 
 #endif

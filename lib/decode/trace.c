@@ -19,6 +19,8 @@ int kt_trace_create(struct kutap_trace **result, struct kutap_error *error)
 
 	if (!trace)
 		return kt_no_memory(error);
+	pthread_mutex_init(&trace->lock, NULL);
+	trace->names.strings.lock = &trace->lock;
 	trace->input.fd = -1;
 	trace->info.complete = true;
 	trace->info.cpus = trace->cpus;
@@ -37,6 +39,7 @@ void kutap_trace_close(struct kutap_trace *trace)
 	kt_names_free(&trace->names);
 	kt_input_close(&trace->input);
 	free(trace->listed.threads);
+	pthread_mutex_destroy(&trace->lock);
 	free(trace);
 }
 
@@ -106,8 +109,10 @@ static void add_problem(struct kutap_trace *trace, const char *text)
 			return;
 	if (trace->problem_count == KT_MAX_PROBLEMS - 1)
 		text = "there is more damage than is listed here";
-	if (trace->problem_count < KT_MAX_PROBLEMS)
-		trace->problems[trace->problem_count++] = text;
+	if (trace->problem_count < KT_MAX_PROBLEMS) {
+		trace->problems[trace->problem_count] = text;
+		trace->problem_count++;
+	}
 }
 
 static void format_problem(struct kutap_trace *trace, const char *if_no_memory, const char *format,
@@ -121,7 +126,9 @@ static void format_problem(struct kutap_trace *trace, const char *if_no_memory, 
 	vsnprintf(text, sizeof(text), format, args);
 	if (kt_strings_add(&trace->names.strings, text, sizeof(text), &interned, NULL))
 		interned = if_no_memory;
+	kt_trace_lock(trace);
 	add_problem(trace, interned);
+	kt_trace_unlock(trace);
 }
 
 void kt_trace_note(struct kutap_trace *trace, const char *format, ...)
@@ -137,10 +144,14 @@ void kt_trace_damaged(struct kutap_trace *trace, const char *format, ...)
 {
 	va_list args;
 
-	trace->info.complete = false;
 	va_start(args, format);
 	format_problem(trace, "the trace is damaged or cut short", format, args);
 	va_end(args);
+	/* Stored only once, so that a thread that has met damage may then read it plainly. */
+	kt_trace_lock(trace);
+	if (trace->info.complete)
+		__atomic_store_n(&trace->info.complete, false, __ATOMIC_RELEASE);
+	kt_trace_unlock(trace);
 }
 
 static const char *fact(const struct kutap_trace *trace, enum kt_fact id)
@@ -206,11 +217,6 @@ const struct kutap_info *kutap_trace_info(const struct kutap_trace *trace)
 const char *kutap_trace_problem(const struct kutap_trace *trace, size_t index)
 {
 	return index < trace->problem_count ? trace->problems[index] : NULL;
-}
-
-const struct kutap_thread *kutap_trace_thread(const struct kutap_trace *trace, uint32_t index)
-{
-	return index < trace->threads.count ? trace->threads.latest[index] : NULL;
 }
 
 const char *kutap_trace_cgroup_path(const struct kutap_trace *trace, uint64_t cgroup_id)

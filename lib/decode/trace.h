@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What an open trace is inside, and what each kind of input must provide. */
+/*
+ * An open trace, and what each kind of input must provide. Readers in several threads share it, so
+ * after opening only the members under `lock` change. A live trace has one reader, and is exempt.
+ */
 #ifndef KT_TRACE_H
 #define KT_TRACE_H
 
@@ -17,7 +20,7 @@
 
 struct kt_merge;
 
-/* A piece of one CPU's stream that is waiting to be decoded. */
+/* A chunk of one CPU's stream that is waiting to be decoded. */
 struct kt_ref {
 	struct kt_chunk chunk;
 	uint64_t offset;
@@ -25,20 +28,23 @@ struct kt_ref {
 	bool after_damage; /* something before it in its stream is missing */
 };
 
-/* One pass over an input. */
+/* Supplies the chunks of an input to one merge. */
 struct kt_feed {
-	/* Every piece with anything before this time has been queued. */
+	/* Every chunk with anything before this time has been queued. */
 	int64_t horizon_ns;
 	/* Where the last stretch of unreadable bytes began, or 0. */
 	uint64_t damage_offset;
 
 	/* Queues more with kt_merge_queue(). Returns 1, 0 at the end, or -EAGAIN when live. */
 	int (*scan)(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error *error);
-	/* Returns the size, or -EBADMSG if the piece is damaged. */
+	/* Returns the size, or -EBADMSG if the chunk is damaged. */
 	int (*load)(struct kt_feed *feed, const struct kt_ref *ref, void *buffer,
 		    struct kutap_error *error);
 	void (*close)(struct kt_feed *feed);
 };
+
+/* For a feed's scan(). It takes ref->memory, also when it fails. The CPU must be the trace's. */
+int kt_merge_queue(struct kt_merge *merge, const struct kt_ref *ref, struct kutap_error *error);
 
 /* What a feed may load: a KUtrace block with its side block is the largest. */
 #define KT_LOAD_BYTES (65536 + 8192)
@@ -52,17 +58,19 @@ struct kutap_trace {
 	int64_t tick_limit; /* KT_TIME_LIMIT_NS, in ticks */
 	/* In a file that was cut short, the time up to which every CPU is accounted for. */
 	int64_t covered_ns;
-	bool kutrace_entries; /* upstream's dialect: threads' calls are followed across switches */
+	bool kutrace_entries; /* KUtrace's blocks: threads' calls are followed across switches */
 
 	struct kt_names names;
-	struct kt_threads threads;
-	bool knows_all_threads; /* a search has read all of the trace */
 	struct kt_wall_clock wall_clock;
 	struct kutap_firing firing;
 	uint32_t cpus[KT_MAX_CPUS];
 	struct kt_listed_threads listed;
+
+	/* Guards names.strings, the clearing of info.complete, and these. All only grow. */
+	pthread_mutex_t lock;
+	struct kt_threads threads;
 	const char *problems[KT_MAX_PROBLEMS];
-	size_t problem_count;
+	_Atomic size_t problem_count; /* so the problems can be read without the lock */
 
 	/* The feed may skip what ends before from_ns. */
 	int (*open_feed)(struct kutap_trace *trace, int64_t from_ns, struct kt_feed **feed,
@@ -71,7 +79,17 @@ struct kutap_trace {
 	void (*free_reader)(void *reader);
 };
 
-/* For readers. Call create, set_header, then add names and CPUs, then set_end and ready. */
+static inline void kt_trace_lock(const struct kutap_trace *trace)
+{
+	pthread_mutex_lock((pthread_mutex_t *)&trace->lock);
+}
+
+static inline void kt_trace_unlock(const struct kutap_trace *trace)
+{
+	pthread_mutex_unlock((pthread_mutex_t *)&trace->lock);
+}
+
+/* For opening. Call create, set_header, then add names and CPUs, then set_end and ready. */
 int kt_trace_create(struct kutap_trace **trace, struct kutap_error *error);
 int kt_trace_set_header(struct kutap_trace *trace, const struct kt_file_header *header,
 			struct kutap_error *error);

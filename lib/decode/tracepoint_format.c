@@ -225,3 +225,18 @@ int kutap_event_visit_fields(const struct kutap_trace *trace, const struct kutap
 		result = visit_field(&field, event, on_field, context);
 	return result;
 }
+
+const char *const kt_built_in_counters[KT_STYLES] = {
+	[KT_STYLE_GPU_MEMORY] = "gpu_mem:gpu_mem_total.size/gpu_id,pid",
+	[KT_STYLE_FREQUENCY] = "power:cpu_frequency.state/cpu_id",
+};
+
+size_t kt_built_in_counter_count(const char *tracepoint)
+{
+	size_t length = strlen(tracepoint), count = 0;
+
+	for (size_t i = KT_STYLE_FIELDS + 1; i < KT_STYLES; i++)
+		count += strncmp(kt_built_in_counters[i], tracepoint, length) == 0 &&
+			 kt_built_in_counters[i][length] == '.';
+	return count;
+}

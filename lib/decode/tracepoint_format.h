@@ -96,4 +96,16 @@ struct kt_counter_spec {
 
 bool kt_counter_spec_parse(const char *text, struct kt_counter_spec *spec);
 
+/* How a counter's track is named. */
+enum kt_counter_style {
+	KT_STYLE_FIELDS,
+	KT_STYLE_GPU_MEMORY,
+	KT_STYLE_FREQUENCY,
+	KT_STYLES,
+};
+
+/* The specs of counters that need not be asked for, by style, and how many a tracepoint has. */
+extern const char *const kt_built_in_counters[KT_STYLES];
+size_t kt_built_in_counter_count(const char *tracepoint);
+
 #endif

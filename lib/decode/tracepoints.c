@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "decode/tracepoint_format.h"
+#include "decode/decoder.h"
 #include "format/records.h"
 
 #define MAX_KEY_TEXT_BYTES 48
@@ -14,19 +14,8 @@
 #define TRACK_NAME_BYTES (4 * KT_FIELD_NAME_BYTES + KT_MAX_COUNTER_KEYS * KEY_WORDS_BYTES)
 #define IN_BYTES 1 /* a COUNTER's detail */
 
-enum style {
-	STYLE_FIELDS,
-	STYLE_GPU_MEMORY,
-	STYLE_FREQUENCY,
-};
-
-static const char *const built_in_counters[] = {
-	[STYLE_GPU_MEMORY] = "gpu_mem:gpu_mem_total.size/gpu_id,pid",
-	[STYLE_FREQUENCY] = "power:cpu_frequency.state/cpu_id",
-};
-
 struct counter {
-	enum style style;
+	enum kt_counter_style style;
 	struct kt_field value;
 	struct kt_field keys[KT_MAX_COUNTER_KEYS];
 	size_t key_count;
@@ -38,16 +27,6 @@ struct format {
 	size_t counter_count;
 	struct counter *counters;
 };
-
-size_t kt_built_in_counter_count(const char *tracepoint)
-{
-	size_t length = strlen(tracepoint), count = 0;
-
-	for (size_t i = STYLE_FIELDS + 1; i < ARRAY_SIZE(built_in_counters); i++)
-		count += strncmp(built_in_counters[i], tracepoint, length) == 0 &&
-			 built_in_counters[i][length] == '.';
-	return count;
-}
 
 static void free_format(void *item)
 {
@@ -68,7 +47,7 @@ static bool resolve(const struct kt_counter_spec *spec, const char *description,
 		if (!kt_format_find(description, spec->keys[i], &counter->keys[i]) ||
 		    !(kt_field_is_number(&counter->keys[i]) ||
 		      (counter->keys[i].kind == KUTAP_FIELD_TEXT &&
-		       counter->style == STYLE_FIELDS)))
+		       counter->style == KT_STYLE_FIELDS)))
 			return false;
 	return kt_format_find(description, spec->field, &counter->value) &&
 	       kt_field_is_number(&counter->value);
@@ -76,7 +55,7 @@ static bool resolve(const struct kt_counter_spec *spec, const char *description,
 
 /* One that is of another tracepoint, or does not fit this one's description, is passed over. */
 static int add_counter(struct format *format, const char *description, const char *text,
-		       enum style style, struct kutap_error *error)
+		       enum kt_counter_style style, struct kutap_error *error)
 {
 	struct counter counter = { .style = style }, *longer;
 	struct kt_counter_spec spec;
@@ -93,8 +72,9 @@ static int add_counter(struct format *format, const char *description, const cha
 	return 0;
 }
 
-static int study(struct kt_names *names, struct format *format, struct kutap_error *error)
+static int load_format(struct kt_decoder *decoder, struct format *format, struct kutap_error *error)
 {
+	const struct kt_names *names = &decoder->trace->names;
 	const char *description = kt_names_get(names, KT_NAME_TRACEPOINT, 1, format->id);
 	char numbered[32];
 	int err = 0;
@@ -102,14 +82,14 @@ static int study(struct kt_names *names, struct format *format, struct kutap_err
 	format->name = kt_names_get(names, KT_NAME_TRACEPOINT, 0, format->id);
 	if (!format->name) {
 		snprintf(numbered, sizeof(numbered), "tracepoint_%u", format->id);
-		return kt_strings_add(&names->strings, numbered, sizeof(numbered), &format->name,
-				      error);
+		return kt_strings_add(&decoder->cache->strings, numbered, sizeof(numbered),
+				      &format->name, error);
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(built_in_counters) && !err; i++)
-		err = add_counter(format, description, built_in_counters[i], i, error);
+	for (size_t i = 0; i < KT_STYLES && !err; i++)
+		err = add_counter(format, description, kt_built_in_counters[i], i, error);
 	for (size_t i = 0; i < KT_MAX_COUNTERS && !err; i++)
 		err = add_counter(format, description, kt_names_get(names, KT_NAME_COUNTER, 0, i),
-				  STYLE_FIELDS, error);
+				  KT_STYLE_FIELDS, error);
 	return err;
 }
 
@@ -118,7 +98,7 @@ static bool has_id(const void *item, const void *key)
 	return ((const struct format *)item)->id == *(const uint16_t *)key;
 }
 
-static int find_format(struct kt_table *formats, struct kt_names *names, uint16_t id,
+static int find_format(struct kt_table *formats, struct kt_decoder *decoder, uint16_t id,
 		       struct format **format, struct kutap_error *error)
 {
 	uint64_t hash = kt_hash(&id, sizeof(id), 0);
@@ -132,7 +112,7 @@ static int find_format(struct kt_table *formats, struct kt_names *names, uint16_
 		return kt_no_memory(error);
 	}
 	(*format)->id = id;
-	return study(names, *format, error);
+	return load_format(decoder, *format, error);
 }
 
 static bool holds(const struct kt_record *record, const struct kt_field *field)
@@ -164,14 +144,14 @@ static void name_track(char *name, const struct format *format, const struct cou
 	const struct kt_field *keys = counter->keys;
 
 	switch (counter->style) {
-	case STYLE_GPU_MEMORY:
+	case KT_STYLE_GPU_MEMORY:
 		name += sprintf(name, "GPU %" PRIu64 " memory",
 				kt_field_number(keys, record->data));
 		if (kt_field_number(keys + 1, record->data))
 			sprintf(name, " of process %" PRIu64,
 				kt_field_number(keys + 1, record->data));
 		break;
-	case STYLE_FREQUENCY:
+	case KT_STYLE_FREQUENCY:
 		sprintf(name, "CPU %" PRIu64 " frequency (kHz)",
 			kt_field_number(keys, record->data));
 		break;
@@ -184,16 +164,16 @@ static void name_track(char *name, const struct format *format, const struct cou
 }
 
 /* Until kt_tracepoints_place(), `reserved` holds the thread's id. */
-static struct kutap_event *add_event(struct kt_lane *lane, uint32_t type, const char *name,
+static struct kutap_event *add_event(struct kt_decoder *decoder, uint32_t type, const char *name,
 				     const struct kt_record *record)
 {
-	struct kutap_event *event = kt_lane_add(lane, type, name);
+	struct kutap_event *event = kt_decoder_add(decoder, type, name);
 
 	event->reserved = record->tid;
 	return event;
 }
 
-static int add_level(struct kt_lane *lane, const struct format *format,
+static int add_level(struct kt_decoder *decoder, const struct format *format,
 		     const struct counter *counter, const struct kt_record *record,
 		     struct kutap_error *error)
 {
@@ -208,36 +188,36 @@ static int add_level(struct kt_lane *lane, const struct format *format,
 	if (!holds(record, &counter->value))
 		return 0;
 	name_track(name, format, counter, record);
-	err = kt_strings_add_raw(&lane->trace->names.strings, name, sizeof(name), &interned, error);
+	err = kt_strings_add_raw(&decoder->cache->strings, name, sizeof(name), &interned, error);
 	if (err)
 		return err;
-	event = add_event(lane, KUTAP_EVENT_COUNTER, interned, record);
+	event = add_event(decoder, KUTAP_EVENT_COUNTER, interned, record);
 	event->value = kt_field_number(&counter->value, record->data);
-	event->detail = counter->style == STYLE_GPU_MEMORY ? IN_BYTES : 0;
+	event->detail = counter->style == KT_STYLE_GPU_MEMORY ? IN_BYTES : 0;
 	return 0;
 }
 
-static int add_tracepoint(struct kt_table *formats, struct kt_lane *lane,
+static int add_tracepoint(struct kt_table *formats, struct kt_decoder *decoder,
 			  const struct kt_record *record, struct kutap_error *error)
 {
 	struct kutap_event *event;
 	struct format *format;
-	int err = find_format(formats, &lane->trace->names, record->format, &format, error);
+	int err = find_format(formats, decoder, record->format, &format, error);
 
 	if (err)
 		return err;
-	event = add_event(lane, KUTAP_EVENT_TRACEPOINT, format->name, record);
+	event = add_event(decoder, KUTAP_EVENT_TRACEPOINT, format->name, record);
 	event->code = record->format;
 	event->data = record->data;
 	event->data_bytes = record->bytes;
 	for (size_t i = 0; i < format->counter_count && !err; i++)
-		err = add_level(lane, format, &format->counters[i], record, error);
+		err = add_level(decoder, format, &format->counters[i], record, error);
 	return err;
 }
 
-static void add_loss(struct kt_lane *lane, const struct kt_record *record)
+static void add_loss(struct kt_decoder *decoder, const struct kt_record *record)
 {
-	struct kutap_event *event = add_event(lane, KUTAP_EVENT_LOST, "tracepoint", record);
+	struct kutap_event *event = add_event(decoder, KUTAP_EVENT_LOST, "tracepoint", record);
 
 	event->code = KUTAP_CLASS_OTHER;
 	event->value = MIN(kt_read_number(record->data, 8, false), UINT64_C(1) << 48);
@@ -246,44 +226,41 @@ static void add_loss(struct kt_lane *lane, const struct kt_record *record)
 _Static_assert(KT_COUNTERS_PER_TRACEPOINT + 2 <= KT_EVENTS_PER_ENTRY,
 	       "a tracepoint must fit in a batch with a built-in counter and all others");
 
-int kt_tracepoints_decode(struct kt_table *formats, struct kt_lane *lane, struct kutap_error *error)
+int kt_tracepoints_decode(struct kt_table *formats, struct kt_decoder *decoder,
+			  struct kutap_error *error)
 {
 	int err = 0;
 
-	while (!err && lane->word < lane->end &&
-	       lane->last <= lane->events + KT_LANE_EVENTS - KT_EVENTS_PER_ENTRY) {
+	while (!err && decoder->unread.next < decoder->unread.end &&
+	       decoder->last <= decoder->events + KT_DECODER_EVENTS - KT_EVENTS_PER_ENTRY) {
 		struct kt_record record;
 
-		if (!kt_record_read(lane->word, lane->end, &record)) {
-			lane->word = lane->end;
+		if (!kt_record_read(decoder->unread.next, decoder->unread.end, &record)) {
+			decoder->unread.next = decoder->unread.end;
 			break;
 		}
-		lane->word += kt_record_words(&record);
-		kt_lane_set_time(lane, kt_trace_clamp_ticks(lane->trace, record.ticks));
+		decoder->unread.next += kt_record_words(&record);
+		kt_decoder_set_time(decoder, kt_trace_clamp_ticks(decoder->trace, record.ticks));
 		if (record.kind == KT_RECORD_TRACEPOINT)
-			err = add_tracepoint(formats, lane, &record, error);
+			err = add_tracepoint(formats, decoder, &record, error);
 		else if (record.kind == KT_RECORD_LOST && record.bytes >= 8)
-			add_loss(lane, &record);
+			add_loss(decoder, &record);
 	}
 	return err;
 }
 
-int kt_tracepoints_place(struct kutap_trace *trace, const struct kutap_thread *running,
+int kt_tracepoints_place(struct kt_thread_cache *cache, const struct kutap_thread *running,
 			 struct kutap_event *event, struct kutap_error *error)
 {
-	static const struct kutap_thread_payload unknown;
-	struct kt_threads *threads = &trace->threads;
 	uint32_t tid = event->reserved;
 
 	event->reserved = 0;
-	event->thread = !tid ? &threads->idle.public
-			: running->tid == tid
-				? running
-				: threads->recent[tid % KT_RECENT_INTRODUCTIONS].thread;
+	event->thread = !tid		      ? &cache->trace->threads.idle.public
+			: running->tid == tid ? running
+					      : cache->recent[tid % KT_RECENT_THREADS].thread;
 	if (event->thread && event->thread->tid == tid)
 		return 0;
-	return kt_threads_introduce(threads, &trace->names.strings, tid, &unknown, &event->thread,
-				    error);
+	return kt_threads_add_record(cache, tid, NULL, &event->thread, error);
 }
 
 bool kt_trace_has_tracepoints(const struct kutap_trace *trace)

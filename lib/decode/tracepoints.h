@@ -3,10 +3,13 @@
 #ifndef KT_DECODE_TRACEPOINTS_H
 #define KT_DECODE_TRACEPOINTS_H
 
-#include "decode/lane.h"
+#include "decode/trace.h"
+#include "decode/tracepoint_format.h"
 
-/* As kt_lane_decode(). The table keeps what has been worked out about each format. */
-int kt_tracepoints_decode(struct kt_table *formats, struct kt_lane *lane,
+struct kt_decoder;
+
+/* As kt_decoder_run(). The table keeps what has been worked out about each format. */
+int kt_tracepoints_decode(struct kt_table *formats, struct kt_decoder *decoder,
 			  struct kutap_error *error);
 void kt_tracepoints_free(struct kt_table *formats);
 
@@ -14,11 +17,9 @@ void kt_tracepoints_free(struct kt_table *formats);
  * A record gives only its thread's id. This finds the thread, best from the one that the CPU's
  * entries show running at that time.
  */
-int kt_tracepoints_place(struct kutap_trace *trace, const struct kutap_thread *running,
+int kt_tracepoints_place(struct kt_thread_cache *cache, const struct kutap_thread *running,
 			 struct kutap_event *event, struct kutap_error *error);
 
-/* How many tracks it has without being asked. */
-size_t kt_built_in_counter_count(const char *tracepoint);
 bool kt_trace_has_tracepoints(const struct kutap_trace *trace);
 
 #endif

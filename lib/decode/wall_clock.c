@@ -13,7 +13,7 @@
 
 /* Time services slew a clock by less than this part. */
 #define MAX_DRIFT_DIVISOR 1000
-/* A moment's clocks are read in turn, so preemption between the reads looks like a small step. */
+/* A sample's clocks are read in turn, so preemption between the reads looks like a small step. */
 #define MIN_INFERRED_STEP_NS (100 * NS_PER_MS)
 #define MAX_OFFSET_NS (4 * KT_TIME_LIMIT_NS)
 #define MAX_STEPS 4096
@@ -31,9 +31,9 @@ static bool is_sane_offset(int64_t offset_ns)
 	return offset_ns >= -KT_TIME_LIMIT_NS && offset_ns <= MAX_OFFSET_NS;
 }
 
-static int64_t offset_at(const struct kt_moment *moment)
+static int64_t offset_at(const struct kt_moment *sample)
 {
-	return (int64_t)((uint64_t)moment->unix_ns - moment->monotonic_ns);
+	return (int64_t)((uint64_t)sample->unix_ns - sample->monotonic_ns);
 }
 
 /* How far the monotonic clock has run ahead of the trace's clock by that time. */
@@ -48,7 +48,7 @@ static int64_t drift_ns(const struct kutap_trace *trace, int64_t time_ns)
 	return total * time_ns / end_ns;
 }
 
-bool kt_moments_show_step(const struct kt_moment *before, const struct kt_moment *after)
+bool kt_clock_samples_show_step(const struct kt_moment *before, const struct kt_moment *after)
 {
 	return is_sane_offset(offset_at(before)) && is_sane_offset(offset_at(after)) &&
 	       llabs(offset_at(after) - offset_at(before)) >= MIN_INFERRED_STEP_NS;
@@ -112,7 +112,7 @@ static int add_step(struct kutap_trace *trace, const char *fact, struct kutap_er
 	time_ns -= drift_ns(trace, time_ns);
 	if (clock->count)
 		last = clock->steps[clock->count - 1];
-	/* The drift's rounding must not lose a step that only the last moment shows. */
+	/* The drift's rounding must not lose a step that only the last sample shows. */
 	if (time_ns <= last.public.time_ns || time_ns > trace->info.duration_ns + NS_PER_US)
 		return 0;
 	if (clock->count == MAX_STEPS) {

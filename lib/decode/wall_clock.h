@@ -26,8 +26,8 @@ struct kt_wall_clock {
 /* Reads the steps' facts that are new since the last call, and notes each as a problem. */
 int kt_wall_clock_update(struct kutap_trace *trace, struct kutap_error *error);
 
-/* For a file without such facts: whether two moments show a step, and adding a fact that it did. */
-bool kt_moments_show_step(const struct kt_moment *before, const struct kt_moment *after);
+/* For a file without such facts: whether two samples show a step, and adding a fact that it did. */
+bool kt_clock_samples_show_step(const struct kt_moment *before, const struct kt_moment *after);
 int kt_wall_clock_add_fact(struct kutap_trace *trace, uint32_t scope,
 			   const struct kt_moment *before, const struct kt_moment *after,
 			   struct kutap_error *error);

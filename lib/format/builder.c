@@ -28,10 +28,10 @@ struct kt_builder {
 	struct builder_cpu *cpus[KT_MAX_CPUS];
 };
 
-static void write_piece(struct kt_builder *builder, struct builder_cpu *cpu)
+static void write_fragment(struct kt_builder *builder, struct builder_cpu *cpu)
 {
 	uint32_t words = KUTAP_COMMIT_WORDS(cpu->block.commit);
-	struct kt_piece piece = {
+	struct kt_piece fragment = {
 		.cpu = cpu->encoder.cpu,
 		.continues = cpu->written_words,
 		.ticks = cpu->block.start_ticks,
@@ -39,22 +39,22 @@ static void write_piece(struct kt_builder *builder, struct builder_cpu *cpu)
 		.bytes = (words - cpu->written_words) * sizeof(uint64_t),
 	};
 
-	if (piece.bytes)
-		kt_writer_piece(builder->writer, &piece, &builder->failure);
+	if (fragment.bytes)
+		kt_writer_piece(builder->writer, &fragment, &builder->failure);
 	cpu->written_words = words;
 	cpu->encoder.merge_words = UINT32_MAX;
 }
 
 static void write_records(struct kt_builder *builder, struct builder_cpu *cpu)
 {
-	struct kt_piece piece = { .cpu = cpu->encoder.cpu, .stream = KT_STREAM_TRACEPOINTS };
+	struct kt_piece fragment = { .cpu = cpu->encoder.cpu, .stream = KT_STREAM_TRACEPOINTS };
 
 	if (!cpu->records || !cpu->records->commit)
 		return;
-	piece.ticks = cpu->records->words[0];
-	piece.data = cpu->records->words;
-	piece.bytes = KUTAP_COMMIT_WORDS(cpu->records->commit) * sizeof(uint64_t);
-	kt_writer_piece(builder->writer, &piece, &builder->failure);
+	fragment.ticks = cpu->records->words[0];
+	fragment.data = cpu->records->words;
+	fragment.bytes = KUTAP_COMMIT_WORDS(cpu->records->commit) * sizeof(uint64_t);
+	kt_writer_piece(builder->writer, &fragment, &builder->failure);
 	cpu->records->commit = 0;
 	builder->blocks_since_watermark++;
 }
@@ -64,7 +64,7 @@ static struct kutap_block *next_block(struct kt_encoder *encoder, void *context)
 	struct kt_builder *builder = context;
 	struct builder_cpu *cpu = builder->cpus[encoder->cpu];
 
-	write_piece(builder, cpu);
+	write_fragment(builder, cpu);
 	builder->blocks_since_watermark++;
 	cpu->written_words = 0;
 	cpu->block.sequence++;
@@ -80,7 +80,7 @@ static struct kt_moment flush_until(struct kt_builder *builder, uint64_t ticks)
 
 	for (uint32_t i = 0; i < builder->cpu_ids; i++) {
 		if (builder->cpus[i]) {
-			write_piece(builder, builder->cpus[i]);
+			write_fragment(builder, builder->cpus[i]);
 			write_records(builder, builder->cpus[i]);
 		}
 	}
@@ -173,9 +173,9 @@ int kt_builder_put(struct kt_builder *builder, uint64_t ticks, const struct kuta
 		builder->cpu_count++;
 	}
 	if (builder->blocks_since_watermark >= BLOCKS_PER_WATERMARK * builder->cpu_count) {
-		struct kt_moment moment = flush_until(builder, ticks);
+		struct kt_moment sample = flush_until(builder, ticks);
 
-		kt_writer_watermark(builder->writer, &moment, &builder->failure);
+		kt_writer_watermark(builder->writer, &sample, &builder->failure);
 	}
 	if (event->type == KUTAP_EVENT_TRACEPOINT)
 		return put_tracepoint(builder, cpu, ticks, event, error);

@@ -7,7 +7,7 @@
 
 #include "format/file.h"
 
-/* Zero is a fresh one; it allocates at first use. */
+/* Start with it zeroed; it allocates at first use. */
 struct kt_codec_state {
 	ZSTD_CCtx *compressor;
 	ZSTD_DCtx *decompressor;

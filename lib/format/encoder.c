@@ -7,8 +7,9 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "format/event_table.h"
 
-/* More than any one event takes, with all its introductions. */
+/* More than any one event takes, with its thread and irq name records. */
 #define RESERVE_WORDS 64
 /* A STATE cannot say that a CPU is in the scheduler, so a block should end before such a call. */
 #define SCHEDULER_WORDS 256
@@ -61,30 +62,30 @@ struct kutap_thread_payload kt_thread_payload(const struct kutap_thread *thread)
 	return payload;
 }
 
-static void introduce_payload(struct kt_encoder *encoder, uint32_t tid,
-			      const struct kutap_thread_payload *payload)
+static void emit_thread_record(struct kt_encoder *encoder, uint32_t tid,
+			       const struct kutap_thread_payload *payload)
 {
-	uint64_t *seat = &encoder->thread_seats[tid % KUTAP_THREAD_SEATS];
+	uint64_t *slot = &encoder->thread_slots[tid % KUTAP_THREAD_SEATS];
 	uint64_t key = kt_hash(payload, sizeof(*payload), tid);
 
-	if (!tid || *seat == key)
+	if (!tid || *slot == key)
 		return;
-	*seat = key;
+	*slot = key;
 	put_record(encoder, KUTAP_RECORD_THREAD, tid, payload, sizeof(*payload));
 }
 
-static uint32_t introduce(struct kt_encoder *encoder, const struct kutap_thread *thread)
+static uint32_t emit_thread(struct kt_encoder *encoder, const struct kutap_thread *thread)
 {
 	struct kutap_thread_payload payload;
 
 	if (!thread || !thread->tid)
 		return 0;
 	payload = kt_thread_payload(thread);
-	introduce_payload(encoder, thread->tid & KUTAP_TID_MASK, &payload);
+	emit_thread_record(encoder, thread->tid & KUTAP_TID_MASK, &payload);
 	return thread->tid & KUTAP_TID_MASK;
 }
 
-static void introduce_irq(struct kt_encoder *encoder, uint64_t frame,
+static void emit_irq_name(struct kt_encoder *encoder, uint64_t frame,
 			  const char name[KUTAP_IRQ_NAME_BYTES])
 {
 	uint32_t high = (frame >> KUTAP_ENTRY_SHIFT) - KUTAP_ENTRY_IRQ;
@@ -94,16 +95,16 @@ static void introduce_irq(struct kt_encoder *encoder, uint64_t frame,
 	if (high >= KUTAP_FIRST_VECTOR)
 		return;
 	key = kt_hash(name, KUTAP_IRQ_NAME_BYTES, irq);
-	if (encoder->irq_seats[irq % KUTAP_IRQ_SEATS] == key)
+	if (encoder->irq_slots[irq % KUTAP_IRQ_SEATS] == key)
 		return;
-	encoder->irq_seats[irq % KUTAP_IRQ_SEATS] = key;
+	encoder->irq_slots[irq % KUTAP_IRQ_SEATS] = key;
 	put_record(encoder, KUTAP_RECORD_IRQ_NAME, irq, name, KUTAP_IRQ_NAME_BYTES);
 }
 
-static void describe(struct kt_encoder *encoder)
+static void emit_state(struct kt_encoder *encoder)
 {
-	introduce_payload(encoder, encoder->tid, &encoder->thread);
-	introduce_irq(encoder, encoder->frames.irq, encoder->irq_name);
+	emit_thread_record(encoder, encoder->tid, &encoder->thread);
+	emit_irq_name(encoder, encoder->frames.irq, encoder->irq_name);
 	put_record(encoder, KUTAP_RECORD_STATE,
 		   encoder->tid | (encoder->unsure ? KUTAP_STATE_UNSURE : 0), &encoder->frames,
 		   sizeof(encoder->frames));
@@ -159,13 +160,13 @@ static bool open_block(struct kt_encoder *encoder, uint64_t ticks)
 	encoder->merge_words = UINT32_MAX;
 	encoder->last_ticks = ticks;
 	encoder->refused = false;
-	memset(encoder->thread_seats, 0, sizeof(encoder->thread_seats));
-	memset(encoder->irq_seats, 0, sizeof(encoder->irq_seats));
+	memset(encoder->thread_slots, 0, sizeof(encoder->thread_slots));
+	memset(encoder->irq_slots, 0, sizeof(encoder->irq_slots));
 	if (memcmp(encoder->lost, none, sizeof(none)) != 0)
 		put_record(encoder, KUTAP_RECORD_LOST, 0, encoder->lost, sizeof(encoder->lost));
 	memset(encoder->lost, 0, sizeof(encoder->lost));
 	if (encoder->described)
-		describe(encoder);
+		emit_state(encoder);
 	return true;
 }
 
@@ -225,7 +226,7 @@ static void put_call_or_return(struct kt_encoder *encoder, const struct kutap_ev
 		char name[KUTAP_IRQ_NAME_BYTES];
 
 		kt_text_raw(name, sizeof(name), event->name);
-		introduce_irq(encoder, frame, name);
+		emit_irq_name(encoder, frame, name);
 	}
 	if (kt_event_is_enter(event)) {
 		if (call == kutap_slot_event(KUTAP_SLOT_OTHER))
@@ -244,7 +245,7 @@ static void put_switch(struct kt_encoder *encoder, const struct kutap_event *eve
 {
 	uint32_t base =
 		event->flags & KT_FLAG_UNSURE ? KUTAP_ENTRY_SWITCH_UNSURE : KUTAP_ENTRY_SWITCH;
-	uint32_t tid = introduce(encoder, event->other);
+	uint32_t tid = emit_thread(encoder, event->other);
 	uint32_t slot = event->detail ? kutap_event_slot(event->detail >> KUTAP_ENTRY_SHIFT)
 				      : KUTAP_SLOT_NONE;
 
@@ -253,7 +254,7 @@ static void put_switch(struct kt_encoder *encoder, const struct kutap_event *eve
 
 static void put_wakeup(struct kt_encoder *encoder, const struct kutap_event *event)
 {
-	uint32_t tid = introduce(encoder, event->other), waker = KT_WAKER_OF(event->flags);
+	uint32_t tid = emit_thread(encoder, event->other), waker = KT_WAKER_OF(event->flags);
 
 	if (waker)
 		put_entry(encoder, KUTAP_RECORD(KUTAP_RECORD_WAKER, waker, 0));
@@ -312,6 +313,27 @@ static void put_simple(struct kt_encoder *encoder, uint32_t entry, uint32_t arg)
 	put_entry(encoder, KUTAP_ENTRY(entry, arg));
 }
 
+static uint64_t get_member(const struct kutap_event *event, enum kt_member member)
+{
+	if (member == KT_MEMBER_CODE)
+		return event->code;
+	if (member == KT_MEMBER_DETAIL)
+		return event->detail;
+	return member == KT_MEMBER_NONE ? 0 : event->value;
+}
+
+static void put_plain(struct kt_encoder *encoder, const struct kutap_event *event)
+{
+	const struct kt_event_type *plain = kt_plain_event(event->type);
+	uint64_t payload[ARRAY_SIZE(plain->payload)];
+
+	if (!plain)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(payload); i++)
+		payload[i] = get_member(event, plain->payload[i]);
+	put_record(encoder, plain->record, get_member(event, plain->arg), payload, sizeof(payload));
+}
+
 static void put_event(struct kt_encoder *encoder, const struct kutap_event *event)
 {
 	switch (event->type) {
@@ -326,12 +348,12 @@ static void put_event(struct kt_encoder *encoder, const struct kutap_event *even
 	case KUTAP_EVENT_WAKEUP:
 		return put_wakeup(encoder, event);
 	case KUTAP_EVENT_MIGRATE:
-		return put_tagged(encoder, KUTAP_ENTRY_MIGRATE, introduce(encoder, event->other),
+		return put_tagged(encoder, KUTAP_ENTRY_MIGRATE, emit_thread(encoder, event->other),
 				  event->value);
 	case KUTAP_EVENT_FORK:
-		return put_simple(encoder, KUTAP_ENTRY_FORK, introduce(encoder, event->other));
+		return put_simple(encoder, KUTAP_ENTRY_FORK, emit_thread(encoder, event->other));
 	case KUTAP_EVENT_RENAME:
-		return put_simple(encoder, KUTAP_ENTRY_RENAME, introduce(encoder, event->other));
+		return put_simple(encoder, KUTAP_ENTRY_RENAME, emit_thread(encoder, event->other));
 	case KUTAP_EVENT_EXEC:
 		return put_simple(encoder, KUTAP_ENTRY_EXEC, event->value);
 	case KUTAP_EVENT_EXIT:
@@ -348,38 +370,27 @@ static void put_event(struct kt_encoder *encoder, const struct kutap_event *even
 		return put_simple(encoder, KUTAP_ENTRY_PACKET_RX + !!event->code, event->detail);
 	case KUTAP_EVENT_IPI:
 		return put_simple(encoder, KUTAP_ENTRY_IPI, event->value);
-	case KUTAP_EVENT_FREQUENCY:
-		return put_record(encoder, KUTAP_RECORD_FREQUENCY, event->code, &event->value, 8);
 	case KUTAP_EVENT_SAMPLE:
 		put_simple(encoder, KUTAP_ENTRY_SAMPLE_USER + !(event->flags & KUTAP_FLAG_USER), 0);
 		return put_word(encoder, event->detail);
-	case KUTAP_EVENT_FUTEX:
-		return put_record(encoder, KUTAP_RECORD_FUTEX, event->code, &event->detail, 8);
 	case KUTAP_EVENT_RECLAIM_ENTER:
 		return put_simple(encoder, KUTAP_ENTRY_RECLAIM_BEGIN, event->code);
 	case KUTAP_EVENT_RECLAIM_EXIT:
 		return put_simple(encoder, KUTAP_ENTRY_RECLAIM_END, event->code);
-	case KUTAP_EVENT_THROTTLE:
-	case KUTAP_EVENT_UNTHROTTLE:
-		return put_record(encoder,
-				  KUTAP_RECORD_THROTTLE + event->type - KUTAP_EVENT_THROTTLE,
-				  event->code, (uint64_t[]){ event->detail, event->value }, 16);
 	case KUTAP_EVENT_STEAL:
 		return put_simple(encoder, KUTAP_ENTRY_STEAL, MIN(event->value, UINT32_MAX));
-	case KUTAP_EVENT_FREEZE:
-		return put_record(encoder, KUTAP_RECORD_FREEZE, 0, &event->detail, 8);
-	case KUTAP_EVENT_FROZEN:
-		return put_entry(encoder, KUTAP_RECORD(KUTAP_RECORD_FROZEN, 0, 0));
 	case KT_EVENT_GAP:
 		return put_simple(encoder, KUTAP_ENTRY_GAP, 0);
 	case KT_EVENT_STOP:
 		return put_simple(encoder, KUTAP_ENTRY_STOP, 0);
 	case KT_EVENT_COUNTS:
 		return put_counts(encoder, event);
+	default:
+		return put_plain(encoder, event);
 	}
 }
 
-static void follow_state(struct kt_encoder *encoder, const struct kutap_event *event)
+static void track_state(struct kt_encoder *encoder, const struct kutap_event *event)
 {
 	set_thread(encoder, event->thread);
 	encoder->frames = (struct kutap_frames){ 0 };
@@ -390,8 +401,8 @@ static void follow_state(struct kt_encoder *encoder, const struct kutap_event *e
 	encoder->described = encoder->in_scheduler = false;
 }
 
-/* Keeps what the next block must say about this CPU. */
-static void follow(struct kt_encoder *encoder, const struct kutap_event *event)
+/* Keeps the CPU's state, for the STATE record that begins the next block. */
+static void track_event(struct kt_encoder *encoder, const struct kutap_event *event)
 {
 	struct kutap_frames *frames = &encoder->frames;
 	uint64_t opened = kt_event_is_enter(event) ? kt_event_frame(event) : 0;
@@ -495,10 +506,10 @@ int kt_encoder_put(struct kt_encoder *encoder, uint64_t ticks, const struct kuta
 				   kt_syscall_slot(event->code, event->flags), event->value))
 		return 0;
 	if (type > KT_EVENT_COUNTS || KUTAP_BIT(type) & KT_TRACEPOINT_EVENTS ||
-	    (type > KT_LAST_PUBLIC_EVENT && type < KT_EVENT_STATE))
+	    (type < KT_EVENT_STATE && !kutap_event_type_name(type)))
 		return -EINVAL;
 	if (type == KT_EVENT_STATE) {
-		follow_state(encoder, event);
+		track_state(encoder, event);
 	} else if (counted && (!encoder->described || type == KUTAP_EVENT_EXEC) && event->thread) {
 		if (type != KUTAP_EVENT_EXEC)
 			encoder->frames = (struct kutap_frames){ 0 };
@@ -514,15 +525,15 @@ int kt_encoder_put(struct kt_encoder *encoder, uint64_t ticks, const struct kuta
 				encoder->lost[MIN(event->code, KUTAP_CLASSES - 1)] += event->value;
 			encoder->lost[loss_class(type)] += counted;
 			encoder->described |= needs_state;
-			follow(encoder, event);
+			track_event(encoder, event);
 			return -ENOBUFS;
 		}
 		set_time(encoder, ticks);
 		if (needs_state && !encoder->described)
-			describe(encoder);
+			emit_state(encoder);
 		put_event(encoder, event);
 	}
-	follow(encoder, event);
+	track_event(encoder, event);
 	commit(encoder, counted);
 	return 0;
 }

@@ -34,12 +34,12 @@ struct kt_encoder {
 	char irq_name[KUTAP_IRQ_NAME_BYTES];
 	bool unsure;
 	bool in_scheduler;
-	bool described; /* false before the first event, and after a GAP or STOP */
+	bool described; /* a STATE holds: false at first, and after a GAP or STOP */
 	bool refused; /* next_block gave no room, and nothing has been written since */
 
-	uint64_t thread_seats[KUTAP_THREAD_SEATS];
-	uint64_t irq_seats[KUTAP_IRQ_SEATS];
-	uint64_t lost[KUTAP_CLASSES]; /* for want of a block, and not yet written */
+	uint64_t thread_slots[KUTAP_THREAD_SEATS];
+	uint64_t irq_slots[KUTAP_IRQ_SEATS];
+	uint64_t lost[KUTAP_CLASSES]; /* dropped with no block free, and not yet reported */
 };
 
 struct kutap_thread_payload kt_thread_payload(const struct kutap_thread *thread);

@@ -17,7 +17,7 @@ enum {
 	KT_EVENT_COUNTS, /* for the span that ends next: value is ipc_milli, detail llc_misses */
 };
 
-/* On a STATE or SWITCH: what the thread is in is not known. */
+/* On a STATE or SWITCH: the thread's open calls are not known. */
 #define KT_FLAG_UNSURE 0x80000000U
 /* On a GAP: the file is damaged, so the loss goes back to the CPU's previous event. */
 #define KT_FLAG_DAMAGE 0x40000000U
@@ -27,7 +27,6 @@ enum {
 
 /* These have a stream of their own. All others are entries of blocks. */
 #define KT_TRACEPOINT_EVENTS (KUTAP_BIT(KUTAP_EVENT_TRACEPOINT) | KUTAP_BIT(KUTAP_EVENT_COUNTER))
-#define KT_LAST_PUBLIC_EVENT KUTAP_EVENT_FROZEN
 
 /*
  * In a SWITCH, `detail` is the syscall frame of the incoming thread: 0, or kt_resumed_frame().
@@ -39,7 +38,7 @@ static inline uint64_t kt_resumed_frame(uint32_t slot)
 				       : KUTAP_ENTRY(kutap_slot_event(slot), KUTAP_FRAME_RESUMED);
 }
 
-/* The scheduler poses as the system call in this slot, as it does in KUtrace. */
+/* The scheduler is stored as the system call with this event, as in KUtrace. */
 #define KT_ENTRY_SCHED 0xdff
 
 /* ENTER and EXIT alternate, from SYSCALL to SCHED. */

@@ -62,21 +62,21 @@ bool kt_chunk_unpack(const uint8_t bytes[KT_CHUNK_HEADER_BYTES], struct kt_chunk
 	return kt_take_uint(&in, 4) == (uint32_t)kt_checksum(bytes, CHECKED_HEADER_BYTES);
 }
 
-uint8_t *kt_moment_pack(const struct kt_moment *moment, uint8_t *out)
+uint8_t *kt_clock_sample_pack(const struct kt_moment *sample, uint8_t *out)
 {
-	out = kt_put_uint(out, moment->ticks, 8);
-	out = kt_put_uint(out, moment->unix_ns, 8);
-	return kt_put_uint(out, moment->monotonic_ns, 8);
+	out = kt_put_uint(out, sample->ticks, 8);
+	out = kt_put_uint(out, sample->unix_ns, 8);
+	return kt_put_uint(out, sample->monotonic_ns, 8);
 }
 
-struct kt_moment kt_moment_unpack(struct kt_bytes *in)
+struct kt_moment kt_clock_sample_unpack(struct kt_bytes *in)
 {
-	struct kt_moment moment;
+	struct kt_moment sample;
 
-	moment.ticks = kt_take_uint(in, 8);
-	moment.unix_ns = kt_take_uint(in, 8);
-	moment.monotonic_ns = kt_take_uint(in, 8);
-	return moment;
+	sample.ticks = kt_take_uint(in, 8);
+	sample.unix_ns = kt_take_uint(in, 8);
+	sample.monotonic_ns = kt_take_uint(in, 8);
+	return sample;
 }
 
 uint8_t *kt_file_header_pack(const struct kt_file_header *header, uint8_t *out)
@@ -84,7 +84,7 @@ uint8_t *kt_file_header_pack(const struct kt_file_header *header, uint8_t *out)
 	out = kt_put_uint(out, header->source, 4);
 	out = kt_put_uint(out, header->clock_shift, 4);
 	out = kt_put_uint(out, header->clock_hz, 8);
-	out = kt_moment_pack(&header->start, out);
+	out = kt_clock_sample_pack(&header->start, out);
 	out = kt_put_uint(out, header->utc_offset_s, 4);
 	return kt_put_uint(out, 0, 4);
 }
@@ -96,7 +96,7 @@ struct kt_file_header kt_file_header_unpack(struct kt_bytes *in)
 	header.source = kt_take_uint(in, 4);
 	header.clock_shift = kt_take_uint(in, 4);
 	header.clock_hz = kt_take_uint(in, 8);
-	header.start = kt_moment_unpack(in);
+	header.start = kt_clock_sample_unpack(in);
 	header.utc_offset_s = kt_take_uint(in, 4);
 	kt_take(in, 4);
 	return header;

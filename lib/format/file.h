@@ -60,7 +60,7 @@ struct kt_chunk {
 	uint64_t checksum; /* of the stored bytes */
 };
 
-/* One instant on three clocks. */
+/* A clock sample: one instant on three clocks. */
 struct kt_moment {
 	uint64_t ticks;
 	int64_t unix_ns;
@@ -91,8 +91,8 @@ struct kt_index_entry {
 #define KT_INDEX_ENTRY_BYTES 24
 
 /*
- * The END chunk holds the header again, in case the first is damaged, the last moment, and the
- * last index's offset. Its size is fixed, so that a reader finds it from the end of the file.
+ * The END chunk holds the header again, in case the first is damaged, the last clock sample, and
+ * the last index's offset. Its size is fixed, so that a reader finds it from the end of the file.
  */
 #define KT_END_BYTES (KT_FILE_HEADER_BYTES + KT_MOMENT_BYTES + 8)
 
@@ -138,11 +138,11 @@ bool kt_chunk_unpack(const uint8_t bytes[KT_CHUNK_HEADER_BYTES], struct kt_chunk
 uint64_t kt_checksum(const void *data, size_t bytes);
 
 /* These write at `out`, and return where they stopped. */
-uint8_t *kt_moment_pack(const struct kt_moment *moment, uint8_t *out);
+uint8_t *kt_clock_sample_pack(const struct kt_moment *sample, uint8_t *out);
 uint8_t *kt_file_header_pack(const struct kt_file_header *header, uint8_t *out);
 uint8_t *kt_index_entry_pack(const struct kt_index_entry *entry, uint8_t *out);
 
-struct kt_moment kt_moment_unpack(struct kt_bytes *in);
+struct kt_moment kt_clock_sample_unpack(struct kt_bytes *in);
 struct kt_file_header kt_file_header_unpack(struct kt_bytes *in);
 struct kt_index_entry kt_index_entry_unpack(struct kt_bytes *in);
 

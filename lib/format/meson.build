@@ -3,6 +3,7 @@ lib_sources += files(
   'builder.c',
   'codec.c',
   'encoder.c',
+  'event_table.c',
   'file.c',
   'thread_states.c',
   'writer.c',

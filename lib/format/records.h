@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The records of KT_STREAM_TRACEPOINTS. Each is its ticks in one word, then this word, then its
- * data, padded with zeros to whole words. None crosses the end of a piece.
+ * data, padded with zeros to whole words. None crosses the end of a chunk.
  *
  *	63   56 55  32 31    16 15     0
  *	| kind | tid  | format | bytes |

@@ -131,7 +131,7 @@ static void put_chunk(struct kt_writer *writer, struct kt_chunk chunk, const voi
 	payload = writer->buffer + writer->buffered + KT_CHUNK_HEADER_BYTES;
 	if (writer->compress && chunk.codec)
 		stored = kt_compress(&writer->codec, chunk.codec, payload, data, bytes);
-	/* Also for want of memory: a chunk stored as it is loses nothing. */
+	/* Also if memory is short: an uncompressed chunk loses nothing. */
 	if (stored <= 0) {
 		chunk.codec = KT_CODEC_NONE;
 		stored = bytes;
@@ -250,39 +250,40 @@ int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t sc
 	return outcome(writer, error);
 }
 
-int kt_writer_piece(struct kt_writer *writer, const struct kt_piece *piece,
+int kt_writer_piece(struct kt_writer *writer, const struct kt_piece *fragment,
 		    struct kutap_error *error)
 {
 	struct kt_chunk chunk = {
 		.type = KT_CHUNK_STREAM,
-		.flags = piece->continues ? KT_CHUNK_CONTINUES : 0,
-		.codec = piece->stream == KT_STREAM_ENTRIES ? KT_CODEC_ZSTD_WORDS : KT_CODEC_ZSTD,
-		.cpu = piece->cpu,
-		.stream = piece->stream,
-		.ticks = piece->ticks,
+		.flags = fragment->continues ? KT_CHUNK_CONTINUES : 0,
+		.codec =
+			fragment->stream == KT_STREAM_ENTRIES ? KT_CODEC_ZSTD_WORDS : KT_CODEC_ZSTD,
+		.cpu = fragment->cpu,
+		.stream = fragment->stream,
+		.ticks = fragment->ticks,
 	};
 
-	if (piece->cpu >= KT_MAX_CPUS || piece->stream >= KT_STREAMS ||
-	    piece->bytes > KT_MAX_STREAM_CHUNK_BYTES)
+	if (fragment->cpu >= KT_MAX_CPUS || fragment->stream >= KT_STREAMS ||
+	    fragment->bytes > KT_MAX_STREAM_CHUNK_BYTES)
 		return kt_fail(error, -E2BIG, "CPU %u's chunk is beyond the limits of the format",
-			       piece->cpu);
-	chunk.serial = writer->serials[piece->stream][piece->cpu]++;
+			       fragment->cpu);
+	chunk.serial = writer->serials[fragment->stream][fragment->cpu]++;
 	put_names(writer);
-	if (piece->continues)
-		put_chunk(writer, chunk, piece->data, piece->bytes);
+	if (fragment->continues)
+		put_chunk(writer, chunk, fragment->data, fragment->bytes);
 	else
-		put_indexed_chunk(writer, chunk, piece->data, piece->bytes);
+		put_indexed_chunk(writer, chunk, fragment->data, fragment->bytes);
 	return outcome(writer, error);
 }
 
-int kt_writer_watermark(struct kt_writer *writer, const struct kt_moment *moment,
+int kt_writer_watermark(struct kt_writer *writer, const struct kt_moment *sample,
 			struct kutap_error *error)
 {
 	uint8_t packed[KT_MOMENT_BYTES];
 
 	put_names(writer);
-	kt_moment_pack(moment, packed);
-	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_WATERMARK, .ticks = moment->ticks },
+	kt_clock_sample_pack(sample, packed);
+	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_WATERMARK, .ticks = sample->ticks },
 		  packed, sizeof(packed));
 	flush(writer);
 	return outcome(writer, error);
@@ -295,7 +296,7 @@ int kt_writer_finish(struct kt_writer *writer, const struct kt_moment *end,
 
 	put_names(writer);
 	put_index(writer);
-	kt_put_uint(kt_moment_pack(end, kt_file_header_pack(&writer->header, packed)),
+	kt_put_uint(kt_clock_sample_pack(end, kt_file_header_pack(&writer->header, packed)),
 		    writer->last_index_offset, 8);
 	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_END, .ticks = end->ticks }, packed,
 		  sizeof(packed));
@@ -308,10 +309,10 @@ uint64_t kt_writer_bytes(const struct kt_writer *writer)
 	return writer->bytes;
 }
 
-uint64_t kt_writer_bound_bytes(const struct kt_writer *writer, size_t piece_bytes)
+uint64_t kt_writer_bound_bytes(const struct kt_writer *writer, size_t fragment_bytes)
 {
-	/* Names, the piece, a watermark, two parts of the index, and the end. */
-	return writer->bytes + writer->names_bytes + piece_bytes + KT_MOMENT_BYTES +
+	/* Names, the fragment, a watermark, two parts of the index, and the end. */
+	return writer->bytes + writer->names_bytes + fragment_bytes + KT_MOMENT_BYTES +
 	       writer->index_bytes + 2 * KT_INDEX_ENTRY_BYTES + 8 + KT_END_BYTES +
 	       6 * KT_CHUNK_HEADER_BYTES;
 }

@@ -12,7 +12,7 @@
 
 struct kt_writer;
 
-/* The next part of one CPU's stream. Entries are in this machine's byte order. */
+/* The next part of a block of one CPU's stream. Entries are in this machine's byte order. */
 struct kt_piece {
 	uint32_t cpu;
 	uint16_t stream;
@@ -39,16 +39,16 @@ bool kt_writer_is_behind(struct kt_writer *writer);
 /* Names are gathered, and written before the next chunk of another type. */
 int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t scope, uint64_t id,
 		   const char *text, struct kutap_error *error);
-int kt_writer_piece(struct kt_writer *writer, const struct kt_piece *piece,
+int kt_writer_piece(struct kt_writer *writer, const struct kt_piece *fragment,
 		    struct kutap_error *error);
 /* Also hands all that is buffered to the kernel. */
-int kt_writer_watermark(struct kt_writer *writer, const struct kt_moment *moment,
+int kt_writer_watermark(struct kt_writer *writer, const struct kt_moment *sample,
 			struct kutap_error *error);
 int kt_writer_finish(struct kt_writer *writer, const struct kt_moment *end,
 		     struct kutap_error *error);
 
 uint64_t kt_writer_bytes(const struct kt_writer *writer);
-/* The most that the file would hold if it were finished after one more piece and watermark. */
-uint64_t kt_writer_bound_bytes(const struct kt_writer *writer, size_t piece_bytes);
+/* The most that the file would hold if it were finished after one more fragment and watermark. */
+uint64_t kt_writer_bound_bytes(const struct kt_writer *writer, size_t fragment_bytes);
 
 #endif

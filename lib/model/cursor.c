@@ -49,7 +49,7 @@ static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options
 	/* KUtrace's blocks depend on those before them, on every CPU. */
 	from_ns = whole || trace->kutrace_entries ? 0 : selection->from_ns;
 	cursor->merge.any_order = any_order && !trace->kutrace_entries;
-	/* Their threads come from another lane, which must keep step. */
+	/* A tracepoint's thread comes from the CPU's entries, so the two must be in order. */
 	if (any_order && cursor->event_types & KT_TRACEPOINT_EVENTS &&
 	    kt_trace_has_tracepoints(trace))
 		cursor->merge.any_order = false;
@@ -142,42 +142,42 @@ static void emit_event(struct kutap_cursor *cursor, struct kutap_event *event)
 		cursor->interruption = result;
 }
 
-/* They are instants, and leave the spans alone. */
+/* Tracepoints are instants, and do not affect spans. */
 static void run_tracepoints(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
-			    struct kt_lane *lane)
+			    struct kt_decoder *decoder)
 {
-	struct kutap_event *event = lane->next++;
+	struct kutap_event *event = decoder->next++;
 
 	if (event->time_ns >= cursor->merge.wanted_until_ns) {
-		kt_merge_retire(&cursor->merge, lane);
+		kt_merge_retire(&cursor->merge, decoder);
 	} else if (cursor->event_types & KUTAP_BIT(event->type)) {
 		cursor->interruption =
-			kt_tracepoints_place(cursor->trace, cpu->thread, event, &cursor->failure);
+			kt_tracepoints_place(decoder->cache, cpu->thread, event, &cursor->failure);
 		if (!cursor->interruption)
 			emit_event(cursor, event);
 	}
 }
 
-static void run_lane(struct kutap_cursor *cursor, struct kt_lane *lane, int64_t limit_ns)
+static void run_decoder(struct kutap_cursor *cursor, struct kt_decoder *decoder, int64_t limit_ns)
 {
-	struct kt_cpu *cpu = cpu_state(cursor, lane->cpu);
+	struct kt_cpu *cpu = cpu_state(cursor, decoder->cpu);
 
 	if (!cpu)
 		return;
-	if (unlikely(lane->stream == KT_STREAM_TRACEPOINTS))
-		return run_tracepoints(cursor, cpu, lane);
+	if (unlikely(decoder->stream == KT_STREAM_TRACEPOINTS))
+		return run_tracepoints(cursor, cpu, decoder);
 	do {
-		struct kutap_event *event = lane->next++;
+		struct kutap_event *event = decoder->next++;
 
 		kt_spans_step(cursor, cpu, event);
 		if (cursor->event_types & KUTAP_BIT(event->type))
 			emit_event(cursor, event);
-	} while (lane->next < lane->last && lane->next->time_ns <= limit_ns &&
+	} while (decoder->next < decoder->last && decoder->next->time_ns <= limit_ns &&
 		 !cursor->interruption);
 
-	/* A span's result and flags come with its end, so a lane runs until its last one closes. */
+	/* A span's result and flags come with its end, so read until the last one closes. */
 	if (cpu->since_ns >= cursor->merge.wanted_until_ns)
-		kt_merge_retire(&cursor->merge, lane);
+		kt_merge_retire(&cursor->merge, decoder);
 }
 
 static void finish(struct kutap_cursor *cursor)
@@ -200,12 +200,12 @@ int kt_cursor_run(struct kutap_cursor *cursor, struct kutap_error *error)
 {
 	cursor->interruption = cursor->failure.code;
 	while (!cursor->interruption && !cursor->ended) {
-		struct kt_lane *lane;
+		struct kt_decoder *decoder;
 		int64_t limit_ns;
-		int result = kt_merge_next(&cursor->merge, &lane, &limit_ns, &cursor->failure);
+		int result = kt_merge_next(&cursor->merge, &decoder, &limit_ns, &cursor->failure);
 
 		if (likely(result > 0)) {
-			run_lane(cursor, lane, limit_ns);
+			run_decoder(cursor, decoder, limit_ns);
 		} else if (!result) {
 			finish(cursor);
 		} else if (result == -EAGAIN) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A cursor inside. The merge gives events in order; spans.c turns each CPU's into that CPU's
- * spans, and tells waits.c when threads come and go.
+ * A cursor's internals. The merge gives events in order; spans.c turns each CPU's into that CPU's
+ * spans, and tells waits.c of switches and wakeups.
  *
  * A CPU's spans depend on nothing but that CPU's current block. That is what lets a window begin
  * at any block, and come out the same as in a full pass.
@@ -17,7 +17,7 @@
 /* Also gives the KT_EVENT_* types, and internal flags and details, as the encoder wants them. */
 #define KT_CURSOR_INTERNAL (UINT64_C(1) << 63)
 
-/* What a CPU can be in, outermost first. It is in the innermost that is open. */
+/* The levels of a CPU's context stack, outermost first. The innermost open one gets the time. */
 enum kt_level {
 	KT_LEVEL_THREAD,
 	KT_LEVEL_SYSCALL,
@@ -67,7 +67,7 @@ struct kt_waits {
 	int64_t blind_until_ns; /* a thread may have run unseen before this */
 	uint32_t lost_cpus; /* that are losing events now */
 	int64_t clock_skew_ns;
-	/* Listed threads that this names get a wait even if they are only idle. With NULL, all do. */
+	/* Listed threads in this selection get a wait even if idle. With NULL, all do. */
 	struct kt_selection *named;
 	struct {
 		const char *name;
@@ -130,7 +130,7 @@ static inline void kt_cursor_emit(struct kutap_cursor *cursor, struct kutap_span
 	result = cursor->on_span(span, cursor->context);
 	if (unlikely(result) && !cursor->interruption) {
 		cursor->interruption = result;
-		/* A visitor that has said stop hears no more; a full batch keeps the rest. */
+		/* A visitor that stops gets no more calls; a full batch queues the rest. */
 		if (!cursor->batch)
 			cursor->span_kinds = cursor->event_types = 0;
 	}
@@ -140,13 +140,13 @@ void kt_cpu_init(struct kutap_cursor *cursor, struct kt_cpu *cpu, uint32_t id);
 void kt_spans_step(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct kutap_event *event);
 void kt_spans_finish(struct kutap_cursor *cursor, struct kt_cpu *cpu);
 
-/* Each takes the CPU as it is before the event. */
-void kt_waits_leave(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns,
-		    enum kutap_thread_state state);
-void kt_waits_vanish(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns);
+/* Each takes the CPU's state from before the event. */
+void kt_waits_sched_out(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns,
+			enum kutap_thread_state state);
+void kt_waits_enter_gap(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns);
 /* Returns the RPC that the thread was working on. */
-uint64_t kt_waits_arrive(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
-			 const struct kutap_thread *thread, int64_t time_ns, bool by_switch);
+uint64_t kt_waits_sched_in(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
+			   const struct kutap_thread *thread, int64_t time_ns, bool by_switch);
 void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
 		   const struct kutap_event *event);
 void kt_waits_fork(struct kutap_cursor *cursor, const struct kutap_event *event);

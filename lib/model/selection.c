@@ -79,7 +79,7 @@ void kt_selection_free(struct kt_selection *selection)
 	free(selection->pids);
 	free_texts(selection->comms, selection->comm_count);
 	free_texts(selection->cgroups, selection->cgroup_count);
-	free(selection->verdicts);
+	free(selection->matches);
 }
 
 static bool has_id(const uint32_t *ids, size_t count, uint32_t id)
@@ -148,27 +148,32 @@ bool kt_selection_has_thread(struct kt_selection *selection, const struct kutap_
 	if (!selection->by_thread)
 		return true;
 	version = kt_thread_version(thread);
-	/* Without memory to remember the verdict, it is only slower. */
-	if (!kt_reserve(selection->verdicts, selection->verdict_capacity, version + 1))
+	/* Without memory to remember the result, it is only slower. */
+	if (!kt_reserve(selection->matches, selection->match_capacity, version + 1))
 		return thread_matches(selection, thread);
-	if (!selection->verdicts[version])
-		selection->verdicts[version] = 1 + thread_matches(selection, thread);
-	return selection->verdicts[version] == 2;
+	if (!selection->matches[version])
+		selection->matches[version] = 1 + thread_matches(selection, thread);
+	return selection->matches[version] == 2;
 }
 
 /* Looks at every version of the threads that have been read so far. */
-static const struct kutap_thread *find_known_thread(struct kt_selection *selection)
+static const struct kutap_thread *find_known_thread(struct kt_selection *selection, bool *knows_all)
 {
 	const struct kt_threads *threads = &selection->trace->threads;
+	const struct kutap_thread *found = NULL;
 
-	for (size_t i = 0; i < threads->versions.capacity; i++) {
+	kt_trace_lock(selection->trace);
+	for (size_t i = 0; i < threads->versions.capacity && !found; i++) {
 		const struct kutap_thread *thread = threads->versions.slots[i].item;
 
 		if (thread && kt_selection_has_thread(selection, thread))
-			return thread;
+			found = thread;
 	}
-	return kt_selection_has_thread(selection, &threads->idle.public) ? &threads->idle.public
-									 : NULL;
+	*knows_all = threads->has_all;
+	kt_trace_unlock(selection->trace);
+	if (!found && kt_selection_has_thread(selection, &threads->idle.public))
+		return &threads->idle.public;
+	return found;
 }
 
 static int event_has_thread(const struct kutap_event *event, void *selection)
@@ -197,7 +202,9 @@ static int read_until_thread(struct kutap_trace *trace, struct kt_selection *sel
 		return result;
 	result = kutap_cursor_visit(cursor, event_has_thread, span_has_thread, selection, error);
 	kutap_cursor_close(cursor);
-	trace->knows_all_threads = !result && !from_ns && to_ns >= trace->info.duration_ns;
+	kt_trace_lock(trace);
+	trace->threads.has_all |= !result && !from_ns && to_ns >= trace->info.duration_ns;
+	kt_trace_unlock(trace);
 	return result;
 }
 
@@ -206,12 +213,13 @@ int kutap_trace_find_thread(struct kutap_trace *trace, const struct kutap_select
 {
 	struct kt_selection selection;
 	int result = kt_selection_init(&selection, trace, given, error);
+	bool knows_all = false;
 
-	*thread = result ? NULL : find_known_thread(&selection);
-	for (bool whole = false; !result && !*thread && !trace->knows_all_threads; whole = true) {
+	*thread = result ? NULL : find_known_thread(&selection, &knows_all);
+	for (bool whole = false; !result && !*thread && !knows_all; whole = true) {
 		result = read_until_thread(trace, &selection, whole ? 0 : selection.from_ns,
 					   whole ? KT_TIME_LIMIT_NS : selection.to_ns, error);
-		*thread = result < 0 ? NULL : find_known_thread(&selection);
+		*thread = result < 0 ? NULL : find_known_thread(&selection, &knows_all);
 	}
 	kt_selection_free(&selection);
 	return result < 0 ? result : !!*thread;

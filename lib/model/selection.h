@@ -20,8 +20,8 @@ struct kt_selection {
 	size_t comm_count;
 	char **cgroups;
 	size_t cgroup_count;
-	uint8_t *verdicts; /* by thread version: 0 untested, 1 out, 2 in */
-	size_t verdict_capacity;
+	uint8_t *matches; /* by thread version: 0 untested, 1 out, 2 in */
+	size_t match_capacity;
 };
 
 /* Free it even if this fails. `given` may be NULL. */

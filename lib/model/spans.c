@@ -115,14 +115,14 @@ static inline uint32_t take_result(const struct kutap_cursor *cursor, struct kut
 
 	if (likely(event->name != sigreturns[0] && event->name != sigreturns[1]))
 		return KUTAP_FLAG_HAS_RESULT;
-	/* Whoever does not know the flag must still see no error. */
+	/* A program that does not know the flag must still see no error. */
 	event->value = MAX(event->value, 0);
 	event->flags |= KUTAP_FLAG_NO_RESULT;
 	return KUTAP_FLAG_NO_RESULT;
 }
 
-static void leave_irregularly(struct kutap_cursor *cursor, struct kt_cpu *cpu,
-			      struct kutap_event *event, enum kt_level level)
+static void leave_unpaired(struct kutap_cursor *cursor, struct kt_cpu *cpu,
+			   struct kutap_event *event, enum kt_level level)
 {
 	struct kt_stack *stack = &cpu->stack;
 	struct kt_frame frame = event_frame(event);
@@ -141,7 +141,7 @@ static void leave_irregularly(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 		cpu->span.result = event->value;
 		close_as(cursor, cpu, &frame, event->time_ns, KUTAP_FLAG_ESTIMATED | result_flag);
 	} else if (level == KT_LEVEL_SYSCALL && event->value < 0) {
-		/* It never began, and has no span. One that succeeded may only have begun unseen. */
+		/* A refused call has no span. One that succeeded may just have begun unseen. */
 		event->flags |= KUTAP_FLAG_REFUSED;
 	}
 }
@@ -172,14 +172,14 @@ static inline void leave(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct
 		cpu->span.result = event->value;
 		close_as(cursor, cpu, &stack->frames[level], event->time_ns, flags);
 	} else {
-		leave_irregularly(cursor, cpu, event, level);
+		leave_unpaired(cursor, cpu, event, level);
 	}
 	stack->open &= BIT(level) - 1;
 	if (level == KT_LEVEL_SYSCALL)
 		stack->unsure = false;
 }
 
-/* KUtrace's switch does not say what the incoming thread is in, so it is kept from last time. */
+/* KUtrace's switch does not give the incoming thread's open calls, so they are saved here. */
 static void swap_stacks(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 			const struct kutap_thread *next)
 {
@@ -208,8 +208,9 @@ static void switch_threads(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 
 	close_span(cursor, cpu, event->time_ns, 0);
 	if (cursor->follows_threads) {
-		kt_waits_leave(cursor, cpu, event->time_ns, event->code);
-		cpu->span.rpc_id = kt_waits_arrive(cursor, cpu, event->other, event->time_ns, true);
+		kt_waits_sched_out(cursor, cpu, event->time_ns, event->code);
+		cpu->span.rpc_id =
+			kt_waits_sched_in(cursor, cpu, event->other, event->time_ns, true);
 	}
 	if (unlikely(cursor->trace->kutrace_entries)) {
 		swap_stacks(cursor, cpu, event->other);
@@ -227,17 +228,17 @@ static bool is_lost(const struct kt_cpu *cpu)
 	       cpu->stack.frames[KT_LEVEL_BLIND].kind == KUTAP_SPAN_LOST;
 }
 
-static void end_blindness(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns)
+static void end_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns)
 {
-	/* What happens after a window casts no doubt on the waits in it. */
+	/* A gap after the window does not make the waits in it estimates. */
 	if (!(cpu->stack.open & BIT(KT_LEVEL_BLIND)) || time_ns >= cursor->waits.until_ns)
 		return;
 	cursor->waits.lost_cpus -= is_lost(cpu);
 	cursor->waits.blind_until_ns = MAX(cursor->waits.blind_until_ns, time_ns);
 }
 
-static void restate(struct kutap_cursor *cursor, struct kt_cpu *cpu,
-		    const struct kutap_event *event)
+static void apply_state(struct kutap_cursor *cursor, struct kt_cpu *cpu,
+			const struct kutap_event *event)
 {
 	const struct kutap_frames *frames = event->data;
 	enum kt_level top = kt_stack_top(&cpu->stack);
@@ -249,25 +250,25 @@ static void restate(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 	push_stored_frame(cursor->trace, &stack, frames->softirq, NULL);
 	push_stored_frame(cursor->trace, &stack, frames->irq, event->name);
 
-	/* A block mostly begins by repeating what is known, and then the open span goes on. */
+	/* A block's first STATE mostly changes nothing, and then the open span goes on. */
 	if (event->thread != cpu->thread || kt_stack_top(&stack) != top ||
 	    stack.unsure != cpu->stack.unsure ||
 	    memcmp(&stack.frames[top], &cpu->stack.frames[top], sizeof(struct kt_frame)) != 0)
 		close_span(cursor, cpu, event->time_ns, 0);
-	end_blindness(cursor, cpu, event->time_ns);
+	end_gap(cursor, cpu, event->time_ns);
 	if (cursor->follows_threads && event->thread->index != cpu->thread->index) {
 		/* Only an exec changes who runs without a switch: the thread takes its leader's id. */
-		kt_waits_leave(cursor, cpu, event->time_ns,
-			       event->thread->pid == cpu->thread->pid ? KUTAP_STATE_DEAD
-								      : KUTAP_STATE_UNKNOWN);
+		kt_waits_sched_out(cursor, cpu, event->time_ns,
+				   event->thread->pid == cpu->thread->pid ? KUTAP_STATE_DEAD
+									  : KUTAP_STATE_UNKNOWN);
 		cpu->span.rpc_id =
-			kt_waits_arrive(cursor, cpu, event->thread, event->time_ns, false);
+			kt_waits_sched_in(cursor, cpu, event->thread, event->time_ns, false);
 	}
 	cpu->stack = stack;
 	cpu->thread = event->thread;
 }
 
-static void set_blind(struct kutap_cursor *cursor, struct kt_cpu *cpu, enum kutap_span_kind kind)
+static void set_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, enum kutap_span_kind kind)
 {
 	const struct kt_names *names = &cursor->trace->names;
 
@@ -283,28 +284,28 @@ static void set_blind(struct kutap_cursor *cursor, struct kt_cpu *cpu, enum kuta
 		kind == KUTAP_SPAN_LOST && cpu->since_ns < cursor->waits.until_ns;
 }
 
-static void go_blind(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns,
-		     enum kutap_span_kind kind)
+static void enter_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns,
+		      enum kutap_span_kind kind)
 {
 	if (kt_stack_top(&cpu->stack) == KT_LEVEL_BLIND &&
 	    cpu->stack.frames[KT_LEVEL_BLIND].kind == kind)
 		return;
 	close_span(cursor, cpu, time_ns, 0);
-	end_blindness(cursor, cpu, time_ns);
+	end_gap(cursor, cpu, time_ns);
 	if (cursor->follows_threads)
-		kt_waits_vanish(cursor, cpu, time_ns);
-	set_blind(cursor, cpu, kind);
+		kt_waits_enter_gap(cursor, cpu, time_ns);
+	set_gap(cursor, cpu, kind);
 }
 
-static void begin_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu,
-		      const struct kutap_event *event)
+static void apply_gap_event(struct kutap_cursor *cursor, struct kt_cpu *cpu,
+			    const struct kutap_event *event)
 {
 	bool had_stopped = kt_stack_top(&cpu->stack) == KT_LEVEL_BLIND &&
 			   cpu->last_event_ns > -KT_TIME_LIMIT_NS;
 
-	/* Damage that only may have hit this CPU does not reopen one that was seen to stop. */
+	/* Damage that may belong to another CPU is no loss on a CPU that had stopped. */
 	if (!(event->flags & KT_FLAG_DAMAGE && event->value && had_stopped))
-		go_blind(cursor, cpu, event->time_ns, KUTAP_SPAN_LOST);
+		enter_gap(cursor, cpu, event->time_ns, KUTAP_SPAN_LOST);
 }
 
 static void rename_thread(struct kutap_cursor *cursor, struct kt_cpu *cpu,
@@ -327,21 +328,21 @@ static void step_rpc(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 
 static void step_other(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct kutap_event *event)
 {
-	bool blind = cpu->stack.open & BIT(KT_LEVEL_BLIND);
+	bool in_gap = cpu->stack.open & BIT(KT_LEVEL_BLIND);
 
 	switch (event->type) {
 	case KT_EVENT_STATE:
-		return restate(cursor, cpu, event);
+		return apply_state(cursor, cpu, event);
 	case KT_EVENT_GAP:
-		return begin_gap(cursor, cpu, event);
+		return apply_gap_event(cursor, cpu, event);
 	case KT_EVENT_STOP:
-		return go_blind(cursor, cpu, event->time_ns, KUTAP_SPAN_UNRECORDED);
+		return enter_gap(cursor, cpu, event->time_ns, KUTAP_SPAN_UNRECORDED);
 	case KUTAP_EVENT_LOST:
 		if (is_lost(cpu))
 			cpu->span.result = MIN(cpu->span.result + event->value, MAX_LOST_EVENTS);
 		return;
 	}
-	if (blind)
+	if (in_gap)
 		return;
 	switch (event->type) {
 	case KUTAP_EVENT_SWITCH:
@@ -387,7 +388,7 @@ void kt_cpu_init(struct kutap_cursor *cursor, struct kt_cpu *cpu, uint32_t id)
 		.since_ns = -KT_TIME_LIMIT_NS,
 		.last_event_ns = -KT_TIME_LIMIT_NS,
 	};
-	set_blind(cursor, cpu, KUTAP_SPAN_UNRECORDED);
+	set_gap(cursor, cpu, KUTAP_SPAN_UNRECORDED);
 }
 
 void kt_spans_finish(struct kutap_cursor *cursor, struct kt_cpu *cpu)
@@ -396,6 +397,6 @@ void kt_spans_finish(struct kutap_cursor *cursor, struct kt_cpu *cpu)
 	int64_t known_until_ns = MAX(trace->covered_ns, cpu->last_event_ns);
 
 	if (known_until_ns < trace->info.duration_ns && cpu->since_ns < cursor->to_ns)
-		go_blind(cursor, cpu, known_until_ns, KUTAP_SPAN_UNRECORDED);
+		enter_gap(cursor, cpu, known_until_ns, KUTAP_SPAN_UNRECORDED);
 	close_span(cursor, cpu, cursor->to_ns, 0);
 }

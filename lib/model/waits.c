@@ -9,8 +9,8 @@ enum phase {
 	RUNNING,
 	SLEEPING,
 	RUNNABLE,
-	VANISHED, /* it was running when its CPU's events stopped */
-	UNBORN, /* forked, and not yet woken */
+	IN_GAP, /* it was running when its CPU's events stopped */
+	FORKED, /* forked, and not yet woken */
 	DEAD,
 };
 
@@ -52,7 +52,7 @@ static bool shows_every_wakeup(const struct kutap_trace *trace)
 	       (!*trace->info.hooks || strstr(trace->info.hooks, "wakeup"));
 }
 
-/* The list holds for a thread only if all the events of the list's own time are seen. */
+/* The thread list is valid only if this read covers the time in which it was made. */
 static const struct kt_listed_thread *find_listed(const struct kutap_cursor *cursor,
 						  const struct kutap_thread *thread)
 {
@@ -67,7 +67,7 @@ static const struct kt_listed_thread *find_listed(const struct kutap_cursor *cur
 	return listed->state != KUTAP_STATE_RUNNABLE || shows_every_wakeup(trace) ? listed : NULL;
 }
 
-/* It has been as the list says for as long as all CPUs' events have been seen. */
+/* A listed state is taken to reach back to the last gap on any CPU. */
 static int64_t listed_since_ns(const struct kutap_cursor *cursor)
 {
 	const struct kt_waits *waits = &cursor->waits;
@@ -98,9 +98,9 @@ static void take_listed(struct kutap_cursor *cursor, struct kt_thread_state *sta
 	};
 }
 
-static __attribute__((noinline)) void meet(struct kutap_cursor *cursor,
-					   struct kt_thread_state *state,
-					   const struct kutap_thread *thread, int64_t time_ns)
+static __attribute__((noinline)) void init_state(struct kutap_cursor *cursor,
+						 struct kt_thread_state *state,
+						 const struct kutap_thread *thread, int64_t time_ns)
 {
 	const struct kt_listed_thread *listed = find_listed(cursor, thread);
 
@@ -132,7 +132,7 @@ static struct kt_thread_state *state_of(struct kutap_cursor *cursor,
 	if (state->phase != RUNNING && state->since_ns < waits->start_ns && waits->start_ns)
 		state->phase = UNSEEN;
 	if (state->phase == UNSEEN)
-		meet(cursor, state, thread, time_ns);
+		init_state(cursor, state, thread, time_ns);
 	return state;
 }
 
@@ -186,8 +186,8 @@ static void emit_sleep(struct kutap_cursor *cursor, const struct kt_thread_state
 		emit(cursor, state, end_ns, kt_wait_reason(&cursor->waits, &sleep), waker, false);
 }
 
-void kt_waits_leave(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns,
-		    enum kutap_thread_state left)
+void kt_waits_sched_out(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns,
+			enum kutap_thread_state left)
 {
 	struct kt_thread_state *state = state_of(cursor, cpu->thread, time_ns);
 	uint32_t calls = cpu->stack.open & (1U << KT_LEVEL_SYSCALL | 1U << KT_LEVEL_FAULT);
@@ -215,7 +215,7 @@ void kt_waits_leave(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64
 		  time_ns);
 }
 
-void kt_waits_vanish(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns)
+void kt_waits_enter_gap(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns)
 {
 	struct kt_thread_state *state = state_of(cursor, cpu->thread, time_ns);
 
@@ -223,7 +223,7 @@ void kt_waits_vanish(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int6
 		return;
 	state->thread = cpu->thread;
 	state->call_name = NULL;
-	set_phase(state, VANISHED, time_ns);
+	set_phase(state, IN_GAP, time_ns);
 }
 
 /* Ends whatever wait the thread is in, other than by a wakeup. */
@@ -236,10 +236,10 @@ static void end_wait(struct kutap_cursor *cursor, const struct kt_thread_state *
 		if ((!by_switch || cursor->ended) && may_have_changed(&cursor->waits, state))
 			return emit(cursor, state, time_ns, KUTAP_WAIT_LOST, &no_waker, true);
 		return emit(cursor, state, time_ns, KUTAP_WAIT_CPU, &state->waker, !by_switch);
-	case VANISHED:
+	case IN_GAP:
 		return emit(cursor, state, time_ns, KUTAP_WAIT_LOST, &no_waker, true);
 	case SLEEPING:
-		/* Its wakeup raced with its leaving; or, in KUtrace's files, it was preempted. */
+		/* Its wakeup raced with its switch out; or, in KUtrace's files, it was preempted. */
 		if (by_switch && (state->waker.name || state->left_state == KUTAP_STATE_UNKNOWN))
 			return emit(cursor, state, time_ns, KUTAP_WAIT_CPU, &state->waker, false);
 		return emit(cursor, state, time_ns, KUTAP_WAIT_UNKNOWN, &no_waker, true);
@@ -253,8 +253,8 @@ static void end_wait(struct kutap_cursor *cursor, const struct kt_thread_state *
 	}
 }
 
-uint64_t kt_waits_arrive(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
-			 const struct kutap_thread *thread, int64_t time_ns, bool by_switch)
+uint64_t kt_waits_sched_in(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
+			   const struct kutap_thread *thread, int64_t time_ns, bool by_switch)
 {
 	struct kt_thread_state *state = state_of(cursor, thread, time_ns);
 
@@ -268,7 +268,7 @@ uint64_t kt_waits_arrive(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
 	return state->rpc_id;
 }
 
-/* What the waker was in: its innermost frame, unless an unrecorded interrupt lay over that. */
+/* The waker's context: its innermost frame, unless an unrecorded interrupt lay over that. */
 static const char *waker_name(const struct kt_names *names, const struct kt_cpu *cpu,
 			      const struct kutap_event *wakeup)
 {
@@ -316,7 +316,7 @@ void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
 	case SLEEPING:
 		emit_sleep(cursor, state, event->time_ns, &waker);
 		break;
-	case VANISHED:
+	case IN_GAP:
 		end_wait(cursor, state, event->time_ns, false);
 		break;
 	}
@@ -330,7 +330,7 @@ void kt_waits_fork(struct kutap_cursor *cursor, const struct kutap_event *event)
 	struct kt_thread_state *state = state_of(cursor, event->other, event->time_ns);
 
 	if (state && state->phase == UNSEEN)
-		set_phase(state, UNBORN, event->time_ns);
+		set_phase(state, FORKED, event->time_ns);
 }
 
 static bool has_exited(const struct kt_thread_state *state)
@@ -345,8 +345,8 @@ static bool is_blocked(enum kutap_thread_state state)
 	return state == KUTAP_STATE_BLOCKED || state == KUTAP_STATE_IO;
 }
 
-/* Most threads of a machine are idle, and would drown those that did something. */
-static bool is_worth_a_wait(const struct kutap_cursor *cursor,
+/* Most threads of a machine are idle, and their waits would swamp the output. */
+static bool needs_wait_span(const struct kutap_cursor *cursor,
 			    const struct kt_listed_thread *listed)
 {
 	struct kt_selection *named = cursor->waits.named;
@@ -355,8 +355,8 @@ static bool is_worth_a_wait(const struct kutap_cursor *cursor,
 	       (named->by_thread && kt_selection_has_thread(named, listed->thread));
 }
 
-static bool agrees(const struct kutap_cursor *cursor, const struct kt_thread_state *state,
-		   const struct kt_listed_thread *listed)
+static bool matches_list(const struct kutap_cursor *cursor, const struct kt_thread_state *state,
+			 const struct kt_listed_thread *listed)
 {
 	const char *call_name = listed_call(cursor, listed);
 
@@ -375,14 +375,14 @@ static void finish_listed(struct kutap_cursor *cursor, const struct kt_listed_th
 	int64_t since_ns = listed_since_ns(cursor);
 
 	if (state->phase == UNSEEN || (waits->start_ns && state->since_ns < waits->start_ns)) {
-		if (is_worth_a_wait(cursor, listed))
+		if (needs_wait_span(cursor, listed))
 			take_listed(cursor, state, listed);
 	} else if (state->phase == RUNNING || state->since_ns >= cursor->trace->listed.begin_ns) {
 		return;
-	} else if (agrees(cursor, state, listed)) {
+	} else if (matches_list(cursor, state, listed)) {
 		state->wait_channel = listed->wait_channel;
 	} else if (state->since_ns < since_ns && since_ns > waits->start_ns) {
-		/* It changed where events are missing, as on a CPU whose ring reaches back less far. */
+		/* It changed where events are missing, as on a CPU whose ring is shorter. */
 		emit(cursor, state, since_ns, KUTAP_WAIT_LOST, &no_waker, true);
 		take_listed(cursor, state, listed);
 	}

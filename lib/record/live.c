@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "decode/merge.h"
+#include "base/util.h"
+#include "decode/trace.h"
 #include "record/recorder.h"
 
 /* A CPU commits an entry a little after the time that it gives it. */
@@ -29,27 +30,30 @@ static int put_name(void *trace, enum kt_name_kind kind, uint32_t scope, uint64_
 			    strlen(text), error);
 }
 
-static int queue_piece(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,
-		       void *context, struct kutap_error *error)
+static int queue_fragment(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
+			  void *context, struct kutap_error *error)
 {
 	struct kt_live *live = context;
+	int err = kt_trace_add_cpu(live->trace, fragment->cpu, error);
 	struct kt_ref ref = {
 		.chunk = {
 			.type = KT_CHUNK_STREAM,
-			.flags = piece->continues ? KT_CHUNK_CONTINUES : 0,
-			.raw_bytes = piece->bytes,
-			.cpu = piece->cpu,
-			.stream = piece->stream,
-			.ticks = piece->ticks,
+			.flags = fragment->continues ? KT_CHUNK_CONTINUES : 0,
+			.raw_bytes = fragment->bytes,
+			.cpu = fragment->cpu,
+			.stream = fragment->stream,
+			.ticks = fragment->ticks,
 		},
-		.memory = malloc(piece->bytes),
-		/* What was overwritten before the first piece was never this cursor's to lose. */
+		/* Blocks overwritten before the cursor's first read are no loss. */
 		.after_damage = after_gap && ring->position.events,
 	};
 
+	if (err)
+		return err;
+	ref.memory = malloc(fragment->bytes);
 	if (!ref.memory)
 		return kt_no_memory(error);
-	memcpy(ref.memory, piece->data, piece->bytes);
+	memcpy(ref.memory, fragment->data, fragment->bytes);
 	return kt_merge_queue(live->merge, &ref, error);
 }
 
@@ -73,7 +77,7 @@ static int scan(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error
 
 	if (!recorder->starts)
 		return recorder->finished ? 0 : -EAGAIN;
-	/* Being asked again means that all of the last pass has been read. */
+	/* A second scan means that the merge has read all that the last one queued. */
 	if (live->just_fed && live->fed_state == state) {
 		live->just_fed = false;
 		return -EAGAIN;
@@ -83,7 +87,7 @@ static int scan(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error
 	live->merge = merge;
 	err = (live->has_start ? 0 : set_start(live, error))
 		?: kt_recorder_collect(recorder, error)
-		?: kt_rings_drain(&recorder->rings, recorder->words, queue_piece, live, error)
+		?: kt_rings_drain(&recorder->rings, recorder->words, queue_fragment, live, error)
 		?: kt_recorder_put_names(recorder, KT_NAMING_NEWS, &sink, error)
 		?: kt_wall_clock_update(live->trace, error);
 	if (err)

@@ -4,14 +4,15 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "decode/lane.h"
+#include "format/entries.h"
+#include "format/event_table.h"
 #include "record/source.h"
 
 #define load_relaxed(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
 #define load_acquire(pointer) __atomic_load_n(pointer, __ATOMIC_ACQUIRE)
 
 /* Each release is a system call, but the writer should not have to wait long for room. */
-#define RELEASES_A_LAP 8
+#define RELEASES_PER_LAP 8
 
 int kt_rings_add(struct kt_rings *rings, const struct kt_ring *ring, struct kutap_error *error)
 {
@@ -57,7 +58,7 @@ static uint64_t unmerged_return(uint64_t merged)
 	return stamp << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(call + KUTAP_ENTRY_RETURN, result);
 }
 
-static bool is_still(const struct kutap_block *block, uint64_t sequence)
+static bool is_intact(const struct kutap_block *block, uint64_t sequence)
 {
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	return load_relaxed(&block->sequence) == sequence;
@@ -74,7 +75,7 @@ static void copy_words(const struct kutap_block *block, uint32_t from, uint32_t 
 
 /* Returns how many words are new, or -1 if the block has been overwritten. */
 static int copy_new_words(const struct kt_ring *ring, struct kt_position *position, uint64_t *words,
-			  struct kt_piece *piece)
+			  struct kt_piece *fragment)
 {
 	const struct kutap_block *block = block_numbered(ring, position->done + 1);
 	uint32_t commit = load_acquire(&block->commit);
@@ -90,11 +91,11 @@ static int copy_new_words(const struct kt_ring *ring, struct kt_position *positi
 		count += to - from;
 		last_word = words[count - 1];
 	}
-	piece->ticks = load_relaxed(&block->start_ticks);
-	if (!is_still(block, position->done + 1))
+	fragment->ticks = load_relaxed(&block->start_ticks);
+	if (!is_intact(block, position->done + 1))
 		return -1;
 
-	piece->continues = from;
+	fragment->continues = from;
 	position->events += KUTAP_COMMIT_EVENTS(commit) - KUTAP_COMMIT_EVENTS(position->commit);
 	position->commit = commit;
 	position->last_word = last_word;
@@ -107,13 +108,13 @@ static void move_past(struct kt_position *position, uint64_t sequence)
 }
 
 enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *position, uint64_t goal,
-			   uint64_t *words, struct kt_piece *piece)
+			   uint64_t *words, struct kt_piece *fragment)
 {
-	*piece = (struct kt_piece){ .cpu = ring->cpu, .stream = ring->stream, .data = words };
+	*fragment = (struct kt_piece){ .cpu = ring->cpu, .stream = ring->stream, .data = words };
 	while (position->done < goal) {
 		/* Before the copy: only then is a block that is not the head known to be final. */
 		uint64_t head = kt_ring_head(ring), sequence = position->done + 1;
-		int count = copy_new_words(ring, position, words, piece);
+		int count = copy_new_words(ring, position, words, fragment);
 
 		if (count < 0) {
 			move_past(position, MAX(sequence, kt_ring_oldest(ring, head) - 1));
@@ -121,7 +122,7 @@ enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *posit
 		}
 		if (sequence < head)
 			move_past(position, sequence);
-		piece->bytes = count * sizeof(*words);
+		fragment->bytes = count * sizeof(*words);
 		if (count)
 			return KT_TOOK_PIECE;
 		if (sequence >= head)
@@ -140,7 +141,7 @@ bool kt_ring_describe(const struct kt_ring *ring, uint64_t sequence, uint64_t he
 					words * sizeof(uint64_t) };
 	if (sequence < head)
 		info->end_ticks = load_relaxed(&block_numbered(ring, sequence + 1)->start_ticks);
-	return is_still(block, sequence);
+	return is_intact(block, sequence);
 }
 
 bool kt_ring_copy(const struct kt_ring *ring, const struct kt_block_info *info, uint64_t *words)
@@ -148,18 +149,18 @@ bool kt_ring_copy(const struct kt_ring *ring, const struct kt_block_info *info, 
 	const struct kutap_block *block = block_numbered(ring, info->sequence);
 
 	copy_words(block, 0, info->bytes / sizeof(*words), words);
-	return is_still(block, info->sequence);
+	return is_intact(block, info->sequence);
 }
 
 /* Until it is released, a whole block that is final needs no copy. */
 static bool take_in_place(const struct kt_ring *ring, struct kt_position *position,
-			  struct kt_piece *piece)
+			  struct kt_piece *fragment)
 {
 	const struct kutap_block *block = block_numbered(ring, position->done + 1);
 
 	if (!ring->waits_for_release || position->commit || position->done + 1 >= ring->goal)
 		return false;
-	*piece = (struct kt_piece){
+	*fragment = (struct kt_piece){
 		.cpu = ring->cpu,
 		.stream = ring->stream,
 		.ticks = block->start_ticks,
@@ -181,31 +182,31 @@ static void release(struct kt_ring *ring, uint64_t least_blocks)
 }
 
 /* Returns 1 if the ring may have more for this pass. */
-static int drain_one_block(struct kt_ring *ring, uint64_t *words, kt_piece_fn *on_piece,
+static int drain_one_block(struct kt_ring *ring, uint64_t *words, kt_piece_fn *on_fragment,
 			   void *context, struct kutap_error *error)
 {
 	struct kt_position position = ring->position;
-	struct kt_piece piece;
+	struct kt_piece fragment;
 	enum kt_taken taken = KT_TOOK_PIECE;
 
-	if (!take_in_place(ring, &position, &piece))
-		while ((taken = kt_ring_take(ring, &position, ring->goal, words, &piece)) ==
+	if (!take_in_place(ring, &position, &fragment))
+		while ((taken = kt_ring_take(ring, &position, ring->goal, words, &fragment)) ==
 		       KT_TOOK_TOO_LONG)
 			ring->missed = true;
 	if (taken == KT_TOOK_PIECE) {
-		int err = on_piece(ring, &piece, ring->missed, context, error);
+		int err = on_fragment(ring, &fragment, ring->missed, context, error);
 
 		if (err)
 			return err;
 		ring->missed = false;
 	}
 	ring->position = position;
-	release(ring, howmany(ring->length, RELEASES_A_LAP));
+	release(ring, howmany(ring->length, RELEASES_PER_LAP));
 	/* A block that is only partly taken was the head, and one look at that is enough. */
 	return taken == KT_TOOK_PIECE && !position.commit;
 }
 
-int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_piece_fn *on_piece, void *context,
+int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_piece_fn *on_fragment, void *context,
 		   struct kutap_error *error)
 {
 	struct kt_ring *end = rings->all + rings->count;
@@ -220,7 +221,7 @@ int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_piece_fn *on_piec
 
 			if (!ring->goal)
 				continue;
-			result = drain_one_block(ring, words, on_piece, context, error);
+			result = drain_one_block(ring, words, on_fragment, context, error);
 			if (result < 0)
 				return result;
 			more |= result;
@@ -261,32 +262,31 @@ uint64_t kt_ring_lost_events(const struct kt_ring *ring)
 	return lost;
 }
 
-static bool is_event(uint64_t word)
+static bool is_event(const struct kt_block_entry *entry)
 {
-	uint32_t entry = kt_entry_event(word);
-	uint8_t record = word >> 24;
+	uint8_t record = kt_entry_record_type(entry->head);
 
-	if ((entry & ~0xf0) == KUTAP_ENTRY_RECORD)
-		return record >= KUTAP_RECORD_MARK && record != KUTAP_RECORD_COUNTS &&
-		       record != KUTAP_RECORD_WAKER;
-	return entry < KUTAP_ENTRY_TIME || entry > KUTAP_ENTRY_STOP;
+	if (record)
+		return record == KUTAP_RECORD_MARK || kt_plain_event_of_record(record);
+	return entry->event < KUTAP_ENTRY_TIME || entry->event > KUTAP_ENTRY_STOP;
 }
 
 static uint64_t block_events_between(const struct kutap_block *block, uint64_t from, uint64_t to)
 {
 	uint32_t words = MIN(KUTAP_COMMIT_WORDS(load_acquire(&block->commit)), KUTAP_BLOCK_WORDS);
 	uint64_t ticks = load_relaxed(&block->start_ticks), events = 0;
+	const uint64_t *first = (const void *)block->words;
+	struct kt_entry_iter iter = { first, first + words };
+	struct kt_block_entry entry;
 
-	for (uint32_t i = 0; i < words;) {
-		uint64_t word = load_relaxed(&block->words[i]);
-		uint32_t entry = kt_entry_event(word);
-		uint8_t delta = entry >= 0x400 && !(entry & KUTAP_ENTRY_RETURN) ? word >> 24 : 0;
+	while (kt_entry_next(&iter, &entry)) {
+		bool is_call =
+			entry.event >= KT_ENTRY_FIRST_CALL && !(entry.event & KUTAP_ENTRY_RETURN);
+		uint8_t delta = is_call ? entry.head >> 24 : 0;
 
-		ticks = entry == KUTAP_ENTRY_TIME ? kt_time_entry_ticks(ticks, word)
-						  : ticks + kt_stamp_step(ticks, word);
-		events += is_event(word) && ticks >= from && ticks < to;
+		ticks = kt_entry_ticks(ticks, entry.head);
+		events += is_event(&entry) && ticks >= from && ticks < to;
 		events += delta && ticks + delta >= from && ticks + delta < to;
-		i += kt_entry_words(entry);
 	}
 	return events;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The reading side of rings, by the protocol in uapi/kutap.h. Every source fills rings of that
- * layout, in the kernel or in our own memory. A reader copies, and then checks that it was in time.
+ * layout, in the kernel or in our own memory. A reader copies, then checks for an overwrite.
  */
 #ifndef KT_RINGS_H
 #define KT_RINGS_H
@@ -30,14 +30,14 @@ struct kt_ring {
 	uint32_t cpu;
 	uint16_t stream; /* enum kt_stream; only in ENTRIES do the words mean anything here */
 	bool waits_for_release; /* its writer never reuses a block unasked */
-	bool is_our_memory; /* which is taken as the ring first fills */
+	bool is_our_memory; /* so pages are allocated as the ring first fills */
 	/* As KUTAP_IOC_HOLD, from any thread. NULL if the ring cannot be held. */
 	void (*hold)(const struct kt_ring *ring, uint64_t sequence);
 
 	struct kt_position position;
 	uint64_t goal; /* the last block that this pass takes */
 	uint64_t released;
-	bool missed; /* blocks were overwritten since the last piece */
+	bool missed; /* blocks were overwritten since the last fragment */
 };
 
 /* It only grows, but may move when it does. */
@@ -53,7 +53,7 @@ int kt_rings_add(struct kt_rings *rings, const struct kt_ring *ring, struct kuta
 uint64_t kt_rings_growth_bytes(const struct kt_rings *rings);
 
 uint64_t kt_ring_head(const struct kt_ring *ring);
-/* Of the blocks that it holds while that one is being written. */
+/* The oldest block in the ring while `head` is being written. */
 uint64_t kt_ring_oldest(const struct kt_ring *ring, uint64_t head);
 
 enum kt_taken {
@@ -64,7 +64,7 @@ enum kt_taken {
 
 /* Copies what is new in one block into words[KT_PIECE_WORDS], and describes it. */
 enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *position, uint64_t goal,
-			   uint64_t *words, struct kt_piece *piece);
+			   uint64_t *words, struct kt_piece *fragment);
 
 /* A block, as far as it had been written when it was looked at. */
 struct kt_block_info {
@@ -80,22 +80,22 @@ bool kt_ring_describe(const struct kt_ring *ring, uint64_t sequence, uint64_t he
 bool kt_ring_copy(const struct kt_ring *ring, const struct kt_block_info *info, uint64_t *words);
 
 /* A nonzero result ends the pass. The function must leave the ring's position alone. */
-typedef int kt_piece_fn(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,
+typedef int kt_piece_fn(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
 			void *context, struct kutap_error *error);
 
 /*
  * Takes all that the rings hold now, a block from each in turn, so that a busy one cannot starve
- * the others. A piece that the function refuses stays untaken. Taken blocks are released.
+ * the others. A fragment that the function refuses stays untaken. Taken blocks are released.
  */
-int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_piece_fn *on_piece, void *context,
+int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_piece_fn *on_fragment, void *context,
 		   struct kutap_error *error);
 
-/* When the first thing that has not been taken may have happened, or 0 if there is no telling. */
+/* The earliest time that an untaken entry may have, or 0 if that is not known. */
 uint64_t kt_ring_untaken_ticks(const struct kt_ring *ring);
 
 uint64_t kt_ring_events(const struct kt_ring *ring);
 uint64_t kt_ring_lost_events(const struct kt_ring *ring);
-/* Those from `from` on and before `to`. It reads in place, so it suits only the newest blocks. */
+/* Counts events in [from, to). It reads in place, so it suits only the newest blocks. */
 uint64_t kt_ring_events_between(const struct kt_ring *ring, uint64_t from, uint64_t to);
 
 #endif

@@ -19,7 +19,7 @@
 /* A KUtrace block is nearly all zeros here, so an input holds only its two ends. */
 #define HEAD_BYTES 4032
 #define TAIL_BYTES 64
-#define PIECE_BYTES (HEAD_BYTES + TAIL_BYTES)
+#define SEGMENT_BYTES (HEAD_BYTES + TAIL_BYTES)
 
 static void add_and_free(struct seeds *seeds, struct input input)
 {
@@ -89,9 +89,9 @@ static void add_squeezed(struct seeds *seeds, struct input trace)
 	struct input file = convert(trace, KUTAP_EXPORT_KUTRACE);
 	size_t bytes = 0;
 
-	for (size_t at = 0, stride; at < file.bytes; at += stride, bytes += PIECE_BYTES) {
+	for (size_t at = 0, stride; at < file.bytes; at += stride, bytes += SEGMENT_BYTES) {
 		stride = block_stride(file.data + at);
-		memmove(file.data + bytes, file.data + at, PIECE_BYTES);
+		memmove(file.data + bytes, file.data + at, SEGMENT_BYTES);
 	}
 	file.bytes = bytes;
 	add_and_free(seeds, file);
@@ -104,19 +104,19 @@ static void make_kutrace_seeds(struct seeds *seeds)
 	add_squeezed(seeds, make_random_trace(6, false));
 }
 
-/* What is left after the last whole piece becomes a block that is cut short. */
+/* What is left after the last whole segment becomes a block that is cut short. */
 static bool run_kutrace(const uint8_t *data, size_t bytes, bool thorough)
 {
-	struct input file = { calloc(bytes / PIECE_BYTES + 1, KT_LOAD_BYTES) };
+	struct input file = { calloc(bytes / SEGMENT_BYTES + 1, KT_LOAD_BYTES) };
 
 	REQUIRE(file.data);
-	for (; bytes >= PIECE_BYTES; data += PIECE_BYTES, bytes -= PIECE_BYTES) {
+	for (; bytes >= SEGMENT_BYTES; data += SEGMENT_BYTES, bytes -= SEGMENT_BYTES) {
 		uint8_t *block = memcpy(file.data + file.bytes, data, HEAD_BYTES);
 
 		memcpy(block + KUTRACE_BLOCK_BYTES - TAIL_BYTES, data + HEAD_BYTES, TAIL_BYTES);
 		file.bytes += block_stride(block);
 		if (block_stride(block) > KUTRACE_BLOCK_BYTES)
-			memcpy(block + KUTRACE_BLOCK_BYTES, data, PIECE_BYTES);
+			memcpy(block + KUTRACE_BLOCK_BYTES, data, SEGMENT_BYTES);
 	}
 	memcpy(file.data + file.bytes, data, bytes);
 	file.bytes += bytes;

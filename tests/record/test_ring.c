@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "decode/lane.h"
+#include "format/entries.h"
 #include "reading.h"
 #include "record/source.h"
 #include "ring.h"
@@ -157,23 +157,21 @@ static void check_call(struct pair *pair, uint64_t word)
 		check_return(pair, pair->ticks + delta, kutap_merged_result(word >> 16));
 }
 
-static int check_piece(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,
-		       void *context, struct kutap_error *error)
+static int check_fragment(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
+			  void *context, struct kutap_error *error)
 {
 	struct pair *pair = (struct pair *)ring->source;
-	const uint64_t *word = piece->data, *end = word + piece->bytes / 8;
+	const uint64_t *word = fragment->data, *end = word + fragment->bytes / 8;
 
 	pair->gaps += after_gap;
 	pair->follows &= !after_gap;
-	assert_false(after_gap && piece->continues);
-	if (!piece->continues)
-		pair->ticks = piece->ticks;
+	assert_false(after_gap && fragment->continues);
+	if (!fragment->continues)
+		pair->ticks = fragment->ticks;
 	for (; word < end; word += kt_entry_words(kt_entry_event(*word))) {
 		uint32_t event = kt_entry_event(*word);
 
-		pair->ticks = event == KUTAP_ENTRY_TIME
-				      ? kt_time_entry_ticks(pair->ticks, *word)
-				      : pair->ticks + kt_stamp_step(pair->ticks, *word);
+		pair->ticks = kt_entry_ticks(pair->ticks, *word);
 		if (event == CALL_EVENT)
 			check_call(pair, *word);
 		else if (event == CALL_EVENT + KUTAP_ENTRY_RETURN)
@@ -190,7 +188,7 @@ static int check_piece(struct kt_ring *ring, const struct kt_piece *piece, bool 
 
 static void drain(struct pair *pair)
 {
-	assert_int_equal(kt_rings_drain(&pair->rings, pair->words, check_piece, NULL, NULL), 0);
+	assert_int_equal(kt_rings_drain(&pair->rings, pair->words, check_fragment, NULL, NULL), 0);
 }
 
 static struct pair *race(uint32_t blocks, bool overwrites)
@@ -307,21 +305,21 @@ static void a_held_ring_loses_new_events_until_the_hold_moves(void **state)
 }
 
 struct turns {
-	size_t pieces;
+	size_t fragments;
 	size_t last_quiet_turn;
 };
 
-static int count_turn(struct kt_ring *ring, const struct kt_piece *piece, bool after_gap,
+static int count_turn(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
 		      void *context, struct kutap_error *error)
 {
 	struct turns *turns = context;
 
-	turns->pieces++;
+	turns->fragments++;
 	if (ring->cpu)
-		turns->last_quiet_turn = turns->pieces;
+		turns->last_quiet_turn = turns->fragments;
 	/* The hot ring fills as fast as it is drained. */
 	else
-		write_calls((struct pair *)ring->source, 1000000 + turns->pieces * 10000, 10000);
+		write_calls((struct pair *)ring->source, 1000000 + turns->fragments * 10000, 10000);
 	return 0;
 }
 
@@ -337,7 +335,7 @@ static void a_hot_ring_starves_none_of_512(void **state)
 	}
 	assert_int_equal(kt_rings_drain(&rings, pairs[0]->words, count_turn, &turns, NULL), 0);
 	assert_int_equal(turns.last_quiet_turn, MANY_RINGS);
-	assert_in_range(turns.pieces, MANY_RINGS, MANY_RINGS + 32);
+	assert_in_range(turns.fragments, MANY_RINGS, MANY_RINGS + 32);
 	for (uint32_t cpu = 0; cpu < MANY_RINGS; cpu++)
 		pair_close(pairs[cpu]);
 	free(rings.all);

@@ -17,6 +17,7 @@ failing_dep = declare_dependency(sources: files('failing.c'), link_args: wrap_al
 # Each is test_NAME.c, with whatever else it needs.
 unit_tests = {
   'compatibility': [],
+  'concurrency': [],
   'damage': [],
   'late_entries': [],
   'memory': failing_dep,
@@ -36,3 +37,28 @@ foreach name, needs : unit_tests
   )
   test(name, program, protocol: 'tap', timeout: 120, env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'})
 endforeach
+
+# With its own instrumented copy of the library's reading side. ASan and TSan exclude each other.
+if get_option('b_sanitize') == 'none' and cc.has_link_argument('-fsanitize=thread')
+  reading_sources = []
+  foreach source : lib_sources
+    folder = fs.parent(source)
+    if not folder.contains('lib/record') and not folder.contains('lib/probe')
+      reading_sources += source
+    endif
+  endforeach
+  program = executable('test_concurrency_tsan', 'test_concurrency.c', reading_sources,
+    dependencies: reading_dep,
+    c_args: '-fsanitize=thread',
+    link_args: '-fsanitize=thread',
+    override_options: 'optimization=0',
+  )
+  # Older TSan runtimes cannot start under a newer kernel's address randomisation.
+  fix_addresses = run_command('sh', '-c', 'setarch -R true', check: false).returncode() == 0
+  test('concurrency_tsan', find_program('env'),
+    args: [fix_addresses ? ['setarch', '-R'] : [], program],
+    protocol: 'tap',
+    timeout: 120,
+    env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP', 'TSAN_OPTIONS': 'halt_on_error=1'},
+  )
+endif

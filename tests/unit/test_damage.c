@@ -133,7 +133,7 @@ static uint64_t any_word(uint64_t *random, uint64_t *ticks)
 
 static struct kutap_trace *open_nonsense(uint64_t seed)
 {
-	struct kt_moment moment = standard_header.start;
+	struct kt_moment sample = standard_header.start;
 	int fd = memfd_create("nonsense", 0);
 	struct kutap_trace *trace;
 	struct kt_writer *writer;
@@ -142,24 +142,24 @@ static struct kutap_trace *open_nonsense(uint64_t seed)
 	assert_int_equal(kt_writer_open(fd, &standard_header, seed % 2, &writer, NULL), 0);
 	for (int i = 0; i < 12; i++) {
 		uint64_t bits = next_random(&seed);
-		struct kt_piece piece = {
+		struct kt_piece fragment = {
 			.cpu = bits % 3,
 			.stream = (bits >> 8) % 8 == 0,
 			.continues = bits >> 16 & 1,
-			.ticks = (bits >> 24) % 32 ? moment.ticks : bits,
+			.ticks = (bits >> 24) % 32 ? sample.ticks : bits,
 			.data = words,
 			.bytes = (1 + (bits >> 32) % ARRAY_SIZE(words)) * sizeof(words[0]),
 		};
 
 		for (size_t j = 0; j < ARRAY_SIZE(words); j++)
-			words[j] = any_word(&seed, &moment.ticks);
-		assert_int_equal(kt_writer_piece(writer, &piece, NULL), 0);
+			words[j] = any_word(&seed, &sample.ticks);
+		assert_int_equal(kt_writer_piece(writer, &fragment, NULL), 0);
 		if (bits >> 62 == 0)
-			assert_int_equal(kt_writer_watermark(writer, &moment, NULL), 0);
+			assert_int_equal(kt_writer_watermark(writer, &sample, NULL), 0);
 	}
-	moment.ticks <<= seed % 24;
-	assert_int_equal(seed % 5 ? kt_writer_finish(writer, &moment, NULL)
-				  : kt_writer_watermark(writer, &moment, NULL),
+	sample.ticks <<= seed % 24;
+	assert_int_equal(seed % 5 ? kt_writer_finish(writer, &sample, NULL)
+				  : kt_writer_watermark(writer, &sample, NULL),
 			 0);
 	kt_writer_close(writer);
 	assert_int_equal(lseek(fd, 0, SEEK_SET), 0);
@@ -198,7 +198,7 @@ static void entries_and_names_of_a_later_release_are_skipped(void **state)
 		KUTAP_ENTRY(0x27f, 0),
 		KUTAP_ENTRY(KUTAP_ENTRY_IPI, 2),
 	};
-	struct kt_piece piece = { .data = words, .bytes = sizeof(words) };
+	struct kt_piece fragment = { .data = words, .bytes = sizeof(words) };
 	int fd = memfd_create("later", 0);
 	struct kutap_trace *trace;
 	struct kt_writer *writer;
@@ -206,7 +206,7 @@ static void entries_and_names_of_a_later_release_are_skipped(void **state)
 
 	assert_int_equal(kt_writer_open(fd, &standard_header, false, &writer, NULL), 0);
 	assert_int_equal(kt_writer_name(writer, 200, 0, 0, "of an unknown kind", NULL), 0);
-	assert_int_equal(kt_writer_piece(writer, &piece, NULL), 0);
+	assert_int_equal(kt_writer_piece(writer, &fragment, NULL), 0);
 	assert_int_equal(kt_writer_finish(writer, &(struct kt_moment){ .ticks = 10 }, NULL), 0);
 	kt_writer_close(writer);
 	assert_int_equal(lseek(fd, 0, SEEK_SET), 0);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Spans and waits of traces whose story is known. */
+/* Spans and waits of traces whose events are scripted. */
 #include "scene.h"
 
 static void nested_time_is_charged_once(void **state)

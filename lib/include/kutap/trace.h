@@ -5,6 +5,15 @@
  * Times are nanoseconds from the trace's start. Strings are never NULL unless said so. They are
  * valid UTF-8 without control characters: any other byte reads as \xNN. They may still hold
  * quotes and markup.
+ *
+ * Several threads may use one open trace at once, except to close it: each may run its own cursors,
+ * statistics, explanations, exports and pictures. Each gets the results that it would get alone,
+ * except that the trace gathers what all of its readers find:
+ *  - Problems are added in the order found, and clear `complete` in struct kutap_info. While
+ *    another thread reads, load that member atomically; no other member changes.
+ *  - Threads get their indexes in the order found, which also orders rows that tie and the waits
+ *    left open at the end. kutap_trace_thread() and kutap_trace_find_thread() draw on all readers.
+ * A recorder's live cursor is part of its recorder, and so is for one thread at a time.
  */
 #ifndef KUTAP_TRACE_H
 #define KUTAP_TRACE_H
@@ -24,7 +33,7 @@ enum kutap_source {
 #define KUTAP_THREAD_KERNEL 0x1 /* never runs user code */
 
 /*
- * A thread as it was at some moment. It never changes: after a rename, or a move to another
+ * A thread as it was at some time. It never changes: after a rename, or a move to another
  * cgroup, there is another struct with the same index. Valid until its trace is closed.
  */
 struct kutap_thread {

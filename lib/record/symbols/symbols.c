@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "decode/lane.h"
+#include "format/entries.h"
 #include "record/symbols/mappings.h"
 
-/* Whatever files users have made, the trace ends. What is left by then is named after its file. */
-#define PATIENCE_NS (30 * NS_PER_S)
+/* Bounds the reading of users' ELF files. Addresses left over are named after their file. */
+#define TIMEOUT_NS (30 * NS_PER_S)
 #define MAX_ADDRESSES (1 << 20)
 #define MAX_HELD_FILES 256
 
@@ -23,21 +23,21 @@ struct address {
 	bool is_named;
 };
 
-/* As much of a CPU's decoding as it takes to know the running process. */
+/* Just enough decoder state to know a CPU's running process. */
 struct cpu {
 	uint32_t pid;
-	uint32_t seated_pids[KUTAP_THREAD_SEATS];
+	uint32_t cached_pids[KUTAP_THREAD_SEATS];
 };
 
 struct symbols {
-	struct kt_namer namer;
-	struct kt_perf_news news;
+	struct kt_namer provider;
+	struct kt_perf_news sideband;
 	struct kt_table addresses;
 	struct cpu *cpus;
 	size_t cpu_capacity;
 	size_t held_files;
-	bool news_is_read; /* since the last piece came */
-	uint32_t asked_pids[KT_PID_BUCKETS]; /* whose maps have been read again, in vain or not */
+	bool sideband_is_read; /* since the last fragment came */
+	uint32_t reread_pids[KT_PID_BUCKETS]; /* whose maps have already been read again */
 	struct kt_mappings mappings;
 };
 
@@ -48,33 +48,33 @@ static bool same_address(const void *item, const void *key)
 	return a->value == b->value && a->pid == b->pid;
 }
 
-static void pass_on_shortage(struct symbols *symbols)
+static void propagate_oom(struct symbols *symbols)
 {
-	symbols->namer.out_of_memory |= symbols->mappings.out_of_memory;
+	symbols->provider.out_of_memory |= symbols->mappings.out_of_memory;
 	symbols->mappings.out_of_memory = false;
 }
 
-static void look(struct kt_namer *namer)
+static void read_sideband(struct kt_namer *provider)
 {
-	struct symbols *symbols = (struct symbols *)namer;
+	struct symbols *symbols = (struct symbols *)provider;
 
-	kt_perf_news_read(&symbols->news, &symbols->mappings);
-	symbols->news_is_read = true;
-	pass_on_shortage(symbols);
+	kt_perf_news_read(&symbols->sideband, &symbols->mappings);
+	symbols->sideband_is_read = true;
+	propagate_oom(symbols);
 }
 
 static void locate(struct symbols *symbols, struct address *address)
 {
-	uint32_t *asked = &symbols->asked_pids[address->pid % KT_PID_BUCKETS];
+	uint32_t *asked = &symbols->reread_pids[address->pid % KT_PID_BUCKETS];
 	const struct kt_mapping *mapping;
 
-	if (!symbols->news_is_read)
-		look(&symbols->namer);
+	if (!symbols->sideband_is_read)
+		read_sideband(&symbols->provider);
 	mapping = kt_mappings_find(&symbols->mappings, address->pid, address->value);
 	if (!mapping && *asked != address->pid) {
 		*asked = address->pid;
 		kt_mappings_read_process(&symbols->mappings, address->pid);
-		pass_on_shortage(symbols);
+		propagate_oom(symbols);
 		mapping = kt_mappings_find(&symbols->mappings, address->pid, address->value);
 	}
 	if (!mapping)
@@ -88,7 +88,7 @@ static void locate(struct symbols *symbols, struct address *address)
 	}
 }
 
-static void see_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
+static void add_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
 {
 	struct address key = { .value = value, .pid = pid, .place = value }, *address;
 	uint64_t hash = kt_hash(&value, sizeof(value), pid);
@@ -98,7 +98,7 @@ static void see_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
 		return;
 	address = malloc(sizeof(*address));
 	if (!address || !kt_table_add(&symbols->addresses, hash, address)) {
-		symbols->namer.out_of_memory = true;
+		symbols->provider.out_of_memory = true;
 		free(address);
 		return;
 	}
@@ -107,44 +107,38 @@ static void see_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
 		locate(symbols, address);
 }
 
-static void see_entry(struct symbols *symbols, struct cpu *cpu, const uint64_t *entry, size_t words)
+static void scan_entry(struct symbols *symbols, struct cpu *cpu, const struct kt_block_entry *entry)
 {
-	uint32_t event = kt_entry_event(*entry);
-	uint32_t *seat = &cpu->seated_pids[*entry % KUTAP_THREAD_SEATS];
-	uint8_t record = (event & ~0xf0) == KUTAP_ENTRY_RECORD ? *entry >> 24 : 0;
+	uint32_t *slot = &cpu->cached_pids[entry->head % KUTAP_THREAD_SEATS];
+	uint8_t record = kt_entry_record_type(entry->head);
 
-	if (record == KUTAP_RECORD_THREAD && words > 1)
-		*seat = entry[1];
-	else if (record == KUTAP_RECORD_STATE || (event & ~0xf) == KUTAP_ENTRY_SWITCH)
-		cpu->pid = *seat;
-	else if (event == KUTAP_ENTRY_SAMPLE_KERNEL)
-		see_sample(symbols, 0, entry[1]);
-	else if (event == KUTAP_ENTRY_SAMPLE_USER && cpu->pid)
-		see_sample(symbols, cpu->pid, entry[1]);
+	if (record == KUTAP_RECORD_THREAD && entry->word_count > 1)
+		*slot = entry->words[1];
+	else if (record == KUTAP_RECORD_STATE || (entry->event & ~0xf) == KUTAP_ENTRY_SWITCH)
+		cpu->pid = *slot;
+	else if (entry->event == KUTAP_ENTRY_SAMPLE_KERNEL)
+		add_sample(symbols, 0, entry->words[1]);
+	else if (entry->event == KUTAP_ENTRY_SAMPLE_USER && cpu->pid)
+		add_sample(symbols, cpu->pid, entry->words[1]);
 }
 
-static void see(struct kt_namer *namer, const struct kt_piece *piece)
+static void scan_fragment(struct kt_namer *provider, const struct kt_piece *fragment)
 {
-	struct symbols *symbols = (struct symbols *)namer;
-	const uint64_t *entry = piece->data, *end = entry + piece->bytes / sizeof(*entry);
+	struct symbols *symbols = (struct symbols *)provider;
+	const uint64_t *words = fragment->data;
+	struct kt_entry_iter iter = { words, words + fragment->bytes / sizeof(*words) };
+	struct kt_block_entry entry;
 
-	if (piece->stream != KT_STREAM_ENTRIES)
+	if (fragment->stream != KT_STREAM_ENTRIES)
 		return;
-	if (!kt_reserve(symbols->cpus, symbols->cpu_capacity, (size_t)piece->cpu + 1)) {
-		namer->out_of_memory = true;
+	if (!kt_reserve(symbols->cpus, symbols->cpu_capacity, (size_t)fragment->cpu + 1)) {
+		provider->out_of_memory = true;
 		return;
 	}
-	symbols->news_is_read = false;
-	while (entry < end) {
-		size_t words = kt_entry_words(kt_entry_event(*entry));
-
-		if (words > (size_t)(end - entry))
-			break;
-		/* Most are calls and returns. */
-		if (kt_entry_event(*entry) <= KUTAP_ENTRY_SAMPLE_KERNEL)
-			see_entry(symbols, &symbols->cpus[piece->cpu], entry, words);
-		entry += words;
-	}
+	symbols->sideband_is_read = false;
+	while (kt_entry_next(&iter, &entry))
+		if (entry.event < KT_ENTRY_FIRST_CALL)
+			scan_entry(symbols, &symbols->cpus[fragment->cpu], &entry);
 }
 
 static int compare_places(const void *left, const void *right)
@@ -199,7 +193,7 @@ static int name_all(const struct kt_table *table, const struct kt_name_sink *sin
 	struct address **sorted = calloc(table->count, sizeof(struct address *));
 	uint64_t *places = calloc(table->count, sizeof(*places));
 	int err = sorted && places ? 0 : kt_no_memory(error);
-	int64_t deadline_ns = kt_monotonic_ns() + PATIENCE_NS;
+	int64_t deadline_ns = kt_monotonic_ns() + TIMEOUT_NS;
 	size_t count = 0;
 
 	for (size_t i = 0; i < table->capacity && !err; i++) {
@@ -239,13 +233,13 @@ static void forget_addresses(struct symbols *symbols)
 	kt_table_free(&symbols->addresses, free_address);
 	symbols->addresses = (struct kt_table){ 0 };
 	symbols->held_files = 0;
-	memset(symbols->asked_pids, 0, sizeof(symbols->asked_pids));
+	memset(symbols->reread_pids, 0, sizeof(symbols->reread_pids));
 }
 
-static int put_names(struct kt_namer *namer, enum kt_naming naming, const struct kt_name_sink *sink,
-		     struct kutap_error *error)
+static int put_names(struct kt_namer *provider, enum kt_naming naming,
+		     const struct kt_name_sink *sink, struct kutap_error *error)
 {
-	struct symbols *symbols = (struct symbols *)namer;
+	struct symbols *symbols = (struct symbols *)provider;
 	int err;
 
 	if (naming == KT_NAMING_NEWS || !symbols->addresses.count)
@@ -255,34 +249,34 @@ static int put_names(struct kt_namer *namer, enum kt_naming naming, const struct
 	return err;
 }
 
-static void close_symbols(struct kt_namer *namer)
+static void close_symbols(struct kt_namer *provider)
 {
-	struct symbols *symbols = (struct symbols *)namer;
+	struct symbols *symbols = (struct symbols *)provider;
 
 	forget_addresses(symbols);
-	kt_perf_news_close(&symbols->news);
+	kt_perf_news_close(&symbols->sideband);
 	kt_mappings_free(&symbols->mappings);
 	free(symbols->cpus);
 	free(symbols);
 }
 
-int kt_symbols_open(struct kt_namer **namer, struct kutap_error *error)
+int kt_symbols_open(struct kt_namer **provider, struct kutap_error *error)
 {
 	struct symbols *symbols = calloc(1, sizeof(*symbols));
 
 	if (!symbols)
 		return kt_no_memory(error);
 	/* In this order, so that no mapping falls between the two. */
-	symbols->mappings.out_of_memory = kt_perf_news_open(&symbols->news);
+	symbols->mappings.out_of_memory = kt_perf_news_open(&symbols->sideband);
 	kt_mappings_read_all(&symbols->mappings);
-	symbols->namer = (struct kt_namer){
-		.fd = symbols->news.fd,
-		.look = look,
-		.see = see,
+	symbols->provider = (struct kt_namer){
+		.fd = symbols->sideband.fd,
+		.look = read_sideband,
+		.see = scan_fragment,
 		.put_names = put_names,
 		.close = close_symbols,
 	};
-	pass_on_shortage(symbols);
-	*namer = &symbols->namer;
+	propagate_oom(symbols);
+	*provider = &symbols->provider;
 	return 0;
 }

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: MIT
+/* The names of the public enums. They appear in JSON, so they never change. */
+#include <kutap/cursor.h>
+
+#include "base/util.h"
+
+#define NAME(names, index) ((index) < ARRAY_SIZE(names) ? (names)[index] : NULL)
+
+const char *kutap_source_name(uint32_t source)
+{
+	static const char *const names[] = { "auto", "module", "tracefs", "kutrace" };
+
+	return NAME(names, source) ?: "unknown";
+}
+
+const char *kutap_span_kind_name(uint32_t kind)
+{
+	static const char *const names[] = { "user", "kernel",	   "syscall", "fault",
+					     "irq",  "softirq",	   "sched",   "idle",
+					     "lost", "unrecorded", "wait" };
+
+	return NAME(names, kind);
+}
+
+const char *kutap_thread_state_name(uint32_t state)
+{
+	static const char *const names[] = { "runnable", "sleeping", "blocked", "io",
+					     "stopped",	 "dead",     "parked",	"unknown" };
+
+	return NAME(names, state);
+}
+
+const char *kutap_wait_reason_name(uint32_t reason)
+{
+	static const char *const names[] = { "unknown", "cpu",	"lock",	   "disk",
+					     "network", "pipe", "timer",   "memory",
+					     "child",	"work", "stopped", "lost" };
+
+	return NAME(names, reason);
+}

@@ -376,8 +376,8 @@ static void read_operands(struct script *script, const struct line *line, const 
 }
 
 /* Puts a thread on the event's CPU, and returns the frame of the call that it is in. */
-static uint64_t seat(struct script *script, const struct line *line,
-		     const struct kutap_event *event, const struct kutap_thread *thread)
+static uint64_t place_thread(struct script *script, const struct line *line,
+			     const struct kutap_event *event, const struct kutap_thread *thread)
 {
 	struct actor *actor = &script->actors[thread->index];
 	const char *call = setting(line, "in=", NULL);
@@ -409,11 +409,11 @@ static void put_event(struct script *script, const struct line *line)
 		reject(line, "%s needs a thread", verb->word);
 
 	if (event.type == KT_EVENT_STATE) {
-		frames.syscall = seat(script, line, &event, event.thread);
+		frames.syscall = place_thread(script, line, &event, event.thread);
 		event.data = &frames;
 		event.data_bytes = sizeof(frames);
 	} else if (event.type == KUTAP_EVENT_SWITCH && event.other) {
-		event.detail = seat(script, line, &event, event.other);
+		event.detail = place_thread(script, line, &event, event.other);
 	} else if (event.type == KUTAP_EVENT_EXEC) {
 		event.value = running->thread.tid;
 		script->actors[event.thread->index].slot = running->slot;

@@ -91,7 +91,7 @@ void kt_aio_add_call(struct kt_timeline *timeline, struct kt_task *task,
 }
 
 /* A call has no span until it ends, and a request can complete before that. */
-static int64_t open_submit_ns(struct kt_timeline *timeline, const struct kt_task *task)
+static int64_t open_submit_ns(const struct kt_timeline *timeline, const struct kt_task *task)
 {
 	for (size_t id = 0; id < timeline->cpu_count; id++) {
 		const struct kt_cpu *cpu = kt_pass_cpu(&timeline->pass, id);

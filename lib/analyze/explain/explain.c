@@ -69,6 +69,7 @@ struct kt_timeline kt_explanation_timeline(struct kutap_explanation *explanation
 		.selection = &explanation->selection,
 		.cgroups = &explanation->cgroups,
 		.locks = &explanation->locks,
+		.syscalls = &explanation->syscalls,
 		.min_delay_ns = explanation->min_delay_ns,
 	};
 }

@@ -63,6 +63,7 @@ struct kutap_explanation {
 	struct kt_selection selection;
 	struct kt_cgroups cgroups;
 	struct kt_table locks;
+	struct kt_syscall_cache syscalls;
 	char *label;
 	size_t max_stalls;
 	int64_t min_delay_ns;

@@ -196,7 +196,7 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_task *task,
 }
 
 /* Every program blocks briefly while it loads and exits, which is not worth reporting. */
-static bool is_benign(struct kt_timeline *timeline, const struct kt_task *task,
+static bool is_benign(const struct kt_timeline *timeline, const struct kt_task *task,
 		      const struct kt_segment *sleep)
 {
 	uint32_t traits = kt_call_traits(timeline, sleep->call_name);

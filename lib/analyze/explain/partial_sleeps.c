@@ -16,7 +16,7 @@ struct kt_first_sleep {
 	uint32_t cpu;
 };
 
-static uint32_t woken_futex(struct kt_timeline *timeline, const struct kutap_span *span)
+static uint32_t woken_futex(const struct kt_timeline *timeline, const struct kutap_span *span)
 {
 	const struct kt_cpu *cpu = kt_pass_cpu(&timeline->pass, span->waker_cpu);
 

@@ -91,6 +91,7 @@ struct kt_timeline {
 	struct kt_selection *selection; /* its window and CPUs limit the bursts */
 	struct kt_cgroups *cgroups;
 	struct kt_table *locks; /* futexes known to be locks; kept across passes */
+	struct kt_syscall_cache *syscalls;
 	int64_t min_delay_ns;
 	/* Called when a thread appears or changes. May be NULL. */
 	void (*on_thread)(struct kt_timeline *timeline, struct kt_task *task);
@@ -111,7 +112,6 @@ struct kt_timeline {
 	int64_t gap_ns;
 	bool sees_migrations;
 	bool out_of_memory;
-	struct kt_syscall_cache syscalls;
 };
 
 /* Runs the pass. The tasks stay valid until kt_timeline_free(). */
@@ -125,9 +125,9 @@ static inline struct kt_task *kt_timeline_task(const struct kt_timeline *timelin
 	return thread->index < timeline->task_capacity ? timeline->tasks[thread->index] : NULL;
 }
 
-static inline uint32_t kt_call_traits(struct kt_timeline *timeline, const char *name)
+static inline uint32_t kt_call_traits(const struct kt_timeline *timeline, const char *name)
 {
-	return kt_syscall_cached_traits(&timeline->syscalls, name);
+	return kt_syscall_cached_traits(timeline->syscalls, name);
 }
 
 bool kt_futex_is_lock(const struct kt_table *locks, const struct kutap_thread *thread,

@@ -152,9 +152,9 @@ static inline void record_call(struct scan *scan, struct kt_aggregate *agg,
 {
 	if (!agg)
 		return;
-	record(scan, agg, KT_EXACT, call->start_ns, call->end_ns - call->start_ns, call->thread);
 	kt_add(&agg->cpu_ns, call->cpu_ns);
 	agg->errors += kt_call_failed(call);
+	record(scan, agg, KT_EXACT, call->start_ns, call->end_ns - call->start_ns, call->thread);
 }
 
 static int handle_call(const struct kt_call *call, void *context)
@@ -211,9 +211,9 @@ static void handle_wait(struct scan *scan, const struct kutap_span *span)
 		scan->cpu_wait = *span;
 }
 
-static int handle_span(const struct kutap_span *span, void *context)
+static __attribute__((noinline)) int handle_any_span(struct scan *scan,
+						     const struct kutap_span *span)
 {
-	struct scan *scan = context;
 	struct cpu *cpu;
 
 	if (span->cpu >= scan->cpu_count) {
@@ -238,6 +238,21 @@ static int handle_span(const struct kutap_span *span, void *context)
 		interrupt->dur_ns += span->dur_ns;
 	}
 	return scan->stats->out_of_memory;
+}
+
+/* Fast path: most spans only add to the current slice. */
+static int handle_span(const struct kutap_span *span, void *context)
+{
+	struct scan *scan = context;
+	struct cpu *cpu;
+
+	if (span->kind > KUTAP_SPAN_SYSCALL || span->cpu >= scan->cpu_count)
+		return handle_any_span(scan, span);
+	cpu = &scan->cpus[span->cpu];
+	if (cpu->thread != span->thread || span->start_ns < cpu->start_ns)
+		return handle_any_span(scan, span);
+	cpu->kind_ns[span->kind] += span->dur_ns;
+	return 0;
 }
 
 static void handle_sample(struct scan *scan, const struct kutap_event *event)

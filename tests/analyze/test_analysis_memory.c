@@ -31,7 +31,7 @@ static const char script[] = "name cgroup 7 /a\n"
 			     "66ms 0 syscall_exit futex 0\n"
 			     "67ms 0 mark /job 1\n";
 
-/* Each gives a number that sums up its result, or the error. */
+/* Each returns a checksum of its result, or the error. */
 static int64_t try_stats(struct kutap_trace *trace, struct kutap_error *error)
 {
 	const struct kutap_row *row;

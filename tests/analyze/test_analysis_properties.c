@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What holds of stats and explanations on any trace, tried on random ones. */
+/* Invariants of stats and explanations, checked on random traces. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -89,7 +89,7 @@ static void check_explanation(struct kutap_trace *trace, struct kutap_explanatio
 	kutap_explanation_close(explanation);
 }
 
-/* The seen are of threads, of findings and of intervals. */
+/* `seen` has a counter each for threads, findings and intervals. */
 static void check_every_way(struct kutap_trace *trace, uint64_t *random, struct seen seen[3])
 {
 	int64_t duration_ns = kutap_trace_info(trace)->duration_ns;

@@ -25,8 +25,8 @@ static inline uint32_t hash_of(const struct kt_cause_key *key)
 static inline bool is_same(const struct kt_cause_key *a, const struct kt_cause_key *b)
 {
 	/*
-	 * A minor fault seldom sleeps, so one that does is worth telling from the many others. Sleeps
-	 * on one futex stay together, since a later one can show that all were for a lock.
+	 * A minor fault seldom sleeps, so those that do get their own entry. Sleeps on one futex
+	 * share an entry, since a later one can show that all were for a lock.
 	 */
 	int key_flags = KT_SEGMENT_INFERRED | KT_SEGMENT_LISTED | KT_SEGMENT_FROZEN |
 			(a->name ? 0 : KT_SEGMENT_UNFINISHED) |

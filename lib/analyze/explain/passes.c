@@ -70,14 +70,12 @@ static void attach_targets(struct kt_timeline *timeline, struct kt_task *task)
 static int run_pass(struct kt_attribution *pass, struct kt_target **targets, size_t count,
 		    int64_t to_ns, struct kutap_error *error)
 {
+	struct kt_budget budget = pass->budget;
 	int err = 0;
 
-	pass->timeline = kt_explanation_timeline(pass->explanation);
-	pass->timeline.flush = kt_attribution_flush;
+	*pass = new_pass(pass->explanation);
+	pass->budget = budget;
 	pass->timeline.on_thread = attach_targets;
-	pass->steps = 0;
-	pass->first_targets = NULL;
-	pass->first_capacity = 0;
 	for (size_t i = count; i-- && !err;) {
 		size_t index = targets[i]->thread->index;
 

@@ -255,7 +255,7 @@ static void add_by_cgroup(const struct wait_part *part, const struct kt_cgroup *
 		int64_t start_ns = MAX(throttling->start_ns, from_ns);
 		int64_t end_ns = MIN(throttling->end_ns, to_ns);
 
-		/* From Linux 6.18 a throttled thread still gets to finish its work in the kernel. */
+		/* From Linux 6.18 a throttled thread still finishes its work in the kernel. */
 		if (start_ns >= to_ns || (!(wait->flags & KT_SEGMENT_NOT_RUN) &&
 					  throttling->end_ns - CLOCK_SKEW_NS > wait->end_ns))
 			break;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A folder of numbered snapshots, kept within limits as `kutap record --snapshot` keeps it.
+ * A folder of numbered snapshots, kept within limits as 'kutap record --snapshot' keeps it.
  *
  * For DIR/NAME.kutap they are DIR/NAME.000001.kutap and so on. A file gets its name only once it is
  * whole and on the disk, and never replaces or follows what has that name. The hidden file
@@ -29,7 +29,7 @@ struct kutap_folder;
 /* Only the context need outlive the call. */
 struct kutap_folder_options {
 	size_t size;
-	uint64_t max_snapshots; /* 0 for no limit */
+	uint64_t max_snapshots; /* 0 for no limit; not 1 where a trigger is on marks */
 	uint64_t max_bytes; /* of all together; 0 for no limit */
 	const char *const *triggers; /* the recorder's, which decide how the limits are shared */
 	size_t trigger_count;
@@ -80,7 +80,7 @@ typedef int kutap_write_fn(int fd, void *context, struct kutap_error *error);
  *
  * -EFBIG: it alone is larger than its share. -EDQUOT: its share is taken by snapshots that it may
  * not evict. -ENOSPC: a trigger's snapshot would leave less free than both 5% and 1 GiB. The disk
- * can give these codes too.
+ * can give these codes too. -EINVAL: a mark fired, but none of the folder's triggers is on marks.
  */
 KUTAP_API int kutap_folder_add(struct kutap_folder *folder,
 			       const struct kutap_folder_add_options *options,

@@ -38,6 +38,12 @@ def option_lines(options: list[Option]) -> list[str]:
     return lines
 
 
+def reference_sections(name: str) -> list[str]:
+    """What is too long for --help, without the file's licence line."""
+    path = HERE / f"sections/{name}.roff"
+    return path.read_text("utf-8").splitlines()[1:] if path.exists() else []
+
+
 def command_page(command: Command, shared: dict[str, Braces]) -> str:
     summary = command.summary[0].lower() + command.summary[1:]
     lines = [f'.TH KUTAP\\-{command.name.upper()} 1 @DATE@ "kutap @VERSION@"', ".nh", ".ad l",
@@ -48,7 +54,7 @@ def command_page(command: Command, shared: dict[str, Braces]) -> str:
     if command.selects:
         lines += [".SH SELECTORS", "Lists take commas, and may be repeated.",
                   *option_lines(read_options(shared["selector_options"]))]
-    lines += [".SH EXAMPLES"]
+    lines += [*reference_sections(command.name), ".SH EXAMPLES"]
     for line, purpose in command.examples:
         lines += [".TP", bold(line), *paragraphs(purpose, ".IP")]
     return "\n".join([*lines, ".SH SEE ALSO", ".BR kutap (1)", ""])

@@ -9,6 +9,13 @@ foreach page : pages
   page_dirs += get_option('mandir') / 'man' + page.split('.')[1]
 endforeach
 
+page_sources = files('ctables.py', 'kutap.1.in', 'kutap.5.in', 'libkutap.3.in', 'roff.py')
+foreach name : commands
+  if import('fs').exists('sections' / name + '.roff')
+    page_sources += files('sections' / name + '.roff')
+  endif
+endforeach
+
 # It reads the sources rather than run the command, which a cross build could not do.
 custom_target('manual',
   output: pages,
@@ -20,7 +27,7 @@ custom_target('manual',
     '--sources', cli_sources,
     '--compiler', cc.cmd_array(),
   ],
-  depend_files: files('ctables.py', 'kutap.1.in', 'kutap.5.in', 'libkutap.3.in', 'roff.py'),
+  depend_files: page_sources,
   # Which is linked again whenever a header changes.
   depends: kutap_exe,
   build_by_default: true,

@@ -25,7 +25,8 @@ def tables_of(source: Path, compiler: list[str], version: str) -> dict[str, Brac
         return {}
     return find_tables(subprocess.check_output(
         [*compiler, "-E", "-P", "-D_GNU_SOURCE", "-DCOMMANDS=", f'-DKUTAP_VERSION="{version}"',
-         *(f"-I{path}" for path in (*INCLUDE_DIRS, HERE.parent / "cli")), str(source)],
+         *(f"-I{path}" for path in (*INCLUDE_DIRS, HERE.parent / "cli", HERE.parent / "lib")),
+         str(source)],
         encoding="utf-8"))
 
 

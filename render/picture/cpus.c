@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "picture/words.h"
+
 #define MAX_FULL_ROWS 16
 #define MAX_COMPACT_ROWS 48
 #define MAX_HEAT_ROWS 512
@@ -213,7 +215,7 @@ static int hatch_outside(const struct kr_panel *panel, struct kr_row *row)
 /* Naming a thread that had a speck of a column would suggest that it had the CPU. */
 static void settle_owners(struct kr_row *row)
 {
-	static const struct kutap_thread crowd = { .name = "many threads" };
+	static const struct kutap_thread crowd = { .name = KR_PHRASE_MANY_THREADS };
 	const struct kr_lane *lane = &row->lanes[0];
 
 	for (int column = 0; row->owners && column < lane->ruler->columns; column++) {
@@ -238,7 +240,7 @@ int kr_read_cpus(struct kr_panel *panel, struct kutap_error *error)
 		result = kr_find_selected_threads(panel, error);
 	if (!result)
 		result = read_spans(panel, error);
-	snprintf(all->name, sizeof(all->name), "All CPUs");
+	snprintf(all->name, sizeof(all->name), KR_PHRASE_ALL_CPUS);
 	all->lanes[0].ruler = &panel->ruler;
 	all->lane_count = 1;
 	for (size_t i = 0; i < group->count && !result; i++) {

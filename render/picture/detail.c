@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "picture/labels.h"
 #include "picture/tracks.h"
 
 struct detail {
@@ -64,37 +65,31 @@ static void end_arrow(struct kr_panel *panel, struct kr_tally *tally, const stru
 	arrow->to_cpu = visible_cpu_row(panel, span->cpu);
 }
 
-static enum kr_pin_kind describe_pin(const struct kutap_event *event, char *label, size_t size)
+static enum kr_pin_kind describe_pin(const struct kutap_event *event, char label[KR_LABEL_BYTES])
 {
-	const char *way = event->code == KUTAP_DIRECTION_IN ? "in" : "out";
+	bool is_mark = event->type == KUTAP_EVENT_MARK,
+	     is_sample = event->type == KUTAP_EVENT_SAMPLE;
+	struct kr_label_parts parts = { .name = event->name };
+	char number[24];
 
-	snprintf(label, size, "%s", event->name);
-	switch (event->type) {
-	case KUTAP_EVENT_MARK:
-		if (event->flags & KUTAP_FLAG_NUMBER)
-			snprintf(label, size, "%s%s%" PRId64, event->name,
-				 *event->name ? " = " : "", event->value);
-		return PIN_MARK;
-	case KUTAP_EVENT_PACKET:
-		snprintf(label, size, "packet %s", way);
-		return PIN_PACKET;
-	case KUTAP_EVENT_MESSAGE:
-		snprintf(label, size, "%" PRId64 " bytes %s", event->value, way);
-		return PIN_PACKET;
-	case KUTAP_EVENT_SAMPLE:
-		if (!*event->name)
-			snprintf(label, size, "%#" PRIx64, event->detail);
-		return PIN_SAMPLE;
-	default:
-		return PIN_TRACEPOINT;
+	if (event->type == KUTAP_EVENT_MESSAGE || (is_mark && event->flags & KUTAP_FLAG_NUMBER)) {
+		snprintf(number, sizeof(number), "%" PRId64, event->value);
+		parts.value = number;
+	} else if (is_sample && !*event->name) {
+		snprintf(number, sizeof(number), "%#" PRIx64, event->detail);
+		parts.value = number;
 	}
+	kr_describe_instant(event->type, event->code, &parts, label);
+	if (event->type == KUTAP_EVENT_TRACEPOINT)
+		return PIN_TRACEPOINT;
+	return is_mark ? PIN_MARK : is_sample ? PIN_SAMPLE : PIN_PACKET;
 }
 
 /* On its thread's row, or else on its CPU's. */
 static int add_pin(struct kr_panel *panel, const struct kutap_event *event)
 {
 	struct kr_row *row = thread_row(panel, event->thread);
-	char label[KR_NAME_BYTES];
+	char label[KR_LABEL_BYTES];
 	enum kr_pin_kind kind;
 
 	if (event->type == KUTAP_EVENT_MARK && *event->name == '/')
@@ -104,7 +99,7 @@ static int add_pin(struct kr_panel *panel, const struct kutap_event *event)
 						    : &panel->all_cpus;
 	if (!row)
 		return 0;
-	kind = describe_pin(event, label, sizeof(label));
+	kind = describe_pin(event, label);
 	return kr_row_pin(row, &panel->ruler, event->time_ns, kind, label);
 }
 
@@ -133,7 +128,7 @@ static int take_span(const struct kutap_span *span, void *context)
 
 	if (!tally)
 		return -ENOMEM;
-	span = kr_with_argument(tally, span, &copy);
+	span = kt_call_join_span(&tally->call, span, &copy);
 	if (tally->open_arrow)
 		end_arrow(panel, tally, span);
 	if (!kr_ruler_overlap_ns(&panel->ruler, span))
@@ -156,9 +151,9 @@ int kr_read_detail(struct kr_panel *panel, struct kutap_error *error)
 
 	if (!detail.intervals)
 		return -ENOMEM;
-	result = kr_panel_visit(panel, take_event, take_span, &detail, error);
+	result = kr_panel_visit(panel, 0, take_event, take_span, &detail, error);
 	if (!result)
 		result = kr_intervals_finish(detail.intervals) ?: kr_tracks_finish(panel);
-	free(detail.intervals);
+	kr_intervals_free(detail.intervals);
 	return result;
 }

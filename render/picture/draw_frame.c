@@ -78,7 +78,7 @@ static void draw_axis(const struct kr_scene *scene, int line, int side)
 	int64_t last_ns = axis->first_ns + (axis->count - 1) * axis->step_ns, base_ns = 0,
 		round_ns = 1;
 	bool relative = picture->panel_count > 1 || last_ns / axis->step_ns > MAX_PLAIN_STEPS;
-	char word[KR_WORD_BYTES], text[KR_LABEL_BYTES] = "Time into the recording";
+	char word[KR_WORD_BYTES], text[KR_LABEL_BYTES] = KR_PHRASE_AXIS;
 
 	if (relative) {
 		while (round_ns < 10 * axis->step_ns && round_ns < INT64_MAX / 100)
@@ -89,7 +89,7 @@ static void draw_axis(const struct kr_scene *scene, int line, int side)
 					word);
 		else
 			kr_format_time(base_ns, round_ns, base_ns, word);
-		snprintf(text, sizeof(text), "After %s", word);
+		snprintf(text, sizeof(text), KR_PHRASE_AXIS_AFTER, word);
 	}
 	kr_text_within(scene->painter, (struct kr_pen){ FONT_SMALL, scene->palette->faint_text },
 		       KR_MARGIN, line + side * 13, KR_NAME_ROOM - 22, text);

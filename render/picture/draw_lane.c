@@ -177,7 +177,7 @@ static void label_block(const struct kr_scene *scene, const struct kr_block *blo
 void kr_draw_labels(const struct kr_scene *scene, const struct kr_panel *panel,
 		    enum kutap_layer layer, const struct kr_lane *lane, int top, int height)
 {
-	char labels[KR_LABEL_CHOICES][KR_LABEL_BYTES];
+	struct kr_labels labels;
 
 	for (size_t i = 0; i < lane->block_count; i++) {
 		const struct kr_block *block = &lane->blocks[i];
@@ -191,13 +191,14 @@ void kr_draw_labels(const struct kr_scene *scene, const struct kr_panel *panel,
 		if (room < MIN_LABEL_ROOM ||
 		    (scene->painter->pass == PASS_SHAPES && !is_hatched(block->ink)))
 			continue;
-		kr_label_block(panel, layer, block, labels);
+		kr_label_block(panel, layer, block, &labels);
 		for (int choice = 0; choice < KR_LABEL_CHOICES; choice++) {
-			double width = kr_text_width(scene->painter, FONT_SMALL, labels[choice]);
+			const char *label = labels.choices[choice];
+			double width = kr_text_width(scene->painter, FONT_SMALL, label);
 
-			if (!*labels[choice] || width > room)
+			if (!*label || width > room)
 				continue;
-			label_block(scene, block, labels[choice], KR_PLOT_LEFT + (left + right) / 2,
+			label_block(scene, block, label, KR_PLOT_LEFT + (left + right) / 2,
 				    top + height / 2.0, width);
 			break;
 		}

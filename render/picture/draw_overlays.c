@@ -118,7 +118,7 @@ void kr_draw_pins(const struct kr_scene *scene, const struct kr_row *row)
 		if (pin->count == 1)
 			snprintf(label, sizeof(label), "%s", pin->label);
 		else if (pin->mixed)
-			snprintf(label, sizeof(label), "%s and %s more", pin->label,
+			snprintf(label, sizeof(label), KR_PHRASE_AND_MORE, pin->label,
 				 COUNT_TEXT(pin->count - 1));
 		else
 			snprintf(label, sizeof(label), "%s ×%s", pin->label,

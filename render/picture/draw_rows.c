@@ -92,9 +92,9 @@ static void word_load(const struct kr_lane *lane, char *text)
 	double percent = known_ns > 0 ? 100 * busy_ns / known_ns : 0;
 
 	if (percent > 0 && percent < 1)
-		snprintf(text, KR_LABEL_BYTES, "under 1%% busy");
+		snprintf(text, KR_LABEL_BYTES, KR_PHRASE_NEARLY_IDLE);
 	else if (known_ns > 0)
-		snprintf(text, KR_LABEL_BYTES, "%.0f%% busy", percent);
+		snprintf(text, KR_LABEL_BYTES, KR_PHRASE_BUSY, percent);
 }
 
 static void draw_summary(const struct kr_scene *scene, enum kutap_layer layer,
@@ -111,15 +111,16 @@ static void draw_summary(const struct kr_scene *scene, enum kutap_layer layer,
 	} else if (layer == KUTAP_LAYER_THREADS) {
 		int64_t ran_ns = llround(kr_lane_total_ns(lane, 0, INK_LAST_RUNNING));
 
-		snprintf(first, sizeof(first), ran_ns ? "ran %s" : "did not run",
+		snprintf(first, sizeof(first), ran_ns ? KR_PHRASE_RAN : "did not run",
 			 DURATION_TEXT(ran_ns));
 		if (row->queued_ns > ran_ns / 10)
-			snprintf(second, sizeof(second), "no CPU %s",
+			snprintf(second, sizeof(second), KR_PHRASE_NO_CPU,
 				 DURATION_TEXT(row->queued_ns));
 	} else if (layer == KUTAP_LAYER_RPCS) {
 		snprintf(first, sizeof(first), "took %s", DURATION_TEXT(llround(row->weight)));
 	} else if (counter->ranges) {
-		snprintf(first, sizeof(first), "peak %s", KR_VALUE(counter->peak, counter->unit));
+		snprintf(first, sizeof(first), KR_PHRASE_PEAK,
+			 KR_VALUE(counter->peak, counter->unit));
 		if (layer != KUTAP_LAYER_IPC)
 			snprintf(second, sizeof(second), "final %s",
 				 KR_VALUE(counter->value, counter->unit));

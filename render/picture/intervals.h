@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Pairs events into intervals: marks, locks, queues, throttling and idle states. */
+/* Assigns the model's intervals, and the CPUs' idle states, to rows. */
 #ifndef KR_INTERVALS_H
 #define KR_INTERVALS_H
 
@@ -21,9 +21,10 @@ typedef int kr_interval_fn(const struct kr_interval *interval, void *context);
 
 struct kr_intervals;
 
-/* NULL if memory ran out. Release it with free(). */
+/* NULL if memory ran out. */
 struct kr_intervals *kr_intervals_new(const struct kr_panel *panel, kr_interval_fn *on_interval,
 				      void *context);
+void kr_intervals_free(struct kr_intervals *intervals);
 int kr_intervals_take_event(struct kr_intervals *intervals, const struct kutap_event *event);
 int kr_intervals_take_span(struct kr_intervals *intervals, const struct kutap_span *span);
 int kr_intervals_finish(struct kr_intervals *intervals);

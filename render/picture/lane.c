@@ -67,8 +67,8 @@ static bool resumes(const struct kr_lane *lane, const struct kr_block *block,
 
 	return ink == block->ink && span->kind <= KUTAP_SPAN_SYSCALL && ink <= INK_LAST_RUNNING &&
 	       span->name == block->span.name && span->thread == block->span.thread &&
-	       !(block->span.flags & KR_ENDS_CALL) && gap_ns >= 0 &&
-	       (double)gap_ns * lane->ruler->columns_per_ns < 0.5;
+	       !(block->span.flags & (KUTAP_FLAG_HAS_RESULT | KUTAP_FLAG_NO_RESULT)) &&
+	       gap_ns >= 0 && (double)gap_ns * lane->ruler->columns_per_ns < 0.5;
 }
 
 static int keep_block(struct kr_lane *lane, const struct kutap_span *span, enum kr_ink ink)

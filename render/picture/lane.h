@@ -19,9 +19,6 @@ struct kr_ruler {
 };
 
 /* A span of two columns or more. Its times are not clipped to the window. */
-/* A span with either flag is its call's last. */
-#define KR_ENDS_CALL (KUTAP_FLAG_HAS_RESULT | KUTAP_FLAG_NO_RESULT)
-
 struct kr_block {
 	struct kutap_span span;
 	enum kr_ink ink;

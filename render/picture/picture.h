@@ -17,6 +17,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "model/calls.h"
 #include "picture/lane.h"
 #include "picture/painter.h"
 
@@ -121,8 +122,7 @@ struct kr_tally {
 	const struct kutap_thread *thread; /* as last seen in the window */
 	struct kr_row *row;
 	uint32_t open_arrow; /* 1 + the index of the wakeup that it has yet to answer, or 0 */
-	uint32_t call_arg;
-	const char *call_name; /* of the system call that it is in, if call_arg is known */
+	struct kt_call call; /* the system call that it is in */
 	bool selected;
 };
 
@@ -229,8 +229,6 @@ void kr_group_keep_heaviest(struct kr_group *group, size_t count);
 void kr_panel_clear(struct kr_panel *panel);
 struct kr_tally *kr_tally_grow(struct kr_panel *panel, uint32_t index);
 bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span);
-const struct kutap_span *kr_with_argument(struct kr_tally *tally, const struct kutap_span *span,
-					  struct kutap_span *copy);
 int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
 	       enum kr_pin_kind kind, const char *label);
 
@@ -241,9 +239,12 @@ bool kr_instant_layer(const struct kr_panel *panel, const struct kutap_event *ev
 /* The part of the window that the trace covers. False if there is none. */
 bool kr_panel_window(const struct kr_panel *panel, struct kutap_selection *selection);
 
-/* An ordered pass over the window and, where that is cheap, over what lies around it. */
-int kr_panel_visit(struct kr_panel *panel, kutap_event_fn *on_event, kutap_span_fn *on_span,
-		   void *context, struct kutap_error *error);
+/*
+ * An ordered pass over the window and, where that is cheap, over what lies around it. The frequent
+ * types of event, those before SWITCH, are given only if they are in `more_types`.
+ */
+int kr_panel_visit(struct kr_panel *panel, uint64_t more_types, kutap_event_fn *on_event,
+		   kutap_span_fn *on_span, void *context, struct kutap_error *error);
 
 static inline struct kr_tally *kr_tally(struct kr_panel *panel, const struct kutap_thread *thread)
 {

@@ -102,27 +102,6 @@ bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span)
 	       !(span->call_name && kr_name_is_highlighted(picture, span->call_name));
 }
 
-/* A call that has slept has lost its argument. This gives it back, in the caller's copy. */
-const struct kutap_span *kr_with_argument(struct kr_tally *tally, const struct kutap_span *span,
-					  struct kutap_span *copy)
-{
-	bool call = span->kind == KUTAP_SPAN_SYSCALL;
-
-	if (call && span->flags & KUTAP_FLAG_HAS_ARG) {
-		tally->call_name = span->name;
-		tally->call_arg = span->arg;
-	} else if (call && span->name == tally->call_name) {
-		*copy = *span;
-		copy->flags |= KUTAP_FLAG_HAS_ARG;
-		copy->arg = tally->call_arg;
-		span = copy;
-	}
-	if (span->kind == KUTAP_SPAN_USER || (call && span->flags & KR_ENDS_CALL) ||
-	    (span->kind == KUTAP_SPAN_WAIT && span->code == KUTAP_WAIT_LOST))
-		tally->call_name = NULL;
-	return span;
-}
-
 int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
 	       enum kr_pin_kind kind, const char *label)
 {
@@ -154,8 +133,8 @@ bool kr_panel_window(const struct kr_panel *panel, struct kutap_selection *selec
 	return selection->from_ns < selection->to_ns;
 }
 
-int kr_panel_visit(struct kr_panel *panel, kutap_event_fn *on_event, kutap_span_fn *on_span,
-		   void *context, struct kutap_error *error)
+int kr_panel_visit(struct kr_panel *panel, uint64_t more_types, kutap_event_fn *on_event,
+		   kutap_span_fn *on_span, void *context, struct kutap_error *error)
 {
 	struct kutap_selection window = { 0 };
 	struct kutap_cursor_options options = { .size = sizeof(options), .selection = &window };
@@ -166,9 +145,8 @@ int kr_panel_visit(struct kr_panel *panel, kutap_event_fn *on_event, kutap_span_
 		return 0;
 	if (kr_panel_is_cheap(panel))
 		options.selection = NULL;
-	/* The types before SWITCH are frequent, and matter only as spans. */
 	options.event_types =
-		~(KUTAP_BIT(KUTAP_EVENT_SWITCH) - 1) & (KUTAP_BIT(KUTAP_EVENT_COUNTER + 1) - 1);
+		more_types | (KUTAP_BIT(KUTAP_EVENT_COUNTER + 1) - KUTAP_BIT(KUTAP_EVENT_SWITCH));
 	result = kutap_cursor_open(panel->trace, &options, &cursor, error);
 	if (result)
 		return result;

@@ -261,7 +261,7 @@ int kr_survey(struct kr_panel *panel, struct kutap_error *error)
 	if (!survey)
 		return -ENOMEM;
 	survey->panel = panel;
-	result = kr_panel_visit(panel, survey_event, survey_span, survey, error);
+	result = kr_panel_visit(panel, 0, survey_event, survey_span, survey, error);
 	for (size_t i = 0; i < RPC_SLOTS && !result; i++)
 		result = retire_rpc(panel, &survey->rpcs[i]);
 	kr_group_keep_heaviest(&panel->groups[KUTAP_LAYER_RPCS], rpc_row_limit(panel));

@@ -1,14 +1,26 @@
 /* SPDX-License-Identifier: MIT */
-/* How numbers, times and spans are put to the reader. */
+/* The wording of numbers, times and headings. */
 #ifndef KR_WORDS_H
 #define KR_WORDS_H
 
 #include "base/count.h"
-#include "picture/picture.h"
+#include "picture/labels.h"
 
 #define KR_WORD_BYTES 48
-#define KR_LABEL_CHOICES 4
-#define KR_LABEL_BYTES 192
+
+/* Phrases that the viewer's script also needs; viewer/page/facts.c passes them on. */
+#define KR_PHRASE_AT_LEAST "≥ "
+#define KR_PHRASE_ABOUT "≈ "
+#define KR_PHRASE_RAN "ran %s"
+#define KR_PHRASE_NO_CPU "no CPU %s"
+#define KR_PHRASE_BUSY "%.0f%% busy"
+#define KR_PHRASE_NEARLY_IDLE "under 1%% busy"
+#define KR_PHRASE_PEAK "peak %s"
+#define KR_PHRASE_AND_MORE "%s and %s more"
+#define KR_PHRASE_AXIS "Time into the recording"
+#define KR_PHRASE_AXIS_AFTER "After %s"
+#define KR_PHRASE_ALL_CPUS "All CPUs"
+#define KR_PHRASE_MANY_THREADS "many threads"
 
 /* The result lasts to the end of the enclosing block. */
 #define KR_VALUE(n, unit) kr_format_value(n, unit, (char[KR_WORD_BYTES]){ 0 })
@@ -39,11 +51,5 @@ struct kr_words {
 };
 
 struct kr_words kr_layer_words(enum kutap_layer layer);
-struct kr_words kr_wait_words(uint32_t reason);
-bool kr_takes_descriptor(const char *call_name);
-
-/* Labels for a block, the fullest first. Some may be empty. */
-void kr_label_block(const struct kr_panel *panel, enum kutap_layer layer,
-		    const struct kr_block *block, char labels[KR_LABEL_CHOICES][KR_LABEL_BYTES]);
 
 #endif

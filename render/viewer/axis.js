@@ -9,6 +9,7 @@ import {palette, state} from './state.js';
 import {Surface, plot} from './surface.js';
 import {loads} from './track.js';
 import {formatDuration, formatExactDuration, formatTime} from './units.js';
+import {phrase} from './words.js';
 
 const MIN_TICK_PITCH = 80;
 /** Ticks further than this many steps from zero would have too many digits to take in. */
@@ -38,7 +39,7 @@ function paintTicks() {
   const base = farthest / step > MAX_PLAIN_STEPS ? Math.floor(state.from / round) * round : 0;
   const largest = Math.max(base ? state.to - base - 1 : farthest - 1, 0);
 
-  const origin = base ? `After ${formatTime(base, round)}` : 'Time into the recording';
+  const origin = base ? phrase('axisAfter', formatTime(base, round)) : phrase('axis');
   if (byId('origin').textContent !== origin) byId('origin').textContent = origin;
   axis.box(0, axis.height - 1, axis.width, 1, faint);
   for (const time of times) {

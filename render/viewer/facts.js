@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// What ../page/facts.c wrote into the page. Times are nanoseconds from the first trace's start,
+// What page/facts.c wrote into the page. Times are nanoseconds from the first trace's start,
 // and colours are 0xRRGGBB.
 import {byId} from './dom.js';
 
@@ -25,13 +25,13 @@ import {byId} from './dom.js';
  * @property {number} role
  * @property {number} ink
  * @property {string[]} fields The numbers that each such item has.
- * @property {string} [phrase] These four are of waits.
- * @property {string} [word]
- * @property {string} [call]
+ * @property {string} description This and the labels are templates, as in "{name}({arg})".
+ * @property {string[]} [labels] The longest first.
+ * @property {string[]} [threadRowLabels] For a row that already names the thread.
+ * @property {string} [call] This and the next are of waits.
  * @property {string} [waker] An interrupt, or what the waking thread was in.
- * @property {boolean} [takesDescriptor]
+ * @property {boolean} [isLowerBound] A whole call's start or result was not recorded.
  * @property {boolean} [estimated]
- * @property {boolean} [major]
  * @property {boolean} [byInterrupt]
  */
 
@@ -88,6 +88,7 @@ import {byId} from './dom.js';
  * @property {string[]} inkMeanings
  * @property {Record<'muted' | 'interval' | 'waitCpu' | 'waitOther' | 'waitMuted' | 'lost' |
  *     'unrecorded' | 'idle' | 'none', number>} ink
+ * @property {Record<string, string>} phrases The printf formats of ../picture/words.h.
  * @property {{text: string, alarming: boolean}[]} remarks
  * @property {{name: string, title: string, meaning: string, on: boolean}[]} layers
  * @property {Host[]} hosts
@@ -105,8 +106,8 @@ export const facts = JSON.parse(byId('facts').textContent || '');
 
 export const findings = facts.hosts.flatMap(host => host.findings);
 
-/** Inks are in the order of ../palette.h: running up to `muted`, then waiting up to `waitMuted`. */
+/** In the order of ../picture/palette.h: running up to `muted`, waiting up to `waitMuted`. */
 export const INK = facts.ink;
 export const INK_COUNT = INK.none + 1;
 
-export const ROLE = {run: 0, wait: 1, interval: 2, pin: 3, wakeup: 4, level: 5};
+export const ROLE = {run: 0, wait: 1, interval: 2, pin: 3, wakeup: 4, level: 5, call: 6};

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The inside of a row: its lanes with their labels, or its counter, and its summary.
 import {INK, INK_COUNT, ROLE} from './facts.js';
+import {wholeCallOf} from './lists.js';
 import {paintOwners} from './owners.js';
 import {Strip, blend, paintMix} from './raster.js';
 import {inkOf, matches} from './search.js';
@@ -9,7 +10,7 @@ import {cssColour, plot} from './surface.js';
 import {items, shapeOf} from './trace.js';
 import {loads} from './track.js';
 import {formatDuration, formatValue} from './units.js';
-import {labelsFor} from './words.js';
+import {labelsFor, phrase} from './words.js';
 
 /** @typedef {import('./layout.js').Slot} Slot */
 /** @typedef {import('./track.js').Track} Track */
@@ -23,6 +24,9 @@ const MIN_BLOCK_WIDTH = 6;
 const MIN_LABEL_ROOM = 18;
 const LABEL_PADDING = 3;
 
+/** @type {(a: number, b: number) => boolean} */
+const isSameCall = (a, b) => wholeCallOf(a) !== undefined && wholeCallOf(a) === wholeCallOf(b);
+
 /**
  * Whether only slivers, such as timer ticks, part a block from the next: then they are one.
  * @param {Block} block
@@ -32,7 +36,8 @@ function resumes(block, next) {
   const [a, b] = [shapeOf(block.last), shapeOf(next.first)];
   return next.left - block.right < 0.5 && items.start[next.first] > items.end[block.last] &&
     next.ink === block.ink && a.role === ROLE.run && a.name === b.name &&
-    items.thread[block.last] === items.thread[next.first] && !a.fields.includes('result');
+    items.thread[block.last] === items.thread[next.first] && (a.kind === 'syscall'
+    ? isSameCall(block.last, next.first) : !a.fields.includes('result'));
 }
 
 /** @param {Track} track */
@@ -154,10 +159,10 @@ function paintCounter(slot, series) {
     strip.bar(column, low, Math.round((highs[column] - series.least) * scale) + thickness, counter);
   }
   strip.show();
-  /** @type {(name: string, value: number) => string} */
-  const word = (name, value) => isFinite(value)
-    ? `${name} ${formatValue(value, slot.row.unit || '')}` : '';
-  return [word('peak', Math.max(...highs)), word('least', Math.min(...lows))];
+  const [peak, least] = [Math.max(...highs), Math.min(...lows)];
+  const unit = slot.row.unit || '';
+  if (!isFinite(peak)) return [];
+  return [phrase('peak', formatValue(peak, unit)), `least ${formatValue(least, unit)}`];
 }
 
 /**
@@ -172,13 +177,13 @@ function summarise(kind, totals) {
   }
   if (kind === 'thread' || kind === 'rpc') {
     const queued = totals[INK.waitCpu];
-    return [ran >= 0.5 ? `ran ${formatDuration(ran)}` : '',
-      queued >= 0.5 && queued > ran / 10 ? `no CPU ${formatDuration(queued)}` : ''];
+    return [ran >= 0.5 ? phrase('ran', formatDuration(ran)) : '',
+      queued >= 0.5 && queued > ran / 10 ? phrase('noCpu', formatDuration(queued)) : ''];
   }
   // As a share of the time that is known, so that a loss does not pass for idleness.
   const percent = 100 * ran / (ran + totals[INK.idle]);
   if (isNaN(percent)) return [];
-  return [ran >= 0.5 && percent < 1 ? 'under 1% busy' : `${Math.round(percent)}% busy`];
+  return [ran >= 0.5 && percent < 1 ? phrase('nearlyIdle') : phrase('busy', Math.round(percent))];
 }
 
 /**

@@ -2,7 +2,7 @@
 // Lists of items by CPU, thread and so on, each made when it is first needed.
 import {ROLE, facts} from './facts.js';
 import {once} from './memo.js';
-import {fieldOf, itemCount, items, itemsOfRole, lifeOfThread} from './trace.js';
+import {fieldOf, itemCount, items, itemsOfRole, lifeOfThread, shapeOf} from './trace.js';
 
 /** @typedef {(key: number) => Uint32Array} Grouping */
 
@@ -46,6 +46,7 @@ export const intervalsAtPlace = byPlace(ROLE.interval);
 export const pinsAtPlace = byPlace(ROLE.pin);
 export const levelsAtPlace = byPlace(ROLE.level);
 export const spansOfLife = byLife(ROLE.run);
+const callsOfLife = byLife(ROLE.call);
 export const pinsOfLife = byLife(ROLE.pin);
 export const spansOfRpc = lazyGrouping(ROLE.run, items.rpc, ownKeys(facts.rpcs));
 export const wakeupsOnHost = lazyGrouping(ROLE.wakeup, items.thread,
@@ -58,6 +59,18 @@ const wakeupsByWoken = once(() => {
 });
 /** @type {Grouping} */
 export const wakeupsOfLife = life => wakeupsByWoken()(life);
+
+/**
+ * The system call that a span or wait is a part of, if interrupts or sleeps split that call.
+ * @param {number} item
+ */
+export function wholeCallOf(item) {
+  const {kind, call} = shapeOf(item);
+  if (kind !== 'syscall' && !call) return undefined;
+  const calls = callsOfLife(lifeOfThread[items.thread[item]]);
+  const latest = calls[countBefore(calls, items.start[item] + 0.5) - 1];
+  return items.end[latest] >= items.end[item] ? latest : undefined;
+}
 
 /** @param {number} host */
 export function spansOnHost(host) {

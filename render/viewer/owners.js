@@ -13,7 +13,7 @@ import {NO_ITEM} from './track.js';
 
 const NOBODY = -1;
 const CROWD = -2;
-const MANY_THREADS = {name: 'many threads', colour: 0x98a2ae};
+const MANY_THREADS = {name: facts.phrases.manyThreads, colour: 0x98a2ae};
 const BAR_HEIGHT = 3;
 const MAX_VOTES = 24;
 const MIN_OWNED_SHARE = 0.1;

@@ -8,7 +8,7 @@ import {cssColour, plot} from './surface.js';
 import {items, shapeOf} from './trace.js';
 import {NO_ITEM} from './track.js';
 import {formatNumber} from './units.js';
-import {describe} from './words.js';
+import {describe, phrase} from './words.js';
 
 /** A row has at most one pin in this many pixels. */
 const PIN_PITCH = 8;
@@ -64,7 +64,8 @@ export function paintPins(slot, layersSeen) {
     layersSeen.add(shapeOf(item).kind);
     const room = (next < end ? plot.xOf(items.start[pins[next]]) : plot.width) - x - 14;
     if (room < PIN_PITCH) continue;
-    const label = describe(item) + (next - i > 1 ? ` and ${formatNumber(next - i - 1)} more` : '');
+    const label = next - i > 1 ? phrase('andMore', describe(item), formatNumber(next - i - 1))
+      : describe(item);
     if (plot.widthOf(label) > room) continue;
     plot.text(label, x + 7, middle, isMuted ? palette().faint : palette().text);
   }

@@ -75,7 +75,8 @@ const cpuRows = host => {
     tracks: once(() => [new Track(spansAtPlace(number))]),
     pins: () => pinsAtPlace(number),
   }));
-  return rows.length ? [{key: `a${host}`, kind: 'load', name: 'All CPUs', host}, ...rows] : [];
+  const name = facts.phrases.allCpus;
+  return rows.length ? [{key: `a${host}`, kind: 'load', name, host}, ...rows] : [];
 };
 
 /** @type {(host: number) => Row[]} */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // The spans and instants, which are called items. An item is a number: its index in the columns
-// here. Each host's items are together, in the order of their ends. ../page/items.c packs them.
+// here. Each host's items are together, in the order of their ends. page/items.c packs them.
 import {NumberReader, inflate} from './bytes.js';
 import {byId} from './dom.js';
 import {INK, ROLE, facts} from './facts.js';

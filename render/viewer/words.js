@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
-// Items in words. Labels are those of ../words.c.
+// Items in words. The templates come from ../picture/labels.c, and are only filled in here.
 import {INK, ROLE, facts} from './facts.js';
+import {wholeCallOf} from './lists.js';
 import {fieldsOf, items, lengthOf, shapeOf, threadOf} from './trace.js';
 import {formatClock, formatDuration, formatExactDuration, formatNumber,
   formatTime} from './units.js';
@@ -11,54 +12,38 @@ export const nameThread = thread => `${thread.name}/${thread.tid}`;
 /** @param {bigint} number */
 const hexadecimal = number => `0x${BigInt.asUintN(64, number).toString(16)}`;
 
-/** @param {number} item */
-function describeCall(item) {
-  const {name, takesDescriptor} = shapeOf(item);
-  const {arg, result} = fieldsOf(item);
-  const call = `${name}(${!takesDescriptor ? '' : arg === undefined ? '…' : arg})`;
-  if (result === undefined) return call;
+/**
+ * @param {string} key Of one of the facts' phrases.
+ * @param {(string | number)[]} values
+ */
+export const phrase = (key, ...values) => facts.phrases[key]
+  .replace(/%(%|s|\.0f)/g, (_, type) => type === '%' ? type : String(values.shift()));
+
+/**
+ * @param {string} template
+ * @param {number} item
+ */
+function fillIn(template, item, duration = '') {
+  const {name, call} = shapeOf(item);
+  const {arg, result = 0n, value = 0n, address = 0n} = fieldsOf(item);
   const errno = facts.hosts[threadOf(item).host].errnos[String(-result)];
-  return `${call} = ${errno ? `-${errno}` : result >> 32n > 0 ? hexadecimal(result) : result}`;
-}
-
-/** @param {number} item */
-function describeInterval(item) {
-  const {name, kind, ink} = shapeOf(item);
-  const value = fieldsOf(item).value || 0n;
-  if (kind === 'locks') {
-    return `${threadOf(item).name} ${ink === INK.interval ? 'holds' : 'waits for'} ${name}`;
-  }
-  if (kind === 'throttling') return `throttled on CPU ${value}`;
-  if (kind === 'idle-states') return `state ${value}`;
-  return value ? `${name} #${BigInt.asUintN(64, value)}` : name;
-}
-
-/** @param {number} item */
-function describePin(item) {
-  const name = shapeOf(item).name;
-  const {value, bytes, address} = fieldsOf(item);
-  if (value !== undefined) return name ? `${name} = ${value}` : String(value);
-  if (bytes !== undefined) return `${name}, ${bytes} bytes`;
-  return name || (address === undefined ? '' : hexadecimal(address));
+  /** @type {Record<string, unknown>} */
+  const values = {
+    name, call, arg, value, duration,
+    thread: threadOf(item).name,
+    result: errno ? `-${errno}` : result >> 32n > 0 ? hexadecimal(result) : result,
+    count: formatNumber(Number(result)),
+    id: BigInt.asUintN(64, value),
+    address: hexadecimal(address),
+  };
+  return template.replace(/\{(\w+)\}/g, (_, key) => String(values[key]));
 }
 
 /**
  * What it is, as in "read(3) = 4096".
  * @param {number} item
  */
-export function describe(item) {
-  const {name, kind, role, ink, call, phrase, major} = shapeOf(item);
-  if (role === ROLE.wait) return `${phrase}${call && ink !== INK.waitCpu ? ` in ${call}` : ''}`;
-  if (role === ROLE.interval) return describeInterval(item);
-  if (role !== ROLE.run) return describePin(item);
-  if (kind === 'syscall') return describeCall(item);
-  if (kind === 'user' && ink !== INK.muted) return 'user code';
-  if (kind === 'kernel') return 'kernel';
-  if (kind === 'unrecorded') return 'not recorded';
-  if (kind !== 'lost') return major ? `major ${name}` : name;
-  const count = Number(fieldsOf(item).result);
-  return count > 0 ? `${formatNumber(count)} events lost` : 'events lost';
-}
+export const describe = item => fillIn(shapeOf(item).description, item);
 
 /**
  * "≥ " if the page's edge cut it off, or "≈ " if it is estimated.
@@ -67,9 +52,9 @@ export function describe(item) {
  */
 function lengthSign(first, last) {
   const host = facts.hosts[threadOf(first).host];
-  if (items.start[first] <= Math.max(facts.from, host.start)) return '≥ ';
-  if (items.end[last] >= Math.min(facts.to, host.end)) return '≥ ';
-  return shapeOf(last).estimated ? '≈ ' : '';
+  if (items.start[first] <= Math.max(facts.from, host.start)) return phrase('atLeast');
+  if (items.end[last] >= Math.min(facts.to, host.end)) return phrase('atLeast');
+  return shapeOf(last).estimated ? phrase('about') : '';
 }
 
 /**
@@ -79,16 +64,19 @@ function lengthSign(first, last) {
  * @param {boolean} namesThread Whether the row already says whose it is.
  */
 export function labelsFor(first, last, namesThread) {
-  const {name, kind, role, phrase, word} = shapeOf(last);
+  const {labels = [], threadRowLabels = labels} = shapeOf(last);
   const length = lengthSign(first, last) + formatDuration(items.end[last] - items.start[first]);
-  const isOwnCode = kind === 'user' || kind === 'kernel';
-  const what = isOwnCode && !namesThread ? name : describe(last);
-  const fullest = `${what} · ${length}`;
-  if (role === ROLE.wait) {
-    return [fullest, `${phrase} · ${length}`, `${word} · ${length}`, String(word)];
-  }
-  if (isOwnCode && namesThread) return [fullest, length];
-  return [fullest, what, role === ROLE.interval ? length : name];
+  return (namesThread ? threadRowLabels : labels).map(label => fillIn(label, last, length));
+}
+
+/** @param {number} item */
+function describeWholeCall(item) {
+  const call = wholeCallOf(item);
+  if (call === undefined) return '';
+  const {value, cpuTime} = fieldsOf(call);
+  const sign = shapeOf(call).isLowerBound ? phrase('atLeast') : '';
+  return `${describe(call)} · ${sign}${formatExactDuration(Number(value))} · ` +
+    phrase('ran', formatDuration(Number(cpuTime)));
 }
 
 /** @param {number} item */
@@ -123,6 +111,7 @@ export function detailsOf(item) {
     ['Process', thread.pid !== thread.tid && `${thread.process}/${thread.pid}`],
     ['Cgroup', thread.cgroup !== '/' && thread.cgroup],
     ['Request', rpc && `${rpc.method} #${rpc.id}`],
+    ['Whole call', describeWholeCall(item)],
     ['Woken by', role === ROLE.wait && describeWaker(item)],
     ['Address', address !== undefined && hexadecimal(address)],
     ['Fields', payload !== undefined && facts.payloads[Number(payload)]],

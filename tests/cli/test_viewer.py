@@ -45,6 +45,23 @@ thread logger 30
 end 1ms
 """
 
+# A sleep and a tick split the first read(). The second follows at once, and fsync() never returns.
+SPLIT_CALLS = """
+thread api 100
+0     0 run api
+100us 0 syscall_enter read 3
+200us 0 switch idle sleeping
+450us 0 switch api
+500us 0 irq_enter 236 local_timer +vector
++100ns 0 irq_exit 236 local_timer +vector
+600us 0 syscall_exit read 64
++100ns 0 syscall_enter read 4
+700100ns 0 syscall_exit read 1
+800us 0 syscall_enter fsync 5
+850us 0 switch idle sleeping
+end 1ms
+"""
+
 OVERLAYS = """
 thread api 100
 name cgroup 7 /batch.slice
@@ -257,11 +274,34 @@ def test_hovering_and_labels_give_the_details(explore, story):
     viewer = explore(story)
     assert viewer.hover("CPU 0", 0.75) == (
         "read(3) = 4096 Kind system call Lasted 100 µs Began 700.000 µs "
-        "Clock 22:13:20.000700000 On CPU 0 Thread api/100")
+        "Clock 22:13:20.000700000 On CPU 0 Thread api/100 "
+        "Whole call read(3) = 4096 · 700 µs · ran 200 µs")
     details = viewer.hover("api", 0.3)
     assert details.startswith("waiting for disk in read Lasted 250 µs")
     assert "Woken by the interrupt nvme0q1, on CPU 1" in details and "inferred" in details
     assert viewer.says("waiting for a CPU · 250 µs") and viewer.says("batch")
+
+
+def test_each_part_of_a_system_call_shows_the_whole_that_stats_counts(explore, kutap, mktrace):
+    trace = mktrace(SPLIT_CALLS)
+    viewer = explore(trace)
+    read = next(row for row in kutap.json("stats", trace)["syscall"] if row["name"] == "read")
+    assert (read["max_ns"], read["count"]) == (500_000, 2)
+    for share in (0.15, 0.3, 0.47, 0.55):
+        assert "Whole call read(3) = 64 · 500 µs · ran 250 µs" in viewer.hover("api", share)
+    for share in (0.05, 0.65):
+        assert "Whole call" not in viewer.hover("api", share)
+    assert "Whole call fsync(5) · ≥ 200 µs · ran 50.0 µs" in viewer.hover("api", 0.82)
+    assert viewer.says("read(3) = 64 · 150 µs") and viewer.says("read(4) = 1")
+
+    clipped = explore(trace, "--from", "460us", "--to", "580us")
+    assert "Whole call read(3) = 64 · 500 µs · ran 250 µs" in clipped.hover("api", 0.1)
+
+
+def test_braces_in_a_name_are_no_placeholder(explore, mktrace):
+    viewer = explore(mktrace("thread api 100\n0 0 run api\n100us 0 mark {thread}$& 7\n"
+                             "900us 0 mark /{thread}$& 7\nend 1ms"))
+    assert viewer.says("{thread}$& #7 · 800 µs")
 
 
 def test_labels_never_overlap_or_leave_the_plot(explore, mktrace):

@@ -12,7 +12,6 @@
 #include "present/stall.h"
 
 #define MAX_FINDINGS 10
-#define MAX_ERRNO 4095
 #define DAY_NS (INT64_C(86400) * 1000000000)
 
 /* The page expects a string, so NULL is written as an empty one. */
@@ -182,7 +181,7 @@ static int write_host(struct json *json, const struct kr_panel *panel, struct ku
 	if (info->start_unix_ns)
 		write_clocks(json, panel);
 	kt_json_begin_object(json, "errnos");
-	for (int code = 1; code <= MAX_ERRNO; code++) {
+	for (int code = 1; code <= KT_MAX_ERRNO; code++) {
 		const char *name = kutap_trace_errno_name(panel->trace, code);
 
 		if (name) {
@@ -196,13 +195,93 @@ static int write_host(struct json *json, const struct kr_panel *panel, struct ku
 	return result;
 }
 
+static void write_choices(struct json *json, const char *key, const struct kr_labels *labels)
+{
+	kt_json_begin_array(json, key);
+	for (int i = 0; i < KR_LABEL_CHOICES; i++)
+		if (*labels->choices[i])
+			text(json, NULL, labels->choices[i]);
+	kt_json_end_array(json);
+}
+
+static const char *if_has(const struct kr_shape *shape, enum kr_field field,
+			  const char *placeholder)
+{
+	return shape->fields & 1U << field ? placeholder : NULL;
+}
+
+/* Templates, whose placeholders viewer/words.js fills in. */
+static void write_labels(struct json *json, const struct kr_shape *shape)
+{
+	struct kutap_span span = { .name = shape->name,
+				   .call_name = shape->call_name,
+				   .kind = shape->kind,
+				   .code = shape->code };
+	struct kr_label_parts parts = {
+		.name = *shape->name ? "{name}" : "",
+		.call = "{call}",
+		.thread = "{thread}",
+		.arg = if_has(shape, FIELD_ARG, "{arg}"),
+		.result = if_has(shape, FIELD_RESULT,
+				 shape->kind == KUTAP_SPAN_LOST ? "{count}" : "{result}"),
+		.value = if_has(shape, FIELD_VALUE, "{value}"),
+		.id = if_has(shape, FIELD_VALUE, "{id}"),
+		.duration = "{duration}",
+	};
+	char description[KR_LABEL_BYTES];
+	struct kr_labels labels;
+
+	if (shape->role == ROLE_INTERVAL) {
+		kr_describe_interval(shape->layer, shape->ink, &parts, true, description);
+		kr_label_with_duration(description, parts.duration, &labels);
+		write_choices(json, "labels", &labels);
+	} else if (shape->role <= ROLE_WAIT) {
+		/* A muted span stands for all that its thread did, not only user code. */
+		if (shape->kind == KUTAP_SPAN_USER && shape->ink == INK_MUTED)
+			parts.description = parts.name;
+		if (shape->kind == KUTAP_SPAN_FAULT && shape->flags & KUTAP_FLAG_MAJOR)
+			parts.description = "major {name}";
+		kr_describe_span(&span, &parts, description);
+		kr_label_span(&span, &parts, false, &labels);
+		write_choices(json, "labels", &labels);
+		kr_label_span(&span, &parts, true, &labels);
+		write_choices(json, "threadRowLabels", &labels);
+	} else if (shape->role == ROLE_CALL) {
+		kr_describe_span(&span, &parts, description);
+		kt_json_bool(json, "isLowerBound", shape->code);
+	} else {
+		if (!*shape->name)
+			parts.value = parts.value ?: if_has(shape, FIELD_ADDRESS, "{address}");
+		kr_describe_instant(shape->kind, shape->code, &parts, description);
+	}
+	text(json, "description", description);
+}
+
+static void write_phrases(struct json *json)
+{
+	kt_json_begin_object(json, "phrases");
+	text(json, "atLeast", KR_PHRASE_AT_LEAST);
+	text(json, "about", KR_PHRASE_ABOUT);
+	text(json, "ran", KR_PHRASE_RAN);
+	text(json, "noCpu", KR_PHRASE_NO_CPU);
+	text(json, "busy", KR_PHRASE_BUSY);
+	text(json, "nearlyIdle", KR_PHRASE_NEARLY_IDLE);
+	text(json, "peak", KR_PHRASE_PEAK);
+	text(json, "andMore", KR_PHRASE_AND_MORE);
+	text(json, "axis", KR_PHRASE_AXIS);
+	text(json, "axisAfter", KR_PHRASE_AXIS_AFTER);
+	text(json, "allCpus", KR_PHRASE_ALL_CPUS);
+	text(json, "manyThreads", KR_PHRASE_MANY_THREADS);
+	kt_json_end_object(json);
+}
+
 static void write_shape(struct json *json, const struct kr_page *page, const struct kr_entry *entry)
 {
-	static const char *const fields[FIELD_COUNT] = { "arg",	     "result", "value", "bytes",
+	static const char *const fields[FIELD_COUNT] = { "arg",	     "result", "value", "cpuTime",
 							 "address",  "ipc",    "llc",	"other",
 							 "wakerCpu", "payload" };
 	const struct kr_shape *shape = (const void *)entry->key;
-	bool is_span = shape->role <= ROLE_WAIT;
+	bool is_span = shape->role <= ROLE_WAIT || shape->role == ROLE_CALL;
 
 	text(json, "name", shape->name);
 	text(json, "kind",
@@ -210,17 +289,12 @@ static void write_shape(struct json *json, const struct kr_page *page, const str
 	kt_json_int(json, "role", shape->role);
 	kt_json_int(json, "ink", shape->ink);
 	if (shape->role == ROLE_WAIT) {
-		text(json, "phrase", kr_wait_words(shape->reason).phrase);
-		text(json, "word", kr_wait_words(shape->reason).word);
 		text(json, "call", shape->call_name);
 		text(json, "waker", shape->waker_name);
 	}
-	if (is_span && shape->kind == KUTAP_SPAN_SYSCALL)
-		kt_json_bool(json, "takesDescriptor", kr_takes_descriptor(shape->name));
+	write_labels(json, shape);
 	if (shape->flags & KUTAP_FLAG_ESTIMATED)
 		kt_json_bool(json, "estimated", true);
-	if (shape->flags & KUTAP_FLAG_MAJOR)
-		kt_json_bool(json, "major", true);
 	if (shape->flags & KUTAP_FLAG_INTERRUPT)
 		kt_json_bool(json, "byInterrupt", true);
 	kt_json_begin_array(json, "fields");
@@ -316,6 +390,7 @@ int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_err
 	text(json, "subtitle", picture->subtitle);
 	write_first_view(json, page);
 	write_inks(json);
+	write_phrases(json);
 	kt_json_begin_array(json, "remarks");
 	for (size_t i = 0; i < picture->note_count; i++) {
 		kt_json_begin_object(json, NULL);

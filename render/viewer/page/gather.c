@@ -12,6 +12,7 @@
 #define MAX_ITEMS 10000000
 #define MAX_ROWS_IN_A_LAYER 2000
 #define MAX_PAYLOAD_BYTES (32 << 20)
+#define SYSCALL_EVENTS (KUTAP_BIT(KUTAP_EVENT_SYSCALL_ENTER) | KUTAP_BIT(KUTAP_EVENT_SYSCALL_EXIT))
 
 struct cpu {
 	uint32_t place;
@@ -23,6 +24,7 @@ struct gatherer {
 	struct kr_page *page;
 	struct kr_panel *panel;
 	struct kr_intervals *intervals;
+	struct kt_calls calls;
 	struct kutap_error *error;
 	uint32_t host;
 	struct cpu *cpus; /* by id */
@@ -113,7 +115,7 @@ static void describe_wait(struct gatherer *gatherer, const struct kutap_span *sp
 			  struct kr_item *item)
 {
 	item->shape.role = ROLE_WAIT;
-	item->shape.reason = span->code;
+	item->shape.code = span->code;
 	item->shape.call_name = span->call_name;
 	item->shape.waker_name = span->waker_name;
 	if (span->waker)
@@ -144,7 +146,7 @@ static int add_span(struct gatherer *gatherer, const struct kutap_span *span)
 		item.rpc = 1 + number_of(gatherer, rpc_entry(gatherer, span->rpc_id));
 	if (span->flags & KUTAP_FLAG_HAS_ARG)
 		set_field(&item, FIELD_ARG, span->arg);
-	if (span->flags & KUTAP_FLAG_HAS_RESULT || (span->kind == KUTAP_SPAN_LOST && span->result))
+	if (span->kind == KUTAP_SPAN_LOST ? span->result > 0 : span->flags & KUTAP_FLAG_HAS_RESULT)
 		set_field(&item, FIELD_RESULT, span->result);
 	if (span->flags & KUTAP_FLAG_HAS_IPC && span->kind != KUTAP_SPAN_IDLE)
 		set_field(&item, FIELD_IPC, span->ipc_milli);
@@ -182,6 +184,45 @@ static int add_cpu_span(struct gatherer *gatherer, const struct kutap_span *span
 	return result;
 }
 
+/* Whether the page holds a thread's time off the CPUs. */
+static bool is_followed(const struct kr_panel *panel, const struct kr_tally *tally)
+{
+	return tally->selected ||
+	       !(panel->picture->selects_threads || panel->picture->selection.cpu_count);
+}
+
+/* A call that nothing interrupted is one span, and needs no item of its own. */
+static int take_call(const struct kt_call *call, void *context)
+{
+	struct gatherer *gatherer = context;
+	struct kr_panel *panel = gatherer->panel;
+	const struct kr_tally *tally = kr_tally(panel, call->thread);
+	struct kr_item item;
+
+	if (!tally)
+		return -ENOMEM;
+	if (call->is_fault || call->end_ns - call->start_ns <= call->cpu_ns ||
+	    !is_followed(panel, tally) || call->end_ns <= panel->ruler.from_ns ||
+	    call->start_ns >= panel->ruler.to_ns)
+		return 0;
+	item = (struct kr_item){
+		.shape = { .name = call->name,
+			   .role = ROLE_CALL,
+			   .kind = KUTAP_SPAN_SYSCALL,
+			   .code = call->began_unseen || !(call->flags & KUTAP_FLAG_HAS_RESULT) },
+		.start_ns = call->start_ns,
+		.end_ns = call->end_ns,
+		.thread = thread_number(gatherer, call->thread),
+	};
+	if (call->flags & KUTAP_FLAG_HAS_ARG)
+		set_field(&item, FIELD_ARG, call->arg);
+	if (call->flags & KUTAP_FLAG_HAS_RESULT)
+		set_field(&item, FIELD_RESULT, call->result);
+	set_field(&item, FIELD_VALUE, call->end_ns - call->start_ns);
+	set_field(&item, FIELD_CPU_TIME, call->cpu_ns);
+	return add(gatherer, &item);
+}
+
 static int take_span(const struct kutap_span *span, void *context)
 {
 	struct gatherer *gatherer = context;
@@ -192,16 +233,17 @@ static int take_span(const struct kutap_span *span, void *context)
 
 	if (!tally)
 		return -ENOMEM;
-	span = kr_with_argument(tally, span, &copy);
-	result = kr_intervals_take_span(gatherer->intervals, span);
+	span = kt_call_join_span(&tally->call, span, &copy);
+	if (!gatherer->calls.page_fault && span->call_name &&
+	    !strcmp(span->call_name, "page_fault"))
+		gatherer->calls.page_fault = span->call_name;
+	result = kt_calls_take_span(&gatherer->calls, span)
+			 ?: kr_intervals_take_span(gatherer->intervals, span);
 	if (result || !kr_ruler_overlap_ns(&panel->ruler, span))
 		return result;
 	if (span->kind != KUTAP_SPAN_WAIT)
 		return kr_cpu_row(panel, span->cpu) ? add_cpu_span(gatherer, span) : 0;
-	if (!tally->selected &&
-	    (panel->picture->selects_threads || panel->picture->selection.cpu_count))
-		return 0;
-	return add_span(gatherer, span);
+	return is_followed(panel, tally) ? add_span(gatherer, span) : 0;
 }
 
 static int take_interval(const struct kr_interval *interval, void *context)
@@ -219,7 +261,8 @@ static int take_interval(const struct kr_interval *interval, void *context)
 		.thread = thread_number(gatherer, interval->thread),
 	};
 
-	set_field(&item, FIELD_VALUE, interval->value);
+	if (interval->value || interval->layer >= KUTAP_LAYER_THROTTLING)
+		set_field(&item, FIELD_VALUE, interval->value);
 	return item.place ? add(gatherer, &item) : 0;
 }
 
@@ -256,9 +299,11 @@ static const char *describe_instant(struct gatherer *gatherer, const struct kuta
 		set_field(item, FIELD_OTHER, thread_number(gatherer, event->other));
 		return "wakeup";
 	case KUTAP_EVENT_MESSAGE:
-		set_field(item, FIELD_BYTES, event->value);
+		item->shape.code = event->code;
+		set_field(item, FIELD_VALUE, event->value);
 		return in ? "message in" : "message out";
 	case KUTAP_EVENT_PACKET:
+		item->shape.code = event->code;
 		return in ? "packet in" : "packet out";
 	case KUTAP_EVENT_SAMPLE:
 		set_field(item, FIELD_ADDRESS, (int64_t)event->detail);
@@ -277,7 +322,7 @@ static int add_instant(struct gatherer *gatherer, const struct kutap_event *even
 		       enum kutap_layer layer)
 {
 	struct kr_item item = {
-		.shape = { .role = ROLE_PIN, .layer = layer },
+		.shape = { .role = ROLE_PIN, .layer = layer, .kind = event->type },
 		.start_ns = event->time_ns,
 		.end_ns = event->time_ns,
 	};
@@ -351,6 +396,8 @@ static int take_event(const struct kutap_event *event, void *context)
 	struct kr_level level;
 	int result = 0;
 
+	if (KUTAP_BIT(event->type) & SYSCALL_EVENTS)
+		return kt_calls_take_event(&gatherer->calls, event);
 	/* At once, so that the CPUs' spans stay in the order of their ends. */
 	if (event->type == KUTAP_EVENT_SWITCH && kr_cpu_row(panel, event->cpu))
 		return end_turn(gatherer, &gatherer->cpus[event->cpu]);
@@ -372,13 +419,15 @@ static int read_items(struct gatherer *gatherer)
 		if (kr_cpu_row(panel, cpu))
 			gatherer->cpus[cpu].place =
 				place_of(gatherer, KUTAP_LAYER_CPUS, cpu, NULL, UNIT_NONE);
-	result = kr_panel_visit(panel, take_event, take_span, gatherer, gatherer->error);
+	result = kr_panel_visit(panel, SYSCALL_EVENTS, take_event, take_span, gatherer,
+				gatherer->error);
 	for (uint32_t cpu = 0; cpu < panel->cpu_limit && !result; cpu++)
 		result = end_turn(gatherer, &gatherer->cpus[cpu]);
 	for (uint32_t place = 0; place < gatherer->early_level_capacity && !result; place++)
 		result = add_early_level(gatherer, place);
 	if (!result)
-		result = kr_intervals_finish(gatherer->intervals);
+		result = kr_intervals_finish(gatherer->intervals)
+				 ?: kt_calls_finish(&gatherer->calls);
 	return result ?: gatherer->out_of_memory ? -ENOMEM : 0;
 }
 
@@ -393,6 +442,7 @@ int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_er
 	if (result)
 		return result;
 	gatherer.intervals = kr_intervals_new(panel, take_interval, &gatherer);
+	gatherer.calls = (struct kt_calls){ take_call, &gatherer };
 	gatherer.cpus = calloc(panel->cpu_limit + 1, sizeof(*gatherer.cpus));
 	result = gatherer.intervals && gatherer.cpus ? read_items(&gatherer) : -ENOMEM;
 	kr_note_losses(panel, gatherer.lost_ns);
@@ -404,7 +454,8 @@ int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_er
 	    picture->selection.cpu_count)
 		kr_note(panel, false,
 			"Some CPUs are left out. A thread's row is blank while it ran on those.");
-	free(gatherer.intervals);
+	kr_intervals_free(gatherer.intervals);
+	kt_calls_free(&gatherer.calls);
 	free(gatherer.cpus);
 	free(gatherer.early_levels);
 	return result;

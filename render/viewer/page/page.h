@@ -22,9 +22,10 @@ enum kr_item_role {
 	ROLE_RUN, /* on a CPU */
 	ROLE_WAIT,
 	ROLE_INTERVAL,
-	ROLE_PIN, /* this and the rest take no time */
+	ROLE_PIN, /* this and the next two take no time */
 	ROLE_WAKEUP,
 	ROLE_LEVEL, /* of a counter */
+	ROLE_CALL, /* a whole system call that has several spans; it is not drawn */
 	ROLE_COUNT
 };
 
@@ -32,8 +33,8 @@ enum kr_item_role {
 enum kr_field {
 	FIELD_ARG,
 	FIELD_RESULT,
-	FIELD_VALUE,
-	FIELD_BYTES,
+	FIELD_VALUE, /* for a whole call, its length before the window clipped it */
+	FIELD_CPU_TIME,
 	FIELD_ADDRESS,
 	FIELD_IPC,
 	FIELD_LLC,
@@ -52,8 +53,8 @@ struct kr_shape {
 	uint8_t role;
 	uint8_t layer;
 	uint8_t ink;
-	uint8_t kind; /* of a span */
-	uint8_t reason; /* of a wait */
+	uint8_t kind; /* a span's kind, or an event's type */
+	uint8_t code; /* a wait's reason, a packet's direction, or 1 if a call's length is a lower bound */
 	uint8_t flags; /* KUTAP_FLAG_ESTIMATED, _MAJOR and _INTERRUPT */
 };
 

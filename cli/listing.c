@@ -56,7 +56,7 @@ int listing_run(struct listing *listing, const struct input *input,
 	return status;
 }
 
-static void pay_padding(struct listing *listing)
+static void flush_padding(struct listing *listing)
 {
 	for (; listing->padding; listing->padding--)
 		putc_unlocked(' ', listing->text);
@@ -66,7 +66,7 @@ static PRINTF_LIKE(2) void print_word(struct listing *listing, const char *forma
 {
 	va_list values;
 
-	pay_padding(listing);
+	flush_padding(listing);
 	va_start(values, format);
 	vfprintf(listing->text, format, values);
 	va_end(values);
@@ -82,7 +82,7 @@ void column_seconds(struct listing *listing, int64_t time_ns)
 void column_text(struct listing *listing, const char *text, int columns)
 {
 	if (*text)
-		pay_padding(listing);
+		flush_padding(listing);
 	for (; *text; text++) {
 		putc_unlocked(*text, listing->text);
 		columns -= (*text & 0xc0) != 0x80;

@@ -20,7 +20,7 @@ struct listing {
 	const struct kutap_trace *trace;
 	bool as_json;
 	uint64_t lines;
-	int padding; /* owed before the next text, so that no line ends in spaces */
+	int padding; /* spaces held back until the next text, so that no line ends in spaces */
 	FILE *text; /* standard output; on a terminal, a stream into `line` */
 	char *line;
 	size_t line_bytes;

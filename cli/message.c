@@ -18,12 +18,12 @@ void message_set_command(const char *name)
 	command_name = name;
 }
 
-static void say(const char *prefix, const char *format, va_list values)
+static void print_message(const char *prefix, const char *format, va_list values)
 {
 	char text[4096];
 
 	vsnprintf(text, sizeof(text), format, values);
-	/* File names get here unchecked, and must not steer the terminal. */
+	/* File names get here unchecked, and must not send the terminal escape sequences. */
 	for (char *c = text; *c; c++)
 		if (((unsigned char)*c < ' ' && *c != '\n') || *c == 0x7f)
 			*c = '?';
@@ -33,27 +33,27 @@ static void say(const char *prefix, const char *format, va_list values)
 	fprintf(stderr, "kutap: %s%s\n", prefix, text);
 }
 
-#define SAY(prefix, format)                  \
-	do {                                 \
-		va_list values;              \
-		va_start(values, format);    \
-		say(prefix, format, values); \
-		va_end(values);              \
+#define PRINT_MESSAGE(prefix, format)                  \
+	do {                                           \
+		va_list values;                        \
+		va_start(values, format);              \
+		print_message(prefix, format, values); \
+		va_end(values);                        \
 	} while (0)
 
 void note(const char *format, ...)
 {
-	SAY("", format);
+	PRINT_MESSAGE("", format);
 }
 
 void warning(const char *format, ...)
 {
-	SAY("warning: ", format);
+	PRINT_MESSAGE("warning: ", format);
 }
 
 int fail(const char *format, ...)
 {
-	SAY("", format);
+	PRINT_MESSAGE("", format);
 	return STATUS_FAILURE;
 }
 
@@ -73,13 +73,13 @@ static int point_to_help(void)
 
 int misuse(const char *format, ...)
 {
-	SAY("", format);
+	PRINT_MESSAGE("", format);
 	return point_to_help();
 }
 
 void exit_misuse(const char *format, ...)
 {
-	SAY("", format);
+	PRINT_MESSAGE("", format);
 	exit(point_to_help());
 }
 

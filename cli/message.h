@@ -44,7 +44,7 @@ void guess_offer(struct guess *guess, const char *name);
 
 /* Whether a write to standard output has failed. Long listings ask, so as to stop early. */
 bool stdout_failed(void);
-/* Flushes, and returns the status to exit with. A reader that has left is no failure. */
+/* Flushes, and returns the status to exit with. A closed pipe is no failure. */
 int finish_stdout(int status);
 
 #endif

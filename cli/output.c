@@ -17,7 +17,7 @@
 
 #include "message.h"
 
-#define DRAFT_SUFFIX_BYTES sizeof(".partial-XXXXXXXX")
+#define TEMP_SUFFIX_BYTES sizeof(".partial-XXXXXXXX")
 #define COPY_BYTES (1 << 30)
 
 const char *output_advice(int number)
@@ -211,18 +211,18 @@ uint32_t output_random_tag(void)
 	return tag;
 }
 
-static void choose_draft_name(struct output *output)
+static void choose_temp_name(struct output *output)
 {
 	const char *slash = strrchr(output->path, '/');
 	size_t folder_bytes = slash ? slash + 1 - output->path : 0;
-	size_t kept = MIN(strlen(output->path), folder_bytes + NAME_MAX - DRAFT_SUFFIX_BYTES);
+	size_t kept = MIN(strlen(output->path), folder_bytes + NAME_MAX - TEMP_SUFFIX_BYTES);
 
-	snprintf(output->draft, sizeof(output->draft), "%.*s.partial-%08" PRIx32, (int)kept,
+	snprintf(output->temp, sizeof(output->temp), "%.*s.partial-%08" PRIx32, (int)kept,
 		 output->path, output_random_tag());
 }
 
 /* A file without a name leaves nothing behind, however the program ends. */
-static int open_nameless(const char *path, mode_t mode)
+static int open_tmpfile(const char *path, mode_t mode)
 {
 	char copy[PATH_MAX];
 
@@ -245,17 +245,17 @@ static void give_to_invoking_user(const struct output *output)
 }
 
 /* It can be read too, so that it can be locked, and copied if it is deleted. */
-static int create_draft(struct output *output, bool at_path, mode_t mode)
+static int create_temp(struct output *output, bool at_path, mode_t mode)
 {
 	int fd;
 
 	if (at_path)
-		snprintf(output->draft, sizeof(output->draft), "%s", output->path);
+		snprintf(output->temp, sizeof(output->temp), "%s", output->path);
 	else
-		choose_draft_name(output);
-	fd = open(output->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+		choose_temp_name(output);
+	fd = open(output->temp, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 	if (fd < 0)
-		output->draft[0] = '\0';
+		output->temp[0] = '\0';
 	return fd;
 }
 
@@ -274,7 +274,7 @@ static int open_output(struct output *output, const char *path, mode_t mode, boo
 		output->fd = fcntl(MIN(descriptor, INT_MAX), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 		return output->fd < 0 ? cannot_write(output, errno) : STATUS_OK;
 	}
-	if (strlen(path) + DRAFT_SUFFIX_BYTES > sizeof(output->draft))
+	if (strlen(path) + TEMP_SUFFIX_BYTES > sizeof(output->temp))
 		return cannot_write(output, ENAMETOOLONG);
 
 	exists = lstat(path, &seen) == 0;
@@ -291,9 +291,9 @@ static int open_output(struct output *output, const char *path, mode_t mode, boo
 	if (exists && (growing ? !take_lock(output->old_fd) : is_in_use(path)))
 		return refuse_in_use(output);
 	if (!growing)
-		output->fd = open_nameless(path, mode);
+		output->fd = open_tmpfile(path, mode);
 	if (output->fd < 0)
-		output->fd = create_draft(output, growing && !exists, mode);
+		output->fd = create_temp(output, growing && !exists, mode);
 	if (output->fd < 0)
 		return errno == EEXIST ? refuse_in_use(output) : give_up(output, errno);
 	if (growing && !take_lock(output->fd))
@@ -327,25 +327,25 @@ int output_write(struct output *output, const void *data, size_t bytes)
 	return STATUS_OK;
 }
 
-static int name_the_draft(struct output *output)
+static int link_temp(struct output *output)
 {
 	char link[32];
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
-	choose_draft_name(output);
-	if (linkat(AT_FDCWD, link, AT_FDCWD, output->draft, AT_SYMLINK_FOLLOW) == 0)
+	choose_temp_name(output);
+	if (linkat(AT_FDCWD, link, AT_FDCWD, output->temp, AT_SYMLINK_FOLLOW) == 0)
 		return 0;
-	output->draft[0] = '\0';
+	output->temp[0] = '\0';
 	return -1;
 }
 
-/* Points `draft` at the file's present name. Returns false if it has none. */
-static bool find_draft(struct output *output)
+/* Points `temp` at the file's present name. Returns false if it has none. */
+static bool find_temp(struct output *output)
 {
 	char link[32], path[PATH_MAX];
 	ssize_t bytes;
 
-	if (is_at(output->fd, output->draft))
+	if (is_at(output->fd, output->temp))
 		return true;
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
 	bytes = readlink(link, path, sizeof(path) - 1);
@@ -353,19 +353,19 @@ static bool find_draft(struct output *output)
 	/* NFS gives a deleted file such a name for as long as it is open. */
 	if (!is_at(output->fd, path) || strncmp(strrchr(path, '/'), "/.nfs", 5) == 0)
 		return false;
-	memcpy(output->draft, path, sizeof(path));
+	memcpy(output->temp, path, sizeof(path));
 	return true;
 }
 
-/* The kernel cannot give a deleted file a name again, so this copies it to a new draft. */
-static int restore_draft(struct output *output)
+/* The kernel cannot give a deleted file a name again, so this copies it to a new temporary file. */
+static int restore_temp(struct output *output)
 {
 	int deleted_fd = output->fd, number;
 	ssize_t copied = -1;
 	struct stat deleted;
 	off_t offset = 0;
 
-	output->fd = create_draft(output, false, PRIVATE_FILE_MODE);
+	output->fd = create_temp(output, false, PRIVATE_FILE_MODE);
 	if (output->fd >= 0 && !fstat(deleted_fd, &deleted)) {
 		if (!fchown(output->fd, deleted.st_uid, deleted.st_gid))
 			fchmod(output->fd, deleted.st_mode & ACCESSPERMS);
@@ -403,26 +403,26 @@ static void close_files(struct output *output)
 /* A recording cannot be made again, so no failure here removes it. */
 static int commit_growing(struct output *output)
 {
-	bool has_moved = !is_at(output->fd, output->draft);
+	bool has_moved = !is_at(output->fd, output->temp);
 	int status = STATUS_OK;
 
-	if (!find_draft(output)) {
-		if (restore_draft(output))
+	if (!find_temp(output)) {
+		if (restore_temp(output))
 			return STATUS_FAILURE;
 		has_moved = false;
 	}
 	if (fdatasync(output->fd) && errno != EINVAL) {
-		status = fail("cannot write %s: %s; the file may be damaged", output->draft,
+		status = fail("cannot write %s: %s; the file may be damaged", output->temp,
 			      strerror(errno));
 	} else if (has_moved) {
 		warning("%s was moved during the recording", output->name);
-		output->name = output->draft;
+		output->name = output->temp;
 	} else if (path_is_taken(output)) {
 		status = fail("another file has taken the name %s, so the recording is in %s",
-			      output->name, output->draft);
-	} else if (rename(output->draft, output->path)) {
+			      output->name, output->temp);
+	} else if (rename(output->temp, output->path)) {
 		status = fail("cannot write %s: %s; the recording is in %s", output->name,
-			      strerror(errno), output->draft);
+			      strerror(errno), output->temp);
 	}
 	close_files(output);
 	return status;
@@ -439,29 +439,29 @@ int output_commit(struct output *output)
 		return give_up(output, errno);
 	if (!output->direct && is_in_use(output->path))
 		return refuse_in_use(output);
-	if (!output->direct && !output->draft[0] && name_the_draft(output))
+	if (!output->direct && !output->temp[0] && link_temp(output))
 		return give_up(output, errno);
 	closed = close(output->fd);
 	output->fd = -1;
-	if (closed || (!output->direct && rename(output->draft, output->path)))
+	if (closed || (!output->direct && rename(output->temp, output->path)))
 		return give_up(output, errno);
-	output->draft[0] = '\0';
+	output->temp[0] = '\0';
 	return STATUS_OK;
 }
 
 const char *output_keep_draft(struct output *output)
 {
-	bool exists = find_draft(output);
+	bool exists = find_temp(output);
 
 	close_files(output);
-	return exists ? output->draft : NULL;
+	return exists ? output->temp : NULL;
 }
 
 void output_discard(struct output *output)
 {
 	/* The name may be another file's by now. */
-	if (output->draft[0] && (output->fd < 0 || is_at(output->fd, output->draft)))
-		unlink(output->draft);
+	if (output->temp[0] && (output->fd < 0 || is_at(output->fd, output->temp)))
+		unlink(output->temp);
 	close_files(output);
-	output->draft[0] = '\0';
+	output->temp[0] = '\0';
 }

@@ -22,10 +22,10 @@
 struct output {
 	int fd;
 	const char *name; /* for messages */
-	bool direct; /* not a file of our making */
+	bool direct; /* a device, FIFO or descriptor, written in place */
 
 	const char *path;
-	char draft[PATH_MAX]; /* the file's name until it is whole; empty while it has none */
+	char temp[PATH_MAX]; /* the file's name until it is whole; empty while it has none */
 
 	bool growing;
 	int old_fd; /* of a growing output: what was at the path, kept open and locked; or -1 */
@@ -51,18 +51,18 @@ int output_open_growing(struct output *output, const char *path, mode_t mode);
 
 int output_write(struct output *output, const void *data, size_t bytes);
 
-/* An open output ends with one of these. A failed commit removes any draft but a growing one. */
+/* An open output ends with one of these. A failed commit removes the file, unless it is growing. */
 int output_commit(struct output *output);
 void output_discard(struct output *output);
 /* Leaves an unfinished growing file where it is, and returns that name, or NULL if it is gone. */
 const char *output_keep_draft(struct output *output);
 
-/* Whether the path would get a file of our making, rather than be written directly. */
+/* Whether the path would get a new file, rather than be written directly. */
 bool output_is_file(const char *path);
 bool output_is_stdout(const char *path);
 /* What to do about this errno, to follow its text; may be empty. */
 const char *output_advice(int number);
-/* For a draft's name. */
+/* For a temporary file's name. */
 uint32_t output_random_tag(void);
 
 #define NO_USER ((uid_t)-1)

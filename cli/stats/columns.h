@@ -12,7 +12,7 @@ char *format_percent(double part, double whole, char text[TEXT_BYTES]);
 
 /* The width of the terminal that standard output is, up to `most`; or `most` if it is none. */
 int page_columns(int most);
-/* Prints a line. If the terminal is too narrow, it goes on in further lines with that indent. */
+/* Prints a line. If the terminal is too narrow, it wraps, with that indent. */
 PRINTF_LIKE(2) void print_line(int indent, const char *format, ...);
 
 /* Counts characters, not bytes. */

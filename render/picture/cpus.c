@@ -76,15 +76,15 @@ int kr_add_cpu_rows(struct kr_panel *panel)
 
 static int select_thread(const struct kutap_span *span, void *context)
 {
-	struct kr_tally *tally = kr_tally(context, span->thread);
+	struct kr_thread_state *state = kr_thread_state(context, span->thread);
 
-	if (!tally)
+	if (!state)
 		return -ENOMEM;
-	tally->selected = true;
+	state->selected = true;
 	return 0;
 }
 
-/* The other threads must still be read, or their time would look idle. So ask who matches. */
+/* The other threads must still be read, or their time would look idle. This finds the selected. */
 int kr_find_selected_threads(struct kr_panel *panel, struct kutap_error *error)
 {
 	struct kutap_selection selection = panel->picture->selection;
@@ -104,14 +104,14 @@ int kr_find_selected_threads(struct kr_panel *panel, struct kutap_error *error)
 	return result;
 }
 
-static void flush_turn(struct kr_row *row)
+static void flush_slice(struct kr_row *row)
 {
 	struct kr_sums *sums = &row->sums;
-	struct kutap_span turn = { sums->from_ns, sums->turn_ns, .thread = sums->thread };
+	struct kutap_span slice = { sums->from_ns, sums->slice_ns, .thread = sums->thread };
 
-	if (row->owners && sums->turn_ns && sums->thread->index)
-		kr_owners_vote(row->owners, row->lanes[0].ruler, &turn);
-	sums->turn_ns = 0;
+	if (row->owners && sums->slice_ns && sums->thread->index)
+		kr_owners_vote(row->owners, row->lanes[0].ruler, &slice);
+	sums->slice_ns = 0;
 }
 
 static int flush_sums(struct kr_row *row)
@@ -119,19 +119,20 @@ static int flush_sums(struct kr_row *row)
 	struct kr_lane *lane = &row->lanes[0];
 	struct kr_sums *sums = &row->sums;
 
-	flush_turn(row);
-	for (int ink = 0; ink < INK_COUNT; ink++) {
-		double share = (double)sums->ns[ink] * lane->ruler->columns_per_ns;
+	flush_slice(row);
+	for (int cls = 0; cls < CLASS_COUNT; cls++) {
+		double share = (double)sums->ns[cls] * lane->ruler->columns_per_ns;
 
-		if (sums->ns[ink] && kr_lane_add_share(lane, sums->column, share, ink))
+		if (sums->ns[cls] && kr_lane_add_share(lane, sums->column, share, cls))
 			return -ENOMEM;
-		sums->ns[ink] = 0;
+		sums->ns[cls] = 0;
 	}
 	return 0;
 }
 
 /* Adds a span that leaves the column being summed, and starts on the column where it ends. */
-static int cross_columns(struct kr_row *row, const struct kutap_span *span, enum kr_ink ink)
+static int cross_columns(struct kr_row *row, const struct kutap_span *span,
+			 enum kr_colour_class cls)
 {
 	const struct kr_ruler *ruler = row->lanes[0].ruler;
 	struct kr_sums *sums = &row->sums;
@@ -143,7 +144,7 @@ static int cross_columns(struct kr_row *row, const struct kutap_span *span, enum
 	sums->to_ns = ruler->from_ns + (int64_t)((sums->column + 1) / ruler->columns_per_ns);
 	if (row->owners && span->thread->index)
 		kr_owners_vote(row->owners, ruler, span);
-	return result ? result : kr_lane_add(&row->lanes[0], span, ink);
+	return result ? result : kr_lane_add(&row->lanes[0], span, cls);
 }
 
 static int add_span(const struct kutap_span *span, void *context)
@@ -151,27 +152,27 @@ static int add_span(const struct kutap_span *span, void *context)
 	struct kr_panel *panel = context;
 	struct kr_row *row = kr_cpu_row(panel, span->cpu);
 	struct kr_sums *sums;
-	enum kr_ink ink;
+	enum kr_colour_class cls;
 
 	panel->span_count++;
 	if (!row)
 		return 0;
-	ink = kr_span_ink(panel, span);
+	cls = kr_span_class(panel, span);
 	if (span->flags & KUTAP_FLAG_ESTIMATED)
 		panel->estimated_ns += span->dur_ns;
-	if (panel->picture->highlights && ink < INK_MUTED) {
+	if (panel->picture->highlights && cls < CLASS_MUTED) {
 		panel->picture->highlighted_spans++;
 		panel->picture->highlighted_ns += span->dur_ns;
 	}
 	sums = &row->sums;
 	if (span->start_ns < sums->from_ns || span->start_ns + span->dur_ns > sums->to_ns)
-		return cross_columns(row, span, ink);
+		return cross_columns(row, span, cls);
 	if (span->thread != sums->thread) {
-		flush_turn(row);
+		flush_slice(row);
 		sums->thread = span->thread;
 	}
-	sums->turn_ns += span->dur_ns;
-	sums->ns[ink] += span->dur_ns;
+	sums->slice_ns += span->dur_ns;
+	sums->ns[cls] += span->dur_ns;
 	return 0;
 }
 
@@ -203,30 +204,30 @@ static int hatch_outside(const struct kr_panel *panel, struct kr_row *row)
 	int result = 0;
 
 	for (uint32_t i = 0; i < row->cpu_count && !result; i++) {
-		result = kr_lane_fill(&row->lanes[0], 0, kr_ruler_x(ruler, 0), INK_UNRECORDED);
+		result = kr_lane_fill(&row->lanes[0], 0, kr_ruler_x(ruler, 0), CLASS_UNRECORDED);
 		if (!result)
 			result = kr_lane_fill(&row->lanes[0],
 					      kr_ruler_x(ruler, panel->info->duration_ns),
-					      ruler->columns, INK_UNRECORDED);
+					      ruler->columns, CLASS_UNRECORDED);
 	}
 	return result;
 }
 
-/* Naming a thread that had a speck of a column would suggest that it had the CPU. */
-static void settle_owners(struct kr_row *row)
+/* Names a thread only where it ran for enough of the column, or it would seem to own the CPU. */
+static void filter_owners(struct kr_row *row)
 {
-	static const struct kutap_thread crowd = { .name = KR_PHRASE_MANY_THREADS };
+	static const struct kutap_thread many_threads = { .name = KR_PHRASE_MANY_THREADS };
 	const struct kr_lane *lane = &row->lanes[0];
 
 	for (int column = 0; row->owners && column < lane->ruler->columns; column++) {
 		double busy = 0;
 
-		for (int ink = 0; ink <= INK_LAST_RUNNING; ink++)
-			busy += lane->shares[ink] ? lane->shares[ink][column] : 0;
+		for (int cls = 0; cls <= CLASS_LAST_RUNNING; cls++)
+			busy += lane->shares[cls] ? lane->shares[cls][column] : 0;
 		if (busy < MIN_OWNED_SHARE)
 			row->owners[column].thread = NULL;
 		else if (row->owners[column].thread && row->owners[column].lead < busy * MIN_LEAD)
-			row->owners[column].thread = &crowd;
+			row->owners[column].thread = &many_threads;
 	}
 }
 
@@ -246,7 +247,7 @@ int kr_read_cpus(struct kr_panel *panel, struct kutap_error *error)
 	for (size_t i = 0; i < group->count && !result; i++) {
 		all->cpu_count += group->rows[i]->cpu_count;
 		result = flush_sums(group->rows[i]) ?: hatch_outside(panel, group->rows[i]);
-		settle_owners(group->rows[i]);
+		filter_owners(group->rows[i]);
 		if (!result)
 			result = kr_lane_merge(&all->lanes[0], &group->rows[i]->lanes[0]);
 	}

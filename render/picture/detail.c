@@ -17,7 +17,7 @@ struct detail {
 
 static struct kr_row *thread_row(const struct kr_panel *panel, const struct kutap_thread *thread)
 {
-	return thread->index < panel->tally_count ? panel->tallies[thread->index].row : NULL;
+	return thread->index < panel->thread_count ? panel->threads[thread->index].row : NULL;
 }
 
 /* A row of the heat map is too thin to point at. */
@@ -30,13 +30,13 @@ static struct kr_row *visible_cpu_row(const struct kr_panel *panel, uint32_t cpu
 
 static int begin_arrow(struct kr_panel *panel, const struct kutap_event *event)
 {
-	struct kr_tally *woken;
+	struct kr_thread_state *woken;
 
 	if (!event->other || panel->arrow_count == KR_MAX_ARROWS)
 		return 0;
 	if (!panel->arrows)
 		panel->arrows = calloc(KR_MAX_ARROWS, sizeof(*panel->arrows));
-	woken = kr_tally(panel, event->other);
+	woken = kr_thread_state(panel, event->other);
 	if (!panel->arrows || !woken)
 		return -ENOMEM;
 	panel->arrows[panel->arrow_count++] = (struct kr_arrow){
@@ -51,13 +51,14 @@ static int begin_arrow(struct kr_panel *panel, const struct kutap_event *event)
 	return 0;
 }
 
-static void end_arrow(struct kr_panel *panel, struct kr_tally *tally, const struct kutap_span *span)
+static void end_arrow(struct kr_panel *panel, struct kr_thread_state *state,
+		      const struct kutap_span *span)
 {
-	struct kr_arrow *arrow = &panel->arrows[tally->open_arrow - 1];
+	struct kr_arrow *arrow = &panel->arrows[state->open_arrow - 1];
 
 	if (span->kind == KUTAP_SPAN_WAIT)
 		return;
-	tally->open_arrow = 0;
+	state->open_arrow = 0;
 	/* A span that began earlier means that the thread was woken before it left its CPU. */
 	if (span->start_ns < arrow->woken_ns || !kr_in_window(panel, span->start_ns))
 		return;
@@ -122,23 +123,23 @@ static int take_span(const struct kutap_span *span, void *context)
 	struct detail *detail = context;
 	struct kr_panel *panel = detail->panel;
 	const struct kr_group *rpcs = &panel->groups[KUTAP_LAYER_RPCS];
-	struct kr_tally *tally = kr_tally(panel, span->thread);
+	struct kr_thread_state *state = kr_thread_state(panel, span->thread);
 	struct kutap_span copy;
 	int result = 0;
 
-	if (!tally)
+	if (!state)
 		return -ENOMEM;
-	span = kt_call_join_span(&tally->call, span, &copy);
-	if (tally->open_arrow)
-		end_arrow(panel, tally, span);
+	span = kt_call_join_span(&state->call, span, &copy);
+	if (state->open_arrow)
+		end_arrow(panel, state, span);
 	if (!kr_ruler_overlap_ns(&panel->ruler, span))
 		return 0;
-	if (tally->row)
-		result = kr_lane_add(&tally->row->lanes[0], span, kr_span_ink(panel, span));
+	if (state->row)
+		result = kr_lane_add(&state->row->lanes[0], span, kr_span_class(panel, span));
 	for (size_t i = 0; span->rpc_id && i < rpcs->count && !result; i++)
 		if (rpcs->rows[i]->key == span->rpc_id)
 			result = kr_lane_add(&rpcs->rows[i]->lanes[0], span,
-					     kr_span_ink(panel, span));
+					     kr_span_class(panel, span));
 	if (!result)
 		result = kr_intervals_take_span(detail->intervals, span);
 	return result ? result : kr_tracks_take_span(panel, span);

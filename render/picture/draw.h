@@ -45,8 +45,8 @@ void kr_draw_labels(const struct kr_scene *scene, const struct kr_panel *panel,
 		    enum kutap_layer layer, const struct kr_lane *lane, int top, int height);
 void kr_draw_heat(const struct kr_scene *scene, const struct kr_row *row);
 void kr_draw_counter(const struct kr_scene *scene, const struct kr_row *row);
-void kr_draw_swatch(const struct kr_scene *scene, enum kr_ink ink, double x, double y, double width,
-		    double height);
+void kr_draw_swatch(const struct kr_scene *scene, enum kr_colour_class cls, double x, double y,
+		    double width, double height);
 
 /* draw_overlays.c */
 void kr_draw_owners(const struct kr_scene *scene, const struct kr_row *row);

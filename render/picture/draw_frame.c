@@ -132,31 +132,32 @@ static double add_item(struct legend *legend, const char *meaning)
 	return x;
 }
 
-static void add_ink(struct legend *legend, enum kr_ink ink)
+static void add_class(struct legend *legend, enum kr_colour_class cls)
 {
 	double x;
 
-	if (!(legend->scene->picture->inks_used & 1U << ink))
+	if (!(legend->scene->picture->classes_used & 1U << cls))
 		return;
-	x = add_item(legend, kr_ink_meaning(ink));
-	kr_draw_swatch(legend->scene, ink, x, legend->middle - SWATCH / 2.0, SWATCH, SWATCH);
+	x = add_item(legend, kr_class_meaning(cls));
+	kr_draw_swatch(legend->scene, cls, x, legend->middle - SWATCH / 2.0, SWATCH, SWATCH);
 }
 
 static int draw_legend(const struct kr_scene *scene, int top)
 {
-	static const enum kr_ink on_cpus[] = { INK_USER,    INK_SYSCALL, INK_FAULT,	INK_IRQ,
-					       INK_SOFTIRQ, INK_KERNEL,	 INK_SCHED,	INK_MUTED,
-					       INK_IDLE,    INK_LOST,	 INK_UNRECORDED };
+	static const enum kr_colour_class on_cpus[] = { CLASS_USER,  CLASS_SYSCALL,   CLASS_FAULT,
+							CLASS_IRQ,   CLASS_SOFTIRQ,   CLASS_KERNEL,
+							CLASS_SCHED, CLASS_MUTED,     CLASS_IDLE,
+							CLASS_LOST,  CLASS_UNRECORDED };
 	static const char *const pins[PIN_KINDS] = { "mark", "tracepoint", "packet or message",
 						     "PC sample" };
 	struct legend legend = { scene, .middle = top - KR_LINE / 2, .heading = "Time on a CPU" };
 	double x;
 
 	for (size_t i = 0; i < ARRAY_SIZE(on_cpus); i++)
-		add_ink(&legend, on_cpus[i]);
+		add_class(&legend, on_cpus[i]);
 	legend.heading = "A thread waiting for";
-	for (int ink = INK_WAIT_CPU; ink <= INK_WAIT_MUTED; ink++)
-		add_ink(&legend, ink);
+	for (int cls = CLASS_WAIT_CPU; cls <= CLASS_WAIT_MUTED; cls++)
+		add_class(&legend, cls);
 	legend.heading = "Events";
 	if (scene->picture->arrows_used) {
 		x = add_item(&legend, "wakeup, from the waker to the woken");
@@ -182,7 +183,7 @@ int kr_draw_header(const struct kr_scene *scene)
 				 top + 11, room, 26, picture->title);
 	top += KR_LINE * kr_paragraph(scene->painter,
 				      (struct kr_pen){ FONT_BOLD, scene->palette->accent },
-				      KR_MARGIN, top + 8, room, KR_LINE, picture->lede);
+				      KR_MARGIN, top + 8, room, KR_LINE, picture->summary);
 	top += KR_LINE * kr_paragraph(scene->painter,
 				      (struct kr_pen){ FONT_BODY, scene->palette->faint_text },
 				      KR_MARGIN, top + 8, room, KR_LINE, picture->subtitle);
@@ -201,7 +202,7 @@ int kr_draw_notes(const struct kr_scene *scene, int top)
 	for (size_t i = 0; i < picture->note_count; i++) {
 		const struct kr_note *note = &picture->notes[i];
 		struct kr_pen note_pen = { FONT_SMALL,
-					   note->alarming ? scene->palette->alarm : pen.colour };
+					   note->is_warning ? scene->palette->alarm : pen.colour };
 
 		top += 16 * kr_paragraph(scene->painter, note_pen, KR_MARGIN, top + 8, room, 16,
 					 note->text);
@@ -211,7 +212,7 @@ int kr_draw_notes(const struct kr_scene *scene, int top)
 			text, sizeof(text),
 			"A pixel is %s wide; where it holds several things, each colour's height is its share of the time.%s Drawn by kutap.",
 			DURATION_TEXT(llround(1 / ruler->columns_per_ns)),
-			picture->inks_used & ((2U << INK_WAIT_OTHER) - (1U << INK_WAIT_LOCK))
+			picture->classes_used & ((2U << CLASS_WAIT_OTHER) - (1U << CLASS_WAIT_LOCK))
 				? " Why a thread slept is inferred."
 				: "");
 	return top + 16 * kr_paragraph(scene->painter, pen, KR_MARGIN, top + 8, room, 16, text);

@@ -11,94 +11,94 @@
 #define HATCHED 0x1000000U
 
 /* Builds a path of steps above a baseline, a column at a time, with a corner only at a change. */
-struct skyline {
+struct step_path {
 	cairo_t *cairo;
 	double base;
 	double height;
 };
 
-static void skyline_step(struct skyline *skyline, int column, double height)
+static void path_step(struct step_path *path, int column, double height)
 {
 	double x = KR_PLOT_LEFT + column;
 
 	height = round(height * 8) / 8;
-	if (height == skyline->height)
+	if (height == path->height)
 		return;
-	if (skyline->height == 0)
-		cairo_move_to(skyline->cairo, x, skyline->base);
+	if (path->height == 0)
+		cairo_move_to(path->cairo, x, path->base);
 	else
-		cairo_line_to(skyline->cairo, x, skyline->base - skyline->height);
-	cairo_line_to(skyline->cairo, x, skyline->base - height);
+		cairo_line_to(path->cairo, x, path->base - path->height);
+	cairo_line_to(path->cairo, x, path->base - height);
 	if (height == 0)
-		cairo_close_path(skyline->cairo);
-	skyline->height = height;
+		cairo_close_path(path->cairo);
+	path->height = height;
 }
 
-static bool is_hatched(enum kr_ink ink)
+static bool is_hatched(enum kr_colour_class cls)
 {
-	return ink == INK_LOST || ink == INK_UNRECORDED;
+	return cls == CLASS_LOST || cls == CLASS_UNRECORDED;
 }
 
-static void fill_path(const struct kr_scene *scene, enum kr_ink ink)
+static void fill_path(const struct kr_scene *scene, enum kr_colour_class cls)
 {
 	cairo_t *cairo = scene->painter->cairo;
-	uint32_t colour = kr_ink_colour(scene->palette, ink);
+	uint32_t colour = kr_class_colour(scene->palette, cls);
 	double left, top, right, bottom;
 
-	if (!is_hatched(ink)) {
+	if (!is_hatched(cls)) {
 		kr_set_colour(cairo, colour, 1);
 		cairo_fill(cairo);
 		return;
 	}
 	cairo_path_extents(cairo, &left, &top, &right, &bottom);
 	kr_hatch(cairo, left, top, right - left, bottom - top, colour,
-		 ink == INK_LOST ? scene->palette->alarm : scene->palette->stripes);
+		 cls == CLASS_LOST ? scene->palette->alarm : scene->palette->stripes);
 }
 
-void kr_draw_swatch(const struct kr_scene *scene, enum kr_ink ink, double x, double y, double width,
-		    double height)
+void kr_draw_swatch(const struct kr_scene *scene, enum kr_colour_class cls, double x, double y,
+		    double width, double height)
 {
-	uint32_t colour = kr_ink_colour(scene->palette, ink);
+	uint32_t colour = kr_class_colour(scene->palette, cls);
 
 	if (scene->painter->pass != PASS_SHAPES)
 		return;
 	kr_box(scene->painter, x, y, width, height, kr_blend(colour, scene->palette->text, 0.25));
 	cairo_rectangle(scene->painter->cairo, x + 1, y + 1, width - 2, height - 2);
-	fill_path(scene, ink);
+	fill_path(scene, cls);
 }
 
 void kr_draw_ground(const struct kr_scene *scene, int top, int height)
 {
 	kr_box(scene->painter, KR_PLOT_LEFT, top, scene->columns, height,
-	       kr_ink_colour(scene->palette, INK_IDLE));
+	       kr_class_colour(scene->palette, CLASS_IDLE));
 }
 
-static bool is_full(const struct kr_lane *lane, int column, enum kr_ink ink)
+static bool is_full(const struct kr_lane *lane, int column, enum kr_colour_class cls)
 {
-	return column >= 0 && column < lane->ruler->columns && lane->shares[ink][column] >= 1;
+	return column >= 0 && column < lane->ruler->columns && lane->shares[cls][column] >= 1;
 }
 
-/* The height in pixels of an ink and all those beneath it. */
-static double stack_height(const struct kr_lane *lane, int column, enum kr_ink ink, double capacity,
-			   int height)
+/* The height in pixels of a colour class and all those beneath it. */
+static double stack_height(const struct kr_lane *lane, int column, enum kr_colour_class cls,
+			   double capacity, int height)
 {
 	double beneath = 0, running = 0, total = 0;
 
-	if (lane->shares[ink][column] <= 0)
+	if (lane->shares[cls][column] <= 0)
 		return 0;
-	for (enum kr_ink other = 0; other < INK_COUNT; other++) {
+	for (enum kr_colour_class other = 0; other < CLASS_COUNT; other++) {
 		total += lane->shares[other] ? lane->shares[other][column] : 0;
-		if (other == ink)
+		if (other == cls)
 			beneath = total;
-		if (other == INK_INTERVAL)
+		if (other == CLASS_INTERVAL)
 			running = total;
 	}
 	/* The ragged end of a wide bar, with nothing beside it, is rounded to the pixel. */
-	if (total == lane->shares[ink][column] && total < capacity &&
-	    (is_full(lane, column - 1, ink) || is_full(lane, column + 1, ink)) && capacity == 1)
+	if (total == lane->shares[cls][column] && total < capacity &&
+	    (is_full(lane, column - 1, cls) || is_full(lane, column + 1, cls)) && capacity == 1)
 		return round(total) * height;
-	/* However little ran, it gets a pixel, so that it cannot be taken for nothing. */
-	if (ink <= INK_INTERVAL && running * height < capacity)
+	/* Any running time gets at least one pixel, so that it is not mistaken for idle. */
+	if (cls <= CLASS_INTERVAL && running * height < capacity)
 		return beneath / running;
 	return beneath / fmax(total, capacity) * height;
 }
@@ -110,24 +110,24 @@ static void draw_edges(const struct kr_scene *scene, const struct kr_lane *lane,
 	for (size_t i = 0; i < lane->block_count; i++) {
 		const struct kr_block *block = &lane->blocks[i], *before = block - !!i;
 		double x = kr_ruler_x(lane->ruler, block->span.start_ns), column = floor(x);
-		enum kr_ink ink = x - column < 0.5 ? block->ink : before->ink;
+		enum kr_colour_class cls = x - column < 0.5 ? block->cls : before->cls;
 
 		if (!i || before->span.start_ns + before->span.dur_ns != block->span.start_ns)
 			continue;
-		if (before->ink == block->ink && ink < INK_LOST &&
+		if (before->cls == block->cls && cls < CLASS_LOST &&
 		    (double)before->span.dur_ns * lane->ruler->columns_per_ns > 8)
 			kr_box(scene->painter, KR_PLOT_LEFT + column, top, 1, height,
 			       scene->palette->paper);
-		else if (x > column && before->ink != block->ink && !is_hatched(ink))
+		else if (x > column && before->cls != block->cls && !is_hatched(cls))
 			kr_box(scene->painter, KR_PLOT_LEFT + column, top, 1, height,
-			       kr_ink_colour(scene->palette, ink));
+			       kr_class_colour(scene->palette, cls));
 	}
 }
 
 /* A loss too short for its hatching to show must still be seen. */
 static void flag_losses(const struct kr_scene *scene, const struct kr_lane *lane, int top)
 {
-	const double *lost = lane->shares[INK_LOST];
+	const double *lost = lane->shares[CLASS_LOST];
 
 	for (int column = 0; lost && column < scene->columns; column++) {
 		int first = column;
@@ -140,22 +140,21 @@ static void flag_losses(const struct kr_scene *scene, const struct kr_lane *lane
 	}
 }
 
-/* From the top ink down, each reaching the baseline, so that no seam shows between them. */
+/* From the top class down, each reaching the baseline, so that no seam shows between them. */
 void kr_draw_lane(const struct kr_scene *scene, const struct kr_lane *lane, double capacity,
 		  int top, int height)
 {
 	if (scene->painter->pass != PASS_SHAPES)
 		return;
-	for (int ink = INK_IDLE - 1; ink >= 0; ink--) {
-		struct skyline skyline = { scene->painter->cairo, top + height };
+	for (int cls = CLASS_IDLE - 1; cls >= 0; cls--) {
+		struct step_path path = { scene->painter->cairo, top + height };
 
-		if (!lane->shares[ink])
+		if (!lane->shares[cls])
 			continue;
 		for (int column = 0; column < scene->columns; column++)
-			skyline_step(&skyline, column,
-				     stack_height(lane, column, ink, capacity, height));
-		skyline_step(&skyline, scene->columns, 0);
-		fill_path(scene, ink);
+			path_step(&path, column, stack_height(lane, column, cls, capacity, height));
+		path_step(&path, scene->columns, 0);
+		fill_path(scene, cls);
 	}
 	draw_edges(scene, lane, top, height);
 	flag_losses(scene, lane, top);
@@ -164,11 +163,11 @@ void kr_draw_lane(const struct kr_scene *scene, const struct kr_lane *lane, doub
 static void label_block(const struct kr_scene *scene, const struct kr_block *block,
 			const char *label, double centre, double middle, double width)
 {
-	uint32_t ground = kr_ink_colour(scene->palette, block->ink);
-	struct kr_pen pen = { FONT_SMALL, kr_label_colour(scene->palette, block->ink),
+	uint32_t ground = kr_class_colour(scene->palette, block->cls);
+	struct kr_pen pen = { FONT_SMALL, kr_label_colour(scene->palette, block->cls),
 			      ALIGN_CENTRE };
 
-	if (is_hatched(block->ink))
+	if (is_hatched(block->cls))
 		kr_box(scene->painter, centre - width / 2 - LABEL_PADDING, middle - 7,
 		       width + 2 * LABEL_PADDING, 14, ground);
 	kr_text(scene->painter, pen, centre, middle, label);
@@ -185,11 +184,11 @@ void kr_draw_labels(const struct kr_scene *scene, const struct kr_panel *panel,
 		double right = kr_ruler_x(lane->ruler, block->span.start_ns + block->span.dur_ns);
 		double room = right - left - 2 * LABEL_PADDING;
 
-		/* Doing nothing is worth a label only where there is plenty of room. */
-		if (block->ink >= INK_WAIT_OTHER && !is_hatched(block->ink))
+		/* Idle time and ordinary sleeps get a label only where there is plenty of room. */
+		if (block->cls >= CLASS_WAIT_OTHER && !is_hatched(block->cls))
 			room -= 40;
 		if (room < MIN_LABEL_ROOM ||
-		    (scene->painter->pass == PASS_SHAPES && !is_hatched(block->ink)))
+		    (scene->painter->pass == PASS_SHAPES && !is_hatched(block->cls)))
 			continue;
 		kr_label_block(panel, layer, block, &labels);
 		for (int choice = 0; choice < KR_LABEL_CHOICES; choice++) {
@@ -205,27 +204,27 @@ void kr_draw_labels(const struct kr_scene *scene, const struct kr_panel *panel,
 	}
 }
 
-/* A cell's inks mixed by their shares, or HATCHED with the ink to hatch it in. */
+/* A cell's colours mixed by their shares, or HATCHED with the class to hatch it in. */
 static uint32_t heat_colour(const struct kr_scene *scene, const struct kr_row *row, int cell)
 {
 	const struct kr_lane *lane = &row->lanes[0];
 	uint32_t colour = 0;
 	double busy = 0;
 
-	if (lane->shares[INK_LOST] && lane->shares[INK_LOST][cell] > 0)
-		return HATCHED | INK_LOST;
-	for (int ink = 0; ink <= INK_LAST_RUNNING; ink++) {
-		double share = lane->shares[ink] ? lane->shares[ink][cell] : 0;
+	if (lane->shares[CLASS_LOST] && lane->shares[CLASS_LOST][cell] > 0)
+		return HATCHED | CLASS_LOST;
+	for (int cls = 0; cls <= CLASS_LAST_RUNNING; cls++) {
+		double share = lane->shares[cls] ? lane->shares[cls][cell] : 0;
 
 		busy += share;
 		if (share > 0)
-			colour = kr_blend(colour, kr_ink_colour(scene->palette, ink),
+			colour = kr_blend(colour, kr_class_colour(scene->palette, cls),
 					  round(share / busy * HEAT_LEVELS) / HEAT_LEVELS);
 	}
-	if (lane->shares[INK_UNRECORDED] && lane->shares[INK_UNRECORDED][cell] > busy)
-		return HATCHED | INK_UNRECORDED;
+	if (lane->shares[CLASS_UNRECORDED] && lane->shares[CLASS_UNRECORDED][cell] > busy)
+		return HATCHED | CLASS_UNRECORDED;
 	busy = fmin(ceil(busy / row->cpu_count * HEAT_LEVELS - 0.04), HEAT_LEVELS) / HEAT_LEVELS;
-	return kr_blend(kr_ink_colour(scene->palette, INK_IDLE), colour, busy);
+	return kr_blend(kr_class_colour(scene->palette, CLASS_IDLE), colour, busy);
 }
 
 void kr_draw_heat(const struct kr_scene *scene, const struct kr_row *row)
@@ -273,13 +272,13 @@ static void label_levels(const struct kr_scene *scene, const struct kr_row *row,
 	}
 }
 
-/* Solid between the least and the most that it was in each column, and pale below. */
+/* Solid between the minimum and the maximum in each column, and pale below. */
 void kr_draw_counter(const struct kr_scene *scene, const struct kr_row *row)
 {
 	const struct kr_counter *counter = &row->counter;
 	double least = fmin(0, (double)counter->least);
 	double pixels = (row->height - 4) / fmax((double)counter->ceiling - least, 1);
-	uint32_t idle = kr_ink_colour(scene->palette, INK_IDLE);
+	uint32_t idle = kr_class_colour(scene->palette, CLASS_IDLE);
 
 	if (scene->painter->pass != PASS_SHAPES) {
 		label_levels(scene, row, least, pixels);
@@ -287,18 +286,18 @@ void kr_draw_counter(const struct kr_scene *scene, const struct kr_row *row)
 	}
 	kr_draw_ground(scene, row->top, row->height);
 	for (int pale = 0; pale < 2; pale++) {
-		struct skyline skyline = { scene->painter->cairo, row->top + row->height };
+		struct step_path path = { scene->painter->cairo, row->top + row->height };
 
 		for (int column = 0; column < scene->columns; column++) {
 			const struct kr_range *range = &counter->ranges[column];
 			double height = pale ? round((range->low - least) * pixels)
 					     : round((range->high - least) * pixels) + 2;
 
-			skyline_step(&skyline, column, range->low <= range->high ? height : 0);
+			path_step(&path, column, range->low <= range->high ? height : 0);
 		}
-		skyline_step(&skyline, scene->columns, 0);
-		kr_set_colour(skyline.cairo,
-			      kr_blend(idle, scene->palette->counter, pale ? 0.16 : 1), 1);
-		cairo_fill(skyline.cairo);
+		path_step(&path, scene->columns, 0);
+		kr_set_colour(path.cairo, kr_blend(idle, scene->palette->counter, pale ? 0.16 : 1),
+			      1);
+		cairo_fill(path.cairo);
 	}
 }

@@ -7,8 +7,8 @@
 
 #define OWNER_BAR_HEIGHT 3
 #define ARROW_HEAD 6
-#define MIN_CROWD_COLUMNS 40
-/* Back from idle this far from its name, a thread is named again. */
+#define MIN_SHARED_COLUMNS 40
+/* After idle time, a thread is labelled again if its last label is this far away. */
 #define NAME_AGAIN_COLUMNS 160
 
 static int end_of_run(const struct kr_scene *scene, const struct kr_owner *owners, int column)
@@ -21,10 +21,10 @@ static int end_of_run(const struct kr_scene *scene, const struct kr_owner *owner
 }
 
 /*
- * Where the stretch ends that a name may label. It goes on over idle time, and over others'
- * brief turns, for as long as this thread has most of the columns in which anything ran.
+ * The last column that a thread's name may cover. It extends over idle time and other threads'
+ * brief slices, while this thread has most of the busy columns.
  */
-static int end_of_reign(const struct kr_scene *scene, const struct kr_owner *owners, int column,
+static int end_of_label(const struct kr_scene *scene, const struct kr_owner *owners, int column,
 			int *held)
 {
 	const struct kutap_thread *thread = owners[column].thread;
@@ -66,8 +66,8 @@ void kr_draw_owners(const struct kr_scene *scene, const struct kr_row *row)
 		       OWNER_BAR_HEIGHT, kr_thread_colour(thread));
 		if (column < named_until || scene->painter->pass == PASS_SHAPES)
 			continue;
-		end = end_of_reign(scene, owners, column, &held);
-		if (held < (thread->tid ? 2 : MIN_CROWD_COLUMNS) || end - column < 12 ||
+		end = end_of_label(scene, owners, column, &held);
+		if (held < (thread->tid ? 2 : MIN_SHARED_COLUMNS) || end - column < 12 ||
 		    kr_text_width(scene->painter, pen.font, thread->name) + 4 > end - column)
 			continue;
 		kr_text(scene->painter, pen, KR_PLOT_LEFT + column, bar_top - 8, thread->name);
@@ -128,7 +128,7 @@ void kr_draw_pins(const struct kr_scene *scene, const struct kr_row *row)
 	}
 }
 
-/* Strokes the current path, edged so as to show on any ink, and puts a head on it. */
+/* Strokes the current path, edged so as to show on any colour class, and puts a head on it. */
 static void finish_arrow(const struct kr_scene *scene, double x, double y, double angle)
 {
 	cairo_t *cairo = scene->painter->cairo;
@@ -222,9 +222,9 @@ void kr_draw_shade(const struct kr_scene *scene)
 	kr_box(painter, left, top, 1, height, edge);
 	kr_box(painter, right - 1, top, 1, height, edge);
 	kr_box(painter, left, top - 1, right - left, 3, pen.colour);
-	kr_add_part(label, "%s", picture->shade_label);
+	kr_append(label, "%s", picture->shade_label);
 	if (!__builtin_sub_overflow(options->shade_to_ns, options->shade_from_ns, &length_ns))
-		kr_add_part(label, "%s", DURATION_TEXT(length_ns));
+		kr_append(label, "%s", DURATION_TEXT(length_ns));
 	width = fmin(kr_text_width(painter, pen.font, label), scene->columns);
 	x = fmax(KR_PLOT_LEFT,
 		 fmin((left + right - width) / 2, KR_PLOT_LEFT + scene->columns - width));

@@ -16,17 +16,17 @@ static void draw_heading(const struct kr_scene *scene, const struct kr_panel *pa
 	char text[KR_TEXT_BYTES] = "";
 
 	if (layer == KUTAP_LAYER_CPUS && panel->cpu_style == CPUS_HEAT)
-		kr_add_part(
+		kr_append(
 			text,
 			"a line for each, in the colours of its work, mixed; the stronger, the busier");
 	else if (layer == KUTAP_LAYER_CPUS && panel->cpu_style == CPUS_FULL)
-		kr_add_part(text, "what each was doing; above it, which thread was running");
+		kr_append(text, "what each was doing; above it, which thread was running");
 	else
-		kr_add_part(text, "%s", kr_layer_words(layer).phrase);
+		kr_append(text, "%s", kr_layer_words(layer).phrase);
 	if (group->left_out) {
 		snprintf(text, sizeof(text), "%zu shown, %s%s left out", group->count,
 			 group->overflowed ? "over " : "", COUNT_TEXT(group->left_out));
-		kr_add_part(text, "%s", kr_layer_words(layer).phrase);
+		kr_append(text, "%s", kr_layer_words(layer).phrase);
 	}
 	kr_text(scene->painter, (struct kr_pen){ FONT_BOLD, scene->palette->text }, KR_MARGIN,
 		middle, kr_layer_words(layer).word);
@@ -85,10 +85,10 @@ static void draw_thread_name(const struct kr_scene *scene, const struct kr_row *
 }
 
 /* As a share of the time that is known, so that a loss does not pass for idleness. */
-static void word_load(const struct kr_lane *lane, char *text)
+static void format_load(const struct kr_lane *lane, char *text)
 {
-	double busy_ns = kr_lane_total_ns(lane, 0, INK_LAST_RUNNING);
-	double known_ns = busy_ns + kr_lane_total_ns(lane, INK_IDLE, INK_IDLE);
+	double busy_ns = kr_lane_total_ns(lane, 0, CLASS_LAST_RUNNING);
+	double known_ns = busy_ns + kr_lane_total_ns(lane, CLASS_IDLE, CLASS_IDLE);
 	double percent = known_ns > 0 ? 100 * busy_ns / known_ns : 0;
 
 	if (percent > 0 && percent < 1)
@@ -107,9 +107,9 @@ static void draw_summary(const struct kr_scene *scene, enum kutap_layer layer,
 	double x = KR_PLOT_LEFT + scene->columns + 10, middle = row->top + row->height / 2.0;
 
 	if (layer == KUTAP_LAYER_CPUS) {
-		word_load(lane, first);
+		format_load(lane, first);
 	} else if (layer == KUTAP_LAYER_THREADS) {
-		int64_t ran_ns = llround(kr_lane_total_ns(lane, 0, INK_LAST_RUNNING));
+		int64_t ran_ns = llround(kr_lane_total_ns(lane, 0, CLASS_LAST_RUNNING));
 
 		snprintf(first, sizeof(first), ran_ns ? KR_PHRASE_RAN : "did not run",
 			 DURATION_TEXT(ran_ns));
@@ -151,7 +151,7 @@ static void draw_row(const struct kr_scene *scene, const struct kr_panel *panel,
 	for (int i = 0; i < row->lane_count; i++) {
 		int top = row->top + i * pitch, height = pitch - (row->lane_count > 1);
 
-		/* Before and after its time, a thread or request is not idle: it is not there. */
+		/* No idle background: outside its lifetime a thread or request does not exist. */
 		if (layer == KUTAP_LAYER_THREADS || layer == KUTAP_LAYER_RPCS)
 			kr_box(scene->painter, KR_PLOT_LEFT, top + height - 1, scene->columns, 1,
 			       scene->palette->grid);

@@ -54,7 +54,7 @@ static int take_pair(const struct kt_interval *pair, void *context)
 		.value = throttled ? pair->code : (int64_t)pair->id,
 		.thread = pair->begin_thread,
 		.layer = rows[pair->kind].layer,
-		.ink = pair->kind == KT_INTERVAL_LOCK_WAIT ? INK_WAIT_LOCK : INK_INTERVAL,
+		.cls = pair->kind == KT_INTERVAL_LOCK_WAIT ? CLASS_WAIT_LOCK : CLASS_INTERVAL,
 	};
 
 	interval.row_key = throttled ? pair->detail : kr_hash_name(interval.row_name);
@@ -105,7 +105,7 @@ static int take_idle(struct kr_intervals *intervals, const struct kutap_event *e
 			.value = event->value,
 			.thread = event->thread,
 			.layer = KUTAP_LAYER_IDLE_STATES,
-			.ink = INK_INTERVAL,
+			.cls = CLASS_INTERVAL,
 		};
 	return result;
 }

@@ -13,7 +13,7 @@ struct kr_interval {
 	int64_t value; /* its id, the throttled CPU, or the idle state */
 	const struct kutap_thread *thread;
 	enum kutap_layer layer;
-	enum kr_ink ink;
+	enum kr_colour_class cls;
 };
 
 /* Gets each interval of the panel's layers as it ends. A nonzero result is passed on. */

@@ -50,7 +50,7 @@ void kr_describe_span(const struct kutap_span *span, const struct kr_label_parts
 		SET(text, "kernel");
 	else if (span->kind == KUTAP_SPAN_USER || span->kind == KUTAP_SPAN_IDLE ||
 		 span->kind == KUTAP_SPAN_UNRECORDED)
-		SET(text, "%s", kr_ink_meaning(kr_kind_ink(span->kind)));
+		SET(text, "%s", kr_class_meaning(kr_kind_class(span->kind)));
 	else
 		SET(text, "%s", parts->name);
 }
@@ -82,13 +82,13 @@ void kr_label_span(const struct kutap_span *span, const struct kr_label_parts *p
 	}
 }
 
-void kr_describe_interval(enum kutap_layer layer, enum kr_ink ink,
+void kr_describe_interval(enum kutap_layer layer, enum kr_colour_class cls,
 			  const struct kr_label_parts *parts, bool stands_alone,
 			  char text[KR_LABEL_BYTES])
 {
 	const char *subject = stands_alone ? parts->name : "", *space = stands_alone ? " " : "";
 
-	if (layer == KUTAP_LAYER_LOCKS && ink == INK_INTERVAL)
+	if (layer == KUTAP_LAYER_LOCKS && cls == CLASS_INTERVAL)
 		SET(text, "%s holds %s", parts->thread, stands_alone ? subject : "it");
 	else if (layer == KUTAP_LAYER_LOCKS)
 		SET(text, "%s waits%s%s", parts->thread, stands_alone ? " for " : "", subject);
@@ -168,7 +168,7 @@ void kr_label_block(const struct kr_panel *panel, enum kutap_layer layer,
 		snprintf(number, sizeof(number), "%" PRIu64, (uint64_t)span->result);
 		parts.value = result;
 		parts.id = span->result ? number : NULL;
-		kr_describe_interval(layer, block->ink, &parts, false, description);
+		kr_describe_interval(layer, block->cls, &parts, false, description);
 		kr_label_with_duration(description, duration, labels);
 		return;
 	}

@@ -26,7 +26,7 @@ struct kr_labels {
 void kr_describe_span(const struct kutap_span *span, const struct kr_label_parts *parts,
 		      char text[KR_LABEL_BYTES]);
 /* Unless it stands alone, it leaves out what its row's name says. */
-void kr_describe_interval(enum kutap_layer layer, enum kr_ink ink,
+void kr_describe_interval(enum kutap_layer layer, enum kr_colour_class cls,
 			  const struct kr_label_parts *parts, bool stands_alone,
 			  char text[KR_LABEL_BYTES]);
 /* Takes an event's type and code. */

@@ -23,11 +23,11 @@ int64_t kr_ruler_overlap_ns(const struct kr_ruler *ruler, const struct kutap_spa
 	return to_ns > from_ns ? to_ns - from_ns : 0;
 }
 
-static double *shares_of(struct kr_lane *lane, enum kr_ink ink)
+static double *shares_of(struct kr_lane *lane, enum kr_colour_class cls)
 {
-	if (!lane->shares[ink])
-		lane->shares[ink] = calloc(lane->ruler->columns, sizeof(double));
-	return lane->shares[ink];
+	if (!lane->shares[cls])
+		lane->shares[cls] = calloc(lane->ruler->columns, sizeof(double));
+	return lane->shares[cls];
 }
 
 static double share_in_column(int column, double left, double right)
@@ -35,13 +35,13 @@ static double share_in_column(int column, double left, double right)
 	return (right < column + 1 ? right : column + 1) - (left > column ? left : column);
 }
 
-int kr_lane_fill(struct kr_lane *lane, double left, double right, enum kr_ink ink)
+int kr_lane_fill(struct kr_lane *lane, double left, double right, enum kr_colour_class cls)
 {
 	double *shares;
 
 	if (right <= left)
 		return 0;
-	shares = shares_of(lane, ink);
+	shares = shares_of(lane, cls);
 	if (!shares)
 		return -ENOMEM;
 	for (int column = (int)left; column < right && column < lane->ruler->columns; column++)
@@ -49,9 +49,9 @@ int kr_lane_fill(struct kr_lane *lane, double left, double right, enum kr_ink in
 	return 0;
 }
 
-int kr_lane_add_share(struct kr_lane *lane, int column, double share, enum kr_ink ink)
+int kr_lane_add_share(struct kr_lane *lane, int column, double share, enum kr_colour_class cls)
 {
-	double *shares = shares_of(lane, ink);
+	double *shares = shares_of(lane, cls);
 
 	if (!shares)
 		return -ENOMEM;
@@ -59,23 +59,23 @@ int kr_lane_add_share(struct kr_lane *lane, int column, double share, enum kr_in
 	return 0;
 }
 
-/* Whether only slivers, such as timer ticks, part the span from the block: then they are one. */
+/* A span continues a block if only sub-pixel spans, such as timer ticks, lie between them. */
 static bool resumes(const struct kr_lane *lane, const struct kr_block *block,
-		    const struct kutap_span *span, enum kr_ink ink)
+		    const struct kutap_span *span, enum kr_colour_class cls)
 {
 	int64_t gap_ns = span->start_ns - (block->span.start_ns + block->span.dur_ns);
 
-	return ink == block->ink && span->kind <= KUTAP_SPAN_SYSCALL && ink <= INK_LAST_RUNNING &&
+	return cls == block->cls && span->kind <= KUTAP_SPAN_SYSCALL && cls <= CLASS_LAST_RUNNING &&
 	       span->name == block->span.name && span->thread == block->span.thread &&
 	       !(block->span.flags & (KUTAP_FLAG_HAS_RESULT | KUTAP_FLAG_NO_RESULT)) &&
 	       gap_ns >= 0 && (double)gap_ns * lane->ruler->columns_per_ns < 0.5;
 }
 
-static int keep_block(struct kr_lane *lane, const struct kutap_span *span, enum kr_ink ink)
+static int keep_block(struct kr_lane *lane, const struct kutap_span *span, enum kr_colour_class cls)
 {
 	struct kr_block *last = lane->block_count ? &lane->blocks[lane->block_count - 1] : NULL;
 
-	if (last && resumes(lane, last, span, ink)) {
+	if (last && resumes(lane, last, span, cls)) {
 		last->span.dur_ns = span->start_ns + span->dur_ns - last->span.start_ns;
 		last->span.flags |= span->flags;
 		last->span.result = span->result;
@@ -93,53 +93,54 @@ static int keep_block(struct kr_lane *lane, const struct kutap_span *span, enum 
 		lane->blocks = blocks;
 		lane->block_capacity = capacity;
 	}
-	lane->blocks[lane->block_count++] = (struct kr_block){ *span, ink };
+	lane->blocks[lane->block_count++] = (struct kr_block){ *span, cls };
 	return 0;
 }
 
-int kr_lane_add(struct kr_lane *lane, const struct kutap_span *span, enum kr_ink ink)
+int kr_lane_add(struct kr_lane *lane, const struct kutap_span *span, enum kr_colour_class cls)
 {
 	double left = kr_ruler_x(lane->ruler, span->start_ns);
 	double right = kr_ruler_x(lane->ruler, span->start_ns + span->dur_ns);
-	int result = kr_lane_fill(lane, left, right, ink);
+	int result = kr_lane_fill(lane, left, right, cls);
 
 	if (result || right - left < MIN_BLOCK_COLUMNS)
 		return result;
-	return keep_block(lane, span, ink);
+	return keep_block(lane, span, cls);
 }
 
 /* The sum may have more columns than the lane, or as many. */
 int kr_lane_merge(struct kr_lane *sum, const struct kr_lane *lane)
 {
-	for (int ink = 0; ink < INK_COUNT; ink++) {
+	for (int cls = 0; cls < CLASS_COUNT; cls++) {
 		double *shares;
 
-		if (!lane->shares[ink])
+		if (!lane->shares[cls])
 			continue;
-		shares = shares_of(sum, ink);
+		shares = shares_of(sum, cls);
 		if (!shares)
 			return -ENOMEM;
 		for (int column = 0; column < sum->ruler->columns; column++)
-			shares[column] += lane->shares[ink][column * lane->ruler->columns /
+			shares[column] += lane->shares[cls][column * lane->ruler->columns /
 							    sum->ruler->columns];
 	}
 	return 0;
 }
 
-double kr_lane_total_ns(const struct kr_lane *lane, enum kr_ink first, enum kr_ink last)
+double kr_lane_total_ns(const struct kr_lane *lane, enum kr_colour_class first,
+			enum kr_colour_class last)
 {
 	double columns = 0;
 
-	for (enum kr_ink ink = first; ink <= last; ink++)
-		for (int column = 0; lane->shares[ink] && column < lane->ruler->columns; column++)
-			columns += lane->shares[ink][column];
+	for (enum kr_colour_class cls = first; cls <= last; cls++)
+		for (int column = 0; lane->shares[cls] && column < lane->ruler->columns; column++)
+			columns += lane->shares[cls][column];
 	return columns / lane->ruler->columns_per_ns;
 }
 
 void kr_lane_free(struct kr_lane *lane)
 {
-	for (int ink = 0; ink < INK_COUNT; ink++)
-		free(lane->shares[ink]);
+	for (int cls = 0; cls < CLASS_COUNT; cls++)
+		free(lane->shares[cls]);
 	free(lane->blocks);
 }
 
@@ -171,8 +172,8 @@ struct kr_range *kr_ranges_new(const struct kr_ruler *ruler)
 	return ranges;
 }
 
-void kr_ranges_hold(struct kr_range *ranges, const struct kr_ruler *ruler, int64_t from_ns,
-		    int64_t to_ns, double value)
+void kr_ranges_extend(struct kr_range *ranges, const struct kr_ruler *ruler, int64_t from_ns,
+		      int64_t to_ns, double value)
 {
 	double right = kr_ruler_x(ruler, to_ns);
 	int column = (int)kr_ruler_x(ruler, from_ns);

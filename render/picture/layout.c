@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Gives each row its place, and words what is said above and below them. */
+/* Positions the rows, and writes the header above them and the notes below. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,20 +13,19 @@ static void choose_shade(struct kutap_picture *picture)
 	struct kutap_picture_options *options = &picture->options;
 
 	if (options->shade_to_ns > options->shade_from_ns) {
-		kr_add_part(picture->shade_label, "%s", options->shade_label ?: "");
+		kr_append(picture->shade_label, "%s", options->shade_label ?: "");
 	} else if (firing && firing->dur_ns > 0 &&
 		   !__builtin_add_overflow(firing->start_ns, firing->dur_ns,
 					   &options->shade_to_ns)) {
 		options->shade_from_ns = firing->start_ns;
-		kr_add_part(picture->shade_label, "%s set off %s", firing->thread_name,
-			    firing->rule);
+		kr_append(picture->shade_label, "%s set off %s", firing->thread_name, firing->rule);
 	}
 	if (options->shade_to_ns <= picture->panels->ruler.from_ns ||
 	    options->shade_from_ns >= picture->panels->ruler.to_ns)
 		options->shade_from_ns = options->shade_to_ns = 0;
 }
 
-void kr_word_header(struct kutap_picture *picture)
+void kr_compose_header(struct kutap_picture *picture)
 {
 	const struct kr_panel *first = picture->panels;
 	const struct kr_ruler *ruler = &first->ruler;
@@ -45,13 +44,13 @@ void kr_word_header(struct kutap_picture *picture)
 		snprintf(picture->title, KR_TEXT_BYTES, "%s on %s", DURATION_TEXT(window_ns),
 			 *info->host ? info->host : "an unnamed host");
 	if (alone && title)
-		kr_add_part(picture->subtitle, "%s", info->host);
+		kr_append(picture->subtitle, "%s", info->host);
 	kr_describe_window(first, picture->subtitle);
 	if (picture->highlights)
-		kr_add_part(picture->subtitle, "“%s” matches %s of CPU time, in %s span%s",
-			    picture->options.highlight, DURATION_TEXT(picture->highlighted_ns),
-			    COUNT_TEXT(picture->highlighted_spans),
-			    picture->highlighted_spans == 1 ? "" : "s");
+		kr_append(picture->subtitle, "“%s” matches %s of CPU time, in %s span%s",
+			  picture->options.highlight, DURATION_TEXT(picture->highlighted_ns),
+			  COUNT_TEXT(picture->highlighted_spans),
+			  picture->highlighted_spans == 1 ? "" : "s");
 }
 
 static void note_clock_steps(struct kr_panel *panel)
@@ -94,9 +93,9 @@ static void note_what_is_used(struct kutap_picture *picture, enum kutap_layer la
 	int columns = picture->panels->ruler.columns;
 
 	/* The other rows' headings explain them. */
-	for (int ink = 0; ink < INK_COUNT && layer < KUTAP_LAYER_MARKS; ink++)
-		if (row->lanes[0].shares[ink])
-			picture->inks_used |= 1U << ink;
+	for (int cls = 0; cls < CLASS_COUNT && layer < KUTAP_LAYER_MARKS; cls++)
+		if (row->lanes[0].shares[cls])
+			picture->classes_used |= 1U << cls;
 	for (int i = 0; row->pins && i <= columns / KR_PIN_COLUMNS; i++)
 		if (row->pins[i].count)
 			picture->pins_used |= 1U << row->pins[i].kind;
@@ -234,12 +233,12 @@ void kr_lay_out(struct kutap_picture *picture)
 	const struct kr_painter painter = { .pass = PASS_MEASURE, .fonts = picture->fonts };
 	struct kr_scene scene = kr_scene(picture, &painter);
 
-	kr_word_header(picture);
+	kr_compose_header(picture);
 	for (size_t i = 0; i < picture->panel_count; i++) {
 		const struct kr_lane *all = &picture->panels[i].all_cpus.lanes[0];
 
 		kr_note_losses(&picture->panels[i],
-			       llround(kr_lane_total_ns(all, INK_LOST, INK_LOST)));
+			       llround(kr_lane_total_ns(all, CLASS_LOST, CLASS_LOST)));
 	}
 	place_panels(picture, &painter, 0);
 	picture->plot_top = kr_draw_header(&scene) + KR_AXIS_HEIGHT;

@@ -49,7 +49,7 @@ int kr_check_cairo(cairo_status_t status, struct kutap_error *error)
 }
 
 /* What XML forbids, breaks the line, or reorders the text around it. */
-static bool is_unfit(gunichar c)
+static bool is_unsafe(gunichar c)
 {
 	return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
 	       (c >= 0x2066 && c <= 0x2069) || (c & 0xfffe) == 0xfffe;
@@ -61,7 +61,7 @@ uint32_t kr_next_character(const char **text)
 	bool valid = c <= 0x10ffff;
 
 	*text = valid ? g_utf8_next_char(*text) : *text + 1;
-	return valid && !is_unfit(c) ? c : REPLACEMENT;
+	return valid && !is_unsafe(c) ? c : REPLACEMENT;
 }
 
 char *kr_clean_text(const char *text)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Text files on a caller's descriptor, and how any bytes are put into them as mere text. */
+/* Output to a caller's descriptor, and escaping of untrusted text for each format. */
 #ifndef KR_MARKUP_H
 #define KR_MARKUP_H
 
@@ -7,7 +7,7 @@
 #include <kutap/base.h>
 #include <stdio.h>
 
-/* Up to the middle of the head. The empty icon keeps a browser from looking for one. */
+/* The start of <head>. The empty icon keeps a browser from looking for one. */
 #define KR_HTML_START                                                                \
 	"<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"    \
 	"<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n" \

@@ -147,7 +147,7 @@ static cairo_status_t make_svg_shapes(const struct kutap_picture *picture, doubl
 						      : draw_on(picture, page, scale, false));
 }
 
-/* Cairo would turn text into outlines, which cannot be searched. This ends the file instead. */
+/* Cairo would turn text into outlines, which cannot be searched. So we append the <text>. */
 static char *make_svg_text(const struct kutap_picture *picture, size_t *bytes)
 {
 	char *text = NULL;

@@ -188,7 +188,7 @@ double kr_text_width(const struct kr_painter *painter, enum kr_font font, const 
 	return set_text(painter, font, cleaned);
 }
 
-/* Whole numbers only, which no locale spells differently. */
+/* Writes only integers, since %f depends on the locale. */
 static void write_svg_text(FILE *svg, struct kr_pen pen, long x, long baseline, const char *cleaned)
 {
 	static const char *const anchors[] = { "", " text-anchor=\"middle\"",

@@ -10,27 +10,27 @@
 static const struct {
 	uint32_t by_theme[2];
 	const char *meaning;
-} inks[INK_COUNT] = {
-	[INK_IRQ] = { { 0xc8400a, 0xe8561c }, "interrupt" },
-	[INK_SOFTIRQ] = { { 0xf99e1f, 0xf69a33 }, "soft interrupt" },
-	[INK_FAULT] = { { 0xd084bc, 0xd995c9 }, "page fault" },
-	[INK_SCHED] = { { 0x3c4552, 0x6b7684 }, "scheduler" },
-	[INK_SYSCALL] = { { 0x20ae7c, 0x2bc089 }, "system call" },
-	[INK_KERNEL] = { { 0x75c4f3, 0x90d3fd }, "kernel thread" },
-	[INK_USER] = { { 0x1f66b5, 0x2f74d0 }, "user code" },
-	[INK_MUTED] = { { 0xc2c8d0, 0x4b535f }, "other work" },
-	[INK_INTERVAL] = { { 0x6a51b0, 0x7a62c9 }, "interval" },
-	[INK_WAIT_CPU] = { { 0xf7e463, 0xdddb51 }, "a CPU" },
-	[INK_WAIT_LOCK] = { { 0xe1d8f5, 0x3d345e }, "a lock" },
-	[INK_WAIT_DISK] = { { 0xe3c6a4, 0x63472a }, "disk" },
-	[INK_WAIT_MEMORY] = { { 0xf8d7e3, 0x5e3347 }, "memory" },
-	[INK_WAIT_NETWORK] = { { 0xcfe8f7, 0x1d4054 }, "network" },
-	[INK_WAIT_PIPE] = { { 0xe0f0dc, 0x23392b }, "a pipe" },
-	[INK_WAIT_OTHER] = { { 0xe6e9ed, 0x2a3039 }, "a timer or other event" },
-	[INK_WAIT_MUTED] = { { 0xf3f5f7, 0x1c222a }, "(not highlighted)" },
-	[INK_LOST] = { { 0xfde8e8, 0x42202a }, "events lost" },
-	[INK_UNRECORDED] = { { 0xffffff, 0x12161c }, "not recorded" },
-	[INK_IDLE] = { { 0xf3f5f7, 0x1c222a }, "idle" },
+} classes[CLASS_COUNT] = {
+	[CLASS_IRQ] = { { 0xc8400a, 0xe8561c }, "interrupt" },
+	[CLASS_SOFTIRQ] = { { 0xf99e1f, 0xf69a33 }, "soft interrupt" },
+	[CLASS_FAULT] = { { 0xd084bc, 0xd995c9 }, "page fault" },
+	[CLASS_SCHED] = { { 0x3c4552, 0x6b7684 }, "scheduler" },
+	[CLASS_SYSCALL] = { { 0x20ae7c, 0x2bc089 }, "system call" },
+	[CLASS_KERNEL] = { { 0x75c4f3, 0x90d3fd }, "kernel thread" },
+	[CLASS_USER] = { { 0x1f66b5, 0x2f74d0 }, "user code" },
+	[CLASS_MUTED] = { { 0xc2c8d0, 0x4b535f }, "other work" },
+	[CLASS_INTERVAL] = { { 0x6a51b0, 0x7a62c9 }, "interval" },
+	[CLASS_WAIT_CPU] = { { 0xf7e463, 0xdddb51 }, "a CPU" },
+	[CLASS_WAIT_LOCK] = { { 0xe1d8f5, 0x3d345e }, "a lock" },
+	[CLASS_WAIT_DISK] = { { 0xe3c6a4, 0x63472a }, "disk" },
+	[CLASS_WAIT_MEMORY] = { { 0xf8d7e3, 0x5e3347 }, "memory" },
+	[CLASS_WAIT_NETWORK] = { { 0xcfe8f7, 0x1d4054 }, "network" },
+	[CLASS_WAIT_PIPE] = { { 0xe0f0dc, 0x23392b }, "a pipe" },
+	[CLASS_WAIT_OTHER] = { { 0xe6e9ed, 0x2a3039 }, "a timer or other event" },
+	[CLASS_WAIT_MUTED] = { { 0xf3f5f7, 0x1c222a }, "(not highlighted)" },
+	[CLASS_LOST] = { { 0xfde8e8, 0x42202a }, "events lost" },
+	[CLASS_UNRECORDED] = { { 0xffffff, 0x12161c }, "not recorded" },
+	[CLASS_IDLE] = { { 0xf3f5f7, 0x1c222a }, "idle" },
 };
 
 static const struct kr_palette palettes[] = {
@@ -63,35 +63,35 @@ const struct kr_palette *kr_palette(uint32_t theme)
 	return theme < sizeof(palettes) / sizeof(*palettes) ? &palettes[theme] : NULL;
 }
 
-uint32_t kr_ink_colour(const struct kr_palette *palette, enum kr_ink ink)
+uint32_t kr_class_colour(const struct kr_palette *palette, enum kr_colour_class cls)
 {
-	return inks[ink].by_theme[palette->theme];
+	return classes[cls].by_theme[palette->theme];
 }
 
-const char *kr_ink_meaning(enum kr_ink ink)
+const char *kr_class_meaning(enum kr_colour_class cls)
 {
-	return inks[ink].meaning;
+	return classes[cls].meaning;
 }
 
-enum kr_ink kr_wait_ink(uint32_t reason)
+enum kr_colour_class kr_wait_class(uint32_t reason)
 {
 	switch (reason) {
 	case KUTAP_WAIT_CPU:
-		return INK_WAIT_CPU;
+		return CLASS_WAIT_CPU;
 	case KUTAP_WAIT_LOCK:
-		return INK_WAIT_LOCK;
+		return CLASS_WAIT_LOCK;
 	case KUTAP_WAIT_DISK:
-		return INK_WAIT_DISK;
+		return CLASS_WAIT_DISK;
 	case KUTAP_WAIT_NETWORK:
-		return INK_WAIT_NETWORK;
+		return CLASS_WAIT_NETWORK;
 	case KUTAP_WAIT_PIPE:
-		return INK_WAIT_PIPE;
+		return CLASS_WAIT_PIPE;
 	case KUTAP_WAIT_MEMORY:
-		return INK_WAIT_MEMORY;
+		return CLASS_WAIT_MEMORY;
 	case KUTAP_WAIT_LOST:
-		return INK_LOST;
+		return CLASS_LOST;
 	default:
-		return INK_WAIT_OTHER;
+		return CLASS_WAIT_OTHER;
 	}
 }
 
@@ -124,15 +124,16 @@ static uint32_t text_colour_on(uint32_t background)
 	return luminance > 0.2 ? 0x10151b : 0xffffff;
 }
 
-uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_ink ink)
+uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_colour_class cls)
 {
-	uint32_t ground = kr_ink_colour(palette, ink);
+	uint32_t ground = kr_class_colour(palette, cls);
 
-	if (ink == INK_LOST)
+	if (cls == CLASS_LOST)
 		return palette->alarm;
-	if (ink >= INK_WAIT_OTHER)
+	if (cls >= CLASS_WAIT_OTHER)
 		return palette->faint_text;
-	return ink > INK_WAIT_CPU ? kr_blend(palette->text, ground, 0.25) : text_colour_on(ground);
+	return cls > CLASS_WAIT_CPU ? kr_blend(palette->text, ground, 0.25)
+				    : text_colour_on(ground);
 }
 
 uint32_t kr_blend(uint32_t from, uint32_t to, double share)

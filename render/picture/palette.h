@@ -5,30 +5,30 @@
 
 #include <kutap/render.h>
 
-/* What a stretch of time is drawn as. A pixel column stacks its inks upwards in this order. */
-enum kr_ink {
-	INK_IRQ,
-	INK_SOFTIRQ,
-	INK_FAULT,
-	INK_SCHED,
-	INK_SYSCALL,
-	INK_KERNEL,
-	INK_USER,
-	INK_MUTED, /* running, but not selected or highlighted */
-	INK_INTERVAL,
-	INK_WAIT_CPU,
-	INK_WAIT_LOCK,
-	INK_WAIT_DISK,
-	INK_WAIT_MEMORY,
-	INK_WAIT_NETWORK,
-	INK_WAIT_PIPE,
-	INK_WAIT_OTHER,
-	INK_WAIT_MUTED,
-	INK_LOST,
-	INK_UNRECORDED,
-	INK_IDLE,
-	INK_COUNT,
-	INK_LAST_RUNNING = INK_MUTED,
+/* The colour class of a span. A pixel column stacks the classes upwards in this order. */
+enum kr_colour_class {
+	CLASS_IRQ,
+	CLASS_SOFTIRQ,
+	CLASS_FAULT,
+	CLASS_SCHED,
+	CLASS_SYSCALL,
+	CLASS_KERNEL,
+	CLASS_USER,
+	CLASS_MUTED, /* running, but not selected or highlighted */
+	CLASS_INTERVAL,
+	CLASS_WAIT_CPU,
+	CLASS_WAIT_LOCK,
+	CLASS_WAIT_DISK,
+	CLASS_WAIT_MEMORY,
+	CLASS_WAIT_NETWORK,
+	CLASS_WAIT_PIPE,
+	CLASS_WAIT_OTHER,
+	CLASS_WAIT_MUTED,
+	CLASS_LOST,
+	CLASS_UNRECORDED,
+	CLASS_IDLE,
+	CLASS_COUNT,
+	CLASS_LAST_RUNNING = CLASS_MUTED,
 };
 
 struct kr_palette {
@@ -44,26 +44,26 @@ struct kr_palette {
 };
 
 const struct kr_palette *kr_palette(uint32_t theme);
-uint32_t kr_ink_colour(const struct kr_palette *palette, enum kr_ink ink);
-const char *kr_ink_meaning(enum kr_ink ink);
-enum kr_ink kr_wait_ink(uint32_t reason);
+uint32_t kr_class_colour(const struct kr_palette *palette, enum kr_colour_class cls);
+const char *kr_class_meaning(enum kr_colour_class cls);
+enum kr_colour_class kr_wait_class(uint32_t reason);
 uint32_t kr_thread_colour(const struct kutap_thread *thread);
 
-/* For text on the ink. */
-uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_ink ink);
+/* For text drawn on that class's colour. */
+uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_colour_class cls);
 uint32_t kr_blend(uint32_t from, uint32_t to, double share);
 
-static inline enum kr_ink kr_kind_ink(uint32_t kind)
+static inline enum kr_colour_class kr_kind_class(uint32_t kind)
 {
-	static const uint8_t inks[] = {
-		[KUTAP_SPAN_USER] = INK_USER,	    [KUTAP_SPAN_KERNEL] = INK_KERNEL,
-		[KUTAP_SPAN_SYSCALL] = INK_SYSCALL, [KUTAP_SPAN_FAULT] = INK_FAULT,
-		[KUTAP_SPAN_IRQ] = INK_IRQ,	    [KUTAP_SPAN_SOFTIRQ] = INK_SOFTIRQ,
-		[KUTAP_SPAN_SCHED] = INK_SCHED,	    [KUTAP_SPAN_IDLE] = INK_IDLE,
-		[KUTAP_SPAN_LOST] = INK_LOST,	    [KUTAP_SPAN_UNRECORDED] = INK_UNRECORDED,
+	static const uint8_t classes[] = {
+		[KUTAP_SPAN_USER] = CLASS_USER,	      [KUTAP_SPAN_KERNEL] = CLASS_KERNEL,
+		[KUTAP_SPAN_SYSCALL] = CLASS_SYSCALL, [KUTAP_SPAN_FAULT] = CLASS_FAULT,
+		[KUTAP_SPAN_IRQ] = CLASS_IRQ,	      [KUTAP_SPAN_SOFTIRQ] = CLASS_SOFTIRQ,
+		[KUTAP_SPAN_SCHED] = CLASS_SCHED,     [KUTAP_SPAN_IDLE] = CLASS_IDLE,
+		[KUTAP_SPAN_LOST] = CLASS_LOST,	      [KUTAP_SPAN_UNRECORDED] = CLASS_UNRECORDED,
 	};
 
-	return kind < sizeof(inks) ? inks[kind] : INK_MUTED;
+	return kind < sizeof(classes) ? classes[kind] : CLASS_MUTED;
 }
 
 #endif

@@ -21,7 +21,7 @@
 /* The ordered passes take a few seconds at this size. */
 #define MAX_SPANS_FOR_DETAIL 12000000
 
-void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...)
+void kr_note(struct kr_panel *panel, bool is_warning, const char *format, ...)
 {
 	struct kutap_picture *picture = panel->picture;
 	struct kr_note *note;
@@ -31,7 +31,7 @@ void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...)
 	if (picture->note_count == KR_MAX_NOTES)
 		return;
 	note = &picture->notes[picture->note_count++];
-	note->alarming = alarming;
+	note->is_warning = is_warning;
 	if (picture->panel_count > 1)
 		used = snprintf(note->text, sizeof(note->text), "%s: ", panel->name);
 	va_start(arguments, format);
@@ -123,7 +123,7 @@ static bool is_sane(int64_t time_ns)
 	return time_ns > -MAX_TIME_NS && time_ns < MAX_TIME_NS;
 }
 
-/* A part of a trace in which its wall clock is not set. */
+/* A part of a trace between two steps of its wall clock. */
 struct clock_period {
 	size_t steps; /* before it */
 	int64_t from_ns;
@@ -131,7 +131,7 @@ struct clock_period {
 	__int128 origin_ns; /* what its corrected clock would have read at the trace's start */
 };
 
-/* Begin with a zeroed period. */
+/* Iterates over the periods. Begin with a zeroed one. */
 static bool next_period(const struct kr_panel *panel, struct clock_period *period)
 {
 	const struct kutap_clock_step *opening = NULL, *closing;
@@ -149,8 +149,8 @@ static bool next_period(const struct kr_panel *panel, struct clock_period *perio
 }
 
 /*
- * When the panel's trace starts, in the first trace's time. If a wall clock was set, that is by
- * the two periods that overlap most, or else lie nearest.
+ * When the panel's trace starts, in the first trace's time. If a wall clock was stepped, the
+ * traces are aligned by the two periods that overlap most, or else lie nearest.
  */
 static bool find_start(const struct kr_panel *panel, int64_t *start_ns)
 {
@@ -255,7 +255,7 @@ static int read_panel(struct kr_panel *panel, struct kutap_error *error)
 			COUNT_TEXT(panel->span_count));
 		return 0;
 	}
-	result = kr_survey(panel, error);
+	result = kr_choose_rows(panel, error);
 	return result ? result : kr_read_detail(panel, error);
 }
 
@@ -268,8 +268,8 @@ int kr_check_something_shows(const struct kutap_picture *picture, struct kutap_e
 
 		for (int layer = 0; layer < KR_LAYER_COUNT; layer++)
 			any_row |= kr_shows(panel, layer) && panel->groups[layer].count;
-		for (size_t index = 0; index < panel->tally_count; index++)
-			any_thread |= panel->tallies[index].selected || panel->tallies[index].row;
+		for (size_t index = 0; index < panel->thread_count; index++)
+			any_thread |= panel->threads[index].selected || panel->threads[index].row;
 	}
 	if ((picture->selects_threads || picture->options.row_tid_count) && !any_thread)
 		return kt_fail(error, -ENOENT,

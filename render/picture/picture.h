@@ -3,10 +3,10 @@
  * What a picture holds. Each trace has a panel, a panel has a group of rows for each layer, and
  * a row has lanes of pixel columns. It is made in steps:
  *
- *   cpus.c     one fast pass, in any order, fills the CPUs' rows
- *   survey.c   an ordered pass chooses the threads and RPCs that get rows
- *   detail.c   another fills those rows and the overlays, and through tracks.c the other rows
- *   layout.c   places the rows, and words the header and notes
+ *   cpus.c         one fast pass, in any order, fills the CPUs' rows
+ *   choose_rows.c  an ordered pass chooses the threads and RPCs that get rows
+ *   detail.c       another fills those rows, the overlays and (in tracks.c) the other rows
+ *   layout.c       places the rows, and writes the header and notes
  *
  * After that it never changes, and draw.h turns it into shapes and text.
  */
@@ -35,7 +35,7 @@
 #define KR_PLOT_RIGHT_MARGIN 128
 #define KR_LINE 18
 
-/* Instants. Where several fall together, the earliest kind here is the one shown. */
+/* A pin marks an instant under a row. Where several coincide, the first kind here is shown. */
 enum kr_pin_kind {
 	PIN_MARK,
 	PIN_TRACEPOINT,
@@ -76,8 +76,8 @@ struct kr_sums {
 	int64_t from_ns;
 	int64_t to_ns;
 	const struct kutap_thread *thread;
-	int64_t turn_ns; /* for which that thread has run since another did */
-	int64_t ns[INK_COUNT];
+	int64_t slice_ns; /* how long that thread has run without a switch */
+	int64_t ns[CLASS_COUNT];
 	int column;
 };
 
@@ -86,8 +86,8 @@ struct kr_row {
 	uint64_t key; /* a CPU's or RPC's id, or a hash of the name */
 	double weight; /* the heaviest rows are kept */
 	const struct kutap_thread *thread;
-	int64_t queued_ns; /* for which that thread waited for a CPU */
-	uint32_t cpu_count; /* that share the row */
+	int64_t queued_ns; /* how long that thread waited for a CPU */
+	uint32_t cpu_count; /* of the CPUs that share the row */
 
 	struct kr_lane lanes[KR_MAX_LANES];
 	int64_t lane_ends_ns[KR_MAX_LANES];
@@ -115,13 +115,13 @@ struct kr_group {
 };
 
 /* What is known of each thread, by its index. */
-struct kr_tally {
+struct kr_thread_state {
 	int64_t ran_ns;
 	int64_t queued_ns;
 	int64_t highlighted_ns;
 	const struct kutap_thread *thread; /* as last seen in the window */
 	struct kr_row *row;
-	uint32_t open_arrow; /* 1 + the index of the wakeup that it has yet to answer, or 0 */
+	uint32_t open_arrow; /* 1 + the index of the wakeup after which it has yet to run, or 0 */
 	struct kt_call call; /* the system call that it is in */
 	bool selected;
 };
@@ -153,8 +153,8 @@ struct kr_panel {
 	uint32_t cpu_limit;
 	struct kr_row all_cpus; /* drawn unless the style is CPUS_FULL */
 
-	struct kr_tally *tallies;
-	size_t tally_count;
+	struct kr_thread_state *threads;
+	size_t thread_count;
 	struct kr_arrow *arrows;
 	size_t arrow_count;
 	uint64_t layers; /* those that are drawn, if the trace has them */
@@ -170,10 +170,10 @@ struct kr_match {
 
 struct kr_note {
 	char text[KR_TEXT_BYTES];
-	bool alarming;
+	bool is_warning;
 };
 
-/* What a thread was in a stall, to be said above its row. */
+/* A thread's role in a stall, written above its row. */
 struct kr_role {
 	uint32_t thread_index;
 	const char *words; /* NULL for none */
@@ -198,12 +198,12 @@ struct kutap_picture {
 	struct kr_fonts *fonts;
 
 	char title[KR_TEXT_BYTES];
-	char lede[KR_TEXT_BYTES]; /* a sentence under the title, or empty */
+	char summary[KR_TEXT_BYTES]; /* a sentence under the title, or empty */
 	char subtitle[KR_TEXT_BYTES];
 	char shade_label[KR_TEXT_BYTES];
 	struct kr_note notes[KR_MAX_NOTES];
 	size_t note_count;
-	uint32_t inks_used; /* a bit for each */
+	uint32_t classes_used; /* a bit for each */
 	uint32_t pins_used;
 	bool arrows_used;
 
@@ -213,7 +213,7 @@ struct kutap_picture {
 };
 
 /* picture.c */
-void kr_note(struct kr_panel *panel, bool alarming, const char *format, ...) KR_PRINTF(3);
+void kr_note(struct kr_panel *panel, bool is_warning, const char *format, ...) KR_PRINTF(3);
 /* A picture with its options, panels and window, and nothing read yet. Close it as any other. */
 int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
 		     const struct kutap_picture_options *options, struct kutap_picture **picture,
@@ -227,7 +227,7 @@ struct kr_row *kr_row_new(struct kr_panel *panel, enum kutap_layer layer);
 void kr_row_clear(struct kr_row *row);
 void kr_group_keep_heaviest(struct kr_group *group, size_t count);
 void kr_panel_clear(struct kr_panel *panel);
-struct kr_tally *kr_tally_grow(struct kr_panel *panel, uint32_t index);
+struct kr_thread_state *kr_grow_threads(struct kr_panel *panel, uint32_t index);
 bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span);
 int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
 	       enum kr_pin_kind kind, const char *label);
@@ -246,21 +246,23 @@ bool kr_panel_window(const struct kr_panel *panel, struct kutap_selection *selec
 int kr_panel_visit(struct kr_panel *panel, uint64_t more_types, kutap_event_fn *on_event,
 		   kutap_span_fn *on_span, void *context, struct kutap_error *error);
 
-static inline struct kr_tally *kr_tally(struct kr_panel *panel, const struct kutap_thread *thread)
+static inline struct kr_thread_state *kr_thread_state(struct kr_panel *panel,
+						      const struct kutap_thread *thread)
 {
-	return thread->index < panel->tally_count ? &panel->tallies[thread->index]
-						  : kr_tally_grow(panel, thread->index);
+	return thread->index < panel->thread_count ? &panel->threads[thread->index]
+						   : kr_grow_threads(panel, thread->index);
 }
 
-static inline enum kr_ink kr_span_ink(struct kr_panel *panel, const struct kutap_span *span)
+static inline enum kr_colour_class kr_span_class(struct kr_panel *panel,
+						 const struct kutap_span *span)
 {
-	enum kr_ink ink =
-		span->kind == KUTAP_SPAN_WAIT ? kr_wait_ink(span->code) : kr_kind_ink(span->kind);
+	enum kr_colour_class cls = span->kind == KUTAP_SPAN_WAIT ? kr_wait_class(span->code)
+								 : kr_kind_class(span->kind);
 
-	if (!(panel->picture->selects_threads | panel->picture->highlights) || ink >= INK_LOST ||
+	if (!(panel->picture->selects_threads | panel->picture->highlights) || cls >= CLASS_LOST ||
 	    !kr_is_muted(panel, span))
-		return ink;
-	return ink <= INK_LAST_RUNNING ? INK_MUTED : INK_WAIT_MUTED;
+		return cls;
+	return cls <= CLASS_LAST_RUNNING ? CLASS_MUTED : CLASS_WAIT_MUTED;
 }
 
 static inline struct kr_row *kr_cpu_row(const struct kr_panel *panel, uint32_t cpu)
@@ -292,14 +294,14 @@ cairo_status_t kr_finish_surface(cairo_surface_t *surface, cairo_status_t status
 cairo_status_t kr_write_png(const struct kutap_picture *picture, cairo_write_func_t write,
 			    void *context);
 
-/* The steps. They may return -ENOMEM without describing it. */
+/* The steps. They may return -ENOMEM without filling in the error. */
 int kr_add_cpu_rows(struct kr_panel *panel);
 int kr_find_selected_threads(struct kr_panel *panel, struct kutap_error *error);
 int kr_read_cpus(struct kr_panel *panel, struct kutap_error *error);
-int kr_survey(struct kr_panel *panel, struct kutap_error *error);
+int kr_choose_rows(struct kr_panel *panel, struct kutap_error *error);
 int kr_read_detail(struct kr_panel *panel, struct kutap_error *error);
 int kr_check_something_shows(const struct kutap_picture *picture, struct kutap_error *error);
-void kr_word_header(struct kutap_picture *picture);
+void kr_compose_header(struct kutap_picture *picture);
 void kr_note_losses(struct kr_panel *panel, int64_t lost_ns);
 void kr_lay_out(struct kutap_picture *picture);
 

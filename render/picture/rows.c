@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What the passes over a trace share: rows, tallies of threads, and the choice of inks. */
+/* What the passes over a trace share: rows, per-thread state, and the choice of colour classes. */
 #include "picture/picture.h"
 
 #include <errno.h>
@@ -72,21 +72,21 @@ void kr_panel_clear(struct kr_panel *panel)
 	}
 	kr_row_clear(&panel->all_cpus);
 	free(panel->row_of_cpu);
-	free(panel->tallies);
+	free(panel->threads);
 	free(panel->arrows);
 }
 
-struct kr_tally *kr_tally_grow(struct kr_panel *panel, uint32_t index)
+struct kr_thread_state *kr_grow_threads(struct kr_panel *panel, uint32_t index)
 {
 	size_t count = (size_t)index * 3 / 2 + 64;
-	struct kr_tally *tallies = reallocarray(panel->tallies, count, sizeof(*tallies));
+	struct kr_thread_state *threads = reallocarray(panel->threads, count, sizeof(*threads));
 
-	if (!tallies)
+	if (!threads)
 		return NULL;
-	memset(tallies + panel->tally_count, 0, (count - panel->tally_count) * sizeof(*tallies));
-	panel->tallies = tallies;
-	panel->tally_count = count;
-	return &tallies[index];
+	memset(threads + panel->thread_count, 0, (count - panel->thread_count) * sizeof(*threads));
+	panel->threads = threads;
+	panel->thread_count = count;
+	return &threads[index];
 }
 
 bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span)
@@ -95,7 +95,7 @@ bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span)
 	uint32_t index = span->thread->index;
 
 	if (picture->selects_threads &&
-	    (index >= panel->tally_count || !panel->tallies[index].selected))
+	    (index >= panel->thread_count || !panel->threads[index].selected))
 		return true;
 	return picture->highlights && !kr_name_is_highlighted(picture, span->name) &&
 	       !(index && kr_name_is_highlighted(picture, span->thread->name)) &&
@@ -167,7 +167,7 @@ static bool is_of_interest(const struct kr_panel *panel, const struct kutap_thre
 	if (options->row_tid_count)
 		return false;
 	return !panel->picture->selects_threads ||
-	       (thread->index < panel->tally_count && panel->tallies[thread->index].selected);
+	       (thread->index < panel->thread_count && panel->threads[thread->index].selected);
 }
 
 bool kr_instant_layer(const struct kr_panel *panel, const struct kutap_event *event,

@@ -65,16 +65,16 @@ int kr_tracks_take_interval(const struct kr_interval *interval, void *context)
 		row->lane_count = lane + 1;
 	row->lane_ends_ns[lane] = interval->end_ns;
 	row->weight += (double)kr_ruler_overlap_ns(&panel->ruler, &span);
-	if (interval->ink == INK_INTERVAL) {
+	if (interval->cls == CLASS_INTERVAL) {
 		row->interval_count++;
 		if (span.dur_ns > row->longest_ns)
 			row->longest_ns = span.dur_ns;
 	}
 	span.name = row->name;
-	return kr_lane_add(&row->lanes[lane], &span, interval->ink);
+	return kr_lane_add(&row->lanes[lane], &span, interval->cls);
 }
 
-static int hold(const struct kr_panel *panel, struct kr_row *row, int64_t until_ns)
+static int extend_counter(const struct kr_panel *panel, struct kr_row *row, int64_t until_ns)
 {
 	struct kr_counter *counter = &row->counter;
 
@@ -85,8 +85,8 @@ static int hold(const struct kr_panel *panel, struct kr_row *row, int64_t until_
 		counter->ranges = kr_ranges_new(&panel->ruler);
 	if (!counter->ranges)
 		return -ENOMEM;
-	kr_ranges_hold(counter->ranges, &panel->ruler, counter->since_ns, until_ns,
-		       (double)counter->value);
+	kr_ranges_extend(counter->ranges, &panel->ruler, counter->since_ns, until_ns,
+			 (double)counter->value);
 	if (!counter->seen || counter->value > counter->peak)
 		counter->peak = counter->value;
 	if (!counter->seen || counter->value < counter->least)
@@ -118,7 +118,7 @@ static int set_counter(struct kr_panel *panel, const struct kr_level *level, int
 
 	if (!*row)
 		return result;
-	result = hold(panel, *row, time_ns);
+	result = extend_counter(panel, *row, time_ns);
 	(*row)->counter.started = true;
 	(*row)->counter.unit = level->unit;
 	(*row)->counter.since_ns = time_ns;
@@ -136,7 +136,7 @@ int kr_tracks_take_event(struct kr_panel *panel, const struct kutap_event *event
 	return set_counter(panel, &level, event->time_ns, event->value, &row);
 }
 
-/* Instructions a cycle hold for just their span. */
+/* An IPC value lasts only for its span. */
 int kr_tracks_take_span(struct kr_panel *panel, const struct kutap_span *span)
 {
 	struct kr_level level = { span->cpu, NULL, KUTAP_LAYER_IPC, UNIT_THOUSANDTHS };
@@ -149,7 +149,7 @@ int kr_tracks_take_span(struct kr_panel *panel, const struct kutap_span *span)
 	result = set_counter(panel, &level, span->start_ns, span->ipc_milli, &row);
 	if (result || !row)
 		return result;
-	result = hold(panel, row, span->start_ns + span->dur_ns);
+	result = extend_counter(panel, row, span->start_ns + span->dur_ns);
 	row->counter.started = false;
 	return result;
 }
@@ -171,7 +171,7 @@ static void set_ceilings(struct kr_group *group, bool shared)
 		group->rows[i]->counter.ceiling = shared ? highest : group->rows[i]->counter.peak;
 }
 
-/* Level lines say no more than a sentence does. */
+/* If every CPU kept one frequency, a note replaces their rows. */
 static void sum_up_steady_frequency(struct kr_panel *panel)
 {
 	const struct kr_group *group = &panel->groups[KUTAP_LAYER_FREQUENCY];
@@ -197,7 +197,7 @@ int kr_tracks_finish(struct kr_panel *panel)
 		size_t limit = layer >= KUTAP_LAYER_FREQUENCY ? DEFAULT_CPU_ROWS : DEFAULT_ROWS;
 
 		for (size_t i = 0; i < group->count && !result; i++)
-			result = hold(panel, group->rows[i], end_ns);
+			result = extend_counter(panel, group->rows[i], end_ns);
 		kr_group_keep_heaviest(group, panel->picture->options.max_rows ?: limit);
 		if (group->count)
 			qsort(group->rows, group->count, sizeof(void *), by_name);

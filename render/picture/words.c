@@ -98,7 +98,7 @@ char *kr_format_date(const struct kutap_info *info, int64_t unix_ns, char text[K
 	return text;
 }
 
-void kr_add_part(char text[KR_TEXT_BYTES], const char *format, ...)
+void kr_append(char text[KR_TEXT_BYTES], const char *format, ...)
 {
 	char part[KR_TEXT_BYTES];
 	size_t used = strlen(text);
@@ -118,14 +118,14 @@ void kr_describe_window(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
 	char date[KR_WORD_BYTES];
 
 	if (alone) {
-		kr_add_part(facts, "%s%s", *info->kernel ? "Linux " : "", info->kernel);
-		kr_add_part(facts, "%u CPU%s", info->cpu_count, info->cpu_count == 1 ? "" : "s");
+		kr_append(facts, "%s%s", *info->kernel ? "Linux " : "", info->kernel);
+		kr_append(facts, "%u CPU%s", info->cpu_count, info->cpu_count == 1 ? "" : "s");
 	}
 	if (info->start_unix_ns)
-		kr_add_part(facts, "%s",
-			    kr_format_date(info, kr_wall_ns(panel, panel->ruler.from_ns), date));
+		kr_append(facts, "%s",
+			  kr_format_date(info, kr_wall_ns(panel, panel->ruler.from_ns), date));
 	if (alone && panel->ruler.to_ns - panel->ruler.from_ns < info->duration_ns)
-		kr_add_part(facts, "part of a recording of %s", DURATION_TEXT(info->duration_ns));
+		kr_append(facts, "part of a recording of %s", DURATION_TEXT(info->duration_ns));
 }
 
 void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
@@ -133,10 +133,10 @@ void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
 	const struct kutap_info *info = panel->info;
 
 	*facts = '\0';
-	kr_add_part(facts, "%s", info->host);
-	kr_add_part(facts, "%s%s", *info->kernel ? "Linux " : "", info->kernel);
+	kr_append(facts, "%s", info->host);
+	kr_append(facts, "%s%s", *info->kernel ? "Linux " : "", info->kernel);
 	if (panel->offset_ns)
-		kr_add_part(
+		kr_append(
 			facts, "clock moved %s by %s", panel->offset_ns > 0 ? "on" : "back",
 			DURATION_TEXT(panel->offset_ns > 0 ? panel->offset_ns : -panel->offset_ns));
 }

@@ -37,7 +37,7 @@ char *kr_format_clock(const struct kutap_info *info, int64_t unix_ns, int64_t st
 char *kr_format_date(const struct kutap_info *info, int64_t unix_ns, char text[KR_WORD_BYTES]);
 
 /* Appends, and puts " · " between parts. */
-void kr_add_part(char text[KR_TEXT_BYTES], const char *format, ...) KR_PRINTF(2);
+void kr_append(char text[KR_TEXT_BYTES], const char *format, ...) KR_PRINTF(2);
 
 /* Appends the machine, the date and the length of the whole recording. */
 void kr_describe_window(const struct kr_panel *panel, char facts[KR_TEXT_BYTES]);

@@ -13,34 +13,34 @@
 
 static void add_text(struct kutap_report *report, const char *format, va_list arguments)
 {
-	struct kr_passage *passage;
+	struct kr_element *element;
 
 	if (report->out_of_memory)
 		return;
-	passage = &report->passages[report->count - 1];
-	if (vasprintf(&passage->texts[passage->text_count], format, arguments) < 0)
+	element = &report->elements[report->count - 1];
+	if (vasprintf(&element->texts[element->text_count], format, arguments) < 0)
 		report->out_of_memory = true;
 	else
-		passage->text_count++;
+		element->text_count++;
 }
 
-struct kr_passage *kr_say(struct kutap_report *report, enum kr_passage_kind kind,
-			  const char *format, ...)
+struct kr_element *kr_add_element(struct kutap_report *report, enum kr_element_kind kind,
+				  const char *format, ...)
 {
 	va_list arguments;
 
-	if (!kt_reserve(report->passages, report->capacity, report->count + 1))
+	if (!kt_reserve(report->elements, report->capacity, report->count + 1))
 		report->out_of_memory = true;
 	if (report->out_of_memory)
 		return &report->spare;
-	report->passages[report->count++].kind = kind;
+	report->elements[report->count++].kind = kind;
 	va_start(arguments, format);
 	add_text(report, format, arguments);
 	va_end(arguments);
-	return &report->passages[report->count - 1];
+	return &report->elements[report->count - 1];
 }
 
-void kr_say_more(struct kutap_report *report, const char *format, ...)
+void kr_add_text(struct kutap_report *report, const char *format, ...)
 {
 	va_list arguments;
 
@@ -49,20 +49,20 @@ void kr_say_more(struct kutap_report *report, const char *format, ...)
 	va_end(arguments);
 }
 
-void kr_say_table(struct kutap_report *report, const char *const *titles)
+void kr_add_table(struct kutap_report *report, const char *const *titles)
 {
-	kr_say(report, PASSAGE_TABLE_HEAD, "%s", *titles);
+	kr_add_element(report, ELEMENT_TABLE_HEAD, "%s", *titles);
 	while (*++titles)
-		kr_say_more(report, "%s", *titles);
+		kr_add_text(report, "%s", *titles);
 }
 
-void kr_set_bar(struct kr_passage *row, int64_t part, int64_t whole, enum kr_ink ink)
+void kr_set_bar(struct kr_element *row, int64_t part, int64_t whole, enum kr_colour_class cls)
 {
 	row->share = whole > 0 && part > 0 ? fmin((double)part / (double)whole, 1) : 0;
-	row->ink = ink;
+	row->cls = cls;
 }
 
-/* Whole numbers only, which no locale spells differently. */
+/* Formats only integers, since %f depends on the locale. */
 char *kr_format_percent(int64_t part, int64_t whole, char text[16])
 {
 	long tenths = whole > 0 ? lround(fmin(1000 * (double)part / (double)whole, 1e8)) : 0;
@@ -89,17 +89,17 @@ int kr_begin_report_picture(struct kutap_report *report, struct kutap_picture_op
 	return result;
 }
 
-int kr_say_picture(struct kutap_report *report, struct kutap_picture *picture,
+int kr_add_picture(struct kutap_report *report, struct kutap_picture *picture,
 		   const char *file_name, struct kutap_error *error)
 {
 	int result = kr_picture_build(picture, error);
-	struct kr_passage *passage;
+	struct kr_element *element;
 
 	if (!result) {
-		passage = kr_say(report, PASSAGE_PICTURE, "%s", picture->title);
-		kr_say_more(report, "%s", file_name);
+		element = kr_add_element(report, ELEMENT_PICTURE, "%s", picture->title);
+		kr_add_text(report, "%s", file_name);
 		if (!report->out_of_memory) {
-			passage->picture = picture;
+			element->picture = picture;
 			return 0;
 		}
 	}

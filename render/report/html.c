@@ -46,12 +46,12 @@ static void write_head(FILE *file, const struct kutap_report *report)
 	      "<meta http-equiv=\"Content-Security-Policy\" "
 	      "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n",
 	      file);
-	write_element(file, "title", "", report->passages->texts[0]);
+	write_element(file, "title", "", report->elements->texts[0]);
 	fprintf(file,
 		"<style>\n:root { --paper: #%06x; --text: #%06x; --faint: #%06x; --grid: #%06x;\n"
 		"  --alarm: #%06x; --accent: #%06x; --idle: #%06x; }\n%s</style>\n</head>\n<body>\n",
 		palette->paper, palette->text, palette->faint_text, palette->grid, palette->alarm,
-		palette->accent, kr_ink_colour(palette, INK_IDLE), style);
+		palette->accent, kr_class_colour(palette, CLASS_IDLE), style);
 }
 
 static cairo_status_t write_to_file(void *file, const unsigned char *data, unsigned int bytes)
@@ -60,7 +60,7 @@ static cairo_status_t write_to_file(void *file, const unsigned char *data, unsig
 	return CAIRO_STATUS_SUCCESS;
 }
 
-static cairo_status_t write_picture(FILE *file, const struct kr_passage *passage)
+static cairo_status_t write_picture(FILE *file, const struct kr_element *element)
 {
 	char *png = NULL;
 	size_t bytes;
@@ -69,15 +69,15 @@ static cairo_status_t write_picture(FILE *file, const struct kr_passage *passage
 
 	if (!memory)
 		return CAIRO_STATUS_NO_MEMORY;
-	status = kr_write_png(passage->picture, write_to_file, memory);
+	status = kr_write_png(element->picture, write_to_file, memory);
 	if (ferror(memory))
 		status = CAIRO_STATUS_NO_MEMORY;
 	if (fclose(memory) || !png)
 		status = CAIRO_STATUS_NO_MEMORY;
 	if (!status) {
 		fprintf(file, "<img width=\"%u\" height=\"%d\" alt=\"",
-			passage->picture->options.width, passage->picture->height);
-		kr_write_html(file, passage->texts[0]);
+			element->picture->options.width, element->picture->height);
+		kr_write_html(file, element->texts[0]);
 		fputs("\" src=\"data:image/png;base64,", file);
 		kr_write_base64(file, png, bytes);
 		fputs("\">\n", file);
@@ -86,9 +86,9 @@ static cairo_status_t write_picture(FILE *file, const struct kr_passage *passage
 	return status;
 }
 
-static void write_row(FILE *file, const struct kutap_report *report, const struct kr_passage *row)
+static void write_row(FILE *file, const struct kutap_report *report, const struct kr_element *row)
 {
-	bool is_head = row->kind == PASSAGE_TABLE_HEAD;
+	bool is_head = row->kind == ELEMENT_TABLE_HEAD;
 	const char *cell = is_head ? "th" : "td";
 
 	fputs(is_head ? "<table>\n<tr>" : "<tr>", file);
@@ -97,37 +97,37 @@ static void write_row(FILE *file, const struct kutap_report *report, const struc
 		fputs("<th></th>", file);
 	else
 		fprintf(file, "<td><div style=\"width: %ld%%; background: #%06x\"></div></td>",
-			lround(100 * row->share), kr_ink_colour(report->palette, row->ink));
+			lround(100 * row->share), kr_class_colour(report->palette, row->cls));
 	for (int i = 1; i < row->text_count; i++)
 		write_element(file, cell, "", row->texts[i]);
 	fputs(kr_ends_table(report, row) ? "</tr>\n</table>\n" : "</tr>\n", file);
 }
 
 /* The summary's findings and the headings come in the same order, so each links to its own. */
-static void write_text(FILE *file, const struct kr_passage *passage, int *findings, int *headings)
+static void write_text(FILE *file, const struct kr_element *element, int *findings, int *headings)
 {
 	static const char *const elements[][2] = {
-		[PASSAGE_TITLE] = { "h1", "" },
-		[PASSAGE_SECTION] = { "h2", "" },
-		[PASSAGE_PARAGRAPH] = { "p", "" },
-		[PASSAGE_ASIDE] = { "p", " class=\"aside\"" },
-		[PASSAGE_WARNING] = { "p", " class=\"warning\"" },
-		[PASSAGE_COMMAND] = { "pre", "" },
+		[ELEMENT_TITLE] = { "h1", "" },
+		[ELEMENT_SECTION] = { "h2", "" },
+		[ELEMENT_PARAGRAPH] = { "p", "" },
+		[ELEMENT_ASIDE] = { "p", " class=\"aside\"" },
+		[ELEMENT_WARNING] = { "p", " class=\"warning\"" },
+		[ELEMENT_COMMAND] = { "pre", "" },
 	};
 	char attributes[48];
 
-	if (passage->kind == PASSAGE_HEADING) {
+	if (element->kind == ELEMENT_HEADING) {
 		snprintf(attributes, sizeof(attributes), " id=\"stall-%d\"", ++*headings);
-		write_element(file, "h3", attributes, passage->texts[0]);
-	} else if (passage->kind == PASSAGE_FINDING) {
+		write_element(file, "h3", attributes, element->texts[0]);
+	} else if (element->kind == ELEMENT_FINDING) {
 		snprintf(attributes, sizeof(attributes), " href=\"#stall-%d\"", ++*findings);
 		fputs("<div class=\"finding\">", file);
-		write_element(file, "a", attributes, passage->texts[0]);
-		write_element(file, "div", "", passage->texts[1]);
+		write_element(file, "a", attributes, element->texts[0]);
+		write_element(file, "div", "", element->texts[1]);
 		fputs("</div>\n", file);
 	} else {
-		write_element(file, elements[passage->kind][0], elements[passage->kind][1],
-			      passage->texts[0]);
+		write_element(file, elements[element->kind][0], elements[element->kind][1],
+			      element->texts[0]);
 	}
 }
 
@@ -138,14 +138,14 @@ cairo_status_t kr_write_report_html(const struct kutap_report *report, FILE *fil
 
 	write_head(file, report);
 	for (size_t i = 0; i < report->count && !status; i++) {
-		const struct kr_passage *passage = &report->passages[i];
+		const struct kr_element *element = &report->elements[i];
 
-		if (passage->kind == PASSAGE_PICTURE)
-			status = write_picture(file, passage);
-		else if (passage->kind >= PASSAGE_TABLE_HEAD)
-			write_row(file, report, passage);
+		if (element->kind == ELEMENT_PICTURE)
+			status = write_picture(file, element);
+		else if (element->kind >= ELEMENT_TABLE_HEAD)
+			write_row(file, report, element);
 		else
-			write_text(file, passage, &findings, &headings);
+			write_text(file, element, &findings, &headings);
 	}
 	fputs("</body>\n</html>\n", file);
 	return status;

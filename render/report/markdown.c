@@ -9,12 +9,12 @@ static void write_between(FILE *file, const char *before, const char *text, cons
 	fputs(after, file);
 }
 
-static void write_row(FILE *file, const struct kr_passage *row)
+static void write_row(FILE *file, const struct kr_element *row)
 {
 	write_between(file, row->indented ? "| ↳ " : "| ", row->texts[0], " |");
 	for (int i = 1; i < row->text_count; i++)
 		write_between(file, " ", row->texts[i], " |");
-	if (row->kind == PASSAGE_TABLE_HEAD) {
+	if (row->kind == ELEMENT_TABLE_HEAD) {
 		fputs("\n|---|", file);
 		for (int i = 1; i < row->text_count; i++)
 			fputs("--:|", file);
@@ -33,34 +33,34 @@ static void write_command(FILE *file, const char *text)
 void kr_write_report_markdown(const struct kutap_report *report, FILE *file)
 {
 	static const char *const openings[] = {
-		[PASSAGE_TITLE] = "# ",	    [PASSAGE_SECTION] = "## ",
-		[PASSAGE_HEADING] = "### ", [PASSAGE_PARAGRAPH] = "",
-		[PASSAGE_ASIDE] = "",	    [PASSAGE_WARNING] = "> **Warning:** ",
+		[ELEMENT_TITLE] = "# ",	    [ELEMENT_SECTION] = "## ",
+		[ELEMENT_HEADING] = "### ", [ELEMENT_PARAGRAPH] = "",
+		[ELEMENT_ASIDE] = "",	    [ELEMENT_WARNING] = "> **Warning:** ",
 	};
 
 	for (size_t i = 0; i < report->count; i++) {
-		const struct kr_passage *passage = &report->passages[i];
+		const struct kr_element *element = &report->elements[i];
 
-		if (i && passage->kind != PASSAGE_TABLE_ROW)
+		if (i && element->kind != ELEMENT_TABLE_ROW)
 			fputc('\n', file);
-		switch (passage->kind) {
-		case PASSAGE_FINDING:
-			write_between(file, "**", passage->texts[0], ".** ");
-			write_between(file, "", passage->texts[1], "\n");
+		switch (element->kind) {
+		case ELEMENT_FINDING:
+			write_between(file, "**", element->texts[0], ".** ");
+			write_between(file, "", element->texts[1], "\n");
 			break;
-		case PASSAGE_COMMAND:
-			write_command(file, passage->texts[0]);
+		case ELEMENT_COMMAND:
+			write_command(file, element->texts[0]);
 			break;
-		case PASSAGE_PICTURE:
-			write_between(file, "![", passage->texts[0], "]");
-			fprintf(file, "(%s)\n", passage->texts[1]);
+		case ELEMENT_PICTURE:
+			write_between(file, "![", element->texts[0], "]");
+			fprintf(file, "(%s)\n", element->texts[1]);
 			break;
-		case PASSAGE_TABLE_HEAD:
-		case PASSAGE_TABLE_ROW:
-			write_row(file, passage);
+		case ELEMENT_TABLE_HEAD:
+		case ELEMENT_TABLE_ROW:
+			write_row(file, element);
 			break;
 		default:
-			write_between(file, openings[passage->kind], passage->texts[0], "\n");
+			write_between(file, openings[element->kind], element->texts[0], "\n");
 		}
 	}
 }

@@ -40,40 +40,40 @@ static double set_lines(const struct typesetter *setter, struct kr_pen pen, doub
 }
 
 /* Each of the set_ functions returns the height that it takes, with the space around. */
-static double set_prose(const struct typesetter *setter, const struct kr_passage *passage,
+static double set_prose(const struct typesetter *setter, const struct kr_element *element,
 			double top)
 {
 	static const struct {
 		enum kr_font font;
 		double size, above, indent;
 	} styles[] = {
-		[PASSAGE_TITLE] = { FONT_BOLD, 1.9, 0, 0 },
-		[PASSAGE_SECTION] = { FONT_BOLD, 1.45, 20, 0 },
-		[PASSAGE_HEADING] = { FONT_BOLD, 1.15, 14, 0 },
-		[PASSAGE_PARAGRAPH] = { FONT_BODY, 1, 5, 0 },
-		[PASSAGE_ASIDE] = { FONT_SMALL, 1, 3, 0 },
-		[PASSAGE_WARNING] = { FONT_BODY, 1, 6, 12 },
-		[PASSAGE_FINDING] = { FONT_BOLD, 1, 8, 12 },
-		[PASSAGE_COMMAND] = { FONT_SMALL, 1, 10, 12 },
+		[ELEMENT_TITLE] = { FONT_BOLD, 1.9, 0, 0 },
+		[ELEMENT_SECTION] = { FONT_BOLD, 1.45, 20, 0 },
+		[ELEMENT_HEADING] = { FONT_BOLD, 1.15, 14, 0 },
+		[ELEMENT_PARAGRAPH] = { FONT_BODY, 1, 5, 0 },
+		[ELEMENT_ASIDE] = { FONT_SMALL, 1, 3, 0 },
+		[ELEMENT_WARNING] = { FONT_BODY, 1, 6, 12 },
+		[ELEMENT_FINDING] = { FONT_BOLD, 1, 8, 12 },
+		[ELEMENT_COMMAND] = { FONT_SMALL, 1, 10, 12 },
 	};
 	const struct kr_palette *palette = setter->palette;
-	enum kr_passage_kind kind = passage->kind;
-	struct kr_pen pen = { styles[kind].font, kind == PASSAGE_WARNING ? palette->alarm
-						 : kind == PASSAGE_ASIDE ? palette->faint_text
+	enum kr_element_kind kind = element->kind;
+	struct kr_pen pen = { styles[kind].font, kind == ELEMENT_WARNING ? palette->alarm
+						 : kind == ELEMENT_ASIDE ? palette->faint_text
 									 : palette->text };
-	uint32_t rule = kind == PASSAGE_WARNING	  ? palette->alarm
-			: kind == PASSAGE_FINDING ? palette->accent
+	uint32_t rule = kind == ELEMENT_WARNING	  ? palette->alarm
+			: kind == ELEMENT_FINDING ? palette->accent
 						  : palette->grid;
 	double indent = styles[kind].indent, y = top + styles[kind].above, height = 0;
 
-	for (int i = 0; i < passage->text_count; i++, pen.font = FONT_BODY)
+	for (int i = 0; i < element->text_count; i++, pen.font = FONT_BODY)
 		height += set_lines(setter, pen, styles[kind].size, MARGIN + indent, y + height,
-				    TEXT_WIDTH - indent, passage->texts[i]);
+				    TEXT_WIDTH - indent, element->texts[i]);
 	if (indent > 0)
 		kr_box(&setter->shapes, MARGIN, y, 3, height, rule);
-	if (kind == PASSAGE_SECTION)
+	if (kind == ELEMENT_SECTION)
 		kr_box(&setter->shapes, MARGIN, y + height, TEXT_WIDTH, 0.7, rule);
-	return styles[kind].above + height + (kind == PASSAGE_SECTION ? 4 : 0);
+	return styles[kind].above + height + (kind == ELEMENT_SECTION ? 4 : 0);
 }
 
 static double set_picture(const struct typesetter *setter, struct kutap_picture *picture,
@@ -95,22 +95,22 @@ static double set_picture(const struct typesetter *setter, struct kutap_picture 
 	return height + 10;
 }
 
-static double set_row(const struct typesetter *setter, const struct kr_passage *row, double top)
+static double set_row(const struct typesetter *setter, const struct kr_element *row, double top)
 {
 	const struct kr_palette *palette = setter->palette;
-	bool is_head = row->kind == PASSAGE_TABLE_HEAD;
+	bool is_head = row->kind == ELEMENT_TABLE_HEAD;
 	struct kr_pen pen = { is_head ? FONT_BOLD : FONT_BODY, palette->text };
 	double bar_x = MARGIN + TEXT_WIDTH - (row->text_count - 1) * FIGURE_WIDTH - BAR_WIDTH;
 	double x = MARGIN + (row->indented ? 18 : 0), y = top + (is_head ? 14 : 2);
 	double room = (is_head ? bar_x + BAR_WIDTH : bar_x) - x - 10;
 	double bottom = y + set_lines(setter, pen, 1, x, y, room, row->texts[0]) + 2;
 	double bar_width = fmax(row->share * BAR_WIDTH, 1.5);
-	uint32_t ink = kr_ink_colour(palette, row->ink);
+	uint32_t cls = kr_class_colour(palette, row->cls);
 
 	if (!is_head) {
 		kr_box(&setter->shapes, bar_x, y + 3, bar_width, 11,
-		       kr_blend(ink, palette->text, 0.2));
-		kr_box(&setter->shapes, bar_x + 0.5, y + 3.5, bar_width - 1, 10, ink);
+		       kr_blend(cls, palette->text, 0.2));
+		kr_box(&setter->shapes, bar_x + 0.5, y + 3.5, bar_width - 1, 10, cls);
 	}
 	pen.align = ALIGN_RIGHT;
 	for (int i = 1; i < row->text_count; i++)
@@ -120,38 +120,38 @@ static double set_row(const struct typesetter *setter, const struct kr_passage *
 	return bottom - top;
 }
 
-static double set_passage(const struct typesetter *setter, const struct kr_passage *passage,
+static double set_element(const struct typesetter *setter, const struct kr_element *element,
 			  double top)
 {
-	if (passage->kind == PASSAGE_PICTURE)
-		return set_picture(setter, passage->picture, top);
-	if (passage->kind >= PASSAGE_TABLE_HEAD)
-		return set_row(setter, passage, top);
-	return set_prose(setter, passage, top);
+	if (element->kind == ELEMENT_PICTURE)
+		return set_picture(setter, element->picture, top);
+	if (element->kind >= ELEMENT_TABLE_HEAD)
+		return set_row(setter, element, top);
+	return set_prose(setter, element, top);
 }
 
 /* A heading stays with what follows, words with their picture, and a table in one piece. */
-static bool clings_to_next(const struct kutap_report *report, const struct kr_passage *passage)
+static bool keeps_with_next(const struct kutap_report *report, const struct kr_element *element)
 {
-	const struct kr_passage *next = passage + 1, *end = report->passages + report->count;
+	const struct kr_element *next = element + 1, *end = report->elements + report->count;
 
 	if (next == end)
 		return false;
-	if (passage->kind <= PASSAGE_HEADING || next->kind == PASSAGE_TABLE_ROW ||
-	    (passage->kind == PASSAGE_PICTURE && next->kind == PASSAGE_TABLE_HEAD))
+	if (element->kind <= ELEMENT_HEADING || next->kind == ELEMENT_TABLE_ROW ||
+	    (element->kind == ELEMENT_PICTURE && next->kind == ELEMENT_TABLE_HEAD))
 		return true;
-	return next->kind == PASSAGE_ASIDE || next->kind == PASSAGE_COMMAND ||
-	       next->kind == PASSAGE_PICTURE;
+	return next->kind == ELEMENT_ASIDE || next->kind == ELEMENT_COMMAND ||
+	       next->kind == ELEMENT_PICTURE;
 }
 
-static double measure(struct typesetter setter, const struct kr_passage *passage, bool with_group)
+static double measure(struct typesetter setter, const struct kr_element *element, bool with_group)
 {
 	double height = 0;
 
 	setter.shapes.pass = setter.text.pass = PASS_MEASURE;
 	do
-		height += set_passage(&setter, passage, 0);
-	while (with_group && clings_to_next(setter.report, passage++));
+		height += set_element(&setter, element, 0);
+	while (with_group && keeps_with_next(setter.report, element++));
 	return height;
 }
 
@@ -175,15 +175,15 @@ static void set_pages(const struct typesetter *setter)
 
 	begin_page(setter, page);
 	for (size_t i = 0; i < report->count; i++) {
-		const struct kr_passage *passage = &report->passages[i];
+		const struct kr_element *element = &report->elements[i];
 		/* Within a group, only one that no page can hold needs a break. */
-		bool continues = i && clings_to_next(report, passage - 1);
+		bool continues = i && keeps_with_next(report, element - 1);
 
-		if (y > MARGIN && y + measure(*setter, passage, !continues) > PAGE_BOTTOM) {
+		if (y > MARGIN && y + measure(*setter, element, !continues) > PAGE_BOTTOM) {
 			begin_page(setter, ++page);
 			y = MARGIN;
 		}
-		y += set_passage(setter, passage, y);
+		y += set_element(setter, element, y);
 	}
 }
 

@@ -12,16 +12,16 @@
 static const struct table {
 	const char *title;
 	enum kutap_table table;
-	enum kr_ink ink;
+	enum kr_colour_class cls;
 } tables[] = {
-	{ "Processes, by time on a CPU", KUTAP_TABLE_PROCESS, INK_USER },
-	{ "Cgroups, by time on a CPU", KUTAP_TABLE_CGROUP, INK_USER },
-	{ "Threads, by time waiting for a CPU", KUTAP_TABLE_RUNQUEUE, INK_WAIT_CPU },
-	{ "Marked intervals", KUTAP_TABLE_MARK, INK_INTERVAL },
-	{ "Requests", KUTAP_TABLE_RPC, INK_INTERVAL },
-	{ "System calls, by time on a CPU", KUTAP_TABLE_SYSCALL, INK_SYSCALL },
-	{ "Interrupts", KUTAP_TABLE_INTERRUPT, INK_IRQ },
-	{ "Page faults and traps", KUTAP_TABLE_FAULT, INK_FAULT },
+	{ "Processes, by time on a CPU", KUTAP_TABLE_PROCESS, CLASS_USER },
+	{ "Cgroups, by time on a CPU", KUTAP_TABLE_CGROUP, CLASS_USER },
+	{ "Threads, by time waiting for a CPU", KUTAP_TABLE_RUNQUEUE, CLASS_WAIT_CPU },
+	{ "Marked intervals", KUTAP_TABLE_MARK, CLASS_INTERVAL },
+	{ "Requests", KUTAP_TABLE_RPC, CLASS_INTERVAL },
+	{ "System calls, by time on a CPU", KUTAP_TABLE_SYSCALL, CLASS_SYSCALL },
+	{ "Interrupts", KUTAP_TABLE_INTERRUPT, CLASS_IRQ },
+	{ "Page faults and traps", KUTAP_TABLE_FAULT, CLASS_FAULT },
 };
 
 /* All that is known of the CPUs' time, so that a loss does not pass for idleness. */
@@ -36,7 +36,7 @@ static bool selects_threads(const struct kutap_selection *selection)
 	       selection->cgroup_count;
 }
 
-void kr_tell_load(struct kutap_report *report, struct kutap_stats *stats)
+void kr_add_load(struct kutap_report *report, struct kutap_stats *stats)
 {
 	const struct kutap_row all = *kutap_stats_sum(stats, KUTAP_TABLE_CPU);
 	const struct kutap_row *top = kutap_stats_row(stats, KUTAP_TABLE_PROCESS, 0);
@@ -46,14 +46,16 @@ void kr_tell_load(struct kutap_report *report, struct kutap_stats *stats)
 		snprintf(busiest, sizeof(busiest), " The busiest process was %s/%u, with %s.",
 			 top->name, (uint32_t)top->id, DURATION_TEXT(top->total_ns));
 	if (selects_threads(&report->selection))
-		kr_say(report, PASSAGE_PARAGRAPH, "The selected threads used %s of CPU time.%s",
-		       DURATION_TEXT(all.total_ns), busiest);
+		kr_add_element(report, ELEMENT_PARAGRAPH,
+			       "The selected threads used %s of CPU time.%s",
+			       DURATION_TEXT(all.total_ns), busiest);
 	else if (known_ns(&all))
-		kr_say(report, PASSAGE_PARAGRAPH, "The CPUs were busy for %s of the time.%s",
-		       KR_PERCENT(all.total_ns, known_ns(&all)), busiest);
+		kr_add_element(report, ELEMENT_PARAGRAPH,
+			       "The CPUs were busy for %s of the time.%s",
+			       KR_PERCENT(all.total_ns, known_ns(&all)), busiest);
 }
 
-static void tell_kinds(struct kutap_report *report, const struct kutap_row *cpus)
+static void add_kinds(struct kutap_report *report, const struct kutap_row *cpus)
 {
 	static const char *const titles[] = { "All CPUs, by kind of work", "Time", "Share", NULL };
 	static const uint32_t kinds[] = {
@@ -66,21 +68,21 @@ static void tell_kinds(struct kutap_report *report, const struct kutap_row *cpus
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		whole_ns += cpus->kind_ns[kinds[i]];
 	if (whole_ns)
-		kr_say_table(report, titles);
+		kr_add_table(report, titles);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		int64_t time_ns = cpus->kind_ns[kinds[i]];
-		enum kr_ink ink = kr_kind_ink(kinds[i]);
+		enum kr_colour_class cls = kr_kind_class(kinds[i]);
 
 		if (!time_ns)
 			continue;
-		kr_set_bar(kr_say(report, PASSAGE_TABLE_ROW, "%s", kr_ink_meaning(ink)), time_ns,
-			   whole_ns, ink);
-		kr_say_more(report, "%s", DURATION_TEXT(time_ns));
-		kr_say_more(report, "%s", KR_PERCENT(time_ns, whole_ns));
+		kr_set_bar(kr_add_element(report, ELEMENT_TABLE_ROW, "%s", kr_class_meaning(cls)),
+			   time_ns, whole_ns, cls);
+		kr_add_text(report, "%s", DURATION_TEXT(time_ns));
+		kr_add_text(report, "%s", KR_PERCENT(time_ns, whole_ns));
 	}
 }
 
-static bool counts_turns(const struct table *table)
+static bool is_cpu_time_table(const struct table *table)
 {
 	return table->table == KUTAP_TABLE_PROCESS || table->table == KUTAP_TABLE_CGROUP;
 }
@@ -91,55 +93,56 @@ static int64_t ranking_ns(const struct table *table, const struct kutap_row *row
 	return table->table == KUTAP_TABLE_SYSCALL ? row->cpu_ns : row->total_ns;
 }
 
-static void tell_row(struct kutap_report *report, const struct table *table,
-		     const struct kutap_row *row, int64_t whole_ns)
+static void add_row(struct kutap_report *report, const struct table *table,
+		    const struct kutap_row *row, int64_t whole_ns)
 {
 	bool is_softirq = table->table == KUTAP_TABLE_INTERRUPT && !strcmp(row->detail, "softirq");
 	char name[KT_ROW_NAME_BYTES];
 
-	kr_set_bar(kr_say(report, PASSAGE_TABLE_ROW, "%s", kt_row_name(row, table->table, name)),
-		   ranking_ns(table, row), whole_ns, is_softirq ? INK_SOFTIRQ : table->ink);
-	kr_say_more(report, "%s", DURATION_TEXT(ranking_ns(table, row)));
-	if (counts_turns(table)) {
-		kr_say_more(report, "%s", KR_PERCENT(row->total_ns, whole_ns));
-		kr_say_more(report, "%s", DURATION_TEXT(row->runqueue_ns));
+	kr_set_bar(kr_add_element(report, ELEMENT_TABLE_ROW, "%s",
+				  kt_row_name(row, table->table, name)),
+		   ranking_ns(table, row), whole_ns, is_softirq ? CLASS_SOFTIRQ : table->cls);
+	kr_add_text(report, "%s", DURATION_TEXT(ranking_ns(table, row)));
+	if (is_cpu_time_table(table)) {
+		kr_add_text(report, "%s", KR_PERCENT(row->total_ns, whole_ns));
+		kr_add_text(report, "%s", DURATION_TEXT(row->runqueue_ns));
 		if (table->table == KUTAP_TABLE_CGROUP)
-			kr_say_more(report, "%s", DURATION_TEXT(row->throttled_ns));
+			kr_add_text(report, "%s", DURATION_TEXT(row->throttled_ns));
 		return;
 	}
-	kr_say_more(report, "%s", COUNT_TEXT(row->count));
-	kr_say_more(report, "%s", DURATION_TEXT(row->p50_ns));
-	kr_say_more(report, "%s", DURATION_TEXT(row->p99_ns));
-	kr_say_more(report, "%s", DURATION_TEXT(row->max_ns));
+	kr_add_text(report, "%s", COUNT_TEXT(row->count));
+	kr_add_text(report, "%s", DURATION_TEXT(row->p50_ns));
+	kr_add_text(report, "%s", DURATION_TEXT(row->p99_ns));
+	kr_add_text(report, "%s", DURATION_TEXT(row->max_ns));
 }
 
-static void tell_table(struct kutap_report *report, struct kutap_stats *stats,
-		       const struct table *table)
+static void add_table(struct kutap_report *report, struct kutap_stats *stats,
+		      const struct table *table)
 {
 	bool is_cgroups = table->table == KUTAP_TABLE_CGROUP;
-	const char *const of_turns[] = {
+	const char *const cpu_titles[] = {
 		table->title, "Time", "Share", "No CPU", is_cgroups ? "Throttled" : NULL, NULL
 	};
-	const char *const of_events[] = { table->title, "Time",	   "Count", "Median",
-					  "p99",	"Longest", NULL };
+	const char *const event_titles[] = { table->title, "Time",    "Count", "Median",
+					     "p99",	   "Longest", NULL };
 	size_t count = kutap_stats_row_count(stats, table->table);
 	int64_t whole_ns = ranking_ns(table, kutap_stats_sum(stats, table->table));
 
-	/* One cgroup for everything says nothing. */
+	/* A table of one cgroup adds nothing. */
 	if (!whole_ns || (is_cgroups && count < 2))
 		return;
-	kr_say_table(report, counts_turns(table) ? of_turns : of_events);
+	kr_add_table(report, is_cpu_time_table(table) ? cpu_titles : event_titles);
 	for (size_t i = 0; i < count && i < MAX_ROWS; i++)
-		tell_row(report, table, kutap_stats_row(stats, table->table, i), whole_ns);
+		add_row(report, table, kutap_stats_row(stats, table->table, i), whole_ns);
 	if (count > MAX_ROWS)
-		kr_say(report, PASSAGE_ASIDE, "%s more: kutap stats --by %s",
-		       COUNT_TEXT(count - MAX_ROWS), kutap_table_name(table->table));
+		kr_add_element(report, ELEMENT_ASIDE, "%s more: kutap stats --by %s",
+			       COUNT_TEXT(count - MAX_ROWS), kutap_table_name(table->table));
 }
 
-void kr_tell_tables(struct kutap_report *report, struct kutap_stats *stats)
+void kr_add_tables(struct kutap_report *report, struct kutap_stats *stats)
 {
-	kr_say(report, PASSAGE_SECTION, "Where the time went");
-	tell_kinds(report, kutap_stats_sum(stats, KUTAP_TABLE_CPU));
+	kr_add_element(report, ELEMENT_SECTION, "Where the time went");
+	add_kinds(report, kutap_stats_sum(stats, KUTAP_TABLE_CPU));
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		tell_table(report, stats, &tables[i]);
+		add_table(report, stats, &tables[i]);
 }

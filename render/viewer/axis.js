@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // What is above the rows and across them: the overview, the time axis, the measure and notes.
 import {byId} from './dom.js';
-import {INK, facts, findings} from './facts.js';
+import {CLASS, facts, findings} from './facts.js';
 import {paintLoad} from './lanes.js';
 import {notebook} from './notebook.js';
 import {Strip} from './raster.js';
@@ -103,11 +103,11 @@ export function paintAxis() {
 
 /** The load over the whole page, with what is out of view dimmed. */
 export function paintOverview() {
-  const {paper, text, faint, accent, inks} = palette();
+  const {paper, text, faint, accent, fills} = palette();
   overview.begin(facts.from, facts.to, paper);
   const height = Math.max(Math.floor((overview.height - 4) / loads.length), 1);
   loads.forEach((load, host) => {
-    paintLoad(new Strip(overview, host * height, height, inks[INK.idle]), load);
+    paintLoad(new Strip(overview, host * height, height, fills[CLASS.idle]), load);
   });
   const left = Math.min(Math.round(overview.xOf(state.from)), overview.width - 2);
   const right = Math.max(Math.round(overview.xOf(state.to)), left + 2);

@@ -13,17 +13,17 @@ import {byId} from './dom.js';
  * @property {number} stripes
  * @property {number} accent
  * @property {number} counter
- * @property {number[]} inks
- * @property {number[]} labels For text on each ink.
+ * @property {number[]} fills
+ * @property {number[]} labels For text on each colour class.
  */
 
 /**
- * What many items have in common.
+ * The attributes that many items share.
  * @typedef {object} Shape
  * @property {string} name
  * @property {string} kind A span's, or else the name of its layer.
  * @property {number} role
- * @property {number} ink
+ * @property {number} cls
  * @property {string[]} fields The numbers that each such item has.
  * @property {string} description This and the labels are templates, as in "{name}({arg})".
  * @property {string[]} [labels] The longest first.
@@ -36,7 +36,7 @@ import {byId} from './dom.js';
  */
 
 /**
- * A thread as it was at some moment. After a rename there is another with the same index.
+ * A thread as it was at some time. After a rename there is another with the same index.
  * @typedef {object} Thread
  * @property {string} name
  * @property {string} process
@@ -85,11 +85,11 @@ import {byId} from './dom.js';
  * @property {[number, number]} [shade]
  * @property {Palette} light
  * @property {Palette} dark
- * @property {string[]} inkMeanings
+ * @property {string[]} classMeanings
  * @property {Record<'muted' | 'interval' | 'waitCpu' | 'waitOther' | 'waitMuted' | 'lost' |
- *     'unrecorded' | 'idle' | 'none', number>} ink
+ *     'unrecorded' | 'idle' | 'none', number>} classes
  * @property {Record<string, string>} phrases The printf formats of ../picture/words.h.
- * @property {{text: string, alarming: boolean}[]} remarks
+ * @property {{text: string, isWarning: boolean}[]} remarks
  * @property {{name: string, title: string, meaning: string, on: boolean}[]} layers
  * @property {Host[]} hosts
  * @property {number} bytes Of the items, inflated.
@@ -107,7 +107,7 @@ export const facts = JSON.parse(byId('facts').textContent || '');
 export const findings = facts.hosts.flatMap(host => host.findings);
 
 /** In the order of ../picture/palette.h: running up to `muted`, waiting up to `waitMuted`. */
-export const INK = facts.ink;
-export const INK_COUNT = INK.none + 1;
+export const CLASS = facts.classes;
+export const CLASS_COUNT = CLASS.none + 1;
 
 export const ROLE = {run: 0, wait: 1, interval: 2, pin: 3, wakeup: 4, level: 5, call: 6};

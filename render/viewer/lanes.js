@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 // The inside of a row: its lanes with their labels, or its counter, and its summary.
-import {INK, INK_COUNT, ROLE} from './facts.js';
+import {CLASS, CLASS_COUNT, ROLE} from './facts.js';
 import {wholeCallOf} from './lists.js';
 import {paintOwners} from './owners.js';
 import {Strip, blend, paintMix} from './raster.js';
-import {inkOf, matches} from './search.js';
+import {classOf, matches} from './search.js';
 import {palette, state} from './state.js';
 import {cssColour, plot} from './surface.js';
 import {items, shapeOf} from './trace.js';
@@ -17,7 +17,7 @@ import {labelsFor, phrase} from './words.js';
 
 /**
  * A span that is wide enough to be seen on its own, with those that resume it.
- * @typedef {{first: number, last: number, ink: number, left: number, right: number}} Block
+ * @typedef {{first: number, last: number, cls: number, left: number, right: number}} Block
  */
 
 const MIN_BLOCK_WIDTH = 6;
@@ -28,14 +28,14 @@ const LABEL_PADDING = 3;
 const isSameCall = (a, b) => wholeCallOf(a) !== undefined && wholeCallOf(a) === wholeCallOf(b);
 
 /**
- * Whether only slivers, such as timer ticks, part a block from the next: then they are one.
+ * A block continues in the next if only sub-pixel spans, such as timer ticks, lie between them.
  * @param {Block} block
  * @param {Block} next
  */
 function resumes(block, next) {
   const [a, b] = [shapeOf(block.last), shapeOf(next.first)];
   return next.left - block.right < 0.5 && items.start[next.first] > items.end[block.last] &&
-    next.ink === block.ink && a.role === ROLE.run && a.name === b.name &&
+    next.cls === block.cls && a.role === ROLE.run && a.name === b.name &&
     items.thread[block.last] === items.thread[next.first] && (a.kind === 'syscall'
     ? isSameCall(block.last, next.first) : !a.fields.includes('result'));
 }
@@ -47,7 +47,7 @@ function blocksOf(track) {
   const blocks = [];
   for (const i of track.longEntries(state.from, state.to, MIN_BLOCK_WIDTH * plot.pixel)) {
     const item = track.entries[i];
-    const next = {first: item, last: item, ink: inkOf(item, marks),
+    const next = {first: item, last: item, cls: classOf(item, marks),
       left: plot.clampedX(track.times[i]), right: plot.clampedX(track.times[i + 1])};
     const block = blocks[blocks.length - 1];
     if (block && resumes(block, next)) Object.assign(block, {last: item, right: next.right});
@@ -62,15 +62,15 @@ function blocksOf(track) {
  * @param {Block[]} blocks
  */
 function sharpenEdges(strip, blocks) {
-  const {inks, paper} = palette();
+  const {fills, paper} = palette();
   blocks.forEach((block, i) => {
     const before = blocks[i - 1];
     if (!before || before.right !== block.left) return;
     const x = block.left * plot.density;
-    const ink = x % 1 < 0.5 ? block.ink : before.ink;
-    if (ink === INK.lost || ink === INK.unrecorded || x >= strip.width) return;
-    const isSeam = before.ink === block.ink && ink < INK.lost;
-    strip.bar(Math.floor(x), 0, strip.height, isSeam ? paper : inks[ink]);
+    const cls = x % 1 < 0.5 ? block.cls : before.cls;
+    if (cls === CLASS.lost || cls === CLASS.unrecorded || x >= strip.width) return;
+    const isSeam = before.cls === block.cls && cls < CLASS.lost;
+    strip.bar(Math.floor(x), 0, strip.height, isSeam ? paper : fills[cls]);
   });
 }
 
@@ -79,10 +79,10 @@ function sharpenEdges(strip, blocks) {
  * @param {number} middle
  * @param {boolean} namesThread
  */
-function labelBlock({first, last, ink, left, right}, middle, namesThread) {
-  const isHatched = ink === INK.lost || ink === INK.unrecorded;
-  // Doing nothing is worth a label only where there is plenty of room.
-  const room = right - left - 2 * LABEL_PADDING - (ink >= INK.waitOther && !isHatched ? 40 : 0);
+function labelBlock({first, last, cls, left, right}, middle, namesThread) {
+  const isHatched = cls === CLASS.lost || cls === CLASS.unrecorded;
+  // Idle time and ordinary sleeps get a label only where there is plenty of room.
+  const room = right - left - 2 * LABEL_PADDING - (cls >= CLASS.waitOther && !isHatched ? 40 : 0);
   if (room < MIN_LABEL_ROOM) return;
   // No character is narrower than this, so a longer label need not be measured.
   const label = labelsFor(first, last, namesThread)
@@ -91,9 +91,9 @@ function labelBlock({first, last, ink, left, right}, middle, namesThread) {
   const width = plot.widthOf(label);
   const x = (left + right - width) / 2;
   if (isHatched) {
-    plot.box(x - LABEL_PADDING, middle - 7, width + 2 * LABEL_PADDING, 14, palette().inks[ink]);
+    plot.box(x - LABEL_PADDING, middle - 7, width + 2 * LABEL_PADDING, 14, palette().fills[cls]);
   }
-  plot.text(label, x, middle, palette().labels[ink]);
+  plot.text(label, x, middle, palette().labels[cls]);
 }
 
 /**
@@ -117,20 +117,20 @@ function outlineSelected(track, top, height) {
  * @param {Track[]} tracks
  */
 function paintTracks(slot, tracks) {
-  const {inks, paper, grid} = palette();
+  const {fills, paper, grid} = palette();
   const kind = slot.row.kind;
-  // Before and after its time, a thread or request is not idle: it is not there.
-  const ground = kind === 'thread' || kind === 'rpc' ? paper : inks[INK.idle];
+  // No idle background: outside its lifetime a thread or request does not exist.
+  const ground = kind === 'thread' || kind === 'rpc' ? paper : fills[CLASS.idle];
   const hasOwners = slot.laneTop > slot.top;
   const height = slot.laneHeight - Number(tracks.length > 1);
-  const totals = new Float64Array(INK_COUNT);
+  const totals = new Float64Array(CLASS_COUNT);
 
   if (hasOwners) paintOwners(tracks[0], slot.laneTop - state.scroll);
   tracks.forEach((track, lane) => {
     const top = slot.laneTop + lane * slot.laneHeight - state.scroll;
     const strip = new Strip(plot, top, height, ground);
     const blocks = blocksOf(track);
-    paintMix(strip, track.mix(), 1).forEach((time, ink) => totals[ink] += time);
+    paintMix(strip, track.mix(), 1).forEach((time, cls) => totals[cls] += time);
     sharpenEdges(strip, blocks);
     strip.show();
     if (ground === paper) plot.box(0, top + height, plot.width, 1, grid);
@@ -141,13 +141,13 @@ function paintTracks(slot, tracks) {
 }
 
 /**
- * Solid between the least and the most that it was in each column, and pale below.
+ * Solid between the minimum and the maximum in each column, and pale below.
  * @param {Slot} slot
  * @param {import('./series.js').Series} series
  */
 function paintCounter(slot, series) {
-  const {inks, counter} = palette();
-  const strip = new Strip(plot, slot.laneTop - state.scroll, slot.laneHeight, inks[INK.idle]);
+  const {fills, counter} = palette();
+  const strip = new Strip(plot, slot.laneTop - state.scroll, slot.laneHeight, fills[CLASS.idle]);
   const {lows, highs} = series.ranges(plot.from, plot.step, plot.columns);
   const thickness = Math.round(2 * plot.density);
   const scale = (strip.height - 2 * thickness) / Math.max(series.peak - series.least, 1);
@@ -166,31 +166,32 @@ function paintCounter(slot, series) {
 }
 
 /**
- * Of the time in view.
+ * The text to the right of a row, about the time in view.
  * @param {string} kind
  * @param {Float64Array} totals
  */
 function summarise(kind, totals) {
-  const ran = totals.subarray(0, INK.muted + 1).reduce((sum, time) => sum + time);
+  const ran = totals.subarray(0, CLASS.muted + 1).reduce((sum, time) => sum + time);
   if (kind === 'intervals') {
-    return totals[INK.interval] >= 0.5 ? [`${formatDuration(totals[INK.interval])} in all`] : [];
+    const total = totals[CLASS.interval];
+    return total >= 0.5 ? [`${formatDuration(total)} in all`] : [];
   }
   if (kind === 'thread' || kind === 'rpc') {
-    const queued = totals[INK.waitCpu];
+    const queued = totals[CLASS.waitCpu];
     return [ran >= 0.5 ? phrase('ran', formatDuration(ran)) : '',
       queued >= 0.5 && queued > ran / 10 ? phrase('noCpu', formatDuration(queued)) : ''];
   }
   // As a share of the time that is known, so that a loss does not pass for idleness.
-  const percent = 100 * ran / (ran + totals[INK.idle]);
+  const percent = 100 * ran / (ran + totals[CLASS.idle]);
   if (isNaN(percent)) return [];
   return [ran >= 0.5 && percent < 1 ? phrase('nearlyIdle') : phrase('busy', Math.round(percent))];
 }
 
 /**
  * @param {Slot} slot
- * @param {Set<number>} inksSeen Gets those that the legend should explain.
+ * @param {Set<number>} classesSeen Gets those that the legend should explain.
  */
-export function paintRow(slot, inksSeen) {
+export function paintRow(slot, classesSeen) {
   const {row, laneTop, laneHeight, laneBottom} = slot;
   let lines;
   if (row.series) {
@@ -198,8 +199,8 @@ export function paintRow(slot, inksSeen) {
   } else {
     const load = loads[row.host];
     const totals = row.tracks ? paintTracks(slot, row.tracks()) : paintLoad(
-      new Strip(plot, laneTop - state.scroll, laneHeight, palette().inks[INK.idle]), load);
-    totals.forEach((time, ink) => time >= 0.01 && row.kind !== 'intervals' && inksSeen.add(ink));
+      new Strip(plot, laneTop - state.scroll, laneHeight, palette().fills[CLASS.idle]), load);
+    totals.forEach((time, cls) => time >= 0.01 && row.kind !== 'intervals' && classesSeen.add(cls));
     lines = summarise(row.kind, totals);
   }
   const middle = (laneTop + laneBottom) / 2 - state.scroll;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Where each row goes. Heights are in CSS pixels from the top of the first row.
-import {INK} from './facts.js';
-import {countBefore, spansOfLife} from './lists.js';
+import {CLASS} from './facts.js';
+import {countBefore, spansOfTask} from './lists.js';
 import {memo, once} from './memo.js';
 import {rowTree} from './rows.js';
 import {shows, state} from './state.js';
@@ -29,7 +29,7 @@ export const PIN_HEIGHT = 14;
 const NO_PINS = new Uint32Array();
 
 /** @param {Row} row */
-export const isOpen = row => state.toggled.includes(row.key) === Boolean(row.startsShut);
+export const isOpen = row => state.toggled.includes(row.key) === Boolean(row.collapsed);
 
 /**
  * @param {Row} row
@@ -71,12 +71,12 @@ function slotFor(row, depth, pinned, top) {
  * @param {Row} row
  * @returns {boolean}
  */
-function isActive({life, children}) {
+function isActive({task, children}) {
   const [from, to] = state.active;
-  if (!state.active.length || life === undefined) return !children || children.some(isActive);
-  const spans = spansOfLife(life);
+  if (!state.active.length || task === undefined) return !children || children.some(isActive);
+  const spans = spansOfTask(task);
   return spans.subarray(Math.max(countBefore(spans, from) - 1, 0), countBefore(spans, to))
-    .some(item => items.end[item] > from && shapeOf(item).ink <= INK.waitCpu);
+    .some(item => items.end[item] > from && shapeOf(item).cls <= CLASS.waitCpu);
 }
 
 export const layout = memo(() => [state.toggled, state.layers, state.pinned, state.active], () => {
@@ -92,7 +92,7 @@ export const layout = memo(() => [state.toggled, state.layers, state.pinned, sta
     height = slots[slots.length - 1].bottom;
     const open = isOpen(row);
     for (const child of row.children || []) {
-      // The sum stands in for the CPUs' rows when they are shut, or too many to take in.
+      // The sum stands in for the CPUs' rows when they are collapsed, or too many to read.
       const isSum = child.kind === 'load';
       if (isSum ? !open || loads[row.host].cpuCount > MAX_FULL_CPUS : open) {
         place(child, depth + 1, pinned);

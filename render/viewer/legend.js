@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: MIT
 // A legend of just what is on the screen.
 import {byId, make} from './dom.js';
-import {INK, facts} from './facts.js';
+import {CLASS, facts} from './facts.js';
 import {PIN_FORMS, pinColour} from './pins.js';
 import {countOf} from './rows.js';
 import {palette, state} from './state.js';
 import {cssColour} from './surface.js';
 
-/** @param {number} ink */
-export function swatch(ink) {
-  const {inks, alarm, stripes} = palette();
+/** @param {number} cls */
+export function swatch(cls) {
+  const {fills, alarm, stripes} = palette();
   const element = make('i.swatch');
-  element.style.backgroundColor = cssColour(inks[ink]);
-  if (ink === INK.lost || ink === INK.unrecorded) {
-    const stripe = cssColour(ink === INK.lost ? alarm : stripes);
+  element.style.backgroundColor = cssColour(fills[cls]);
+  if (cls === CLASS.lost || cls === CLASS.unrecorded) {
+    const stripe = cssColour(cls === CLASS.lost ? alarm : stripes);
     element.style.backgroundImage =
       `repeating-linear-gradient(135deg, ${stripe} 0 1px, transparent 1px 5px)`;
   }
@@ -32,27 +32,28 @@ function pinKey(layer) {
 let legendShown = '';
 
 /**
- * @param {Set<number>} inksSeen
+ * @param {Set<number>} classesSeen
  * @param {Set<string>} layersSeen
  * @param {{drawn: number, leftOut: number}} wakeups
  */
-export function showLegend(inksSeen, layersSeen, wakeups) {
-  const inks = [...inksSeen].sort((a, b) => a - b);
-  const content = String([state.theme, inks, [...layersSeen], wakeups.drawn > 0, wakeups.leftOut]);
+export function showLegend(classesSeen, layersSeen, wakeups) {
+  const classes = [...classesSeen].sort((a, b) => a - b);
+  const content = String([state.theme, classes, [...layersSeen], wakeups.drawn > 0,
+    wakeups.leftOut]);
   if (content === legendShown) return;
   legendShown = content;
 
-  /** @param {number} ink */
-  const isWait = ink => ink >= INK.waitCpu && ink <= INK.waitMuted;
-  /** @param {number} ink */
-  const key = ink => make('span', swatch(ink), facts.inkMeanings[ink]);
+  /** @param {number} cls */
+  const isWait = cls => cls >= CLASS.waitCpu && cls <= CLASS.waitMuted;
+  /** @param {number} cls */
+  const key = cls => make('span', swatch(cls), facts.classMeanings[cls]);
   const events = [...layersSeen].sort().map(pinKey);
   if (wakeups.drawn) events.push(make('span', make('b', '→'), 'wakeup'));
   if (wakeups.leftOut) {
     events.push(make('span.faint', `zoom in to see ${countOf(wakeups.leftOut, 'wakeup')}`));
   }
   byId('legend-running').replaceChildren(
-    ...inks.filter(ink => ink <= INK.muted).reverse().map(key),
-    ...inks.filter(ink => ink >= INK.lost).map(key), ...events);
-  byId('legend-waiting').replaceChildren(...inks.filter(isWait).map(key));
+    ...classes.filter(cls => cls <= CLASS.muted).reverse().map(key),
+    ...classes.filter(cls => cls >= CLASS.lost).map(key), ...events);
+  byId('legend-waiting').replaceChildren(...classes.filter(isWait).map(key));
 }

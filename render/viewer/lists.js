@@ -2,7 +2,7 @@
 // Lists of items by CPU, thread and so on, each made when it is first needed.
 import {ROLE, facts} from './facts.js';
 import {once} from './memo.js';
-import {fieldOf, itemCount, items, itemsOfRole, lifeOfThread, shapeOf} from './trace.js';
+import {fieldOf, itemCount, items, itemsOfRole, taskOfThread, shapeOf} from './trace.js';
 
 /** @typedef {(key: number) => Uint32Array} Grouping */
 
@@ -39,15 +39,15 @@ const ownKeys = table => new Uint32Array(table.length + 1).map((_, key) => key);
 /** @param {number} role */
 const byPlace = role => lazyGrouping(role, items.place, ownKeys(facts.places));
 /** @param {number} role */
-const byLife = role => lazyGrouping(role, items.thread, lifeOfThread);
+const byTask = role => lazyGrouping(role, items.thread, taskOfThread);
 
 export const spansAtPlace = byPlace(ROLE.run);
 export const intervalsAtPlace = byPlace(ROLE.interval);
 export const pinsAtPlace = byPlace(ROLE.pin);
 export const levelsAtPlace = byPlace(ROLE.level);
-export const spansOfLife = byLife(ROLE.run);
-const callsOfLife = byLife(ROLE.call);
-export const pinsOfLife = byLife(ROLE.pin);
+export const spansOfTask = byTask(ROLE.run);
+const callsOfTask = byTask(ROLE.call);
+export const pinsOfTask = byTask(ROLE.pin);
 export const spansOfRpc = lazyGrouping(ROLE.run, items.rpc, ownKeys(facts.rpcs));
 export const wakeupsOnHost = lazyGrouping(ROLE.wakeup, items.thread,
   Uint32Array.from(facts.threads, thread => thread.host));
@@ -55,10 +55,10 @@ export const wakeupsOnHost = lazyGrouping(ROLE.wakeup, items.thread,
 const wakeupsByWoken = once(() => {
   const woken = new Uint32Array(itemCount);
   for (const item of itemsOfRole[ROLE.wakeup]) woken[item] = fieldOf(item, 'other');
-  return groupItems(itemsOfRole[ROLE.wakeup], woken, lifeOfThread);
+  return groupItems(itemsOfRole[ROLE.wakeup], woken, taskOfThread);
 });
 /** @type {Grouping} */
-export const wakeupsOfLife = life => wakeupsByWoken()(life);
+export const wakeupsOfTask = task => wakeupsByWoken()(task);
 
 /**
  * The system call that a span or wait is a part of, if interrupts or sleeps split that call.
@@ -67,7 +67,7 @@ export const wakeupsOfLife = life => wakeupsByWoken()(life);
 export function wholeCallOf(item) {
   const {kind, call} = shapeOf(item);
   if (kind !== 'syscall' && !call) return undefined;
-  const calls = callsOfLife(lifeOfThread[items.thread[item]]);
+  const calls = callsOfTask(taskOfThread[items.thread[item]]);
   const latest = calls[countBefore(calls, items.start[item] + 0.5) - 1];
   return items.end[latest] >= items.end[item] ? latest : undefined;
 }

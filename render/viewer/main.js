@@ -43,7 +43,7 @@ function paintRows() {
   const slots = visibleSlots(plot.height);
   const xs = ticks().times.map(time => Math.min(Math.round(plot.xOf(time)), plot.width - 1));
   /** @type {Set<number>} */
-  const inksSeen = new Set();
+  const classesSeen = new Set();
   /** @type {Set<string>} */
   const layersSeen = new Set();
 
@@ -52,10 +52,11 @@ function paintRows() {
     for (const x of xs) {
       plot.box(x, slot.top - state.scroll, 1, slot.bottom - slot.top, palette().grid);
     }
-    paintRow(slot, inksSeen);
+    paintRow(slot, classesSeen);
     paintPins(slot, layersSeen);
   }
-  showLegend(inksSeen, layersSeen, shows('wakeups') ? paintWakeups(slots) : {drawn: 0, leftOut: 0});
+  showLegend(classesSeen, layersSeen,
+    shows('wakeups') ? paintWakeups(slots) : {drawn: 0, leftOut: 0});
 }
 
 /** Gets the rows just off the screen ready, one between frames, so that a scroll need not. */

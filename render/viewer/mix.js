@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-// Each ink's exact share of each pixel column, at a cost that follows columns and not spans.
+// Each colour class's exact share of each pixel column, at a cost that follows columns, not spans.
 //
-// A mix is a list of changes: at some time, one lane turns from one ink to another. The time
-// spent in an ink up to t is then (lanes in that ink) * t - (the sum of the times at which lanes
-// took it, less those at which they left it). Both are stored every few changes.
-import {INK, INK_COUNT} from './facts.js';
+// A mix is a list of changes: at some time, one lane turns from one class to another. The time
+// spent in a class up to t is then (lanes in that class) * t - (the sum of the times at which
+// lanes entered it, less those at which they left it). Both are stored every few changes.
+import {CLASS, CLASS_COUNT} from './facts.js';
 import {countUpTo} from './lists.js';
 
 const CHANGES_IN_A_BLOCK = 32;
@@ -15,36 +15,36 @@ let mixCount = 0;
 
 export class Mix {
   /**
-   * Every lane has INK.none at first.
+   * Every lane has CLASS.none at first.
    * @param {Float64Array} times Ascending.
-   * @param {Uint8Array} before The ink that ends at each.
-   * @param {Uint8Array} after The ink that begins.
+   * @param {Uint8Array} before The colour class that ends at each.
+   * @param {Uint8Array} after The colour class that begins.
    */
   constructor(times, before, after) {
     this.serial = mixCount++;
     this.times = times;
     this.before = before;
     this.after = after;
-    const seen = new Uint8Array(INK_COUNT);
+    const seen = new Uint8Array(CLASS_COUNT);
     for (let i = 0; i < after.length; i++) seen[after[i]] = 1;
     /** Those that it has, in stacking order. */
-    this.inks = Uint8Array.from(seen.keys()).filter(ink => seen[ink] && ink !== INK.none);
-    const inks = this.inks;
+    this.classes = Uint8Array.from(seen.keys()).filter(cls => seen[cls] && cls !== CLASS.none);
+    const classes = this.classes;
     const blockCount = Math.floor(times.length / CHANGES_IN_A_BLOCK);
     /** The time of each block's last change, and the counts and sums after it. */
     this.blockEnds = new Float64Array(blockCount);
-    this.counts = new Int16Array(inks.length * blockCount);
+    this.counts = new Int16Array(classes.length * blockCount);
     this.sums = new Float64Array(this.counts.length);
 
-    const counts = new Int32Array(INK_COUNT);
-    const sums = new Float64Array(INK_COUNT);
+    const counts = new Int32Array(CLASS_COUNT);
+    const sums = new Float64Array(CLASS_COUNT);
     for (let block = 0, at = 0; block < blockCount; block++) {
       const end = (block + 1) * CHANGES_IN_A_BLOCK;
       this.apply(end - CHANGES_IN_A_BLOCK, end, Infinity, counts, sums);
       this.blockEnds[block] = times[end - 1];
-      for (let k = 0; k < inks.length; k++, at++) {
-        this.counts[at] = counts[inks[k]];
-        this.sums[at] = sums[inks[k]];
+      for (let k = 0; k < classes.length; k++, at++) {
+        this.counts[at] = counts[classes[k]];
+        this.sums[at] = sums[classes[k]];
       }
     }
   }
@@ -76,12 +76,12 @@ export class Mix {
    * @param {Float64Array} sums
    */
   advance(i, time, counts, sums) {
-    const inks = this.inks;
+    const classes = this.classes;
     const blocks = countUpTo(this.blockEnds, time, Math.floor(i / CHANGES_IN_A_BLOCK));
     if (blocks * CHANGES_IN_A_BLOCK > i) {
-      for (let k = 0, at = (blocks - 1) * inks.length; k < inks.length; k++, at++) {
-        counts[inks[k]] = this.counts[at];
-        sums[inks[k]] = this.sums[at];
+      for (let k = 0, at = (blocks - 1) * classes.length; k < classes.length; k++, at++) {
+        counts[classes[k]] = this.counts[at];
+        sums[classes[k]] = this.sums[at];
       }
       i = blocks * CHANGES_IN_A_BLOCK;
     }
@@ -89,17 +89,17 @@ export class Mix {
   }
 
   /**
-   * Returns the time in each ink over all the columns.
+   * Returns the time in each colour class over all the columns.
    * @param {number} from
    * @param {number} step The time in a column.
    * @param {number} columns
-   * @param {Float32Array} shares Gets, column by column, a share for each of `inks`; or first
+   * @param {Float32Array} shares Gets, column by column, a share for each of `classes`; or first
    *     AS_BEFORE, and nothing else.
    */
   sweep(from, step, columns, shares) {
-    const {times, inks} = this;
-    const counts = new Int32Array(INK_COUNT);
-    const sums = new Float64Array(INK_COUNT);
+    const {times, classes} = this;
+    const counts = new Int32Array(CLASS_COUNT);
+    const sums = new Float64Array(CLASS_COUNT);
     let passed = this.advance(0, from, counts, sums);
     const [firstCounts, lastCounts] = [counts.slice(), counts.slice()];
     const [firstSums, lastSums] = [sums.slice(), sums.slice()];
@@ -110,20 +110,20 @@ export class Mix {
       const isSteady = passed === times.length || times[passed] > end;
       if (!isSteady) passed = this.advance(passed, end, counts, sums);
       if (isSteady && wasSteady) {
-        shares[column * inks.length] = AS_BEFORE;
+        shares[column * classes.length] = AS_BEFORE;
         continue;
       }
       wasSteady = isSteady;
-      for (let k = 0, at = column * inks.length; k < inks.length; k++, at++) {
-        const ink = inks[k];
+      for (let k = 0, at = column * classes.length; k < classes.length; k++, at++) {
+        const cls = classes[k];
         // As differences, which stay exact where the times themselves are huge.
-        shares[at] = lastCounts[ink] +
-          ((counts[ink] - lastCounts[ink]) * end - (sums[ink] - lastSums[ink])) * perStep;
-        lastCounts[ink] = counts[ink];
-        lastSums[ink] = sums[ink];
+        shares[at] = lastCounts[cls] +
+          ((counts[cls] - lastCounts[cls]) * end - (sums[cls] - lastSums[cls])) * perStep;
+        lastCounts[cls] = counts[cls];
+        lastSums[cls] = sums[cls];
       }
     }
-    return sums.subarray(0, INK.none).map((sum, ink) => firstCounts[ink] * columns * step +
-      (counts[ink] - firstCounts[ink]) * (from + columns * step) - (sum - firstSums[ink]));
+    return sums.subarray(0, CLASS.none).map((sum, cls) => firstCounts[cls] * columns * step +
+      (counts[cls] - firstCounts[cls]) * (from + columns * step) - (sum - firstSums[cls]));
   }
 }

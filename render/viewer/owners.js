@@ -9,25 +9,25 @@ import {items} from './trace.js';
 import {NO_ITEM} from './track.js';
 
 /** @typedef {import('./track.js').Track} Track */
-/** @typedef {{times: Float64Array, threads: Int32Array}} Turns */
+/** @typedef {{times: Float64Array, threads: Int32Array}} Slices */
 
 const NOBODY = -1;
-const CROWD = -2;
+const SHARED = -2;
 const MANY_THREADS = {name: facts.phrases.manyThreads, colour: 0x98a2ae};
 const BAR_HEIGHT = 3;
 const MAX_VOTES = 24;
 const MIN_OWNED_SHARE = 0.1;
 const MIN_LEAD = 0.15;
-/** Back from idle this many pixels from its name, a thread is named again. */
+/** After idle time, a thread is labelled again if its last label is this many pixels away. */
 const NAME_AGAIN = 160;
 
-/** @type {WeakMap<Track, Turns>} */
-const turnsOfTracks = new WeakMap();
+/** @type {WeakMap<Track, Slices>} */
+const slicesOfTracks = new WeakMap();
 const ownerOfThread = Int32Array.from(facts.threads, (thread, i) => thread.tid ? i : NOBODY);
 
 /** @param {Track} track */
-function turnsOf(track) {
-  const known = turnsOfTracks.get(track);
+function slicesOf(track) {
+  const known = slicesOfTracks.get(track);
   if (known) return known;
   const times = new Float64Array(track.times.length + 1);
   const threads = new Int32Array(times.length);
@@ -41,14 +41,14 @@ function turnsOf(track) {
     times[count] = track.times[i];
     threads[count++] = thread;
   }
-  const turns = {times: times.subarray(0, count), threads};
-  turnsOfTracks.set(track, turns);
-  return turns;
+  const slices = {times: times.subarray(0, count), threads};
+  slicesOfTracks.set(track, slices);
+  return slices;
 }
 
 /**
- * Who had most of each column, by a weighted majority vote among its turns or a sample of them.
- * @param {Turns} turns
+ * Who had most of each column, by a weighted majority vote among its slices or a sample of them.
+ * @param {Slices} slices
  */
 function ownersOfColumns({times, threads}) {
   const {from, step, columns} = plot;
@@ -56,7 +56,7 @@ function ownersOfColumns({times, threads}) {
   for (let column = 0, first = countUpTo(times, from) - 1; column < columns; column++) {
     const left = from + column * step;
     const end = countUpTo(times, left + step, first);
-    // Odd, so that it does not see only the idle time between turns.
+    // Odd, so that it does not see only the idle time between slices.
     const stride = Math.floor((end - first) / MAX_VOTES) | 1;
     let owner = NOBODY;
     let lead = 0;
@@ -72,18 +72,18 @@ function ownersOfColumns({times, threads}) {
       }
     }
     owners[column] = busy * stride < step * MIN_OWNED_SHARE ? NOBODY
-      : lead < busy * MIN_LEAD ? CROWD : owner;
+      : lead < busy * MIN_LEAD ? SHARED : owner;
     first = end - 1;
   }
   return owners;
 }
 
 /**
- * How far a name may reach: over idle time, and over others' brief turns.
+ * How far a name may reach: over idle time, and over other threads' brief slices.
  * @param {Int32Array} owners
  * @param {number} first
  */
-function endOfReign(owners, first) {
+function endOfLabel(owners, first) {
   let held = 0;
   let others = 0;
   let run = 0;
@@ -105,15 +105,15 @@ function endOfReign(owners, first) {
  * @param {number} laneTop
  */
 export function paintOwners(track, laneTop) {
-  const owners = ownersOfColumns(turnsOf(track));
+  const owners = ownersOfColumns(slicesOf(track));
   const strip = new Strip(plot, laneTop - BAR_HEIGHT - 1, BAR_HEIGHT, palette().paper);
   for (let column = 0, named = 0; column < owners.length; column++) {
     const owner = owners[column];
     if (owner === NOBODY) continue;
-    const {name, colour} = owner === CROWD ? MANY_THREADS : facts.threads[owner];
+    const {name, colour} = owner === SHARED ? MANY_THREADS : facts.threads[owner];
     strip.bar(column, 0, strip.height, colour);
     if (column < named || owners[column - 1] === owner) continue;
-    const end = endOfReign(owners, column);
+    const end = endOfLabel(owners, column);
     const room = (end - column) / plot.density - 4;
     if (room < 12 || owners[column + 1] !== owner || plot.widthOf(name) > room) continue;
     plot.text(name, column / plot.density, laneTop - BAR_HEIGHT - 8, palette().text);

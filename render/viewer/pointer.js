@@ -49,12 +49,12 @@ function spotOf(event) {
  * @param {number} time
  */
 function describePixel(mix, capacity, time) {
-  const shares = new Float32Array(mix.inks.length);
+  const shares = new Float32Array(mix.classes.length);
   mix.sweep(time, plot.pixel, 1, shares);
-  const lines = [...mix.inks].map((ink, k) => ({ink, percent: 100 * shares[k] / capacity}))
+  const lines = [...mix.classes].map((cls, k) => ({cls, percent: 100 * shares[k] / capacity}))
     .filter(({percent}) => percent >= 0.05).sort((a, b) => b.percent - a.percent)
-    .map(({ink, percent}) => [`${percent.toFixed(1)}%`,
-      make('span', swatch(ink), facts.inkMeanings[ink])]);
+    .map(({cls, percent}) => [`${percent.toFixed(1)}%`,
+      make('span', swatch(cls), facts.classMeanings[cls])]);
   if (!lines.length) return [];
   return [make('h3', `The ${formatDuration(plot.pixel)} in this pixel`), table(lines)];
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Whatever has a value for every column is painted pixel by pixel, which is many times faster
 // than asking the canvas for a rectangle each.
-import {INK, INK_COUNT} from './facts.js';
+import {CLASS, CLASS_COUNT} from './facts.js';
 import {AS_BEFORE} from './mix.js';
 import {palette} from './state.js';
 
@@ -91,11 +91,11 @@ export class Strip {
 }
 
 /**
- * Stacks one column's inks. A pixel that they share gets their mixture, so that the amount of each
- * colour is true even where it is less than a pixel.
+ * Stacks one column's colours. A pixel that they share gets their mixture, so that the amount of
+ * each colour is true even where it is less than a pixel.
  * @param {Strip} strip
  * @param {number} column
- * @param {Int32Array} tops The height of each ink with those beneath it, in fine parts.
+ * @param {Int32Array} tops The height of each colour class with those beneath it, in fine parts.
  * @param {Int32Array} colours Of each, as pixels. The last is the ground, and reaches the top.
  */
 function stackColumn({pixels, width, height}, column, tops, colours) {
@@ -129,14 +129,14 @@ function stackColumn({pixels, width, height}, column, tops, colours) {
  * @param {number} first
  * @param {number} end
  * @param {Int32Array} tops
- * @param {Uint8Array} inks
+ * @param {Uint8Array} classes
  */
-function hatchColumns(strip, first, end, tops, inks) {
+function hatchColumns(strip, first, end, tops, classes) {
   const {alarm, stripes} = palette();
   for (let k = 0; k < tops.length - 1; k++) {
-    if (inks[k] < INK.lost || columnShares[first * inks.length + k] < LEAST_SHARE) continue;
+    if (classes[k] < CLASS.lost || columnShares[first * classes.length + k] < LEAST_SHARE) continue;
     const low = k ? Math.ceil(tops[k - 1] / FINE) : 0;
-    const flagHeight = inks[k] === INK.lost ? Math.round(2 * strip.surface.density) : 0;
+    const flagHeight = classes[k] === CLASS.lost ? Math.round(2 * strip.surface.density) : 0;
     for (let column = first; column < end; column++) {
       strip.stripe(column, low, Math.floor(tops[k] / FINE), flagHeight ? alarm : stripes);
       // A loss too short for its hatching to show must still be seen.
@@ -152,25 +152,25 @@ function hatchColumns(strip, first, end, tops, inks) {
  */
 function stackColumns(strip, mix, capacity) {
   const {from, step, columns, density} = strip.surface;
-  const inks = mix.inks;
-  const stacked = [...inks].filter(ink => ink < INK.idle);
-  const strongCount = stacked.filter(ink => ink <= INK.interval).length;
-  const colours = Int32Array.from([...stacked.map(ink => palette().inks[ink]), strip.ground],
+  const classes = mix.classes;
+  const stacked = [...classes].filter(cls => cls < CLASS.idle);
+  const strongCount = stacked.filter(cls => cls <= CLASS.interval).length;
+  const colours = Int32Array.from([...stacked.map(cls => palette().fills[cls]), strip.ground],
     pixelOf);
   const full = strip.height * FINE;
   const tops = new Int32Array(colours.length).fill(full);
-  const hasHatching = stacked.some(ink => ink >= INK.lost);
-  if (columnShares.length < columns * INK_COUNT) {
-    columnShares = new Float32Array(columns * INK_COUNT);
+  const hasHatching = stacked.some(cls => cls >= CLASS.lost);
+  if (columnShares.length < columns * CLASS_COUNT) {
+    columnShares = new Float32Array(columns * CLASS_COUNT);
   }
   const shares = columnShares;
   const totals = mix.sweep(from, step, columns, shares);
 
   for (let column = 0, end = 1; stacked.length && column < columns; column = end++) {
-    const first = column * inks.length;
+    const first = column * classes.length;
     let strong = 0;
     for (let k = 0; k < strongCount; k++) strong += shares[first + k];
-    // However little ran, it gets a pixel, so that it cannot be taken for nothing.
+    // Any running time gets at least one pixel, so that it is not mistaken for idle.
     const strongScale = strong < LEAST_SHARE ? 0
       : Math.max(full / capacity, density * FINE / strong);
     for (let k = 0, level = 0.5; k < stacked.length; k++) {
@@ -178,10 +178,10 @@ function stackColumns(strip, mix, capacity) {
       tops[k] = level < full ? level : full;
     }
     stackColumn(strip, column, tops, colours);
-    while (end < columns && shares[end * inks.length] === AS_BEFORE) end++;
+    while (end < columns && shares[end * classes.length] === AS_BEFORE) end++;
     if (end > column + 8) strip.repeat(column, end);
     else for (let next = column + 1; next < end; next++) stackColumn(strip, next, tops, colours);
-    if (hasHatching) hatchColumns(strip, column, end, tops, inks);
+    if (hasHatching) hatchColumns(strip, column, end, tops, classes);
   }
   return totals;
 }
@@ -199,7 +199,7 @@ export function forgetOldPaint() {
 }
 
 /**
- * Returns the time in each ink.
+ * Returns the time in each colour class.
  * @param {Strip} strip
  * @param {Mix} mix
  * @param {number} capacity How many lanes it sums.

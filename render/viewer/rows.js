@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 // The tree of groups and rows. A row's content is worked out when it is first shown.
 import {facts} from './facts.js';
-import {intervalsAtPlace, levelsAtPlace, pinsAtPlace, pinsOfLife, spansAtPlace, spansOfLife,
+import {intervalsAtPlace, levelsAtPlace, pinsAtPlace, pinsOfTask, spansAtPlace, spansOfTask,
   spansOfRpc} from './lists.js';
 import {once} from './memo.js';
 import {seriesOf} from './series.js';
 import {threadKey} from './state.js';
-import {items, lives} from './trace.js';
+import {items, tasks} from './trace.js';
 import {Track, loads, packIntoTracks} from './track.js';
 import {formatDuration, formatNumber} from './units.js';
 
@@ -17,14 +17,14 @@ import {formatDuration, formatNumber} from './units.js';
  * @property {string} name
  * @property {number} host
  * @property {string} [detail]
- * @property {string} [layer] Without which it is not shown.
+ * @property {string} [layer] The layer that must be on for it to show.
  * @property {Row} [parent]
  * @property {Row[]} [children]
- * @property {boolean} [startsShut]
+ * @property {boolean} [collapsed] At first.
  * @property {() => Track[]} [tracks]
  * @property {() => Uint32Array} [pins]
  * @property {() => import('./series.js').Series} [series]
- * @property {number} [life]
+ * @property {number} [task]
  * @property {string} [unit]
  * @property {number} [colour]
  */
@@ -104,18 +104,18 @@ const trackRows = (host, layer) => placesIn(host, layer).map(({key, name, number
  * @returns {Row[]}
  */
 function threadRows(host) {
-  const shown = lives
+  const shown = tasks
     .filter(({thread}) => thread.host === host && thread.tid)
-    .filter(life => life.weight || spansOfLife(life.number).some(item => !items.place[item]))
+    .filter(task => task.weight || spansOfTask(task.number).some(item => !items.place[item]))
     .sort((a, b) => b.weight - a.weight);
-  return partition(shown, life => life.thread.pid).map(members => {
+  return partition(shown, task => task.thread.pid).map(members => {
     const {pid, tid, process} = members[0].thread;
     /** @type {Row[]} */
     const children = members.map(({thread, number}) => ({
       key: threadKey(thread), kind: 'thread', name: thread.name, host,
-      detail: String(thread.tid), colour: thread.colour, life: number,
-      tracks: once(() => [new Track(spansOfLife(number))]),
-      pins: () => pinsOfLife(number),
+      detail: String(thread.tid), colour: thread.colour, task: number,
+      tracks: once(() => [new Track(spansOfTask(number))]),
+      pins: () => pinsOfTask(number),
     }));
     if (children.length === 1 && tid === pid) return children[0];
     const detail = `process ${pid} · ${countOf(children.length, 'thread')}`;
@@ -139,7 +139,7 @@ function rpcRows(host) {
     key: `g${host}.rpc${index}`, kind: 'group', name: all[0].rpc.method, host,
     detail: `${countOf(all.length, 'request')} · up to ${formatDuration(all[0].length)}` +
       (all.length > MAX_RPCS_OF_A_METHOD ? ` · the ${MAX_RPCS_OF_A_METHOD} longest have rows` : ''),
-    startsShut: rpcs.length > MAX_OPEN_ROWS,
+    collapsed: rpcs.length > MAX_OPEN_ROWS,
     children: all.slice(0, MAX_RPCS_OF_A_METHOD).map(({rpc, number, length}) => ({
       key: `r${number}`, kind: 'rpc', name: `#${rpc.id}`, host, detail: formatDuration(length),
       tracks: once(() => packIntoTracks(spansOfRpc(number))),
@@ -158,11 +158,11 @@ function layerGroups(host) {
   return LAYER_ORDER.flatMap(layer => {
     const {title, meaning} = facts.layers.filter(each => each.name === layer)[0];
     const children = (ROW_MAKERS[layer] || trackRows)(host, layer);
-    const startsShut = layer === 'cpus' ? loads[host].cpuCount > MAX_OPEN_CPUS
+    const collapsed = layer === 'cpus' ? loads[host].cpuCount > MAX_OPEN_CPUS
       : !ROW_MAKERS[layer] && children.length > MAX_OPEN_ROWS;
     if (!children.length) return [];
     return {key: `g${host}.${layer}`, kind: 'group', name: title, host, detail: meaning, layer,
-      children, startsShut};
+      children, collapsed};
   });
 }
 
@@ -175,11 +175,11 @@ export const rowTree = once(() => {
   /** @type {Map<string, Row>} */
   const byKey = new Map();
   /** @type {(rows: Row[], parent?: Row) => void} */
-  const adopt = (rows, parent) => rows.forEach(row => {
+  const linkParents = (rows, parent) => rows.forEach(row => {
     row.parent = parent;
     byKey.set(row.key, row);
-    adopt(row.children || [], row);
+    linkParents(row.children || [], row);
   });
-  adopt(roots);
+  linkParents(roots);
   return {roots, byKey};
 });

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Which items match the search and the highlighted row. The others are drawn grey.
-import {INK, INK_COUNT, ROLE, facts} from './facts.js';
+import {CLASS, CLASS_COUNT, ROLE, facts} from './facts.js';
 import {memo} from './memo.js';
 import {state, threadKey} from './state.js';
-import {inkOfShape, itemCount, items, roleOfShape} from './trace.js';
+import {classOfShape, itemCount, items, roleOfShape} from './trace.js';
 import {parseDuration} from './units.js';
 
 /**
@@ -25,16 +25,16 @@ import {parseDuration} from './units.js';
 const POSIX_CLASSES = new Map([['alnum', 'A-Za-z0-9'], ['alpha', 'A-Za-z'], ['digit', '0-9'],
   ['lower', 'a-z'], ['space', '\\s'], ['upper', 'A-Z'], ['xdigit', '0-9A-Fa-f']]);
 
-const MUTED_INKS = Uint8Array.from({length: INK_COUNT}, (_, ink) =>
-  ink <= INK.interval ? INK.muted : ink < INK.lost ? INK.waitMuted : ink);
+const MUTED_CLASSES = Uint8Array.from({length: CLASS_COUNT}, (_, cls) =>
+  cls <= CLASS.interval ? CLASS.muted : cls < CLASS.lost ? CLASS.waitMuted : cls);
 
 /**
  * @param {number} item
  * @param {Uint8Array | null} marks
  */
-export function inkOf(item, marks) {
-  const ink = inkOfShape[items.shape[item]];
-  return marks === null || marks[item] ? ink : MUTED_INKS[ink];
+export function classOf(item, marks) {
+  const cls = classOfShape[items.shape[item]];
+  return marks === null || marks[item] ? cls : MUTED_CLASSES[cls];
 }
 
 /**
@@ -56,27 +56,27 @@ function parseBound(text, unset) {
   return bound;
 }
 
-const BARRED = 0;
-const OTHERWISE = 1;
+const EXCLUDED = 0;
+const ALLOWED = 1;
 const NAMED = 2;
 
 /**
- * An item matches if neither its shape nor its thread is barred, and either is named.
+ * An item matches if neither its shape nor its thread is excluded, and either matches by name.
  * @param {RegExp} pattern
  */
-function judgeNames(pattern) {
+function matchNames(pattern) {
   const focus = state.focus;
   return {
     shapes: Uint8Array.from(facts.shapes, shape => {
-      if (shape.role > ROLE.pin || shape.ink >= INK.unrecorded) return BARRED;
-      if (shape.kind === 'idle-states') return BARRED;
-      if (state.among && state.among !== Object.keys(ROLE)[shape.role]) return BARRED;
+      if (shape.role > ROLE.pin || shape.cls >= CLASS.unrecorded) return EXCLUDED;
+      if (shape.kind === 'idle-states') return EXCLUDED;
+      if (state.among && state.among !== Object.keys(ROLE)[shape.role]) return EXCLUDED;
       const named = pattern.test(shape.name) || (shape.call && pattern.test(shape.call));
-      return named ? NAMED : OTHERWISE;
+      return named ? NAMED : ALLOWED;
     }),
     threads: Uint8Array.from(facts.threads, thread => {
-      if (focus.startsWith('t') && threadKey(thread) !== focus) return BARRED;
-      return thread.tid && pattern.test(thread.name) ? NAMED : OTHERWISE;
+      if (focus.startsWith('t') && threadKey(thread) !== focus) return EXCLUDED;
+      return thread.tid && pattern.test(thread.name) ? NAMED : ALLOWED;
     }),
   };
 }
@@ -89,7 +89,7 @@ function judgeNames(pattern) {
  */
 function findMatches(pattern, least, most) {
   const {start, end, shape, thread} = items;
-  const {shapes, threads} = judgeNames(pattern);
+  const {shapes, threads} = matchNames(pattern);
   const column = state.focus[0] === 'p' ? items.place : state.focus[0] === 'r' ? items.rpc : null;
   const wanted = Number(state.focus.slice(1));
   const marks = new Uint8Array(itemCount);

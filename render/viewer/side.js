@@ -19,7 +19,7 @@ import {wakeupBehind} from './wakeups.js';
 import {describe, detailsOf} from './words.js';
 
 /** The others have only their title, until they are clicked. */
-const FINDINGS_TOLD = 3;
+const FINDINGS_EXPANDED = 3;
 const ROLE_TITLES = ['On a CPU', 'Waiting', 'Intervals', 'Events'];
 
 /**
@@ -95,7 +95,7 @@ function describeFinding(finding, rank) {
   const isShown = String(finding.shade) === String(state.measure) &&
     String(keysOfTids(finding.tids, finding.host)) === String(state.pinned);
   const element = make('li', link(finding.title, () => showFinding(finding), finding.verdict));
-  if (isShown || rank < FINDINGS_TOLD) element.append(make('p', finding.verdict));
+  if (isShown || rank < FINDINGS_EXPANDED) element.append(make('p', finding.verdict));
   if (isShown) {
     element.append(table(finding.parts.map(({time, text, isRoot}) =>
       [formatDuration(time), isRoot ? `↳ ${text}` : text])));
@@ -141,7 +141,7 @@ export function setUpSide() {
   byId('findings').before(...facts.hosts.map(({name, summary}) =>
     make('p.faint', facts.hosts.length > 1 && summary ? `${name}: ${summary}` : summary)));
   byId('remarks').append(...facts.remarks.map(
-    ({text, alarming}) => make(alarming ? 'p.alarm' : 'p.faint', text)));
+    ({text, isWarning}) => make(isWarning ? 'p.alarm' : 'p.faint', text)));
 }
 
 /** Each brings a section in line with the state. */

@@ -3,14 +3,14 @@
 // here. Each host's items are together, in the order of their ends. page/items.c packs them.
 import {NumberReader, inflate} from './bytes.js';
 import {byId} from './dom.js';
-import {INK, ROLE, facts} from './facts.js';
+import {CLASS, ROLE, facts} from './facts.js';
 
 /**
  * A thread through all its renames.
- * @typedef {object} Life
+ * @typedef {object} Task
  * @property {number} number
  * @property {import('./facts.js').Thread} thread As it was last.
- * @property {number} weight For how long it ran or waited for a CPU.
+ * @property {number} weight How long it ran or waited for a CPU.
  */
 
 const HAS_LENGTH = 1;
@@ -38,18 +38,18 @@ export const items = {
 export const itemsOfRole = facts.counts.map((count, role) => new Uint32Array(
   role === ROLE.wait ? 0 : count + (role === ROLE.run ? facts.counts[ROLE.wait] : 0)));
 
-export const inkOfShape = Uint8Array.from(facts.shapes, shape => shape.ink);
+export const classOfShape = Uint8Array.from(facts.shapes, shape => shape.cls);
 export const roleOfShape = Uint8Array.from(facts.shapes, shape => shape.role);
 
-/** @type {Life[]} */
-export const lives = [];
+/** @type {Task[]} */
+export const tasks = [];
 /** @type {Map<string, number>} */
-const lifeNumbers = new Map();
-export const lifeOfThread = Uint32Array.from(facts.threads, thread => {
+const taskNumbers = new Map();
+export const taskOfThread = Uint32Array.from(facts.threads, thread => {
   const key = `${thread.host} ${thread.index}`;
-  if (!lifeNumbers.has(key)) lifeNumbers.set(key, lives.length);
-  const number = Number(lifeNumbers.get(key));
-  lives[number] = {number, thread, weight: 0};
+  if (!taskNumbers.has(key)) taskNumbers.set(key, tasks.length);
+  const number = Number(taskNumbers.get(key));
+  tasks[number] = {number, thread, weight: 0};
   return number;
 });
 
@@ -59,9 +59,9 @@ function unpackItems() {
   const {start, end, shape, thread, place, rpc, fieldsAt} = items;
   const reader = new NumberReader(packedItems, 0);
   const fieldCounts = Uint8Array.from(facts.shapes, each => each.fields.length);
-  const trailEnd = new Float64Array(facts.places.length + 1);
-  const trailThread = new Uint32Array(trailEnd.length);
-  const trailRpc = new Uint32Array(trailEnd.length);
+  const lastEnd = new Float64Array(facts.places.length + 1);
+  const lastThread = new Uint32Array(lastEnd.length);
+  const lastRpc = new Uint32Array(lastEnd.length);
   const weights = new Float64Array(facts.threads.length);
   const listed = new Uint32Array(itemsOfRole.length);
   let now = 0;
@@ -71,9 +71,9 @@ function unpackItems() {
     const has = reader.unsigned();
     const at = place[item] = has >> 3;
     end[item] = now += reader.signed();
-    start[item] = has & HAS_LENGTH ? now - reader.unsigned() : trailEnd[at];
-    thread[item] = has & HAS_THREAD ? reader.unsigned() : trailThread[at];
-    const itsRpc = has & HAS_RPC ? reader.unsigned() : trailRpc[at];
+    start[item] = has & HAS_LENGTH ? now - reader.unsigned() : lastEnd[at];
+    thread[item] = has & HAS_THREAD ? reader.unsigned() : lastThread[at];
+    const itsRpc = has & HAS_RPC ? reader.unsigned() : lastRpc[at];
     // A column that is never written takes no memory.
     if (itsRpc) rpc[item] = itsRpc;
     fieldsAt[item] = reader.at;
@@ -81,16 +81,16 @@ function unpackItems() {
 
     const role = roleOfShape[itsShape];
     if (role === ROLE.run) {
-      trailEnd[at] = now;
-      trailThread[at] = thread[item];
-      trailRpc[at] = itsRpc;
+      lastEnd[at] = now;
+      lastThread[at] = thread[item];
+      lastRpc[at] = itsRpc;
     }
-    if (role === ROLE.run ? inkOfShape[itsShape] < INK.muted
-      : inkOfShape[itsShape] === INK.waitCpu) weights[thread[item]] += now - start[item];
+    if (role === ROLE.run ? classOfShape[itsShape] < CLASS.muted
+      : classOfShape[itsShape] === CLASS.waitCpu) weights[thread[item]] += now - start[item];
     const list = role === ROLE.wait ? ROLE.run : role;
     itemsOfRole[list][listed[list]++] = item;
   }
-  weights.forEach((weight, number) => lives[lifeOfThread[number]].weight += weight);
+  weights.forEach((weight, number) => tasks[taskOfThread[number]].weight += weight);
 }
 
 export async function loadItems() {
@@ -103,7 +103,7 @@ export const shapeOf = item => facts.shapes[items.shape[item]];
 /** @param {number} item */
 export const threadOf = item => facts.threads[items.thread[item]];
 /** @param {number} item */
-export const lifeOf = item => lives[lifeOfThread[items.thread[item]]];
+export const taskOf = item => tasks[taskOfThread[items.thread[item]]];
 /** @param {number} item */
 export const lengthOf = item => items.end[item] - items.start[item];
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 // Lanes of spans, and the sum of a host's CPUs.
-import {INK, ROLE, facts} from './facts.js';
+import {CLASS, ROLE, facts} from './facts.js';
 import {countUpTo, spansOnHost} from './lists.js';
 import {memo} from './memo.js';
 import {Mix} from './mix.js';
-import {inkOf, matches} from './search.js';
+import {classOf, matches} from './search.js';
 import {items, roleOfShape} from './trace.js';
 
 const MAX_LANES = 6;
@@ -33,8 +33,8 @@ export class Track {
     this.times = times.subarray(0, count);
     this.entries = entries.subarray(0, count);
     this.mix = memo(() => [matches().marks], () => {
-      const inks = inksOfEntries(this.entries);
-      return new Mix(this.times, inks, inks.subarray(1));
+      const classes = classesOfEntries(this.entries);
+      return new Mix(this.times, classes, classes.subarray(1));
     });
   }
 
@@ -65,13 +65,13 @@ export class Track {
  * With one more in front, for the time before the first.
  * @param {Int32Array} entries
  */
-function inksOfEntries(entries) {
+function classesOfEntries(entries) {
   const marks = matches().marks;
-  const inks = new Uint8Array(entries.length + 1).fill(INK.none);
+  const classes = new Uint8Array(entries.length + 1).fill(CLASS.none);
   for (let i = 0; i < entries.length; i++) {
-    if (entries[i] !== NO_ITEM) inks[i + 1] = inkOf(entries[i], marks);
+    if (entries[i] !== NO_ITEM) classes[i + 1] = classOf(entries[i], marks);
   }
-  return inks;
+  return classes;
 }
 
 /**
@@ -104,7 +104,7 @@ function mixOfCpus(host) {
   const before = new Uint8Array(times.length);
   const after = new Uint8Array(times.length);
   const nextItems = new Int32Array(facts.places.length + 1).fill(NO_ITEM);
-  const nextInks = new Uint8Array(nextItems.length).fill(INK.none);
+  const nextClasses = new Uint8Array(nextItems.length).fill(CLASS.none);
   let first = times.length;
 
   /** @type {(at: number, time: number, ending: number, beginning: number) => void} */
@@ -122,13 +122,13 @@ function mixOfCpus(host) {
   for (let i = spans.length - 1; i >= 0; i--) {
     const item = spans[i];
     if (roleOfShape[shape[item]] !== ROLE.run) continue;
-    const ink = inkOf(item, marks);
-    insert(--first, end[item], ink, nextInks[place[item]]);
+    const cls = classOf(item, marks);
+    insert(--first, end[item], cls, nextClasses[place[item]]);
     nextItems[place[item]] = item;
-    nextInks[place[item]] = ink;
+    nextClasses[place[item]] = cls;
   }
   nextItems.forEach((item, at) => {
-    if (item !== NO_ITEM) insert(--first, start[item], INK.none, nextInks[at]);
+    if (item !== NO_ITEM) insert(--first, start[item], CLASS.none, nextClasses[at]);
   });
   return new Mix(times.subarray(first), before.subarray(first), after.subarray(first));
 }

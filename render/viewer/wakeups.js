@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Who woke whom: the arrows, and the way back from a thread to its waker.
-import {INK, ROLE, facts} from './facts.js';
-import {countBefore, spansOfLife, wakeupsOfLife, wakeupsOnHost} from './lists.js';
+import {CLASS, ROLE, facts} from './facts.js';
+import {countBefore, spansOfTask, wakeupsOfTask, wakeupsOnHost} from './lists.js';
 import {rowTree} from './rows.js';
 import {palette, state, threadKey} from './state.js';
 import {cssColour, plot} from './surface.js';
-import {fieldOf, items, lifeOf, lifeOfThread, lives, shapeOf, threadOf} from './trace.js';
+import {fieldOf, items, taskOf, taskOfThread, tasks, shapeOf, threadOf} from './trace.js';
 import {NO_ITEM} from './track.js';
 
 /** @typedef {import('./layout.js').Slot} Slot */
@@ -27,10 +27,10 @@ function itemInRow(key, time) {
  * @param {number} item
  */
 export function wakeupBehind(item) {
-  const {role, ink, kind} = shapeOf(item);
+  const {role, cls, kind} = shapeOf(item);
   if (role > ROLE.pin || kind === 'irq' || kind === 'softirq') return NO_ITEM;
-  const sleeps = role === ROLE.wait && ink !== INK.waitCpu;
-  const wakeups = wakeupsOfLife(lifeOf(item).number);
+  const sleeps = role === ROLE.wait && cls !== CLASS.waitCpu;
+  const wakeups = wakeupsOfTask(taskOf(item).number);
   const count = countBefore(wakeups, (sleeps ? items.end : items.start)[item] + 0.5);
   if (!count || (sleeps && items.start[wakeups[count - 1]] < items.start[item])) return NO_ITEM;
   return wakeups[count - 1];
@@ -50,11 +50,11 @@ export function wakerSpan(wakeup) {
 
 /**
  * The first span on a CPU that a thread began at or after a time.
- * @param {import('./trace.js').Life} life
+ * @param {import('./trace.js').Task} task
  * @param {number} time
  */
-function nextRun(life, time) {
-  const spans = spansOfLife(life.number);
+function nextRun(task, time) {
+  const spans = spansOfTask(task.number);
   const first = countBefore(spans, time);
   const found = spans.subarray(first, first + 3).find(item => items.place[item] > 0);
   return found === undefined ? NO_ITEM : found;
@@ -117,7 +117,7 @@ class Arrows {
  * @param {Map<string, Slot>} slots By key.
  */
 function addWakeup(arrows, wakeup, slots) {
-  const woken = lives[lifeOfThread[fieldOf(wakeup, 'other')]];
+  const woken = tasks[taskOfThread[fieldOf(wakeup, 'other')]];
   const x = Math.floor(plot.xOf(items.start[wakeup])) + 0.5;
   const from = !shapeOf(wakeup).byInterrupt && slots.get(threadKey(threadOf(wakeup)));
   const to = slots.get(threadKey(woken.thread));
@@ -145,8 +145,8 @@ export function paintWakeups(slots) {
   if (count > room) {
     const keys = [state.focus, ...state.pinned];
     if (state.selected >= 0) keys.push(threadKey(threadOf(state.selected)));
-    lists = !keys.some(Boolean) ? [] : lives.filter(life => keys.includes(threadKey(life.thread)))
-      .map(life => inView(wakeupsOfLife(life.number))).filter(list => list.length <= room);
+    lists = !keys.some(Boolean) ? [] : tasks.filter(task => keys.includes(threadKey(task.thread)))
+      .map(task => inView(wakeupsOfTask(task.number))).filter(list => list.length <= room);
   }
   const wakeups = lists.flatMap(list => [...list]);
   for (const pinned of [true, false]) {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Items in words. The templates come from ../picture/labels.c, and are only filled in here.
-import {INK, ROLE, facts} from './facts.js';
+import {CLASS, ROLE, facts} from './facts.js';
 import {wholeCallOf} from './lists.js';
 import {fieldsOf, items, lengthOf, shapeOf, threadOf} from './trace.js';
 import {formatClock, formatDuration, formatExactDuration, formatNumber,
@@ -94,14 +94,14 @@ function describeWaker(item) {
  * @param {number} item
  */
 export function detailsOf(item) {
-  const {role, ink, kind, estimated} = shapeOf(item);
+  const {role, cls, kind, estimated} = shapeOf(item);
   const {ipc, llc, address, payload} = fieldsOf(item);
   const thread = threadOf(item);
   const place = facts.places[items.place[item] - 1];
   const rpc = facts.rpcs[items.rpc[item] - 1];
-  const isInferred = role === ROLE.wait && ink !== INK.waitCpu && ink !== INK.lost;
+  const isInferred = role === ROLE.wait && cls !== CLASS.waitCpu && cls !== CLASS.lost;
   const lines = [
-    ['Kind', role === ROLE.run && kind !== 'user' && facts.inkMeanings[ink]],
+    ['Kind', role === ROLE.run && kind !== 'user' && facts.classMeanings[cls]],
     ['Lasted', role < ROLE.pin && lengthSign(item, item) + formatExactDuration(lengthOf(item))],
     [role < ROLE.pin ? 'Began' : 'At', formatTime(items.start[item])],
     ['Clock', formatClock(items.start[item], thread.host)],

@@ -34,35 +34,35 @@ static void write_palette(struct json *json, const char *key, const struct kr_pa
 	kt_json_int(json, "stripes", palette->stripes);
 	kt_json_int(json, "accent", palette->accent);
 	kt_json_int(json, "counter", palette->counter);
-	kt_json_begin_array(json, "inks");
-	for (int ink = 0; ink < INK_COUNT; ink++)
-		kt_json_int(json, NULL, kr_ink_colour(palette, ink));
+	kt_json_begin_array(json, "fills");
+	for (int cls = 0; cls < CLASS_COUNT; cls++)
+		kt_json_int(json, NULL, kr_class_colour(palette, cls));
 	kt_json_end_array(json);
 	kt_json_begin_array(json, "labels");
-	for (int ink = 0; ink < INK_COUNT; ink++)
-		kt_json_int(json, NULL, kr_label_colour(palette, ink));
+	for (int cls = 0; cls < CLASS_COUNT; cls++)
+		kt_json_int(json, NULL, kr_label_colour(palette, cls));
 	kt_json_end_array(json);
 	kt_json_end_object(json);
 }
 
-static void write_inks(struct json *json)
+static void write_classes(struct json *json)
 {
 	write_palette(json, "light", kr_palette(KUTAP_THEME_LIGHT));
 	write_palette(json, "dark", kr_palette(KUTAP_THEME_DARK));
-	kt_json_begin_array(json, "inkMeanings");
-	for (int ink = 0; ink < INK_COUNT; ink++)
-		text(json, NULL, kr_ink_meaning(ink));
+	kt_json_begin_array(json, "classMeanings");
+	for (int cls = 0; cls < CLASS_COUNT; cls++)
+		text(json, NULL, kr_class_meaning(cls));
 	kt_json_end_array(json);
-	kt_json_begin_object(json, "ink");
-	kt_json_int(json, "muted", INK_MUTED);
-	kt_json_int(json, "interval", INK_INTERVAL);
-	kt_json_int(json, "waitCpu", INK_WAIT_CPU);
-	kt_json_int(json, "waitOther", INK_WAIT_OTHER);
-	kt_json_int(json, "waitMuted", INK_WAIT_MUTED);
-	kt_json_int(json, "lost", INK_LOST);
-	kt_json_int(json, "unrecorded", INK_UNRECORDED);
-	kt_json_int(json, "idle", INK_IDLE);
-	kt_json_int(json, "none", INK_COUNT);
+	kt_json_begin_object(json, "classes");
+	kt_json_int(json, "muted", CLASS_MUTED);
+	kt_json_int(json, "interval", CLASS_INTERVAL);
+	kt_json_int(json, "waitCpu", CLASS_WAIT_CPU);
+	kt_json_int(json, "waitOther", CLASS_WAIT_OTHER);
+	kt_json_int(json, "waitMuted", CLASS_WAIT_MUTED);
+	kt_json_int(json, "lost", CLASS_LOST);
+	kt_json_int(json, "unrecorded", CLASS_UNRECORDED);
+	kt_json_int(json, "idle", CLASS_IDLE);
+	kt_json_int(json, "none", CLASS_COUNT);
 	kt_json_end_object(json);
 }
 
@@ -232,12 +232,12 @@ static void write_labels(struct json *json, const struct kr_shape *shape)
 	struct kr_labels labels;
 
 	if (shape->role == ROLE_INTERVAL) {
-		kr_describe_interval(shape->layer, shape->ink, &parts, true, description);
+		kr_describe_interval(shape->layer, shape->cls, &parts, true, description);
 		kr_label_with_duration(description, parts.duration, &labels);
 		write_choices(json, "labels", &labels);
 	} else if (shape->role <= ROLE_WAIT) {
 		/* A muted span stands for all that its thread did, not only user code. */
-		if (shape->kind == KUTAP_SPAN_USER && shape->ink == INK_MUTED)
+		if (shape->kind == KUTAP_SPAN_USER && shape->cls == CLASS_MUTED)
 			parts.description = parts.name;
 		if (shape->kind == KUTAP_SPAN_FAULT && shape->flags & KUTAP_FLAG_MAJOR)
 			parts.description = "major {name}";
@@ -287,7 +287,7 @@ static void write_shape(struct json *json, const struct kr_page *page, const str
 	text(json, "kind",
 	     is_span ? kutap_span_kind_name(shape->kind) : kutap_layer_name(shape->layer));
 	kt_json_int(json, "role", shape->role);
-	kt_json_int(json, "ink", shape->ink);
+	kt_json_int(json, "cls", shape->cls);
 	if (shape->role == ROLE_WAIT) {
 		text(json, "call", shape->call_name);
 		text(json, "waker", shape->waker_name);
@@ -389,13 +389,13 @@ int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_err
 	text(json, "title", picture->title);
 	text(json, "subtitle", picture->subtitle);
 	write_first_view(json, page);
-	write_inks(json);
+	write_classes(json);
 	write_phrases(json);
 	kt_json_begin_array(json, "remarks");
 	for (size_t i = 0; i < picture->note_count; i++) {
 		kt_json_begin_object(json, NULL);
 		text(json, "text", picture->notes[i].text);
-		kt_json_bool(json, "alarming", picture->notes[i].alarming);
+		kt_json_bool(json, "isWarning", picture->notes[i].is_warning);
 		kt_json_end_object(json);
 	}
 	kt_json_end_array(json);

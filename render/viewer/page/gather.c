@@ -16,8 +16,8 @@
 
 struct cpu {
 	uint32_t place;
-	/* Of a thread that is not selected, each turn is kept as one span. Empty if there is none. */
-	struct kutap_span turn;
+	/* Each time slice of an unselected thread is merged into one span. Empty if none. */
+	struct kutap_span slice;
 };
 
 struct gatherer {
@@ -129,7 +129,7 @@ static int add_span(struct gatherer *gatherer, const struct kutap_span *span)
 	struct kr_item item = {
 		.shape = {
 			.name = span->name,
-			.ink = kr_span_ink(gatherer->panel, span),
+			.cls = kr_span_class(gatherer->panel, span),
 			.kind = span->kind,
 			.flags = span->flags & (KUTAP_FLAG_ESTIMATED | KUTAP_FLAG_MAJOR),
 		},
@@ -155,11 +155,11 @@ static int add_span(struct gatherer *gatherer, const struct kutap_span *span)
 	return add(gatherer, &item);
 }
 
-static int end_turn(struct gatherer *gatherer, struct cpu *cpu)
+static int end_slice(struct gatherer *gatherer, struct cpu *cpu)
 {
-	int result = cpu->turn.dur_ns ? add_span(gatherer, &cpu->turn) : 0;
+	int result = cpu->slice.dur_ns ? add_span(gatherer, &cpu->slice) : 0;
 
-	cpu->turn.dur_ns = 0;
+	cpu->slice.dur_ns = 0;
 	return result;
 }
 
@@ -173,21 +173,21 @@ static int add_cpu_span(struct gatherer *gatherer, const struct kutap_span *span
 		gatherer->lost_ns += overlap_ns;
 	if (span->flags & KUTAP_FLAG_ESTIMATED)
 		gatherer->panel->estimated_ns += overlap_ns;
-	if (span->thread != cpu->turn.thread)
-		result = end_turn(gatherer, cpu);
-	if (!span->thread->index || kr_span_ink(gatherer->panel, span) != INK_MUTED)
+	if (span->thread != cpu->slice.thread)
+		result = end_slice(gatherer, cpu);
+	if (!span->thread->index || kr_span_class(gatherer->panel, span) != CLASS_MUTED)
 		return result ?: add_span(gatherer, span);
-	if (!cpu->turn.dur_ns)
-		cpu->turn = (struct kutap_span){ span->start_ns, 0, span->thread->name,
-						 span->thread, .cpu = span->cpu };
-	cpu->turn.dur_ns += span->dur_ns;
+	if (!cpu->slice.dur_ns)
+		cpu->slice = (struct kutap_span){ span->start_ns, 0, span->thread->name,
+						  span->thread, .cpu = span->cpu };
+	cpu->slice.dur_ns += span->dur_ns;
 	return result;
 }
 
 /* Whether the page holds a thread's time off the CPUs. */
-static bool is_followed(const struct kr_panel *panel, const struct kr_tally *tally)
+static bool is_followed(const struct kr_panel *panel, const struct kr_thread_state *state)
 {
-	return tally->selected ||
+	return state->selected ||
 	       !(panel->picture->selects_threads || panel->picture->selection.cpu_count);
 }
 
@@ -196,13 +196,13 @@ static int take_call(const struct kt_call *call, void *context)
 {
 	struct gatherer *gatherer = context;
 	struct kr_panel *panel = gatherer->panel;
-	const struct kr_tally *tally = kr_tally(panel, call->thread);
+	const struct kr_thread_state *state = kr_thread_state(panel, call->thread);
 	struct kr_item item;
 
-	if (!tally)
+	if (!state)
 		return -ENOMEM;
 	if (call->is_fault || call->end_ns - call->start_ns <= call->cpu_ns ||
-	    !is_followed(panel, tally) || call->end_ns <= panel->ruler.from_ns ||
+	    !is_followed(panel, state) || call->end_ns <= panel->ruler.from_ns ||
 	    call->start_ns >= panel->ruler.to_ns)
 		return 0;
 	item = (struct kr_item){
@@ -227,13 +227,13 @@ static int take_span(const struct kutap_span *span, void *context)
 {
 	struct gatherer *gatherer = context;
 	struct kr_panel *panel = gatherer->panel;
-	struct kr_tally *tally = kr_tally(panel, span->thread);
+	struct kr_thread_state *state = kr_thread_state(panel, span->thread);
 	struct kutap_span copy;
 	int result;
 
-	if (!tally)
+	if (!state)
 		return -ENOMEM;
-	span = kt_call_join_span(&tally->call, span, &copy);
+	span = kt_call_join_span(&state->call, span, &copy);
 	if (!gatherer->calls.page_fault && span->call_name &&
 	    !strcmp(span->call_name, "page_fault"))
 		gatherer->calls.page_fault = span->call_name;
@@ -243,7 +243,7 @@ static int take_span(const struct kutap_span *span, void *context)
 		return result;
 	if (span->kind != KUTAP_SPAN_WAIT)
 		return kr_cpu_row(panel, span->cpu) ? add_cpu_span(gatherer, span) : 0;
-	return is_followed(panel, tally) ? add_span(gatherer, span) : 0;
+	return is_followed(panel, state) ? add_span(gatherer, span) : 0;
 }
 
 static int take_interval(const struct kr_interval *interval, void *context)
@@ -253,7 +253,7 @@ static int take_interval(const struct kr_interval *interval, void *context)
 		.shape = { .name = keep_text(gatherer, interval->row_name ?: "idle state"),
 			   .role = ROLE_INTERVAL,
 			   .layer = interval->layer,
-			   .ink = interval->ink },
+			   .cls = interval->cls },
 		.start_ns = interval->start_ns,
 		.end_ns = interval->end_ns,
 		.place = place_of(gatherer, interval->layer, interval->row_key, interval->row_name,
@@ -400,7 +400,7 @@ static int take_event(const struct kutap_event *event, void *context)
 		return kt_calls_take_event(&gatherer->calls, event);
 	/* At once, so that the CPUs' spans stay in the order of their ends. */
 	if (event->type == KUTAP_EVENT_SWITCH && kr_cpu_row(panel, event->cpu))
-		return end_turn(gatherer, &gatherer->cpus[event->cpu]);
+		return end_slice(gatherer, &gatherer->cpus[event->cpu]);
 	if (event->type == KUTAP_EVENT_RPC)
 		return name_rpc(gatherer, event);
 	if (kr_event_level(panel, event, &level))
@@ -422,7 +422,7 @@ static int read_items(struct gatherer *gatherer)
 	result = kr_panel_visit(panel, SYSCALL_EVENTS, take_event, take_span, gatherer,
 				gatherer->error);
 	for (uint32_t cpu = 0; cpu < panel->cpu_limit && !result; cpu++)
-		result = end_turn(gatherer, &gatherer->cpus[cpu]);
+		result = end_slice(gatherer, &gatherer->cpus[cpu]);
 	for (uint32_t place = 0; place < gatherer->early_level_capacity && !result; place++)
 		result = add_early_level(gatherer, place);
 	if (!result)

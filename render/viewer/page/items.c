@@ -5,7 +5,7 @@
  *   its shape's number
  *   its place, times 8, plus a bit for each of the three optional numbers below
  *   its end, less that of the item before, signed
- *   its length, its thread and its RPC, each unless the place's trail gives it
+ *   its length, its thread and its RPC, each unless it follows from the place's last span
  *   the fields that its shape lists, signed
  */
 #include <errno.h>
@@ -22,7 +22,7 @@
 #define DEFLATE_LEVEL 2
 
 /* The last span on a CPU. The next mostly starts at its end, in the same thread. */
-struct kr_trail {
+struct kr_last_span {
 	int64_t end_ns;
 	uint32_t thread;
 	uint32_t rpc;
@@ -68,15 +68,16 @@ int kr_items_add(struct kr_page *page, const struct kr_item *item)
 	const struct kr_entry *shape =
 		kr_dictionary_enter(&page->shapes, &item->shape, sizeof(item->shape));
 	struct kr_items *items = &page->items;
-	struct kr_trail *trail;
+	struct kr_last_span *last;
 	unsigned int has;
 
-	if (!shape || !kt_reserve(items->trails, items->trail_capacity, (size_t)item->place + 1))
+	if (!shape ||
+	    !kt_reserve(items->last_spans, items->last_span_capacity, (size_t)item->place + 1))
 		return -ENOMEM;
-	trail = &items->trails[item->place];
-	has = (item->start_ns != trail->end_ns ? HAS_LENGTH : 0) |
-	      (item->thread != trail->thread ? HAS_THREAD : 0) |
-	      (item->rpc != trail->rpc ? HAS_RPC : 0);
+	last = &items->last_spans[item->place];
+	has = (item->start_ns != last->end_ns ? HAS_LENGTH : 0) |
+	      (item->thread != last->thread ? HAS_THREAD : 0) |
+	      (item->rpc != last->rpc ? HAS_RPC : 0);
 	put(items, shape->number);
 	put(items, (uint64_t)item->place * 8 + has);
 	put_signed(items, item->end_ns - items->now_ns);
@@ -90,7 +91,7 @@ int kr_items_add(struct kr_page *page, const struct kr_item *item)
 		if (item->shape.fields & 1U << field)
 			put_signed(items, item->fields[field]);
 	if (item->shape.role == ROLE_RUN)
-		*trail = (struct kr_trail){ item->end_ns, item->thread, item->rpc };
+		*last = (struct kr_last_span){ item->end_ns, item->thread, item->rpc };
 	items->now_ns = item->end_ns;
 	items->counts[item->shape.role]++;
 	items->count++;
@@ -108,5 +109,5 @@ void kr_items_free(struct kr_items *items)
 {
 	deflateEnd(&items->deflater);
 	free(items->packed);
-	free(items->trails);
+	free(items->last_spans);
 }

@@ -18,7 +18,7 @@ static void choose_layers(struct kr_page *page)
 	options->show_layers = ~options->hide_layers & (KUTAP_BIT(KR_LAYER_COUNT) - 1);
 	for (size_t i = 0; i < picture->panel_count; i++)
 		picture->panels[i].layers = options->show_layers;
-	/* Nor do these two narrow what is read: they only set the first view. */
+	/* --focus and --highlight do not narrow what is read: they only set the first view. */
 	page->pinned_count = options->row_tid_count;
 	options->row_tid_count = 0;
 	if (picture->highlights)
@@ -36,7 +36,7 @@ static int gather(struct kr_page *page, struct kutap_error *error)
 		result = kr_page_gather(page, &picture->panels[i], error);
 	if (result)
 		return result;
-	kr_word_header(picture);
+	kr_compose_header(picture);
 	return kr_check_something_shows(picture, error) ?: kr_items_finish(&page->items);
 }
 
@@ -81,7 +81,7 @@ static int write_page(const struct kr_page *page, const char *facts, int fd,
 }
 
 /* The facts are made first, so that a failure to make them leaves nothing written. */
-static int word_and_write(const struct kr_page *page, int fd, struct kutap_error *error)
+static int build_and_write(const struct kr_page *page, int fd, struct kutap_error *error)
 {
 	char *facts = NULL;
 	size_t bytes;
@@ -124,7 +124,7 @@ int kutap_viewer_write(struct kutap_trace *const *traces, size_t trace_count,
 	if (page) {
 		result = kr_picture_begin(traces, trace_count, options, &page->picture, error);
 		if (!result)
-			result = gather(page, error) ?: word_and_write(page, fd, error);
+			result = gather(page, error) ?: build_and_write(page, fd, error);
 		free_page(page);
 	}
 	if (result == -ENOMEM)

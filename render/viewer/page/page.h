@@ -5,7 +5,7 @@
  *   items   every span and instant, packed by items.c and unpacked by viewer/trace.js
  *   facts   JSON: the tables that items refer to by number, the palette and the first view
  *
- * gather.c makes the items, facts.c words the facts, and page.c puts the file together. The
+ * gather.c makes the items, facts.c writes the facts, and page.c puts the file together. The
  * packing is private to the page, which carries its own reader, so any release may change it.
  */
 #ifndef KR_PAGE_H
@@ -44,7 +44,7 @@ enum kr_field {
 	FIELD_COUNT
 };
 
-/* What many items have in common. The strings last as long as the page. */
+/* The attributes that many items share. The strings last as long as the page. */
 struct kr_shape {
 	const char *name;
 	const char *call_name;
@@ -52,9 +52,10 @@ struct kr_shape {
 	uint16_t fields; /* a bit for each */
 	uint8_t role;
 	uint8_t layer;
-	uint8_t ink;
+	uint8_t cls;
 	uint8_t kind; /* a span's kind, or an event's type */
-	uint8_t code; /* a wait's reason, a packet's direction, or 1 if a call's length is a lower bound */
+	/* A wait's reason, a packet's direction, or 1 if a call's length is a lower bound. */
+	uint8_t code;
 	uint8_t flags; /* KUTAP_FLAG_ESTIMATED, _MAJOR and _INTERRUPT */
 };
 
@@ -89,8 +90,8 @@ struct kr_items {
 	uint64_t counts[ROLE_COUNT];
 	uint64_t count;
 	int64_t now_ns;
-	struct kr_trail *trails; /* by place */
-	size_t trail_capacity;
+	struct kr_last_span *last_spans; /* by place */
+	size_t last_span_capacity;
 	z_stream deflater;
 	uint8_t *packed; /* deflater.total_out bytes */
 	size_t packed_capacity;
@@ -114,7 +115,7 @@ extern const char kr_viewer_html[], kr_viewer_css[], kr_viewer_js[];
 void kr_describe_payload(const struct kutap_trace *trace, const struct kutap_event *event,
 			 char text[KR_TEXT_BYTES]);
 
-/* These may return -ENOMEM without describing it. */
+/* These may return -ENOMEM without filling in the error. */
 int kr_items_begin(struct kr_items *items);
 int kr_items_add(struct kr_page *page, const struct kr_item *item);
 int kr_items_finish(struct kr_items *items);
@@ -122,7 +123,7 @@ void kr_items_free(struct kr_items *items);
 int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error);
 int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_error *error);
 
-/* What turns a time in the panel's trace into one in the first's. */
+/* The offset from a time in the panel's trace to one in the first trace. */
 static inline int64_t kr_panel_shift_ns(const struct kr_panel *panel)
 {
 	return panel->picture->panels->ruler.from_ns - panel->ruler.from_ns;

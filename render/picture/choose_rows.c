@@ -14,7 +14,7 @@
 #define SELECTED_THREAD_ROWS 32
 #define DEFAULT_RPC_ROWS 8
 #define RPC_SLOTS 4096
-/* In a crowd, a thread that weighs less than this share of the heaviest is not worth a row. */
+/* If rows are scarce, a thread with less than this share of the top weight gets none. */
 #define NEGLIGIBLE_SHARE 0.002
 
 struct rpc {
@@ -24,10 +24,10 @@ struct rpc {
 	char method[48];
 };
 
-struct survey {
+struct chooser {
 	struct kr_panel *panel;
 	uint64_t instants[KR_LAYER_COUNT];
-	struct rpc rpcs[RPC_SLOTS]; /* by id; a newcomer retires the one in its slot */
+	struct rpc rpcs[RPC_SLOTS]; /* by id; a new RPC evicts the one in its slot */
 };
 
 struct candidate {
@@ -42,7 +42,7 @@ static size_t rpc_row_limit(const struct kr_panel *panel)
 }
 
 /* Gives the RPC a row if it is among the longest so far. */
-static int retire_rpc(struct kr_panel *panel, const struct rpc *rpc)
+static int evict_rpc(struct kr_panel *panel, const struct rpc *rpc)
 {
 	struct kr_group *group = &panel->groups[KUTAP_LAYER_RPCS];
 	double weight = (double)(rpc->last_ns - rpc->first_ns);
@@ -73,62 +73,62 @@ static int retire_rpc(struct kr_panel *panel, const struct rpc *rpc)
 	return 0;
 }
 
-static struct rpc *find_rpc(struct survey *survey, uint64_t id)
+static struct rpc *find_rpc(struct chooser *chooser, uint64_t id)
 {
-	struct rpc *rpc = &survey->rpcs[(id * UINT64_C(0x9e3779b97f4a7c15) >> 40) % RPC_SLOTS];
+	struct rpc *rpc = &chooser->rpcs[(id * UINT64_C(0x9e3779b97f4a7c15) >> 40) % RPC_SLOTS];
 
 	if (rpc->id == id)
 		return rpc;
-	if (retire_rpc(survey->panel, rpc))
+	if (evict_rpc(chooser->panel, rpc))
 		return NULL;
 	*rpc = (struct rpc){ .id = id };
 	return rpc;
 }
 
-static int survey_event(const struct kutap_event *event, void *context)
+static int take_event(const struct kutap_event *event, void *context)
 {
-	struct survey *survey = context;
+	struct chooser *chooser = context;
 	enum kutap_layer layer;
 
 	if (event->type == KUTAP_EVENT_RPC && event->detail && *event->name &&
-	    kr_shows(survey->panel, KUTAP_LAYER_RPCS)) {
-		struct rpc *rpc = find_rpc(survey, event->detail);
+	    kr_shows(chooser->panel, KUTAP_LAYER_RPCS)) {
+		struct rpc *rpc = find_rpc(chooser, event->detail);
 
 		if (!rpc)
 			return -ENOMEM;
 		snprintf(rpc->method, sizeof(rpc->method), "%s", event->name);
 	}
-	if (kr_instant_layer(survey->panel, event, &layer))
-		survey->instants[layer]++;
+	if (kr_instant_layer(chooser->panel, event, &layer))
+		chooser->instants[layer]++;
 	return 0;
 }
 
-static int survey_span(const struct kutap_span *span, void *context)
+static int take_span(const struct kutap_span *span, void *context)
 {
-	struct survey *survey = context;
-	struct kr_panel *panel = survey->panel;
+	struct chooser *chooser = context;
+	struct kr_panel *panel = chooser->panel;
 	int64_t overlap_ns = kr_ruler_overlap_ns(&panel->ruler, span);
 	bool waits = span->kind == KUTAP_SPAN_WAIT;
-	struct kr_tally *tally;
+	struct kr_thread_state *state;
 	struct rpc *rpc;
 
 	if (!overlap_ns || !span->thread->index)
 		return 0;
-	tally = kr_tally(panel, span->thread);
-	if (!tally)
+	state = kr_thread_state(panel, span->thread);
+	if (!state)
 		return -ENOMEM;
-	tally->thread = span->thread;
+	state->thread = span->thread;
 	if (waits && span->code == KUTAP_WAIT_CPU)
-		tally->queued_ns += overlap_ns;
+		state->queued_ns += overlap_ns;
 	if (!waits && kr_cpu_row(panel, span->cpu)) {
-		tally->ran_ns += overlap_ns;
-		if (panel->picture->highlights && kr_span_ink(panel, span) != INK_MUTED)
-			tally->highlighted_ns += overlap_ns;
+		state->ran_ns += overlap_ns;
+		if (panel->picture->highlights && kr_span_class(panel, span) != CLASS_MUTED)
+			state->highlighted_ns += overlap_ns;
 	}
 	if (!span->rpc_id || !kr_shows(panel, KUTAP_LAYER_RPCS) ||
-	    (panel->picture->selects_threads && !tally->selected))
+	    (panel->picture->selects_threads && !state->selected))
 		return 0;
-	rpc = find_rpc(survey, span->rpc_id);
+	rpc = find_rpc(chooser, span->rpc_id);
 	if (!rpc)
 		return -ENOMEM;
 	if (rpc->last_ns <= rpc->first_ns || span->start_ns < rpc->first_ns)
@@ -139,27 +139,27 @@ static int survey_span(const struct kutap_span *span, void *context)
 }
 
 /* Zero for a thread that should have no row. */
-static double thread_weight(const struct kr_panel *panel, const struct kr_tally *tally)
+static double thread_weight(const struct kr_panel *panel, const struct kr_thread_state *state)
 {
 	const struct kutap_picture *picture = panel->picture;
 	const struct kutap_firing *firing = panel->info->firing;
 	double window_ns = (double)(panel->ruler.to_ns - panel->ruler.from_ns);
-	double weight = (double)tally->ran_ns + (double)tally->queued_ns;
+	double weight = (double)state->ran_ns + (double)state->queued_ns;
 
-	if (!tally->thread)
+	if (!state->thread)
 		return 0;
 	for (size_t i = 0; i < picture->options.row_tid_count; i++)
-		if (picture->options.row_tids[i] == tally->thread->tid)
+		if (picture->options.row_tids[i] == state->thread->tid)
 			return (double)(picture->options.row_tid_count - i);
-	if (picture->options.row_tid_count || (picture->selects_threads && !tally->selected))
+	if (picture->options.row_tid_count || (picture->selects_threads && !state->selected))
 		return 0;
-	if (firing && firing->tid == tally->thread->tid)
+	if (firing && firing->tid == state->thread->tid)
 		return 4 * window_ns;
-	if (tally->highlighted_ns)
-		return window_ns + (double)tally->highlighted_ns;
+	if (state->highlighted_ns)
+		return window_ns + (double)state->highlighted_ns;
 	if (picture->selects_threads)
 		return weight + 1;
-	return picture->selection.cpu_count && !tally->ran_ns ? 0 : weight;
+	return picture->selection.cpu_count && !state->ran_ns ? 0 : weight;
 }
 
 static int heavier_first(const void *a, const void *b)
@@ -199,27 +199,27 @@ static int add_thread_row(struct kr_panel *panel, const struct kutap_thread *thr
 	if (!row)
 		return -ENOMEM;
 	row->thread = thread;
-	row->queued_ns = panel->tallies[thread->index].queued_ns;
+	row->queued_ns = panel->threads[thread->index].queued_ns;
 	snprintf(row->name, sizeof(row->name), "%s", thread->name);
-	panel->tallies[thread->index].row = row;
+	panel->threads[thread->index].row = row;
 	return 0;
 }
 
 /* The heaviest thread comes first, and brings the others of its process with it. */
 static int add_thread_rows(struct kr_panel *panel)
 {
-	struct candidate *candidates = calloc(panel->tally_count + 1, sizeof(*candidates));
+	struct candidate *candidates = calloc(panel->thread_count + 1, sizeof(*candidates));
 	size_t count = 0, shown;
 	int result = 0;
 
 	if (!candidates)
 		return -ENOMEM;
-	for (size_t i = 0; i < panel->tally_count; i++) {
-		double weight = thread_weight(panel, &panel->tallies[i]);
+	for (size_t i = 0; i < panel->thread_count; i++) {
+		double weight = thread_weight(panel, &panel->threads[i]);
 
 		if (weight > 0)
 			candidates[count++] =
-				(struct candidate){ panel->tallies[i].thread, weight };
+				(struct candidate){ panel->threads[i].thread, weight };
 	}
 	qsort(candidates, count, sizeof(*candidates), heavier_first);
 	shown = thread_row_count(panel, candidates, count);
@@ -237,11 +237,11 @@ static int add_thread_rows(struct kr_panel *panel)
 	return result;
 }
 
-static void hide_if_dense(const struct survey *survey, enum kutap_layer layer, int columns_each,
+static void hide_if_dense(const struct chooser *chooser, enum kutap_layer layer, int columns_each,
 			  const char *what)
 {
-	struct kr_panel *panel = survey->panel;
-	uint64_t count = survey->instants[layer];
+	struct kr_panel *panel = chooser->panel;
+	uint64_t count = chooser->instants[layer];
 	bool asked = panel->picture->options.show_layers & KUTAP_BIT(layer);
 
 	if (asked ? layer != KUTAP_LAYER_WAKEUPS || count <= KR_MAX_ARROWS
@@ -253,23 +253,23 @@ static void hide_if_dense(const struct survey *survey, enum kutap_layer layer, i
 		COUNT_TEXT(count), what);
 }
 
-int kr_survey(struct kr_panel *panel, struct kutap_error *error)
+int kr_choose_rows(struct kr_panel *panel, struct kutap_error *error)
 {
-	struct survey *survey = calloc(1, sizeof(*survey));
+	struct chooser *chooser = calloc(1, sizeof(*chooser));
 	int result;
 
-	if (!survey)
+	if (!chooser)
 		return -ENOMEM;
-	survey->panel = panel;
-	result = kr_panel_visit(panel, 0, survey_event, survey_span, survey, error);
+	chooser->panel = panel;
+	result = kr_panel_visit(panel, 0, take_event, take_span, chooser, error);
 	for (size_t i = 0; i < RPC_SLOTS && !result; i++)
-		result = retire_rpc(panel, &survey->rpcs[i]);
+		result = evict_rpc(panel, &chooser->rpcs[i]);
 	kr_group_keep_heaviest(&panel->groups[KUTAP_LAYER_RPCS], rpc_row_limit(panel));
 	if (!result && kr_shows(panel, KUTAP_LAYER_THREADS))
 		result = add_thread_rows(panel);
-	hide_if_dense(survey, KUTAP_LAYER_WAKEUPS, 24, "wakeups");
-	hide_if_dense(survey, KUTAP_LAYER_SAMPLES, 24, "PC samples");
-	hide_if_dense(survey, KUTAP_LAYER_PACKETS, 4, "packets and messages");
-	free(survey);
+	hide_if_dense(chooser, KUTAP_LAYER_WAKEUPS, 24, "wakeups");
+	hide_if_dense(chooser, KUTAP_LAYER_SAMPLES, 24, "PC samples");
+	hide_if_dense(chooser, KUTAP_LAYER_PACKETS, 4, "packets and messages");
+	free(chooser);
 	return result;
 }

@@ -55,7 +55,8 @@ static bool is_unsafe(gunichar c)
 	       (c >= 0x2066 && c <= 0x2069) || (c & 0xfffe) == 0xfffe;
 }
 
-uint32_t kr_next_character(const char **text)
+/* Steps over a character. One that is invalid or unsafe gives U+FFFD. */
+static uint32_t next_character(const char **text)
 {
 	gunichar c = g_utf8_get_char_validated(*text, -1);
 	bool valid = c <= 0x10ffff;
@@ -64,19 +65,19 @@ uint32_t kr_next_character(const char **text)
 	return valid && !is_unsafe(c) ? c : REPLACEMENT;
 }
 
-char *kr_clean_text(const char *text)
+void kr_clean_text(const char *text, char cleaned[KR_CLEAN_BYTES])
 {
-	GString *clean = g_string_new(NULL);
+	const char *end = text + strnlen(text, KR_TEXT_BYTES);
 
-	while (*text)
-		g_string_append_unichar(clean, kr_next_character(&text));
-	return g_string_free(clean, FALSE);
+	while (text < end)
+		cleaned += g_unichar_to_utf8(next_character(&text), cleaned);
+	*cleaned = '\0';
 }
 
 /* Writes the character that it steps over, unless that is among `specials`: then it returns it. */
 static int copy_character(FILE *file, const char **text, const char *specials)
 {
-	uint32_t c = kr_next_character(text);
+	uint32_t c = next_character(text);
 	char bytes[6];
 
 	if (c < 0x80 && strchr(specials, (int)c))

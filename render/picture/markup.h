@@ -7,6 +7,8 @@
 #include <kutap/base.h>
 #include <stdio.h>
 
+#include "picture/painter.h"
+
 /* The start of <head>. The empty icon keeps a browser from looking for one. */
 #define KR_HTML_START                                                                \
 	"<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"    \
@@ -29,11 +31,11 @@ int kr_sink_check(const struct kr_sink *sink, const char *what, struct kutap_err
 /* The same for what Cairo says. */
 int kr_check_cairo(cairo_status_t status, struct kutap_error *error);
 
-/* Steps over a character. One that is invalid, or could disturb its surroundings, gives U+FFFD. */
-uint32_t kr_next_character(const char **text);
+/* Room for KR_TEXT_BYTES in which every byte had to be replaced. */
+#define KR_CLEAN_BYTES (3 * KR_TEXT_BYTES + 8)
 
-/* These only replace such characters. Free the copy with g_free(). */
-char *kr_clean_text(const char *text);
+/* These two only replace invalid and control characters by U+FFFD. The others also escape. */
+void kr_clean_text(const char *text, char cleaned[KR_CLEAN_BYTES]);
 void kr_write_plain(FILE *file, const char *text);
 /* For an element's content or a quoted attribute, in HTML or XML. */
 void kr_write_html(FILE *file, const char *text);

@@ -17,8 +17,6 @@
 #define FAMILIES "DejaVu Sans,Helvetica,Arial,sans-serif"
 #define STRIPE_PITCH 7
 #define ELLIPSIS "…"
-/* Room for a text in which every byte had to be replaced. */
-#define CLEAN_BYTES (3 * KR_TEXT_BYTES + 8)
 /* Several times what Pango needs: a heap, and threads in which it looks fonts up. */
 #define TEXT_HEAP_BYTES (16 << 20)
 #define TEXT_THREADS 8
@@ -161,15 +159,6 @@ void kr_hatch(cairo_t *cairo, double x, double y, double width, double height, u
 	cairo_restore(cairo);
 }
 
-static void clean(const char *text, char cleaned[CLEAN_BYTES])
-{
-	const char *end = text + strnlen(text, KR_TEXT_BYTES);
-
-	while (text < end)
-		cleaned += g_unichar_to_utf8(kr_next_character(&text), cleaned);
-	*cleaned = '\0';
-}
-
 /* Leaves the text in the font's layout. */
 static double set_text(const struct kr_painter *painter, enum kr_font font, const char *cleaned)
 {
@@ -182,9 +171,9 @@ static double set_text(const struct kr_painter *painter, enum kr_font font, cons
 
 double kr_text_width(const struct kr_painter *painter, enum kr_font font, const char *text)
 {
-	char cleaned[CLEAN_BYTES];
+	char cleaned[KR_CLEAN_BYTES];
 
-	clean(text, cleaned);
+	kr_clean_text(text, cleaned);
 	return set_text(painter, font, cleaned);
 }
 
@@ -224,19 +213,19 @@ static void show(const struct kr_painter *painter, struct kr_pen pen, double x, 
 void kr_text(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
 	     const char *text)
 {
-	char cleaned[CLEAN_BYTES];
+	char cleaned[KR_CLEAN_BYTES];
 
-	clean(text, cleaned);
+	kr_clean_text(text, cleaned);
 	show(painter, pen, x, middle, cleaned);
 }
 
 double kr_text_within(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
 		      double room, const char *text)
 {
-	char cleaned[CLEAN_BYTES], *end;
+	char cleaned[KR_CLEAN_BYTES], *end;
 	double width;
 
-	clean(text, cleaned);
+	kr_clean_text(text, cleaned);
 	end = cleaned + strlen(cleaned);
 	while ((width = set_text(painter, pen.font, cleaned)) > room && end > cleaned) {
 		end = g_utf8_prev_char(end);

@@ -25,14 +25,20 @@ import {byId} from './dom.js';
  * @property {number} role
  * @property {number} cls
  * @property {string[]} fields The numbers that each such item has.
- * @property {string} description This and the labels are templates, as in "{name}({arg})".
- * @property {string[]} [labels] The longest first.
- * @property {string[]} [threadRowLabels] For a row that already names the thread.
+ * @property {number} templates An index into those of the facts.
  * @property {string} [call] This and the next are of waits.
  * @property {string} [waker] An interrupt, or what the waking thread was in.
  * @property {boolean} [isLowerBound] A whole call's start or result was not recorded.
  * @property {boolean} [estimated]
  * @property {boolean} [byInterrupt]
+ */
+
+/**
+ * Texts with placeholders, as in "{name}({arg})".
+ * @typedef {object} Templates
+ * @property {string} description
+ * @property {string[]} labels The longest first.
+ * @property {string[]} threadRowLabels For a row that already names the thread.
  */
 
 /**
@@ -95,6 +101,7 @@ import {byId} from './dom.js';
  * @property {number} bytes Of the items, inflated.
  * @property {number[]} counts Of items, by role.
  * @property {Shape[]} shapes
+ * @property {Templates[]} templates
  * @property {{name: string, layer: string, unit: string, host: number}[]} places
  * @property {Thread[]} threads
  * @property {{method: string, id: string, host: number}[]} rpcs

@@ -39,11 +39,14 @@ function fillIn(template, item, duration = '') {
   return template.replace(/\{(\w+)\}/g, (_, key) => String(values[key]));
 }
 
+/** @param {number} item */
+const templatesOf = item => facts.templates[shapeOf(item).templates];
+
 /**
  * What it is, as in "read(3) = 4096".
  * @param {number} item
  */
-export const describe = item => fillIn(shapeOf(item).description, item);
+export const describe = item => fillIn(templatesOf(item).description, item);
 
 /**
  * "≥ " if the page's edge cut it off, or "≈ " if it is estimated.
@@ -64,7 +67,7 @@ function lengthSign(first, last) {
  * @param {boolean} namesThread Whether the row already says whose it is.
  */
 export function labelsFor(first, last, namesThread) {
-  const {labels = [], threadRowLabels = labels} = shapeOf(last);
+  const {labels, threadRowLabels} = templatesOf(last);
   const length = lengthSign(first, last) + formatDuration(items.end[last] - items.start[first]);
   return (namesThread ? threadRowLabels : labels).map(label => fillIn(label, last, length));
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The page's JSON. viewer/facts.js describes each member. */
 #include <errno.h>
-#include <glib.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -14,13 +13,13 @@
 #define MAX_FINDINGS 10
 #define DAY_NS (INT64_C(86400) * 1000000000)
 
-/* The page expects a string, so NULL is written as an empty one. */
+/* NULL becomes "". A text too long to clean is only escaped, which is just as safe. */
 static void text(struct json *json, const char *key, const char *value)
 {
-	char *clean = kr_clean_text(value ?: "");
+	char cleaned[KR_CLEAN_BYTES];
 
-	kt_json_string(json, key, clean);
-	g_free(clean);
+	kr_clean_text(value ?: "", cleaned);
+	kt_json_string(json, key, value && strlen(value) > KR_TEXT_BYTES ? value : cleaned);
 }
 
 static void write_palette(struct json *json, const char *key, const struct kr_palette *palette)
@@ -204,57 +203,14 @@ static void write_choices(struct json *json, const char *key, const struct kr_la
 	kt_json_end_array(json);
 }
 
-static const char *if_has(const struct kr_shape *shape, enum kr_field field,
-			  const char *placeholder)
+static void write_templates(struct json *json, const struct kr_page *page,
+			    const struct kr_entry *entry)
 {
-	return shape->fields & 1U << field ? placeholder : NULL;
-}
+	const struct kr_templates *templates = (const void *)entry->key;
 
-/* Templates, whose placeholders viewer/words.js fills in. */
-static void write_labels(struct json *json, const struct kr_shape *shape)
-{
-	struct kutap_span span = { .name = shape->name,
-				   .call_name = shape->call_name,
-				   .kind = shape->kind,
-				   .code = shape->code };
-	struct kr_label_parts parts = {
-		.name = *shape->name ? "{name}" : "",
-		.call = "{call}",
-		.thread = "{thread}",
-		.arg = if_has(shape, FIELD_ARG, "{arg}"),
-		.result = if_has(shape, FIELD_RESULT,
-				 shape->kind == KUTAP_SPAN_LOST ? "{count}" : "{result}"),
-		.value = if_has(shape, FIELD_VALUE, "{value}"),
-		.id = if_has(shape, FIELD_VALUE, "{id}"),
-		.duration = "{duration}",
-	};
-	char description[KR_LABEL_BYTES];
-	struct kr_labels labels;
-
-	if (shape->role == ROLE_INTERVAL) {
-		kr_describe_interval(shape->layer, shape->cls, &parts, true, description);
-		kr_label_with_duration(description, parts.duration, &labels);
-		write_choices(json, "labels", &labels);
-	} else if (shape->role <= ROLE_WAIT) {
-		/* A muted span stands for all that its thread did, not only user code. */
-		if (shape->kind == KUTAP_SPAN_USER && shape->cls == CLASS_MUTED)
-			parts.description = parts.name;
-		if (shape->kind == KUTAP_SPAN_FAULT && shape->flags & KUTAP_FLAG_MAJOR)
-			parts.description = "major {name}";
-		kr_describe_span(&span, &parts, description);
-		kr_label_span(&span, &parts, false, &labels);
-		write_choices(json, "labels", &labels);
-		kr_label_span(&span, &parts, true, &labels);
-		write_choices(json, "threadRowLabels", &labels);
-	} else if (shape->role == ROLE_CALL) {
-		kr_describe_span(&span, &parts, description);
-		kt_json_bool(json, "isLowerBound", shape->code);
-	} else {
-		if (!*shape->name)
-			parts.value = parts.value ?: if_has(shape, FIELD_ADDRESS, "{address}");
-		kr_describe_instant(shape->kind, shape->code, &parts, description);
-	}
-	text(json, "description", description);
+	text(json, "description", templates->description);
+	write_choices(json, "labels", &templates->labels);
+	write_choices(json, "threadRowLabels", &templates->thread_row_labels);
 }
 
 static void write_phrases(struct json *json)
@@ -292,7 +248,9 @@ static void write_shape(struct json *json, const struct kr_page *page, const str
 		text(json, "call", shape->call_name);
 		text(json, "waker", shape->waker_name);
 	}
-	write_labels(json, shape);
+	kt_json_uint(json, "templates", ((const struct kr_entry *)entry->value)->number);
+	if (shape->role == ROLE_CALL && shape->code)
+		kt_json_bool(json, "isLowerBound", true);
 	if (shape->flags & KUTAP_FLAG_ESTIMATED)
 		kt_json_bool(json, "estimated", true);
 	if (shape->flags & KUTAP_FLAG_INTERRUPT)
@@ -413,6 +371,7 @@ int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_err
 		kt_json_uint(json, NULL, page->items.counts[role]);
 	kt_json_end_array(json);
 	write_table(json, "shapes", page, &page->shapes, write_shape);
+	write_table(json, "templates", page, &page->templates, write_templates);
 	write_table(json, "places", page, &page->places, write_place);
 	write_table(json, "threads", page, &page->threads, write_thread);
 	write_table(json, "rpcs", page, &page->rpcs, write_rpc);

@@ -37,7 +37,7 @@ static int gather(struct kr_page *page, struct kutap_error *error)
 	if (result)
 		return result;
 	kr_compose_header(picture);
-	return kr_check_something_shows(picture, error) ?: kr_items_finish(&page->items);
+	return kr_check_something_shows(picture, error) ?: kr_page_make_templates(page) ?: kr_items_finish(&page->items);
 }
 
 /* The browser is told to run only our script, and to fetch nothing at all. */
@@ -106,6 +106,7 @@ static void free_page(struct kr_page *page)
 	kr_items_free(&page->items);
 	kr_dictionary_free(&page->texts);
 	kr_dictionary_free(&page->shapes);
+	kr_dictionary_free(&page->templates);
 	kr_dictionary_free(&page->places);
 	kr_dictionary_free(&page->threads);
 	kr_dictionary_free(&page->rpcs);

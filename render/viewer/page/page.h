@@ -15,7 +15,7 @@
 #include <zlib.h>
 
 #include "viewer/page/dictionary.h"
-#include "picture/picture.h"
+#include "picture/labels.h"
 
 /* viewer/facts.js has the same numbers. */
 enum kr_item_role {
@@ -57,6 +57,12 @@ struct kr_shape {
 	/* A wait's reason, a packet's direction, or 1 if a call's length is a lower bound. */
 	uint8_t code;
 	uint8_t flags; /* KUTAP_FLAG_ESTIMATED, _MAJOR and _INTERRUPT */
+};
+
+/* Many shapes share these. A shape's entry has the entry of its templates as its value. */
+struct kr_templates {
+	char description[KR_LABEL_BYTES];
+	struct kr_labels labels, thread_row_labels;
 };
 
 /* A row that is not a thread's or an RPC's. Its entry's value is its name, unless it is a CPU's. */
@@ -101,7 +107,7 @@ struct kr_items {
 
 struct kr_page {
 	struct kutap_picture *picture; /* begun, for its options, panels and notes */
-	struct kr_dictionary texts, shapes, places, threads, rpcs, payloads;
+	struct kr_dictionary texts, shapes, templates, places, threads, rpcs, payloads;
 	size_t payload_bytes;
 	struct kr_items items;
 	uint64_t first_layers; /* those that are on when it opens */
@@ -121,6 +127,7 @@ int kr_items_add(struct kr_page *page, const struct kr_item *item);
 int kr_items_finish(struct kr_items *items);
 void kr_items_free(struct kr_items *items);
 int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error);
+int kr_page_make_templates(struct kr_page *page);
 int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_error *error);
 
 /* The offset from a time in the panel's trace to one in the first trace. */

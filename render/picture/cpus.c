@@ -88,20 +88,13 @@ static int select_thread(const struct kutap_span *span, void *context)
 int kr_find_selected_threads(struct kr_panel *panel, struct kutap_error *error)
 {
 	struct kutap_selection selection = panel->picture->selection;
-	struct kutap_cursor_options options = { .size = sizeof(options), .selection = &selection };
-	struct kutap_cursor *cursor;
-	int result;
+	struct kutap_cursor_options options = { .selection = &selection };
 
 	if (!kr_panel_window(panel, &selection))
 		return 0;
 	if (kr_panel_is_cheap(panel))
 		options.flags = KUTAP_CURSOR_WHOLE_TRACE;
-	result = kutap_cursor_open(panel->trace, &options, &cursor, error);
-	if (result)
-		return result;
-	result = kutap_cursor_visit(cursor, NULL, select_thread, panel, error);
-	kutap_cursor_close(cursor);
-	return result;
+	return kr_visit(panel, options, NULL, select_thread, panel, error);
 }
 
 static void flush_slice(struct kr_row *row)
@@ -176,27 +169,6 @@ static int add_span(const struct kutap_span *span, void *context)
 	return 0;
 }
 
-static int read_spans(struct kr_panel *panel, struct kutap_error *error)
-{
-	struct kutap_selection window = { 0 };
-	struct kutap_cursor_options options = {
-		.size = sizeof(options),
-		.selection = &window,
-		.flags = KUTAP_CURSOR_ANY_ORDER,
-	};
-	struct kutap_cursor *cursor;
-	int result;
-
-	if (!kr_panel_window(panel, &window))
-		return 0;
-	result = kutap_cursor_open(panel->trace, &options, &cursor, error);
-	if (result)
-		return result;
-	result = kutap_cursor_visit(cursor, NULL, add_span, panel, error);
-	kutap_cursor_close(cursor);
-	return result;
-}
-
 /* Beside a longer trace, the window reaches past this one's ends. */
 static int hatch_outside(const struct kr_panel *panel, struct kr_row *row)
 {
@@ -235,12 +207,15 @@ int kr_read_cpus(struct kr_panel *panel, struct kutap_error *error)
 {
 	const struct kr_group *group = &panel->groups[KUTAP_LAYER_CPUS];
 	struct kr_row *all = &panel->all_cpus;
+	struct kutap_selection window = { 0 };
+	struct kutap_cursor_options options = { .selection = &window,
+						.flags = KUTAP_CURSOR_ANY_ORDER };
 	int result = kr_add_cpu_rows(panel);
 
 	if (!result && panel->picture->selects_threads)
 		result = kr_find_selected_threads(panel, error);
-	if (!result)
-		result = read_spans(panel, error);
+	if (!result && kr_panel_window(panel, &window))
+		result = kr_visit(panel, options, NULL, add_span, panel, error);
 	snprintf(all->name, sizeof(all->name), KR_PHRASE_ALL_CPUS);
 	all->lanes[0].ruler = &panel->ruler;
 	all->lane_count = 1;

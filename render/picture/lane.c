@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/util.h"
+
 #define MIN_BLOCK_COLUMNS 2
 
 void kr_ruler_init(struct kr_ruler *ruler, int64_t from_ns, int64_t to_ns, int columns)
@@ -14,12 +16,9 @@ void kr_ruler_init(struct kr_ruler *ruler, int64_t from_ns, int64_t to_ns, int c
 
 int64_t kr_ruler_overlap_ns(const struct kr_ruler *ruler, const struct kutap_span *span)
 {
-	int64_t from_ns = span->start_ns, to_ns = span->start_ns + span->dur_ns;
+	int64_t to_ns = MIN(span->start_ns + span->dur_ns, ruler->to_ns);
+	int64_t from_ns = MAX(span->start_ns, ruler->from_ns);
 
-	if (from_ns < ruler->from_ns)
-		from_ns = ruler->from_ns;
-	if (to_ns > ruler->to_ns)
-		to_ns = ruler->to_ns;
 	return to_ns > from_ns ? to_ns - from_ns : 0;
 }
 
@@ -84,15 +83,8 @@ static int keep_block(struct kr_lane *lane, const struct kutap_span *span, enum 
 	/* Blocks never overlap, which bounds their number and keeps their labels apart. */
 	if (last && span->start_ns < last->span.start_ns + last->span.dur_ns)
 		return 0;
-	if (!lane->blocks || lane->block_count == lane->block_capacity) {
-		size_t capacity = lane->block_capacity * 2 + 16;
-		struct kr_block *blocks = reallocarray(lane->blocks, capacity, sizeof(*blocks));
-
-		if (!blocks)
-			return -ENOMEM;
-		lane->blocks = blocks;
-		lane->block_capacity = capacity;
-	}
+	if (!kt_reserve(lane->blocks, lane->block_capacity, lane->block_count + 1))
+		return -ENOMEM;
 	lane->blocks[lane->block_count++] = (struct kr_block){ *span, cls };
 	return 0;
 }

@@ -196,17 +196,11 @@ static int set_rulers(struct kutap_picture *picture, struct kutap_error *error)
 			return kt_fail(error, -ERANGE,
 				       "the times of %s are decades from the others; draw it alone",
 				       panel->name);
-		if (starts_ns[i] < first_ns)
-			first_ns = starts_ns[i];
-		if (starts_ns[i] + panel->info->duration_ns > last_ns)
-			last_ns = starts_ns[i] + panel->info->duration_ns;
+		first_ns = MIN(first_ns, starts_ns[i]);
+		last_ns = MAX(last_ns, starts_ns[i] + panel->info->duration_ns);
 	}
-	from_ns = picture->selection.from_ns ? picture->selection.from_ns : first_ns;
-	to_ns = picture->selection.to_ns ? picture->selection.to_ns : last_ns;
-	if (from_ns < first_ns)
-		from_ns = first_ns;
-	if (to_ns > last_ns)
-		to_ns = last_ns;
+	from_ns = MAX(picture->selection.from_ns ?: first_ns, first_ns);
+	to_ns = MIN(picture->selection.to_ns ?: last_ns, last_ns);
 	if (from_ns >= to_ns)
 		return kt_fail(
 			error, -ERANGE,

@@ -227,7 +227,6 @@ struct kr_row *kr_row_new(struct kr_panel *panel, enum kutap_layer layer);
 void kr_row_clear(struct kr_row *row);
 void kr_group_keep_heaviest(struct kr_group *group, size_t count);
 void kr_panel_clear(struct kr_panel *panel);
-struct kr_thread_state *kr_grow_threads(struct kr_panel *panel, uint32_t index);
 bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span);
 int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
 	       enum kr_pin_kind kind, const char *label);
@@ -239,6 +238,9 @@ bool kr_instant_layer(const struct kr_panel *panel, const struct kutap_event *ev
 /* The part of the window that the trace covers. False if there is none. */
 bool kr_panel_window(const struct kr_panel *panel, struct kutap_selection *selection);
 
+int kr_visit(const struct kr_panel *panel, struct kutap_cursor_options options,
+	     kutap_event_fn *on_event, kutap_span_fn *on_span, void *context,
+	     struct kutap_error *error);
 /*
  * An ordered pass over the window and, where that is cheap, over what lies around it. The frequent
  * types of event, those before SWITCH, are given only if they are in `more_types`.
@@ -249,8 +251,9 @@ int kr_panel_visit(struct kr_panel *panel, uint64_t more_types, kutap_event_fn *
 static inline struct kr_thread_state *kr_thread_state(struct kr_panel *panel,
 						      const struct kutap_thread *thread)
 {
-	return thread->index < panel->thread_count ? &panel->threads[thread->index]
-						   : kr_grow_threads(panel, thread->index);
+	return kt_reserve(panel->threads, panel->thread_count, (size_t)thread->index + 1)
+		       ? &panel->threads[thread->index]
+		       : NULL;
 }
 
 static inline enum kr_colour_class kr_span_class(struct kr_panel *panel,

@@ -76,19 +76,6 @@ void kr_panel_clear(struct kr_panel *panel)
 	free(panel->arrows);
 }
 
-struct kr_thread_state *kr_grow_threads(struct kr_panel *panel, uint32_t index)
-{
-	size_t count = (size_t)index * 3 / 2 + 64;
-	struct kr_thread_state *threads = reallocarray(panel->threads, count, sizeof(*threads));
-
-	if (!threads)
-		return NULL;
-	memset(threads + panel->thread_count, 0, (count - panel->thread_count) * sizeof(*threads));
-	panel->threads = threads;
-	panel->thread_count = count;
-	return &threads[index];
-}
-
 bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span)
 {
 	struct kutap_picture *picture = panel->picture;
@@ -133,26 +120,34 @@ bool kr_panel_window(const struct kr_panel *panel, struct kutap_selection *selec
 	return selection->from_ns < selection->to_ns;
 }
 
-int kr_panel_visit(struct kr_panel *panel, uint64_t more_types, kutap_event_fn *on_event,
-		   kutap_span_fn *on_span, void *context, struct kutap_error *error)
+int kr_visit(const struct kr_panel *panel, struct kutap_cursor_options options,
+	     kutap_event_fn *on_event, kutap_span_fn *on_span, void *context,
+	     struct kutap_error *error)
 {
-	struct kutap_selection window = { 0 };
-	struct kutap_cursor_options options = { .size = sizeof(options), .selection = &window };
 	struct kutap_cursor *cursor;
 	int result;
 
-	if (!kr_panel_window(panel, &window))
-		return 0;
-	if (kr_panel_is_cheap(panel))
-		options.selection = NULL;
-	options.event_types =
-		more_types | (KUTAP_BIT(KUTAP_EVENT_COUNTER + 1) - KUTAP_BIT(KUTAP_EVENT_SWITCH));
+	options.size = sizeof(options);
 	result = kutap_cursor_open(panel->trace, &options, &cursor, error);
 	if (result)
 		return result;
 	result = kutap_cursor_visit(cursor, on_event, on_span, context, error);
 	kutap_cursor_close(cursor);
 	return result;
+}
+
+int kr_panel_visit(struct kr_panel *panel, uint64_t more_types, kutap_event_fn *on_event,
+		   kutap_span_fn *on_span, void *context, struct kutap_error *error)
+{
+	uint64_t rare = KUTAP_BIT(KUTAP_EVENT_COUNTER + 1) - KUTAP_BIT(KUTAP_EVENT_SWITCH);
+	struct kutap_selection window = { 0 };
+	struct kutap_cursor_options options = { .selection =
+							kr_panel_is_cheap(panel) ? NULL : &window,
+						.event_types = rare | more_types };
+
+	if (!kr_panel_window(panel, &window))
+		return 0;
+	return kr_visit(panel, options, on_event, on_span, context, error);
 }
 
 static bool is_of_interest(const struct kr_panel *panel, const struct kutap_thread *thread)

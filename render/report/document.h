@@ -86,7 +86,7 @@ int kr_add_findings(struct kutap_report *report, struct kutap_explanation *expla
 		    struct kutap_error *error);
 
 /* tables.c */
-void kr_add_load(struct kutap_report *report, struct kutap_stats *stats);
+void kr_add_load(struct kutap_report *report, struct kutap_stats *stats, bool selects_threads);
 void kr_add_tables(struct kutap_report *report, struct kutap_stats *stats);
 
 /* The writers leave failures to write in the sink. */

@@ -174,7 +174,7 @@ static int compose(struct kutap_report *report, struct analyses *analyses,
 			report, ELEMENT_WARNING,
 			"Some of the recording is missing, so this may not be the whole story. The last section says how much.");
 	result = kr_list_findings(report, analyses->explanation, error);
-	kr_add_load(report, analyses->stats);
+	kr_add_load(report, analyses->stats, analyses->overview->selects_threads);
 	if (!result)
 		result = add_overview(report, analyses, error);
 	if (!result)

@@ -30,13 +30,7 @@ static int64_t known_ns(const struct kutap_row *cpus)
 	return cpus->total_ns + cpus->kind_ns[KUTAP_SPAN_IDLE];
 }
 
-static bool selects_threads(const struct kutap_selection *selection)
-{
-	return selection->tid_count || selection->pid_count || selection->comm_count ||
-	       selection->cgroup_count;
-}
-
-void kr_add_load(struct kutap_report *report, struct kutap_stats *stats)
+void kr_add_load(struct kutap_report *report, struct kutap_stats *stats, bool selects_threads)
 {
 	const struct kutap_row all = *kutap_stats_sum(stats, KUTAP_TABLE_CPU);
 	const struct kutap_row *top = kutap_stats_row(stats, KUTAP_TABLE_PROCESS, 0);
@@ -45,7 +39,7 @@ void kr_add_load(struct kutap_report *report, struct kutap_stats *stats)
 	if (top)
 		snprintf(busiest, sizeof(busiest), " The busiest process was %s/%u, with %s.",
 			 top->name, (uint32_t)top->id, DURATION_TEXT(top->total_ns));
-	if (selects_threads(&report->selection))
+	if (selects_threads)
 		kr_add_element(report, ELEMENT_PARAGRAPH,
 			       "The selected threads used %s of CPU time.%s",
 			       DURATION_TEXT(all.total_ns), busiest);

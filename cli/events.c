@@ -134,7 +134,7 @@ static bool add_application_fields(struct listing *listing, const struct kutap_e
 static void add_number(struct listing *listing, const char *key, uint32_t kind, uint64_t number)
 {
 	if (kind == KUTAP_FIELD_UNSIGNED && listing->as_json)
-		json_uint(&listing->json, key, number);
+		kt_json_uint(&listing->json, key, number);
 	else if (kind == KUTAP_FIELD_SIGNED ||
 		 (kind == KUTAP_FIELD_UNSIGNED && number < MAX_DECIMAL))
 		field_int(listing, key, (int64_t)number);
@@ -147,13 +147,13 @@ static void add_array(struct listing *listing, const struct kutap_field *field)
 	char key[96];
 
 	if (listing->as_json)
-		json_begin_array(&listing->json, field->name);
+		kt_json_begin_array(&listing->json, field->name);
 	for (size_t i = 0; i < field->number_count; i++) {
 		snprintf(key, sizeof(key), "%s[%zu]", field->name, i);
 		add_number(listing, listing->as_json ? NULL : key, field->kind, field->numbers[i]);
 	}
 	if (listing->as_json)
-		json_end_array(&listing->json);
+		kt_json_end_array(&listing->json);
 }
 
 static int add_field(const struct kutap_field *field, void *listing)
@@ -180,10 +180,10 @@ static void add_tracepoint_fields(struct listing *listing, const struct kutap_ev
 		field_bytes(listing, "data", event->data, event->data_bytes);
 	/* In an object of their own, because many have a `pid`, `cpu` or `name`. */
 	if (listing->as_json)
-		json_begin_object(&listing->json, "fields");
+		kt_json_begin_object(&listing->json, "fields");
 	kutap_event_visit_fields(listing->trace, event, add_field, listing);
 	if (listing->as_json)
-		json_end_object(&listing->json);
+		kt_json_end_object(&listing->json);
 }
 
 static void add_machine_fields(struct listing *listing, const struct kutap_event *event)
@@ -230,12 +230,12 @@ static int print_event(const struct kutap_event *event, void *context)
 	const char *type = kutap_event_type_name(event->type);
 
 	if (listing->as_json) {
-		json_begin_object(&listing->json, NULL);
-		json_int(&listing->json, "time_ns", event->time_ns);
-		json_uint(&listing->json, "cpu", event->cpu);
+		kt_json_begin_object(&listing->json, NULL);
+		kt_json_int(&listing->json, "time_ns", event->time_ns);
+		kt_json_uint(&listing->json, "cpu", event->cpu);
 		members_of_thread(listing, event->thread);
-		json_string(&listing->json, "type", type);
-		json_string(&listing->json, "name", event->name);
+		kt_json_string(&listing->json, "type", type);
+		kt_json_string(&listing->json, "name", event->name);
 	} else {
 		if (!listing->lines)
 			print_line(FOLDED_INDENT, "%*s %4s %7s %-*s %-*s %-*s DETAILS",

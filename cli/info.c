@@ -81,7 +81,7 @@ static void print_clock_steps(const struct kutap_trace *trace)
 		if (i == PRINTED_STEPS)
 			return row("", "and more, which --json lists");
 		row(i ? "" : "Clock set", "%s by %s at %s", step->step_ns > 0 ? "forward" : "back",
-		    DURATION_TEXT(llabs(step->step_ns)), MOMENT_TEXT(step->time_ns));
+		    DURATION_TEXT(llabs(step->step_ns)), OFFSET_TEXT(step->time_ns));
 	}
 }
 

@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 #include "input.h"
-#include "json.h"
+#include "base/json.h"
 
 #define FOLDED_INDENT 8 /* of the rest of a line that is too long for the terminal */
 #define TIME_COLUMNS 14

@@ -449,7 +449,7 @@ int output_commit(struct output *output)
 	return STATUS_OK;
 }
 
-const char *output_keep_draft(struct output *output)
+const char *output_keep_temp(struct output *output)
 {
 	bool exists = find_temp(output);
 

@@ -55,7 +55,7 @@ int output_write(struct output *output, const void *data, size_t bytes);
 int output_commit(struct output *output);
 void output_discard(struct output *output);
 /* Leaves an unfinished growing file where it is, and returns that name, or NULL if it is gone. */
-const char *output_keep_draft(struct output *output);
+const char *output_keep_temp(struct output *output);
 
 /* Whether the path would get a new file, rather than be written directly. */
 bool output_is_file(const char *path);

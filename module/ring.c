@@ -122,7 +122,7 @@ static enum kutap_reservation advance(struct kutap_ring *ring, u64 now)
 		open_block(ring, now);
 		set_state(ring, KUTAP_RING_ON);
 		put_losses(ring, now);
-		return KUTAP_ROOM_FRESH;
+		return KUTAP_RESERVE_NEEDS_STATE;
 	}
 	if (ring->state != KUTAP_RING_LOSING) {
 		set_state(ring, KUTAP_RING_LOSING);
@@ -131,7 +131,7 @@ static enum kutap_reservation advance(struct kutap_ring *ring, u64 now)
 			kutap_ring_put(ring, now, KUTAP_ENTRY(KUTAP_ENTRY_GAP, 0), 0);
 		}
 	}
-	return KUTAP_ROOM_NONE;
+	return KUTAP_RESERVE_FAILED;
 }
 
 void kutap_ring_count_losses(struct kutap_ring *ring, u32 class, u64 count)
@@ -142,18 +142,18 @@ void kutap_ring_count_losses(struct kutap_ring *ring, u32 class, u64 count)
 	WRITE_ONCE(ring->status->lost[class], ring->lost[class]);
 }
 
-enum kutap_reservation kutap_ring_make_room(struct kutap_ring *ring, u64 now, u32 class)
+enum kutap_reservation kutap_ring_reserve_slow(struct kutap_ring *ring, u64 now, u32 class)
 {
 	enum kutap_reservation result;
 
 	if (ring->state == KUTAP_RING_OFF)
-		return KUTAP_ROOM_NONE;
+		return KUTAP_RESERVE_FAILED;
 	if (KUTAP_COMMIT_WORDS(ring->commit) < ring->limit) {
 		extend_time(ring, now);
-		return KUTAP_ROOM_READY;
+		return KUTAP_RESERVE_OK;
 	}
 	result = advance(ring, now);
-	if (result == KUTAP_ROOM_NONE)
+	if (result == KUTAP_RESERVE_FAILED)
 		kutap_ring_count_losses(ring, class, 1);
 	return result;
 }
@@ -161,12 +161,12 @@ enum kutap_reservation kutap_ring_make_room(struct kutap_ring *ring, u64 now, u3
 enum kutap_reservation kutap_ring_start(struct kutap_ring *ring, u64 now)
 {
 	if (!ring->blocks || ring->state != KUTAP_RING_OFF)
-		return KUTAP_ROOM_NONE;
+		return KUTAP_RESERVE_FAILED;
 	if (!ring->block || KUTAP_COMMIT_WORDS(ring->commit) >= LIMIT)
 		return advance(ring, now);
 	set_state(ring, KUTAP_RING_ON);
 	extend_time(ring, now);
-	return KUTAP_ROOM_FRESH;
+	return KUTAP_RESERVE_NEEDS_STATE;
 }
 
 void kutap_ring_stop(struct kutap_ring *ring, u64 now)

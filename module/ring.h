@@ -54,9 +54,9 @@ struct kutap_ring {
 };
 
 enum kutap_reservation {
-	KUTAP_ROOM_NONE,
-	KUTAP_ROOM_READY,
-	KUTAP_ROOM_FRESH, /* a new block, or a restart: emit a STATE record first */
+	KUTAP_RESERVE_FAILED,
+	KUTAP_RESERVE_OK,
+	KUTAP_RESERVE_NEEDS_STATE, /* a new block, or a restart: emit a STATE record first */
 };
 
 void kutap_ring_init(struct kutap_ring *ring, struct kutap_block *blocks, u32 length,
@@ -65,7 +65,7 @@ enum kutap_reservation kutap_ring_start(struct kutap_ring *ring, u64 now);
 void kutap_ring_stop(struct kutap_ring *ring, u64 now);
 
 /* The slow path, for when kutap_ring_ready() is false. A failure counts the event as lost. */
-enum kutap_reservation kutap_ring_make_room(struct kutap_ring *ring, u64 now, u32 class);
+enum kutap_reservation kutap_ring_reserve_slow(struct kutap_ring *ring, u64 now, u32 class);
 void kutap_ring_count_losses(struct kutap_ring *ring, u32 class, u64 count);
 
 /* Puts an entry and the words that follow it. */

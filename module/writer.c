@@ -73,11 +73,11 @@ static void emit_first_state(struct kutap_writer *writer, u64 now)
 
 bool kutap_reserve_slow(struct kutap_writer *writer, u64 now, u32 class)
 {
-	enum kutap_reservation result = kutap_ring_make_room(&writer->ring, now, class);
+	enum kutap_reservation result = kutap_ring_reserve_slow(&writer->ring, now, class);
 
-	if (result == KUTAP_ROOM_FRESH)
+	if (result == KUTAP_RESERVE_NEEDS_STATE)
 		emit_first_state(writer, now);
-	return result != KUTAP_ROOM_NONE;
+	return result != KUTAP_RESERVE_FAILED;
 }
 
 void kutap_emit_attributes(struct kutap_writer *writer, u64 now)
@@ -135,7 +135,7 @@ void kutap_writer_enable(void *recording)
 
 	if (ctx.writer->task != current)
 		kutap_sync_current(ctx.writer, current);
-	if (kutap_ring_start(&ctx.writer->ring, ctx.now) == KUTAP_ROOM_FRESH)
+	if (kutap_ring_start(&ctx.writer->ring, ctx.now) == KUTAP_RESERVE_NEEDS_STATE)
 		emit_first_state(ctx.writer, ctx.now);
 	kutap_writer_end(ctx);
 }

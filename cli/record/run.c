@@ -289,7 +289,7 @@ static bool is_empty_trace(const char *path)
 
 static int report_unfinished_file(struct output *output, const struct kutap_error *error)
 {
-	const char *path = output_keep_draft(output);
+	const char *path = output_keep_temp(output);
 
 	if (!path)
 		return fail("%s; %s was deleted during the recording", error->message,

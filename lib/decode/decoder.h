@@ -46,11 +46,11 @@ struct kt_decoder {
 	uint8_t waker; /* from a WAKER record, for the next wakeup */
 	uint32_t other_number; /* of the open system call in KUTAP_SLOT_OTHER */
 	uint32_t softirq; /* the open one, which KUtrace's return does not name */
-	const struct kutap_thread *thread_slots[KUTAP_THREAD_SEATS];
+	const struct kutap_thread *thread_slots[KUTAP_THREAD_CACHE_SLOTS];
 	struct {
 		uint32_t irq;
 		const char *name;
-	} irq_slots[KUTAP_IRQ_SEATS];
+	} irq_slots[KUTAP_IRQ_CACHE_SLOTS];
 
 	struct kutap_event *next;
 	struct kutap_event *last; /* one past the batch's last event */

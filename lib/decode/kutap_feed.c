@@ -57,7 +57,7 @@ static int queue_chunk(struct file_feed *file, struct kt_merge *merge, struct kt
 /* Nothing depends on these payloads here, but a full pass must find all the damage in a file. */
 static int check_chunk(struct file_feed *file, const struct kt_ref *ref, struct kutap_error *error)
 {
-	uint8_t payload[KT_MOMENT_BYTES];
+	uint8_t payload[KT_CLOCK_SAMPLE_BYTES];
 	int bytes;
 
 	if (ref->chunk.raw_bytes > sizeof(payload))

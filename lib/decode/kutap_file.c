@@ -14,11 +14,11 @@ struct opening {
 	struct kutap_trace *trace;
 	struct kt_chunks chunks;
 	struct kt_file_header header;
-	struct kt_moment end; /* or the last watermark */
+	struct kt_clock_sample end; /* or the last watermark */
 	bool has_header;
 	bool has_watermark;
 	bool has_end;
-	struct kt_moment previous; /* in the search for steps of the wall clock */
+	struct kt_clock_sample previous; /* in the search for steps of the wall clock */
 	uint32_t step_count;
 	uint64_t *name_offsets;
 	size_t name_count;
@@ -145,7 +145,7 @@ static int read_watermark(struct opening *opening, uint64_t offset, struct kutap
 	struct kt_bytes in;
 	int err = load_at(opening, offset, KT_CHUNK_WATERMARK, &in, error);
 
-	if (!err && in.left >= KT_MOMENT_BYTES) {
+	if (!err && in.left >= KT_CLOCK_SAMPLE_BYTES) {
 		opening->end = kt_clock_sample_unpack(&in);
 		opening->has_watermark = true;
 	}
@@ -240,10 +240,10 @@ static int find_last_event(struct kutap_trace *trace, struct kutap_error *error)
 	return result;
 }
 
-static int compare_with_previous(struct opening *opening, const struct kt_moment *sample,
+static int compare_with_previous(struct opening *opening, const struct kt_clock_sample *sample,
 				 struct kutap_error *error)
 {
-	struct kt_moment previous = opening->previous;
+	struct kt_clock_sample previous = opening->previous;
 
 	opening->previous = *sample;
 	if (!kt_clock_samples_show_step(&previous, sample))

@@ -309,7 +309,7 @@ static int set_clock(struct kutap_trace *trace, uint64_t *block, struct kutap_er
 {
 	const struct kutrace_file *file = trace->reader;
 	struct kt_file_header header = { .source = KUTAP_SOURCE_KUTRACE, .clock_shift = 10 };
-	struct kt_moment end = { 0 };
+	struct kt_clock_sample end = { 0 };
 	int err = kt_input_read(&trace->input, 0, block, 8 * KUTRACE_FIRST_HEADER_WORDS, error);
 
 	if (err)
@@ -318,7 +318,8 @@ static int set_clock(struct kutap_trace *trace, uint64_t *block, struct kutap_er
 	header.clock_hz =
 		((unsigned __int128)(block[4] - block[2]) * 1000000 << header.clock_shift) /
 		(block[5] - block[3]);
-	header.start = (struct kt_moment){ .ticks = block[2], .unix_ns = block[3] * NS_PER_US };
+	header.start =
+		(struct kt_clock_sample){ .ticks = block[2], .unix_ns = block[3] * NS_PER_US };
 	header.utc_offset_s = file->utc_offset_s;
 	err = kt_trace_set_header(trace, &header, error);
 	if (!err && block[1] >> 56 & KUTRACE_FLAG_WRAPPED && file->block_count) {

@@ -52,7 +52,7 @@ int kt_listed_threads_read(struct kutap_trace *trace, struct kutap_error *error)
 		if (!text)
 			break;
 		while (!err && kt_thread_state_parse(&text, &entry, wait_channel))
-			if (entry.tid && entry.state != KUTAP_LEFT_DEAD)
+			if (entry.tid && entry.state != KUTAP_TASK_DEAD)
 				err = add_thread(cache, &entry, wait_channel, error);
 	}
 	kt_thread_cache_free(cache);

@@ -14,7 +14,6 @@ lib_sources += files(
   'native_entries.c',
   'threads.c',
   'trace.c',
-  'tracepoint_format.c',
   'tracepoints.c',
   'wall_clock.c',
 )

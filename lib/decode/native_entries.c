@@ -8,7 +8,7 @@
 static int cached_thread(struct kt_decoder *decoder, uint32_t tid,
 			 const struct kutap_thread **thread, struct kutap_error *error)
 {
-	*thread = tid ? decoder->thread_slots[tid % KUTAP_THREAD_SEATS]
+	*thread = tid ? decoder->thread_slots[tid % KUTAP_THREAD_CACHE_SLOTS]
 		      : &decoder->trace->threads.idle.public;
 	if (likely(*thread && (*thread)->tid == tid))
 		return 0;
@@ -17,9 +17,9 @@ static int cached_thread(struct kt_decoder *decoder, uint32_t tid,
 
 const char *kt_native_irq_name(const struct kt_decoder *decoder, uint32_t irq)
 {
-	const char *name = decoder->irq_slots[irq % KUTAP_IRQ_SEATS].name;
+	const char *name = decoder->irq_slots[irq % KUTAP_IRQ_CACHE_SLOTS].name;
 
-	if (name && *name && decoder->irq_slots[irq % KUTAP_IRQ_SEATS].irq == irq)
+	if (name && *name && decoder->irq_slots[irq % KUTAP_IRQ_CACHE_SLOTS].irq == irq)
 		return name;
 	return decoder->trace->names.unnamed_irq;
 }
@@ -160,14 +160,14 @@ static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size
 	switch (type) {
 	case KUTAP_RECORD_THREAD:
 		return kt_threads_add_record(decoder->cache, arg, &payload.thread,
-					     &decoder->thread_slots[arg % KUTAP_THREAD_SEATS],
+					     &decoder->thread_slots[arg % KUTAP_THREAD_CACHE_SLOTS],
 					     error);
 	case KUTAP_RECORD_STATE:
 		return decode_state(decoder, arg, payload.words, error);
 	case KUTAP_RECORD_IRQ_NAME:
-		decoder->irq_slots[arg % KUTAP_IRQ_SEATS].irq = arg;
+		decoder->irq_slots[arg % KUTAP_IRQ_CACHE_SLOTS].irq = arg;
 		return kt_strings_add(&decoder->cache->strings, &payload, KUTAP_IRQ_NAME_BYTES,
-				      &decoder->irq_slots[arg % KUTAP_IRQ_SEATS].name, error);
+				      &decoder->irq_slots[arg % KUTAP_IRQ_CACHE_SLOTS].name, error);
 	case KUTAP_RECORD_LOST:
 		decode_lost(decoder, payload.words);
 		break;

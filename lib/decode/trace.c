@@ -71,7 +71,7 @@ int kt_trace_set_header(struct kutap_trace *trace, const struct kt_file_header *
 	return 0;
 }
 
-void kt_trace_set_end(struct kutap_trace *trace, const struct kt_moment *end)
+void kt_trace_set_end(struct kutap_trace *trace, const struct kt_clock_sample *end)
 {
 	trace->end = *end;
 	trace->end.unix_ns = sane_unix_ns(end->unix_ns);

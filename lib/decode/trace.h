@@ -53,7 +53,7 @@ struct kutap_trace {
 	struct kutap_info info;
 	struct kt_input input;
 	struct kt_file_header header;
-	struct kt_moment end;
+	struct kt_clock_sample end;
 	uint64_t ns_per_tick; /* times 2^32 */
 	int64_t tick_limit; /* KT_TIME_LIMIT_NS, in ticks */
 	/* In a file that was cut short, the time up to which every CPU is accounted for. */
@@ -93,7 +93,7 @@ static inline void kt_trace_unlock(const struct kutap_trace *trace)
 int kt_trace_create(struct kutap_trace **trace, struct kutap_error *error);
 int kt_trace_set_header(struct kutap_trace *trace, const struct kt_file_header *header,
 			struct kutap_error *error);
-void kt_trace_set_end(struct kutap_trace *trace, const struct kt_moment *end);
+void kt_trace_set_end(struct kutap_trace *trace, const struct kt_clock_sample *end);
 int kt_trace_add_cpu(struct kutap_trace *trace, uint32_t cpu, struct kutap_error *error);
 int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error);
 

@@ -275,3 +275,13 @@ bool kt_trace_has_tracepoints(const struct kutap_trace *trace)
 	}
 	return false;
 }
+
+int kutap_event_visit_fields(const struct kutap_trace *trace, const struct kutap_event *event,
+			     kutap_field_fn *on_field, void *context)
+{
+	if (event->type != KUTAP_EVENT_TRACEPOINT || !event->data)
+		return 0;
+	return kt_format_visit_fields(
+		kt_names_get(&trace->names, KT_NAME_TRACEPOINT, 1, event->code), event, on_field,
+		context);
+}

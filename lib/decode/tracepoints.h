@@ -4,7 +4,7 @@
 #define KT_DECODE_TRACEPOINTS_H
 
 #include "decode/trace.h"
-#include "decode/tracepoint_format.h"
+#include "format/tracepoint_format.h"
 
 struct kt_decoder;
 

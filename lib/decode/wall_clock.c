@@ -31,7 +31,7 @@ static bool is_sane_offset(int64_t offset_ns)
 	return offset_ns >= -KT_TIME_LIMIT_NS && offset_ns <= MAX_OFFSET_NS;
 }
 
-static int64_t offset_at(const struct kt_moment *sample)
+static int64_t offset_at(const struct kt_clock_sample *sample)
 {
 	return (int64_t)((uint64_t)sample->unix_ns - sample->monotonic_ns);
 }
@@ -48,15 +48,16 @@ static int64_t drift_ns(const struct kutap_trace *trace, int64_t time_ns)
 	return total * time_ns / end_ns;
 }
 
-bool kt_clock_samples_show_step(const struct kt_moment *before, const struct kt_moment *after)
+bool kt_clock_samples_show_step(const struct kt_clock_sample *before,
+				const struct kt_clock_sample *after)
 {
 	return is_sane_offset(offset_at(before)) && is_sane_offset(offset_at(after)) &&
 	       llabs(offset_at(after) - offset_at(before)) >= MIN_INFERRED_STEP_NS;
 }
 
 int kt_wall_clock_add_fact(struct kutap_trace *trace, uint32_t scope,
-			   const struct kt_moment *before, const struct kt_moment *after,
-			   struct kutap_error *error)
+			   const struct kt_clock_sample *before,
+			   const struct kt_clock_sample *after, struct kutap_error *error)
 {
 	char text[96];
 
@@ -100,7 +101,7 @@ static void note_step(struct kutap_trace *trace, int64_t from_unix_ns, int64_t t
 static int add_step(struct kutap_trace *trace, const char *fact, struct kutap_error *error)
 {
 	struct kt_wall_clock *clock = &trace->wall_clock;
-	struct kt_moment *start = &trace->header.start;
+	struct kt_clock_sample *start = &trace->header.start;
 	struct kt_clock_step last = { 0 };
 	int64_t numbers[3], time_ns, total_ns;
 

@@ -27,9 +27,10 @@ struct kt_wall_clock {
 int kt_wall_clock_update(struct kutap_trace *trace, struct kutap_error *error);
 
 /* For a file without such facts: whether two samples show a step, and adding a fact that it did. */
-bool kt_clock_samples_show_step(const struct kt_moment *before, const struct kt_moment *after);
+bool kt_clock_samples_show_step(const struct kt_clock_sample *before,
+				const struct kt_clock_sample *after);
 int kt_wall_clock_add_fact(struct kutap_trace *trace, uint32_t scope,
-			   const struct kt_moment *before, const struct kt_moment *after,
-			   struct kutap_error *error);
+			   const struct kt_clock_sample *before,
+			   const struct kt_clock_sample *after, struct kutap_error *error);
 
 #endif

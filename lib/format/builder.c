@@ -31,7 +31,7 @@ struct kt_builder {
 static void write_fragment(struct kt_builder *builder, struct builder_cpu *cpu)
 {
 	uint32_t words = KUTAP_COMMIT_WORDS(cpu->block.commit);
-	struct kt_piece fragment = {
+	struct kt_fragment fragment = {
 		.cpu = cpu->encoder.cpu,
 		.continues = cpu->written_words,
 		.ticks = cpu->block.start_ticks,
@@ -40,21 +40,21 @@ static void write_fragment(struct kt_builder *builder, struct builder_cpu *cpu)
 	};
 
 	if (fragment.bytes)
-		kt_writer_piece(builder->writer, &fragment, &builder->failure);
+		kt_writer_fragment(builder->writer, &fragment, &builder->failure);
 	cpu->written_words = words;
 	cpu->encoder.merge_words = UINT32_MAX;
 }
 
 static void write_records(struct kt_builder *builder, struct builder_cpu *cpu)
 {
-	struct kt_piece fragment = { .cpu = cpu->encoder.cpu, .stream = KT_STREAM_TRACEPOINTS };
+	struct kt_fragment fragment = { .cpu = cpu->encoder.cpu, .stream = KT_STREAM_TRACEPOINTS };
 
 	if (!cpu->records || !cpu->records->commit)
 		return;
 	fragment.ticks = cpu->records->words[0];
 	fragment.data = cpu->records->words;
 	fragment.bytes = KUTAP_COMMIT_WORDS(cpu->records->commit) * sizeof(uint64_t);
-	kt_writer_piece(builder->writer, &fragment, &builder->failure);
+	kt_writer_fragment(builder->writer, &fragment, &builder->failure);
 	cpu->records->commit = 0;
 	builder->blocks_since_watermark++;
 }
@@ -71,7 +71,7 @@ static struct kutap_block *next_block(struct kt_encoder *encoder, void *context)
 	return &cpu->block;
 }
 
-static struct kt_moment flush_until(struct kt_builder *builder, uint64_t ticks)
+static struct kt_clock_sample flush_until(struct kt_builder *builder, uint64_t ticks)
 {
 	const struct kt_file_header *header = &builder->header;
 	__int128 counts =
@@ -85,8 +85,8 @@ static struct kt_moment flush_until(struct kt_builder *builder, uint64_t ticks)
 		}
 	}
 	builder->blocks_since_watermark = 0;
-	return (struct kt_moment){ ticks, header->start.unix_ns + elapsed_ns,
-				   header->start.monotonic_ns + elapsed_ns };
+	return (struct kt_clock_sample){ ticks, header->start.unix_ns + elapsed_ns,
+					 header->start.monotonic_ns + elapsed_ns };
 }
 
 static int outcome(const struct kt_builder *builder, struct kutap_error *error)
@@ -173,7 +173,7 @@ int kt_builder_put(struct kt_builder *builder, uint64_t ticks, const struct kuta
 		builder->cpu_count++;
 	}
 	if (builder->blocks_since_watermark >= BLOCKS_PER_WATERMARK * builder->cpu_count) {
-		struct kt_moment sample = flush_until(builder, ticks);
+		struct kt_clock_sample sample = flush_until(builder, ticks);
 
 		kt_writer_watermark(builder->writer, &sample, &builder->failure);
 	}
@@ -187,7 +187,7 @@ int kt_builder_put(struct kt_builder *builder, uint64_t ticks, const struct kuta
 
 int kt_builder_finish(struct kt_builder *builder, uint64_t end_ticks, struct kutap_error *error)
 {
-	struct kt_moment end = flush_until(builder, end_ticks);
+	struct kt_clock_sample end = flush_until(builder, end_ticks);
 
 	kt_writer_finish(builder->writer, &end, &builder->failure);
 	return outcome(builder, error);

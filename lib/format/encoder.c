@@ -65,7 +65,7 @@ struct kutap_thread_payload kt_thread_payload(const struct kutap_thread *thread)
 static void emit_thread_record(struct kt_encoder *encoder, uint32_t tid,
 			       const struct kutap_thread_payload *payload)
 {
-	uint64_t *slot = &encoder->thread_slots[tid % KUTAP_THREAD_SEATS];
+	uint64_t *slot = &encoder->thread_slots[tid % KUTAP_THREAD_CACHE_SLOTS];
 	uint64_t key = kt_hash(payload, sizeof(*payload), tid);
 
 	if (!tid || *slot == key)
@@ -95,9 +95,9 @@ static void emit_irq_name(struct kt_encoder *encoder, uint64_t frame,
 	if (high >= KUTAP_FIRST_VECTOR)
 		return;
 	key = kt_hash(name, KUTAP_IRQ_NAME_BYTES, irq);
-	if (encoder->irq_slots[irq % KUTAP_IRQ_SEATS] == key)
+	if (encoder->irq_slots[irq % KUTAP_IRQ_CACHE_SLOTS] == key)
 		return;
-	encoder->irq_slots[irq % KUTAP_IRQ_SEATS] = key;
+	encoder->irq_slots[irq % KUTAP_IRQ_CACHE_SLOTS] = key;
 	put_record(encoder, KUTAP_RECORD_IRQ_NAME, irq, name, KUTAP_IRQ_NAME_BYTES);
 }
 

@@ -37,8 +37,8 @@ struct kt_encoder {
 	bool described; /* a STATE holds: false at first, and after a GAP or STOP */
 	bool refused; /* next_block gave no room, and nothing has been written since */
 
-	uint64_t thread_slots[KUTAP_THREAD_SEATS];
-	uint64_t irq_slots[KUTAP_IRQ_SEATS];
+	uint64_t thread_slots[KUTAP_THREAD_CACHE_SLOTS];
+	uint64_t irq_slots[KUTAP_IRQ_CACHE_SLOTS];
 	uint64_t lost[KUTAP_CLASSES]; /* dropped with no block free, and not yet reported */
 };
 

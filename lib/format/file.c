@@ -62,16 +62,16 @@ bool kt_chunk_unpack(const uint8_t bytes[KT_CHUNK_HEADER_BYTES], struct kt_chunk
 	return kt_take_uint(&in, 4) == (uint32_t)kt_checksum(bytes, CHECKED_HEADER_BYTES);
 }
 
-uint8_t *kt_clock_sample_pack(const struct kt_moment *sample, uint8_t *out)
+uint8_t *kt_clock_sample_pack(const struct kt_clock_sample *sample, uint8_t *out)
 {
 	out = kt_put_uint(out, sample->ticks, 8);
 	out = kt_put_uint(out, sample->unix_ns, 8);
 	return kt_put_uint(out, sample->monotonic_ns, 8);
 }
 
-struct kt_moment kt_clock_sample_unpack(struct kt_bytes *in)
+struct kt_clock_sample kt_clock_sample_unpack(struct kt_bytes *in)
 {
-	struct kt_moment sample;
+	struct kt_clock_sample sample;
 
 	sample.ticks = kt_take_uint(in, 8);
 	sample.unix_ns = kt_take_uint(in, 8);

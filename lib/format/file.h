@@ -61,19 +61,19 @@ struct kt_chunk {
 };
 
 /* A clock sample: one instant on three clocks. */
-struct kt_moment {
+struct kt_clock_sample {
 	uint64_t ticks;
 	int64_t unix_ns;
 	int64_t monotonic_ns;
 };
 
-#define KT_MOMENT_BYTES 24
+#define KT_CLOCK_SAMPLE_BYTES 24
 
 struct kt_file_header {
 	uint32_t source; /* enum kutap_source */
 	uint32_t clock_shift; /* a tick is 2^clock_shift counts */
 	uint64_t clock_hz;
-	struct kt_moment start;
+	struct kt_clock_sample start;
 	int32_t utc_offset_s;
 };
 
@@ -94,7 +94,7 @@ struct kt_index_entry {
  * The END chunk holds the header again, in case the first is damaged, the last clock sample, and
  * the last index's offset. Its size is fixed, so that a reader finds it from the end of the file.
  */
-#define KT_END_BYTES (KT_FILE_HEADER_BYTES + KT_MOMENT_BYTES + 8)
+#define KT_END_BYTES (KT_FILE_HEADER_BYTES + KT_CLOCK_SAMPLE_BYTES + 8)
 
 /* A NAMES chunk is a run of: u32 kind, u32 scope, u64 id, u32 length, text. The last one wins. */
 enum kt_name_kind {
@@ -138,11 +138,11 @@ bool kt_chunk_unpack(const uint8_t bytes[KT_CHUNK_HEADER_BYTES], struct kt_chunk
 uint64_t kt_checksum(const void *data, size_t bytes);
 
 /* These write at `out`, and return where they stopped. */
-uint8_t *kt_clock_sample_pack(const struct kt_moment *sample, uint8_t *out);
+uint8_t *kt_clock_sample_pack(const struct kt_clock_sample *sample, uint8_t *out);
 uint8_t *kt_file_header_pack(const struct kt_file_header *header, uint8_t *out);
 uint8_t *kt_index_entry_pack(const struct kt_index_entry *entry, uint8_t *out);
 
-struct kt_moment kt_clock_sample_unpack(struct kt_bytes *in);
+struct kt_clock_sample kt_clock_sample_unpack(struct kt_bytes *in);
 struct kt_file_header kt_file_header_unpack(struct kt_bytes *in);
 struct kt_index_entry kt_index_entry_unpack(struct kt_bytes *in);
 

@@ -6,5 +6,6 @@ lib_sources += files(
   'event_table.c',
   'file.c',
   'thread_states.c',
+  'tracepoint_format.c',
   'writer.c',
 )

@@ -86,7 +86,7 @@ bool kt_thread_state_parse(const char **text, struct kutap_thread_state_entry *e
 	}
 	*entry = (struct kutap_thread_state_entry){
 		.tid = numbers[0] & KUTAP_TID_MASK,
-		.state = MIN(numbers[2], KUTAP_LEFT_UNKNOWN),
+		.state = MIN(numbers[2], KUTAP_TASK_UNKNOWN),
 		.frozen = numbers[3] != 0,
 		.slot = MIN(numbers[4], KUTAP_SLOT_NONE),
 		.cpu = numbers[5],

@@ -250,8 +250,8 @@ int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t sc
 	return outcome(writer, error);
 }
 
-int kt_writer_piece(struct kt_writer *writer, const struct kt_piece *fragment,
-		    struct kutap_error *error)
+int kt_writer_fragment(struct kt_writer *writer, const struct kt_fragment *fragment,
+		       struct kutap_error *error)
 {
 	struct kt_chunk chunk = {
 		.type = KT_CHUNK_STREAM,
@@ -276,10 +276,10 @@ int kt_writer_piece(struct kt_writer *writer, const struct kt_piece *fragment,
 	return outcome(writer, error);
 }
 
-int kt_writer_watermark(struct kt_writer *writer, const struct kt_moment *sample,
+int kt_writer_watermark(struct kt_writer *writer, const struct kt_clock_sample *sample,
 			struct kutap_error *error)
 {
-	uint8_t packed[KT_MOMENT_BYTES];
+	uint8_t packed[KT_CLOCK_SAMPLE_BYTES];
 
 	put_names(writer);
 	kt_clock_sample_pack(sample, packed);
@@ -289,7 +289,7 @@ int kt_writer_watermark(struct kt_writer *writer, const struct kt_moment *sample
 	return outcome(writer, error);
 }
 
-int kt_writer_finish(struct kt_writer *writer, const struct kt_moment *end,
+int kt_writer_finish(struct kt_writer *writer, const struct kt_clock_sample *end,
 		     struct kutap_error *error)
 {
 	uint8_t packed[KT_END_BYTES];
@@ -312,7 +312,7 @@ uint64_t kt_writer_bytes(const struct kt_writer *writer)
 uint64_t kt_writer_bound_bytes(const struct kt_writer *writer, size_t fragment_bytes)
 {
 	/* Names, the fragment, a watermark, two parts of the index, and the end. */
-	return writer->bytes + writer->names_bytes + fragment_bytes + KT_MOMENT_BYTES +
+	return writer->bytes + writer->names_bytes + fragment_bytes + KT_CLOCK_SAMPLE_BYTES +
 	       writer->index_bytes + 2 * KT_INDEX_ENTRY_BYTES + 8 + KT_END_BYTES +
 	       6 * KT_CHUNK_HEADER_BYTES;
 }

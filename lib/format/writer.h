@@ -13,7 +13,7 @@
 struct kt_writer;
 
 /* The next part of a block of one CPU's stream. Entries are in this machine's byte order. */
-struct kt_piece {
+struct kt_fragment {
 	uint32_t cpu;
 	uint16_t stream;
 	bool continues;
@@ -39,12 +39,12 @@ bool kt_writer_is_behind(struct kt_writer *writer);
 /* Names are gathered, and written before the next chunk of another type. */
 int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t scope, uint64_t id,
 		   const char *text, struct kutap_error *error);
-int kt_writer_piece(struct kt_writer *writer, const struct kt_piece *fragment,
-		    struct kutap_error *error);
+int kt_writer_fragment(struct kt_writer *writer, const struct kt_fragment *fragment,
+		       struct kutap_error *error);
 /* Also hands all that is buffered to the kernel. */
-int kt_writer_watermark(struct kt_writer *writer, const struct kt_moment *sample,
+int kt_writer_watermark(struct kt_writer *writer, const struct kt_clock_sample *sample,
 			struct kutap_error *error);
-int kt_writer_finish(struct kt_writer *writer, const struct kt_moment *end,
+int kt_writer_finish(struct kt_writer *writer, const struct kt_clock_sample *end,
 		     struct kutap_error *error);
 
 uint64_t kt_writer_bytes(const struct kt_writer *writer);

@@ -69,8 +69,8 @@ struct kutap_event kt_cpu_state(const struct kt_cpu *cpu, int64_t time_ns,
 
 static bool is_lost(const struct kt_cpu *cpu)
 {
-	return kt_cpu_is_in(cpu, KT_LEVEL_BLIND) &&
-	       cpu->stack.frames[KT_LEVEL_BLIND].kind == KUTAP_SPAN_LOST;
+	return kt_cpu_is_in(cpu, KT_LEVEL_GAP) &&
+	       cpu->stack.frames[KT_LEVEL_GAP].kind == KUTAP_SPAN_LOST;
 }
 
 static int emit(const struct window *window, const struct kt_cpu *cpu, struct kutap_event event,
@@ -94,7 +94,7 @@ static int open_cpu(const struct window *window, const struct kt_cpu *cpu)
 
 	if (is_lost(cpu))
 		return emit(window, cpu, (struct kutap_event){ .type = KT_EVENT_GAP }, time_ns);
-	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_BLIND))
+	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_GAP))
 		return 0;
 	result = emit(window, cpu, kt_cpu_state(cpu, time_ns, &frames), time_ns);
 	if (!result && kt_cpu_is_in(cpu, KT_LEVEL_SCHED))
@@ -116,7 +116,7 @@ static bool has_effect(const struct kutap_event *event, const struct kt_cpu *cpu
 {
 	if (event->type == KT_EVENT_GAP)
 		return is_lost(cpu);
-	return !kt_cpu_is_in(cpu, KT_LEVEL_BLIND) || event->type == KT_EVENT_STOP ||
+	return !kt_cpu_is_in(cpu, KT_LEVEL_GAP) || event->type == KT_EVENT_STOP ||
 	       event->type == KUTAP_EVENT_LOST || event->type == KUTAP_EVENT_TRACEPOINT ||
 	       event->type == KUTAP_EVENT_COUNTER;
 }

@@ -54,6 +54,22 @@ struct kt_calls {
 /* Takes those of KT_CALL_EVENTS. */
 int kt_calls_take_event(struct kt_calls *calls, const struct kutap_event *event);
 int kt_calls_take_span(struct kt_calls *calls, const struct kutap_span *span);
+
+/* The usual case of kt_calls_take_span(), inline. False if the span needs that after all. */
+static inline bool kt_calls_try_span(struct kt_calls *calls, const struct kutap_span *span)
+{
+	struct kt_call *call;
+
+	if (span->kind != KUTAP_SPAN_SYSCALL || span->thread->index >= calls->capacity)
+		return span->kind < KUTAP_SPAN_SYSCALL;
+	call = &calls->open[span->thread->index][false];
+	if (call->name != span->name)
+		return false;
+	call->end_ns = span->start_ns + span->dur_ns;
+	call->cpu_ns += span->dur_ns;
+	return true;
+}
+
 /* Reports the calls that are still open. */
 int kt_calls_finish(struct kt_calls *calls);
 void kt_calls_free(struct kt_calls *calls);

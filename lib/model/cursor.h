@@ -25,7 +25,7 @@ enum kt_level {
 	KT_LEVEL_SOFTIRQ,
 	KT_LEVEL_IRQ,
 	KT_LEVEL_SCHED,
-	KT_LEVEL_BLIND, /* lost or unrecorded */
+	KT_LEVEL_GAP, /* lost or unrecorded */
 	KT_LEVELS,
 };
 
@@ -64,7 +64,7 @@ struct kt_waits {
 	size_t capacity;
 	int64_t start_ns; /* nothing is known of the time before */
 	int64_t until_ns;
-	int64_t blind_until_ns; /* a thread may have run unseen before this */
+	int64_t gap_until_ns; /* a thread may have run unseen before this */
 	uint32_t lost_cpus; /* that are losing events now */
 	int64_t clock_skew_ns;
 	/* Listed threads in this selection get a wait even if idle. With NULL, all do. */

@@ -31,7 +31,7 @@ static int give_call(const struct kt_call *call, void *context)
 	return is_selected(pass, call->thread, call->cpu) ? pass->on_call(call, pass->context) : 0;
 }
 
-static int take_event(const struct kutap_event *event, void *context)
+static __attribute__((noinline)) int take_event(const struct kutap_event *event, void *context)
 {
 	struct kt_pass *pass = context;
 	uint64_t type = KUTAP_BIT(event->type);
@@ -45,7 +45,7 @@ static int take_event(const struct kutap_event *event, void *context)
 						     : pass->on_event(event, pass->context);
 }
 
-static int take_span(const struct kutap_span *span, void *context)
+static __attribute__((noinline)) int take_span(const struct kutap_span *span, void *context)
 {
 	const uint64_t in_calls = KUTAP_BIT(KUTAP_SPAN_SYSCALL) | KUTAP_BIT(KUTAP_SPAN_FAULT) |
 				  KUTAP_BIT(KUTAP_SPAN_WAIT);
@@ -58,6 +58,23 @@ static int take_span(const struct kutap_span *span, void *context)
 	    (span->kind == KUTAP_SPAN_WAIT || is_selected(pass, span->thread, span->cpu)))
 		result = kt_calls_take_span(&pass->calls, span);
 	return result || !(kind & pass->span_kinds) ? result : pass->on_span(span, pass->context);
+}
+
+/* For a pass that wants calls, every span, and none of the calls' own events. */
+static int take_span_fast(const struct kutap_span *span, void *context)
+{
+	struct kt_pass *pass = context;
+
+	return kt_calls_try_span(&pass->calls, span) ? pass->on_span(span, pass->context)
+						     : take_span(span, pass);
+}
+
+static int take_event_fast(const struct kutap_event *event, void *context)
+{
+	struct kt_pass *pass = context;
+
+	return event->type <= KUTAP_EVENT_FAULT_EXIT ? kt_calls_take_event(&pass->calls, event)
+						     : take_event(event, pass);
 }
 
 static int open_cursor(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error)
@@ -93,6 +110,10 @@ static int open_cursor(struct kt_pass *pass, struct kutap_trace *trace, struct k
 
 static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error)
 {
+	bool fast = pass->on_call && !pass->selection && pass->span_kinds == UINT64_MAX &&
+		    !(pass->event_types & KT_CALL_EVENTS);
+	kutap_span_fn *on_span = pass->on_call || pass->on_span ? take_span : NULL;
+
 	/* With nothing to derive, the pass costs nothing for each event. */
 	if (!pass->on_interval && !pass->on_call)
 		return kutap_cursor_visit(pass->cursor, pass->on_event, pass->on_span,
@@ -102,8 +123,7 @@ static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_e
 		if (!pass->intervals)
 			return -ENOMEM;
 	}
-	return kutap_cursor_visit(pass->cursor, take_event,
-				  pass->on_call || pass->on_span ? take_span : NULL, pass, error)
+	return kutap_cursor_visit(pass->cursor, fast ? take_event_fast : take_event, fast ? take_span_fast : on_span, pass, error)
 		       ?: kt_calls_finish(&pass->calls)
 		       ?: pass->intervals ? kt_intervals_finish(pass->intervals) : 0;
 }

@@ -56,7 +56,7 @@ static inline const struct kt_cpu *kt_pass_cpu(const struct kt_pass *pass, uint3
 /* The end of the latest gap on any CPU. A thread may have run unseen before then. */
 static inline int64_t kt_pass_gap_end_ns(const struct kt_pass *pass)
 {
-	return pass->cursor->waits.blind_until_ns;
+	return pass->cursor->waits.gap_until_ns;
 }
 
 /* Whether some CPU is losing events now. */

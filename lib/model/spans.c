@@ -52,7 +52,7 @@ static inline void close_span(struct kutap_cursor *cursor, struct kt_cpu *cpu, i
 
 	if (unlikely(cpu->stack.unsure) && top == KT_LEVEL_THREAD)
 		flags |= KUTAP_FLAG_ESTIMATED;
-	if (unlikely(top == KT_LEVEL_BLIND))
+	if (unlikely(top == KT_LEVEL_GAP))
 		flags = cpu->span.result ? KUTAP_FLAG_HAS_RESULT : 0;
 	close_as(cursor, cpu, &cpu->stack.frames[top], time_ns, flags);
 }
@@ -224,17 +224,17 @@ static void switch_threads(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 
 static bool is_lost(const struct kt_cpu *cpu)
 {
-	return cpu->stack.open & BIT(KT_LEVEL_BLIND) &&
-	       cpu->stack.frames[KT_LEVEL_BLIND].kind == KUTAP_SPAN_LOST;
+	return cpu->stack.open & BIT(KT_LEVEL_GAP) &&
+	       cpu->stack.frames[KT_LEVEL_GAP].kind == KUTAP_SPAN_LOST;
 }
 
 static void end_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns)
 {
 	/* A gap after the window does not make the waits in it estimates. */
-	if (!(cpu->stack.open & BIT(KT_LEVEL_BLIND)) || time_ns >= cursor->waits.until_ns)
+	if (!(cpu->stack.open & BIT(KT_LEVEL_GAP)) || time_ns >= cursor->waits.until_ns)
 		return;
 	cursor->waits.lost_cpus -= is_lost(cpu);
-	cursor->waits.blind_until_ns = MAX(cursor->waits.blind_until_ns, time_ns);
+	cursor->waits.gap_until_ns = MAX(cursor->waits.gap_until_ns, time_ns);
 }
 
 static void apply_state(struct kutap_cursor *cursor, struct kt_cpu *cpu,
@@ -275,8 +275,8 @@ static void set_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, enum kutap_
 	cpu->thread = &cursor->trace->threads.idle.public;
 	cpu->span.rpc_id = 0;
 	reset_stack(&cpu->stack, cpu->thread, false);
-	cpu->stack.open |= BIT(KT_LEVEL_BLIND);
-	cpu->stack.frames[KT_LEVEL_BLIND] = (struct kt_frame){
+	cpu->stack.open |= BIT(KT_LEVEL_GAP);
+	cpu->stack.frames[KT_LEVEL_GAP] = (struct kt_frame){
 		.name = kind == KUTAP_SPAN_LOST ? names->lost : names->unrecorded,
 		.kind = kind,
 	};
@@ -287,8 +287,8 @@ static void set_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, enum kutap_
 static void enter_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns,
 		      enum kutap_span_kind kind)
 {
-	if (kt_stack_top(&cpu->stack) == KT_LEVEL_BLIND &&
-	    cpu->stack.frames[KT_LEVEL_BLIND].kind == kind)
+	if (kt_stack_top(&cpu->stack) == KT_LEVEL_GAP &&
+	    cpu->stack.frames[KT_LEVEL_GAP].kind == kind)
 		return;
 	close_span(cursor, cpu, time_ns, 0);
 	end_gap(cursor, cpu, time_ns);
@@ -300,8 +300,8 @@ static void enter_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t t
 static void apply_gap_event(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 			    const struct kutap_event *event)
 {
-	bool had_stopped = kt_stack_top(&cpu->stack) == KT_LEVEL_BLIND &&
-			   cpu->last_event_ns > -KT_TIME_LIMIT_NS;
+	bool had_stopped =
+		kt_stack_top(&cpu->stack) == KT_LEVEL_GAP && cpu->last_event_ns > -KT_TIME_LIMIT_NS;
 
 	/* Damage that may belong to another CPU is no loss on a CPU that had stopped. */
 	if (!(event->flags & KT_FLAG_DAMAGE && event->value && had_stopped))
@@ -328,7 +328,7 @@ static void step_rpc(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 
 static void step_other(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct kutap_event *event)
 {
-	bool in_gap = cpu->stack.open & BIT(KT_LEVEL_BLIND);
+	bool in_gap = cpu->stack.open & BIT(KT_LEVEL_GAP);
 
 	switch (event->type) {
 	case KT_EVENT_STATE:
@@ -372,7 +372,7 @@ static void step_other(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct k
 
 void kt_spans_step(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct kutap_event *event)
 {
-	if (unlikely(event->type > KUTAP_EVENT_SCHED_EXIT || cpu->stack.open & BIT(KT_LEVEL_BLIND)))
+	if (unlikely(event->type > KUTAP_EVENT_SCHED_EXIT || cpu->stack.open & BIT(KT_LEVEL_GAP)))
 		step_other(cursor, cpu, event);
 	else if (event->type & 1)
 		leave(cursor, cpu, event);

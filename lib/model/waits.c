@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "model/cursor.h"
+#include "model/syscalls.h"
 
 enum phase {
 	UNSEEN,
@@ -71,7 +72,7 @@ static const struct kt_listed_thread *find_listed(const struct kutap_cursor *cur
 static int64_t listed_since_ns(const struct kutap_cursor *cursor)
 {
 	const struct kt_waits *waits = &cursor->waits;
-	int64_t seen_from_ns = waits->lost_cpus ? INT64_MAX : waits->blind_until_ns;
+	int64_t seen_from_ns = waits->lost_cpus ? INT64_MAX : waits->gap_until_ns;
 
 	return MAX(MIN(seen_from_ns, cursor->trace->listed.begin_ns), waits->start_ns);
 }
@@ -139,7 +140,7 @@ static struct kt_thread_state *state_of(struct kutap_cursor *cursor,
 /* Whether some CPU's events have been missing since its phase began. */
 static bool may_have_changed(const struct kt_waits *waits, const struct kt_thread_state *state)
 {
-	return waits->lost_cpus || waits->blind_until_ns > MAX(state->since_ns, waits->start_ns);
+	return waits->lost_cpus || waits->gap_until_ns > MAX(state->since_ns, waits->start_ns);
 }
 
 static void emit(struct kutap_cursor *cursor, const struct kt_thread_state *state, int64_t end_ns,
@@ -162,7 +163,7 @@ static void emit(struct kutap_cursor *cursor, const struct kt_thread_state *stat
 	};
 
 	if (estimated || state->guessed || waits->lost_cpus ||
-	    waits->blind_until_ns > state->since_ns)
+	    waits->gap_until_ns > state->since_ns)
 		span.flags |= KUTAP_FLAG_ESTIMATED;
 	if (waker->name && !waker->thread)
 		span.flags |= KUTAP_FLAG_INTERRUPT;
@@ -246,7 +247,7 @@ static void end_wait(struct kutap_cursor *cursor, const struct kt_thread_state *
 	case UNSEEN:
 		/* With no wakeup it was runnable, unless the wakeup fell where nothing was recorded. */
 		if (by_switch && shows_every_wakeup(cursor->trace) &&
-		    cursor->waits.blind_until_ns <= cursor->waits.start_ns &&
+		    cursor->waits.gap_until_ns <= cursor->waits.start_ns &&
 		    !cursor->waits.lost_cpus)
 			emit(cursor, state, time_ns, KUTAP_WAIT_CPU, &no_waker, true);
 		return;
@@ -336,8 +337,7 @@ void kt_waits_fork(struct kutap_cursor *cursor, const struct kutap_event *event)
 static bool has_exited(const struct kt_thread_state *state)
 {
 	return state->left_state == KUTAP_STATE_UNKNOWN && state->call_name &&
-	       (strcmp(state->call_name, "exit") == 0 ||
-		strcmp(state->call_name, "exit_group") == 0);
+	       kt_syscall_traits(state->call_name) & KT_SYSCALL_EXIT;
 }
 
 static bool is_blocked(enum kutap_thread_state state)

@@ -132,7 +132,7 @@ char *kt_stall_origin(const struct kutap_trace *trace, const struct kutap_stall 
 
 	if (!out)
 		return NULL;
-	fprintf(out, "From %s", MOMENT_TEXT(stall->start_ns));
+	fprintf(out, "From %s", OFFSET_TEXT(stall->start_ns));
 	if (kutap_trace_info(trace)->start_unix_ns)
 		fprintf(out, " (%.12s)", strchr(WALL_CLOCK_TEXT(trace, stall->start_ns), 'T') + 1);
 	if (thread->pid != thread->tid)

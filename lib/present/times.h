@@ -7,7 +7,7 @@
 
 #define KT_TIME_BYTES 64
 
-#define MOMENT_TEXT(ns) kt_format_offset(ns, (char[KT_TIME_BYTES]){ 0 })
+#define OFFSET_TEXT(ns) kt_format_offset(ns, (char[KT_TIME_BYTES]){ 0 })
 #define WALL_CLOCK_TEXT(trace, ns) kt_format_wall_clock(trace, ns, (char[KT_TIME_BYTES]){ 0 })
 
 /* From the trace's start, as --from takes it, rounded down to a microsecond: "1.250113s". */

@@ -45,11 +45,11 @@ void kt_snapshot_hold(struct kutap_snapshot *snapshot, struct kt_snapshot_ring *
 }
 
 bool kt_snapshot_fragment(struct kutap_snapshot *snapshot, const struct kt_snapshot_block *block,
-			  struct kt_piece *fragment)
+			  struct kt_fragment *fragment)
 {
 	const struct kt_ring *ring = &block->ring->ring;
 
-	*fragment = (struct kt_piece){
+	*fragment = (struct kt_fragment){
 		.cpu = ring->cpu,
 		.stream = ring->stream,
 		.ticks = block->info.start_ticks,
@@ -419,14 +419,14 @@ static int capture_names(struct kutap_snapshot *snapshot, const struct kutap_fir
 {
 	struct kutap_recorder *recorder = snapshot->recorder;
 	struct kt_name_sink sink = { keep_name, snapshot };
-	struct kt_piece fragment;
+	struct kt_fragment fragment;
 	int err;
 
 	for (size_t i = 0; i < snapshot->block_count; i++)
 		if (kt_snapshot_fragment(snapshot, &snapshot->blocks[i], &fragment))
 			kt_recorder_scan_fragment(recorder, &fragment);
 	err = kt_recorder_put_facts(recorder, &sink, error)
-		      ?: kt_recorder_put_names(recorder, KT_NAMING_ALL, &sink, error);
+		      ?: kt_recorder_put_names(recorder, KT_NAMES_ALL, &sink, error);
 	if (err || !firing)
 		return err;
 	return kt_put_name(&sink, KT_NAME_FACT, 0, KT_FACT_FIRING_RULE, firing->rule ?: "", error)

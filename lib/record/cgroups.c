@@ -37,7 +37,7 @@ struct cgroup {
 };
 
 struct cgroups {
-	struct kt_namer provider;
+	struct kt_name_provider provider;
 	const char *mount;
 	dev_t device;
 	struct cgroup *all; /* by id */
@@ -274,7 +274,7 @@ static void on_event(struct cgroups *cgroups, const struct inotify_event *event)
 }
 
 /* One read at a time, so that a user who makes cgroups cannot keep the recorder from its rings. */
-static void update(struct kt_namer *provider)
+static void update(struct kt_name_provider *provider)
 {
 	_Alignas(struct inotify_event) char events[4096];
 	ssize_t bytes = read(provider->fd, events, sizeof(events));
@@ -303,19 +303,19 @@ static int put_cgroup(const struct cgroup *cgroup, bool with_first_stat,
 	return err;
 }
 
-static int put_names(struct kt_namer *provider, enum kt_naming which,
+static int put_names(struct kt_name_provider *provider, enum kt_name_set which,
 		     const struct kt_name_sink *sink, struct kutap_error *error)
 {
 	struct cgroups *cgroups = (struct cgroups *)provider;
 	int err = 0;
 
-	if (which != KT_NAMING_NEWS)
+	if (which != KT_NAMES_NEW)
 		scan_all(cgroups);
 	for (size_t i = 0; i < cgroups->count && !err; i++) {
 		struct cgroup *cgroup = &cgroups->all[i];
 
 		/* A snapshot omits the first cpu.stat, which was read long before its start. */
-		if (which == KT_NAMING_ALL) {
+		if (which == KT_NAMES_ALL) {
 			err = put_cgroup(cgroup, false, sink, error);
 		} else if (cgroup->is_dirty) {
 			err = put_cgroup(cgroup, true, sink, error);
@@ -325,7 +325,7 @@ static int put_names(struct kt_namer *provider, enum kt_naming which,
 	return err;
 }
 
-static void close_cgroups(struct kt_namer *provider)
+static void close_cgroups(struct kt_name_provider *provider)
 {
 	struct cgroups *cgroups = (struct cgroups *)provider;
 
@@ -337,7 +337,7 @@ static void close_cgroups(struct kt_namer *provider)
 	free(cgroups);
 }
 
-int kt_cgroups_open(struct kt_namer **provider, struct kutap_error *error)
+int kt_cgroups_open(struct kt_name_provider **provider, struct kutap_error *error)
 {
 	const char *mount = kt_cgroup_mount();
 	struct cgroups *cgroups;
@@ -351,9 +351,9 @@ int kt_cgroups_open(struct kt_namer **provider, struct kutap_error *error)
 		return kt_no_memory(error);
 	cgroups->mount = mount;
 	cgroups->device = status.st_dev;
-	cgroups->provider = (struct kt_namer){
+	cgroups->provider = (struct kt_name_provider){
 		.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
-		.look = update,
+		.update = update,
 		.put_names = put_names,
 		.close = close_cgroups,
 	};

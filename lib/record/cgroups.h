@@ -6,7 +6,7 @@
 #include "record/source.h"
 
 /* Gives NULL, and no error, where that hierarchy is not mounted. */
-int kt_cgroups_open(struct kt_namer **provider, struct kutap_error *error);
+int kt_cgroups_open(struct kt_name_provider **provider, struct kutap_error *error);
 
 /* The path is from the hierarchy's root, or includes its mount point. 0 if there is none such. */
 uint64_t kt_cgroup_id(const char *path);

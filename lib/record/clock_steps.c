@@ -24,7 +24,7 @@ struct step {
 };
 
 struct clock_steps {
-	struct kt_namer provider; /* first, so that the pointers convert */
+	struct kt_name_provider provider; /* first, so that the pointers convert */
 	int64_t namespace_offset_ns;
 	int64_t offset_ns; /* of the wall clock from the host's monotonic clock */
 	uint32_t count;
@@ -48,7 +48,7 @@ static bool read_offset(const struct clock_steps *clock, int64_t *monotonic_ns, 
 	return false;
 }
 
-static void update(struct kt_namer *provider)
+static void update(struct kt_name_provider *provider)
 {
 	struct clock_steps *clock = (struct clock_steps *)provider;
 	int64_t monotonic_ns, offset_ns;
@@ -65,11 +65,11 @@ static void update(struct kt_namer *provider)
 	clock->offset_ns = offset_ns;
 }
 
-static int put_names(struct kt_namer *provider, enum kt_naming which,
+static int put_names(struct kt_name_provider *provider, enum kt_name_set which,
 		     const struct kt_name_sink *sink, struct kutap_error *error)
 {
 	struct clock_steps *clock = (struct clock_steps *)provider;
-	bool all = which == KT_NAMING_ALL;
+	bool all = which == KT_NAMES_ALL;
 	uint32_t first;
 
 	update(provider);
@@ -90,14 +90,14 @@ static int put_names(struct kt_namer *provider, enum kt_naming which,
 	return 0;
 }
 
-static void close_clock_steps(struct kt_namer *provider)
+static void close_clock_steps(struct kt_name_provider *provider)
 {
 	if (provider->fd >= 0)
 		close(provider->fd);
 	free(provider);
 }
 
-int kt_clock_steps_open(struct kt_namer **provider, struct kutap_error *error)
+int kt_clock_steps_open(struct kt_name_provider **provider, struct kutap_error *error)
 {
 	static const struct itimerspec never = { .it_value.tv_sec = INT64_MAX / NS_PER_S };
 	struct clock_steps *clock = calloc(1, sizeof(*clock));
@@ -106,9 +106,9 @@ int kt_clock_steps_open(struct kt_namer **provider, struct kutap_error *error)
 	if (!clock)
 		return kt_no_memory(error);
 	clock->namespace_offset_ns = kt_monotonic_offset_ns();
-	clock->provider = (struct kt_namer){
+	clock->provider = (struct kt_name_provider){
 		.fd = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC),
-		.look = update,
+		.update = update,
 		.put_names = put_names,
 		.close = close_clock_steps,
 	};

@@ -5,6 +5,6 @@
 
 #include "record/source.h"
 
-int kt_clock_steps_open(struct kt_namer **provider, struct kutap_error *error);
+int kt_clock_steps_open(struct kt_name_provider **provider, struct kutap_error *error);
 
 #endif

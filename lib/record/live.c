@@ -30,7 +30,7 @@ static int put_name(void *trace, enum kt_name_kind kind, uint32_t scope, uint64_
 			    strlen(text), error);
 }
 
-static int queue_fragment(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
+static int queue_fragment(struct kt_ring *ring, const struct kt_fragment *fragment, bool after_gap,
 			  void *context, struct kutap_error *error)
 {
 	struct kt_live *live = context;
@@ -88,7 +88,7 @@ static int scan(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error
 	err = (live->has_start ? 0 : set_start(live, error))
 		?: kt_recorder_collect(recorder, error)
 		?: kt_rings_drain(&recorder->rings, recorder->words, queue_fragment, live, error)
-		?: kt_recorder_put_names(recorder, KT_NAMING_NEWS, &sink, error)
+		?: kt_recorder_put_names(recorder, KT_NAMES_NEW, &sink, error)
 		?: kt_wall_clock_update(live->trace, error);
 	if (err)
 		return err;
@@ -146,7 +146,7 @@ static int create(struct kutap_recorder *recorder, struct kutap_error *error)
 	err = kt_trace_create(&live->trace, error);
 	sink.context = live->trace;
 	err = err ?: kt_recorder_put_facts(recorder, &sink, error)
-		  ?: kt_recorder_put_names(recorder, KT_NAMING_ALL, &sink, error)
+		  ?: kt_recorder_put_names(recorder, KT_NAMES_ALL, &sink, error)
 		  ?: kt_trace_ready(live->trace, error)
 		  ?: set_start(live, error);
 	if (err) {

@@ -6,7 +6,7 @@
 #include "record/recorder.h"
 
 struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
-					 struct kt_moment start)
+					 struct kt_clock_sample start)
 {
 	return (struct kt_file_header){
 		.source = recorder->source->kind,
@@ -31,11 +31,11 @@ int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_
 			       error);
 }
 
-void kt_recorder_scan_fragment(struct kutap_recorder *recorder, const struct kt_piece *fragment)
+void kt_recorder_scan_fragment(struct kutap_recorder *recorder, const struct kt_fragment *fragment)
 {
-	for (struct kt_namer **provider = recorder->providers; *provider; provider++)
-		if ((*provider)->see)
-			(*provider)->see(*provider, fragment);
+	for (struct kt_name_provider **provider = recorder->providers; *provider; provider++)
+		if ((*provider)->scan)
+			(*provider)->scan(*provider, fragment);
 }
 
 static int put_warnings(uint64_t flags, const struct kt_name_sink *sink, struct kutap_error *error)
@@ -62,7 +62,7 @@ int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_er
 {
 	bool out_of_memory = false;
 
-	for (struct kt_namer **provider = recorder->providers; *provider; provider++) {
+	for (struct kt_name_provider **provider = recorder->providers; *provider; provider++) {
 		out_of_memory |= (*provider)->out_of_memory;
 		(*provider)->out_of_memory = false;
 	}
@@ -71,13 +71,13 @@ int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_er
 			     : 0;
 }
 
-int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming which,
+int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_name_set which,
 			  const struct kt_name_sink *sink, struct kutap_error *error)
 {
-	int err =
-		which == KT_NAMING_NEWS ? 0 : put_warnings(recorder->source->warnings, sink, error);
+	int err = which == KT_NAMES_NEW ? 0 : put_warnings(recorder->source->warnings, sink, error);
 
-	for (struct kt_namer **provider = recorder->providers; *provider && !err; provider++)
+	for (struct kt_name_provider **provider = recorder->providers; *provider && !err;
+	     provider++)
 		err = (*provider)->put_names(*provider, which, sink, error);
 	return err ?: kt_recorder_check_providers(recorder, error);
 }

@@ -74,20 +74,21 @@ static int map_new_rings(struct module *module, struct kutap_error *error)
 }
 
 static int sample_ioctl(struct kt_source *source, unsigned long request, const char *what,
-			struct kt_moment *sample, struct kutap_error *error)
+			struct kt_clock_sample *sample, struct kutap_error *error)
 {
 	struct kutap_ioc_clock_sample answer;
 
 	if (ioctl(source->fd, request, &answer))
 		return kt_fail_errno(error, "the module could not %s", what);
-	*sample = (struct kt_moment){ answer.ticks, answer.unix_ns, answer.monotonic_ns };
+	*sample = (struct kt_clock_sample){ answer.ticks, answer.unix_ns, answer.monotonic_ns };
 	source->warnings |= answer.flags;
 	if (request == KUTAP_IOC_START)
 		source->hooks = answer.hooks;
 	return 0;
 }
 
-static int start(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
+static int start(struct kt_source *source, struct kt_clock_sample *sample,
+		 struct kutap_error *error)
 {
 	int err = sample_ioctl(source, KUTAP_IOC_START, "attach its hooks", sample, error);
 
@@ -96,7 +97,7 @@ static int start(struct kt_source *source, struct kt_moment *sample, struct kuta
 	return err;
 }
 
-static int stop(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
+static int stop(struct kt_source *source, struct kt_clock_sample *sample, struct kutap_error *error)
 {
 	int err = sample_ioctl(source, KUTAP_IOC_STOP, "stop", sample, error);
 
@@ -106,7 +107,8 @@ static int stop(struct kt_source *source, struct kt_moment *sample, struct kutap
 	return err;
 }
 
-static int collect(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
+static int collect(struct kt_source *source, struct kt_clock_sample *sample,
+		   struct kutap_error *error)
 {
 	return sample_ioctl(source, KUTAP_IOC_NOW, "tell the time", sample, error)
 		       ?: map_new_rings((struct module *)source, error);

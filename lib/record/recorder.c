@@ -17,7 +17,7 @@
 
 #define LIVE_PERIOD_NS (25 * NS_PER_MS)
 
-static int watch(struct kutap_recorder *recorder, int fd, struct kt_namer *provider,
+static int watch(struct kutap_recorder *recorder, int fd, struct kt_name_provider *provider,
 		 struct kutap_error *error)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = provider };
@@ -37,7 +37,8 @@ static int open_descriptors(struct kutap_recorder *recorder, struct kutap_error 
 		return kt_fail_errno(error, "cannot make the recorder's descriptors");
 	err = watch(recorder, recorder->timer_fd, NULL, error)
 		      ?: watch(recorder, recorder->source->fd, NULL, error);
-	for (struct kt_namer **provider = recorder->providers; *provider && !err; provider++)
+	for (struct kt_name_provider **provider = recorder->providers; *provider && !err;
+	     provider++)
 		err = watch(recorder, (*provider)->fd, *provider, error);
 	return err;
 }
@@ -108,7 +109,7 @@ static int open_source(struct kutap_recorder *recorder, struct kutap_error *erro
 
 static int open_providers(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	struct kt_namer **next = recorder->providers;
+	struct kt_name_provider **next = recorder->providers;
 	int err = recorder->options.hooks & KUTAP_HOOK_BIT(SAMPLE) ? kt_symbols_open(next++, error)
 								   : 0;
 
@@ -149,7 +150,7 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 	kt_live_free(recorder->live);
 	if (recorder->source)
 		recorder->source->operations->close(recorder->source);
-	for (struct kt_namer **provider = recorder->providers; *provider; provider++)
+	for (struct kt_name_provider **provider = recorder->providers; *provider; provider++)
 		(*provider)->close(*provider);
 	if (recorder->epoll_fd >= 0)
 		close(recorder->epoll_fd);
@@ -208,7 +209,7 @@ static uint64_t events_before_start(const struct kutap_recorder *recorder)
 }
 
 /* Warns if the clock went backwards, as a counter that is reset by a suspend does. */
-static void set_latest(struct kutap_recorder *recorder, struct kt_moment sample)
+static void set_latest(struct kutap_recorder *recorder, struct kt_clock_sample sample)
 {
 	uint64_t skew_ticks = kt_source_ticks(recorder->source, NS_PER_MS);
 
@@ -222,7 +223,7 @@ static void set_latest(struct kutap_recorder *recorder, struct kt_moment sample)
 static int list_first_threads(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kt_thread_list *list = &recorder->first_threads;
-	struct kt_moment sample;
+	struct kt_clock_sample sample;
 	int err = kt_thread_list_make(recorder, list, recorder->max_stream_bytes, error)
 			  ?: kt_thread_list_describe(recorder, list, error);
 
@@ -237,7 +238,7 @@ static int list_first_threads(struct kutap_recorder *recorder, struct kutap_erro
 int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kt_source *source = recorder->source;
-	struct kt_moment sample;
+	struct kt_clock_sample sample;
 	uint64_t missing;
 	int err;
 
@@ -246,8 +247,8 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 	if (recorder->running)
 		return 0;
 	/* A step of the wall clock that is noticed later would seem to be in the recording. */
-	for (struct kt_namer **provider = recorder->providers; *provider; provider++)
-		(*provider)->look(*provider);
+	for (struct kt_name_provider **provider = recorder->providers; *provider; provider++)
+		(*provider)->update(*provider);
 	err = source->operations->start(source, &sample, error);
 	if (err)
 		return err;
@@ -272,7 +273,7 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 
 static int stop_source(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	struct kt_moment sample;
+	struct kt_clock_sample sample;
 	int err;
 
 	if (!recorder->running)
@@ -310,7 +311,7 @@ int kutap_recorder_fd(const struct kutap_recorder *recorder)
 
 int kt_recorder_collect(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	struct kt_moment sample;
+	struct kt_clock_sample sample;
 	int err;
 
 	if (!recorder->running)
@@ -358,8 +359,8 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 	int err;
 
 	/* Update every provider: perf reports readiness once, and the caller's poll took it. */
-	for (struct kt_namer **provider = recorder->providers; *provider; provider++)
-		(*provider)->look(*provider);
+	for (struct kt_name_provider **provider = recorder->providers; *provider; provider++)
+		(*provider)->update(*provider);
 	for (int i = 0; i < count; i++)
 		rings_are_due |= !events[i].data.ptr;
 	err = kt_recorder_check_providers(recorder, error);

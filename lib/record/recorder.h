@@ -17,15 +17,15 @@ struct kutap_recorder {
 	struct kt_options options;
 	struct kt_source *source;
 	struct kt_rings rings;
-	struct kt_namer *providers[KT_MAX_PROVIDERS + 1]; /* ends with NULL */
+	struct kt_name_provider *providers[KT_MAX_PROVIDERS + 1]; /* ends with NULL */
 	int epoll_fd;
 	int timer_fd;
 
 	bool running;
 	bool finished;
 	uint32_t starts;
-	struct kt_moment start; /* the first */
-	struct kt_moment latest; /* the rings hold all events before it; or the stop */
+	struct kt_clock_sample start; /* the first */
+	struct kt_clock_sample latest; /* the rings hold all events before it; or the stop */
 	/* CPUs begin a little before the start and end a little after the stop. */
 	uint64_t early_events;
 	uint64_t late_events;
@@ -35,7 +35,7 @@ struct kutap_recorder {
 	struct kt_live *live;
 	uint64_t max_stream_bytes;
 	struct kt_thread_list first_threads; /* until the stream has taken them */
-	uint64_t words[KT_PIECE_WORDS];
+	uint64_t words[KT_FRAGMENT_WORDS];
 
 	/* The open snapshots. The lock covers the list and their holds on the rings. */
 	struct kutap_snapshot *snapshots;
@@ -60,15 +60,15 @@ int kt_recorder_collect(struct kutap_recorder *recorder, struct kutap_error *err
 void kt_recorder_set_timer(struct kutap_recorder *recorder);
 
 struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
-					 struct kt_moment start);
+					 struct kt_clock_sample start);
 /* The machine's names and the recording's facts. */
 int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_sink *sink,
 			  struct kutap_error *error);
-void kt_recorder_scan_fragment(struct kutap_recorder *recorder, const struct kt_piece *fragment);
+void kt_recorder_scan_fragment(struct kutap_recorder *recorder, const struct kt_fragment *fragment);
 /* Fails, once, if a name provider has run out of memory. */
 int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_error *error);
 /* The providers' names, and the source's warnings. */
-int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_naming which,
+int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_name_set which,
 			  const struct kt_name_sink *sink, struct kutap_error *error);
 
 /* stream.c */

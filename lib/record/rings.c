@@ -75,7 +75,7 @@ static void copy_words(const struct kutap_block *block, uint32_t from, uint32_t 
 
 /* Returns how many words are new, or -1 if the block has been overwritten. */
 static int copy_new_words(const struct kt_ring *ring, struct kt_position *position, uint64_t *words,
-			  struct kt_piece *fragment)
+			  struct kt_fragment *fragment)
 {
 	const struct kutap_block *block = block_numbered(ring, position->done + 1);
 	uint32_t commit = load_acquire(&block->commit);
@@ -108,9 +108,9 @@ static void move_past(struct kt_position *position, uint64_t sequence)
 }
 
 enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *position, uint64_t goal,
-			   uint64_t *words, struct kt_piece *fragment)
+			   uint64_t *words, struct kt_fragment *fragment)
 {
-	*fragment = (struct kt_piece){ .cpu = ring->cpu, .stream = ring->stream, .data = words };
+	*fragment = (struct kt_fragment){ .cpu = ring->cpu, .stream = ring->stream, .data = words };
 	while (position->done < goal) {
 		/* Before the copy: only then is a block that is not the head known to be final. */
 		uint64_t head = kt_ring_head(ring), sequence = position->done + 1;
@@ -118,13 +118,13 @@ enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *posit
 
 		if (count < 0) {
 			move_past(position, MAX(sequence, kt_ring_oldest(ring, head) - 1));
-			return KT_TOOK_TOO_LONG;
+			return KT_TOOK_OVERWRITTEN;
 		}
 		if (sequence < head)
 			move_past(position, sequence);
 		fragment->bytes = count * sizeof(*words);
 		if (count)
-			return KT_TOOK_PIECE;
+			return KT_TOOK_FRAGMENT;
 		if (sequence >= head)
 			break;
 	}
@@ -154,13 +154,13 @@ bool kt_ring_copy(const struct kt_ring *ring, const struct kt_block_info *info, 
 
 /* Until it is released, a whole block that is final needs no copy. */
 static bool take_in_place(const struct kt_ring *ring, struct kt_position *position,
-			  struct kt_piece *fragment)
+			  struct kt_fragment *fragment)
 {
 	const struct kutap_block *block = block_numbered(ring, position->done + 1);
 
 	if (!ring->waits_for_release || position->commit || position->done + 1 >= ring->goal)
 		return false;
-	*fragment = (struct kt_piece){
+	*fragment = (struct kt_fragment){
 		.cpu = ring->cpu,
 		.stream = ring->stream,
 		.ticks = block->start_ticks,
@@ -182,18 +182,18 @@ static void release(struct kt_ring *ring, uint64_t least_blocks)
 }
 
 /* Returns 1 if the ring may have more for this pass. */
-static int drain_one_block(struct kt_ring *ring, uint64_t *words, kt_piece_fn *on_fragment,
+static int drain_one_block(struct kt_ring *ring, uint64_t *words, kt_fragment_fn *on_fragment,
 			   void *context, struct kutap_error *error)
 {
 	struct kt_position position = ring->position;
-	struct kt_piece fragment;
-	enum kt_taken taken = KT_TOOK_PIECE;
+	struct kt_fragment fragment;
+	enum kt_taken taken = KT_TOOK_FRAGMENT;
 
 	if (!take_in_place(ring, &position, &fragment))
 		while ((taken = kt_ring_take(ring, &position, ring->goal, words, &fragment)) ==
-		       KT_TOOK_TOO_LONG)
+		       KT_TOOK_OVERWRITTEN)
 			ring->missed = true;
-	if (taken == KT_TOOK_PIECE) {
+	if (taken == KT_TOOK_FRAGMENT) {
 		int err = on_fragment(ring, &fragment, ring->missed, context, error);
 
 		if (err)
@@ -203,11 +203,11 @@ static int drain_one_block(struct kt_ring *ring, uint64_t *words, kt_piece_fn *o
 	ring->position = position;
 	release(ring, howmany(ring->length, RELEASES_PER_LAP));
 	/* A block that is only partly taken was the head, and one look at that is enough. */
-	return taken == KT_TOOK_PIECE && !position.commit;
+	return taken == KT_TOOK_FRAGMENT && !position.commit;
 }
 
-int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_piece_fn *on_fragment, void *context,
-		   struct kutap_error *error)
+int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_fragment_fn *on_fragment,
+		   void *context, struct kutap_error *error)
 {
 	struct kt_ring *end = rings->all + rings->count;
 	bool more = true;

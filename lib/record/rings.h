@@ -10,7 +10,7 @@
 #include "uapi/kutap.h"
 
 /* A whole block, and a return that was merged after its call had been taken. */
-#define KT_PIECE_WORDS (KUTAP_BLOCK_WORDS + 1)
+#define KT_FRAGMENT_WORDS (KUTAP_BLOCK_WORDS + 1)
 
 struct kt_source;
 
@@ -58,13 +58,13 @@ uint64_t kt_ring_oldest(const struct kt_ring *ring, uint64_t head);
 
 enum kt_taken {
 	KT_TOOK_NOTHING, /* the position has reached the goal */
-	KT_TOOK_PIECE,
-	KT_TOOK_TOO_LONG, /* that block was overwritten; the position has moved past it */
+	KT_TOOK_FRAGMENT,
+	KT_TOOK_OVERWRITTEN, /* that block was overwritten; the position has moved past it */
 };
 
-/* Copies what is new in one block into words[KT_PIECE_WORDS], and describes it. */
+/* Copies what is new in one block into words[KT_FRAGMENT_WORDS], and describes it. */
 enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *position, uint64_t goal,
-			   uint64_t *words, struct kt_piece *fragment);
+			   uint64_t *words, struct kt_fragment *fragment);
 
 /* A block, as far as it had been written when it was looked at. */
 struct kt_block_info {
@@ -80,15 +80,15 @@ bool kt_ring_describe(const struct kt_ring *ring, uint64_t sequence, uint64_t he
 bool kt_ring_copy(const struct kt_ring *ring, const struct kt_block_info *info, uint64_t *words);
 
 /* A nonzero result ends the pass. The function must leave the ring's position alone. */
-typedef int kt_piece_fn(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
-			void *context, struct kutap_error *error);
+typedef int kt_fragment_fn(struct kt_ring *ring, const struct kt_fragment *fragment, bool after_gap,
+			   void *context, struct kutap_error *error);
 
 /*
  * Takes all that the rings hold now, a block from each in turn, so that a busy one cannot starve
  * the others. A fragment that the function refuses stays untaken. Taken blocks are released.
  */
-int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_piece_fn *on_fragment, void *context,
-		   struct kutap_error *error);
+int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_fragment_fn *on_fragment,
+		   void *context, struct kutap_error *error);
 
 /* The earliest time that an untaken entry may have, or 0 if that is not known. */
 uint64_t kt_ring_untaken_ticks(const struct kt_ring *ring);

@@ -41,16 +41,16 @@ struct output {
 };
 
 /* Extrapolates back from the last sample, which is near the stall and after any clock step. */
-static struct kt_moment sample_at(const struct kutap_snapshot *snapshot, uint64_t ticks)
+static struct kt_clock_sample sample_at(const struct kutap_snapshot *snapshot, uint64_t ticks)
 {
 	const struct kutap_recorder *recorder = snapshot->recorder;
-	struct kt_moment sample = snapshot->end;
+	struct kt_clock_sample sample = snapshot->end;
 	int64_t before_ns;
 
 	ticks = MIN(MAX(ticks, recorder->start.ticks), snapshot->cut_ticks);
 	before_ns = kt_source_ns(recorder->source, sample.ticks - ticks);
-	return (struct kt_moment){ ticks, sample.unix_ns - before_ns,
-				   sample.monotonic_ns - before_ns };
+	return (struct kt_clock_sample){ ticks, sample.unix_ns - before_ns,
+					 sample.monotonic_ns - before_ns };
 }
 
 static int measure_compressed(struct kutap_snapshot *snapshot, struct kutap_error *error)
@@ -61,7 +61,7 @@ static int measure_compressed(struct kutap_snapshot *snapshot, struct kutap_erro
 
 	for (size_t i = 0; i < snapshot->block_count && bytes >= 0; i++) {
 		struct kt_snapshot_block *block = &snapshot->blocks[i];
-		struct kt_piece fragment;
+		struct kt_fragment fragment;
 
 		kt_snapshot_fragment(snapshot, block, &fragment);
 		bytes = kt_compress(&codec,
@@ -138,7 +138,7 @@ static int flush(struct output *output, struct kutap_error *error)
 }
 
 static int put_names(const struct kutap_snapshot *snapshot, struct kt_writer *writer,
-		     const struct kt_moment *start, struct kutap_error *error)
+		     const struct kt_clock_sample *start, struct kutap_error *error)
 {
 	const struct kutap_recorder *recorder = snapshot->recorder;
 	const struct kutap_firing *firing = &snapshot->firing;
@@ -174,7 +174,7 @@ static int put_block(struct output *output, struct kt_snapshot_block *block,
 	struct kutap_snapshot *snapshot = output->snapshot;
 	struct kt_snapshot_ring *ring = block->ring;
 	uint64_t sequence = block->info.sequence;
-	struct kt_piece fragment;
+	struct kt_fragment fragment;
 	int err;
 
 	if (!kt_snapshot_fragment(snapshot, block, &fragment))
@@ -185,7 +185,7 @@ static int put_block(struct output *output, struct kt_snapshot_block *block,
 		snapshot->result.late_cpus +=
 			snapshot->has_firing && fragment.ticks > snapshot->stall_start_ticks;
 	ring->is_in_file = true;
-	err = kt_writer_piece(output->writer, &fragment, error);
+	err = kt_writer_fragment(output->writer, &fragment, error);
 	kt_snapshot_free_copy(block);
 	if (!err && kt_writer_bytes(output->writer) >= output->flush_at_bytes)
 		err = flush(output, error);
@@ -199,7 +199,7 @@ static int put_blocks(struct output *output, struct kutap_error *error)
 
 	for (size_t i = 0; i < snapshot->block_count && !err; i++) {
 		if (i && i % BLOCKS_PER_WATERMARK == 0) {
-			struct kt_moment sample =
+			struct kt_clock_sample sample =
 				sample_at(snapshot, snapshot->blocks[i].info.start_ticks);
 
 			err = kt_writer_watermark(output->writer, &sample, error);
@@ -216,9 +216,9 @@ static int put_empty_cpus(struct output *output, struct kutap_error *error)
 {
 	struct kutap_snapshot *snapshot = output->snapshot;
 	uint64_t stop = snapshot->cut_ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0);
-	struct kt_piece fragment = { .ticks = snapshot->cut_ticks,
-				     .data = &stop,
-				     .bytes = sizeof(stop) };
+	struct kt_fragment fragment = { .ticks = snapshot->cut_ticks,
+					.data = &stop,
+					.bytes = sizeof(stop) };
 	int err = 0;
 
 	for (size_t i = 0; i < snapshot->ring_count && !err; i++) {
@@ -228,7 +228,7 @@ static int put_empty_cpus(struct output *output, struct kutap_error *error)
 			continue;
 		snapshot->result.late_cpus += snapshot->has_firing;
 		fragment.cpu = ring->ring.cpu;
-		err = kt_writer_piece(output->writer, &fragment, error);
+		err = kt_writer_fragment(output->writer, &fragment, error);
 	}
 	return err;
 }
@@ -236,10 +236,10 @@ static int put_empty_cpus(struct output *output, struct kutap_error *error)
 static int write_file(struct output *output, struct kutap_error *error)
 {
 	struct kutap_snapshot *snapshot = output->snapshot;
-	struct kt_moment start =
+	struct kt_clock_sample start =
 		sample_at(snapshot, snapshot->block_count ? snapshot->blocks[0].info.start_ticks
 							  : UINT64_MAX);
-	struct kt_moment end = sample_at(snapshot, UINT64_MAX);
+	struct kt_clock_sample end = sample_at(snapshot, UINT64_MAX);
 	struct kt_file_header header = kt_recorder_header(snapshot->recorder, start);
 	int err = kt_writer_open(output->fd, &header, output->compresses, &output->writer, error);
 

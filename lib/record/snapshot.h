@@ -53,7 +53,7 @@ struct kutap_snapshot {
 	/* Without a firing, both are the end. */
 	uint64_t stall_start_ticks;
 	uint64_t stall_end_ticks;
-	struct kt_moment end;
+	struct kt_clock_sample end;
 	uint64_t cut_ticks; /* what comes after this is left out */
 	struct kutap_snapshot_result result;
 	uint64_t words[KUTAP_BLOCK_WORDS];
@@ -65,7 +65,7 @@ void kt_snapshot_hold(struct kutap_snapshot *snapshot, struct kt_snapshot_ring *
 
 /* The data is valid until the next call. False if a held block was overwritten anyway. */
 bool kt_snapshot_fragment(struct kutap_snapshot *snapshot, const struct kt_snapshot_block *block,
-			  struct kt_piece *fragment);
+			  struct kt_fragment *fragment);
 /* Gives back the memory of a block's copy. */
 void kt_snapshot_free_copy(struct kt_snapshot_block *block);
 

@@ -23,10 +23,12 @@ static inline int kt_put_name(const struct kt_name_sink *sink, enum kt_name_kind
 
 struct kt_source_operations {
 	/* Each samples the clocks at a time when every CPU is being recorded. */
-	int (*start)(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error);
-	int (*stop)(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error);
+	int (*start)(struct kt_source *source, struct kt_clock_sample *sample,
+		     struct kutap_error *error);
+	int (*stop)(struct kt_source *source, struct kt_clock_sample *sample,
+		    struct kutap_error *error);
 	/* Samples the clocks, brings the rings up to that time, and adds the rings of new CPUs. */
-	int (*collect)(struct kt_source *source, struct kt_moment *sample,
+	int (*collect)(struct kt_source *source, struct kt_clock_sample *sample,
 		       struct kutap_error *error);
 	void (*release)(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence);
 	bool (*take_firing)(struct kt_source *source, struct kutap_ioc_firing *firing);
@@ -80,22 +82,22 @@ static inline int64_t kt_source_ns(const struct kt_source *source, int64_t ticks
 	       (__int128)source->clock_hz;
 }
 
-enum kt_naming {
-	KT_NAMING_NEWS, /* what has not been put before, for a stream */
-	KT_NAMING_LAST, /* the same, at its end */
-	KT_NAMING_ALL, /* for a snapshot */
+enum kt_name_set {
+	KT_NAMES_NEW, /* what has not been put before, for a stream */
+	KT_NAMES_LAST, /* the same, at its end */
+	KT_NAMES_ALL, /* for a snapshot */
 };
 
 /* Collects names that do not fit in entries, such as cgroup paths and symbols. */
-struct kt_namer {
+struct kt_name_provider {
 	int fd; /* readable when an update is due, or -1 */
 	bool out_of_memory; /* a name was dropped, and the caller is yet to be told */
-	void (*look)(struct kt_namer *provider);
+	void (*update)(struct kt_name_provider *provider);
 	/* Is given all recorded data before put_names(). May be NULL. */
-	void (*see)(struct kt_namer *provider, const struct kt_piece *fragment);
-	int (*put_names)(struct kt_namer *provider, enum kt_naming which,
+	void (*scan)(struct kt_name_provider *provider, const struct kt_fragment *fragment);
+	int (*put_names)(struct kt_name_provider *provider, enum kt_name_set which,
 			 const struct kt_name_sink *sink, struct kutap_error *error);
-	void (*close)(struct kt_namer *provider);
+	void (*close)(struct kt_name_provider *provider);
 };
 
 #endif

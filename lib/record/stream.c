@@ -39,7 +39,7 @@ struct kt_stream_out {
 	uint64_t max_bytes;
 	uint64_t disk_bytes; /* how large the disk lets the file get */
 	uint64_t watermark_ticks;
-	struct kt_moment pass_end; /* the watermark that this pass ends with */
+	struct kt_clock_sample pass_end; /* the watermark that this pass ends with */
 	bool is_suspended;
 	size_t next_ring; /* of a suspended pass */
 	struct kutap_error limit; /* the size or disk limit that was reached, if any */
@@ -120,7 +120,7 @@ static int put_name(void *context, enum kt_name_kind kind, uint32_t scope, uint6
 		       ?: kt_writer_name(stream->writer, kind, scope, id, text, error);
 }
 
-static int put_fragment(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
+static int put_fragment(struct kt_ring *ring, const struct kt_fragment *fragment, bool after_gap,
 			void *context, struct kutap_error *error)
 {
 	struct kt_stream_out *stream = context;
@@ -134,18 +134,18 @@ static int put_fragment(struct kt_ring *ring, const struct kt_piece *fragment, b
 	if (kt_writer_is_behind(stream->writer))
 		return READER_IS_BEHIND;
 	kt_recorder_scan_fragment(stream->recorder, fragment);
-	return kt_writer_piece(stream->writer, fragment, error);
+	return kt_writer_fragment(stream->writer, fragment, error);
 }
 
-static void set_write_timeout(struct kt_stream_out *stream, enum kt_naming which)
+static void set_write_timeout(struct kt_stream_out *stream, enum kt_name_set which)
 {
-	if (which == KT_NAMING_LAST)
+	if (which == KT_NAMES_LAST)
 		kt_writer_fail_after(stream->writer, STALL_TIMEOUT_MS);
 	else
 		kt_writer_queue_after(stream->writer, PASS_WAIT_MS);
 }
 
-static int begin(struct kt_stream_out *stream, enum kt_naming which, struct kutap_error *error)
+static int begin(struct kt_stream_out *stream, enum kt_name_set which, struct kutap_error *error)
 {
 	struct kutap_recorder *recorder = stream->recorder;
 	struct kt_file_header header = kt_recorder_header(recorder, recorder->start);
@@ -186,7 +186,8 @@ static int drain_rings(struct kt_stream_out *stream, struct kutap_error *error)
 	return 0;
 }
 
-static int make_pass(struct kt_stream_out *stream, enum kt_naming which, struct kutap_error *error)
+static int make_pass(struct kt_stream_out *stream, enum kt_name_set which,
+		     struct kutap_error *error)
 {
 	struct kutap_recorder *recorder = stream->recorder;
 	struct kt_name_sink sink = { put_name, stream };
@@ -203,7 +204,7 @@ static int make_pass(struct kt_stream_out *stream, enum kt_naming which, struct 
 		err = drain_rings(stream, error);
 		stream->is_suspended = err == READER_IS_BEHIND;
 		err = err ?: kt_recorder_put_names(recorder, which, &sink, error)
-			?: check_room(stream, KT_CHUNK_HEADER_BYTES + KT_MOMENT_BYTES)
+			?: check_room(stream, KT_CHUNK_HEADER_BYTES + KT_CLOCK_SAMPLE_BYTES)
 			?: kt_writer_watermark(stream->writer, &stream->pass_end, error);
 	}
 	if (!err)
@@ -220,7 +221,7 @@ int kt_stream_drain(struct kutap_recorder *recorder, struct kutap_error *error)
 
 	if (!stream || !recorder->starts || recorder->finished)
 		return 0;
-	err = make_pass(stream, KT_NAMING_NEWS, error);
+	err = make_pass(stream, KT_NAMES_NEW, error);
 	if (err && err != READER_IS_BEHIND)
 		return err;
 	/* A stopped recorder needs its timer until the reader has caught up. */
@@ -243,7 +244,7 @@ static int put_stop_record(struct kt_stream_out *stream, const struct kt_ring *r
 			KUTAP_ENTRY(KUTAP_ENTRY_TIME, ticks >> KUTAP_STAMP_BITS),
 		ticks << KUTAP_STAMP_SHIFT | KUTAP_ENTRY(KUTAP_ENTRY_STOP, 0),
 	};
-	struct kt_piece fragment = {
+	struct kt_fragment fragment = {
 		.cpu = ring->cpu,
 		.continues = ring->position.done || ring->position.commit,
 		.ticks = ticks,
@@ -251,8 +252,9 @@ static int put_stop_record(struct kt_stream_out *stream, const struct kt_ring *r
 		.bytes = sizeof(words),
 	};
 
-	return ring->stream == KT_STREAM_ENTRIES ? kt_writer_piece(stream->writer, &fragment, error)
-						 : 0;
+	return ring->stream == KT_STREAM_ENTRIES
+		       ? kt_writer_fragment(stream->writer, &fragment, error)
+		       : 0;
 }
 
 int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
@@ -267,10 +269,10 @@ int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 			       "nothing was recorded: the recording never started");
 	kt_recorder_set_timer(recorder);
 	stream->is_suspended = false;
-	err = make_pass(stream, KT_NAMING_LAST, error);
+	err = make_pass(stream, KT_NAMES_LAST, error);
 	if (stream->limit.code) {
 		/* As many as fit. A failure to write them stays with the writer. */
-		kt_recorder_put_names(recorder, KT_NAMING_LAST,
+		kt_recorder_put_names(recorder, KT_NAMES_LAST,
 				      &(struct kt_name_sink){ put_name, stream }, NULL);
 		err = 0;
 		for (size_t i = 0; i < recorder->rings.count && !err; i++)

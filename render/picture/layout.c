@@ -75,7 +75,7 @@ void kr_note_losses(struct kr_panel *panel, int64_t lost_ns)
 		kr_note(panel, true,
 			"Events were lost over %s of CPU time, hatched in red. What ran then is not known.",
 			DURATION_TEXT(lost_ns));
-	if (!panel->info->complete)
+	if (!__atomic_load_n(&panel->info->complete, __ATOMIC_ACQUIRE))
 		kr_note(panel, true, "The file is cut short or damaged; kutap info says where.");
 	note_clock_steps(panel);
 	if (panel->estimated_ns)

@@ -169,7 +169,8 @@ static int compose(struct kutap_report *report, struct analyses *analyses,
 
 	add_title(report, analyses);
 	kr_add_element(report, ELEMENT_SECTION, "Summary");
-	if (totals->lost_events || totals->lost_ns || !kutap_trace_info(report->trace)->complete)
+	if (totals->lost_events || totals->lost_ns ||
+	    !__atomic_load_n(&kutap_trace_info(report->trace)->complete, __ATOMIC_ACQUIRE))
 		kr_add_element(
 			report, ELEMENT_WARNING,
 			"Some of the recording is missing, so this may not be the whole story. The last section says how much.");

@@ -21,7 +21,7 @@ struct pair {
 	struct kt_rings rings;
 	u64 now;
 	bool is_written;
-	uint64_t words[KT_PIECE_WORDS];
+	uint64_t words[KT_FRAGMENT_WORDS];
 
 	/* What the reader has made of it. */
 	uint64_t ticks;
@@ -50,7 +50,7 @@ static struct pair *pair_open(uint32_t blocks, bool overwrites, uint32_t cpu,
 
 	pair->source.operations = &operations;
 	kutap_ring_init(&pair->writer, memory, blocks, &pair->status, cpu, overwrites);
-	assert_int_equal(kutap_ring_start(&pair->writer, 0), KUTAP_ROOM_FRESH);
+	assert_int_equal(kutap_ring_start(&pair->writer, 0), KUTAP_RESERVE_NEEDS_STATE);
 	assert_int_equal(kt_rings_add(rings ?: &pair->rings, &ring, NULL), 0);
 	return pair;
 }
@@ -83,7 +83,7 @@ static uint64_t call_at(uint64_t ticks)
 static bool has_room(struct kutap_ring *ring, u64 now)
 {
 	return kutap_ring_ready(ring, now) ||
-	       kutap_ring_make_room(ring, now, KUTAP_CLASS_SYSCALL) != KUTAP_ROOM_NONE;
+	       kutap_ring_reserve_slow(ring, now, KUTAP_CLASS_SYSCALL) != KUTAP_RESERVE_FAILED;
 }
 
 static void write_call(struct pair *pair, uint64_t call)
@@ -157,7 +157,7 @@ static void check_call(struct pair *pair, uint64_t word)
 		check_return(pair, pair->ticks + delta, kutap_merged_result(word >> 16));
 }
 
-static int check_fragment(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
+static int check_fragment(struct kt_ring *ring, const struct kt_fragment *fragment, bool after_gap,
 			  void *context, struct kutap_error *error)
 {
 	struct pair *pair = (struct pair *)ring->source;
@@ -309,7 +309,7 @@ struct turns {
 	size_t last_quiet_turn;
 };
 
-static int count_turn(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
+static int count_turn(struct kt_ring *ring, const struct kt_fragment *fragment, bool after_gap,
 		      void *context, struct kutap_error *error)
 {
 	struct turns *turns = context;

@@ -64,8 +64,8 @@ static int set_up(void **state)
 					    .clock_hz = CLOCK_HZ };
 	assert_int_equal(kt_translator_init(&bench->translator, &bench->source, &bench->options),
 			 0);
-	bench->translator.tasks.can_ask_proc = false;
-	bench->translator.triggers.blind_until_ticks = 1;
+	bench->translator.tasks.can_read_proc = false;
+	bench->translator.triggers.gap_until_ticks = 1;
 	for (int id = SWITCH; id < FORMATS; id++) {
 		char format[512];
 
@@ -103,15 +103,15 @@ static void feed(struct bench *bench, uint64_t ticks, uint32_t cpu, uint32_t tid
 	assert_int_equal(kt_translate_record(&bench->translator, cpu, &record), 0);
 }
 
-static int write_fragment(struct kt_ring *ring, const struct kt_piece *fragment, bool after_gap,
+static int write_fragment(struct kt_ring *ring, const struct kt_fragment *fragment, bool after_gap,
 			  void *writer, struct kutap_error *error)
 {
-	return kt_writer_piece(writer, fragment, error);
+	return kt_writer_fragment(writer, fragment, error);
 }
 
 static void stop_and_read(struct bench *bench, uint64_t ticks)
 {
-	static uint64_t words[KT_PIECE_WORDS];
+	static uint64_t words[KT_FRAGMENT_WORDS];
 	struct kt_file_header header = { KUTAP_SOURCE_TRACEFS, 0, CLOCK_HZ };
 	int fd = memfd_create("trace", 0);
 	struct kt_writer *writer;
@@ -121,7 +121,7 @@ static void stop_and_read(struct bench *bench, uint64_t ticks)
 	assert_int_equal(kt_writer_open(fd, &header, false, &writer, NULL), 0);
 	kt_writer_name(writer, KT_NAME_SYSCALL, 0, SYS_read, "read", NULL);
 	assert_int_equal(kt_rings_drain(&bench->rings, words, write_fragment, writer, NULL), 0);
-	assert_int_equal(kt_writer_finish(writer, &(struct kt_moment){ ticks }, NULL), 0);
+	assert_int_equal(kt_writer_finish(writer, &(struct kt_clock_sample){ ticks }, NULL), 0);
 	kt_writer_close(writer);
 	lseek(fd, 0, SEEK_SET);
 	assert_int_equal(kutap_trace_open_fd(fd, &bench->trace, NULL), 0);

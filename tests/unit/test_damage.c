@@ -133,7 +133,7 @@ static uint64_t any_word(uint64_t *random, uint64_t *ticks)
 
 static struct kutap_trace *open_nonsense(uint64_t seed)
 {
-	struct kt_moment sample = standard_header.start;
+	struct kt_clock_sample sample = standard_header.start;
 	int fd = memfd_create("nonsense", 0);
 	struct kutap_trace *trace;
 	struct kt_writer *writer;
@@ -142,7 +142,7 @@ static struct kutap_trace *open_nonsense(uint64_t seed)
 	assert_int_equal(kt_writer_open(fd, &standard_header, seed % 2, &writer, NULL), 0);
 	for (int i = 0; i < 12; i++) {
 		uint64_t bits = next_random(&seed);
-		struct kt_piece fragment = {
+		struct kt_fragment fragment = {
 			.cpu = bits % 3,
 			.stream = (bits >> 8) % 8 == 0,
 			.continues = bits >> 16 & 1,
@@ -153,7 +153,7 @@ static struct kutap_trace *open_nonsense(uint64_t seed)
 
 		for (size_t j = 0; j < ARRAY_SIZE(words); j++)
 			words[j] = any_word(&seed, &sample.ticks);
-		assert_int_equal(kt_writer_piece(writer, &fragment, NULL), 0);
+		assert_int_equal(kt_writer_fragment(writer, &fragment, NULL), 0);
 		if (bits >> 62 == 0)
 			assert_int_equal(kt_writer_watermark(writer, &sample, NULL), 0);
 	}
@@ -198,7 +198,7 @@ static void entries_and_names_of_a_later_release_are_skipped(void **state)
 		KUTAP_ENTRY(0x27f, 0),
 		KUTAP_ENTRY(KUTAP_ENTRY_IPI, 2),
 	};
-	struct kt_piece fragment = { .data = words, .bytes = sizeof(words) };
+	struct kt_fragment fragment = { .data = words, .bytes = sizeof(words) };
 	int fd = memfd_create("later", 0);
 	struct kutap_trace *trace;
 	struct kt_writer *writer;
@@ -206,8 +206,9 @@ static void entries_and_names_of_a_later_release_are_skipped(void **state)
 
 	assert_int_equal(kt_writer_open(fd, &standard_header, false, &writer, NULL), 0);
 	assert_int_equal(kt_writer_name(writer, 200, 0, 0, "of an unknown kind", NULL), 0);
-	assert_int_equal(kt_writer_piece(writer, &fragment, NULL), 0);
-	assert_int_equal(kt_writer_finish(writer, &(struct kt_moment){ .ticks = 10 }, NULL), 0);
+	assert_int_equal(kt_writer_fragment(writer, &fragment, NULL), 0);
+	assert_int_equal(kt_writer_finish(writer, &(struct kt_clock_sample){ .ticks = 10 }, NULL),
+			 0);
 	kt_writer_close(writer);
 	assert_int_equal(lseek(fd, 0, SEEK_SET), 0);
 	assert_int_equal(kutap_trace_open_fd(fd, &trace, NULL), 0);

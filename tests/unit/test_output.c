@@ -129,7 +129,7 @@ static void a_growing_file_can_be_found_before_it_is_whole(void **state)
 
 	assert_int_equal(output_open_growing(&output, "out", 0600), STATUS_OK);
 	assert_int_equal(output_write(&output, "second", 6), STATUS_OK);
-	assert_reads(open(output_keep_draft(&output), O_RDONLY), "second");
+	assert_reads(open(output_keep_temp(&output), O_RDONLY), "second");
 	assert_reads(open("out", O_RDONLY), "first");
 }
 

@@ -55,7 +55,7 @@ static bool measure(struct kt_attribution *pass, struct usage *usage, int64_t fr
 				add_usage(pass, usage, held->other, MAX(held->start_ns, from_ns),
 					  MIN(held->end_ns, to_ns));
 		}
-		if (now && kt_stack_top(&now->stack) != KT_LEVEL_BLIND)
+		if (now && kt_stack_top(&now->stack) != KT_LEVEL_GAP)
 			add_usage(pass, usage, now->thread, MAX(cpu->end_ns, from_ns), to_ns);
 	}
 	pass->budget.out_of_memory |= usage->budget.out_of_memory;

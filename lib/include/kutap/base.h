@@ -4,7 +4,7 @@
  *
  * Calls that can fail return a negative errno, and describe the failure in an optional
  * struct kutap_error. The library never prints, exits, installs a signal handler or keeps global
- * state. An object, with all that was opened from it, is for one thread at a time; different
+ * state. An object is for one thread at a time, except an open trace (see trace.h); different
  * objects may be used in parallel. Every close function accepts NULL.
  *
  * A struct whose first member is `size` may grow. Zero it, set size to its sizeof, and fill in

@@ -37,7 +37,7 @@ struct kt_row_cpu {
 	int32_t ipc;
 	int32_t mhz;
 	int32_t dequeued; /* 1 + the queue that an item has left, until its RPC shows which item */
-	struct kt_row_call calls[KT_LEVEL_BLIND];
+	struct kt_row_call calls[KT_LEVEL_GAP];
 };
 
 /* Start with it zeroed. */

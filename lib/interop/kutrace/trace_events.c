@@ -197,7 +197,7 @@ static void drop_from(struct kt_written_cpu *cpu, enum kt_level level)
 {
 	if (level == KT_LEVEL_SYSCALL)
 		cpu->calls.unsure = false;
-	for (; level < KT_LEVEL_BLIND; level++)
+	for (; level < KT_LEVEL_GAP; level++)
 		cpu->calls.frames[level] = 0;
 }
 
@@ -228,7 +228,7 @@ static void put_call(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
 static bool ends_a_span(const struct kt_trace_writer *writer, const struct kt_written_cpu *cpu,
 			enum kt_level level)
 {
-	for (enum kt_level inner = level; inner < KT_LEVEL_BLIND; inner++)
+	for (enum kt_level inner = level; inner < KT_LEVEL_GAP; inner++)
 		if (cpu->calls.frames[inner])
 			return true;
 	if (writer->export->trace->info.source == KUTAP_SOURCE_KUTRACE)

@@ -16,7 +16,7 @@
 
 /* What a thread is in, as both readers of the file have it. */
 struct kt_written_calls {
-	uint64_t frames[KT_LEVEL_BLIND]; /* each 0, or the call's entry without its stamp */
+	uint64_t frames[KT_LEVEL_GAP]; /* each 0, or the call's entry without its stamp */
 	bool unsure;
 	bool in_sync; /* false if kutap's reader may disagree with upstream's */
 };

@@ -304,7 +304,7 @@ static const char *instant_kind(const struct kutap_event *event)
 		return event->code == KUTAP_DIRECTION_IN ? "packet_in" : "packet_out";
 	case KUTAP_EVENT_MARK:
 	case KUTAP_EVENT_SAMPLE ... KUTAP_EVENT_TRACEPOINT:
-	case KUTAP_EVENT_FREEZE ... KUTAP_EVENT_FROZEN:
+	case KUTAP_EVENT_FREEZE ... KT_EVENT_STATE - 1:
 		return kutap_event_type_name(event->type);
 	default:
 		return NULL;
@@ -369,7 +369,7 @@ void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_ev
 	tracks = tracks_of(perfetto, cpu->thread, true);
 	if (event->type == KUTAP_EVENT_COUNTER)
 		return put_counter(perfetto, event);
-	if (event->type == KUTAP_EVENT_LOST && !kt_cpu_is_in(cpu, KT_LEVEL_BLIND))
+	if (event->type == KUTAP_EVENT_LOST && !kt_cpu_is_in(cpu, KT_LEVEL_GAP))
 		put_loss(perfetto, event);
 	if (event->type == KUTAP_EVENT_FORK && event->other->pid == event->other->tid)
 		note_fork(perfetto, cpu->thread->pid, event->other->pid);

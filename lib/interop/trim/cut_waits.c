@@ -114,7 +114,7 @@ static int note_leave(struct kt_cut_waits *cut, const struct kutap_event *event,
 	*leave = step_of(cut, event, before);
 	leave->event = (struct kutap_event){
 		.time_ns = event->time_ns,
-		.type = kt_cpu_is_in(after, KT_LEVEL_BLIND) ? KT_EVENT_STOP : KUTAP_EVENT_SWITCH,
+		.type = kt_cpu_is_in(after, KT_LEVEL_GAP) ? KT_EVENT_STOP : KUTAP_EVENT_SWITCH,
 		.name = "",
 		.thread = before->thread,
 		.other = idle_thread(cut),
@@ -180,7 +180,7 @@ static int take_earlier_event(struct kt_cut_waits *cut, const struct kutap_event
 		err = note_leave(cut, event, before, cpu);
 	*before = *cpu;
 	cut->gap_end_ns = kt_pass_gap_end_ns(&cut->pass);
-	if (err || kt_cpu_is_in(cpu, KT_LEVEL_BLIND))
+	if (err || kt_cpu_is_in(cpu, KT_LEVEL_GAP))
 		return err;
 	if (event->type == KUTAP_EVENT_WAKEUP)
 		return note_wakeup(cut, event, cpu);
@@ -207,7 +207,7 @@ static int take_later_event(struct kt_cut_waits *cut, const struct kutap_event *
 	struct step step = bare_step(cut, event->type, event->cpu);
 	int err = 0;
 
-	if (event->type == KUTAP_EVENT_LOST && !kt_cpu_is_in(cpu, KT_LEVEL_BLIND) &&
+	if (event->type == KUTAP_EVENT_LOST && !kt_cpu_is_in(cpu, KT_LEVEL_GAP) &&
 	    kt_selection_has_cpu(cut->selection, event->cpu))
 		cut->later_losses += event->value;
 	/* One gap makes every wait that ends after it an estimate, as in the original. */
@@ -453,7 +453,7 @@ static int put_running_thread(const struct kt_cut_waits *cut, uint32_t id, kt_pu
 	struct kutap_frames frames;
 	struct kutap_event state, rpc;
 
-	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_BLIND) ||
+	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_GAP) ||
 	    !kt_selection_has_cpu(cut->selection, id))
 		return put_bare_event(cut, KT_EVENT_STOP, id, time_ns, put, context);
 	state = kt_cpu_state(cpu, time_ns, &frames);

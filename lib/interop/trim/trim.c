@@ -126,7 +126,7 @@ static void choose_clock(struct trim *trim)
 	trim->ns_per_tick = UINT64_C(1) << 32;
 	trim->header.clock_hz = NS_PER_S;
 	trim->header.clock_shift = 0;
-	trim->header.start = (struct kt_moment){
+	trim->header.start = (struct kt_clock_sample){
 		.ticks = WINDOW_START_TICKS,
 		.unix_ns = kutap_trace_unix_ns(trace, from_ns),
 		.monotonic_ns = (uint64_t)trace->header.start.monotonic_ns + from_ns,
@@ -310,7 +310,7 @@ static int put_problems(struct trim *trim)
 				  "the original counts %" PRIu64 " lost events without saying when "
 				  "they were lost: some may be missing from this part",
 				  losses);
-	if (!trace->info.complete && !err)
+	if (!__atomic_load_n(&trace->info.complete, __ATOMIC_ACQUIRE) && !err)
 		err = kt_writer_name(kt_builder_writer(trim->builder), KT_NAME_FACT, 0,
 				     KT_FACT_INCOMPLETE, "1", &trim->failure);
 	/* A problem's text may name a path or a process. */

@@ -167,7 +167,7 @@ static int open_if_same(const char *path, uint64_t inode)
 	return -1;
 }
 
-void kt_file_hold(const struct kt_mapping *mapping, uint32_t pid)
+void kt_file_pin(const struct kt_mapping *mapping, uint32_t pid)
 {
 	struct kt_file *file = mapping->file;
 	char path[PATH_MAX + 32];

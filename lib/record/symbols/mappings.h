@@ -49,19 +49,19 @@ const struct kt_mapping *kt_mappings_find(const struct kt_mappings *mappings, ui
 void kt_mappings_free(struct kt_mappings *mappings);
 
 /* Sets path_fd if it can: through the process, which works across containers, or else by name. */
-void kt_file_hold(const struct kt_mapping *mapping, uint32_t pid);
+void kt_file_pin(const struct kt_mapping *mapping, uint32_t pid);
 void kt_file_put(struct kt_file *file);
 
 /* perf's sideband records of forks and executable mappings, from every online CPU. */
-struct kt_perf_news {
+struct kt_perf_sideband {
 	int fd; /* readable when a ring is filling */
 	struct kt_sideband_ring *rings;
 	size_t count;
 };
 
 /* Returns 0 or -ENOMEM. Close it in either case. */
-int kt_perf_news_open(struct kt_perf_news *sideband);
-void kt_perf_news_read(struct kt_perf_news *sideband, struct kt_mappings *mappings);
-void kt_perf_news_close(struct kt_perf_news *sideband);
+int kt_perf_sideband_open(struct kt_perf_sideband *sideband);
+void kt_perf_sideband_read(struct kt_perf_sideband *sideband, struct kt_mappings *mappings);
+void kt_perf_sideband_close(struct kt_perf_sideband *sideband);
 
 #endif

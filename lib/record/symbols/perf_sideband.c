@@ -73,7 +73,7 @@ static bool open_ring(struct kt_sideband_ring *ring, int cpu, int epoll_fd)
 	return true;
 }
 
-int kt_perf_news_open(struct kt_perf_news *sideband)
+int kt_perf_sideband_open(struct kt_perf_sideband *sideband)
 {
 	long cpus = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
 
@@ -111,7 +111,7 @@ static void take_record(const union record *record, struct kt_mappings *mappings
 	}
 }
 
-void kt_perf_news_read(struct kt_perf_news *sideband, struct kt_mappings *mappings)
+void kt_perf_sideband_read(struct kt_perf_sideband *sideband, struct kt_mappings *mappings)
 {
 	for (size_t i = 0; i < sideband->count; i++) {
 		struct perf_event_mmap_page *page = sideband->rings[i].page;
@@ -130,7 +130,7 @@ void kt_perf_news_read(struct kt_perf_news *sideband, struct kt_mappings *mappin
 	}
 }
 
-void kt_perf_news_close(struct kt_perf_news *sideband)
+void kt_perf_sideband_close(struct kt_perf_sideband *sideband)
 {
 	for (size_t i = 0; i < sideband->count; i++) {
 		munmap(sideband->rings[i].page, ring_bytes());

@@ -26,12 +26,12 @@ struct address {
 /* Just enough decoder state to know a CPU's running process. */
 struct cpu {
 	uint32_t pid;
-	uint32_t cached_pids[KUTAP_THREAD_SEATS];
+	uint32_t cached_pids[KUTAP_THREAD_CACHE_SLOTS];
 };
 
 struct symbols {
-	struct kt_namer provider;
-	struct kt_perf_news sideband;
+	struct kt_name_provider provider;
+	struct kt_perf_sideband sideband;
 	struct kt_table addresses;
 	struct cpu *cpus;
 	size_t cpu_capacity;
@@ -54,11 +54,11 @@ static void propagate_oom(struct symbols *symbols)
 	symbols->mappings.out_of_memory = false;
 }
 
-static void read_sideband(struct kt_namer *provider)
+static void read_sideband(struct kt_name_provider *provider)
 {
 	struct symbols *symbols = (struct symbols *)provider;
 
-	kt_perf_news_read(&symbols->sideband, &symbols->mappings);
+	kt_perf_sideband_read(&symbols->sideband, &symbols->mappings);
 	symbols->sideband_is_read = true;
 	propagate_oom(symbols);
 }
@@ -83,7 +83,7 @@ static void locate(struct symbols *symbols, struct address *address)
 	address->file->references++;
 	address->place = address->value - mapping->start + mapping->offset;
 	if (address->file->path_fd < 0 && symbols->held_files < MAX_HELD_FILES) {
-		kt_file_hold(mapping, address->pid);
+		kt_file_pin(mapping, address->pid);
 		symbols->held_files += address->file->path_fd >= 0;
 	}
 }
@@ -109,7 +109,7 @@ static void add_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
 
 static void scan_entry(struct symbols *symbols, struct cpu *cpu, const struct kt_block_entry *entry)
 {
-	uint32_t *slot = &cpu->cached_pids[entry->head % KUTAP_THREAD_SEATS];
+	uint32_t *slot = &cpu->cached_pids[entry->head % KUTAP_THREAD_CACHE_SLOTS];
 	uint8_t record = kt_entry_record_type(entry->head);
 
 	if (record == KUTAP_RECORD_THREAD && entry->word_count > 1)
@@ -122,7 +122,7 @@ static void scan_entry(struct symbols *symbols, struct cpu *cpu, const struct kt
 		add_sample(symbols, cpu->pid, entry->words[1]);
 }
 
-static void scan_fragment(struct kt_namer *provider, const struct kt_piece *fragment)
+static void scan_fragment(struct kt_name_provider *provider, const struct kt_fragment *fragment)
 {
 	struct symbols *symbols = (struct symbols *)provider;
 	const uint64_t *words = fragment->data;
@@ -236,43 +236,43 @@ static void forget_addresses(struct symbols *symbols)
 	memset(symbols->reread_pids, 0, sizeof(symbols->reread_pids));
 }
 
-static int put_names(struct kt_namer *provider, enum kt_naming naming,
+static int put_names(struct kt_name_provider *provider, enum kt_name_set naming,
 		     const struct kt_name_sink *sink, struct kutap_error *error)
 {
 	struct symbols *symbols = (struct symbols *)provider;
 	int err;
 
-	if (naming == KT_NAMING_NEWS || !symbols->addresses.count)
+	if (naming == KT_NAMES_NEW || !symbols->addresses.count)
 		return 0;
 	err = name_all(&symbols->addresses, sink, error);
 	forget_addresses(symbols);
 	return err;
 }
 
-static void close_symbols(struct kt_namer *provider)
+static void close_symbols(struct kt_name_provider *provider)
 {
 	struct symbols *symbols = (struct symbols *)provider;
 
 	forget_addresses(symbols);
-	kt_perf_news_close(&symbols->sideband);
+	kt_perf_sideband_close(&symbols->sideband);
 	kt_mappings_free(&symbols->mappings);
 	free(symbols->cpus);
 	free(symbols);
 }
 
-int kt_symbols_open(struct kt_namer **provider, struct kutap_error *error)
+int kt_symbols_open(struct kt_name_provider **provider, struct kutap_error *error)
 {
 	struct symbols *symbols = calloc(1, sizeof(*symbols));
 
 	if (!symbols)
 		return kt_no_memory(error);
 	/* In this order, so that no mapping falls between the two. */
-	symbols->mappings.out_of_memory = kt_perf_news_open(&symbols->sideband);
+	symbols->mappings.out_of_memory = kt_perf_sideband_open(&symbols->sideband);
 	kt_mappings_read_all(&symbols->mappings);
-	symbols->provider = (struct kt_namer){
+	symbols->provider = (struct kt_name_provider){
 		.fd = symbols->sideband.fd,
-		.look = read_sideband,
-		.see = scan_fragment,
+		.update = read_sideband,
+		.scan = scan_fragment,
 		.put_names = put_names,
 		.close = close_symbols,
 	};

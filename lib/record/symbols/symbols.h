@@ -11,7 +11,7 @@
 
 #define KT_SYMBOL_BYTES 256
 
-int kt_symbols_open(struct kt_namer **provider, struct kutap_error *error);
+int kt_symbols_open(struct kt_name_provider **provider, struct kutap_error *error);
 
 /* Receives the name of the address or offset at `index`. A nonzero result ends the search. */
 typedef int kt_symbol_fn(size_t index, const char *name, void *context);

@@ -13,7 +13,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "decode/tracepoint_format.h"
+#include "format/tracepoint_format.h"
 
 #define USUAL_MOUNT "/sys/kernel/tracing"
 #define NAME_BYTES 160

@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "decode/tracepoint_format.h"
+#include "format/tracepoint_format.h"
 #include "record/system.h"
 
 #define PATH_BYTES 320

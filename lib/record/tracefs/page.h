@@ -8,7 +8,7 @@
 #define KT_TRACEFS_PAGE_H
 
 #include "base/util.h"
-#include "decode/tracepoint_format.h"
+#include "format/tracepoint_format.h"
 
 #define KT_PAGE_HEADER_BYTES 16
 /* In the page's second word, above its length. */

@@ -175,7 +175,7 @@ int kt_on_queued(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	if (!task)
 		return -ENOMEM;
 	if (task->public.tid && !task->running_on &&
-	    task->wait.since_ticks <= cpu->translator->triggers.blind_until_ticks)
+	    task->wait.since_ticks <= cpu->translator->triggers.gap_until_ticks)
 		task->wait = (struct kt_stall){ cpu->ticks };
 	return 0;
 }

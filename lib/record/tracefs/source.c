@@ -26,12 +26,12 @@ struct tracefs {
 	struct kt_translator translator;
 };
 
-static struct kt_moment now(const struct tracefs *tracefs)
+static struct kt_clock_sample now(const struct tracefs *tracefs)
 {
 	int64_t monotonic_ns = kt_clock_ns(CLOCK_MONOTONIC) - tracefs->monotonic_offset_ns;
 
-	return (struct kt_moment){ monotonic_ns >> KT_TRACEFS_CLOCK_SHIFT,
-				   kt_clock_ns(CLOCK_REALTIME), monotonic_ns };
+	return (struct kt_clock_sample){ monotonic_ns >> KT_TRACEFS_CLOCK_SHIFT,
+					 kt_clock_ns(CLOCK_REALTIME), monotonic_ns };
 }
 
 static int translate_until(struct tracefs *tracefs, uint64_t ticks, struct kutap_error *error)
@@ -62,7 +62,7 @@ static int init_silent_cpus(struct tracefs *tracefs)
 	int err = 0;
 
 	kt_cpu_list_read(&cpus, "nohz_full");
-	if ((cpus.end || !(tracefs->source.hooks & TICK_HOOK)) && translator->tasks.can_ask_proc)
+	if ((cpus.end || !(tracefs->source.hooks & TICK_HOOK)) && translator->tasks.can_read_proc)
 		err = kt_proc_walk(assume_if_running, translator);
 	kt_cpu_list_read(&cpus, "online");
 	for (uint32_t id = 0; id < cpus.end && !err; id++)
@@ -88,7 +88,7 @@ static void emit_first_frequencies(struct kt_translator *translator, uint64_t ti
 	}
 }
 
-static int stop(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
+static int stop(struct kt_source *source, struct kt_clock_sample *sample, struct kutap_error *error)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
 	struct kt_translator *translator = &tracefs->translator;
@@ -106,7 +106,7 @@ static int stop(struct kt_source *source, struct kt_moment *sample, struct kutap
 	return err;
 }
 
-static int begin(struct tracefs *tracefs, struct kt_moment *sample, struct kutap_error *error)
+static int begin(struct tracefs *tracefs, struct kt_clock_sample *sample, struct kutap_error *error)
 {
 	struct kt_translator *translator = &tracefs->translator;
 	struct timespec pause = { .tv_nsec = SETTLING_NS };
@@ -119,7 +119,7 @@ static int begin(struct tracefs *tracefs, struct kt_moment *sample, struct kutap
 			       "record with the module");
 	if (kt_tasks_scan(&translator->tasks))
 		return kt_no_memory(error);
-	translator->triggers.blind_until_ticks = translator->done_ticks = now(tracefs).ticks;
+	translator->triggers.gap_until_ticks = translator->done_ticks = now(tracefs).ticks;
 	err = kt_instance_switch(&tracefs->reader.instance, true, error);
 	if (err)
 		return err;
@@ -135,7 +135,8 @@ static int begin(struct tracefs *tracefs, struct kt_moment *sample, struct kutap
 	return 0;
 }
 
-static int start(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
+static int start(struct kt_source *source, struct kt_clock_sample *sample,
+		 struct kutap_error *error)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
 	int err = begin(tracefs, sample, error);
@@ -149,7 +150,8 @@ static int start(struct kt_source *source, struct kt_moment *sample, struct kuta
 	return 0;
 }
 
-static int collect(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
+static int collect(struct kt_source *source, struct kt_clock_sample *sample,
+		   struct kutap_error *error)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
 	struct kt_translator *translator = &tracefs->translator;

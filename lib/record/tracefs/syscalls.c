@@ -62,7 +62,7 @@ static uint32_t call_flags(const struct kt_traced_cpu *cpu, struct kt_task *task
 {
 	if (unlikely(!task->width_is_known)) {
 		task->is_32_bit =
-			cpu->translator->tasks.can_ask_proc && kt_proc_is_32_bit(task->public.tid);
+			cpu->translator->tasks.can_read_proc && kt_proc_is_32_bit(task->public.tid);
 		task->width_is_known = true;
 	}
 	return task->is_32_bit ? KUTAP_FLAG_COMPAT : 0;

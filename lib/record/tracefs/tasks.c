@@ -22,7 +22,7 @@ void kt_tasks_init(struct kt_tasks *tasks, const struct kt_options *options)
 	int64_t difference_ns = kt_clock_ns(CLOCK_BOOTTIME) - kt_clock_ns(CLOCK_MONOTONIC);
 
 	tasks->options = options;
-	tasks->can_ask_proc = kt_proc_in_init_pidns();
+	tasks->can_read_proc = kt_proc_in_init_pidns();
 	/* Rounded, so that every recording gives a thread the same start. */
 	difference_ns += kt_monotonic_offset_ns();
 	tasks->boot_minus_monotonic_ns = difference_ns - difference_ns % (10 * NS_PER_MS);
@@ -131,7 +131,7 @@ static void read_stat(const struct kt_tasks *tasks, struct kt_task *task)
 	struct kt_proc_stat stat;
 
 	task->is_unread = false;
-	if (!tasks->can_ask_proc || !kt_proc_status(task->public.tid, &status))
+	if (!tasks->can_read_proc || !kt_proc_status(task->public.tid, &status))
 		return;
 	task->public.pid = status.pid;
 	task->uid = status.uid;
@@ -147,7 +147,7 @@ static void read_cgroup(const struct kt_tasks *tasks, struct kt_task *task)
 {
 	char path[PATH_MAX];
 
-	if (tasks->can_ask_proc && kt_proc_cgroup(task->public.tid, path, sizeof(path)))
+	if (tasks->can_read_proc && kt_proc_cgroup(task->public.tid, path, sizeof(path)))
 		set_cgroup(task, membership_of(tasks->options, 0, path));
 }
 
@@ -209,7 +209,7 @@ int kt_tasks_scan(struct kt_tasks *tasks)
 
 	for (task = LIST_FIRST(&tasks->all); task; task = LIST_NEXT(task, link))
 		task->is_stale = true;
-	err = tasks->can_ask_proc ? kt_proc_walk(scan_thread, tasks) : 0;
+	err = tasks->can_read_proc ? kt_proc_walk(scan_thread, tasks) : 0;
 	for (task = LIST_FIRST(&tasks->all); task; task = next) {
 		next = LIST_NEXT(task, link);
 		if (task->is_stale)
@@ -281,7 +281,7 @@ int kt_tasks_list(const struct kt_tasks *tasks, struct kt_thread_list *list)
 {
 	list->is_from_proc = true;
 	list->boot_minus_monotonic_ns = tasks->boot_minus_monotonic_ns;
-	if (!tasks->can_ask_proc)
+	if (!tasks->can_read_proc)
 		return 0;
 	return list_some(tasks, list, true) ?: list_some(tasks, list, false);
 }

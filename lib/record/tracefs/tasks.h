@@ -63,7 +63,7 @@ struct kt_task {
 
 struct kt_tasks {
 	const struct kt_options *options;
-	bool can_ask_proc;
+	bool can_read_proc;
 	int64_t boot_minus_monotonic_ns;
 	LIST_HEAD(, kt_task) all;
 	struct kt_task **pages[(KUTAP_TID_MASK + 1) / KT_TASKS_PER_PAGE];

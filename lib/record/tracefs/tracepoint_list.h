@@ -3,7 +3,7 @@
 #ifndef KT_TRACEFS_TRACEPOINT_LIST_H
 #define KT_TRACEFS_TRACEPOINT_LIST_H
 
-#include "decode/tracepoint_format.h"
+#include "format/tracepoint_format.h"
 #include "record/source.h"
 
 struct kt_tp_entry {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "decode/tracepoints.h"
+#include "format/tracepoint_format.h"
 #include "record/system.h"
 #include "record/tracefs/memory_ring.h"
 #include "record/tracefs/reader.h"
@@ -168,7 +168,8 @@ static int detach(struct tp_source *tp, struct kutap_error *error)
 	return err;
 }
 
-static int start(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
+static int start(struct kt_source *source, struct kt_clock_sample *sample,
+		 struct kutap_error *error)
 {
 	struct tp_source *tp = (struct tp_source *)source;
 	struct kt_instance *instance = &tp->reader.instance;
@@ -191,7 +192,7 @@ static int start(struct kt_source *source, struct kt_moment *sample, struct kuta
 	return 0;
 }
 
-static int stop(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
+static int stop(struct kt_source *source, struct kt_clock_sample *sample, struct kutap_error *error)
 {
 	struct tp_source *tp = (struct tp_source *)source;
 	int err;
@@ -215,7 +216,8 @@ static int stop(struct kt_source *source, struct kt_moment *sample, struct kutap
 	return err;
 }
 
-static int collect(struct kt_source *source, struct kt_moment *sample, struct kutap_error *error)
+static int collect(struct kt_source *source, struct kt_clock_sample *sample,
+		   struct kutap_error *error)
 {
 	struct tp_source *tp = (struct tp_source *)source;
 

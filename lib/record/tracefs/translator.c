@@ -115,7 +115,7 @@ void kt_set_current(struct kt_traced_cpu *cpu, struct kt_task *task)
 bool kt_call_is_known(const struct kt_traced_cpu *cpu, const struct kt_task *task)
 {
 	return task->public.flags & KUTAP_THREAD_KERNEL ||
-	       (task->known_ticks >= cpu->translator->triggers.blind_until_ticks &&
+	       (task->known_ticks >= cpu->translator->triggers.gap_until_ticks &&
 		cpu->translator->source->hooks & KUTAP_HOOK_BIT(SYSCALL));
 }
 
@@ -234,7 +234,7 @@ int kt_translate_loss(void *context, uint32_t id, uint64_t until_ticks, uint64_t
 	cpu->in_hrtimer = false;
 	cpu->pending_losses += count;
 	cpu->ring.status.lost[KUTAP_CLASS_OTHER] += count;
-	triggers->blind_until_ticks = MAX(triggers->blind_until_ticks, until_ticks);
+	triggers->gap_until_ticks = MAX(triggers->gap_until_ticks, until_ticks);
 	return 0;
 }
 

@@ -6,7 +6,7 @@
 #ifndef KT_TRACEFS_TRANSLATOR_H
 #define KT_TRACEFS_TRANSLATOR_H
 
-#include "decode/tracepoint_format.h"
+#include "format/tracepoint_format.h"
 #include "format/encoder.h"
 #include "format/records.h"
 #include "record/tracefs/memory_ring.h"

@@ -87,7 +87,7 @@ static void fire(struct kt_triggers *triggers, size_t index, struct victim victi
 		return;
 	}
 	/* A uid seen in system calls is in the thread's own user namespace, so prefer /proc's. */
-	if (triggers->tasks->can_ask_proc && kt_proc_status(victim.tid, &status) &&
+	if (triggers->tasks->can_read_proc && kt_proc_status(victim.tid, &status) &&
 	    status.pid == victim.pid)
 		victim.uid = status.uid;
 	trigger->firing = (struct kutap_ioc_firing){
@@ -111,7 +111,7 @@ static bool is_too_long(const struct kt_triggers *triggers, size_t index, uint64
 {
 	uint64_t grace_ticks = flags & KUTAP_FIRING_UNFINISHED ? triggers->grace_ticks : 0;
 
-	return since_ticks > triggers->blind_until_ticks &&
+	return since_ticks > triggers->gap_until_ticks &&
 	       ticks > since_ticks + triggers->all[index].rule.threshold_ticks + grace_ticks;
 }
 

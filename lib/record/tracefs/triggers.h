@@ -25,7 +25,7 @@ struct kt_triggers {
 		shortest_ticks[KUTAP_WATCH_MARK + 1]; /* threshold; UINT64_MAX if no rule has one */
 	uint64_t grace_ticks;
 	/* A loss or a pause may hide the end of whatever began before this. */
-	uint64_t blind_until_ticks;
+	uint64_t gap_until_ticks;
 };
 
 /* Returns 0 or -ENOMEM. Free them also after a failure. */

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include "decode/tracepoint_format.h"
+#include "format/tracepoint_format.h"
 
 #include <stdlib.h>
 
 #include "base/text.h"
 #include "base/util.h"
-#include "decode/trace.h"
 
 /* These bound the work that a hostile description makes for each event. */
 #define MAX_LINES 256
@@ -212,15 +211,13 @@ static int visit_field(const struct kt_field *field, const struct kutap_event *e
 	return on_field(&found, context);
 }
 
-int kutap_event_visit_fields(const struct kutap_trace *trace, const struct kutap_event *event,
-			     kutap_field_fn *on_field, void *context)
+int kt_format_visit_fields(const char *format, const struct kutap_event *event,
+			   kutap_field_fn *on_field, void *context)
 {
-	struct kt_format_walk walk = { 0 };
+	struct kt_format_walk walk = { .text = format };
 	struct kt_field field;
 	int result = 0;
 
-	if (event->type == KUTAP_EVENT_TRACEPOINT && event->data)
-		walk.text = kt_names_get(&trace->names, KT_NAME_TRACEPOINT, 1, event->code);
 	while (walk.text && !result && kt_format_next(&walk, &field))
 		result = visit_field(&field, event, on_field, context);
 	return result;

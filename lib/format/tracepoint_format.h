@@ -108,4 +108,8 @@ enum kt_counter_style {
 extern const char *const kt_built_in_counters[KT_STYLES];
 size_t kt_built_in_counter_count(const char *tracepoint);
 
+/* The format may be NULL, and then has no fields. */
+int kt_format_visit_fields(const char *format, const struct kutap_event *event,
+			   kutap_field_fn *on_field, void *context);
+
 #endif

@@ -8,12 +8,12 @@
 #include <string.h>
 
 #include "base/abi.h"
+#include "base/count.h"
 #include "base/error.h"
-#include "base/util.h"
 
 #define LINE_BYTES 1024
 
-static void (*const writers[])(struct kt_export *export) = {
+static int (*const writers[])(struct kt_export *export) = {
 	[KUTAP_EXPORT_CSV] = kt_export_csv,
 	[KUTAP_EXPORT_PERFETTO] = kt_export_perfetto,
 	[KUTAP_EXPORT_KUTRACE] = kt_export_kutrace,
@@ -24,12 +24,11 @@ int kt_window_init(struct kt_selection *selection, const struct kutap_trace *tra
 		   const struct kutap_selection *given, struct kutap_error *error)
 {
 	int err = kt_selection_init(selection, trace, given, error);
-	char length[KUTAP_DURATION_TEXT_BYTES];
 
 	selection->to_ns = MIN(selection->to_ns, trace->info.duration_ns);
 	if (!err && selection->from_ns >= selection->to_ns)
 		return kt_fail(error, -EINVAL, "the window is empty: the trace lasts %s",
-			       kutap_format_duration(trace->info.duration_ns, length));
+			       DURATION_TEXT(trace->info.duration_ns));
 	return err;
 }
 
@@ -78,26 +77,13 @@ void kt_export_note(const struct kt_export *export, const char *format, ...)
 	export->options.on_note(text, export->options.context);
 }
 
-static int run_pass(struct kt_export *export, struct kt_pass *pass)
+int kt_export_pass(struct kt_export *export, struct kt_pass *pass)
 {
 	pass->filter = export->options.selection;
 	if (!export->failure.code)
 		kt_pass_run(pass, export->trace, &export->failure);
 	kt_pass_close(pass);
 	return export->failure.code;
-}
-
-int kt_export_visit(struct kt_export *export, uint64_t span_kinds, kutap_event_fn *on_event,
-		    kutap_span_fn *on_span, void *context)
-{
-	struct kt_pass pass = {
-		.span_kinds = span_kinds,
-		.on_event = on_event,
-		.on_span = on_span,
-		.context = context,
-	};
-
-	return run_pass(export, &pass);
 }
 
 static int count_loss(const struct kutap_event *event, void *context)
@@ -117,7 +103,7 @@ static void note_omissions(struct kt_export *export)
 		.context = &losses,
 	};
 
-	if (!export->options.on_note || run_pass(export, &pass))
+	if (!export->options.on_note || kt_export_pass(export, &pass))
 		return;
 	if (losses)
 		kt_export_note(export,
@@ -140,9 +126,8 @@ static int run(struct kt_export *export, const struct kutap_export_options *thei
 	if (options->format >= ARRAY_SIZE(writers) || options->reserved)
 		return kt_too_new(error, "format or option");
 	err = kt_window_init(&export->selection, export->trace, options->selection, error);
-	if (err)
-		return err;
-	writers[options->format](export);
+	if (err || writers[options->format](export))
+		return error->code;
 	flush(export);
 	if (options->format != KUTAP_EXPORT_PERFETTO)
 		note_omissions(export);

@@ -31,14 +31,13 @@ __attribute__((format(printf, 2, 3))) void kt_export_print(struct kt_export *exp
 __attribute__((format(printf, 2, 3))) void kt_export_note(const struct kt_export *export,
 							  const char *format, ...);
 
-/* Visits the selection, or with span_kinds only those of its spans. */
-int kt_export_visit(struct kt_export *export, uint64_t span_kinds, kutap_event_fn *on_event,
-		    kutap_span_fn *on_span, void *context);
+/* Runs the pass over the selection, and closes it. */
+int kt_export_pass(struct kt_export *export, struct kt_pass *pass);
 
-/* Each leaves its outcome in export->failure. */
-void kt_export_csv(struct kt_export *export);
-void kt_export_perfetto(struct kt_export *export);
-void kt_export_kutrace(struct kt_export *export);
-void kt_export_kutrace_json(struct kt_export *export);
+/* Each returns the code of export->failure. */
+int kt_export_csv(struct kt_export *export);
+int kt_export_perfetto(struct kt_export *export);
+int kt_export_kutrace(struct kt_export *export);
+int kt_export_kutrace_json(struct kt_export *export);
 
 #endif

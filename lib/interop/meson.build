@@ -7,8 +7,6 @@ lib_sources += files(
   'kutrace/json_export.c',
   'kutrace/json_import.c',
   'kutrace/json_parser.c',
-  'kutrace/row_events.c',
-  'kutrace/row_points.c',
   'kutrace/trace_blocks.c',
   'kutrace/trace_events.c',
   'kutrace/trace_export.c',

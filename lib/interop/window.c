@@ -10,7 +10,6 @@ struct window_cpu {
 
 struct window {
 	struct kt_pass pass;
-	const struct kutap_trace *trace;
 	const struct kt_selection *selection;
 	kt_window_event_fn *take;
 	void *context;
@@ -139,7 +138,6 @@ static int take_event(const struct kutap_event *event, void *context)
 	struct window *window = context;
 	const struct kt_selection *selection = window->selection;
 	const struct kt_cpu *cpu = kt_pass_cpu(&window->pass, event->cpu);
-	int64_t duration_ns = window->trace->info.duration_ns;
 	struct kutap_event copy = *event;
 	int result;
 
@@ -154,7 +152,7 @@ static int take_event(const struct kutap_event *event, void *context)
 	result = open_window(window);
 	if (result || !has_effect(event, cpu))
 		return result;
-	if (event->time_ns >= selection->to_ns + (selection->to_ns == duration_ns))
+	if (event->time_ns >= kt_window_limit_ns(selection))
 		return close_cpu(window, event, cpu);
 	copy.time_ns = MAX(event->time_ns, selection->from_ns - 1);
 	return window->take(&copy, cpu, window->context);
@@ -163,7 +161,7 @@ static int take_event(const struct kutap_event *event, void *context)
 /* In a file that was cut short, nothing is known of a CPU after its last event. */
 static int stop_cut_cpus(const struct window *window)
 {
-	const struct kutap_trace *trace = window->trace;
+	const struct kutap_trace *trace = window->selection->trace;
 	const struct kt_selection *selection = window->selection;
 	int result = 0;
 
@@ -199,7 +197,6 @@ int kt_window_visit(struct kutap_trace *trace, const struct kt_selection *select
 			.on_span = skip_span, /* the cursor follows RPCs only if spans are wanted */
 			.context = &window,
 		},
-		.trace = trace,
 		.selection = selection,
 		.take = take,
 		.context = context,

@@ -20,6 +20,12 @@ typedef int kt_window_event_fn(const struct kutap_event *event, const struct kt_
 int kt_window_visit(struct kutap_trace *trace, const struct kt_selection *selection,
 		    kt_window_event_fn *take, void *context, struct kutap_error *error);
 
+/* The first time after the window. One that ends with the trace includes its last instant. */
+static inline int64_t kt_window_limit_ns(const struct kt_selection *selection)
+{
+	return selection->to_ns + (selection->to_ns == selection->trace->info.duration_ns);
+}
+
 static inline bool kt_cpu_is_in(const struct kt_cpu *cpu, enum kt_level level)
 {
 	return cpu->stack.open & 1U << level;

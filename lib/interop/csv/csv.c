@@ -124,10 +124,10 @@ static int put_span(const struct kutap_span *span, void *context)
 	return csv->export->failure.code;
 }
 
-void kt_export_csv(struct kt_export *export)
+int kt_export_csv(struct kt_export *export)
 {
 	struct csv csv = { .export = export, .second = -1 };
 
 	put(&csv, COLUMNS);
-	kt_export_visit(export, 0, NULL, put_span, &csv);
+	return kt_export_pass(export, &(struct kt_pass){ .on_span = put_span, .context = &csv });
 }

@@ -65,55 +65,40 @@ uint16_t kt_short_id(struct kt_short_ids *ids, uint64_t id)
 	return id ? (id - 1) % UINT16_MAX + 1 : 0;
 }
 
-static uint32_t rpc_entry(const struct kutap_event *event)
-{
-	return KUTRACE_RPC_REQUEST + (event->code == KUTAP_RPC_END ? 0 : event->code);
-}
-
-bool kt_point_entry(struct kt_short_ids *ids, const struct kutap_event *event, uint32_t *entry,
-		    uint32_t *arg)
+uint32_t kt_point_entry(struct kt_short_ids *ids, const struct kutap_event *event, uint32_t *arg)
 {
 	*arg = event->detail;
 	switch (event->type) {
 	case KUTAP_EVENT_WAKEUP:
-		*entry = KUTAP_ENTRY_WAKEUP;
 		*arg = kt_short_tid(ids, event->other);
-		return true;
+		return KUTAP_ENTRY_WAKEUP;
 	case KUTAP_EVENT_IDLE_ENTER:
-		*entry = KUTAP_ENTRY_IDLE_ENTER;
 		*arg = MIN(event->value, UINT8_MAX);
-		return true;
+		return KUTAP_ENTRY_IDLE_ENTER;
 	case KUTAP_EVENT_IDLE_EXIT:
-		*entry = KUTAP_ENTRY_IDLE_EXIT;
-		return true;
+		return KUTAP_ENTRY_IDLE_EXIT;
 	case KUTAP_EVENT_MARK:
-		*entry = event->flags & KUTAP_FLAG_NUMBER ? KUTRACE_MARK_NUMBER : KUTRACE_MARK_A;
-		*arg = *entry == KUTRACE_MARK_A ? kt_kutrace_pack_label(event->name) : event->value;
-		return true;
+		*arg = event->flags & KUTAP_FLAG_NUMBER ? event->value
+							: kt_kutrace_pack_label(event->name);
+		return event->flags & KUTAP_FLAG_NUMBER ? KUTRACE_MARK_NUMBER : KUTRACE_MARK_A;
 	case KUTAP_EVENT_RPC:
-		*entry = rpc_entry(event);
 		*arg = event->code == KUTAP_RPC_END ? 0 : kt_short_id(ids, event->detail);
-		return true;
+		return KUTRACE_RPC_REQUEST + (event->code == KUTAP_RPC_END ? 0 : event->code);
 	case KUTAP_EVENT_LOCK:
-		*entry = KUTRACE_LOCK_CONTENDED + event->code;
 		*arg = kt_short_id(ids, event->detail);
-		return true;
+		return KUTRACE_LOCK_CONTENDED + event->code;
 	case KUTAP_EVENT_QUEUE:
-		*entry = KUTRACE_ENQUEUE + event->code;
 		*arg = (uint16_t)kt_number_text(&ids->queues, event->name, &ids->export->failure);
-		return true;
+		return KUTRACE_ENQUEUE + event->code;
 	case KUTAP_EVENT_MESSAGE:
-		*entry = KUTRACE_MESSAGE_RX + event->code;
-		return true;
+		return KUTRACE_MESSAGE_RX + event->code;
 	case KUTAP_EVENT_PACKET:
-		*entry = KUTAP_ENTRY_PACKET_RX + event->code;
-		return true;
+		return KUTAP_ENTRY_PACKET_RX + event->code;
 	case KUTAP_EVENT_IPI:
-		*entry = KUTAP_ENTRY_IPI;
 		*arg = (uint16_t)event->value;
-		return true;
+		return KUTAP_ENTRY_IPI;
 	default:
-		return false;
+		return 0;
 	}
 }
 

@@ -27,9 +27,8 @@ uint16_t kt_short_tid(struct kt_short_ids *ids, const struct kutap_thread *threa
 uint16_t kt_spare_tid(struct kt_short_ids *ids);
 /* For RPCs and locks. Only 0 gives 0. */
 uint16_t kt_short_id(struct kt_short_ids *ids, uint64_t id);
-/* Sets the event and arg of the entry that stands for an instant. False if KUtrace has none. */
-bool kt_point_entry(struct kt_short_ids *ids, const struct kutap_event *event, uint32_t *entry,
-		    uint32_t *arg);
+/* Returns KUtrace's event for an instant, or 0 if it has none, and sets the entry's arg. */
+uint32_t kt_point_entry(struct kt_short_ids *ids, const struct kutap_event *event, uint32_t *arg);
 /* Cuts the name to fit, and replaces what would break upstream's tools or the pages that they make. */
 const char *kt_safe_name(struct kt_short_ids *ids, const char *name, char *safe, size_t safe_bytes);
 /* Notes what had to be changed, and frees the tables. */

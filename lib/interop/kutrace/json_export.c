@@ -270,11 +270,11 @@ static void add_point(struct json_writer *writer, const struct kutap_event *even
 		      struct kt_row row)
 {
 	char name[LINE_BYTES];
-	uint32_t entry, arg;
+	uint32_t arg;
 
-	if (!kt_point_entry(&writer->ids, event, &entry, &arg))
+	row.event = kt_point_entry(&writer->ids, event, &arg);
+	if (!row.event)
 		return;
-	row.event = entry;
 	row.arg = arg;
 	if (event->type == KUTAP_EVENT_RPC)
 		writer->rpcs[row.pid] = arg;
@@ -358,15 +358,14 @@ static int print_row(const void *record, void *context, struct kutap_error *erro
 	return writer->export->failure.code;
 }
 
-void kt_export_kutrace_json(struct kt_export *export)
+int kt_export_kutrace_json(struct kt_export *export)
 {
 	struct json_writer *writer = calloc(1, sizeof(*writer));
+	struct kt_pass pass = { .on_event = take_event, .on_span = take_span, .context = writer };
 	int64_t unix_ns = kt_kutrace_start_unix_ns(export);
 
-	if (!writer) {
-		(void)kt_no_memory(&export->failure);
-		return;
-	}
+	if (!writer)
+		return kt_no_memory(&export->failure);
 	writer->export = writer->ids.export = export;
 	writer->sorter =
 		(struct kt_sorter){ sizeof(struct kt_row), KT_ROWS_IN_MEMORY, compare_rows };
@@ -375,7 +374,7 @@ void kt_export_kutrace_json(struct kt_export *export)
 	writer->intervals = kt_intervals_new(export->trace, add_interval, writer);
 	if (!writer->intervals)
 		(void)kt_no_memory(&export->failure);
-	if (!kt_export_visit(export, 0, take_event, take_span, writer)) {
+	if (!kt_export_pass(export, &pass)) {
 		for (uint32_t id = 0; id < KT_MAX_CPUS; id++)
 			end_frequency(writer, id, export->selection.to_ns);
 		print_header(writer);
@@ -386,4 +385,5 @@ void kt_export_kutrace_json(struct kt_export *export)
 	kt_intervals_free(writer->intervals);
 	kt_sorter_free(&writer->sorter);
 	free(writer);
+	return export->failure.code;
 }

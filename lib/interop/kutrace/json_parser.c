@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: MIT
-#include "interop/kutrace/json_parser.h"
-
 #include <inttypes.h>
 #include <setjmp.h>
 #include <stdio.h>
@@ -10,6 +8,7 @@
 
 #include "base/error.h"
 #include "interop/import.h"
+#include "interop/kutrace/row.h"
 
 #define BUFFER_BYTES 65536
 #define ARENA_BYTES (1 << 20)
@@ -41,7 +40,7 @@ struct parser {
 	struct kt_json_header *header;
 	kt_row_fn *take;
 	void *context;
-	struct kutap_error failure;
+	struct kutap_error *failure;
 	const char *message; /* what is wrong with the value just read */
 
 	bool in_page;
@@ -127,7 +126,7 @@ static int syntax_error(struct parser *parser, const char *message)
 
 static int refuse(struct parser *parser, const char *what)
 {
-	(void)kt_fail(&parser->failure, -EBADMSG,
+	(void)kt_fail(parser->failure, -EBADMSG,
 		      "this is %s, not spans of CPU time: use the JSON that KUtrace's eventtospan3 "
 		      "writes, or the .trace file",
 		      what);
@@ -287,7 +286,7 @@ static int on_array_end(void *context)
 		parser->has_sum |= (parser->row.cpu < 0) != (parser->row.pid < 0);
 	}
 	parser->row.serial++;
-	return !parser->take(&parser->row, parser->context, &parser->failure);
+	return !parser->take(&parser->row, parser->context);
 }
 
 /* Errors are rare, so lines are counted only then. */
@@ -314,7 +313,7 @@ static const char *position(struct parser *parser, uint64_t offset, char text[96
 
 static int fail_at(struct parser *parser, uint64_t offset, const char *message)
 {
-	return kt_fail(&parser->failure, -EBADMSG,
+	return kt_fail(parser->failure, -EBADMSG,
 		       "the JSON is wrong at %s: %.*s: correct it, or make the file again",
 		       position(parser, offset, (char[96]){ 0 }), (int)strcspn(message, ".\n"),
 		       message);
@@ -326,7 +325,7 @@ static int fill_buffer(struct parser *parser)
 	const struct kt_input *input = &parser->trace->input;
 	size_t bytes = MIN(input->bytes - parser->offset, BUFFER_BYTES);
 
-	return kt_input_read(input, parser->offset, parser->buffer, bytes, &parser->failure)
+	return kt_input_read(input, parser->offset, parser->buffer, bytes, parser->failure)
 		       ?: (int)bytes;
 }
 
@@ -361,7 +360,7 @@ static int find_json(struct parser *parser)
 		return bytes;
 	if (is_utf16(parser->buffer, bytes))
 		return kt_fail(
-			&parser->failure, -EBADMSG,
+			parser->failure, -EBADMSG,
 			"this is UTF-16 text: if it is KUtrace's JSON or HTML, convert it with "
 			"'iconv -f UTF-16 -t UTF-8'");
 	parser->offset = leading_bytes(parser->buffer, bytes);
@@ -378,7 +377,7 @@ static int find_json(struct parser *parser)
 		parser->offset += bytes - marker_bytes + 1;
 	}
 	return MIN(bytes, 0)
-		       ?: kt_fail(&parser->failure, -EBADMSG,
+		       ?: kt_fail(parser->failure, -EBADMSG,
 				  "this page holds no trace, having no \"%s\": use one that "
 				  "KUtrace's makeself wrote",
 				  PAGE_MARKER);
@@ -406,8 +405,8 @@ static int feed_yajl(struct parser *parser)
 	for (; (bytes = fill_buffer(parser)) > 0; parser->offset += bytes) {
 		if (yajl_parse(yajl, parser->buffer, bytes) == yajl_status_ok)
 			continue;
-		if (parser->failure.code || (parser->closed && parser->in_page))
-			return parser->failure.code;
+		if (parser->failure->code || (parser->closed && parser->in_page))
+			return parser->failure->code;
 		return fail_at(parser, parser->offset + yajl_get_bytes_consumed(yajl),
 			       parser->message ?: (char *)yajl_get_error(yajl, 0, NULL, 0));
 	}
@@ -427,17 +426,15 @@ static int check_end(struct parser *parser)
 	char where[96];
 
 	/* A trace may say "unsorted" too, to get past makeself's check of its order. */
-	if (parser->has_sum && (parser->unsorted || !parser->has_span)) {
+	if (parser->has_sum && (parser->unsorted || !parser->has_span))
 		refuse(parser, PROFILE);
-		return parser->failure.code;
-	}
-	if (parser->closed && !parser->has_events)
+	else if (parser->closed && !parser->has_events)
 		refuse(parser, "JSON with no \"events\" array");
-	if (parser->closed)
-		return parser->failure.code;
+	if (parser->closed || parser->failure->code)
+		return parser->failure->code;
 	position(parser, trace->input.bytes, where);
 	if (!parser->row.serial)
-		return kt_fail(&parser->failure, -EBADMSG,
+		return kt_fail(parser->failure, -EBADMSG,
 			       "the JSON is cut short at %s, before any span: copy it again",
 			       where);
 	kt_trace_damaged(trace, "the JSON is cut short at %s", where);
@@ -445,20 +442,19 @@ static int check_end(struct parser *parser)
 }
 
 int kt_json_parse(struct kutap_trace *trace, struct kt_json_header *header, kt_row_fn *take,
-		  void *context, struct kutap_error *error)
+		  void *context, struct kutap_error *failure)
 {
 	struct parser *parser = calloc(1, sizeof(*parser));
 	int err;
 
 	if (!parser)
-		return kt_no_memory(error);
+		return kt_no_memory(failure);
 	parser->trace = trace;
 	parser->header = header;
 	parser->take = take;
 	parser->context = context;
+	parser->failure = failure;
 	err = read_json(parser) ?: check_end(parser);
-	if (err && error)
-		*error = parser->failure;
 	free(parser);
 	return err;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One element of "events" in KUtrace's span JSON. */
+/* KUtrace's span JSON: a header, and the rows that are the elements of its "events". */
 #ifndef KT_ROW_H
 #define KT_ROW_H
 
@@ -8,6 +8,7 @@
 #define KT_ROW_TICK_NS 10
 #define KT_ROW_TICKS_PER_S (NS_PER_S / KT_ROW_TICK_NS)
 #define KT_ROW_NAME_BYTES 76
+#define KT_JSON_TEXT_BYTES 256
 /* A sorter holds 8 MiB of them. */
 #define KT_ROWS_IN_MEMORY 65536
 
@@ -46,5 +47,23 @@ static inline bool kt_row_is_sample(const struct kt_row *row)
 {
 	return row->event == KUTAP_ENTRY_SAMPLE_USER || row->event == KUTAP_ENTRY_SAMPLE_KERNEL;
 }
+
+struct kt_json_header {
+	char host[KT_JSON_TEXT_BYTES];
+	char kernel[KT_JSON_TEXT_BYTES];
+	char cpu_model[KT_JSON_TEXT_BYTES];
+	char base_minute[KT_JSON_TEXT_BYTES];
+	int32_t flags;
+	int32_t utc_offset_s;
+};
+
+typedef int kt_row_fn(struct kt_row *row, void *context);
+
+/*
+ * Reads span JSON in any layout, with its keys in any order. JSON that is cut short gives the rows
+ * before the cut, and is noted in the trace as damage. `failure` must start out zeroed.
+ */
+int kt_json_parse(struct kutap_trace *trace, struct kt_json_header *header, kt_row_fn *take,
+		  void *context, struct kutap_error *failure);
 
 #endif

@@ -272,7 +272,7 @@ static void put_plain(struct kt_trace_writer *writer, struct kt_written_cpu *cpu
 	uint32_t entry, arg;
 
 	emit_thread_record(writer, cpu, event->other);
-	kt_point_entry(&writer->ids, event, &entry, &arg);
+	entry = kt_point_entry(&writer->ids, event, &arg);
 	put_entry(cpu, entry, entry == KUTAP_ENTRY_IPI ? cpu_number(writer, arg) : arg, false);
 }
 
@@ -297,7 +297,7 @@ static void put_for_upstream(struct kt_trace_writer *writer, struct kt_written_c
 		[KUTAP_EVENT_QUEUE] = KUTRACE_NAME_QUEUE,
 	};
 	char label[KUTRACE_LABEL_BYTES];
-	uint32_t entry, arg;
+	uint32_t arg, entry = kt_point_entry(&writer->ids, event, &arg);
 
 	if (event->type == KUTAP_EVENT_SAMPLE) {
 		bool user = event->flags & KUTAP_FLAG_USER;
@@ -305,7 +305,7 @@ static void put_for_upstream(struct kt_trace_writer *writer, struct kt_written_c
 		put_hidden(cpu, KUTAP_ENTRY_SAMPLE_USER + !user, 0);
 		/* Upstream goes by the address, which may have been withheld. */
 		kt_block_put_word(&cpu->block, event->detail | (uint64_t)!user << 63);
-	} else if (kt_point_entry(&writer->ids, event, &entry, &arg)) {
+	} else if (entry) {
 		if (name_kinds[event->type] && arg)
 			kt_trace_writer_name(writer, &cpu->block, name_kinds[event->type], arg,
 					     event->name);
@@ -334,13 +334,6 @@ static void put_for_kutap(struct kt_trace_writer *writer, struct kt_written_cpu 
 	put_extra(cpu, emit_thread_record(writer, cpu, event->other), &extra);
 }
 
-static void put_counts(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
-		       const struct kutap_event *event)
-{
-	cpu->block.pending_counts = kt_kutrace_pack_counts(event->value, event->detail);
-	writer->blocks.side_flags |= kutrace_side_flags(event->flags);
-}
-
 static void put_real_switch(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
 			    const struct kutap_event *event, const struct kt_cpu *state,
 			    uint64_t ticks)
@@ -361,8 +354,11 @@ void kt_trace_writer_put(struct kt_trace_writer *writer, const struct kutap_even
 {
 	struct kt_written_cpu *cpu = writer->cpus[event->cpu];
 
-	if (event->type == KT_EVENT_COUNTS)
-		return put_counts(writer, cpu, event);
+	if (event->type == KT_EVENT_COUNTS) {
+		cpu->block.pending_counts = kt_kutrace_pack_counts(event->value, event->detail);
+		writer->blocks.side_flags |= kutrace_side_flags(event->flags);
+		return;
+	}
 	if (!cpu->block.words && event->type != KT_EVENT_STATE && event->type != KT_EVENT_GAP)
 		return;
 	if (event->type == KUTAP_EVENT_SWITCH)

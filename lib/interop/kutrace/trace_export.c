@@ -122,7 +122,7 @@ static void put_fixed_names(struct kt_trace_writer *writer)
 	}
 }
 
-static void open_cpus(struct kt_trace_writer *writer)
+static int open_cpus(struct kt_trace_writer *writer)
 {
 	struct kt_export *export = writer->export;
 	const struct kutap_info *info = &export->trace->info;
@@ -131,28 +131,25 @@ static void open_cpus(struct kt_trace_writer *writer)
 	for (size_t i = 0; i < info->cpu_count; i++) {
 		if (!kt_selection_has_cpu(&export->selection, info->cpus[i]))
 			continue;
-		if (count == KT_KUTRACE_CPUS) {
-			(void)kt_fail(
+		if (count == KT_KUTRACE_CPUS)
+			return kt_fail(
 				&export->failure, -E2BIG,
 				"KUtrace's tools take %d CPUs, and this has more: select some, "
 				"such as with --cpu %u-%u, or export kutrace-json",
 				KT_KUTRACE_CPUS, ids[0], ids[count - 1]);
-			return;
-		}
 		ids[count++] = info->cpus[i];
 	}
 	for (uint32_t i = 0; i < count; i++) {
 		struct kt_written_cpu *cpu = writer->cpus[ids[i]] = calloc(1, sizeof(*cpu));
 
-		if (!cpu) {
-			(void)kt_no_memory(&export->failure);
-			return;
-		}
+		if (!cpu)
+			return kt_no_memory(&export->failure);
 		cpu->block.cpu = ids[count - 1] < KT_KUTRACE_CPUS ? ids[i] : i;
 		if (cpu->block.cpu != ids[i])
 			kt_export_note(export, "CPU %u is CPU %u, since KUtrace's tools stop at %d",
 				       ids[i], i, KT_KUTRACE_CPUS - 1);
 	}
+	return 0;
 }
 
 static uint64_t ticks_at(const struct kt_trace_writer *writer, int64_t time_ns)
@@ -208,7 +205,7 @@ static void note_changes(const struct kt_trace_writer *writer)
 				       "but KUtrace's other tools read it");
 }
 
-static void finish(struct kt_trace_writer *writer)
+static int finish(struct kt_trace_writer *writer)
 {
 	struct kt_export *export = writer->export;
 	const struct kutap_info *info = &export->trace->info;
@@ -224,40 +221,34 @@ static void finish(struct kt_trace_writer *writer)
 		last_ticks = MAX(last_ticks, cpu->block.busy);
 	}
 	if (export->failure.code)
-		return;
-	if (!writer->blocks.count) {
-		(void)kt_fail(&export->failure, -EINVAL,
-			      "nothing was recorded in the selection: choose other times or CPUs");
-		return;
-	}
+		return export->failure.code;
+	if (!writer->blocks.count)
+		return kt_fail(&export->failure, -EINVAL,
+			       "nothing was recorded in the selection: choose other times or CPUs");
 	kt_blocks_open_first(&writer->blocks);
 	put_fixed_names(writer);
 	kt_blocks_write(&writer->blocks, last_ticks);
 	note_changes(writer);
+	return 0;
 }
 
-void kt_export_kutrace(struct kt_export *export)
+int kt_export_kutrace(struct kt_export *export)
 {
 	struct kt_trace_writer *writer;
 
-	if (export->selection.by_thread) {
-		(void)kt_fail(
+	if (export->selection.by_thread)
+		return kt_fail(
 			&export->failure, -EINVAL,
 			"a KUtrace .trace file holds all that its CPUs ran: select by time or "
 			"CPU, or export kutrace-json");
-		return;
-	}
 	writer = calloc(1, sizeof(*writer));
-	if (!writer) {
-		(void)kt_no_memory(&export->failure);
-		return;
-	}
+	if (!writer)
+		return kt_no_memory(&export->failure);
 	writer->export = writer->ids.export = writer->blocks.export = export;
 	writer->blocks.start_us = kt_kutrace_start_unix_ns(export) / NS_PER_US;
-	if (!export->failure.code)
-		open_cpus(writer);
-	if (!export->failure.code && !kt_window_visit(export->trace, &export->selection, take_event,
-						      writer, &export->failure))
+	if (!export->failure.code && !open_cpus(writer) &&
+	    !kt_window_visit(export->trace, &export->selection, take_event, writer,
+			     &export->failure))
 		finish(writer);
 	kt_short_ids_finish(&writer->ids);
 	kt_blocks_free(&writer->blocks);
@@ -265,4 +256,5 @@ void kt_export_kutrace(struct kt_export *export)
 	for (size_t i = 0; i < KT_MAX_CPUS; i++)
 		free(writer->cpus[i]);
 	free(writer);
+	return export->failure.code;
 }

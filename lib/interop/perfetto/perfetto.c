@@ -336,7 +336,7 @@ static void finish_cpu(struct kt_perfetto *perfetto, struct kt_perfetto_cpu *cpu
 }
 
 /* CPUs keep their ids where they can. The others take the highest that no selected CPU has. */
-static void number_cpus(struct kt_perfetto *perfetto)
+static int number_cpus(struct kt_perfetto *perfetto)
 {
 	struct kt_export *export = perfetto->export;
 	const struct kutap_info *info = &export->trace->info;
@@ -348,14 +348,12 @@ static void number_cpus(struct kt_perfetto *perfetto)
 		perfetto->cpu_numbers[id] = id < PERFETTO_CPUS ? (int)id : -1;
 	for (size_t i = 0; i < info->cpu_count; i++)
 		selected += kt_selection_has_cpu(&export->selection, info->cpus[i]);
-	if (selected > PERFETTO_CPUS) {
-		(void)kt_fail(&export->failure, -E2BIG,
-			      "Perfetto takes %d CPUs, and this has %zu: select some, such as with "
-			      "--cpu %u-%u",
-			      PERFETTO_CPUS, selected, info->cpus[0],
-			      info->cpus[PERFETTO_CPUS - 1]);
-		return;
-	}
+	if (selected > PERFETTO_CPUS)
+		return kt_fail(
+			&export->failure, -E2BIG,
+			"Perfetto takes %d CPUs, and this has %zu: select some, such as with "
+			"--cpu %u-%u",
+			PERFETTO_CPUS, selected, info->cpus[0], info->cpus[PERFETTO_CPUS - 1]);
 	for (size_t i = 0; i < info->cpu_count; i++) {
 		uint32_t id = info->cpus[i];
 
@@ -373,17 +371,16 @@ static void number_cpus(struct kt_perfetto *perfetto)
 		kt_export_note(export, "CPU %u is CPU %d, since Perfetto stops at %d", id, spare,
 			       PERFETTO_CPUS - 1);
 	}
+	return 0;
 }
 
-void kt_export_perfetto(struct kt_export *export)
+int kt_export_perfetto(struct kt_export *export)
 {
 	struct kt_perfetto *perfetto = calloc(1, sizeof(*perfetto));
 	int64_t monotonic_ns = export->trace->header.start.monotonic_ns;
 
-	if (!perfetto) {
-		(void)kt_no_memory(&export->failure);
-		return;
-	}
+	if (!perfetto)
+		return kt_no_memory(&export->failure);
 	perfetto->export = export;
 	/* KUtrace's files have no such clock. */
 	perfetto->start_ns =
@@ -391,8 +388,8 @@ void kt_export_perfetto(struct kt_export *export)
 	perfetto->intervals = kt_intervals_new(export->trace, kt_perfetto_track_interval, perfetto);
 	if (!perfetto->intervals)
 		(void)kt_no_memory(&export->failure);
-	number_cpus(perfetto);
-	put_machine(perfetto);
+	if (!number_cpus(perfetto))
+		put_machine(perfetto);
 	if (!export->failure.code)
 		kt_window_visit(export->trace, &export->selection, take_event, perfetto,
 				&export->failure);
@@ -401,15 +398,11 @@ void kt_export_perfetto(struct kt_export *export)
 			finish_cpu(perfetto, perfetto->cpus[id]);
 		free(perfetto->cpus[id]);
 	}
-	kt_perfetto_end_tracks(perfetto);
-	kt_export_visit(export,
-			KUTAP_BIT(KUTAP_SPAN_WAIT) | KUTAP_BIT(KUTAP_SPAN_LOST) |
-				KUTAP_BIT(KUTAP_SPAN_UNRECORDED),
-			NULL, kt_perfetto_track_span, perfetto);
-	kt_perfetto_track_problems(perfetto);
+	kt_perfetto_finish_tracks(perfetto);
 	kt_intervals_free(perfetto->intervals);
 	kt_table_free(&perfetto->forks, free);
 	kt_numbering_free(&perfetto->counters);
 	free(perfetto->threads);
 	free(perfetto);
+	return export->failure.code;
 }

@@ -58,11 +58,8 @@ void kt_packet_write(struct kt_perfetto *perfetto, struct kt_proto *packet);
 
 void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_event *event,
 			     const struct kt_cpu *cpu);
-/* For waits, and for lost and unrecorded time. */
-kutap_span_fn kt_perfetto_track_span;
 kt_interval_fn kt_perfetto_track_interval;
-void kt_perfetto_end_tracks(struct kt_perfetto *perfetto);
-/* Call it after reading, which may find damage. */
-void kt_perfetto_track_problems(struct kt_perfetto *perfetto);
+/* Ends the open slices, and adds waits, gaps and the trace's problems. */
+void kt_perfetto_finish_tracks(struct kt_perfetto *perfetto);
 
 #endif

@@ -222,7 +222,10 @@ static const char *open_call(const struct kt_cpu *cpu, enum kt_level level)
 	return kt_cpu_is_in(cpu, level) ? cpu->stack.frames[level].name : NULL;
 }
 
-/* A slice lasts from the call to its return, across any sleep; the thread's state shows that. */
+/*
+ * A slice lasts from the call to its return, across any sleep. Perfetto nests events of one time in
+ * the order written, so a slice must be begun at once: struct kt_call comes only as a call ends.
+ */
 static void follow_calls(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks,
 			 const struct kutap_event *event, const struct kt_cpu *cpu)
 {
@@ -392,27 +395,7 @@ void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_ev
 		(void)kt_no_memory(&perfetto->export->failure);
 }
 
-void kt_perfetto_end_tracks(struct kt_perfetto *perfetto)
-{
-	for (size_t i = 0; i < perfetto->thread_capacity; i++)
-		end_thread(perfetto, &perfetto->threads[i], perfetto->export->selection.to_ns);
-	kt_packet_write(perfetto, &perfetto->packet);
-}
-
-void kt_perfetto_track_problems(struct kt_perfetto *perfetto)
-{
-	const struct kutap_trace *trace = perfetto->export->trace;
-
-	perfetto->now_ns = perfetto->export->selection.from_ns;
-	if (trace->problem_count)
-		begin_track(perfetto, uuid_of(PROBLEM_TRACK, 0), "Problems of the trace");
-	for (size_t i = 0; i < trace->problem_count; i++)
-		put_event(perfetto, uuid_of(PROBLEM_TRACK, 0), INSTANT, perfetto->now_ns,
-			  trace->problems[i]);
-	kt_packet_write(perfetto, &perfetto->packet);
-}
-
-int kt_perfetto_track_span(const struct kutap_span *span, void *context)
+static int put_wait_or_gap(const struct kutap_span *span, void *context)
 {
 	struct kt_perfetto *perfetto = context;
 	struct kt_perfetto_thread *tracks;
@@ -430,6 +413,28 @@ int kt_perfetto_track_span(const struct kutap_span *span, void *context)
 	if (span->flags & KUTAP_FLAG_HAS_RESULT)
 		annotate(perfetto, "lost_events", ANNOTATION_INT, span->result);
 	put_event(perfetto, uuid, SLICE_END, span->start_ns + span->dur_ns, NULL);
-	kt_packet_write(perfetto, &perfetto->packet);
 	return perfetto->export->failure.code;
+}
+
+void kt_perfetto_finish_tracks(struct kt_perfetto *perfetto)
+{
+	struct kt_export *export = perfetto->export;
+	struct kt_pass pass = {
+		.span_kinds = KUTAP_BIT(KUTAP_SPAN_WAIT) | KUTAP_BIT(KUTAP_SPAN_LOST) |
+			      KUTAP_BIT(KUTAP_SPAN_UNRECORDED),
+		.on_span = put_wait_or_gap,
+		.context = perfetto,
+	};
+
+	for (size_t i = 0; i < perfetto->thread_capacity; i++)
+		end_thread(perfetto, &perfetto->threads[i], export->selection.to_ns);
+	kt_export_pass(export, &pass);
+	/* Problems come last, since reading may find damage. */
+	perfetto->now_ns = export->selection.from_ns;
+	if (export->trace->problem_count)
+		begin_track(perfetto, uuid_of(PROBLEM_TRACK, 0), "Problems of the trace");
+	for (size_t i = 0; i < export->trace->problem_count; i++)
+		put_event(perfetto, uuid_of(PROBLEM_TRACK, 0), INSTANT, perfetto->now_ns,
+			  export->trace->problems[i]);
+	kt_packet_write(perfetto, &perfetto->packet);
 }

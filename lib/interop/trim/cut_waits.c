@@ -7,6 +7,13 @@
 
 #define RECENT_FREEZES 256
 
+/* What a thread is about to leave its CPU for. */
+struct sleep_cause {
+	uint64_t futex; /* or 0 */
+	uint32_t futex_operation;
+	bool frozen;
+};
+
 /* One event from outside the window, and what its CPU was in. */
 struct step {
 	struct kutap_event event; /* it has no thread if the step is unset */
@@ -14,9 +21,7 @@ struct step {
 	const char *irq_name;
 	uint64_t order;
 	uint64_t rpc_id;
-	uint64_t futex; /* that the thread leaves its CPU to sleep on, or 0 */
-	uint32_t futex_operation;
-	bool frozen; /* it leaves its CPU for a freezer */
+	struct sleep_cause cause;
 };
 
 struct step_list {
@@ -30,9 +35,7 @@ struct history {
 	struct step leave; /* or its fork, if it has never run */
 	struct step wakeup; /* the first since it left */
 	uint64_t rpc_id; /* as it last left by a switch */
-	uint64_t futex;
-	uint32_t futex_operation;
-	bool frozen;
+	struct sleep_cause cause; /* since it last left */
 	size_t freeze; /* 1 + the index of the step that froze it, or 0 */
 	bool is_listed; /* the recorder's list of threads describes a wait in the window */
 };
@@ -45,11 +48,13 @@ struct cpu_history {
 struct kt_cut_waits {
 	struct kutap_trace *trace;
 	const struct kt_selection *selection;
+	kutap_event_fn *put;
+	void *context;
 	struct kt_pass pass;
 	struct step_list before, after, freezes;
 	struct history *threads; /* by index */
 	size_t thread_capacity;
-	struct cpu_history *cpus; /* by id */
+	struct cpu_history cpus[KT_MAX_CPUS];
 	uint64_t event_count;
 	int64_t gap_end_ns; /* of the latest gap before the window */
 	bool has_later_gap;
@@ -95,22 +100,17 @@ static int add_step(struct kt_cut_waits *cut, struct step_list *list, struct ste
 	return 0;
 }
 
-static struct history *history_of(struct kt_cut_waits *cut, const struct kutap_thread *thread)
+static bool reserve_history(struct kt_cut_waits *cut, const struct kutap_thread *thread)
 {
-	if (!kt_reserve(cut->threads, cut->thread_capacity, (size_t)thread->index + 1))
-		return NULL;
-	return &cut->threads[thread->index];
+	return !thread || kt_reserve(cut->threads, cut->thread_capacity, (size_t)thread->index + 1);
 }
 
-static int note_leave(struct kt_cut_waits *cut, const struct kutap_event *event,
-		      const struct kt_cpu *before, const struct kt_cpu *after)
+static void note_leave(struct kt_cut_waits *cut, const struct kutap_event *event,
+		       const struct kt_cpu *before, const struct kt_cpu *after)
 {
-	struct history *history = history_of(cut, before->thread);
-	struct step *leave;
+	struct history *history = &cut->threads[before->thread->index];
+	struct step *leave = &history->leave;
 
-	if (!history)
-		return -ENOMEM;
-	leave = &history->leave;
 	*leave = step_of(cut, event, before);
 	leave->event = (struct kutap_event){
 		.time_ns = event->time_ns,
@@ -123,80 +123,59 @@ static int note_leave(struct kt_cut_waits *cut, const struct kutap_event *event,
 	};
 	if (leave->event.type == KUTAP_EVENT_SWITCH)
 		history->rpc_id = before->span.rpc_id;
-	leave->futex = history->futex;
-	leave->futex_operation = history->futex_operation;
-	leave->frozen = history->frozen;
-	history->futex = 0;
-	history->frozen = false;
-	return 0;
+	leave->cause = history->cause;
+	history->cause = (struct sleep_cause){ 0 };
 }
 
-static int note_wakeup(struct kt_cut_waits *cut, const struct kutap_event *event,
-		       const struct kt_cpu *cpu)
+/* 1 + the index of the cgroup's latest freeze, or 0 if none is recent. */
+static size_t find_freeze(const struct kt_cut_waits *cut, uint64_t cgroup_id)
 {
-	struct history *history = history_of(cut, event->other);
-
-	if (!history)
-		return -ENOMEM;
-	if (history->wakeup.order <= history->leave.order)
-		history->wakeup = step_of(cut, event, cpu);
-	return 0;
-}
-
-static int note_fork(struct kt_cut_waits *cut, const struct kutap_event *event)
-{
-	struct history *history = history_of(cut, event->other);
-
-	if (!history)
-		return -ENOMEM;
-	if (!history->leave.order && !history->wakeup.order) {
-		history->leave = bare_step(cut, KUTAP_EVENT_FORK, event->cpu);
-		history->leave.event.other = event->other;
-	}
-	return 0;
-}
-
-static int note_frozen(struct kt_cut_waits *cut, const struct kutap_thread *thread)
-{
-	struct history *history = history_of(cut, thread);
 	size_t number = cut->freezes.count, oldest = number - MIN(number, RECENT_FREEZES);
 
-	if (!history)
-		return -ENOMEM;
-	while (number > oldest && cut->freezes.steps[number - 1].event.detail != thread->cgroup_id)
+	while (number > oldest && cut->freezes.steps[number - 1].event.detail != cgroup_id)
 		number--;
-	history->frozen = true;
-	history->freeze = number > oldest ? number : 0;
-	return 0;
+	return number > oldest ? number : 0;
 }
 
 static int take_earlier_event(struct kt_cut_waits *cut, const struct kutap_event *event,
 			      const struct kt_cpu *cpu)
 {
 	struct kt_cpu *before = &cut->cpus[event->cpu].state;
-	int err = 0;
+	struct history *history;
 
+	if (!reserve_history(cut, cpu->thread) || !reserve_history(cut, event->other))
+		return -ENOMEM;
 	if (before->thread && before->thread->index != cpu->thread->index && before->thread->tid)
-		err = note_leave(cut, event, before, cpu);
+		note_leave(cut, event, before, cpu);
 	*before = *cpu;
 	cut->gap_end_ns = kt_pass_gap_end_ns(&cut->pass);
-	if (err || kt_cpu_is_in(cpu, KT_LEVEL_GAP))
-		return err;
-	if (event->type == KUTAP_EVENT_WAKEUP)
-		return note_wakeup(cut, event, cpu);
-	if (event->type == KUTAP_EVENT_FORK)
-		return note_fork(cut, event);
-	if (event->type == KUTAP_EVENT_FREEZE)
+	if (kt_cpu_is_in(cpu, KT_LEVEL_GAP))
+		return 0;
+	switch (event->type) {
+	case KUTAP_EVENT_WAKEUP:
+		history = &cut->threads[event->other->index];
+		if (history->wakeup.order <= history->leave.order)
+			history->wakeup = step_of(cut, event, cpu);
+		break;
+	case KUTAP_EVENT_FORK:
+		history = &cut->threads[event->other->index];
+		if (!history->leave.order && !history->wakeup.order) {
+			history->leave = bare_step(cut, KUTAP_EVENT_FORK, event->cpu);
+			history->leave.event.other = event->other;
+		}
+		break;
+	case KUTAP_EVENT_FREEZE:
 		return add_step(cut, &cut->freezes, step_of(cut, event, cpu));
-	if (event->type == KUTAP_EVENT_FROZEN)
-		return note_frozen(cut, cpu->thread);
-	if (event->type == KUTAP_EVENT_FUTEX) {
-		struct history *history = history_of(cut, cpu->thread);
-
-		if (!history)
-			return -ENOMEM;
-		history->futex = event->detail;
-		history->futex_operation = event->code;
+	case KUTAP_EVENT_FROZEN:
+		history = &cut->threads[cpu->thread->index];
+		history->cause.frozen = true;
+		history->freeze = find_freeze(cut, cpu->thread->cgroup_id);
+		break;
+	case KUTAP_EVENT_FUTEX:
+		history = &cut->threads[cpu->thread->index];
+		history->cause.futex = event->detail;
+		history->cause.futex_operation = event->code;
+		break;
 	}
 	return 0;
 }
@@ -229,12 +208,6 @@ static int take_later_event(struct kt_cut_waits *cut, const struct kutap_event *
 	return add_step(cut, &cut->after, step);
 }
 
-/* As in kt_window_visit(), a window that ends with the trace includes its last instant. */
-static int64_t first_later_ns(const struct kt_cut_waits *cut)
-{
-	return cut->selection->to_ns + (cut->selection->to_ns == cut->trace->info.duration_ns);
-}
-
 static int take_event(const struct kutap_event *event, void *context)
 {
 	struct kt_cut_waits *cut = context;
@@ -244,7 +217,7 @@ static int take_event(const struct kutap_event *event, void *context)
 	cut->event_count++;
 	if (event->time_ns < cut->selection->from_ns)
 		err = take_earlier_event(cut, event, cpu);
-	if (event->time_ns < first_later_ns(cut))
+	if (event->time_ns < kt_window_limit_ns(cut->selection))
 		cut->cpus[event->cpu].busy_at_end = cpu->thread->tid;
 	else
 		err = take_later_event(cut, event, cpu);
@@ -255,33 +228,26 @@ static int take_event(const struct kutap_event *event, void *context)
 /* After a gap, a thread resumes the RPC that it last left a CPU in. */
 static int keep_last_rpc(struct kt_cut_waits *cut, const struct kutap_thread *thread, uint32_t cpu)
 {
-	struct history *history = history_of(cut, thread);
 	struct step step = bare_step(cut, KT_EVENT_STATE, cpu);
 
-	if (!history)
-		return -ENOMEM;
 	step.event.thread = thread;
 	step.order = 0;
-	step.rpc_id = history->rpc_id;
+	step.rpc_id = cut->threads[thread->index].rpc_id;
 	return step.rpc_id ? add_step(cut, &cut->before, step) : 0;
 }
 
 static int keep_start(struct kt_cut_waits *cut, const struct kutap_span *span)
 {
-	struct history *history = history_of(cut, span->thread);
-	struct step leave, wakeup;
+	const struct history *history = &cut->threads[span->thread->index];
+	struct step leave = history->leave, wakeup = history->wakeup;
 
-	if (!history)
-		return -ENOMEM;
-	leave = history->leave;
 	leave.rpc_id = span->rpc_id;
-	wakeup = history->wakeup;
 	/* Readers ignore a gap before the trace, so a STOP must make this wait a lost one. */
 	if (span->code == KUTAP_WAIT_LOST && span->start_ns < cut->gap_end_ns)
 		leave.event.type = KT_EVENT_STOP;
 	if (leave.event.type == KT_EVENT_STOP && keep_last_rpc(cut, span->thread, leave.event.cpu))
 		return -ENOMEM;
-	if (leave.frozen && history->freeze &&
+	if (leave.cause.frozen && history->freeze &&
 	    add_step(cut, &cut->before, cut->freezes.steps[history->freeze - 1]))
 		return -ENOMEM;
 	if (wakeup.order > leave.order && wakeup.event.time_ns == span->start_ns)
@@ -297,17 +263,14 @@ static int take_wait(const struct kutap_span *span, void *context)
 
 	if (span->start_ns >= selection->to_ns || end_ns < selection->from_ns)
 		return 0;
-	cut->ends_wait |= end_ns >= first_later_ns(cut);
+	cut->ends_wait |= end_ns >= kt_window_limit_ns(cut->selection);
 	/* Without its waker's CPU, the wait would seem never to end. */
 	if (span->waker_cpu != KUTAP_NO_CPU && !kt_selection_has_cpu(selection, span->waker_cpu))
 		return 0;
-	if (span->flags & KUTAP_FLAG_LISTED || span->wait_channel) {
-		struct history *history = history_of(cut, span->thread);
-
-		if (!history)
-			return -ENOMEM;
-		history->is_listed = true;
-	}
+	if (!reserve_history(cut, span->thread))
+		return -ENOMEM;
+	if (span->flags & KUTAP_FLAG_LISTED || span->wait_channel)
+		cut->threads[span->thread->index].is_listed = true;
 	return span->start_ns < selection->from_ns ? keep_start(cut, span) : 0;
 }
 
@@ -339,10 +302,19 @@ static int by_order(const void *left, const void *right)
 	return (a->order > b->order) - (a->order < b->order);
 }
 
-static int read_trace(struct kt_cut_waits *cut, struct kutap_error *error)
+int kt_cut_waits_find(struct kutap_trace *trace, const struct kt_selection *selection,
+		      kutap_event_fn *put, void *context, struct kt_cut_waits **result,
+		      struct kutap_error *error)
 {
+	struct kt_cut_waits *cut = *result = calloc(1, sizeof(*cut));
 	int err;
 
+	if (!cut)
+		return kt_no_memory(error);
+	cut->trace = trace;
+	cut->selection = selection;
+	cut->put = put;
+	cut->context = context;
 	cut->pass = (struct kt_pass){
 		.span_kinds = KUTAP_BIT(KUTAP_SPAN_WAIT),
 		.flags = KT_CURSOR_INTERNAL,
@@ -362,20 +334,6 @@ static int read_trace(struct kt_cut_waits *cut, struct kutap_error *error)
 	return err == -ENOMEM ? kt_no_memory(error) : err;
 }
 
-int kt_cut_waits_find(struct kutap_trace *trace, const struct kt_selection *selection,
-		      struct kt_cut_waits **result, struct kutap_error *error)
-{
-	struct kt_cut_waits *cut = *result = calloc(1, sizeof(*cut));
-
-	if (cut)
-		cut->cpus = calloc(KT_MAX_CPUS, sizeof(*cut->cpus));
-	if (!cut || !cut->cpus)
-		return kt_no_memory(error);
-	cut->trace = trace;
-	cut->selection = selection;
-	return read_trace(cut, error);
-}
-
 void kt_cut_waits_free(struct kt_cut_waits *cut)
 {
 	if (!cut)
@@ -384,13 +342,11 @@ void kt_cut_waits_free(struct kt_cut_waits *cut)
 	free(cut->after.steps);
 	free(cut->freezes.steps);
 	free(cut->threads);
-	free(cut->cpus);
 	free(cut);
 }
 
 /* Puts the step's thread on its CPU, and leaves the CPU idle again. */
-static int put_step(const struct kt_cut_waits *cut, const struct step *step, int64_t time_ns,
-		    kt_put_event_fn *put, void *context)
+static int put_step(const struct kt_cut_waits *cut, const struct step *step, int64_t time_ns)
 {
 	const struct kutap_event *event = &step->event;
 	const struct kutap_thread *running = event->thread, *idle = idle_thread(cut);
@@ -405,11 +361,11 @@ static int put_step(const struct kt_cut_waits *cut, const struct step *step, int
 		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_RPC,
 						.code = KUTAP_RPC_SWITCH,
 						.detail = step->rpc_id };
-	if (step->futex)
+	if (step->cause.futex)
 		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_FUTEX,
-						.code = step->futex_operation,
-						.detail = step->futex };
-	if (step->frozen)
+						.code = step->cause.futex_operation,
+						.detail = step->cause.futex };
+	if (step->cause.frozen)
 		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_FROZEN };
 	if (event->type != KT_EVENT_STATE)
 		*next++ = *event;
@@ -428,25 +384,24 @@ static int put_step(const struct kt_cut_waits *cut, const struct step *step, int
 		at->thread = at->thread ?: running;
 		at->name = at->name ?: "";
 		at->data_bytes = at->data ? sizeof(no_frames) : 0;
-		err = put(at, context);
+		err = cut->put(at, cut->context);
 	}
 	return err;
 }
 
 static int put_bare_event(const struct kt_cut_waits *cut, uint32_t type, uint32_t cpu,
-			  int64_t time_ns, kt_put_event_fn *put, void *context)
+			  int64_t time_ns)
 {
 	struct step step = bare_step(cut, type, cpu);
 
 	step.event.time_ns = time_ns;
 	step.event.data = &step.frames;
 	step.event.data_bytes = sizeof(step.frames);
-	return kt_selection_has_cpu(cut->selection, cpu) ? put(&step.event, context) : 0;
+	return kt_selection_has_cpu(cut->selection, cpu) ? cut->put(&step.event, cut->context) : 0;
 }
 
 /* Leaves the CPU's thread on it, in its RPC. A CPU without one is still put in the file. */
-static int put_running_thread(const struct kt_cut_waits *cut, uint32_t id, kt_put_event_fn *put,
-			      void *context)
+static int put_running_thread(const struct kt_cut_waits *cut, uint32_t id)
 {
 	const struct kt_cpu *cpu = &cut->cpus[id].state;
 	int64_t time_ns = cut->selection->from_ns - 1;
@@ -455,7 +410,7 @@ static int put_running_thread(const struct kt_cut_waits *cut, uint32_t id, kt_pu
 
 	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_GAP) ||
 	    !kt_selection_has_cpu(cut->selection, id))
-		return put_bare_event(cut, KT_EVENT_STOP, id, time_ns, put, context);
+		return put_bare_event(cut, KT_EVENT_STOP, id, time_ns);
 	state = kt_cpu_state(cpu, time_ns, &frames);
 	rpc = (struct kutap_event){
 		.time_ns = time_ns,
@@ -466,10 +421,10 @@ static int put_running_thread(const struct kt_cut_waits *cut, uint32_t id, kt_pu
 		.code = KUTAP_RPC_SWITCH,
 		.detail = cpu->span.rpc_id,
 	};
-	return put(&state, context) ?: put(&rpc, context);
+	return cut->put(&state, cut->context) ?: cut->put(&rpc, cut->context);
 }
 
-int kt_cut_waits_put_before(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context)
+int kt_cut_waits_put_before(const struct kt_cut_waits *cut)
 {
 	const struct kutap_info *info = &cut->trace->info;
 	const struct step_list *list = &cut->before;
@@ -478,13 +433,13 @@ int kt_cut_waits_put_before(const struct kt_cut_waits *cut, kt_put_event_fn *put
 	int err = 0;
 
 	for (size_t i = 0; i < list->count && !err; i++)
-		err = put_step(cut, &list->steps[i], ++time_ns, put, context);
+		err = put_step(cut, &list->steps[i], ++time_ns);
 	for (size_t i = 0; i < info->cpu_count && !err; i++)
-		err = put_running_thread(cut, info->cpus[i], put, context);
+		err = put_running_thread(cut, info->cpus[i]);
 	return err;
 }
 
-int kt_cut_waits_put_after(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context)
+int kt_cut_waits_put_after(const struct kt_cut_waits *cut)
 {
 	const struct kutap_info *info = &cut->trace->info;
 	const struct step_list *list = &cut->after;
@@ -494,10 +449,9 @@ int kt_cut_waits_put_after(const struct kt_cut_waits *cut, kt_put_event_fn *put,
 	/* A step may put a thread on any CPU, so none can stay on the one that it had. */
 	for (size_t i = 0; i < info->cpu_count && list->count && !err; i++)
 		if (cut->cpus[info->cpus[i]].busy_at_end)
-			err = put_bare_event(cut, KT_EVENT_STATE, info->cpus[i], time_ns, put,
-					     context);
+			err = put_bare_event(cut, KT_EVENT_STATE, info->cpus[i], time_ns);
 	for (size_t i = 0; i < list->count && !err; i++)
-		err = put_step(cut, &list->steps[i], ++time_ns, put, context);
+		err = put_step(cut, &list->steps[i], ++time_ns);
 	return err;
 }
 

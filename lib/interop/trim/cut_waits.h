@@ -12,16 +12,15 @@
 
 struct kt_cut_waits;
 
-typedef int kt_put_event_fn(const struct kutap_event *event, void *context);
-
-/* Reads the whole trace. The selection must outlast the result. */
+/* Reads the whole trace. The selection must outlast the result. `put` is for the next two. */
 int kt_cut_waits_find(struct kutap_trace *trace, const struct kt_selection *selection,
-		      struct kt_cut_waits **cut, struct kutap_error *error);
+		      kutap_event_fn *put, void *context, struct kt_cut_waits **cut,
+		      struct kutap_error *error);
 void kt_cut_waits_free(struct kt_cut_waits *cut);
 
 /* Gives the events to put before those of kt_window_visit(). Each selected CPU has at least one. */
-int kt_cut_waits_put_before(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context);
-int kt_cut_waits_put_after(const struct kt_cut_waits *cut, kt_put_event_fn *put, void *context);
+int kt_cut_waits_put_before(const struct kt_cut_waits *cut);
+int kt_cut_waits_put_after(const struct kt_cut_waits *cut);
 
 /* Whether what the recorder's list of threads says of this one holds in the window. */
 bool kt_cut_waits_is_listed(const struct kt_cut_waits *cut, const struct kutap_thread *thread);

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/util.h"
 #include "decode/kutrace.h"
 #include "model/calls.h"
 
@@ -20,7 +19,7 @@ static char *numbered(struct kt_redactor *redactor, struct kt_numbering *numberi
 	*text = '\0';
 	if (*name)
 		snprintf(text, KT_REDACTED_TEXT_BYTES, "%s%d", prefix,
-			 kt_number_text(numbering, name, &redactor->failure));
+			 kt_number_text(numbering, name, redactor->failure));
 	return text;
 }
 
@@ -49,7 +48,7 @@ static const struct kutap_thread *redact_thread(struct kt_redactor *redactor,
 
 static uint64_t redact_id(struct kt_redactor *redactor, uint64_t id)
 {
-	return id ? kt_number(&redactor->ids, id, &redactor->failure) : 0;
+	return id ? kt_number(&redactor->ids, id, redactor->failure) : 0;
 }
 
 static void redact_mark(struct kt_redactor *redactor, struct kutap_event *event, const char *label)
@@ -62,17 +61,7 @@ static void redact_mark(struct kt_redactor *redactor, struct kutap_event *event,
 	event->value = 0;
 }
 
-static void redact_state(struct kt_redactor *redactor, struct kutap_event *event)
-{
-	struct kutap_frames *frames = &redactor->frames;
-
-	*frames = *(const struct kutap_frames *)event->data;
-	frames->syscall &= ~(uint64_t)UINT16_MAX;
-	event->data = frames;
-}
-
-int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event,
-		    struct kutap_error *error)
+int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event)
 {
 	const char *name = event->name;
 
@@ -85,7 +74,9 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event,
 			event->value = 0;
 		break;
 	case KT_EVENT_STATE:
-		redact_state(redactor, event);
+		redactor->frames = *(const struct kutap_frames *)event->data;
+		redactor->frames.syscall &= ~(uint64_t)UINT16_MAX;
+		event->data = &redactor->frames;
 		if (!redactor->frames.irq)
 			break;
 		__attribute__((fallthrough));
@@ -119,9 +110,7 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event,
 	}
 	event->thread = redact_thread(redactor, event->thread, &redactor->thread);
 	event->other = redact_thread(redactor, event->other, &redactor->other);
-	if (redactor->failure.code && error)
-		*error = redactor->failure;
-	return redactor->failure.code ?: 1;
+	return redactor->failure->code ?: 1;
 }
 
 static const char *redact_fact(struct kt_redactor *redactor, const struct kt_name *name)

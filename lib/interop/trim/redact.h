@@ -17,9 +17,9 @@ struct kt_redacted_thread {
 	char process_name[KT_REDACTED_TEXT_BYTES];
 };
 
-/* Start with it zeroed. */
+/* Zero it and set `failure`. */
 struct kt_redactor {
-	struct kutap_error failure;
+	struct kutap_error *failure;
 	struct kt_numbering thread_names, labels, devices, ids;
 
 	/* What the latest result points to. */
@@ -29,8 +29,7 @@ struct kt_redactor {
 };
 
 /* Changes the event. Returns 1 if it is to be kept, 0 if not, or a negative errno. */
-int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event,
-		    struct kutap_error *error);
+int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event);
 /* What to keep of a name, or NULL. */
 const char *kt_redact_name(struct kt_redactor *redactor, const struct kutap_trace *trace,
 			   const struct kt_name *name);

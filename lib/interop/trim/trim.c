@@ -153,7 +153,7 @@ static int put_name(struct trim *trim, const struct kt_name *name)
 	if (name->kind == KT_NAME_FACT && name->id == KT_FACT_WARNING)
 		return 0; /* put_problems() writes them */
 	if (name->kind == KT_NAME_THREAD_STATES)
-		return 0; /* put_listed_threads() does */
+		return 0; /* put_listed_threads() writes them */
 	if (trim->options.flags & KUTAP_TRIM_REDACT) {
 		text = kt_redact_name(&trim->redactor, trim->trace, name);
 	} else if (name->kind == KT_NAME_FACT && name->id == KT_FACT_FIRING && firing) {
@@ -193,7 +193,7 @@ static int put_listed_thread(struct trim *trim, struct kt_thread_states_writer *
 	struct kutap_thread_state_entry entry = { listed->thread->tid, listed->cpu, listed->slot,
 						  listed->state, listed->frozen };
 
-	if (redacts && kt_redact_event(&trim->redactor, &about, &trim->failure) < 0)
+	if (redacts && kt_redact_event(&trim->redactor, &about) < 0)
 		return trim->failure.code;
 	entry.thread = kt_thread_payload(about.thread);
 	return kt_thread_states_add(writer, &entry, redacts ? NULL : listed->wait_channel,
@@ -219,12 +219,14 @@ static int put_listed_threads(struct trim *trim)
 		       : kt_thread_states_finish(&writer, ticks, ticks, &trim->failure);
 }
 
-static int put(struct trim *trim, struct kutap_event event)
+static int put(const struct kutap_event *original, void *context)
 {
+	struct trim *trim = context;
+	struct kutap_event event = *original;
 	int64_t *latest_ns = &trim->latest_ns[event.cpu];
 
 	if (trim->options.flags & KUTAP_TRIM_REDACT) {
-		int keep = kt_redact_event(&trim->redactor, &event, &trim->failure);
+		int keep = kt_redact_event(&trim->redactor, &event);
 
 		if (keep <= 0)
 			return keep;
@@ -246,8 +248,8 @@ static int put_kutrace_switch(struct trim *trim, struct kutap_event event, const
 		event.detail = frames.syscall;
 	}
 	if (kt_cpu_is_in(cpu, KT_LEVEL_SCHED) || !(frames.syscall || frames.fault))
-		return put(trim, event);
-	return put(trim, event) ?: put(trim, state);
+		return put(&event, trim);
+	return put(&event, trim) ?: put(&state, trim);
 }
 
 static int take_event(const struct kutap_event *event, const struct kt_cpu *cpu, void *context)
@@ -260,12 +262,7 @@ static int take_event(const struct kutap_event *event, const struct kt_cpu *cpu,
 	if (trim->trace->kutrace_entries &&
 	    (event->type == KUTAP_EVENT_SWITCH || event->type == KUTAP_EVENT_SCHED_EXIT))
 		return put_kutrace_switch(trim, *event, cpu);
-	return put(trim, *event);
-}
-
-static int take_outside_event(const struct kutap_event *event, void *context)
-{
-	return put(context, *event);
+	return put(event, trim);
 }
 
 static __attribute__((format(printf, 2, 3))) int put_warning(struct trim *trim, const char *format,
@@ -352,14 +349,14 @@ static int write_window(struct trim *trim, int fd)
 	int err;
 
 	choose_clock(trim);
-	err = kt_cut_waits_find(trace, &trim->selection, &trim->cut_waits, error);
+	err = kt_cut_waits_find(trace, &trim->selection, put, trim, &trim->cut_waits, error);
 	err = err ?: kt_builder_open(fd, &trim->header, true, &trim->builder, error);
 	err = err ?: put_names(trim);
 	err = err ?: put_listed_threads(trim);
 	err = err ?: put_problems(trim);
-	err = err ?: kt_cut_waits_put_before(trim->cut_waits, take_outside_event, trim);
+	err = err ?: kt_cut_waits_put_before(trim->cut_waits);
 	err = err ?: kt_window_visit(trace, &trim->selection, take_event, trim, error);
-	err = err ?: kt_cut_waits_put_after(trim->cut_waits, take_outside_event, trim);
+	err = err ?: kt_cut_waits_put_after(trim->cut_waits);
 	return err
 		       ?: kt_builder_finish(trim->builder, ticks_at(trim, trim->selection.to_ns),
 					    error);
@@ -374,6 +371,7 @@ int kutap_trace_trim(struct kutap_trace *trace, const struct kutap_trim_options 
 	if (!trim)
 		return kt_no_memory(error);
 	trim->trace = trace;
+	trim->redactor.failure = &trim->failure;
 	for (size_t id = 0; id < KT_MAX_CPUS; id++)
 		trim->latest_ns[id] = INT64_MIN;
 	err = check_request(trim, options) ?: write_window(trim, fd);

@@ -469,11 +469,7 @@ static void follow_thread(struct importer *importer, struct row_cpu *cpu, const 
 	/* Only where the event that began the RPC has been trimmed away. */
 	if (row->rpc >= 0 && (uint16_t)row->rpc != thread->rpc) {
 		thread->rpc = row->rpc;
-		put_event(importer, cpu,
-			  (struct kutap_event){ .type = KUTAP_EVENT_RPC,
-						.code = KUTAP_RPC_SWITCH,
-						.detail = thread->rpc },
-			  0);
+		emit(importer, cpu, KUTAP_EVENT_RPC, KUTAP_RPC_SWITCH, thread->rpc, NULL);
 	}
 }
 

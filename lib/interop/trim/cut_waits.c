@@ -345,12 +345,25 @@ void kt_cut_waits_free(struct kt_cut_waits *cut)
 	free(cut);
 }
 
+static const struct kutap_frames no_frames;
+
+/* An event that names no thread is the idle thread's. */
+static int put_event(const struct kt_cut_waits *cut, struct kutap_event event, uint32_t cpu,
+		     int64_t time_ns)
+{
+	event.time_ns = time_ns;
+	event.cpu = cpu;
+	event.thread = event.thread ?: idle_thread(cut);
+	event.name = event.name ?: "";
+	event.data_bytes = event.data ? sizeof(no_frames) : 0;
+	return kt_selection_has_cpu(cut->selection, cpu) ? cut->put(&event, cut->context) : 0;
+}
+
 /* Puts the step's thread on its CPU, and leaves the CPU idle again. */
 static int put_step(const struct kt_cut_waits *cut, const struct step *step, int64_t time_ns)
 {
 	const struct kutap_event *event = &step->event;
-	const struct kutap_thread *running = event->thread, *idle = idle_thread(cut);
-	static const struct kutap_frames no_frames;
+	const struct kutap_thread *idle = idle_thread(cut);
 	struct kutap_event events[6], *next = events;
 	int err = 0;
 
@@ -379,25 +392,10 @@ static int put_step(const struct kt_cut_waits *cut, const struct step *step, int
 						.code = KUTAP_STATE_DEAD,
 						.other = idle };
 	for (struct kutap_event *at = events; at < next && !err; at++) {
-		at->time_ns = time_ns;
-		at->cpu = event->cpu;
-		at->thread = at->thread ?: running;
-		at->name = at->name ?: "";
-		at->data_bytes = at->data ? sizeof(no_frames) : 0;
-		err = cut->put(at, cut->context);
+		at->thread = at->thread ?: event->thread;
+		err = put_event(cut, *at, event->cpu, time_ns);
 	}
 	return err;
-}
-
-static int put_bare_event(const struct kt_cut_waits *cut, uint32_t type, uint32_t cpu,
-			  int64_t time_ns)
-{
-	struct step step = bare_step(cut, type, cpu);
-
-	step.event.time_ns = time_ns;
-	step.event.data = &step.frames;
-	step.event.data_bytes = sizeof(step.frames);
-	return kt_selection_has_cpu(cut->selection, cpu) ? cut->put(&step.event, cut->context) : 0;
 }
 
 /* Leaves the CPU's thread on it, in its RPC. A CPU without one is still put in the file. */
@@ -406,22 +404,17 @@ static int put_running_thread(const struct kt_cut_waits *cut, uint32_t id)
 	const struct kt_cpu *cpu = &cut->cpus[id].state;
 	int64_t time_ns = cut->selection->from_ns - 1;
 	struct kutap_frames frames;
-	struct kutap_event state, rpc;
-
-	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_GAP) ||
-	    !kt_selection_has_cpu(cut->selection, id))
-		return put_bare_event(cut, KT_EVENT_STOP, id, time_ns);
-	state = kt_cpu_state(cpu, time_ns, &frames);
-	rpc = (struct kutap_event){
-		.time_ns = time_ns,
+	struct kutap_event rpc = {
 		.type = KUTAP_EVENT_RPC,
-		.name = "",
 		.thread = cpu->thread,
-		.cpu = id,
 		.code = KUTAP_RPC_SWITCH,
 		.detail = cpu->span.rpc_id,
 	};
-	return cut->put(&state, cut->context) ?: cut->put(&rpc, cut->context);
+
+	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_GAP))
+		return put_event(cut, (struct kutap_event){ .type = KT_EVENT_STOP }, id, time_ns);
+	return put_event(cut, kt_cpu_state(cpu, time_ns, &frames), id, time_ns)
+		       ?: put_event(cut, rpc, id, time_ns);
 }
 
 int kt_cut_waits_put_before(const struct kt_cut_waits *cut)
@@ -443,13 +436,14 @@ int kt_cut_waits_put_after(const struct kt_cut_waits *cut)
 {
 	const struct kutap_info *info = &cut->trace->info;
 	const struct step_list *list = &cut->after;
+	struct kutap_event idle = { .type = KT_EVENT_STATE, .data = &no_frames };
 	int64_t time_ns = cut->selection->to_ns + 2;
 	int err = 0;
 
 	/* A step may put a thread on any CPU, so none can stay on the one that it had. */
 	for (size_t i = 0; i < info->cpu_count && list->count && !err; i++)
 		if (cut->cpus[info->cpus[i]].busy_at_end)
-			err = put_bare_event(cut, KT_EVENT_STATE, info->cpus[i], time_ns);
+			err = put_event(cut, idle, info->cpus[i], time_ns);
 	for (size_t i = 0; i < list->count && !err; i++)
 		err = put_step(cut, &list->steps[i], ++time_ns);
 	return err;

@@ -21,7 +21,7 @@ static void add_options(struct arguments *arguments, size_t *count,
 			.has_arg = option->value ? required_argument : no_argument,
 			.val = option->key,
 		};
-		if (option->key < FIRST_LONG_KEY) {
+		if (option->key < KEY_JSON) {
 			letters[0] = option->key;
 			letters[1] = option->value ? ':' : '\0';
 		}
@@ -101,7 +101,9 @@ int next_option(struct arguments *arguments)
 			print_command_help(arguments->command);
 			exit(finish_stdout(STATUS_OK));
 		}
-		if (!selectors_take(&arguments->selectors, key, optarg))
+		if (key == KEY_JSON)
+			arguments->as_json = true;
+		else if (!selectors_take(&arguments->selectors, key, optarg))
 			return key;
 	}
 	arguments->operands = arguments->argv + optind;
@@ -143,19 +145,17 @@ uint64_t option_number(const struct arguments *arguments, uint64_t min, uint64_t
 }
 
 static uint32_t find_choice(const char *option, const char *text, size_t bytes,
-			    const char *(*name)(uint32_t))
+			    const char *const *names)
 {
-	char typed[128], all[1024] = "";
+	char typed[128], all[LINE_BYTES] = "";
 	struct guess guess = { .typed = typed };
 
 	snprintf(typed, sizeof(typed), "%.*s", (int)bytes, text);
-	for (uint32_t i = 0; name(i); i++) {
-		size_t used = strlen(all);
-
-		if (strcmp(name(i), typed) == 0)
+	for (uint32_t i = 0; names[i]; i++) {
+		if (strcmp(names[i], typed) == 0)
 			return i;
-		guess_offer(&guess, name(i));
-		snprintf(all + used, sizeof(all) - used, "%s%s", i ? ", " : "", name(i));
+		guess_offer(&guess, names[i]);
+		append_text(all, "%s%s", i ? ", " : "", names[i]);
 	}
 	if (guess.nearest)
 		exit_misuse("--%s does not know '%s'; did you mean '%s'?", option, typed,
@@ -163,19 +163,22 @@ static uint32_t find_choice(const char *option, const char *text, size_t bytes,
 	exit_misuse("--%s does not know '%s'; choose from %s", option, typed, all);
 }
 
-uint32_t option_choice(const struct arguments *arguments, const char *(*name)(uint32_t))
+uint32_t option_choice(const struct arguments *arguments, const char *const *names)
 {
-	return find_choice(arguments->option, arguments->value, strlen(arguments->value), name);
+	return find_choice(arguments->option, arguments->value, strlen(arguments->value), names);
 }
 
 uint64_t option_choices(const struct arguments *arguments, const char *(*name)(uint32_t))
 {
+	const char *names[64 + 1] = { 0 };
 	uint64_t bits = 0;
 
+	for (uint32_t i = 0; i < 64 && name(i); i++)
+		names[i] = name(i);
 	for (const char *item = arguments->value;; item++) {
 		size_t bytes = strcspn(item, ",");
 
-		bits |= KUTAP_BIT(find_choice(arguments->option, item, bytes, name));
+		bits |= KUTAP_BIT(find_choice(arguments->option, item, bytes, names));
 		item += bytes;
 		if (!*item)
 			return bits;

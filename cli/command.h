@@ -7,16 +7,13 @@
 #define CLI_COMMAND_H
 
 #include <getopt.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-#include "message.h"
-#include "selectors.h"
+#include "input.h"
+#include "text.h"
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-
-/* An option's key is its letter or, if it has none, a number from FIRST_LONG_KEY up. */
-#define FIRST_LONG_KEY 256
+/* An option's key is its letter, KEY_JSON, or a number from FIRST_LONG_KEY up. */
+#define KEY_JSON 256
+#define FIRST_LONG_KEY (KEY_JSON + 1)
 #define MAX_OPTIONS 64
 
 struct command_option {
@@ -30,8 +27,6 @@ struct command_example {
 	const char *line;
 	const char *purpose;
 };
-
-struct arguments;
 
 /* The tables end with an empty element. Texts are wrapped when printed. */
 struct command {
@@ -54,6 +49,9 @@ struct arguments {
 	char **operands;
 	int operand_count;
 	struct selectors selectors;
+	bool as_json;
+
+	struct input input; /* see input_open() */
 
 	/* The parser's own. */
 	const struct command *command;
@@ -66,16 +64,16 @@ struct arguments {
 void arguments_init(struct arguments *arguments, const struct command *command, int argc,
 		    char **argv);
 
-/* The next option's key, or 0 at the end. It deals with --help and the selectors by itself. */
+/* The next option's key, or 0 at the end. It deals with --help, --json and the selectors itself. */
 int next_option(struct arguments *arguments);
 
 /* Like next_option(), these end the program on misuse. The first three read the option's value. */
 int64_t option_duration_ns(const struct arguments *arguments);
 uint64_t option_bytes(const struct arguments *arguments);
 uint64_t option_number(const struct arguments *arguments, uint64_t min, uint64_t max);
-/* Which of name(0), name(1), ... the value is. The names end at the first NULL. */
-uint32_t option_choice(const struct arguments *arguments, const char *(*name)(uint32_t));
-/* The same for a list with commas: KUTAP_BIT() of each. */
+/* The value's index in `names`, which end with NULL. */
+uint32_t option_choice(const struct arguments *arguments, const char *const *names);
+/* For a list with commas: KUTAP_BIT(i) for each name(i) in it. The names end at the first NULL. */
 uint64_t option_choices(const struct arguments *arguments, const char *(*name)(uint32_t));
 /* `what` completes "missing ...", as in "the trace file". */
 const char *only_operand(const struct arguments *arguments, const char *what);

@@ -3,16 +3,15 @@
 
 #include <sys/utsname.h>
 
-#include <kutap/trace.h>
-
 #include "command.h"
 #include "record/record.h"
+
+#define DETAIL_COLUMN 25
 
 enum {
 	PASSIVE = FIRST_LONG_KEY,
 	OVERHEAD,
 	SOURCE,
-	JSON,
 };
 
 static const struct command_option options[] = {
@@ -22,7 +21,7 @@ static const struct command_option options[] = {
 	  "fault on this machine" },
 	{ "source", SOURCE, "NAME",
 	  "What --overhead measures: module, tracefs or auto (default: auto)" },
-	{ "json", JSON, NULL, "Print one JSON object" },
+	{ "json", KEY_JSON, NULL, "Print one JSON object" },
 	{ 0 },
 };
 
@@ -33,38 +32,77 @@ static const struct command_example examples[] = {
 	{ 0 },
 };
 
+static const char *const verdict_names[VERDICTS] = { "ok", "skipped", "warning", "failure" };
+
+void add_finding(struct checks *checks, const char *name, enum verdict verdict, const char *detail,
+		 const char *fix)
+{
+	struct json *json = &checks->json;
+
+	checks->counts[verdict]++;
+	if (checks->as_json) {
+		kt_json_begin_object(json, NULL);
+		kt_json_string(json, "name", name);
+		kt_json_string(json, "status", verdict_names[verdict]);
+		kt_json_string(json, "detail", detail);
+		kt_json_string(json, "fix", fix);
+		kt_json_end_object(json);
+		return;
+	}
+	print_wrapped(detail, printf("%-8s %s", verdict_names[verdict], name), DETAIL_COLUMN);
+	/* Unwrapped, so that it can be pasted. */
+	if (fix)
+		printf("%*s%s\n", DETAIL_COLUMN, "fix: ", fix);
+}
+
 static int run_checks(bool passive, bool as_json)
 {
 	struct utsname machine;
-	struct checks checks = { .passive = passive, .release = machine.release };
+	struct checks checks = { .as_json = as_json,
+				 .passive = passive,
+				 .release = machine.release };
+	unsigned int failures, warnings;
 
 	uname(&machine);
-	findings_begin(&checks.findings, as_json);
+	if (as_json) {
+		kt_json_begin_object(&checks.json, NULL);
+		kt_json_begin_array(&checks.json, "checks");
+	}
 	check_installation(&checks);
 	check_loading(&checks);
 	check_recording(&checks);
-	return findings_end(&checks.findings);
+	failures = checks.counts[VERDICT_FAILURE];
+	warnings = checks.counts[VERDICT_WARNING];
+	if (as_json) {
+		kt_json_end_array(&checks.json);
+		kt_json_bool(&checks.json, "ok", !failures);
+		kt_json_end_object(&checks.json);
+	} else {
+		printf("\n%u failure%s, %u warning%s.\n", failures, failures == 1 ? "" : "s",
+		       warnings, warnings == 1 ? "" : "s");
+	}
+	return failures ? STATUS_FAILURE : STATUS_OK;
 }
 
 static int run(struct arguments *arguments)
 {
-	bool passive = false, overhead = false, as_json = false;
+	bool passive = false, overhead = false;
 	uint32_t source = KUTAP_SOURCE_AUTO;
 	int key;
 
 	while ((key = next_option(arguments))) {
 		passive |= key == PASSIVE;
 		overhead |= key == OVERHEAD;
-		as_json |= key == JSON;
 		if (key == SOURCE)
-			source = option_choice(arguments, recording_source_name);
+			source = option_source(arguments);
 	}
 	no_operands(arguments);
 	if (overhead && passive)
 		return misuse("--overhead has to record, so it cannot be --passive");
 	if (!overhead && source != KUTAP_SOURCE_AUTO)
 		return misuse("--source is for --overhead");
-	return overhead ? measure_overhead(source, as_json) : run_checks(passive, as_json);
+	return overhead ? measure_overhead(source, arguments->as_json)
+			: run_checks(passive, arguments->as_json);
 }
 
 const struct command doctor_command = {

@@ -8,13 +8,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "command.h"
-#include "doctor/packages.h"
+#include "system.h"
 
-#define LIBRARY "libkutap-render.so.1"
 /* For the library and those that it needs, some of which abort if they cannot start. */
 #define LOADING_BYTES (48 << 20)
 #define THREAD_STACK_BYTES (1 << 20)
+
+struct drawing drawing;
+const char *const theme_names[] = { "light", "dark", NULL };
 
 /*
  * Pango starts threads to look fonts up, and aborts if it cannot. By default each takes a large
@@ -31,7 +32,7 @@ static void keep_threads_small(void)
 	pthread_attr_destroy(&attributes);
 }
 
-int drawing_load(struct drawing *drawing)
+int drawing_load(void)
 {
 	void *room = mmap(NULL, LOADING_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	void *library;
@@ -40,14 +41,14 @@ int drawing_load(struct drawing *drawing)
 		return fail("cannot draw: out of memory; raise the limit of 'ulimit -v'");
 	munmap(room, LOADING_BYTES);
 	keep_threads_small();
-	library = dlopen(LIBRARY, RTLD_NOW);
+	library = dlopen(RENDER_LIBRARY, RTLD_NOW);
 	if (!library)
 		return fail(
 			"cannot draw: %s; install the package %s, or copy the trace to a machine that has it",
 			dlerror(), packages()->renderer);
 #define FIND(name)                                                                \
-	drawing->name = dlsym(library, "kutap_" #name);                           \
-	if (!drawing->name)                                                       \
+	drawing.name = dlsym(library, "kutap_" #name);                            \
+	if (!drawing.name)                                                        \
 		return fail("cannot draw: %s; upgrade the package %s", dlerror(), \
 			    packages()->renderer);
 	DRAWING_FUNCTIONS(FIND)
@@ -55,24 +56,9 @@ int drawing_load(struct drawing *drawing)
 	return STATUS_OK;
 }
 
-const char *drawing_theme_name(uint32_t theme)
-{
-	static const char *const names[] = { "light", "dark" };
-
-	return theme < ARRAY_SIZE(names) ? names[theme] : NULL;
-}
-
 int drawing_check_destination(const char *path)
 {
 	if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
 		return misuse("standard output is a terminal; name a file, or redirect it");
 	return STATUS_OK;
-}
-
-int drawing_finish(struct output *output, int result, const struct kutap_error *error)
-{
-	if (!result)
-		return output_commit(output);
-	output_discard(output);
-	return fail_with(error);
 }

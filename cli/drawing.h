@@ -28,13 +28,11 @@ struct drawing {
 #undef DECLARE
 };
 
-/* These return an exit status, having said what is wrong. The library stays loaded. */
-int drawing_load(struct drawing *drawing);
-int drawing_check_destination(const char *path);
-/* Keeps the output or not, by the result of the library's call that wrote it. */
-int drawing_finish(struct output *output, int result, const struct kutap_error *error);
+extern struct drawing drawing;
+extern const char *const theme_names[];
 
-/* For option_choice(). */
-const char *drawing_theme_name(uint32_t theme);
+/* These return an exit status, having said what is wrong. The first fills in `drawing`. */
+int drawing_load(void);
+int drawing_check_destination(const char *path);
 
 #endif

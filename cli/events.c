@@ -3,18 +3,13 @@
 
 #include <kutap/tracepoints.h>
 
-#include "command.h"
 #include "listing.h"
-#include "stats/columns.h"
 
 #define TYPE_COLUMNS 13
 /* In text, a larger unsigned number is most likely an address or a mask. */
 #define MAX_DECIMAL (UINT64_C(1) << 46)
 
-enum {
-	KEY_JSON = FIRST_LONG_KEY,
-	KEY_TYPE
-};
+#define KEY_TYPE FIRST_LONG_KEY
 
 static const char *const rpc_steps[] = { "begin", "response", "switch", "end" };
 static const char *const lock_steps[] = { "contended", "acquired", "released" };
@@ -255,25 +250,12 @@ static int print_event(const struct kutap_event *event, void *context)
 
 static int run_events(struct arguments *arguments)
 {
-	struct input input;
-	struct kutap_cursor_options options = { .size = sizeof(options),
-						.selection = &input.selection };
+	struct kutap_cursor_options options = { .size = sizeof(options) };
 	struct listing listing = { 0 };
-	int key, status;
 
-	while ((key = next_option(arguments))) {
-		if (key == KEY_JSON)
-			listing.as_json = true;
-		else
-			options.event_types |= option_choices(arguments, kutap_event_type_name);
-	}
-	status = input_open(&input, only_operand(arguments, "the trace file"),
-			    &arguments->selectors);
-	if (status)
-		return status;
-	status = listing_run(&listing, &input, &options, print_event, NULL, &listing);
-	input_close(&input);
-	return status;
+	while (next_option(arguments))
+		options.event_types |= option_choices(arguments, kutap_event_type_name);
+	return listing_run(&listing, arguments, &options, print_event, NULL);
 }
 
 static const struct command_option events_options[] = {

@@ -5,7 +5,6 @@
 #include <kutap/export.h>
 
 #include "command.h"
-#include "input.h"
 #include "output.h"
 
 enum {
@@ -13,12 +12,7 @@ enum {
 	KEY_TITLE
 };
 
-static const char *format_name(uint32_t format)
-{
-	static const char *const names[] = { "csv", "perfetto", "kutrace", "kutrace-json" };
-
-	return format < ARRAY_SIZE(names) ? names[format] : NULL;
-}
+static const char *const formats[] = { "csv", "perfetto", "kutrace", "kutrace-json", NULL };
 
 static int format_of_path(const char *path)
 {
@@ -45,33 +39,20 @@ static void print_note(const char *text, void *context)
 	note("%s", text);
 }
 
-static int write_export(const struct input *input, struct kutap_export_options *options,
-			const char *path)
-{
-	struct kutap_error error;
-	struct output output;
-
-	if (output_open(&output, path, PRIVATE_FILE_MODE))
-		return STATUS_FAILURE;
-	options->selection = &input->selection;
-	if (!kutap_trace_export(input->trace, options, output.fd, &error))
-		return output_commit(&output);
-	output_discard(&output);
-	return fail_with(&error);
-}
-
 static int run_export(struct arguments *arguments)
 {
 	struct kutap_export_options options = { .size = sizeof(options), .on_note = print_note };
 	const char *path = NULL, *source;
-	int key, status, format = -1;
-	struct input input;
+	int key, format = -1;
+	const struct input *input;
+	struct kutap_error error;
+	struct output output;
 
 	while ((key = next_option(arguments))) {
 		if (key == 'o')
 			path = arguments->value;
 		else if (key == KEY_FORMAT)
-			format = option_choice(arguments, format_name);
+			format = option_choice(arguments, formats);
 		else
 			options.title = arguments->value;
 	}
@@ -90,13 +71,14 @@ static int run_export(struct arguments *arguments)
 		return misuse("a .trace file holds all that its CPUs ran; select by time or CPU, "
 			      "or use --format kutrace-json");
 	options.format = format;
-	status = output_check_input(path, source)
-			 ?: input_open(&input, source, &arguments->selectors);
-	if (status)
-		return status;
-	status = write_export(&input, &options, path);
-	input_close(&input);
-	return status;
+	if (output_check_input(path, source))
+		return STATUS_MISUSE;
+	input = input_open(arguments);
+	options.selection = &input->selection;
+	if (output_open(&output, path, PRIVATE_FILE_MODE))
+		return STATUS_FAILURE;
+	return output_finish(&output, kutap_trace_export(input->trace, &options, output.fd, &error),
+			     &error);
 }
 
 static const struct command_option export_options[] = {

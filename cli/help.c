@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "command.h"
-#include "stats/columns.h"
 
 #define PAGE_COLUMNS 80
 #define OPTION_HELP_COLUMN 28
@@ -44,8 +43,8 @@ void print_wrapped(const char *text, int column, int indent)
 static void print_options(const struct command_option *option)
 {
 	for (; option && option->name; option++) {
-		int column = option->key < FIRST_LONG_KEY ? printf("  -%c, ", option->key)
-							  : printf("      ");
+		int column =
+			option->key < KEY_JSON ? printf("  -%c, ", option->key) : printf("      ");
 
 		column += printf("--%s", option->name);
 		if (option->value)

@@ -8,19 +8,11 @@
 #include <kutap/losses.h>
 
 #include "command.h"
-#include "input.h"
-#include "base/json.h"
-#include "stats/columns.h"
-#include "text.h"
 
 #define LABEL_COLUMNS 14
 #define PAGE_COLUMNS 80
 #define PRINTED_GAPS 5
 #define PRINTED_STEPS 5
-
-enum {
-	KEY_JSON = FIRST_LONG_KEY
-};
 
 static PRINTF_LIKE(2) void row(const char *label, const char *format, ...)
 {
@@ -175,18 +167,6 @@ static void print_text(const struct input *input, const struct kutap_losses *los
 		row(i ? "" : "Problems", "%s", problem);
 }
 
-static void add_list(struct json *json, const char *key, const char *list)
-{
-	kt_json_begin_array(json, key);
-	while (*list) {
-		size_t bytes = strcspn(list, ",");
-
-		kt_json_text(json, NULL, list, bytes);
-		list += bytes + (list[bytes] == ',');
-	}
-	kt_json_end_array(json);
-}
-
 static void add_origin(struct json *json, const struct kutap_trace *trace)
 {
 	const struct kutap_info *info = kutap_trace_info(trace);
@@ -205,8 +185,8 @@ static void add_origin(struct json *json, const struct kutap_trace *trace)
 	for (uint32_t i = 0; i < info->cpu_count; i++)
 		kt_json_uint(json, NULL, info->cpus[i]);
 	kt_json_end_array(json);
-	add_list(json, "hooks", info->hooks);
-	add_list(json, "missing_hooks", info->missing_hooks);
+	add_json_list(json, "hooks", info->hooks);
+	add_json_list(json, "missing_hooks", info->missing_hooks);
 }
 
 static void add_clock_steps(struct json *json, const struct kutap_trace *trace)
@@ -348,28 +328,23 @@ static int run_info(struct arguments *arguments)
 	struct kutap_losses_options options = { .size = sizeof(options) };
 	struct kutap_losses *losses = NULL;
 	struct kutap_error error;
-	struct input input;
-	bool as_json = false, selected;
-	int status;
+	const struct input *input;
+	int status = STATUS_OK;
+	bool selected;
 
-	while (next_option(arguments))
-		as_json = true;
-	status = input_open(&input, only_operand(arguments, "the trace file"),
-			    &arguments->selectors);
-	if (status)
-		return status;
+	next_option(arguments); /* takes them all, since none is this command's own */
+	input = input_open(arguments);
 	selected = selectors_given(&arguments->selectors);
-	options.selection = selected ? &input.selection : NULL;
+	options.selection = selected ? &input->selection : NULL;
 	/* Damage is looked for in the whole file, whatever the selection. */
-	if ((selected && kutap_trace_count(input.trace, NULL, NULL, &error)) ||
-	    kutap_losses_open(input.trace, &options, &losses, &error))
+	if ((selected && kutap_trace_count(input->trace, NULL, NULL, &error)) ||
+	    kutap_losses_open(input->trace, &options, &losses, &error))
 		status = fail_with(&error);
-	else if (as_json)
-		print_json(&input, losses);
+	else if (arguments->as_json)
+		print_json(input, losses);
 	else
-		print_text(&input, losses, selected);
+		print_text(input, losses, selected);
 	kutap_losses_close(losses);
-	input_close(&input);
 	return status;
 }
 

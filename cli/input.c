@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "input.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "message.h"
-#include "unmatched.h"
+#include "command.h"
 
 #define MAX_WARNINGS 10
 
@@ -40,9 +40,14 @@ int input_open_all(struct input *inputs, const char *const *paths, size_t count,
 	return status;
 }
 
-int input_open(struct input *input, const char *path, const struct selectors *selectors)
+const struct input *input_open(struct arguments *arguments)
 {
-	return input_open_all(input, &path, 1, selectors);
+	const char *path = only_operand(arguments, "the trace file");
+	int status = input_open_all(&arguments->input, &path, 1, &arguments->selectors);
+
+	if (status)
+		exit(status);
+	return &arguments->input;
 }
 
 void input_close(struct input *input)

@@ -13,12 +13,20 @@ struct input {
 
 /*
  * The path "-" is standard input. Returns an exit status; on failure nothing is left open. It is a
- * failure if the selectors name threads and match none.
+ * failure if the selectors name threads and match none in any of the files.
  */
-int input_open(struct input *input, const char *path, const struct selectors *selectors);
-/* Likewise, but a selector need match in only one of the files. */
 int input_open_all(struct input *inputs, const char *const *paths, size_t count,
 		   const struct selectors *selectors);
+
+struct arguments;
+/* Opens the only operand, or ends the program. It is closed when the command has returned. */
+const struct input *input_open(struct arguments *arguments);
+
+/*
+ * Warns of each thread selector that matches in no input, since an empty result would pass for an
+ * idle thread, or fails if none matches. Returns an exit status.
+ */
+int report_unmatched(const struct selectors *selectors, const struct input *inputs, size_t count);
 
 /* Warns of the problems that reading found, and closes the trace. */
 void input_close(struct input *input);

@@ -6,54 +6,40 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 
-#include "message.h"
-#include "stats/columns.h"
-
-#define NS_PER_S 1000000000
 #define MAX_ERRNO 4095
 
-static int visit(struct listing *listing, const struct input *input,
-		 const struct kutap_cursor_options *options, kutap_event_fn *on_event,
-		 kutap_span_fn *on_span, void *context)
+int listing_run(struct listing *listing, struct arguments *arguments,
+		struct kutap_cursor_options *options, kutap_event_fn *on_event,
+		kutap_span_fn *on_span)
 {
-	struct kutap_cursor *cursor;
+	static char buffer[1 << 16];
+	const struct input *input = input_open(arguments);
+	struct kutap_cursor *cursor = NULL;
 	struct kutap_error error;
 	int result;
 
-	if (kutap_cursor_open(input->trace, options, &cursor, &error))
-		return fail_with(&error);
-	result = kutap_cursor_visit(cursor, on_event, on_span, context, &error);
+	listing->trace = input->trace;
+	listing->as_json = arguments->as_json;
+	listing->text = stdout;
+	if (!isatty(STDOUT_FILENO))
+		setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
+	else
+		listing->text =
+			check_allocation(open_memstream(&listing->line, &listing->line_bytes));
+	options->selection = &input->selection;
+	result = kutap_cursor_open(input->trace, options, &cursor, &error)
+			 ?: kutap_cursor_visit(cursor, on_event, on_span, listing, &error);
 	kutap_cursor_close(cursor);
+	if (listing->text != stdout)
+		fclose(listing->text);
+	free(listing->line);
 	if (result < 0)
 		return fail_with(&error);
 	if (!listing->lines)
 		note("%s has no such %s", input->name, on_event ? "events" : "spans");
 	return STATUS_OK;
-}
-
-int listing_run(struct listing *listing, const struct input *input,
-		const struct kutap_cursor_options *options, kutap_event_fn *on_event,
-		kutap_span_fn *on_span, void *context)
-{
-	static char buffer[1 << 16];
-	int status;
-
-	listing->trace = input->trace;
-	listing->text = stdout;
-	if (!isatty(STDOUT_FILENO))
-		setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
-	else
-		listing->text = open_memstream(&listing->line, &listing->line_bytes);
-	if (!listing->text)
-		return fail("out of memory");
-	status = visit(listing, input, options, on_event, on_span, context);
-	if (listing->text != stdout)
-		fclose(listing->text);
-	free(listing->line);
-	return status;
 }
 
 static void flush_padding(struct listing *listing)

@@ -8,8 +8,7 @@
 
 #include <stdio.h>
 
-#include "input.h"
-#include "base/json.h"
+#include "command.h"
 
 #define FOLDED_INDENT 8 /* of the rest of a line that is too long for the terminal */
 #define TIME_COLUMNS 14
@@ -19,6 +18,7 @@
 struct listing {
 	const struct kutap_trace *trace;
 	bool as_json;
+	int64_t min_duration_ns; /* of spans */
 	uint64_t lines;
 	int padding; /* spaces held back until the next text, so that no line ends in spaces */
 	FILE *text; /* standard output; on a terminal, a stream into `line` */
@@ -27,10 +27,10 @@ struct listing {
 	struct json json;
 };
 
-/* Prints what the cursor gives, through whichever function is not NULL. Returns an exit status. */
-int listing_run(struct listing *listing, const struct input *input,
-		const struct kutap_cursor_options *options, kutap_event_fn *on_event,
-		kutap_span_fn *on_span, void *context);
+/* Lists the command's trace, through whichever function is not NULL. Returns an exit status. */
+int listing_run(struct listing *listing, struct arguments *arguments,
+		struct kutap_cursor_options *options, kutap_event_fn *on_event,
+		kutap_span_fn *on_span);
 
 /* Columns, for text only. */
 void column_seconds(struct listing *listing, int64_t time_ns);

@@ -59,6 +59,7 @@ static int run(int argc, char **argv)
 	message_set_command(command->name);
 	arguments_init(&arguments, command, argc - 1, argv + 1);
 	status = command->run(&arguments);
+	input_close(&arguments.input);
 	selectors_free(&arguments.selectors);
 	return status;
 }

@@ -7,12 +7,8 @@
 
 #include "command.h"
 
-enum {
-	ID = FIRST_LONG_KEY,
-};
-
 static const struct command_option mark_options[] = {
-	{ "id", ID, "NUMBER", "Tells apart intervals of one label that overlap" },
+	{ "id", FIRST_LONG_KEY, "NUMBER", "Tells apart intervals of one label that overlap" },
 	{ 0 },
 };
 

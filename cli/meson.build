@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 # In the order of the help. Each is NAME.c, which defines NAME_command.
+# A command's other files are in a folder of its name.
 commands = [
   'record',
   'info',
@@ -19,8 +20,12 @@ commands = [
   'doctor',
 ]
 
-cli_sources = present_sources + files(
+cli_sources = present_sources + base_file_sources + files(
   'arguments.c',
+  'doctor/installation.c',
+  'doctor/loading.c',
+  'doctor/overhead.c',
+  'doctor/trial.c',
   'drawing.c',
   'help.c',
   'input.c',
@@ -29,18 +34,16 @@ cli_sources = present_sources + files(
   'message.c',
   'output.c',
   'selectors.c',
+  'stats/tables.c',
+  'status/ask.c',
+  'system.c',
   'text.c',
   'unmatched.c',
 )
 cli_deps = [kutap_dep, math_dep, dependency('threads'), cc.find_library('dl', required: false)]
 cli_includes = [render_includes, include_directories('../lib')]
 
-# A command's other files are in a folder of its name.
-subdir('doctor')
-subdir('explain')
 subdir('record')
-subdir('stats')
-subdir('status')
 
 command_list = ''
 foreach name : commands

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #define MAX_GUESS_BYTES 64
 
@@ -83,13 +82,21 @@ void exit_misuse(const char *format, ...)
 	exit(point_to_help());
 }
 
+int fail_or_misuse(const struct kutap_error *error)
+{
+	return error->code == -EINVAL ? misuse("%s", error->message) : fail_with(error);
+}
+
+void *check_allocation(void *memory)
+{
+	if (!memory)
+		exit(fail("out of memory"));
+	return memory;
+}
+
 void *resize_array(void *array, size_t count, size_t element_bytes)
 {
-	void *resized = reallocarray(array, MAX(count, 1), element_bytes);
-
-	if (!resized)
-		exit(fail("out of memory"));
-	return resized;
+	return check_allocation(reallocarray(array, MAX(count, 1), element_bytes));
 }
 
 /* Counts insertions, deletions, changes and swaps of neighbours. */

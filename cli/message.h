@@ -3,10 +3,9 @@
 #ifndef CLI_MESSAGE_H
 #define CLI_MESSAGE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #include <kutap/base.h>
+
+#include "base/util.h"
 
 enum {
 	STATUS_OK,
@@ -27,10 +26,14 @@ int fail_with(const struct kutap_error *error);
 PRINTF_LIKE(1) int misuse(const char *format, ...);
 PRINTF_LIKE(1) _Noreturn void exit_misuse(const char *format, ...);
 
+/* For a library call that checks the user's options, where -EINVAL is misuse. */
+int fail_or_misuse(const struct kutap_error *error);
+
 /* Says whose help to point to. */
 void message_set_command(const char *name);
 
-/* Like reallocarray(), but ends the program when memory runs out. */
+/* These end the program when memory has run out. The second is like reallocarray(). */
+void *check_allocation(void *memory);
 void *resize_array(void *array, size_t count, size_t element_bytes);
 
 /* Finds what a mistyped word was meant to be. Zero it, set `typed`, and offer each name. */

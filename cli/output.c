@@ -8,40 +8,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
-#include <sys/random.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "message.h"
 
 #define TEMP_SUFFIX_BYTES sizeof(".partial-XXXXXXXX")
 #define COPY_BYTES (1 << 30)
 
-const char *output_advice(int number)
-{
-	switch (number) {
-	case ENOENT:
-		return "; create its folder first";
-	case EACCES:
-	case EPERM:
-	case EROFS:
-		return "; choose a folder that you may write to";
-	case ENOSPC:
-	case EDQUOT:
-		return "; free some space, or choose another disk";
-	case EISDIR:
-		return "; name a file in it";
-	default:
-		return "";
-	}
-}
-
 static int cannot_write(const struct output *output, int number)
 {
-	return fail("cannot write %s: %s%s", output->name, strerror(number), output_advice(number));
+	return fail("cannot write %s: %s%s", output->name, strerror(number),
+		    kt_write_advice(number));
 }
 
 static int give_up(struct output *output, int number)
@@ -67,7 +47,7 @@ static long long named_descriptor(const char *path)
 		return STDOUT_FILENO;
 	if (strcmp(path, "/dev/stderr") == 0)
 		return STDERR_FILENO;
-	for (size_t i = 0; i < sizeof(folders) / sizeof(folders[0]); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
 		if (strncmp(path, folders[i], strlen(folders[i])) == 0)
 			return read_id(path + strlen(folders[i]));
 	return -1;
@@ -78,17 +58,12 @@ bool output_is_stdout(const char *path)
 	return named_descriptor(path) == STDOUT_FILENO;
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 /* Whether the descriptor's file is at the path itself, and not behind a link. */
 static bool is_at(int fd, const char *path)
 {
 	struct stat opened, named;
 
-	return !fstat(fd, &opened) && !lstat(path, &named) && is_same_file(&opened, &named);
+	return !fstat(fd, &opened) && !lstat(path, &named) && kt_same_file(&opened, &named);
 }
 
 static int stat_folder(const char *path, struct stat *status)
@@ -107,7 +82,7 @@ static bool is_same_name(const char *a, const char *b)
 
 	return strcmp(a_slash ? a_slash + 1 : a, b_slash ? b_slash + 1 : b) == 0 &&
 	       !stat_folder(a, &a_folder) && !stat_folder(b, &b_folder) &&
-	       is_same_file(&a_folder, &b_folder);
+	       kt_same_file(&a_folder, &b_folder);
 }
 
 int output_check_input(const char *path, const char *input_path)
@@ -126,7 +101,7 @@ int output_check_input(const char *path, const char *input_path)
 		/* One socket or terminal may well be both. */
 		same = (S_ISREG(output.st_mode) || S_ISBLK(output.st_mode)) &&
 		       !(from_stdin ? fstat(STDIN_FILENO, &input) : stat(input_path, &input)) &&
-		       is_same_file(&output, &input);
+		       kt_same_file(&output, &input);
 	if (!same)
 		return STATUS_OK;
 	return misuse("%s is the same file as %s; write to another",
@@ -188,7 +163,7 @@ static int open_special(struct output *output, const struct stat *seen)
 	output->fd = open(output->path, O_WRONLY | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
 	if (output->fd < 0 || fstat(output->fd, &opened))
 		return give_up(output, errno);
-	if (is_same_file(&opened, seen) && !S_ISREG(opened.st_mode))
+	if (kt_same_file(&opened, seen) && !S_ISREG(opened.st_mode))
 		return STATUS_OK;
 	output_discard(output);
 	return fail("%s was replaced while it was being opened; try again", output->name);
@@ -202,15 +177,6 @@ bool output_is_file(const char *path)
 	       (lstat(path, &seen) || S_ISREG(seen.st_mode) || S_ISLNK(seen.st_mode));
 }
 
-uint32_t output_random_tag(void)
-{
-	uint32_t tag;
-
-	if (getrandom(&tag, sizeof(tag), GRND_NONBLOCK) != sizeof(tag))
-		tag = (uint32_t)getpid() << 10 ^ (uint32_t)clock();
-	return tag;
-}
-
 static void choose_temp_name(struct output *output)
 {
 	const char *slash = strrchr(output->path, '/');
@@ -218,7 +184,7 @@ static void choose_temp_name(struct output *output)
 	size_t kept = MIN(strlen(output->path), folder_bytes + NAME_MAX - TEMP_SUFFIX_BYTES);
 
 	snprintf(output->temp, sizeof(output->temp), "%.*s.partial-%08" PRIx32, (int)kept,
-		 output->path, output_random_tag());
+		 output->path, kt_random_tag());
 }
 
 /* A file without a name leaves nothing behind, however the program ends. */
@@ -314,26 +280,15 @@ int output_open_growing(struct output *output, const char *path, mode_t mode)
 
 int output_write(struct output *output, const void *data, size_t bytes)
 {
-	for (size_t done = 0; done < bytes;) {
-		ssize_t written = write(output->fd, (const char *)data + done, bytes - done);
-
-		if (written >= 0)
-			done += written;
-		else if (errno == EPIPE)
-			return STATUS_FAILURE;
-		else if (errno != EINTR)
-			return cannot_write(output, errno);
-	}
-	return STATUS_OK;
+	if (!kt_write_all(output->fd, data, bytes))
+		return STATUS_OK;
+	return errno == EPIPE ? STATUS_FAILURE : cannot_write(output, errno);
 }
 
 static int link_temp(struct output *output)
 {
-	char link[32];
-
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
 	choose_temp_name(output);
-	if (linkat(AT_FDCWD, link, AT_FDCWD, output->temp, AT_SYMLINK_FOLLOW) == 0)
+	if (linkat(AT_FDCWD, FD_PATH(output->fd), AT_FDCWD, output->temp, AT_SYMLINK_FOLLOW) == 0)
 		return 0;
 	output->temp[0] = '\0';
 	return -1;
@@ -342,13 +297,12 @@ static int link_temp(struct output *output)
 /* Points `temp` at the file's present name. Returns false if it has none. */
 static bool find_temp(struct output *output)
 {
-	char link[32], path[PATH_MAX];
+	char path[PATH_MAX];
 	ssize_t bytes;
 
 	if (is_at(output->fd, output->temp))
 		return true;
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
-	bytes = readlink(link, path, sizeof(path) - 1);
+	bytes = readlink(FD_PATH(output->fd), path, sizeof(path) - 1);
 	path[MAX(bytes, 0)] = '\0';
 	/* NFS gives a deleted file such a name for as long as it is open. */
 	if (!is_at(output->fd, path) || strncmp(strrchr(path, '/'), "/.nfs", 5) == 0)
@@ -447,6 +401,14 @@ int output_commit(struct output *output)
 		return give_up(output, errno);
 	output->temp[0] = '\0';
 	return STATUS_OK;
+}
+
+int output_finish(struct output *output, int result, const struct kutap_error *error)
+{
+	if (!result)
+		return output_commit(output);
+	output_discard(output);
+	return fail_with(error);
 }
 
 const char *output_keep_temp(struct output *output)

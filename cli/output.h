@@ -12,8 +12,9 @@
 
 #include <limits.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
+
+#include <kutap/base.h>
 
 /* For a trace and all that is made from one, since they show what every user's programs did. */
 #define PRIVATE_FILE_MODE 0600
@@ -54,16 +55,14 @@ int output_write(struct output *output, const void *data, size_t bytes);
 /* An open output ends with one of these. A failed commit removes the file, unless it is growing. */
 int output_commit(struct output *output);
 void output_discard(struct output *output);
+/* Commits or discards it, by the result of the library's call that wrote it. */
+int output_finish(struct output *output, int result, const struct kutap_error *error);
 /* Leaves an unfinished growing file where it is, and returns that name, or NULL if it is gone. */
 const char *output_keep_temp(struct output *output);
 
 /* Whether the path would get a new file, rather than be written directly. */
 bool output_is_file(const char *path);
 bool output_is_stdout(const char *path);
-/* What to do about this errno, to follow its text; may be empty. */
-const char *output_advice(int number);
-/* For a temporary file's name. */
-uint32_t output_random_tag(void);
 
 #define NO_USER ((uid_t)-1)
 

@@ -7,7 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "command.h"
+#include <kutap/tracepoints.h>
+
 #include "output.h"
 
 #define DEFAULT_MAX_SNAPSHOTS 1000
@@ -32,14 +33,6 @@ enum {
 	ON_SNAPSHOT,
 	METRICS,
 	CONFIG,
-	JSON,
-};
-
-struct settings {
-	struct plan plan;
-	bool lists_hooks;
-	bool lists_tracepoints;
-	const char *config_path;
 };
 
 static const struct command_option record_options[] = {
@@ -80,7 +73,7 @@ static const struct command_option record_options[] = {
 	{ "on-snapshot", ON_SNAPSHOT, "PROGRAM", "Run this with the path of each snapshot" },
 	{ "metrics", METRICS, "FILE", "Keep counters in this Prometheus textfile" },
 	{ "config", CONFIG, "FILE", "Read options from this file, each as NAME = VALUE" },
-	{ "json", JSON, NULL, "Also print the summary as a JSON object" },
+	{ "json", KEY_JSON, NULL, "Also print the summary as a JSON object" },
 	{ 0 },
 };
 
@@ -94,9 +87,13 @@ static const struct command_example examples[] = {
 	{ 0 },
 };
 
-const char *recording_source_name(uint32_t source)
+uint32_t option_source(const struct arguments *arguments)
 {
-	return source <= KUTAP_SOURCE_TRACEFS ? kutap_source_name(source) : NULL;
+	const char *names[KUTAP_SOURCE_TRACEFS + 2] = { 0 };
+
+	for (uint32_t source = 0; source <= KUTAP_SOURCE_TRACEFS; source++)
+		names[source] = kutap_source_name(source);
+	return option_choice(arguments, names);
 }
 
 static int list_hooks(void)
@@ -107,6 +104,32 @@ static int list_hooks(void)
 		printf("%-10s %-4s %s\n", hook->name,
 		       hook->flags & KUTAP_HOOK_DEFAULT ? "on" : "off", hook->description);
 	return STATUS_OK;
+}
+
+static int print_name(const struct kutap_tracepoint *tracepoint, void *context)
+{
+	puts(tracepoint->name);
+	return stdout_failed();
+}
+
+static int print_object(const struct kutap_tracepoint *tracepoint, void *context)
+{
+	struct json *json = context;
+
+	kt_json_begin_object(json, NULL);
+	kt_json_string(json, "name", tracepoint->name);
+	add_json_list(json, "fields", tracepoint->fields);
+	kt_json_end_object(json);
+	return stdout_failed();
+}
+
+static int list_tracepoints(const char *pattern, bool json)
+{
+	struct kutap_error error;
+	int result = kutap_tracepoints_visit(pattern, json ? print_object : print_name,
+					     &(struct json){ 0 }, &error);
+
+	return result < 0 ? fail_or_misuse(&error) : STATUS_OK;
 }
 
 /* A repeated option adds to its list. */
@@ -165,11 +188,9 @@ static gid_t option_group(const struct arguments *arguments)
 	return option_number(arguments, 0, NO_GROUP - 1);
 }
 
-static void take_flight_recorder_option(struct settings *settings, int key,
+static void take_flight_recorder_option(struct plan *plan, int key,
 					const struct arguments *arguments)
 {
-	struct plan *plan = &settings->plan;
-
 	switch (key) {
 	case 'S':
 		plan->options.flags |= KUTAP_RECORDER_SNAPSHOTS;
@@ -208,11 +229,8 @@ static void take_flight_recorder_option(struct settings *settings, int key,
 	}
 }
 
-static void take_option(void *context, int key, const struct arguments *arguments)
+static void take_option(struct plan *plan, int key, const struct arguments *arguments)
 {
-	struct settings *settings = context;
-	struct plan *plan = &settings->plan;
-
 	switch (key) {
 	case 'o':
 		plan->path = arguments->value;
@@ -234,7 +252,7 @@ static void take_option(void *context, int key, const struct arguments *argument
 		plan->options.buffer_bytes = option_bytes(arguments) ?: 1;
 		break;
 	case SOURCE:
-		plan->options.source = option_choice(arguments, recording_source_name);
+		plan->options.source = option_source(arguments);
 		break;
 	case WITH:
 		append(&plan->options.with_hooks, arguments->value);
@@ -252,23 +270,23 @@ static void take_option(void *context, int key, const struct arguments *argument
 	case PACKET_FILTER:
 		plan->options.packet_filter = arguments->value;
 		break;
-	case JSON:
+	case KEY_JSON: /* from a config file */
 		plan->json = true;
 		break;
 	case LIST_HOOKS:
-		settings->lists_hooks = true;
+		plan->lists_hooks = true;
 		break;
 	case LIST:
-		settings->lists_tracepoints = true;
+		plan->lists_tracepoints = true;
 		break;
 	case CONFIG:
-		if (settings->config_path)
+		if (plan->config_path)
 			exit_misuse("--%s: there can be only one config file", arguments->option);
-		settings->config_path = arguments->value;
-		read_config(arguments->value, record_options, take_option, settings);
+		plan->config_path = arguments->value;
+		read_config(plan, record_options, take_option);
 		break;
 	default:
-		take_flight_recorder_option(settings, key, arguments);
+		take_flight_recorder_option(plan, key, arguments);
 	}
 }
 
@@ -292,9 +310,8 @@ static int check_plan(const struct plan *plan)
 }
 
 /* Neither the trace nor the metrics may replace the other, or a file that the recorder uses. */
-static int check_outputs(const struct settings *settings)
+static int check_outputs(const struct plan *plan)
 {
-	const struct plan *plan = &settings->plan;
 	const char *stream = is_flight_recorder(plan) ? NULL : plan->path;
 	const char *programs[] = { plan->command ? plan->command[0] : NULL, plan->on_snapshot };
 	const char *outputs[] = { stream, plan->metrics_path };
@@ -302,7 +319,7 @@ static int check_outputs(const struct settings *settings)
 		plan->metrics_path, stream && output_is_stdout(stream) ? "/dev/stdout" : stream);
 
 	for (size_t i = 0; i < ARRAY_SIZE(outputs) && !status; i++) {
-		status = output_check_input(outputs[i], settings->config_path);
+		status = output_check_input(outputs[i], plan->config_path);
 		/* A name without a slash is looked up in PATH. */
 		for (size_t j = 0; j < ARRAY_SIZE(programs) && !status; j++)
 			if (programs[j] && strchr(programs[j], '/'))
@@ -313,28 +330,26 @@ static int check_outputs(const struct settings *settings)
 
 static int run(struct arguments *arguments)
 {
-	struct settings settings = {
-		.plan = {
-			.options = { .size = sizeof(settings.plan.options) },
-			.path = "trace.kutap",
-			.max_bytes = DEFAULT_MAX_BYTES,
-			.max_snapshots = DEFAULT_MAX_SNAPSHOTS,
-			.group = NO_GROUP,
-		},
+	struct plan *plan = &(struct plan){
+		.options.size = sizeof(plan->options),
+		.path = "trace.kutap",
+		.max_bytes = DEFAULT_MAX_BYTES,
+		.max_snapshots = DEFAULT_MAX_SNAPSHOTS,
+		.group = NO_GROUP,
 	};
-	struct plan *plan = &settings.plan;
 	int key, status;
 
 	while ((key = next_option(arguments)))
-		take_option(&settings, key, arguments);
+		take_option(plan, key, arguments);
+	plan->json |= arguments->as_json;
 	plan->command = arguments->operand_count ? arguments->operands : NULL;
-	if (settings.lists_hooks)
+	if (plan->lists_hooks)
 		status = list_hooks();
-	else if (settings.lists_tracepoints)
+	else if (plan->lists_tracepoints)
 		status = list_tracepoints(
 			plan->command ? only_operand(arguments, "the pattern") : NULL, plan->json);
 	else
-		status = check_plan(plan) ?: check_outputs(&settings) ?: run_recording(plan);
+		status = check_plan(plan) ?: check_outputs(plan) ?: run_recording(plan);
 	free((void *)plan->options.tracepoints);
 	free((void *)plan->options.counters);
 	free((void *)plan->options.triggers);

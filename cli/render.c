@@ -5,12 +5,10 @@
 
 #include "command.h"
 #include "drawing.h"
-#include "input.h"
-#include "output.h"
 
 #define MAX_FILES 16
 #define MAX_FOCUSED 64
-/* After the library's formats of pictures, in format_name(). */
+/* After the library's formats of pictures, in formats[]. */
 #define FORMAT_HTML (KUTAP_PICTURE_PDF + 1)
 
 enum {
@@ -38,22 +36,14 @@ struct request {
 	int offset_count;
 };
 
-/* Here, since option_choices() takes a function without a context. */
-static struct drawing drawing;
-
-static const char *format_name(uint32_t format)
-{
-	static const char *const names[] = { "png", "svg", "pdf", "html" };
-
-	return format < ARRAY_SIZE(names) ? names[format] : NULL;
-}
+static const char *const formats[] = { "png", "svg", "pdf", "html", NULL };
 
 static int format_of_path(const char *path)
 {
 	const char *dot = strrchr(path, '.');
 
-	for (int format = 0; dot && format_name(format); format++)
-		if (strcasecmp(dot + 1, format_name(format)) == 0)
+	for (int format = 0; dot && formats[format]; format++)
+		if (strcasecmp(dot + 1, formats[format]) == 0)
 			return format;
 	exit_misuse(
 		"cannot tell a format from the name '%s'; end it in .png, .svg, .pdf or .html, or give --format",
@@ -108,13 +98,13 @@ static void take_option(struct request *request, const struct arguments *argumen
 		request->path = arguments->value;
 		break;
 	case KEY_FORMAT:
-		request->format = (int)option_choice(arguments, format_name);
+		request->format = (int)option_choice(arguments, formats);
 		break;
 	case KEY_TITLE:
 		options->title = arguments->value;
 		break;
 	case KEY_THEME:
-		options->theme = option_choice(arguments, drawing_theme_name);
+		options->theme = option_choice(arguments, theme_names);
 		break;
 	case KEY_WIDTH:
 		options->width = option_number(arguments, 640, 16000);
@@ -136,15 +126,13 @@ static void take_option(struct request *request, const struct arguments *argumen
 		break;
 	case KEY_SHOW:
 	case KEY_HIDE:
-		if (drawing_load(&drawing))
+		if (drawing_load())
 			exit(STATUS_FAILURE);
 		*(key == KEY_SHOW ? &options->show_layers : &options->hide_layers) |=
 			option_choices(arguments, drawing.layer_name);
 		break;
 	case KEY_OFFSET:
 		add_offset(request, arguments->value);
-		break;
-	default:
 		break;
 	}
 }
@@ -162,16 +150,6 @@ static int check_request(struct request *request, int file_count)
 	if (request->format < 0)
 		request->format = format_of_path(request->path);
 	return drawing_check_destination(request->path);
-}
-
-static int parse_time(const struct kutap_trace *trace, const char *option, const char *text,
-		      int64_t *time_ns)
-{
-	struct kutap_error error;
-
-	if (text && kutap_trace_parse_time(trace, text, time_ns, &error))
-		return misuse("--%s: %s", option, error.message);
-	return STATUS_OK;
 }
 
 static int resolve_shade(struct request *request, const struct kutap_trace *trace)
@@ -251,7 +229,7 @@ static int draw(const struct request *request, const struct input *inputs, int c
 	if (picture)
 		result = drawing.picture_write(picture, request->format, output.fd, &error);
 	drawing.picture_close(picture);
-	return drawing_finish(&output, result, &error);
+	return output_finish(&output, result, &error);
 }
 
 static int run_render(struct arguments *arguments)
@@ -265,10 +243,7 @@ static int run_render(struct arguments *arguments)
 	status = check_request(&request, arguments->operand_count);
 	for (int i = 0; i < arguments->operand_count && !status; i++)
 		status = output_check_input(request.path, arguments->operands[i]);
-	if (!status)
-		status = drawing_load(&drawing);
-	if (!status)
-		status = open_inputs(arguments, inputs);
+	status = status ?: drawing_load() ?: open_inputs(arguments, inputs);
 	if (!status && request.shade)
 		status = resolve_shade(&request, inputs->trace);
 	if (!status)

@@ -5,9 +5,6 @@
 #include <kutap/replay.h>
 
 #include "command.h"
-#include "input.h"
-#include "base/json.h"
-#include "stats/columns.h"
 
 #define DEFAULT_REPEAT 3
 #define DEFAULT_TOP 5
@@ -18,7 +15,6 @@
 enum {
 	KEY_REPEAT = FIRST_LONG_KEY,
 	KEY_TOP,
-	KEY_JSON
 };
 
 struct request {
@@ -27,30 +23,26 @@ struct request {
 	bool as_json;
 };
 
-static void print_delay(int64_t dur_ns)
-{
-	print_right(dur_ns < 0 ? "unknown" : DURATION_TEXT(dur_ns), TIME_COLUMNS);
-}
+#define TIME_TEXT(ns) ((ns) < 0 ? "unknown" : DURATION_TEXT(ns))
+#define RATIO_TEXT(recorded_ns, replayed_ns)                                      \
+	((recorded_ns) > 0 && (replayed_ns) >= 0                                  \
+		 ? PHRASE("%.2fx", (double)(replayed_ns) / (double)(recorded_ns)) \
+		 : "-")
 
-static void print_times(const char *label, const struct kutap_replay_times *times)
+static void print_row(const char *label, const char *first, const char *second, const char *third)
 {
-	print_left(label, LABEL_COLUMNS);
-	print_delay(times->run_ns);
-	print_delay(times->cpu_ns);
-	print_delay(times->runqueue_ns);
-	putchar('\n');
-	fflush(stdout);
-}
-
-static void print_headings(const char *label, const char *first, const char *second,
-			   const char *third)
-{
-	putchar('\n');
 	print_left(label, LABEL_COLUMNS);
 	print_right(first, TIME_COLUMNS);
 	print_right(second, TIME_COLUMNS);
 	print_right(third, TIME_COLUMNS);
 	putchar('\n');
+}
+
+static void print_times(const char *label, const struct kutap_replay_times *times)
+{
+	print_row(label, TIME_TEXT(times->run_ns), TIME_TEXT(times->cpu_ns),
+		  TIME_TEXT(times->runqueue_ns));
+	fflush(stdout);
 }
 
 static size_t count_threads(const struct kutap_replay *replay)
@@ -66,20 +58,11 @@ static void print_plan(const struct kutap_replay *replay)
 {
 	const struct kutap_replay_figures *total = kutap_replay_total(replay);
 
-	printf("Threads: %s. Wakeups between them: %s. Other sleeps: %s.\n",
+	printf("Threads: %s. Wakeups between them: %s. Other sleeps: %s.\n\n",
 	       COUNT_TEXT(count_threads(replay)), COUNT_TEXT(total->wakeups),
 	       COUNT_TEXT(total->sleeps));
-	print_headings("", "RUN TIME", "ON CPU", "RUNQUEUE");
+	print_row("", "RUN TIME", "ON CPU", "RUNQUEUE");
 	print_times("recorded", &total->recorded);
-}
-
-static void print_change(int64_t recorded_ns, int64_t replayed_ns)
-{
-	char text[TEXT_BYTES] = "-";
-
-	if (recorded_ns > 0 && replayed_ns >= 0)
-		snprintf(text, sizeof(text), "%.2fx", (double)replayed_ns / (double)recorded_ns);
-	print_right(text, TIME_COLUMNS);
 }
 
 static void print_results(const struct request *request, const struct kutap_replay *replay)
@@ -88,23 +71,18 @@ static void print_results(const struct request *request, const struct kutap_repl
 
 	if (request->repeat > 1)
 		print_times("mean", &figures->mean);
-	print_left("against the recording", LABEL_COLUMNS);
-	print_change(figures->recorded.run_ns, figures->mean.run_ns);
-	print_change(figures->recorded.cpu_ns, figures->mean.cpu_ns);
-	print_change(figures->recorded.runqueue_ns, figures->mean.runqueue_ns);
+	print_row("against the recording",
+		  RATIO_TEXT(figures->recorded.run_ns, figures->mean.run_ns),
+		  RATIO_TEXT(figures->recorded.cpu_ns, figures->mean.cpu_ns),
+		  RATIO_TEXT(figures->recorded.runqueue_ns, figures->mean.runqueue_ns));
 	putchar('\n');
-	print_headings("BUSIEST THREADS", "ON CPU", "RUNQUEUE", "IN REPLAY");
+	print_row("BUSIEST THREADS", "ON CPU", "RUNQUEUE", "IN REPLAY");
 	for (size_t i = 0;
-	     i < (request->top ?: DEFAULT_TOP) && (figures = kutap_replay_thread(replay, i)); i++) {
-		char name[256];
-
-		snprintf(name, sizeof(name), "%s/%u", figures->thread->name, figures->thread->tid);
-		print_left(name, LABEL_COLUMNS);
-		print_delay(figures->recorded.cpu_ns);
-		print_delay(figures->recorded.runqueue_ns);
-		print_delay(figures->mean.runqueue_ns);
-		putchar('\n');
-	}
+	     i < (request->top ?: DEFAULT_TOP) && (figures = kutap_replay_thread(replay, i)); i++)
+		print_row(PHRASE("%s/%u", figures->thread->name, figures->thread->tid),
+			  TIME_TEXT(figures->recorded.cpu_ns),
+			  TIME_TEXT(figures->recorded.runqueue_ns),
+			  TIME_TEXT(figures->mean.runqueue_ns));
 }
 
 static void add_times(struct json *json, const char *key, const struct kutap_replay_times *times)
@@ -163,13 +141,10 @@ static int run_all(const struct request *request, struct kutap_replay *replay,
 	if (!request->as_json)
 		print_plan(replay);
 	for (size_t i = 0; i < request->repeat && !err && !stdout_failed(); i++) {
-		char label[TEXT_BYTES];
-
 		err = kutap_replay_run(replay, error);
 		runs[i] = kutap_replay_total(replay)->latest;
-		snprintf(label, sizeof(label), "run %zu", i + 1);
 		if (!err && !request->as_json)
-			print_times(label, &runs[i]);
+			print_times(PHRASE("run %zu", i + 1), &runs[i]);
 	}
 	if (!err && request->as_json)
 		print_json(request, replay, runs);
@@ -181,30 +156,25 @@ static int run_all(const struct request *request, struct kutap_replay *replay,
 
 static int run_replay(struct arguments *arguments)
 {
-	struct input input;
-	struct kutap_replay_options options = { sizeof(options), &input.selection };
+	const struct input *input = &arguments->input;
+	struct kutap_replay_options options = { sizeof(options), &input->selection };
 	struct request request = { .repeat = DEFAULT_REPEAT };
 	struct kutap_replay *replay;
 	struct kutap_error error;
-	int key, status;
+	int key, status = STATUS_OK;
 
 	while ((key = next_option(arguments))) {
 		if (key == KEY_REPEAT)
 			request.repeat = option_number(arguments, 1, MAX_REPEAT);
-		else if (key == KEY_TOP)
-			request.top = option_number(arguments, 1, UINT32_MAX);
 		else
-			request.as_json = true;
+			request.top = option_number(arguments, 1, UINT32_MAX);
 	}
-	status = input_open(&input, only_operand(arguments, "the trace file"),
-			    &arguments->selectors);
-	if (status)
-		return status;
-	if (kutap_replay_open(input.trace, &options, &replay, &error) ||
+	request.as_json = arguments->as_json;
+	input_open(arguments);
+	if (kutap_replay_open(input->trace, &options, &replay, &error) ||
 	    run_all(&request, replay, &error))
-		status = fail("%s: %s", input.name, error.message);
+		status = fail("%s: %s", input->name, error.message);
 	kutap_replay_close(replay);
-	input_close(&input);
 	return status;
 }
 

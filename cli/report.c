@@ -7,8 +7,6 @@
 
 #include "command.h"
 #include "drawing.h"
-#include "input.h"
-#include "output.h"
 
 #define MARKDOWN_NAME "report.md"
 
@@ -26,17 +24,11 @@ struct job {
 	const char *path;
 	const char *input_path;
 	int format; /* negative until it is known */
-	struct drawing drawing;
 	struct kutap_report *report;
 	bool made_folder;
 };
 
-static const char *format_name(uint32_t format)
-{
-	static const char *const names[] = { "html", "pdf", "markdown" };
-
-	return format < ARRAY_SIZE(names) ? names[format] : NULL;
-}
+static const char *const formats[] = { "html", "pdf", "markdown", NULL };
 
 static bool is_folder(const char *path)
 {
@@ -52,7 +44,7 @@ static int format_of_path(const char *path)
 	if (is_folder(path) || (!dot && strcmp(path, "-") != 0))
 		return KUTAP_REPORT_MARKDOWN;
 	for (int format = 0; dot && format < KUTAP_REPORT_MARKDOWN; format++)
-		if (strcasecmp(dot + 1, format_name(format)) == 0)
+		if (strcasecmp(dot + 1, formats[format]) == 0)
 			return format;
 	exit_misuse(
 		"cannot tell a format from the name '%s'; end it in .html or .pdf, or in / for a folder of Markdown and PNGs, or give --format",
@@ -66,13 +58,13 @@ static void take_option(struct job *job, const struct arguments *arguments, int 
 		job->path = arguments->value;
 		break;
 	case KEY_FORMAT:
-		job->format = (int)option_choice(arguments, format_name);
+		job->format = (int)option_choice(arguments, formats);
 		break;
 	case KEY_TITLE:
 		job->options.title = arguments->value;
 		break;
 	case KEY_THEME:
-		job->options.theme = option_choice(arguments, drawing_theme_name);
+		job->options.theme = option_choice(arguments, theme_names);
 		break;
 	case KEY_TOP:
 		job->options.max_stalls = option_number(arguments, 1, 100);
@@ -82,8 +74,6 @@ static void take_option(struct job *job, const struct arguments *arguments, int 
 		break;
 	case KEY_MIN_DELAY:
 		job->options.min_delay_ns = option_duration_ns(arguments);
-		break;
-	default:
 		break;
 	}
 }
@@ -117,10 +107,10 @@ static int write_file(struct job *job, const char *path, struct kutap_picture *p
 		warning("%s stays root's: %s", job->path, strerror(errno));
 	job->made_folder = false;
 	if (picture)
-		result = job->drawing.picture_write(picture, KUTAP_PICTURE_PNG, output.fd, &error);
+		result = drawing.picture_write(picture, KUTAP_PICTURE_PNG, output.fd, &error);
 	else
-		result = job->drawing.report_write(job->report, job->format, output.fd, &error);
-	return drawing_finish(&output, result, &error);
+		result = drawing.report_write(job->report, job->format, output.fd, &error);
+	return output_finish(&output, result, &error);
 }
 
 /* Calls the function for each picture, and last for the text, which refers to them. */
@@ -135,7 +125,7 @@ static int for_each_file(struct job *job,
 	do {
 		const char *name = MARKDOWN_NAME;
 
-		picture = job->drawing.report_picture(job->report, index++, &name);
+		picture = drawing.report_picture(job->report, index++, &name);
 		if (snprintf(path, sizeof(path), "%s/%s", job->path, name) >= (int)sizeof(path))
 			return fail("the name %s is too long; choose a shorter one", job->path);
 		status = act(job, path, picture);
@@ -161,29 +151,26 @@ static int run_report(struct arguments *arguments)
 {
 	struct job job = { .options.size = sizeof(job.options), .format = -1 };
 	struct kutap_error error;
-	struct input input;
-	const char *path;
+	const struct input *input;
 	int key, status;
 
 	while ((key = next_option(arguments)))
 		take_option(&job, arguments, key);
-	job.input_path = path = only_operand(arguments, "the trace file");
-	status = check_job(&job) ?: drawing_load(&job.drawing);
-	if (!status)
-		status = input_open(&input, path, &arguments->selectors);
+	job.input_path = only_operand(arguments, "the trace file");
+	status = check_job(&job) ?: drawing_load();
 	if (status)
 		return status;
-	job.options.selection = &input.selection;
+	input = input_open(arguments);
+	job.options.selection = &input->selection;
 	/* Without its folder, which would mean nothing to the report's readers. */
-	job.options.trace_name = strcmp(path, "-") == 0 ? NULL : basename(path);
-	if (job.drawing.report_open(input.trace, &job.options, &job.report, &error))
+	job.options.trace_name = strcmp(job.input_path, "-") == 0 ? NULL : basename(job.input_path);
+	if (drawing.report_open(input->trace, &job.options, &job.report, &error))
 		status = fail_with(&error);
 	else if (job.format == KUTAP_REPORT_MARKDOWN)
 		status = write_folder(&job);
 	else
 		status = write_file(&job, job.path, NULL);
-	job.drawing.report_close(job.report);
-	input_close(&input);
+	drawing.report_close(job.report);
 	return status;
 }
 

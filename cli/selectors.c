@@ -5,10 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "command.h"
-#include "text.h"
 
 #define MAX_CPU_ID 65535
 
@@ -172,21 +170,27 @@ char *format_id_ranges(const uint32_t *ids, size_t count, char *text, size_t tex
 	return text;
 }
 
+int parse_time(const struct kutap_trace *trace, const char *option, const char *text,
+	       int64_t *time_ns)
+{
+	struct kutap_error error;
+
+	if (text && kutap_trace_parse_time(trace, text, time_ns, &error))
+		return misuse("--%s: %s", option, error.message);
+	return STATUS_OK;
+}
+
 static int resolve_window(const struct selectors *selectors, const struct kutap_trace *trace,
 			  struct kutap_selection *selection)
 {
 	int64_t duration_ns = kutap_trace_info(trace)->duration_ns;
 	int64_t from_ns = 0, to_ns = duration_ns;
-	char extent[2 * TEXT_BYTES];
-	struct kutap_error error;
+	const char *extent =
+		PHRASE("%s from %s", DURATION_TEXT(duration_ns), WALL_CLOCK_TEXT(trace, 0));
 
-	if (selectors->from && kutap_trace_parse_time(trace, selectors->from, &from_ns, &error))
-		return misuse("--from: %s", error.message);
-	if (selectors->to && kutap_trace_parse_time(trace, selectors->to, &to_ns, &error))
-		return misuse("--to: %s", error.message);
-
-	snprintf(extent, sizeof(extent), "%s from %s", DURATION_TEXT(duration_ns),
-		 WALL_CLOCK_TEXT(trace, 0));
+	if (parse_time(trace, "from", selectors->from, &from_ns) ||
+	    parse_time(trace, "to", selectors->to, &to_ns))
+		return STATUS_MISUSE;
 	if (selectors->from && from_ns >= duration_ns)
 		return misuse("--from %s is not before the end of the trace, which lasts %s",
 			      selectors->from, extent);
@@ -219,8 +223,6 @@ static int check_cpus(const struct id_list *cpus, const struct kutap_info *info)
 int selectors_resolve(const struct selectors *selectors, const struct kutap_trace *trace,
 		      struct kutap_selection *selection)
 {
-	int status;
-
 	*selection = (struct kutap_selection){
 		.size = sizeof(*selection),
 		.cpus = selectors->cpus.ids,
@@ -234,6 +236,6 @@ int selectors_resolve(const struct selectors *selectors, const struct kutap_trac
 		.cgroups = (const char *const *)selectors->cgroups.texts,
 		.cgroup_count = selectors->cgroups.count,
 	};
-	status = resolve_window(selectors, trace, selection);
-	return status ? status : check_cpus(&selectors->cpus, kutap_trace_info(trace));
+	return resolve_window(selectors, trace, selection)
+		       ?: check_cpus(&selectors->cpus, kutap_trace_info(trace));
 }

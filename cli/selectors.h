@@ -39,6 +39,10 @@ bool selectors_given(const struct selectors *selectors);
 int selectors_resolve(const struct selectors *selectors, const struct kutap_trace *trace,
 		      struct kutap_selection *selection);
 
+/* Reads that option's value, unless it is NULL. Returns an exit status likewise. */
+int parse_time(const struct kutap_trace *trace, const char *option, const char *text,
+	       int64_t *time_ns);
+
 /* Writes ascending ids as in "0-3,8", cut short with "..." where they do not fit. */
 char *format_id_ranges(const uint32_t *ids, size_t count, char *text, size_t text_bytes);
 

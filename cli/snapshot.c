@@ -1,19 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include <stdio.h>
 
-#include "command.h"
-#include "base/json.h"
 #include "status/ask.h"
-#include "text.h"
-
-enum {
-	PID = FIRST_LONG_KEY,
-	JSON,
-};
 
 static const struct command_option snapshot_options[] = {
-	{ "pid", PID, "PID", "Ask the recorder that is this process" },
-	{ "json", JSON, NULL, "Print a JSON object in place of the path" },
+	{ "pid", KEY_PID, "PID", "Ask the recorder that is this process" },
+	{ "json", KEY_JSON, NULL, "Print a JSON object in place of the path" },
 	{ 0 },
 };
 
@@ -40,17 +32,8 @@ static int run(struct arguments *arguments)
 {
 	struct recorders recorders;
 	struct answer answer;
-	bool json = false;
-	pid_t pid = 0;
-	int key;
 
-	while ((key = next_option(arguments))) {
-		json |= key == JSON;
-		if (key == PID)
-			pid = option_number(arguments, 1, INT32_MAX);
-	}
-	no_operands(arguments);
-	if (find_recorders(&recorders, pid))
+	if (find_recorders(&recorders, arguments))
 		return STATUS_FAILURE;
 	if (recorders.count > 1 && !recorders.all[0].is_service)
 		return fail("%zu flight recorders are running: choose one from 'kutap status', and "
@@ -60,7 +43,7 @@ static int run(struct arguments *arguments)
 		return STATUS_FAILURE;
 	if (answer_get_number(&answer, "left_out_bytes"))
 		warning(LEFT_OUT_MESSAGE, BYTES_TEXT(answer_get_number(&answer, "left_out_bytes")));
-	if (json)
+	if (arguments->as_json)
 		print_json(&answer);
 	else
 		puts(answer_get_text(&answer, "path", NULL) ?: "");

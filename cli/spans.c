@@ -1,22 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-#include <stdio.h>
-
-#include "command.h"
 #include "listing.h"
-#include "stats/columns.h"
 
 #define KIND_COLUMNS 10
 
 enum {
-	KEY_JSON = FIRST_LONG_KEY,
-	KEY_KIND,
+	KEY_KIND = FIRST_LONG_KEY,
 	KEY_MIN_DURATION,
 	KEY_WHOLE_TRACE
-};
-
-struct span_listing {
-	struct listing listing;
-	int64_t min_duration_ns;
 };
 
 static void add_wait_fields(struct listing *listing, const struct kutap_span *span)
@@ -52,11 +42,10 @@ static void add_fields(struct listing *listing, const struct kutap_span *span)
 
 static int print_span(const struct kutap_span *span, void *context)
 {
-	struct span_listing *spans = context;
-	struct listing *listing = &spans->listing;
+	struct listing *listing = context;
 	struct json *json = &listing->json;
 
-	if (span->dur_ns < spans->min_duration_ns)
+	if (span->dur_ns < listing->min_duration_ns)
 		return 0;
 	if (listing->as_json) {
 		kt_json_begin_object(json, NULL);
@@ -90,29 +79,19 @@ static int print_span(const struct kutap_span *span, void *context)
 
 static int run_spans(struct arguments *arguments)
 {
-	struct input input;
-	struct kutap_cursor_options options = { .size = sizeof(options),
-						.selection = &input.selection };
-	struct span_listing spans = { 0 };
-	int key, status;
+	struct kutap_cursor_options options = { .size = sizeof(options) };
+	struct listing listing = { 0 };
+	int key;
 
 	while ((key = next_option(arguments))) {
-		if (key == KEY_JSON)
-			spans.listing.as_json = true;
-		else if (key == KEY_KIND)
+		if (key == KEY_KIND)
 			options.span_kinds |= option_choices(arguments, kutap_span_kind_name);
 		else if (key == KEY_MIN_DURATION)
-			spans.min_duration_ns = option_duration_ns(arguments);
+			listing.min_duration_ns = option_duration_ns(arguments);
 		else
 			options.flags |= KUTAP_CURSOR_WHOLE_TRACE;
 	}
-	status = input_open(&input, only_operand(arguments, "the trace file"),
-			    &arguments->selectors);
-	if (status)
-		return status;
-	status = listing_run(&spans.listing, &input, &options, NULL, print_span, &spans);
-	input_close(&input);
-	return status;
+	return listing_run(&listing, arguments, &options, NULL, print_span);
 }
 
 static const struct command_option spans_options[] = {

@@ -2,11 +2,7 @@
 #include <stdio.h>
 
 #include "command.h"
-#include "input.h"
-#include "base/json.h"
-#include "stats/columns.h"
 #include "stats/tables.h"
-#include "text.h"
 
 #define DEFAULT_TOP 20
 #define DEFAULT_HISTOGRAMS 5
@@ -16,22 +12,9 @@ enum {
 	KEY_TOP,
 	KEY_SORT,
 	KEY_HISTOGRAM,
-	KEY_JSON
 };
 
-struct request {
-	struct kutap_stats_options options;
-	size_t top; /* 0 if not given */
-	bool histograms;
-	bool as_json;
-};
-
-static const char *order_name(uint32_t order)
-{
-	static const char *const names[] = { "default", "total", "cpu", "count", "p99", "max" };
-
-	return order < ARRAY_SIZE(names) ? names[order] : NULL;
-}
+static const char *const orders[] = { "default", "total", "cpu", "count", "p99", "max", NULL };
 
 static void add_identity(struct json *json, const struct kutap_row *row, enum kutap_table table)
 {
@@ -102,29 +85,28 @@ static void add_measures(struct json *json, const struct kutap_row *row, enum ku
 		add_cpu_use(json, row, table);
 }
 
-static void print_json(const struct request *request, const struct input *input,
-		       struct kutap_stats *stats)
+static void print_json(const struct report *report, int64_t start_ns)
 {
 	struct json json = { 0 };
 
 	kt_json_begin_object(&json, NULL);
-	kt_json_int(&json, "start_ns", input->selection.from_ns);
-	kt_json_int(&json, "dur_ns", input->selection.to_ns - input->selection.from_ns);
+	kt_json_int(&json, "start_ns", start_ns);
+	kt_json_int(&json, "dur_ns", report->window_ns);
 	for (uint32_t table = 0; kutap_table_name(table); table++) {
 		const struct kutap_row *row;
 
-		if (request->options.tables && !(request->options.tables & KUTAP_BIT(table)))
+		if (report->tables && !(report->tables & KUTAP_BIT(table)))
 			continue;
 		kt_json_begin_array(&json, kutap_table_name(table));
-		for (size_t i = 0; i < (request->top ?: SIZE_MAX) && !stdout_failed() &&
-				   (row = kutap_stats_row(stats, table, i));
+		for (size_t i = 0; i < (report->top ?: SIZE_MAX) && !stdout_failed() &&
+				   (row = kutap_stats_row(report->stats, table, i));
 		     i++) {
 			kt_json_begin_object(&json, NULL);
 			add_identity(&json, row, table);
 			kt_json_uint(&json, "count", row->count);
 			if (table != KUTAP_TABLE_SYMBOL)
 				add_measures(&json, row, table);
-			if (table != KUTAP_TABLE_SYMBOL && request->histograms)
+			if (table != KUTAP_TABLE_SYMBOL && report->histograms)
 				add_histogram(&json, row);
 			kt_json_end_object(&json);
 		}
@@ -150,7 +132,7 @@ static void print_throttling(struct kutap_stats *stats)
 			   count > 1 ? ", and so were other cgroups" : "");
 }
 
-static void print_summary(const struct request *request, const struct report *report, bool threads)
+static void print_summary(const struct report *report, bool threads)
 {
 	const struct {
 		enum kutap_table table;
@@ -171,26 +153,26 @@ static void print_summary(const struct request *request, const struct report *re
 			continue;
 		putchar('\n');
 		print_table(report, sections[i].table,
-			    request->top
-				    ?: request->histograms ? 1
-							   : sections[i].top);
+			    report->top
+				    ?: report->histograms ? 1
+							  : sections[i].top);
 	}
 	putchar('\n');
 	print_line(0, "More with --by cpu, thread, cgroup, errno, fault or symbol.");
 }
 
-static void print_text(const struct request *request, const struct report *report)
+static void print_text(const struct report *report)
 {
-	uint64_t left = request->options.tables;
+	uint64_t left = report->tables;
 
 	for (uint32_t table = 0; left; table++) {
-		size_t top = request->histograms	? DEFAULT_HISTOGRAMS
+		size_t top = report->histograms		? DEFAULT_HISTOGRAMS
 			     : table == KUTAP_TABLE_CPU ? SIZE_MAX
 							: DEFAULT_TOP;
 
 		if (!(left & KUTAP_BIT(table)))
 			continue;
-		print_table(report, table, request->top ?: top);
+		print_table(report, table, report->top ?: top);
 		left &= ~KUTAP_BIT(table);
 		if (left)
 			putchar('\n');
@@ -199,41 +181,35 @@ static void print_text(const struct request *request, const struct report *repor
 
 static int run_stats(struct arguments *arguments)
 {
-	struct input input;
-	struct request request = { { sizeof(request.options), &input.selection } };
+	const struct input *input = &arguments->input;
+	struct kutap_stats_options options = { sizeof(options), &input->selection };
+	struct report report = { 0 };
 	struct kutap_error error;
-	struct report report;
-	int key, status;
+	int key;
 
 	while ((key = next_option(arguments))) {
 		if (key == KEY_BY)
-			request.options.tables |= option_choices(arguments, kutap_table_name);
+			options.tables |= option_choices(arguments, kutap_table_name);
 		else if (key == KEY_TOP)
-			request.top = option_number(arguments, 1, UINT32_MAX);
+			report.top = option_number(arguments, 1, UINT32_MAX);
 		else if (key == KEY_SORT)
-			request.options.order = option_choice(arguments, order_name);
-		else if (key == KEY_HISTOGRAM)
-			request.histograms = true;
+			options.order = option_choice(arguments, orders);
 		else
-			request.as_json = true;
+			report.histograms = true;
 	}
-	status = input_open(&input, only_operand(arguments, "the trace file"),
-			    &arguments->selectors);
-	if (status)
-		return status;
-	report = (struct report){ .window_ns = input.selection.to_ns - input.selection.from_ns,
-				  .histograms = request.histograms };
-	if (kutap_stats_open(input.trace, &request.options, &report.stats, &error))
-		status = fail("%s: %s", input.name, error.message);
-	else if (request.as_json)
-		print_json(&request, &input, report.stats);
-	else if (request.options.tables)
-		print_text(&request, &report);
+	input_open(arguments);
+	report.tables = options.tables;
+	report.window_ns = input->selection.to_ns - input->selection.from_ns;
+	if (kutap_stats_open(input->trace, &options, &report.stats, &error))
+		return fail("%s: %s", input->name, error.message);
+	if (arguments->as_json)
+		print_json(&report, input->selection.from_ns);
+	else if (report.tables)
+		print_text(&report);
 	else
-		print_summary(&request, &report, selectors_name_threads(&arguments->selectors));
+		print_summary(&report, selectors_name_threads(&arguments->selectors));
 	kutap_stats_close(report.stats);
-	input_close(&input);
-	return status;
+	return STATUS_OK;
 }
 
 static const struct command_option stats_options[] = {

@@ -1,21 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include <stdio.h>
 
-#include "command.h"
-#include "base/json.h"
 #include "status/ask.h"
-#include "text.h"
 
 #define ANSWER_TIMEOUT_S 60
 
-enum {
-	PID = FIRST_LONG_KEY,
-	JSON,
-};
-
 static const struct command_option status_options[] = {
-	{ "pid", PID, "PID", "Only the recorder that is this process" },
-	{ "json", JSON, NULL, "Print a JSON object a line, one for each recorder" },
+	{ "pid", KEY_PID, "PID", "Only the recorder that is this process" },
+	{ "json", KEY_JSON, NULL, "Print a JSON object a line, one for each recorder" },
 	{ 0 },
 };
 
@@ -85,24 +77,15 @@ static int run(struct arguments *arguments)
 {
 	struct recorders recorders;
 	struct answer answer;
-	bool json = false;
-	int key, status;
-	pid_t pid = 0;
+	int status = find_recorders(&recorders, arguments);
 
-	while ((key = next_option(arguments))) {
-		if (key == PID)
-			pid = option_number(arguments, 1, INT32_MAX);
-		json |= key == JSON;
-	}
-	no_operands(arguments);
-	status = find_recorders(&recorders, pid);
 	for (size_t i = 0; i < recorders.count; i++) {
-		if (i && !json)
+		if (i && !arguments->as_json)
 			putchar('\n');
 		if (ask(&recorders.all[i], REQUEST_STATUS, ANSWER_TIMEOUT_S, &answer))
 			status = STATUS_FAILURE;
 		else
-			(json ? print_json : print_text)(&recorders.all[i], &answer);
+			(arguments->as_json ? print_json : print_text)(&recorders.all[i], &answer);
 	}
 	return status;
 }

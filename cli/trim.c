@@ -5,9 +5,7 @@
 #include <kutap/export.h>
 
 #include "command.h"
-#include "input.h"
 #include "output.h"
-#include "text.h"
 
 enum {
 	KEY_FROM_MARK = FIRST_LONG_KEY,
@@ -21,15 +19,13 @@ static int write_trimmed(const struct input *input, struct kutap_trim_options *o
 	struct kutap_trim_result result = { .size = sizeof(result) };
 	struct kutap_error error;
 	struct output output;
+	int err;
 
 	if (output_open(&output, path, PRIVATE_FILE_MODE))
 		return STATUS_FAILURE;
 	options->selection = &input->selection;
-	if (kutap_trace_trim(input->trace, options, output.fd, &result, &error)) {
-		output_discard(&output);
-		return fail_with(&error);
-	}
-	if (output_commit(&output))
+	err = kutap_trace_trim(input->trace, options, output.fd, &result, &error);
+	if (output_finish(&output, err, &error))
 		return STATUS_FAILURE;
 	note("wrote %s to %s: %s, from %s into the trace", BYTES_TEXT(result.bytes), output.name,
 	     DURATION_TEXT(result.to_ns - result.from_ns), DURATION_TEXT(result.from_ns));
@@ -40,8 +36,7 @@ static int run_trim(struct arguments *arguments)
 {
 	struct kutap_trim_options options = { .size = sizeof(options) };
 	const char *path = NULL, *source;
-	struct input input;
-	int key, status;
+	int key;
 	bool in_place;
 
 	while ((key = next_option(arguments))) {
@@ -64,13 +59,8 @@ static int run_trim(struct arguments *arguments)
 			      "select by time, mark or CPU");
 	/* One name given twice asks to trim in place, and the result is still the trace. */
 	in_place = strcmp(path, source) == 0 && output_is_file(path);
-	status = output_check_input(path, in_place ? NULL : source)
-			 ?: input_open(&input, source, &arguments->selectors);
-	if (status)
-		return status;
-	status = write_trimmed(&input, &options, path);
-	input_close(&input);
-	return status;
+	return output_check_input(path, in_place ? NULL : source)
+		       ?: write_trimmed(input_open(arguments), &options, path);
 }
 
 static const struct command_option trim_options[] = {

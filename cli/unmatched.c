@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-#include "unmatched.h"
-
+/* Finds the thread selectors that match nothing, and suggests what was meant. */
 #include <string.h>
 
-#include "message.h"
+#include "input.h"
 #include "text.h"
 
 #define MAX_NEAR_NAMES 3

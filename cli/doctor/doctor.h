@@ -4,29 +4,42 @@
 
 #include <kutap/probe.h>
 
-#include "findings.h"
+#include "../system.h"
+
+enum verdict {
+	VERDICT_OK,
+	VERDICT_SKIPPED,
+	VERDICT_WARNING,
+	VERDICT_FAILURE,
+	VERDICTS
+};
 
 /* State that earlier checks pass to later ones. */
 struct checks {
-	struct findings findings;
+	bool as_json;
+	struct json json;
+	unsigned int counts[VERDICTS];
 	bool passive; /* load and record nothing */
 	const char *release; /* of the running kernel */
-	char installed_version[PHRASE_BYTES]; /* empty if this kernel has no kutap.ko */
-	char install_fix[PHRASE_BYTES]; /* the command that would give it one */
+	char installed_version[LINE_BYTES]; /* empty if this kernel has no kutap.ko */
+	char install_fix[LINE_BYTES]; /* the command that would give it one */
 	bool privileged;
 	bool confidential; /* lockdown has disabled tracefs */
 	bool has_module_info; /* the module is loaded, and has filled in the next member */
 	struct kutap_module_info module;
 };
 
-#define OK(checks, name, ...) \
-	findings_add(&(checks)->findings, name, VERDICT_OK, PHRASE(__VA_ARGS__), NULL)
+/* Prints a check's outcome. The fix is a shell command, which a failure must have, or NULL. */
+void add_finding(struct checks *checks, const char *name, enum verdict verdict, const char *detail,
+		 const char *fix);
+
+#define OK(checks, name, ...) add_finding(checks, name, VERDICT_OK, PHRASE(__VA_ARGS__), NULL)
 #define SKIP(checks, name, ...) \
-	findings_add(&(checks)->findings, name, VERDICT_SKIPPED, PHRASE(__VA_ARGS__), NULL)
+	add_finding(checks, name, VERDICT_SKIPPED, PHRASE(__VA_ARGS__), NULL)
 #define WARN(checks, name, fix, ...) \
-	findings_add(&(checks)->findings, name, VERDICT_WARNING, PHRASE(__VA_ARGS__), fix)
+	add_finding(checks, name, VERDICT_WARNING, PHRASE(__VA_ARGS__), fix)
 #define FAIL(checks, name, fix, ...) \
-	findings_add(&(checks)->findings, name, VERDICT_FAILURE, PHRASE(__VA_ARGS__), fix)
+	add_finding(checks, name, VERDICT_FAILURE, PHRASE(__VA_ARGS__), fix)
 
 /* In this order. */
 void check_installation(struct checks *checks);

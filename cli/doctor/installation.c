@@ -9,23 +9,12 @@
 #include <kutap/render.h>
 
 #include "doctor.h"
-#include "packages.h"
-#include "system.h"
 
 #define OLDEST_TESTED_KERNEL "5.10"
-#define RENDER_LIBRARY "libkutap-render.so.1"
 
 static bool has_headers(const char *release)
 {
 	return path_exists(PHRASE("/lib/modules/%s/build/Makefile", release));
-}
-
-static char *headers_fix(const char *release, char fix[PHRASE_BYTES])
-{
-	char name[PHRASE_BYTES];
-
-	return format_phrase(fix, "%s %s", packages()->install,
-			     packages()->name_headers(release, name));
 }
 
 static void check_kernel(struct checks *checks)
@@ -41,7 +30,7 @@ static void check_kernel(struct checks *checks)
 /* Without the tools to build it, a module that is there already still works. */
 static bool needs_building(const struct checks *checks)
 {
-	return !*checks->installed_version && !path_exists("/sys/module/kutap");
+	return !*checks->installed_version && !module_is_loaded();
 }
 
 static void check_headers(struct checks *checks)
@@ -73,7 +62,7 @@ static bool parse_dkms_status(char *output, const char *release, char version[64
 /* Stores the version that DKMS has the source of, or nothing. */
 static void check_dkms(struct checks *checks, char version[64])
 {
-	char output[PHRASE_BYTES], fix[PHRASE_BYTES];
+	char output[LINE_BYTES], fix[LINE_BYTES];
 	int status = run_tool((const char *[]){ "dkms", "status", "-m", "kutap", NULL }, output);
 	const char *log;
 	bool installed;
@@ -95,12 +84,12 @@ static void check_dkms(struct checks *checks, char version[64])
 	} else {
 		format_phrase(fix, "sudo dkms install kutap/%s -k %s", version, checks->release);
 		log = PHRASE("/var/lib/dkms/kutap/%s/build/make.log", version);
-		findings_add(&checks->findings, "dkms",
-			     needs_building(checks) ? VERDICT_FAILURE : VERDICT_WARNING,
-			     strstr(FILE_TEXT(log), PHRASE(" %s ", checks->release))
-				     ? PHRASE("the build for this kernel failed; see %s", log)
-				     : PHRASE("kutap %s is not built for this kernel", version),
-			     fix);
+		add_finding(checks, "dkms",
+			    needs_building(checks) ? VERDICT_FAILURE : VERDICT_WARNING,
+			    strstr(FILE_TEXT(log), PHRASE(" %s ", checks->release))
+				    ? PHRASE("the build for this kernel failed; see %s", log)
+				    : PHRASE("kutap %s is not built for this kernel", version),
+			    fix);
 	}
 	if (!*checks->install_fix)
 		format_phrase(checks->install_fix, "%s", fix);
@@ -110,7 +99,7 @@ static void check_dkms(struct checks *checks, char version[64])
 static void check_next_kernel(struct checks *checks, const char *dkms_version)
 {
 	DIR *kernels = opendir("/lib/modules");
-	char newest[PHRASE_BYTES], fix[PHRASE_BYTES];
+	char newest[LINE_BYTES], fix[LINE_BYTES];
 	const struct dirent *entry;
 
 	format_phrase(newest, "%s", checks->release);
@@ -145,9 +134,9 @@ static void check_renderer(struct checks *checks)
 	struct kutap_error error;
 
 	if (!library) {
-		findings_add(&checks->findings, "render", VERDICT_SKIPPED,
-			     "no " RENDER_LIBRARY ", which only drawing needs",
-			     PHRASE("%s %s", packages()->install, packages()->renderer));
+		add_finding(checks, "render", VERDICT_SKIPPED,
+			    "no " RENDER_LIBRARY ", which only drawing needs",
+			    PHRASE("%s %s", packages()->install, packages()->renderer));
 		return;
 	}
 	probe = dlsym(library, "kutap_render_probe");

@@ -4,10 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../text.h"
 #include "doctor.h"
-#include "packages.h"
-#include "system.h"
 
 #define DKMS_CERTIFICATE "/var/lib/dkms/mok.pub"
 #define UBUNTU_CERTIFICATE "/var/lib/shim-signed/mok/MOK.der"
@@ -17,13 +14,8 @@
 struct attempt {
 	bool made;
 	int status;
-	char output[PHRASE_BYTES];
+	char output[LINE_BYTES];
 };
-
-static bool is_loaded(void)
-{
-	return path_exists("/sys/module/kutap");
-}
 
 /* securityfs is not mounted everywhere, so the kernel's command line is asked too. */
 static bool is_locked_down(const char *mode)
@@ -58,11 +50,11 @@ static bool was_refused_for_signature(const struct attempt *attempt, bool demand
 				   (demanded && strstr(attempt->output, "not permitted")));
 }
 
-static char *signature_fix(const struct checks *checks, bool is_signed, char fix[PHRASE_BYTES])
+static char *signature_fix(const struct checks *checks, bool is_signed, char fix[LINE_BYTES])
 {
 	const char *certificate =
 		path_exists(UBUNTU_CERTIFICATE) ? UBUNTU_CERTIFICATE : DKMS_CERTIFICATE;
-	char sign[PHRASE_BYTES] = "";
+	char sign[LINE_BYTES] = "";
 
 	/* DKMS signs whatever it builds, once it has openssl to make a key. */
 	if (!is_signed)
@@ -82,7 +74,7 @@ static bool check_signature(struct checks *checks, const struct attempt *attempt
 	const char *signer = MODULE_FIELD(checks->release, "signer");
 	bool unsigned_file = *checks->installed_version && !*signer;
 
-	if (demanded && is_loaded()) {
+	if (demanded && module_is_loaded()) {
 		OK(checks, "signature", "demanded by this kernel, which has accepted the module");
 	} else if (was_refused_for_signature(attempt, demanded) || (demanded && unsigned_file)) {
 		FAIL(checks, "signature", signature_fix(checks, *signer, checks->install_fix),
@@ -91,7 +83,7 @@ static bool check_signature(struct checks *checks, const struct attempt *attempt
 		     *signer ? PHRASE("'%s' is not enrolled", signer) : "kutap.ko is unsigned");
 		return true;
 	} else if (demanded) {
-		WARN(checks, "signature", signature_fix(checks, true, (char[PHRASE_BYTES]){ 0 }),
+		WARN(checks, "signature", signature_fix(checks, true, (char[LINE_BYTES]){ 0 }),
 		     "this kernel loads only signed modules, so DKMS's key must be enrolled");
 	} else {
 		OK(checks, "signature", "not demanded by this kernel");
@@ -122,7 +114,7 @@ static void explain_refusal(struct checks *checks, const struct attempt *attempt
 
 static void check_module(struct checks *checks, const struct attempt *attempt, bool bad_signature)
 {
-	if (is_loaded())
+	if (module_is_loaded())
 		OK(checks, "module", attempt->made ? "loaded just now" : "loaded");
 	else if (!*checks->installed_version)
 		FAIL(checks, "module", checks->install_fix, "not installed for this kernel");
@@ -170,7 +162,7 @@ static void check_permissions(struct checks *checks)
 		FAIL(checks, "permissions", "sudo capsh --print",
 		     "this root lacks CAP_PERFMON or "
 		     "access to /dev/kutap, as in a container: record on the host, or grant both");
-	else if (err == -ENODEV && is_loaded())
+	else if (err == -ENODEV && module_is_loaded())
 		FAIL(checks, "permissions",
 		     "sudo mknod -m 600 /dev/kutap c $(tr : ' ' </sys/class/misc/kutap/dev)",
 		     "the module is loaded, but /dev/kutap is not here. In a container, pass the "
@@ -200,7 +192,7 @@ void check_loading(struct checks *checks)
 {
 	struct attempt attempt = {
 		.made = !checks->passive && !geteuid() && *checks->installed_version &&
-			!is_loaded(),
+			!module_is_loaded(),
 	};
 	bool locked_down = check_lockdown(checks);
 

@@ -7,10 +7,7 @@
 
 #include <kutap/recorder.h>
 
-#include "../text.h"
 #include "doctor.h"
-#include "packages.h"
-#include "system.h"
 
 #define TRIAL_US 20000
 #define TRIAL_RING_BYTES (256 << 10)
@@ -18,13 +15,10 @@
 #define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
 struct trial {
-	bool done;
-	uint32_t source;
-	uint64_t events;
-	uint64_t tick_ps;
-	int64_t clock_skew_ns;
-	char clock[PHRASE_BYTES];
-	char hooks[PHRASE_BYTES]; /* each between two commas */
+	bool done; /* and so the rest can be used */
+	struct kutap_trace *trace;
+	const struct kutap_info *info;
+	struct kutap_totals totals;
 };
 
 static bool is_known(const struct checks *checks, size_t hook)
@@ -39,17 +33,17 @@ static bool needs_pmu(const char *hook)
 
 static bool was_attached(const struct trial *trial, const char *hook)
 {
-	return strstr(trial->hooks, PHRASE(",%s,", hook));
+	return trial->done && is_listed(trial->info->hooks, hook);
 }
 
-static void add_to_list(char list[PHRASE_BYTES], const char *separator, const char *name)
+static void add_to_list(char list[LINE_BYTES], const char *separator, const char *name)
 {
-	format_phrase(list, "%s", PHRASE("%s%s%s", list, *list ? separator : "", name));
+	append_text(list, "%s%s", *list ? separator : "", name);
 }
 
 static int record_briefly(const struct checks *checks, int fd, struct kutap_error *error)
 {
-	char every_hook[PHRASE_BYTES] = "";
+	char every_hook[LINE_BYTES] = "";
 	struct kutap_recorder_options options = {
 		.size = sizeof(options),
 		.source = checks->has_module_info ? KUTAP_SOURCE_MODULE : KUTAP_SOURCE_TRACEFS,
@@ -77,28 +71,16 @@ static int record_briefly(const struct checks *checks, int fd, struct kutap_erro
 
 static int read_back(int fd, struct trial *trial, struct kutap_error *error)
 {
-	struct kutap_totals totals = { .size = sizeof(totals) };
-	const struct kutap_info *info;
-	struct kutap_trace *trace;
 	int err;
 
 	lseek(fd, 0, SEEK_SET);
-	err = kutap_trace_open_fd(fd, &trace, error);
+	err = kutap_trace_open_fd(fd, &trial->trace, error)
+		      ?: kutap_trace_count(trial->trace, NULL, &trial->totals, error);
 	if (err)
 		return err;
-	err = kutap_trace_count(trace, NULL, &totals, error);
-	info = kutap_trace_info(trace);
-	*trial = (struct trial){
-		.done = !err,
-		.source = info->source,
-		.events = totals.events,
-		.tick_ps = info->tick_ps,
-		.clock_skew_ns = totals.clock_skew_ns,
-	};
-	format_phrase(trial->clock, "%s", info->clock);
-	format_phrase(trial->hooks, ",%s,", info->hooks);
-	kutap_trace_close(trace);
-	return err;
+	trial->info = kutap_trace_info(trial->trace);
+	trial->done = true;
+	return 0;
 }
 
 static void run_trial(struct checks *checks, struct trial *trial)
@@ -120,15 +102,15 @@ static void run_trial(struct checks *checks, struct trial *trial)
 		FAIL(checks, "recording", checks->has_module_info ? retry : checks->install_fix,
 		     "a trial through %s failed: %s",
 		     checks->has_module_info ? "the module" : "tracefs", error.message);
-	else if (!trial->events)
+	else if (!trial->totals.events)
 		FAIL(checks, "recording", retry, "a trial saw no events");
-	else if (trial->source == KUTAP_SOURCE_MODULE)
+	else if (trial->info->source == KUTAP_SOURCE_MODULE)
 		OK(checks, "recording", "a trial through the module gave %s events",
-		   COUNT_TEXT(trial->events));
+		   COUNT_TEXT(trial->totals.events));
 	else
 		WARN(checks, "recording", NULL,
 		     "works through tracefs, which costs more: a trial gave %s events",
-		     COUNT_TEXT(trial->events));
+		     COUNT_TEXT(trial->totals.events));
 	close(fd);
 }
 
@@ -136,7 +118,7 @@ static void run_trial(struct checks *checks, struct trial *trial)
 static const char *hook_problem(const struct checks *checks, const struct trial *trial,
 				size_t index)
 {
-	if (trial->done && was_attached(trial, kutap_recorder_hook(index)->name))
+	if (was_attached(trial, kutap_recorder_hook(index)->name))
 		return NULL;
 	if (!checks->has_module_info)
 		return "tracefs does not give it";
@@ -150,7 +132,7 @@ static const char *hook_problem(const struct checks *checks, const struct trial 
 /* As text, the hooks that work share a line. */
 static void check_hooks(struct checks *checks, const struct trial *trial)
 {
-	char working[PHRASE_BYTES] = "";
+	char working[LINE_BYTES] = "";
 	const struct kutap_hook *hook;
 
 	if (!checks->has_module_info && !trial->done) {
@@ -174,7 +156,7 @@ static void check_hooks(struct checks *checks, const struct trial *trial)
 			     checks->has_module_info ? ", until a newer module fits" : "");
 		else if (problem)
 			SKIP(checks, name, "%s. It is off by default", problem);
-		else if (checks->findings.as_json)
+		else if (checks->as_json)
 			OK(checks, name, "%s", hook->description);
 	}
 	OK(checks, "hooks", "%s", working);
@@ -186,24 +168,26 @@ static void check_clock(struct checks *checks, const struct trial *trial)
 
 	if (!trial->done)
 		SKIP(checks, "clock", "needs a trial; the kernel's own is %s", kernels);
-	else if (trial->clock_skew_ns)
+	else if (trial->totals.clock_skew_ns)
 		WARN(checks, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
-		     "%s differs between CPUs by %s", trial->clock,
-		     DURATION_TEXT(trial->clock_skew_ns));
-	else if (trial->source == KUTAP_SOURCE_MODULE && strcmp(trial->clock, "monotonic") == 0)
+		     "%s differs between CPUs by %s", trial->info->clock,
+		     DURATION_TEXT(trial->totals.clock_skew_ns));
+	else if (trial->info->source == KUTAP_SOURCE_MODULE &&
+		 strcmp(trial->info->clock, "monotonic") == 0)
 		WARN(checks, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
 		     "the kernel does not trust the CPU's counter, so each event reads %s, which "
 		     "costs more",
 		     kernels);
 	else
-		OK(checks, "clock", "%s, in steps of %.1f ns", trial->clock, trial->tick_ps / 1e3);
+		OK(checks, "clock", "%s, in steps of %.1f ns", trial->info->clock,
+		   trial->info->tick_ps / 1e3);
 }
 
 static void check_pmu(struct checks *checks, const struct trial *trial)
 {
 	bool ipc = was_attached(trial, "ipc"), llc = was_attached(trial, "llc");
 
-	if (!trial->done || trial->source != KUTAP_SOURCE_MODULE)
+	if (!trial->done || trial->info->source != KUTAP_SOURCE_MODULE)
 		SKIP(checks, "pmu", "needs a trial through the module");
 	else if (ipc && llc)
 		OK(checks, "pmu", "counts instructions and cache misses, for --with ipc,llc");
@@ -218,10 +202,11 @@ static void check_pmu(struct checks *checks, const struct trial *trial)
 
 void check_recording(struct checks *checks)
 {
-	struct trial trial = { 0 };
+	struct trial trial = { .totals.size = sizeof(trial.totals) };
 
 	run_trial(checks, &trial);
 	check_hooks(checks, &trial);
 	check_clock(checks, &trial);
 	check_pmu(checks, &trial);
+	kutap_trace_close(trial.trace);
 }

@@ -10,7 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../message.h"
 #include "record.h"
 
 #define EXIT_TIMEOUT_MS 5000

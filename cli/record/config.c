@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../command.h"
 #include "record.h"
 
 #define MAX_FILE_BYTES (1 << 20)
@@ -137,18 +136,16 @@ static bool is_switched_on(const char *value, const char *name, const char *plac
 	exit_misuse("%s: %s is yes or no, not '%s'", place, name, value);
 }
 
-void read_config(const char *path, const struct command_option *options,
-		 void (*take)(void *context, int key, const struct arguments *arguments),
-		 void *context)
+void read_config(struct plan *plan, const struct command_option *options, take_option_fn *take)
 {
-	char *rest = read_file(path);
+	char *rest = read_file(plan->config_path);
 
 	for (unsigned int number = 1; rest; number++) {
 		char *value = next_line(&rest);
 		char place[PATH_MAX], label[PATH_MAX];
 		const struct command_option *option;
 
-		snprintf(place, sizeof(place), "%s, line %u", path, number);
+		snprintf(place, sizeof(place), "%s, line %u", plan->config_path, number);
 		cut_comment(value, place);
 		value = trimmed(value);
 		if (!*value)
@@ -159,7 +156,7 @@ void read_config(const char *path, const struct command_option *options,
 			exit_misuse("%s: write %s = %s", place, option->name, option->value);
 		snprintf(label, sizeof(label), "%s (%s)", option->name, place);
 		if (option->value || is_switched_on(value, option->name, place))
-			take(context, option->key,
+			take(plan, option->key,
 			     &(struct arguments){ .value = value, .option = label });
 	}
 }

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "../message.h"
+#include "base/files.h"
 
 static int bad_control_option(const char *form)
 {
@@ -77,7 +78,7 @@ static int open_fifos(struct control *control, const char *form)
 	if (status || !paths[length] || !paths[length + 1])
 		return status;
 	status = open_fifo(paths + length + 1, &control->ack_fd, &acks);
-	if (!status && commands.st_dev == acks.st_dev && commands.st_ino == acks.st_ino)
+	if (!status && kt_same_file(&commands, &acks))
 		return misuse("--control needs two different FIFOs, or only the first");
 	return status;
 }
@@ -98,9 +99,8 @@ bool control_uses(const struct control *control, const char *path)
 
 	if (stat(path, &named) || !S_ISFIFO(named.st_mode))
 		return false;
-	for (size_t i = 0; i < sizeof(fds) / sizeof(fds[0]); i++)
-		if (!fstat(fds[i], &opened) && opened.st_dev == named.st_dev &&
-		    opened.st_ino == named.st_ino)
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		if (!fstat(fds[i], &opened) && kt_same_file(&opened, &named))
 			return true;
 	return false;
 }

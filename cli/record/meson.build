@@ -11,6 +11,4 @@ cli_sources += files(
   'service.c',
   'snapshots.c',
   'summary.c',
-  'tracepoints.c',
-  'worker.c',
 )

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "pipe.h"
-
+/* Recording into a pipe or a socket, whose reader must not be able to keep the recorder running. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../command.h"
+#include "run.h"
 
 /* Past --duration, a FIFO gets this long to find a reader. */
 #define READER_TIMEOUT_NS (5 * NS_PER_S)
@@ -53,13 +52,11 @@ static void make_nonblocking(struct output *output)
 {
 	int flags = fcntl(output->fd, F_GETFL), fd;
 	struct stat status;
-	char link[32];
 
 	if (flags & O_NONBLOCK || (flags & O_ACCMODE) == O_RDONLY || fstat(output->fd, &status) ||
 	    !(S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)))
 		return;
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
-	fd = open(link, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+	fd = open(FD_PATH(output->fd), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
 	if (fd >= 0) {
 		close(output->fd);
 		output->fd = fd;

@@ -3,14 +3,14 @@
 #ifndef CLI_RECORD_H
 #define CLI_RECORD_H
 
+#include <poll.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include <kutap/recorder.h>
 
-#define NS_PER_MS INT64_C(1000000)
-#define NS_PER_S INT64_C(1000000000)
+#include "../command.h"
+
 #define NEVER INT64_MAX
 #define NO_GROUP ((gid_t)-1)
 
@@ -26,7 +26,10 @@ struct plan {
 	bool has_max_bytes; /* --max-size was given */
 	char **command; /* or NULL */
 	bool json;
-	const char *control; /* these three may be NULL */
+	bool lists_hooks;
+	bool lists_tracepoints;
+	const char *config_path; /* these four may be NULL */
+	const char *control;
 	const char *metrics_path;
 	const char *on_snapshot;
 	int64_t after_ns;
@@ -41,31 +44,24 @@ static inline bool is_flight_recorder(const struct plan *plan)
 
 int run_recording(const struct plan *plan);
 int64_t monotonic_ns(void);
+/* Like poll(), until that time on the monotonic clock, which may be NEVER. */
+int poll_until(struct pollfd *watched, size_t count, int64_t time_ns);
 
 /* Opens a recorder, having loaded the module if it is installed but not loaded. */
 int open_recorder(const struct kutap_recorder_options *options, struct kutap_recorder **recorder);
 
-/* The pattern may be NULL. */
-int list_tracepoints(const char *pattern, bool json);
+/* Reads the value of --source. */
+uint32_t option_source(const struct arguments *arguments);
 
-struct command_option;
-struct arguments;
+typedef void take_option_fn(struct plan *plan, int key, const struct arguments *arguments);
 
-/*
- * Passes each setting to `take` as that option. Ends the program on misuse. The values last
- * until the next call.
- */
-void read_config(const char *path, const struct command_option *options,
-		 void (*take)(void *context, int key, const struct arguments *arguments),
-		 void *context);
+/* Passes on each setting as that option. Ends the program on misuse. Call it only once. */
+void read_config(struct plan *plan, const struct command_option *options, take_option_fn *take);
 
 struct child {
 	pid_t pid; /* 0 once it has been reaped */
 	int status; /* as a shell would give it */
 };
-
-/* For option_choice(): the values of --source, and NULL past the last. */
-const char *recording_source_name(uint32_t source);
 
 /* Whether child_start() would find a program of this name. */
 bool is_runnable(const char *program);

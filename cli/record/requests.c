@@ -4,18 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../message.h"
 #include "run.h"
 
 #define MAX_WARNINGS_A_MINUTE 20
-
-static bool is_listed(const char *list, const char *name)
-{
-	for (; list && *list; list += strcspn(list, ", "), list += strspn(list, ", "))
-		if (strcspn(list, ", ") == strlen(name) && strncmp(list, name, strlen(name)) == 0)
-			return true;
-	return false;
-}
 
 static void report_missing_hooks(const char *missing)
 {

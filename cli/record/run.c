@@ -5,14 +5,10 @@
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
-
-#include "../command.h"
-#include "pipe.h"
 
 #define METRICS_PERIOD_NS (15 * NS_PER_S)
 #define METRICS_RETRY_NS (300 * NS_PER_S)
@@ -40,6 +36,14 @@ int64_t monotonic_ns(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+int poll_until(struct pollfd *watched, size_t count, int64_t time_ns)
+{
+	int64_t left_ns = MAX(time_ns - monotonic_ns(), 0);
+	struct timespec timeout = { left_ns / NS_PER_S, left_ns % NS_PER_S };
+
+	return ppoll(watched, count, time_ns == NEVER ? NULL : &timeout, NULL);
 }
 
 static int64_t later(int64_t time_ns, int64_t by_ns)
@@ -92,7 +96,7 @@ static int open_stream(struct run *run)
 	    (fchown(run->output.fd, -1, plan->group) || fchmod(run->output.fd, 0640)))
 		return fail("cannot give %s to the --group: %s", plan->path, strerror(errno));
 	if (kutap_recorder_stream(run->recorder, run->output.fd, plan->max_bytes, &error))
-		return error.code == -EINVAL ? misuse("%s", error.message) : fail_with(&error);
+		return fail_or_misuse(&error);
 	return STATUS_OK;
 }
 
@@ -134,10 +138,8 @@ static int start(struct run *run)
 	run->end_at_ns = later(run->enable_at_ns == NEVER ? now_ns : run->enable_at_ns,
 			       plan->duration_ns ?: NEVER);
 	run->metrics_at_ns = plan->metrics_path ? now_ns : NEVER;
-	if (is_flight_recorder(plan)) {
+	if (is_flight_recorder(plan))
 		service_listen(&run->service, plan->group);
-		service_notify_ready(&run->service);
-	}
 	announce(run);
 	if (plan->command)
 		return child_start(&run->child, plan->command, &run->old_mask,
@@ -180,14 +182,11 @@ static void serve(struct run *run, const struct pollfd *watched)
 
 static void sleep_until(const struct run *run, int64_t time_ns, struct pollfd watched[WATCH_COUNT])
 {
-	int64_t left_ns = run->control.has_backlog ? 0 : MAX(time_ns - monotonic_ns(), 0);
-	struct timespec timeout = { left_ns / NS_PER_S, left_ns % NS_PER_S };
-
 	watched[WATCH_RECORDER] = (struct pollfd){ kutap_recorder_fd(run->recorder), POLLIN };
 	watched[WATCH_SIGNALS] = (struct pollfd){ run->signal_fd, POLLIN };
 	watched[WATCH_CONTROL] = (struct pollfd){ run->control.fd, POLLIN };
 	service_watch(&run->service, watched + WATCH_SERVICE);
-	ppoll(watched, WATCH_COUNT, left_ns && time_ns == NEVER ? NULL : &timeout, NULL);
+	poll_until(watched, WATCH_COUNT, run->control.has_backlog ? 0 : time_ns);
 }
 
 /* Returns whether the metrics were due, and so written. */
@@ -297,7 +296,8 @@ static int report_unfinished_file(struct output *output, const struct kutap_erro
 	if (!is_empty_trace(path))
 		return fail("%s; what was recorded until then is in %s", error->message, path);
 	output_discard(output);
-	return fail("%s, so nothing could be saved%s", error->message, output_advice(-error->code));
+	return fail("%s, so nothing could be saved%s", error->message,
+		    kt_write_advice(-error->code));
 }
 
 static int finish_stream(struct run *run)

@@ -44,6 +44,11 @@ bool take_snapshot(struct run *run);
 bool handle_control(struct run *run);
 void answer_request(struct run *run, const char *request, struct answer *answer);
 
+/* pipe.c. Opens the plan's output; a pipe or socket becomes nonblocking. Returns an exit status. */
+int pipe_open_output(struct output *output, const struct plan *plan);
+/* Like kutap_recorder_finish(), but a signal that comes meanwhile ends the wait for the reader. */
+int pipe_finish(struct kutap_recorder *recorder, int fd, struct kutap_error *error);
+
 /* summary.c. These return an exit status. */
 int summarize(const struct run *run);
 int check_metrics_path(struct run *run);

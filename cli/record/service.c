@@ -15,7 +15,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "../message.h"
 #include "../output.h"
 #include "record.h"
 
@@ -35,10 +34,7 @@ void answer_text(struct answer *answer, const char *key, const char *text)
 
 void answer_number(struct answer *answer, const char *key, uint64_t number)
 {
-	char text[24];
-
-	snprintf(text, sizeof(text), "%" PRIu64, number);
-	answer_text(answer, key, text);
+	answer_text(answer, key, PHRASE("%" PRIu64, number));
 }
 
 void service_init(struct service *service)
@@ -105,8 +101,7 @@ static bool socket_is_in_place(const struct service *service)
 	struct stat status;
 
 	return service->fds[SERVICE_LISTENER] >= 0 && !lstat(service->address.sun_path, &status) &&
-	       status.st_dev == service->socket_status.st_dev &&
-	       status.st_ino == service->socket_status.st_ino;
+	       kt_same_file(&status, &service->socket_status);
 }
 
 static void stop_listening(struct service *service)
@@ -142,12 +137,27 @@ static bool start_listening(struct service *service)
 	return false;
 }
 
+static void notify_ready(const struct service *service)
+{
+	struct sockaddr_un address = service->manager;
+	size_t bytes = offsetof(struct sockaddr_un, sun_path) + strlen(address.sun_path);
+	int fd = address.sun_path[0] ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+
+	if (fd < 0)
+		return;
+	if (address.sun_path[0] == '@')
+		address.sun_path[0] = '\0';
+	sendto(fd, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address, bytes);
+	close(fd);
+}
+
 void service_listen(struct service *service, gid_t group)
 {
 	service->group = group;
 	service->fds[SERVICE_INOTIFY] = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	service->fds[SERVICE_TIMER] = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
 	start_listening(service);
+	notify_ready(service);
 }
 
 static void check_socket_after(const struct service *service, time_t delay_s)
@@ -171,20 +181,6 @@ static void rebind_if_removed(struct service *service, const struct pollfd watch
 	stop_listening(service);
 	if (!start_listening(service))
 		check_socket_after(service, REBIND_RETRY_S);
-}
-
-void service_notify_ready(const struct service *service)
-{
-	struct sockaddr_un address = service->manager;
-	size_t bytes = offsetof(struct sockaddr_un, sun_path) + strlen(address.sun_path);
-	int fd = address.sun_path[0] ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
-
-	if (fd < 0)
-		return;
-	if (address.sun_path[0] == '@')
-		address.sun_path[0] = '\0';
-	sendto(fd, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address, bytes);
-	close(fd);
 }
 
 void service_close(struct service *service)

@@ -53,9 +53,11 @@ struct service {
 };
 
 void service_init(struct service *service);
-/* A failure is only warned of. `group` may ask too. A socket that is removed comes back. */
+/*
+ * Listens, and tells systemd that the recorder is ready. A failure is only warned of. `group` may
+ * ask too. A socket that is removed comes back.
+ */
 void service_listen(struct service *service, gid_t group);
-void service_notify_ready(const struct service *service);
 void service_close(struct service *service);
 
 void service_watch(const struct service *service, struct pollfd watched[SERVICE_FDS]);

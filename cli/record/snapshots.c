@@ -2,18 +2,16 @@
 #include "snapshots.h"
 
 #include <errno.h>
-#include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
+#include <sys/eventfd.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "../message.h"
 #include "../output.h"
-#include "../text.h"
+#include "base/error.h"
 #include "service.h"
-#include "worker.h"
 
 /* The default --max-size leaves room for at least this many of the largest snapshots. */
 #define DEFAULT_FULL_SNAPSHOTS 8
@@ -34,7 +32,7 @@ static int open_folder(struct snapshots *snapshots)
 	if (!kutap_folder_open(snapshots->plan->path, &snapshots->folder_options,
 			       &snapshots->folder, &error))
 		return STATUS_OK;
-	return error.code == -EINVAL ? misuse("%s", error.message) : fail_with(&error);
+	return fail_or_misuse(&error);
 }
 
 int snapshots_open(struct snapshots *snapshots, const struct plan *plan, const sigset_t *child_mask)
@@ -81,19 +79,13 @@ void snapshots_attach(struct snapshots *snapshots, struct kutap_recorder *record
 			BYTES_TEXT(largest_bytes));
 }
 
-static int set_error(struct kutap_error *error, int number, const char *message)
-{
-	snprintf(error->message, sizeof(error->message), "%s", message);
-	return error->code = -number;
-}
-
 static int open_folder_late(struct snapshots *snapshots, struct kutap_error *error)
 {
 	if (snapshots->folder)
 		return 0;
 	if (!output_is_file(snapshots->plan->path))
-		return set_error(error, EINVAL, "snapshots go beside -o, and that is no file");
-	return open_folder(snapshots) ? set_error(error, EIO, "its folder cannot be used") : 0;
+		return kt_fail(error, -EINVAL, "snapshots go beside -o, and that is no file");
+	return open_folder(snapshots) ? kt_fail(error, -EIO, "its folder cannot be used") : 0;
 }
 
 static void run_program(struct snapshots *snapshots)
@@ -163,27 +155,41 @@ static int64_t capture_firings(struct snapshots *snapshots)
 	return NEVER;
 }
 
+struct worker {
+	void (*job)(void *context);
+	void *context;
+	int fd; /* readable once the job is done */
+};
+
+static void *work(void *context)
+{
+	const struct worker *worker = context;
+
+	worker->job(worker->context);
+	eventfd_write(worker->fd, 1);
+	return NULL;
+}
+
 void snapshots_run_job(struct snapshots *snapshots, void (*job)(void *context), void *context)
 {
-	struct worker worker = { .job = job, .context = context };
-	struct pollfd watched[2] = { { kutap_recorder_fd(snapshots->recorder), POLLIN } };
+	struct worker worker = { job, context, eventfd(0, EFD_CLOEXEC) };
+	struct pollfd watched[] = { { kutap_recorder_fd(snapshots->recorder), POLLIN },
+				    { worker.fd, POLLIN } };
 	struct kutap_error error;
+	pthread_t thread;
 
-	if (!worker_start(&worker)) {
+	if (worker.fd < 0 || pthread_create(&thread, NULL, work, &worker)) {
+		if (worker.fd >= 0)
+			close(worker.fd);
 		job(context);
 		return;
 	}
-	watched[1] = (struct pollfd){ worker.fd, POLLIN };
-	while (!watched[1].revents) {
-		int64_t due_ns = capture_firings(snapshots);
-		int64_t left_ns = MAX(due_ns - monotonic_ns(), 0);
-		struct timespec timeout = { left_ns / NS_PER_S, left_ns % NS_PER_S };
-
-		if (ppoll(watched, 2, due_ns == NEVER ? NULL : &timeout, NULL) > 0 &&
+	while (!watched[1].revents)
+		if (poll_until(watched, ARRAY_SIZE(watched), capture_firings(snapshots)) > 0 &&
 		    watched[0].revents && kutap_recorder_dispatch(snapshots->recorder, &error))
 			watched[0].fd = -1;
-	}
-	worker_join(&worker);
+	pthread_join(thread, NULL);
+	close(worker.fd);
 	if (watched[0].fd < 0)
 		warning("%s", error.message);
 }

@@ -7,9 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../command.h"
-#include "base/json.h"
-#include "../text.h"
 #include "run.h"
 
 static void print_json_summary(const struct run *run, const struct kutap_status *status)

@@ -5,10 +5,8 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
-#include "../command.h"
-#include "columns.h"
+#include "../text.h"
 #include "present/row.h"
 
 #define MAX_NAME_COLUMNS 48

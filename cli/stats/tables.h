@@ -10,6 +10,8 @@
 struct report {
 	struct kutap_stats *stats;
 	int64_t window_ns;
+	uint64_t tables; /* of --by */
+	size_t top; /* 0 if not given */
 	bool histograms;
 };
 

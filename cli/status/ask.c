@@ -10,8 +10,6 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "../message.h"
-
 #define CONNECT_TIMEOUT_S 60
 
 /* Returns 0 or an errno. */
@@ -47,11 +45,15 @@ static void add(struct recorders *recorders, struct recorder recorder)
 	*place = recorder;
 }
 
-int find_recorders(struct recorders *recorders, pid_t pid)
+int find_recorders(struct recorders *recorders, struct arguments *arguments)
 {
 	glob_t found = { 0 };
 	int last_errno = 0;
+	pid_t pid = 0;
 
+	while (next_option(arguments))
+		pid = option_number(arguments, 1, INT32_MAX);
+	no_operands(arguments);
 	*recorders = (struct recorders){ 0 };
 	glob(SERVICE_FOLDER "/*" SOCKET_SUFFIX, 0, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc && recorders->count < MAX_RECORDERS; i++) {

@@ -3,8 +3,10 @@
 #ifndef CLI_STATUS_ASK_H
 #define CLI_STATUS_ASK_H
 
+#include "../command.h"
 #include "../record/service.h"
 
+#define KEY_PID FIRST_LONG_KEY
 #define MAX_RECORDERS 64
 
 struct recorder {
@@ -18,8 +20,8 @@ struct recorders {
 	size_t count;
 };
 
-/* Connects to that process, or with 0 to every recorder. It is a failure if there is none. */
-int find_recorders(struct recorders *recorders, pid_t pid);
+/* Reads the options, and connects to --pid or to every recorder. Fails if there is none. */
+int find_recorders(struct recorders *recorders, struct arguments *arguments);
 
 /* Once for each recorder. With a timeout of 0 it waits for as long as it takes. */
 int ask(const struct recorder *recorder, const char *request, int timeout_s, struct answer *answer);

@@ -5,6 +5,7 @@ lib_sources += files(
   'date.c',
   'errno_names.c',
   'error.c',
+  'files.c',
   'input.c',
   'numbering.c',
   'sorter.c',
@@ -17,3 +18,4 @@ lib_sources += files(
 
 # libkutap exports none of lib/base, so the command and libkutap-render compile in their own copy.
 base_output_sources = files('count.c', 'json.c', 'shell.c')
+base_file_sources = files('error.c', 'files.c', 'util.c')

@@ -22,8 +22,8 @@ unit_tests = {
   'late_entries': [],
   'memory': failing_dep,
   'output': declare_dependency(
-    sources: files('../../cli/message.c', '../../cli/output.c'),
-    include_directories: '../../cli',
+    sources: base_file_sources + files('../../cli/message.c', '../../cli/output.c'),
+    include_directories: include_directories('../../cli', '../../lib'),
   ),
   'parsing': [],
   'properties': [],

@@ -3,12 +3,12 @@
 
 #include <fcntl.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/files.h"
 
 DIR *kt_directory_entries(int directory_fd)
 {
@@ -73,13 +73,11 @@ static int open_given_path(const struct kt_directory *directory)
 
 static bool follow_move(struct kt_directory *directory)
 {
-	char link[32], path[PATH_MAX];
+	char path[PATH_MAX];
 	struct stat ours, named;
 
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", directory->fd);
-	if (!realpath(link, path) || strlen(path) >= sizeof(directory->path) ||
-	    fstat(directory->fd, &ours) || stat(path, &named) || ours.st_dev != named.st_dev ||
-	    ours.st_ino != named.st_ino)
+	if (!realpath(FD_PATH(directory->fd), path) || strlen(path) >= sizeof(directory->path) ||
+	    fstat(directory->fd, &ours) || stat(path, &named) || !kt_same_file(&ours, &named))
 		return false;
 	memcpy(directory->path, path, strlen(path) + 1);
 	return true;

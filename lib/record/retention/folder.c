@@ -6,13 +6,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/statvfs.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/abi.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "record/retention/directory.h"
 #include "record/retention/manifest.h"
 
@@ -44,16 +43,8 @@ struct draft {
 
 static int add_advice(int err, struct kutap_error *error)
 {
-	const char *advice = "";
-
-	if (err == -ENOENT)
-		advice = "; create its folder first";
-	else if (err == -EACCES || err == -EPERM || err == -EROFS)
-		advice = "; choose a folder that you may write to";
-	else if (err == -ENOSPC || err == -EDQUOT)
-		advice = "; free some space, or choose another disk";
 	if (error)
-		strncat(error->message, advice,
+		strncat(error->message, kt_write_advice(-err),
 			sizeof(error->message) - strlen(error->message) - 1);
 	return err;
 }
@@ -145,11 +136,8 @@ static int read_manifest(const struct kutap_folder *folder, struct kt_manifest *
 
 static int create_named_draft(const struct kutap_folder *folder, struct draft *draft)
 {
-	uint32_t tag;
-
-	if (getrandom(&tag, sizeof(tag), GRND_NONBLOCK) != sizeof(tag))
-		tag = (uint32_t)getpid() << 10 ^ (uint32_t)clock();
-	snprintf(draft->name, sizeof(draft->name), ".%s.partial-%08" PRIx32, folder->stem, tag);
+	snprintf(draft->name, sizeof(draft->name), ".%s.partial-%08" PRIx32, folder->stem,
+		 kt_random_tag());
 	draft->dir_fd = fcntl(folder->dir.fd, F_DUPFD_CLOEXEC, 0);
 	if (draft->dir_fd < 0)
 		return -1;
@@ -313,20 +301,6 @@ static bool would_fill_disk(const struct kutap_folder *folder, uint64_t bytes)
 	return free_bytes < spare_bytes || free_bytes - spare_bytes < bytes;
 }
 
-static char *format_size(uint64_t bytes, char text[32])
-{
-	const char *unit = "KMGTPE";
-	double amount = (double)bytes / 1024;
-
-	for (; amount >= 1023.95; unit++)
-		amount /= 1024;
-	if (bytes < 1024)
-		snprintf(text, 32, "%" PRIu64 " bytes", bytes);
-	else
-		snprintf(text, 32, "%.1f %ciB", amount, *unit);
-	return text;
-}
-
 /* Reads the manifest, adds the draft as far as it has been written, and chooses what it evicts. */
 static int plan_evictions(const struct kutap_folder *folder, const struct draft *draft,
 			  struct kt_manifest *manifest, struct kutap_error *error)
@@ -334,7 +308,7 @@ static int plan_evictions(const struct kutap_folder *folder, const struct draft 
 	struct kt_stored_snapshot added = { .origin = draft->origin,
 					    .bytes = lseek(draft->fd, 0, SEEK_END) };
 	int err = read_manifest(folder, manifest, true, error);
-	char who[48] = "a trigger", size[32];
+	char who[48] = "a trigger";
 
 	if (err)
 		return err;
@@ -346,7 +320,7 @@ static int plan_evictions(const struct kutap_folder *folder, const struct draft 
 		return kt_fail(
 			error, -EFBIG,
 			"at %s it is larger than %s--max-size: raise that, or lower --buffer",
-			format_size(added.bytes, size),
+			BYTES_TEXT(added.bytes),
 			folder->limits.has_mark_triggers ? "half of " : "");
 	if (added.origin >= 0)
 		snprintf(who, sizeof(who), "a mark of user %" PRId64, added.origin);
@@ -372,12 +346,9 @@ static int check_limits(const struct kutap_folder *folder, const struct draft *d
 static int link_draft(const struct kutap_folder *folder, struct draft *draft, const char *name)
 {
 	int dir_fd = folder->dir.fd;
-	char link[32];
 
-	if (!draft->name[0]) {
-		snprintf(link, sizeof(link), "/proc/self/fd/%d", draft->fd);
-		return linkat(AT_FDCWD, link, dir_fd, name, AT_SYMLINK_FOLLOW);
-	}
+	if (!draft->name[0])
+		return linkat(AT_FDCWD, FD_PATH(draft->fd), dir_fd, name, AT_SYMLINK_FOLLOW);
 	if (renameat2(draft->dir_fd, draft->name, dir_fd, name, RENAME_NOREPLACE))
 		return errno == EEXIST ? -1 : linkat(draft->dir_fd, draft->name, dir_fd, name, 0);
 	draft->name[0] = '\0';

@@ -1,2 +1,0 @@
-# SPDX-License-Identifier: MIT
-cli_sources += files('columns.c', 'tables.c')

@@ -12,6 +12,10 @@
 #define LABEL_COLUMNS 26
 #define TIME_COLUMNS 12
 
+#define TIME_TEXT(ns) ((ns) < 0 ? "unknown" : DURATION_TEXT(ns))
+#define RATIO_TEXT(old_ns, new_ns) \
+	((old_ns) > 0 && (new_ns) >= 0 ? PHRASE("%.2fx", (double)(new_ns) / (double)(old_ns)) : "-")
+
 enum {
 	KEY_REPEAT = FIRST_LONG_KEY,
 	KEY_TOP,
@@ -22,12 +26,6 @@ struct request {
 	size_t top; /* 0 if not given */
 	bool as_json;
 };
-
-#define TIME_TEXT(ns) ((ns) < 0 ? "unknown" : DURATION_TEXT(ns))
-#define RATIO_TEXT(recorded_ns, replayed_ns)                                      \
-	((recorded_ns) > 0 && (replayed_ns) >= 0                                  \
-		 ? PHRASE("%.2fx", (double)(replayed_ns) / (double)(recorded_ns)) \
-		 : "-")
 
 static void print_row(const char *label, const char *first, const char *second, const char *third)
 {

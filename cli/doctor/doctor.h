@@ -24,7 +24,6 @@ struct checks {
 	char installed_version[LINE_BYTES]; /* empty if this kernel has no kutap.ko */
 	char install_fix[LINE_BYTES]; /* the command that would give it one */
 	bool privileged;
-	bool confidential; /* lockdown has disabled tracefs */
 	bool has_module_info; /* the module is loaded, and has filled in the next member */
 	struct kutap_module_info module;
 };

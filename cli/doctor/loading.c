@@ -27,8 +27,7 @@ static bool is_locked_down(const char *mode)
 /* Returns whether it makes the kernel demand signatures. */
 static bool check_lockdown(struct checks *checks)
 {
-	checks->confidential = is_locked_down("confidentiality");
-	if (checks->confidential) {
+	if (is_locked_down("confidentiality")) {
 		WARN(checks, "lockdown", NULL,
 		     "confidentiality: modules must be signed, tracefs "
 		     "is disabled, and samples lack kernel addresses");

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "picture/words.h"
 
@@ -33,7 +32,6 @@ struct chooser {
 struct candidate {
 	const struct kutap_thread *thread;
 	double weight;
-	bool placed;
 };
 
 static size_t rpc_row_limit(const struct kr_panel *panel)
@@ -88,7 +86,6 @@ static struct rpc *find_rpc(struct chooser *chooser, uint64_t id)
 static int take_event(const struct kutap_event *event, void *context)
 {
 	struct chooser *chooser = context;
-	enum kutap_layer layer;
 
 	if (event->type == KUTAP_EVENT_RPC && event->detail && *event->name &&
 	    kr_shows(chooser->panel, KUTAP_LAYER_RPCS)) {
@@ -98,8 +95,8 @@ static int take_event(const struct kutap_event *event, void *context)
 			return -ENOMEM;
 		snprintf(rpc->method, sizeof(rpc->method), "%s", event->name);
 	}
-	if (kr_instant_layer(chooser->panel, event, &layer))
-		chooser->instants[layer]++;
+	if (kr_shows_instant(chooser->panel, event))
+		chooser->instants[kr_event_layer(event)]++;
 	return 0;
 }
 
@@ -133,8 +130,7 @@ static int take_span(const struct kutap_span *span, void *context)
 		return -ENOMEM;
 	if (rpc->last_ns <= rpc->first_ns || span->start_ns < rpc->first_ns)
 		rpc->first_ns = span->start_ns;
-	if (span->start_ns + span->dur_ns > rpc->last_ns)
-		rpc->last_ns = span->start_ns + span->dur_ns;
+	rpc->last_ns = MAX(rpc->last_ns, span->start_ns + span->dur_ns);
 	return 0;
 }
 
@@ -182,7 +178,7 @@ static size_t thread_row_count(const struct kr_panel *panel, const struct candid
 	if (!limit && picture->selects_threads)
 		limit = SELECTED_THREAD_ROWS;
 	if (limit)
-		return count < limit ? count : limit;
+		return MIN(count, limit);
 	limit = picture->panel_count > 1 ? DEFAULT_THREAD_ROWS / 2 : DEFAULT_THREAD_ROWS;
 	if (count <= limit)
 		return count;
@@ -199,7 +195,6 @@ static int add_thread_row(struct kr_panel *panel, const struct kutap_thread *thr
 	if (!row)
 		return -ENOMEM;
 	row->thread = thread;
-	row->queued_ns = panel->threads[thread->index].queued_ns;
 	snprintf(row->name, sizeof(row->name), "%s", thread->name);
 	panel->threads[thread->index].row = row;
 	return 0;
@@ -226,11 +221,11 @@ static int add_thread_rows(struct kr_panel *panel)
 	panel->groups[KUTAP_LAYER_THREADS].left_out = count - shown;
 	for (size_t i = 0; i < shown; i++) {
 		for (size_t j = i; j < shown && !result; j++) {
-			if (candidates[j].placed ||
-			    candidates[j].thread->pid != candidates[i].thread->pid)
-				continue;
-			candidates[j].placed = true;
-			result = add_thread_row(panel, candidates[j].thread);
+			const struct kutap_thread *thread = candidates[j].thread;
+
+			if (thread->pid == candidates[i].thread->pid &&
+			    !panel->threads[thread->index].row)
+				result = add_thread_row(panel, thread);
 		}
 	}
 	free(candidates);

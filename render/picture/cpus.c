@@ -173,16 +173,13 @@ static int add_span(const struct kutap_span *span, void *context)
 static int hatch_outside(const struct kr_panel *panel, struct kr_row *row)
 {
 	const struct kr_ruler *ruler = row->lanes[0].ruler;
-	int result = 0;
+	double start = kr_ruler_x(ruler, 0), end = kr_ruler_x(ruler, panel->info->duration_ns);
 
-	for (uint32_t i = 0; i < row->cpu_count && !result; i++) {
-		result = kr_lane_fill(&row->lanes[0], 0, kr_ruler_x(ruler, 0), CLASS_UNRECORDED);
-		if (!result)
-			result = kr_lane_fill(&row->lanes[0],
-					      kr_ruler_x(ruler, panel->info->duration_ns),
-					      ruler->columns, CLASS_UNRECORDED);
-	}
-	return result;
+	for (uint32_t i = 0; i < row->cpu_count; i++)
+		if (kr_lane_fill(row->lanes, 0, start, CLASS_UNRECORDED) ||
+		    kr_lane_fill(row->lanes, end, ruler->columns, CLASS_UNRECORDED))
+			return -ENOMEM;
+	return 0;
 }
 
 /* Names a thread only where it ran for enough of the column, or it would seem to own the CPU. */

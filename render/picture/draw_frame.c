@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What surrounds the rows: title, legend, time axes and notes. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "picture/draw.h"
 #include "picture/words.h"
@@ -160,7 +159,7 @@ static int draw_legend(const struct kr_scene *scene, int top)
 		add_class(&legend, cls);
 	legend.heading = "Events";
 	if (scene->picture->arrows_used) {
-		x = add_item(&legend, "wakeup, from the waker to the woken");
+		x = add_item(&legend, kr_layers[KUTAP_LAYER_WAKEUPS].meaning);
 		kr_draw_arrow(scene, x, legend.middle, x + SWATCH + 2, legend.middle);
 	}
 	for (int kind = 0; kind < PIN_KINDS; kind++) {
@@ -172,21 +171,24 @@ static int draw_legend(const struct kr_scene *scene, int top)
 	return legend.middle + KR_LINE;
 }
 
+/* Across the whole picture. Returns the height at which it ends. */
+static int draw_paragraph(const struct kr_scene *scene, enum kr_font font, uint32_t colour, int top,
+			  const char *text)
+{
+	int line = font == FONT_TITLE ? 26 : font == FONT_SMALL ? 16 : KR_LINE;
+
+	return top + line * kr_paragraph(scene->painter, (struct kr_pen){ font, colour }, KR_MARGIN,
+					 top + (font == FONT_TITLE ? 11 : 8),
+					 scene->picture->options.width - 2 * KR_MARGIN, line, text);
+}
+
 int kr_draw_header(const struct kr_scene *scene)
 {
 	const struct kutap_picture *picture = scene->picture;
-	double room = picture->options.width - 2 * KR_MARGIN;
-	int top = 18;
+	int top = draw_paragraph(scene, FONT_TITLE, scene->palette->text, 18, picture->title);
 
-	top += 26 * kr_paragraph(scene->painter,
-				 (struct kr_pen){ FONT_TITLE, scene->palette->text }, KR_MARGIN,
-				 top + 11, room, 26, picture->title);
-	top += KR_LINE * kr_paragraph(scene->painter,
-				      (struct kr_pen){ FONT_BOLD, scene->palette->accent },
-				      KR_MARGIN, top + 8, room, KR_LINE, picture->summary);
-	top += KR_LINE * kr_paragraph(scene->painter,
-				      (struct kr_pen){ FONT_BODY, scene->palette->faint_text },
-				      KR_MARGIN, top + 8, room, KR_LINE, picture->subtitle);
+	top = draw_paragraph(scene, FONT_BOLD, scene->palette->accent, top, picture->summary);
+	top = draw_paragraph(scene, FONT_BODY, scene->palette->faint_text, top, picture->subtitle);
 	return draw_legend(scene, top + 8);
 }
 
@@ -194,19 +196,14 @@ int kr_draw_notes(const struct kr_scene *scene, int top)
 {
 	const struct kutap_picture *picture = scene->picture;
 	const struct kr_ruler *ruler = &picture->panels->ruler;
-	struct kr_pen pen = { FONT_SMALL, scene->palette->faint_text };
-	double room = picture->options.width - 2 * KR_MARGIN;
+	uint32_t faint = scene->palette->faint_text;
 	char text[KR_TEXT_BYTES] = "Drawn by kutap.";
 
 	top += 8;
-	for (size_t i = 0; i < picture->note_count; i++) {
-		const struct kr_note *note = &picture->notes[i];
-		struct kr_pen note_pen = { FONT_SMALL,
-					   note->is_warning ? scene->palette->alarm : pen.colour };
-
-		top += 16 * kr_paragraph(scene->painter, note_pen, KR_MARGIN, top + 8, room, 16,
-					 note->text);
-	}
+	for (size_t i = 0; i < picture->note_count; i++)
+		top = draw_paragraph(scene, FONT_SMALL,
+				     picture->notes[i].is_warning ? scene->palette->alarm : faint,
+				     top, picture->notes[i].text);
 	if (ruler->columns_per_ns <= 1)
 		snprintf(
 			text, sizeof(text),
@@ -215,5 +212,5 @@ int kr_draw_notes(const struct kr_scene *scene, int top)
 			picture->classes_used & ((2U << CLASS_WAIT_OTHER) - (1U << CLASS_WAIT_LOCK))
 				? " Why a thread slept is inferred."
 				: "");
-	return top + 16 * kr_paragraph(scene->painter, pen, KR_MARGIN, top + 8, room, 16, text);
+	return draw_paragraph(scene, FONT_SMALL, faint, top, text);
 }

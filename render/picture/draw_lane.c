@@ -8,6 +8,7 @@
 #define LABEL_PADDING 3
 #define MIN_LABEL_ROOM 18
 #define HEAT_LEVELS 16
+#define STRIPE_PITCH 7
 #define HATCHED 0x1000000U
 
 /* Builds a path of steps above a baseline, a column at a time, with a corner only at a change. */
@@ -42,17 +43,28 @@ static bool is_hatched(enum kr_colour_class cls)
 static void fill_path(const struct kr_scene *scene, enum kr_colour_class cls)
 {
 	cairo_t *cairo = scene->painter->cairo;
-	uint32_t colour = kr_class_colour(scene->palette, cls);
 	double left, top, right, bottom;
 
+	kr_set_colour(cairo, kr_class_colour(scene->palette, cls), 1);
 	if (!is_hatched(cls)) {
-		kr_set_colour(cairo, colour, 1);
 		cairo_fill(cairo);
 		return;
 	}
 	cairo_path_extents(cairo, &left, &top, &right, &bottom);
-	kr_hatch(cairo, left, top, right - left, bottom - top, colour,
-		 cls == CLASS_LOST ? scene->palette->alarm : scene->palette->stripes);
+	cairo_save(cairo);
+	cairo_fill_preserve(cairo);
+	cairo_clip(cairo);
+	/* Stripes lie where x + y is a multiple of the pitch, so they run on across rows. */
+	for (int sum = (int)(left + top) / STRIPE_PITCH * STRIPE_PITCH; sum < right + bottom + 2;
+	     sum += STRIPE_PITCH) {
+		cairo_move_to(cairo, sum - top + 1, top - 1);
+		cairo_rel_line_to(cairo, top - bottom - 2, bottom - top + 2);
+	}
+	kr_set_colour(cairo, cls == CLASS_LOST ? scene->palette->alarm : scene->palette->stripes,
+		      1);
+	cairo_set_line_width(cairo, 1.2);
+	cairo_stroke(cairo);
+	cairo_restore(cairo);
 }
 
 void kr_draw_swatch(const struct kr_scene *scene, enum kr_colour_class cls, double x, double y,

@@ -13,23 +13,20 @@ static void draw_heading(const struct kr_scene *scene, const struct kr_panel *pa
 {
 	const struct kr_group *group = &panel->groups[layer];
 	int middle = group->heading_top + KR_HEADING_HEIGHT - 13;
+	const char *phrase = kr_layers[layer].meaning;
 	char text[KR_TEXT_BYTES] = "";
 
-	if (layer == KUTAP_LAYER_CPUS && panel->cpu_style == CPUS_HEAT)
-		kr_append(
-			text,
-			"a line for each, in the colours of its work, mixed; the stronger, the busier");
+	if (group->left_out)
+		kr_append(text, "%zu shown, %s%s left out", group->count,
+			  group->overflowed ? "over " : "", COUNT_TEXT(group->left_out));
+	else if (layer == KUTAP_LAYER_CPUS && panel->cpu_style == CPUS_HEAT)
+		phrase =
+			"a line for each, in the colours of its work, mixed; the stronger, the busier";
 	else if (layer == KUTAP_LAYER_CPUS && panel->cpu_style == CPUS_FULL)
-		kr_append(text, "what each was doing; above it, which thread was running");
-	else
-		kr_append(text, "%s", kr_layer_words(layer).phrase);
-	if (group->left_out) {
-		snprintf(text, sizeof(text), "%zu shown, %s%s left out", group->count,
-			 group->overflowed ? "over " : "", COUNT_TEXT(group->left_out));
-		kr_append(text, "%s", kr_layer_words(layer).phrase);
-	}
+		phrase = "what each was doing; above it, which thread was running";
+	kr_append(text, "%s", phrase);
 	kr_text(scene->painter, (struct kr_pen){ FONT_BOLD, scene->palette->text }, KR_MARGIN,
-		middle, kr_layer_words(layer).word);
+		middle, kr_layers[layer].title);
 	kr_text_within(scene->painter, (struct kr_pen){ FONT_SMALL, scene->palette->faint_text },
 		       KR_PLOT_LEFT, middle, scene->columns + SUMMARY_ROOM, text);
 }
@@ -97,8 +94,8 @@ static void format_load(const struct kr_lane *lane, char *text)
 		snprintf(text, KR_LABEL_BYTES, KR_PHRASE_BUSY, percent);
 }
 
-static void draw_summary(const struct kr_scene *scene, enum kutap_layer layer,
-			 const struct kr_row *row)
+static void draw_summary(const struct kr_scene *scene, const struct kr_panel *panel,
+			 enum kutap_layer layer, const struct kr_row *row)
 {
 	struct kr_pen pen = { FONT_SMALL, scene->palette->faint_text };
 	const struct kr_counter *counter = &row->counter;
@@ -110,12 +107,13 @@ static void draw_summary(const struct kr_scene *scene, enum kutap_layer layer,
 		format_load(lane, first);
 	} else if (layer == KUTAP_LAYER_THREADS) {
 		int64_t ran_ns = llround(kr_lane_total_ns(lane, 0, CLASS_LAST_RUNNING));
+		int64_t queued_ns = panel->threads[row->thread->index].queued_ns;
 
 		snprintf(first, sizeof(first), ran_ns ? KR_PHRASE_RAN : "did not run",
 			 DURATION_TEXT(ran_ns));
-		if (row->queued_ns > ran_ns / 10)
+		if (queued_ns > ran_ns / 10)
 			snprintf(second, sizeof(second), KR_PHRASE_NO_CPU,
-				 DURATION_TEXT(row->queued_ns));
+				 DURATION_TEXT(queued_ns));
 	} else if (layer == KUTAP_LAYER_RPCS) {
 		snprintf(first, sizeof(first), "took %s", DURATION_TEXT(llround(row->weight)));
 	} else if (counter->ranges) {
@@ -143,7 +141,7 @@ static void draw_row(const struct kr_scene *scene, const struct kr_panel *panel,
 		draw_thread_name(scene, row);
 	else
 		draw_name(scene, row);
-	draw_summary(scene, layer, row);
+	draw_summary(scene, panel, layer, row);
 	if (row->counter.ranges) {
 		kr_draw_counter(scene, row);
 		return;

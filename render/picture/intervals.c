@@ -15,7 +15,7 @@ struct kr_intervals {
 	struct kr_interval idling[]; /* by CPU; without a thread while it is awake */
 };
 
-uint64_t kr_hash_name(const char *name)
+static uint64_t hash_name(const char *name)
 {
 	return kt_hash(name, strlen(name), 0);
 }
@@ -57,7 +57,7 @@ static int take_pair(const struct kt_interval *pair, void *context)
 		.cls = pair->kind == KT_INTERVAL_LOCK_WAIT ? CLASS_WAIT_LOCK : CLASS_INTERVAL,
 	};
 
-	interval.row_key = throttled ? pair->detail : kr_hash_name(interval.row_name);
+	interval.row_key = throttled ? pair->detail : hash_name(interval.row_name);
 	return deliver(intervals, interval, pair->end_ns);
 }
 
@@ -113,31 +113,15 @@ static int take_idle(struct kr_intervals *intervals, const struct kutap_event *e
 int kr_intervals_take_event(struct kr_intervals *intervals, const struct kutap_event *event)
 {
 	const struct kr_panel *panel = intervals->panel;
-	enum kutap_layer layer;
+	enum kutap_layer layer = kr_event_layer(event);
 
-	switch (event->type) {
-	case KUTAP_EVENT_MARK:
-		layer = KUTAP_LAYER_MARKS;
-		break;
-	case KUTAP_EVENT_LOCK:
-		layer = KUTAP_LAYER_LOCKS;
-		break;
-	case KUTAP_EVENT_QUEUE:
-		layer = KUTAP_LAYER_QUEUES;
-		break;
-	case KUTAP_EVENT_THROTTLE:
-	case KUTAP_EVENT_UNTHROTTLE:
-		layer = KUTAP_LAYER_THROTTLING;
-		break;
-	case KUTAP_EVENT_IDLE_ENTER:
-	case KUTAP_EVENT_IDLE_EXIT:
-		if (!kr_shows(panel, KUTAP_LAYER_IDLE_STATES) || !kr_cpu_row(panel, event->cpu))
-			return 0;
-		return take_idle(intervals, event);
-	default:
+	if (!kr_shows(panel, layer))
 		return 0;
-	}
-	return kr_shows(panel, layer) ? kt_intervals_take(intervals->pairs, event) : 0;
+	if (layer == KUTAP_LAYER_IDLE_STATES)
+		return kr_cpu_row(panel, event->cpu) ? take_idle(intervals, event) : 0;
+	if (layer >= KUTAP_LAYER_MARKS && layer <= KUTAP_LAYER_THROTTLING)
+		return kt_intervals_take(intervals->pairs, event);
+	return 0;
 }
 
 /* KUtrace records no end of an idle state: the CPU's next busy span ends it. */
@@ -157,4 +141,19 @@ int kr_intervals_finish(struct kr_intervals *intervals)
 	for (uint32_t cpu = 0; cpu < intervals->panel->cpu_limit && !result; cpu++)
 		result = wake_cpu(intervals, cpu, end_ns);
 	return result;
+}
+
+bool kr_event_level(const struct kr_panel *panel, const struct kutap_event *event,
+		    struct kr_level *level)
+{
+	if (event->type == KUTAP_EVENT_FREQUENCY && kr_cpu_row(panel, event->code))
+		*level = (struct kr_level){ event->code, NULL, KUTAP_LAYER_FREQUENCY,
+					    UNIT_KILOHERTZ };
+	else if (event->type == KUTAP_EVENT_COUNTER)
+		*level = (struct kr_level){ hash_name(event->name), event->name,
+					    KUTAP_LAYER_COUNTERS,
+					    event->detail & 1 ? UNIT_BYTES : UNIT_NONE };
+	else
+		return false;
+	return kr_shows(panel, level->layer) && event->time_ns <= panel->ruler.to_ns;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Assigns the model's intervals, and the CPUs' idle states, to rows. */
+/* Assigns the model's intervals, the CPUs' idle states and counters to rows. */
 #ifndef KR_INTERVALS_H
 #define KR_INTERVALS_H
 
@@ -29,6 +29,16 @@ int kr_intervals_take_event(struct kr_intervals *intervals, const struct kutap_e
 int kr_intervals_take_span(struct kr_intervals *intervals, const struct kutap_span *span);
 int kr_intervals_finish(struct kr_intervals *intervals);
 
-uint64_t kr_hash_name(const char *name);
+/* What an event sets a counter to. The row's key and name are as in struct kr_interval. */
+struct kr_level {
+	uint64_t row_key;
+	const char *row_name;
+	enum kutap_layer layer;
+	enum kr_unit unit;
+};
+
+/* False unless the event sets a counter in one of the panel's layers. */
+bool kr_event_level(const struct kr_panel *panel, const struct kutap_event *event,
+		    struct kr_level *level);
 
 #endif

@@ -8,26 +8,6 @@
 
 #define SET(label, ...) snprintf(label, KR_LABEL_BYTES, __VA_ARGS__)
 
-static struct kr_words wait_words(uint32_t reason)
-{
-	static const struct kr_words reasons[] = {
-		[KUTAP_WAIT_UNKNOWN] = { "asleep", "asleep" },
-		[KUTAP_WAIT_CPU] = { "waiting for a CPU", "no CPU" },
-		[KUTAP_WAIT_LOCK] = { "waiting for a lock", "lock" },
-		[KUTAP_WAIT_DISK] = { "waiting for disk", "disk" },
-		[KUTAP_WAIT_NETWORK] = { "waiting for the network", "network" },
-		[KUTAP_WAIT_PIPE] = { "waiting for a pipe", "pipe" },
-		[KUTAP_WAIT_TIMER] = { "waiting for a timer", "timer" },
-		[KUTAP_WAIT_MEMORY] = { "waiting for memory", "memory" },
-		[KUTAP_WAIT_CHILD] = { "waiting for a child", "child" },
-		[KUTAP_WAIT_WORK] = { "waiting for work", "no work" },
-		[KUTAP_WAIT_STOPPED] = { "stopped", "stopped" },
-		[KUTAP_WAIT_LOST] = { "not known", "not known" },
-	};
-
-	return reasons[reason < ARRAY_SIZE(reasons) ? reason : KUTAP_WAIT_UNKNOWN];
-}
-
 void kr_describe_span(const struct kutap_span *span, const struct kr_label_parts *parts,
 		      char text[KR_LABEL_BYTES])
 {
@@ -41,9 +21,9 @@ void kr_describe_span(const struct kutap_span *span, const struct kr_label_parts
 		    kt_syscall_traits(span->name) & KT_SYSCALL_TAKES_FD ? parts->arg ?: "…" : "",
 		    *result ? " = " : "", result);
 	else if (span->kind == KUTAP_SPAN_WAIT && span->call_name && span->code != KUTAP_WAIT_CPU)
-		SET(text, "%s in %.100s", wait_words(span->code).phrase, parts->call);
+		SET(text, "%s in %.100s", kr_wait_style(span->code)->phrase, parts->call);
 	else if (span->kind == KUTAP_SPAN_WAIT)
-		SET(text, "%s", wait_words(span->code).phrase);
+		SET(text, "%s", kr_wait_style(span->code)->phrase);
 	else if (span->kind == KUTAP_SPAN_LOST)
 		SET(text, "%s%sevents lost", result, *result ? " " : "");
 	else if (span->kind == KUTAP_SPAN_KERNEL)
@@ -68,11 +48,11 @@ void kr_label_span(const struct kutap_span *span, const struct kr_label_parts *p
 		kr_describe_span(span, parts, description);
 	kr_label_with_duration(description, parts->duration, labels);
 	if (span->kind == KUTAP_SPAN_WAIT) {
-		struct kr_words reason = wait_words(span->code);
+		const struct kr_wait_style *reason = kr_wait_style(span->code);
 
-		SET(choices[1], "%s · %s", reason.phrase, parts->duration);
-		SET(choices[2], "%s · %s", reason.word, parts->duration);
-		SET(choices[3], "%s", reason.word);
+		SET(choices[1], "%s · %s", reason->phrase, parts->duration);
+		SET(choices[2], "%s · %s", reason->word, parts->duration);
+		SET(choices[3], "%s", reason->word);
 	} else if (own_code && row_names_thread) {
 		*choices[1] = '\0';
 	} else if (span->kind == KUTAP_SPAN_IDLE || span->kind == KUTAP_SPAN_UNRECORDED) {

@@ -2,7 +2,6 @@
 #include "picture/lane.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/util.h"
@@ -31,7 +30,7 @@ static double *shares_of(struct kr_lane *lane, enum kr_colour_class cls)
 
 static double share_in_column(int column, double left, double right)
 {
-	return (right < column + 1 ? right : column + 1) - (left > column ? left : column);
+	return MIN(right, column + 1) - MAX(left, column);
 }
 
 int kr_lane_fill(struct kr_lane *lane, double left, double right, enum kr_colour_class cls)
@@ -103,17 +102,15 @@ int kr_lane_add(struct kr_lane *lane, const struct kutap_span *span, enum kr_col
 /* The sum may have more columns than the lane, or as many. */
 int kr_lane_merge(struct kr_lane *sum, const struct kr_lane *lane)
 {
-	for (int cls = 0; cls < CLASS_COUNT; cls++) {
-		double *shares;
+	int columns = sum->ruler->columns;
 
-		if (!lane->shares[cls])
-			continue;
-		shares = shares_of(sum, cls);
-		if (!shares)
-			return -ENOMEM;
-		for (int column = 0; column < sum->ruler->columns; column++)
-			shares[column] += lane->shares[cls][column * lane->ruler->columns /
-							    sum->ruler->columns];
+	for (int cls = 0; cls < CLASS_COUNT; cls++) {
+		const double *shares = lane->shares[cls];
+
+		for (int column = 0; shares && column < columns; column++)
+			if (kr_lane_add_share(sum, column,
+					      shares[column * lane->ruler->columns / columns], cls))
+				return -ENOMEM;
 	}
 	return 0;
 }
@@ -153,28 +150,4 @@ void kr_owners_vote(struct kr_owner *owners, const struct kr_ruler *ruler,
 		else
 			*owner = (struct kr_owner){ span->thread, share - owner->lead };
 	}
-}
-
-struct kr_range *kr_ranges_new(const struct kr_ruler *ruler)
-{
-	struct kr_range *ranges = calloc(ruler->columns, sizeof(*ranges));
-
-	for (int column = 0; ranges && column < ruler->columns; column++)
-		ranges[column] = (struct kr_range){ INFINITY, -INFINITY };
-	return ranges;
-}
-
-void kr_ranges_extend(struct kr_range *ranges, const struct kr_ruler *ruler, int64_t from_ns,
-		      int64_t to_ns, double value)
-{
-	double right = kr_ruler_x(ruler, to_ns);
-	int column = (int)kr_ruler_x(ruler, from_ns);
-
-	if (column == ruler->columns)
-		column--;
-	/* Even a value that lasted no time reaches one column, so that no peak is missed. */
-	do {
-		ranges[column].low = fmin(ranges[column].low, value);
-		ranges[column].high = fmax(ranges[column].high, value);
-	} while (++column < right && column < ruler->columns);
 }

@@ -6,8 +6,6 @@
 #ifndef KR_LANE_H
 #define KR_LANE_H
 
-#include <stdbool.h>
-
 #include "picture/palette.h"
 
 /* Maps a window, in one trace's own time, to pixel columns. It may reach beyond the trace. */
@@ -38,12 +36,6 @@ struct kr_owner {
 	double lead;
 };
 
-/* The values that a counter took within a column; low is above high if it had none. */
-struct kr_range {
-	double low;
-	double high;
-};
-
 void kr_ruler_init(struct kr_ruler *ruler, int64_t from_ns, int64_t to_ns, int columns);
 
 /* From 0 to ruler->columns: times outside the window are moved to its edges. */
@@ -72,9 +64,5 @@ void kr_lane_free(struct kr_lane *lane);
 
 void kr_owners_vote(struct kr_owner *owners, const struct kr_ruler *ruler,
 		    const struct kutap_span *span);
-
-struct kr_range *kr_ranges_new(const struct kr_ruler *ruler);
-void kr_ranges_extend(struct kr_range *ranges, const struct kr_ruler *ruler, int64_t from_ns,
-		      int64_t to_ns, double value);
 
 #endif

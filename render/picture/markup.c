@@ -5,24 +5,19 @@
 #include <glib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/util.h"
-#include "picture/picture.h"
 
 #define REPLACEMENT 0xfffd
 #define BASE64_STEP 3072
 
-cairo_status_t kr_sink_write(void *context, const unsigned char *data, unsigned int bytes)
+static ssize_t write_stream(void *context, const char *data, size_t bytes)
 {
 	struct kr_sink *sink = context;
 
 	if (!sink->error && kt_write_all(sink->fd, data, bytes))
 		sink->error = errno;
-	return sink->error ? CAIRO_STATUS_WRITE_ERROR : CAIRO_STATUS_SUCCESS;
-}
-
-static ssize_t write_stream(void *sink, const char *data, size_t bytes)
-{
-	return kr_sink_write(sink, (const unsigned char *)data, bytes) ? 0 : (ssize_t)bytes;
+	return sink->error ? 0 : (ssize_t)bytes;
 }
 
 FILE *kr_sink_stream(struct kr_sink *sink)
@@ -46,6 +41,12 @@ int kr_check_cairo(cairo_status_t status, struct kutap_error *error)
 		return 0;
 	return kt_fail(error, status == CAIRO_STATUS_NO_MEMORY ? -ENOMEM : -EINVAL,
 		       "Cairo could not draw the picture: %s", cairo_status_to_string(status));
+}
+
+cairo_status_t kr_cairo_write(void *file, const unsigned char *data, unsigned int bytes)
+{
+	fwrite(data, 1, bytes, file);
+	return CAIRO_STATUS_SUCCESS;
 }
 
 /* What XML forbids, breaks the line, or reorders the text around it. */

@@ -22,14 +22,16 @@ struct kr_sink {
 	int error;
 };
 
-/* A cairo_write_func_t, whose context is a sink. */
-cairo_status_t kr_sink_write(void *sink, const unsigned char *data, unsigned int bytes);
 /* NULL if memory ran out. Closing the stream leaves the descriptor open. */
 FILE *kr_sink_stream(struct kr_sink *sink);
 /* Returns 0, or describes the failure to write `what`. */
 int kr_sink_check(const struct kr_sink *sink, const char *what, struct kutap_error *error);
 /* The same for what Cairo says. */
 int kr_check_cairo(cairo_status_t status, struct kutap_error *error);
+/* A cairo_write_func_t for a FILE, which keeps any failure for its owner to check. */
+cairo_status_t kr_cairo_write(void *file, const unsigned char *data, unsigned int bytes);
+/* png_file.c. The image is in CAIRO_FORMAT_RGB24. */
+cairo_status_t kr_encode_png(cairo_surface_t *image, FILE *file);
 
 /* Room for KR_TEXT_BYTES in which every byte had to be replaced. */
 #define KR_CLEAN_BYTES (3 * KR_TEXT_BYTES + 8)

@@ -9,7 +9,6 @@
 
 #include "picture/draw.h"
 #include "picture/markup.h"
-#include "picture/png_file.h"
 
 #define MAX_IMAGE_SIDE 32767 /* Cairo's limit */
 #define MAX_IMAGE_PIXELS 100e6
@@ -97,20 +96,19 @@ cairo_status_t kr_finish_surface(cairo_surface_t *surface, cairo_status_t status
 	return status;
 }
 
-cairo_status_t kr_write_png(const struct kutap_picture *picture, cairo_write_func_t write,
-			    void *context)
+cairo_status_t kr_write_png(const struct kutap_picture *picture, FILE *file)
 {
 	cairo_surface_t *image = new_image(picture, picture->options.scale);
 	cairo_status_t status = draw_on(picture, image, picture->options.scale, true);
 
-	return kr_finish_surface(image, status ?: kr_encode_png(image, write, context));
+	return kr_finish_surface(image, status ?: kr_encode_png(image, file));
 }
 
-static cairo_status_t write_pdf(const struct kutap_picture *picture, struct kr_sink *sink)
+static cairo_status_t write_pdf(const struct kutap_picture *picture, FILE *file)
 {
 	double scale = picture->options.scale * POINTS_IN_A_PIXEL;
 	cairo_surface_t *page = cairo_pdf_surface_create_for_stream(
-		kr_sink_write, sink, picture->options.width * scale, picture->height * scale);
+		kr_cairo_write, file, picture->options.width * scale, picture->height * scale);
 
 	return kr_finish_surface(page, draw_on(picture, page, scale, true));
 }
@@ -157,7 +155,7 @@ static char *make_svg_text(const struct kutap_picture *picture, size_t *bytes)
 	if (!svg)
 		return NULL;
 	fprintf(svg, "<g transform=\"scale(%lde-6)\">\n", lround(picture->options.scale * 1e6));
-	kr_begin_svg_text(svg);
+	fputs("<g font-family=\"" KR_FONT_FAMILIES "\" xml:space=\"preserve\">\n", svg);
 	kr_draw(picture, &(struct kr_painter){ PASS_SVG_TEXT, picture->fonts, .svg = svg });
 	fputs("</g>\n</g>\n</svg>\n", svg);
 	failed = ferror(svg);
@@ -193,7 +191,7 @@ static cairo_status_t fit_svg_shapes(const struct kutap_picture *picture, struct
 	return status ?: buffer->used > buffer->limit ? CAIRO_STATUS_INVALID_SIZE : 0;
 }
 
-static cairo_status_t write_svg(const struct kutap_picture *picture, struct kr_sink *sink)
+static cairo_status_t write_svg(const struct kutap_picture *picture, FILE *file)
 {
 	/* Whoever asks for a larger picture than the default expects a larger file. */
 	double enlargement = fmax(1, (double)picture->options.width / KR_DEFAULT_WIDTH) *
@@ -210,8 +208,8 @@ static cairo_status_t write_svg(const struct kutap_picture *picture, struct kr_s
 	if (!status)
 		end = memrchr(shapes.bytes, '<', shapes.used); /* of </svg> */
 	if (end) {
-		kr_sink_write(sink, (unsigned char *)shapes.bytes, end - shapes.bytes);
-		kr_sink_write(sink, (unsigned char *)text, text_bytes);
+		fwrite(shapes.bytes, 1, end - shapes.bytes, file);
+		fwrite(text, 1, text_bytes, file);
 	}
 	free(shapes.bytes);
 	free(text);
@@ -221,9 +219,15 @@ static cairo_status_t write_svg(const struct kutap_picture *picture, struct kr_s
 int kutap_picture_write(struct kutap_picture *picture, uint32_t format, int fd,
 			struct kutap_error *error)
 {
+	static cairo_status_t (*const writers[])(const struct kutap_picture *, FILE *) = {
+		[KUTAP_PICTURE_PNG] = kr_write_png,
+		[KUTAP_PICTURE_SVG] = write_svg,
+		[KUTAP_PICTURE_PDF] = write_pdf,
+	};
 	double scale = picture->options.scale;
 	struct kr_sink sink = { .fd = fd };
 	cairo_status_t status;
+	FILE *file;
 
 	if (format == KUTAP_PICTURE_PNG && !fits_an_image(picture, scale))
 		return kt_fail(
@@ -231,13 +235,12 @@ int kutap_picture_write(struct kutap_picture *picture, uint32_t format, int fd,
 			"a PNG of %.0f by %.0f pixels is too large (at most %d a side, and %.0f million in all); lower the width, the scale or the number of rows",
 			picture->options.width * scale, picture->height * scale, MAX_IMAGE_SIDE,
 			MAX_IMAGE_PIXELS / 1e6);
-	if (format == KUTAP_PICTURE_PNG)
-		status = kr_write_png(picture, kr_sink_write, &sink);
-	else if (format == KUTAP_PICTURE_SVG)
-		status = write_svg(picture, &sink);
-	else if (format == KUTAP_PICTURE_PDF)
-		status = write_pdf(picture, &sink);
-	else
+	if (format >= ARRAY_SIZE(writers))
 		return kt_too_new(error, "picture format");
+	file = kr_sink_stream(&sink);
+	if (!file)
+		return kr_check_cairo(CAIRO_STATUS_NO_MEMORY, error);
+	status = writers[format](picture, file);
+	fclose(file);
 	return kr_sink_check(&sink, "the picture", error) ?: kr_check_cairo(status, error);
 }

@@ -13,9 +13,6 @@
 #include "base/error.h"
 #include "picture/markup.h"
 
-/* The others are no wider, so an SVG's labels still fit for a reader who lacks the first. */
-#define FAMILIES "DejaVu Sans,Helvetica,Arial,sans-serif"
-#define STRIPE_PITCH 7
 #define ELLIPSIS "…"
 /* Several times what Pango needs: a heap, and threads in which it looks fonts up. */
 #define TEXT_HEAP_BYTES (16 << 20)
@@ -52,13 +49,14 @@ bool kr_has_memory_for_text(void)
 	return room != MAP_FAILED && !munmap(room, bytes);
 }
 
-static struct kr_fonts *create_fonts(void)
+int kr_fonts_new(struct kr_fonts **result, struct kutap_error *error)
 {
-	struct kr_fonts *fonts = calloc(1, sizeof(*fonts));
+	struct kr_fonts *fonts = kr_has_memory_for_text() ? calloc(1, sizeof(*fonts)) : NULL;
 	cairo_font_options_t *options;
 
+	*result = NULL;
 	if (!fonts)
-		return NULL;
+		return kt_no_memory(error);
 	fonts->map = pango_cairo_font_map_new();
 	fonts->context = pango_font_map_create_context(fonts->map);
 	/* Unhinted, a text is as wide at any scale and in any format as it was measured to be. */
@@ -72,7 +70,7 @@ static struct kr_fonts *create_fonts(void)
 	for (int font = 0; font < FONT_COUNT; font++) {
 		PangoFontDescription *description = pango_font_description_new();
 
-		pango_font_description_set_family(description, FAMILIES);
+		pango_font_description_set_family(description, KR_FONT_FAMILIES);
 		pango_font_description_set_absolute_size(description,
 							 faces[font].pixels * PANGO_SCALE);
 		if (faces[font].bold)
@@ -82,16 +80,6 @@ static struct kr_fonts *create_fonts(void)
 		pango_layout_set_auto_dir(fonts->layouts[font], FALSE);
 		pango_font_description_free(description);
 	}
-	return fonts;
-}
-
-int kr_fonts_new(struct kr_fonts **result, struct kutap_error *error)
-{
-	struct kr_fonts *fonts = kr_has_memory_for_text() ? create_fonts() : NULL;
-
-	*result = NULL;
-	if (!fonts)
-		return kt_no_memory(error);
 	/* Without a font, Pango draws a box for each character and reports nothing. */
 	pango_layout_set_text(fonts->layouts[FONT_BODY], "CPU 0", -1);
 	if (pango_layout_get_unknown_glyphs_count(fonts->layouts[FONT_BODY])) {
@@ -138,25 +126,6 @@ void kr_box(const struct kr_painter *painter, double x, double y, double width, 
 	kr_set_colour(painter->cairo, colour, 1);
 	cairo_rectangle(painter->cairo, x, y, width, height);
 	cairo_fill(painter->cairo);
-}
-
-void kr_hatch(cairo_t *cairo, double x, double y, double width, double height, uint32_t ground,
-	      uint32_t stripes)
-{
-	cairo_save(cairo);
-	kr_set_colour(cairo, ground, 1);
-	cairo_fill_preserve(cairo);
-	cairo_clip(cairo);
-	/* Stripes lie where x + y is a multiple of the pitch, so they run on across rows. */
-	for (int sum = (int)(x + y) / STRIPE_PITCH * STRIPE_PITCH; sum < x + y + width + height + 2;
-	     sum += STRIPE_PITCH) {
-		cairo_move_to(cairo, sum - y + 1, y - 1);
-		cairo_rel_line_to(cairo, -height - 2, height + 2);
-	}
-	kr_set_colour(cairo, stripes, 1);
-	cairo_set_line_width(cairo, 1.2);
-	cairo_stroke(cairo);
-	cairo_restore(cairo);
 }
 
 /* Leaves the text in the font's layout. */
@@ -251,9 +220,4 @@ int kr_paragraph(const struct kr_painter *painter, struct kr_pen pen, double x, 
 		text += strspn(text, " ");
 	}
 	return count;
-}
-
-void kr_begin_svg_text(FILE *svg)
-{
-	fputs("<g font-family=\"" FAMILIES "\" xml:space=\"preserve\">\n", svg);
 }

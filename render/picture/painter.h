@@ -14,6 +14,8 @@
 #include <kutap/base.h>
 
 #define KR_TEXT_BYTES 640
+/* The others are no wider, so an SVG's labels still fit for a reader who lacks the first. */
+#define KR_FONT_FAMILIES "DejaVu Sans,Helvetica,Arial,sans-serif"
 
 enum kr_font {
 	FONT_SMALL,
@@ -58,9 +60,6 @@ void kr_fonts_free(struct kr_fonts *fonts);
 void kr_set_colour(cairo_t *cairo, uint32_t colour, double opacity);
 void kr_box(const struct kr_painter *painter, double x, double y, double width, double height,
 	    uint32_t colour);
-/* Fills the current path, which lies within the box, and rules it with slanting stripes. */
-void kr_hatch(cairo_t *cairo, double x, double y, double width, double height, uint32_t ground,
-	      uint32_t stripes);
 
 /* Any bytes will do as text. `middle` is the height of the line's centre. */
 double kr_text_width(const struct kr_painter *painter, enum kr_font font, const char *text);
@@ -72,8 +71,5 @@ double kr_text_within(const struct kr_painter *painter, struct kr_pen pen, doubl
 /* Breaks it at spaces, and returns the number of lines. */
 int kr_paragraph(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
 		 double room, double line_height, const char *text);
-
-/* Opens the <g> element that PASS_SVG_TEXT writes into. */
-void kr_begin_svg_text(FILE *svg);
 
 #endif

@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#include "base/util.h"
+
 static const struct {
 	uint32_t by_theme[2];
 	const char *meaning;
@@ -60,7 +62,7 @@ static const struct kr_palette palettes[] = {
 
 const struct kr_palette *kr_palette(uint32_t theme)
 {
-	return theme < sizeof(palettes) / sizeof(*palettes) ? &palettes[theme] : NULL;
+	return theme < ARRAY_SIZE(palettes) ? &palettes[theme] : NULL;
 }
 
 uint32_t kr_class_colour(const struct kr_palette *palette, enum kr_colour_class cls)
@@ -73,29 +75,27 @@ const char *kr_class_meaning(enum kr_colour_class cls)
 	return classes[cls].meaning;
 }
 
-enum kr_colour_class kr_wait_class(uint32_t reason)
+const struct kr_wait_style *kr_wait_style(uint32_t reason)
 {
-	switch (reason) {
-	case KUTAP_WAIT_CPU:
-		return CLASS_WAIT_CPU;
-	case KUTAP_WAIT_LOCK:
-		return CLASS_WAIT_LOCK;
-	case KUTAP_WAIT_DISK:
-		return CLASS_WAIT_DISK;
-	case KUTAP_WAIT_NETWORK:
-		return CLASS_WAIT_NETWORK;
-	case KUTAP_WAIT_PIPE:
-		return CLASS_WAIT_PIPE;
-	case KUTAP_WAIT_MEMORY:
-		return CLASS_WAIT_MEMORY;
-	case KUTAP_WAIT_LOST:
-		return CLASS_LOST;
-	default:
-		return CLASS_WAIT_OTHER;
-	}
+	static const struct kr_wait_style reasons[] = {
+		[KUTAP_WAIT_UNKNOWN] = { CLASS_WAIT_OTHER, "asleep", "asleep" },
+		[KUTAP_WAIT_CPU] = { CLASS_WAIT_CPU, "waiting for a CPU", "no CPU" },
+		[KUTAP_WAIT_LOCK] = { CLASS_WAIT_LOCK, "waiting for a lock", "lock" },
+		[KUTAP_WAIT_DISK] = { CLASS_WAIT_DISK, "waiting for disk", "disk" },
+		[KUTAP_WAIT_NETWORK] = { CLASS_WAIT_NETWORK, "waiting for the network", "network" },
+		[KUTAP_WAIT_PIPE] = { CLASS_WAIT_PIPE, "waiting for a pipe", "pipe" },
+		[KUTAP_WAIT_TIMER] = { CLASS_WAIT_OTHER, "waiting for a timer", "timer" },
+		[KUTAP_WAIT_MEMORY] = { CLASS_WAIT_MEMORY, "waiting for memory", "memory" },
+		[KUTAP_WAIT_CHILD] = { CLASS_WAIT_OTHER, "waiting for a child", "child" },
+		[KUTAP_WAIT_WORK] = { CLASS_WAIT_OTHER, "waiting for work", "no work" },
+		[KUTAP_WAIT_STOPPED] = { CLASS_WAIT_OTHER, "stopped", "stopped" },
+		[KUTAP_WAIT_LOST] = { CLASS_LOST, "not known", "not known" },
+	};
+
+	return &reasons[reason < ARRAY_SIZE(reasons) ? reason : KUTAP_WAIT_UNKNOWN];
 }
 
-/* By id alone, so that it survives zooming and renaming. The golden angle parts siblings. */
+/* By id alone, so it survives zooming and renaming. Consecutive ids are a golden angle apart. */
 uint32_t kr_thread_colour(const struct kutap_thread *thread)
 {
 	static const uint32_t wheel[] = { 0xe0607e, 0xe08a4c, 0xd9b520, 0x7fa832, 0x3d9f6e,

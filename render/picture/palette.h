@@ -43,10 +43,16 @@ struct kr_palette {
 	uint32_t counter;
 };
 
+/* How a reason for waiting is drawn, and its label at length and in short. */
+struct kr_wait_style {
+	enum kr_colour_class cls;
+	const char *phrase, *word;
+};
+
 const struct kr_palette *kr_palette(uint32_t theme);
 uint32_t kr_class_colour(const struct kr_palette *palette, enum kr_colour_class cls);
 const char *kr_class_meaning(enum kr_colour_class cls);
-enum kr_colour_class kr_wait_class(uint32_t reason);
+const struct kr_wait_style *kr_wait_style(uint32_t reason);
 uint32_t kr_thread_colour(const struct kutap_thread *thread);
 
 /* For text drawn on that class's colour. */

@@ -6,7 +6,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/abi.h"
 #include "picture/words.h"
@@ -37,28 +36,6 @@ void kr_note(struct kr_panel *panel, bool is_warning, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(note->text + used, sizeof(note->text) - used, format, arguments);
 	va_end(arguments);
-}
-
-/* For names that last as long as their trace, so that the answer can be kept by address. */
-bool kr_name_is_highlighted(struct kutap_picture *picture, const char *name)
-{
-	uint64_t hash = (uintptr_t)name * UINT64_C(0x9e3779b97f4a7c15);
-	struct kr_match *match = &picture->matches[(hash >> 40) % ARRAY_SIZE(picture->matches)];
-
-	if (match->name != name)
-		*match = (struct kr_match){ name, !regexec(&picture->highlight, name, 0, NULL, 0) };
-	return match->matches;
-}
-
-const char *kutap_layer_name(uint32_t layer)
-{
-	static const char *const names[KR_LAYER_COUNT] = {
-		"cpus",	 "threads",	"rpcs",	      "wakeups",  "marks",
-		"locks", "queues",	"throttling", "counters", "frequency",
-		"ipc",	 "idle-states", "samples",    "packets",  "tracepoints",
-	};
-
-	return layer < KR_LAYER_COUNT ? names[layer] : NULL;
 }
 
 static int check_sizes(struct kutap_picture_options *options, struct kutap_error *error)
@@ -306,10 +283,8 @@ int kr_picture_build(struct kutap_picture *picture, struct kutap_error *error)
 	for (size_t i = 0; !result && i < picture->panel_count; i++)
 		result = read_panel(&picture->panels[i], error);
 	if (!result)
-		result = kr_check_something_shows(picture, error);
-	if (result)
-		return result;
-	result = kr_fonts_new(&picture->fonts, error);
+		result = kr_check_something_shows(picture, error)
+				 ?: kr_fonts_new(&picture->fonts, error);
 	if (!result)
 		kr_lay_out(picture);
 	return result;

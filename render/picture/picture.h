@@ -5,7 +5,7 @@
  *
  *   cpus.c         one fast pass, in any order, fills the CPUs' rows
  *   choose_rows.c  an ordered pass chooses the threads and RPCs that get rows
- *   detail.c       another fills those rows, the overlays and (in tracks.c) the other rows
+ *   detail.c       another fills those rows, the overlays and the rows of intervals and counters
  *   layout.c       places the rows, and writes the header and notes
  *
  * After that it never changes, and draw.h turns it into shapes and text.
@@ -59,11 +59,16 @@ enum kr_unit {
 	UNIT_THOUSANDTHS
 };
 
+/* The values that a counter took within a column; low is above high if it had none. */
+struct kr_range {
+	double low;
+	double high;
+};
+
 struct kr_counter {
-	struct kr_range *ranges;
+	struct kr_range *ranges; /* NULL until it has a value in the window */
 	enum kr_unit unit;
 	bool started; /* it has a value, which may date from before the window */
-	bool seen; /* it had one in the window */
 	int64_t since_ns;
 	int64_t value;
 	int64_t least;
@@ -86,7 +91,6 @@ struct kr_row {
 	uint64_t key; /* a CPU's or RPC's id, or a hash of the name */
 	double weight; /* the heaviest rows are kept */
 	const struct kutap_thread *thread;
-	int64_t queued_ns; /* how long that thread waited for a CPU */
 	uint32_t cpu_count; /* of the CPUs that share the row */
 
 	struct kr_lane lanes[KR_MAX_LANES];
@@ -220,20 +224,17 @@ int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
 		     struct kutap_error *error);
 /* Reads its traces and lays it out. */
 int kr_picture_build(struct kutap_picture *picture, struct kutap_error *error);
-bool kr_name_is_highlighted(struct kutap_picture *picture, const char *name);
 
 /* rows.c. Those that return a pointer give NULL when memory runs out. */
 struct kr_row *kr_row_new(struct kr_panel *panel, enum kutap_layer layer);
-void kr_row_clear(struct kr_row *row);
 void kr_group_keep_heaviest(struct kr_group *group, size_t count);
 void kr_panel_clear(struct kr_panel *panel);
 bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span);
-int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
-	       enum kr_pin_kind kind, const char *label);
 
-/* Whether the event is one to draw as a pin or an arrow, and in which layer. */
-bool kr_instant_layer(const struct kr_panel *panel, const struct kutap_event *event,
-		      enum kutap_layer *layer);
+/* The layer that shows an event, or KUTAP_LAYER_CPUS if no other does. */
+enum kutap_layer kr_event_layer(const struct kutap_event *event);
+/* Whether the event is one to draw as a pin or an arrow. */
+bool kr_shows_instant(const struct kr_panel *panel, const struct kutap_event *event);
 
 /* The part of the window that the trace covers. False if there is none. */
 bool kr_panel_window(const struct kr_panel *panel, struct kutap_selection *selection);
@@ -259,7 +260,7 @@ static inline struct kr_thread_state *kr_thread_state(struct kr_panel *panel,
 static inline enum kr_colour_class kr_span_class(struct kr_panel *panel,
 						 const struct kutap_span *span)
 {
-	enum kr_colour_class cls = span->kind == KUTAP_SPAN_WAIT ? kr_wait_class(span->code)
+	enum kr_colour_class cls = span->kind == KUTAP_SPAN_WAIT ? kr_wait_style(span->code)->cls
 								 : kr_kind_class(span->kind);
 
 	if (!(panel->picture->selects_threads | panel->picture->highlights) || cls >= CLASS_LOST ||
@@ -294,8 +295,7 @@ static inline bool kr_panel_is_cheap(const struct kr_panel *panel)
 
 /* output.c. The first finishes and destroys a surface, and returns the first failure. */
 cairo_status_t kr_finish_surface(cairo_surface_t *surface, cairo_status_t status);
-cairo_status_t kr_write_png(const struct kutap_picture *picture, cairo_write_func_t write,
-			    void *context);
+cairo_status_t kr_write_png(const struct kutap_picture *picture, FILE *file);
 
 /* The steps. They may return -ENOMEM without filling in the error. */
 int kr_add_cpu_rows(struct kr_panel *panel);

@@ -1,30 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Cairo's own writer tries five filters on each row, which takes longer than drawing a window. */
-#include "picture/png_file.h"
-
 #include <png.h>
+
+#include "picture/markup.h"
 
 #define DEFLATE_LEVEL 3
 
-struct destination {
-	cairo_write_func_t write;
-	void *context;
-	cairo_status_t status;
-};
-
-static void write_bytes(png_struct *png, png_byte *data, size_t bytes)
-{
-	struct destination *destination = png_get_io_ptr(png);
-
-	if (!destination->status)
-		destination->status = destination->write(destination->context, data, bytes);
-}
-
-/* libpng's defaults for these three would use stdio. */
-static void flush_nothing(png_struct *png)
-{
-}
-
+/* libpng's defaults for these two would print to stderr. */
 static void ignore_warning(png_struct *png, const char *message)
 {
 }
@@ -52,7 +34,7 @@ static void encode(png_struct *png, png_info *info, cairo_surface_t *image)
 	png_write_end(png, info);
 }
 
-/* With a sound image, only an allocation can fail inside libpng. */
+/* With a sound image, only an allocation or a write can fail, and a sink reports the latter. */
 static cairo_status_t try_encoding(png_struct *png, png_info *info, cairo_surface_t *image)
 {
 	if (setjmp(png_jmpbuf(png)))
@@ -61,19 +43,18 @@ static cairo_status_t try_encoding(png_struct *png, png_info *info, cairo_surfac
 	return CAIRO_STATUS_SUCCESS;
 }
 
-cairo_status_t kr_encode_png(cairo_surface_t *image, cairo_write_func_t write, void *context)
+cairo_status_t kr_encode_png(cairo_surface_t *image, FILE *file)
 {
 	png_struct *png =
 		png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, give_up, ignore_warning);
 	png_info *info = png ? png_create_info_struct(png) : NULL;
-	struct destination destination = { write, context };
 	cairo_status_t status = CAIRO_STATUS_NO_MEMORY;
 
 	if (info) {
 		cairo_surface_flush(image);
-		png_set_write_fn(png, &destination, write_bytes, flush_nothing);
+		png_init_io(png, file);
 		status = try_encoding(png, info, image);
 	}
 	png_destroy_write_struct(&png, &info);
-	return status ?: destination.status;
+	return status;
 }

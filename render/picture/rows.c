@@ -2,8 +2,6 @@
 /* What the passes over a trace share: rows, per-thread state, and the choice of colour classes. */
 #include "picture/picture.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +24,7 @@ struct kr_row *kr_row_new(struct kr_panel *panel, enum kutap_layer layer)
 	return row;
 }
 
-void kr_row_clear(struct kr_row *row)
+static void clear_row(struct kr_row *row)
 {
 	for (int i = 0; i < KR_MAX_LANES; i++)
 		kr_lane_free(&row->lanes[i]);
@@ -39,7 +37,7 @@ static void drop_last_row(struct kr_group *group)
 {
 	struct kr_row *row = group->rows[--group->count];
 
-	kr_row_clear(row);
+	clear_row(row);
 	free(row);
 }
 
@@ -70,53 +68,45 @@ void kr_panel_clear(struct kr_panel *panel)
 			drop_last_row(&panel->groups[layer]);
 		free(panel->groups[layer].rows);
 	}
-	kr_row_clear(&panel->all_cpus);
+	clear_row(&panel->all_cpus);
 	free(panel->row_of_cpu);
 	free(panel->threads);
 	free(panel->arrows);
 }
 
+/* For names that last as long as their trace, so that the answer can be kept by address. */
+static bool is_highlighted(struct kutap_picture *picture, const char *name)
+{
+	uint64_t hash = (uintptr_t)name * UINT64_C(0x9e3779b97f4a7c15);
+	struct kr_match *match = &picture->matches[(hash >> 40) % ARRAY_SIZE(picture->matches)];
+
+	if (match->name != name)
+		*match = (struct kr_match){ name, !regexec(&picture->highlight, name, 0, NULL, 0) };
+	return match->matches;
+}
+
+static bool is_selected(const struct kr_panel *panel, const struct kutap_thread *thread)
+{
+	return !panel->picture->selects_threads ||
+	       (thread->index < panel->thread_count && panel->threads[thread->index].selected);
+}
+
 bool kr_is_muted(struct kr_panel *panel, const struct kutap_span *span)
 {
 	struct kutap_picture *picture = panel->picture;
-	uint32_t index = span->thread->index;
 
-	if (picture->selects_threads &&
-	    (index >= panel->thread_count || !panel->threads[index].selected))
+	if (!is_selected(panel, span->thread))
 		return true;
-	return picture->highlights && !kr_name_is_highlighted(picture, span->name) &&
-	       !(index && kr_name_is_highlighted(picture, span->thread->name)) &&
-	       !(span->call_name && kr_name_is_highlighted(picture, span->call_name));
-}
-
-int kr_row_pin(struct kr_row *row, const struct kr_ruler *ruler, int64_t time_ns,
-	       enum kr_pin_kind kind, const char *label)
-{
-	struct kr_pin *pin;
-
-	if (!row->pins)
-		row->pins = calloc(ruler->columns / KR_PIN_COLUMNS + 1, sizeof(*row->pins));
-	if (!row->pins)
-		return -ENOMEM;
-	pin = &row->pins[(int)kr_ruler_x(ruler, time_ns) / KR_PIN_COLUMNS];
-	if (pin->count && strncmp(pin->label, label, sizeof(pin->label) - 1) != 0)
-		pin->mixed = true;
-	if (!pin->count++ || kind < pin->kind) {
-		pin->time_ns = time_ns;
-		pin->kind = kind;
-		snprintf(pin->label, sizeof(pin->label), "%s", label);
-	}
-	return 0;
+	return picture->highlights && !is_highlighted(picture, span->name) &&
+	       !(span->thread->index && is_highlighted(picture, span->thread->name)) &&
+	       !(span->call_name && is_highlighted(picture, span->call_name));
 }
 
 bool kr_panel_window(const struct kr_panel *panel, struct kutap_selection *selection)
 {
-	const struct kr_ruler *ruler = &panel->ruler;
-	int64_t end_ns = panel->info->duration_ns;
-
 	selection->size = sizeof(*selection);
-	selection->from_ns = ruler->from_ns > 0 ? ruler->from_ns : 0;
-	selection->to_ns = ruler->to_ns < end_ns ? ruler->to_ns : end_ns;
+	selection->from_ns = MAX(panel->ruler.from_ns, 0);
+	selection->to_ns = MIN(panel->ruler.to_ns, panel->info->duration_ns);
 	return selection->from_ns < selection->to_ns;
 }
 
@@ -159,38 +149,40 @@ static bool is_of_interest(const struct kr_panel *panel, const struct kutap_thre
 	for (size_t i = 0; i < options->row_tid_count; i++)
 		if (options->row_tids[i] == thread->tid)
 			return true;
-	if (options->row_tid_count)
-		return false;
-	return !panel->picture->selects_threads ||
-	       (thread->index < panel->thread_count && panel->threads[thread->index].selected);
+	return !options->row_tid_count && is_selected(panel, thread);
 }
 
-bool kr_instant_layer(const struct kr_panel *panel, const struct kutap_event *event,
-		      enum kutap_layer *layer)
+enum kutap_layer kr_event_layer(const struct kutap_event *event)
 {
-	switch (event->type) {
-	case KUTAP_EVENT_WAKEUP:
-		*layer = KUTAP_LAYER_WAKEUPS;
-		break;
-	case KUTAP_EVENT_MARK:
-		*layer = KUTAP_LAYER_MARKS;
-		break;
-	case KUTAP_EVENT_TRACEPOINT:
-		*layer = KUTAP_LAYER_TRACEPOINTS;
-		break;
-	case KUTAP_EVENT_PACKET:
-	case KUTAP_EVENT_MESSAGE:
-		*layer = KUTAP_LAYER_PACKETS;
-		break;
-	case KUTAP_EVENT_SAMPLE:
-		*layer = KUTAP_LAYER_SAMPLES;
-		/* A bare address tells few readers anything. */
-		if (!*event->name && !(panel->picture->options.show_layers & KUTAP_BIT(*layer)))
-			return false;
-		break;
-	default:
+	static const uint8_t layers[] = {
+		[KUTAP_EVENT_WAKEUP] = KUTAP_LAYER_WAKEUPS,
+		[KUTAP_EVENT_MARK] = KUTAP_LAYER_MARKS,
+		[KUTAP_EVENT_LOCK] = KUTAP_LAYER_LOCKS,
+		[KUTAP_EVENT_QUEUE] = KUTAP_LAYER_QUEUES,
+		[KUTAP_EVENT_THROTTLE] = KUTAP_LAYER_THROTTLING,
+		[KUTAP_EVENT_UNTHROTTLE] = KUTAP_LAYER_THROTTLING,
+		[KUTAP_EVENT_IDLE_ENTER] = KUTAP_LAYER_IDLE_STATES,
+		[KUTAP_EVENT_IDLE_EXIT] = KUTAP_LAYER_IDLE_STATES,
+		[KUTAP_EVENT_SAMPLE] = KUTAP_LAYER_SAMPLES,
+		[KUTAP_EVENT_PACKET] = KUTAP_LAYER_PACKETS,
+		[KUTAP_EVENT_MESSAGE] = KUTAP_LAYER_PACKETS,
+		[KUTAP_EVENT_TRACEPOINT] = KUTAP_LAYER_TRACEPOINTS,
+	};
+
+	return event->type < ARRAY_SIZE(layers) ? layers[event->type] : KUTAP_LAYER_CPUS;
+}
+
+bool kr_shows_instant(const struct kr_panel *panel, const struct kutap_event *event)
+{
+	enum kutap_layer layer = kr_event_layer(event);
+
+	if (layer != KUTAP_LAYER_WAKEUPS && layer != KUTAP_LAYER_MARKS &&
+	    layer < KUTAP_LAYER_SAMPLES)
 		return false;
-	}
-	return kr_shows(panel, *layer) && kr_in_window(panel, event->time_ns) &&
+	/* A bare address tells few readers anything. */
+	if (layer == KUTAP_LAYER_SAMPLES && !*event->name &&
+	    !(panel->picture->options.show_layers & KUTAP_BIT(layer)))
+		return false;
+	return kr_shows(panel, layer) && kr_in_window(panel, event->time_ns) &&
 	       (is_of_interest(panel, event->thread) || is_of_interest(panel, event->other));
 }

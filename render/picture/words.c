@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "picture/words.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -83,7 +82,7 @@ char *kr_format_clock(const struct kutap_info *info, int64_t unix_ns, int64_t st
 	return text;
 }
 
-char *kr_format_date(const struct kutap_info *info, int64_t unix_ns, char text[KR_WORD_BYTES])
+static char *format_date(const struct kutap_info *info, int64_t unix_ns, char text[KR_WORD_BYTES])
 {
 	struct tm fields = local_time(info, unix_ns);
 	int minutes = abs(info->utc_offset_s / 60);
@@ -123,7 +122,7 @@ void kr_describe_window(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
 	}
 	if (info->start_unix_ns)
 		kr_append(facts, "%s",
-			  kr_format_date(info, kr_wall_ns(panel, panel->ruler.from_ns), date));
+			  format_date(info, kr_wall_ns(panel, panel->ruler.from_ns), date));
 	if (alone && panel->ruler.to_ns - panel->ruler.from_ns < info->duration_ns)
 		kr_append(facts, "part of a recording of %s", DURATION_TEXT(info->duration_ns));
 }
@@ -136,33 +135,33 @@ void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
 	kr_append(facts, "%s", info->host);
 	kr_append(facts, "%s%s", *info->kernel ? "Linux " : "", info->kernel);
 	if (panel->offset_ns)
-		kr_append(
-			facts, "clock moved %s by %s", panel->offset_ns > 0 ? "on" : "back",
-			DURATION_TEXT(panel->offset_ns > 0 ? panel->offset_ns : -panel->offset_ns));
+		kr_append(facts, "clock moved %s by %s", panel->offset_ns > 0 ? "on" : "back",
+			  DURATION_TEXT(llabs(panel->offset_ns)));
 }
 
-struct kr_words kr_layer_words(enum kutap_layer layer)
-{
-	static const struct kr_words layers[KR_LAYER_COUNT] = {
-		[KUTAP_LAYER_CPUS] = { "what each was doing", "CPUs" },
-		[KUTAP_LAYER_THREADS] = { "when each ran, and what it waited for", "Threads" },
-		[KUTAP_LAYER_RPCS] = { "the work and the waiting in each RPC, longest first",
-				       "Requests" },
-		[KUTAP_LAYER_MARKS] = { "as the program named them", "Marked intervals" },
-		[KUTAP_LAYER_LOCKS] = { "who held each (strong colour) and who waited (weak)",
-					"Locks" },
-		[KUTAP_LAYER_QUEUES] = { "how long each item stood in line", "Queues" },
-		[KUTAP_LAYER_THROTTLING] = { "when a cgroup had used up its CPU quota",
-					     "Throttling" },
-		[KUTAP_LAYER_COUNTERS] = { "each scaled to its own peak", "Counters" },
-		[KUTAP_LAYER_FREQUENCY] = { "all on one scale, from zero", "CPU frequency" },
-		[KUTAP_LAYER_IPC] = { "all on one scale, from zero", "Instructions a cycle" },
-		[KUTAP_LAYER_IDLE_STATES] = { "a higher number is a deeper sleep", "Idle states" },
-		[KUTAP_LAYER_WAKEUPS] = { "wakeup, from the waker to the woken", "Wakeups" },
-		[KUTAP_LAYER_SAMPLES] = { "PC sample", "PC samples" },
-		[KUTAP_LAYER_PACKETS] = { "packet or message", "Packets and messages" },
-		[KUTAP_LAYER_TRACEPOINTS] = { "tracepoint", "Tracepoints" },
-	};
+const struct kr_layer_words kr_layers[KR_LAYER_COUNT] = {
+	[KUTAP_LAYER_CPUS] = { "cpus", "CPUs", "what each was doing" },
+	[KUTAP_LAYER_THREADS] = { "threads", "Threads", "when each ran, and what it waited for" },
+	[KUTAP_LAYER_RPCS] = { "rpcs", "Requests",
+			       "the work and the waiting in each RPC, longest first" },
+	[KUTAP_LAYER_MARKS] = { "marks", "Marked intervals", "as the program named them" },
+	[KUTAP_LAYER_LOCKS] = { "locks", "Locks",
+				"who held each (strong colour) and who waited (weak)" },
+	[KUTAP_LAYER_QUEUES] = { "queues", "Queues", "how long each item stood in line" },
+	[KUTAP_LAYER_THROTTLING] = { "throttling", "Throttling",
+				     "when a cgroup had used up its CPU quota" },
+	[KUTAP_LAYER_COUNTERS] = { "counters", "Counters", "each scaled to its own peak" },
+	[KUTAP_LAYER_FREQUENCY] = { "frequency", "CPU frequency", "all on one scale, from zero" },
+	[KUTAP_LAYER_IPC] = { "ipc", "Instructions a cycle", "all on one scale, from zero" },
+	[KUTAP_LAYER_IDLE_STATES] = { "idle-states", "Idle states",
+				      "a higher number is a deeper sleep" },
+	[KUTAP_LAYER_WAKEUPS] = { "wakeups", "Wakeups", "wakeup, from the waker to the woken" },
+	[KUTAP_LAYER_SAMPLES] = { "samples", "PC samples", "PC sample" },
+	[KUTAP_LAYER_PACKETS] = { "packets", "Packets and messages", "packet or message" },
+	[KUTAP_LAYER_TRACEPOINTS] = { "tracepoints", "Tracepoints", "tracepoint" },
+};
 
-	return layers[layer];
+const char *kutap_layer_name(uint32_t layer)
+{
+	return layer < KR_LAYER_COUNT ? kr_layers[layer].name : NULL;
 }

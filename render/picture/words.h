@@ -31,10 +31,9 @@ char *kr_format_value(int64_t value, enum kr_unit unit, char text[KR_WORD_BYTES]
 char *kr_format_time(int64_t time_ns, int64_t step_ns, int64_t largest_ns,
 		     char text[KR_WORD_BYTES]);
 
-/* The time of day where a trace was recorded, likewise, or its date and zone too. */
+/* The time of day where a trace was recorded, likewise. */
 char *kr_format_clock(const struct kutap_info *info, int64_t unix_ns, int64_t step_ns,
 		      char text[KR_WORD_BYTES]);
-char *kr_format_date(const struct kutap_info *info, int64_t unix_ns, char text[KR_WORD_BYTES]);
 
 /* Appends, and puts " · " between parts. */
 void kr_append(char text[KR_TEXT_BYTES], const char *format, ...) KR_PRINTF(2);
@@ -44,12 +43,10 @@ void kr_describe_window(const struct kr_panel *panel, char facts[KR_TEXT_BYTES])
 /* Its host, kernel and corrected clock. */
 void kr_describe_panel(const struct kr_panel *panel, char facts[KR_TEXT_BYTES]);
 
-/* The same thing at length and in short. */
-struct kr_words {
-	const char *phrase;
-	const char *word;
-};
-
-struct kr_words kr_layer_words(enum kutap_layer layer);
+extern const struct kr_layer_words {
+	const char *name; /* for --show and --hide */
+	const char *title;
+	const char *meaning;
+} kr_layers[KR_LAYER_COUNT];
 
 #endif

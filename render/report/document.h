@@ -89,10 +89,10 @@ int kr_add_findings(struct kutap_report *report, struct kutap_explanation *expla
 void kr_add_load(struct kutap_report *report, struct kutap_stats *stats, bool selects_threads);
 void kr_add_tables(struct kutap_report *report, struct kutap_stats *stats);
 
-/* The writers leave failures to write in the sink. */
+/* The writers leave failures to write in the stream. */
 cairo_status_t kr_write_report_html(const struct kutap_report *report, FILE *file);
 void kr_write_report_markdown(const struct kutap_report *report, FILE *file);
-cairo_status_t kr_write_report_pdf(const struct kutap_report *report, struct kr_sink *sink);
+cairo_status_t kr_write_report_pdf(const struct kutap_report *report, FILE *file);
 
 static inline bool kr_ends_table(const struct kutap_report *report, const struct kr_element *row)
 {

@@ -104,34 +104,26 @@ static int draw_stall(struct kutap_report *report, const struct kutap_stall *sta
 
 static enum kr_colour_class class_of_cause(uint32_t cause)
 {
-	switch (cause) {
-	case KUTAP_CAUSE_RUNNING:
-		return CLASS_USER;
-	case KUTAP_CAUSE_CPU_WAIT:
-	case KUTAP_CAUSE_THROTTLED:
-		return CLASS_WAIT_CPU;
-	case KUTAP_CAUSE_IRQ:
-		return CLASS_IRQ;
-	case KUTAP_CAUSE_SOFTIRQ:
-		return CLASS_SOFTIRQ;
-	case KUTAP_CAUSE_FAULT:
-		return CLASS_FAULT;
-	case KUTAP_CAUSE_RECLAIM:
-	case KUTAP_CAUSE_MEMORY:
-		return CLASS_WAIT_MEMORY;
-	case KUTAP_CAUSE_LOST:
-		return CLASS_LOST;
-	case KUTAP_CAUSE_LOCK:
-		return CLASS_WAIT_LOCK;
-	case KUTAP_CAUSE_DISK:
-		return CLASS_WAIT_DISK;
-	case KUTAP_CAUSE_NETWORK:
-		return CLASS_WAIT_NETWORK;
-	case KUTAP_CAUSE_PIPE:
-		return CLASS_WAIT_PIPE;
-	default:
-		return CLASS_WAIT_OTHER;
-	}
+	static const uint8_t classes[][2] = {
+		{ KUTAP_CAUSE_RUNNING, CLASS_USER },
+		{ KUTAP_CAUSE_CPU_WAIT, CLASS_WAIT_CPU },
+		{ KUTAP_CAUSE_THROTTLED, CLASS_WAIT_CPU },
+		{ KUTAP_CAUSE_IRQ, CLASS_IRQ },
+		{ KUTAP_CAUSE_SOFTIRQ, CLASS_SOFTIRQ },
+		{ KUTAP_CAUSE_FAULT, CLASS_FAULT },
+		{ KUTAP_CAUSE_RECLAIM, CLASS_WAIT_MEMORY },
+		{ KUTAP_CAUSE_MEMORY, CLASS_WAIT_MEMORY },
+		{ KUTAP_CAUSE_LOST, CLASS_LOST },
+		{ KUTAP_CAUSE_LOCK, CLASS_WAIT_LOCK },
+		{ KUTAP_CAUSE_DISK, CLASS_WAIT_DISK },
+		{ KUTAP_CAUSE_NETWORK, CLASS_WAIT_NETWORK },
+		{ KUTAP_CAUSE_PIPE, CLASS_WAIT_PIPE },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(classes); i++)
+		if (classes[i][0] == cause)
+			return classes[i][1];
+	return CLASS_WAIT_OTHER;
 }
 
 struct parts_table {

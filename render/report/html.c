@@ -54,12 +54,6 @@ static void write_head(FILE *file, const struct kutap_report *report)
 		palette->accent, kr_class_colour(palette, CLASS_IDLE), style);
 }
 
-static cairo_status_t write_to_file(void *file, const unsigned char *data, unsigned int bytes)
-{
-	fwrite(data, 1, bytes, file);
-	return CAIRO_STATUS_SUCCESS;
-}
-
 static cairo_status_t write_picture(FILE *file, const struct kr_element *element)
 {
 	char *png = NULL;
@@ -69,7 +63,7 @@ static cairo_status_t write_picture(FILE *file, const struct kr_element *element
 
 	if (!memory)
 		return CAIRO_STATUS_NO_MEMORY;
-	status = kr_write_png(element->picture, write_to_file, memory);
+	status = kr_write_png(element->picture, memory);
 	if (ferror(memory))
 		status = CAIRO_STATUS_NO_MEMORY;
 	if (fclose(memory) || !png)

@@ -22,14 +22,6 @@ static void write_row(FILE *file, const struct kr_element *row)
 	fputc('\n', file);
 }
 
-/* Nothing is special within an indented line, but it must stay one line. */
-static void write_command(FILE *file, const char *text)
-{
-	fputs("    ", file);
-	kr_write_plain(file, text);
-	fputc('\n', file);
-}
-
 void kr_write_report_markdown(const struct kutap_report *report, FILE *file)
 {
 	static const char *const openings[] = {
@@ -49,7 +41,10 @@ void kr_write_report_markdown(const struct kutap_report *report, FILE *file)
 			write_between(file, "", element->texts[1], "\n");
 			break;
 		case ELEMENT_COMMAND:
-			write_command(file, element->texts[0]);
+			/* Nothing is special within an indented line, but it must stay one line. */
+			fputs("    ", file);
+			kr_write_plain(file, element->texts[0]);
+			fputc('\n', file);
 			break;
 		case ELEMENT_PICTURE:
 			write_between(file, "![", element->texts[0], "]");

@@ -105,12 +105,12 @@ static double set_row(const struct typesetter *setter, const struct kr_element *
 	double room = (is_head ? bar_x + BAR_WIDTH : bar_x) - x - 10;
 	double bottom = y + set_lines(setter, pen, 1, x, y, room, row->texts[0]) + 2;
 	double bar_width = fmax(row->share * BAR_WIDTH, 1.5);
-	uint32_t cls = kr_class_colour(palette, row->cls);
+	uint32_t colour = kr_class_colour(palette, row->cls);
 
 	if (!is_head) {
 		kr_box(&setter->shapes, bar_x, y + 3, bar_width, 11,
-		       kr_blend(cls, palette->text, 0.2));
-		kr_box(&setter->shapes, bar_x + 0.5, y + 3.5, bar_width - 1, 10, cls);
+		       kr_blend(colour, palette->text, 0.2));
+		kr_box(&setter->shapes, bar_x + 0.5, y + 3.5, bar_width - 1, 10, colour);
 	}
 	pen.align = ALIGN_RIGHT;
 	for (int i = 1; i < row->text_count; i++)
@@ -187,7 +187,7 @@ static void set_pages(const struct typesetter *setter)
 	}
 }
 
-cairo_status_t kr_write_report_pdf(const struct kutap_report *report, struct kr_sink *sink)
+cairo_status_t kr_write_report_pdf(const struct kutap_report *report, FILE *file)
 {
 	struct kr_fonts *fonts;
 	cairo_surface_t *surface;
@@ -197,7 +197,7 @@ cairo_status_t kr_write_report_pdf(const struct kutap_report *report, struct kr_
 	/* Opening the report has shown that there are fonts. */
 	if (kr_fonts_new(&fonts, NULL))
 		return CAIRO_STATUS_NO_MEMORY;
-	surface = cairo_pdf_surface_create_for_stream(kr_sink_write, sink, A4_WIDTH_POINTS,
+	surface = cairo_pdf_surface_create_for_stream(kr_cairo_write, file, A4_WIDTH_POINTS,
 						      A4_WIDTH_POINTS * M_SQRT2);
 	cairo = cairo_create(surface);
 	cairo_scale(cairo, A4_WIDTH_POINTS / PAGE_WIDTH, A4_WIDTH_POINTS / PAGE_WIDTH);

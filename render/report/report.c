@@ -73,13 +73,13 @@ static void add_title(struct kutap_report *report, const struct analyses *analys
 	const char *host = *info->host ? info->host : "an unnamed host";
 	char facts[KR_TEXT_BYTES] = "";
 
-	if (report->options.title)
+	if (report->options.title) {
 		kr_add_element(report, ELEMENT_TITLE, "%s", report->options.title);
-	else
+		kr_append(facts, "On %s", host);
+	} else {
 		kr_add_element(report, ELEMENT_TITLE, "What happened on %s in %s", host,
 			       DURATION_TEXT(panel->ruler.to_ns - panel->ruler.from_ns));
-	if (report->options.title)
-		kr_append(facts, "On %s", host);
+	}
 	kr_describe_window(panel, facts);
 	kr_append(facts, "%s", info->cpu_model);
 	kr_append(facts, "%s", report->options.trace_name ?: "");
@@ -241,31 +241,24 @@ struct kutap_picture *kutap_report_picture(struct kutap_report *report, size_t i
 	return NULL;
 }
 
-static cairo_status_t write_as_text(const struct kutap_report *report, uint32_t format,
-				    struct kr_sink *sink)
-{
-	cairo_status_t status = CAIRO_STATUS_SUCCESS;
-	FILE *file = kr_sink_stream(sink);
-
-	if (!file)
-		return CAIRO_STATUS_NO_MEMORY;
-	if (format == KUTAP_REPORT_HTML)
-		status = kr_write_report_html(report, file);
-	else
-		kr_write_report_markdown(report, file);
-	fclose(file);
-	return status;
-}
-
 int kutap_report_write(struct kutap_report *report, uint32_t format, int fd,
 		       struct kutap_error *error)
 {
 	struct kr_sink sink = { .fd = fd };
-	cairo_status_t status;
+	cairo_status_t status = CAIRO_STATUS_SUCCESS;
+	FILE *file;
 
 	if (format > KUTAP_REPORT_MARKDOWN)
 		return kt_too_new(error, "report format");
-	status = format == KUTAP_REPORT_PDF ? kr_write_report_pdf(report, &sink)
-					    : write_as_text(report, format, &sink);
+	file = kr_sink_stream(&sink);
+	if (!file)
+		return kr_check_cairo(CAIRO_STATUS_NO_MEMORY, error);
+	if (format == KUTAP_REPORT_PDF)
+		status = kr_write_report_pdf(report, file);
+	else if (format == KUTAP_REPORT_HTML)
+		status = kr_write_report_html(report, file);
+	else
+		kr_write_report_markdown(report, file);
+	fclose(file);
 	return kr_sink_check(&sink, "the report", error) ?: kr_check_cairo(status, error);
 }

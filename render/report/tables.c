@@ -24,16 +24,12 @@ static const struct table {
 	{ "Page faults and traps", KUTAP_TABLE_FAULT, CLASS_FAULT },
 };
 
-/* All that is known of the CPUs' time, so that a loss does not pass for idleness. */
-static int64_t known_ns(const struct kutap_row *cpus)
-{
-	return cpus->total_ns + cpus->kind_ns[KUTAP_SPAN_IDLE];
-}
-
 void kr_add_load(struct kutap_report *report, struct kutap_stats *stats, bool selects_threads)
 {
 	const struct kutap_row all = *kutap_stats_sum(stats, KUTAP_TABLE_CPU);
 	const struct kutap_row *top = kutap_stats_row(stats, KUTAP_TABLE_PROCESS, 0);
+	/* All that is known of the CPUs' time, so that a loss does not pass for idleness. */
+	int64_t known_ns = all.total_ns + all.kind_ns[KUTAP_SPAN_IDLE];
 	char busiest[KR_TEXT_BYTES] = "";
 
 	if (top)
@@ -43,10 +39,10 @@ void kr_add_load(struct kutap_report *report, struct kutap_stats *stats, bool se
 		kr_add_element(report, ELEMENT_PARAGRAPH,
 			       "The selected threads used %s of CPU time.%s",
 			       DURATION_TEXT(all.total_ns), busiest);
-	else if (known_ns(&all))
+	else if (known_ns)
 		kr_add_element(report, ELEMENT_PARAGRAPH,
 			       "The CPUs were busy for %s of the time.%s",
-			       KR_PERCENT(all.total_ns, known_ns(&all)), busiest);
+			       KR_PERCENT(all.total_ns, known_ns), busiest);
 }
 
 static void add_kinds(struct kutap_report *report, const struct kutap_row *cpus)

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 // What is above the rows and across them: the overview, the time axis, the measure and notes.
 import {byId} from './dom.js';
-import {CLASS, facts, findings} from './facts.js';
+import {facts, findings} from './facts.js';
 import {paintLoad} from './lanes.js';
 import {notebook} from './notebook.js';
-import {Strip} from './raster.js';
 import {palette, state} from './state.js';
 import {Surface, plot} from './surface.js';
 import {loads} from './track.js';
@@ -103,12 +102,10 @@ export function paintAxis() {
 
 /** The load over the whole page, with what is out of view dimmed. */
 export function paintOverview() {
-  const {paper, text, faint, accent, fills} = palette();
+  const {paper, text, faint, accent} = palette();
   overview.begin(facts.from, facts.to, paper);
   const height = Math.max(Math.floor((overview.height - 4) / loads.length), 1);
-  loads.forEach((load, host) => {
-    paintLoad(new Strip(overview, host * height, height, fills[CLASS.idle]), load);
-  });
+  loads.forEach((_, host) => paintLoad(overview, host * height, height, host));
   const left = Math.min(Math.round(overview.xOf(state.from)), overview.width - 2);
   const right = Math.max(Math.round(overview.xOf(state.to)), left + 2);
   overview.box(0, 0, left, overview.height, paper, 0.6);

@@ -197,9 +197,8 @@ export function paintRow(slot, classesSeen) {
   if (row.series) {
     lines = paintCounter(slot, row.series());
   } else {
-    const load = loads[row.host];
-    const totals = row.tracks ? paintTracks(slot, row.tracks()) : paintLoad(
-      new Strip(plot, laneTop - state.scroll, laneHeight, palette().fills[CLASS.idle]), load);
+    const totals = row.tracks ? paintTracks(slot, row.tracks())
+      : paintLoad(plot, laneTop - state.scroll, laneHeight, row.host);
     totals.forEach((time, cls) => time >= 0.01 && row.kind !== 'intervals' && classesSeen.add(cls));
     lines = summarise(row.kind, totals);
   }
@@ -208,12 +207,10 @@ export function paintRow(slot, classesSeen) {
     middle + 12 * (i - (all.length - 1) / 2), palette().faint));
 }
 
-/**
- * @param {Strip} strip
- * @param {typeof loads[0]} load
- */
-export function paintLoad(strip, load) {
-  const totals = paintMix(strip, load.mix(), load.cpuCount);
+/** @type {(surface: typeof plot, top: number, height: number, host: number) => Float64Array} */
+export const paintLoad = (surface, top, height, host) => {
+  const strip = new Strip(surface, top, height, palette().fills[CLASS.idle]);
+  const totals = paintMix(strip, loads[host].mix(), loads[host].cpuCount);
   strip.show();
   return totals;
-}
+};

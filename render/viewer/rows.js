@@ -4,7 +4,7 @@ import {facts} from './facts.js';
 import {intervalsAtPlace, levelsAtPlace, pinsAtPlace, pinsOfTask, spansAtPlace, spansOfTask,
   spansOfRpc} from './lists.js';
 import {once} from './memo.js';
-import {seriesOf} from './series.js';
+import {Series} from './series.js';
 import {threadKey} from './state.js';
 import {items, tasks} from './trace.js';
 import {Track, loads, packIntoTracks} from './track.js';
@@ -84,14 +84,14 @@ const ipcRows = host => {
   if (!facts.shapes.some(shape => shape.fields.includes('ipc'))) return [];
   return placesIn(host, 'cpus').map(({name, number}) => ({
     key: `i${number}`, kind: 'counter', name, host, unit: 'thousandths',
-    series: once(() => seriesOf(spansAtPlace(number), 'ipc')),
+    series: once(() => new Series(spansAtPlace(number), 'ipc')),
   }));
 };
 
 /** @type {(host: number, layer: string) => Row[]} */
 const trackRows = (host, layer) => placesIn(host, layer).map(({key, name, number, unit}) => {
   if (layer === 'counters' || layer === 'frequency') {
-    const series = once(() => seriesOf(levelsAtPlace(number), 'value'));
+    const series = once(() => new Series(levelsAtPlace(number), 'value'));
     return {key, kind: 'counter', name, host, unit, series};
   }
   const tracks = once(() => packIntoTracks(intervalsAtPlace(number)));

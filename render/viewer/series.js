@@ -7,12 +7,12 @@ const LEVELS_IN_A_BLOCK = 64;
 
 export class Series {
   /**
-   * @param {Float64Array} times Ascending.
-   * @param {Float64Array} values What it is from each on, or NaN if that is not known.
+   * @param {Uint32Array} list
+   * @param {string} field Which of each item's holds the value from its start on.
    */
-  constructor(times, values) {
-    this.times = times;
-    this.values = values;
+  constructor(list, field) {
+    const values = this.values = Float64Array.from(list, item => fieldOf(item, field));
+    this.times = Float64Array.from(list, item => items.start[item]);
     this.lows = new Float64Array(Math.ceil(values.length / LEVELS_IN_A_BLOCK)).fill(Infinity);
     this.highs = new Float64Array(this.lows.length).fill(-Infinity);
     values.forEach((value, i) => {
@@ -53,13 +53,4 @@ export class Series {
     }
     return {lows, highs};
   }
-}
-
-/**
- * @param {Uint32Array} list
- * @param {string} field Which of each item's holds the value.
- */
-export function seriesOf(list, field) {
-  return new Series(Float64Array.from(list, item => items.start[item]),
-    Float64Array.from(list, item => fieldOf(item, field)));
 }

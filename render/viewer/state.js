@@ -9,7 +9,7 @@ import {itemCount} from './trace.js';
  * @property {number} from
  * @property {number} to
  * @property {number} scroll
- * @property {string[]} toggled The keys of groups that are the reader has opened or collapsed.
+ * @property {string[]} toggled The keys of groups that the reader has opened or collapsed.
  * @property {string[]} layers Those that are on.
  * @property {string[]} pinned The keys of rows that are repeated at the top.
  * @property {string} search

@@ -4,7 +4,7 @@
 import {byId} from './dom.js';
 
 /** To the right of the plot, for each row's summary. */
-export const SUMMARY_WIDTH = 112;
+const SUMMARY_WIDTH = 112;
 const FONT = '11px "DejaVu Sans", Helvetica, Arial, sans-serif';
 const MAX_KEPT_WIDTHS = 20000;
 

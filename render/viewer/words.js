@@ -7,7 +7,7 @@ import {formatClock, formatDuration, formatExactDuration, formatNumber,
   formatTime} from './units.js';
 
 /** @param {import('./facts.js').Thread} thread */
-export const nameThread = thread => `${thread.name}/${thread.tid}`;
+const nameThread = thread => `${thread.name}/${thread.tid}`;
 
 /** @param {bigint} number */
 const hexadecimal = number => `0x${BigInt.asUintN(64, number).toString(16)}`;

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
-#include "viewer/page/dictionary.h"
-
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
+#include "viewer/page/page.h"
 
 struct probe {
 	const void *key;

@@ -11,7 +11,13 @@
 #include "present/stall.h"
 
 #define MAX_FINDINGS 10
-#define DAY_NS (INT64_C(86400) * 1000000000)
+#define DAY_NS (86400 * NS_PER_S)
+
+/* Many shapes share these. A shape's entry has the entry of its templates as its value. */
+struct kr_templates {
+	char description[KR_LABEL_BYTES];
+	struct kr_labels labels, thread_row_labels;
+};
 
 /* NULL becomes "". A text too long to clean is only escaped, which is just as safe. */
 static void text(struct json *json, const char *key, const char *value)
@@ -65,16 +71,6 @@ static void write_classes(struct json *json)
 	kt_json_end_object(json);
 }
 
-static void write_layer(struct json *json, const struct kr_page *page, enum kutap_layer layer)
-{
-	kt_json_begin_object(json, NULL);
-	text(json, "name", kutap_layer_name(layer));
-	text(json, "title", kr_layer_words(layer).word);
-	text(json, "meaning", kr_layer_words(layer).phrase);
-	kt_json_bool(json, "on", page->first_layers & KUTAP_BIT(layer));
-	kt_json_end_object(json);
-}
-
 static void write_stretch(struct json *json, const char *key, int64_t from_ns, int64_t to_ns)
 {
 	kt_json_begin_array(json, key);
@@ -102,7 +98,7 @@ static void write_finding(struct json *json, const struct kr_panel *panel,
 	kt_json_begin_object(json, NULL);
 	text(json, "title", stall->title);
 	text(json, "verdict", stall->verdict);
-	kt_json_int(json, "host", panel - panel->picture->panels);
+	kt_json_int(json, "host", kr_panel_index(panel));
 	write_stretch(json, "view", stall->view_from_ns + shift_ns, stall->view_to_ns + shift_ns);
 	write_stretch(json, "shade", stall->shade_from_ns + shift_ns,
 		      stall->shade_to_ns + shift_ns);
@@ -153,7 +149,7 @@ static void write_clocks(struct json *json, const struct kr_panel *panel)
 	do {
 		int64_t clock_ns = kr_wall_ns(panel, from_ns) % DAY_NS -
 				   (from_ns + shift_ns) % DAY_NS +
-				   panel->info->utc_offset_s * INT64_C(1000000000);
+				   panel->info->utc_offset_s * NS_PER_S;
 
 		kt_json_begin_object(json, NULL);
 		kt_json_int(json, "from", from_ns + shift_ns);
@@ -194,6 +190,67 @@ static int write_host(struct json *json, const struct kr_panel *panel, struct ku
 	return result;
 }
 
+static const char *if_has(const struct kr_shape *shape, enum kr_field field,
+			  const char *placeholder)
+{
+	return shape->fields & 1U << field ? placeholder : NULL;
+}
+
+/* The labels of a shape, with placeholders that viewer/words.js fills in. */
+static void make_templates(const struct kr_shape *shape, struct kr_templates *out)
+{
+	struct kutap_span span = { .name = shape->name,
+				   .call_name = shape->call_name,
+				   .kind = shape->kind,
+				   .code = shape->code };
+	struct kr_label_parts parts = {
+		.name = *shape->name ? "{name}" : "",
+		.call = "{call}",
+		.thread = "{thread}",
+		.arg = if_has(shape, FIELD_ARG, "{arg}"),
+		.result = if_has(shape, FIELD_RESULT,
+				 shape->kind == KUTAP_SPAN_LOST ? "{count}" : "{result}"),
+		.value = if_has(shape, FIELD_VALUE, "{value}"),
+		.id = if_has(shape, FIELD_VALUE, "{id}"),
+		.duration = "{duration}",
+	};
+	char *description = out->description;
+
+	if (shape->role == ROLE_INTERVAL) {
+		kr_describe_interval(shape->layer, shape->cls, &parts, true, description);
+		kr_label_with_duration(description, parts.duration, &out->labels);
+	} else if (shape->role <= ROLE_WAIT) {
+		/* A muted span stands for all that its thread did, not only user code. */
+		if (shape->kind == KUTAP_SPAN_USER && shape->cls == CLASS_MUTED)
+			parts.description = parts.name;
+		if (shape->kind == KUTAP_SPAN_FAULT && shape->flags & KUTAP_FLAG_MAJOR)
+			parts.description = "major {name}";
+		kr_describe_span(&span, &parts, description);
+		kr_label_span(&span, &parts, false, &out->labels);
+		kr_label_span(&span, &parts, true, &out->thread_row_labels);
+	} else if (shape->role == ROLE_CALL) {
+		kr_describe_span(&span, &parts, description);
+	} else {
+		if (!*shape->name)
+			parts.value = parts.value ?: if_has(shape, FIELD_ADDRESS, "{address}");
+		kr_describe_instant(shape->kind, shape->code, &parts, description);
+	}
+}
+
+static int make_all_templates(struct kr_page *page)
+{
+	for (size_t i = 0; i < page->shapes.count; i++) {
+		struct kr_entry *shape = page->shapes.entries[i];
+		struct kr_templates templates = { 0 };
+
+		make_templates((const void *)shape->key, &templates);
+		shape->value = kr_dictionary_enter(&page->templates, &templates, sizeof(templates));
+		if (!shape->value)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 static void write_choices(struct json *json, const char *key, const struct kr_labels *labels)
 {
 	kt_json_begin_array(json, key);
@@ -203,8 +260,7 @@ static void write_choices(struct json *json, const char *key, const struct kr_la
 	kt_json_end_array(json);
 }
 
-static void write_templates(struct json *json, const struct kr_page *page,
-			    const struct kr_entry *entry)
+static void write_templates(struct json *json, const struct kr_entry *entry)
 {
 	const struct kr_templates *templates = (const void *)entry->key;
 
@@ -231,7 +287,7 @@ static void write_phrases(struct json *json)
 	kt_json_end_object(json);
 }
 
-static void write_shape(struct json *json, const struct kr_page *page, const struct kr_entry *entry)
+static void write_shape(struct json *json, const struct kr_entry *entry)
 {
 	static const char *const fields[FIELD_COUNT] = { "arg",	     "result", "value", "cpuTime",
 							 "address",  "ipc",    "llc",	"other",
@@ -262,7 +318,7 @@ static void write_shape(struct json *json, const struct kr_page *page, const str
 	kt_json_end_array(json);
 }
 
-static void write_place(struct json *json, const struct kr_page *page, const struct kr_entry *entry)
+static void write_place(struct json *json, const struct kr_entry *entry)
 {
 	static const char *const units[] = { "", "bytes", "kilohertz", "thousandths" };
 	const struct kr_place *place = (const void *)entry->key;
@@ -275,41 +331,37 @@ static void write_place(struct json *json, const struct kr_page *page, const str
 	kt_json_int(json, "host", place->host);
 }
 
-static void write_thread(struct json *json, const struct kr_page *page,
-			 const struct kr_entry *entry)
+static void write_thread(struct json *json, const struct kr_entry *entry)
 {
 	const struct kr_hosted_key *key = (const void *)entry->key;
-	const struct kutap_trace *trace = page->picture->panels[key->host].trace;
 	const struct kutap_thread *thread = key->thread;
 
 	text(json, "name", thread->name);
 	text(json, "process", thread->process_name);
-	text(json, "cgroup", kutap_trace_cgroup_path(trace, thread->cgroup_id));
+	text(json, "cgroup", kutap_trace_cgroup_path(key->panel->trace, thread->cgroup_id));
 	kt_json_int(json, "index", thread->index);
 	kt_json_int(json, "tid", thread->tid);
 	kt_json_int(json, "pid", thread->pid);
 	kt_json_int(json, "colour", kr_thread_colour(thread));
-	kt_json_uint(json, "host", key->host);
+	kt_json_uint(json, "host", kr_panel_index(key->panel));
 }
 
-static void write_rpc(struct json *json, const struct kr_page *page, const struct kr_entry *entry)
+static void write_rpc(struct json *json, const struct kr_entry *entry)
 {
 	const struct kr_hosted_key *key = (const void *)entry->key;
 
 	text(json, "method", entry->value ? entry->value : "RPC");
 	kt_json_id(json, "id", key->rpc_id);
-	kt_json_uint(json, "host", key->host);
+	kt_json_uint(json, "host", kr_panel_index(key->panel));
 }
 
-static void write_table(struct json *json, const char *key, const struct kr_page *page,
-			const struct kr_dictionary *table,
-			void (*write)(struct json *, const struct kr_page *,
-				      const struct kr_entry *))
+static void write_table(struct json *json, const char *key, const struct kr_dictionary *table,
+			void (*write)(struct json *, const struct kr_entry *))
 {
 	kt_json_begin_array(json, key);
 	for (size_t i = 0; i < table->count; i++) {
 		kt_json_begin_object(json, NULL);
-		write(json, page, table->entries[i]);
+		write(json, table->entries[i]);
 		kt_json_end_object(json);
 	}
 	kt_json_end_array(json);
@@ -332,13 +384,15 @@ static void write_first_view(struct json *json, const struct kr_page *page)
 		write_stretch(json, "shade", options->shade_from_ns, options->shade_to_ns);
 }
 
-int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_error *error)
+int kr_page_write_facts(struct kr_page *page, FILE *file, struct kutap_error *error)
 {
 	const struct kutap_picture *picture = page->picture;
 	struct json *json = &(struct json){ .file = file, .in_html = true };
 	char id[40];
-	int result = 0;
+	int result = make_all_templates(page);
 
+	if (result)
+		return result;
 	kt_json_begin_object(json, NULL);
 	/* The checksum of its items tells this page from others, for the notes kept with it. */
 	snprintf(id, sizeof(id), "%08lx-%" PRIx64, page->items.deflater.adler,
@@ -358,8 +412,14 @@ int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_err
 	}
 	kt_json_end_array(json);
 	kt_json_begin_array(json, "layers");
-	for (int layer = 0; layer < KR_LAYER_COUNT; layer++)
-		write_layer(json, page, layer);
+	for (int layer = 0; layer < KR_LAYER_COUNT; layer++) {
+		kt_json_begin_object(json, NULL);
+		text(json, "name", kr_layers[layer].name);
+		text(json, "title", kr_layers[layer].title);
+		text(json, "meaning", kr_layers[layer].meaning);
+		kt_json_bool(json, "on", page->first_layers & KUTAP_BIT(layer));
+		kt_json_end_object(json);
+	}
 	kt_json_end_array(json);
 	kt_json_begin_array(json, "hosts");
 	for (size_t i = 0; i < picture->panel_count && !result; i++)
@@ -370,11 +430,11 @@ int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_err
 	for (int role = 0; role < ROLE_COUNT; role++)
 		kt_json_uint(json, NULL, page->items.counts[role]);
 	kt_json_end_array(json);
-	write_table(json, "shapes", page, &page->shapes, write_shape);
-	write_table(json, "templates", page, &page->templates, write_templates);
-	write_table(json, "places", page, &page->places, write_place);
-	write_table(json, "threads", page, &page->threads, write_thread);
-	write_table(json, "rpcs", page, &page->rpcs, write_rpc);
+	write_table(json, "shapes", &page->shapes, write_shape);
+	write_table(json, "templates", &page->templates, write_templates);
+	write_table(json, "places", &page->places, write_place);
+	write_table(json, "threads", &page->threads, write_thread);
+	write_table(json, "rpcs", &page->rpcs, write_rpc);
 	kt_json_begin_array(json, "payloads");
 	for (size_t i = 0; i < page->payloads.count; i++)
 		text(json, NULL, page->payloads.entries[i]->key);

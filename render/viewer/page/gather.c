@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: MIT
 /* One ordered pass over a trace, which turns what is selected of it into the page's items. */
 #include <errno.h>
+#include <inttypes.h>
+#include <kutap/tracepoints.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
 #include "viewer/page/page.h"
-#include "picture/tracks.h"
+#include "picture/intervals.h"
 #include "picture/words.h"
 
 #define MAX_ITEMS 10000000
 #define MAX_ROWS_IN_A_LAYER 2000
 #define MAX_PAYLOAD_BYTES (32 << 20)
+#define MAX_ELEMENTS 16 /* of a tracepoint's array, or of its raw bytes */
 #define SYSCALL_EVENTS (KUTAP_BIT(KUTAP_EVENT_SYSCALL_ENTER) | KUTAP_BIT(KUTAP_EVENT_SYSCALL_EXIT))
 
 struct cpu {
@@ -26,7 +29,6 @@ struct gatherer {
 	struct kr_intervals *intervals;
 	struct kt_calls calls;
 	struct kutap_error *error;
-	uint32_t host;
 	struct cpu *cpus; /* by id */
 	size_t row_counts[KR_LAYER_COUNT];
 	/* By place: the last level that a counter had before the window. */
@@ -54,7 +56,7 @@ static const char *keep_text(struct gatherer *gatherer, const char *text)
 
 static uint32_t thread_number(struct gatherer *gatherer, const struct kutap_thread *thread)
 {
-	struct kr_hosted_key key = { .rpc_id = 0, .host = gatherer->host };
+	struct kr_hosted_key key = { .rpc_id = 0, .panel = gatherer->panel };
 
 	key.thread = thread;
 	return number_of(gatherer,
@@ -63,7 +65,7 @@ static uint32_t thread_number(struct gatherer *gatherer, const struct kutap_thre
 
 static struct kr_entry *rpc_entry(struct gatherer *gatherer, uint64_t id)
 {
-	struct kr_hosted_key key = { .rpc_id = id, .host = gatherer->host };
+	struct kr_hosted_key key = { .rpc_id = id, .panel = gatherer->panel };
 
 	return kr_dictionary_enter(&gatherer->page->rpcs, &key, sizeof(key));
 }
@@ -72,7 +74,7 @@ static struct kr_entry *rpc_entry(struct gatherer *gatherer, uint64_t id)
 static uint32_t place_of(struct gatherer *gatherer, enum kutap_layer layer, uint64_t row_key,
 			 const char *name, enum kr_unit unit)
 {
-	struct kr_place key = { row_key, gatherer->host, layer, unit };
+	struct kr_place key = { row_key, kr_panel_index(gatherer->panel), layer, unit };
 	struct kr_dictionary *places = &gatherer->page->places;
 	struct kr_entry *entry = kr_dictionary_find(places, &key, sizeof(key));
 
@@ -266,6 +268,44 @@ static int take_interval(const struct kr_interval *interval, void *context)
 	return item.place ? add(gatherer, &item) : 0;
 }
 
+static KR_PRINTF(2) void append(char *text, const char *format, ...)
+{
+	size_t used = strlen(text);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text + used, KR_TEXT_BYTES - used, format, arguments);
+	va_end(arguments);
+}
+
+static void append_element(char *text, const struct kutap_field *field, size_t index)
+{
+	const char *comma = index ? "," : "";
+
+	if (field->kind == KUTAP_FIELD_BYTES)
+		append(text, "%02x", ((const uint8_t *)field->data)[index]);
+	else if (field->kind == KUTAP_FIELD_SIGNED)
+		append(text, "%s%" PRId64, comma, (int64_t)field->numbers[index]);
+	else if (field->kind == KUTAP_FIELD_ADDRESS)
+		append(text, "%s%#" PRIx64, comma, field->numbers[index]);
+	else
+		append(text, "%s%" PRIu64, comma, field->numbers[index]);
+}
+
+static int append_field(const struct kutap_field *field, void *context)
+{
+	size_t count = field->kind == KUTAP_FIELD_BYTES ? field->data_bytes : field->number_count;
+	char *text = context;
+
+	append(text, "%s%s=%s", *text ? " " : "", field->name,
+	       field->kind == KUTAP_FIELD_TEXT ? field->text : "");
+	for (size_t i = 0; i < count && i < MAX_ELEMENTS; i++)
+		append_element(text, field, i);
+	append(text, "%s", count > MAX_ELEMENTS ? "…" : "");
+	return 0;
+}
+
+/* A tracepoint's fields, as in "pid=7 comm=ls", cut short if need be. */
 static void add_payload(struct gatherer *gatherer, const struct kutap_event *event,
 			struct kr_item *item)
 {
@@ -275,7 +315,8 @@ static void add_payload(struct gatherer *gatherer, const struct kutap_event *eve
 
 	if (page->payload_bytes >= MAX_PAYLOAD_BYTES)
 		return;
-	kr_describe_payload(gatherer->panel->trace, event, text);
+	*text = '\0';
+	kutap_event_visit_fields(gatherer->panel->trace, event, append_field, text);
 	set_field(
 		item, FIELD_PAYLOAD,
 		number_of(gatherer, kr_dictionary_enter(&page->payloads, text, strlen(text) + 1)));
@@ -318,9 +359,9 @@ static const char *describe_instant(struct gatherer *gatherer, const struct kuta
 	return keep_text(gatherer, event->name);
 }
 
-static int add_instant(struct gatherer *gatherer, const struct kutap_event *event,
-		       enum kutap_layer layer)
+static int add_instant(struct gatherer *gatherer, const struct kutap_event *event)
 {
+	enum kutap_layer layer = kr_event_layer(event);
 	struct kr_item item = {
 		.shape = { .role = ROLE_PIN, .layer = layer, .kind = event->type },
 		.start_ns = event->time_ns,
@@ -392,7 +433,6 @@ static int take_event(const struct kutap_event *event, void *context)
 {
 	struct gatherer *gatherer = context;
 	struct kr_panel *panel = gatherer->panel;
-	enum kutap_layer layer;
 	struct kr_level level;
 	int result = 0;
 
@@ -405,8 +445,8 @@ static int take_event(const struct kutap_event *event, void *context)
 		return name_rpc(gatherer, event);
 	if (kr_event_level(panel, event, &level))
 		return add_level(gatherer, event, &level);
-	if (kr_instant_layer(panel, event, &layer))
-		result = add_instant(gatherer, event, layer);
+	if (kr_shows_instant(panel, event))
+		result = add_instant(gatherer, event);
 	return result ?: kr_intervals_take_event(gatherer->intervals, event);
 }
 
@@ -434,7 +474,7 @@ static int read_items(struct gatherer *gatherer)
 int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error)
 {
 	const struct kutap_picture *picture = page->picture;
-	struct gatherer gatherer = { page, panel, .error = error, .host = panel - picture->panels };
+	struct gatherer gatherer = { page, panel, .error = error };
 	int result = kr_add_cpu_rows(panel);
 
 	if (!result && (picture->selects_threads || picture->selection.cpu_count))
@@ -449,7 +489,7 @@ int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_er
 	for (int layer = 0; layer < KR_LAYER_COUNT; layer++)
 		if (gatherer.row_counts[layer] > MAX_ROWS_IN_A_LAYER)
 			kr_note(panel, false, "%s: only the first %s rows are kept.",
-				kr_layer_words(layer).word, COUNT_TEXT(MAX_ROWS_IN_A_LAYER));
+				kr_layers[layer].title, COUNT_TEXT(MAX_ROWS_IN_A_LAYER));
 	if (panel->groups[KUTAP_LAYER_CPUS].count < panel->info->cpu_count &&
 	    picture->selection.cpu_count)
 		kr_note(panel, false,

@@ -11,7 +11,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/util.h"
 #include "viewer/page/page.h"
 
 #define HAS_LENGTH 1

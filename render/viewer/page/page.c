@@ -37,7 +37,7 @@ static int gather(struct kr_page *page, struct kutap_error *error)
 	if (result)
 		return result;
 	kr_compose_header(picture);
-	return kr_check_something_shows(picture, error) ?: kr_page_make_templates(page) ?: kr_items_finish(&page->items);
+	return kr_check_something_shows(picture, error) ?: kr_items_finish(&page->items);
 }
 
 /* The browser is told to run only our script, and to fetch nothing at all. */
@@ -81,7 +81,7 @@ static int write_page(const struct kr_page *page, const char *facts, int fd,
 }
 
 /* The facts are made first, so that a failure to make them leaves nothing written. */
-static int build_and_write(const struct kr_page *page, int fd, struct kutap_error *error)
+static int build_and_write(struct kr_page *page, int fd, struct kutap_error *error)
 {
 	char *facts = NULL;
 	size_t bytes;

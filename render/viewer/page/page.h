@@ -14,8 +14,32 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "viewer/page/dictionary.h"
+#include "base/table.h"
 #include "picture/labels.h"
+
+/* It stays where it is until the dictionary is freed. */
+struct kr_entry {
+	uint32_t number;
+	uint32_t key_bytes;
+	const void *value; /* the caller's; NULL at first */
+	char key[];
+};
+
+/* Numbers distinct keys from 0, in the order in which they are first seen. Zero is empty. */
+struct kr_dictionary {
+	struct kt_table table;
+	struct kr_entry **entries; /* by number */
+	size_t count;
+	size_t capacity;
+};
+
+/* Keys are compared as bytes, so a struct must have no padding. NULL if there is no such key. */
+struct kr_entry *kr_dictionary_find(const struct kr_dictionary *dictionary, const void *key,
+				    size_t bytes);
+/* Adds the key if it is new. NULL if memory ran out. */
+struct kr_entry *kr_dictionary_enter(struct kr_dictionary *dictionary, const void *key,
+				     size_t bytes);
+void kr_dictionary_free(struct kr_dictionary *dictionary);
 
 /* viewer/facts.js has the same numbers. */
 enum kr_item_role {
@@ -59,12 +83,6 @@ struct kr_shape {
 	uint8_t flags; /* KUTAP_FLAG_ESTIMATED, _MAJOR and _INTERRUPT */
 };
 
-/* Many shapes share these. A shape's entry has the entry of its templates as its value. */
-struct kr_templates {
-	char description[KR_LABEL_BYTES];
-	struct kr_labels labels, thread_row_labels;
-};
-
 /* A row that is not a thread's or an RPC's. Its entry's value is its name, unless it is a CPU's. */
 struct kr_place {
 	uint64_t key;
@@ -79,7 +97,7 @@ struct kr_hosted_key {
 		const struct kutap_thread *thread;
 		uint64_t rpc_id;
 	};
-	uint64_t host;
+	const struct kr_panel *panel;
 };
 
 struct kr_item {
@@ -117,18 +135,18 @@ struct kr_page {
 /* From the build: the files in viewer/, the scripts joined into one. */
 extern const char kr_viewer_html[], kr_viewer_css[], kr_viewer_js[];
 
-/* A tracepoint's fields, as in "pid=7 comm=ls", cut short if need be. */
-void kr_describe_payload(const struct kutap_trace *trace, const struct kutap_event *event,
-			 char text[KR_TEXT_BYTES]);
-
 /* These may return -ENOMEM without filling in the error. */
 int kr_items_begin(struct kr_items *items);
 int kr_items_add(struct kr_page *page, const struct kr_item *item);
 int kr_items_finish(struct kr_items *items);
 void kr_items_free(struct kr_items *items);
 int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error);
-int kr_page_make_templates(struct kr_page *page);
-int kr_page_write_facts(const struct kr_page *page, FILE *file, struct kutap_error *error);
+int kr_page_write_facts(struct kr_page *page, FILE *file, struct kutap_error *error);
+
+static inline uint32_t kr_panel_index(const struct kr_panel *panel)
+{
+	return panel - panel->picture->panels;
+}
 
 /* The offset from a time in the panel's trace to one in the first trace. */
 static inline int64_t kr_panel_shift_ns(const struct kr_panel *panel)

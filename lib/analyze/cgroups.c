@@ -20,7 +20,7 @@ struct queue {
 
 struct kt_cgroup *kt_cgroup_find(const struct kt_cgroups *cgroups, uint64_t id)
 {
-	return kt_table_find(&cgroups->by_id, kt_mix(0, id), kt_hash_is_key, NULL);
+	return kt_table_find(&cgroups->by_id, kt_mix(0, id), NULL, NULL);
 }
 
 struct kt_cgroup *kt_cgroup_quota_owner(struct kt_cgroup *cgroup)
@@ -99,13 +99,13 @@ static void find_parent(struct kt_cgroup *cgroup, const struct kt_table *by_path
 static bool add_cgroup(struct kt_cgroups *cgroups, struct kt_table *by_path,
 		       const struct kutap_trace *trace, const struct kt_name *name)
 {
-	struct kt_cgroup *cgroup = calloc(1, sizeof(*cgroup));
+	struct kt_cgroup *cgroup =
+		kt_table_add_new(&cgroups->by_id, kt_mix(0, name->id), sizeof(*cgroup));
 
-	if (!cgroup || !kt_table_add(&cgroups->by_id, kt_mix(0, name->id), cgroup)) {
-		free(cgroup);
+	if (!cgroup)
 		return false;
-	}
 	cgroup->id = name->id;
+	cgroup->index = cgroups->by_id.count;
 	cgroup->path = name->text;
 	read_limits(cgroup, trace);
 	return kt_table_add(by_path, kt_hash(name->text, strlen(name->text), 0), cgroup);
@@ -144,29 +144,21 @@ static bool is_queue(const void *item, const void *key)
 	       (!wanted->cgroup || queue->cgroup == wanted->cgroup);
 }
 
-static bool has_cgroup_and_cpu(const void *item, const void *key)
+static uint64_t cgroup_cpu_hash(const struct kt_cgroup *cgroup, uint32_t cpu)
 {
-	const struct queue *queue = item, *wanted = key;
-
-	return queue->cgroup == wanted->cgroup && queue->cpu == wanted->cpu;
+	return kt_mix(0, (uint64_t)cpu << 32 | cgroup->index);
 }
 
-static uint64_t cgroup_cpu_hash(const struct queue *queue)
+static struct queue *find_by_cgroup(const struct kt_cgroups *cgroups,
+				    const struct kt_cgroup *cgroup, uint32_t cpu)
 {
-	return kt_mix(kt_mix(0, queue->cgroup->id), queue->cpu);
-}
-
-static struct queue *find_by_cgroup(const struct kt_cgroups *cgroups, const struct queue *key)
-{
-	return kt_table_find(&cgroups->queues_by_cgroup, cgroup_cpu_hash(key), has_cgroup_and_cpu,
-			     key);
+	return kt_table_find(&cgroups->queues_by_cgroup, cgroup_cpu_hash(cgroup, cpu), NULL, NULL);
 }
 
 const struct kt_history *kt_cgroup_throttlings(const struct kt_cgroups *cgroups,
 					       const struct kt_cgroup *cgroup, uint32_t cpu)
 {
-	struct queue key = { .cpu = cpu, .cgroup = (struct kt_cgroup *)cgroup };
-	struct queue *queue = cgroup->seen_throttled ? find_by_cgroup(cgroups, &key) : NULL;
+	struct queue *queue = cgroup->seen_throttled ? find_by_cgroup(cgroups, cgroup, cpu) : NULL;
 
 	return queue ? &queue->throttlings : NULL;
 }
@@ -195,19 +187,17 @@ static int find_queue(struct kt_cgroups *cgroups, const struct kutap_event *even
 		cgroups->has_hook = false;
 		return 0;
 	}
-	*found = find_by_cgroup(cgroups, &key);
+	*found = find_by_cgroup(cgroups, key.cgroup, key.cpu);
 	if (*found)
 		return 0;
-	queue = malloc(sizeof(*queue));
-	if (!queue || !kt_table_add(&cgroups->queues, hash, queue)) {
-		free(queue);
+	queue = kt_table_add_new(&cgroups->queues, hash, sizeof(*queue));
+	if (!queue)
 		return -ENOMEM;
-	}
 	*queue = key;
 	*found = queue;
 	key.cgroup->seen_throttled = true;
-	return kt_table_add(&cgroups->queues_by_cgroup, cgroup_cpu_hash(queue), queue) ? 0
-										       : -ENOMEM;
+	hash = cgroup_cpu_hash(key.cgroup, key.cpu);
+	return kt_table_add(&cgroups->queues_by_cgroup, hash, queue) ? 0 : -ENOMEM;
 }
 
 static void count_throttling(const struct kt_cgroups *cgroups, const struct queue *queue,

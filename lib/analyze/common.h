@@ -8,16 +8,12 @@
 #include <kutap/analysis.h>
 
 #include "base/error.h"
-#include "base/util.h"
-#include "decode/trace.h"
-#include "model/wait_reason.h"
+#include "model/cursor.h"
 
 #define KT_CAUSES (KUTAP_CAUSE_STOPPED + 1)
 #define KT_NEVER INT64_MIN
 /* The kernel's priorities below this are real-time ones, and -1 is a deadline thread's. */
 #define KT_FIRST_NORMAL_PRIORITY 100
-#define KT_NICE_0_PRIORITY 120
-#define KT_PAGE_FAULT (KUTAP_ENTRY_FAULT & 0xff)
 
 #define KT_SMALL_BYTES (16 << 20)
 
@@ -56,27 +52,5 @@ static inline bool kt_is_real_time(const struct kutap_trace *trace,
 	return trace->info.source != KUTAP_SOURCE_KUTRACE &&
 	       thread->priority < KT_FIRST_NORMAL_PRIORITY;
 }
-
-/* Saturates, since a damaged trace can have absurd times. */
-static inline void kt_add(int64_t *sum, int64_t amount)
-{
-	if (unlikely(__builtin_add_overflow(*sum, amount, sum)))
-		*sum = INT64_MAX;
-}
-
-static inline uint64_t kt_mix(uint64_t hash, uint64_t word)
-{
-	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ hash >> 29;
-}
-
-/* Matches anything, for tables hashed by kt_mix(0, key): that is one to one. */
-static inline bool kt_hash_is_key(const void *item, const void *key)
-{
-	return true;
-}
-
-/* A qsort() result that puts the larger first. */
-#define KT_DESCENDING(a, b) (((a) < (b)) - ((a) > (b)))
 
 #endif

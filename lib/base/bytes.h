@@ -29,13 +29,21 @@ static inline const void *kt_take(struct kt_bytes *in, size_t bytes)
 	return taken;
 }
 
-static inline uint64_t kt_take_uint(struct kt_bytes *in, size_t bytes)
+/* Leaves `to` as it is if there are too few bytes. */
+static inline bool kt_take_copy(struct kt_bytes *in, void *to, size_t bytes)
 {
 	const void *taken = kt_take(in, bytes);
-	uint64_t value = 0;
 
 	if (taken)
-		memcpy(&value, taken, bytes);
+		memcpy(to, taken, bytes);
+	return taken;
+}
+
+static inline uint64_t kt_take_uint(struct kt_bytes *in, size_t bytes)
+{
+	uint64_t value = 0;
+
+	kt_take_copy(in, &value, bytes);
 	return le64toh(value);
 }
 

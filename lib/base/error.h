@@ -23,4 +23,12 @@ __attribute__((format(printf, 4, 5))) void kt_error_set(struct kutap_error *erro
 		errnum_ > 0 ? -errnum_ : -EIO;                       \
 	})
 
+/* Returns the code of a failure that was kept for later, or 0, and passes on its message. */
+static inline int kt_error_copy(struct kutap_error *error, const struct kutap_error *failure)
+{
+	if (failure->code && error)
+		*error = *failure;
+	return failure->code;
+}
+
 #endif

@@ -13,24 +13,17 @@
 #include "base/error.h"
 #include "base/util.h"
 
-int kt_temporary_file(struct kutap_error *error)
+int kt_input_create(struct kt_input *input, struct kutap_error *error)
 {
 	const char *folder = secure_getenv("TMPDIR") ?: "/tmp";
 	char path[PATH_MAX];
-	int fd;
 
 	snprintf(path, sizeof(path), "%s/kutap-XXXXXX", folder);
-	fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0)
+	*input = (struct kt_input){ .fd = mkostemp(path, O_CLOEXEC) };
+	if (input->fd < 0)
 		return kt_fail_errno(error, "cannot make a temporary file in %s (TMPDIR)", folder);
 	unlink(path);
-	return fd;
-}
-
-int kt_input_create(struct kt_input *input, struct kutap_error *error)
-{
-	*input = (struct kt_input){ .fd = kt_temporary_file(error) };
-	return MIN(input->fd, 0);
+	return 0;
 }
 
 int kt_input_append(struct kt_input *input, const void *data, size_t bytes,

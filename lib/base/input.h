@@ -17,10 +17,7 @@ struct kt_input {
 int kt_input_open(struct kt_input *input, int fd, struct kutap_error *error);
 void kt_input_close(struct kt_input *input);
 
-/* An unnamed file in TMPDIR. Returns its descriptor, or a negative errno. */
-int kt_temporary_file(struct kutap_error *error);
-
-/* An empty input in such a file, and a way to fill it. */
+/* An empty input in an unnamed file in TMPDIR, and a way to fill it. */
 int kt_input_create(struct kt_input *input, struct kutap_error *error);
 int kt_input_append(struct kt_input *input, const void *data, size_t bytes,
 		    struct kutap_error *error);

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
+
 static void flush(struct json *json)
 {
 	fwrite_unlocked(json->buffer, 1, json->used, json->file ?: stdout);
@@ -118,33 +120,15 @@ void kt_json_double(struct json *json, const char *key, double value)
 	put_literal(json, key, isfinite(value) ? text : "null");
 }
 
-/* The length of the UTF-8 character of several bytes that starts here, or 0 if there is none. */
-static size_t character_bytes(const unsigned char *text, size_t left)
-{
-	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	size_t bytes = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
-	uint32_t code = text[0] & 0x7f >> bytes;
-
-	if (text[0] < 0xc0 || text[0] > 0xf4 || bytes > left)
-		return 0;
-	for (size_t i = 1; i < bytes; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (text[i] & 0x3f);
-	}
-	if (code < least[bytes] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-		return 0;
-	return bytes;
-}
-
 /* Writes what starts with a byte other than plain ASCII, and returns how many bytes that took. */
 static size_t put_special(struct json *json, const char *text, size_t left)
 {
 	unsigned char first = text[0];
-	size_t bytes = character_bytes((const unsigned char *)text, left);
+	uint32_t code;
+	size_t bytes = kt_utf8_decode((const uint8_t *)text, left, &code);
 	char escape[8];
 
-	if (bytes) {
+	if (bytes > 1) {
 		put(json, text, bytes);
 		return bytes;
 	}

@@ -14,15 +14,10 @@ static uint64_t scramble(uint64_t key)
 	return key ^ key >> 32;
 }
 
-static bool always(const void *item, const void *key)
-{
-	return true;
-}
-
 int kt_number(struct kt_numbering *numbering, uint64_t key, struct kutap_error *error)
 {
 	struct kt_table *table = &numbering->table;
-	uintptr_t number = (uintptr_t)kt_table_find(table, scramble(key), always, NULL);
+	uintptr_t number = (uintptr_t)kt_table_find(table, scramble(key), NULL, NULL);
 
 	if (number)
 		return number;

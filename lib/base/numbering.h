@@ -12,7 +12,7 @@ struct kt_numbering {
 	struct kt_table table;
 };
 
-/* Returns the key's number, or -ENOMEM, or -E2BIG past KT_MAX_NAMES keys. */
+/* Returns the key's number, or -ENOMEM, or -E2BIG if there are too many. */
 int kt_number(struct kt_numbering *numbering, uint64_t key, struct kutap_error *error);
 /* Texts count as equal if their 64-bit hashes are. */
 int kt_number_text(struct kt_numbering *numbering, const char *text, struct kutap_error *error);

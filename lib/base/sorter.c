@@ -26,14 +26,10 @@ static void sort_run(struct kt_sorter *sorter)
 static int spill(struct kt_sorter *sorter, struct kutap_error *error)
 {
 	size_t bytes = sorter->count * sorter->record_bytes;
+	int err = sorter->spilled.bytes ? 0 : kt_input_create(&sorter->spilled, error);
 
-	if (!sorter->spilled.bytes) {
-		int fd = kt_temporary_file(error);
-
-		if (fd < 0)
-			return fd;
-		sorter->spilled.fd = fd;
-	}
+	if (err)
+		return err;
 	sort_run(sorter);
 	sorter->count = 0;
 	return kt_input_append(&sorter->spilled, sorter->run, bytes, error);

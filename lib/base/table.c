@@ -17,7 +17,7 @@ void *kt_table_find(const struct kt_table *table, uint64_t hash, kt_table_match_
 	for (size_t i = hash;; i++) {
 		const struct kt_table_slot *slot = &table->slots[i & (table->capacity - 1)];
 
-		if (!slot->item || (slot->hash == hash && matches(slot->item, key)))
+		if (!slot->item || (slot->hash == hash && (!matches || matches(slot->item, key))))
 			return slot->item;
 	}
 }
@@ -49,6 +49,16 @@ bool kt_table_add(struct kt_table *table, uint64_t hash, void *item)
 	place(table->slots, table->capacity, (struct kt_table_slot){ hash, item });
 	table->count++;
 	return true;
+}
+
+void *kt_table_add_new(struct kt_table *table, uint64_t hash, size_t bytes)
+{
+	void *item = calloc(1, bytes);
+
+	if (item && kt_table_add(table, hash, item))
+		return item;
+	free(item);
+	return NULL;
 }
 
 void kt_table_free(struct kt_table *table, void (*free_item)(void *))

@@ -23,9 +23,19 @@ typedef bool kt_table_match_fn(const void *item, const void *key);
 
 uint64_t kt_hash(const void *data, size_t bytes, uint64_t seed);
 
+/* A cheaper hash, of words. kt_mix(0, key) is one to one. */
+static inline uint64_t kt_mix(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 29;
+}
+
+/* `matches` may be NULL if no two keys have the same hash. */
 void *kt_table_find(const struct kt_table *table, uint64_t hash, kt_table_match_fn *matches,
 		    const void *key);
 bool kt_table_add(struct kt_table *table, uint64_t hash, void *item);
+/* Adds a zeroed item of that size, and returns it. NULL when memory runs out. */
+void *kt_table_add_new(struct kt_table *table, uint64_t hash, size_t bytes);
 
 /* Passes each item to free_item, unless that is NULL. */
 void kt_table_free(struct kt_table *table, void (*free_item)(void *));

@@ -13,26 +13,8 @@ static bool is_printable(uint32_t code)
 {
 	return !(code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
 		 code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
-		 (code >= 0x2066 && code <= 0x2069) || (code >= 0xd800 && code <= 0xdfff) ||
-		 (code >= 0xfdd0 && code <= 0xfdef) || (code & 0xfffe) == 0xfffe ||
-		 code > 0x10ffff);
-}
-
-/* The length of the printable character at the start, or 0 if there is none. */
-static size_t printable_length(const uint8_t *text, size_t left)
-{
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	size_t length = text[0] < 0x80 ? 1 : text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-	uint32_t code = length == 1 ? text[0] : text[0] & (0x7f >> length);
-
-	if ((text[0] & 0xc0) == 0x80 || text[0] >= 0xf8 || length > left)
-		return 0;
-	for (size_t i = 1; i < length; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (text[i] & 0x3f);
-	}
-	return code >= least[length] && is_printable(code) ? length : 0;
+		 (code >= 0x2066 && code <= 0x2069) || (code >= 0xfdd0 && code <= 0xfdef) ||
+		 (code & 0xfffe) == 0xfffe);
 }
 
 size_t kt_text_plain(char *plain, const void *raw, size_t raw_bytes)
@@ -42,9 +24,10 @@ size_t kt_text_plain(char *plain, const void *raw, size_t raw_bytes)
 	char *out = plain;
 
 	while (left) {
-		size_t length = printable_length(in, left);
+		uint32_t code;
+		size_t length = kt_utf8_decode(in, left, &code);
 
-		if (length) {
+		if (length && is_printable(code)) {
 			out = mempcpy(out, in, length);
 		} else {
 			out += sprintf(out, "\\x%02x", *in);

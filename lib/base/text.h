@@ -13,6 +13,25 @@
 #define KT_MAX_TEXT_BYTES (256 << 20)
 #define KT_PLAIN_BYTES(raw_bytes) (4 * (raw_bytes) + 1)
 
+/* The length of the UTF-8 character at the start, or 0 if there is no valid one. */
+static inline size_t kt_utf8_decode(const uint8_t *text, size_t left, uint32_t *code)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	size_t length = text[0] < 0x80 ? 1 : text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+
+	*code = length == 1 ? text[0] : text[0] & (0x7f >> length);
+	if ((text[0] & 0xc0) == 0x80 || text[0] >= 0xf8 || length > left)
+		return 0;
+	for (size_t i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		*code = *code << 6 | (text[i] & 0x3f);
+	}
+	if (*code < least[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff))
+		return 0;
+	return length;
+}
+
 /*
  * Copies up to raw_bytes, or to a NUL, writing \xNN for each byte that is not part of a printable
  * UTF-8 character. Returns the length.

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -14,6 +15,21 @@
 #define NS_PER_US INT64_C(1000)
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_S INT64_C(1000000000)
+
+/* Results for qsort(). */
+#define KT_ASCENDING(a, b) (((a) > (b)) - ((a) < (b)))
+#define KT_DESCENDING(a, b) KT_ASCENDING(b, a)
+
+/* qsort(), for an array that is NULL while it is empty. */
+#define kt_sort(array, count, compare) \
+	((count) ? qsort(array, count, sizeof(__typeof__((array)[0])), compare) : (void)0)
+
+/* Saturates, since a damaged trace can have absurd times. */
+static inline void kt_add(int64_t *sum, int64_t amount)
+{
+	if (unlikely(__builtin_add_overflow(*sum, amount, sum)))
+		*sum = INT64_MAX;
+}
 
 bool kt_array_grow(void *array_pointer, size_t *capacity, size_t needed, size_t element_size);
 

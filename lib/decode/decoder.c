@@ -2,7 +2,7 @@
 /* The block decoder: time, calls and returns. */
 #include "decode/decoder.h"
 
-#define OLD_SCHED 0x9ff
+#include "decode/kutrace.h"
 
 static inline __attribute__((always_inline)) void describe_call(const struct kutap_trace *trace,
 								uint32_t call, uint16_t arg,
@@ -15,7 +15,7 @@ static inline __attribute__((always_inline)) void describe_call(const struct kut
 		uint32_t slot = kutap_event_slot(call);
 
 		if (unlikely(call == KT_ENTRY_SCHED ||
-			     (call == OLD_SCHED && trace->kutrace_entries))) {
+			     (call == KUTRACE_OLD_SCHED && trace->kutrace_entries))) {
 			event->type = KUTAP_EVENT_SCHED_ENTER;
 			event->name = names->sched;
 			return;
@@ -124,9 +124,7 @@ static inline void decode_return(struct kt_decoder *decoder, uint64_t word, uint
 	if (unlikely(decoder->has_wide)) {
 		result = (uint64_t)decoder->wide << 32 | (uint32_t)word;
 	} else if (unlikely(decoder->trace->kutrace_entries)) {
-		/* KUtrace's results are cut to 16 bits; take the highest for errors. */
-		if (!((uint32_t)word >> 16) && arg >= 0x10000 - 4095)
-			result = (int16_t)arg;
+		result = kutrace_result(word);
 		if (call == KUTAP_ENTRY_SOFTIRQ)
 			arg = decoder->softirq;
 	}

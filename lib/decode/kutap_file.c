@@ -15,6 +15,7 @@ struct opening {
 	struct kt_chunks chunks;
 	struct kt_file_header header;
 	struct kt_clock_sample end; /* or the last watermark */
+	uint64_t index_offset;
 	bool has_header;
 	bool has_watermark;
 	bool has_end;
@@ -31,6 +32,7 @@ static int walk_index(struct kt_chunks *chunks, uint64_t offset, uint8_t *payloa
 {
 	while (offset) {
 		struct kt_bytes in = { payload };
+		struct kt_index_entry entry;
 		struct kt_ref ref;
 		int result = kt_chunks_at(chunks, offset, &ref, error);
 
@@ -42,9 +44,7 @@ static int walk_index(struct kt_chunks *chunks, uint64_t offset, uint8_t *payloa
 		offset = kt_take_uint(&in, 8);
 		if (offset >= ref.offset)
 			return -EBADMSG;
-		while (in.left >= KT_INDEX_ENTRY_BYTES) {
-			struct kt_index_entry entry = kt_index_entry_unpack(&in);
-
+		while (kt_take_copy(&in, &entry, sizeof(entry))) {
 			result = visit(&entry, context, error);
 			if (result)
 				return result;
@@ -76,20 +76,19 @@ static int walk_headers(struct kt_chunks *chunks, kt_index_fn *visit, void *cont
 int kt_kutap_file_walk(struct kutap_trace *trace, kt_index_fn *visit, void *context,
 		       struct kutap_error *error)
 {
-	struct kt_kutap_file *file = trace->reader;
 	struct kt_chunks chunks = { .trace = trace };
 	int err = -EBADMSG;
 
-	if (file->index_offset) {
+	if (trace->index_offset) {
 		uint8_t *payload = malloc(KT_MAX_CHUNK_BYTES);
 
-		err = payload ? walk_index(&chunks, file->index_offset, payload, visit, context,
+		err = payload ? walk_index(&chunks, trace->index_offset, payload, visit, context,
 					   error)
 			      : kt_no_memory(error);
 		free(payload);
 	}
 	if (err == -EBADMSG) {
-		file->index_offset = 0;
+		trace->index_offset = 0;
 		err = walk_headers(&chunks, visit, context, error);
 	}
 	kt_chunks_free(&chunks);
@@ -117,25 +116,22 @@ static int read_header(struct opening *opening, struct kutap_error *error)
 	struct kt_bytes in;
 	int err = load_at(opening, KT_FILE_PREAMBLE_BYTES, KT_CHUNK_HEADER, &in, error);
 
-	opening->header = kt_file_header_unpack(&in);
-	opening->has_header = !in.overrun;
+	opening->has_header = kt_take_copy(&in, &opening->header, sizeof(opening->header));
 	return err;
 }
 
-static int read_end(struct opening *opening, uint64_t offset, uint64_t *index_offset,
-		    struct kutap_error *error)
+static int read_end(struct opening *opening, uint64_t offset, struct kutap_error *error)
 {
-	struct kt_file_header header;
+	struct kt_file_end end;
 	struct kt_bytes in;
 	int err = load_at(opening, offset, KT_CHUNK_END, &in, error);
 
-	if (err || in.left < KT_END_BYTES)
+	if (err || !kt_take_copy(&in, &end, sizeof(end)))
 		return err;
-	header = kt_file_header_unpack(&in);
 	if (!opening->has_header)
-		opening->header = header;
-	opening->end = kt_clock_sample_unpack(&in);
-	*index_offset = kt_take_uint(&in, 8);
+		opening->header = end.header;
+	opening->end = end.sample;
+	opening->index_offset = end.index_offset;
 	opening->has_header = opening->has_end = true;
 	return 0;
 }
@@ -145,17 +141,13 @@ static int read_watermark(struct opening *opening, uint64_t offset, struct kutap
 	struct kt_bytes in;
 	int err = load_at(opening, offset, KT_CHUNK_WATERMARK, &in, error);
 
-	if (!err && in.left >= KT_CLOCK_SAMPLE_BYTES) {
-		opening->end = kt_clock_sample_unpack(&in);
-		opening->has_watermark = true;
-	}
+	opening->has_watermark |= kt_take_copy(&in, &opening->end, sizeof(opening->end));
 	return err;
 }
 
 static int scan_entry(const struct kt_index_entry *entry, void *context, struct kutap_error *error)
 {
 	struct opening *opening = context;
-	uint64_t unused_index;
 
 	switch (entry->type) {
 	case KT_CHUNK_STREAM:
@@ -165,8 +157,7 @@ static int scan_entry(const struct kt_index_entry *entry, void *context, struct 
 		return kt_trace_add_cpu(opening->trace, entry->cpu, error);
 	case KT_CHUNK_NAMES:
 		if (opening->name_count >= KT_MAX_NAMES)
-			return kt_fail(error, -E2BIG, "the trace has more than %d names, the limit",
-				       KT_MAX_NAMES);
+			return kt_too_many_names(error);
 		if (!kt_reserve(opening->name_offsets, opening->name_capacity,
 				opening->name_count + 1))
 			return kt_no_memory(error);
@@ -181,7 +172,7 @@ static int scan_entry(const struct kt_index_entry *entry, void *context, struct 
 					 "the trace ends at offset %" PRIu64
 					 ", and what follows in the file is not read",
 					 entry->offset + KT_CHUNK_HEADER_BYTES + KT_END_BYTES);
-		return read_end(opening, entry->offset, &unused_index, error);
+		return read_end(opening, entry->offset, error);
 	default:
 		return 0;
 	}
@@ -189,17 +180,14 @@ static int scan_entry(const struct kt_index_entry *entry, void *context, struct 
 
 static int compare_offsets(const void *a, const void *b)
 {
-	return (*(const uint64_t *)a > *(const uint64_t *)b) -
-	       (*(const uint64_t *)a < *(const uint64_t *)b);
+	return KT_ASCENDING(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static int read_names(struct opening *opening, struct kutap_error *error)
 {
 	struct kutap_trace *trace = opening->trace;
 
-	if (opening->name_count)
-		qsort(opening->name_offsets, opening->name_count, sizeof(uint64_t),
-		      compare_offsets);
+	kt_sort(opening->name_offsets, opening->name_count, compare_offsets);
 	for (size_t i = 0; i < opening->name_count; i++) {
 		uint64_t offset = opening->name_offsets[i];
 		struct kt_bytes in;
@@ -307,16 +295,12 @@ static int check_version(struct kutap_trace *trace, struct kutap_error *error)
 static int read_file(struct opening *opening, struct kutap_error *error)
 {
 	struct kutap_trace *trace = opening->trace;
-	struct kt_kutap_file *file = trace->reader;
-	uint64_t index_offset = 0;
+	uint64_t end_offset = trace->input.bytes - KT_CHUNK_HEADER_BYTES - KT_END_BYTES;
 	int err = check_version(trace, error);
 
 	err = err ?: read_header(opening, error);
-	err = err
-		      ?: read_end(opening,
-				  trace->input.bytes - KT_CHUNK_HEADER_BYTES - KT_END_BYTES,
-				  &index_offset, error);
-	file->index_offset = index_offset;
+	err = err ?: read_end(opening, end_offset, error);
+	trace->index_offset = opening->index_offset;
 	err = err ?: kt_kutap_file_walk(trace, scan_entry, opening, error);
 	if (err)
 		return err;
@@ -350,10 +334,8 @@ int kt_kutap_file_open(struct kutap_trace *trace, struct kutap_error *error)
 	int err;
 
 	trace->open_feed = kt_kutap_feed_open;
-	trace->free_reader = free;
-	trace->reader = calloc(1, sizeof(struct kt_kutap_file));
 	opening.payload = malloc(KT_MAX_CHUNK_BYTES);
-	err = trace->reader && opening.payload ? read_file(&opening, error) : kt_no_memory(error);
+	err = opening.payload ? read_file(&opening, error) : kt_no_memory(error);
 	err = err ?: infer_clock_steps(&opening, error) ?: kt_wall_clock_update(trace, error);
 	kt_chunks_free(&opening.chunks);
 	free(opening.name_offsets);

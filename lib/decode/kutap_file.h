@@ -5,10 +5,6 @@
 
 #include "decode/chunks.h"
 
-struct kt_kutap_file {
-	_Atomic uint64_t index_offset; /* of the last INDEX chunk; 0 if the index cannot be used */
-};
-
 /* As an entry's type: a STREAM chunk that continues a block. Only a walk of the headers has them. */
 #define KT_CHUNK_CONTINUATION UINT16_MAX
 

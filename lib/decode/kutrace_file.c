@@ -63,10 +63,8 @@ static int compare_names(const void *left, const void *right)
 	const struct timed_name *a = left, *b = right;
 
 	if (a->id != b->id)
-		return a->id < b->id ? -1 : 1;
-	if (a->ticks != b->ticks)
-		return a->ticks < b->ticks ? -1 : 1;
-	return strcmp(a->name, b->name);
+		return KT_ASCENDING(a->id, b->id);
+	return KT_ASCENDING(a->ticks, b->ticks) ?: strcmp(a->name, b->name);
 }
 
 const char *kt_kutrace_name(const struct kutap_trace *trace, uint32_t kind, uint16_t short_id,
@@ -115,7 +113,7 @@ int kt_kutrace_thread(struct kt_decoder *decoder, uint32_t id, const struct kuta
 		.flags = facts->flags,
 		.start_monotonic_ns = facts->start_ns,
 		.name = kt_kutrace_name(trace, KUTRACE_NAME_THREAD, id, decoder->ticks),
-		.priority = facts->pid ? facts->priority : 120,
+		.priority = facts->pid ? facts->priority : KT_NICE_0_PRIORITY,
 	};
 
 	wanted.process_name = facts->pid ? kt_kutrace_name(trace, KUTRACE_EXTRA, id, decoder->ticks)
@@ -136,8 +134,7 @@ static int add_timed_name(struct kutap_trace *trace, uint32_t kind, uint16_t id,
 	if (err || !*name.name)
 		return err;
 	if (file->name_count >= KT_MAX_NAMES)
-		return kt_fail(error, -E2BIG, "the trace has more than %d names, the limit",
-			       KT_MAX_NAMES);
+		return kt_too_many_names(error);
 	if (!kt_reserve(file->names, file->name_capacity, file->name_count + 1))
 		return kt_no_memory(error);
 	file->names[file->name_count++] = name;
@@ -173,47 +170,41 @@ static int add_name(struct kutap_trace *trace, const uint64_t *entry, size_t wor
 		    struct kutap_error *error)
 {
 	uint32_t kind = kt_entry_event(*entry) & ~0xf0, id = (uint16_t)*entry;
-	uint32_t our_kind, scope = 0;
+	struct kt_names *names = &trace->names;
+	const void *text = entry + 1;
 	struct kutrace_extra extra;
 	size_t bytes = 8 * (words - 1);
 
 	if (kt_kutrace_extra(entry, words, &extra))
 		return add_extra_facts(trace, id, &extra, ticks, error);
-	if (!bytes || !*(const char *)(entry + 1))
+	if (!bytes || !*(const char *)text)
 		return 0;
 	switch (kind) {
 	case KUTRACE_NAME_THREAD:
 	case KUTRACE_NAME_METHOD:
 	case KUTRACE_NAME_LOCK:
 	case KUTRACE_NAME_QUEUE:
-		return add_timed_name(trace, kind, id, ticks, entry + 1, bytes, error);
+		return add_timed_name(trace, kind, id, ticks, text, bytes, error);
 	case KUTRACE_NAME_ERRNO:
-		our_kind = KT_NAME_ERRNO;
-		break;
+		return kt_names_set(names, KT_NAME_ERRNO, 0, id, text, bytes, error);
 	case KUTRACE_NAME_SYSCALL:
 	case KUTRACE_NAME_SYSCALL32:
-		our_kind = KT_NAME_SYSCALL;
-		scope = kind == KUTRACE_NAME_SYSCALL32 || id >= KUTAP_SLOT_COMPAT;
-		id %= KUTAP_SLOT_COMPAT;
-		break;
+		return kt_names_set(names, KT_NAME_SYSCALL,
+				    kind == KUTRACE_NAME_SYSCALL32 || id >= KUTAP_SLOT_COMPAT,
+				    id % KUTAP_SLOT_COMPAT, text, bytes, error);
 	case KUTRACE_NAME_TRAP:
-		our_kind = KT_NAME_TRAP;
-		break;
+		return kt_names_set(names, KT_NAME_TRAP, 0, id, text, bytes, error);
 	case KUTRACE_NAME_IRQ:
-		our_kind = KT_NAME_VECTOR;
-		break;
+		return kt_names_set(names, KT_NAME_VECTOR, 0, id, text, bytes, error);
 	case KUTRACE_NAME_KERNEL:
+		return kt_names_set(names, KT_NAME_FACT, 0, KT_FACT_KERNEL, text, bytes, error);
 	case KUTRACE_NAME_MODEL:
+		return kt_names_set(names, KT_NAME_FACT, 0, KT_FACT_CPU_MODEL, text, bytes, error);
 	case KUTRACE_NAME_HOST:
-		our_kind = KT_NAME_FACT;
-		id = kind == KUTRACE_NAME_KERNEL  ? KT_FACT_KERNEL
-		     : kind == KUTRACE_NAME_MODEL ? KT_FACT_CPU_MODEL
-						  : KT_FACT_HOST;
-		break;
+		return kt_names_set(names, KT_NAME_FACT, 0, KT_FACT_HOST, text, bytes, error);
 	default:
 		return 0;
 	}
-	return kt_names_set(&trace->names, our_kind, scope, id, entry + 1, bytes, error);
 }
 
 static int scan_block(struct kutap_trace *trace, uint64_t *block, size_t words,
@@ -253,9 +244,7 @@ static int compare_blocks(const void *left, const void *right)
 {
 	const struct kt_ref *a = left, *b = right;
 
-	if (a->chunk.ticks != b->chunk.ticks)
-		return a->chunk.ticks < b->chunk.ticks ? -1 : 1;
-	return a->offset < b->offset ? -1 : 1;
+	return KT_ASCENDING(a->chunk.ticks, b->chunk.ticks) ?: KT_ASCENDING(a->offset, b->offset);
 }
 
 static int add_block(struct kutap_trace *trace, const uint64_t *block, uint64_t offset,
@@ -390,6 +379,7 @@ static int read_file(struct kutap_trace *trace, uint64_t *block, struct kutap_er
 {
 	struct kutrace_file *file = trace->reader;
 	int err = kt_input_read(&trace->input, 0, block, 16, error);
+	const char *kernel;
 
 	if (!err && (block[1] >> 56 & KUTRACE_VERSION_MASK) < KUTRACE_VERSION)
 		return kt_fail(error, -EOPNOTSUPP,
@@ -398,16 +388,11 @@ static int read_file(struct kutap_trace *trace, uint64_t *block, struct kutap_er
 	err = err ?: scan_file(trace, block, error);
 	if (err)
 		return err;
-	if (file->block_count)
-		qsort(file->blocks, file->block_count, sizeof(*file->blocks), compare_blocks);
-	if (file->name_count)
-		qsort(file->names, file->name_count, sizeof(*file->names), compare_names);
+	kt_sort(file->blocks, file->block_count, compare_blocks);
+	kt_sort(file->names, file->name_count, compare_names);
+	kernel = kt_names_get(&trace->names, KT_NAME_FACT, 0, KT_FACT_KERNEL);
 	err = set_clock(trace, block, error);
-	err = err
-		      ?: kt_kutrace_add_fixed_names(
-				 trace,
-				 kt_names_get(&trace->names, KT_NAME_FACT, 0, KT_FACT_KERNEL) ?: "",
-				 error);
+	err = err ?: kt_kutrace_add_fixed_names(trace, kernel ?: "", error);
 	return err ?: kt_trace_ready(trace, error);
 }
 

@@ -8,7 +8,6 @@ lib_sources += files(
   'kutrace_codes.c',
   'kutrace_entries.c',
   'kutrace_file.c',
-  'listed_threads.c',
   'merge.c',
   'names.c',
   'native_entries.c',

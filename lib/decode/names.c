@@ -6,7 +6,6 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "base/util.h"
 #include "format/events.h"
 
 static uint64_t name_hash(const struct kt_name *name)
@@ -39,13 +38,10 @@ int kt_names_set(struct kt_names *names, uint32_t kind, uint32_t scope, uint64_t
 		return err;
 	if (!name) {
 		if (names->table.count >= KT_MAX_NAMES)
-			return kt_fail(error, -E2BIG, "the trace has more than %d names, the limit",
-				       KT_MAX_NAMES);
-		name = malloc(sizeof(*name));
-		if (!name || !kt_table_add(&names->table, hash, name)) {
-			free(name);
+			return kt_too_many_names(error);
+		name = kt_table_add_new(&names->table, hash, sizeof(*name));
+		if (!name)
 			return kt_no_memory(error);
-		}
 	}
 	*name = key;
 	return 0;
@@ -137,8 +133,8 @@ int kt_names_resolve(struct kt_names *names, struct kutap_error *error)
 		?: intern(names, "lost", &names->lost, error)
 		?: intern(names, "unrecorded", &names->unrecorded, error);
 
-	if (!err && !kt_names_get(names, KT_NAME_TRAP, 0, KUTAP_ENTRY_FAULT & 0xff))
-		err = intern(names, "page_fault", &names->traps[KUTAP_ENTRY_FAULT & 0xff], error);
+	if (!err && !kt_names_get(names, KT_NAME_TRAP, 0, KT_PAGE_FAULT))
+		err = intern(names, "page_fault", &names->traps[KT_PAGE_FAULT], error);
 	for (uint32_t i = 0; !err && kutap_wait_reason_name(i); i++)
 		err = intern(names, kutap_wait_reason_name(i), &names->wait_reasons[i], error);
 	return err;

@@ -14,6 +14,10 @@ struct kt_name {
 };
 
 #define KT_SOFTIRQS 32
+#define KT_PAGE_FAULT (KUTAP_ENTRY_FAULT & 0xff)
+
+#define kt_too_many_names(error) \
+	kt_fail(error, -E2BIG, "the trace has more than %d names, the limit", KT_MAX_NAMES)
 
 struct kt_names {
 	struct kt_strings strings;

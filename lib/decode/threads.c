@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "decode/trace.h"
 #include "format/encoder.h"
+#include "format/thread_states.h"
 
 /* A version is everything after the index. The struct has no padding. */
 #define VERSION_OF(thread) ((const char *)(thread) + offsetof(struct kutap_thread, tid))
@@ -31,7 +32,7 @@ int kt_threads_init(struct kt_threads *threads, const char *idle_name, struct ku
 		.flags = KUTAP_THREAD_KERNEL,
 		.name = idle_name,
 		.process_name = idle_name,
-		.priority = 120,
+		.priority = KT_NICE_0_PRIORITY,
 	};
 	if (!kt_reserve(threads->by_index, threads->capacity, 1))
 		return kt_no_memory(error);
@@ -102,11 +103,9 @@ static int add_version(struct kt_threads *threads, const struct kutap_thread *wa
 			       KT_MAX_THREADS);
 	if (!kt_reserve(threads->by_index, threads->capacity, threads->count + 1))
 		return kt_no_memory(error);
-	thread = malloc(sizeof(*thread));
-	if (!thread || !kt_table_add(&threads->versions, hash, thread)) {
-		free(thread);
+	thread = kt_table_add_new(&threads->versions, hash, sizeof(*thread));
+	if (!thread)
 		return kt_no_memory(error);
-	}
 	thread->public = *wanted;
 	thread->public.index = first ? first->public.index : threads->count;
 	thread->version = threads->versions.count;
@@ -179,5 +178,56 @@ int kt_threads_add_record(struct kt_thread_cache *cache, uint32_t tid,
 	err = err ?: kt_threads_add(cache, wanted, thread, error);
 	if (!err)
 		*recent = (struct kt_recent_thread){ *payload, *thread };
+	return err;
+}
+
+static int add_listed(struct kt_thread_cache *cache, const struct kutap_thread_state_entry *entry,
+		      const char *wait_channel, struct kutap_error *error)
+{
+	struct kt_listed_threads *list = &cache->trace->listed;
+	struct kt_listed_thread listed = {
+		.cpu = entry->cpu,
+		.slot = entry->slot,
+		.state = entry->state,
+		.frozen = entry->frozen,
+	};
+	int err = kt_threads_add_record(cache, entry->tid, &entry->thread, &listed.thread, error);
+
+	if (!err && *wait_channel)
+		err = kt_strings_add(&cache->strings, wait_channel, KT_WAIT_CHANNEL_BYTES,
+				     &listed.wait_channel, error);
+	if (err)
+		return err;
+	if (!kt_reserve(list->threads, list->capacity, (size_t)listed.thread->index + 1))
+		return kt_no_memory(error);
+	list->threads[listed.thread->index] = listed;
+	return 0;
+}
+
+int kt_listed_threads_read(struct kutap_trace *trace, struct kutap_error *error)
+{
+	const struct kt_names *names = &trace->names;
+	const char *text = kt_names_get(names, KT_NAME_THREAD_STATES, KT_THREAD_STATES_TIMES, 0);
+	struct kutap_thread_state_entry entry;
+	char wait_channel[KT_WAIT_CHANNEL_BYTES], *end;
+	struct kt_thread_cache *cache;
+	int err = 0;
+
+	if (!text)
+		return 0;
+	cache = kt_thread_cache_new(trace);
+	if (!cache)
+		return kt_no_memory(error);
+	trace->listed.begin_ns = kt_trace_clamped_ns(trace, strtoull(text, &end, 10));
+	trace->listed.end_ns = kt_trace_clamped_ns(trace, strtoull(end, NULL, 10));
+	for (uint64_t id = 0; !err; id++) {
+		text = kt_names_get(names, KT_NAME_THREAD_STATES, KT_THREAD_STATES_LINES, id);
+		if (!text)
+			break;
+		while (!err && kt_thread_state_parse(&text, &entry, wait_channel))
+			if (entry.tid && entry.state != KUTAP_TASK_DEAD)
+				err = add_listed(cache, &entry, wait_channel, error);
+	}
+	kt_thread_cache_free(cache);
 	return err;
 }

@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "format/events.h"
 
+#define KT_NICE_0_PRIORITY 120
+
 struct kt_thread {
 	struct kutap_thread public; /* first, so that the pointers convert */
 	uint32_t version; /* small and dense, across all threads */
@@ -59,5 +61,34 @@ int kt_threads_add(struct kt_thread_cache *cache, struct kutap_thread wanted,
 int kt_threads_add_record(struct kt_thread_cache *cache, uint32_t tid,
 			  const struct kutap_thread_payload *payload,
 			  const struct kutap_thread **thread, struct kutap_error *error);
+
+/* The recorder's list of the threads that were on no CPU (format/thread_states.h), once read. */
+struct kt_listed_thread {
+	const struct kutap_thread *thread; /* NULL if the list does not have it */
+	const char *wait_channel; /* or NULL */
+	uint32_t cpu;
+	uint16_t slot;
+	uint8_t state; /* enum kutap_thread_state */
+	bool frozen;
+};
+
+struct kt_listed_threads {
+	struct kt_listed_thread *threads; /* by index */
+	size_t capacity;
+	/* Each thread was as the list says at some time between these. */
+	int64_t begin_ns;
+	int64_t end_ns;
+};
+
+/* Once the trace's names and clock are known. */
+int kt_listed_threads_read(struct kutap_trace *trace, struct kutap_error *error);
+
+static inline const struct kt_listed_thread *kt_listed_thread(const struct kt_listed_threads *list,
+							      const struct kutap_thread *thread)
+{
+	if (thread->index >= list->capacity || !list->threads[thread->index].thread)
+		return NULL;
+	return &list->threads[thread->index];
+}
 
 #endif

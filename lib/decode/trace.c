@@ -115,41 +115,24 @@ static void add_problem(struct kutap_trace *trace, const char *text)
 	}
 }
 
-static void format_problem(struct kutap_trace *trace, const char *if_no_memory, const char *format,
-			   va_list args)
+void kt_trace_report(struct kutap_trace *trace, bool is_damage, const char *format, ...)
 {
+	const char *problem = is_damage ? "the trace is damaged or cut short"
+					: "there was no memory to describe a problem";
 	const char *interned;
 	char text[256];
+	va_list args;
 
-	if (trace->problem_count == KT_MAX_PROBLEMS)
-		return;
+	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
-	if (kt_strings_add(&trace->names.strings, text, sizeof(text), &interned, NULL))
-		interned = if_no_memory;
+	va_end(args);
+	if (trace->problem_count < KT_MAX_PROBLEMS &&
+	    !kt_strings_add(&trace->names.strings, text, sizeof(text), &interned, NULL))
+		problem = interned;
 	kt_trace_lock(trace);
-	add_problem(trace, interned);
-	kt_trace_unlock(trace);
-}
-
-void kt_trace_note(struct kutap_trace *trace, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	format_problem(trace, "there was no memory to describe a problem", format, args);
-	va_end(args);
-}
-
-void kt_trace_damaged(struct kutap_trace *trace, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	format_problem(trace, "the trace is damaged or cut short", format, args);
-	va_end(args);
+	add_problem(trace, problem);
 	/* Stored only once, so that a thread that has met damage may then read it plainly. */
-	kt_trace_lock(trace);
-	if (trace->info.complete)
+	if (is_damage && trace->info.complete)
 		__atomic_store_n(&trace->info.complete, false, __ATOMIC_RELEASE);
 	kt_trace_unlock(trace);
 }

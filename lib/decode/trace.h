@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * An open trace, and what each kind of input must provide. Readers in several threads share it, so
- * after opening only the members under `lock` change. A live trace has one reader, and is exempt.
+ * after opening only atomic members and those under `lock` change. A live trace, which has one
+ * reader, is exempt.
  */
 #ifndef KT_TRACE_H
 #define KT_TRACE_H
@@ -9,7 +10,6 @@
 #include <kutap/cursor.h>
 
 #include "base/input.h"
-#include "decode/listed_threads.h"
 #include "decode/names.h"
 #include "decode/threads.h"
 #include "decode/wall_clock.h"
@@ -72,6 +72,9 @@ struct kutap_trace {
 	const char *problems[KT_MAX_PROBLEMS];
 	_Atomic size_t problem_count; /* so the problems can be read without the lock */
 
+	/* Of a .kutap file's last INDEX chunk. Any reader clears it if the index is damaged. */
+	_Atomic uint64_t index_offset;
+
 	/* The feed may skip what ends before from_ns. */
 	int (*open_feed)(struct kutap_trace *trace, int64_t from_ns, struct kt_feed **feed,
 			 struct kutap_error *error);
@@ -97,12 +100,11 @@ void kt_trace_set_end(struct kutap_trace *trace, const struct kt_clock_sample *e
 int kt_trace_add_cpu(struct kutap_trace *trace, uint32_t cpu, struct kutap_error *error);
 int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error);
 
-/* Adds a problem once, and leaves the trace complete. */
-__attribute__((format(printf, 2, 3))) void kt_trace_note(struct kutap_trace *trace,
-							 const char *format, ...);
-/* Notes it once, and marks the trace as incomplete. */
-__attribute__((format(printf, 2, 3))) void kt_trace_damaged(struct kutap_trace *trace,
-							    const char *format, ...);
+/* Adds a problem, unless the trace has it already. Damage also marks the trace as incomplete. */
+__attribute__((format(printf, 3, 4))) void kt_trace_report(struct kutap_trace *trace,
+							   bool is_damage, const char *format, ...);
+#define kt_trace_note(trace, ...) kt_trace_report(trace, false, __VA_ARGS__)
+#define kt_trace_damaged(trace, ...) kt_trace_report(trace, true, __VA_ARGS__)
 
 static inline uint64_t kt_trace_clamp_ticks(const struct kutap_trace *trace, uint64_t ticks)
 {

@@ -93,24 +93,15 @@ static int load_format(struct kt_decoder *decoder, struct format *format, struct
 	return err;
 }
 
-static bool has_id(const void *item, const void *key)
-{
-	return ((const struct format *)item)->id == *(const uint16_t *)key;
-}
-
 static int find_format(struct kt_table *formats, struct kt_decoder *decoder, uint16_t id,
 		       struct format **format, struct kutap_error *error)
 {
-	uint64_t hash = kt_hash(&id, sizeof(id), 0);
-
-	*format = kt_table_find(formats, hash, has_id, &id);
+	*format = kt_table_find(formats, kt_mix(0, id), NULL, NULL);
 	if (*format)
 		return 0;
-	*format = calloc(1, sizeof(**format));
-	if (!*format || !kt_table_add(formats, hash, *format)) {
-		free(*format);
+	*format = kt_table_add_new(formats, kt_mix(0, id), sizeof(**format));
+	if (!*format)
 		return kt_no_memory(error);
-	}
 	(*format)->id = id;
 	return load_format(decoder, *format, error);
 }

@@ -89,13 +89,6 @@ static struct kt_clock_sample flush_until(struct kt_builder *builder, uint64_t t
 					 header->start.monotonic_ns + elapsed_ns };
 }
 
-static int outcome(const struct kt_builder *builder, struct kutap_error *error)
-{
-	if (builder->failure.code && error)
-		*error = builder->failure;
-	return builder->failure.code;
-}
-
 int kt_builder_open(int fd, const struct kt_file_header *header, bool compress,
 		    struct kt_builder **result, struct kutap_error *error)
 {
@@ -150,7 +143,7 @@ static int put_tracepoint(struct kt_builder *builder, struct builder_cpu *cpu, u
 	if (!kt_record_fits(cpu->records, &record))
 		write_records(builder, cpu);
 	kt_record_append(cpu->records, &record, 1);
-	return outcome(builder, error);
+	return kt_error_copy(error, &builder->failure);
 }
 
 int kt_builder_put(struct kt_builder *builder, uint64_t ticks, const struct kutap_event *event,
@@ -182,7 +175,7 @@ int kt_builder_put(struct kt_builder *builder, uint64_t ticks, const struct kuta
 	if (kt_encoder_put(&cpu->encoder, ticks, event))
 		return kt_fail(error, -EINVAL, "a block cannot hold an event of type %u",
 			       event->type);
-	return outcome(builder, error);
+	return kt_error_copy(error, &builder->failure);
 }
 
 int kt_builder_finish(struct kt_builder *builder, uint64_t end_ticks, struct kutap_error *error)
@@ -190,5 +183,5 @@ int kt_builder_finish(struct kt_builder *builder, uint64_t end_ticks, struct kut
 	struct kt_clock_sample end = flush_until(builder, end_ticks);
 
 	kt_writer_finish(builder->writer, &end, &builder->failure);
-	return outcome(builder, error);
+	return kt_error_copy(error, &builder->failure);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The layout of a .kutap file, which kutap(5) describes. All numbers are little-endian. */
+/* The layout of a .kutap file, which kutap(5) describes. The structs are stored as they are. */
 #ifndef KT_FILE_H
 #define KT_FILE_H
 
@@ -47,6 +47,7 @@ enum kt_codec {
 };
 
 struct kt_chunk {
+	char magic[KT_CHUNK_MAGIC_BYTES];
 	uint16_t type;
 	uint8_t flags;
 	uint8_t codec;
@@ -54,10 +55,11 @@ struct kt_chunk {
 	uint32_t raw_bytes;
 	uint32_t cpu;
 	uint32_t serial; /* counts the chunks of this stream and CPU, so that a missing one shows */
-	uint16_t stream;
-	uint16_t clock; /* 0: the header's */
 	uint64_t ticks; /* of the block's start */
 	uint64_t checksum; /* of the stored bytes */
+	uint16_t stream;
+	uint16_t clock; /* 0: the header's */
+	uint32_t header_checksum; /* of the members above */
 };
 
 /* A clock sample: one instant on three clocks. */
@@ -75,6 +77,7 @@ struct kt_file_header {
 	uint64_t clock_hz;
 	struct kt_clock_sample start;
 	int32_t utc_offset_s;
+	uint32_t reserved;
 };
 
 #define KT_FILE_HEADER_BYTES 48
@@ -90,10 +93,13 @@ struct kt_index_entry {
 
 #define KT_INDEX_ENTRY_BYTES 24
 
-/*
- * The END chunk holds the header again, in case the first is damaged, the last clock sample, and
- * the last index's offset. Its size is fixed, so that a reader finds it from the end of the file.
- */
+/* The END chunk. Its size is fixed, so that a reader finds it from the end of the file. */
+struct kt_file_end {
+	struct kt_file_header header; /* again, in case the first is damaged */
+	struct kt_clock_sample sample;
+	uint64_t index_offset; /* of the last INDEX chunk */
+};
+
 #define KT_END_BYTES (KT_FILE_HEADER_BYTES + KT_CLOCK_SAMPLE_BYTES + 8)
 
 /* A NAMES chunk is a run of: u32 kind, u32 scope, u64 id, u32 length, text. The last one wins. */
@@ -130,20 +136,10 @@ enum kt_fact {
 	KT_FACT_INCOMPLETE, /* "1" in a copy of a trace that was damaged or cut short */
 };
 
-struct kt_bytes;
-
+/* Sets the magic and the header's checksum. */
 void kt_chunk_pack(const struct kt_chunk *chunk, uint8_t bytes[KT_CHUNK_HEADER_BYTES]);
 /* False if the bytes are not a sound chunk header. */
 bool kt_chunk_unpack(const uint8_t bytes[KT_CHUNK_HEADER_BYTES], struct kt_chunk *chunk);
 uint64_t kt_checksum(const void *data, size_t bytes);
-
-/* These write at `out`, and return where they stopped. */
-uint8_t *kt_clock_sample_pack(const struct kt_clock_sample *sample, uint8_t *out);
-uint8_t *kt_file_header_pack(const struct kt_file_header *header, uint8_t *out);
-uint8_t *kt_index_entry_pack(const struct kt_index_entry *entry, uint8_t *out);
-
-struct kt_clock_sample kt_clock_sample_unpack(struct kt_bytes *in);
-struct kt_file_header kt_file_header_unpack(struct kt_bytes *in);
-struct kt_index_entry kt_index_entry_unpack(struct kt_bytes *in);
 
 #endif

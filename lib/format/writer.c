@@ -40,13 +40,6 @@ struct kt_writer {
 	uint8_t index[GATHER_BYTES];
 };
 
-static int outcome(const struct kt_writer *writer, struct kutap_error *error)
-{
-	if (writer->failure.code && error)
-		*error = writer->failure;
-	return writer->failure.code;
-}
-
 static int64_t monotonic_ms(void)
 {
 	struct timespec now;
@@ -175,7 +168,7 @@ static void put_indexed_chunk(struct kt_writer *writer, struct kt_chunk chunk, c
 	};
 
 	put_chunk(writer, chunk, data, bytes);
-	kt_index_entry_pack(&entry, writer->index + writer->index_bytes);
+	memcpy(writer->index + writer->index_bytes, &entry, sizeof(entry));
 	writer->index_bytes += KT_INDEX_ENTRY_BYTES;
 	if (writer->index_bytes + KT_INDEX_ENTRY_BYTES > GATHER_BYTES)
 		put_index(writer);
@@ -194,19 +187,19 @@ int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
 		   struct kt_writer **result, struct kutap_error *error)
 {
 	struct kt_writer *writer = calloc(1, sizeof(*writer));
-	uint8_t packed[KT_FILE_HEADER_BYTES];
 
 	if (!writer)
 		return kt_no_memory(error);
 	writer->fd = fd;
 	writer->compress = compress;
 	writer->header = *header;
+	writer->header.reserved = 0;
 	writer->index_bytes = 8;
 	kt_put_uint(mempcpy(writer->buffer, KT_FILE_MAGIC, KT_FILE_MAGIC_BYTES), KT_FILE_VERSION,
 		    4);
 	writer->buffered = writer->bytes = KT_FILE_PREAMBLE_BYTES;
-	kt_file_header_pack(header, packed);
-	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_HEADER }, packed, sizeof(packed));
+	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_HEADER }, &writer->header,
+		  sizeof(*header));
 	*result = writer;
 	return 0;
 }
@@ -247,7 +240,7 @@ int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t sc
 	out = kt_put_uint(out, id, 8);
 	out = kt_put_uint(out, length, 4);
 	writer->names_bytes = (uint8_t *)mempcpy(out, text, length) - writer->names;
-	return outcome(writer, error);
+	return kt_error_copy(error, &writer->failure);
 }
 
 int kt_writer_fragment(struct kt_writer *writer, const struct kt_fragment *fragment,
@@ -273,35 +266,29 @@ int kt_writer_fragment(struct kt_writer *writer, const struct kt_fragment *fragm
 		put_chunk(writer, chunk, fragment->data, fragment->bytes);
 	else
 		put_indexed_chunk(writer, chunk, fragment->data, fragment->bytes);
-	return outcome(writer, error);
+	return kt_error_copy(error, &writer->failure);
 }
 
 int kt_writer_watermark(struct kt_writer *writer, const struct kt_clock_sample *sample,
 			struct kutap_error *error)
 {
-	uint8_t packed[KT_CLOCK_SAMPLE_BYTES];
-
 	put_names(writer);
-	kt_clock_sample_pack(sample, packed);
 	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_WATERMARK, .ticks = sample->ticks },
-		  packed, sizeof(packed));
+		  sample, sizeof(*sample));
 	flush(writer);
-	return outcome(writer, error);
+	return kt_error_copy(error, &writer->failure);
 }
 
 int kt_writer_finish(struct kt_writer *writer, const struct kt_clock_sample *end,
 		     struct kutap_error *error)
 {
-	uint8_t packed[KT_END_BYTES];
-
 	put_names(writer);
 	put_index(writer);
-	kt_put_uint(kt_clock_sample_pack(end, kt_file_header_pack(&writer->header, packed)),
-		    writer->last_index_offset, 8);
-	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_END, .ticks = end->ticks }, packed,
-		  sizeof(packed));
+	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_END, .ticks = end->ticks },
+		  &(struct kt_file_end){ writer->header, *end, writer->last_index_offset },
+		  KT_END_BYTES);
 	flush(writer);
-	return outcome(writer, error);
+	return kt_error_copy(error, &writer->failure);
 }
 
 uint64_t kt_writer_bytes(const struct kt_writer *writer)

@@ -44,8 +44,7 @@ typedef int kt_call_fn(const struct kt_call *call, void *context);
 struct kt_calls {
 	kt_call_fn *on_call;
 	void *context;
-	const char
-		*page_fault; /* its interned name, which tells a wait in one from a system call */
+	const char *page_fault; /* its interned name, to tell a wait in one from a system call */
 	int64_t from_ns; /* a call that was under way as a window began counts from there */
 	struct kt_call (*open)[2]; /* by thread index and is_fault */
 	size_t capacity;

@@ -8,17 +8,24 @@
 #include "base/abi.h"
 #include "base/error.h"
 #include "decode/tracepoints.h"
+#include "model/pass.h"
+#include "model/syscalls.h"
 
 #define INTERNAL_TYPES (~UINT64_C(0) << KT_EVENT_STATE)
 #define KNOWN_FLAGS (KUTAP_CURSOR_WHOLE_TRACE | KUTAP_CURSOR_ANY_ORDER | KT_CURSOR_INTERNAL)
 
-/* Names are interned, so a call is then known by its pointer. */
-static const char *find_call(const struct kutap_trace *trace, const char *name)
+/* Interns the names of the sigreturn calls, so that each exit only compares pointers. */
+static int find_sigreturns(struct kutap_cursor *cursor, struct kutap_error *error)
 {
-	for (size_t slot = 0; slot < KUTAP_SLOT_OTHER; slot++)
-		if (strcmp(trace->names.slots[slot], name) == 0)
-			return trace->names.slots[slot];
-	return NULL;
+	const char *name = kt_syscall_names(KT_SYSCALL_SIGRETURN);
+	int err = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cursor->sigreturns) && !err; i++) {
+		name = strchr(name, ' ') + 1;
+		err = kt_strings_add_raw(&cursor->trace->names.strings, name, strcspn(name, " "),
+					 &cursor->sigreturns[i], error);
+	}
+	return err;
 }
 
 static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options *options,
@@ -42,8 +49,6 @@ static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options
 		cursor->event_types &= ~INTERNAL_TYPES;
 	cursor->filtered = selection->by_cpu || selection->by_thread;
 	cursor->follows_threads = !any_order;
-	cursor->sigreturns[0] = find_call(trace, "rt_sigreturn");
-	cursor->sigreturns[1] = find_call(trace, "sigreturn");
 	cursor->to_ns = MIN(selection->to_ns, trace->info.duration_ns);
 
 	/* KUtrace's blocks depend on those before them, on every CPU. */
@@ -58,7 +63,8 @@ static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options
 	cursor->waits.start_ns = from_ns;
 	cursor->waits.named = selection;
 	cursor->waits.until_ns = cursor->merge.wanted_until_ns;
-	return kt_merge_open(&cursor->merge, trace, from_ns, error);
+	return find_sigreturns(cursor, error)
+		       ?: kt_merge_open(&cursor->merge, trace, from_ns, error);
 }
 
 int kutap_cursor_open(struct kutap_trace *trace, const struct kutap_cursor_options *theirs,
@@ -215,9 +221,7 @@ int kt_cursor_run(struct kutap_cursor *cursor, struct kutap_error *error)
 			cursor->interruption = result;
 		}
 	}
-	if (cursor->failure.code && error)
-		*error = cursor->failure;
-	return cursor->failure.code ?: cursor->interruption;
+	return kt_error_copy(error, &cursor->failure) ?: cursor->interruption;
 }
 
 int kutap_cursor_visit(struct kutap_cursor *cursor, kutap_event_fn *on_event,
@@ -255,12 +259,6 @@ struct counting {
 	size_t capacity;
 };
 
-static void add_saturating(int64_t *sum, int64_t dur_ns)
-{
-	if (__builtin_add_overflow(*sum, dur_ns, sum))
-		*sum = INT64_MAX;
-}
-
 static int count_span(const struct kutap_span *span, void *context)
 {
 	struct counting *counting = context;
@@ -268,33 +266,33 @@ static int count_span(const struct kutap_span *span, void *context)
 	size_t index = span->thread->index;
 
 	if (!kt_reserve(counting->seen, counting->capacity, index + 1))
-		return 1;
+		return -ENOMEM;
 	totals->threads += index && !counting->seen[index];
 	counting->seen[index] = true;
 	if (span->kind == KUTAP_SPAN_LOST)
-		add_saturating(&totals->lost_ns, span->dur_ns);
+		kt_add(&totals->lost_ns, span->dur_ns);
 	else if (span->kind == KUTAP_SPAN_UNRECORDED)
-		add_saturating(&totals->unrecorded_ns, span->dur_ns);
+		kt_add(&totals->unrecorded_ns, span->dur_ns);
 	else if (span->flags & KUTAP_FLAG_ESTIMATED && span->kind != KUTAP_SPAN_WAIT)
-		add_saturating(&totals->estimated_ns, span->dur_ns);
+		kt_add(&totals->estimated_ns, span->dur_ns);
 	return 0;
 }
 
 int kutap_trace_count(struct kutap_trace *trace, const struct kutap_selection *selection,
 		      struct kutap_totals *totals, struct kutap_error *error)
 {
-	struct kutap_cursor_options options = { .size = sizeof(options), .selection = selection };
 	struct counting counting = { 0 };
-	struct kutap_cursor *cursor;
-	int err = kutap_cursor_open(trace, &options, &cursor, error);
+	struct kt_pass pass = {
+		.filter = selection,
+		.on_event = count_event,
+		.on_span = count_span,
+		.context = &counting,
+	};
+	int err = kt_pass_run(&pass, trace, error);
 
-	if (err)
-		return err;
-	err = kutap_cursor_visit(cursor, count_event, count_span, &counting, error);
-	counting.totals.clock_skew_ns = cursor->waits.clock_skew_ns;
-	kutap_cursor_close(cursor);
+	if (!err)
+		counting.totals.clock_skew_ns = pass.cursor->waits.clock_skew_ns;
+	kt_pass_close(&pass);
 	free(counting.seen);
-	if (err)
-		return err > 0 ? kt_no_memory(error) : err;
-	return kt_struct_export(totals, &counting.totals, sizeof(counting.totals), error);
+	return err ?: kt_struct_export(totals, &counting.totals, sizeof(counting.totals), error);
 }

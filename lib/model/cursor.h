@@ -95,7 +95,7 @@ struct kutap_cursor {
 	void *context;
 	struct kt_batch *batch;
 
-	const char *sigreturns[2]; /* the names of those calls, or NULL */
+	const char *sigreturns[2]; /* the names of those calls */
 	struct kt_waits waits;
 	struct kt_stack *saved_stacks; /* by thread index, for KUtrace's entries */
 	size_t saved_capacity;
@@ -163,5 +163,13 @@ struct kt_sleep {
 };
 
 enum kutap_wait_reason kt_wait_reason(struct kt_waits *waits, const struct kt_sleep *sleep);
+/* Whether a kernel thread of this name runs interrupt handlers or softirqs. */
+bool kt_is_interrupt_thread(const char *name);
+
+/* Whether a sleep in this state is uninterruptible. */
+static inline bool kt_is_blocked(enum kutap_thread_state state)
+{
+	return state == KUTAP_STATE_BLOCKED || state == KUTAP_STATE_IO;
+}
 
 #endif

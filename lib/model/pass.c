@@ -95,7 +95,7 @@ static int open_cursor(struct kt_pass *pass, struct kutap_trace *trace, struct k
 	pass->calls = (struct kt_calls){
 		.on_call = pass->selection ? give_call : pass->on_call,
 		.context = pass->selection ? pass : pass->context,
-		.page_fault = trace->names.traps[KUTAP_ENTRY_FAULT & 0xff],
+		.page_fault = trace->names.traps[KT_PAGE_FAULT],
 		.from_ns = pass->cursor->selection.from_ns,
 	};
 	/* The cursor has chosen its blocks, so the window now only clips. */
@@ -113,6 +113,7 @@ static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_e
 	bool fast = pass->on_call && !pass->selection && pass->span_kinds == UINT64_MAX &&
 		    !(pass->event_types & KT_CALL_EVENTS);
 	kutap_span_fn *on_span = pass->on_call || pass->on_span ? take_span : NULL;
+	int result;
 
 	/* With nothing to derive, the pass costs nothing for each event. */
 	if (!pass->on_interval && !pass->on_call)
@@ -123,9 +124,10 @@ static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_e
 		if (!pass->intervals)
 			return -ENOMEM;
 	}
-	return kutap_cursor_visit(pass->cursor, fast ? take_event_fast : take_event, fast ? take_span_fast : on_span, pass, error)
-		       ?: kt_calls_finish(&pass->calls)
-		       ?: pass->intervals ? kt_intervals_finish(pass->intervals) : 0;
+	result = kutap_cursor_visit(pass->cursor, fast ? take_event_fast : take_event,
+				    fast ? take_span_fast : on_span, pass, error);
+	result = result ?: kt_calls_finish(&pass->calls);
+	return result || !pass->intervals ? result : kt_intervals_finish(pass->intervals);
 }
 
 int kt_pass_run(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error)

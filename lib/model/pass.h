@@ -11,8 +11,7 @@
 struct kt_pass {
 	int64_t from_ns;
 	int64_t to_ns; /* 0 for the end */
-	const struct kutap_selection
-		*filter; /* instead of those two; hides all that is outside it */
+	const struct kutap_selection *filter; /* instead of those two; hides all else */
 	uint64_t event_types; /* these three as in struct kutap_cursor_options */
 	uint64_t span_kinds;
 	uint64_t flags;

@@ -7,7 +7,7 @@
 
 #include "base/abi.h"
 #include "base/error.h"
-#include "base/util.h"
+#include "model/pass.h"
 
 #define KEPT_NAME_BYTES (KUTAP_COMM_BYTES - 1)
 
@@ -191,17 +191,16 @@ static int span_has_thread(const struct kutap_span *span, void *selection)
 static int read_until_thread(struct kutap_trace *trace, struct kt_selection *selection,
 			     int64_t from_ns, int64_t to_ns, struct kutap_error *error)
 {
-	struct kutap_selection window = { .size = sizeof(window),
-					  .from_ns = from_ns,
-					  .to_ns = to_ns };
-	struct kutap_cursor_options options = { .size = sizeof(options), .selection = &window };
-	struct kutap_cursor *cursor;
-	int result = kutap_cursor_open(trace, &options, &cursor, error);
+	struct kt_pass pass = {
+		.from_ns = from_ns,
+		.to_ns = to_ns,
+		.on_event = event_has_thread,
+		.on_span = span_has_thread,
+		.context = selection,
+	};
+	int result = kt_pass_run(&pass, trace, error);
 
-	if (result)
-		return result;
-	result = kutap_cursor_visit(cursor, event_has_thread, span_has_thread, selection, error);
-	kutap_cursor_close(cursor);
+	kt_pass_close(&pass);
 	kt_trace_lock(trace);
 	trace->threads.has_all |= !result && !from_ns && to_ns >= trace->info.duration_ns;
 	kt_trace_unlock(trace);

@@ -67,6 +67,15 @@ uint32_t kt_syscall_traits(const char *name)
 	return traits;
 }
 
+const char *kt_syscall_names(enum kt_syscall_trait trait)
+{
+	size_t i = 0;
+
+	while (table[i].trait != trait)
+		i++;
+	return table[i].names;
+}
+
 /* Probing keeps two frequent calls that share a slot from evicting each other. */
 uint32_t kt_syscall_cache_miss(struct kt_syscall_cache *cache, size_t slot, const char *name)
 {

@@ -35,6 +35,9 @@ enum kt_syscall_trait {
 /* The traits of a call; 0 for any other name, and for NULL. It searches the whole table. */
 uint32_t kt_syscall_traits(const char *name);
 
+/* The calls that have this one trait, as a list for kt_list_has_word(). */
+const char *kt_syscall_names(enum kt_syscall_trait trait);
+
 #define KT_SYSCALL_CACHE_BITS 9
 
 /* Zero is an empty cache. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Infers why a thread slept, from the call that it was in and from what woke it. */
-#include "model/wait_reason.h"
+#include <string.h>
 
 #include "model/cursor.h"
 #include "model/syscalls.h"
@@ -56,6 +56,12 @@ static uint32_t hint_of(struct kt_waits *waits, const char *name)
 		waits->hints[slot].hint = search_hints(name);
 	}
 	return waits->hints[slot].hint;
+}
+
+bool kt_is_interrupt_thread(const char *name)
+{
+	return !strncmp(name, "ksoftirqd/", 10) || !strncmp(name, "ktimers/", 8) ||
+	       !strncmp(name, "irq/", 4) || !strncmp(name, "rcuc/", 5);
 }
 
 static bool is_descriptor_call(uint32_t hint)

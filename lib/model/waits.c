@@ -340,18 +340,13 @@ static bool has_exited(const struct kt_thread_state *state)
 	       kt_syscall_traits(state->call_name) & KT_SYSCALL_EXIT;
 }
 
-static bool is_blocked(enum kutap_thread_state state)
-{
-	return state == KUTAP_STATE_BLOCKED || state == KUTAP_STATE_IO;
-}
-
 /* Most threads of a machine are idle, and their waits would swamp the output. */
 static bool needs_wait_span(const struct kutap_cursor *cursor,
 			    const struct kt_listed_thread *listed)
 {
 	struct kt_selection *named = cursor->waits.named;
 
-	return is_blocked(listed->state) || listed->state == KUTAP_STATE_RUNNABLE || !named ||
+	return kt_is_blocked(listed->state) || listed->state == KUTAP_STATE_RUNNABLE || !named ||
 	       (named->by_thread && kt_selection_has_thread(named, listed->thread));
 }
 
@@ -363,7 +358,7 @@ static bool matches_list(const struct kutap_cursor *cursor, const struct kt_thre
 	if (state->phase != SLEEPING)
 		return state->phase == RUNNABLE && listed->state == KUTAP_STATE_RUNNABLE;
 	return listed->state != KUTAP_STATE_RUNNABLE &&
-	       is_blocked(state->left_state) == is_blocked(listed->state) &&
+	       kt_is_blocked(state->left_state) == kt_is_blocked(listed->state) &&
 	       (!call_name || !state->call_name || call_name == state->call_name);
 }
 

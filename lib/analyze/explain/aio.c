@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-#include <stdlib.h>
 
 #include "analyze/explain/timeline.h"
 
@@ -23,15 +22,11 @@ static struct context *context_of(struct kt_timeline *timeline, const struct kt_
 {
 	struct kt_table *contexts = &timeline->aio_contexts;
 	uint64_t hash = kt_mix(0, (uint64_t)task->thread->pid << 32 | argument);
-	struct context *context = kt_table_find(contexts, hash, kt_hash_is_key, NULL);
+	struct context *context = kt_table_find(contexts, hash, NULL, NULL);
 
 	if (!context && contexts->count < MAX_CONTEXTS) {
-		context = calloc(1, sizeof(*context));
-		if (!context || !kt_table_add(contexts, hash, context)) {
-			free(context);
-			timeline->out_of_memory = true;
-			return NULL;
-		}
+		context = kt_table_add_new(contexts, hash, sizeof(*context));
+		timeline->out_of_memory |= !context;
 	}
 	/* The completions may have been among the missing events. */
 	if (context && context->busy_from_ns < kt_pass_gap_end_ns(&timeline->pass))

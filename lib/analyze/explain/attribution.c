@@ -16,7 +16,7 @@ bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps)
 	return true;
 }
 
-struct kt_cause_key kt_segment_key(const struct kt_task *task, const struct kt_segment *segment)
+static struct kt_cause_key segment_key(const struct kt_task *task, const struct kt_segment *segment)
 {
 	bool asleep = segment->flags & KT_SEGMENT_ASLEEP;
 	bool in_memory =
@@ -119,7 +119,7 @@ void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *brea
 
 	if (segment->cause == KUTAP_CAUSE_CPU_WAIT)
 		return kt_attribute_cpu_wait(pass, breakdown, segment, from_ns, to_ns);
-	key = kt_segment_key(task, segment);
+	key = segment_key(task, segment);
 	if (segment->flags & KT_SEGMENT_ASLEEP)
 		return add(pass, breakdown, &key, from_ns, to_ns);
 	if (!key.began_ns)
@@ -131,7 +131,7 @@ static void attribute_known_sleep(struct kt_attribution *pass, struct kt_breakdo
 				  const struct kt_task *task, const struct kt_segment *sleep,
 				  int64_t from_ns, int64_t to_ns)
 {
-	struct kt_cause_key key = kt_segment_key(task, sleep);
+	struct kt_cause_key key = segment_key(task, sleep);
 	struct kt_breakdown_entry *entry;
 
 	if (from_ns >= to_ns)

@@ -51,15 +51,10 @@ void kt_breakdown_add_other(struct kt_breakdown *breakdown, struct kt_budget *bu
 		budget->out_of_memory = true;
 }
 
-/* Roots have no roots of their own. */
 static void free_detail(struct kt_detail *detail)
 {
-	if (!detail)
-		return;
-	for (size_t i = 0; i < detail->roots.count; i++)
-		free(detail->roots.entries[i].detail);
-	free(detail->roots.entries);
-	free(detail->roots.other_ns);
+	if (detail)
+		kt_breakdown_free(&detail->roots);
 	free(detail);
 }
 

@@ -52,14 +52,13 @@ static int by_rank(const void *left, const void *right)
 
 	return KT_DESCENDING(a->kind == KUTAP_STALL_FIRING, b->kind == KUTAP_STALL_FIRING)
 		       ?: KT_DESCENDING(kt_target_delay_ns(a), kt_target_delay_ns(b))
-		       ?: KT_DESCENDING(b->thread->tid, a->thread->tid)
-		       ?: KT_DESCENDING(b->from_ns, a->from_ns);
+		       ?: KT_ASCENDING(a->thread->tid, b->thread->tid)
+		       ?: KT_ASCENDING(a->from_ns, b->from_ns);
 }
 
 void kt_explanation_rank(struct kutap_explanation *explanation)
 {
-	if (explanation->target_count)
-		qsort(explanation->targets, explanation->target_count, sizeof(void *), by_rank);
+	kt_sort(explanation->targets, explanation->target_count, by_rank);
 }
 
 struct kt_timeline kt_explanation_timeline(struct kutap_explanation *explanation)

@@ -116,7 +116,6 @@ void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task);
 void kt_attribute_unseen(struct kt_attribution *pass, struct kt_target *target, int64_t to_ns);
 /* Counts search steps. False if they would be out of proportion to the trace's size. */
 bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps);
-struct kt_cause_key kt_segment_key(const struct kt_task *task, const struct kt_segment *segment);
 /* This and the next three add [from_ns, to_ns) of a segment. This one ignores a sleep's waker. */
 void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *breakdown,
 			  const struct kt_task *task, const struct kt_segment *segment,
@@ -138,5 +137,9 @@ bool kt_entry_is_delay(const struct kutap_explanation *explanation,
 		       const struct kt_breakdown_entry *entry);
 int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explanation,
 		   const struct kt_target *target, struct kutap_error *error);
+
+/* verdict.c. Sets the root cause, title, verdict and note of out->stall, which has its parts. */
+void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *explanation,
+		      const struct kt_target *target);
 
 #endif

@@ -72,7 +72,7 @@ static int by_worst(const void *left, const void *right)
 	const struct kt_task *b = *(struct kt_task *const *)right;
 
 	return KT_DESCENDING(a->bursts.worst.delay_ns, b->bursts.worst.delay_ns)
-		       ?: KT_DESCENDING(b->thread->index, a->thread->index);
+		       ?: KT_ASCENDING(a->thread->index, b->thread->index);
 }
 
 /*

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* A frozen thread's culprit is whoever froze its cgroup, who need not be the one that thaws it. */
-#include <stdlib.h>
 
 #include "analyze/explain/timeline.h"
 
@@ -10,7 +9,7 @@ struct freeze {
 
 static struct freeze *find_freeze(const struct kt_timeline *timeline, uint64_t cgroup_id)
 {
-	return kt_table_find(&timeline->freezers, kt_mix(0, cgroup_id), kt_hash_is_key, NULL);
+	return kt_table_find(&timeline->freezers, kt_mix(0, cgroup_id), NULL, NULL);
 }
 
 void kt_freezer_add_event(struct kt_timeline *timeline, struct kt_task *task,
@@ -25,16 +24,13 @@ void kt_freezer_add_event(struct kt_timeline *timeline, struct kt_task *task,
 		task->freezer = freeze ? freeze->thread : NULL;
 		return;
 	}
-	if (!freeze) {
-		freeze = malloc(sizeof(*freeze));
-		if (!freeze ||
-		    !kt_table_add(&timeline->freezers, kt_mix(0, event->detail), freeze)) {
-			free(freeze);
-			timeline->out_of_memory = true;
-			return;
-		}
-	}
-	freeze->thread = event->thread;
+	if (!freeze)
+		freeze = kt_table_add_new(&timeline->freezers, kt_mix(0, event->detail),
+					  sizeof(*freeze));
+	if (freeze)
+		freeze->thread = event->thread;
+	else
+		timeline->out_of_memory = true;
 }
 
 void kt_freezer_blame(struct kt_timeline *timeline, struct kt_task *task, struct kt_segment *sleep)

@@ -39,7 +39,7 @@ static uint64_t lock_hash(const struct kutap_thread *thread, uint16_t address)
 bool kt_futex_is_lock(const struct kt_table *locks, const struct kutap_thread *thread,
 		      uint64_t futex)
 {
-	return futex && kt_table_find(locks, lock_hash(thread, futex), kt_hash_is_key, NULL);
+	return futex && kt_table_find(locks, lock_hash(thread, futex), NULL, NULL);
 }
 
 static void confirm_lock(struct kt_timeline *timeline, struct kt_task *task)
@@ -49,7 +49,7 @@ static void confirm_lock(struct kt_timeline *timeline, struct kt_task *task)
 
 	task->bursts = task->maybe_lock->bursts;
 	task->maybe_lock->pending = false;
-	if (locks->count < MAX_LOCKS && !kt_table_find(locks, hash, kt_hash_is_key, NULL) &&
+	if (locks->count < MAX_LOCKS && !kt_table_find(locks, hash, NULL, NULL) &&
 	    !kt_table_add(locks, hash, locks))
 		timeline->out_of_memory = true;
 }
@@ -168,7 +168,7 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_task *task,
 {
 	const char *page_fault = timeline->trace->names.traps[KT_PAGE_FAULT];
 	bool for_io = task->prev_state == KUTAP_STATE_IO;
-	bool blocked = for_io || task->prev_state == KUTAP_STATE_BLOCKED;
+	bool blocked = kt_is_blocked(task->prev_state);
 	bool user = !(task->thread->flags & KUTAP_THREAD_KERNEL);
 
 	if (task->reclaim_ns != KT_NEVER)
@@ -217,8 +217,8 @@ static bool is_hang(const struct kt_task *task, const struct kt_segment *sleep)
 {
 	bool is_endless = sleep->flags & KT_SEGMENT_UNFINISHED && task->start_unseen;
 
-	return (task->prev_state == KUTAP_STATE_BLOCKED || task->prev_state == KUTAP_STATE_IO) &&
-	       !(task->thread->flags & KUTAP_THREAD_KERNEL) && sleep->cause != KUTAP_CAUSE_TIMER &&
+	return kt_is_blocked(task->prev_state) && !(task->thread->flags & KUTAP_THREAD_KERNEL) &&
+	       sleep->cause != KUTAP_CAUSE_TIMER &&
 	       (is_endless || sleep->end_ns - sleep->start_ns >= HANG_NS);
 }
 

@@ -103,8 +103,8 @@ static int run_pass(struct kt_attribution *pass, struct kt_target **targets, siz
 
 static int by_start(const void *a, const void *b)
 {
-	return KT_DESCENDING((*(struct kt_target *const *)b)->from_ns,
-			     (*(struct kt_target *const *)a)->from_ns);
+	return KT_ASCENDING((*(struct kt_target *const *)a)->from_ns,
+			    (*(struct kt_target *const *)b)->from_ns);
 }
 
 /* Fills the first `count` targets and the median. Targets close in time share a pass. */

@@ -36,7 +36,7 @@ static int slowest_first(const void *left, const void *right)
 {
 	const struct kt_interval *a = left, *b = right;
 
-	return KT_DESCENDING(duration(a), duration(b)) ?: KT_DESCENDING(b->start_ns, a->start_ns);
+	return KT_DESCENDING(duration(a), duration(b)) ?: KT_ASCENDING(a->start_ns, b->start_ns);
 }
 
 static void keep_slowest(struct list *list, size_t count)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "analyze/explain/text.h"
-#include "analyze/explain/verdict.h"
 
 /* A long stall's picture is narrowed until the root cause's longest occurrence is visible. */
 #define MIN_NARROWED_NS (200 * NS_PER_MS)

@@ -111,6 +111,8 @@ struct wait_part {
 	struct kt_attribution *pass;
 	struct kt_breakdown *breakdown;
 	const struct kt_segment *wait;
+	bool is_real_time;
+	struct kt_cgroup *cgroup; /* NULL for a real-time thread, to which no quota applies */
 };
 
 static void add_throttled(const struct wait_part *part, const struct kt_cgroup *cgroup,
@@ -207,67 +209,6 @@ static bool infer(struct kt_attribution *pass, const struct kt_segment *wait,
 	       used_up_quota(pass, owner, throttling->start_ns, throttling->end_ns);
 }
 
-/* Time outside `throttling`, which may be NULL, is attributed to the CPU's holders. */
-static void add_inferred(const struct wait_part *part, const struct kt_cgroup *owner,
-			 const struct kt_segment *throttling, int64_t from_ns, int64_t to_ns)
-{
-	if (throttling && throttling->start_ns < to_ns && throttling->end_ns > from_ns) {
-		if (from_ns < throttling->start_ns)
-			kt_attribute_holders(part->pass, part->breakdown, part->wait, from_ns,
-					     throttling->start_ns);
-		add_throttled(part, owner, throttling, MAX(from_ns, throttling->start_ns),
-			      MIN(to_ns, throttling->end_ns));
-		from_ns = throttling->end_ns;
-	}
-	if (from_ns < to_ns)
-		kt_attribute_holders(part->pass, part->breakdown, part->wait, from_ns, to_ns);
-}
-
-static void add_unrecorded(const struct wait_part *part, int64_t from_ns, int64_t to_ns)
-{
-	const struct kt_timeline *timeline = &part->pass->timeline;
-	const struct kt_segment *wait = part->wait;
-	const struct kt_cgroup *owner =
-		kt_cgroup_quota_owner(kt_cgroup_find(timeline->cgroups, wait->self->cgroup_id));
-	struct kt_segment throttling;
-	bool is_throttled = wait->cpu < timeline->cpu_count && may_infer(timeline, wait, owner) &&
-			    infer(part->pass, wait, owner, &throttling);
-
-	add_inferred(part, owner, is_throttled ? &throttling : NULL, from_ns, to_ns);
-}
-
-/* What this cgroup's throttling does not cover is left to its ancestors'. */
-static void add_by_cgroup(const struct wait_part *part, const struct kt_cgroup *cgroup,
-			  int64_t from_ns, int64_t to_ns, int depth)
-{
-	const struct kt_segment *wait = part->wait;
-	const struct kt_history *history = NULL;
-
-	if (from_ns >= to_ns)
-		return;
-	while (cgroup &&
-	       !(history = kt_cgroup_throttlings(part->pass->timeline.cgroups, cgroup, wait->cpu)))
-		cgroup = cgroup->parent;
-	if (!history || depth == MAX_NESTING)
-		return add_unrecorded(part, from_ns, to_ns);
-	for (uint64_t i = kt_history_find(history, from_ns); i < history->end; i++) {
-		const struct kt_segment *throttling = kt_history_at(history, i);
-		int64_t start_ns = MAX(throttling->start_ns, from_ns);
-		int64_t end_ns = MIN(throttling->end_ns, to_ns);
-
-		/* From Linux 6.18 a throttled thread still finishes its work in the kernel. */
-		if (start_ns >= to_ns || (!(wait->flags & KT_SEGMENT_NOT_RUN) &&
-					  throttling->end_ns - CLOCK_SKEW_NS > wait->end_ns))
-			break;
-		if (start_ns >= end_ns)
-			continue;
-		add_by_cgroup(part, cgroup->parent, from_ns, start_ns, depth + 1);
-		add_throttled(part, cgroup, throttling, start_ns, end_ns);
-		from_ns = end_ns;
-	}
-	add_by_cgroup(part, cgroup->parent, from_ns, to_ns, depth + 1);
-}
-
 /* Whether the scheduler would have run the real-time thread instead, if it had been allowed to. */
 static bool is_outranked(const struct kt_segment *held, const struct kutap_thread *thread)
 {
@@ -313,23 +254,71 @@ static bool infer_bandwidth(struct kt_attribution *pass, const struct kt_segment
 	return passed_over_ns >= MIN_IDLE_NS;
 }
 
-/* A cgroup's quota does not apply to real-time threads. */
-static void add_real_time(const struct wait_part *part, int64_t from_ns, int64_t to_ns)
+/* Infers throttling where none was recorded, and attributes the rest to the CPU's holders. */
+static void add_unrecorded(const struct wait_part *part, int64_t from_ns, int64_t to_ns)
 {
+	struct kt_attribution *pass = part->pass;
+	const struct kt_timeline *timeline = &pass->timeline;
+	const struct kt_segment *wait = part->wait;
+	const struct kt_cgroup *owner = kt_cgroup_quota_owner(part->cgroup);
 	struct kt_segment throttling;
-	bool is_throttled = part->wait->cpu < part->pass->timeline.cpu_count &&
-			    infer_bandwidth(part->pass, part->wait, &throttling);
+	bool is_throttled = wait->cpu < timeline->cpu_count &&
+			    (part->is_real_time ? infer_bandwidth(pass, wait, &throttling)
+						: may_infer(timeline, wait, owner) &&
+							  infer(pass, wait, owner, &throttling));
 
-	add_inferred(part, NULL, is_throttled ? &throttling : NULL, from_ns, to_ns);
+	if (is_throttled && throttling.start_ns < to_ns && throttling.end_ns > from_ns) {
+		if (from_ns < throttling.start_ns)
+			kt_attribute_holders(pass, part->breakdown, wait, from_ns,
+					     throttling.start_ns);
+		add_throttled(part, owner, &throttling, MAX(from_ns, throttling.start_ns),
+			      MIN(to_ns, throttling.end_ns));
+		from_ns = throttling.end_ns;
+	}
+	if (from_ns < to_ns)
+		kt_attribute_holders(pass, part->breakdown, wait, from_ns, to_ns);
+}
+
+/* What this cgroup's throttling does not cover is left to its ancestors'. */
+static void add_by_cgroup(const struct wait_part *part, const struct kt_cgroup *cgroup,
+			  int64_t from_ns, int64_t to_ns, int depth)
+{
+	const struct kt_segment *wait = part->wait;
+	const struct kt_history *history = NULL;
+
+	if (from_ns >= to_ns)
+		return;
+	while (cgroup &&
+	       !(history = kt_cgroup_throttlings(part->pass->timeline.cgroups, cgroup, wait->cpu)))
+		cgroup = cgroup->parent;
+	if (!history || depth == MAX_NESTING)
+		return add_unrecorded(part, from_ns, to_ns);
+	for (uint64_t i = kt_history_find(history, from_ns); i < history->end; i++) {
+		const struct kt_segment *throttling = kt_history_at(history, i);
+		int64_t start_ns = MAX(throttling->start_ns, from_ns);
+		int64_t end_ns = MIN(throttling->end_ns, to_ns);
+
+		/* From Linux 6.18 a throttled thread still finishes its work in the kernel. */
+		if (start_ns >= to_ns || (!(wait->flags & KT_SEGMENT_NOT_RUN) &&
+					  throttling->end_ns - CLOCK_SKEW_NS > wait->end_ns))
+			break;
+		if (start_ns >= end_ns)
+			continue;
+		add_by_cgroup(part, cgroup->parent, from_ns, start_ns, depth + 1);
+		add_throttled(part, cgroup, throttling, start_ns, end_ns);
+		from_ns = end_ns;
+	}
+	add_by_cgroup(part, cgroup->parent, from_ns, to_ns, depth + 1);
 }
 
 void kt_attribute_cpu_wait(struct kt_attribution *pass, struct kt_breakdown *breakdown,
 			   const struct kt_segment *wait, int64_t from_ns, int64_t to_ns)
 {
-	struct wait_part part = { pass, breakdown, wait };
+	struct wait_part part = { pass, breakdown, wait,
+				  kt_is_real_time(pass->timeline.trace, wait->self) };
 
-	if (kt_is_real_time(pass->timeline.trace, wait->self))
-		return add_real_time(&part, from_ns, to_ns);
-	add_by_cgroup(&part, kt_cgroup_find(pass->timeline.cgroups, wait->self->cgroup_id), from_ns,
-		      to_ns, 0);
+	if (part.is_real_time)
+		return add_unrecorded(&part, from_ns, to_ns);
+	part.cgroup = kt_cgroup_find(pass->timeline.cgroups, wait->self->cgroup_id);
+	add_by_cgroup(&part, part.cgroup, from_ns, to_ns, 0);
 }

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Chooses a stall's root cause, and words its title, verdict and note. */
-#include "analyze/explain/verdict.h"
-
 #include <inttypes.h>
 
 #include "analyze/explain/text.h"

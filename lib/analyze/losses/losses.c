@@ -36,9 +36,7 @@ struct kutap_losses {
 
 static int compare_ids(const void *a, const void *b)
 {
-	uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
-
-	return (left > right) - (left < right);
+	return KT_ASCENDING(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
 static struct cpu_state *find_cpu(struct kutap_losses *losses, uint32_t cpu)
@@ -55,7 +53,7 @@ static int compare_processes(const void *a, const void *b)
 
 	if (!*left || !*right)
 		return !!*left - !!*right;
-	return compare_ids(&(*left)->pid, &(*right)->pid);
+	return KT_ASCENDING((*left)->pid, (*right)->pid);
 }
 
 /* Leaves the sample out of order. */
@@ -64,8 +62,7 @@ static void find_busiest(struct cpu_state *cpu, struct kutap_gap *gap)
 	const struct kutap_thread **sample = cpu->sample;
 
 	gap->sampled_events = MIN(cpu->events_since_gap, SAMPLE_EVENTS);
-	if (gap->sampled_events)
-		qsort(sample, gap->sampled_events, sizeof(void *), compare_processes);
+	kt_sort(sample, gap->sampled_events, compare_processes);
 	for (size_t i = 0, run = 0; i < gap->sampled_events; i++) {
 		run = i && compare_processes(&sample[i - 1], &sample[i]) == 0 ? run + 1 : 1;
 		if (run > gap->busiest_events) {

@@ -199,7 +199,7 @@ static int by_cpu_time(const void *left, const void *right)
 	const struct kutap_replay_figures *b = &(*(struct kt_worker *const *)right)->figures;
 
 	return KT_DESCENDING(a->recorded.cpu_ns, b->recorded.cpu_ns)
-		       ?: KT_DESCENDING(b->thread->index, a->thread->index);
+		       ?: KT_ASCENDING(a->thread->index, b->thread->index);
 }
 
 static void finish(struct planner *planner)
@@ -217,8 +217,7 @@ static void finish(struct planner *planner)
 		kt_add(&total->recorded.cpu_ns, figures->recorded.cpu_ns);
 		kt_add(&total->recorded.runqueue_ns, figures->recorded.runqueue_ns);
 	}
-	if (replay->worker_count)
-		qsort(replay->workers, replay->worker_count, sizeof(void *), by_cpu_time);
+	kt_sort(replay->workers, replay->worker_count, by_cpu_time);
 }
 
 static int plan(struct planner *planner, const struct kutap_selection *selection,

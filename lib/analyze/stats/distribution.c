@@ -145,7 +145,7 @@ bool kt_distribution_merge(struct kt_distribution *into, size_t exact_count,
 
 static int ascending(const void *a, const void *b)
 {
-	return KT_DESCENDING(*(const int64_t *)b, *(const int64_t *)a);
+	return KT_ASCENDING(*(const int64_t *)a, *(const int64_t *)b);
 }
 
 int64_t kt_distribution_percentile(struct kt_distribution *distribution, unsigned int percent)

@@ -97,10 +97,10 @@ static int by_process(const void *left, const void *right)
 	const struct kutap_thread *a = (*(struct kt_aggregate *const *)left)->thread;
 	const struct kutap_thread *b = (*(struct kt_aggregate *const *)right)->thread;
 
-	return KT_DESCENDING(b->pid, a->pid)
-		       ?: KT_DESCENDING(b->start_monotonic_ns, a->start_monotonic_ns)
+	return KT_ASCENDING(a->pid, b->pid)
+		       ?: KT_ASCENDING(a->start_monotonic_ns, b->start_monotonic_ns)
 		       ?: KT_DESCENDING(a->tid == a->pid, b->tid == b->pid)
-		       ?: KT_DESCENDING(b->index, a->index);
+		       ?: KT_ASCENDING(a->index, b->index);
 }
 
 /* A leader starts before its other threads, so one that comes later has a reused id. */
@@ -109,8 +109,7 @@ static void gather_processes(struct kutap_stats *stats)
 	const struct kt_stats_table *threads = &stats->tables[KUTAP_TABLE_THREAD];
 	struct kt_aggregate *process = NULL;
 
-	if (threads->count)
-		qsort(threads->aggs, threads->count, sizeof(void *), by_process);
+	kt_sort(threads->aggs, threads->count, by_process);
 	for (size_t i = 0; i < threads->count; i++) {
 		const struct kutap_thread *thread = threads->aggs[i]->thread;
 
@@ -171,7 +170,7 @@ static int by_rank(const void *left, const void *right)
 
 	return KT_DESCENDING(a->rank, b->rank)
 		       ?: KT_DESCENDING(a->times.count, b->times.count)
-		       ?: KT_DESCENDING(b->id, a->id)
+		       ?: KT_ASCENDING(a->id, b->id)
 		       ?: strcmp(a->name ?: "", b->name ?: "")
 		       ?: strcmp(a->detail ?: "", b->detail ?: "");
 }
@@ -196,8 +195,7 @@ void kt_stats_finish(struct kutap_stats *stats, uint64_t wanted_tables, enum kut
 			merge(stats, id, table->sum, table->aggs[i], KT_EXACT);
 			table->aggs[i]->rank = rank_of(table->aggs[i], id, order);
 		}
-		if (table->count)
-			qsort(table->aggs, table->count, sizeof(void *), by_rank);
+		kt_sort(table->aggs, table->count, by_rank);
 	}
 }
 

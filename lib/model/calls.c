@@ -99,8 +99,8 @@ static int end_thread_calls(struct kt_calls *calls, size_t index)
 {
 	if (index >= calls->capacity)
 		return 0;
-	return end_call(calls, &calls->open[index][false])
-		       ?: end_call(calls, &calls->open[index][true]);
+	return end_call(calls, &calls->open[index][true])
+		       ?: end_call(calls, &calls->open[index][false]);
 }
 
 int kt_calls_take_span(struct kt_calls *calls, const struct kutap_span *span)

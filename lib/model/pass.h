@@ -52,6 +52,13 @@ static inline const struct kt_cpu *kt_pass_cpu(const struct kt_pass *pass, uint3
 	return pass->cursor->cpus[id];
 }
 
+/* For on_call: that call's thread's system call, whose name is NULL if it is in none. */
+static inline const struct kt_call *kt_pass_open_syscall(const struct kt_pass *pass,
+							 const struct kutap_thread *thread)
+{
+	return &pass->calls.open[thread->index][false];
+}
+
 /* The end of the latest gap on any CPU. A thread may have run unseen before then. */
 static inline int64_t kt_pass_gap_end_ns(const struct kt_pass *pass)
 {

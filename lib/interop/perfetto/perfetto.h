@@ -27,9 +27,9 @@ enum {
 
 struct kt_perfetto_thread {
 	const struct kutap_thread *described; /* the version that its track was last given */
-	const char *syscall; /* the names of its open slices */
-	const char *fault;
+	int64_t end_ns; /* of its latest call or fault */
 	uint64_t rpc_id;
+	bool in_syscall; /* that call's slice has been begun */
 	uint8_t child_tracks; /* a bit for each that has been described */
 };
 
@@ -49,6 +49,7 @@ struct kt_perfetto {
 	uint64_t fork_count;
 	struct kt_numbering counters;
 	struct kt_intervals *intervals;
+	const struct kt_pass *pass; /* the last one, for calls, waits and gaps */
 	bool has_cpu_track[KT_MAX_CPUS];
 };
 

@@ -208,48 +208,36 @@ static uint64_t child_track(struct kt_perfetto *perfetto, struct kt_perfetto_thr
 	return uuid_of(kind, index);
 }
 
-static void end_slice(struct kt_perfetto *perfetto, const struct kt_perfetto_thread *tracks,
-		      const char **open, int64_t time_ns)
+static void begin_call(struct kt_perfetto *perfetto, const struct kt_call *call)
 {
-	if (*open)
-		put_event(perfetto, uuid_of(THREAD_TRACK, tracks->described->index), SLICE_END,
-			  time_ns, NULL);
-	*open = NULL;
+	put_event(perfetto, uuid_of(THREAD_TRACK, call->thread->index), SLICE_BEGIN, call->start_ns,
+		  call->name);
+	if (call->flags & KUTAP_FLAG_HAS_ARG)
+		annotate(perfetto, "arg", ANNOTATION_UINT, call->arg);
 }
 
-static const char *open_call(const struct kt_cpu *cpu, enum kt_level level)
+/* Perfetto nests events of one time in the order written, so a call is begun before its faults. */
+static int put_call(const struct kt_call *call, void *context)
 {
-	return kt_cpu_is_in(cpu, level) ? cpu->stack.frames[level].name : NULL;
-}
+	struct kt_perfetto *perfetto = context;
+	const struct kt_call *syscall = kt_pass_open_syscall(perfetto->pass, call->thread);
+	struct kt_perfetto_thread *tracks;
 
-/*
- * A slice lasts from the call to its return, across any sleep. Perfetto nests events of one time in
- * the order written, so a slice must be begun at once: struct kt_call comes only as a call ends.
- */
-static void follow_calls(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks,
-			 const struct kutap_event *event, const struct kt_cpu *cpu)
-{
-	const char *syscall = open_call(cpu, KT_LEVEL_SYSCALL),
-		   *fault = open_call(cpu, KT_LEVEL_FAULT);
-	const struct kt_frame *call = &cpu->stack.frames[KT_LEVEL_SYSCALL];
-	uint64_t uuid = uuid_of(THREAD_TRACK, cpu->thread->index);
-	bool new_syscall = syscall != tracks->syscall || event->type == KUTAP_EVENT_SYSCALL_ENTER;
-
-	/* A switch does not say that the thread resumes a fault, so only a call's event ends one. */
-	if (new_syscall || event->type <= KUTAP_EVENT_FAULT_EXIT)
-		end_slice(perfetto, tracks, &tracks->fault, event->time_ns);
-	if (new_syscall && tracks->syscall) {
-		end_slice(perfetto, tracks, &tracks->syscall, event->time_ns);
-		if (event->type == KUTAP_EVENT_SYSCALL_EXIT)
-			annotate(perfetto, "result", ANNOTATION_INT, event->value);
-	}
-	if (syscall && !tracks->syscall) {
-		put_event(perfetto, uuid, SLICE_BEGIN, event->time_ns, tracks->syscall = syscall);
-		if (call->flags & KUTAP_FLAG_HAS_ARG)
-			annotate(perfetto, "arg", ANNOTATION_UINT, call->arg);
-	}
-	if (fault && !tracks->fault)
-		put_event(perfetto, uuid, SLICE_BEGIN, event->time_ns, tracks->fault = fault);
+	perfetto->now_ns = call->start_ns;
+	tracks = tracks_of(perfetto, call->thread, false);
+	if (!tracks)
+		return perfetto->export->failure.code;
+	if (syscall->name && !tracks->in_syscall)
+		begin_call(perfetto, syscall);
+	tracks->in_syscall = call->is_fault && syscall->name;
+	if (call->is_fault)
+		begin_call(perfetto, call);
+	tracks->end_ns = MAX(tracks->end_ns, call->end_ns);
+	put_event(perfetto, uuid_of(THREAD_TRACK, call->thread->index), SLICE_END, tracks->end_ns,
+		  NULL);
+	if (call->flags & KUTAP_FLAG_HAS_RESULT)
+		annotate(perfetto, "result", ANNOTATION_INT, call->result);
+	return perfetto->export->failure.code;
 }
 
 static void switch_rpc(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks, uint64_t id,
@@ -264,14 +252,6 @@ static void switch_rpc(struct kt_perfetto *perfetto, struct kt_perfetto_thread *
 	put_event(perfetto, child_track(perfetto, tracks, RPC_TRACK), SLICE_BEGIN, time_ns,
 		  *method ? method : "rpc");
 	annotate(perfetto, "id", ANNOTATION_UINT, id);
-}
-
-static void end_thread(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks,
-		       int64_t time_ns)
-{
-	end_slice(perfetto, tracks, &tracks->fault, time_ns);
-	end_slice(perfetto, tracks, &tracks->syscall, time_ns);
-	switch_rpc(perfetto, tracks, 0, time_ns, NULL);
 }
 
 /* Intervals may overlap, so each label and id has a track. Perfetto folds those of one name. */
@@ -369,15 +349,13 @@ void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_ev
 	struct kt_perfetto_thread *tracks;
 
 	perfetto->now_ns = event->time_ns;
-	tracks = tracks_of(perfetto, cpu->thread, true);
+	tracks_of(perfetto, cpu->thread, true);
 	if (event->type == KUTAP_EVENT_COUNTER)
 		return put_counter(perfetto, event);
 	if (event->type == KUTAP_EVENT_LOST && !kt_cpu_is_in(cpu, KT_LEVEL_GAP))
 		put_loss(perfetto, event);
 	if (event->type == KUTAP_EVENT_FORK && event->other->pid == event->other->tid)
 		note_fork(perfetto, cpu->thread->pid, event->other->pid);
-	if (tracks && event->type != KUTAP_EVENT_TRACEPOINT)
-		follow_calls(perfetto, tracks, event, cpu);
 	tracks = tracks_of(perfetto, event->thread, false);
 	if (!tracks && (event->thread->tid || perfetto->export->selection.by_thread))
 		return;
@@ -385,7 +363,7 @@ void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_ev
 	if (!tracks)
 		return;
 	if (event->type == KUTAP_EVENT_SWITCH && event->code == KUTAP_STATE_DEAD)
-		end_thread(perfetto, tracks, event->time_ns);
+		switch_rpc(perfetto, tracks, 0, event->time_ns, NULL);
 	else if (event->type == KUTAP_EVENT_RPC)
 		switch_rpc(perfetto, tracks, event->code == KUTAP_RPC_END ? 0 : event->detail,
 			   event->time_ns, event->name);
@@ -423,11 +401,13 @@ void kt_perfetto_finish_tracks(struct kt_perfetto *perfetto)
 		.span_kinds = KUTAP_BIT(KUTAP_SPAN_WAIT) | KUTAP_BIT(KUTAP_SPAN_LOST) |
 			      KUTAP_BIT(KUTAP_SPAN_UNRECORDED),
 		.on_span = put_wait_or_gap,
+		.on_call = put_call,
 		.context = perfetto,
 	};
 
 	for (size_t i = 0; i < perfetto->thread_capacity; i++)
-		end_thread(perfetto, &perfetto->threads[i], export->selection.to_ns);
+		switch_rpc(perfetto, &perfetto->threads[i], 0, export->selection.to_ns, NULL);
+	perfetto->pass = &pass;
 	kt_export_pass(export, &pass);
 	/* Problems come last, since reading may find damage. */
 	perfetto->now_ns = export->selection.from_ns;

@@ -8,8 +8,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
-#include "base/util.h"
-#include "record/memory.h"
+#include "record/system.h"
 #include "record/snapshot.h"
 
 /* Copies take a quarter of the spare memory at most, since its other users may be growing. */
@@ -308,14 +307,11 @@ static uint64_t ticks_at(const struct kutap_snapshot *snapshot, int64_t time_ns)
 static int open_snapshot(struct kutap_recorder *recorder, const struct kutap_firing *firing,
 			 struct kutap_snapshot **result, struct kutap_error *error)
 {
-	struct kutap_snapshot *snapshot = calloc(1, sizeof(*snapshot));
+	struct kutap_snapshot *snapshot =
+		calloc(1, sizeof(*snapshot) + recorder->rings.count * sizeof(*snapshot->rings));
 
-	if (snapshot)
-		snapshot->rings = calloc(recorder->rings.count + 1, sizeof(*snapshot->rings));
-	if (!snapshot || !snapshot->rings) {
-		free(snapshot);
+	if (!snapshot)
 		return kt_no_memory(error);
-	}
 	snapshot->recorder = recorder;
 	snapshot->ring_count = recorder->rings.count;
 	for (size_t i = 0; i < snapshot->ring_count; i++)
@@ -360,7 +356,6 @@ void kutap_snapshot_close(struct kutap_snapshot *snapshot)
 		free(snapshot->names[i].text);
 	free(snapshot->names);
 	free(snapshot->blocks);
-	free(snapshot->rings);
 	free(snapshot);
 }
 

@@ -1,23 +1,22 @@
 // SPDX-License-Identifier: MIT
 /*
+ * The paths and CPU quotas of cgroups.
+ *
  * A cgroup's id is its directory's inode number. Each directory is watched, so that a cgroup is
  * known even if it is gone by the time of a snapshot, and nothing is polled. One that cannot be
  * read, or is past the limit, goes unnamed.
  */
-#include "record/cgroups.h"
-
 #include <dirent.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "record/source.h"
 #include "record/system.h"
 
 #define MAX_CGROUPS 65536
@@ -46,36 +45,6 @@ struct cgroups {
 	size_t watches;
 	uint64_t deletions;
 };
-
-const char *kt_cgroup_mount(void)
-{
-	static const char *const mounts[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/unified" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(mounts); i++) {
-		struct statfs system;
-
-		if (!statfs(mounts[i], &system) && system.f_type == CGROUP2_SUPER_MAGIC)
-			return mounts[i];
-	}
-	return NULL;
-}
-
-uint64_t kt_cgroup_id(const char *path)
-{
-	const char *mount = kt_cgroup_mount();
-	struct stat root, found;
-	char full[PATH_MAX];
-
-	if (!mount)
-		return 0;
-	if (strncmp(path, mount, strlen(mount)) == 0)
-		path += strlen(mount);
-	snprintf(full, sizeof(full), "%s/%s", mount, path);
-	if (stat(mount, &root) || stat(full, &found) || !S_ISDIR(found.st_mode) ||
-	    found.st_dev != root.st_dev)
-		return 0;
-	return found.st_ino;
-}
 
 static void read_quota(struct cgroups *cgroups, struct cgroup *cgroup)
 {
@@ -331,8 +300,7 @@ static void close_cgroups(struct kt_name_provider *provider)
 
 	for (size_t i = 0; i < cgroups->count; i++)
 		free_cgroup(&cgroups->all[i]);
-	if (provider->fd >= 0)
-		close(provider->fd);
+	kt_close_if_open(provider->fd);
 	free(cgroups->all);
 	free(cgroups);
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "record/clock_steps.h"
-
+/* Notices when the wall clock is set, and gives each step as a KT_FACT_CLOCK_STEP. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "record/source.h"
 #include "record/system.h"
 
 /* Smaller steps accumulate until they reach this. */
@@ -36,9 +36,9 @@ struct clock_steps {
 static bool read_offset(const struct clock_steps *clock, int64_t *monotonic_ns, int64_t *offset_ns)
 {
 	for (int i = 0; i < MAX_READINGS; i++) {
-		int64_t before_ns = kt_clock_ns(CLOCK_MONOTONIC);
+		int64_t before_ns = kt_monotonic_ns();
 		int64_t unix_ns = kt_clock_ns(CLOCK_REALTIME);
-		int64_t took_ns = kt_clock_ns(CLOCK_MONOTONIC) - before_ns;
+		int64_t took_ns = kt_monotonic_ns() - before_ns;
 
 		*monotonic_ns = before_ns + took_ns / 2 - clock->namespace_offset_ns;
 		*offset_ns = unix_ns - *monotonic_ns;
@@ -92,8 +92,7 @@ static int put_names(struct kt_name_provider *provider, enum kt_name_set which,
 
 static void close_clock_steps(struct kt_name_provider *provider)
 {
-	if (provider->fd >= 0)
-		close(provider->fd);
+	kt_close_if_open(provider->fd);
 	free(provider);
 }
 

@@ -91,7 +91,7 @@ uint64_t kt_hooks_drop_dependents(uint64_t set)
 int kt_hooks_choose(struct kt_options *options, struct kutap_error *error)
 {
 	char names[KT_HOOK_LIST_BYTES];
-	uint64_t without;
+	uint64_t without, needed;
 	int err = parse_list(options->given.with_hooks, &options->asked_hooks, error)
 			  ?: parse_list(options->given.without_hooks, &without, error);
 
@@ -100,14 +100,13 @@ int kt_hooks_choose(struct kt_options *options, struct kutap_error *error)
 	if (options->given.packet_filter)
 		options->asked_hooks |= KUTAP_HOOK_BIT(PACKET);
 	for (size_t i = 0; i < options->rule_count; i++)
-		options->asked_hooks |= kt_rule_hooks(&options->rules[i]);
+		options->asked_hooks |= options->rules[i].hooks;
 	without = ~kt_hooks_drop_dependents(~without);
-	if (without & (options->asked_hooks | KUTAP_HOOK_BIT(SWITCH)))
-		return kt_fail(
-			error, -EINVAL,
-			"this recording needs the hook %s, so it cannot be left out",
-			kt_hooks_list(without & (options->asked_hooks | KUTAP_HOOK_BIT(SWITCH)),
-				      names));
+	needed = without & (options->asked_hooks | KUTAP_HOOK_BIT(SWITCH));
+	if (needed)
+		return kt_fail(error, -EINVAL,
+			       "this recording needs the hook %s, so it cannot be left out",
+			       kt_hooks_list(needed, names));
 
 	options->hooks = options->asked_hooks;
 	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)

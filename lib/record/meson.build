@@ -5,8 +5,6 @@ lib_sources += files(
   'clock_steps.c',
   'hooks.c',
   'live.c',
-  'machine.c',
-  'memory.c',
   'metadata.c',
   'module.c',
   'options.c',

@@ -1,19 +1,68 @@
 // SPDX-License-Identifier: MIT
 /* A recording's header, facts, names and warnings, for streams, snapshots and live traces. */
+#include <string.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#include "base/errno_names.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "record/machine.h"
 #include "record/recorder.h"
+
+static const struct {
+	enum kt_name_kind kind;
+	uint32_t id;
+	const char *name;
+} fixed_names[] = {
+#ifdef __x86_64__
+	{ KT_NAME_VECTOR, KUTAP_SPURIOUS_VECTOR, "spurious_apic" },
+	{ KT_NAME_VECTOR, 0xec, "local_timer" },
+	{ KT_NAME_VECTOR, 0xf4, "deferred_error_apic" },
+	{ KT_NAME_VECTOR, 0xf6, "irq_work" },
+	{ KT_NAME_VECTOR, 0xf7, "x86_platform_ipi" },
+	{ KT_NAME_VECTOR, 0xf9, "threshold_apic" },
+	{ KT_NAME_VECTOR, 0xfa, "thermal_apic" },
+	{ KT_NAME_VECTOR, 0xfb, "call_function_single" },
+	{ KT_NAME_VECTOR, 0xfc, "call_function" },
+	{ KT_NAME_VECTOR, 0xfd, "reschedule" },
+	{ KT_NAME_VECTOR, 0xfe, "error_apic" },
+#endif
+	{ KT_NAME_SOFTIRQ, 0, "HI" },
+	{ KT_NAME_SOFTIRQ, 1, "TIMER" },
+	{ KT_NAME_SOFTIRQ, 2, "NET_TX" },
+	{ KT_NAME_SOFTIRQ, 3, "NET_RX" },
+	{ KT_NAME_SOFTIRQ, 4, "BLOCK" },
+	{ KT_NAME_SOFTIRQ, 5, "IRQ_POLL" },
+	{ KT_NAME_SOFTIRQ, 6, "TASKLET" },
+	{ KT_NAME_SOFTIRQ, 7, "SCHED" },
+	{ KT_NAME_SOFTIRQ, 8, "HRTIMER" },
+	{ KT_NAME_SOFTIRQ, 9, "RCU" },
+};
+
+/* arm64 gives no name, only the numbers of the maker and the part. */
+static const char *cpu_model(char *text, size_t capacity)
+{
+	char *line =
+		kt_read_text("/proc/cpuinfo", text, capacity) ? strstr(text, "model name") : NULL;
+
+	if (!line || !(line = strchr(line, ':')))
+		return "";
+	line[strcspn(line, "\n")] = '\0';
+	return line + strspn(line, ": ");
+}
 
 struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
 					 struct kt_clock_sample start)
 {
+	time_t seconds = start.unix_ns / NS_PER_S;
+	struct tm local;
+
 	return (struct kt_file_header){
 		.source = recorder->source->kind,
 		.clock_shift = recorder->source->clock_shift,
 		.clock_hz = recorder->source->clock_hz,
 		.start = start,
-		.utc_offset_s = kt_machine_utc_offset_s(start.unix_ns),
+		.utc_offset_s = localtime_r(&seconds, &local) ? local.tm_gmtoff : 0,
 	};
 }
 
@@ -21,14 +70,35 @@ int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_
 			  struct kutap_error *error)
 {
 	struct kt_source *source = recorder->source;
+	struct utsname system = { 0 };
+	char cpuinfo[1024];
+	const char *facts[] = {
+		[KT_FACT_HOST] = system.nodename,
+		[KT_FACT_KERNEL] = system.release,
+		[KT_FACT_ARCHITECTURE] = system.machine,
+		[KT_FACT_CPU_MODEL] = cpu_model(cpuinfo, sizeof(cpuinfo)),
+		[KT_FACT_RECORDER_VERSION] = KUTAP_VERSION,
+		[KT_FACT_CLOCK] = source->clock_name,
+		[KT_FACT_HOOKS] = recorder->hooks,
+		[KT_FACT_MISSING_HOOKS] = recorder->missing_hooks,
+	};
+	int err = 0;
 
-	return kt_machine_put_names(sink, error)
-		?: (source->operations->put_names ? source->operations->put_names(source, sink, error) : 0)
-		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_CLOCK, recorder->source->clock_name,
-			       error)
-		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_HOOKS, recorder->hooks, error)
-		?: kt_put_name(sink, KT_NAME_FACT, 0, KT_FACT_MISSING_HOOKS, recorder->missing_hooks,
-			       error);
+	uname(&system);
+	for (size_t i = 0; i < ARRAY_SIZE(facts) && !err; i++)
+		if (facts[i])
+			err = kt_put_name(sink, KT_NAME_FACT, 0, i, facts[i], error);
+	err = err ?: kt_syscalls_put_names(sink, error);
+	for (size_t i = 0; i < ARRAY_SIZE(fixed_names) && !err; i++)
+		err = kt_put_name(sink, fixed_names[i].kind, 0, fixed_names[i].id,
+				  fixed_names[i].name, error);
+	for (int number = 1; number <= KT_LAST_ERRNO && !err; number++)
+		if (kt_errno_name(number))
+			err = kt_put_name(sink, KT_NAME_ERRNO, 0, number, kt_errno_name(number),
+					  error);
+	if (!err && source->operations->put_names)
+		err = source->operations->put_names(source, sink, error);
+	return err;
 }
 
 void kt_recorder_scan_fragment(struct kutap_recorder *recorder, const struct kt_fragment *fragment)

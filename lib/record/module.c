@@ -8,8 +8,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/util.h"
-#include "record/cgroups.h"
+#include "record/system.h"
 #include "record/source.h"
 
 #define MIN_THREAD_SLOTS 32768
@@ -152,8 +151,7 @@ static void close_module(struct kt_source *source)
 			munmap(module->mappings[cpu], ring_bytes(module));
 	if (module->status)
 		munmap((void *)module->status, status_bytes(module));
-	if (source->fd >= 0)
-		close(source->fd);
+	kt_close_if_open(source->fd);
 	free(module->mappings);
 	free(module);
 }

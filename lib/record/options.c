@@ -8,8 +8,7 @@
 
 #include "base/abi.h"
 #include "base/error.h"
-#include "base/util.h"
-#include "record/memory.h"
+#include "record/system.h"
 
 #define KNOWN_FLAGS (KUTAP_RECORDER_SNAPSHOTS | KUTAP_RECORDER_COMPRESS)
 #define DEFAULT_COOLDOWN_NS (10 * NS_PER_S)

@@ -14,6 +14,7 @@
 struct kt_rule {
 	char *text;
 	int64_t threshold_ns;
+	uint64_t hooks; /* that it needs */
 	char *cgroup_path; /* from the hierarchy's root, such as "a/b"; NULL without that filter */
 	const char *warning; /* about a likely mistake in the rule, or NULL */
 	struct kutap_ioc_trigger trigger; /* without its times, which are in a source's ticks */
@@ -51,8 +52,9 @@ bool kt_comm_matches(const char *pattern, const char *name);
 bool kt_rule_covers_cgroup(const struct kt_rule *rule, const char *path);
 /* Why some rules may never fire, a line for each reason. The caller frees it; NULL if none. */
 char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids);
-/* The hooks that the rule needs. */
-uint64_t kt_rule_hooks(const struct kt_rule *rule);
+
+/* KUTAP_SLOT_NONE if this machine has no such call. */
+uint32_t kt_syscall_slot_named(const char *name, bool compat);
 
 int kt_hooks_choose(struct kt_options *options, struct kutap_error *error);
 /* Removes each hook that depends on one which is not in the set. */

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: MIT
-#include "record/proc_reader.h"
-
+/*
+ * Reads threads' files in /proc without hanging. A thread that is stuck in an exec holds a lock that
+ * its stat, wchan and syscall files wait for, and only SIGKILL ends such a wait. So a helper process
+ * does the reading, and is killed if it blocks.
+ */
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/util.h"
 #include "record/helper_process.h"
 #include "record/procfs.h"
+#include "record/system.h"
 
 #define STACK_BYTES 16384
 #define TIMEOUT_NS (10 * NS_PER_MS)
@@ -129,8 +132,7 @@ void kt_proc_reader_read(struct kt_proc_reader *reader, const char *name,
 			reads[reader->next].tid;
 	}
 	for (size_t i = 0; i < count; i++) {
-		if (reader->fds[i] >= 0)
-			close(reader->fds[i]);
+		kt_close_if_open(reader->fds[i]);
 		if (reader->lengths[i] > 0) {
 			reader->texts[i][reader->lengths[i]] = '\0';
 			reads[i].text = reader->texts[i];

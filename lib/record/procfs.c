@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "record/proc_reader.h"
 #include "record/system.h"
 
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffc
@@ -42,13 +41,6 @@ static bool read_file(uint32_t tid, const char *name, char *text, size_t capacit
 	return kt_read_textf(text, capacity, "/proc/%u/task/%u/%s", tid, tid, name);
 }
 
-static const char *status_field(const char *text, const char *key)
-{
-	const char *line = strstr(text, key);
-
-	return line ? line + strlen(key) + strspn(line + strlen(key), " \t") : NULL;
-}
-
 bool kt_proc_status(uint32_t tid, struct kt_proc_status *status)
 {
 	const char *name, *state, *pid, *uid, *code_size;
@@ -56,11 +48,11 @@ bool kt_proc_status(uint32_t tid, struct kt_proc_status *status)
 
 	if (!read_file(tid, "status", text + 1, sizeof(text) - 1))
 		return false;
-	name = status_field(text, "\nName:");
-	state = status_field(text, "\nState:");
-	pid = status_field(text, "\nTgid:");
-	uid = status_field(text, "\nUid:");
-	code_size = status_field(text, "\nVmExe:");
+	name = kt_text_after(text, "\nName:");
+	state = kt_text_after(text, "\nState:");
+	pid = kt_text_after(text, "\nTgid:");
+	uid = kt_text_after(text, "\nUid:");
+	code_size = kt_text_after(text, "\nVmExe:");
 	if (!name || !state || !pid || !uid)
 		return false;
 	*status = (struct kt_proc_status){
@@ -129,10 +121,9 @@ bool kt_proc_cgroup(uint32_t tid, char *path, size_t capacity)
 
 	if (!read_file(tid, "cgroup", text + 1, sizeof(text) - 1))
 		return false;
-	line = strstr(text, "\n0::");
+	line = kt_text_after(text, "\n0::");
 	if (!line)
 		return false;
-	line += strlen("\n0::");
 	snprintf(path, capacity, "%.*s", (int)strcspn(line, "\n"), line);
 	return true;
 }

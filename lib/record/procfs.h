@@ -52,4 +52,25 @@ int kt_proc_walk(kt_proc_fn *on_thread, void *context);
 /* The next pid or tid in a directory of /proc, which may be NULL. 0 at the end. */
 uint32_t kt_proc_next_id(DIR *directory);
 
+/* proc_reader.c: reads files that may block for as long as their thread hangs. */
+
+#define KT_PROC_BATCH 64
+#define KT_PROC_TEXT_BYTES 1024
+
+struct kt_proc_reader;
+
+struct kt_proc_read {
+	uint32_t pid;
+	uint32_t tid;
+	const char *text; /* out: NULL if unreadable; valid until the reader's next call */
+};
+
+/* NULL for want of memory. */
+struct kt_proc_reader *kt_proc_reader_open(void);
+void kt_proc_reader_close(struct kt_proc_reader *reader);
+
+/* Reads the file of that name of up to KT_PROC_BATCH threads. */
+void kt_proc_reader_read(struct kt_proc_reader *reader, const char *name,
+			 struct kt_proc_read *reads, size_t count);
+
 #endif

@@ -8,12 +8,8 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/util.h"
-#include "record/cgroups.h"
-#include "record/clock_steps.h"
-#include "record/symbols/symbols.h"
+#include "record/system.h"
 #include "record/tracefs/instance.h"
-#include "record/tracefs/tracepoint_list.h"
 
 #define LIVE_PERIOD_NS (25 * NS_PER_MS)
 
@@ -49,19 +45,16 @@ static bool has_tracepoints(const struct kt_options *options)
 }
 
 /* The module's own rings are the kernel's memory, which is charged to no cgroup. */
-static int open_module(struct kutap_recorder *recorder, struct kutap_error *error)
+static int open_source_of(struct kutap_recorder *recorder, uint32_t kind, struct kutap_error *error)
 {
-	return kt_options_fit_rings(&recorder->options, has_tracepoints(&recorder->options), error)
-		       ?: kt_module_open(&recorder->options, &recorder->rings, &recorder->source,
-					 error);
-}
+	struct kt_options *options = &recorder->options;
+	bool is_tracefs = kind == KUTAP_SOURCE_TRACEFS;
+	int err = kt_options_fit_rings(options, is_tracefs + has_tracepoints(options), error);
 
-static int open_tracefs(struct kutap_recorder *recorder, struct kutap_error *error)
-{
-	return kt_options_fit_rings(&recorder->options, 1 + has_tracepoints(&recorder->options),
-				    error)
-		       ?: kt_tracefs_open(&recorder->options, &recorder->rings, &recorder->source,
-					  error);
+	if (err)
+		return err;
+	return is_tracefs ? kt_tracefs_open(options, &recorder->rings, &recorder->source, error)
+			  : kt_module_open(options, &recorder->rings, &recorder->source, error);
 }
 
 /* Only these errors fall back to tracefs, which costs more. A busy module does not. */
@@ -73,12 +66,12 @@ static bool module_is_unavailable(int err)
 static int open_either_source(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kutap_error *refusal = &recorder->module_refusal, second;
-	int err = open_module(recorder, refusal);
+	int err = open_source_of(recorder, KUTAP_SOURCE_MODULE, refusal);
 
 	if (!module_is_unavailable(err))
 		return err ? kt_fail(error, err, "%s", refusal->message) : 0;
 	recorder->status.fallback_reason = refusal->message;
-	err = open_tracefs(recorder, &second);
+	err = open_source_of(recorder, KUTAP_SOURCE_TRACEFS, &second);
 	if (!err)
 		return 0;
 	if (geteuid())
@@ -90,16 +83,12 @@ static int open_either_source(struct kutap_recorder *recorder, struct kutap_erro
 static int open_source(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	const struct kt_options *options = &recorder->options;
-	int err = kt_tp_list_check(&options->given, error);
+	int err = kt_tracepoints_check(&options->given, error);
 
 	if (err)
 		return err;
-	if (options->given.source == KUTAP_SOURCE_MODULE)
-		err = open_module(recorder, error);
-	else if (options->given.source == KUTAP_SOURCE_TRACEFS)
-		err = open_tracefs(recorder, error);
-	else
-		err = open_either_source(recorder, error);
+	err = options->given.source ? open_source_of(recorder, options->given.source, error)
+				    : open_either_source(recorder, error);
 	if (err)
 		return err;
 	kt_instances_sweep();
@@ -152,10 +141,8 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 		recorder->source->operations->close(recorder->source);
 	for (struct kt_name_provider **provider = recorder->providers; *provider; provider++)
 		(*provider)->close(*provider);
-	if (recorder->epoll_fd >= 0)
-		close(recorder->epoll_fd);
-	if (recorder->timer_fd >= 0)
-		close(recorder->timer_fd);
+	kt_close_if_open(recorder->epoll_fd);
+	kt_close_if_open(recorder->timer_fd);
 	kt_thread_list_free(&recorder->first_threads);
 	kt_options_free(&recorder->options);
 	pthread_mutex_destroy(&recorder->snapshots_lock);
@@ -166,16 +153,10 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 
 void kt_timer_repeat(int timer_fd, int64_t period_ns)
 {
-	struct itimerspec timer = { .it_interval.tv_nsec = period_ns };
+	int64_t next_ns = period_ns ? (kt_monotonic_ns() / period_ns + 1) * period_ns : 0;
+	struct itimerspec timer = { .it_interval.tv_nsec = period_ns,
+				    .it_value = { next_ns / NS_PER_S, next_ns % NS_PER_S } };
 
-	if (period_ns) {
-		int64_t next_ns;
-
-		clock_gettime(CLOCK_MONOTONIC, &timer.it_value);
-		next_ns = (timer.it_value.tv_nsec / period_ns + 1) * period_ns;
-		timer.it_value.tv_sec += next_ns / NS_PER_S;
-		timer.it_value.tv_nsec = next_ns % NS_PER_S;
-	}
 	timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &timer, NULL);
 }
 

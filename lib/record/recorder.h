@@ -71,6 +71,23 @@ int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_er
 int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_name_set which,
 			  const struct kt_name_sink *sink, struct kutap_error *error);
 
+/* thread_list.c */
+
+/*
+ * The first takes a zeroed list, and finds the states, which hold only if the trace goes on past
+ * that. The second adds wait channels, and can wait. Both bring recorder->latest up to date.
+ */
+int kt_thread_list_make(struct kutap_recorder *recorder, struct kt_thread_list *list,
+			uint64_t max_file_bytes, struct kutap_error *error);
+int kt_thread_list_describe(struct kutap_recorder *recorder, struct kt_thread_list *list,
+			    struct kutap_error *error);
+int kt_thread_list_put(const struct kt_thread_list *list, const struct kt_name_sink *sink,
+		       struct kutap_error *error);
+void kt_thread_list_free(struct kt_thread_list *list);
+
+/* syscall_names.c */
+int kt_syscalls_put_names(const struct kt_name_sink *sink, struct kutap_error *error);
+
 /* stream.c */
 int kt_stream_drain(struct kutap_recorder *recorder, struct kutap_error *error);
 int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error);

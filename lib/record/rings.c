@@ -14,6 +14,12 @@
 /* Each release is a system call, but the writer should not have to wait long for room. */
 #define RELEASES_PER_LAP 8
 
+enum taken {
+	TOOK_NOTHING, /* the position has reached the goal */
+	TOOK_FRAGMENT,
+	TOOK_OVERWRITTEN, /* that block was overwritten; the position has moved past it */
+};
+
 int kt_rings_add(struct kt_rings *rings, const struct kt_ring *ring, struct kutap_error *error)
 {
 	if (!kt_reserve(rings->all, rings->capacity, rings->count + 1))
@@ -107,28 +113,29 @@ static void move_past(struct kt_position *position, uint64_t sequence)
 	*position = (struct kt_position){ .done = sequence, .events = position->events };
 }
 
-enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *position, uint64_t goal,
-			   uint64_t *words, struct kt_fragment *fragment)
+/* Copies what is new in one block into words[KT_FRAGMENT_WORDS], and describes it. */
+static enum taken take_copy(const struct kt_ring *ring, struct kt_position *position,
+			    uint64_t *words, struct kt_fragment *fragment)
 {
 	*fragment = (struct kt_fragment){ .cpu = ring->cpu, .stream = ring->stream, .data = words };
-	while (position->done < goal) {
+	while (position->done < ring->goal) {
 		/* Before the copy: only then is a block that is not the head known to be final. */
 		uint64_t head = kt_ring_head(ring), sequence = position->done + 1;
 		int count = copy_new_words(ring, position, words, fragment);
 
 		if (count < 0) {
 			move_past(position, MAX(sequence, kt_ring_oldest(ring, head) - 1));
-			return KT_TOOK_OVERWRITTEN;
+			return TOOK_OVERWRITTEN;
 		}
 		if (sequence < head)
 			move_past(position, sequence);
 		fragment->bytes = count * sizeof(*words);
 		if (count)
-			return KT_TOOK_FRAGMENT;
+			return TOOK_FRAGMENT;
 		if (sequence >= head)
 			break;
 	}
-	return KT_TOOK_NOTHING;
+	return TOOK_NOTHING;
 }
 
 bool kt_ring_describe(const struct kt_ring *ring, uint64_t sequence, uint64_t head,
@@ -187,13 +194,12 @@ static int drain_one_block(struct kt_ring *ring, uint64_t *words, kt_fragment_fn
 {
 	struct kt_position position = ring->position;
 	struct kt_fragment fragment;
-	enum kt_taken taken = KT_TOOK_FRAGMENT;
+	enum taken taken = TOOK_FRAGMENT;
 
 	if (!take_in_place(ring, &position, &fragment))
-		while ((taken = kt_ring_take(ring, &position, ring->goal, words, &fragment)) ==
-		       KT_TOOK_OVERWRITTEN)
+		while ((taken = take_copy(ring, &position, words, &fragment)) == TOOK_OVERWRITTEN)
 			ring->missed = true;
-	if (taken == KT_TOOK_FRAGMENT) {
+	if (taken == TOOK_FRAGMENT) {
 		int err = on_fragment(ring, &fragment, ring->missed, context, error);
 
 		if (err)
@@ -203,7 +209,7 @@ static int drain_one_block(struct kt_ring *ring, uint64_t *words, kt_fragment_fn
 	ring->position = position;
 	release(ring, howmany(ring->length, RELEASES_PER_LAP));
 	/* A block that is only partly taken was the head, and one look at that is enough. */
-	return taken == KT_TOOK_FRAGMENT && !position.commit;
+	return taken == TOOK_FRAGMENT && !position.commit;
 }
 
 int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_fragment_fn *on_fragment,

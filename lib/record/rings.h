@@ -56,16 +56,6 @@ uint64_t kt_ring_head(const struct kt_ring *ring);
 /* The oldest block in the ring while `head` is being written. */
 uint64_t kt_ring_oldest(const struct kt_ring *ring, uint64_t head);
 
-enum kt_taken {
-	KT_TOOK_NOTHING, /* the position has reached the goal */
-	KT_TOOK_FRAGMENT,
-	KT_TOOK_OVERWRITTEN, /* that block was overwritten; the position has moved past it */
-};
-
-/* Copies what is new in one block into words[KT_FRAGMENT_WORDS], and describes it. */
-enum kt_taken kt_ring_take(const struct kt_ring *ring, struct kt_position *position, uint64_t goal,
-			   uint64_t *words, struct kt_fragment *fragment);
-
 /* A block, as far as it had been written when it was looked at. */
 struct kt_block_info {
 	uint64_t sequence;

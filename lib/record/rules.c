@@ -9,9 +9,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/util.h"
-#include "record/cgroups.h"
-#include "record/machine.h"
+#include "record/system.h"
 #include "record/options.h"
 #include "record/procfs.h"
 
@@ -24,11 +22,12 @@ static const struct kind {
 	const char *word;
 	const char *example;
 	uint32_t watch;
+	uint32_t hook;
 } kinds[] = {
-	{ "runqueue", "runqueue>20ms", KUTAP_WATCH_RUNQUEUE },
-	{ "syscall", "syscall:fsync>50ms", KUTAP_WATCH_SYSCALL },
-	{ "interval", "interval:request>100ms", KUTAP_WATCH_INTERVAL },
-	{ "mark", "mark:timeout", KUTAP_WATCH_MARK },
+	{ "runqueue", "runqueue>20ms", KUTAP_WATCH_RUNQUEUE, KUTAP_HOOK_WAKEUP },
+	{ "syscall", "syscall:fsync>50ms", KUTAP_WATCH_SYSCALL, KUTAP_HOOK_SYSCALL },
+	{ "interval", "interval:request>100ms", KUTAP_WATCH_INTERVAL, KUTAP_HOOK_MARK },
+	{ "mark", "mark:timeout", KUTAP_WATCH_MARK, KUTAP_HOOK_MARK },
 };
 
 #define refuse(rule, error, format, ...) \
@@ -187,6 +186,7 @@ static int parse_condition(struct kt_rule *rule, char *text, struct kutap_error 
 				      kinds[0].example, kinds[1].example, kinds[2].example,
 				      kinds[3].example);
 	rule->trigger.watch = kind->watch;
+	rule->hooks = KUTAP_BIT(kind->hook);
 	if ((kind->watch == KUTAP_WATCH_RUNQUEUE ? name != NULL : !name || !*name) ||
 	    (kind->watch == KUTAP_WATCH_MARK) != !threshold)
 		return refuse(rule, error, "write it like '%s', in quotes for the shell's sake",
@@ -377,16 +377,4 @@ char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids)
 						  reasons[j]);
 	}
 	return bytes ? strdup(text) : NULL;
-}
-
-uint64_t kt_rule_hooks(const struct kt_rule *rule)
-{
-	switch (rule->trigger.watch) {
-	case KUTAP_WATCH_RUNQUEUE:
-		return KUTAP_HOOK_BIT(WAKEUP);
-	case KUTAP_WATCH_SYSCALL:
-		return KUTAP_HOOK_BIT(SYSCALL);
-	default:
-		return KUTAP_HOOK_BIT(MARK);
-	}
 }

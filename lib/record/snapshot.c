@@ -16,9 +16,8 @@
 
 #include "base/abi.h"
 #include "base/error.h"
-#include "base/util.h"
 #include "format/codec.h"
-#include "record/memory.h"
+#include "record/system.h"
 
 /* Bounds how many blocks a reader of the file must keep track of. */
 #define BLOCKS_PER_WATERMARK 256

@@ -36,8 +36,6 @@ struct kt_snapshot_name {
 struct kutap_snapshot {
 	struct kutap_recorder *recorder;
 	struct kutap_snapshot *next;
-	struct kt_snapshot_ring *rings;
-	size_t ring_count;
 	struct kt_snapshot_block *blocks; /* by their start, once captured */
 	size_t block_count;
 	void *copies;
@@ -57,6 +55,8 @@ struct kutap_snapshot {
 	uint64_t cut_ticks; /* what comes after this is left out */
 	struct kutap_snapshot_result result;
 	uint64_t words[KUTAP_BLOCK_WORDS];
+	size_t ring_count;
+	struct kt_snapshot_ring rings[];
 };
 
 /* Moves our hold on a ring to that block, or with 0 ends it. */

@@ -5,7 +5,6 @@
 
 #include "record/options.h"
 #include "record/rings.h"
-#include "record/thread_list.h"
 
 /* Where names go: a file's writer, or a live trace. */
 struct kt_name_sink {
@@ -20,6 +19,28 @@ static inline int kt_put_name(const struct kt_name_sink *sink, enum kt_name_kind
 {
 	return sink->put(sink->context, kind, scope, id, text, error);
 }
+
+/*
+ * The threads that are on no CPU at one time, each with its state, call and wait channel. A thread
+ * that hangs makes no event, so without this list a trace would not show that it exists.
+ */
+struct kt_thread_list {
+	/* A source leaves the state UNKNOWN, and start_ns 0, where /proc is to tell them. */
+	struct kutap_thread_state_entry *entries;
+	size_t count;
+	size_t capacity;
+	size_t max_count; /* that there is memory for */
+	int64_t boot_minus_monotonic_ns; /* for start times from /proc */
+
+	bool is_from_proc;
+	char **wait_channels; /* by entry; each may be NULL */
+	size_t left_out; /* for want of memory or time */
+	uint64_t begin_ticks;
+	uint64_t end_ticks; /* 0 if no list was made */
+};
+
+/* For sources. Returns 0 or -ENOMEM. */
+int kt_thread_list_add(struct kt_thread_list *list, const struct kutap_thread_state_entry *entry);
 
 struct kt_source_operations {
 	/* Each samples the clocks at a time when every CPU is being recorded. */
@@ -67,6 +88,8 @@ int kt_module_open(const struct kt_options *options, struct kt_rings *rings,
 		   struct kt_source **source, struct kutap_error *error);
 int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
 		    struct kt_source **source, struct kutap_error *error);
+/* Checks the syntax of tracepoints and counters, without looking at this kernel. */
+int kt_tracepoints_check(const struct kutap_recorder_options *given, struct kutap_error *error);
 /* Replaces a source by one that adds the options' tracepoints. Close it also after a failure. */
 int kt_tracepoints_wrap(const struct kt_options *options, struct kt_source **source,
 			struct kutap_error *error);
@@ -99,5 +122,10 @@ struct kt_name_provider {
 			 const struct kt_name_sink *sink, struct kutap_error *error);
 	void (*close)(struct kt_name_provider *provider);
 };
+
+int kt_symbols_open(struct kt_name_provider **provider, struct kutap_error *error);
+int kt_clock_steps_open(struct kt_name_provider **provider, struct kutap_error *error);
+/* Gives NULL, and no error, where cgroup v2 is not mounted. */
+int kt_cgroups_open(struct kt_name_provider **provider, struct kutap_error *error);
 
 #endif

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "format/events.h"
-#include "record/machine.h"
+#include "record/recorder.h"
 
 #ifdef __aarch64__
 #define COMPAT_ARCH SCMP_ARCH_ARM

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "record/thread_list.h"
-
+/* Lists the threads that are on no CPU, and asks /proc what they wait for. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +7,7 @@
 #include "base/error.h"
 #include "format/events.h"
 #include "format/thread_states.h"
-#include "record/memory.h"
-#include "record/proc_reader.h"
+#include "record/system.h"
 #include "record/procfs.h"
 #include "record/recorder.h"
 

@@ -39,7 +39,7 @@ static bool accepts(struct kutap_recorder_options given)
 
 		REQUIRE((rule->trigger.watch == KUTAP_WATCH_MARK) == (rule->threshold_ns == 0));
 		REQUIRE(rule->threshold_ns >= 0 && !rule->trigger.comm[KUTAP_COMM_BYTES - 1]);
-		REQUIRE(options.hooks & kt_rule_hooks(rule));
+		REQUIRE(options.hooks & rule->hooks);
 	}
 	kt_options_free(&options);
 	return !err;

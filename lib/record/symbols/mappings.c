@@ -53,7 +53,7 @@ void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, ui
 	if (!mappings->recent)
 		mappings->recent = calloc(MAX_MAPPINGS, sizeof(mapping));
 	if (!mappings->recent || (path && !(mapping.file = get_file(mappings, inode, path)))) {
-		mappings->out_of_memory = true;
+		*mappings->out_of_memory = true;
 		return;
 	}
 	mapping.older = *bucket;
@@ -75,12 +75,12 @@ static char *skip_fields(char *text, int fields)
 void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid)
 {
 	char line[PATH_MAX + 128];
-	int64_t now_ns = kt_clock_ns(CLOCK_MONOTONIC);
+	int64_t now_ns = kt_monotonic_ns();
 	FILE *maps;
 
 	snprintf(line, sizeof(line), "/proc/%u/maps", pid);
 	maps = fopen(line, "re");
-	mappings->out_of_memory |= !maps && errno == ENOMEM;
+	*mappings->out_of_memory |= !maps && errno == ENOMEM;
 	if (!maps)
 		return;
 	/* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
@@ -106,7 +106,7 @@ void kt_mappings_read_all(struct kt_mappings *mappings)
 {
 	DIR *processes = opendir("/proc");
 
-	mappings->out_of_memory |= !processes && errno == ENOMEM;
+	*mappings->out_of_memory |= !processes && errno == ENOMEM;
 	if (!processes)
 		return;
 	for (uint32_t pid; (pid = kt_proc_next_id(processes));)

@@ -30,13 +30,13 @@ struct kt_mapping {
 	uint32_t pid;
 };
 
-/* Zero is empty. */
+/* Starts zeroed, apart from out_of_memory. */
 struct kt_mappings {
 	struct kt_mapping *recent; /* a ring, by serial */
 	uint64_t last_serial;
 	uint64_t buckets[KT_PID_BUCKETS];
 	struct kt_file *last_files[KT_PID_BUCKETS]; /* so that mappings of one file share it */
-	bool out_of_memory; /* a mapping was dropped */
+	bool *out_of_memory; /* set when a mapping is dropped */
 };
 
 /* The path is NULL for a fork. */

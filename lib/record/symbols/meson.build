@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'elf_file.c',
-  'kernel.c',
   'mappings.c',
   'perf_sideband.c',
   'symbols.c',

@@ -11,8 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/util.h"
 #include "record/symbols/mappings.h"
+#include "record/system.h"
 
 #define DATA_BYTES (256 << 10)
 
@@ -136,7 +136,6 @@ void kt_perf_sideband_close(struct kt_perf_sideband *sideband)
 		munmap(sideband->rings[i].page, ring_bytes());
 		close(sideband->rings[i].fd);
 	}
-	if (sideband->fd >= 0)
-		close(sideband->fd);
+	kt_close_if_open(sideband->fd);
 	free(sideband->rings);
 }

@@ -48,19 +48,12 @@ static bool same_address(const void *item, const void *key)
 	return a->value == b->value && a->pid == b->pid;
 }
 
-static void propagate_oom(struct symbols *symbols)
-{
-	symbols->provider.out_of_memory |= symbols->mappings.out_of_memory;
-	symbols->mappings.out_of_memory = false;
-}
-
 static void read_sideband(struct kt_name_provider *provider)
 {
 	struct symbols *symbols = (struct symbols *)provider;
 
 	kt_perf_sideband_read(&symbols->sideband, &symbols->mappings);
 	symbols->sideband_is_read = true;
-	propagate_oom(symbols);
 }
 
 static void locate(struct symbols *symbols, struct address *address)
@@ -74,7 +67,6 @@ static void locate(struct symbols *symbols, struct address *address)
 	if (!mapping && *asked != address->pid) {
 		*asked = address->pid;
 		kt_mappings_read_process(&symbols->mappings, address->pid);
-		propagate_oom(symbols);
 		mapping = kt_mappings_find(&symbols->mappings, address->pid, address->value);
 	}
 	if (!mapping)
@@ -168,6 +160,56 @@ static int put_symbol(size_t index, const char *name, void *context)
 			   batch->error);
 }
 
+/* The last symbol between a sampled address and the one before it. */
+struct nearest {
+	uint64_t address;
+	char *name;
+};
+
+/* Modules' symbols come in no order, and none has a size. Hidden addresses read as 0. */
+static bool read_kallsyms(FILE *list, const uint64_t *addresses, size_t count,
+			  struct nearest *nearest)
+{
+	char line[2 * KT_SYMBOL_BYTES];
+
+	while (fgets(line, sizeof(line), list)) {
+		char *rest;
+		uint64_t address = strtoull(line, &rest, 16);
+		size_t index = kt_lower_bound(addresses, count, address);
+
+		if (index == count || address <= nearest[index].address || strlen(rest) < 4 ||
+		    !strchr("tTwW", rest[1]))
+			continue;
+		free(nearest[index].name);
+		nearest[index] =
+			(struct nearest){ address, strndup(rest + 3, strcspn(rest + 3, "\t\n")) };
+		if (!nearest[index].name)
+			return false;
+	}
+	return true;
+}
+
+static int name_kernel_batch(struct batch *batch, const uint64_t *addresses, size_t count)
+{
+	struct nearest *nearest = calloc(count, sizeof(*nearest));
+	FILE *list = nearest ? fopen("/proc/kallsyms", "re") : NULL;
+	const char *name = NULL;
+	int result = 0;
+
+	if (list ? !read_kallsyms(list, addresses, count, nearest) : errno == ENOMEM)
+		result = kt_no_memory(batch->error);
+	if (list)
+		fclose(list);
+	for (size_t i = 0; list && i < count && !result; i++) {
+		name = nearest[i].address ? nearest[i].name : name;
+		result = name ? put_symbol(i, name, batch) : 0;
+	}
+	for (size_t i = 0; nearest && i < count; i++)
+		free(nearest[i].name);
+	free(nearest);
+	return result;
+}
+
 /* What has no symbol is named after its file, as "[libc.so.6]". */
 static int name_batch(struct batch *batch, const uint64_t *places, size_t count)
 {
@@ -176,7 +218,7 @@ static int name_batch(struct batch *batch, const uint64_t *places, size_t count)
 	int err = 0;
 
 	if (!file)
-		return kt_kernel_symbols(places, count, put_symbol, batch, batch->error);
+		return name_kernel_batch(batch, places, count);
 	if (file->path_fd >= 0 && kt_monotonic_ns() < batch->deadline_ns)
 		err = kt_elf_symbols(file->path_fd, places, count, put_symbol, batch);
 	snprintf(name, sizeof(name), file->path[0] == '[' ? "%s" : "[%s]",
@@ -231,7 +273,6 @@ static void free_address(void *item)
 static void forget_addresses(struct symbols *symbols)
 {
 	kt_table_free(&symbols->addresses, free_address);
-	symbols->addresses = (struct kt_table){ 0 };
 	symbols->held_files = 0;
 	memset(symbols->reread_pids, 0, sizeof(symbols->reread_pids));
 }
@@ -266,17 +307,17 @@ int kt_symbols_open(struct kt_name_provider **provider, struct kutap_error *erro
 
 	if (!symbols)
 		return kt_no_memory(error);
-	/* In this order, so that no mapping falls between the two. */
-	symbols->mappings.out_of_memory = kt_perf_sideband_open(&symbols->sideband);
-	kt_mappings_read_all(&symbols->mappings);
 	symbols->provider = (struct kt_name_provider){
-		.fd = symbols->sideband.fd,
 		.update = read_sideband,
 		.scan = scan_fragment,
 		.put_names = put_names,
 		.close = close_symbols,
 	};
-	propagate_oom(symbols);
+	symbols->mappings.out_of_memory = &symbols->provider.out_of_memory;
+	/* In this order, so that no mapping falls between the two. */
+	symbols->provider.out_of_memory = kt_perf_sideband_open(&symbols->sideband);
+	kt_mappings_read_all(&symbols->mappings);
+	symbols->provider.fd = symbols->sideband.fd;
 	*provider = &symbols->provider;
 	return 0;
 }

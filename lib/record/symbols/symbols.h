@@ -11,22 +11,12 @@
 
 #define KT_SYMBOL_BYTES 256
 
-int kt_symbols_open(struct kt_name_provider **provider, struct kutap_error *error);
-
 /* Receives the name of the address or offset at `index`. A nonzero result ends the search. */
 typedef int kt_symbol_fn(size_t index, const char *name, void *context);
 
-/* The addresses, or file offsets, must be in ascending order. */
-int kt_kernel_symbols(const uint64_t *addresses, size_t count, kt_symbol_fn *found, void *context,
-		      struct kutap_error *error);
-/* Any user can write such a file, so it is parsed in another process, without privileges. */
+/* The offsets must ascend. Any user can write the file, so an unprivileged process parses it. */
 int kt_elf_symbols(int path_fd, const uint64_t *offsets, size_t count, kt_symbol_fn *found,
 		   void *context);
-
-static inline int64_t kt_monotonic_ns(void)
-{
-	return kt_clock_ns(CLOCK_MONOTONIC);
-}
 
 /* The index of the first element that is not below the value, or count. */
 static inline size_t kt_lower_bound(const uint64_t *sorted, size_t count, uint64_t value)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "record/tracefs/btf.h"
-
+/* Offsets within the running kernel's structs, for kprobes, from its own description of them. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/btf.h>
@@ -9,7 +8,8 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "base/util.h"
+#include "record/system.h"
+#include "record/tracefs/hook_events.h"
 
 /* Newer than some systems' headers. */
 #define KIND_DECL_TAG 17
@@ -80,8 +80,7 @@ int kt_btf_find_members(struct kt_member *members, size_t count)
 
 	while (data && (more = read(fd, data + bytes, status.st_size - bytes)) > 0)
 		bytes += more;
-	if (fd >= 0)
-		close(fd);
+	kt_close_if_open(fd);
 	for (size_t i = 0; i < count; i++)
 		members[i].offset = -1;
 	search(data, bytes, members, count);

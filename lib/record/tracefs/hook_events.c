@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
-#include "record/tracefs/btf.h"
-
 #define HOOK KUTAP_HOOK_BIT
 #define QUOTE(text) #text
 #define NUMBER(macro) QUOTE(macro)
@@ -28,29 +26,19 @@ struct event_def {
 
 #define OPTIONAL (UINT64_C(1) << 63)
 
-#define VECTOR(name)                                                                 \
-	{ HOOK(VECTOR) | OPTIONAL,                                                   \
-	  "irq_vectors:" name "_exit",                                               \
-	  kt_on_vector,                                                              \
-	  KUTAP_EVENT_IRQ_EXIT,                                                      \
-	  { "vector" } },                                                            \
-	{                                                                            \
-		HOOK(VECTOR) | OPTIONAL, "irq_vectors:" name "_entry", kt_on_vector, \
-			KUTAP_EVENT_IRQ_ENTER,                                       \
-		{                                                                    \
-			"vector"                                                     \
-		}                                                                    \
-	}
-
-#define RECLAIM(flags, name, kind)                                                          \
-	{ HOOK(RECLAIM) | (flags), name "_end", kt_on_plain,                                \
-	  KT_PLAIN_EVENT(KUTAP_EVENT_RECLAIM_EXIT, KUTAP_RECLAIM_ARG_##kind) },             \
-	{                                                                                   \
-		HOOK(RECLAIM) | (flags), name "_begin", kt_on_plain,                        \
-			KT_PLAIN_EVENT(KUTAP_EVENT_RECLAIM_ENTER, KUTAP_RECLAIM_ARG_##kind) \
-	}
-
 /* clang-format off */
+#define VECTOR_EVENT(name, type) \
+	{ HOOK(VECTOR) | OPTIONAL, "irq_vectors:" name, kt_on_vector, type, { "vector" } }
+#define VECTOR(name) \
+	VECTOR_EVENT(name "_exit", KUTAP_EVENT_IRQ_EXIT), \
+	VECTOR_EVENT(name "_entry", KUTAP_EVENT_IRQ_ENTER)
+
+#define RECLAIM_EVENT(flags, name, type, code) \
+	{ HOOK(RECLAIM) | (flags), name, kt_on_plain, KT_PLAIN_EVENT(type, code) }
+#define RECLAIM(flags, name, kind) \
+	RECLAIM_EVENT(flags, name "_end", KUTAP_EVENT_RECLAIM_EXIT, KUTAP_RECLAIM_ARG_##kind), \
+	RECLAIM_EVENT(flags, name "_begin", KUTAP_EVENT_RECLAIM_ENTER, KUTAP_RECLAIM_ARG_##kind)
+
 static const struct event_def event_defs[] = {
 	{ HOOK(SWITCH), "sched:sched_switch", kt_on_switch, 0,
 	  { "next_pid", "next_comm", "next_prio", "prev_state", "prev_prio" } },
@@ -135,16 +123,9 @@ static const struct event_def ipis[] = {
 };
 /* clang-format on */
 
-struct setup {
-	struct kt_hook_events *events;
-	struct kt_instance *instance;
-	struct kt_translator *translator;
-};
-
-static bool try_event(const struct setup *setup, const struct event_def *def)
+static bool try_event(struct kt_hook_events *events, const struct event_def *def)
 {
-	struct kt_instance *instance = setup->instance;
-	struct kt_hook_events *events = setup->events;
+	struct kt_instance *instance = events->instance;
 	char name[sizeof(events->all[0].name)], *format;
 	bool fits;
 
@@ -154,7 +135,8 @@ static bool try_event(const struct setup *setup, const struct event_def *def)
 		 def->probe ? ":" : "", def->name);
 	format = kt_tracefs_format(instance->files, name);
 	fits = format && (!def->filter || !kt_instance_filter(instance, name, def->filter, NULL)) &&
-	       kt_translator_bind(setup->translator, format, def->handle, def->detail, def->fields);
+	       kt_translator_bind(events->translator, format, def->handle, def->detail,
+				  def->fields);
 	free(format);
 	if (!fits)
 		return false;
@@ -164,14 +146,14 @@ static bool try_event(const struct setup *setup, const struct event_def *def)
 	return true;
 }
 
-static void add_event(const struct setup *setup, const struct event_def *def)
+static void add_event(struct kt_hook_events *events, const struct event_def *def)
 {
-	if (setup->events->hooks & def->hook && !try_event(setup, def) && !(def->hook & OPTIONAL))
-		setup->events->hooks &= ~def->hook;
+	if (events->hooks & def->hook && !try_event(events, def) && !(def->hook & OPTIONAL))
+		events->hooks &= ~def->hook;
 }
 
 /* As in the module, but a kprobe of tracefs's must be told the offsets. */
-static int add_throttling(const struct setup *setup)
+static int add_throttling(struct kt_hook_events *events)
 {
 	struct kt_member members[] = {
 		{ "task_group", "css" }, { "cgroup_subsys_state", "cgroup" },
@@ -184,7 +166,7 @@ static int add_throttling(const struct setup *setup)
 	if (err == -ENOMEM)
 		return err;
 	if (err)
-		setup->events->hooks &= ~HOOK(THROTTLE);
+		events->hooks &= ~HOOK(THROTTLE);
 	for (int ends = 0; ends < 2; ends++) {
 		struct event_def def = {
 			HOOK(THROTTLE),	       ends ? "unthrottle" : "throttle",
@@ -198,52 +180,53 @@ static int add_throttling(const struct setup *setup)
 			 ends ? "tg_unthrottle_up" : "tg_throttle_down", members[3].offset,
 			 members[2].offset, members[0].offset + members[1].offset,
 			 members[4].offset);
-		add_event(setup, &def);
+		add_event(events, &def);
 	}
 	return 0;
 }
 
-static void add_ipis(const struct setup *setup)
+static void add_ipis(struct kt_hook_events *events)
 {
-	if (try_event(setup, &ipis[0]))
-		return add_event(setup, &ipis[1]);
+	if (try_event(events, &ipis[0]))
+		return add_event(events, &ipis[1]);
 #ifdef __x86_64__
-	setup->events->hooks &= ~HOOK(IPI);
+	events->hooks &= ~HOOK(IPI);
 #else
-	add_event(setup, &ipis[2]);
+	add_event(events, &ipis[2]);
 #endif
 }
 
 int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *instance,
 			   struct kt_translator *translator)
 {
-	const struct setup setup = { events, instance, translator };
-
+	events->instance = instance;
+	events->translator = translator;
 	events->hooks = translator->options->hooks & ~KT_MODULE_ONLY_HOOKS;
 #ifndef __x86_64__
 	events->hooks &= ~HOOK(VECTOR);
 #endif
 	for (size_t i = 0; i < ARRAY_SIZE(event_defs); i++)
-		add_event(&setup, &event_defs[i]);
+		add_event(events, &event_defs[i]);
 	if (!(events->hooks & HOOK(SYSCALL)))
-		add_event(&setup, &marks_only_event);
+		add_event(events, &marks_only_event);
 	if (translator->triggers.shortest_ticks[KUTAP_WATCH_RUNQUEUE] != UINT64_MAX)
-		add_event(&setup, &wakeup_event);
+		add_event(events, &wakeup_event);
 	if (events->hooks & HOOK(IPI))
-		add_ipis(&setup);
-	if (events->hooks & HOOK(THROTTLE) && add_throttling(&setup))
+		add_ipis(events);
+	if (events->hooks & HOOK(THROTTLE) && add_throttling(events))
 		return -ENOMEM;
 	events->hooks = kt_hooks_drop_dependents(events->hooks);
 	return 0;
 }
 
-uint64_t kt_hook_events_enable(const struct kt_hook_events *events, struct kt_instance *instance)
+uint64_t kt_hook_events_enable(const struct kt_hook_events *events)
 {
 	uint64_t hooks = events->hooks;
 
 	for (size_t i = 0; i < events->count; i++)
 		if (hooks & events->all[i].hook &&
-		    !kt_instance_enable(instance, events->all[i].name) && events->all[i].is_needed)
+		    !kt_instance_enable(events->instance, events->all[i].name) &&
+		    events->all[i].is_needed)
 			hooks &= ~events->all[i].hook;
 	return kt_hooks_drop_dependents(hooks);
 }

@@ -12,6 +12,8 @@
 	 KUTAP_HOOK_BIT(PACKET) | KUTAP_HOOK_BIT(STEAL))
 
 struct kt_hook_events {
+	struct kt_instance *instance;
+	struct kt_translator *translator;
 	uint64_t hooks; /* of those that are wanted, the ones that this kernel can give */
 	size_t count;
 	struct {
@@ -26,6 +28,17 @@ int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *in
 			   struct kt_translator *translator);
 
 /* Returns the hooks that it could switch on. */
-uint64_t kt_hook_events_enable(const struct kt_hook_events *events, struct kt_instance *instance);
+uint64_t kt_hook_events_enable(const struct kt_hook_events *events);
+
+/* btf.c */
+
+struct kt_member {
+	const char *type;
+	const char *name;
+	long offset; /* out */
+};
+
+/* Returns 0 if all were found, and otherwise -ENOENT or -ENOMEM. */
+int kt_btf_find_members(struct kt_member *members, size_t count);
 
 #endif

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "format/tracepoint_format.h"
 #include "record/system.h"
 
@@ -30,8 +29,7 @@ static bool write_kprobe_events(const char *path, const char *command)
 	int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 	bool done = fd >= 0 && !kt_write_all(fd, command, strlen(command));
 
-	if (fd >= 0)
-		close(fd);
+	kt_close_if_open(fd);
 	return done;
 }
 
@@ -48,7 +46,7 @@ static bool is_our_name(const char *name)
 
 static void sweep_probes(const char *mount, int instances_fd)
 {
-	char path[PATH_BYTES], line[PATH_BYTES], command[PATH_BYTES];
+	char path[PATH_BYTES], command[PATH_BYTES];
 	char system[KT_INSTANCE_NAME_BYTES], event[KT_INSTANCE_NAME_BYTES];
 	struct tracefs_instance *top = tracefs_instance_alloc(mount, NULL);
 	char *text = top ? tracefs_instance_file_read(top, "kprobe_events", NULL) : NULL;
@@ -56,8 +54,7 @@ static void sweep_probes(const char *mount, int instances_fd)
 
 	snprintf(path, sizeof(path), "%s/kprobe_events", mount);
 	while (rest) {
-		snprintf(line, sizeof(line), "%s", strsep(&rest, "\n"));
-		if (sscanf(line, "%*[^:]:%47[^/]/%47s", system, event) != 2 ||
+		if (sscanf(strsep(&rest, "\n"), "%*[^:]:%47[^/]/%47s", system, event) != 2 ||
 		    !is_our_name(system) || !faccessat(instances_fd, system, F_OK, 0))
 			continue;
 		snprintf(command, sizeof(command), "-:%s/%s\n", system, event);
@@ -112,7 +109,7 @@ static int create(struct kt_instance *instance, const char *mount, struct kutap_
 	char path[PATH_BYTES];
 
 	snprintf(instance->name, sizeof(instance->name), KT_TRACEFS_PREFIX "%d_%08x", getpid(),
-		 (uint32_t)kt_clock_ns(CLOCK_MONOTONIC));
+		 (uint32_t)kt_monotonic_ns());
 	snprintf(cleanup->directory, sizeof(cleanup->directory), "%s/instances/%s", mount,
 		 instance->name);
 	snprintf(cleanup->probe_file, sizeof(cleanup->probe_file), "%s/kprobe_events", mount);
@@ -179,10 +176,8 @@ void kt_instance_close(struct kt_instance *instance)
 {
 	if (!*instance->name)
 		return;
-	if (instance->switch_fd >= 0)
-		close(instance->switch_fd);
-	if (instance->hold_fd >= 0)
-		close(instance->hold_fd);
+	kt_close_if_open(instance->switch_fd);
+	kt_close_if_open(instance->hold_fd);
 	tracefs_instance_free(instance->files);
 	kt_cleanup_run(&instance->cleanup);
 	kt_cleanup_helper_stop(instance->helper);
@@ -247,11 +242,6 @@ bool kt_instance_enable(struct kt_instance *instance, const char *tracepoint)
 	char path[PATH_BYTES];
 
 	return set(instance, kt_tracefs_event_path(tracepoint, "enable", path, sizeof(path)), "1");
-}
-
-void kt_instance_disable_all(struct kt_instance *instance)
-{
-	set(instance, "events/enable", "0");
 }
 
 int kt_instance_switch(struct kt_instance *instance, bool on, struct kutap_error *error)

@@ -48,7 +48,6 @@ int kt_instance_filter(struct kt_instance *instance, const char *tracepoint, con
 		       struct kutap_error *error);
 /* On failure errno is set. */
 bool kt_instance_enable(struct kt_instance *instance, const char *tracepoint);
-void kt_instance_disable_all(struct kt_instance *instance);
 int kt_instance_switch(struct kt_instance *instance, bool on, struct kutap_error *error);
 
 /* cleanup_helper.c */

@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#include "base/util.h"
-
 /* Room for a full kernel buffer beside the block being filled and the one kept for stopping. */
 #define SPARE_BLOCKS 3
 
@@ -39,13 +37,15 @@ int kt_memory_ring_open(struct kt_memory_ring *ring, struct kt_source *source,
 		.overwrites = overwrites,
 	};
 	reading.blocks = blocks;
-	return kt_rings_add(source->rings, &reading, NULL);
+	if (!kt_rings_add(source->rings, &reading, NULL))
+		return 0;
+	kt_memory_ring_close(ring);
+	return -ENOMEM;
 }
 
 void kt_memory_ring_close(struct kt_memory_ring *ring)
 {
-	if (ring->blocks)
-		munmap(ring->blocks, (size_t)ring->length * KUTAP_BLOCK_BYTES);
+	munmap(ring->blocks, (size_t)ring->length * KUTAP_BLOCK_BYTES);
 }
 
 static bool has_free_block(const struct kt_memory_ring *ring)

@@ -12,7 +12,6 @@ lib_sources += files(
   'source.c',
   'syscalls.c',
   'tasks.c',
-  'tracepoint_list.c',
   'tracepoint_source.c',
   'translator.c',
   'triggers.c',

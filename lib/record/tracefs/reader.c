@@ -59,21 +59,12 @@ bool kt_cpu_list_read(struct kt_cpu_list *list, const char *which)
 	return true;
 }
 
-static void free_cpu(struct kt_tracefs_cpu *cpu)
-{
-	if (!cpu)
-		return;
-	if (cpu->fd >= 0)
-		close(cpu->fd);
-	free(cpu);
-}
-
 static int add_cpu(struct kt_tracefs_reader *reader, uint32_t id, struct kutap_error *error)
 {
 	size_t page_bytes = sysconf(_SC_PAGESIZE);
 	struct kt_tracefs_cpu *cpu = malloc(sizeof(*cpu) + PAGES_A_READ * page_bytes);
 	char path[64];
-	int err = 0;
+	int err;
 
 	if (!cpu)
 		return kt_no_memory(error);
@@ -81,13 +72,13 @@ static int add_cpu(struct kt_tracefs_reader *reader, uint32_t id, struct kutap_e
 	*cpu = (struct kt_tracefs_cpu){ .id = id, .page_bytes = page_bytes };
 	cpu->fd = tracefs_instance_file_open(reader->instance.files, path,
 					     O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (cpu->fd < 0)
-		err = kt_fail_errno(error, "cannot open tracefs's buffer of CPU %u%s", id,
-				    errno == EMFILE ? "; raise 'ulimit -n'" : "");
-	if (err)
-		free_cpu(cpu);
-	else
+	if (cpu->fd >= 0) {
 		reader->cpus[id] = cpu;
+		return 0;
+	}
+	err = kt_fail_errno(error, "cannot open tracefs's buffer of CPU %u%s", id,
+			    errno == EMFILE ? "; raise 'ulimit -n'" : "");
+	free(cpu);
 	return err;
 }
 
@@ -134,10 +125,12 @@ int kt_tracefs_watch(struct kt_tracefs_reader *reader, int fd, struct kutap_erro
 }
 
 int kt_tracefs_reader_open(struct kt_tracefs_reader *reader, const struct kt_options *options,
-			   struct kt_tracefs_clock clock, struct kutap_error *error)
+			   struct kt_tracefs_clock clock, struct kt_tracefs_callbacks callbacks,
+			   struct kutap_error *error)
 {
 	*reader = (struct kt_tracefs_reader){
 		.clock = clock,
+		.callbacks = callbacks,
 		.fd = epoll_create1(EPOLL_CLOEXEC),
 		.pages_fd = epoll_create1(EPOLL_CLOEXEC),
 		.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
@@ -151,15 +144,16 @@ int kt_tracefs_reader_open(struct kt_tracefs_reader *reader, const struct kt_opt
 
 void kt_tracefs_reader_close(struct kt_tracefs_reader *reader)
 {
-	const int fds[] = { reader->fd, reader->pages_fd, reader->timer_fd };
-
 	if (!reader->clock.name)
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
-		if (fds[i] >= 0)
-			close(fds[i]);
-	for (size_t id = 0; id < reader->cpu_capacity; id++)
-		free_cpu(reader->cpus[id]);
+	kt_close_if_open(reader->fd);
+	kt_close_if_open(reader->pages_fd);
+	kt_close_if_open(reader->timer_fd);
+	for (size_t id = 0; id < reader->cpu_capacity; id++) {
+		if (reader->cpus[id])
+			close(reader->cpus[id]->fd);
+		free(reader->cpus[id]);
+	}
 	free(reader->cpus);
 	free(reader->heap);
 	kt_instance_close(&reader->instance);
@@ -219,14 +213,15 @@ static void take_wakeups(struct kt_tracefs_reader *reader)
 /* A page has no room for the count if it is full, but the CPU's total is always known. */
 static uint64_t count_losses(struct kt_tracefs_reader *reader, struct kt_tracefs_cpu *cpu)
 {
-	static const char label[] = "\noverrun: ";
 	uint64_t count = cpu->page.lost_records;
+	const char *overrun;
 	char path[64], *stats;
 
 	snprintf(path, sizeof(path), "per_cpu/cpu%u/stats", cpu->id);
 	stats = tracefs_instance_file_read(reader->instance.files, path, NULL);
-	if (stats && strstr(stats, label)) {
-		uint64_t total = strtoull(strstr(stats, label) + strlen(label), NULL, 10);
+	overrun = stats ? kt_text_after(stats, "\noverrun:") : NULL;
+	if (overrun) {
+		uint64_t total = strtoull(overrun, NULL, 10);
 		uint64_t unreported = total - MIN(cpu->reported_losses, total);
 
 		count = count ? MIN(count, unreported) : unreported;
@@ -279,8 +274,7 @@ static bool read_pages(struct kt_tracefs_cpu *cpu)
 	return cpu->page_count;
 }
 
-static int advance_page(struct kt_tracefs_reader *reader, struct kt_tracefs_cpu *cpu,
-			const struct kt_tracefs_callbacks *callbacks)
+static int advance_page(struct kt_tracefs_reader *reader, struct kt_tracefs_cpu *cpu)
 {
 	int err = 0;
 
@@ -290,21 +284,21 @@ static int advance_page(struct kt_tracefs_reader *reader, struct kt_tracefs_cpu 
 					 cpu->page_bytes);
 		cpu->has_record = next_record(reader, cpu);
 		if (cpu->page.follows_loss)
-			err = callbacks->loss(callbacks->context, cpu->id, cpu->record.ticks,
-					      count_losses(reader, cpu));
+			err = reader->callbacks.loss(reader->callbacks.context, cpu->id,
+						     cpu->record.ticks, count_losses(reader, cpu));
 	}
 	return err;
 }
 
 static int read_cpu(struct kt_tracefs_reader *reader, struct kt_tracefs_cpu *cpu,
-		    uint64_t until_ticks, const struct kt_tracefs_callbacks *callbacks)
+		    uint64_t until_ticks)
 {
 	int err;
 
 	do {
-		err = callbacks->record(callbacks->context, cpu->id, &cpu->record);
+		err = reader->callbacks.record(reader->callbacks.context, cpu->id, &cpu->record);
 		if (unlikely(!next_record(reader, cpu))) {
-			err = advance_page(reader, cpu, callbacks) ?: err;
+			err = advance_page(reader, cpu) ?: err;
 			if (!cpu->has_record)
 				break;
 		}
@@ -326,8 +320,7 @@ static void sift_down(struct kt_tracefs_reader *reader, size_t at)
 	heap[at] = cpu;
 }
 
-static int merge_cpus(struct kt_tracefs_reader *reader, uint64_t until_ticks,
-		      const struct kt_tracefs_callbacks *callbacks)
+static int merge_cpus(struct kt_tracefs_reader *reader, uint64_t until_ticks)
 {
 	struct kt_tracefs_cpu **heap = reader->heap;
 	int err = 0;
@@ -340,7 +333,7 @@ static int merge_cpus(struct kt_tracefs_reader *reader, uint64_t until_ticks,
 			continue;
 		cpu->pages_read = 0;
 		if (!cpu->has_record)
-			err = advance_page(reader, cpu, callbacks);
+			err = advance_page(reader, cpu);
 		if (cpu->has_record)
 			heap[reader->heap_count++] = cpu;
 	}
@@ -351,7 +344,7 @@ static int merge_cpus(struct kt_tracefs_reader *reader, uint64_t until_ticks,
 
 		for (size_t child = 1; child < MIN(3, reader->heap_count); child++)
 			limit = MIN(limit, heap[child]->record.ticks);
-		err = read_cpu(reader, heap[0], limit, callbacks);
+		err = read_cpu(reader, heap[0], limit);
 		if (!heap[0]->has_record)
 			heap[0] = heap[--reader->heap_count];
 		sift_down(reader, 0);
@@ -360,13 +353,21 @@ static int merge_cpus(struct kt_tracefs_reader *reader, uint64_t until_ticks,
 }
 
 int kt_tracefs_read(struct kt_tracefs_reader *reader, uint64_t until_ticks,
-		    const struct kt_tracefs_callbacks *callbacks, struct kutap_error *error)
+		    struct kutap_error *error)
 {
 	int err = add_new_cpus(reader, error);
 
 	take_wakeups(reader);
-	if (!err && merge_cpus(reader, until_ticks, callbacks))
+	if (!err && merge_cpus(reader, until_ticks))
 		err = kt_no_memory(error);
 	rearm_cpus(reader);
 	return err;
+}
+
+int kt_tracefs_stop(struct kt_tracefs_reader *reader, struct kutap_error *error)
+{
+	int err = kt_instance_switch(&reader->instance, false, error);
+
+	tracefs_instance_file_write(reader->instance.files, "events/enable", "0");
+	return err ?: kt_tracefs_read(reader, UINT64_MAX, error);
 }

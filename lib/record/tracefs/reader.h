@@ -28,6 +28,7 @@ struct kt_tracefs_callbacks {
 struct kt_tracefs_reader {
 	struct kt_instance instance;
 	struct kt_tracefs_clock clock;
+	struct kt_tracefs_callbacks callbacks;
 	uint64_t buffer_bytes;
 	int fd; /* readable when reading is due */
 	int timer_fd;
@@ -41,7 +42,8 @@ struct kt_tracefs_reader {
 
 /* Close it also after a failure. */
 int kt_tracefs_reader_open(struct kt_tracefs_reader *reader, const struct kt_options *options,
-			   struct kt_tracefs_clock clock, struct kutap_error *error);
+			   struct kt_tracefs_clock clock, struct kt_tracefs_callbacks callbacks,
+			   struct kutap_error *error);
 void kt_tracefs_reader_close(struct kt_tracefs_reader *reader);
 
 /* Makes the reader's descriptor readable whenever `fd` is. */
@@ -51,7 +53,10 @@ void kt_tracefs_set_timer(struct kt_tracefs_reader *reader, bool on);
 
 /* Delivers all records up to until_ticks. The callbacks may fail only with -ENOMEM. */
 int kt_tracefs_read(struct kt_tracefs_reader *reader, uint64_t until_ticks,
-		    const struct kt_tracefs_callbacks *callbacks, struct kutap_error *error);
+		    struct kutap_error *error);
+
+/* Switches tracing and all tracepoints off, and delivers what is left. */
+int kt_tracefs_stop(struct kt_tracefs_reader *reader, struct kutap_error *error);
 
 /* A list like /sys/devices/system/cpu/online. */
 struct kt_cpu_list {

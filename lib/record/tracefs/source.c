@@ -28,18 +28,10 @@ struct tracefs {
 
 static struct kt_clock_sample now(const struct tracefs *tracefs)
 {
-	int64_t monotonic_ns = kt_clock_ns(CLOCK_MONOTONIC) - tracefs->monotonic_offset_ns;
+	int64_t monotonic_ns = kt_monotonic_ns() - tracefs->monotonic_offset_ns;
 
 	return (struct kt_clock_sample){ monotonic_ns >> KT_TRACEFS_CLOCK_SHIFT,
 					 kt_clock_ns(CLOCK_REALTIME), monotonic_ns };
-}
-
-static int translate_until(struct tracefs *tracefs, uint64_t ticks, struct kutap_error *error)
-{
-	struct kt_tracefs_callbacks callbacks = { kt_translate_record, kt_translate_loss,
-						  &tracefs->translator };
-
-	return kt_tracefs_read(&tracefs->reader, ticks, &callbacks, error);
 }
 
 static int assume_if_running(uint32_t pid, uint32_t tid, void *context)
@@ -51,7 +43,7 @@ static int assume_if_running(uint32_t pid, uint32_t tid, void *context)
 	if (!kt_proc_status(tid, &status) || status.state != 'R' ||
 	    !kt_proc_stat(tid, &status, &stat) || stat.state != 'R' || stat.cpu >= KT_MAX_CPUS)
 		return 0;
-	return kt_translator_assume(translator, stat.cpu, tid, translator->done_ticks);
+	return kt_translator_assume(translator, stat.cpu, tid);
 }
 
 /* A CPU with no record is idle, unless it may have no tick: then /proc says who runs. */
@@ -67,7 +59,7 @@ static int init_silent_cpus(struct tracefs *tracefs)
 	kt_cpu_list_read(&cpus, "online");
 	for (uint32_t id = 0; id < cpus.end && !err; id++)
 		if (kt_cpu_list_has(&cpus, id))
-			err = kt_translator_assume(translator, id, 0, translator->done_ticks);
+			err = kt_translator_assume(translator, id, 0);
 	return err;
 }
 
@@ -95,9 +87,7 @@ static int stop(struct kt_source *source, struct kt_clock_sample *sample, struct
 	int err;
 
 	*sample = now(tracefs);
-	err = kt_instance_switch(&tracefs->reader.instance, false, error);
-	kt_instance_disable_all(&tracefs->reader.instance);
-	err = err ?: translate_until(tracefs, UINT64_MAX, error);
+	err = kt_tracefs_stop(&tracefs->reader, error);
 	for (uint32_t id = 0; id < translator->cpu_end; id++)
 		kt_translator_stop_cpu(translator, id, sample->ticks + 1);
 	kt_translator_pause(translator, sample->ticks);
@@ -112,7 +102,7 @@ static int begin(struct tracefs *tracefs, struct kt_clock_sample *sample, struct
 	struct timespec pause = { .tv_nsec = SETTLING_NS };
 	int err;
 
-	tracefs->source.hooks = kt_hook_events_enable(&tracefs->events, &tracefs->reader.instance);
+	tracefs->source.hooks = kt_hook_events_enable(&tracefs->events);
 	if (!(tracefs->source.hooks & KUTAP_HOOK_BIT(SWITCH)))
 		return kt_fail(error, -EOPNOTSUPP,
 			       "this kernel's tracefs does not give the scheduler's tracepoints: "
@@ -126,7 +116,7 @@ static int begin(struct tracefs *tracefs, struct kt_clock_sample *sample, struct
 	while (nanosleep(&pause, &pause) && errno == EINTR)
 		;
 	*sample = now(tracefs);
-	err = translate_until(tracefs, sample->ticks, error);
+	err = kt_tracefs_read(&tracefs->reader, sample->ticks, error);
 	if (err || init_silent_cpus(tracefs))
 		return err ?: kt_no_memory(error);
 	if (tracefs->source.hooks & KUTAP_HOOK_BIT(FREQUENCY))
@@ -161,7 +151,7 @@ static int collect(struct kt_source *source, struct kt_clock_sample *sample,
 	int err;
 
 	*sample = now(tracefs);
-	err = translate_until(tracefs, sample->ticks, error);
+	err = kt_tracefs_read(&tracefs->reader, sample->ticks, error);
 	for (uint32_t id = 0; knows_online && id < translator->cpu_end; id++)
 		if (!kt_cpu_list_has(&online, id))
 			kt_translator_stop_cpu(translator, id, translator->done_ticks);
@@ -213,6 +203,7 @@ int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
 		    struct kt_source **source, struct kutap_error *error)
 {
 	struct kt_tracefs_clock clock = { .name = "mono", .shift = KT_TRACEFS_CLOCK_SHIFT };
+	struct kt_tracefs_callbacks callbacks = { kt_translate_record, kt_translate_loss };
 	struct tracefs *tracefs = calloc(1, sizeof(*tracefs));
 	int err;
 
@@ -228,11 +219,12 @@ int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
 		.unsupported_hooks = KT_MODULE_ONLY_HOOKS,
 		.is_timed = true,
 	};
+	callbacks.context = &tracefs->translator;
 	tracefs->monotonic_offset_ns = kt_monotonic_offset_ns();
 	if (kt_translator_init(&tracefs->translator, &tracefs->source, options))
 		err = kt_no_memory(error);
 	else
-		err = kt_tracefs_reader_open(&tracefs->reader, options, clock, error);
+		err = kt_tracefs_reader_open(&tracefs->reader, options, clock, callbacks, error);
 	if (!err && kt_hook_events_prepare(&tracefs->events, &tracefs->reader.instance,
 					   &tracefs->translator))
 		err = kt_no_memory(error);

@@ -4,11 +4,9 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "record/cgroups.h"
 #include "record/procfs.h"
 #include "record/system.h"
 
@@ -19,7 +17,7 @@
 
 void kt_tasks_init(struct kt_tasks *tasks, const struct kt_options *options)
 {
-	int64_t difference_ns = kt_clock_ns(CLOCK_BOOTTIME) - kt_clock_ns(CLOCK_MONOTONIC);
+	int64_t difference_ns = kt_clock_ns(CLOCK_BOOTTIME) - kt_monotonic_ns();
 
 	tasks->options = options;
 	tasks->can_read_proc = kt_proc_in_init_pidns();

@@ -8,9 +8,7 @@
 
 #include <sys/queue.h>
 
-#include "base/util.h"
-#include "record/options.h"
-#include "record/thread_list.h"
+#include "record/source.h"
 
 #define KT_TASKS_PER_PAGE 1024
 

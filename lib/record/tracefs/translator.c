@@ -57,15 +57,16 @@ static struct kutap_block *next_block(struct kt_encoder *encoder, void *context)
 	return kt_memory_ring_advance(&cpu->ring);
 }
 
-static struct kt_traced_cpu *add_cpu(struct kt_translator *translator, uint32_t id)
+/* Finds or adds it. NULL for want of memory. */
+static struct kt_traced_cpu *cpu_of(struct kt_translator *translator, uint32_t id)
 {
-	struct kt_traced_cpu *cpu = calloc(1, sizeof(*cpu));
+	struct kt_traced_cpu *cpu = translator->cpus[id];
 
-	if (!cpu)
-		return NULL;
-	if (kt_memory_ring_open(&cpu->ring, translator->source, translator->options, id,
-				KT_STREAM_ENTRIES)) {
-		kt_memory_ring_close(&cpu->ring);
+	if (cpu)
+		return cpu;
+	cpu = calloc(1, sizeof(*cpu));
+	if (!cpu || kt_memory_ring_open(&cpu->ring, translator->source, translator->options, id,
+					KT_STREAM_ENTRIES)) {
 		free(cpu);
 		return NULL;
 	}
@@ -190,7 +191,7 @@ static __attribute__((noinline)) int translate_slow(struct kt_translator *transl
 						    const struct kt_record *record,
 						    const struct kt_binding *binding)
 {
-	struct kt_traced_cpu *cpu = translator->cpus[id] ?: add_cpu(translator, id);
+	struct kt_traced_cpu *cpu = cpu_of(translator, id);
 
 	if (!cpu)
 		return -ENOMEM;
@@ -222,7 +223,7 @@ int kt_translate_record(void *context, uint32_t id, const struct kt_record *reco
 int kt_translate_loss(void *context, uint32_t id, uint64_t until_ticks, uint64_t count)
 {
 	struct kt_translator *translator = context;
-	struct kt_traced_cpu *cpu = translator->cpus[id] ?: add_cpu(translator, id);
+	struct kt_traced_cpu *cpu = cpu_of(translator, id);
 	struct kt_triggers *triggers = &translator->triggers;
 
 	if (!cpu)
@@ -246,16 +247,15 @@ void kt_translator_pause(struct kt_translator *translator, uint64_t ticks)
 			translator->cpus[id]->call_entry = NULL;
 }
 
-int kt_translator_assume(struct kt_translator *translator, uint32_t id, uint32_t tid,
-			 uint64_t ticks)
+int kt_translator_assume(struct kt_translator *translator, uint32_t id, uint32_t tid)
 {
-	struct kt_traced_cpu *cpu = translator->cpus[id] ?: add_cpu(translator, id);
+	struct kt_traced_cpu *cpu = cpu_of(translator, id);
 
 	if (!cpu)
 		return -ENOMEM;
 	if (cpu->is_recorded)
 		return 0;
-	cpu->ticks = MAX(cpu->ticks, ticks);
+	cpu->ticks = MAX(cpu->ticks, translator->done_ticks);
 	return sync_current(cpu, tid);
 }
 

@@ -81,8 +81,7 @@ int kt_translate_loss(void *translator, uint32_t cpu, uint64_t until_ticks, uint
 /* Ends a run of records, after which the rings may be read. */
 void kt_translator_pause(struct kt_translator *translator, uint64_t ticks);
 /* Sets the current task of a CPU that has made no record. */
-int kt_translator_assume(struct kt_translator *translator, uint32_t cpu, uint32_t tid,
-			 uint64_t ticks);
+int kt_translator_assume(struct kt_translator *translator, uint32_t cpu, uint32_t tid);
 void kt_translator_stop_cpu(struct kt_translator *translator, uint32_t cpu, uint64_t ticks);
 
 /* For handlers. */

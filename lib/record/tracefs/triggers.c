@@ -35,14 +35,14 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 		struct kutap_ioc_trigger *rule = &trigger->rule;
 
 		*rule = options->rules[i].trigger;
-		trigger->has_cgroup = options->rules[i].cgroup_path;
+		trigger->owner = triggers;
+		trigger->cgroup_bit = options->rules[i].cgroup_path ? 1 << i : 0;
 		rule->threshold_ticks = kt_source_ticks(source, options->rules[i].threshold_ns);
 		rule->cooldown_ticks = kt_source_ticks(source, options->cooldown_ns);
 		triggers->shortest_ticks[rule->watch] =
 			MIN(triggers->shortest_ticks[rule->watch], rule->threshold_ticks);
 		if (rule->watch != KUTAP_WATCH_INTERVAL)
 			continue;
-		trigger->owner = triggers;
 		trigger->intervals =
 			kt_intervals_new_bounded(MAX_OPEN_INTERVALS, check_interval, trigger);
 		if (!trigger->intervals)
@@ -57,15 +57,14 @@ void kt_triggers_free(struct kt_triggers *triggers)
 		kt_intervals_free(triggers->all[i].intervals);
 }
 
-static bool rule_matches(const struct kt_triggers *triggers, size_t index,
-			 const struct kt_task *task)
+static bool rule_matches(const struct kt_trigger *trigger, const struct kt_task *task)
 {
-	const struct kutap_ioc_trigger *rule = &triggers->all[index].rule;
+	const struct kutap_ioc_trigger *rule = &trigger->rule;
 
 	if (*rule->comm && !kt_comm_matches(rule->comm, task->name) &&
 	    !kt_comm_matches(rule->comm, task->process_name))
 		return false;
-	return !triggers->all[index].has_cgroup || task->membership.triggers & 1 << index;
+	return !trigger->cgroup_bit || task->membership.triggers & trigger->cgroup_bit;
 }
 
 static struct victim victim_of(const struct kt_task *task)
@@ -76,10 +75,9 @@ static struct victim victim_of(const struct kt_task *task)
 	return victim;
 }
 
-static void fire(struct kt_triggers *triggers, size_t index, struct victim victim,
-		 uint64_t since_ticks, uint64_t ticks, uint32_t flags)
+static void fire(struct kt_trigger *trigger, struct victim victim, uint64_t since_ticks,
+		 uint64_t ticks, uint32_t flags)
 {
-	struct kt_trigger *trigger = &triggers->all[index];
 	struct kt_proc_status status;
 
 	if (ticks < trigger->cooldown_until_ticks || trigger->has_firing) {
@@ -87,11 +85,11 @@ static void fire(struct kt_triggers *triggers, size_t index, struct victim victi
 		return;
 	}
 	/* A uid seen in system calls is in the thread's own user namespace, so prefer /proc's. */
-	if (triggers->tasks->can_read_proc && kt_proc_status(victim.tid, &status) &&
+	if (trigger->owner->tasks->can_read_proc && kt_proc_status(victim.tid, &status) &&
 	    status.pid == victim.pid)
 		victim.uid = status.uid;
 	trigger->firing = (struct kutap_ioc_firing){
-		.trigger = index,
+		.trigger = trigger - trigger->owner->all,
 		.flags = flags,
 		.tid = victim.tid,
 		.pid = victim.pid,
@@ -106,13 +104,13 @@ static void fire(struct kt_triggers *triggers, size_t index, struct victim victi
 	trigger->has_firing = true;
 }
 
-static bool is_too_long(const struct kt_triggers *triggers, size_t index, uint64_t since_ticks,
-			uint64_t ticks, uint32_t flags)
+static bool is_too_long(const struct kt_trigger *trigger, uint64_t since_ticks, uint64_t ticks,
+			uint32_t flags)
 {
-	uint64_t grace_ticks = flags & KUTAP_FIRING_UNFINISHED ? triggers->grace_ticks : 0;
+	uint64_t grace_ticks = flags & KUTAP_FIRING_UNFINISHED ? trigger->owner->grace_ticks : 0;
 
-	return since_ticks > triggers->gap_until_ticks &&
-	       ticks > since_ticks + triggers->all[index].rule.threshold_ticks + grace_ticks;
+	return since_ticks > trigger->owner->gap_until_ticks &&
+	       ticks > since_ticks + trigger->rule.threshold_ticks + grace_ticks;
 }
 
 /* A stall fires once: at the first scan that finds it overdue or, failing that, at its end. */
@@ -123,27 +121,26 @@ void kt_triggers_check(struct kt_triggers *triggers, uint32_t watch, struct kt_t
 	uint32_t slot = kt_syscall_slot(task->number, task->call_flags);
 
 	for (size_t i = 0; i < triggers->count; i++) {
-		const struct kutap_ioc_trigger *rule = &triggers->all[i].rule;
+		struct kt_trigger *trigger = &triggers->all[i];
+		const struct kutap_ioc_trigger *rule = &trigger->rule;
 
 		if (rule->watch != watch || stall->fired & 1 << i ||
 		    (watch == KUTAP_WATCH_SYSCALL && slot != rule->slots[0] &&
 		     slot != rule->slots[1]) ||
-		    !is_too_long(triggers, i, stall->since_ticks, ticks, flags) ||
-		    !rule_matches(triggers, i, task))
+		    !is_too_long(trigger, stall->since_ticks, ticks, flags) ||
+		    !rule_matches(trigger, task))
 			continue;
 		stall->fired |= 1 << i;
-		fire(triggers, i, victim_of(task), stall->since_ticks, ticks, flags);
+		fire(trigger, victim_of(task), stall->since_ticks, ticks, flags);
 	}
 }
 
 static void fire_if_slow(struct kt_trigger *trigger, const struct kt_interval *interval,
 			 uint64_t ticks, uint32_t flags)
 {
-	size_t index = trigger - trigger->owner->all;
-
-	if (is_too_long(trigger->owner, index, interval->start_ns, ticks, flags))
-		fire(trigger->owner, index, *(const struct victim *)interval->data,
-		     interval->start_ns, ticks, flags);
+	if (is_too_long(trigger, interval->start_ns, ticks, flags))
+		fire(trigger, *(const struct victim *)interval->data, interval->start_ns, ticks,
+		     flags);
 }
 
 /* The pairer is given ticks where it expects nanoseconds. */
@@ -191,9 +188,9 @@ void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *ta
 		    strncmp(trigger->rule.label, label, KUTAP_MARK_LABEL_BYTES) != 0)
 			continue;
 		if (trigger->intervals)
-			pair_mark(trigger, task, rule_matches(triggers, i, task), kind, id, ticks);
-		else if (kind != KUTAP_MARK_KIND_END && rule_matches(triggers, i, task))
-			fire(triggers, i, victim_of(task), ticks, ticks, 0);
+			pair_mark(trigger, task, rule_matches(trigger, task), kind, id, ticks);
+		else if (kind != KUTAP_MARK_KIND_END && rule_matches(trigger, task))
+			fire(trigger, victim_of(task), ticks, ticks, 0);
 	}
 }
 

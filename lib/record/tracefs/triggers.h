@@ -3,17 +3,17 @@
 #ifndef KT_TRACEFS_TRIGGERS_H
 #define KT_TRACEFS_TRIGGERS_H
 
-#include "record/source.h"
+#include "base/util.h"
 #include "record/tracefs/tasks.h"
 
 struct kt_trigger {
 	struct kutap_ioc_trigger rule;
-	bool has_cgroup;
+	uint16_t cgroup_bit; /* in a task's membership; 0 without that filter */
 	uint64_t cooldown_until_ticks;
 	uint64_t suppressed;
 	bool has_firing;
 	struct kutap_ioc_firing firing;
-	struct kt_intervals *intervals; /* these two are set only for an interval rule */
+	struct kt_intervals *intervals; /* only for an interval rule */
 	struct kt_triggers *owner;
 };
 
@@ -21,8 +21,8 @@ struct kt_triggers {
 	const struct kt_tasks *tasks;
 	struct kt_trigger all[KUTAP_MAX_TRIGGERS];
 	size_t count;
-	uint64_t
-		shortest_ticks[KUTAP_WATCH_MARK + 1]; /* threshold; UINT64_MAX if no rule has one */
+	/* The lowest threshold of each kind of rule, or UINT64_MAX. */
+	uint64_t shortest_ticks[KUTAP_WATCH_MARK + 1];
 	uint64_t grace_ticks;
 	/* A loss or a pause may hide the end of whatever began before this. */
 	uint64_t gap_until_ticks;

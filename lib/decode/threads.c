@@ -130,11 +130,11 @@ int kt_threads_add(struct kt_thread_cache *cache, struct kutap_thread wanted,
 		   const struct kutap_thread **result, struct kutap_error *error)
 {
 	uint64_t hash = kt_hash(VERSION_OF(&wanted), VERSION_BYTES, 0);
-	struct kt_thread *thread = &cache->trace->threads.idle;
+	struct kt_thread *thread =
+		wanted.tid ? kt_table_find(&cache->versions, hash, same_version, &wanted)
+			   : &cache->trace->threads.idle;
 
-	if (wanted.tid)
-		thread = kt_table_find(&cache->versions, hash, same_version, &wanted);
-	if (!thread) {
+	if (wanted.tid && !thread) {
 		int err;
 
 		kt_trace_lock(cache->trace);

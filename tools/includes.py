@@ -50,7 +50,7 @@ def folder_of(path: Path) -> str | None:
 
 
 def find_header(name: str, source: Path) -> Path | None:
-    for directory in (source.parent, source.parts[0], "lib", "module", "render", *PUBLIC):
+    for directory in (str(source.parent), source.parts[0], "lib", "module", "render", *PUBLIC):
         header = Path(os.path.normpath(Path(directory, name)))
         if header.is_file():
             return header

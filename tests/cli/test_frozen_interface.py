@@ -34,7 +34,8 @@ def declarations():
         yield from (f"{name} {position}: {item}" for position, item in enumerate(items)
                     if not NOT_INTERFACE.match(item))
     yield from re.findall(r"typedef \w+ kutap_\w+\(.*?\)", source)
-    for line, name in re.findall(r"(#define ((?:KUTAP|kutap)_\w+).*)", compiler_says("-E", "-P", "-dD")):
+    for line, name in re.findall(r"(#define ((?:KUTAP|kutap)_\w+).*)",
+                                 compiler_says("-E", "-P", "-dD")):
         if not NOT_INTERFACE.match(name):
             yield line
     with tempfile.NamedTemporaryFile("r") as prototypes:

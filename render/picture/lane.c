@@ -71,17 +71,19 @@ static bool resumes(const struct kr_lane *lane, const struct kr_block *block,
 
 static int keep_block(struct kr_lane *lane, const struct kutap_span *span, enum kr_colour_class cls)
 {
-	struct kr_block *last = lane->block_count ? &lane->blocks[lane->block_count - 1] : NULL;
+	if (lane->block_count) {
+		struct kr_block *last = &lane->blocks[lane->block_count - 1];
 
-	if (last && resumes(lane, last, span, cls)) {
-		last->span.dur_ns = span->start_ns + span->dur_ns - last->span.start_ns;
-		last->span.flags |= span->flags;
-		last->span.result = span->result;
-		return 0;
+		if (resumes(lane, last, span, cls)) {
+			last->span.dur_ns = span->start_ns + span->dur_ns - last->span.start_ns;
+			last->span.flags |= span->flags;
+			last->span.result = span->result;
+			return 0;
+		}
+		/* Blocks never overlap, which bounds their number and keeps their labels apart. */
+		if (span->start_ns < last->span.start_ns + last->span.dur_ns)
+			return 0;
 	}
-	/* Blocks never overlap, which bounds their number and keeps their labels apart. */
-	if (last && span->start_ns < last->span.start_ns + last->span.dur_ns)
-		return 0;
 	if (!kt_reserve(lane->blocks, lane->block_capacity, lane->block_count + 1))
 		return -ENOMEM;
 	lane->blocks[lane->block_count++] = (struct kr_block){ *span, cls };

@@ -61,6 +61,8 @@ def test_time_after_a_move_is_the_new_cgroups(counting_guest, share, kutap, sour
 
 @pytest.mark.parallel
 def test_a_thread_may_be_moved_while_another_cpu_runs_it(guest, share, kutap, source):
+    if guest.kernel.name.endswith("-rt"):
+        pytest.skip("the move waits for RCU, whose thread the real-time spinner would starve")
     trace = record(guest, share, source, "scenes moved-by-another 100")
     moved_ns = next(event["time_ns"]
                     for event in kutap.json_lines("events", trace, "--comm", "mover")
@@ -103,6 +105,9 @@ def check_timers(kutap, trace):
 
 def test_a_timer_is_the_waker_without_the_interrupts_hooks(counting_guest, share, kutap, source):
     hooks = "vector,irq,softirq" if counting_guest.kernel.arch == "amd64" else "irq,softirq"
+    # There a thread runs the timers, and only the softirq's hook tells them from its other work.
+    if counting_guest.kernel.name.endswith("-rt"):
+        hooks = "vector,irq"
     trace = record(counting_guest, share, source, "scenes timed-waits 20", f"--without {hooks}")
     check_timers(kutap, trace)
     kutap("trim", trace, "-o", share / "copy.kutap")
@@ -115,7 +120,7 @@ def test_a_timer_interrupt_without_a_tracepoint(boot, kernel, share, kutap):
     if kernel.arch != "amd64":
         pytest.skip("this is about x86")
     shutil.copy(build_module(kernel, Path(__file__).with_name("pretender")), share)
-    trace = record(boot(cpus=1, append="nolapic"), share, "module",
+    trace = record(boot(cpus=1, append="nolapic pci=nomsi"), share, "module",
                    "scenes timed-waits 100; insmod pretender.ko; work spin 100",
                    "--with sample --without irq")
     check_timers(kutap, trace)

@@ -15,9 +15,9 @@ struct job {
 	uint64_t cursor_flags;
 	bool second_half;
 
+	int err;
 	struct kutap_trace *trace;
 	struct kutap_selection selection;
-	int err;
 	uint64_t digest; /* a sum, because thread indexes may order the results differently */
 };
 

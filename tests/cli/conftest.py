@@ -23,3 +23,9 @@ def mktrace(build_dir, tmp_path_factory):
         return path
 
     return make
+
+
+@pytest.fixture(autouse=True)
+def excuse_fontconfig(monkeypatch, request):
+    excuses = request.config.rootpath / "tests/render/leaks.supp"
+    monkeypatch.setenv("LSAN_OPTIONS", f"print_suppressions=0:suppressions={excuses}")

@@ -10,7 +10,6 @@ import re
 import tarfile
 
 import pytest
-from test_render import excuse_fontconfig  # noqa: F401
 
 CHUNK_MAGIC = b"\xc4KTc"
 CHUNK_HEADER_BYTES = 48

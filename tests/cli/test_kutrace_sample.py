@@ -8,7 +8,6 @@ from collections import Counter
 import pytest
 
 from tests.export.scenes import assert_same_window, totals
-from tools.guest import CHECKOUT
 
 
 @pytest.fixture
@@ -86,8 +85,7 @@ def test_a_trimmed_window_has_the_same_spans(kutap, desktop, tmp_path):
                        "--kind", "user,syscall,fault,irq,softirq,sched,idle")
 
 
-def test_hello_world_renders_with_its_marks(kutap, samples, tmp_path, monkeypatch):
-    monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={CHECKOUT}/tests/render/leaks.supp")
+def test_hello_world_renders_with_its_marks(kutap, samples, tmp_path):
     hello = samples / "hello_world_demo.json"
     marks = kutap.json_lines("events", hello, "--type", "mark")
     assert [(mark["name"], mark["comm"]) for mark in marks] == [

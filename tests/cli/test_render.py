@@ -81,12 +81,6 @@ class Picture:
         return {self.image.getpixel((x, y)) for x in range(self.x(start), self.x(end))}
 
 
-@pytest.fixture(autouse=True)
-def excuse_fontconfig(monkeypatch, request):
-    excuses = request.config.rootpath / "tests/render/leaks.supp"
-    monkeypatch.setenv("LSAN_OPTIONS", f"print_suppressions=0:suppressions={excuses}")
-
-
 @pytest.fixture
 def draw(kutap, tmp_path):
     serials = itertools.count()

@@ -11,7 +11,7 @@ from html.parser import HTMLParser
 
 import pytest
 from PIL import Image
-from test_render import HOSTILE, LEFT, RIGHT_MARGIN, excuse_fontconfig  # noqa: F401
+from test_render import HOSTILE, LEFT, RIGHT_MARGIN
 
 # api needs a lock that flush holds, while backup has flush's CPU.
 INVERSION = """

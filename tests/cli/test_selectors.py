@@ -2,7 +2,6 @@
 """Thread selectors: what they match, and what every command says when one matches nothing."""
 
 import pytest
-from test_render import excuse_fontconfig  # noqa: F401
 
 SCRIPT = r"""
 thread main 100 name=postgres cgroup=1

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs
 
 import pytest
 from browser import SHIFT, Browser, Tab
-from test_render import HOSTILE, STORY, Picture, excuse_fontconfig  # noqa: F401
+from test_render import HOSTILE, STORY, Picture
 from test_report import INVERSION
 
 SUMMARY_WIDTH = 112

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 from chunks import CHUNK_HEADER_BYTES, END, NAMES, WATERMARK, chunk
-from test_render import draw, excuse_fontconfig  # noqa: F401
+from test_render import draw  # noqa: F401
 from test_viewer import browser, explore  # noqa: F401
 
 S = 10**9

@@ -59,6 +59,7 @@ def test_time_after_a_move_is_the_new_cgroups(counting_guest, share, kutap, sour
     assert rows["/box"]["total_ns"] == pytest.approx(usage_us * 1000, abs=5 * MS)
 
 
+@pytest.mark.slow
 @pytest.mark.parallel
 def test_a_thread_may_be_moved_while_another_cpu_runs_it(guest, share, kutap, source):
     if guest.kernel.name.endswith("-rt"):
@@ -130,6 +131,7 @@ def test_a_timer_interrupt_without_a_tracepoint(boot, kernel, share, kutap):
     assert sum(event.get("steal_ns", 0) for event in events) >= 7 * MS
 
 
+@pytest.mark.slow
 def test_a_new_cpus_first_faults_are_kept_or_counted(guest, share, kutap):
     guest.run(BACKGROUND + """
         echo 0 >/sys/devices/system/cpu/cpu1/online

@@ -13,14 +13,14 @@
 
 static void *places[MAX_PLACES][PLACE_FRAMES];
 static bool counting, by_place;
-static long seen, doomed;
+static long seen, to_fail;
 
 void fail_allocation(long number)
 {
 	counting = true;
 	by_place = false;
 	seen = 0;
-	doomed = number;
+	to_fail = number;
 }
 
 void fail_allocation_at_place(long number)
@@ -55,7 +55,7 @@ static bool is_new_place(void)
 
 static bool fails(void)
 {
-	if (!counting || (by_place && !is_new_place()) || seen++ != doomed)
+	if (!counting || (by_place && !is_new_place()) || seen++ != to_fail)
 		return false;
 	errno = ENOMEM;
 	return true;

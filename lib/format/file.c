@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "format/file.h"
 
-/* Every recorded byte is hashed, and unrolled that takes half the instructions. */
+/*
+ * Every recorded byte is hashed, and unrolled that takes half the instructions. The pragma would
+ * also turn strict aliasing back on, which xxHash's loads on arm64 do not obey.
+ */
 #ifndef __clang__
-#pragma GCC optimize("O3")
+#pragma GCC optimize("O3", "no-strict-aliasing")
 #endif
 #define XXH_INLINE_ALL
 #include <string.h>

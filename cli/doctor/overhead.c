@@ -31,23 +31,23 @@ struct bench {
 /* Each of these does STEP operations, and returns their time or -1. */
 static int64_t time_syscalls(const struct bench *bench)
 {
-	int64_t start_ns = monotonic_ns();
+	int64_t start_ns = kt_monotonic_ns();
 
 	for (int i = 0; i < STEP; i++)
 		syscall(SYS_getppid);
-	return monotonic_ns() - start_ns;
+	return kt_monotonic_ns() - start_ns;
 }
 
 static int64_t time_round_trips(const struct bench *bench)
 {
-	int64_t start_ns = monotonic_ns();
+	int64_t start_ns = kt_monotonic_ns();
 	char byte = 0;
 
 	for (int i = 0; i < STEP; i++)
 		if (write(bench->to_echo[1], &byte, 1) != 1 ||
 		    read(bench->from_echo[0], &byte, 1) != 1)
 			return -1;
-	return monotonic_ns() - start_ns;
+	return kt_monotonic_ns() - start_ns;
 }
 
 static int64_t time_faults(const struct bench *bench)
@@ -56,10 +56,10 @@ static int64_t time_faults(const struct bench *bench)
 
 	if (madvise(bench->pages, STEP * bench->page_bytes, MADV_DONTNEED))
 		return -1;
-	start_ns = monotonic_ns();
+	start_ns = kt_monotonic_ns();
 	for (int i = 0; i < STEP; i++)
 		(void)*(volatile char *)(bench->pages + i * bench->page_bytes);
-	return monotonic_ns() - start_ns;
+	return kt_monotonic_ns() - start_ns;
 }
 
 static const struct operation {

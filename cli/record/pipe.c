@@ -23,7 +23,7 @@ static volatile sig_atomic_t first_signal, has_given_up;
 /* Holds a FIFO open once it has a reader. Gives -1 in `fd` for any other file. */
 static int wait_for_reader(const struct plan *plan, int *fd)
 {
-	int64_t start_ns = monotonic_ns();
+	int64_t start_ns = kt_monotonic_ns();
 	struct stat status;
 
 	*fd = -1;
@@ -32,7 +32,7 @@ static int wait_for_reader(const struct plan *plan, int *fd)
 		if (*fd >= 0 || errno != ENXIO)
 			break;
 		if (plan->duration_ns &&
-		    monotonic_ns() - start_ns > plan->duration_ns + READER_TIMEOUT_NS)
+		    kt_monotonic_ns() - start_ns > plan->duration_ns + READER_TIMEOUT_NS)
 			return fail("the FIFO %s has no reader, so nothing was recorded",
 				    plan->path);
 		if (tries == NOTE_AFTER_TRIES)

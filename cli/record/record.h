@@ -43,7 +43,6 @@ static inline bool is_flight_recorder(const struct plan *plan)
 }
 
 int run_recording(const struct plan *plan);
-int64_t monotonic_ns(void);
 /* Like poll(), until that time on the monotonic clock, which may be NEVER. */
 int poll_until(struct pollfd *watched, size_t count, int64_t time_ns);
 

@@ -78,8 +78,8 @@ static void list_events(const struct run *run)
 /* Rate-limited, so that a client cannot flood the log. */
 static void warn_of_unknown_command(struct run *run, const char *command)
 {
-	if (monotonic_ns() >= run->rate_limit_end_ns) {
-		run->rate_limit_end_ns = monotonic_ns() + 60 * NS_PER_S;
+	if (kt_monotonic_ns() >= run->rate_limit_end_ns) {
+		run->rate_limit_end_ns = kt_monotonic_ns() + 60 * NS_PER_S;
 		run->unknown_warnings = 0;
 	}
 	if (run->unknown_warnings == MAX_WARNINGS_A_MINUTE)

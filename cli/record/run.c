@@ -30,17 +30,9 @@ enum {
 	WATCH_COUNT = WATCH_SERVICE + SERVICE_FDS,
 };
 
-int64_t monotonic_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 int poll_until(struct pollfd *watched, size_t count, int64_t time_ns)
 {
-	int64_t left_ns = MAX(time_ns - monotonic_ns(), 0);
+	int64_t left_ns = MAX(time_ns - kt_monotonic_ns(), 0);
 	struct timespec timeout = { left_ns / NS_PER_S, left_ns % NS_PER_S };
 
 	return ppoll(watched, count, time_ns == NEVER ? NULL : &timeout, NULL);
@@ -133,7 +125,7 @@ static int start(struct run *run)
 	snapshots_attach(&run->snapshots, run->recorder);
 	if (!plan->delay_ns && !enable(run))
 		return STATUS_FAILURE;
-	now_ns = monotonic_ns();
+	now_ns = kt_monotonic_ns();
 	run->enable_at_ns = plan->delay_ns ? later(now_ns, plan->delay_ns) : NEVER;
 	run->end_at_ns = later(run->enable_at_ns == NEVER ? now_ns : run->enable_at_ns,
 			       plan->duration_ns ?: NEVER);
@@ -195,18 +187,18 @@ static bool update_metrics(struct run *run)
 	uint64_t attempts = run->snapshots.written + run->snapshots.failed;
 
 	if (!run->plan->metrics_path ||
-	    (attempts == run->attempts_in_metrics && monotonic_ns() < run->metrics_at_ns))
+	    (attempts == run->attempts_in_metrics && kt_monotonic_ns() < run->metrics_at_ns))
 		return false;
 	run->attempts_in_metrics = attempts;
 	run->metrics_at_ns = write_metrics(run) ? METRICS_RETRY_NS : METRICS_PERIOD_NS;
-	run->metrics_at_ns += monotonic_ns();
+	run->metrics_at_ns += kt_monotonic_ns();
 	return true;
 }
 
 /* Waits for something to be due, and does it. */
 static enum stop_reason poll_once(struct run *run)
 {
-	int64_t due_ns = snapshots_write_due(&run->snapshots, monotonic_ns());
+	int64_t due_ns = snapshots_write_due(&run->snapshots, kt_monotonic_ns());
 	struct pollfd watched[WATCH_COUNT];
 
 	/* A trigger may fire while the metrics are written. */
@@ -223,9 +215,9 @@ static enum stop_reason poll_once(struct run *run)
 	if (watched[WATCH_SIGNALS].revents && handle_signal(run))
 		return ENDED_BY_SIGNAL;
 	serve(run, watched + WATCH_SERVICE);
-	if (monotonic_ns() >= run->enable_at_ns && !enable(run))
+	if (kt_monotonic_ns() >= run->enable_at_ns && !enable(run))
 		return ENDED_BY_FAILURE;
-	return monotonic_ns() >= run->end_at_ns ? ENDED_BY_TIME : NOT_ENDED;
+	return kt_monotonic_ns() >= run->end_at_ns ? ENDED_BY_TIME : NOT_ENDED;
 }
 
 /* A command may ask for a snapshot just before it exits, and SIGCHLD is then read first. */

@@ -127,7 +127,7 @@ static void add_firing(struct snapshots *snapshots, const struct kutap_firing *f
 	snapshots->waiting_count++;
 	*waiting = (struct waiting_firing){
 		.firing = *firing,
-		.due_ns = monotonic_ns() + snapshots->plan->after_ns,
+		.due_ns = kt_monotonic_ns() + snapshots->plan->after_ns,
 	};
 	snprintf(waiting->thread_name, sizeof(waiting->thread_name), "%s", firing->thread_name);
 }
@@ -146,7 +146,7 @@ static int64_t capture_firings(struct snapshots *snapshots)
 
 		if (capture->snapshot || capture->error.code)
 			continue;
-		if (waiting->due_ns > monotonic_ns() && !snapshots->is_ending)
+		if (waiting->due_ns > kt_monotonic_ns() && !snapshots->is_ending)
 			return waiting->due_ns;
 		waiting->firing.thread_name = waiting->thread_name;
 		kutap_recorder_capture(snapshots->recorder, &waiting->firing, &capture->snapshot,
@@ -312,7 +312,7 @@ int64_t snapshots_write_due(struct snapshots *snapshots, int64_t now_ns)
 
 	capture_firings(snapshots);
 	/* Later firings wait for the next call, or a storm would starve requests. */
-	now_ns = MAX(now_ns, monotonic_ns());
+	now_ns = MAX(now_ns, kt_monotonic_ns());
 	snapshots->is_ending = now_ns == NEVER;
 	log_firings(snapshots);
 	while (snapshots->waiting_count && first->due_ns <= now_ns) {

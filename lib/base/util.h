@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <time.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define likely(condition) __builtin_expect(!!(condition), 1)
@@ -37,6 +38,19 @@ bool kt_array_grow(void *array_pointer, size_t *capacity, size_t needed, size_t 
 #define kt_reserve(array, capacity, needed) \
 	(likely((needed) <= (capacity)) ||  \
 	 kt_array_grow(&(array), &(capacity), (needed), sizeof(__typeof__((array)[0]))))
+
+static inline int64_t kt_clock_ns(clockid_t clock)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+static inline int64_t kt_monotonic_ns(void)
+{
+	return kt_clock_ns(CLOCK_MONOTONIC);
+}
 
 /* Writes all of it. Returns 0, or -1 with errno set. */
 int kt_write_all(int fd, const void *data, size_t bytes);

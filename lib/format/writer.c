@@ -40,23 +40,16 @@ struct kt_writer {
 	uint8_t index[GATHER_BYTES];
 };
 
-static int64_t monotonic_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (now.tv_sec * NS_PER_S + now.tv_nsec) / NS_PER_MS;
-}
-
 /* Returns false if the time is up. */
 static bool wait_for_room(struct kt_writer *writer)
 {
-	int64_t end_ms = writer->stall_ms ? monotonic_ms() + writer->stall_ms : writer->queue_at_ms;
+	int64_t end_ms = writer->stall_ms ? kt_monotonic_ns() / NS_PER_MS + writer->stall_ms
+					  : writer->queue_at_ms;
 	int ready;
 
 	do
 		ready = poll(&(struct pollfd){ .fd = writer->fd, .events = POLLOUT }, 1,
-			     end_ms ? MAX(end_ms - monotonic_ms(), 0) : -1);
+			     end_ms ? MAX(end_ms - kt_monotonic_ns() / NS_PER_MS, 0) : -1);
 	while (ready < 0 && errno == EINTR);
 	if (!ready && writer->stall_ms)
 		(void)kt_fail(&writer->failure, -ETIMEDOUT,
@@ -215,7 +208,7 @@ void kt_writer_close(struct kt_writer *writer)
 
 void kt_writer_queue_after(struct kt_writer *writer, int wait_ms)
 {
-	writer->queue_at_ms = monotonic_ms() + wait_ms;
+	writer->queue_at_ms = kt_monotonic_ns() / NS_PER_MS + wait_ms;
 	writer->stall_ms = 0;
 }
 

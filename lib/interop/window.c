@@ -66,12 +66,6 @@ struct kutap_event kt_cpu_state(const struct kt_cpu *cpu, int64_t time_ns,
 	};
 }
 
-static bool is_lost(const struct kt_cpu *cpu)
-{
-	return kt_cpu_is_in(cpu, KT_LEVEL_GAP) &&
-	       cpu->stack.frames[KT_LEVEL_GAP].kind == KUTAP_SPAN_LOST;
-}
-
 static int emit(const struct window *window, const struct kt_cpu *cpu, struct kutap_event event,
 		int64_t time_ns)
 {
@@ -91,7 +85,7 @@ static int open_cpu(const struct window *window, const struct kt_cpu *cpu)
 	struct kutap_frames frames;
 	int result;
 
-	if (is_lost(cpu))
+	if (kt_cpu_is_lost(cpu))
 		return emit(window, cpu, (struct kutap_event){ .type = KT_EVENT_GAP }, time_ns);
 	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_GAP))
 		return 0;
@@ -114,7 +108,7 @@ static int open_window(struct window *window)
 static bool has_effect(const struct kutap_event *event, const struct kt_cpu *cpu)
 {
 	if (event->type == KT_EVENT_GAP)
-		return is_lost(cpu);
+		return kt_cpu_is_lost(cpu);
 	return !kt_cpu_is_in(cpu, KT_LEVEL_GAP) || event->type == KT_EVENT_STOP ||
 	       event->type == KUTAP_EVENT_LOST || event->type == KUTAP_EVENT_TRACEPOINT ||
 	       event->type == KUTAP_EVENT_COUNTER;
@@ -125,7 +119,7 @@ static int close_cpu(struct window *window, const struct kutap_event *event,
 {
 	struct window_cpu *own = &window->cpus[event->cpu];
 	bool wanted = event->type <= KUTAP_EVENT_SCHED_EXIT || event->type == KT_EVENT_COUNTS ||
-		      (event->type == KUTAP_EVENT_LOST && is_lost(cpu));
+		      (event->type == KUTAP_EVENT_LOST && kt_cpu_is_lost(cpu));
 
 	if (own->closed)
 		return 0;

@@ -26,11 +26,6 @@ static inline int64_t kt_window_limit_ns(const struct kt_selection *selection)
 	return selection->to_ns + (selection->to_ns == selection->trace->info.duration_ns);
 }
 
-static inline bool kt_cpu_is_in(const struct kt_cpu *cpu, enum kt_level level)
-{
-	return cpu->stack.open & 1U << level;
-}
-
 /* The ENTER event of the call that is open at that level. */
 struct kutap_event kt_cpu_call(const struct kt_cpu *cpu, enum kt_level level);
 /* A STATE event that says what the CPU is in. It points to `frames`. */

@@ -57,6 +57,17 @@ static inline enum kt_level kt_stack_top(const struct kt_stack *stack)
 	return 31 - __builtin_clz(stack->open);
 }
 
+static inline bool kt_cpu_is_in(const struct kt_cpu *cpu, enum kt_level level)
+{
+	return cpu->stack.open & 1U << level;
+}
+
+static inline bool kt_cpu_is_lost(const struct kt_cpu *cpu)
+{
+	return kt_cpu_is_in(cpu, KT_LEVEL_GAP) &&
+	       cpu->stack.frames[KT_LEVEL_GAP].kind == KUTAP_SPAN_LOST;
+}
+
 struct kt_thread_state;
 
 struct kt_waits {

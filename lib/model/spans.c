@@ -222,18 +222,12 @@ static void switch_threads(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 	cpu->thread = event->other;
 }
 
-static bool is_lost(const struct kt_cpu *cpu)
-{
-	return cpu->stack.open & BIT(KT_LEVEL_GAP) &&
-	       cpu->stack.frames[KT_LEVEL_GAP].kind == KUTAP_SPAN_LOST;
-}
-
 static void end_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns)
 {
 	/* A gap after the window does not make the waits in it estimates. */
 	if (!(cpu->stack.open & BIT(KT_LEVEL_GAP)) || time_ns >= cursor->waits.until_ns)
 		return;
-	cursor->waits.lost_cpus -= is_lost(cpu);
+	cursor->waits.lost_cpus -= kt_cpu_is_lost(cpu);
 	cursor->waits.gap_until_ns = MAX(cursor->waits.gap_until_ns, time_ns);
 }
 
@@ -338,7 +332,7 @@ static void step_other(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct k
 	case KT_EVENT_STOP:
 		return enter_gap(cursor, cpu, event->time_ns, KUTAP_SPAN_UNRECORDED);
 	case KUTAP_EVENT_LOST:
-		if (is_lost(cpu))
+		if (kt_cpu_is_lost(cpu))
 			cpu->span.result = MIN(cpu->span.result + event->value, MAX_LOST_EVENTS);
 		return;
 	}

@@ -1,25 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The machine's clocks, memory and cgroups, and small files in /proc and /sys. */
+/* The machine's memory and cgroups, and small files in /proc and /sys. */
 #ifndef KT_RECORD_SYSTEM_H
 #define KT_RECORD_SYSTEM_H
 
-#include <time.h>
 #include <unistd.h>
 
 #include "base/util.h"
-
-static inline int64_t kt_clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
-static inline int64_t kt_monotonic_ns(void)
-{
-	return kt_clock_ns(CLOCK_MONOTONIC);
-}
 
 static inline void kt_close_if_open(int fd)
 {

@@ -42,14 +42,6 @@ static void open_latch(uint32_t *latch)
 		syscall(SYS_futex, latch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static int64_t now_ns(clockid_t clock)
-{
-	struct timespec now = { 0 };
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 static void sleep_until(int64_t time_ns)
 {
 	struct timespec until = { time_ns / NS_PER_S, time_ns % NS_PER_S };
@@ -61,7 +53,7 @@ static void sleep_until(int64_t time_ns)
 /* cpu_ns is the thread's total CPU time, so the cost of sleeping and waking counts as work. */
 static void work_until(int64_t cpu_ns)
 {
-	while (now_ns(CLOCK_THREAD_CPUTIME_ID) < cpu_ns)
+	while (kt_clock_ns(CLOCK_THREAD_CPUTIME_ID) < cpu_ns)
 		for (int i = 0; i < SPINS_PER_CHECK; i++)
 			__asm__ volatile("");
 }
@@ -98,7 +90,7 @@ static void run_steps(struct kt_worker *worker)
 {
 	struct kutap_replay_times *times = &worker->figures.latest;
 	int64_t start_ns = worker->replay->start_ns;
-	int64_t first_cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID), cpu_ns = first_cpu_ns;
+	int64_t first_cpu_ns = kt_clock_ns(CLOCK_THREAD_CPUTIME_ID), cpu_ns = first_cpu_ns;
 
 	for (size_t i = 0; i < worker->step_count; i++) {
 		struct kt_step *step = &worker->steps[i];
@@ -109,15 +101,15 @@ static void run_steps(struct kt_worker *worker)
 		if (step->work_ns)
 			work_until(cpu_ns);
 		if (step->action == KT_ACTION_SLEEP)
-			sleep_until((i || step->work_ns ? now_ns(CLOCK_MONOTONIC) : start_ns) +
+			sleep_until((i || step->work_ns ? kt_clock_ns(CLOCK_MONOTONIC) : start_ns) +
 				    step->sleep_ns);
 		else if (step->action == KT_ACTION_WAIT)
 			wait_latch(&step->latch);
 		else if (step->action == KT_ACTION_WAKE)
 			open_latch(&step->woken->steps[step->woken_step].latch);
 	}
-	times->run_ns = MAX(now_ns(CLOCK_MONOTONIC) - start_ns, 0);
-	times->cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID) - first_cpu_ns;
+	times->run_ns = MAX(kt_clock_ns(CLOCK_MONOTONIC) - start_ns, 0);
+	times->cpu_ns = kt_clock_ns(CLOCK_THREAD_CPUTIME_ID) - first_cpu_ns;
 }
 
 static void *worker_main(void *context)
@@ -278,7 +270,7 @@ int kutap_replay_run(struct kutap_replay *replay, struct kutap_error *error)
 	started = start_workers(replay, &errnum);
 	replay->cancelled = errnum;
 	replay->start_ns =
-		now_ns(CLOCK_MONOTONIC) + LEAD_NS + (int64_t)started * LEAD_PER_THREAD_NS;
+		kt_clock_ns(CLOCK_MONOTONIC) + LEAD_NS + (int64_t)started * LEAD_PER_THREAD_NS;
 	open_latch(&replay->start_latch);
 	if (!replay->cancelled)
 		await_workers(replay);

@@ -55,6 +55,8 @@ const struct kt_event_type kt_event_types[] = {
 				 KT_MEMBER_NONE,
 				 { KT_MEMBER_DETAIL } },
 	[KUTAP_EVENT_FROZEN] = { "frozen", KUTAP_RECORD_FROZEN },
+	[KUTAP_EVENT_SOCKET] = { "socket" },
+	[KUTAP_EVENT_RESOURCE] = { "resource" },
 };
 
 _Static_assert(ARRAY_SIZE(kt_event_types) <= KT_EVENT_STATE, "the internal types come after these");

@@ -6,6 +6,8 @@
 #include "model/calls.h"
 #include "model/cursor.h"
 #include "model/intervals.h"
+#include "model/requests.h"
+#include "model/resources.h"
 
 /* Zero it, and set what is wanted. Each callback may be NULL; a nonzero result ends the pass. */
 struct kt_pass {
@@ -31,6 +33,13 @@ struct kt_pass {
 	kutap_span_fn *on_span;
 	kt_interval_fn *on_interval; /* marks and RPCs */
 	kt_call_fn *on_call;
+	/* These two need `services`, and ignore `selection`. */
+	kt_request_fn *on_request;
+	kt_transfer_fn *on_transfer;
+	struct kt_services *services;
+	/* With `resources`, kt_pass_wait() works, and on_wait gets each sleep once it is named. */
+	kt_wait_fn *on_wait;
+	struct kt_resources *resources;
 	void *context;
 
 	/* Owns the intervals' labels. To keep them past kt_pass_close(), take it and leave NULL. */
@@ -58,6 +67,9 @@ static inline const struct kt_call *kt_pass_open_syscall(const struct kt_pass *p
 {
 	return &pass->calls.open[thread->index][false];
 }
+
+/* For on_span: what is known so far of the sleep that it was given. */
+const struct kt_wait *kt_pass_wait(const struct kt_pass *pass);
 
 /* The end of the latest gap on any CPU. A thread may have run unseen before then. */
 static inline int64_t kt_pass_gap_end_ns(const struct kt_pass *pass)

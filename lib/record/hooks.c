@@ -37,6 +37,8 @@ static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_RECLAIM] = { "reclaim", "threads reclaiming or compacting memory", ON },
 	[KUTAP_HOOK_THROTTLE] = { "throttle", "cgroups running out of CPU quota", ON },
 	[KUTAP_HOOK_STEAL] = { "steal", "time taken by the hypervisor", ON },
+	[KUTAP_HOOK_SOCKET] = { "socket", "when stream sockets carry data, but not the data", ON },
+	[KUTAP_HOOK_FILE] = { "file", "the file, pipe or socket of each slow call", ON },
 };
 
 const struct kutap_hook *kutap_recorder_hook(size_t index)

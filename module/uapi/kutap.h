@@ -138,6 +138,10 @@
 #define KUTAP_RECORD_THROTTLE 9 /* arg: a CPU; the id of a cgroup or 0, an id for the pair */
 #define KUTAP_RECORD_UNTHROTTLE 10
 #define KUTAP_RECORD_WAKER 11 /* arg: KUTAP_WAKER_*, for the WAKEUP that follows */
+#define KUTAP_RECORD_TEXT 12 /* the next 56 bytes of the name of the RESOURCE that follows */
+#define KUTAP_RECORD_RESOURCE 13 /* arg: KUTAP_RESOURCE_ARG(); union kutap_resource_payload */
+#define KUTAP_RECORD_USE 14 /* arg: a resource's slot; the running thread's call is on it */
+#define KUTAP_RECORD_SOCKET 15 /* arg: a resource's slot | KUTAP_OP_* << 8; KUTAP_SOCKET_WORD() */
 #define KUTAP_RECORD_FREEZE 16 /* the id of a cgroup, which the running thread freezes */
 #define KUTAP_RECORD_FROZEN 17 /* the running thread is about to be stopped by a freezer */
 
@@ -171,6 +175,58 @@ struct kutap_thread_payload {
 	char name[KUTAP_COMM_BYTES];
 	char process_name[KUTAP_COMM_BYTES];
 };
+
+/*
+ * A block has a RESOURCE record, after the TEXT records of its name, before a USE or SOCKET record
+ * refers to its slot. The writer chooses the slot, and may define it again. Slots are emptied at
+ * the end of each block.
+ */
+#define KUTAP_RESOURCE_SLOTS 256
+#define KUTAP_RESOURCE_NAME_BYTES 224 /* at most; a name of this length has no final zero */
+#define KUTAP_RESOURCE_ARG(slot, type, flags) ((slot) | (type) << 8 | (flags) << 16)
+
+#define KUTAP_TYPE_FILE 1 /* named by its path, as the thread sees it */
+#define KUTAP_TYPE_PIPE 2
+#define KUTAP_TYPE_TCP4 3 /* also an IPv6 socket with IPv4-mapped addresses */
+#define KUTAP_TYPE_TCP6 4
+#define KUTAP_TYPE_UNIX 5 /* a stream socket, named by its listener's path, or "@abstract" */
+
+#define KUTAP_RESOURCE_ACCEPTED 1 /* the socket came from a listener */
+#define KUTAP_RESOURCE_CONNECTED 2 /* it connected to one; with neither, that is not known */
+#define KUTAP_RESOURCE_LISTENING 4
+#define KUTAP_RESOURCE_NAME_CUT 8 /* the name is only the end of a longer one */
+
+union kutap_resource_payload {
+	struct {
+		__u64 inode;
+		__u32 device; /* major << 20 | minor: of its file system, or the block device it is */
+	} file; /* or a pipe */
+	struct {
+		__u16 local_port; /* these two in the host's byte order */
+		__u16 remote_port;
+		__u32 network_namespace; /* its inode, or 0 if not known */
+		__u8 addresses[32]; /* the local and then the remote one, of 4 or 16 bytes each */
+	} tcp;
+	struct {
+		__u64 id; /* never 0 or an address; another socket may have it after this one */
+		__u64 peer_id; /* or 0 */
+		__u32 peer_pid; /* that connected or listened, or 0 */
+	} local;
+};
+
+/* The steps of a stream socket. enum kutap_socket_step in <kutap/resources.h> describes them. */
+#define KUTAP_OP_CONNECT 0
+#define KUTAP_OP_ESTABLISH 1
+#define KUTAP_OP_ACCEPT 2
+#define KUTAP_OP_ARRIVE 3
+#define KUTAP_OP_READ 4
+#define KUTAP_OP_WRITE 5
+#define KUTAP_OP_SHUTDOWN 6
+#define KUTAP_OP_HANGUP 7
+#define KUTAP_OP_CLOSE 8
+
+/* The sequence number is TCP's, of the first byte. Either half is 0 where it is not known. */
+#define KUTAP_SOCKET_WORD(sequence, bytes) ((__u32)(sequence) | (__u64)(bytes) << 32)
 
 /* The calls that are open on a CPU, outermost first. Each is 0 or its entry without the stamp. */
 struct kutap_frames {
@@ -252,6 +308,8 @@ enum kutap_hook_bit {
 	KUTAP_HOOK_RECLAIM,
 	KUTAP_HOOK_THROTTLE,
 	KUTAP_HOOK_STEAL,
+	KUTAP_HOOK_SOCKET,
+	KUTAP_HOOK_FILE,
 	KUTAP_HOOK_COUNT
 };
 

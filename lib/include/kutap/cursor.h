@@ -8,6 +8,7 @@
 #ifndef KUTAP_CURSOR_H
 #define KUTAP_CURSOR_H
 
+#include <kutap/resources.h>
 #include <kutap/trace.h>
 
 struct kutap_cursor;
@@ -53,6 +54,12 @@ enum kutap_event_type {
 	KUTAP_EVENT_COUNTER, /* name: the track; value; detail: 1 if that is in bytes */
 	KUTAP_EVENT_FREEZE, /* thread freezes the cgroup whose id is `detail` */
 	KUTAP_EVENT_FROZEN, /* thread is about to be stopped by a freezer */
+	KUTAP_EVENT_SOCKET, /* code: enum kutap_socket_step, which see; data: struct kutap_socket */
+	/*
+	 * What the thread's current system call is on. code: enum kutap_resource_kind. A file or pipe
+	 * has its path as name, its inode as detail and its device as value; a socket has data.
+	 */
+	KUTAP_EVENT_RESOURCE,
 };
 
 enum kutap_thread_state {
@@ -199,6 +206,9 @@ struct kutap_selection {
 	size_t comm_count;
 	const char *const *cgroups; /* paths, each with its descendants */
 	size_t cgroup_count;
+	/* Only for requests, their statistics and their explanation: the TCP ports of services. */
+	const uint32_t *ports;
+	size_t port_count;
 };
 
 /*

@@ -13,6 +13,8 @@
 #include <kutap/probe.h>
 #include <kutap/recorder.h>
 #include <kutap/replay.h>
+#include <kutap/requests.h>
+#include <kutap/resources.h>
 #include <kutap/trace.h>
 #include <kutap/tracepoints.h>
 

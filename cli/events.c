@@ -3,11 +3,14 @@
 
 #include <kutap/tracepoints.h>
 
+#include "base/address.h"
 #include "listing.h"
 
 #define TYPE_COLUMNS 13
 /* In text, a larger unsigned number is most likely an address or a mask. */
 #define MAX_DECIMAL (UINT64_C(1) << 46)
+
+#define MINOR_BITS 20 /* of the kernel's device numbers */
 
 #define KEY_TYPE FIRST_LONG_KEY
 
@@ -126,6 +129,57 @@ static bool add_application_fields(struct listing *listing, const struct kutap_e
 	}
 }
 
+static void add_socket(struct listing *listing, const struct kutap_event *event)
+{
+	static const char *const families[] = { "tcp4", "tcp6", "unix" };
+	const struct kutap_socket *socket = event->data;
+	char address[KT_ADDRESS_BYTES];
+
+	if (listing->as_json)
+		field_text(listing, "family", NAME_OF(families, socket->family));
+	if (socket->family == KUTAP_FAMILY_UNIX) {
+		field_id(listing, "socket_id", socket->id);
+		if (socket->peer_id)
+			field_id(listing, "peer_socket_id", socket->peer_id);
+		if (socket->peer_pid)
+			field_int(listing, "peer_pid", socket->peer_pid);
+	} else {
+		field_text(listing, "local", kt_socket_address(socket, "", false, address));
+		field_text(listing, "peer", kt_socket_address(socket, "", true, address));
+		if (listing->as_json && socket->network_namespace)
+			field_int(listing, "network_namespace", socket->network_namespace);
+	}
+	field_flag(listing, "accepted", socket->flags & KUTAP_SOCKET_ACCEPTED);
+	field_flag(listing, "connected", socket->flags & KUTAP_SOCKET_CONNECTED);
+	field_flag(listing, "listening", socket->flags & KUTAP_SOCKET_LISTENING);
+}
+
+static bool add_resource_fields(struct listing *listing, const struct kutap_event *event)
+{
+	char device[32];
+
+	if (event->type == KUTAP_EVENT_SOCKET) {
+		field_text(listing, "step", kutap_socket_step_name(event->code));
+		if (event->value)
+			field_int(listing, "bytes", event->value);
+		if (event->detail)
+			field_int(listing, "sequence", event->detail);
+	} else if (event->type == KUTAP_EVENT_RESOURCE) {
+		field_text(listing, "kind", kutap_resource_kind_name(event->code));
+	} else {
+		return false;
+	}
+	if (event->data) {
+		add_socket(listing, event);
+		return true;
+	}
+	snprintf(device, sizeof(device), "%u:%u", (uint32_t)event->value >> MINOR_BITS,
+		 (uint32_t)event->value % (1U << MINOR_BITS));
+	field_id(listing, "inode", event->detail);
+	field_text(listing, "device", device);
+	return true;
+}
+
 static void add_number(struct listing *listing, const char *key, uint32_t kind, uint64_t number)
 {
 	if (kind == KUTAP_FIELD_UNSIGNED && listing->as_json)
@@ -242,7 +296,7 @@ static int print_event(const struct kutap_event *event, void *context)
 		column_text(listing, event->name, NAME_COLUMNS);
 	}
 	if (!add_call_fields(listing, event) && !add_scheduler_fields(listing, event) &&
-	    !add_application_fields(listing, event))
+	    !add_application_fields(listing, event) && !add_resource_fields(listing, event))
 		add_machine_fields(listing, event);
 	field_flag(listing, "estimated", event->flags & KUTAP_FLAG_ESTIMATED);
 	return listing_end_line(listing);

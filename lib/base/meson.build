@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'abi.c',
+  'address.c',
   'count.c',
   'date.c',
   'errno_names.c',
@@ -17,5 +18,5 @@ lib_sources += files(
 )
 
 # libkutap exports none of lib/base, so the command and libkutap-render compile in their own copy.
-base_output_sources = files('count.c', 'json.c', 'shell.c')
+base_output_sources = files('address.c', 'count.c', 'json.c', 'shell.c')
 base_file_sources = files('error.c', 'files.c', 'util.c')

@@ -3,6 +3,7 @@
 #include "decode/decoder.h"
 
 #include "decode/kutrace.h"
+#include "decode/resource_slots.h"
 
 static inline __attribute__((always_inline)) void describe_call(const struct kutap_trace *trace,
 								uint32_t call, uint16_t arg,
@@ -142,14 +143,17 @@ int kt_decoder_run(struct kt_decoder *decoder, struct kutap_error *error)
 	bool kutrace = decoder->trace->kutrace_entries;
 	struct kt_block_entry entry;
 
+	decoder->batch++;
 	while (batch_has_room(decoder) && kt_entry_next(&decoder->unread, &entry)) {
 		if (unlikely(entry.event < KT_ENTRY_FIRST_CALL)) {
 			int err = (kutrace ? kt_kutrace_entry : kt_native_entry)(
 				decoder, entry.words, entry.word_count, error);
 
-			if (err)
-				return err;
-			continue;
+			if (likely(!err))
+				continue;
+			if (err == KT_END_BATCH)
+				decoder->unread.next = entry.words;
+			return MIN(err, 0);
 		}
 		if (likely(!kutrace))
 			decoder->ticks += kt_stamp_step(decoder->ticks, entry.head);
@@ -173,8 +177,10 @@ int kt_decoder_begin(struct kt_decoder *decoder, const struct kt_ref *ref, size_
 	decoder->time_ns = MAX(decoder->time_ns, decoder->earliest_ns);
 	decoder->unread.next = decoder->buffer;
 	decoder->unread.end = decoder->buffer + bytes / 8;
-	if (!(ref->chunk.flags & KT_CHUNK_CONTINUES))
+	if (!(ref->chunk.flags & KT_CHUNK_CONTINUES)) {
 		decoder->ticks = ref->chunk.ticks;
+		kt_resource_slots_clear(decoder->resources);
+	}
 	decoder->ticks = kt_trace_clamp_ticks(decoder->trace, decoder->ticks);
 	return decoder->trace->kutrace_entries ? kt_kutrace_begin(decoder, bytes, error) : 0;
 }

@@ -16,6 +16,9 @@
 #define KT_DECODER_SCRATCH_BYTES 1024
 #define KT_LABEL_TEXT_BYTES (KT_PLAIN_BYTES(KUTAP_MARK_LABEL_BYTES) + 7)
 
+/* From an entry that must wait for the next batch. */
+#define KT_END_BATCH 1
+
 struct kt_decoder {
 	struct kutap_trace *trace;
 	struct kt_thread_cache *cache; /* the merge's */
@@ -51,7 +54,9 @@ struct kt_decoder {
 		uint32_t irq;
 		const char *name;
 	} irq_slots[KUTAP_IRQ_CACHE_SLOTS];
+	struct kt_resource_slots *resources; /* once a block has defined one */
 
+	uint64_t batch; /* its number, from 1 */
 	struct kutap_event *next;
 	struct kutap_event *last; /* one past the batch's last event */
 	struct kutap_event events[KT_DECODER_EVENTS];

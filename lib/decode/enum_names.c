@@ -38,3 +38,19 @@ const char *kutap_wait_reason_name(uint32_t reason)
 
 	return NAME(names, reason);
 }
+
+const char *kutap_resource_kind_name(uint32_t kind)
+{
+	static const char *const names[] = { "file",  "device",	     "socket", "pipe",
+					     "futex", "kernel_lock", "cgroup" };
+
+	return NAME(names, kind);
+}
+
+const char *kutap_socket_step_name(uint32_t step)
+{
+	static const char *const names[] = { "connect", "establish", "accept", "arrive", "read",
+					     "write",	"shutdown",  "hangup", "close" };
+
+	return NAME(names, step);
+}

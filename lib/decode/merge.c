@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "decode/resource_slots.h"
 #include "decode/tracepoints.h"
 
 static int add_decoder(struct kt_merge *merge, uint32_t stream, uint32_t cpu,
@@ -58,6 +59,7 @@ void kt_merge_close(struct kt_merge *merge)
 		empty_queue(merge->all[i]);
 		free(merge->all[i]->queue);
 		free(merge->all[i]->buffer);
+		kt_resource_slots_free(merge->all[i]->resources);
 		free(merge->all[i]);
 	}
 	free(merge->all);

@@ -11,6 +11,7 @@ lib_sources += files(
   'merge.c',
   'names.c',
   'native_entries.c',
+  'resource_slots.c',
   'threads.c',
   'trace.c',
   'tracepoints.c',

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "decode/decoder.h"
+#include "decode/resource_slots.h"
 #include "format/event_table.h"
 
 static int cached_thread(struct kt_decoder *decoder, uint32_t tid,
@@ -154,8 +155,15 @@ static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size
 	union {
 		uint64_t words[KUTAP_RECORD_MAX_PAYLOAD];
 		struct kutap_thread_payload thread;
-	} payload = { 0 };
+		union kutap_resource_payload resource;
+	} payload;
 
+	/* The commonest record, so it goes without the copy. */
+	if (type == KUTAP_RECORD_SOCKET) {
+		kt_decode_socket(decoder, arg, words > 1 ? entry[1] : 0);
+		return 0;
+	}
+	memset(&payload, 0, sizeof(payload));
 	memcpy(&payload, entry + 1, MIN((words - 1) * 8, sizeof(payload)));
 	switch (type) {
 	case KUTAP_RECORD_THREAD:
@@ -168,6 +176,13 @@ static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size
 		decoder->irq_slots[arg % KUTAP_IRQ_CACHE_SLOTS].irq = arg;
 		return kt_strings_add(&decoder->cache->strings, &payload, KUTAP_IRQ_NAME_BYTES,
 				      &decoder->irq_slots[arg % KUTAP_IRQ_CACHE_SLOTS].name, error);
+	case KUTAP_RECORD_TEXT:
+		return kt_decode_text(decoder, &payload, error);
+	case KUTAP_RECORD_RESOURCE:
+		return kt_decode_resource(decoder, arg, &payload.resource, error);
+	case KUTAP_RECORD_USE:
+		kt_decode_use(decoder, arg);
+		break;
 	case KUTAP_RECORD_LOST:
 		decode_lost(decoder, payload.words);
 		break;

@@ -8,8 +8,9 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "format/event_table.h"
+#include "format/resource_record.h"
 
-/* More than any one event takes, with its thread and irq name records. */
+/* More than any one event takes, with the records of its thread, irq name and resource. */
 #define RESERVE_WORDS 64
 /* A STATE cannot say that a CPU is in the scheduler, so a block should end before such a call. */
 #define SCHEDULER_WORDS 256
@@ -101,6 +102,27 @@ static void emit_irq_name(struct kt_encoder *encoder, uint64_t frame,
 	put_record(encoder, KUTAP_RECORD_IRQ_NAME, irq, name, KUTAP_IRQ_NAME_BYTES);
 }
 
+/* Returns its slot. */
+static uint32_t emit_resource(struct kt_encoder *encoder, const struct kutap_event *event)
+{
+	struct kt_resource_record record;
+	uint64_t key = kt_resource_record_init(&record, event);
+	uint32_t slot = key % KUTAP_RESOURCE_SLOTS;
+
+	if (encoder->resource_slots[slot] == key)
+		return slot;
+	encoder->resource_slots[slot] = key;
+	for (size_t done = 0; done < record.name_bytes; done += KT_TEXT_RECORD_BYTES) {
+		char text[KT_TEXT_RECORD_BYTES] = { 0 };
+
+		memcpy(text, record.name + done, MIN(record.name_bytes - done, sizeof(text)));
+		put_record(encoder, KUTAP_RECORD_TEXT, 0, text, sizeof(text));
+	}
+	put_record(encoder, KUTAP_RECORD_RESOURCE, record.arg | slot, &record.payload,
+		   sizeof(record.payload));
+	return slot;
+}
+
 static void emit_state(struct kt_encoder *encoder)
 {
 	emit_thread_record(encoder, encoder->tid, &encoder->thread);
@@ -162,6 +184,7 @@ static bool open_block(struct kt_encoder *encoder, uint64_t ticks)
 	encoder->refused = false;
 	memset(encoder->thread_slots, 0, sizeof(encoder->thread_slots));
 	memset(encoder->irq_slots, 0, sizeof(encoder->irq_slots));
+	memset(encoder->resource_slots, 0, sizeof(encoder->resource_slots));
 	if (memcmp(encoder->lost, none, sizeof(none)) != 0)
 		put_record(encoder, KUTAP_RECORD_LOST, 0, encoder->lost, sizeof(encoder->lost));
 	memset(encoder->lost, 0, sizeof(encoder->lost));
@@ -308,6 +331,14 @@ static void put_counts(struct kt_encoder *encoder, const struct kutap_event *eve
 		   payload, sizeof(payload));
 }
 
+static void put_socket(struct kt_encoder *encoder, const struct kutap_event *event)
+{
+	uint64_t word = KUTAP_SOCKET_WORD(event->detail, MIN(MAX(event->value, 0), UINT32_MAX));
+
+	put_record(encoder, KUTAP_RECORD_SOCKET, emit_resource(encoder, event) | event->code << 8,
+		   &word, sizeof(word));
+}
+
 static void put_simple(struct kt_encoder *encoder, uint32_t entry, uint32_t arg)
 {
 	put_entry(encoder, KUTAP_ENTRY(entry, arg));
@@ -379,6 +410,11 @@ static void put_event(struct kt_encoder *encoder, const struct kutap_event *even
 		return put_simple(encoder, KUTAP_ENTRY_RECLAIM_END, event->code);
 	case KUTAP_EVENT_STEAL:
 		return put_simple(encoder, KUTAP_ENTRY_STEAL, MIN(event->value, UINT32_MAX));
+	case KUTAP_EVENT_SOCKET:
+		return put_socket(encoder, event);
+	case KUTAP_EVENT_RESOURCE:
+		return put_entry(encoder,
+				 KUTAP_RECORD(KUTAP_RECORD_USE, emit_resource(encoder, event), 0));
 	case KT_EVENT_GAP:
 		return put_simple(encoder, KUTAP_ENTRY_GAP, 0);
 	case KT_EVENT_STOP:
@@ -506,7 +542,8 @@ int kt_encoder_put(struct kt_encoder *encoder, uint64_t ticks, const struct kuta
 				   kt_syscall_slot(event->code, event->flags), event->value))
 		return 0;
 	if (type > KT_EVENT_COUNTS || KUTAP_BIT(type) & KT_TRACEPOINT_EVENTS ||
-	    (type < KT_EVENT_STATE && !kutap_event_type_name(type)))
+	    (type < KT_EVENT_STATE && !kutap_event_type_name(type)) ||
+	    (KUTAP_BIT(type) & KT_RESOURCE_EVENTS && !kt_resource_event_is_valid(event)))
 		return -EINVAL;
 	if (type == KT_EVENT_STATE) {
 		track_state(encoder, event);

@@ -4,8 +4,8 @@
  * struct kutap_event that the decoder gives, internal types included (format/events.h).
  *
  * It ignores time_ns and cpu, and reads `thread` only in a STATE, EXEC or first event. Names
- * matter only for device interrupts and for what applications mark; the others come from the
- * file's names.
+ * matter only for device interrupts, resources and what applications mark; the others come from
+ * the file's names.
  */
 #ifndef KT_ENCODER_H
 #define KT_ENCODER_H
@@ -39,6 +39,7 @@ struct kt_encoder {
 
 	uint64_t thread_slots[KUTAP_THREAD_CACHE_SLOTS];
 	uint64_t irq_slots[KUTAP_IRQ_CACHE_SLOTS];
+	uint64_t resource_slots[KUTAP_RESOURCE_SLOTS];
 	uint64_t lost[KUTAP_CLASSES]; /* dropped with no block free, and not yet reported */
 };
 
@@ -48,7 +49,7 @@ void kt_encoder_init(struct kt_encoder *encoder, uint32_t cpu, kt_next_block_fn 
 		     void *context);
 
 /*
- * Ticks must not decrease. Returns -EINVAL for a type that blocks cannot hold, and -ENOBUFS if
+ * Ticks must not decrease. Returns -EINVAL for an event that blocks cannot hold, and -ENOBUFS if
  * there was no block, in which case the event is counted as lost.
  */
 int kt_encoder_put(struct kt_encoder *encoder, uint64_t ticks, const struct kutap_event *event);

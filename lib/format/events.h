@@ -28,6 +28,15 @@ enum {
 /* These have a stream of their own. All others are entries of blocks. */
 #define KT_TRACEPOINT_EVENTS (KUTAP_BIT(KUTAP_EVENT_TRACEPOINT) | KUTAP_BIT(KUTAP_EVENT_COUNTER))
 
+/* These refer to a resource's slot, and their name and data do not outlast it. */
+#define KT_RESOURCE_EVENTS (KUTAP_BIT(KUTAP_EVENT_SOCKET) | KUTAP_BIT(KUTAP_EVENT_RESOURCE))
+#define KT_SOCKET_FLAGS (KUTAP_SOCKET_ACCEPTED | KUTAP_SOCKET_CONNECTED | KUTAP_SOCKET_LISTENING)
+#define KT_TEXT_RECORD_BYTES (KUTAP_RECORD_MAX_PAYLOAD * sizeof(uint64_t))
+/* Begins the name of a resource with KUTAP_RESOURCE_NAME_CUT. */
+#define KT_CUT_PREFIX "..."
+/* Room for the longest decoded name: that prefix, and every byte escaped. */
+#define KT_RESOURCE_TEXT_BYTES (sizeof(KT_CUT_PREFIX) + 4 * (size_t)KUTAP_RESOURCE_NAME_BYTES)
+
 /*
  * In a SWITCH, `detail` is the syscall frame of the incoming thread: 0, or kt_resumed_frame().
  * In a LOST, `code` is the KUTAP_CLASS_*. In a RECLAIM_*, it is the KUTAP_RECLAIM_ARG_*.

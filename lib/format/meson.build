@@ -5,6 +5,7 @@ lib_sources += files(
   'encoder.c',
   'event_table.c',
   'file.c',
+  'resource_record.c',
   'thread_states.c',
   'tracepoint_format.c',
   'writer.c',

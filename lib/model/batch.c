@@ -10,7 +10,7 @@
 
 #define FULL 1
 /* Holds labels and data of one batch. It ends the batch when the largest might no longer fit. */
-#define TEXT_BYTES (2 * KT_MAX_STREAM_CHUNK_BYTES + KT_LABEL_TEXT_BYTES)
+#define TEXT_BYTES (2 * KT_MAX_STREAM_CHUNK_BYTES + KT_RESOURCE_TEXT_BYTES + KT_LABEL_TEXT_BYTES)
 
 struct kt_batch {
 	char *elements;
@@ -59,7 +59,8 @@ static void *keep(struct kt_batch *batch, const void *data, size_t bytes)
 static int collect_event(const struct kutap_event *event, void *context)
 {
 	struct kt_batch *batch = ((struct kutap_cursor *)context)->batch;
-	bool labelled = event->type >= KUTAP_EVENT_MARK && event->type <= KUTAP_EVENT_MESSAGE;
+	bool labelled = (event->type >= KUTAP_EVENT_MARK && event->type <= KUTAP_EVENT_MESSAGE) ||
+			KUTAP_BIT(event->type) & KT_RESOURCE_EVENTS;
 	struct kutap_event kept;
 
 	if (likely(!labelled && !event->data))

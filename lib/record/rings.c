@@ -273,7 +273,8 @@ static bool is_event(const struct kt_block_entry *entry)
 	uint8_t record = kt_entry_record_type(entry->head);
 
 	if (record)
-		return record == KUTAP_RECORD_MARK || kt_plain_event_of_record(record);
+		return record == KUTAP_RECORD_MARK || record == KUTAP_RECORD_USE ||
+		       record == KUTAP_RECORD_SOCKET || kt_plain_event_of_record(record);
 	return entry->event < KUTAP_ENTRY_TIME || entry->event > KUTAP_ENTRY_STOP;
 }
 

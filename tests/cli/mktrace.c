@@ -29,6 +29,11 @@
  *	     firing_rule|firing_thread|firing TEXT [scope=N]
  *	name syscall|trap|vector|softirq|errno|cgroup|quota|cgroup_stat|symbol|tracepoint|counter
  *	     |thread_states ID TEXT [scope=N]
+ *	tcp LABEL LOCAL REMOTE [netns=N] [+accepted|+connected|+listening]
+ *		An address is like 127.0.0.1:80 or [::1]:80.
+ *	unix LABEL ID PEER_ID [path=PATH] [peer_pid=N] [+accepted|+connected|+listening]
+ *	file LABEL PATH [inode=1] [device=MAJOR:MINOR]
+ *	pipe LABEL INODE [path=PATH] [device=MAJOR:MINOR]
  *
  * Events, each after TIME CPU. Operands left out at the end are zero; THREAD is a label or `idle`.
  *	run THREAD [in=CALL] [+unsure]		Also ends a gap or a stop.
@@ -55,6 +60,8 @@
  *	futex ADDRESS OPERATION			steal NS
  *	throttle CPU CGROUP RUNQUEUE		unthrottle CPU CGROUP RUNQUEUE
  *	reclaim_enter|reclaim_exit reclaim|cgroup_reclaim|compaction
+ *	socket connect|establish|accept|arrive|read|write|shutdown|hangup|close LABEL BYTES SEQUENCE
+ *	resource LABEL
  *	tracepoint FORMAT_ID DATA		counter TRACK VALUE
  */
 #include <getopt.h>

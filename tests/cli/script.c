@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "script.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -26,11 +27,23 @@ struct actor {
 	uint32_t slot; /* of the system call that it is in */
 };
 
+/* A declared file, pipe or socket. */
+struct object {
+	const char *label;
+	const char *path;
+	uint32_t kind;
+	uint32_t device;
+	uint64_t inode;
+	struct kutap_socket socket;
+};
+
 struct script {
 	struct line *lines;
 	size_t line_count;
 	struct actor *actors; /* the first is the idle thread */
 	size_t actor_count;
+	struct object *objects;
+	size_t object_count;
 	uint32_t running[KT_MAX_CPUS]; /* indexes of actors */
 	struct kt_builder *builder;
 	struct kutap_error error;
@@ -38,7 +51,7 @@ struct script {
 
 /*
  * Each letter of `operands` says where a word goes: code, value, detail, name, other thread,
- * running thread, system call, or a word from `choices` that gives the code.
+ * running thread, system call, file or socket, or a word from `choices` that gives the code.
  */
 static const struct verb {
 	const char *word;
@@ -89,6 +102,9 @@ static const struct verb {
 	{ "steal", KUTAP_EVENT_STEAL, "v" },
 	{ "freeze", KUTAP_EVENT_FREEZE, "d" },
 	{ "frozen", KUTAP_EVENT_FROZEN, "" },
+	{ "socket", KUTAP_EVENT_SOCKET, "wfvd",
+	  "connect establish accept arrive read write shutdown hangup close" },
+	{ "resource", KUTAP_EVENT_RESOURCE, "f" },
 	{ "tracepoint", KUTAP_EVENT_TRACEPOINT, "cn" },
 	{ "counter", KUTAP_EVENT_COUNTER, "nv" },
 };
@@ -276,6 +292,83 @@ static void declare_thread(struct script *script, const struct line *line)
 	script->actor_count++;
 }
 
+/* Reads "10.0.0.1:80" or "[::1]:80", and returns its family. */
+static uint16_t read_address(const struct line *line, const char *word, uint8_t *address,
+			     uint16_t *port)
+{
+	const char *colon = strrchr(word, ':');
+	bool six = *word == '[';
+	char host[64];
+
+	snprintf(host, sizeof(host), "%.*s", colon ? (int)(colon - word) - 2 * six : 0, word + six);
+	if (!colon || inet_pton(six ? AF_INET6 : AF_INET, host, address) != 1)
+		reject(line, "'%s' is not an address and a port", word);
+	*port = number(line, colon + 1);
+	return six ? KUTAP_FAMILY_TCP6 : KUTAP_FAMILY_TCP4;
+}
+
+static struct kutap_socket read_socket(const struct line *line)
+{
+	struct kutap_socket socket = {
+		.flags = (setting(line, "+accepted", NULL) ? KUTAP_SOCKET_ACCEPTED : 0) |
+			 (setting(line, "+connected", NULL) ? KUTAP_SOCKET_CONNECTED : 0) |
+			 (setting(line, "+listening", NULL) ? KUTAP_SOCKET_LISTENING : 0),
+	};
+
+	if (is(line, "unix")) {
+		socket.family = KUTAP_FAMILY_UNIX;
+		socket.id = number(line, word_at(line, 2));
+		socket.peer_id = number(line, word_at(line, 3));
+		socket.peer_pid = number(line, setting(line, "peer_pid=", "0"));
+		return socket;
+	}
+	socket.family =
+		read_address(line, word_at(line, 2), socket.local_address, &socket.local_port);
+	read_address(line, word_at(line, 3), socket.remote_address, &socket.remote_port);
+	socket.network_namespace = number(line, setting(line, "netns=", "0"));
+	return socket;
+}
+
+static void declare_object(struct script *script, const struct line *line)
+{
+	struct object *object = &script->objects[script->object_count++];
+	const char *device = setting(line, "device=", "0:0");
+	char *minor;
+
+	object->label = word_at(line, 1);
+	object->path = is(line, "file") ? word_at(line, 2) : setting(line, "path=", "");
+	if (is(line, "tcp") || is(line, "unix")) {
+		object->kind = KUTAP_RESOURCE_SOCKET;
+		object->socket = read_socket(line);
+		return;
+	}
+	object->kind = is(line, "file") ? KUTAP_RESOURCE_FILE : KUTAP_RESOURCE_PIPE;
+	object->inode =
+		number(line, is(line, "file") ? setting(line, "inode=", "1") : word_at(line, 2));
+	object->device = strtoul(device, &minor, 10) << 20;
+	object->device |= number(line, minor + (*minor == ':'));
+}
+
+static void use_object(const struct script *script, const struct line *line, const char *label,
+		       struct kutap_event *event)
+{
+	const struct object *object = script->objects, *end = object + script->object_count;
+
+	while (object < end && strcmp(object->label, label) != 0)
+		object++;
+	if (object == end)
+		reject(line, "no file, pipe or socket is declared as '%s'", label);
+	event->name = object->path;
+	event->detail = object->inode;
+	event->value = object->device;
+	if (event->type == KUTAP_EVENT_RESOURCE)
+		event->code = object->kind;
+	if (object->kind == KUTAP_RESOURCE_SOCKET) {
+		event->data = &object->socket;
+		event->data_bytes = sizeof(object->socket);
+	}
+}
+
 static void declare(struct script *script, const struct line *line, int64_t *end_ns)
 {
 	struct kt_writer *writer = kt_builder_writer(script->builder);
@@ -283,6 +376,8 @@ static void declare(struct script *script, const struct line *line, int64_t *end
 
 	if (is(line, "thread"))
 		declare_thread(script, line);
+	else if (is(line, "tcp") || is(line, "unix") || is(line, "file") || is(line, "pipe"))
+		declare_object(script, line);
 	else if (is(line, "end"))
 		*end_ns = duration(line, word_at(line, 1));
 	else if (is(line, "fact"))
@@ -365,6 +460,9 @@ static void read_operands(struct script *script, const struct line *line, const 
 			break;
 		case 's':
 			event->code = syscall_number(line, word, event->flags);
+			break;
+		case 'f':
+			use_object(script, line, word, event);
 			break;
 		case 'w':
 			event->code = choice(line, word, verb->choices);
@@ -466,6 +564,7 @@ void script_write(const char *text, int fd, bool compress)
 		last.number += *c == '\n';
 	script->lines = allocated(calloc(last.number, sizeof(*script->lines)));
 	script->actors = allocated(calloc(last.number + 1, sizeof(*script->actors)));
+	script->objects = allocated(calloc(last.number, sizeof(*script->objects)));
 	script->actors[script->actor_count++] = (struct actor){
 		.label = "idle",
 		.thread = { .name = "idle", .process_name = "idle" },
@@ -490,6 +589,7 @@ void script_write(const char *text, int fd, bool compress)
 	check(script, &last, kt_builder_finish(script->builder, end_ns, &script->error));
 
 	kt_builder_close(script->builder);
+	free(script->objects);
 	free(script->actors);
 	free(script->lines);
 	free(script);

@@ -15,6 +15,15 @@
 #define KIND_DECL_TAG 17
 #define KIND_ENUM64 19
 
+#define MAX_NESTING 8
+
+struct btf {
+	struct kt_bytes strings;
+	const struct btf_type **types; /* by id, less one */
+	size_t count;
+	size_t capacity;
+};
+
 /* What follows a type's own three words: once, and for each of its items. */
 static const struct {
 	uint8_t once;
@@ -29,43 +38,72 @@ static const struct {
 
 static bool is_named(const struct kt_bytes *strings, uint32_t offset, const char *name)
 {
-	return offset < strings->left &&
+	return offset < strings->left && (char)strings->next[offset] == *name &&
 	       strncmp((const char *)strings->next + offset, name, strings->left - offset) == 0;
 }
 
-static void search_struct(const struct btf_type *type, const struct kt_bytes *strings,
-			  struct kt_member *wanted)
+static size_t kind_of(const struct btf_type *type)
 {
-	const struct btf_member *members = (const void *)(type + 1);
-
-	if (wanted->offset >= 0 || !is_named(strings, type->name_off, wanted->type))
-		return;
-	for (size_t i = 0; i < BTF_INFO_VLEN(type->info); i++)
-		if (is_named(strings, members[i].name_off, wanted->name))
-			wanted->offset = BTF_MEMBER_BIT_OFFSET(members[i].offset) / 8;
+	return (type->info >> 24) & 0x1f;
 }
 
-static void search(const uint8_t *data, size_t bytes, struct kt_member *members, size_t count)
+static long offset_within(const struct btf *btf, const struct btf_type *type, const char *name,
+			  int depth)
+{
+	const struct btf_member *member = (const void *)(type + 1);
+
+	if (depth > MAX_NESTING ||
+	    (kind_of(type) != BTF_KIND_STRUCT && kind_of(type) != BTF_KIND_UNION))
+		return -1;
+	for (size_t i = 0; i < BTF_INFO_VLEN(type->info); i++, member++) {
+		long inner = is_named(&btf->strings, member->name_off, name) ? 0 : -1;
+
+		if (!member->name_off && member->type && member->type <= btf->count)
+			inner = offset_within(btf, btf->types[member->type - 1], name, depth + 1);
+		if (inner >= 0)
+			return BTF_MEMBER_BIT_OFFSET(member->offset) / 8 + inner;
+	}
+	return -1;
+}
+
+/* Returns 0 or -ENOMEM. Whatever follows a type that it does not understand is left out. */
+static int index_types(struct btf *btf, const uint8_t *data, size_t bytes)
 {
 	const struct btf_header *header = (const void *)data;
-	struct kt_bytes types, strings;
 	const struct btf_type *type;
+	struct kt_bytes types;
 
 	if (bytes < sizeof(*header) || header->magic != BTF_MAGIC ||
 	    (size_t)header->hdr_len + header->type_off + header->type_len > bytes ||
 	    (size_t)header->hdr_len + header->str_off + header->str_len > bytes)
-		return;
-	types = (struct kt_bytes){ data + header->hdr_len + header->type_off, header->type_len };
-	strings = (struct kt_bytes){ data + header->hdr_len + header->str_off, header->str_len };
+		return 0;
+	data += header->hdr_len;
+	types = (struct kt_bytes){ data + header->type_off, header->type_len };
+	btf->strings = (struct kt_bytes){ data + header->str_off, header->str_len };
 	while ((type = kt_take(&types, sizeof(*type)))) {
-		size_t kind = (type->info >> 24) & 0x1f;
+		size_t kind = kind_of(type);
 
 		if (kind >= ARRAY_SIZE(trailing_bytes) ||
 		    !kt_take(&types, trailing_bytes[kind].once +
 					     trailing_bytes[kind].each * BTF_INFO_VLEN(type->info)))
-			return;
-		for (size_t i = 0; kind == BTF_KIND_STRUCT && i < count; i++)
-			search_struct(type, &strings, &members[i]);
+			break;
+		if (btf->count == btf->capacity &&
+		    !kt_reserve(btf->types, btf->capacity, btf->count + 1))
+			return -ENOMEM;
+		btf->types[btf->count++] = type;
+	}
+	return 0;
+}
+
+static void search(const struct btf *btf, struct kt_member *members, size_t count)
+{
+	for (size_t id = 0; id < btf->count; id++) {
+		const struct btf_type *type = btf->types[id];
+
+		for (size_t i = 0; kind_of(type) == BTF_KIND_STRUCT && i < count; i++)
+			if (members[i].offset < 0 &&
+			    is_named(&btf->strings, type->name_off, members[i].type))
+				members[i].offset = offset_within(btf, type, members[i].name, 0);
 	}
 }
 
@@ -76,6 +114,7 @@ int kt_btf_find_members(struct kt_member *members, size_t count)
 	uint8_t *data = fd >= 0 && !fstat(fd, &status) ? malloc(status.st_size) : NULL;
 	int failure = !data && errno == ENOMEM ? -ENOMEM : -ENOENT;
 	size_t bytes = 0, found = 0;
+	struct btf btf = { 0 };
 	ssize_t more;
 
 	while (data && (more = read(fd, data + bytes, status.st_size - bytes)) > 0)
@@ -83,7 +122,11 @@ int kt_btf_find_members(struct kt_member *members, size_t count)
 	kt_close_if_open(fd);
 	for (size_t i = 0; i < count; i++)
 		members[i].offset = -1;
-	search(data, bytes, members, count);
+	if (index_types(&btf, data, bytes))
+		failure = -ENOMEM;
+	else
+		search(&btf, members, count);
+	free(btf.types);
 	free(data);
 	for (size_t i = 0; i < count; i++)
 		found += members[i].offset >= 0;

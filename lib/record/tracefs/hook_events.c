@@ -8,23 +8,11 @@
 #include <sys/syscall.h>
 
 #define HOOK KUTAP_HOOK_BIT
+#define OPTIONAL KT_OPTIONAL
 #define QUOTE(text) #text
 #define NUMBER(macro) QUOTE(macro)
 /* The kretprobe's maxactive. Faults can sleep, and each holds an instance until it ends. */
 #define FAULT_RETURN_SLOTS "4096"
-
-struct event_def {
-	uint64_t hook; /* OPTIONAL if the hook can do without it */
-	const char *name; /* without a system for a kprobe */
-	kt_handler_fn *handle;
-	uint32_t detail;
-	const char *fields[KT_BINDING_FIELDS];
-	const char *filter;
-	const char *probe_kind;
-	const char *probe;
-};
-
-#define OPTIONAL (UINT64_C(1) << 63)
 
 /* clang-format off */
 #define VECTOR_EVENT(name, type) \
@@ -39,7 +27,7 @@ struct event_def {
 	RECLAIM_EVENT(flags, name "_end", KUTAP_EVENT_RECLAIM_EXIT, KUTAP_RECLAIM_ARG_##kind), \
 	RECLAIM_EVENT(flags, name "_begin", KUTAP_EVENT_RECLAIM_ENTER, KUTAP_RECLAIM_ARG_##kind)
 
-static const struct event_def event_defs[] = {
+static const struct kt_event_def event_defs[] = {
 	{ HOOK(SWITCH), "sched:sched_switch", kt_on_switch, 0,
 	  { "next_pid", "next_comm", "next_prio", "prev_state", "prev_prio" } },
 	/* These maintain the task table, even without the TASK hook. */
@@ -106,24 +94,24 @@ static const struct event_def event_defs[] = {
 	  "sig == " NUMBER(SIGSEGV) " || sig == " NUMBER(SIGBUS) },
 };
 
-static const struct event_def marks_only_event = {
+static const struct kt_event_def marks_only_event = {
 	HOOK(MARK), "raw_syscalls:sys_enter", kt_on_sys_enter, true, { "id", "args" },
 	"id == " NUMBER(SYS_gettid),
 };
 
-static const struct event_def wakeup_event = {
+static const struct kt_event_def wakeup_event = {
 	HOOK(WAKEUP), "sched:sched_wakeup", kt_on_queued, 0, { "pid" },
 };
 
 /* Older arm64 kernels have only ipi_raise. On x86 that exists but never fires. */
-static const struct event_def ipis[] = {
+static const struct kt_event_def ipis[] = {
 	{ HOOK(IPI), "ipi:ipi_send_cpu", kt_on_ipi, 0, { "cpu" } },
 	{ HOOK(IPI), "ipi:ipi_send_cpumask", kt_on_ipi_mask, 0, { "cpumask" } },
 	{ HOOK(IPI), "ipi:ipi_raise", kt_on_ipi_mask, 0, { "target_cpus" } },
 };
 /* clang-format on */
 
-static bool try_event(struct kt_hook_events *events, const struct event_def *def)
+bool kt_hook_events_try(struct kt_hook_events *events, const struct kt_event_def *def)
 {
 	struct kt_instance *instance = events->instance;
 	char name[sizeof(events->all[0].name)], *format;
@@ -146,9 +134,10 @@ static bool try_event(struct kt_hook_events *events, const struct event_def *def
 	return true;
 }
 
-static void add_event(struct kt_hook_events *events, const struct event_def *def)
+void kt_hook_events_add(struct kt_hook_events *events, const struct kt_event_def *def)
 {
-	if (events->hooks & def->hook && !try_event(events, def) && !(def->hook & OPTIONAL))
+	if (events->hooks & def->hook && !kt_hook_events_try(events, def) &&
+	    !(def->hook & OPTIONAL))
 		events->hooks &= ~def->hook;
 }
 
@@ -168,7 +157,7 @@ static int add_throttling(struct kt_hook_events *events)
 	if (err)
 		events->hooks &= ~HOOK(THROTTLE);
 	for (int ends = 0; ends < 2; ends++) {
-		struct event_def def = {
+		struct kt_event_def def = {
 			HOOK(THROTTLE),	       ends ? "unthrottle" : "throttle",
 			kt_on_throttle,	       KUTAP_EVENT_THROTTLE + ends,
 			{ "cgroup", "queue" }, .probe_kind = "p",
@@ -180,19 +169,19 @@ static int add_throttling(struct kt_hook_events *events)
 			 ends ? "tg_unthrottle_up" : "tg_throttle_down", members[3].offset,
 			 members[2].offset, members[0].offset + members[1].offset,
 			 members[4].offset);
-		add_event(events, &def);
+		kt_hook_events_add(events, &def);
 	}
 	return 0;
 }
 
 static void add_ipis(struct kt_hook_events *events)
 {
-	if (try_event(events, &ipis[0]))
-		return add_event(events, &ipis[1]);
+	if (kt_hook_events_try(events, &ipis[0]))
+		return kt_hook_events_add(events, &ipis[1]);
 #ifdef __x86_64__
 	events->hooks &= ~HOOK(IPI);
 #else
-	add_event(events, &ipis[2]);
+	kt_hook_events_add(events, &ipis[2]);
 #endif
 }
 
@@ -206,11 +195,11 @@ int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *in
 	events->hooks &= ~HOOK(VECTOR);
 #endif
 	for (size_t i = 0; i < ARRAY_SIZE(event_defs); i++)
-		add_event(events, &event_defs[i]);
+		kt_hook_events_add(events, &event_defs[i]);
 	if (!(events->hooks & HOOK(SYSCALL)))
-		add_event(events, &marks_only_event);
+		kt_hook_events_add(events, &marks_only_event);
 	if (translator->triggers.shortest_ticks[KUTAP_WATCH_RUNQUEUE] != UINT64_MAX)
-		add_event(events, &wakeup_event);
+		kt_hook_events_add(events, &wakeup_event);
 	if (events->hooks & HOOK(IPI))
 		add_ipis(events);
 	if (events->hooks & HOOK(THROTTLE) && add_throttling(events))

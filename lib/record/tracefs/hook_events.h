@@ -11,6 +11,19 @@
 	(KUTAP_HOOK_BIT(SAMPLE) | KUTAP_HOOK_BIT(IPC) | KUTAP_HOOK_BIT(LLC) | \
 	 KUTAP_HOOK_BIT(PACKET) | KUTAP_HOOK_BIT(STEAL))
 
+#define KT_OPTIONAL (UINT64_C(1) << 63)
+
+struct kt_event_def {
+	uint64_t hook; /* with KT_OPTIONAL if the hook can do without it */
+	const char *name; /* without a system for a kprobe */
+	kt_handler_fn *handle;
+	uint32_t detail;
+	const char *fields[KT_BINDING_FIELDS];
+	const char *filter;
+	const char *probe_kind;
+	const char *probe;
+};
+
 struct kt_hook_events {
 	struct kt_instance *instance;
 	struct kt_translator *translator;
@@ -27,6 +40,11 @@ struct kt_hook_events {
 int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *instance,
 			   struct kt_translator *translator);
 
+/* For preparing. False if this kernel lacks the event. */
+bool kt_hook_events_try(struct kt_hook_events *events, const struct kt_event_def *def);
+/* Tries it if its hook is wanted, and drops a hook that cannot do without it. */
+void kt_hook_events_add(struct kt_hook_events *events, const struct kt_event_def *def);
+
 /* Returns the hooks that it could switch on. */
 uint64_t kt_hook_events_enable(const struct kt_hook_events *events);
 
@@ -34,8 +52,8 @@ uint64_t kt_hook_events_enable(const struct kt_hook_events *events);
 
 struct kt_member {
 	const char *type;
-	const char *name;
-	long offset; /* out */
+	const char *name; /* it may lie within anonymous structs and unions */
+	long offset; /* out: -1 if it was not found */
 };
 
 /* Returns 0 if all were found, and otherwise -ENOENT or -ENOMEM. */

@@ -187,7 +187,7 @@ bool kt_instance_add_probe(struct kt_instance *instance, const char *kind, const
 			   const char *definition)
 {
 	struct kt_cleanup *cleanup = &instance->cleanup;
-	char command[PATH_BYTES];
+	char command[PATH_BYTES + KT_PROBE_BYTES];
 
 	if (instance->probe_count == KT_MAX_PROBES)
 		return false;

@@ -10,7 +10,8 @@
 #include "record/tracefs/catalog.h"
 
 #define KT_INSTANCE_NAME_BYTES 48
-#define KT_MAX_PROBES 12
+#define KT_MAX_PROBES 48
+#define KT_PROBE_BYTES 1024
 
 struct kt_cleanup_helper;
 

@@ -13,8 +13,8 @@
 #include "record/tracefs/triggers.h"
 
 #define KT_TRACEFS_CLOCK_SHIFT 4
-#define KT_MAX_BINDINGS 80
-#define KT_BINDING_FIELDS 6
+#define KT_MAX_BINDINGS 128
+#define KT_BINDING_FIELDS 16
 
 struct kt_translator;
 struct kt_binding;

@@ -137,7 +137,7 @@ static void print_text(const struct input *input, const struct kutap_losses *los
 {
 	const struct kutap_totals *totals = kutap_losses_summary(losses)->totals;
 	const struct kutap_info *info = kutap_trace_info(input->trace);
-	const char *problem;
+	const char *problem, *limitation;
 
 	print_origin(input->trace);
 	print_clock_steps(input->trace);
@@ -164,6 +164,8 @@ static void print_text(const struct input *input, const struct kutap_losses *los
 	row("Complete", "%s", info->complete ? "yes" : "no");
 	for (size_t i = 0; (problem = kutap_trace_problem(input->trace, i)); i++)
 		row(i ? "" : "Problems", "%s", problem);
+	for (size_t i = 0; (limitation = kutap_trace_limitation(input->trace, i)); i++)
+		row(i ? "" : "Limitations", "%s", limitation);
 }
 
 static void add_origin(struct json *json, const struct kutap_trace *trace)
@@ -294,7 +296,7 @@ static void print_json(const struct input *input, const struct kutap_losses *los
 	const struct kutap_totals *totals = kutap_losses_summary(losses)->totals;
 	const struct kutap_info *info = kutap_trace_info(input->trace);
 	struct json *json = &(struct json){ 0 };
-	const char *problem;
+	const char *problem, *limitation;
 
 	kt_json_begin_object(json, NULL);
 	kt_json_string(json, "source", kutap_source_name(info->source));
@@ -318,6 +320,10 @@ static void print_json(const struct input *input, const struct kutap_losses *los
 	kt_json_begin_array(json, "problems");
 	for (size_t i = 0; (problem = kutap_trace_problem(input->trace, i)); i++)
 		kt_json_string(json, NULL, problem);
+	kt_json_end_array(json);
+	kt_json_begin_array(json, "limitations");
+	for (size_t i = 0; (limitation = kutap_trace_limitation(input->trace, i)); i++)
+		kt_json_string(json, NULL, limitation);
 	kt_json_end_array(json);
 	kt_json_end_object(json);
 }

@@ -8,6 +8,7 @@ lib_sources += files(
   'kutrace_codes.c',
   'kutrace_entries.c',
   'kutrace_file.c',
+  'limitations.c',
   'merge.c',
   'names.c',
   'native_entries.c',

@@ -188,7 +188,7 @@ int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error)
 		if (warning)
 			add_problem(trace, warning);
 	}
-	return kt_threads_init(&trace->threads, trace->names.idle, error)
+	return kt_limitations_find(trace, error) ?: kt_threads_init(&trace->threads, trace->names.idle, error)
 		       ?: kt_listed_threads_read(trace, error);
 }
 

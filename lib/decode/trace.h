@@ -15,6 +15,7 @@
 #include "decode/wall_clock.h"
 
 #define KT_MAX_PROBLEMS 100
+#define KT_MAX_LIMITATIONS 24
 /* Times stay within this of zero, so that their sums and differences cannot overflow. */
 #define KT_TIME_LIMIT_NS (INT64_C(1) << 60)
 
@@ -65,6 +66,8 @@ struct kutap_trace {
 	struct kutap_firing firing;
 	uint32_t cpus[KT_MAX_CPUS];
 	struct kt_listed_threads listed;
+	const char *limitations[KT_MAX_LIMITATIONS];
+	size_t limitation_count;
 
 	/* Guards names.strings, the clearing of info.complete, and these. All only grow. */
 	pthread_mutex_t lock;
@@ -99,6 +102,11 @@ int kt_trace_set_header(struct kutap_trace *trace, const struct kt_file_header *
 void kt_trace_set_end(struct kutap_trace *trace, const struct kt_clock_sample *end);
 int kt_trace_add_cpu(struct kutap_trace *trace, uint32_t cpu, struct kutap_error *error);
 int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error);
+
+/* For kt_trace_ready(), once the facts are read. */
+int kt_limitations_find(struct kutap_trace *trace, struct kutap_error *error);
+/* Takes a list such as kutap_info's `hooks`. */
+bool kt_hook_is_listed(const char *list, const char *hook);
 
 /* Adds a problem, unless the trace has it already. Damage also marks the trace as incomplete. */
 __attribute__((format(printf, 3, 4))) void kt_trace_report(struct kutap_trace *trace,

@@ -134,7 +134,11 @@ enum kt_fact {
 	KT_FACT_FIRING, /* "START_NS DUR_NS TID PID UID UNFINISHED" */
 	KT_FACT_CLOCK_STEP, /* scope: from 0; "MONOTONIC_NS OLD_OFFSET_NS NEW_OFFSET_NS" */
 	KT_FACT_INCOMPLETE, /* "1" in a copy of a trace that was damaged or cut short */
+	KT_FACT_KNOWN_HOOKS, /* that the recorder, and its module if it used one, had code for */
+	KT_FACT_LIMITATION, /* scope: below the next; what it cannot tell. Redaction keeps it. */
 };
+
+#define KT_MAX_STORED_LIMITATIONS 16
 
 /* Sets the magic and the header's checksum. */
 void kt_chunk_pack(const struct kt_chunk *chunk, uint8_t bytes[KT_CHUNK_HEADER_BYTES]);

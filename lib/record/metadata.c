@@ -71,7 +71,7 @@ int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_
 {
 	struct kt_source *source = recorder->source;
 	struct utsname system = { 0 };
-	char cpuinfo[1024];
+	char cpuinfo[1024], known_hooks[KT_HOOK_LIST_BYTES];
 	const char *facts[] = {
 		[KT_FACT_HOST] = system.nodename,
 		[KT_FACT_KERNEL] = system.release,
@@ -81,6 +81,7 @@ int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_
 		[KT_FACT_CLOCK] = source->clock_name,
 		[KT_FACT_HOOKS] = recorder->hooks,
 		[KT_FACT_MISSING_HOOKS] = recorder->missing_hooks,
+		[KT_FACT_KNOWN_HOOKS] = kt_hooks_list(~source->unknown_hooks, known_hooks),
 	};
 	int err = 0;
 

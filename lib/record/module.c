@@ -299,6 +299,7 @@ static int configure(struct module *module, const struct kt_options *options,
 	memcpy(config.packet_mask, options->packet_mask, sizeof(config.packet_mask));
 	config.features |= module->query.features & KUTAP_FEATURE_CGROUP_PATHS;
 	module->source.pins_cgroup_ids = !(config.features & KUTAP_FEATURE_CGROUP_PATHS);
+	module->source.unknown_hooks = ~module->query.known_hooks;
 	module->ring_blocks = options->ring_blocks;
 	module->overwrites = config.features & KUTAP_FEATURE_OVERWRITE;
 	if (ioctl(module->source.fd, KUTAP_IOC_CONFIGURE, &config))

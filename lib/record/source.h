@@ -74,6 +74,7 @@ struct kt_source {
 	const char *clock_name;
 	uint64_t hooks; /* attached at the last start */
 	uint64_t unsupported_hooks; /* that this kind of source has on no kernel */
+	uint64_t unknown_hooks; /* that the loaded module has no code for */
 	uint64_t warnings; /* KUTAP_WARNING_* flags so far */
 };
 

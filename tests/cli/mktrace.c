@@ -26,7 +26,7 @@
  *	end TIME				By default, that of the last event.
  *	header [source=tracefs] [utc_offset_s=N] [later=TIME]
  *	fact host|kernel|architecture|cpu_model|clock|recorder_version|hooks|missing_hooks|warning|
- *	     firing_rule|firing_thread|firing TEXT [scope=N]
+ *	     firing_rule|firing_thread|firing|known_hooks|limitation TEXT [scope=N]
  *	name syscall|trap|vector|softirq|errno|cgroup|quota|cgroup_stat|symbol|tracepoint|counter
  *	     |thread_states ID TEXT [scope=N]
  *	tcp LABEL LOCAL REMOTE [netns=N] [+accepted|+connected|+listening]

@@ -129,7 +129,8 @@ static const char name_kinds[] =
 	"- - syscall trap vector softirq errno cgroup quota cgroup_stat symbol tracepoint counter "
 	"- - - - - - - thread_states";
 static const char facts[] = "host kernel architecture cpu_model clock recorder_version hooks "
-			    "missing_hooks warning firing_rule firing_thread firing";
+			    "missing_hooks warning firing_rule firing_thread firing - - "
+			    "known_hooks limitation";
 
 static _Noreturn __attribute__((format(printf, 2, 3))) void reject(const struct line *line,
 								   const char *format, ...)

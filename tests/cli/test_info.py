@@ -112,3 +112,29 @@ def test_the_readers_time_zone_and_locale_do_not_matter(kutap, lossy, words):
     outputs = {kutap(*words.split(), lossy, env={**os.environ, "TZ": zone, "LC_ALL": locale}).stdout
                for zone, locale in [("UTC", "C"), ("AAA-14", "C.UTF-8"), ("BBB+9:30", "de_DE")]}
     assert len(outputs) == 1
+
+
+@pytest.mark.parametrize("facts, cause, remedy", [
+    ("hooks switch,syscall", "an older kutap recorded it", "a new recording"),
+    ("hooks switch;known_hooks ALL", "without the hooks socket,file", "default hooks"),
+    ("hooks switch;known_hooks switch;missing_hooks ALL", "module was older", "kutap-dkms"),
+    ("hooks switch;known_hooks ALL;missing_hooks ALL", "kernel could not", "kutap doctor"),
+    ("hooks switch;known_hooks ALL;missing_hooks ALL;tracefs", "tracefs could not", "the module"),
+])
+def test_says_why_requests_and_files_are_missing(kutap, mktrace, facts, cause, remedy):
+    trace = mktrace("".join(
+        "header source=tracefs\n" if fact == "tracefs" else f"fact {fact}\n"
+        for fact in facts.replace("ALL", "socket,file").split(";")) + "0 0 run idle\nend 1ms")
+    limitation, = [text for text in kutap.json("info", trace)["limitations"] if "requests" in text]
+    assert "which file" in limitation and cause in limitation and remedy in limitation
+    assert limitation in " ".join(kutap("info", trace).stdout.split())
+
+
+def test_limitations_are_the_absent_hooks_and_the_recorders_own(kutap, mktrace):
+    def limitations(facts):
+        return kutap.json("info", mktrace(facts + "\n0 0 run idle\nend 1ms"))["limitations"]
+
+    assert limitations("") == []
+    assert limitations('fact limitation "no arrivals" scope=3') == ["no arrivals"]
+    text = " ".join(limitations("fact hooks switch,socket\nfact known_hooks switch,socket,file"))
+    assert "which file" in text and "without the hook file;" in text and "arrived" not in text

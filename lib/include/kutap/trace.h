@@ -113,6 +113,12 @@ KUTAP_API const struct kutap_info *kutap_trace_info(const struct kutap_trace *tr
  */
 KUTAP_API const char *kutap_trace_problem(const struct kutap_trace *trace, size_t index);
 
+/*
+ * What a sound trace cannot tell because of how it was recorded, and what would help: a sentence
+ * each, or NULL past the last.
+ */
+KUTAP_API const char *kutap_trace_limitation(const struct kutap_trace *trace, size_t index);
+
 /* The latest that cursors have seen of the thread with this index, or NULL past the last. */
 KUTAP_API const struct kutap_thread *kutap_trace_thread(const struct kutap_trace *trace,
 							uint32_t index);

@@ -124,6 +124,8 @@ static const char *redact_fact(struct kt_redactor *redactor, const struct kt_nam
 	case KT_FACT_ARCHITECTURE:
 	case KT_FACT_CLOCK ... KT_FACT_MISSING_HOOKS:
 	case KT_FACT_CLOCK_STEP:
+	case KT_FACT_KNOWN_HOOKS:
+	case KT_FACT_LIMITATION:
 		return name->text;
 	default:
 		return NULL;

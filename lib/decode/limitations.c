@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: MIT
+/* What a trace cannot tell, by the hooks that it lacks, and what would help. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "decode/trace.h"
+
+/* Why a trace lacks a hook. */
+enum absence {
+	OLDER_RECORDER,
+	OLDER_MODULE,
+	LEFT_OUT,
+	UNFIT_KERNEL,
+	THROUGH_TRACEFS,
+	THROUGH_KUTRACE,
+	NOT_ABSENT,
+};
+
+static const struct {
+	const char *cause;
+	const char *remedy;
+} absences[] = {
+	[OLDER_RECORDER] = { "an older kutap recorded it", "a new recording would" },
+	[OLDER_MODULE] = { "the loaded module was older than the recorder",
+			   "a recording would after upgrading kutap-dkms and reloading the module" },
+	[LEFT_OUT] = { "it was recorded without", "a recording with the default hooks would" },
+	[UNFIT_KERNEL] = { "the kernel could not support",
+			   "'kutap doctor' on that host says more" },
+	[THROUGH_TRACEFS] = { "tracefs could not give", "a recording with the module would" },
+	[THROUGH_KUTRACE] = { "KUtrace recorded it", "a recording by kutap would" },
+};
+
+/* Each completes "the trace cannot tell". */
+static const struct {
+	char hook[16];
+	char knowledge[80];
+} hooks[] = {
+	{ "socket", "when requests arrived and were answered" },
+	{ "file", "which file, pipe or socket a call waited for" },
+};
+
+bool kt_hook_is_listed(const char *list, const char *hook)
+{
+	for (; *list; list += strcspn(list, ","), list += *list == ',')
+		if (strcspn(list, ",") == strlen(hook) && !strncmp(list, hook, strlen(hook)))
+			return true;
+	return false;
+}
+
+static enum absence absence_of(const struct kutap_trace *trace, const char *hook)
+{
+	const char *known = kt_names_get(&trace->names, KT_NAME_FACT, 0, KT_FACT_KNOWN_HOOKS);
+	const struct kutap_info *info = &trace->info;
+
+	if (info->source == KUTAP_SOURCE_KUTRACE)
+		return THROUGH_KUTRACE;
+	/* A file that lists no hooks does not say what it lacks. */
+	if (!*info->hooks || kt_hook_is_listed(info->hooks, hook))
+		return NOT_ABSENT;
+	if (!kt_hook_is_listed(info->missing_hooks, hook))
+		return known && kt_hook_is_listed(known, hook) ? LEFT_OUT : OLDER_RECORDER;
+	if (info->source == KUTAP_SOURCE_TRACEFS)
+		return THROUGH_TRACEFS;
+	return known && !kt_hook_is_listed(known, hook) ? OLDER_MODULE : UNFIT_KERNEL;
+}
+
+/* One sentence for all the hooks that are absent for this reason, if there are any. */
+static int add_absence(struct kutap_trace *trace, enum absence absence, struct kutap_error *error)
+{
+	bool names_hooks = absence >= LEFT_OUT && absence <= THROUGH_TRACEFS;
+	char knowledge[sizeof(hooks)], names[sizeof(hooks)], text[sizeof(hooks) + 256];
+	char *knowledge_end = knowledge, *names_end = names;
+	size_t count = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
+		if (absence_of(trace, hooks[i].hook) != absence)
+			continue;
+		knowledge_end =
+			stpcpy(stpcpy(knowledge_end, count ? ", nor " : ""), hooks[i].knowledge);
+		names_end = stpcpy(stpcpy(names_end, count++ ? "," : ""), hooks[i].hook);
+	}
+	if (!count)
+		return 0;
+	snprintf(text, sizeof(text), "the trace cannot tell %s, because %s%s%s; %s", knowledge,
+		 absences[absence].cause,
+		 !names_hooks ? ""
+		 : count > 1  ? " the hooks "
+			      : " the hook ",
+		 names_hooks ? names : "", absences[absence].remedy);
+	return kt_strings_add_raw(&trace->names.strings, text, sizeof(text),
+				  &trace->limitations[trace->limitation_count++], error);
+}
+
+int kt_limitations_find(struct kutap_trace *trace, struct kutap_error *error)
+{
+	int err = 0;
+
+	_Static_assert(NOT_ABSENT + KT_MAX_STORED_LIMITATIONS <= KT_MAX_LIMITATIONS, "all fit");
+	for (enum absence absence = 0; absence < NOT_ABSENT && !err; absence++)
+		err = add_absence(trace, absence, error);
+	for (uint32_t i = 0; i < KT_MAX_STORED_LIMITATIONS; i++) {
+		const char *text = kt_names_get(&trace->names, KT_NAME_FACT, i, KT_FACT_LIMITATION);
+
+		if (text && *text)
+			trace->limitations[trace->limitation_count++] = text;
+	}
+	return err;
+}
+
+const char *kutap_trace_limitation(const struct kutap_trace *trace, size_t index)
+{
+	return index < trace->limitation_count ? trace->limitations[index] : NULL;
+}

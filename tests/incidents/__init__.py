@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Incidents staged on real, unmodified servers. docs/testing.md describes them."""

@@ -1,0 +1,195 @@
+# SPDX-License-Identifier: MIT
+"""Starts Debian's servers on loopback, each with a port and a directory of its own.
+
+As a program, it starts one server, prints "PORT PID" and leaves it running:
+
+    read port pid < <(PYTHONPATH=CHECKOUT python3 -m tests.incidents.servers nginx PREPARED)
+"""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+APPS = Path(__file__).parent / "apps"
+POSTGRES = Path("/usr/lib/postgresql/15/bin")
+JDK = Path("/usr/lib/jvm/default-java/bin")
+NOBODY = 65534
+LARGE_FILE_BYTES = 8 << 20
+
+# The timeouts are long because a counting guest's clock leaps while it waits for the host's files.
+NGINX_CONF = """
+daemon off;
+worker_processes 1;
+pid nginx.pid;
+error_log stderr notice;
+events {{ }}
+http {{
+    access_log off;
+    sendfile on;
+    keepalive_requests 1000000000;
+    keepalive_timeout 1d;
+    client_header_timeout 1d;
+    proxy_read_timeout 1d;
+    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
+    uwsgi_temp_path temp; scgi_temp_path temp;
+    upstream app {{
+        server 127.0.0.1:{upstream};
+        keepalive 8;
+        keepalive_requests 1000000000;
+        keepalive_timeout 1d;
+    }}
+    server {{
+        listen 127.0.0.1:{port};
+        listen [::1]:{port};
+        listen 127.0.0.1:{tls_port} ssl;
+        listen unix:{folder}/socket;
+        ssl_protocols TLSv1.2 TLSv1.3;
+        ssl_certificate certificate.pem;
+        ssl_certificate_key key.pem;
+        root www;
+        location /app/ {{
+            proxy_pass http://app/;
+            proxy_http_version 1.1;
+            proxy_set_header Connection "";
+        }}
+    }}
+}}
+"""
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    port: int
+    folder: Path
+
+    @property
+    def second_port(self) -> int:
+        """Where nginx speaks TLS, and Node.js HTTP/2."""
+        return self.port + 1
+
+    @property
+    def children(self) -> list[int]:
+        listing = Path(f"/proc/{self.pid}/task/{self.pid}/children")
+        return [int(word) for word in listing.read_text().split()]
+
+    @property
+    def threads(self) -> dict[int, str]:
+        return {int(path.parent.name): path.read_text().strip()
+                for path in Path(f"/proc/{self.pid}/task").glob("*/comm")}
+
+
+def _free_ports(first: int) -> int:
+    """The first of two ports in a row that nothing listens on."""
+    for port in range(first, first + 1000, 2):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)), \
+                socket.create_server(("127.0.0.1", port + 1)):
+            return port
+    raise OSError(f"no port from {first} on is free")
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+class Servers(ExitStack):
+    """Leaving it ends its servers and removes their files. `prepared` is filled by prepare()."""
+
+    def __init__(self, prepared: Path) -> None:
+        super().__init__()
+        self.prepared = prepared
+
+    def folder(self, name: str) -> Path:
+        path = Path(tempfile.mkdtemp(prefix=f"{name}-"))
+        self.callback(shutil.rmtree, path)
+        return path
+
+    def start(self, folder: Path, ready: str, *argv: object, user: int | None = None) -> int:
+        """Return the pid once the program has printed `ready`, so that its port is surely its."""
+        log = folder / "log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [str(word) for word in argv], cwd=folder, stdin=subprocess.DEVNULL, stdout=output,
+                stderr=output, user=user, group=user, process_group=0)
+        self.callback(_kill, process)
+        while ready not in log.read_text():
+            if process.poll() is not None:
+                raise RuntimeError(f"{argv[0]} did not start:\n{log.read_text()}")
+            time.sleep(0.1)
+        return process.pid
+
+    def redis(self, *options: object) -> Server:
+        """Also listens on `folder`/socket."""
+        folder, port = self.folder("redis"), _free_ports(16379)
+        # The package redis-server holds only this link, and a service that is not wanted.
+        (folder / "redis-server").symlink_to("/usr/bin/redis-check-rdb")
+        return Server(self.start(
+            folder, "Ready to accept", folder / "redis-server", "--bind", "127.0.0.1", "--port",
+            port, "--unixsocket", folder / "socket", "--save", "", *options), port, folder)
+
+    def nginx(self, upstream: Server | None = None) -> Server:
+        """Serves /small (1 KiB) and /large, and passes /app/ on. Also on ::1 and `folder`/socket."""
+        folder, port = self.folder("nginx"), _free_ports(18080)
+        folder.chmod(0o755)
+        (folder / "www").mkdir()
+        (folder / "www/small").write_bytes(b"x" * 1024)
+        (folder / "www/large").write_bytes(b"x" * LARGE_FILE_BYTES)
+        for name in "certificate.pem", "key.pem":
+            shutil.copy(self.prepared / name, folder)
+        (folder / "nginx.conf").write_text(NGINX_CONF.format(
+            folder=folder, port=port, tls_port=port + 1,
+            upstream=upstream.port if upstream else port))
+        return Server(self.start(folder, "start worker process ", "/usr/sbin/nginx", "-p", folder,
+                                 "-e", "stderr", "-c", "nginx.conf"), port, folder)
+
+    def postgres(self, wal: Path | None = None) -> Server:
+        """The user and the database are postgres, with the tables of `pgbench -S`. Needs root."""
+        folder, port = self.folder("postgres"), _free_ports(15432)
+        os.chown(folder, NOBODY, NOBODY)
+        subprocess.run(["tar", "-C", folder, "-xf", self.prepared / "postgres.tar"], check=True)
+        if wal:
+            subprocess.run(["mv", folder / "data/pg_wal", wal], check=True)
+            (folder / "data/pg_wal").symlink_to(wal)
+        settings = {"listen_addresses": "127.0.0.1", "port": port, "jit": "off",
+                    "unix_socket_directories": folder, "shared_buffers": "32MB",
+                    "autovacuum": "off", "checkpoint_timeout": "1d", "wal_sender_timeout": 0,
+                    "authentication_timeout": 600, "dynamic_shared_memory_type": "mmap"}
+        return Server(self.start(
+            folder, "ready to accept", POSTGRES / "postgres", "-D", "data",
+            *(f"--{name}={value}" for name, value in settings.items()), user=NOBODY), port, folder)
+
+    def node(self, redis: Server) -> Server:
+        folder, port = self.folder("node"), _free_ports(13000)
+        return Server(self.start(folder, "listening", "/usr/bin/node", APPS / "shop.js", port,
+                                 redis.port), port, folder)
+
+    def java(self) -> Server:
+        folder, port = self.folder("java"), _free_ports(14000)
+        for path in self.prepared.glob("*.class"):
+            shutil.copy(path, folder)
+        # G1 is what a server gets by default, but not on one CPU.
+        return Server(self.start(
+            folder, "listening", JDK / "java", "-Xms256m", "-Xmx256m", "-XX:+UseG1GC",
+            "-XX:ParallelGCThreads=2", "-XX:TieredStopAtLevel=1",
+            "-Dsun.net.httpserver.nodelay=true", "-Dsun.net.httpserver.idleInterval=86400",
+            "Shop", port), port, folder)
+
+    def python(self) -> Server:
+        folder, port = self.folder("python"), _free_ports(15000)
+        return Server(self.start(folder, "listening", "/usr/bin/python3", APPS / "shop.py", port),
+                      port, folder)
+
+
+if __name__ == "__main__":
+    server = getattr(Servers(Path(sys.argv[2])), sys.argv[1])()
+    print(server.port, server.pid)

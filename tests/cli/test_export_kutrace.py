@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.export.kutrace_file import RETURN, SCHED, SWITCH, base40, checked_entries
-from tests.export.scenes import REQUEST, TRACEPOINTS, brief
+from tests.export.scenes import REQUEST, RESOURCES, TRACEPOINTS, brief
 
 FORMATS = ["kutrace", "kutrace-json"]
 
@@ -32,6 +32,14 @@ def entries_of(done):
 def names_of(entries, kind):
     return {entry.arg: entry.payload.rstrip(b"\0").decode() for entry in entries
             if entry.event & ~0xf0 == kind}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_sockets_and_files_are_left_out_with_a_note(export, name):
+    plain = export(REQUEST, name)
+    wanted, done = plain.path.read_bytes(), export(REQUEST + RESOURCES, name)
+    assert done.path.read_bytes() == wanted
+    assert "names of files" in done.stderr and "names of files" not in plain.stderr
 
 
 def test_entries_for_kutraces_tools(export):

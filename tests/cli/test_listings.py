@@ -182,3 +182,25 @@ def test_large_clashing_and_reused_ids_stay_distinct_threads(kutap, mktrace):
         (4194303, "reused", "3")]
     assert kutap.json("info", trace)["threads"] == 3
     assert {s["comm"] for s in kutap.json_lines("spans", trace, "--tid", 4128767)} == {"clash"}
+
+
+def test_sockets_and_resources(kutap, mktrace):
+    trace = mktrace("""
+        tcp served [::1]:80 [2001:db8::1]:5000 +accepted netns=4
+        unix near 5 6 path=@db peer_pid=7 +connected
+        file log "/a b\\x1b" inode=12 device=259:3
+        1us 0 socket arrive served 100 4000000000
+        2us 0 socket write near
+        3us 0 resource log
+        end 4us""")
+    events = kutap.json_lines("events", trace)
+    for event, wanted in zip(events, [
+        dict(type="socket", name="", step="arrive", bytes=100, sequence=4000000000, family="tcp6",
+             local="[::1]:80", peer="[2001:db8::1]:5000", network_namespace=4, accepted=True),
+        dict(type="socket", name="@db", step="write", bytes=None, family="unix", socket_id="5",
+             peer_socket_id="6", peer_pid=7, connected=True),
+        dict(type="resource", name="/a b\\x1b", kind="file", inode="12", device="259:3"),
+    ], strict=True):
+        assert {key: event.get(key) for key in wanted} == wanted
+    assert ("step=arrive bytes=100 sequence=4000000000 local=[::1]:80 peer=[2001:db8::1]:5000 "
+            "accepted") in kutap("events", trace).stdout

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.export.scenes import (NESTED_MARKS, REQUEST, TRACEPOINTS, assert_same_window, brief,
-                                 slowest_interval)
+from tests.export.scenes import (NESTED_MARKS, REQUEST, RESOURCES, TRACEPOINTS, assert_same_window,
+                                 brief, slowest_interval)
 
 MARKS = """
 thread a 1
@@ -230,6 +230,25 @@ def test_redacting_leaves_nothing_in_the_bytes(mktrace, trim, window):
 
     assert len(found()) >= 3
     assert found("--redact") == []
+
+
+def test_redacting_hides_paths_and_addresses_but_keeps_them_apart(kutap, mktrace, trim):
+    trace = mktrace(REQUEST + RESOURCES + "tcp back 203.0.113.9:50000 198.51.100.7:443\n"
+                    "tcp own 127.0.0.2:1 0.0.0.0:0\n55us 0 resource back\n56us 0 resource own\n"
+                    "57us 0 resource log")
+    secrets = [b"/srv/", b"/run/", bytes([198, 51, 100, 7]), bytes([203, 0, 113, 9]),
+               b"\x2a\x00\x11\x22"]
+    for options, wanted in ([], secrets), (["--redact"], []):
+        data = b"".join(raw_chunks(trim(trace, *options).read_bytes()))
+        assert [secret for secret in secrets if secret in data] == wanted
+    copy = trim(trace, "--redact")
+    served = "240.0.0.1:443 240.0.0.2:50000"
+    assert [event["name"] or f"{event['local']} {event['peer']}"
+            for event in kutap.json_lines("events", copy, "--type", "socket,resource")] == [
+        served, served, "[2001:db8::3]:50001 [::1]:53", served, "/file-1", "/socket-2",
+        "240.0.0.2:50000 240.0.0.1:443", "127.0.0.2:1 0.0.0.0:0", "/file-1"]
+    # The write has no count of its own.
+    assert kutap.json_lines("events", copy, "--type", "syscall_exit")[0]["result"] == 100000
 
 
 def test_redacting_keeps_what_explains_a_delay(kutap, trace, trim):

@@ -292,6 +292,55 @@ static void emit_oddity(struct machine *machine, struct cpu *cpu)
 	emit(machine, cpu, &event);
 }
 
+/* Mostly the ends of a few connections, so that requests form; the rest fill a block's slots. */
+static void emit_resource(struct machine *machine, struct cpu *cpu)
+{
+	uint32_t number = below(machine, below(machine, 2) ? 12 : 2000), accepts = number % 2;
+	struct kutap_socket socket = {
+		.family = number / 2 % 3,
+		.flags = accepts ? KUTAP_SOCKET_ACCEPTED : KUTAP_SOCKET_CONNECTED,
+	};
+	struct kutap_event event = { .type = KUTAP_EVENT_RESOURCE,
+				     .code = KUTAP_RESOURCE_SOCKET,
+				     .data = &socket,
+				     .data_bytes = sizeof(socket) };
+	uint64_t kind = below(machine, 8);
+	char path[KUTAP_RESOURCE_NAME_BYTES + 1];
+
+	if (socket.family == KUTAP_FAMILY_UNIX) {
+		socket.id = 1 + number;
+		socket.peer_id = 1 + (number ^ 1);
+		event.name = number % 4 < 2 ? "/run/app.sock" : "@abstract";
+	} else {
+		size_t last = socket.family == KUTAP_FAMILY_TCP4 ? 3 : 15;
+
+		socket.local_address[0] = socket.remote_address[0] = 10;
+		socket.local_address[last] = 1 + accepts;
+		socket.remote_address[last] = 2 - accepts;
+		socket.local_port = accepts ? 80 : 40000 + number / 2;
+		socket.remote_port = accepts ? 40000 + number / 2 : 80;
+		socket.network_namespace = UINT32_MAX;
+	}
+	if (kind > 2) {
+		event.type = KUTAP_EVENT_SOCKET;
+		event.code = below(machine, 2) ? KUTAP_STEP_ARRIVE + below(machine, 3)
+					       : below(machine, KUTAP_STEP_CLOSE + 1);
+		event.value = (uint32_t)any_width(machine);
+		event.detail = (uint32_t)any_width(machine);
+	} else if (kind) {
+		/* Of every length up to the longest. */
+		snprintf(path, 1 + number % sizeof(path), "/%0*u", (int)(number % 300), number);
+		event = (struct kutap_event){
+			.type = KUTAP_EVENT_RESOURCE,
+			.code = kind == 1 ? KUTAP_RESOURCE_FILE : KUTAP_RESOURCE_PIPE,
+			.name = path,
+			.detail = (uint64_t)number << number % 53,
+			.value = UINT32_MAX - number,
+		};
+	}
+	emit(machine, cpu, &event);
+}
+
 static void rename_running(struct machine *machine, struct cpu *cpu)
 {
 	struct task *task = cpu->task, before = *task;
@@ -375,6 +424,8 @@ static void step(struct machine *machine, struct cpu *cpu)
 		end_silence(machine, cpu);
 	} else if (wildly(machine, 8)) {
 		emit_oddity(machine, cpu);
+	} else if (wildly(machine, 12)) {
+		emit_resource(machine, cpu);
 	} else if ((cpu->in_irq || cpu->in_softirq) && percent >= 75) {
 		wake_one(machine, cpu);
 	} else if (cpu->in_irq) {

@@ -8,6 +8,7 @@ copies_dep = declare_dependency(
 export_tests = {
   'failures': failing_dep,
   'intervals': [],
+  'resource_slots': [],
   'round_trips': [],
   'sorter': [],
 }

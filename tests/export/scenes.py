@@ -63,6 +63,20 @@ name counter 0 secret:tank.level
 55us 1 tracepoint 9 Csecret
 """
 
+# To add to it too: a request from another host, and the files and sockets that it waits for.
+RESOURCES = """
+tcp served 198.51.100.7:443 203.0.113.9:50000 +accepted
+tcp six [2a00:1122:3344::1]:50001 [::1]:53 +connected
+unix near 5 6 path=/run/secret.sock +connected
+file log /srv/secret.log inode=12 device=8:1
+1us  0 socket arrive served 9 1000
+3us  0 socket read served 9 1000
+5us  0 socket connect six
+7us  0 socket write served 0 2000
+19us 1 resource log
+41us 0 resource near
+"""
+
 # The slowest request holds thousands of quick ones with the same label and id.
 NESTED_MARKS = "thread a 1\n0 0 run a\n1us 0 mark req 7\n" + "".join(
     f"{us}us 0 mark req 7\n{us + 1}us 0 mark /req 7\n" for us in range(2, 4002, 2)

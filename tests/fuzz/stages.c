@@ -82,6 +82,12 @@ static int see_event(const struct kutap_event *event, void *context)
 	note_text(pass, event->name);
 	note_thread(pass, event->thread);
 	note_thread(pass, event->other);
+	REQUIRE(event->type != KUTAP_EVENT_SOCKET ||
+		(kutap_socket_step_name(event->code) &&
+		 event->data_bytes == sizeof(struct kutap_socket)));
+	REQUIRE(event->type != KUTAP_EVENT_RESOURCE || kutap_resource_kind_name(event->code));
+	for (size_t i = 0; i < event->data_bytes; i++)
+		note_number(pass, ((const uint8_t *)event->data)[i]);
 	return kutap_event_visit_fields(pass->trace, event, see_field, pass);
 }
 
@@ -136,6 +142,8 @@ static int read_facts(struct pass *pass, uint32_t unused)
 	REQUIRE(totals.lost_ns >= 0 && totals.unrecorded_ns >= 0 && totals.estimated_ns >= 0);
 	for (size_t i = 0; kutap_trace_problem(pass->trace, i); i++)
 		note_text(pass, kutap_trace_problem(pass->trace, i));
+	for (size_t i = 0; kutap_trace_limitation(pass->trace, i); i++)
+		note_text(pass, kutap_trace_limitation(pass->trace, i));
 	note_text(pass, info->host);
 	note_text(pass, info->firing ? info->firing->rule : "");
 	note_number(pass, totals.events);

@@ -57,6 +57,9 @@ int keep_event(const struct kutap_event *event, void *context)
 
 	reading->events = with_room(reading->events, reading->event_count, sizeof(*event));
 	reading->events[reading->event_count] = *event;
+	if (event->data)
+		reading->events[reading->event_count].data = memcpy(
+			with_room(NULL, 0, event->data_bytes + 1), event->data, event->data_bytes);
 	reading->events[reading->event_count++].name = strdup(event->name);
 	return 0;
 }
@@ -117,8 +120,10 @@ struct reading read_trace(struct kutap_trace *trace, const struct kutap_selectio
 
 void reading_free(struct reading *reading)
 {
-	for (size_t i = 0; i < reading->event_count; i++)
+	for (size_t i = 0; i < reading->event_count; i++) {
 		free((char *)reading->events[i].name);
+		free((void *)reading->events[i].data);
+	}
 	free(reading->events);
 	free(reading->spans);
 }

@@ -17,7 +17,7 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
-/* The events own their names. */
+/* The events own their names and data. */
 struct reading {
 	struct kutap_event *events;
 	struct kutap_span *spans;

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "format/resource_record.h"
 #include "reading.h"
 #include "standard_names.h"
 
@@ -120,8 +121,13 @@ static uint64_t any_word(uint64_t *random, uint64_t *ticks)
 
 	if (kind % 16 == 0)
 		return bits;
-	if (kind % 16 < 6)
-		word = KUTAP_RECORD(kind % 16 < 3 ? KUTAP_RECORD_STATE : (kind >> 16) % 12, arg,
+	if (kind % 16 > 12)
+		word = KUTAP_RECORD(
+			KUTAP_RECORD_TEXT + (kind >> 16) % 4,
+			KUTAP_RESOURCE_ARG(bits % 3, (bits >> 8) % 10, bits >> 16 & 0xff),
+			(kind >> 32) % 8);
+	else if (kind % 16 < 6)
+		word = KUTAP_RECORD(kind % 16 < 3 ? KUTAP_RECORD_STATE : (kind >> 16) % 32, arg,
 				    (kind >> 32) % 8);
 	else
 		word = KUTAP_ENTRY(entries[(kind >> 16) % ARRAY_SIZE(entries)], arg);
@@ -178,8 +184,13 @@ static void nonsense_in_sound_chunks_still_tiles_and_has_names(void **state)
 		struct reading reading = read_trace(trace, &window, 0);
 
 		assert_tiled(trace, &reading, window.from_ns, end_ns);
-		for (size_t i = 0; i < reading.event_count; i++)
-			assert_non_null(kutap_event_type_name(reading.events[i].type));
+		for (size_t i = 0; i < reading.event_count; i++) {
+			const struct kutap_event *event = &reading.events[i];
+
+			assert_non_null(kutap_event_type_name(event->type));
+			if (KUTAP_BIT(event->type) & KT_RESOURCE_EVENTS)
+				assert_true(kt_resource_event_is_valid(event));
+		}
 		for (size_t i = 0; i < reading.span_count; i++) {
 			assert_non_null(kutap_span_kind_name(reading.spans[i].kind));
 			assert_non_null(reading.spans[i].name);

@@ -54,11 +54,12 @@ static int keep_as_text(const struct kutap_event *event, void *context)
 {
 	bool is_irq = event->type == KUTAP_EVENT_IRQ_ENTER || event->type == KUTAP_EVENT_IRQ_EXIT;
 	bool named = (event->type >= KUTAP_EVENT_MARK && event->type <= KUTAP_EVENT_QUEUE) ||
+		     KUTAP_BIT(event->type) & KT_RESOURCE_EVENTS ||
 		     (is_irq && !(event->flags & KUTAP_FLAG_VECTOR));
 	uint32_t implied =
 		event->type == KUTAP_EVENT_FAULT_EXIT ? KUTAP_FLAG_USER | KUTAP_FLAG_WRITE : 0;
 	struct kutap_event kept = *event;
-	char text[512];
+	char text[1024];
 	int used;
 
 	if (event->type >= KT_EVENT_STATE)
@@ -71,7 +72,10 @@ static int keep_as_text(const struct kutap_event *event, void *context)
 			event->type == KUTAP_EVENT_SWITCH ? 0 : event->detail,
 			event->flags & ~implied);
 	used += print_thread(text + used, sizeof(text) - used, event->thread);
-	print_thread(text + used, sizeof(text) - used, event->other);
+	used += print_thread(text + used, sizeof(text) - used, event->other);
+	for (uint32_t i = 0; i < event->data_bytes; i++)
+		used += snprintf(text + used, sizeof(text) - used, "%02x",
+				 ((const uint8_t *)event->data)[i]);
 	kept.name = text;
 	kept.detail = ((struct reading *)context)->event_count;
 	return keep_event(&kept, context);
@@ -321,6 +325,9 @@ PROPERTY(batches_equal_a_visit)
 			assert_int_equal(events[i].time_ns, whole->events[seen].time_ns);
 			assert_int_equal(events[i].value, whole->events[seen].value);
 			assert_string_equal(events[i].name, whole->events[seen].name);
+			assert_int_equal(events[i].data_bytes, whole->events[seen].data_bytes);
+			assert_memory_equal(events[i].data, whole->events[seen].data,
+					    events[i].data_bytes);
 		}
 	}
 	assert_int_equal(count, 0);

@@ -35,7 +35,7 @@ KUTAP_API int kutap_trace_export(struct kutap_trace *trace,
 				 const struct kutap_export_options *options, int fd,
 				 struct kutap_error *error);
 
-/* Replaces names and labels, and drops arguments, addresses and extra tracepoints. */
+/* Replaces names, labels, paths and addresses, and drops arguments and extra tracepoints. */
 #define KUTAP_TRIM_REDACT 0x1
 
 struct kutap_trim_options {

@@ -135,6 +135,8 @@ void kt_short_ids_finish(struct kt_short_ids *ids)
 	if (ids->folded_ids)
 		kt_export_note(export, "RPC and lock ids have 16 bits, so those above 65535 are "
 				       "taken modulo 65535, and some may coincide");
+	if (ids->left_out_resources)
+		kt_export_note(export, "sockets, requests and the names of files are left out");
 	if (ids->changed_names)
 		kt_export_note(export, "some names were cut short, or had quotes, backslashes or "
 				       "markup replaced by '_'");

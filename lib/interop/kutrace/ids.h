@@ -18,6 +18,7 @@ struct kt_short_ids {
 	uint32_t moved_threads;
 	bool folded_ids;
 	bool changed_names;
+	bool left_out_resources;
 	struct kt_numbering queues;
 };
 

@@ -304,6 +304,8 @@ static int take_event(const struct kutap_event *event, void *context)
 		end_frequency(writer, event->code, event->time_ns);
 		writer->cpus[event->code].frequency_ns = event->time_ns + 1;
 		writer->cpus[event->code].mhz = event->value / 1000;
+	} else if (KUTAP_BIT(event->type) & KT_RESOURCE_EVENTS) {
+		writer->ids.left_out_resources = true;
 	} else {
 		add_point(writer, event, row);
 	}

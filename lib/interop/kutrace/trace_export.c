@@ -165,6 +165,8 @@ static int take_event(const struct kutap_event *event, const struct kt_cpu *stat
 
 	if (event->type == KUTAP_EVENT_TRACEPOINT || event->type == KUTAP_EVENT_COUNTER)
 		writer->left_out_tracepoints = true;
+	else if (KUTAP_BIT(event->type) & KT_RESOURCE_EVENTS)
+		writer->ids.left_out_resources = true;
 	else if (event->time_ns <= writer->export->selection.to_ns ||
 		 event->type > KUTAP_EVENT_SCHED_EXIT)
 		kt_trace_writer_put(writer, event, state, ticks_at(writer, event->time_ns));

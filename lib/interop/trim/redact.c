@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "interop/trim/redact.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "decode/kutrace.h"
 #include "model/calls.h"
 
@@ -61,6 +63,51 @@ static void redact_mark(struct kt_redactor *redactor, struct kutap_event *event,
 	event->value = 0;
 }
 
+/* The stand-ins are from 240.0.0.0/4 and 2001:db8::/32, which no host has. */
+static void redact_address(struct kt_redactor *redactor, uint8_t address[16], bool six)
+{
+	struct in6_addr given, hidden = { .s6_addr32 = { htonl(six ? 0x20010db8 : 0xf0000000) } };
+
+	memcpy(&given, address, sizeof(given));
+	if (IN6_IS_ADDR_UNSPECIFIED(&given) ||
+	    (six ? IN6_IS_ADDR_LOOPBACK(&given) : address[0] == IN_LOOPBACKNET))
+		return;
+	hidden.s6_addr32[six ? 3 : 0] |= htonl(kt_number(
+		&redactor->addresses, kt_hash(&given, sizeof(given), six), redactor->failure));
+	memcpy(address, &hidden, sizeof(hidden));
+}
+
+static void redact_resource(struct kt_redactor *redactor, struct kutap_event *event,
+			    const char *path)
+{
+	struct kutap_socket *socket = &redactor->socket;
+	const char *prefix = !event->data ? "/file-" : *path == '@' ? "@socket-" : "/socket-";
+
+	event->name = numbered(redactor, &redactor->paths, prefix, path, redactor->text);
+	if (!event->data)
+		return;
+	*socket = *(const struct kutap_socket *)event->data;
+	event->data = socket;
+	redact_address(redactor, socket->local_address, socket->family == KUTAP_FAMILY_TCP6);
+	redact_address(redactor, socket->remote_address, socket->family == KUTAP_FAMILY_TCP6);
+}
+
+/* Returns what was set before. */
+static bool set_in_transfer(struct kt_redactor *redactor, const struct kutap_thread *thread,
+			    bool in_transfer)
+{
+	bool before;
+
+	if (!kt_reserve(redactor->in_transfer, redactor->thread_capacity,
+			(size_t)thread->index + 1)) {
+		(void)kt_no_memory(redactor->failure);
+		return false;
+	}
+	before = redactor->in_transfer[thread->index];
+	redactor->in_transfer[thread->index] = in_transfer;
+	return before;
+}
+
 int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event)
 {
 	const char *name = event->name;
@@ -69,7 +116,12 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event)
 	switch (event->type) {
 	case KUTAP_EVENT_SYSCALL_ENTER:
 	case KUTAP_EVENT_SYSCALL_EXIT:
-		/* A result may be an address, or the size of something. */
+		/* A request needs the result of its transfers. */
+		if (set_in_transfer(redactor, event->thread, false) &&
+		    event->type == KUTAP_EVENT_SYSCALL_EXIT && event->value <= INT32_MAX &&
+		    event->value > 0)
+			break;
+		/* Any other may be an address, or the size of something. */
 		if (event->value > 0 || event->value < -KT_MAX_ERRNO)
 			event->value = 0;
 		break;
@@ -90,6 +142,13 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event)
 	case KUTAP_EVENT_PACKET:
 	case KUTAP_EVENT_SAMPLE:
 		event->detail = 0;
+		break;
+	case KUTAP_EVENT_SOCKET:
+		if (event->code == KUTAP_STEP_READ || event->code == KUTAP_STEP_WRITE)
+			set_in_transfer(redactor, event->thread, true);
+		__attribute__((fallthrough));
+	case KUTAP_EVENT_RESOURCE:
+		redact_resource(redactor, event, name);
 		break;
 	case KUTAP_EVENT_FUTEX:
 		event->detail = redact_id(redactor, event->detail);
@@ -159,4 +218,7 @@ void kt_redactor_free(struct kt_redactor *redactor)
 	kt_numbering_free(&redactor->labels);
 	kt_numbering_free(&redactor->devices);
 	kt_numbering_free(&redactor->ids);
+	kt_numbering_free(&redactor->paths);
+	kt_numbering_free(&redactor->addresses);
+	free(redactor->in_transfer);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Takes out of a trace what could tell of the host or its work. Everything goes unless it is known
- * to be harmless. Equal names and ids stay equal, so marks and locks still pair.
+ * to be harmless. Equal names, ids and addresses stay equal, so marks, locks and sockets still pair.
  */
 #ifndef KT_REDACT_H
 #define KT_REDACT_H
@@ -20,11 +20,14 @@ struct kt_redacted_thread {
 /* Zero it and set `failure`. */
 struct kt_redactor {
 	struct kutap_error *failure;
-	struct kt_numbering thread_names, labels, devices, ids;
+	struct kt_numbering thread_names, labels, devices, ids, paths, addresses;
+	bool *in_transfer; /* by thread index: its system call has read or written a socket */
+	size_t thread_capacity;
 
 	/* What the latest result points to. */
 	struct kt_redacted_thread thread, other;
 	struct kutap_frames frames;
+	struct kutap_socket socket;
 	char text[KT_REDACTED_TEXT_BYTES];
 };
 

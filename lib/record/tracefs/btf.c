@@ -47,6 +47,7 @@ static size_t kind_of(const struct btf_type *type)
 	return (type->info >> 24) & 0x1f;
 }
 
+/* In bits, or -1. */
 static long offset_within(const struct btf *btf, const struct btf_type *type, const char *name,
 			  int depth)
 {
@@ -61,7 +62,7 @@ static long offset_within(const struct btf *btf, const struct btf_type *type, co
 		if (!member->name_off && member->type && member->type <= btf->count)
 			inner = offset_within(btf, btf->types[member->type - 1], name, depth + 1);
 		if (inner >= 0)
-			return BTF_MEMBER_BIT_OFFSET(member->offset) / 8 + inner;
+			return BTF_MEMBER_BIT_OFFSET(member->offset) + inner;
 	}
 	return -1;
 }
@@ -100,10 +101,18 @@ static void search(const struct btf *btf, struct kt_member *members, size_t coun
 	for (size_t id = 0; id < btf->count; id++) {
 		const struct btf_type *type = btf->types[id];
 
-		for (size_t i = 0; kind_of(type) == BTF_KIND_STRUCT && i < count; i++)
-			if (members[i].offset < 0 &&
-			    is_named(&btf->strings, type->name_off, members[i].type))
-				members[i].offset = offset_within(btf, type, members[i].name, 0);
+		for (size_t i = 0; kind_of(type) == BTF_KIND_STRUCT && i < count; i++) {
+			long bits;
+
+			if (members[i].offset >= 0 ||
+			    !is_named(&btf->strings, type->name_off, members[i].type))
+				continue;
+			bits = offset_within(btf, type, members[i].name, 0);
+			if (bits >= 0) {
+				members[i].offset = bits / 8;
+				members[i].bit = bits % 8;
+			}
+		}
 	}
 }
 

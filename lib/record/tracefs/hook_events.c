@@ -141,6 +141,29 @@ void kt_hook_events_add(struct kt_hook_events *events, const struct kt_event_def
 		events->hooks &= ~def->hook;
 }
 
+void kt_hook_events_limit(struct kt_hook_events *events, uint64_t hook, const char *sentence)
+{
+	if (events->limitation_count == ARRAY_SIZE(events->limitations))
+		return;
+	events->limitations[events->limitation_count].hook = hook;
+	events->limitations[events->limitation_count++].sentence = sentence;
+}
+
+/* The hook has no events of its own: files.c reads /proc. */
+static void add_files(struct kt_hook_events *events)
+{
+	if (!(events->hooks & HOOK(SYSCALL)))
+		events->hooks &= ~HOOK(FILE);
+	kt_hook_events_limit(
+		events, HOOK(FILE),
+		events->translator->tasks.can_read_proc
+			? "the trace cannot tell which file or pipe a short call waited for, unless "
+			  "its thread had waited for it before, because tracefs leaves that to "
+			  "/proc; a recording with the module would"
+			: "the trace cannot tell which file or pipe a call waited for, because it was "
+			  "recorded through tracefs in a PID namespace; a recording on the host would");
+}
+
 /* As in the module, but a kprobe of tracefs's must be told the offsets. */
 static int add_throttling(struct kt_hook_events *events)
 {
@@ -204,6 +227,9 @@ int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *in
 		add_ipis(events);
 	if (events->hooks & HOOK(THROTTLE) && add_throttling(events))
 		return -ENOMEM;
+	if (events->hooks & HOOK(SOCKET) && kt_socket_probes_add(events))
+		return -ENOMEM;
+	add_files(events);
 	events->hooks = kt_hooks_drop_dependents(events->hooks);
 	return 0;
 }

@@ -11,6 +11,7 @@
 	(KUTAP_HOOK_BIT(SAMPLE) | KUTAP_HOOK_BIT(IPC) | KUTAP_HOOK_BIT(LLC) | \
 	 KUTAP_HOOK_BIT(PACKET) | KUTAP_HOOK_BIT(STEAL))
 
+#define KT_MAX_SOURCE_LIMITATIONS 12
 #define KT_OPTIONAL (UINT64_C(1) << 63)
 
 struct kt_event_def {
@@ -34,6 +35,12 @@ struct kt_hook_events {
 		bool is_needed;
 		char name[2 * KT_INSTANCE_NAME_BYTES];
 	} all[KT_MAX_BINDINGS];
+	/* What the hooks that it does give cannot tell. */
+	size_t limitation_count;
+	struct {
+		uint64_t hook;
+		const char *sentence;
+	} limitations[KT_MAX_SOURCE_LIMITATIONS];
 };
 
 /* Makes the kprobes, and tells the translator the formats, but switches nothing on. 0 or -ENOMEM. */
@@ -45,8 +52,14 @@ bool kt_hook_events_try(struct kt_hook_events *events, const struct kt_event_def
 /* Tries it if its hook is wanted, and drops a hook that cannot do without it. */
 void kt_hook_events_add(struct kt_hook_events *events, const struct kt_event_def *def);
 
+/* Keeps a constant sentence, as kutap_trace_limitation() gives them, for a trace with that hook. */
+void kt_hook_events_limit(struct kt_hook_events *events, uint64_t hook, const char *sentence);
+
 /* Returns the hooks that it could switch on. */
 uint64_t kt_hook_events_enable(const struct kt_hook_events *events);
+
+/* socket_probes.c. Returns 0 or -ENOMEM. */
+int kt_socket_probes_add(struct kt_hook_events *events);
 
 /* btf.c */
 
@@ -54,6 +67,7 @@ struct kt_member {
 	const char *type;
 	const char *name; /* it may lie within anonymous structs and unions */
 	long offset; /* out: -1 if it was not found */
+	unsigned int bit; /* out: where in that byte a bit field begins */
 };
 
 /* Returns 0 if all were found, and otherwise -ENOENT or -ENOMEM. */

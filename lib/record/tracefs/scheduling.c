@@ -89,6 +89,9 @@ static void sched_out(struct kt_traced_cpu *cpu, struct kt_task *task, uint32_t 
 	    cpu->translator->source->hooks & KUTAP_HOOK_BIT(FUTEX))
 		KT_EMIT(cpu, KUTAP_EVENT_FUTEX, .code = task->arguments[1],
 			.detail = task->arguments[0]);
+	if (task->call_use && (prev_state == KUTAP_TASK_SLEEPING ||
+			       prev_state == KUTAP_TASK_BLOCKED || prev_state == KUTAP_TASK_IO))
+		kt_files_see_sleep(cpu, prev_state == KUTAP_TASK_SLEEPING);
 	if (prev_state != KUTAP_TASK_RUNNABLE) {
 		task->awaits_io = false;
 		task->frozen_state = 0;

@@ -34,6 +34,11 @@ static struct kt_clock_sample now(const struct tracefs *tracefs)
 					 kt_clock_ns(CLOCK_REALTIME), monotonic_ns };
 }
 
+static uint64_t now_ticks(void *tracefs)
+{
+	return now(tracefs).ticks;
+}
+
 static int assume_if_running(uint32_t pid, uint32_t tid, void *context)
 {
 	struct kt_translator *translator = context;
@@ -156,9 +161,11 @@ static int collect(struct kt_source *source, struct kt_clock_sample *sample,
 		if (!kt_cpu_list_has(&online, id))
 			kt_translator_stop_cpu(translator, id, translator->done_ticks);
 	kt_translator_pause(translator, sample->ticks);
-	if (!err)
-		kt_triggers_scan(&translator->triggers, sample->ticks);
-	return err;
+	if (err)
+		return err;
+	kt_triggers_scan(&translator->triggers, sample->ticks);
+	kt_files_look_up(translator, now_ticks, tracefs);
+	return 0;
 }
 
 /* After a stop, the timer runs on only until the last firing has been taken. */
@@ -180,6 +187,19 @@ static int list_threads(struct kt_source *source, struct kt_thread_list *list,
 	return kt_tasks_list(&tracefs->translator.tasks, list) ? kt_no_memory(error) : 0;
 }
 
+static int put_names(struct kt_source *source, const struct kt_name_sink *sink,
+		     struct kutap_error *error)
+{
+	const struct kt_hook_events *events = &((struct tracefs *)source)->events;
+	int err = 0;
+
+	for (size_t i = 0; i < events->limitation_count && !err; i++)
+		if (source->hooks & events->limitations[i].hook)
+			err = kt_put_name(sink, KT_NAME_FACT, i, KT_FACT_LIMITATION,
+					  events->limitations[i].sentence, error);
+	return err;
+}
+
 static void close_tracefs(struct kt_source *source)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
@@ -196,6 +216,7 @@ static const struct kt_source_operations operations = {
 	.release = kt_memory_ring_release,
 	.take_firing = take_firing,
 	.list_threads = list_threads,
+	.put_names = put_names,
 	.close = close_tracefs,
 };
 

@@ -13,6 +13,42 @@
 #define NR_32_BIT_EXECVEAT_X86 358
 #define NR_32_BIT_EXECVEAT_ARM 387
 
+/* Newer than some systems' headers, and the same on every architecture. */
+#define NR_IO_URING_ENTER 426
+#define NR_CLOSE_RANGE 436
+
+#define READS (KT_CALL_READS | KT_CALL_ON_FILE)
+#define WRITES (KT_CALL_WRITES | KT_CALL_ON_FILE)
+
+/* clang-format off */
+static const uint8_t call_uses[] = {
+	[SYS_read] = READS, [SYS_readv] = READS, [SYS_preadv2] = READS,
+	[SYS_recvfrom] = KT_CALL_READS, [SYS_recvmsg] = KT_CALL_READS,
+	[SYS_write] = WRITES, [SYS_writev] = WRITES, [SYS_pwritev2] = WRITES,
+	[SYS_sendto] = KT_CALL_WRITES, [SYS_sendmsg] = KT_CALL_WRITES,
+	[SYS_sendfile] = WRITES, [SYS_splice] = KT_CALL_READS | KT_CALL_WRITES,
+	[SYS_connect] = KT_CALL_CONNECTS,
+	[SYS_accept] = KT_CALL_ACCEPTS, [SYS_accept4] = KT_CALL_ACCEPTS,
+
+	[SYS_pread64] = KT_CALL_ON_FILE, [SYS_preadv] = KT_CALL_ON_FILE,
+	[SYS_pwrite64] = KT_CALL_ON_FILE, [SYS_pwritev] = KT_CALL_ON_FILE,
+	[SYS_fsync] = KT_CALL_ON_FILE, [SYS_fdatasync] = KT_CALL_ON_FILE,
+	[SYS_sync_file_range] = KT_CALL_ON_FILE, [SYS_syncfs] = KT_CALL_ON_FILE,
+	[SYS_ftruncate] = KT_CALL_ON_FILE, [SYS_fallocate] = KT_CALL_ON_FILE,
+	[SYS_flock] = KT_CALL_ON_FILE, [SYS_fcntl] = KT_CALL_ON_FILE,
+	[SYS_getdents64] = KT_CALL_ON_FILE, [SYS_ioctl] = KT_CALL_ON_FILE,
+	[SYS_fadvise64] = KT_CALL_ON_FILE, [SYS_readahead] = KT_CALL_ON_FILE,
+	[SYS_fstat] = KT_CALL_ON_FILE, [SYS_lseek] = KT_CALL_ON_FILE,
+
+	[SYS_close] = KT_CALL_CLOSES, [NR_CLOSE_RANGE] = KT_CALL_CLOSES,
+	[SYS_execve] = KT_CALL_CLOSES, [SYS_execveat] = KT_CALL_CLOSES,
+	[NR_IO_URING_ENTER] = KT_CALL_CLOSES, [SYS_dup3] = KT_CALL_CLOSES,
+#ifdef SYS_dup2
+	[SYS_dup2] = KT_CALL_CLOSES,
+#endif
+};
+/* clang-format on */
+
 static void emit_mark(struct kt_traced_cpu *cpu, uint8_t kind, uint64_t id, const void *raw_label)
 {
 	char label[1 + KT_PLAIN_BYTES(KUTAP_MARK_LABEL_BYTES)] = "/";
@@ -98,6 +134,11 @@ int kt_on_sys_enter(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	memcpy(task->arguments, arguments, sizeof(task->arguments));
 	task->call = (struct kt_stall){ cpu->ticks };
 	task->call_flags = call_flags(cpu, task);
+	task->call_use = task->number < ARRAY_SIZE(call_uses) && !task->call_flags
+				 ? call_uses[task->number]
+				 : 0;
+	if (unlikely(task->call_use & KT_CALL_CLOSES))
+		kt_files_see_close(cpu);
 	emit_call(cpu, KUTAP_EVENT_SYSCALL_ENTER, task->arguments[0]);
 	cpu->call_entry = unlikely(cpu->encoder.refused)
 				  ? NULL
@@ -115,6 +156,7 @@ int kt_on_compat_syscall(struct kt_traced_cpu *cpu, const struct kt_binding *bin
 	if (!task->in_call || task->call_flags || !cpu->call_entry)
 		return 0;
 	task->call_flags = KUTAP_FLAG_COMPAT;
+	task->call_use = 0;
 	change = KUTAP_ENTRY(
 		kutap_slot_event(kt_syscall_slot(task->number, 0)) ^
 			kutap_slot_event(kt_syscall_slot(task->number, KUTAP_FLAG_COMPAT)),
@@ -151,6 +193,27 @@ static void update_task(struct kt_task *task, uint32_t number_at_exit)
 	}
 }
 
+/* After a loss, this may be the end of another call than the one that was seen to begin. */
+static void end_use(struct kt_traced_cpu *cpu, int64_t result)
+{
+	uint32_t use = cpu->task->call_use;
+	/* A read sleeps before it shows its socket, so only sendfile() has both. */
+	bool slept_on_file = use & KT_CALL_SLEPT_ON_FILE &&
+			     (!(use & KT_CALL_HAS_SOCKET) || cpu->task->number == SYS_sendfile);
+
+	if (use & KT_CALL_CLOSES)
+		kt_files_see_close(cpu);
+	if (!kt_call_is_known(cpu, cpu->task))
+		return;
+	if (slept_on_file)
+		kt_files_end_call(cpu);
+	/* splice() may have slept on its pipe instead. */
+	if (use & KT_CALL_HAS_SOCKET)
+		kt_sockets_end_call(cpu, result,
+				    use & KT_CALL_SLEPT && !slept_on_file &&
+					    cpu->task->number != SYS_splice);
+}
+
 /* Fields: id, ret. */
 int kt_on_sys_exit(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		   const struct kt_record *record)
@@ -163,6 +226,9 @@ int kt_on_sys_exit(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	if (unlikely(cpu->encoder.frames.fault))
 		kt_end_fault(cpu, KUTAP_FLAG_ESTIMATED);
 	if (likely(task->in_call && cpu->encoder.frames.syscall)) {
+		if (unlikely(task->call_use &
+			     (KT_CALL_CLOSES | KT_CALL_HAS_SOCKET | KT_CALL_SLEPT)))
+			end_use(cpu, result);
 		/* Not the record's number, which rt_sigreturn and execveat rewrite. */
 		emit_call(cpu, KUTAP_EVENT_SYSCALL_EXIT, result);
 		kt_triggers_end_stall(&cpu->translator->triggers, KUTAP_WATCH_SYSCALL, task,

@@ -43,6 +43,7 @@ void kt_tasks_forget(struct kt_tasks *tasks, struct kt_task *task)
 	if (task->running_on)
 		*task->running_on = NULL;
 	LIST_REMOVE(task, link);
+	free(task->socket_step);
 	free(task);
 }
 
@@ -50,6 +51,7 @@ void kt_tasks_free(struct kt_tasks *tasks)
 {
 	for (struct kt_task *task = LIST_FIRST(&tasks->all), *next; task; task = next) {
 		next = LIST_NEXT(task, link);
+		free(task->socket_step);
 		free(task);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(tasks->pages); i++)

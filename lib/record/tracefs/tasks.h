@@ -23,6 +23,20 @@ struct kt_membership {
 	uint16_t triggers; /* a bit for each whose cgroup this is, or lies below */
 };
 
+/* What a system call does, as far as sockets.c and files.c care. */
+enum {
+	KT_CALL_READS = 0x01, /* its result is a count of the bytes that it read */
+	KT_CALL_WRITES = 0x02, /* or wrote */
+	KT_CALL_CONNECTS = 0x04,
+	KT_CALL_ACCEPTS = 0x08,
+	KT_CALL_ON_FILE = 0x10, /* it works on one descriptor */
+	KT_CALL_CLOSES = 0x20, /* it may close or replace descriptors */
+	/* What has happened since it began. */
+	KT_CALL_HAS_SOCKET = 0x100, /* the task's socket_step is this call's */
+	KT_CALL_SLEPT = 0x200,
+	KT_CALL_SLEPT_ON_FILE = 0x400,
+};
+
 struct kt_task {
 	struct kutap_thread public;
 	char name[KUTAP_COMM_BYTES];
@@ -42,7 +56,9 @@ struct kt_task {
 	bool in_mark;
 	uint32_t number;
 	uint32_t call_flags;
-	uint64_t arguments[2];
+	uint64_t arguments[4];
+	uint16_t call_use; /* KT_CALL_* */
+	struct kt_socket_step *socket_step; /* NULL until a call first uses a socket */
 	uint64_t known_ticks; /* when that was last seen; 0 if never */
 
 	bool awaits_io;

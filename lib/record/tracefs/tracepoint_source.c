@@ -432,7 +432,9 @@ static int put_names(struct kt_source *source, const struct kt_name_sink *sink,
 		     struct kutap_error *error)
 {
 	const struct tp_list *list = &((struct tp_source *)source)->list;
-	int err = 0;
+	struct kt_source *inner = ((struct tp_source *)source)->inner;
+	int err =
+		inner->operations->put_names ? inner->operations->put_names(inner, sink, error) : 0;
 
 	for (size_t i = 0; i < list->count && !err; i++) {
 		const struct tp_entry *entry = &list->all[i];

@@ -9,7 +9,9 @@
 #include "format/tracepoint_format.h"
 #include "format/encoder.h"
 #include "format/records.h"
+#include "record/tracefs/files.h"
 #include "record/tracefs/memory_ring.h"
+#include "record/tracefs/sockets.h"
 #include "record/tracefs/triggers.h"
 
 #define KT_TRACEFS_CLOCK_SHIFT 4
@@ -53,6 +55,8 @@ struct kt_translator {
 	uint64_t done_ticks; /* all before this has been translated */
 	struct kt_tasks tasks;
 	struct kt_triggers triggers;
+	struct kt_sockets sockets;
+	struct kt_files files;
 	uint32_t cpu_end;
 	struct kt_traced_cpu *cpus[KT_MAX_CPUS];
 	size_t binding_count;
@@ -131,6 +135,21 @@ kt_handler_fn kt_on_new_task, kt_on_rename, kt_on_exec, kt_on_exit, kt_on_cgroup
 kt_handler_fn kt_on_irq, kt_on_irq_exit, kt_on_vector, kt_on_softirq, kt_on_ipi, kt_on_ipi_mask;
 kt_handler_fn kt_on_fault, kt_on_fault_attempt, kt_on_fault_result, kt_on_fault_signal;
 kt_handler_fn kt_on_idle, kt_on_frequency, kt_on_plain;
+
+/* sockets.c */
+kt_handler_fn kt_on_tcp, kt_on_unix;
+/* Before the exit of a call with KT_CALL_HAS_SOCKET. A call that slept on it is given its name. */
+void kt_sockets_end_call(struct kt_traced_cpu *cpu, int64_t result, bool slept_on_it);
+
+/* files.c */
+typedef uint64_t kt_ticks_fn(void *context);
+/* At both ends of a call with KT_CALL_CLOSES. */
+void kt_files_see_close(struct kt_traced_cpu *cpu);
+void kt_files_see_sleep(struct kt_traced_cpu *cpu, bool is_interruptible);
+/* Before the exit of a call with KT_CALL_SLEPT_ON_FILE. */
+void kt_files_end_call(struct kt_traced_cpu *cpu);
+/* Between runs of records, reads the names that sleeps have asked for. */
+void kt_files_look_up(struct kt_translator *translator, kt_ticks_fn *now, void *context);
 
 /* As the detail of kt_on_plain. */
 #define KT_PLAIN_EVENT(type, code) ((type) | (code) << 8)

@@ -76,6 +76,19 @@ static void print_clock_steps(const struct kutap_trace *trace)
 	}
 }
 
+static void print_request_firing(const struct kutap_firing *firing)
+{
+	char place[32] = "a Unix socket";
+
+	if (firing->port)
+		snprintf(place, sizeof(place), "port %u", firing->port);
+	row("", "a request on %s waited for %s%s from %s", place,
+	    firing->total_ns ? "" : "at least ", DURATION_TEXT(kutap_firing_dur_ns(firing)),
+	    DURATION_TEXT(firing->start_ns));
+	if (firing->tid)
+		row("", "its likely reader was %s/%u", firing->thread_name, firing->tid);
+}
+
 static void print_firing(const struct kutap_firing *firing)
 {
 	const char *start = DURATION_TEXT(firing->start_ns);
@@ -83,9 +96,12 @@ static void print_firing(const struct kutap_firing *firing)
 	row("Trigger", "%s", firing->rule);
 	if (!firing->dur_ns)
 		row("", "fired by %s/%u at %s", firing->thread_name, firing->tid, start);
+	else if (firing->kind == KUTAP_TRIGGER_REQUEST)
+		print_request_firing(firing);
 	else
 		row("", "%s/%u stalled for %s%s from %s", firing->thread_name, firing->tid,
-		    firing->unfinished ? "at least " : "", DURATION_TEXT(firing->dur_ns), start);
+		    firing->total_ns ? "" : "at least ", DURATION_TEXT(kutap_firing_dur_ns(firing)),
+		    start);
 }
 
 static const char *cgroup_of(const struct kutap_trace *trace, const struct kutap_thread *thread)
@@ -288,6 +304,12 @@ static void add_firing(struct json *json, const struct kutap_firing *firing)
 	kt_json_string(json, "comm", firing->thread_name);
 	kt_json_uint(json, "uid", firing->uid);
 	kt_json_bool(json, "unfinished", firing->unfinished);
+	if (firing->kind)
+		kt_json_string(json, "kind", kutap_trigger_kind_name(firing->kind));
+	if (firing->port)
+		kt_json_uint(json, "port", firing->port);
+	if (firing->kind && firing->total_ns)
+		kt_json_int(json, "total_ns", firing->total_ns);
 	kt_json_end_object(json);
 }
 

@@ -63,8 +63,9 @@ static const struct command_option record_options[] = {
 	  "Take perf's control commands from fifo:CTL[,ACK] or fd:N[,M]" },
 	{ "delay", 'D', "MS", "Start this many milliseconds late, or with -1 on 'enable'" },
 	{ "trigger", TRIGGER, "RULE",
-	  "Take a snapshot on runqueue>TIME, syscall:NAME>TIME, interval:LABEL>TIME or "
-	  "mark:LABEL; ,comm=PATTERN and ,cgroup=PATH may follow. Implies --snapshot" },
+	  "Take a snapshot on request>TIME[,port=N], blocked>TIME, oncpu>TIME, runqueue>TIME, "
+	  "syscall:NAME>TIME, syscall:*>TIME, interval:LABEL>TIME or mark:LABEL; ,comm=PATTERN and "
+	  ",cgroup=PATH may follow. Implies --snapshot" },
 	{ "after", AFTER, "TIME", "Wait this long after a trigger, to include the aftermath" },
 	{ "cooldown", COOLDOWN, "TIME", "A trigger rests this long after firing (default: 10s)" },
 	{ "max-snapshots", MAX_SNAPSHOTS, "COUNT",
@@ -84,6 +85,8 @@ static const struct command_example examples[] = {
 	  "Another host, without touching its disk." },
 	{ "sudo kutap record --trigger 'syscall:fsync>50ms' --after 1s",
 	  "Stay on, and write a snapshot around each slow fsync." },
+	{ "sudo kutap record --trigger 'request>200ms,port=5432'",
+	  "The same for each slow request to that port, answered or not." },
 	{ 0 },
 };
 

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include <stdio.h>
 
+#include "record/firing_log.h"
 #include "status/ask.h"
 
 #define ANSWER_TIMEOUT_S 60
+#define SHOWN_FIRINGS 5
 
 static const struct command_option status_options[] = {
 	{ "pid", KEY_PID, "PID", "Only the recorder that is this process" },
@@ -26,6 +28,7 @@ static void print_json(const struct recorder *recorder, const struct answer *ans
 	static const char *const texts[] = { "source", "folder", "control", "last_snapshot",
 					     "last_failure" };
 	struct json *json = &(struct json){ 0 };
+	struct firing_log log;
 
 	kt_json_begin_object(json, NULL);
 	kt_json_bool(json, "service", recorder->is_service);
@@ -38,6 +41,8 @@ static void print_json(const struct recorder *recorder, const struct answer *ans
 	for (const char *rule = NULL; (rule = answer_get_text(answer, "triggers", rule));)
 		kt_json_string(json, NULL, rule);
 	kt_json_end_array(json);
+	firing_log_read(&log, answer);
+	firing_log_add_json(&log, json, "last_firings");
 	kt_json_end_object(json);
 }
 
@@ -45,6 +50,24 @@ static void print_values(const struct answer *answer, const char *title, const c
 {
 	for (const char *value = NULL; (value = answer_get_text(answer, key, value));)
 		printf("%-14s%s\n", title, value);
+}
+
+static void print_firings(const struct answer *answer)
+{
+	int64_t now_ns = answer_get_number(answer, "duration_ns");
+	char text[2 * FIRING_TEXT_BYTES];
+	struct firing_log log;
+
+	firing_log_read(&log, answer);
+	for (size_t i = log.count - MIN(log.count, SHOWN_FIRINGS); i < log.count; i++) {
+		struct logged_firing *entry = &log.all[i];
+		int64_t age_ns = MAX(now_ns - entry->firing.start_ns, entry->seen_ns);
+
+		if (entry->is_open)
+			entry->seen_ns = age_ns;
+		printf("%-14s'%s', from %s ago: %s\n", "Fired", entry->firing.rule,
+		       DURATION_TEXT(age_ns), firing_describe(entry, text));
+	}
 }
 
 static void print_text(const struct recorder *recorder, const struct answer *answer)
@@ -65,6 +88,7 @@ static void print_text(const struct recorder *recorder, const struct answer *ans
 		printf("%-14s%s, %s suppressed\n", "Firings",
 		       COUNT_TEXT(answer_get_number(answer, "firings")),
 		       COUNT_TEXT(answer_get_number(answer, "suppressed_firings")));
+	print_firings(answer);
 	print_values(answer, "Folder", "folder");
 	printf("%-14s%s written, %s failed\n", "Snapshots",
 	       COUNT_TEXT(answer_get_number(answer, "snapshots")),

@@ -287,7 +287,9 @@ int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_cl
 
 		reset_writer(writer);
 		writer->times_calls = kutap_watches(&recording->triggers, KUTAP_WATCH_SYSCALL);
-		writer->times_runqueue = kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE);
+		writer->times_runqueue =
+			kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE) ||
+			recording->triggers.thread_times.address;
 	}
 	recording->has_started = true;
 	kutap_triggers_reset(recording);

@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/cred.h>
 #include <linux/glob.h>
-#include <linux/pid_namespace.h>
 #include <linux/slab.h>
 #include <linux/string.h>
+#include <linux/uaccess.h>
 
 #include "recording.h"
 
 /* A stall gets this long past its threshold to end, so that most snapshots hold all of it. */
 #define SCAN_PERIOD_MS 250
 #define MAX_TICKS BIT_ULL(56)
+
+#define THREAD_WATCHES                                                                     \
+	(BIT(KUTAP_WATCH_RUNQUEUE) | BIT(KUTAP_WATCH_SYSCALL) | BIT(KUTAP_WATCH_BLOCKED) | \
+	 BIT(KUTAP_WATCH_ONCPU))
+#define MARK_WATCHES (BIT(KUTAP_WATCH_INTERVAL) | BIT(KUTAP_WATCH_MARK))
 
 enum {
 	EMPTY,
@@ -35,6 +40,8 @@ static bool task_matches(const struct kutap_trigger *trigger, struct task_struct
 {
 	const struct kutap_ioc_trigger *rule = &trigger->rule;
 
+	if (!task)
+		return !rule->comm[0] && !rule->cgroup_id;
 	if (rule->comm[0] && !has_name(task, trigger) && !has_name(kutap_leader(task), trigger))
 		return false;
 	return !rule->cgroup_id ||
@@ -54,70 +61,89 @@ static struct kutap_victim victim_of(struct task_struct *task)
 }
 
 static void fire(struct kutap_recording *recording, struct kutap_trigger *trigger,
-		 struct kutap_victim victim, u64 start_ticks, u64 now, u32 flags)
+		 struct kutap_victim victim, const struct kutap_stall *stall, u64 now, u32 flags)
 {
+	struct kutap_ioc_firing firing = {
+		.trigger = trigger - recording->triggers.all,
+		.flags = flags,
+		.tid = victim.tid,
+		.pid = victim.pid,
+		.uid = victim.uid,
+		.start_ticks = stall->start_ticks,
+		.end_ticks = now,
+		.port = stall->port,
+	};
+
 	if (now < READ_ONCE(trigger->cooldown_end_ticks) ||
 	    atomic_cmpxchg(&trigger->state, EMPTY, FILLING) != EMPTY) {
 		atomic64_inc(&trigger->suppressed);
 		return;
 	}
 	WRITE_ONCE(trigger->cooldown_end_ticks, now + trigger->rule.cooldown_ticks);
-	trigger->firing = (struct kutap_ioc_firing){
-		.trigger = trigger - recording->triggers.all,
-		.flags = flags,
-		.tid = victim.tid,
-		.pid = victim.pid,
-		.uid = victim.uid,
-		.start_ticks = start_ticks,
-		.end_ticks = now,
-		.suppressed = atomic64_xchg(&trigger->suppressed, 0),
-	};
-	memcpy(trigger->firing.comm, victim.comm, sizeof(victim.comm));
+	firing.suppressed = atomic64_xchg(&trigger->suppressed, 0);
+	memcpy(firing.comm, victim.comm, sizeof(victim.comm));
+	trigger->firing = firing;
 	atomic_set_release(&trigger->state, FULL);
+	if (flags & KUTAP_FIRING_UNFINISHED && trigger->ends)
+		kutap_stall_ends_follow(trigger->ends, stall->id, &firing);
 	kutap_wake_reader(recording);
 }
 
-static u64 overdue_ticks(const struct kutap_triggers *triggers, const struct kutap_trigger *trigger,
-			 u64 start_ticks)
+/*
+ * A stall fires once: at the first scan that finds it overdue or, failing that, at its end. If it
+ * has fired already and is being followed, this notes that it goes on or has ended.
+ */
+static bool fires_now(struct kutap_recording *recording, struct kutap_trigger *trigger,
+		      const struct kutap_stall *stall, u64 now, u32 flags)
 {
-	return start_ticks + trigger->rule.threshold_ticks + triggers->scan_period_ticks;
-}
+	s64 threshold_ticks = trigger->rule.threshold_ticks;
+	s64 overdue_ticks = threshold_ticks + recording->triggers.scan_period_ticks;
+	bool goes_on = flags & KUTAP_FIRING_UNFINISHED;
 
-/* A stall fires once: at the first scan that finds it overdue or, failing that, at its end. */
-static bool fires_now(const struct kutap_triggers *triggers, const struct kutap_trigger *trigger,
-		      u64 start_ticks, u64 now, u32 flags)
-{
-	u64 overdue = overdue_ticks(triggers, trigger, start_ticks);
-
-	if (overdue <= READ_ONCE(triggers->scanned_ticks))
+	if (stall->counted_ticks <= threshold_ticks)
 		return false;
-	if (flags & KUTAP_FIRING_UNFINISHED)
-		return overdue <= now;
-	return start_ticks + trigger->rule.threshold_ticks < now;
+	if (trigger->ends &&
+	    kutap_stall_ends_update(trigger->ends, stall->id, stall->start_ticks, now, goes_on)) {
+		if (!goes_on)
+			kutap_wake_reader(recording);
+		return false;
+	}
+	return stall->scanned_ticks < overdue_ticks &&
+	       (!goes_on || stall->counted_ticks >= overdue_ticks);
 }
 
-static void check_stall(struct kutap_recording *recording, u32 watch, u32 slot,
-			struct task_struct *task, u64 start_ticks, u64 now, u32 flags)
+static bool rule_covers(const struct kutap_ioc_trigger *rule, const struct kutap_stall *stall)
 {
-	struct kutap_triggers *triggers = &recording->triggers;
+	if (rule->watch != KUTAP_WATCH_SYSCALL)
+		return kutap_trigger_has_port(rule, stall->port);
+	if (rule->waiting_calls)
+		return !stall->is_idle;
+	return stall->slot == rule->slots[0] || stall->slot == rule->slots[1];
+}
+
+void kutap_triggers_check(struct kutap_recording *recording, const struct kutap_stall *stall,
+			  u64 now, u32 flags)
+{
 	struct kutap_trigger *trigger;
 
-	for_each_trigger(trigger, triggers) {
-		const struct kutap_ioc_trigger *rule = &trigger->rule;
-
-		if (rule->watch != watch || (watch == KUTAP_WATCH_SYSCALL &&
-					     slot != rule->slots[0] && slot != rule->slots[1]))
-			continue;
-		if (fires_now(triggers, trigger, start_ticks, now, flags) &&
-		    task_matches(trigger, task))
-			fire(recording, trigger, victim_of(task), start_ticks, now, flags);
-	}
+	for_each_trigger(trigger, &recording->triggers)
+		if (trigger->rule.watch == stall->watch &&
+		    fires_now(recording, trigger, stall, now, flags) &&
+		    rule_covers(&trigger->rule, stall) && task_matches(trigger, stall->task))
+			fire(recording, trigger,
+			     stall->task ? victim_of(stall->task) : (struct kutap_victim){}, stall,
+			     now, flags);
 }
 
-void kutap_triggers_check_stall(struct kutap_recording *recording, u32 watch, u32 slot,
-				struct task_struct *task, u64 start_ticks, u64 now)
+static void check_interval(struct kutap_recording *recording, struct kutap_trigger *trigger,
+			   const struct kutap_interval *interval, u64 now, u32 flags)
 {
-	check_stall(recording, watch, slot, task, start_ticks, now, 0);
+	struct kutap_stall stall =
+		kutap_make_stall(&recording->triggers, KUTAP_WATCH_INTERVAL, interval->victim.tid,
+				 interval->start_ticks, now);
+
+	if (fires_now(recording, trigger, &stall, now, flags))
+		fire(recording, trigger, interval->victim, &stall, now, flags);
 }
 
 /*
@@ -141,9 +167,8 @@ static void check_interval_mark(struct kutap_recording *recording, struct kutap_
 	if (kind == KUTAP_MARK_KIND_BEGIN && task_matches(trigger, current)) {
 		interval = (struct kutap_interval){ now, id, victim_of(current) };
 		kutap_intervals_open(trigger->intervals, &interval);
-	} else if (kind == KUTAP_MARK_KIND_END && close_interval(trigger, id, &interval) &&
-		   fires_now(&recording->triggers, trigger, interval.start_ticks, now, 0)) {
-		fire(recording, trigger, interval.victim, interval.start_ticks, now, 0);
+	} else if (kind == KUTAP_MARK_KIND_END && close_interval(trigger, id, &interval)) {
+		check_interval(recording, trigger, &interval, now, 0);
 	}
 }
 
@@ -155,52 +180,14 @@ void kutap_triggers_check_mark(struct kutap_recording *recording, u8 kind, u64 i
 	for_each_trigger(trigger, &recording->triggers) {
 		const struct kutap_ioc_trigger *rule = &trigger->rule;
 
-		if (rule->watch < KUTAP_WATCH_INTERVAL ||
+		if (!(BIT(rule->watch) & MARK_WATCHES) ||
 		    strncmp(rule->label, label, sizeof(rule->label)))
 			continue;
 		if (rule->watch == KUTAP_WATCH_INTERVAL)
 			check_interval_mark(recording, trigger, kind, id, now);
 		else if (kind != KUTAP_MARK_KIND_END && task_matches(trigger, current))
-			fire(recording, trigger, victim_of(current), now, now, 0);
-	}
-}
-
-/* The thread runs on meanwhile, so its time is read before and after its other fields. */
-static void scan_stall(struct kutap_recording *recording, u32 watch,
-		       const struct kutap_thread *thread, const u64 *since, u64 now)
-{
-	/* Pairs with the release of call_ticks as a call begins. */
-	u64 start_ticks = smp_load_acquire(since);
-	struct task_struct *task;
-	bool is_its_slot;
-	u32 slot;
-
-	if (!kutap_may_be_stall(&recording->triggers, watch, start_ticks, now))
-		return;
-	rcu_read_lock();
-	slot = READ_ONCE(thread->call);
-	task = pid_task(find_pid_ns(READ_ONCE(thread->tid), &init_pid_ns), PIDTYPE_PID);
-	is_its_slot = task && task == READ_ONCE(thread->task);
-	/* Pairs with the releases of call and task: a newer one of those means a changed time. */
-	smp_rmb();
-	if (is_its_slot && READ_ONCE(*since) == start_ticks)
-		check_stall(recording, watch, slot, task, start_ticks, now,
-			    KUTAP_FIRING_UNFINISHED);
-	rcu_read_unlock();
-}
-
-static void scan_threads(struct kutap_recording *recording, u64 now)
-{
-	u32 i;
-
-	for (i = 0; i < kutap_threads_count(&recording->threads); i++) {
-		const struct kutap_thread *thread = &recording->threads.slots[i];
-
-		if (!READ_ONCE(thread->task))
-			continue;
-		scan_stall(recording, KUTAP_WATCH_SYSCALL, thread, &thread->call_ticks, now);
-		scan_stall(recording, KUTAP_WATCH_RUNQUEUE, thread, &thread->ready_ticks, now);
-		cond_resched();
+			fire(recording, trigger, victim_of(current),
+			     &(struct kutap_stall){ .start_ticks = now }, now, 0);
 	}
 }
 
@@ -211,11 +198,19 @@ static void scan_intervals(struct kutap_recording *recording, struct kutap_trigg
 	u32 i;
 
 	for (i = 0; i < KUTAP_INTERVALS; i++)
-		if (kutap_intervals_peek(trigger->intervals, i, &interval) &&
-		    fires_now(&recording->triggers, trigger, interval.start_ticks, now,
-			      KUTAP_FIRING_UNFINISHED))
-			fire(recording, trigger, interval.victim, interval.start_ticks, now,
-			     KUTAP_FIRING_UNFINISHED);
+		if (kutap_intervals_peek(trigger->intervals, i, &interval))
+			check_interval(recording, trigger, &interval, now, KUTAP_FIRING_UNFINISHED);
+}
+
+static void give_up_on_ends(struct kutap_recording *recording, u64 ticks)
+{
+	struct kutap_trigger *trigger;
+
+	for_each_trigger(trigger, &recording->triggers)
+		if (trigger->ends)
+			kutap_stall_ends_give_up(trigger->ends, ticks);
+	if (kutap_triggers_have_fired(&recording->triggers))
+		kutap_wake_reader(recording);
 }
 
 static void scan(struct work_struct *work)
@@ -225,12 +220,13 @@ static void scan(struct work_struct *work)
 	u64 now = kutap_recording_ticks(recording);
 	struct kutap_trigger *trigger;
 
-	if (kutap_watches(triggers, KUTAP_WATCH_SYSCALL) ||
-	    kutap_watches(triggers, KUTAP_WATCH_RUNQUEUE))
-		scan_threads(recording, now);
+	if (triggers->watched & THREAD_WATCHES)
+		kutap_thread_stalls_scan(recording, now);
 	for_each_trigger(trigger, triggers)
 		if (trigger->intervals)
 			scan_intervals(recording, trigger, now);
+	/* One scan can miss a stall that changes under it, so it takes two. */
+	give_up_on_ends(recording, triggers->scanned_ticks);
 	/* Set last: a stall that ends during the scan may fire twice, but is never missed. */
 	WRITE_ONCE(triggers->scanned_ticks, now);
 }
@@ -258,21 +254,81 @@ void kutap_triggers_init(struct kutap_triggers *triggers)
 	INIT_WORK(&triggers->scan, scan);
 }
 
+static void free_trigger(struct kutap_trigger *trigger)
+{
+	kvfree(trigger->intervals);
+	kfree(trigger->cgroup_path);
+	kfree(trigger->ends);
+}
+
 void kutap_triggers_free(struct kutap_triggers *triggers)
 {
 	struct kutap_trigger *trigger;
 
-	for_each_trigger(trigger, triggers) {
-		kvfree(trigger->intervals);
-		kfree(trigger->cgroup_path);
-	}
+	for_each_trigger(trigger, triggers)
+		free_trigger(trigger);
+	kutap_area_free(&triggers->thread_times);
 }
 
 static bool has_valid_filters(const struct kutap_ioc_trigger *rule, u64 features)
 {
 	if (features & KUTAP_FEATURE_COMM_PATTERNS && rule->comm[KUTAP_COMM_BYTES - 1])
 		return false;
+	if (rule->waiting_calls && rule->watch != KUTAP_WATCH_SYSCALL)
+		return false;
+	if (rule->watch != KUTAP_WATCH_REQUEST && memchr_inv(rule->ports, 0, sizeof(rule->ports)))
+		return false;
 	return !rule->cgroup_path || (features & KUTAP_FEATURE_CGROUP_PATHS && rule->cgroup_id);
+}
+
+/* The tables that rules share stay until the recording ends. */
+static int alloc_tables(struct kutap_recording *recording, const struct kutap_ioc_trigger *rule)
+{
+	struct kutap_triggers *triggers = &recording->triggers;
+	bool needs_times = rule->waiting_calls || rule->watch == KUTAP_WATCH_BLOCKED ||
+			   rule->watch == KUTAP_WATCH_ONCPU;
+
+	if (!needs_times || triggers->thread_times.address)
+		return 0;
+	return kutap_area_alloc(&triggers->thread_times,
+				kutap_threads_count(&recording->threads) *
+					sizeof(struct kutap_thread_times),
+				NUMA_NO_NODE);
+}
+
+static int init_trigger(struct kutap_recording *recording, struct kutap_trigger *trigger)
+{
+	const struct kutap_ioc_trigger *rule = &trigger->rule;
+	struct kutap_triggers *triggers = &recording->triggers;
+	DECLARE_BITMAP(waiting_calls, KUTAP_SLOT_NONE + 1);
+	int err;
+
+	if (rule->cgroup_path) {
+		char *path = strndup_user(u64_to_user_ptr(rule->cgroup_path), PATH_MAX);
+
+		if (IS_ERR(path))
+			return PTR_ERR(path);
+		trigger->cgroup_path = path;
+	}
+	if (rule->waiting_calls &&
+	    copy_from_user(waiting_calls, u64_to_user_ptr(rule->waiting_calls),
+			   sizeof(waiting_calls)))
+		return -EFAULT;
+	if (rule->watch == KUTAP_WATCH_INTERVAL) {
+		trigger->intervals = kutap_intervals_alloc();
+		if (!trigger->intervals)
+			return -ENOMEM;
+	}
+	if (recording->config.features & KUTAP_FEATURE_STALL_ENDS) {
+		trigger->ends = kzalloc(sizeof(*trigger->ends), GFP_KERNEL);
+		if (!trigger->ends)
+			return -ENOMEM;
+	}
+	err = alloc_tables(recording, rule);
+	if (!err && rule->waiting_calls)
+		bitmap_or(triggers->waiting_calls, triggers->waiting_calls, waiting_calls,
+			  KUTAP_SLOT_NONE + 1);
+	return err;
 }
 
 int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc_trigger *rule)
@@ -280,7 +336,7 @@ int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc
 	struct kutap_triggers *triggers = &recording->triggers;
 	struct kutap_trigger *trigger = triggers->all + triggers->count;
 	u64 features = recording->config.features;
-	char *path = NULL;
+	int err;
 
 	lockdep_assert_held(&recording->lock);
 	if (recording->has_started || !(features & KUTAP_FEATURE_TRIGGERS) ||
@@ -288,37 +344,40 @@ int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc
 	    rule->cooldown_ticks > MAX_TICKS ||
 	    memchr_inv(rule->reserved, 0, sizeof(rule->reserved)))
 		return -EINVAL;
-	if (rule->watch < KUTAP_WATCH_RUNQUEUE || rule->watch > KUTAP_WATCH_MARK)
+	if (rule->watch < KUTAP_WATCH_RUNQUEUE || rule->watch > KUTAP_WATCH_ONCPU)
 		return -EOPNOTSUPP;
 	if (triggers->count == KUTAP_MAX_TRIGGERS)
 		return -E2BIG;
-	if (rule->cgroup_path)
-		path = strndup_user(u64_to_user_ptr(rule->cgroup_path), PATH_MAX);
-	if (IS_ERR(path))
-		return PTR_ERR(path);
-	if (rule->watch == KUTAP_WATCH_INTERVAL) {
-		trigger->intervals = kutap_intervals_alloc();
-		if (!trigger->intervals) {
-			kfree(path);
-			return -ENOMEM;
-		}
+	*trigger = (struct kutap_trigger){
+		.rule = *rule,
+		.comm_is_pattern = features & KUTAP_FEATURE_COMM_PATTERNS,
+	};
+	err = init_trigger(recording, trigger);
+	if (err) {
+		free_trigger(trigger);
+		return err;
 	}
-	trigger->rule = *rule;
-	trigger->cgroup_path = path;
-	trigger->comm_is_pattern = features & KUTAP_FEATURE_COMM_PATTERNS;
 	triggers->watched |= BIT(rule->watch);
 	triggers->shortest_ticks[rule->watch] =
 		min(triggers->shortest_ticks[rule->watch], rule->threshold_ticks);
-	WRITE_ONCE(triggers->count, triggers->count + 1);
+	/* Pairs with kutap_triggers_have_fired(), which poll() calls without the lock. */
+	smp_store_release(&triggers->count, triggers->count + 1);
 	return 0;
+}
+
+static int find_end(const struct kutap_trigger *trigger)
+{
+	return trigger->ends ? kutap_stall_ends_find(trigger->ends) : -1;
 }
 
 bool kutap_triggers_have_fired(const struct kutap_triggers *triggers)
 {
-	const struct kutap_trigger *trigger;
+	/* Pairs with kutap_triggers_add(). */
+	u32 count = smp_load_acquire(&triggers->count), i;
 
-	for_each_trigger(trigger, triggers)
-		if (atomic_read(&trigger->state) == FULL)
+	for (i = 0; i < count; i++)
+		if (atomic_read(&triggers->all[i].state) == FULL ||
+		    find_end(&triggers->all[i]) >= 0)
 			return true;
 	return false;
 }
@@ -328,13 +387,26 @@ int kutap_triggers_take(struct kutap_triggers *triggers, struct kutap_ioc_firing
 	struct kutap_trigger *trigger;
 
 	for_each_trigger(trigger, triggers) {
+		/* Looked for first and taken last, so that no end overtakes its firing. */
+		int end = find_end(trigger);
+
 		if (atomic_read_acquire(&trigger->state) == FULL) {
 			*firing = trigger->firing;
 			atomic_set_release(&trigger->state, EMPTY);
 			return 0;
 		}
+		if (end >= 0) {
+			kutap_stall_ends_take(trigger->ends, end, firing);
+			return 0;
+		}
 	}
 	return -EAGAIN;
+}
+
+static void clear_area(struct kutap_area *area)
+{
+	if (area->address)
+		memset(area->address, 0, area->page_count * PAGE_SIZE);
 }
 
 void kutap_triggers_reset(struct kutap_recording *recording)
@@ -346,7 +418,8 @@ void kutap_triggers_reset(struct kutap_recording *recording)
 		(recording->config.clock_hz >> recording->config.clock_shift) * SCAN_PERIOD_MS /
 		MSEC_PER_SEC;
 	triggers->scanned_ticks = 0;
-	/* Open intervals may have ended while the recording was stopped. */
+	/* Open stalls may have ended while the recording was stopped. */
+	clear_area(&triggers->thread_times);
 	for_each_trigger(trigger, triggers)
 		if (trigger->intervals)
 			kutap_intervals_clear(trigger->intervals);
@@ -354,6 +427,7 @@ void kutap_triggers_reset(struct kutap_recording *recording)
 
 void kutap_triggers_start(struct kutap_recording *recording)
 {
+	kutap_thread_stalls_start(recording);
 	if (recording->triggers.watched & ~BIT(KUTAP_WATCH_MARK))
 		hrtimer_start(&recording->triggers.scan_timer, ms_to_ktime(SCAN_PERIOD_MS),
 			      HRTIMER_MODE_REL_HARD);
@@ -363,4 +437,5 @@ void kutap_triggers_stop(struct kutap_recording *recording)
 {
 	hrtimer_cancel(&recording->triggers.scan_timer);
 	cancel_work_sync(&recording->triggers.scan);
+	give_up_on_ends(recording, U64_MAX);
 }

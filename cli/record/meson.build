@@ -3,6 +3,7 @@ cli_sources += files(
   'child.c',
   'config.c',
   'control.c',
+  'firing_log.c',
   'modprobe.c',
   'pipe.c',
   'protocol.c',

@@ -159,6 +159,7 @@ static void answer_status(const struct run *run, struct answer *answer)
 		answer_text(answer, "control", plan->control);
 	for (size_t i = 0; i < plan->options.trigger_count; i++)
 		answer_text(answer, "triggers", plan->options.triggers[i]);
+	firing_log_write(&snapshots->log, answer);
 }
 
 void answer_request(struct run *run, const char *request, struct answer *answer)

@@ -18,6 +18,11 @@
 /* For guessing a snapshot's size before taking it. */
 #define NAME_BYTES (256 << 10)
 #define EVENT_BYTES 64
+/* After an unfinished firing the snapshot waits this long, at most, so as to hold the whole stall. */
+#define MAX_END_WAIT_NS (2 * NS_PER_S)
+#define RING_CHECK_PERIOD_NS (100 * NS_PER_MS)
+/* For the replies to the other requests that the same cause held up. */
+#define MIN_REQUEST_AFTER_NS (100 * NS_PER_MS)
 
 static void print_warning(const char *text, void *context)
 {
@@ -67,6 +72,7 @@ void snapshots_attach(struct snapshots *snapshots, struct kutap_recorder *record
 	uint64_t largest_bytes = ring_bytes(kutap_recorder_status(recorder));
 
 	snapshots->recorder = recorder;
+	snapshots->reports_stall_ends = kutap_recorder_status(recorder)->reports_stall_ends;
 	if (!snapshots->plan->has_max_bytes || !is_flight_recorder(snapshots->plan))
 		snapshots->folder_options.max_bytes =
 			MAX(DEFAULT_MAX_BYTES, DEFAULT_FULL_SNAPSHOTS * largest_bytes);
@@ -111,8 +117,20 @@ static bool is_own_thread(const struct kutap_firing *firing)
 	       strcmp(firing->thread_name, program_invocation_short_name) == 0;
 }
 
+static int64_t after_ns(const struct snapshots *snapshots, const struct kutap_firing *firing)
+{
+	return MAX(snapshots->plan->after_ns,
+		   firing->kind == KUTAP_TRIGGER_REQUEST ? MIN_REQUEST_AFTER_NS : 0);
+}
+
+static bool is_captured(const struct waiting_firing *waiting)
+{
+	return waiting->capture.snapshot || waiting->capture.error.code;
+}
+
 static void add_firing(struct snapshots *snapshots, const struct kutap_firing *firing)
 {
+	bool will_end = firing->unfinished && snapshots->reports_stall_ends;
 	struct waiting_firing *waiting = snapshots->waiting;
 
 	while (waiting < snapshots->waiting + snapshots->waiting_count &&
@@ -127,32 +145,71 @@ static void add_firing(struct snapshots *snapshots, const struct kutap_firing *f
 	snapshots->waiting_count++;
 	*waiting = (struct waiting_firing){
 		.firing = *firing,
-		.due_ns = kt_monotonic_ns() + snapshots->plan->after_ns,
+		.due_ns = kt_monotonic_ns() + after_ns(snapshots, firing),
+		.end_deadline_ns = will_end ? kt_monotonic_ns() + MAX_END_WAIT_NS : 0,
 	};
 	snprintf(waiting->thread_name, sizeof(waiting->thread_name), "%s", firing->thread_name);
+	firing_log_add(&snapshots->log, firing, will_end);
+}
+
+static void end_stall(struct snapshots *snapshots, const struct kutap_firing *end)
+{
+	firing_log_end(&snapshots->log, end);
+	for (size_t i = 0; i < snapshots->waiting_count; i++) {
+		struct waiting_firing *waiting = &snapshots->waiting[i];
+
+		if (is_captured(waiting) || !is_same_stall(&waiting->firing, end))
+			continue;
+		waiting->firing.total_ns = end->total_ns;
+		if (kt_monotonic_ns() < waiting->end_deadline_ns)
+			waiting->due_ns = kt_monotonic_ns() + after_ns(snapshots, end);
+		waiting->end_deadline_ns = 0;
+	}
+}
+
+/* The stall's start matters more than its end, so the wait uses up only half of a ring. */
+static bool awaits_end(const struct snapshots *snapshots, const struct waiting_firing *waiting)
+{
+	const struct kutap_status *status;
+
+	if (kt_monotonic_ns() >= waiting->end_deadline_ns)
+		return false;
+	status = kutap_recorder_status(snapshots->recorder);
+	return status->duration_ns - waiting->firing.start_ns + RING_CHECK_PERIOD_NS +
+		       after_ns(snapshots, &waiting->firing) <
+	       status->ring_span_ns / 2;
 }
 
 /* Collects firings, and captures those that are due. Returns when the next is. */
 static int64_t capture_firings(struct snapshots *snapshots)
 {
+	struct kutap_recorder *recorder = snapshots->recorder;
 	const struct kutap_firing *firing;
+	int64_t next_ns = NEVER;
 
-	while (!snapshots->is_ending && (firing = kutap_recorder_next_firing(snapshots->recorder)))
+	while (!snapshots->is_ending && (firing = kutap_recorder_next_firing(recorder)))
 		if (!is_own_thread(firing))
 			add_firing(snapshots, firing);
+	while ((firing = kutap_recorder_next_stall_end(recorder)))
+		end_stall(snapshots, firing);
 	for (size_t i = 0; i < snapshots->waiting_count; i++) {
 		struct waiting_firing *waiting = &snapshots->waiting[i];
 		struct capture *capture = &waiting->capture;
+		int64_t now_ns = kt_monotonic_ns();
 
-		if (capture->snapshot || capture->error.code)
+		if (is_captured(waiting))
 			continue;
-		if (waiting->due_ns > kt_monotonic_ns() && !snapshots->is_ending)
-			return waiting->due_ns;
+		if (waiting->due_ns <= now_ns && awaits_end(snapshots, waiting))
+			waiting->due_ns = now_ns + RING_CHECK_PERIOD_NS;
+		if (waiting->due_ns > now_ns && !snapshots->is_ending) {
+			next_ns = MIN(next_ns, waiting->due_ns);
+			continue;
+		}
 		waiting->firing.thread_name = waiting->thread_name;
-		kutap_recorder_capture(snapshots->recorder, &waiting->firing, &capture->snapshot,
+		kutap_recorder_capture(recorder, &waiting->firing, &capture->snapshot,
 				       &capture->error);
 	}
-	return NEVER;
+	return next_ns;
 }
 
 struct worker {
@@ -283,50 +340,52 @@ bool snapshots_take(struct snapshots *snapshots)
 	return write_capture(snapshots, &capture, NULL);
 }
 
-static void log_firing(void *context)
-{
-	const struct waiting_firing *waiting = context;
-	const struct kutap_firing *firing = &waiting->firing;
-
-	if (firing->dur_ns)
-		note("'%s' fired on %s/%u, at %s%s", firing->rule, waiting->thread_name,
-		     firing->tid, DURATION_TEXT(firing->dur_ns),
-		     firing->unfinished ? " and counting" : "");
-	else
-		note("'%s' fired on %s/%u", firing->rule, waiting->thread_name, firing->tid);
-}
-
 /* In a job, because the log may be on the disk that has stalled. */
 static void log_firings(struct snapshots *snapshots)
 {
-	for (size_t i = 0; i < snapshots->waiting_count; i++) {
-		if (!snapshots->waiting[i].is_logged)
-			snapshots_run_job(snapshots, log_firing, &snapshots->waiting[i]);
-		snapshots->waiting[i].is_logged = true;
-	}
+	struct logged_firing news;
+
+	for (size_t i = 0; i < FIRING_LOG_ENTRIES && firing_log_take_news(&snapshots->log, &news);
+	     i++)
+		snapshots_run_job(snapshots, firing_print_news, &news);
+}
+
+/* The firing whose snapshot is due first, or NULL. */
+static struct waiting_firing *first_due(struct snapshots *snapshots)
+{
+	struct waiting_firing *first = NULL;
+
+	for (size_t i = 0; i < snapshots->waiting_count; i++)
+		if (!first || snapshots->waiting[i].due_ns < first->due_ns)
+			first = &snapshots->waiting[i];
+	return first;
 }
 
 int64_t snapshots_write_due(struct snapshots *snapshots, int64_t now_ns)
 {
-	struct waiting_firing *first = snapshots->waiting;
+	struct waiting_firing *first;
 
 	capture_firings(snapshots);
 	/* Later firings wait for the next call, or a storm would starve requests. */
 	now_ns = MAX(now_ns, kt_monotonic_ns());
 	snapshots->is_ending = now_ns == NEVER;
-	log_firings(snapshots);
-	while (snapshots->waiting_count && first->due_ns <= now_ns) {
+	for (;;) {
 		struct waiting_firing due;
 
 		capture_firings(snapshots);
 		log_firings(snapshots);
+		first = first_due(snapshots);
+		if (!first || first->due_ns > now_ns || !is_captured(first))
+			break;
 		due = *first;
-		memmove(first, first + 1, --snapshots->waiting_count * sizeof(*first));
+		snapshots->waiting_count--;
+		memmove(first, first + 1,
+			(snapshots->waiting + snapshots->waiting_count - first) * sizeof(*first));
 		write_capture(snapshots, &due.capture, &due.firing);
 	}
-	if (!snapshots->waiting_count)
-		return NEVER;
-	return snapshots->waiting[snapshots->waiting_count - 1].is_logged ? first->due_ns : 0;
+	if (firing_log_has_news(&snapshots->log))
+		return 0;
+	return first ? first->due_ns : NEVER;
 }
 
 void snapshots_reap(struct snapshots *snapshots, bool wait)

@@ -8,6 +8,7 @@
 
 #include <kutap/folder.h>
 
+#include "firing_log.h"
 #include "record.h"
 
 #define MAX_WAITING_FIRINGS 16 /* one for each trigger */
@@ -18,12 +19,12 @@ struct capture {
 	struct kutap_error error; /* why there is none, if that has been tried */
 };
 
-/* Its snapshot waits for --after to pass, or for the worker. */
+/* Its snapshot waits for the stall to end, for --after to pass, or for the worker. */
 struct waiting_firing {
 	struct kutap_firing firing;
-	char thread_name[80];
+	char thread_name[FIRING_THREAD_BYTES];
 	int64_t due_ns;
-	bool is_logged;
+	int64_t end_deadline_ns; /* until when the stall's end is waited for; 0 if it is not */
 	struct capture capture;
 };
 
@@ -35,6 +36,8 @@ struct snapshots {
 	struct kutap_folder *folder; /* a stream opens it only when a snapshot is asked for */
 	struct waiting_firing waiting[MAX_WAITING_FIRINGS];
 	size_t waiting_count;
+	struct firing_log log;
+	bool reports_stall_ends;
 	bool is_ending; /* no more firings are taken */
 	struct child programs[MAX_PROGRAMS];
 

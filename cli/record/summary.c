@@ -25,6 +25,8 @@ static void print_json_summary(const struct run *run, const struct kutap_status 
 	kt_json_uint(json, "file_bytes", status->written_bytes);
 	kt_json_uint(json, "snapshots", run->snapshots.written);
 	kt_json_uint(json, "failed_snapshots", run->snapshots.failed);
+	if (run->plan->options.trigger_count)
+		firing_log_add_json(&run->snapshots.log, json, "last_firings");
 	kt_json_end_object(json);
 }
 

@@ -13,6 +13,14 @@ const char *kutap_source_name(uint32_t source)
 	return NAME(names, source) ?: "unknown";
 }
 
+const char *kutap_trigger_kind_name(uint32_t kind)
+{
+	static const char *const names[] = { "unknown", "runqueue", "syscall", "interval",
+					     "mark",	"blocked",  "oncpu",   "request" };
+
+	return NAME(names, kind) ?: "unknown";
+}
+
 const char *kutap_span_kind_name(uint32_t kind)
 {
 	static const char *const names[] = { "user", "kernel",	   "syscall", "fault",

@@ -144,9 +144,12 @@ static const char *fact(const struct kutap_trace *trace, enum kt_fact id)
 
 static void read_firing(struct kutap_trace *trace)
 {
-	int64_t numbers[6];
+	const char *text = fact(trace, KT_FACT_FIRING);
+	int64_t numbers[9] = { 0 };
 
-	if (!kt_fact_numbers(fact(trace, KT_FACT_FIRING), numbers, ARRAY_SIZE(numbers)))
+	/* Older releases wrote only the first six. */
+	if (!kt_fact_numbers(text, numbers, ARRAY_SIZE(numbers)) &&
+	    !kt_fact_numbers(text, numbers, 6))
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		if (numbers[i] > KT_TIME_LIMIT_NS || numbers[i] < -KT_TIME_LIMIT_NS)
@@ -160,6 +163,9 @@ static void read_firing(struct kutap_trace *trace)
 		.pid = numbers[3],
 		.uid = numbers[4],
 		.unfinished = numbers[5],
+		.kind = numbers[6],
+		.port = (uint16_t)numbers[7],
+		.total_ns = MAX(numbers[5] ? numbers[8] : numbers[1], 0),
 	};
 	trace->info.firing = &trace->firing;
 }

@@ -131,7 +131,7 @@ enum kt_fact {
 	KT_FACT_WARNING, /* scope: from 0; something that went wrong while recording */
 	KT_FACT_FIRING_RULE,
 	KT_FACT_FIRING_THREAD,
-	KT_FACT_FIRING, /* "START_NS DUR_NS TID PID UID UNFINISHED" */
+	KT_FACT_FIRING, /* "START_NS DUR_NS TID PID UID UNFINISHED[ KIND PORT TOTAL_NS]" */
 	KT_FACT_CLOCK_STEP, /* scope: from 0; "MONOTONIC_NS OLD_OFFSET_NS NEW_OFFSET_NS" */
 	KT_FACT_INCOMPLETE, /* "1" in a copy of a trace that was damaged or cut short */
 	KT_FACT_KNOWN_HOOKS, /* that the recorder, and its module if it used one, had code for */

@@ -326,7 +326,7 @@ static int open_snapshot(struct kutap_recorder *recorder, const struct kutap_fir
 		snapshot->firing.rule = snapshot->firing.thread_name = NULL;
 		snapshot->stall_start_ticks = ticks_at(snapshot, firing->start_ns);
 		snapshot->stall_end_ticks =
-			ticks_at(snapshot, firing->start_ns + MAX(firing->dur_ns, 0));
+			ticks_at(snapshot, firing->start_ns + MAX(kutap_firing_dur_ns(firing), 0));
 	}
 	pthread_mutex_lock(&recorder->snapshots_lock);
 	snapshot->next = recorder->snapshots;

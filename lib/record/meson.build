@@ -3,6 +3,7 @@ lib_sources += files(
   'capture.c',
   'cgroups.c',
   'clock_steps.c',
+  'firings.c',
   'hooks.c',
   'live.c',
   'metadata.c',

@@ -197,6 +197,8 @@ static uint64_t wanted_features(const struct kt_options *options)
 		const struct kt_rule *rule = &options->rules[i];
 
 		features |= KUTAP_FEATURE_TRIGGERS;
+		if (rule->trigger.watch >= KUTAP_WATCH_BLOCKED || rule->is_any_call)
+			features |= KUTAP_FEATURE_STALL_WATCHES;
 		if (kt_rule_has_pattern(rule))
 			features |= KUTAP_FEATURE_COMM_PATTERNS;
 		if (rule->cgroup_path && !rule->trigger.cgroup_id)
@@ -211,6 +213,8 @@ static const char *feature_name(uint64_t features)
 		return "snapshot mode";
 	if (features & KUTAP_FEATURE_TRIGGERS)
 		return "triggers";
+	if (features & KUTAP_FEATURE_STALL_WATCHES)
+		return "the triggers request>, blocked>, oncpu> and syscall:*";
 	return features & KUTAP_FEATURE_COMM_PATTERNS
 		       ? "patterns for comm="
 		       : "triggers on a cgroup that is yet to be made";
@@ -297,7 +301,9 @@ static int configure(struct module *module, const struct kt_options *options,
 	void *status;
 
 	memcpy(config.packet_mask, options->packet_mask, sizeof(config.packet_mask));
-	config.features |= module->query.features & KUTAP_FEATURE_CGROUP_PATHS;
+	config.features |=
+		module->query.features & (KUTAP_FEATURE_CGROUP_PATHS | KUTAP_FEATURE_STALL_ENDS);
+	module->source.reports_stall_ends = config.features & KUTAP_FEATURE_STALL_ENDS;
 	module->source.pins_cgroup_ids = !(config.features & KUTAP_FEATURE_CGROUP_PATHS);
 	module->source.unknown_hooks = ~module->query.known_hooks;
 	module->ring_blocks = options->ring_blocks;
@@ -322,7 +328,12 @@ static int add_triggers(struct kt_source *source, const struct kt_options *optio
 	for (size_t i = 0; i < options->rule_count; i++) {
 		struct kutap_ioc_trigger trigger = options->rules[i].trigger;
 		const char *path = options->rules[i].cgroup_path;
+		struct kt_call_set waiting_calls;
 
+		if (options->rules[i].is_any_call) {
+			kt_waiting_calls_get(&waiting_calls);
+			trigger.waiting_calls = (uintptr_t)waiting_calls.words;
+		}
 		if (path && *path && !source->pins_cgroup_ids) {
 			trigger.cgroup_id = kt_cgroup_id("/");
 			trigger.cgroup_path = (uintptr_t)path;

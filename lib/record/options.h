@@ -16,6 +16,7 @@ struct kt_rule {
 	int64_t threshold_ns;
 	uint64_t hooks; /* that it needs */
 	char *cgroup_path; /* from the hierarchy's root, such as "a/b"; NULL without that filter */
+	bool is_any_call; /* syscall:* */
 	const char *warning; /* about a likely mistake in the rule, or NULL */
 	struct kutap_ioc_trigger trigger; /* without its times, which are in a source's ticks */
 };
@@ -52,6 +53,19 @@ bool kt_comm_matches(const char *pattern, const char *name);
 bool kt_rule_covers_cgroup(const struct kt_rule *rule, const char *path);
 /* Why some rules may never fire, a line for each reason. The caller frees it; NULL if none. */
 char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids);
+
+/* A bit for each system call's slot, as kutap_ioc_trigger's waiting_calls has them. */
+struct kt_call_set {
+	uint64_t words[(KUTAP_SLOT_NONE + 1) / 64];
+};
+
+static inline bool kt_call_set_has(const struct kt_call_set *set, uint32_t slot)
+{
+	return set->words[slot / 64] >> slot % 64 & 1;
+}
+
+/* The calls whose interruptible sleeps are no stall to `syscall:*`. */
+void kt_waiting_calls_get(struct kt_call_set *set);
 
 /* KUTAP_SLOT_NONE if this machine has no such call. */
 uint32_t kt_syscall_slot_named(const char *name, bool compat);

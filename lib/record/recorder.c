@@ -303,23 +303,6 @@ int kt_recorder_collect(struct kutap_recorder *recorder, struct kutap_error *err
 	return err;
 }
 
-/* A firing that does not fit counts as suppressed: left in the source, it would wake us. */
-static void take_firings(struct kutap_recorder *recorder)
-{
-	struct kt_source *source = recorder->source;
-	struct kutap_ioc_firing firing;
-
-	for (size_t i = 0; i < recorder->options.rule_count; i++) {
-		if (!source->operations->take_firing(source, &firing))
-			return;
-		recorder->status.suppressed_firings += firing.suppressed;
-		if (recorder->firing_count < ARRAY_SIZE(recorder->firings))
-			recorder->firings[recorder->firing_count++] = firing;
-		else
-			recorder->status.suppressed_firings++;
-	}
-}
-
 static bool rings_are_filling(const struct kutap_recorder *recorder)
 {
 	for (size_t i = 0; i < recorder->rings.count; i++) {
@@ -335,7 +318,7 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 {
 	struct epoll_event events[2 + KT_MAX_PROVIDERS];
 	int count = epoll_wait(recorder->epoll_fd, events, ARRAY_SIZE(events), 0);
-	bool rings_are_due = false;
+	bool rings_are_due = false, has_fired;
 	uint64_t expiries;
 	int err;
 
@@ -350,37 +333,15 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 	if (read(recorder->timer_fd, &expiries, sizeof(expiries)) < 0 && errno != EAGAIN)
 		return kt_fail_errno(error, "cannot read the recorder's timer");
 	err = kt_recorder_collect(recorder, error);
-	take_firings(recorder);
+	has_fired = kt_firings_take(recorder) || recorder->firings.count;
 	if (err || recorder->stream || recorder->live)
 		return err ?: kt_stream_drain(recorder, error);
-	if (!(recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS) &&
-	    !recorder->firing_count && rings_are_filling(recorder))
+	if (!(recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS) && !has_fired &&
+	    rings_are_filling(recorder))
 		return kt_fail(error, -ENOBUFS,
 			       "the rings are filling and nothing reads them: stream them, open a "
 			       "cursor, or set KUTAP_RECORDER_SNAPSHOTS");
 	return 0;
-}
-
-const struct kutap_firing *kutap_recorder_next_firing(struct kutap_recorder *recorder)
-{
-	const struct kutap_ioc_firing *oldest = recorder->firings;
-	const struct kt_source *source = recorder->source;
-
-	if (!recorder->firing_count)
-		return NULL;
-	kt_text_plain(recorder->firing_thread, oldest->comm, sizeof(oldest->comm));
-	recorder->firing = (struct kutap_firing){
-		.rule = recorder->options.rules[oldest->trigger % KUTAP_MAX_TRIGGERS].text,
-		.thread_name = recorder->firing_thread,
-		.start_ns = kt_source_ns(source, oldest->start_ticks - recorder->start.ticks),
-		.dur_ns = kt_source_ns(source, oldest->end_ticks - oldest->start_ticks),
-		.tid = oldest->tid,
-		.pid = oldest->pid,
-		.uid = oldest->uid,
-		.unfinished = oldest->flags & KUTAP_FIRING_UNFINISHED,
-	};
-	memmove(recorder->firings, oldest + 1, --recorder->firing_count * sizeof(*oldest));
-	return &recorder->firing;
 }
 
 const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder)
@@ -398,10 +359,16 @@ const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder
 	status->hooks = recorder->hooks;
 	status->missing_hooks = recorder->notable_missing_hooks;
 	status->clock_unstable = source->warnings & KUTAP_WARNING_CLOCK_UNSTABLE;
+	status->reports_stall_ends = source->reports_stall_ends;
+	status->ring_span_ns = INT64_MAX;
 	status->events = status->lost_events = status->cpu_count = 0;
 	for (size_t i = 0; i < recorder->rings.count; i++) {
 		const struct kt_ring *ring = &recorder->rings.all[i];
+		uint64_t span_ticks = kt_ring_span_ticks(ring, recorder->latest.ticks);
 
+		if (span_ticks)
+			status->ring_span_ns =
+				MIN(status->ring_span_ns, kt_source_ns(source, span_ticks));
 		status->events += kt_ring_events(ring);
 		status->lost_events += kt_ring_lost_events(ring);
 		status->cpu_count += ring->stream == KT_STREAM_ENTRIES;

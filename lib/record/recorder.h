@@ -13,6 +13,13 @@
 struct kt_stream_out;
 struct kt_live;
 
+struct kt_firing_queue {
+	struct kutap_ioc_firing all[2 * KUTAP_MAX_TRIGGERS]; /* oldest first */
+	size_t count;
+	struct kutap_firing taken; /* the last that the caller took */
+	char thread_name[KT_PLAIN_BYTES(KUTAP_COMM_BYTES)];
+};
+
 struct kutap_recorder {
 	struct kt_options options;
 	struct kt_source *source;
@@ -47,11 +54,8 @@ struct kutap_recorder {
 	char notable_missing_hooks[KT_HOOK_LIST_BYTES]; /* requested, or usual for this source */
 	struct kutap_error module_refusal;
 
-	/* A trigger's firing waits in the source until its place here is free. */
-	struct kutap_ioc_firing firings[KUTAP_MAX_TRIGGERS];
-	size_t firing_count;
-	struct kutap_firing firing;
-	char firing_thread[KT_PLAIN_BYTES(KUTAP_COMM_BYTES)];
+	struct kt_firing_queue firings;
+	struct kt_firing_queue stall_ends;
 };
 
 /* Brings `latest` up to date. */
@@ -84,6 +88,11 @@ int kt_thread_list_describe(struct kutap_recorder *recorder, struct kt_thread_li
 int kt_thread_list_put(const struct kt_thread_list *list, const struct kt_name_sink *sink,
 		       struct kutap_error *error);
 void kt_thread_list_free(struct kt_thread_list *list);
+
+/* firings.c */
+
+/* Queues what the source has. Returns whether there was anything. */
+bool kt_firings_take(struct kutap_recorder *recorder);
 
 /* syscall_names.c */
 int kt_syscalls_put_names(const struct kt_name_sink *sink, struct kutap_error *error);

@@ -151,6 +151,19 @@ bool kt_ring_describe(const struct kt_ring *ring, uint64_t sequence, uint64_t he
 	return is_intact(block, sequence);
 }
 
+uint64_t kt_ring_span_ticks(const struct kt_ring *ring, uint64_t now_ticks)
+{
+	/* A long time on any clock, yet small enough to be multiplied by a ring's length. */
+	const uint64_t max_block_ticks = UINT64_C(1) << 36;
+	uint64_t head = kt_ring_head(ring), blocks = MIN(head, ring->length / 8 + 2);
+	struct kt_block_info info;
+
+	if (!head || !kt_ring_describe(ring, head - blocks + 1, head, &info) ||
+	    info.start_ticks >= now_ticks)
+		return 0;
+	return MIN((now_ticks - info.start_ticks) / blocks, max_block_ticks) * (ring->length - 1);
+}
+
 bool kt_ring_copy(const struct kt_ring *ring, const struct kt_block_info *info, uint64_t *words)
 {
 	const struct kutap_block *block = block_numbered(ring, info->sequence);

@@ -83,6 +83,9 @@ int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_fragment_fn *on_f
 /* The earliest time that an untaken entry may have, or 0 if that is not known. */
 uint64_t kt_ring_untaken_ticks(const struct kt_ring *ring);
 
+/* About how long the ring takes to wrap, at its recent rate; 0 if that is not known. */
+uint64_t kt_ring_span_ticks(const struct kt_ring *ring, uint64_t now_ticks);
+
 uint64_t kt_ring_events(const struct kt_ring *ring);
 uint64_t kt_ring_lost_events(const struct kt_ring *ring);
 /* Counts events in [from, to). It reads in place, so it suits only the newest blocks. */

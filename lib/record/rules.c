@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Trigger rules: KIND[:NAME][>DURATION][,comm=NAME][,cgroup=PATH] */
+/* Trigger rules: KIND[:NAME][>DURATION][,comm=NAME][,cgroup=PATH][,port=N[,N]...] */
 #include <ctype.h>
 #include <fnmatch.h>
 #include <libgen.h>
@@ -15,6 +15,7 @@
 
 #define MAX_THRESHOLD_NS (INT64_C(24) * 3600 * NS_PER_S)
 #define BLANKS " \t"
+#define DIGITS "0123456789"
 #define WILDCARDS "*?["
 #define COMM_LENGTH (KUTAP_COMM_BYTES - 1)
 
@@ -22,13 +23,32 @@ static const struct kind {
 	const char *word;
 	const char *example;
 	uint32_t watch;
-	uint32_t hook;
+	uint64_t hooks;
+	bool has_name;
 } kinds[] = {
-	{ "runqueue", "runqueue>20ms", KUTAP_WATCH_RUNQUEUE, KUTAP_HOOK_WAKEUP },
-	{ "syscall", "syscall:fsync>50ms", KUTAP_WATCH_SYSCALL, KUTAP_HOOK_SYSCALL },
-	{ "interval", "interval:request>100ms", KUTAP_WATCH_INTERVAL, KUTAP_HOOK_MARK },
-	{ "mark", "mark:timeout", KUTAP_WATCH_MARK, KUTAP_HOOK_MARK },
+	{ "runqueue", "runqueue>20ms", KUTAP_WATCH_RUNQUEUE, KUTAP_HOOK_BIT(WAKEUP) },
+	{ "request", "request>100ms,port=80", KUTAP_WATCH_REQUEST,
+	  KUTAP_HOOK_BIT(SOCKET) | KUTAP_HOOK_BIT(SYSCALL) },
+	{ "blocked", "blocked>200ms", KUTAP_WATCH_BLOCKED, KUTAP_HOOK_BIT(WAKEUP) },
+	{ "oncpu", "oncpu>500ms", KUTAP_WATCH_ONCPU, KUTAP_HOOK_BIT(SWITCH) },
+	{ "syscall", "syscall:fsync>50ms", KUTAP_WATCH_SYSCALL, KUTAP_HOOK_BIT(SYSCALL), true },
+	{ "interval", "interval:request>100ms", KUTAP_WATCH_INTERVAL, KUTAP_HOOK_BIT(MARK), true },
+	{ "mark", "mark:timeout", KUTAP_WATCH_MARK, KUTAP_HOOK_BIT(MARK), true },
 };
+
+/*
+ * The calls in which a thread waits for work, for input or for time to pass. `syscall:*` ignores one
+ * once it has slept interruptibly. docs/triggers.md lists them.
+ */
+static const char waiting_calls[] =
+	"select _newselect pselect6 pselect6_time64 poll ppoll ppoll_time64 "
+	"epoll_wait epoll_pwait epoll_pwait2 io_getevents io_pgetevents io_pgetevents_time64 "
+	"io_uring_enter accept accept4 read readv preadv2 recv recvfrom recvmsg recvmmsg "
+	"recvmmsg_time64 socketcall splice tee vmsplice ioctl syslog "
+	"futex futex_time64 futex_wait futex_waitv ipc semop semtimedop semtimedop_time64 msgrcv "
+	"mq_timedreceive mq_timedreceive_time64 "
+	"nanosleep clock_nanosleep clock_nanosleep_time64 restart_syscall pause sigsuspend "
+	"rt_sigsuspend rt_sigtimedwait rt_sigtimedwait_time64 wait4 waitid waitpid";
 
 #define refuse(rule, error, format, ...) \
 	kt_fail(error, -EINVAL, "in the trigger '%.120s': " format, (rule)->text, ##__VA_ARGS__)
@@ -98,6 +118,15 @@ static bool has_later_word(const char *text, const char *word, char end)
 	return false;
 }
 
+static int check_commas(struct kt_rule *rule, const char *text, struct kutap_error *error)
+{
+	if (has_later_word(text, "comm", '=') || has_later_word(text, "cgroup", '='))
+		return refuse(rule, error, "put a comma before each comm= and cgroup=");
+	if (rule->trigger.watch == KUTAP_WATCH_REQUEST && has_later_word(text, "port", '='))
+		return refuse(rule, error, "put a comma before port=");
+	return 0;
+}
+
 /* Strips a name's quotes. An unquoted name must not contain what looks like more of the rule. */
 static int unquote(struct kt_rule *rule, char **text, struct kutap_error *error)
 {
@@ -114,12 +143,10 @@ static int unquote(struct kt_rule *rule, char **text, struct kutap_error *error)
 		*text = name + 1;
 		return 0;
 	}
-	if (has_later_word(name, "comm", '=') || has_later_word(name, "cgroup", '='))
-		return refuse(rule, error, "put a comma before each comm= and cgroup=");
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (has_later_word(name, kinds[i].word, ':'))
+		if (kinds[i].has_name && has_later_word(name, kinds[i].word, ':'))
 			return refuse(rule, error, "give each rule as a trigger of its own");
-	return check_characters(rule, name, error);
+	return check_commas(rule, name, error) ?: check_characters(rule, name, error);
 }
 
 static const char *label_warning(const char *label)
@@ -131,6 +158,20 @@ static const char *label_warning(const char *label)
 	return NULL;
 }
 
+static int parse_call(struct kt_rule *rule, const char *name, struct kutap_error *error)
+{
+	struct kutap_ioc_trigger *trigger = &rule->trigger;
+
+	rule->is_any_call = strcmp(name, "*") == 0;
+	trigger->slots[0] = kt_syscall_slot_named(name, false);
+	trigger->slots[1] = kt_syscall_slot_named(name, true);
+	if (rule->is_any_call || trigger->slots[0] != KUTAP_SLOT_NONE ||
+	    trigger->slots[1] != KUTAP_SLOT_NONE)
+		return 0;
+	return refuse(rule, error, "this machine has no system call '%.64s'%s", name,
+		      strpbrk(name, WILDCARDS "|") ? "; give one name, or * alone for any" : "");
+}
+
 static int parse_name(struct kt_rule *rule, char *text, struct kutap_error *error)
 {
 	struct kutap_ioc_trigger *trigger = &rule->trigger;
@@ -139,13 +180,8 @@ static int parse_name(struct kt_rule *rule, char *text, struct kutap_error *erro
 
 	if (err)
 		return err;
-	if (trigger->watch == KUTAP_WATCH_SYSCALL) {
-		trigger->slots[0] = kt_syscall_slot_named(name, false);
-		trigger->slots[1] = kt_syscall_slot_named(name, true);
-		if (trigger->slots[0] == KUTAP_SLOT_NONE && trigger->slots[1] == KUTAP_SLOT_NONE)
-			return refuse(rule, error, "this machine has no system call '%.64s'", name);
-		return 0;
-	}
+	if (trigger->watch == KUTAP_WATCH_SYSCALL)
+		return parse_call(rule, name, error);
 	if (name[0] == '/')
 		return refuse(rule, error, "give the label without its '/'");
 	if (strlen(name) > sizeof(trigger->label))
@@ -158,9 +194,12 @@ static int parse_name(struct kt_rule *rule, char *text, struct kutap_error *erro
 
 static int parse_threshold(struct kt_rule *rule, const char *text, struct kutap_error *error)
 {
-	const char *unit = text + strspn(text, "0123456789." BLANKS);
+	const char *unit = text + strspn(text, DIGITS "." BLANKS);
 	struct kutap_error cause;
+	int err = check_commas(rule, text, error);
 
+	if (err)
+		return err;
 	if (kutap_parse_duration(text, &rule->threshold_ns, &cause))
 		return refuse(rule, error, "%.300s", cause.message);
 	if (rule->threshold_ns <= 0 || rule->threshold_ns > MAX_THRESHOLD_NS)
@@ -182,12 +221,13 @@ static int parse_condition(struct kt_rule *rule, char *text, struct kutap_error 
 	text = trimmed(text);
 	while (strcmp(kind->word, text) != 0)
 		if (++kind == kinds + ARRAY_SIZE(kinds))
-			return refuse(rule, error, "write it like %s, %s, %s or %s",
+			return refuse(rule, error, "write it like %s, %s, %s, %s, %s, %s or %s",
 				      kinds[0].example, kinds[1].example, kinds[2].example,
-				      kinds[3].example);
+				      kinds[3].example, kinds[4].example, kinds[5].example,
+				      kinds[6].example);
 	rule->trigger.watch = kind->watch;
-	rule->hooks = KUTAP_BIT(kind->hook);
-	if ((kind->watch == KUTAP_WATCH_RUNQUEUE ? name != NULL : !name || !*name) ||
+	rule->hooks = kind->hooks;
+	if ((kind->has_name ? !name || !*name : name != NULL) ||
 	    (kind->watch == KUTAP_WATCH_MARK) != !threshold)
 		return refuse(rule, error, "write it like '%s', in quotes for the shell's sake",
 			      kind->example);
@@ -266,16 +306,55 @@ static int parse_cgroup(struct kt_rule *rule, const char *path, struct kutap_err
 					       : "give a cgroup v2 path, as in /proc/PID/cgroup");
 }
 
-static int parse_filter(struct kt_rule *rule, char *text, struct kutap_error *error)
+static int parse_port(struct kt_rule *rule, char *text, struct kutap_error *error)
 {
-	char *value = cut(strchr(text, '='));
+	__u16 *ports = rule->trigger.ports;
+	unsigned long port = strtoul(text, NULL, 10);
+	size_t count = 0;
+
+	if (rule->trigger.watch != KUTAP_WATCH_REQUEST)
+		return refuse(rule, error, "only a request> rule takes port=");
+	if (text[strspn(text, DIGITS)] || !port || port > UINT16_MAX)
+		return refuse(rule, error,
+			      "'%.64s' is no port: give numbers from 1 to 65535, like port=80,443",
+			      text);
+	while (count < KUTAP_TRIGGER_PORTS && ports[count] && ports[count] != port)
+		count++;
+	if (count == KUTAP_TRIGGER_PORTS)
+		return refuse(rule, error, "a rule has at most %d ports: add another rule",
+			      KUTAP_TRIGGER_PORTS);
+	ports[count] = port;
+	return 0;
+}
+
+/* In `port=80,443`, the second number is a part of its own. */
+static int parse_ports(struct kt_rule *rule, char *first, char **rest, struct kutap_error *error)
+{
+	int err = unquote(rule, &first, error);
+
+	while (!err && first)
+		err = parse_port(rule, trimmed(strsep(&first, ",")), error);
+	while (!err && *rest && isdigit((unsigned char)**rest)) {
+		char *next = next_part(rest);
+
+		err = check_commas(rule, next, error) ?: parse_port(rule, trimmed(next), error);
+	}
+	return err;
+}
+
+static int parse_filter(struct kt_rule *rule, char **rest, struct kutap_error *error)
+{
+	char *text = next_part(rest), *value = cut(strchr(text, '='));
 	const char *key = value && *value ? trimmed(text) : "";
 
 	if (strcmp(key, "comm") == 0 && !*rule->trigger.comm)
 		return unquote(rule, &value, error) ?: parse_comm(rule, value, error);
 	if (strcmp(key, "cgroup") == 0 && !rule->cgroup_path)
 		return unquote(rule, &value, error) ?: parse_cgroup(rule, value, error);
-	return refuse(rule, error, "only comm=NAME and cgroup=PATH may follow, once each");
+	if (strcmp(key, "port") == 0)
+		return parse_ports(rule, value, rest, error);
+	return refuse(rule, error, "only %scomm=NAME and cgroup=PATH may follow, once each",
+		      rule->trigger.watch == KUTAP_WATCH_REQUEST ? "port=N, " : "");
 }
 
 int kt_rule_parse(const char *text, struct kt_rule *rule, struct kutap_error *error)
@@ -289,7 +368,7 @@ int kt_rule_parse(const char *text, struct kt_rule *rule, struct kutap_error *er
 	else
 		err = kt_no_memory(error);
 	while (!err && rest)
-		err = parse_filter(rule, next_part(&rest), error);
+		err = parse_filter(rule, &rest, error);
 	free(copy);
 	return err;
 }
@@ -298,6 +377,21 @@ void kt_rule_free(struct kt_rule *rule)
 {
 	free(rule->text);
 	free(rule->cgroup_path);
+}
+
+void kt_waiting_calls_get(struct kt_call_set *set)
+{
+	char names[sizeof(waiting_calls)], *rest = strcpy(names, waiting_calls);
+
+	*set = (struct kt_call_set){ 0 };
+	for (const char *name; (name = strsep(&rest, " "));) {
+		for (int compat = 0; compat < 2; compat++) {
+			uint32_t slot = kt_syscall_slot_named(name, compat);
+
+			if (slot != KUTAP_SLOT_NONE)
+				set->words[slot / 64] |= KUTAP_BIT(slot % 64);
+		}
+	}
 }
 
 bool kt_rule_has_pattern(const struct kt_rule *rule)

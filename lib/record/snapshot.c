@@ -3,7 +3,6 @@
 #include "record/snapshot.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
@@ -17,6 +16,7 @@
 #include "base/abi.h"
 #include "base/error.h"
 #include "format/codec.h"
+#include "format/firing.h"
 #include "record/system.h"
 
 /* Bounds how many blocks a reader of the file must keep track of. */
@@ -142,7 +142,7 @@ static int put_names(const struct kutap_snapshot *snapshot, struct kt_writer *wr
 	const struct kutap_recorder *recorder = snapshot->recorder;
 	const struct kutap_firing *firing = &snapshot->firing;
 	int64_t offset_ns = kt_source_ns(recorder->source, start->ticks - recorder->start.ticks);
-	char text[128];
+	char text[KT_FIRING_FACT_BYTES];
 	int err = 0;
 
 	for (size_t i = 0; i < snapshot->name_count && !err; i++) {
@@ -150,12 +150,9 @@ static int put_names(const struct kutap_snapshot *snapshot, struct kt_writer *wr
 
 		err = kt_writer_name(writer, name->kind, name->scope, name->id, name->text, error);
 	}
-	if (!err && snapshot->has_firing) {
-		snprintf(text, sizeof(text), "%" PRId64 " %" PRId64 " %u %u %u %u",
-			 firing->start_ns - offset_ns, firing->dur_ns, firing->tid, firing->pid,
-			 firing->uid, firing->unfinished);
-		err = kt_writer_name(writer, KT_NAME_FACT, 0, KT_FACT_FIRING, text, error);
-	}
+	if (!err && snapshot->has_firing)
+		err = kt_writer_name(writer, KT_NAME_FACT, 0, KT_FACT_FIRING,
+				     kt_firing_fact(firing, offset_ns, text), error);
 	if (!err && snapshot->result.left_out_bytes) {
 		snprintf(
 			text, sizeof(text),

@@ -68,6 +68,7 @@ struct kt_source {
 	int fd; /* readable when collecting is due */
 	bool is_timed; /* fd is readable periodically, not only when a ring is filling */
 	bool pins_cgroup_ids; /* its triggers do not follow a cgroup that is made again */
+	bool reports_stall_ends;
 	uint32_t kind; /* enum kutap_source */
 	uint32_t clock_shift;
 	uint64_t clock_hz;

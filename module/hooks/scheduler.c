@@ -51,6 +51,12 @@ static noinline void restore_inner_frames(struct kutap_writer *writer, struct ku
 	thread->has_inner_frames = 0;
 }
 
+static noinline void release_slot(struct kutap_writer *writer, u64 now)
+{
+	kutap_time_death(writer, now);
+	kutap_threads_release(writer->thread);
+}
+
 static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 state)
 {
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
@@ -62,7 +68,7 @@ static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 
 	if (state == KUTAP_TASK_SLEEPING && is_futex(slot))
 		emit_futex(writer, now, slot);
 	else if (unlikely(state == KUTAP_TASK_DEAD))
-		return kutap_threads_release(thread);
+		return release_slot(writer, now);
 	else if (unlikely(state == KUTAP_TASK_STOPPED))
 		emit_if_frozen(writer, now);
 	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT] | writer->frames[KUTAP_LEVEL_SOFTIRQ]))
@@ -81,22 +87,6 @@ static __always_inline struct kutap_thread *sched_in(struct kutap_writer *writer
 	if (unlikely(!thread->saved))
 		thread->call = kutap_guess_syscall(writer, task, !task->nvcsw && !task->nivcsw);
 	return thread;
-}
-
-static noinline void time_runqueue(struct kutap_writer *writer, struct kutap_thread *out, u32 state,
-				   struct task_struct *next, u64 now)
-{
-	struct kutap_thread *in = writer->thread;
-	u64 start_ticks = in->ready_ticks;
-
-	/* A dead thread's slot may be reused by now, and prev and next may share the fallback. */
-	if (state != KUTAP_TASK_DEAD && out != &writer->fallback)
-		WRITE_ONCE(out->ready_ticks, state == KUTAP_TASK_RUNNABLE ? now : 0);
-	WRITE_ONCE(in->ready_ticks, 0);
-	if (kutap_may_be_stall(&writer->recording->triggers, KUTAP_WATCH_RUNQUEUE, start_ticks,
-			       now))
-		kutap_triggers_check_stall(writer->recording, KUTAP_WATCH_RUNQUEUE, 0, next,
-					   start_ticks, now);
 }
 
 /* Interrupts are off already, and `current` is still prev. */
@@ -135,7 +125,7 @@ static __always_inline void record_switch(void *data, u32 state, struct task_str
 			kutap_emit_state(writer, now, next);
 	}
 	if (unlikely(writer->times_runqueue))
-		time_runqueue(writer, out, state, next, now);
+		kutap_time_switch(writer, out, state, next, now);
 }
 
 static void on_switch(void *data, bool preempted, struct task_struct *prev,
@@ -161,13 +151,8 @@ static void on_waking(void *data, struct task_struct *task)
 static void on_queued(void *data, struct task_struct *task)
 {
 	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
-	struct kutap_thread *thread = NULL;
 
-	/* A running thread's slot belongs to its CPU, which may be in kutap_sync_current(). */
-	if (task->pid && !kutap_task_is_on_cpu(task))
-		thread = kutap_threads_get(&ctx.writer->threads, task);
-	if (thread && !thread->ready_ticks)
-		WRITE_ONCE(thread->ready_ticks, ctx.now);
+	kutap_time_wakeup(ctx.writer, task, ctx.now);
 	kutap_writer_end(ctx);
 }
 
@@ -215,9 +200,10 @@ static void on_cgroup_move(void *data, struct cgroup *cgroup, const char *path,
 	update_attributes(data);
 }
 
-static bool times_runqueue(const struct kutap_recording *recording)
+static bool times_wakeups(const struct kutap_recording *recording)
 {
-	return kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE);
+	return kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE) ||
+	       kutap_watches(&recording->triggers, KUTAP_WATCH_BLOCKED);
 }
 
 static int attach_futex(struct kutap_recording *recording, enum kutap_hook_bit bit)
@@ -232,8 +218,8 @@ static const struct kutap_probe switch_probes[] = {
 	KUTAP_PROBE(hrtimer_expire_entry, on_hrtimer, .optional = true),
 	KUTAP_PROBE(hrtimer_expire_entry, on_older_hrtimer, .optional = true),
 	KUTAP_PROBE(cgroup_attach_task, on_cgroup_move, .optional = true),
-	KUTAP_PROBE(sched_wakeup, on_queued, .applies = times_runqueue, .optional = true),
-	KUTAP_PROBE(sched_wakeup_new, on_queued, .applies = times_runqueue, .optional = true),
+	KUTAP_PROBE(sched_wakeup, on_queued, .applies = times_wakeups, .optional = true),
+	KUTAP_PROBE(sched_wakeup_new, on_queued, .applies = times_wakeups, .optional = true),
 	{}
 };
 

@@ -321,6 +321,9 @@ enum kutap_hook_bit {
 #define KUTAP_FEATURE_THREAD_STATES 8 /* likewise KUTAP_IOC_THREAD_STATES */
 #define KUTAP_FEATURE_COMM_PATTERNS 0x10 /* a trigger's comm also matches as a glob(7) pattern */
 #define KUTAP_FEATURE_CGROUP_PATHS 0x20 /* a trigger may have a cgroup_path */
+#define KUTAP_FEATURE_STALL_ENDS 0x40 /* TAKE_FIRING also gives KUTAP_FIRING_STALL_END */
+/* The watches from BLOCKED to REQUEST, and waiting_calls, are there; CONFIGURE need not ask. */
+#define KUTAP_FEATURE_STALL_WATCHES 0x80
 
 struct kutap_ioc_query {
 	char version[32];
@@ -407,6 +410,11 @@ struct kutap_ioc_hold {
 #define KUTAP_WATCH_SYSCALL 2
 #define KUTAP_WATCH_INTERVAL 3
 #define KUTAP_WATCH_MARK 4
+#define KUTAP_WATCH_BLOCKED 5 /* one uninterruptible sleep of a user thread */
+#define KUTAP_WATCH_ONCPU 6 /* a thread's CPU time since it last slept */
+#define KUTAP_WATCH_REQUEST 7 /* on an accepted stream socket; it needs KUTAP_HOOK_SOCKET */
+
+#define KUTAP_TRIGGER_PORTS 4
 
 /* Before the first START. Triggers are numbered from 0 in the order of adding. */
 struct kutap_ioc_trigger {
@@ -419,10 +427,22 @@ struct kutap_ioc_trigger {
 	char label[KUTAP_MARK_LABEL_BYTES];
 	/* 0, or the address of a string such as "a/b": whichever cgroup is there, below cgroup_id. */
 	__u64 cgroup_path;
-	__u64 reserved[3];
+	/*
+	 * 0, or the address of 16 words with a bit for each slot. The trigger then watches every
+	 * system call, except one of these that has slept interruptibly. All triggers share the set.
+	 */
+	__u64 waiting_calls;
+	__u16 ports[KUTAP_TRIGGER_PORTS]; /* a request's local TCP port, or all 0 for any request */
+	__u64 reserved[1];
 };
 
 #define KUTAP_FIRING_UNFINISHED 1 /* the stall was still going on */
+/*
+ * No firing, but the end of the stall of an earlier, unfinished one. With UNFINISHED the end was
+ * not seen, and end_ticks is when the stall last was. A trigger follows only its latest stalls.
+ */
+#define KUTAP_FIRING_STALL_END 2
+#define KUTAP_FOLLOWED_STALLS 8
 
 /* EAGAIN when no trigger has fired. Each trigger holds one firing until it is taken. */
 struct kutap_ioc_firing {
@@ -436,7 +456,8 @@ struct kutap_ioc_firing {
 	__u64 end_ticks;
 	__u64 suppressed; /* firings of this trigger since its last, during the cool-down */
 	char comm[KUTAP_COMM_BYTES];
-	__u64 reserved[4];
+	__u64 port; /* of a request over TCP, whose tid is 0 if its reader is not known */
+	__u64 reserved[3];
 };
 
 /* A thread that is on no CPU. */
@@ -497,6 +518,17 @@ static inline __u32 kutap_slot_event(__u32 slot)
 static inline __u32 kutap_event_slot(__u32 event)
 {
 	return (event & 0x1ff) | (event & 0x400) >> 1;
+}
+
+/* The port is 0 for anything other than a request over TCP. */
+static inline int kutap_trigger_has_port(const struct kutap_ioc_trigger *trigger, __u16 port)
+{
+	int i;
+
+	for (i = 0; i < KUTAP_TRIGGER_PORTS && trigger->ports[i]; i++)
+		if (trigger->ports[i] == port)
+			return 1;
+	return !i;
 }
 
 static inline int kutap_result_merges(__s64 result)

@@ -15,7 +15,7 @@ static void choose_shade(struct kutap_picture *picture)
 	if (options->shade_to_ns > options->shade_from_ns) {
 		kr_append(picture->shade_label, "%s", options->shade_label ?: "");
 	} else if (firing && firing->dur_ns > 0 &&
-		   !__builtin_add_overflow(firing->start_ns, firing->dur_ns,
+		   !__builtin_add_overflow(firing->start_ns, kutap_firing_dur_ns(firing),
 					   &options->shade_to_ns)) {
 		options->shade_from_ns = firing->start_ns;
 		kr_append(picture->shade_label, "%s set off %s", firing->thread_name, firing->rule);

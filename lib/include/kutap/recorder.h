@@ -53,6 +53,10 @@ struct kutap_status {
 	int32_t limit; /* -EFBIG or -ENOSPC once the stream has had to end early, else 0 */
 	uint32_t reserved;
 	const char *trigger_warnings; /* why some may never fire, a line for each reason; or NULL */
+	/* About how long the busiest ring takes to wrap, at its recent rate; INT64_MAX before a start. */
+	int64_t ring_span_ns;
+	uint32_t reports_stall_ends; /* zero if the loaded module is too old for that */
+	uint32_t padding;
 };
 
 /*
@@ -98,6 +102,14 @@ KUTAP_API const struct kutap_status *kutap_recorder_status(struct kutap_recorder
  * until the recorder is closed.
  */
 KUTAP_API const struct kutap_firing *kutap_recorder_next_firing(struct kutap_recorder *recorder);
+
+/*
+ * Likewise takes the oldest end of a stall that fired unfinished, or gives NULL. It is that firing
+ * again, with the stall's whole length as dur_ns and total_ns. If the end was not seen, as after a
+ * stop, it is still unfinished, and dur_ns is the least that the stall lasted. Take firings first.
+ * Only the latest 32 ends are kept.
+ */
+KUTAP_API const struct kutap_firing *kutap_recorder_next_stall_end(struct kutap_recorder *recorder);
 
 struct kutap_snapshot_result {
 	size_t size;

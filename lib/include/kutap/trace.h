@@ -49,6 +49,17 @@ struct kutap_thread {
 	uint32_t reserved;
 };
 
+enum kutap_trigger_kind {
+	KUTAP_TRIGGER_UNKNOWN, /* in a snapshot by an older release */
+	KUTAP_TRIGGER_RUNQUEUE,
+	KUTAP_TRIGGER_SYSCALL,
+	KUTAP_TRIGGER_INTERVAL,
+	KUTAP_TRIGGER_MARK,
+	KUTAP_TRIGGER_BLOCKED,
+	KUTAP_TRIGGER_ONCPU,
+	KUTAP_TRIGGER_REQUEST, /* the thread is its likely reader; the tid is 0 if none is known */
+};
+
 /* What made the recorder take a snapshot. It never grows, so a copy may be handed back. */
 struct kutap_firing {
 	const char *rule; /* as it was given */
@@ -59,8 +70,17 @@ struct kutap_firing {
 	uint32_t pid;
 	uint32_t uid;
 	uint32_t unfinished; /* nonzero if the stall was still going on */
-	uint64_t reserved[4];
+	uint32_t kind; /* enum kutap_trigger_kind */
+	uint32_t port; /* the local one of a request over TCP, or 0 */
+	int64_t total_ns; /* the stall's whole length, or 0 if its end has not been seen */
+	uint64_t reserved[2];
 };
+
+/* As much of the stall's length as is known. */
+static inline int64_t kutap_firing_dur_ns(const struct kutap_firing *firing)
+{
+	return firing->total_ns > firing->dur_ns ? firing->total_ns : firing->dur_ns;
+}
 
 /* The recording machine's wall clock was set. Times in the trace, and durations, do not jump. */
 struct kutap_clock_step {
@@ -157,5 +177,8 @@ KUTAP_API int kutap_trace_parse_time(const struct kutap_trace *trace, const char
 
 /* "module", "tracefs", "kutrace" or "auto"; "unknown" for a later release's. */
 KUTAP_API const char *kutap_source_name(uint32_t source);
+
+/* The word that begins such a rule, or "unknown". */
+KUTAP_API const char *kutap_trigger_kind_name(uint32_t kind);
 
 #endif

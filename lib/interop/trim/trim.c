@@ -13,6 +13,7 @@
 #include "interop/trim/redact.h"
 #include "interop/window.h"
 #include "format/builder.h"
+#include "format/firing.h"
 #include "format/encoder.h"
 #include "format/thread_states.h"
 
@@ -148,7 +149,7 @@ static int put_name(struct trim *trim, const struct kt_name *name)
 {
 	const struct kutap_firing *firing = trim->trace->info.firing;
 	const char *text = name->text;
-	char moved[128];
+	char moved[KT_FIRING_FACT_BYTES];
 
 	if (name->kind == KT_NAME_FACT && name->id == KT_FACT_WARNING)
 		return 0; /* put_problems() writes them */
@@ -157,10 +158,7 @@ static int put_name(struct trim *trim, const struct kt_name *name)
 	if (trim->options.flags & KUTAP_TRIM_REDACT) {
 		text = kt_redact_name(&trim->redactor, trim->trace, name);
 	} else if (name->kind == KT_NAME_FACT && name->id == KT_FACT_FIRING && firing) {
-		snprintf(moved, sizeof(moved), "%" PRId64 " %" PRId64 " %u %u %u %u",
-			 firing->start_ns - trim->selection.from_ns, firing->dur_ns, firing->tid,
-			 firing->pid, firing->uid, firing->unfinished);
-		text = moved;
+		text = kt_firing_fact(firing, trim->selection.from_ns, moved);
 	}
 	if (!text)
 		return 0;

@@ -221,7 +221,8 @@ int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *in
 		kt_hook_events_add(events, &event_defs[i]);
 	if (!(events->hooks & HOOK(SYSCALL)))
 		kt_hook_events_add(events, &marks_only_event);
-	if (translator->triggers.shortest_ticks[KUTAP_WATCH_RUNQUEUE] != UINT64_MAX)
+	if (kt_triggers_watch(&translator->triggers, KUTAP_WATCH_RUNQUEUE) ||
+	    kt_triggers_watch(&translator->triggers, KUTAP_WATCH_BLOCKED))
 		kt_hook_events_add(events, &wakeup_event);
 	if (events->hooks & HOOK(IPI))
 		add_ipis(events);

@@ -128,6 +128,9 @@ int kt_on_switch(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	if (unlikely(next->fault_frame | next->softirq_frame))
 		kt_emit_state(cpu, next->fault_frame, next->softirq_frame);
 	next->fault_frame = next->softirq_frame = 0;
+	if (unlikely(cpu->translator->triggers.times_switches))
+		kt_triggers_see_switch(&cpu->translator->triggers, prev, prev_state, next,
+				       cpu->ticks);
 	kt_triggers_end_stall(&cpu->translator->triggers, KUTAP_WATCH_RUNQUEUE, next, cpu->ticks);
 	if (prev_state == KUTAP_TASK_DEAD && prev->public.tid && prev != next)
 		kt_tasks_forget(&cpu->translator->tasks, prev);
@@ -177,6 +180,7 @@ int kt_on_queued(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 
 	if (!task)
 		return -ENOMEM;
+	kt_triggers_end_stall(&cpu->translator->triggers, KUTAP_WATCH_BLOCKED, task, cpu->ticks);
 	if (task->public.tid && !task->running_on &&
 	    task->wait.since_ticks <= cpu->translator->triggers.gap_until_ticks)
 		task->wait = (struct kt_stall){ cpu->ticks };

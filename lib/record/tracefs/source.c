@@ -97,6 +97,7 @@ static int stop(struct kt_source *source, struct kt_clock_sample *sample, struct
 		kt_translator_stop_cpu(translator, id, sample->ticks + 1);
 	kt_translator_pause(translator, sample->ticks);
 	tracefs->is_running = false;
+	kt_triggers_stop(&translator->triggers);
 	kt_tracefs_set_timer(&tracefs->reader, kt_triggers_have_fired(&translator->triggers));
 	return err;
 }
@@ -233,6 +234,7 @@ int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
 	tracefs->source = (struct kt_source){
 		.operations = &operations,
 		.rings = rings,
+		.reports_stall_ends = true,
 		.kind = KUTAP_SOURCE_TRACEFS,
 		.clock_shift = KT_TRACEFS_CLOCK_SHIFT,
 		.clock_hz = NS_PER_S,

@@ -12,7 +12,7 @@
 
 #define KT_TASKS_PER_PAGE 1024
 
-/* A system call or run-queue wait, which a trigger may find too long. */
+/* A system call, a wait or a time awake, which a trigger may find too long. */
 struct kt_stall {
 	uint64_t since_ticks; /* 0 if there is none */
 	uint16_t fired; /* a bit for each trigger */
@@ -70,6 +70,9 @@ struct kt_task {
 	uint64_t softirq_frame;
 	struct kt_stall call;
 	struct kt_stall wait;
+	struct kt_stall blocked; /* its uninterruptible sleep */
+	struct kt_stall awake; /* since it first ran after its last sleep */
+	uint64_t preempted_ticks; /* within that, before its present wait */
 
 	struct kt_task **running_on; /* its CPU's `task` field while it runs, or NULL */
 	LIST_ENTRY(kt_task) link;

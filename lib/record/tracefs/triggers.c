@@ -20,6 +20,16 @@ struct victim {
 	char name[KUTAP_COMM_BYTES];
 };
 
+/* Something that has ended or is going on, and may be too long. */
+struct stall {
+	uint64_t id; /* tells apart stalls that began together */
+	uint64_t start_ticks;
+	uint64_t end_ticks;
+	uint64_t excluded_ticks; /* that do not count towards a threshold */
+	uint32_t flags; /* KUTAP_FIRING_UNFINISHED */
+	uint16_t port;
+};
+
 static kt_interval_fn check_interval;
 
 int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
@@ -36,6 +46,8 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 
 		*rule = options->rules[i].trigger;
 		trigger->owner = triggers;
+		trigger->is_any_call = options->rules[i].is_any_call;
+		triggers->any_call_bits |= trigger->is_any_call << i;
 		trigger->cgroup_bit = options->rules[i].cgroup_path ? 1 << i : 0;
 		rule->threshold_ticks = kt_source_ticks(source, options->rules[i].threshold_ns);
 		rule->cooldown_ticks = kt_source_ticks(source, options->cooldown_ns);
@@ -48,6 +60,11 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 		if (!trigger->intervals)
 			return -ENOMEM;
 	}
+	if (triggers->any_call_bits)
+		kt_waiting_calls_get(&triggers->waiting_calls);
+	triggers->times_switches = triggers->any_call_bits ||
+				   kt_triggers_watch(triggers, KUTAP_WATCH_BLOCKED) ||
+				   kt_triggers_watch(triggers, KUTAP_WATCH_ONCPU);
 	return 0;
 }
 
@@ -61,6 +78,8 @@ static bool rule_matches(const struct kt_trigger *trigger, const struct kt_task 
 {
 	const struct kutap_ioc_trigger *rule = &trigger->rule;
 
+	if (!task)
+		return !*rule->comm && !trigger->cgroup_bit;
 	if (*rule->comm && !kt_comm_matches(rule->comm, task->name) &&
 	    !kt_comm_matches(rule->comm, task->process_name))
 		return false;
@@ -75,12 +94,37 @@ static struct victim victim_of(const struct kt_task *task)
 	return victim;
 }
 
-static void fire(struct kt_trigger *trigger, struct victim victim, uint64_t since_ticks,
-		 uint64_t ticks, uint32_t flags)
+static bool has_ended(const struct kt_followed_stall *followed)
+{
+	return followed->firing.flags & KUTAP_FIRING_STALL_END;
+}
+
+/* Gives up on the oldest stall if this one takes the last place. */
+static void follow(struct kt_trigger *trigger, uint64_t id)
+{
+	struct kt_followed_stall *followed = trigger->followed + trigger->followed_count;
+
+	if (trigger->followed_count == KUTAP_FOLLOWED_STALLS)
+		return;
+	*followed = (struct kt_followed_stall){ id, trigger->firing };
+	followed->firing.suppressed = 0;
+	if (++trigger->followed_count == KUTAP_FOLLOWED_STALLS)
+		trigger->followed->firing.flags |= KUTAP_FIRING_STALL_END;
+}
+
+/* Ends, as unseen, the stalls that were last seen before then. */
+static void give_up(struct kt_trigger *trigger, uint64_t ticks)
+{
+	for (size_t i = 0; i < trigger->followed_count; i++)
+		if (trigger->followed[i].firing.end_ticks < ticks)
+			trigger->followed[i].firing.flags |= KUTAP_FIRING_STALL_END;
+}
+
+static void fire(struct kt_trigger *trigger, struct victim victim, const struct stall *stall)
 {
 	struct kt_proc_status status;
 
-	if (ticks < trigger->cooldown_until_ticks || trigger->has_firing) {
+	if (stall->end_ticks < trigger->cooldown_until_ticks || trigger->has_firing) {
 		trigger->suppressed++;
 		return;
 	}
@@ -90,64 +134,138 @@ static void fire(struct kt_trigger *trigger, struct victim victim, uint64_t sinc
 		victim.uid = status.uid;
 	trigger->firing = (struct kutap_ioc_firing){
 		.trigger = trigger - trigger->owner->all,
-		.flags = flags,
+		.flags = stall->flags,
 		.tid = victim.tid,
 		.pid = victim.pid,
 		.uid = victim.uid,
-		.start_ticks = since_ticks,
-		.end_ticks = ticks,
+		.start_ticks = stall->start_ticks,
+		.end_ticks = stall->end_ticks,
+		.port = stall->port,
 		.suppressed = trigger->suppressed,
 	};
 	memcpy(trigger->firing.comm, victim.name, sizeof(victim.name));
-	trigger->cooldown_until_ticks = ticks + trigger->rule.cooldown_ticks;
+	trigger->cooldown_until_ticks = stall->end_ticks + trigger->rule.cooldown_ticks;
 	trigger->suppressed = 0;
 	trigger->has_firing = true;
+	if (stall->flags & KUTAP_FIRING_UNFINISHED)
+		follow(trigger, stall->id);
 }
 
-static bool is_too_long(const struct kt_trigger *trigger, uint64_t since_ticks, uint64_t ticks,
-			uint32_t flags)
+/* If the stall has fired already and is being followed, this notes that it goes on or has ended. */
+static bool is_too_long(struct kt_trigger *trigger, const struct stall *stall)
 {
-	uint64_t grace_ticks = flags & KUTAP_FIRING_UNFINISHED ? trigger->owner->grace_ticks : 0;
+	uint64_t grace_ticks = stall->flags ? trigger->owner->grace_ticks : 0;
 
-	return since_ticks > trigger->owner->gap_until_ticks &&
-	       ticks > since_ticks + trigger->rule.threshold_ticks + grace_ticks;
+	if (stall->start_ticks <= trigger->owner->gap_until_ticks)
+		return false;
+	for (size_t i = 0; i < trigger->followed_count; i++) {
+		struct kt_followed_stall *followed = &trigger->followed[i];
+
+		if (followed->id != stall->id ||
+		    followed->firing.start_ticks != stall->start_ticks || has_ended(followed))
+			continue;
+		followed->firing.end_ticks = stall->end_ticks;
+		followed->firing.flags = stall->flags ?: KUTAP_FIRING_STALL_END;
+		return false;
+	}
+	return stall->end_ticks > stall->start_ticks + stall->excluded_ticks +
+					  trigger->rule.threshold_ticks + grace_ticks;
+}
+
+static uint32_t slot_of(const struct kt_task *task)
+{
+	return kt_syscall_slot(task->number, task->call_flags);
+}
+
+static bool covers_call(const struct kt_trigger *trigger, const struct kt_task *task)
+{
+	return trigger->is_any_call || slot_of(task) == trigger->rule.slots[0] ||
+	       slot_of(task) == trigger->rule.slots[1];
+}
+
+/* How long the task has been preempted for since it last slept. */
+static uint64_t preempted_ticks(const struct kt_task *task, uint64_t ticks)
+{
+	uint64_t since_ticks = task->wait.since_ticks;
+
+	return task->preempted_ticks +
+	       (since_ticks && ticks > since_ticks ? ticks - since_ticks : 0);
 }
 
 /* A stall fires once: at the first scan that finds it overdue or, failing that, at its end. */
 void kt_triggers_check(struct kt_triggers *triggers, uint32_t watch, struct kt_task *task,
 		       uint64_t ticks, uint32_t flags)
 {
-	struct kt_stall *stall = watch == KUTAP_WATCH_SYSCALL ? &task->call : &task->wait;
-	uint32_t slot = kt_syscall_slot(task->number, task->call_flags);
+	struct kt_stall *state = kt_task_stall(task, watch);
+	struct stall stall = {
+		.id = task->public.tid,
+		.start_ticks = state->since_ticks,
+		.end_ticks = ticks,
+		.excluded_ticks = watch == KUTAP_WATCH_ONCPU ? preempted_ticks(task, ticks) : 0,
+		.flags = flags,
+	};
 
 	for (size_t i = 0; i < triggers->count; i++) {
 		struct kt_trigger *trigger = &triggers->all[i];
-		const struct kutap_ioc_trigger *rule = &trigger->rule;
 
-		if (rule->watch != watch || stall->fired & 1 << i ||
-		    (watch == KUTAP_WATCH_SYSCALL && slot != rule->slots[0] &&
-		     slot != rule->slots[1]) ||
-		    !is_too_long(trigger, stall->since_ticks, ticks, flags) ||
+		if (trigger->rule.watch != watch ||
+		    (watch == KUTAP_WATCH_SYSCALL && !covers_call(trigger, task)) ||
+		    !is_too_long(trigger, &stall) || state->fired & 1 << i ||
 		    !rule_matches(trigger, task))
 			continue;
-		stall->fired |= 1 << i;
-		fire(trigger, victim_of(task), stall->since_ticks, ticks, flags);
+		state->fired |= 1 << i;
+		fire(trigger, victim_of(task), &stall);
 	}
 }
 
-static void fire_if_slow(struct kt_trigger *trigger, const struct kt_interval *interval,
-			 uint64_t ticks, uint32_t flags)
+static void time_in(struct kt_triggers *triggers, struct kt_task *task, uint64_t ticks)
 {
-	if (is_too_long(trigger, interval->start_ns, ticks, flags))
-		fire(trigger, *(const struct victim *)interval->data, interval->start_ns, ticks,
-		     flags);
+	if (task->awake.since_ticks > triggers->gap_until_ticks && task->wait.since_ticks) {
+		task->preempted_ticks = preempted_ticks(task, ticks);
+		return;
+	}
+	task->awake = (struct kt_stall){ ticks };
+	task->preempted_ticks = 0;
+}
+
+static void time_sleep(struct kt_triggers *triggers, struct kt_task *task, uint32_t state,
+		       uint64_t ticks)
+{
+	kt_triggers_end_stall(triggers, KUTAP_WATCH_ONCPU, task, ticks);
+	if (state == KUTAP_TASK_BLOCKED || state == KUTAP_TASK_IO) {
+		if (!(task->public.flags & KUTAP_THREAD_KERNEL))
+			task->blocked = (struct kt_stall){ ticks };
+	} else if (kt_call_set_has(&triggers->waiting_calls, slot_of(task))) {
+		/* It waits for work, so those rules are done with this call. */
+		task->call.fired |= triggers->any_call_bits;
+	}
+}
+
+void kt_triggers_see_switch(struct kt_triggers *triggers, struct kt_task *prev, uint32_t state,
+			    struct kt_task *next, uint64_t ticks)
+{
+	if (prev->public.tid && state != KUTAP_TASK_RUNNABLE)
+		time_sleep(triggers, prev, state, ticks);
+	if (next->public.tid) {
+		kt_triggers_end_stall(triggers, KUTAP_WATCH_BLOCKED, next, ticks);
+		time_in(triggers, next, ticks);
+	}
 }
 
 /* The pairer is given ticks where it expects nanoseconds. */
+static void fire_if_slow(struct kt_trigger *trigger, const struct kt_interval *interval,
+			 uint64_t ticks, uint32_t flags)
+{
+	const struct victim *victim = (const struct victim *)interval->data;
+	struct stall stall = { victim->tid, interval->start_ns, ticks, .flags = flags };
+
+	if (is_too_long(trigger, &stall) && (flags || !interval->overdue))
+		fire(trigger, *victim, &stall);
+}
+
 static int check_interval(const struct kt_interval *interval, void *trigger)
 {
-	if (!interval->overdue)
-		fire_if_slow(trigger, interval, interval->end_ns, 0);
+	fire_if_slow(trigger, interval, interval->end_ns, 0);
 	return 0;
 }
 
@@ -184,49 +302,94 @@ void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *ta
 	for (size_t i = 0; i < triggers->count; i++) {
 		struct kt_trigger *trigger = &triggers->all[i];
 
-		if (trigger->rule.watch < KUTAP_WATCH_INTERVAL ||
+		if ((!trigger->intervals && trigger->rule.watch != KUTAP_WATCH_MARK) ||
 		    strncmp(trigger->rule.label, label, KUTAP_MARK_LABEL_BYTES) != 0)
 			continue;
 		if (trigger->intervals)
 			pair_mark(trigger, task, rule_matches(trigger, task), kind, id, ticks);
 		else if (kind != KUTAP_MARK_KIND_END && rule_matches(trigger, task))
-			fire(trigger, victim_of(task), ticks, ticks, 0);
+			fire(trigger, victim_of(task), &(struct stall){ 0, ticks, ticks });
 	}
+}
+
+static const uint32_t task_watches[] = { KUTAP_WATCH_SYSCALL, KUTAP_WATCH_RUNQUEUE,
+					 KUTAP_WATCH_BLOCKED, KUTAP_WATCH_ONCPU };
+
+static void scan_task(struct kt_triggers *triggers, struct kt_task *task, uint64_t ticks)
+{
+	/* A task may be running with no switch to it seen, or be off a CPU with none away from it. */
+	if (task->running_on && task->awake.since_ticks <= triggers->gap_until_ticks)
+		time_in(triggers, task, ticks);
+	else if (!task->running_on && !task->wait.since_ticks)
+		task->awake.since_ticks = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(task_watches); i++)
+		if (kt_triggers_watch(triggers, task_watches[i]) &&
+		    kt_task_stall(task, task_watches[i])->since_ticks)
+			kt_triggers_check(triggers, task_watches[i], task, ticks,
+					  KUTAP_FIRING_UNFINISHED);
 }
 
 void kt_triggers_scan(struct kt_triggers *triggers, uint64_t ticks)
 {
-	bool watches_tasks = triggers->shortest_ticks[KUTAP_WATCH_SYSCALL] != UINT64_MAX ||
-			     triggers->shortest_ticks[KUTAP_WATCH_RUNQUEUE] != UINT64_MAX;
-	struct kt_task *task = watches_tasks ? LIST_FIRST(&triggers->tasks->all) : NULL;
+	struct kt_task *task = NULL;
 
-	for (; task; task = LIST_NEXT(task, link)) {
-		if (task->call.since_ticks)
-			kt_triggers_check(triggers, KUTAP_WATCH_SYSCALL, task, ticks,
-					  KUTAP_FIRING_UNFINISHED);
-		if (task->wait.since_ticks)
-			kt_triggers_check(triggers, KUTAP_WATCH_RUNQUEUE, task, ticks,
-					  KUTAP_FIRING_UNFINISHED);
+	for (size_t i = 0; i < ARRAY_SIZE(task_watches); i++)
+		if (kt_triggers_watch(triggers, task_watches[i]))
+			task = LIST_FIRST(&triggers->tasks->all);
+	for (; task; task = LIST_NEXT(task, link))
+		scan_task(triggers, task, ticks);
+	for (size_t i = 0; i < triggers->count; i++) {
+		struct kt_trigger *trigger = &triggers->all[i];
+
+		if (trigger->intervals)
+			check_open_intervals(trigger, ticks);
+		/* A scan finds each overdue interval only once, so only a gap ends those. */
+		give_up(trigger, trigger->intervals ? triggers->gap_until_ticks : ticks);
 	}
+}
+
+void kt_triggers_stop(struct kt_triggers *triggers)
+{
 	for (size_t i = 0; i < triggers->count; i++)
-		if (triggers->all[i].intervals)
-			check_open_intervals(&triggers->all[i], ticks);
+		give_up(&triggers->all[i], UINT64_MAX);
+}
+
+/* The index of a followed stall that has ended, or followed_count. */
+static size_t find_end(const struct kt_trigger *trigger)
+{
+	size_t index = 0;
+
+	while (index < trigger->followed_count && !has_ended(&trigger->followed[index]))
+		index++;
+	return index;
 }
 
 bool kt_triggers_have_fired(const struct kt_triggers *triggers)
 {
-	for (size_t i = 0; i < triggers->count; i++)
-		if (triggers->all[i].has_firing)
+	for (size_t i = 0; i < triggers->count; i++) {
+		const struct kt_trigger *trigger = &triggers->all[i];
+
+		if (trigger->has_firing || find_end(trigger) < trigger->followed_count)
 			return true;
+	}
 	return false;
 }
 
 bool kt_triggers_take(struct kt_triggers *triggers, struct kutap_ioc_firing *firing)
 {
 	for (size_t i = 0; i < triggers->count; i++) {
-		if (triggers->all[i].has_firing) {
-			triggers->all[i].has_firing = false;
-			*firing = triggers->all[i].firing;
+		struct kt_trigger *trigger = &triggers->all[i];
+		size_t end = find_end(trigger);
+
+		if (trigger->has_firing) {
+			trigger->has_firing = false;
+			*firing = trigger->firing;
+			return true;
+		}
+		if (end < trigger->followed_count) {
+			*firing = trigger->followed[end].firing;
+			memmove(trigger->followed + end, trigger->followed + end + 1,
+				(--trigger->followed_count - end) * sizeof(*trigger->followed));
 			return true;
 		}
 	}

@@ -3,10 +3,13 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import tools.guest
+
+pytest.register_assert_rewrite("tests.incidents.judge")
 
 COMMAND_TIMEOUT_S = 300
 
@@ -16,6 +19,11 @@ def pytest_addoption(parser):
                      help="also run slow tests, and by default on every kernel")
     parser.addoption("--kernels", metavar="LIST",
                      help=f"guest kernels, with commas, from: {', '.join(tools.guest.SERIES)}")
+    parser.addoption("--keep-traces", type=Path, metavar="DIR",
+                     help="keep the incidents' traces, and their truth, in this directory")
+    parser.addoption("--traces", type=Path, metavar="DIR",
+                     default=tools.guest.CHECKOUT / "tests/incidents/traces",
+                     help="judge the incidents' traces that were kept in this directory")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -22,6 +22,7 @@ class Options:
     cpu_model: str | None = None  # QEMU's -cpu
     append: str = ""  # more kernel arguments
     count: bool = False  # one guest nanosecond is one instruction
+    count_shift: int = 0  # or an instruction is 2**count_shift, so that a busy second is cheaper
     parallel: bool = False  # emulated x86 CPUs run at once, rather than in turns
     module: Path | None = None  # installed as kutap.ko, but not loaded
     build: Path | None = None  # a Meson build directory, whose programs go on PATH
@@ -92,7 +93,7 @@ def command_line(kernel: Kernel, options: Options, *, kvm: bool, initramfs: Path
         "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
         "-name", "guest,debug-threads=on", "-machine", machine,
         "-accel", "kvm" if kvm else f"tcg,thread={'multi' if parallel else 'single'}",
-        *(["-icount", "shift=0,sleep=off"] if options.count else []),
+        *(["-icount", f"shift={options.count_shift},sleep=off"] if options.count else []),
         "-cpu", options.cpu_model or ("host" if kvm else cpu),
         "-smp", str(options.possible_cpus or options.online_cpus),
         "-m", str(options.memory_mib),

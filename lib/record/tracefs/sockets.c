@@ -10,10 +10,15 @@
 #include "base/table.h"
 #include "record/tracefs/translator.h"
 
+/* Since Linux 5.6: soon after boot, the best that there is, instead of a failure. */
+#ifndef GRND_INSECURE
+#define GRND_INSECURE 4
+#endif
+
 bool kt_sockets_init(struct kt_sockets *sockets)
 {
-	return getrandom(sockets->secret, sizeof(sockets->secret), GRND_NONBLOCK) ==
-	       sizeof(sockets->secret);
+	return getrandom(sockets->secret, sizeof(sockets->secret), GRND_NONBLOCK) > 0 ||
+	       getrandom(sockets->secret, sizeof(sockets->secret), GRND_INSECURE) > 0;
 }
 
 static struct kutap_event event_of(const struct kt_socket_step *step, uint32_t type, uint32_t code)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'cgroups.c',
+  'distribution.c',
   'enum_names.c',
   'explain/aio.c',
   'explain/attribution.c',
@@ -22,7 +23,6 @@ lib_sources += files(
   'history.c',
   'replay/plan.c',
   'replay/run.c',
-  'stats/distribution.c',
   'stats/stats.c',
   'stats/tables.c',
 )

@@ -61,6 +61,24 @@ void *kt_table_add_new(struct kt_table *table, uint64_t hash, size_t bytes)
 	return NULL;
 }
 
+void kt_table_remove(struct kt_table *table, uint64_t hash, const void *item)
+{
+	struct kt_table_slot *slots = table->slots;
+	size_t mask = table->capacity - 1, hole = hash & mask;
+
+	while (slots[hole].item != item)
+		hole = (hole + 1) & mask;
+	/* Move back each later item whose search passes through the hole. */
+	for (size_t i = (hole + 1) & mask; slots[i].item; i = (i + 1) & mask) {
+		if (((i - slots[i].hash) & mask) >= ((i - hole) & mask)) {
+			slots[hole] = slots[i];
+			hole = i;
+		}
+	}
+	slots[hole].item = NULL;
+	table->count--;
+}
+
 void kt_table_free(struct kt_table *table, void (*free_item)(void *))
 {
 	for (size_t i = 0; free_item && i < table->capacity; i++)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A hash set of pointers that only grows. Unlike GLib's, it survives ENOMEM. */
+/* A hash set of pointers. Unlike GLib's, it survives ENOMEM. */
 #ifndef KT_TABLE_H
 #define KT_TABLE_H
 
@@ -36,6 +36,8 @@ void *kt_table_find(const struct kt_table *table, uint64_t hash, kt_table_match_
 bool kt_table_add(struct kt_table *table, uint64_t hash, void *item);
 /* Adds a zeroed item of that size, and returns it. NULL when memory runs out. */
 void *kt_table_add_new(struct kt_table *table, uint64_t hash, size_t bytes);
+/* The item must be in the table, under that hash. */
+void kt_table_remove(struct kt_table *table, uint64_t hash, const void *item);
 
 /* Passes each item to free_item, unless that is NULL. */
 void kt_table_free(struct kt_table *table, void (*free_item)(void *));

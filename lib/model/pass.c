@@ -77,6 +77,83 @@ static int take_event_fast(const struct kutap_event *event, void *context)
 						     : take_event(event, pass);
 }
 
+#define GAP_EVENTS (KUTAP_BIT(KT_EVENT_STATE) | KUTAP_BIT(KT_EVENT_GAP) | KUTAP_BIT(KT_EVENT_STOP))
+
+/* Events are missing while a CPU loses them or its ring has yet to begin, and in a pause. */
+static void find_gap(struct kt_pass *pass, int64_t time_ns)
+{
+	const struct kutap_cursor *cursor = pass->cursor;
+	const struct kutap_trace *trace = cursor->trace;
+	bool in_gap = cursor->waits.lost_cpus || time_ns > trace->covered_ns;
+	bool all_stopped = !in_gap;
+
+	for (size_t i = 0; i < trace->info.cpu_count; i++) {
+		const struct kt_cpu *cpu = cursor->cpus[trace->cpus[i]];
+
+		in_gap |= !cpu || cpu->last_event_ns == -KT_TIME_LIMIT_NS;
+		all_stopped &= cpu && kt_cpu_is_in(cpu, KT_LEVEL_GAP);
+	}
+	in_gap |= all_stopped;
+	time_ns = MIN(time_ns, trace->covered_ns);
+	pass->in_gap = in_gap;
+	pass->stopped_ns = all_stopped ? MIN(pass->stopped_ns, time_ns) : INT64_MAX;
+	kt_requests_set_gap(pass->requests, in_gap, in_gap ? time_ns : cursor->waits.gap_until_ns);
+}
+
+static __attribute__((noinline)) int take_rare_event(const struct kutap_event *event,
+						     struct kt_pass *pass)
+{
+	uint64_t type = KUTAP_BIT(event->type);
+	int result = 0;
+
+	if (event->type == KUTAP_EVENT_SOCKET) {
+		/* The CPUs may have begun before the window, where no event is given. */
+		if (!pass->saw_socket ||
+		    (!pass->in_gap && event->time_ns > pass->cursor->trace->covered_ns))
+			find_gap(pass, event->time_ns);
+		pass->saw_socket = true;
+	} else if (type & GAP_EVENTS && (pass->in_gap || event->type != KT_EVENT_STATE)) {
+		find_gap(pass, event->time_ns);
+	}
+	if (type & KT_REQUEST_EVENTS)
+		result = kt_requests_take(pass->requests, event);
+	return result || !(type & pass->other_types) ? result : take_event(event, pass);
+}
+
+static int take_event_for_requests(const struct kutap_event *event, void *context)
+{
+	struct kt_pass *pass = context;
+
+	if (event->type > KUTAP_EVENT_SYSCALL_EXIT || KUTAP_BIT(event->type) & pass->other_types)
+		return take_rare_event(event, pass);
+	return kt_requests_take(pass->requests, event);
+}
+
+static int open_requests(struct kt_pass *pass)
+{
+	pass->requests =
+		kt_requests_new(pass->services, pass->on_request, pass->on_transfer, pass->context);
+	if (!pass->requests)
+		return -ENOMEM;
+	/* A cursor that was asked for no type gives all. */
+	if (!pass->on_event && !pass->on_call && !pass->on_interval)
+		pass->cursor->event_types = 0;
+	pass->other_types = pass->cursor->event_types;
+	pass->cursor->event_types |= KT_REQUEST_EVENTS | GAP_EVENTS;
+	pass->in_gap = true;
+	pass->stopped_ns = INT64_MAX;
+	kt_requests_set_gap(pass->requests, true, -KT_TIME_LIMIT_NS);
+	return 0;
+}
+
+static int finish_requests(struct kt_pass *pass)
+{
+	const struct kutap_cursor *cursor = pass->cursor;
+	int64_t end_ns = MIN(cursor->to_ns, cursor->trace->covered_ns);
+
+	return kt_requests_finish(pass->requests, MIN(end_ns, pass->stopped_ns));
+}
+
 static int open_cursor(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error)
 {
 	struct kutap_selection window = { sizeof(window), pass->from_ns, pass->to_ns };
@@ -113,10 +190,12 @@ static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_e
 	bool fast = pass->on_call && !pass->selection && pass->span_kinds == UINT64_MAX &&
 		    !(pass->event_types & KT_CALL_EVENTS);
 	kutap_span_fn *on_span = pass->on_call || pass->on_span ? take_span : NULL;
+	kutap_event_fn *on_event = fast ? take_event_fast : take_event;
+	bool wants_requests = pass->on_request || pass->on_transfer;
 	int result;
 
 	/* With nothing to derive, the pass costs nothing for each event. */
-	if (!pass->on_interval && !pass->on_call)
+	if (!pass->on_interval && !pass->on_call && !wants_requests)
 		return kutap_cursor_visit(pass->cursor, pass->on_event, pass->on_span,
 					  pass->context, error);
 	if (pass->on_interval) {
@@ -124,8 +203,12 @@ static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_e
 		if (!pass->intervals)
 			return -ENOMEM;
 	}
-	result = kutap_cursor_visit(pass->cursor, fast ? take_event_fast : take_event,
+	if (wants_requests && open_requests(pass))
+		return -ENOMEM;
+	result = kutap_cursor_visit(pass->cursor,
+				    wants_requests ? take_event_for_requests : on_event,
 				    fast ? take_span_fast : on_span, pass, error);
+	result = result || !wants_requests ? result : finish_requests(pass);
 	result = result ?: kt_calls_finish(&pass->calls);
 	return result || !pass->intervals ? result : kt_intervals_finish(pass->intervals);
 }
@@ -147,4 +230,5 @@ void kt_pass_close(struct kt_pass *pass)
 	kutap_cursor_close(pass->cursor);
 	kt_intervals_free(pass->intervals);
 	kt_calls_free(&pass->calls);
+	kt_requests_free(pass->requests);
 }

@@ -33,7 +33,7 @@ struct kt_pass {
 	kutap_span_fn *on_span;
 	kt_interval_fn *on_interval; /* marks and RPCs */
 	kt_call_fn *on_call;
-	/* These two need `services`, and ignore `selection`. */
+	/* These two need `services`, ignore `selection`, and do not work with `filter`. */
 	kt_request_fn *on_request;
 	kt_transfer_fn *on_transfer;
 	struct kt_services *services;
@@ -48,6 +48,11 @@ struct kt_pass {
 	/* Private. */
 	struct kutap_cursor *cursor;
 	struct kt_calls calls;
+	struct kt_requests *requests;
+	uint64_t other_types; /* that are wanted for anything but requests */
+	int64_t stopped_ns; /* since when no CPU is recorded, or INT64_MAX */
+	bool in_gap;
+	bool saw_socket;
 };
 
 /* Returns 0, a failure to read, or a callback's result. It words the error for -ENOMEM. */

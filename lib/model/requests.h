@@ -3,23 +3,8 @@
 #ifndef KT_REQUESTS_H
 #define KT_REQUESTS_H
 
-#include <stdbool.h>
-
-#include <kutap/requests.h>
-
-/* A listening address and its program. Both sides of a local connection have the same service. */
-struct kt_service {
-	const char *name; /* it may improve until the pass ends, once its program is seen */
-	uint32_t index; /* small and dense */
-	uint16_t port; /* 0 for a Unix socket */
-};
-
-/* Owns the services, so that they outlast a pass and are the same in the next. */
-struct kt_services;
-
-/* NULL when memory runs out. */
-struct kt_services *kt_services_new(void);
-void kt_services_free(struct kt_services *services);
+#include "base/address.h"
+#include "model/services.h"
 
 /* One end of a connection. It is valid only during a callback. */
 struct kt_endpoint {
@@ -31,11 +16,6 @@ struct kt_endpoint {
 	enum kutap_side side;
 };
 
-#define KT_ADDRESS_BYTES 512
-/* Writes "127.0.0.1:80", "[::1]:80" or "unix:/path", and returns `text`. */
-char *kt_socket_address(const struct kutap_socket *socket, const char *path, bool remote,
-			char text[KT_ADDRESS_BYTES]);
-
 #define KT_UNSEEN INT64_MIN
 
 struct kt_request {
@@ -45,7 +25,8 @@ struct kt_request {
 	int64_t accepted_ns; /* if this request brought its connection */
 	int64_t read_ns; /* the first read: of the request, or of a call's reply */
 	int64_t written_ns; /* the first write: of the reply, or of a call's request */
-	const struct kutap_thread *last_thread; /* that wrote the reply's end, or read it; or NULL */
+	const struct kutap_thread
+		*last_thread; /* that wrote the reply's end, or read it; or NULL */
 	/* The earlier requests of this connection that were seen whole, and the shortest of them. */
 	uint32_t earlier_count;
 	int64_t earlier_min_ns;
@@ -60,6 +41,10 @@ struct kt_request_text {
 struct kutap_request kt_request_publish(const struct kt_request *request,
 					struct kt_request_text *text);
 
+/* Whether it overlaps the window, is on one of the ports, and a selected thread took part. */
+struct kt_selection;
+bool kt_request_is_selected(const struct kt_request *request, struct kt_selection *selection);
+
 /* Gets each request once its end is known, which may be long after. A nonzero result is returned. */
 typedef int kt_request_fn(const struct kt_request *request, void *context);
 
@@ -72,15 +57,53 @@ struct kt_transfer {
 	uint64_t request_id; /* of the request or call that it is part of, or 0 */
 	uint64_t works_for_id; /* the accepted request that the thread works for after it, or 0 */
 	int64_t request_start_ns; /* of request_id */
-	const struct kutap_thread *request_thread; /* that first read that request, or made the call */
+	const struct kutap_thread
+		*request_thread; /* that first read that request, or made the call */
 	/* In a READ or ACCEPT: when the oldest of what it took arrived, or KT_UNSEEN. */
 	int64_t arrived_ns;
 	/* In those too: the local thread that sent it, or NULL, and the time of its own transfer. */
 	const struct kutap_thread *sender;
-	int64_t sent_ns;
+	int64_t sent_ns; /* never after arrived_ns */
+	/* The request or call that the connection's other end is at, if that is local; or 0. */
+	uint64_t peer_request_id;
+	uint32_t request_flags; /* of request_id, as far as they are known */
 };
 
 /* Gets each at once, so in order of time, and before it is known whether a write succeeds. */
 typedef int kt_transfer_fn(const struct kt_transfer *transfer, void *context);
+
+/*
+ * Follows connections, in bounded memory. It needs no trace or cursor: a struct kt_pass feeds it,
+ * and so can a recorder. Threads need only an index, ids and names, and must outlast it.
+ */
+struct kt_requests;
+
+/* Of the events that are not a socket's, it needs only these, to know when a write happened. */
+#define KT_REQUEST_EVENTS                                                       \
+	(KUTAP_BIT(KUTAP_EVENT_SOCKET) | KUTAP_BIT(KUTAP_EVENT_SYSCALL_ENTER) | \
+	 KUTAP_BIT(KUTAP_EVENT_SYSCALL_EXIT) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |  \
+	 KUTAP_BIT(KUTAP_EVENT_WAKEUP))
+
+/* Either function may be NULL. Returns NULL when memory runs out. */
+struct kt_requests *kt_requests_new(struct kt_services *services, kt_request_fn *on_request,
+				    kt_transfer_fn *on_transfer, void *context);
+void kt_requests_free(struct kt_requests *requests);
+
+/*
+ * Takes events in order of time. A system call's name must be interned, or NULL. This and the
+ * functions below return 0, -ENOMEM or a callback's result.
+ */
+int kt_requests_take(struct kt_requests *requests, const struct kutap_event *event);
+/* Says whether events of some CPU are missing from now on. */
+void kt_requests_set_gap(struct kt_requests *requests, bool in_gap, int64_t time_ns);
+
+/*
+ * Gives each accepted request that has no reply yet and has lasted min_dur_ns, as it would be if
+ * the trace ended now. They stay open. It looks at every connection.
+ */
+int kt_requests_visit_overdue(struct kt_requests *requests, int64_t now_ns, int64_t min_dur_ns,
+			      kt_request_fn *on_request, void *context);
+/* Gives on_request all that remain. */
+int kt_requests_finish(struct kt_requests *requests, int64_t end_ns);
 
 #endif

@@ -66,6 +66,7 @@ int kt_selection_init(struct kt_selection *selection, const struct kutap_trace *
 			selection->cpus[given.cpus[i] / 8] |= 1 << given.cpus[i] % 8;
 	if (copy_ids(&selection->tids, &selection->tid_count, given.tids, given.tid_count) &&
 	    copy_ids(&selection->pids, &selection->pid_count, given.pids, given.pid_count) &&
+	    copy_ids(&selection->ports, &selection->port_count, given.ports, given.port_count) &&
 	    copy_texts(&selection->comms, &selection->comm_count, given.comms, given.comm_count) &&
 	    copy_texts(&selection->cgroups, &selection->cgroup_count, given.cgroups,
 		       given.cgroup_count))
@@ -77,6 +78,7 @@ void kt_selection_free(struct kt_selection *selection)
 {
 	free(selection->tids);
 	free(selection->pids);
+	free(selection->ports);
 	free_texts(selection->comms, selection->comm_count);
 	free_texts(selection->cgroups, selection->cgroup_count);
 	free(selection->matches);
@@ -88,6 +90,12 @@ static bool has_id(const uint32_t *ids, size_t count, uint32_t id)
 		if (ids[count] == id)
 			return true;
 	return false;
+}
+
+bool kt_selection_has_port(const struct kt_selection *selection, uint16_t port)
+{
+	return !selection->port_count ||
+	       (port && has_id(selection->ports, selection->port_count, port));
 }
 
 /* Whether the name is what the kernel keeps of a longer one that the pattern begins with. */

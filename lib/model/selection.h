@@ -20,6 +20,8 @@ struct kt_selection {
 	size_t comm_count;
 	char **cgroups;
 	size_t cgroup_count;
+	uint32_t *ports;
+	size_t port_count;
 	uint8_t *matches; /* by thread version: 0 untested, 1 out, 2 in */
 	size_t match_capacity;
 };
@@ -31,6 +33,9 @@ void kt_selection_free(struct kt_selection *selection);
 
 /* True for every thread if the selection lists none. */
 bool kt_selection_has_thread(struct kt_selection *selection, const struct kutap_thread *thread);
+
+/* True for every service if it lists no port. A Unix socket's, whose port is 0, has none. */
+bool kt_selection_has_port(const struct kt_selection *selection, uint16_t port);
 
 static inline bool kt_selection_has_cpu(const struct kt_selection *selection, uint32_t cpu)
 {

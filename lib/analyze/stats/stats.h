@@ -3,7 +3,7 @@
 #ifndef KT_STATS_H
 #define KT_STATS_H
 
-#include "analyze/stats/distribution.h"
+#include "analyze/distribution.h"
 #include "model/pass.h"
 
 #define KT_TABLES (KUTAP_TABLE_SYMBOL + 1)

@@ -43,6 +43,11 @@ struct kutap_request {
 	uint32_t reply_sequence;
 	uint32_t side; /* enum kutap_side */
 	uint32_t flags;
+	/*
+	 * In an accepted connection's first request: how long that waited to be accepted. It is part
+	 * of dur_ns and queued_ns too, unless the connection then sat idle.
+	 */
+	int64_t accept_queue_ns;
 };
 
 struct kutap_request_options {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "analyze/stats/distribution.h"
+#include "analyze/distribution.h"
 
 #include <stdlib.h>
 

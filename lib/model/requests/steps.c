@@ -1,0 +1,497 @@
+// SPDX-License-Identifier: MIT
+/* Takes the events: follows each thread's call and whom it works for, and applies socket steps. */
+#include "model/requests/tracker.h"
+
+/* Further back than this, a sequence number is another connection's. */
+#define MAX_REORDERING (1 << 24)
+
+/* A thread. Zero is one that has done nothing, so its times are only compared with later ones. */
+struct kt_actor {
+	int64_t call_ns;
+	const char *call_name;
+	struct kt_connection *writing; /* in a write whose count the call's result will give */
+	bool in_call;
+	bool asleep;
+	bool handed_over; /* it has woken another to work for its request */
+	uint32_t write_sequence;
+	uint64_t write_turn_id;
+	const struct kutap_thread *writer; /* the thread itself */
+	int64_t woken_ns;
+	int64_t idle_ns; /* when it last slept on descriptors */
+	int64_t held_ns; /* when it last slept on anything else, or read a call's reply */
+	/* The socket at which data last arrived while it ran, and when. */
+	const struct kt_connection *delivered_to;
+	int64_t delivered_ns;
+	struct kt_connection *works_for;
+	uint64_t works_for_id;
+};
+
+struct kt_requests *kt_requests_new(struct kt_services *services, kt_request_fn *on_request,
+				    kt_transfer_fn *on_transfer, void *context)
+{
+	struct kt_requests *requests = calloc(1, sizeof(*requests));
+
+	if (!requests)
+		return NULL;
+	requests->services = services;
+	requests->on_request = on_request;
+	requests->on_transfer = on_transfer;
+	requests->context = context;
+	requests->gap_start_ns = requests->gap_end_ns = requests->earlier_gap_end_ns = KT_UNSEEN;
+	return requests;
+}
+
+void kt_requests_free(struct kt_requests *requests)
+{
+	if (!requests)
+		return;
+	for (size_t i = 0; i < requests->connection_count; i++) {
+		kt_unread_clear(requests, requests->connections[i]);
+		free(requests->connections[i]);
+	}
+	while (requests->spare_unread) {
+		struct kt_unread *entry = requests->spare_unread;
+
+		requests->spare_unread = entry->next;
+		free(entry);
+	}
+	kt_table_free(&requests->table, NULL);
+	free(requests->connections);
+	free(requests->actors);
+	free(requests);
+}
+
+void kt_requests_set_gap(struct kt_requests *requests, bool in_gap, int64_t time_ns)
+{
+	if (in_gap == (requests->gap_end_ns == INT64_MAX))
+		return;
+	if (in_gap) {
+		requests->earlier_gap_end_ns = requests->gap_end_ns;
+		requests->gap_start_ns = time_ns;
+	}
+	requests->gap_end_ns = in_gap ? INT64_MAX : time_ns;
+}
+
+static inline struct kt_actor *actor_of(struct kt_requests *requests,
+					const struct kutap_thread *thread)
+{
+	if (kt_reserve(requests->actors, requests->actor_capacity, (size_t)thread->index + 1))
+		return &requests->actors[thread->index];
+	kt_requests_no_memory(requests);
+	return NULL;
+}
+
+/* Whether the request that it works for still needs work. */
+static bool owes_reply(const struct kt_actor *actor)
+{
+	const struct kt_turn *turn = actor->works_for ? &actor->works_for->turn : NULL;
+
+	if (!turn || turn->id != actor->works_for_id)
+		return false;
+	return turn->phase == KT_PHASE_ASKING ||
+	       (turn->phase == KT_PHASE_REPLYING && actor->idle_ns < turn->tail_ns);
+}
+
+static void work_for(struct kt_actor *actor, struct kt_connection *connection, uint64_t id)
+{
+	actor->works_for = connection;
+	actor->works_for_id = id;
+	actor->handed_over = false;
+}
+
+/* A write may be preempted long after its client has the data, so its return says nothing. */
+static int64_t last_send_ns(const struct kt_actor *actor, const struct kt_connection *connection,
+			    int64_t call_ns)
+{
+	int64_t time_ns = MAX(call_ns, actor->woken_ns);
+
+	if (connection->peer && actor->delivered_to == connection->peer)
+		return MAX(time_ns, actor->delivered_ns);
+	return time_ns;
+}
+
+static void end_write(struct kt_requests *requests, struct kt_actor *actor, bool has_result,
+		      int64_t result)
+{
+	struct kt_connection *connection = actor->writing;
+
+	actor->writing = NULL;
+	if (!connection->in_use)
+		return;
+	result = has_result ? MIN(result, INT32_MAX) : 0;
+	if (connection->peer)
+		kt_unread_wrote(requests, connection->peer, actor->writer,
+				has_result ? MAX(result, 0) : -1);
+	connection->wrote_unpaired &= result > 0 || !has_result;
+	if (connection->turn.id != actor->write_turn_id)
+		return;
+	/* Another thread may have written since. */
+	if (has_result && actor->write_sequence && connection->turn.last_thread == actor->writer)
+		connection->next_write = actor->write_sequence + MAX(result, 0);
+	kt_turn_wrote(connection, result, has_result ? last_send_ns(actor, connection, 0) : 0);
+}
+
+static enum kt_pause pause_before_write(const struct kt_actor *actor,
+					const struct kt_connection *connection,
+					const struct kutap_thread *thread)
+{
+	const struct kt_turn *turn = &connection->turn;
+	bool stayed = actor->works_for_id == turn->id;
+
+	if (turn->phase != KT_PHASE_REPLYING)
+		return KT_PAUSE_NONE;
+	if (!stayed || !turn->last_thread || turn->last_thread->index != thread->index ||
+	    actor->idle_ns > MAX(turn->tail_ns, actor->held_ns))
+		return KT_PAUSE_IDLE;
+	return actor->held_ns > turn->tail_ns ? KT_PAUSE_HELD : KT_PAUSE_NONE;
+}
+
+static void check_sequence(struct kt_step *step, uint32_t *next)
+{
+	int32_t jump = step->sequence - *next;
+
+	if (step->sequence && *next) {
+		step->follows = !jump;
+		step->jumps = jump > 0 || jump < -MAX_REORDERING;
+	}
+	*next = step->sequence && step->bytes ? step->sequence + step->bytes : 0;
+}
+
+static void take_write(struct kt_requests *requests, struct kt_connection *connection,
+		       struct kt_actor *actor, struct kt_step *step)
+{
+	int64_t event_ns = step->time_ns;
+
+	step->time_ns = MIN(last_send_ns(actor, connection, step->call_ns), event_ns);
+	step->pause = kt_is_server(connection) ? pause_before_write(actor, connection, step->thread)
+					       : KT_PAUSE_IDLE;
+	check_sequence(step, &connection->next_write);
+	if (owes_reply(actor)) {
+		step->parent = actor->works_for;
+		step->parent_id = actor->works_for_id;
+	}
+	if (connection->service)
+		kt_turn_step(requests, connection, step);
+	if (kt_is_server(connection))
+		work_for(actor, connection, connection->turn.phase ? connection->turn.id : 0);
+	else if (connection->service && !connection->overlapped)
+		work_for(actor, connection->parent, connection->parent_id);
+	connection->wrote_unpaired = !connection->peer;
+	if (connection->peer && !connection->peer->closed)
+		kt_unread_write(requests, connection->peer, step, event_ns);
+	if (!step->bytes) {
+		actor->writing = connection;
+		actor->writer = step->thread;
+		actor->write_turn_id = connection->turn.id;
+		actor->write_sequence = step->sequence;
+	}
+}
+
+static void note_server_thread(struct kt_requests *requests, const struct kt_connection *connection,
+			       const struct kutap_thread *thread, bool accepts)
+{
+	struct kt_service_state *state = &requests->service_states[connection->service->index];
+	const struct kutap_thread **known = accepts ? &state->acceptor : &state->reader;
+
+	if (*known != thread &&
+	    !kt_services_name(requests->services, connection->service, thread, accepts))
+		kt_requests_no_memory(requests);
+	*known = thread;
+}
+
+static void take_read(struct kt_requests *requests, struct kt_connection *connection,
+		      struct kt_actor *actor, struct kt_step *step)
+{
+	check_sequence(step, &connection->next_read);
+	kt_unread_read(requests, connection, step);
+	/* What was already there when the last read ended is part of the same reply. */
+	step->pause = step->data.arrived_ns != KT_UNSEEN &&
+				      step->data.arrived_ns <= connection->last_read_ns &&
+				      step->time_ns - connection->last_read_ns <= KT_SILENCE_NS
+			      ? KT_PAUSE_NONE
+			      : step->data.pause;
+	if (connection->service)
+		kt_turn_step(requests, connection, step);
+	connection->last_read_ns = step->time_ns;
+	connection->wrote_unpaired = false;
+	if (kt_is_server(connection)) {
+		note_server_thread(requests, connection, step->thread, false);
+		work_for(actor, connection, connection->turn.id);
+	} else if (connection->service) {
+		work_for(actor, connection->parent, connection->parent_id);
+		actor->held_ns = step->time_ns;
+	}
+}
+
+static void give_transfer(struct kt_requests *requests, const struct kt_connection *connection,
+			  const struct kt_actor *actor, const struct kutap_event *event,
+			  const struct kt_unread *data)
+{
+	const struct kt_turn *turn = &connection->turn;
+	const struct kt_connection *peer = connection->peer;
+	struct kt_transfer transfer = {
+		.step = event->code,
+		.thread = event->thread,
+		.time_ns = event->time_ns,
+		.endpoint = kt_connection_endpoint(connection),
+		.works_for_id = actor->works_for_id,
+		.arrived_ns = data ? data->arrived_ns : KT_UNSEEN,
+		.sender = data ? data->sender : NULL,
+		.sent_ns = data ? data->sent_ns : KT_UNSEEN,
+		.peer_request_id = peer && peer->turn.phase ? peer->turn.id : 0,
+	};
+
+	if (turn->phase != KT_PHASE_NONE) {
+		transfer.request_id = turn->id;
+		transfer.request_start_ns = turn->start_ns;
+		transfer.request_thread = turn->thread;
+		transfer.request_flags = turn->flags | kt_connection_flags(connection, true) |
+					 (turn->long_pauses ? KUTAP_REQUEST_STREAM : 0);
+	}
+	if (!requests->result)
+		requests->result = requests->on_transfer(&transfer, requests->context);
+}
+
+static void take_transfer(struct kt_requests *requests, struct kt_connection *connection,
+			  struct kt_actor *actor, const struct kutap_event *event, int64_t call_ns)
+{
+	struct kt_step step = {
+		.thread = event->thread,
+		.time_ns = event->time_ns,
+		.call_ns = call_ns,
+		.bytes = event->value,
+		.sequence = event->detail,
+		.is_write = event->code == KUTAP_STEP_WRITE,
+	};
+
+	(step.is_write ? take_write : take_read)(requests, connection, actor, &step);
+	connection->turn.last_thread = event->thread;
+	connection->last_ns = event->time_ns;
+	connection->has_transfers = true;
+	if (requests->on_transfer)
+		give_transfer(requests, connection, actor, event,
+			      step.is_write ? NULL : &step.data);
+}
+
+static void establish(struct kt_requests *requests, struct kt_connection *server, int64_t time_ns)
+{
+	if (!kt_is_server(server) || server->established_ns != KT_UNSEEN)
+		return;
+	server->established_ns =
+		server->accepted_ns == KT_UNSEEN ? time_ns : MIN(time_ns, server->accepted_ns);
+	server->saw_start = true;
+	if (!server->has_transfers)
+		server->turn.id = kt_new_id(requests, time_ns);
+}
+
+static void take_connect(struct kt_requests *requests, struct kt_connection *connection,
+			 struct kt_actor *actor, const struct kutap_event *event, int64_t call_ns)
+{
+	struct kt_connection *server = connection->peer;
+
+	connection->saw_start = true;
+	connection->turn.last_thread = event->thread;
+	if (owes_reply(actor)) {
+		connection->parent = actor->works_for;
+		connection->parent_id = actor->works_for_id;
+	}
+	if (server && server->socket.family == KUTAP_FAMILY_UNIX)
+		establish(requests, server, MAX(call_ns, actor->woken_ns));
+	if (requests->on_transfer)
+		give_transfer(requests, connection, actor, event, NULL);
+}
+
+static void take_accept(struct kt_requests *requests, struct kt_connection *connection,
+			struct kt_actor *actor, const struct kutap_event *event)
+{
+	const struct kt_connection *client = connection->peer;
+	struct kt_unread data = { .arrived_ns = connection->established_ns, .sent_ns = KT_UNSEEN };
+
+	if (!kt_is_server(connection))
+		return;
+	/* After a gap, the ESTABLISH may have been an earlier connection's. */
+	if (kt_gap_since(requests, data.arrived_ns) && data.arrived_ns != KT_UNSEEN &&
+	    event->time_ns - data.arrived_ns > KT_PROMPT_NS && !connection->unread)
+		data.arrived_ns = connection->established_ns = KT_UNSEEN;
+	connection->accepted_ns = connection->last_ns = event->time_ns;
+	connection->saw_start = true;
+	note_server_thread(requests, connection, event->thread, true);
+	work_for(actor, NULL, 0);
+	if (client && client->saw_start && !client->closed && data.arrived_ns != KT_UNSEEN) {
+		data.sender = client->turn.last_thread;
+		data.sent_ns = data.arrived_ns;
+	}
+	if (requests->on_transfer)
+		give_transfer(requests, connection, actor, event, &data);
+}
+
+/* Local data mostly arrives within its sender's call, but a softirq may land on any thread. */
+static void take_arrival(struct kt_requests *requests, struct kt_connection *connection,
+			 struct kt_actor *actor, const struct kutap_event *event)
+{
+	const struct kt_connection *peer = connection->peer;
+	const struct kutap_thread *known = peer ? peer->turn.last_thread : NULL;
+	bool is_sender = known && actor->in_call && known->pid == event->thread->pid;
+
+	actor->delivered_to = connection;
+	actor->delivered_ns = event->time_ns;
+	kt_unread_arrive(requests, connection, event, is_sender ? event->thread : NULL);
+}
+
+static void take_ending(struct kt_requests *requests, struct kt_connection *connection,
+			const struct kutap_event *event)
+{
+	struct kt_connection *peer = connection->peer;
+	bool closes = event->code == KUTAP_STEP_CLOSE;
+	bool is_unix = connection->socket.family == KUTAP_FAMILY_UNIX;
+	int64_t *since_ns = event->code == KUTAP_STEP_HANGUP ? &connection->hangup_ns
+							     : &connection->shutdown_ns;
+
+	if (*since_ns == KT_UNSEEN)
+		*since_ns = event->time_ns;
+	if (peer && event->code != KUTAP_STEP_HANGUP) {
+		if (peer->hangup_ns == KT_UNSEEN)
+			peer->hangup_ns = event->time_ns;
+		peer->abandoned |= closes;
+	}
+	if (closes && !kt_is_server(connection))
+		connection->abandoned = true;
+	if (closes || (!is_unix && connection->shutdown_ns != KT_UNSEEN &&
+		       connection->hangup_ns != KT_UNSEEN))
+		kt_connection_close(requests, connection, event->time_ns);
+}
+
+static void take_step(struct kt_requests *requests, struct kt_actor *actor,
+		      const struct kutap_event *event)
+{
+	const struct kutap_socket *socket = event->data;
+	bool is_own = event->code != KUTAP_STEP_ESTABLISH && event->code != KUTAP_STEP_ARRIVE &&
+		      event->code <= KUTAP_STEP_WRITE;
+	int64_t call_ns = event->time_ns;
+	struct kt_connection *connection;
+
+	if (!socket || socket->flags & KUTAP_SOCKET_LISTENING || event->code > KUTAP_STEP_CLOSE)
+		return;
+	/* After a gap, the entry that was seen may be an earlier call's. */
+	if (actor->in_call &&
+	    (!kt_gap_since(requests, actor->call_ns) || call_ns - actor->call_ns <= KT_PROMPT_NS))
+		call_ns = MIN(actor->call_ns, call_ns);
+	if (is_own && actor->writing)
+		end_write(requests, actor, false, 0);
+	connection = kt_connection_of(requests, event, call_ns);
+	if (!connection)
+		return;
+	switch (event->code) {
+	case KUTAP_STEP_READ:
+	case KUTAP_STEP_WRITE:
+		return take_transfer(requests, connection, actor, event, call_ns);
+	case KUTAP_STEP_ARRIVE:
+		return take_arrival(requests, connection, actor, event);
+	case KUTAP_STEP_CONNECT:
+		return take_connect(requests, connection, actor, event, call_ns);
+	case KUTAP_STEP_ESTABLISH:
+		return establish(requests, connection, event->time_ns);
+	case KUTAP_STEP_ACCEPT:
+		return take_accept(requests, connection, actor, event);
+	default:
+		return take_ending(requests, connection, event);
+	}
+}
+
+static void take_switch(struct kt_requests *requests, struct kt_actor *actor,
+			const struct kutap_event *event)
+{
+	actor->asleep = event->code != KUTAP_STATE_RUNNABLE;
+	if (event->code != KUTAP_STATE_SLEEPING || actor->writing)
+		return;
+	if (!actor->in_call || kt_syscall_cached_traits(&requests->syscalls, actor->call_name) &
+				       (KT_SYSCALL_FD_IO | KT_SYSCALL_SOCKET))
+		actor->idle_ns = event->time_ns;
+	else
+		actor->held_ns = event->time_ns;
+}
+
+/* Work passes to a thread of the same process that owes nothing, as in a thread pool. */
+static void take_wakeup(struct kt_requests *requests, const struct kutap_event *event)
+{
+	struct kt_actor *woken = event->other ? actor_of(requests, event->other) : NULL;
+	struct kt_actor *waker = &requests->actors[event->thread->index];
+
+	if (!woken)
+		return;
+	if (woken->asleep)
+		woken->woken_ns = event->time_ns;
+	woken->asleep = false;
+	if (!waker->works_for_id || event->flags & KUTAP_FLAG_INTERRUPT ||
+	    event->thread->pid != event->other->pid || !owes_reply(waker))
+		return;
+	if (owes_reply(woken) && woken->works_for->turn.phase == KT_PHASE_ASKING &&
+	    !woken->handed_over)
+		return;
+	work_for(woken, waker->works_for, waker->works_for_id);
+	waker->handed_over = true;
+}
+
+static __attribute__((noinline)) int take_any(struct kt_requests *requests,
+					      const struct kutap_event *event)
+{
+	struct kt_actor *actor = actor_of(requests, event->thread);
+
+	if (!actor)
+		return requests->result;
+	switch (event->type) {
+	case KUTAP_EVENT_SYSCALL_ENTER:
+	case KUTAP_EVENT_SYSCALL_EXIT:
+		if (actor->writing)
+			end_write(requests, actor,
+				  event->type == KUTAP_EVENT_SYSCALL_EXIT &&
+					  (!kt_gap_since(requests, actor->call_ns) ||
+					   event->name == actor->call_name),
+				  event->value);
+		return kt_requests_take(requests, event) ?: requests->result;
+	case KUTAP_EVENT_SOCKET:
+		take_step(requests, actor, event);
+		break;
+	case KUTAP_EVENT_SWITCH:
+		take_switch(requests, actor, event);
+		break;
+	case KUTAP_EVENT_WAKEUP:
+		take_wakeup(requests, event);
+		break;
+	}
+	return requests->result;
+}
+
+int kt_requests_take(struct kt_requests *requests, const struct kutap_event *event)
+{
+	uint32_t index = event->thread->index;
+	struct kt_actor *actor;
+
+	if (event->type > KUTAP_EVENT_SYSCALL_EXIT || unlikely(index >= requests->actor_capacity) ||
+	    requests->actors[index].writing)
+		return take_any(requests, event);
+	actor = &requests->actors[index];
+	actor->in_call = event->type == KUTAP_EVENT_SYSCALL_ENTER;
+	actor->call_ns = event->time_ns;
+	actor->call_name = event->name;
+	return 0;
+}
+
+int kt_requests_finish(struct kt_requests *requests, int64_t end_ns)
+{
+	for (size_t i = 0; i < requests->actor_capacity; i++) {
+		struct kt_actor *actor = &requests->actors[i];
+
+		if (!actor->writing)
+			continue;
+		/* A write that is still asleep has more to send. */
+		if (actor->asleep && !kt_gap_since(requests, actor->call_ns) &&
+		    actor->writing->turn.id == actor->write_turn_id)
+			kt_turn_wrote(actor->writing, 0, end_ns);
+		end_write(requests, actor, false, 0);
+	}
+	for (size_t i = 0; i < requests->connection_count && !requests->result; i++)
+		if (requests->connections[i]->in_use)
+			kt_turns_finish(requests, requests->connections[i], end_ns);
+	return requests->result;
+}

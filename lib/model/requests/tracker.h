@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The internals of struct kt_requests.
+ *
+ * steps.c takes the events, and follows what each thread does. connections.c finds a socket's
+ * state, and pairs local ends. unread.c queues what was sent to a socket until it is read. turns.c
+ * splits reads and writes into turns, and outcome.c makes a request of each.
+ *
+ * A server's turn opens when it reads, and is dated back to when that data arrived. So data that
+ * arrives early never disturbs the turn before, and a request that is still unread has no turn.
+ */
+#ifndef KT_REQUESTS_TRACKER_H
+#define KT_REQUESTS_TRACKER_H
+
+#include <errno.h>
+
+#include "base/table.h"
+#include "model/requests.h"
+#include "model/syscalls.h"
+
+/* One step that follows another within this is taken to be prompted by it. */
+#define KT_PROMPT_NS (10 * NS_PER_MS)
+/* One message does not fall silent for longer than this, unless something is wrong. */
+#define KT_SILENCE_NS (100 * NS_PER_MS)
+/* A transfer this large may have been cut short by a buffer's size. */
+#define KT_BUFFER_BYTES 4096
+
+#define KT_LINGERING 1024
+
+/* What a writer did since the previous write of the same reply. Later ones are more doubtful. */
+enum kt_pause {
+	KT_PAUSE_NONE, /* it ran, or waited for a CPU or a disk */
+	KT_PAUSE_HELD, /* it slept on a lock or timer, or waited for a call of this request */
+	KT_PAUSE_IDLE, /* it waited for descriptors, served others, or is not known */
+};
+
+/* One write or arrival that has not been read in full. */
+struct kt_unread {
+	struct kt_unread *next;
+	const struct kutap_thread *sender;
+	int64_t sent_ns;
+	int64_t arrived_ns; /* the time of the write, until an ARRIVE is seen */
+	uint64_t id; /* for the request that it may open; 0 once some of it is read */
+	uint32_t sequence;
+	uint32_t bytes; /* that are left, or 0 if not known; while `writing`, those read so far */
+	bool written; /* it is known from the local peer's WRITE */
+	bool writing; /* that call has not returned, so its size is not known */
+	bool arrived;
+	uint8_t pause; /* enum kt_pause */
+};
+
+enum kt_phase {
+	KT_PHASE_NONE,
+	KT_PHASE_ASKING, /* the request is being sent, or awaits its reply */
+	KT_PHASE_REPLYING,
+};
+
+/* "Asking" is a server's read or a client's write, and "replying" the reverse. */
+struct kt_turn {
+	uint64_t id;
+	int64_t start_ns;
+	int64_t read_ns;
+	int64_t written_ns;
+	int64_t asked_ns; /* the last asking step */
+	int64_t end_ns; /* the last step that is surely part of the reply */
+	int64_t tail_ns; /* the reply's last step; those after end_ns may be unprompted */
+	const struct kutap_thread *thread;
+	const struct kutap_thread *last_thread;
+	const struct kutap_thread *peer_thread;
+	uint64_t request_bytes;
+	uint64_t reply_bytes;
+	uint32_t tail_bytes; /* of reply_bytes, those after end_ns */
+	uint32_t last_bytes; /* of the last step */
+	uint32_t request_sequence;
+	uint32_t reply_sequence;
+	uint32_t last_step_ns; /* how long the reply's last step came after the one before */
+	uint32_t unsure_ns; /* for how long steps may have been missed */
+	uint8_t messages; /* separate arrivals of the request; these counts saturate */
+	uint8_t replies; /* steps up to end_ns */
+	uint8_t pauses; /* in the tail */
+	uint8_t long_pauses;
+	uint8_t pause; /* enum kt_pause: the most doubtful of those */
+	uint8_t phase; /* enum kt_phase */
+	uint8_t flags; /* KUTAP_REQUEST_* */
+	bool is_first : 1; /* of a connection whose start was seen */
+	bool reply_dated : 1; /* a call's asked_ns is when its reply arrived */
+	bool blocked : 1; /* the last write found no room */
+	bool cut_at_buffer : 1; /* the step before the tail was of a buffer's size */
+};
+
+/* One end of a connection. Its memory is reused but never freed, so check ids after a pointer. */
+struct kt_connection {
+	struct kutap_socket socket;
+	struct kt_connection *peer; /* or, while it is unused, the next such */
+	const struct kt_service *service; /* NULL while the side is not known */
+	const char *path;
+	struct kt_unread *unread; /* the newest, in a ring: its `next` is the oldest */
+	struct kt_turn turn;
+
+	int64_t last_ns; /* of its last READ or WRITE, or else of its first event */
+	int64_t last_read_ns;
+	int64_t arrived_ns; /* when data last came */
+	union {
+		struct {
+			int64_t established_ns;
+			int64_t accepted_ns;
+		};
+		/* A client's: the request that its call, or the connection itself, was made for. */
+		struct {
+			struct kt_connection *parent;
+			uint64_t parent_id;
+		};
+	};
+	int64_t shutdown_ns;
+	int64_t hangup_ns;
+	int64_t earlier_min_ns;
+	uint32_t earlier_count;
+	uint32_t next_read; /* sequence numbers, or 0 */
+	uint32_t next_write;
+	uint8_t unread_count;
+	uint8_t turns; /* saturates */
+	uint8_t fewest_replies; /* in the earlier turns */
+	uint8_t most_replies;
+	uint8_t streams; /* how many turns had data that nothing asked for */
+	uint8_t clean_turns; /* since then */
+	uint8_t side; /* enum kutap_side */
+	bool in_use : 1;
+	bool saw_start : 1;
+	bool has_transfers : 1;
+	bool has_arrivals : 1;
+	bool greeted : 1; /* the server spoke first, last at turn.tail_ns */
+	bool overlapped : 1;
+	bool skipped_handshake : 1;
+	bool abandoned : 1; /* the local client closed while it had no reply */
+	bool closed : 1;
+	bool wrote_unpaired : 1; /* its last step was a write, before its peer was known */
+};
+
+/* What this pass has seen of a service. */
+struct kt_service_state {
+	const struct kutap_thread *reader;
+	const struct kutap_thread *acceptor;
+	bool listens;
+	bool speaks_first;
+};
+
+struct kt_actor;
+
+struct kt_requests {
+	struct kt_actor *actors; /* by thread index */
+	size_t actor_capacity;
+	int result; /* once it is nonzero, there are no more callbacks */
+	uint64_t last_id;
+	int64_t gap_start_ns; /* of the latest gap */
+	int64_t gap_end_ns; /* INT64_MAX while it lasts */
+	int64_t earlier_gap_end_ns;
+
+	kt_request_fn *on_request;
+	kt_transfer_fn *on_transfer;
+	void *context;
+	struct kt_services *services;
+
+	struct kt_table table;
+	struct kt_connection **connections;
+	size_t connection_count;
+	size_t connection_capacity;
+	struct kt_connection *unused;
+	size_t eviction_hand;
+	/* Closed connections are kept a little longer, since some of their steps come late. */
+	struct kt_connection *lingering[KT_LINGERING];
+	size_t closed_count;
+
+	struct kt_unread *spare_unread;
+	size_t unread_count; /* allocated */
+
+	struct kt_syscall_cache syscalls;
+	struct kt_service_state service_states[KT_MAX_SERVICES + 1];
+};
+
+/* A READ or WRITE, as a turn sees it. */
+struct kt_step {
+	const struct kutap_thread *thread;
+	int64_t time_ns; /* a write's is the earliest at which it can have sent its last byte */
+	int64_t call_ns; /* when a write's call began */
+	uint32_t bytes;
+	uint32_t sequence;
+	bool is_write;
+	bool follows; /* its sequence number shows that none was missed in its direction */
+	bool jumps; /* it shows that some were */
+	enum kt_pause pause;
+	struct kt_unread data; /* the oldest that a read took; arrived_ns is KT_UNSEEN if none */
+	struct kt_connection *parent; /* what a client's writer works for */
+	uint64_t parent_id;
+};
+
+/* Ids come from times, so that they do not depend on where a pass began. */
+static inline uint64_t kt_new_id(struct kt_requests *requests, int64_t time_ns)
+{
+	return requests->last_id = MAX(requests->last_id, (uint64_t)MAX(time_ns, 0)) + 1;
+}
+
+static inline bool kt_gap_since(const struct kt_requests *requests, int64_t time_ns)
+{
+	return requests->gap_end_ns > time_ns;
+}
+
+static inline void kt_requests_no_memory(struct kt_requests *requests)
+{
+	requests->result = requests->result ?: -ENOMEM;
+}
+
+static inline bool kt_is_server(const struct kt_connection *connection)
+{
+	return connection->service && connection->side == KUTAP_SIDE_SERVER;
+}
+
+static inline void kt_count_up(uint8_t *count)
+{
+	*count += *count < UINT8_MAX;
+}
+
+/* The event's connection, begun anew if its step or socket shows that. NULL without memory. */
+struct kt_connection *kt_connection_of(struct kt_requests *requests,
+				       const struct kutap_event *event, int64_t call_ns);
+void kt_connection_close(struct kt_requests *requests, struct kt_connection *connection,
+			 int64_t time_ns);
+struct kt_endpoint kt_connection_endpoint(const struct kt_connection *connection);
+
+/* The oldest of which something is known to be unread, or NULL. */
+struct kt_unread *kt_unread_oldest(const struct kt_connection *connection);
+/* `sender` is the thread whose call seems to have caused it, or NULL. */
+void kt_unread_arrive(struct kt_requests *requests, struct kt_connection *connection,
+		      const struct kutap_event *event, const struct kutap_thread *sender);
+/* The peer's write. Without a count, kt_unread_wrote() must follow; -1 bytes is not known. */
+void kt_unread_write(struct kt_requests *requests, struct kt_connection *connection,
+		     const struct kt_step *step, int64_t event_ns);
+void kt_unread_wrote(struct kt_requests *requests, struct kt_connection *connection,
+		     const struct kutap_thread *thread, int64_t bytes);
+/* Sets step->data. */
+void kt_unread_read(struct kt_requests *requests, struct kt_connection *connection,
+		    struct kt_step *step);
+void kt_unread_clear(struct kt_requests *requests, struct kt_connection *connection);
+
+void kt_turn_step(struct kt_requests *requests, struct kt_connection *connection,
+		  const struct kt_step *step);
+/* A write of the current turn has returned, with a count or a negative errno. */
+void kt_turn_wrote(struct kt_connection *connection, int64_t result, int64_t time_ns);
+/* Opens a server's turn on data that arrived then. It does not change the connection. */
+void kt_turn_open(const struct kt_connection *connection, struct kt_turn *turn, uint64_t id,
+		  int64_t arrived_ns);
+/* Whether a tail is too brief to be anything but the rest of the reply. */
+bool kt_tail_is_brief(const struct kt_turn *turn);
+void kt_tail_accept(struct kt_turn *turn);
+
+enum kt_ending {
+	KT_ENDING_NEXT, /* the next request began */
+	KT_ENDING_LOST, /* steps were missed */
+	KT_ENDING_LAST, /* the connection or the trace ended */
+};
+
+/* Gives the turn to on_request, if it is a request, and leaves the connection with none. */
+void kt_turn_end(struct kt_requests *requests, struct kt_connection *connection,
+		 enum kt_ending ending, int64_t time_ns);
+/* The same for all that the connection has left, read or not. */
+void kt_turns_finish(struct kt_requests *requests, struct kt_connection *connection,
+		     int64_t time_ns);
+/* The flags that a turn has from its connection's past. */
+uint32_t kt_connection_flags(const struct kt_connection *connection, bool is_long);
+
+#endif

@@ -9,6 +9,9 @@
 #include <asm/syscall.h>
 #include <asm/unistd.h>
 
+/* The most arguments of a call on a descriptor that are looked at. */
+#define KUTAP_CALL_ARGUMENTS 4
+
 #if defined(CONFIG_X86_64)
 
 #include <asm/tsc.h>
@@ -45,14 +48,22 @@ static __always_inline u64 kutap_syscall_arg(const struct pt_regs *regs, bool co
 	case 1:
 		return compat ? (u32)regs->cx : regs->si;
 	case 2:
-		return regs->dx;
+		return compat ? (u32)regs->dx : regs->dx;
 	case 3:
-		return regs->r10;
+		return compat ? (u32)regs->si : regs->r10;
 	case 4:
-		return regs->r8;
+		return compat ? (u32)regs->di : regs->r8;
 	default:
-		return regs->r9;
+		return compat ? (u32)regs->bp : regs->r9;
 	}
+}
+
+static inline void kutap_set_syscall_args(struct pt_regs *regs, const u32 *arguments)
+{
+	regs->di = arguments[0];
+	regs->si = arguments[1];
+	regs->dx = arguments[2];
+	regs->r10 = arguments[3];
 }
 
 /* Until a call has its result, ax holds -ENOSYS. A new child returns from its clone. */
@@ -91,6 +102,14 @@ static __always_inline bool kutap_in_compat_syscall(struct task_struct *task)
 static __always_inline u64 kutap_syscall_arg(const struct pt_regs *regs, bool compat, int index)
 {
 	return index ? regs->regs[index] : regs->orig_x0;
+}
+
+static inline void kutap_set_syscall_args(struct pt_regs *regs, const u32 *arguments)
+{
+	regs->orig_x0 = arguments[0];
+	regs->regs[1] = arguments[1];
+	regs->regs[2] = arguments[2];
+	regs->regs[3] = arguments[3];
 }
 
 /* The result replaces the first argument. A new child shows no return from its clone. */

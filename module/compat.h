@@ -10,6 +10,7 @@
 #include <linux/mm.h>
 #include <linux/sched.h>
 #include <linux/security.h>
+#include <linux/uaccess.h>
 #include <linux/vmalloc.h>
 
 #include "features.h"
@@ -75,6 +76,31 @@ static inline void kutap_init_hard_timer(struct hrtimer *timer,
 	hrtimer_init(timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
 	timer->function = run;
 #endif
+}
+
+#ifndef __uninitialized
+#define __uninitialized
+#endif
+
+/* Nonzero if the memory cannot be read. */
+static inline long kutap_read_kernel(void *to, const void *from, size_t bytes)
+{
+#ifdef KUTAP_HAVE_COPY_NOFAULT
+	return copy_from_kernel_nofault(to, from, bytes);
+#else
+	return probe_kernel_read(to, from, bytes);
+#endif
+}
+
+/* False if the page is not in memory. The attempt may be recorded as a fault. */
+static inline bool kutap_read_user(u32 *to, const u32 __user *from)
+{
+	int err;
+
+	pagefault_disable();
+	err = get_user(*to, from);
+	pagefault_enable();
+	return !err;
 }
 
 static inline bool kutap_may_record(void)

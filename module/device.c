@@ -6,6 +6,7 @@
 #include <linux/poll.h>
 #include <linux/uaccess.h>
 
+#include "hooks/descriptors.h"
 #include "recording.h"
 #include "task_state.h"
 #include "version.h"
@@ -179,7 +180,7 @@ static int __init kutap_init(void)
 		pr_err("kutap: this kernel's sched_switch does not fit; a newer kutap is needed\n");
 		return -ENODEV;
 	}
-	err = kutap_recordings_init();
+	err = kutap_descriptors_init() ?: kutap_recordings_init();
 	if (err)
 		return err;
 	err = misc_register(&device);

@@ -4,6 +4,8 @@
  * whose listed symbols are exported, becomes KUTAP_HAVE_NAME in features.h.
  */
 #include <linux/cgroup.h>
+#include <linux/fdtable.h>
+#include <linux/file.h>
 #include <linux/hrtimer.h>
 #include <linux/kprobes.h>
 #include <linux/mm.h>
@@ -16,6 +18,11 @@
 
 #ifdef KUTAP_HAVE_TRACE_EVENTS_NET_H
 #include <trace/events/net.h>
+#endif
+#if defined(KUTAP_HAVE_TRACE_EVENTS_TCP_H) && defined(CONFIG_INET)
+#include <net/af_unix.h>
+#include <trace/events/sock.h>
+#include <trace/events/tcp.h>
 #endif
 
 /* FEATURE VM_FLAGS_MOD */
@@ -80,6 +87,33 @@ static unsigned int try_cpufreq(void)
 static int try_skb(const struct sk_buff *skb, void *to)
 {
 	return skb_copy_bits(skb, skb_network_offset(skb), to, be16_to_cpu(skb->protocol));
+}
+
+/* FEATURE COPY_NOFAULT copy_from_kernel_nofault */
+static long try_copy_nofault(void *to, const void *from)
+{
+	return copy_from_kernel_nofault(to, from, 1);
+}
+
+/* FEATURE DESCRIPTORS fget_raw fput d_path sock_create_lite sock_alloc_file siphash_3u64 */
+static u64 try_descriptors(struct socket *socket, const struct sk_buff *skb, char *text)
+{
+	const struct fdtable *table = rcu_dereference_raw(current->files->fdt);
+	const struct file *file = sock_alloc_file(socket, table->max_fds, text);
+	const struct dentry *dentry = file->f_path.dentry;
+	const struct sock *sk = unix_sk(socket->sk)->peer;
+	const struct unix_address *address = unix_sk(sk)->addr;
+	const struct tcp_sock *tcp = tcp_sk(sk);
+
+	sock_create_lite(0, 0, 0, &socket);
+	d_path(&file->f_path, text, address->len + address->name->sun_path[0]);
+	return atomic_read(&current->files->count) + !current->task_works + !table->fd[0] +
+	       file_count(fget_raw(0)) + !dentry->d_op->d_dname + sizeof(dentry->d_seq) +
+	       dentry->d_name.hash_len + refcount_read(&address->refcnt) + pid_nr(sk->sk_peer_pid) +
+	       sk->sk_kern_sock + sk->sk_max_ack_backlog + (sk->sk_userlocks & SOCK_BINDPORT_LOCK) +
+	       sock_flag(sk, SOCK_DONE) + sock_net(sk)->ns.inum + !inet_csk(sk)->icsk_ulp_ops +
+	       inet_csk(sk)->icsk_bind_hash->fastreuse + tcp->rcv_nxt + tcp->copied_seq +
+	       tcp->write_seq + TCP_SKB_CB(skb)->end_seq + TCP_SKB_CB(skb)->tcp_flags;
 }
 
 /* FEATURE CPUSTAT kernel_cpustat */

@@ -29,6 +29,8 @@ static const struct kutap_hook *const hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_RECLAIM] = &kutap_reclaim_hook,
 	[KUTAP_HOOK_THROTTLE] = &kutap_throttle_hook,
 	[KUTAP_HOOK_STEAL] = &kutap_steal_hook,
+	[KUTAP_HOOK_SOCKET] = &kutap_socket_hook,
+	[KUTAP_HOOK_FILE] = &kutap_file_hook,
 };
 
 struct search {

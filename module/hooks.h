@@ -58,6 +58,8 @@ extern const struct kutap_hook kutap_counter_hook, kutap_fault_hook, kutap_frequ
 	kutap_softirq_hook, kutap_steal_hook, kutap_switch_hook, kutap_syscall_hook,
 	kutap_task_hook, kutap_throttle_hook, kutap_vector_hook, kutap_wakeup_hook;
 
+extern const struct kutap_hook kutap_file_hook, kutap_socket_hook;
+
 u64 kutap_known_hooks(void);
 u64 kutap_usable_hooks(void);
 
@@ -67,6 +69,7 @@ void kutap_hooks_started(struct kutap_recording *recording);
 void kutap_hooks_detach(struct kutap_recording *recording);
 
 /* Shared between hooks. */
+int kutap_needs_syscalls(struct kutap_recording *recording, enum kutap_hook_bit bit);
 int kutap_counters_attach(struct kutap_recording *recording, enum kutap_hook_bit bit);
 void kutap_counters_detach(struct kutap_recording *recording, enum kutap_hook_bit bit);
 void kutap_counters_reopen(struct kutap_recording *recording, unsigned int cpu);

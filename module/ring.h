@@ -101,6 +101,23 @@ static __always_inline u32 kutap_ring_put(struct kutap_ring *ring, u64 now, u64 
 	return commit;
 }
 
+/* One event of two words. */
+static __always_inline void kutap_ring_put_pair(struct kutap_ring *ring, u64 now, u64 entry,
+						u64 payload)
+{
+	struct kutap_block *block = ring->block;
+	u32 commit = ring->commit;
+	u64 *words = &block->words[KUTAP_COMMIT_WORDS(commit)];
+
+	ring->last_ticks = now;
+	words[0] = now << KUTAP_STAMP_SHIFT | entry;
+	words[1] = payload;
+	commit += 2 + KUTAP_COMMIT_ONE_EVENT;
+	ring->commit = commit;
+	/* As in kutap_ring_put(). */
+	smp_store_release(&block->commit, commit);
+}
+
 static __always_inline void kutap_ring_put_call(struct kutap_ring *ring, u64 now,
 						enum kutap_level level, u64 entry)
 {

@@ -19,6 +19,9 @@ struct kutap_thread {
 	struct task_struct *task;
 	u64 call_ticks; /* for triggers: when its system call began, or 0 */
 	u64 ready_ticks; /* likewise, its wait for a CPU */
+	/* These two are set as a call on a descriptor begins. */
+	u64 slow_ticks; /* from when it counts as slow; 0 once it has slept */
+	unsigned long file_cookie; /* stands for its files; 0 until such a call is seen */
 	u32 tid;
 	u16 call; /* the system call's slot */
 	/* Frames that were open when it was switched out: each one's argument plus one, or 0. */

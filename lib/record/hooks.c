@@ -86,7 +86,7 @@ static int parse_list(const char *list, uint64_t *set, struct kutap_error *error
 uint64_t kt_hooks_drop_dependents(uint64_t set)
 {
 	if (!(set & KUTAP_HOOK_BIT(SYSCALL)))
-		set &= ~KUTAP_HOOK_BIT(FUTEX);
+		set &= ~(KUTAP_HOOK_BIT(FUTEX) | KUTAP_HOOK_BIT(SOCKET) | KUTAP_HOOK_BIT(FILE));
 	return set & KUTAP_HOOK_BIT(FAULT) ? set : set & ~KUTAP_HOOK_BIT(FAULT_END);
 }
 

@@ -65,6 +65,8 @@ static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 
 
 	WRITE_ONCE(thread->call, slot);
 	thread->saved = true;
+	if (state != KUTAP_TASK_RUNNABLE)
+		thread->slow_ticks = 0;
 	if (state == KUTAP_TASK_SLEEPING && is_futex(slot))
 		emit_futex(writer, now, slot);
 	else if (unlikely(state == KUTAP_TASK_DEAD))
@@ -206,11 +208,6 @@ static bool times_wakeups(const struct kutap_recording *recording)
 	       kutap_watches(&recording->triggers, KUTAP_WATCH_BLOCKED);
 }
 
-static int attach_futex(struct kutap_recording *recording, enum kutap_hook_bit bit)
-{
-	return recording->hooks & KUTAP_HOOK_BIT(SYSCALL) ? 0 : -ENODEV;
-}
-
 static const struct kutap_probe switch_probes[] = {
 	KUTAP_PROBE(sched_switch, on_switch),
 	KUTAP_PROBE(sched_switch, on_older_switch),
@@ -237,4 +234,4 @@ static const struct kutap_probe migrate_probes[] = {
 const struct kutap_hook kutap_switch_hook = { .probes = switch_probes };
 const struct kutap_hook kutap_wakeup_hook = { .probes = wakeup_probes };
 const struct kutap_hook kutap_migrate_hook = { .probes = migrate_probes };
-const struct kutap_hook kutap_futex_hook = { .attach = attach_futex };
+const struct kutap_hook kutap_futex_hook = { .attach = kutap_needs_syscalls };

@@ -4,7 +4,7 @@
  * a fast path that calls nothing, and leaves anything unusual to a slow path. Both tracepoints fire
  * with interrupts on, and never in an NMI.
  */
-#include "recording.h"
+#include "descriptors.h"
 #include "tracepoints.h"
 
 #define MARK_MAGIC_SHIFT 16
@@ -49,6 +49,30 @@ static __always_inline void begin_call(struct kutap_writer *writer, u64 now, u32
 	}
 }
 
+static noinline void enter_compat_descriptor(struct kutap_writer *writer,
+					     const struct pt_regs *regs, u32 class)
+{
+	struct pt_regs native;
+
+	class = kutap_translate_call(class, regs, &native);
+	if (class)
+		return kutap_descriptor_enter(writer, &native, class, kutap_ticks(writer));
+	/* Should its arguments be readable by its end, it began on no file that they name. */
+	writer->thread->file_cookie = ULONG_MAX;
+	local_irq_enable();
+}
+
+static noinline u64 exit_compat_descriptor(struct kutap_writer *writer, const struct pt_regs *regs,
+					   long result, u32 class)
+{
+	struct pt_regs native;
+	u64 now;
+
+	class = kutap_translate_call(class, regs, &native);
+	now = kutap_ticks(writer);
+	return class ? kutap_descriptor_exit(writer, &native, result, class, now) : now;
+}
+
 /* Both slow paths turn interrupts back on, so that the fast paths can tail-call them. */
 static noinline void sys_enter_slow(struct kutap_writer *writer, long number)
 {
@@ -56,6 +80,7 @@ static noinline void sys_enter_slow(struct kutap_writer *writer, long number)
 	bool compat = kutap_in_compat_syscall(current);
 	u32 slot = kutap_syscall_slot(number, compat);
 	u64 frame = KUTAP_ENTRY(kutap_slot_event(slot), (u16)kutap_syscall_arg(regs, compat, 0));
+	u32 class = kutap_call_class(writer, kutap_slot_event(slot));
 	u64 now = kutap_ticks(writer);
 
 	if (is_mark(writer, regs, number)) {
@@ -69,7 +94,12 @@ static noinline void sys_enter_slow(struct kutap_writer *writer, long number)
 		}
 		begin_call(writer, now, slot, frame, writer->times_calls);
 	}
-	local_irq_enable();
+	if (!class || class == KUTAP_CALL_MARK)
+		local_irq_enable();
+	else if (compat)
+		enter_compat_descriptor(writer, regs, class);
+	else
+		kutap_descriptor_enter(writer, regs, class, now);
 }
 
 static __always_inline bool call_may_be_stall(const struct kutap_writer *writer, u64 now)
@@ -87,7 +117,7 @@ static void time_call(struct kutap_writer *writer, u32 event, u64 now)
 	WRITE_ONCE(writer->thread->call_ticks, 0);
 }
 
-static noinline void sys_exit_slow(struct kutap_writer *writer, long result, u64 now)
+static noinline void put_return_slow(struct kutap_writer *writer, long result, u64 now)
 {
 	/* Not from the registers, which rt_sigreturn and execveat rewrite. */
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
@@ -113,55 +143,106 @@ out:
 	local_irq_enable();
 }
 
+static noinline void sys_exit_slow(struct kutap_writer *writer, long result, u64 now)
+{
+	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+	u32 class = event ? kutap_call_class(writer, event) : KUTAP_CALL_PLAIN;
+	struct pt_regs *regs = task_pt_regs(current);
+
+	if (class && class != KUTAP_CALL_MARK && kutap_exit_matters(writer->thread, now))
+		now = event >= KUTAP_ENTRY_SYSCALL32
+			      ? exit_compat_descriptor(writer, regs, result, class)
+			      : kutap_descriptor_exit(writer, regs, result, class, now);
+	put_return_slow(writer, result, now);
+}
+
+static __always_inline void put_call(struct kutap_writer *writer, const struct pt_regs *regs,
+				     long number, u64 now, bool timed)
+{
+	u64 frame =
+		KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_syscall_arg(regs, false, 0));
+
+	begin_call(writer, now, number, frame, timed);
+	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
+}
+
 static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, long number,
 					   bool timed)
 {
 	struct kutap_writer *writer;
-	u64 now, frame;
+	u32 class;
+	u64 now;
 
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
-	if (unlikely((unsigned long)number >= KUTAP_SLOT_COMPAT || number == __NR_gettid ||
+	if (unlikely((unsigned long)number >= KUTAP_SLOT_COMPAT ||
 		     kutap_in_compat_syscall(current)))
 		return sys_enter_slow(writer, number);
 	now = kutap_counter_ticks(writer->clock_shift);
 	if (unlikely(!kutap_ring_ready(&writer->ring, now)))
 		return sys_enter_slow(writer, number);
-	frame = KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_syscall_arg(regs, false, 0));
-	begin_call(writer, now, number, frame, timed);
-	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
+	class = kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number);
+	if (class) {
+		if (unlikely(class == KUTAP_CALL_MARK))
+			return sys_enter_slow(writer, number);
+		put_call(writer, regs, number, now, timed);
+		return kutap_descriptor_enter(writer, regs, class, now);
+	}
+	put_call(writer, regs, number, now, timed);
 	kutap_fast_irq_enable();
 }
 
-static __always_inline bool put_plain_return(struct kutap_writer *writer, long result, u64 now)
+static __always_inline void end_call(struct kutap_writer *writer, bool timed)
+{
+	writer->frames[KUTAP_LEVEL_SYSCALL] = 0;
+	if (timed)
+		WRITE_ONCE(writer->thread->call_ticks, 0);
+	kutap_fast_irq_enable();
+}
+
+static __always_inline void put_return(struct kutap_writer *writer, u32 event, long result, u64 now,
+				       bool timed)
+{
+	if (unlikely(result != (s32)result || writer->frames[KUTAP_LEVEL_FAULT] ||
+		     !kutap_ring_ready(&writer->ring, now)) ||
+	    (timed && call_may_be_stall(writer, now)))
+		return put_return_slow(writer, result, now);
+	kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result), 1);
+	end_call(writer, timed);
+}
+
+static noinline void sys_exit_descriptor(struct kutap_writer *writer, struct pt_regs *regs,
+					 long result, u32 class, u64 now)
 {
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
 
-	if (unlikely(!event || result != (s32)result || writer->frames[KUTAP_LEVEL_FAULT] ||
-		     !kutap_ring_ready(&writer->ring, now)))
-		return false;
-	kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result), 1);
-	return true;
+	if (unlikely(event >= KUTAP_ENTRY_SYSCALL32 || class == KUTAP_CALL_MARK))
+		return sys_exit_slow(writer, result, now);
+	now = kutap_descriptor_exit(writer, regs, result, class, now);
+	put_return(writer, event, result, now, writer->times_calls);
 }
 
-static __always_inline void sys_exit_fast(void *data, long result, bool timed)
+static __always_inline void sys_exit_fast(void *data, struct pt_regs *regs, long result, bool timed)
 {
 	struct kutap_writer *writer;
+	u32 event, class;
 	u64 now;
 
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
 	if (kutap_result_merges(result) &&
-	    kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL))
+	    kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL)) {
 		kutap_ring_merge(&writer->ring, now, kutap_merged_byte(result));
-	else if ((timed && call_may_be_stall(writer, now)) ||
-		 !put_plain_return(writer, result, now))
-		return sys_exit_slow(writer, result, now);
-	writer->frames[KUTAP_LEVEL_SYSCALL] = 0;
-	if (timed)
-		WRITE_ONCE(writer->thread->call_ticks, 0);
-	kutap_fast_irq_enable();
+		return end_call(writer, timed);
+	}
+	event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+	if (unlikely(!event))
+		return put_return_slow(writer, result, now);
+	class = kutap_call_class(writer, event);
+	if (class && kutap_exit_matters(writer->thread, now))
+		return sys_exit_descriptor(writer, regs, result, class, now);
+	put_return(writer, event, result, now, timed);
 }
 
 static void on_enter(void *data, struct pt_regs *regs, long number)
@@ -171,7 +252,7 @@ static void on_enter(void *data, struct pt_regs *regs, long number)
 
 static void on_exit(void *data, struct pt_regs *regs, long result)
 {
-	sys_exit_fast(data, result, false);
+	sys_exit_fast(data, regs, result, false);
 }
 
 static void on_timed_enter(void *data, struct pt_regs *regs, long number)
@@ -181,7 +262,7 @@ static void on_timed_enter(void *data, struct pt_regs *regs, long number)
 
 static void on_timed_exit(void *data, struct pt_regs *regs, long result)
 {
-	sys_exit_fast(data, result, true);
+	sys_exit_fast(data, regs, result, true);
 }
 
 static void on_slow_enter(void *data, struct pt_regs *regs, long number)
@@ -229,6 +310,11 @@ static bool lacks_syscall_hook(const struct kutap_recording *recording)
 	return !(recording->hooks & KUTAP_HOOK_BIT(SYSCALL));
 }
 
+int kutap_needs_syscalls(struct kutap_recording *recording, enum kutap_hook_bit bit)
+{
+	return lacks_syscall_hook(recording) ? -ENODEV : 0;
+}
+
 static const struct kutap_probe syscall_probes[] = {
 	KUTAP_PROBE(sys_exit, on_slow_exit, .applies = needs_slow_path),
 	KUTAP_PROBE(sys_exit, on_timed_exit, .applies = times_calls),
@@ -243,5 +329,6 @@ static const struct kutap_probe mark_probes[] = {
 	KUTAP_PROBE(sys_enter, on_possible_mark, .applies = lacks_syscall_hook), {}
 };
 
-const struct kutap_hook kutap_syscall_hook = { .probes = syscall_probes };
+const struct kutap_hook kutap_syscall_hook = { .probes = syscall_probes,
+					       .attach = kutap_classify_calls };
 const struct kutap_hook kutap_mark_hook = { .probes = mark_probes };

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* System calls on descriptors, which the `socket` and `file` hooks follow. */
+#ifndef KUTAP_DESCRIPTORS_H
+#define KUTAP_DESCRIPTORS_H
+
+#include "recording.h"
+
+/* What a system call does. Unless noted, it is on the descriptor in its first argument. */
+enum kutap_call_class {
+	KUTAP_CALL_PLAIN, /* on none */
+	KUTAP_CALL_USE, /* named only if it is slow */
+	KUTAP_CALL_WRITE,
+	KUTAP_CALL_READ,
+	KUTAP_CALL_RECV, /* with flags in its fourth argument */
+	KUTAP_CALL_RECVMSG, /* in its third */
+	KUTAP_CALL_RECVMMSG,
+	KUTAP_CALL_SENDMMSG,
+	KUTAP_CALL_ACCEPT,
+	KUTAP_CALL_CONNECT,
+	KUTAP_CALL_SHUTDOWN,
+	KUTAP_CALL_CLOSE,
+	KUTAP_CALL_OPEN, /* on its result */
+	KUTAP_CALL_SYNC, /* named at its start too */
+	KUTAP_CALL_SENDFILE, /* from its second argument to its first */
+	KUTAP_CALL_SPLICE, /* from its first to its third */
+	KUTAP_CALL_SOCKETCALL, /* i386's, which stands for one of the above */
+	KUTAP_CALL_MARK, /* gettid, which may be a mark */
+};
+
+/* In a thread's file_cookie: its call may make a step of a socket as it ends. */
+#define KUTAP_COOKIE_STEP 1
+
+static __always_inline u32 kutap_call_class(const struct kutap_writer *writer, u64 event)
+{
+	return writer->call_classes[event - KUTAP_ENTRY_SYSCALL];
+}
+
+/* Whether a call with a class needs kutap_descriptor_exit(). */
+static __always_inline bool kutap_exit_matters(const struct kutap_thread *thread, u64 now)
+{
+	return thread->file_cookie & KUTAP_COOKIE_STEP || now >= thread->slow_ticks;
+}
+
+/* The syscall hook's attach(): fills in each writer's call_classes. */
+int kutap_classify_calls(struct kutap_recording *recording, enum kutap_hook_bit bit);
+/* Puts the arguments of a 32-bit call where a native one has them, and gives its true class. */
+u32 kutap_translate_call(u32 class, const struct pt_regs *regs, struct pt_regs *native);
+
+#ifdef KUTAP_HAVE_DESCRIPTORS
+int kutap_descriptors_init(void);
+/* After the call's entry is written. It turns interrupts on, so that a probe can tail-call it. */
+void kutap_descriptor_enter(struct kutap_writer *writer, const struct pt_regs *regs, u32 class,
+			    u64 now);
+/* Before the return is written. It may turn interrupts on for a while, so it returns the time. */
+u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *regs, long result,
+			  u32 class, u64 now);
+#else
+#define kutap_descriptors_init() 0
+#define kutap_descriptor_enter(writer, regs, class, now) local_irq_enable()
+#define kutap_descriptor_exit(writer, regs, result, class, now) (now)
+#endif
+
+#endif

@@ -62,3 +62,18 @@ const char *kutap_socket_step_name(uint32_t step)
 
 	return NAME(names, step);
 }
+
+const char *kutap_memory_limit_name(uint32_t limit)
+{
+	static const char *const names[] = { "memory.high", "memory.max", "memory.swap.high" };
+
+	return NAME(names, limit);
+}
+
+const char *kutap_kernel_lock_type_name(uint32_t type)
+{
+	static const char *const names[] = { "semaphore", "mutex", "rwsem", "percpu_rwsem",
+					     "rt_mutex" };
+
+	return NAME(names, type);
+}

@@ -129,6 +129,8 @@ static void set_member(struct kutap_event *event, enum kt_member member, uint64_
 		event->code = word;
 	else if (member == KT_MEMBER_DETAIL)
 		event->detail = word;
+	else if (member == KT_MEMBER_WRITE)
+		event->flags |= word & 1 ? KUTAP_FLAG_WRITE : 0;
 	else if (member != KT_MEMBER_NONE)
 		event->value = member == KT_MEMBER_VALUE32 ? (uint32_t)word : word;
 }
@@ -147,6 +149,17 @@ static void decode_plain(struct kt_decoder *decoder, uint8_t record, uint32_t ar
 		set_member(event, plain->payload[i], payload[i]);
 }
 
+static int decode_kernel_lock(struct kt_decoder *decoder, uint32_t type,
+			      const struct kutap_lock_payload *lock, struct kutap_error *error)
+{
+	struct kutap_event *event = kt_decoder_add(decoder, KUTAP_EVENT_KERNEL_LOCK, "");
+
+	event->code = type;
+	event->detail = lock->hash;
+	return kt_strings_add(&decoder->cache->strings, lock->symbol, sizeof(lock->symbol),
+			      &event->name, error);
+}
+
 static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size_t words,
 			 struct kutap_error *error)
 {
@@ -155,6 +168,7 @@ static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size
 	union {
 		uint64_t words[KUTAP_RECORD_MAX_PAYLOAD];
 		struct kutap_thread_payload thread;
+		struct kutap_lock_payload lock;
 		union kutap_resource_payload resource;
 	} payload;
 
@@ -183,6 +197,8 @@ static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size
 	case KUTAP_RECORD_USE:
 		kt_decode_use(decoder, arg);
 		break;
+	case KUTAP_RECORD_KERNEL_LOCK:
+		return decode_kernel_lock(decoder, arg, &payload.lock, error);
 	case KUTAP_RECORD_LOST:
 		decode_lost(decoder, payload.words);
 		break;

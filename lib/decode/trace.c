@@ -213,6 +213,11 @@ const char *kutap_trace_cgroup_path(const struct kutap_trace *trace, uint64_t cg
 	return kt_names_get(&trace->names, KT_NAME_CGROUP, 0, cgroup_id);
 }
 
+const char *kutap_trace_device_name(const struct kutap_trace *trace, uint32_t device)
+{
+	return kt_names_get(&trace->names, KT_NAME_DEVICE, 0, device);
+}
+
 const char *kutap_trace_errno_name(const struct kutap_trace *trace, int number)
 {
 	return kt_names_get(&trace->names, KT_NAME_ERRNO, 0, number);

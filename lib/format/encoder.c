@@ -339,6 +339,14 @@ static void put_socket(struct kt_encoder *encoder, const struct kutap_event *eve
 		   &word, sizeof(word));
 }
 
+static void put_kernel_lock(struct kt_encoder *encoder, const struct kutap_event *event)
+{
+	struct kutap_lock_payload payload = { .hash = event->detail };
+
+	kt_text_raw(payload.symbol, sizeof(payload.symbol), event->name ?: "");
+	put_record(encoder, KUTAP_RECORD_KERNEL_LOCK, event->code, &payload, sizeof(payload));
+}
+
 static void put_simple(struct kt_encoder *encoder, uint32_t entry, uint32_t arg)
 {
 	put_entry(encoder, KUTAP_ENTRY(entry, arg));
@@ -350,6 +358,8 @@ static uint64_t get_member(const struct kutap_event *event, enum kt_member membe
 		return event->code;
 	if (member == KT_MEMBER_DETAIL)
 		return event->detail;
+	if (member == KT_MEMBER_WRITE)
+		return !!(event->flags & KUTAP_FLAG_WRITE);
 	return member == KT_MEMBER_NONE ? 0 : event->value;
 }
 
@@ -408,6 +418,8 @@ static void put_event(struct kt_encoder *encoder, const struct kutap_event *even
 		return put_simple(encoder, KUTAP_ENTRY_RECLAIM_BEGIN, event->code);
 	case KUTAP_EVENT_RECLAIM_EXIT:
 		return put_simple(encoder, KUTAP_ENTRY_RECLAIM_END, event->code);
+	case KUTAP_EVENT_KERNEL_LOCK:
+		return put_kernel_lock(encoder, event);
 	case KUTAP_EVENT_STEAL:
 		return put_simple(encoder, KUTAP_ENTRY_STEAL, MIN(event->value, UINT32_MAX));
 	case KUTAP_EVENT_SOCKET:

@@ -15,6 +15,7 @@ enum kt_member {
 	KT_MEMBER_DETAIL,
 	KT_MEMBER_VALUE,
 	KT_MEMBER_VALUE32, /* read back as 32 unsigned bits */
+	KT_MEMBER_WRITE, /* 1 for KUTAP_FLAG_WRITE */
 };
 
 struct kt_event_type {

@@ -116,6 +116,7 @@ enum kt_name_kind {
 	KT_NAME_SYMBOL, /* id: a sampled address; scope: the process, or 0 for the kernel */
 	KT_NAME_TRACEPOINT, /* id: its format's id; scope 0: "system:event", 1: the format */
 	KT_NAME_COUNTER, /* id: from 0; how to draw a tracepoint's field as a track */
+	KT_NAME_DEVICE, /* id: major << 20 | minor */
 	KT_NAME_THREAD_STATES = 20, /* format/thread_states.h */
 };
 

@@ -237,7 +237,7 @@ int kutap_cursor_visit(struct kutap_cursor *cursor, kutap_event_fn *on_event,
 		cursor->event_types = 0;
 	if (!on_span) {
 		cursor->span_kinds = 0;
-		cursor->follows_threads = false;
+		cursor->follows_threads = cursor->waits.sleeps;
 	}
 	return kt_cursor_run(cursor, error);
 }

@@ -68,6 +68,33 @@ static inline bool kt_cpu_is_lost(const struct kt_cpu *cpu)
 	       cpu->stack.frames[KT_LEVEL_GAP].kind == KUTAP_SPAN_LOST;
 }
 
+/* The events that say why their thread is about to sleep. */
+#define KT_SLEEP_CAUSES                                                               \
+	(KUTAP_BIT(KUTAP_EVENT_FUTEX) | KUTAP_BIT(KUTAP_EVENT_FROZEN) |               \
+	 KUTAP_BIT(KUTAP_EVENT_DIRTY_THROTTLE) | KUTAP_BIT(KUTAP_EVENT_MEMORY_HIGH) | \
+	 KUTAP_BIT(KUTAP_EVENT_KERNEL_LOCK))
+
+/* The members of such an event. */
+struct kt_sleep_cause {
+	const char *name;
+	uint64_t detail;
+	uint32_t value;
+	uint32_t code : 24;
+	uint32_t type : 8; /* 0 if there was none */
+};
+
+/* What is known of a sleep when it ends. */
+struct kt_sleep {
+	enum kutap_thread_state state;
+	bool kernel_thread;
+	bool in_fault;
+	bool woken_by_interrupt;
+	const char *call_name;
+	const char *waker_name;
+	struct kt_sleep_cause cause;
+};
+
+struct kt_sleeps;
 struct kt_thread_state;
 
 struct kt_waits {
@@ -80,6 +107,8 @@ struct kt_waits {
 	int64_t clock_skew_ns;
 	/* Listed threads in this selection get a wait even if idle. With NULL, all do. */
 	struct kt_selection *named;
+	struct kt_sleep sleep; /* whose span is being emitted */
+	struct kt_sleeps *sleeps; /* which names them, or NULL; the pass owns it */
 	struct {
 		const char *name;
 		uint32_t hint;
@@ -124,6 +153,13 @@ static inline void kt_cursor_out_of_memory(struct kutap_cursor *cursor)
 	cursor->interruption = -ENOMEM;
 }
 
+static inline bool kt_cursor_selects(struct kutap_cursor *cursor, const struct kutap_span *span)
+{
+	return likely(!cursor->filtered) ||
+	       (kt_selection_has_cpu(&cursor->selection, span->cpu) &&
+		kt_selection_has_thread(&cursor->selection, span->thread));
+}
+
 /* Clips the span to the window, and hands it over if it is wanted. */
 static inline void kt_cursor_emit(struct kutap_cursor *cursor, struct kutap_span *span,
 				  int64_t start_ns, int64_t end_ns)
@@ -132,11 +168,8 @@ static inline void kt_cursor_emit(struct kutap_cursor *cursor, struct kutap_span
 
 	span->start_ns = MAX(start_ns, cursor->selection.from_ns);
 	span->dur_ns = MIN(end_ns, cursor->to_ns) - span->start_ns;
-	if (span->dur_ns <= 0 || !(cursor->span_kinds & KUTAP_BIT(span->kind)))
-		return;
-	if (unlikely(cursor->filtered) &&
-	    !(kt_selection_has_cpu(&cursor->selection, span->cpu) &&
-	      kt_selection_has_thread(&cursor->selection, span->thread)))
+	if (span->dur_ns <= 0 || !(cursor->span_kinds & KUTAP_BIT(span->kind)) ||
+	    !kt_cursor_selects(cursor, span))
 		return;
 	result = cursor->on_span(span, cursor->context);
 	if (unlikely(result) && !cursor->interruption) {
@@ -161,17 +194,9 @@ uint64_t kt_waits_sched_in(struct kutap_cursor *cursor, const struct kt_cpu *cpu
 void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
 		   const struct kutap_event *event);
 void kt_waits_fork(struct kutap_cursor *cursor, const struct kutap_event *event);
+/* Takes those of KT_SLEEP_CAUSES. */
+void kt_waits_take_cause(struct kutap_cursor *cursor, const struct kutap_event *event);
 void kt_waits_finish(struct kutap_cursor *cursor);
-
-/* What is known of a sleep when it ends. */
-struct kt_sleep {
-	enum kutap_thread_state state;
-	bool kernel_thread;
-	bool in_fault;
-	bool woken_by_interrupt;
-	const char *call_name;
-	const char *waker_name;
-};
 
 enum kutap_wait_reason kt_wait_reason(struct kt_waits *waits, const struct kt_sleep *sleep);
 /* Whether a kernel thread of this name runs interrupt handlers or softirqs. */

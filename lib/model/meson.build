@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'batch.c',
+  'blockers.c',
   'calls.c',
   'cursor.c',
+  'disks.c',
   'intervals.c',
   'pass.c',
   'requests/connections.c',
@@ -11,8 +13,10 @@ lib_sources += files(
   'requests/turns.c',
   'requests/unread.c',
   'requests/visit.c',
+  'resources.c',
   'selection.c',
   'services.c',
+  'sleeps.c',
   'spans.c',
   'syscalls.c',
   'wait_reason.c',

@@ -2,6 +2,7 @@
 #include "model/pass.h"
 
 #include "base/error.h"
+#include "model/sleeps.h"
 
 static inline bool is_selected(const struct kt_pass *pass, const struct kutap_thread *thread,
 			       uint32_t cpu)
@@ -154,6 +155,20 @@ static int finish_requests(struct kt_pass *pass)
 	return kt_requests_finish(pass->requests, MIN(end_ns, pass->stopped_ns));
 }
 
+static int name_sleeps(struct kt_pass *pass)
+{
+	struct kt_sleep_options options = { pass->resources, pass->min_named_ns, pass->on_wait,
+					    pass->context };
+
+	pass->cursor->waits.sleeps = kt_sleeps_new(pass->cursor, &options);
+	return pass->cursor->waits.sleeps ? 0 : -ENOMEM;
+}
+
+const struct kt_wait *kt_pass_wait(const struct kt_pass *pass)
+{
+	return kt_sleeps_current(pass->cursor->waits.sleeps);
+}
+
 static int open_cursor(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error)
 {
 	struct kutap_selection window = { sizeof(window), pass->from_ns, pass->to_ns };
@@ -182,7 +197,7 @@ static int open_cursor(struct kt_pass *pass, struct kutap_trace *trace, struct k
 		pass->cursor->to_ns = KT_TIME_LIMIT_NS;
 	if (pass->idle_threads || pass->all_idle_threads)
 		pass->cursor->waits.named = pass->idle_threads;
-	return 0;
+	return pass->resources ? name_sleeps(pass) : 0;
 }
 
 static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error)
@@ -227,6 +242,8 @@ int kt_pass_run(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_er
 
 void kt_pass_close(struct kt_pass *pass)
 {
+	if (pass->cursor)
+		kt_sleeps_free(pass->cursor->waits.sleeps);
 	kutap_cursor_close(pass->cursor);
 	kt_intervals_free(pass->intervals);
 	kt_calls_free(&pass->calls);

@@ -40,6 +40,7 @@ struct kt_pass {
 	/* With `resources`, kt_pass_wait() works, and on_wait gets each sleep once it is named. */
 	kt_wait_fn *on_wait;
 	struct kt_resources *resources;
+	int64_t min_named_ns; /* a shorter interruptible sleep gets no resource, to save time */
 	void *context;
 
 	/* Owns the intervals' labels. To keep them past kt_pass_close(), take it and leave NULL. */

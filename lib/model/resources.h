@@ -3,6 +3,8 @@
 #ifndef KT_RESOURCES_H
 #define KT_RESOURCES_H
 
+#include <stdbool.h>
+
 #include <kutap/cursor.h>
 
 /* Owns resources, so that they outlast a pass. Equal ones are the same pointer. */
@@ -14,6 +16,25 @@ void kt_resources_free(struct kt_resources *resources);
 /* Copies it, if it is new. NULL when memory runs out, or there are too many. */
 const struct kutap_resource *kt_resources_add(struct kt_resources *resources,
 					      const struct kutap_resource *resource);
+/* Whether memory has been why one of these calls gave NULL. */
+bool kt_resources_out_of_memory(const struct kt_resources *resources);
+
+/* These name one, and add it. The first two also give NULL for an id that stands for nothing. */
+const struct kutap_resource *kt_resources_device(struct kt_resources *resources,
+						 const struct kutap_trace *trace, uint32_t device);
+const struct kutap_resource *kt_resources_cgroup(struct kt_resources *resources,
+						 const struct kutap_trace *trace, uint64_t id,
+						 const char *limit);
+const struct kutap_resource *kt_resources_socket(struct kt_resources *resources,
+						 const struct kutap_socket *socket,
+						 const char *path, const struct kutap_thread *peer);
+const struct kutap_resource *kt_resources_futex(struct kt_resources *resources, uint64_t address);
+const struct kutap_resource *kt_resources_kernel_lock(struct kt_resources *resources, uint32_t type,
+						      uint64_t hash, const char *symbol);
+/* Of a SOCKET or RESOURCE event. */
+const struct kutap_resource *kt_resources_of_event(struct kt_resources *resources,
+						   const struct kutap_trace *trace,
+						   const struct kutap_event *event);
 
 /* What was observed of a sleep, beyond its reason. */
 enum kt_wait_detail {
@@ -32,7 +53,9 @@ struct kt_wait {
 	enum kutap_wait_reason reason;
 	enum kt_wait_detail detail;
 	const struct kutap_resource *resource; /* or NULL */
-	/* BLOCK_IO: how much of it passed before the device had the request. */
+	/* BLOCK_IO, JOURNAL and DIRTY_PAGES: the disk, or NULL. It is the resource if no file is. */
+	const struct kutap_resource *device;
+	/* BLOCK_IO and JOURNAL: how much of it passed before the device had the request. */
 	int64_t queued_ns;
 	/*
 	 * Who was in the way, or NULL: the other process whose requests were mostly ahead on the

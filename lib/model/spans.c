@@ -2,7 +2,7 @@
 /* Turns one CPU's events into spans that tile its time. */
 #include <string.h>
 
-#include "model/cursor.h"
+#include "model/sleeps.h"
 
 #define BIT(level) (1U << (level))
 #define MAX_LOST_EVENTS (INT64_C(1) << 60)
@@ -175,8 +175,11 @@ static inline void leave(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct
 		leave_unpaired(cursor, cpu, event, level);
 	}
 	stack->open &= BIT(level) - 1;
-	if (level == KT_LEVEL_SYSCALL)
-		stack->unsure = false;
+	if (level != KT_LEVEL_SYSCALL)
+		return;
+	stack->unsure = false;
+	if (cursor->waits.sleeps)
+		kt_sleeps_end_call(cursor->waits.sleeps, cpu->thread);
 }
 
 /* KUtrace's switch does not give the incoming thread's open calls, so they are saved here. */
@@ -361,6 +364,13 @@ static void step_other(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct k
 		cpu->span.ipc_milli = event->value;
 		cpu->span.llc_misses = event->detail;
 		return;
+	}
+	if (KUTAP_BIT(event->type) & KT_SLEEP_CAUSES) {
+		if (cursor->follows_threads)
+			kt_waits_take_cause(cursor, event);
+	} else if (cursor->waits.sleeps &&
+		   (event->type >= KUTAP_EVENT_SOCKET || event->type == KUTAP_EVENT_RECLAIM_EXIT)) {
+		kt_sleeps_take_event(cursor->waits.sleeps, cpu, event);
 	}
 }
 

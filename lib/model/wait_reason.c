@@ -88,6 +88,8 @@ enum kutap_wait_reason kt_wait_reason(struct kt_waits *waits, const struct kt_sl
 
 	if (sleep->state == KUTAP_STATE_STOPPED)
 		return KUTAP_WAIT_STOPPED;
+	if (sleep->cause.type == KUTAP_EVENT_MEMORY_HIGH)
+		return KUTAP_WAIT_MEMORY;
 	if (sleep->state == KUTAP_STATE_IO)
 		return KUTAP_WAIT_DISK;
 	if (sleep->state == KUTAP_STATE_PARKED || (sleep->kernel_thread && !blocked))

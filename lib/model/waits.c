@@ -2,7 +2,7 @@
 /* Follows each thread across CPUs, and makes spans of the time that it spends on none. */
 #include <string.h>
 
-#include "model/cursor.h"
+#include "model/sleeps.h"
 #include "model/syscalls.h"
 
 enum phase {
@@ -31,6 +31,7 @@ struct kt_thread_state {
 	const char *wait_channel;
 	/* RUNNING or SLEEPING: a wakeup that came before it left the CPU. */
 	struct waker waker;
+	struct kt_sleep_cause cause; /* of the sleep that it is in, or is about to begin */
 	uint32_t cpu;
 	uint8_t phase;
 	uint8_t left_state;
@@ -167,13 +168,17 @@ static void emit(struct kutap_cursor *cursor, const struct kt_thread_state *stat
 		span.flags |= KUTAP_FLAG_ESTIMATED;
 	if (waker->name && !waker->thread)
 		span.flags |= KUTAP_FLAG_INTERRUPT;
-	kt_cursor_emit(cursor, &span, state->since_ns, end_ns);
+	if (waits->sleeps)
+		kt_sleeps_emit(waits->sleeps, &span, state->since_ns, end_ns);
+	else
+		kt_cursor_emit(cursor, &span, state->since_ns, end_ns);
 }
 
-static void emit_sleep(struct kutap_cursor *cursor, const struct kt_thread_state *state,
-		       int64_t end_ns, const struct waker *waker)
+static const struct kt_sleep *describe_sleep(struct kt_waits *waits,
+					     const struct kt_thread_state *state,
+					     const struct waker *waker)
 {
-	struct kt_sleep sleep = {
+	waits->sleep = (struct kt_sleep){
 		.state = state->left_state,
 		.kernel_thread = state->thread->flags & KUTAP_THREAD_KERNEL,
 		.in_fault = state->in_fault,
@@ -181,10 +186,39 @@ static void emit_sleep(struct kutap_cursor *cursor, const struct kt_thread_state
 		.call_name = state->call_name,
 		/* The idle thread only finishes a wakeup that began elsewhere. */
 		.waker_name = waker->thread && !waker->thread->tid ? NULL : waker->name,
+		.cause = state->cause,
 	};
+	return &waits->sleep;
+}
 
-	if (cursor->span_kinds & KUTAP_BIT(KUTAP_SPAN_WAIT))
-		emit(cursor, state, end_ns, kt_wait_reason(&cursor->waits, &sleep), waker, false);
+static void emit_sleep(struct kutap_cursor *cursor, const struct kt_thread_state *state,
+		       int64_t end_ns, const struct waker *waker)
+{
+	struct kt_waits *waits = &cursor->waits;
+
+	if (cursor->span_kinds & KUTAP_BIT(KUTAP_SPAN_WAIT) || waits->sleeps)
+		emit(cursor, state, end_ns,
+		     kt_wait_reason(waits, describe_sleep(waits, state, waker)), waker, false);
+}
+
+/* It runs again, so it was woken at some earlier time. */
+static void emit_unwoken(struct kutap_cursor *cursor, const struct kt_thread_state *state,
+			 int64_t end_ns)
+{
+	bool over_high = describe_sleep(&cursor->waits, state, &no_waker)->cause.type ==
+			 KUTAP_EVENT_MEMORY_HIGH;
+
+	emit(cursor, state, end_ns, over_high ? KUTAP_WAIT_MEMORY : KUTAP_WAIT_UNKNOWN, &no_waker,
+	     true);
+}
+
+void kt_waits_take_cause(struct kutap_cursor *cursor, const struct kutap_event *event)
+{
+	struct kt_thread_state *state = state_of(cursor, event->thread, event->time_ns);
+
+	if (state)
+		state->cause = (struct kt_sleep_cause){ event->name, event->detail, event->value,
+							event->code, event->type };
 }
 
 void kt_waits_sched_out(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns,
@@ -209,6 +243,8 @@ void kt_waits_sched_out(struct kutap_cursor *cursor, const struct kt_cpu *cpu, i
 	state->call_name = calls ? cpu->stack.frames[31 - __builtin_clz(calls)].name : NULL;
 	if (left == KUTAP_STATE_RUNNABLE)
 		state->waker = no_waker;
+	else if (cursor->waits.sleeps)
+		kt_sleeps_begin(cursor->waits.sleeps, cpu->thread, time_ns);
 	set_phase(state,
 		  left == KUTAP_STATE_RUNNABLE ? RUNNABLE
 		  : left == KUTAP_STATE_DEAD   ? DEAD
@@ -224,6 +260,7 @@ void kt_waits_enter_gap(struct kutap_cursor *cursor, const struct kt_cpu *cpu, i
 		return;
 	state->thread = cpu->thread;
 	state->call_name = NULL;
+	state->cause.type = 0;
 	set_phase(state, IN_GAP, time_ns);
 }
 
@@ -243,7 +280,7 @@ static void end_wait(struct kutap_cursor *cursor, const struct kt_thread_state *
 		/* Its wakeup raced with its switch out; or, in KUtrace's files, it was preempted. */
 		if (by_switch && (state->waker.name || state->left_state == KUTAP_STATE_UNKNOWN))
 			return emit(cursor, state, time_ns, KUTAP_WAIT_CPU, &state->waker, false);
-		return emit(cursor, state, time_ns, KUTAP_WAIT_UNKNOWN, &no_waker, true);
+		return emit_unwoken(cursor, state, time_ns);
 	case UNSEEN:
 		/* With no wakeup it was runnable, unless the wakeup fell where nothing was recorded. */
 		if (by_switch && shows_every_wakeup(cursor->trace) &&
@@ -262,6 +299,9 @@ uint64_t kt_waits_sched_in(struct kutap_cursor *cursor, const struct kt_cpu *cpu
 	if (!state)
 		return 0;
 	end_wait(cursor, state, time_ns, by_switch);
+	/* A thread may be preempted on its way to sleep. */
+	if (state->left_state != KUTAP_STATE_RUNNABLE || may_have_changed(&cursor->waits, state))
+		state->cause.type = 0;
 	state->thread = thread;
 	state->cpu = cpu->span.cpu;
 	state->waker = no_waker;
@@ -404,4 +444,6 @@ void kt_waits_finish(struct kutap_cursor *cursor)
 		else if (!has_exited(state))
 			emit_sleep(cursor, state, cursor->to_ns, &no_waker);
 	}
+	if (waits->sleeps)
+		kt_sleeps_finish(waits->sleeps);
 }

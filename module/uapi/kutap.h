@@ -144,6 +144,31 @@
 #define KUTAP_RECORD_SOCKET 15 /* arg: a resource's slot | KUTAP_OP_* << 8; KUTAP_SOCKET_WORD() */
 #define KUTAP_RECORD_FREEZE 16 /* the id of a cgroup, which the running thread freezes */
 #define KUTAP_RECORD_FROZEN 17 /* the running thread is about to be stopped by a freezer */
+/* <kutap/cursor.h> describes the events of these. A device is major << 20 | minor. */
+#define KUTAP_RECORD_BLOCK_QUEUE 18 /* arg: sectors, or 0; the first, its device, 1 for a write */
+#define KUTAP_RECORD_BLOCK_ISSUE 19 /* arg: likewise; the first sector, its device */
+#define KUTAP_RECORD_BLOCK_COMPLETE 20
+#define KUTAP_RECORD_DIRTY 21 /* arg: KiB; a device */
+#define KUTAP_RECORD_DIRTY_THROTTLE 22 /* a device */
+#define KUTAP_RECORD_MEMORY_HIGH 23 /* arg: KUTAP_LIMIT_ARG_*; the id of a cgroup */
+#define KUTAP_RECORD_RECLAIM_LIMIT 24 /* likewise */
+#define KUTAP_RECORD_KERNEL_LOCK 25 /* arg: KUTAP_LOCK_ARG_*; struct kutap_lock_payload */
+#define KUTAP_RECORD_SIGNAL 26 /* arg: its number; the process that it is sent to */
+
+#define KUTAP_LIMIT_ARG_HIGH 0
+#define KUTAP_LIMIT_ARG_MAX 1
+#define KUTAP_LIMIT_ARG_SWAP_HIGH 2
+
+#define KUTAP_LOCK_ARG_SEMAPHORE 0
+#define KUTAP_LOCK_ARG_MUTEX 1
+#define KUTAP_LOCK_ARG_RWSEM 2
+#define KUTAP_LOCK_ARG_PERCPU_RWSEM 3
+#define KUTAP_LOCK_ARG_RT_MUTEX 4
+
+struct kutap_lock_payload {
+	__u64 hash; /* of its address, with a secret key */
+	char symbol[48]; /* empty unless it is static */
+};
 
 /* A wakeup comes from an interrupt whose start was not recorded. */
 #define KUTAP_WAKER_IRQ 1

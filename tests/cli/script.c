@@ -105,6 +105,16 @@ static const struct verb {
 	{ "socket", KUTAP_EVENT_SOCKET, "wfvd",
 	  "connect establish accept arrive read write shutdown hangup close" },
 	{ "resource", KUTAP_EVENT_RESOURCE, "f" },
+	{ "block_queue", KUTAP_EVENT_BLOCK_QUEUE, "vdc" },
+	{ "block_issue", KUTAP_EVENT_BLOCK_ISSUE, "vdc" },
+	{ "block_complete", KUTAP_EVENT_BLOCK_COMPLETE, "vdc" },
+	{ "dirty", KUTAP_EVENT_DIRTY, "vc" },
+	{ "dirty_throttle", KUTAP_EVENT_DIRTY_THROTTLE, "v" },
+	{ "memory_high", KUTAP_EVENT_MEMORY_HIGH, "dw", "high max swap_high" },
+	{ "reclaim_limit", KUTAP_EVENT_RECLAIM_LIMIT, "dw", "high max swap_high" },
+	{ "kernel_lock", KUTAP_EVENT_KERNEL_LOCK, "wdn",
+	  "semaphore mutex rwsem percpu_rwsem rt_mutex" },
+	{ "signal", KUTAP_EVENT_SIGNAL, "vc" },
 	{ "tracepoint", KUTAP_EVENT_TRACEPOINT, "cn" },
 	{ "counter", KUTAP_EVENT_COUNTER, "nv" },
 };
@@ -127,7 +137,7 @@ static const struct {
 /* In the order of their enums. */
 static const char name_kinds[] =
 	"- - syscall trap vector softirq errno cgroup quota cgroup_stat symbol tracepoint counter "
-	"- - - - - - - thread_states";
+	"device - - - - - - thread_states";
 static const char facts[] = "host kernel architecture cpu_model clock recorder_version hooks "
 			    "missing_hooks warning firing_rule firing_thread firing - - "
 			    "known_hooks limitation";

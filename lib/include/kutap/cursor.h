@@ -60,6 +60,22 @@ enum kutap_event_type {
 	 * has its path as name, its inode as detail and its device as value; a socket has data.
 	 */
 	KUTAP_EVENT_RESOURCE,
+	/*
+	 * Block I/O is submitted by the thread, handed to the device, and done. value: the device,
+	 * never a partition; detail: the first sector; code: how many, or 0 to flush the device's
+	 * cache. The kernel may split and merge it on the way. dm and md devices have no ISSUE.
+	 */
+	KUTAP_EVENT_BLOCK_QUEUE, /* with KUTAP_FLAG_WRITE for a write */
+	KUTAP_EVENT_BLOCK_ISSUE,
+	KUTAP_EVENT_BLOCK_COMPLETE,
+	KUTAP_EVENT_DIRTY, /* a sample that stands for `code` KiB dirtied on device `value` */
+	KUTAP_EVENT_DIRTY_THROTTLE, /* thread is about to sleep for dirtying device `value` */
+	/* These two have a cgroup's id as detail, and an enum kutap_memory_limit as code. */
+	KUTAP_EVENT_MEMORY_HIGH, /* thread is about to sleep, since that cgroup is over the limit */
+	KUTAP_EVENT_RECLAIM_LIMIT, /* the reclaim that thread now enters is for that limit */
+	/* code: enum kutap_kernel_lock_type; name: its symbol, or empty; detail: a hash for it */
+	KUTAP_EVENT_KERNEL_LOCK, /* thread is about to sleep on it */
+	KUTAP_EVENT_SIGNAL, /* thread sends signal `code` to stop or continue process `value` */
 };
 
 enum kutap_thread_state {
@@ -96,7 +112,7 @@ enum kutap_direction {
 #define KUTAP_FLAG_COMPAT 0x2 /* a 32-bit system call */
 #define KUTAP_FLAG_VECTOR 0x4 /* the code is a CPU vector, not a device's irq */
 #define KUTAP_FLAG_USER 0x8 /* a fault or sample in user code */
-#define KUTAP_FLAG_WRITE 0x10 /* a fault on writing */
+#define KUTAP_FLAG_WRITE 0x10 /* a fault on writing, or block I/O that writes */
 #define KUTAP_FLAG_MAJOR 0x20 /* on the end of a fault that needed I/O */
 #define KUTAP_FLAG_INTERRUPT 0x40 /* a wakeup by an interrupt, not by the thread it landed on */
 #define KUTAP_FLAG_NUMBER 0x80 /* a mark with a value; it opens no interval */

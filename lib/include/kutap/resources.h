@@ -18,7 +18,8 @@ enum kutap_resource_kind {
 struct kutap_resource {
 	const char *name;
 	const char *device; /* that a file is on, or empty */
-	const char *limit; /* that a cgroup ran into, such as "cpu.max" or "memory.high"; or empty */
+	const char
+		*limit; /* that a cgroup ran into, such as "cpu.max" or "memory.high"; or empty */
 	const struct kutap_thread *peer; /* at the other end of a socket or pipe, or NULL */
 	uint32_t kind; /* enum kutap_resource_kind */
 	uint32_t reserved;
@@ -68,8 +69,31 @@ enum kutap_socket_step {
 	KUTAP_STEP_CLOSE, /* this end neither sends nor receives any more */
 };
 
+/* A device in an event is the kernel's 32-bit number for it. */
+#define KUTAP_DEVICE_MAJOR(device) ((uint32_t)(device) >> 20)
+#define KUTAP_DEVICE_MINOR(device) ((uint32_t)(device)&0xfffff)
+
+/* Such as "nvme0n1", or NULL if the trace does not say. */
+KUTAP_API const char *kutap_trace_device_name(const struct kutap_trace *trace, uint32_t device);
+
+enum kutap_memory_limit {
+	KUTAP_MEMORY_HIGH,
+	KUTAP_MEMORY_MAX,
+	KUTAP_MEMORY_SWAP_HIGH,
+};
+
+enum kutap_kernel_lock_type {
+	KUTAP_KERNEL_SEMAPHORE,
+	KUTAP_KERNEL_MUTEX,
+	KUTAP_KERNEL_RWSEM,
+	KUTAP_KERNEL_PERCPU_RWSEM,
+	KUTAP_KERNEL_RT_MUTEX,
+};
+
 /* The names used in JSON, such as "kernel_lock" and "arrive"; NULL past the last. */
 KUTAP_API const char *kutap_resource_kind_name(uint32_t kind);
 KUTAP_API const char *kutap_socket_step_name(uint32_t step);
+KUTAP_API const char *kutap_memory_limit_name(uint32_t limit); /* such as "memory.high" */
+KUTAP_API const char *kutap_kernel_lock_type_name(uint32_t type);
 
 #endif

@@ -67,6 +67,11 @@ struct kt_transfer {
 	/* The request or call that the connection's other end is at, if that is local; or 0. */
 	uint64_t peer_request_id;
 	uint32_t request_flags; /* of request_id, as far as they are known */
+	/*
+	 * If it ends the wait of a client that is still there: when that began. Else KT_UNSEEN. Those
+	 * steps are the first WRITE of a reply, and the ACCEPT of a connection that has sent nothing.
+	 */
+	int64_t awaited_since_ns;
 };
 
 /* Gets each at once, so in order of time, and before it is known whether a write succeeds. */
@@ -88,6 +93,8 @@ struct kt_requests;
 struct kt_requests *kt_requests_new(struct kt_services *services, kt_request_fn *on_request,
 				    kt_transfer_fn *on_transfer, void *context);
 void kt_requests_free(struct kt_requests *requests);
+/* Lowers how many ends of connections it follows at once. Call it before the first event. */
+void kt_requests_set_limit(struct kt_requests *requests, size_t max_connections);
 
 /*
  * Takes events in order of time. A system call's name must be interned, or NULL. This and the
@@ -99,7 +106,8 @@ void kt_requests_set_gap(struct kt_requests *requests, bool in_gap, int64_t time
 
 /*
  * Gives each accepted request that has no reply yet and has lasted min_dur_ns, as it would be if
- * the trace ended now. They stay open. It looks at every connection.
+ * the trace ended now. So is a connection that has sent nothing, and is yet to be accepted. They
+ * stay open. It looks at every connection.
  */
 int kt_requests_visit_overdue(struct kt_requests *requests, int64_t now_ns, int64_t min_dur_ns,
 			      kt_request_fn *on_request, void *context);

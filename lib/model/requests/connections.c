@@ -4,8 +4,6 @@
 
 #include "model/requests/tracker.h"
 
-/* Enough for both ends of 100,000 connections. Past it, those least recently used are dropped. */
-#define MAX_CONNECTIONS 210000
 #define EVICTION_CHOICES 16
 #define FIRST_EPHEMERAL_PORT 32768
 #define SIDE_FLAGS (KUTAP_SOCKET_ACCEPTED | KUTAP_SOCKET_CONNECTED)
@@ -107,8 +105,8 @@ static void evict(struct kt_requests *requests, const struct kt_connection *spar
 	struct kt_connection *oldest = NULL;
 
 	for (size_t i = 0; i < EVICTION_CHOICES; i++) {
-		struct kt_connection *connection =
-			requests->connections[requests->eviction_hand++ % MAX_CONNECTIONS];
+		struct kt_connection *connection = requests->connections[requests->eviction_hand++ %
+									 requests->max_connections];
 
 		if (connection != spared && (!oldest || connection->last_ns < oldest->last_ns))
 			oldest = connection;
@@ -124,7 +122,7 @@ static struct kt_connection *allocate(struct kt_requests *requests,
 {
 	struct kt_connection *connection;
 
-	if (!requests->unused && requests->connection_count == MAX_CONNECTIONS)
+	if (!requests->unused && requests->connection_count == requests->max_connections)
 		evict(requests, spared, time_ns);
 	connection = requests->unused;
 	if (connection) {

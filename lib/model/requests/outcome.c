@@ -348,9 +348,9 @@ void kt_turn_end(struct kt_requests *requests, struct kt_connection *connection,
 	}
 }
 
-/* The request that a server has not begun to read, or the greeting that it owes. */
+/* The request that a server has not begun to read or, if it may greet, the greeting that it owes. */
 static bool judge_unread(struct kt_requests *requests, const struct kt_connection *connection,
-			 int64_t time_ns, struct kt_request *request)
+			 bool may_greet, int64_t time_ns, struct kt_request *request)
 {
 	const struct kt_unread *data = kt_unread_oldest(connection);
 	const struct kt_connection *client = connection->peer;
@@ -366,8 +366,7 @@ static bool judge_unread(struct kt_requests *requests, const struct kt_connectio
 		ending.turn.peer_thread = data->sender;
 		ending.turn.request_sequence = data->sequence;
 	} else if (established_ns != KT_UNSEEN && connection->accepted_ns == KT_UNSEEN &&
-		   !connection->has_transfers &&
-		   requests->service_states[connection->service->index].speaks_first) {
+		   !connection->has_transfers && may_greet) {
 		kt_turn_open(connection, &ending.turn, connection->turn.id, established_ns);
 	} else {
 		return false;
@@ -389,7 +388,10 @@ void kt_turns_finish(struct kt_requests *requests, struct kt_connection *connect
 		kt_turn_end(requests, connection, KT_ENDING_NEXT, data->arrived_ns);
 	}
 	kt_turn_end(requests, connection, KT_ENDING_LAST, time_ns);
-	if (has_unread && judge_unread(requests, connection, time_ns, &request))
+	if (has_unread &&
+	    judge_unread(requests, connection,
+			 requests->service_states[connection->service->index].speaks_first, time_ns,
+			 &request))
 		give(requests, &request);
 	kt_unread_clear(requests, connection);
 	/* Nothing of its start is left to be given again. */
@@ -413,7 +415,7 @@ int kt_requests_visit_overdue(struct kt_requests *requests, int64_t now_ns, int6
 							KT_ENDING_LAST, now_ns },
 				      &request);
 		else
-			found = judge_unread(requests, connection, now_ns, &request);
+			found = judge_unread(requests, connection, true, now_ns, &request);
 		if (found && request.public.flags & KUTAP_REQUEST_UNFINISHED &&
 		    request.public.dur_ns >= min_dur_ns)
 			result = on_request(&request, context);

@@ -37,6 +37,7 @@ struct kt_requests *kt_requests_new(struct kt_services *services, kt_request_fn 
 	requests->on_request = on_request;
 	requests->on_transfer = on_transfer;
 	requests->context = context;
+	requests->max_connections = KT_MAX_CONNECTIONS;
 	requests->gap_start_ns = requests->gap_end_ns = requests->earlier_gap_end_ns = KT_UNSEEN;
 	return requests;
 }
@@ -59,6 +60,11 @@ void kt_requests_free(struct kt_requests *requests)
 	free(requests->connections);
 	free(requests->actors);
 	free(requests);
+}
+
+void kt_requests_set_limit(struct kt_requests *requests, size_t max_connections)
+{
+	requests->max_connections = max_connections;
 }
 
 void kt_requests_set_gap(struct kt_requests *requests, bool in_gap, int64_t time_ns)
@@ -225,7 +231,7 @@ static void take_read(struct kt_requests *requests, struct kt_connection *connec
 
 static void give_transfer(struct kt_requests *requests, const struct kt_connection *connection,
 			  const struct kt_actor *actor, const struct kutap_event *event,
-			  const struct kt_unread *data)
+			  const struct kt_unread *data, int64_t awaited_since_ns)
 {
 	const struct kt_turn *turn = &connection->turn;
 	const struct kt_connection *peer = connection->peer;
@@ -239,6 +245,8 @@ static void give_transfer(struct kt_requests *requests, const struct kt_connecti
 		.sender = data ? data->sender : NULL,
 		.sent_ns = data ? data->sent_ns : KT_UNSEEN,
 		.peer_request_id = peer && peer->turn.phase ? peer->turn.id : 0,
+		.awaited_since_ns =
+			connection->hangup_ns == KT_UNSEEN ? awaited_since_ns : KT_UNSEEN,
 	};
 
 	if (turn->phase != KT_PHASE_NONE) {
@@ -263,14 +271,17 @@ static void take_transfer(struct kt_requests *requests, struct kt_connection *co
 		.sequence = event->detail,
 		.is_write = event->code == KUTAP_STEP_WRITE,
 	};
+	bool replies = step.is_write && kt_is_server(connection) &&
+		       connection->turn.phase == KT_PHASE_ASKING;
 
 	(step.is_write ? take_write : take_read)(requests, connection, actor, &step);
 	connection->turn.last_thread = event->thread;
 	connection->last_ns = event->time_ns;
 	connection->has_transfers = true;
 	if (requests->on_transfer)
-		give_transfer(requests, connection, actor, event,
-			      step.is_write ? NULL : &step.data);
+		give_transfer(requests, connection, actor, event, step.is_write ? NULL : &step.data,
+			      replies && connection->turn.phase ? connection->turn.start_ns
+								: KT_UNSEEN);
 }
 
 static void establish(struct kt_requests *requests, struct kt_connection *server, int64_t time_ns)
@@ -298,7 +309,7 @@ static void take_connect(struct kt_requests *requests, struct kt_connection *con
 	if (server && server->socket.family == KUTAP_FAMILY_UNIX)
 		establish(requests, server, MAX(call_ns, actor->woken_ns));
 	if (requests->on_transfer)
-		give_transfer(requests, connection, actor, event, NULL);
+		give_transfer(requests, connection, actor, event, NULL, KT_UNSEEN);
 }
 
 static void take_accept(struct kt_requests *requests, struct kt_connection *connection,
@@ -322,7 +333,8 @@ static void take_accept(struct kt_requests *requests, struct kt_connection *conn
 		data.sent_ns = data.arrived_ns;
 	}
 	if (requests->on_transfer)
-		give_transfer(requests, connection, actor, event, &data);
+		give_transfer(requests, connection, actor, event, &data,
+			      connection->unread ? KT_UNSEEN : data.arrived_ns);
 }
 
 /* Local data mostly arrives within its sender's call, but a softirq may land on any thread. */

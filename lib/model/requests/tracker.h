@@ -25,6 +25,8 @@
 /* A transfer this large may have been cut short by a buffer's size. */
 #define KT_BUFFER_BYTES 4096
 
+/* Enough for both ends of 100,000 connections. Past it, those least recently used are dropped. */
+#define KT_MAX_CONNECTIONS 210000
 #define KT_LINGERING 1024
 
 /* What a writer did since the previous write of the same reply. Later ones are more doubtful. */
@@ -164,6 +166,7 @@ struct kt_requests {
 	struct kt_connection **connections;
 	size_t connection_count;
 	size_t connection_capacity;
+	size_t max_connections;
 	struct kt_connection *unused;
 	size_t eviction_hand;
 	/* Closed connections are kept a little longer, since some of their steps come late. */

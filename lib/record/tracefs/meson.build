@@ -10,6 +10,7 @@ lib_sources += files(
   'interrupts.c',
   'memory_ring.c',
   'reader.c',
+  'request_triggers.c',
   'scheduling.c',
   'socket_probes.c',
   'sockets.c',

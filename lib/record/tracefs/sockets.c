@@ -40,6 +40,9 @@ static void emit_step(struct kt_traced_cpu *cpu, const struct kt_socket_step *st
 	event.value = step->bytes;
 	event.detail = step->sequence;
 	kt_emit(cpu, &event);
+	if (unlikely(cpu->translator->triggers.requests))
+		kt_request_triggers_see_step(cpu->translator->triggers.requests, cpu->task, &event,
+					     cpu->ticks);
 }
 
 /* Whether the result of the running thread's system call says how that step went. */
@@ -119,6 +122,9 @@ void kt_sockets_end_call(struct kt_traced_cpu *cpu, int64_t result, bool slept_o
 		   (step->step == KUTAP_STEP_CONNECT && (!result || result == -EINPROGRESS))) {
 		emit_step(cpu, step);
 	}
+	if (unlikely(cpu->translator->triggers.requests))
+		kt_request_triggers_end_call(cpu->translator->triggers.requests, cpu->task, result,
+					     cpu->ticks);
 }
 
 static uint64_t optional_number(const struct kt_binding *binding, size_t field,

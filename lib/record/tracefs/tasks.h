@@ -73,6 +73,7 @@ struct kt_task {
 	struct kt_stall blocked; /* its uninterruptible sleep */
 	struct kt_stall awake; /* since it first ran after its last sleep */
 	uint64_t preempted_ticks; /* within that, before its present wait */
+	uint32_t request_thread; /* its index in the model of requests, or 0 */
 
 	struct kt_task **running_on; /* its CPU's `task` field while it runs, or NULL */
 	LIST_ENTRY(kt_task) link;

@@ -20,16 +20,6 @@ struct victim {
 	char name[KUTAP_COMM_BYTES];
 };
 
-/* Something that has ended or is going on, and may be too long. */
-struct stall {
-	uint64_t id; /* tells apart stalls that began together */
-	uint64_t start_ticks;
-	uint64_t end_ticks;
-	uint64_t excluded_ticks; /* that do not count towards a threshold */
-	uint32_t flags; /* KUTAP_FIRING_UNFINISHED */
-	uint16_t port;
-};
-
 static kt_interval_fn check_interval;
 
 int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
@@ -65,13 +55,17 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 	triggers->times_switches = triggers->any_call_bits ||
 				   kt_triggers_watch(triggers, KUTAP_WATCH_BLOCKED) ||
 				   kt_triggers_watch(triggers, KUTAP_WATCH_ONCPU);
-	return 0;
+	if (!kt_triggers_watch(triggers, KUTAP_WATCH_REQUEST))
+		return 0;
+	triggers->requests = kt_request_triggers_new(triggers);
+	return triggers->requests ? 0 : -ENOMEM;
 }
 
 void kt_triggers_free(struct kt_triggers *triggers)
 {
 	for (size_t i = 0; i < triggers->count; i++)
 		kt_intervals_free(triggers->all[i].intervals);
+	kt_request_triggers_free(triggers->requests);
 }
 
 static bool rule_matches(const struct kt_trigger *trigger, const struct kt_task *task)
@@ -120,7 +114,8 @@ static void give_up(struct kt_trigger *trigger, uint64_t ticks)
 			trigger->followed[i].firing.flags |= KUTAP_FIRING_STALL_END;
 }
 
-static void fire(struct kt_trigger *trigger, struct victim victim, const struct stall *stall)
+static void fire(struct kt_trigger *trigger, struct victim victim,
+		 const struct kt_timed_stall *stall)
 {
 	struct kt_proc_status status;
 
@@ -152,7 +147,7 @@ static void fire(struct kt_trigger *trigger, struct victim victim, const struct 
 }
 
 /* If the stall has fired already and is being followed, this notes that it goes on or has ended. */
-static bool is_too_long(struct kt_trigger *trigger, const struct stall *stall)
+static bool is_too_long(struct kt_trigger *trigger, const struct kt_timed_stall *stall)
 {
 	uint64_t grace_ticks = stall->flags ? trigger->owner->grace_ticks : 0;
 
@@ -197,7 +192,7 @@ void kt_triggers_check(struct kt_triggers *triggers, uint32_t watch, struct kt_t
 		       uint64_t ticks, uint32_t flags)
 {
 	struct kt_stall *state = kt_task_stall(task, watch);
-	struct stall stall = {
+	struct kt_timed_stall stall = {
 		.id = task->public.tid,
 		.start_ticks = state->since_ticks,
 		.end_ticks = ticks,
@@ -215,6 +210,22 @@ void kt_triggers_check(struct kt_triggers *triggers, uint32_t watch, struct kt_t
 			continue;
 		state->fired |= 1 << i;
 		fire(trigger, victim_of(task), &stall);
+	}
+}
+
+void kt_triggers_check_request(struct kt_triggers *triggers, const struct kt_task *reader,
+			       const struct kt_timed_stall *stall)
+{
+	for (size_t i = 0; i < triggers->count; i++) {
+		struct kt_trigger *trigger = &triggers->all[i];
+		const struct kutap_ioc_trigger *rule = &trigger->rule;
+		uint64_t overdue_ticks =
+			stall->start_ticks + rule->threshold_ticks + triggers->grace_ticks;
+
+		if (rule->watch == KUTAP_WATCH_REQUEST && is_too_long(trigger, stall) &&
+		    overdue_ticks >= triggers->scanned_ticks &&
+		    kutap_trigger_has_port(rule, stall->port) && rule_matches(trigger, reader))
+			fire(trigger, reader ? victim_of(reader) : (struct victim){ 0 }, stall);
 	}
 }
 
@@ -257,7 +268,7 @@ static void fire_if_slow(struct kt_trigger *trigger, const struct kt_interval *i
 			 uint64_t ticks, uint32_t flags)
 {
 	const struct victim *victim = (const struct victim *)interval->data;
-	struct stall stall = { victim->tid, interval->start_ns, ticks, .flags = flags };
+	struct kt_timed_stall stall = { victim->tid, interval->start_ns, ticks, .flags = flags };
 
 	if (is_too_long(trigger, &stall) && (flags || !interval->overdue))
 		fire(trigger, *victim, &stall);
@@ -308,7 +319,7 @@ void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *ta
 		if (trigger->intervals)
 			pair_mark(trigger, task, rule_matches(trigger, task), kind, id, ticks);
 		else if (kind != KUTAP_MARK_KIND_END && rule_matches(trigger, task))
-			fire(trigger, victim_of(task), &(struct stall){ 0, ticks, ticks });
+			fire(trigger, victim_of(task), &(struct kt_timed_stall){ 0, ticks, ticks });
 	}
 }
 
@@ -338,6 +349,9 @@ void kt_triggers_scan(struct kt_triggers *triggers, uint64_t ticks)
 			task = LIST_FIRST(&triggers->tasks->all);
 	for (; task; task = LIST_NEXT(task, link))
 		scan_task(triggers, task, ticks);
+	if (triggers->requests)
+		kt_request_triggers_scan(triggers->requests, ticks);
+	triggers->scanned_ticks = ticks;
 	for (size_t i = 0; i < triggers->count; i++) {
 		struct kt_trigger *trigger = &triggers->all[i];
 

@@ -4,9 +4,20 @@
 #define KT_TRACEFS_TRIGGERS_H
 
 #include "base/util.h"
+#include "record/tracefs/request_triggers.h"
 #include "record/tracefs/tasks.h"
 
 #define KT_WATCHES (KUTAP_WATCH_REQUEST + 1)
+
+/* Something that has ended or is going on, and may be too long. */
+struct kt_timed_stall {
+	uint64_t id; /* tells apart stalls that began together */
+	uint64_t start_ticks;
+	uint64_t end_ticks;
+	uint64_t excluded_ticks; /* that do not count towards a threshold */
+	uint32_t flags; /* KUTAP_FIRING_UNFINISHED */
+	uint16_t port;
+};
 
 /* A stall that fired unfinished, until its end has been taken. */
 struct kt_followed_stall {
@@ -37,7 +48,9 @@ struct kt_triggers {
 	bool times_switches; /* for more than the wait for a CPU */
 	uint16_t any_call_bits; /* a bit for each `syscall:*` rule */
 	struct kt_call_set waiting_calls;
+	struct kt_request_triggers *requests; /* NULL without such a rule */
 	uint64_t grace_ticks;
+	uint64_t scanned_ticks; /* requests that were overdue by then have fired */
 	/* A loss or a pause may hide the end of whatever began before this. */
 	uint64_t gap_until_ticks;
 };
@@ -78,6 +91,9 @@ static inline void kt_triggers_end_stall(struct kt_triggers *triggers, uint32_t 
 /* With times_switches. It comes after prev's wait for a CPU has begun, and before next's ends. */
 void kt_triggers_see_switch(struct kt_triggers *triggers, struct kt_task *prev, uint32_t state,
 			    struct kt_task *next, uint64_t ticks);
+/* The reader is NULL if it is not known. */
+void kt_triggers_check_request(struct kt_triggers *triggers, const struct kt_task *reader,
+			       const struct kt_timed_stall *stall);
 void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *task, uint8_t kind,
 			  uint64_t id, const char label[KUTAP_MARK_LABEL_BYTES], uint64_t ticks);
 /* Finds the stalls that have not ended. All records up to those ticks must have been seen. */

@@ -12,7 +12,8 @@ enum {
 	KEY_TITLE
 };
 
-static const char *const formats[] = { "csv", "perfetto", "kutrace", "kutrace-json", NULL };
+static const char *const formats[] = { "csv",	       "perfetto",  "kutrace", "kutrace-json",
+				       "requests-csv", "waits-csv", NULL };
 
 static int format_of_path(const char *path)
 {
@@ -63,7 +64,8 @@ static int run_export(struct arguments *arguments)
 		format = format_of_path(path);
 	if (format < 0)
 		return misuse(
-			"missing --format: choose from csv, perfetto, kutrace or kutrace-json");
+			"missing --format: choose from csv, requests-csv, waits-csv, perfetto, "
+			"kutrace or kutrace-json");
 	if ((format == KUTAP_EXPORT_PERFETTO || format == KUTAP_EXPORT_KUTRACE) &&
 	    strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
 		return misuse("standard output is a terminal; name a file with -o, or use a pipe");
@@ -84,8 +86,8 @@ static int run_export(struct arguments *arguments)
 static const struct command_option export_options[] = {
 	{ "output", 'o', "FILE", "Write here, or with - to standard output" },
 	{ "format", KEY_FORMAT, "FORMAT",
-	  "csv, perfetto, kutrace or kutrace-json. A name that ends in .csv, .pftrace, .trace or "
-	  ".json implies it." },
+	  "csv, perfetto, kutrace or kutrace-json, which a name that ends in .csv, .pftrace, .trace "
+	  "or .json implies; or the tables requests-csv and waits-csv" },
 	{ "title", KEY_TITLE, "TEXT", "The title of kutrace-json (default: the host's name)" },
 	{ 0 },
 };
@@ -96,6 +98,8 @@ static const struct command_example export_examples[] = {
 	  "A tenth of a second, for KUtrace's viewer." },
 	{ "kutap export trace.kutap --comm nginx --format csv -o -",
 	  "One program's spans, for a database or a spreadsheet." },
+	{ "kutap export trace.kutap --format requests-csv -o requests.csv",
+	  "A row for each request." },
 	{ 0 },
 };
 

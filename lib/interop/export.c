@@ -18,6 +18,8 @@ static int (*const writers[])(struct kt_export *export) = {
 	[KUTAP_EXPORT_PERFETTO] = kt_export_perfetto,
 	[KUTAP_EXPORT_KUTRACE] = kt_export_kutrace,
 	[KUTAP_EXPORT_KUTRACE_JSON] = kt_export_kutrace_json,
+	[KUTAP_EXPORT_REQUESTS_CSV] = kt_export_requests_csv,
+	[KUTAP_EXPORT_WAITS_CSV] = kt_export_waits_csv,
 };
 
 int kt_window_init(struct kt_selection *selection, const struct kutap_trace *trace,
@@ -80,9 +82,22 @@ void kt_export_note(const struct kt_export *export, const char *format, ...)
 int kt_export_pass(struct kt_export *export, struct kt_pass *pass)
 {
 	pass->filter = export->options.selection;
+	if (pass->on_wait && !(pass->resources = kt_resources_new()))
+		(void)kt_no_memory(&export->failure);
 	if (!export->failure.code)
 		kt_pass_run(pass, export->trace, &export->failure);
 	kt_pass_close(pass);
+	kt_resources_free(pass->resources);
+	return export->failure.code;
+}
+
+int kt_export_requests(struct kt_export *export, kutap_request_fn *on_request, void *context)
+{
+	struct kutap_request_options options = { sizeof(options), export->options.selection };
+
+	if (!export->failure.code)
+		kutap_requests_visit(export->trace, &options, on_request, context,
+				     &export->failure);
 	return export->failure.code;
 }
 

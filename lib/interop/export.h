@@ -31,11 +31,15 @@ __attribute__((format(printf, 2, 3))) void kt_export_print(struct kt_export *exp
 __attribute__((format(printf, 2, 3))) void kt_export_note(const struct kt_export *export,
 							  const char *format, ...);
 
-/* Runs the pass over the selection, and closes it. */
+/* Runs the pass over the selection, and closes it. It provides the resources for on_wait. */
 int kt_export_pass(struct kt_export *export, struct kt_pass *pass);
+/* Visits the selection's requests. */
+int kt_export_requests(struct kt_export *export, kutap_request_fn *on_request, void *context);
 
 /* Each returns the code of export->failure. */
 int kt_export_csv(struct kt_export *export);
+int kt_export_requests_csv(struct kt_export *export);
+int kt_export_waits_csv(struct kt_export *export);
 int kt_export_perfetto(struct kt_export *export);
 int kt_export_kutrace(struct kt_export *export);
 int kt_export_kutrace_json(struct kt_export *export);

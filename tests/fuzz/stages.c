@@ -291,6 +291,8 @@ const struct stage library_stages[] = {
 	{ "slowest intervals", explain, EXPLAIN_LABEL, 8 },
 	{ "replay", plan_replay, 0, 8 },
 	{ "csv", export, KUTAP_EXPORT_CSV, 16 },
+	{ "requests-csv", export, KUTAP_EXPORT_REQUESTS_CSV, 4 },
+	{ "waits-csv", export, KUTAP_EXPORT_WAITS_CSV, 4 },
 	{ "perfetto", export, KUTAP_EXPORT_PERFETTO, 8 },
 	{ "kutrace", export, KUTAP_EXPORT_KUTRACE, 16 },
 	{ "kutrace-json", export, KUTAP_EXPORT_KUTRACE_JSON, 16 },

@@ -15,6 +15,8 @@ enum kutap_export_format {
 	KUTAP_EXPORT_PERFETTO, /* a selection of threads leaves the CPUs' own tracks whole */
 	KUTAP_EXPORT_KUTRACE, /* a .trace file; it takes no selection of threads */
 	KUTAP_EXPORT_KUTRACE_JSON,
+	KUTAP_EXPORT_REQUESTS_CSV, /* a row for each that kutap_requests_visit() gives */
+	KUTAP_EXPORT_WAITS_CSV, /* a row for each sleep, with what it was for */
 };
 
 /* Takes a sentence, which is valid until it returns. */

@@ -30,7 +30,7 @@ struct kt_perfetto_thread {
 	int64_t end_ns; /* of its latest call or fault */
 	uint64_t rpc_id;
 	bool in_syscall; /* that call's slice has been begun */
-	uint8_t child_tracks; /* a bit for each that has been described */
+	uint16_t child_tracks; /* a bit for each that has been described */
 };
 
 struct kt_perfetto_cpu;
@@ -47,10 +47,12 @@ struct kt_perfetto {
 	size_t thread_capacity;
 	struct kt_table forks; /* by the id of the new process */
 	uint64_t fork_count;
+	uint64_t request_count;
 	struct kt_numbering counters;
 	struct kt_intervals *intervals;
 	const struct kt_pass *pass; /* the last one, for calls, waits and gaps */
 	bool has_cpu_track[KT_MAX_CPUS];
+	bool has_side_track[2]; /* by enum kutap_side */
 };
 
 void kt_packet_begin(struct kt_proto *packet, uint32_t field);
@@ -60,7 +62,7 @@ void kt_packet_write(struct kt_perfetto *perfetto, struct kt_proto *packet);
 void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_event *event,
 			     const struct kt_cpu *cpu);
 kt_interval_fn kt_perfetto_track_interval;
-/* Ends the open slices, and adds waits, gaps and the trace's problems. */
+/* Ends the open slices, and adds waits, requests, gaps and the trace's problems. */
 void kt_perfetto_finish_tracks(struct kt_perfetto *perfetto);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Track events: each thread's calls, waits, RPCs and marks; counters; and gaps. */
+/* Track events: each thread's calls, waits, RPCs and marks; requests; counters; and gaps. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +25,7 @@ enum {
 };
 
 enum {
+	ANNOTATION_BOOL = 2,
 	ANNOTATION_UINT = 3,
 	ANNOTATION_INT = 4,
 	ANNOTATION_STRING = 6,
@@ -47,7 +48,10 @@ enum track_kind {
 	COUNTER_TRACK,
 	CPU_TRACK,
 	PROBLEM_TRACK,
-	TRACK_KINDS = 8,
+	RESOURCE_TRACK,
+	SIDE_TRACK,
+	REQUEST_TRACK,
+	TRACK_KINDS = 16,
 };
 
 static uint64_t uuid_of(enum track_kind kind, uint64_t number)
@@ -198,11 +202,13 @@ static struct kt_perfetto_thread *tracks_of(struct kt_perfetto *perfetto,
 static uint64_t child_track(struct kt_perfetto *perfetto, struct kt_perfetto_thread *tracks,
 			    enum track_kind kind)
 {
+	static const char *const names[] = {
+		[WAIT_TRACK] = "waits", [RPC_TRACK] = "RPCs", [RESOURCE_TRACK] = "waits for"
+	};
 	uint32_t index = tracks->described->index;
 
 	if (!(tracks->child_tracks & 1 << kind))
-		kt_proto_number(begin_track(perfetto, uuid_of(kind, index),
-					    kind == WAIT_TRACK ? "waits" : "RPCs"),
+		kt_proto_number(begin_track(perfetto, uuid_of(kind, index), names[kind]),
 				TRACK_PARENT_UUID, uuid_of(THREAD_TRACK, index));
 	tracks->child_tracks |= 1 << kind;
 	return uuid_of(kind, index);
@@ -287,7 +293,8 @@ static const char *instant_kind(const struct kutap_event *event)
 		return event->code == KUTAP_DIRECTION_IN ? "packet_in" : "packet_out";
 	case KUTAP_EVENT_MARK:
 	case KUTAP_EVENT_SAMPLE ... KUTAP_EVENT_TRACEPOINT:
-	case KUTAP_EVENT_FREEZE ... KT_EVENT_STATE - 1:
+	case KUTAP_EVENT_FREEZE ... KUTAP_EVENT_FROZEN:
+	case KUTAP_EVENT_RESOURCE + 1 ... KT_EVENT_STATE - 1:
 		return kutap_event_type_name(event->type);
 	default:
 		return NULL;
@@ -394,6 +401,77 @@ static int put_wait_or_gap(const struct kutap_span *span, void *context)
 	return perfetto->export->failure.code;
 }
 
+/* A sleep may be named long after its span, so these have a track of their own. */
+static int put_resource(const struct kt_wait *wait, void *context)
+{
+	const struct kutap_resource *resource = wait->resource;
+	struct kt_perfetto *perfetto = context;
+	struct kt_perfetto_thread *tracks;
+	uint64_t uuid;
+
+	perfetto->now_ns = wait->start_ns;
+	tracks = resource ? tracks_of(perfetto, wait->thread, false) : NULL;
+	if (!tracks)
+		return perfetto->export->failure.code;
+	uuid = child_track(perfetto, tracks, RESOURCE_TRACK);
+	put_event(perfetto, uuid, SLICE_BEGIN, wait->start_ns, resource->name);
+	annotate_text(perfetto, "kind", kutap_resource_kind_name(resource->kind));
+	annotate_text(perfetto, "device", resource->device);
+	annotate_text(perfetto, "limit", resource->limit);
+	if (resource->peer)
+		annotate(perfetto, "peer_pid", ANNOTATION_UINT, resource->peer->pid);
+	if (wait->blocker)
+		annotate(perfetto, "blocker_pid", ANNOTATION_UINT, wait->blocker->pid);
+	if (wait->detail == KT_DETAIL_BLOCK_IO)
+		annotate(perfetto, "queued_ns", ANNOTATION_INT, wait->queued_ns);
+	put_event(perfetto, uuid, SLICE_END, wait->end_ns, NULL);
+	return perfetto->export->failure.code;
+}
+
+static void annotate_request(struct kt_perfetto *perfetto, const struct kutap_request *request)
+{
+	/* By the bit of each KUTAP_REQUEST_*. */
+	static const char *const flags[] = { "unfinished", "start_unseen", "lost", "overlapped",
+					     "stream" };
+
+	annotate(perfetto, "id", ANNOTATION_UINT, request->id);
+	if (request->parent_id)
+		annotate(perfetto, "parent_id", ANNOTATION_UINT, request->parent_id);
+	if (request->thread)
+		annotate(perfetto, "tid", ANNOTATION_UINT, request->thread->tid);
+	annotate_text(perfetto, "local", request->local);
+	annotate_text(perfetto, "peer", request->peer);
+	annotate(perfetto, "dur_ns", ANNOTATION_INT, request->dur_ns);
+	annotate(perfetto, "queued_ns", ANNOTATION_INT, request->queued_ns);
+	annotate(perfetto, "bytes_in", ANNOTATION_UINT, request->bytes_in);
+	annotate(perfetto, "bytes_out", ANNOTATION_UINT, request->bytes_out);
+	for (size_t bit = 0; bit < ARRAY_SIZE(flags); bit++)
+		if (request->flags & KUTAP_BIT(bit))
+			annotate(perfetto, flags[bit], ANNOTATION_BOOL, true);
+}
+
+/* As with intervals, each has a track, and Perfetto folds those of one service. */
+static int put_request(const struct kutap_request *request, void *context)
+{
+	struct kt_perfetto *perfetto = context;
+	const struct kt_selection *window = &perfetto->export->selection;
+	uint64_t uuid = uuid_of(REQUEST_TRACK, perfetto->request_count++);
+	uint64_t parent = uuid_of(SIDE_TRACK, request->side);
+	int64_t start_ns = MIN(MAX(request->start_ns, window->from_ns), window->to_ns);
+	int64_t end_ns = MIN(MAX(request->start_ns + request->dur_ns, start_ns), window->to_ns);
+
+	perfetto->now_ns = start_ns;
+	if (!perfetto->has_side_track[request->side])
+		begin_track(perfetto, parent,
+			    request->side == KUTAP_SIDE_SERVER ? "Requests" : "Calls to services");
+	perfetto->has_side_track[request->side] = true;
+	kt_proto_number(begin_track(perfetto, uuid, request->service), TRACK_PARENT_UUID, parent);
+	put_event(perfetto, uuid, SLICE_BEGIN, start_ns, request->service);
+	annotate_request(perfetto, request);
+	put_event(perfetto, uuid, SLICE_END, end_ns, NULL);
+	return perfetto->export->failure.code;
+}
+
 void kt_perfetto_finish_tracks(struct kt_perfetto *perfetto)
 {
 	struct kt_export *export = perfetto->export;
@@ -402,6 +480,7 @@ void kt_perfetto_finish_tracks(struct kt_perfetto *perfetto)
 			      KUTAP_BIT(KUTAP_SPAN_UNRECORDED),
 		.on_span = put_wait_or_gap,
 		.on_call = put_call,
+		.on_wait = put_resource,
 		.context = perfetto,
 	};
 
@@ -409,6 +488,7 @@ void kt_perfetto_finish_tracks(struct kt_perfetto *perfetto)
 		switch_rpc(perfetto, &perfetto->threads[i], 0, export->selection.to_ns, NULL);
 	perfetto->pass = &pass;
 	kt_export_pass(export, &pass);
+	kt_export_requests(export, put_request, perfetto);
 	/* Problems come last, since reading may find damage. */
 	perfetto->now_ns = export->selection.from_ns;
 	if (export->trace->problem_count)

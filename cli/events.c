@@ -10,8 +10,6 @@
 /* In text, a larger unsigned number is most likely an address or a mask. */
 #define MAX_DECIMAL (UINT64_C(1) << 46)
 
-#define MINOR_BITS 20 /* of the kernel's device numbers */
-
 #define KEY_TYPE FIRST_LONG_KEY
 
 static const char *const rpc_steps[] = { "begin", "response", "switch", "end" };
@@ -47,6 +45,12 @@ static bool add_call_fields(struct listing *listing, const struct kutap_event *e
 	default:
 		return false;
 	}
+}
+
+static void add_target_cgroup(struct listing *listing, uint64_t id)
+{
+	field_id(listing, "target_cgroup_id", id);
+	field_text(listing, "target_cgroup", kutap_trace_cgroup_path(listing->trace, id));
 }
 
 static bool add_scheduler_fields(struct listing *listing, const struct kutap_event *event)
@@ -89,9 +93,7 @@ static bool add_scheduler_fields(struct listing *listing, const struct kutap_eve
 			return true;
 		__attribute__((fallthrough));
 	case KUTAP_EVENT_FREEZE:
-		field_id(listing, "target_cgroup_id", event->detail);
-		field_text(listing, "target_cgroup",
-			   kutap_trace_cgroup_path(listing->trace, event->detail));
+		add_target_cgroup(listing, event->detail);
 		return true;
 	default:
 		return false;
@@ -154,10 +156,52 @@ static void add_socket(struct listing *listing, const struct kutap_event *event)
 	field_flag(listing, "listening", socket->flags & KUTAP_SOCKET_LISTENING);
 }
 
+static void add_device(struct listing *listing, uint32_t device)
+{
+	char numbers[32];
+
+	snprintf(numbers, sizeof(numbers), "%u:%u", KUTAP_DEVICE_MAJOR(device),
+		 KUTAP_DEVICE_MINOR(device));
+	field_text(listing, "device", numbers);
+	field_text(listing, "device_name", kutap_trace_device_name(listing->trace, device));
+}
+
+static bool add_wait_fields(struct listing *listing, const struct kutap_event *event)
+{
+	switch (event->type) {
+	case KUTAP_EVENT_BLOCK_QUEUE ... KUTAP_EVENT_BLOCK_COMPLETE:
+		add_device(listing, event->value);
+		field_id(listing, "sector", event->detail);
+		field_int(listing, "sectors", event->code);
+		field_flag(listing, "write", event->flags & KUTAP_FLAG_WRITE);
+		return true;
+	case KUTAP_EVENT_DIRTY:
+		field_int(listing, "kib", event->code);
+		__attribute__((fallthrough));
+	case KUTAP_EVENT_DIRTY_THROTTLE:
+		add_device(listing, event->value);
+		return true;
+	case KUTAP_EVENT_MEMORY_HIGH:
+	case KUTAP_EVENT_RECLAIM_LIMIT:
+		field_text(listing, "limit", kutap_memory_limit_name(event->code) ?: "unknown");
+		add_target_cgroup(listing, event->detail);
+		return true;
+	case KUTAP_EVENT_KERNEL_LOCK:
+		field_text(listing, "lock_type",
+			   kutap_kernel_lock_type_name(event->code) ?: "unknown");
+		field_hex(listing, "hash", event->detail);
+		return true;
+	case KUTAP_EVENT_SIGNAL:
+		field_int(listing, "signal", event->code);
+		field_int(listing, "target_pid", event->value);
+		return true;
+	default:
+		return false;
+	}
+}
+
 static bool add_resource_fields(struct listing *listing, const struct kutap_event *event)
 {
-	char device[32];
-
 	if (event->type == KUTAP_EVENT_SOCKET) {
 		field_text(listing, "step", kutap_socket_step_name(event->code));
 		if (event->value)
@@ -173,10 +217,8 @@ static bool add_resource_fields(struct listing *listing, const struct kutap_even
 		add_socket(listing, event);
 		return true;
 	}
-	snprintf(device, sizeof(device), "%u:%u", (uint32_t)event->value >> MINOR_BITS,
-		 (uint32_t)event->value % (1U << MINOR_BITS));
 	field_id(listing, "inode", event->detail);
-	field_text(listing, "device", device);
+	add_device(listing, event->value);
 	return true;
 }
 
@@ -296,7 +338,8 @@ static int print_event(const struct kutap_event *event, void *context)
 		column_text(listing, event->name, NAME_COLUMNS);
 	}
 	if (!add_call_fields(listing, event) && !add_scheduler_fields(listing, event) &&
-	    !add_application_fields(listing, event) && !add_resource_fields(listing, event))
+	    !add_application_fields(listing, event) && !add_resource_fields(listing, event) &&
+	    !add_wait_fields(listing, event))
 		add_machine_fields(listing, event);
 	field_flag(listing, "estimated", event->flags & KUTAP_FLAG_ESTIMATED);
 	return listing_end_line(listing);

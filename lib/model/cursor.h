@@ -196,6 +196,9 @@ void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
 void kt_waits_fork(struct kutap_cursor *cursor, const struct kutap_event *event);
 /* Takes those of KT_SLEEP_CAUSES. */
 void kt_waits_take_cause(struct kutap_cursor *cursor, const struct kutap_event *event);
+/* Of the sleep that the thread is in, or is about to begin. */
+struct kt_sleep_cause kt_waits_cause(const struct kutap_cursor *cursor,
+				     const struct kutap_thread *thread);
 void kt_waits_finish(struct kutap_cursor *cursor);
 
 enum kutap_wait_reason kt_wait_reason(struct kt_waits *waits, const struct kt_sleep *sleep);

@@ -221,6 +221,14 @@ void kt_waits_take_cause(struct kutap_cursor *cursor, const struct kutap_event *
 							event->code, event->type };
 }
 
+struct kt_sleep_cause kt_waits_cause(const struct kutap_cursor *cursor,
+				     const struct kutap_thread *thread)
+{
+	if (thread->index >= cursor->waits.capacity)
+		return (struct kt_sleep_cause){ 0 };
+	return cursor->waits.threads[thread->index].cause;
+}
+
 void kt_waits_sched_out(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns,
 			enum kutap_thread_state left)
 {

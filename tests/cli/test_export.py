@@ -125,3 +125,56 @@ def test_perfetto_of_a_random_machine_is_well_formed(kutap, mktrace, seed):
     found = perfetto_of(kutap, trace)
     assert len(found.of_type(perfetto.SCHED_WAKING)) == len(
         kutap.json_lines("events", trace, "--type", "wakeup"))
+
+
+# The second request waits for its turn, while the first waits for a disk.
+SERVICE = """
+thread api 100
+name device 0x800000 sda
+tcp a 10.0.0.1:80 10.0.0.2:5000 +accepted
+tcp b 10.0.0.1:80 10.0.0.3:5000 +accepted
+file log "=log" device=8:0
+0 0 run api
+10us 0 socket arrive a 5 1000
+11us 0 socket arrive b 6 3000
+12us 0 socket read a 5 1000
+20us 0 syscall_enter fsync 3
+21us 0 block_queue 0x800000 100 8 +write
+22us 0 switch idle io
+30us 0 block_issue 0x800000 100 8
+50us 0 block_complete 0x800000 100 8
+50us 0 wakeup api +irq
+51us 0 switch api
+52us 0 resource log
+53us 0 syscall_exit fsync 0
+60us 0 socket write a 7 2000
+end 100us
+"""
+
+
+def table(kutap, trace, name, keys, *options):
+    text = kutap("export", trace, "--format", name, "-o", "-", *options).stdout
+    rows = list(csv.DictReader(io.StringIO(text), strict=True))
+    assert all(None not in row and None not in row.values() for row in rows)
+    return [" ".join(row[key] or "-" for key in keys.split()) for row in rows]
+
+
+def test_tables_of_requests_and_waits(kutap, mktrace):
+    trace = mktrace(SERVICE)
+    keys = "start_ns dur_ns queued_ns side service peer bytes_out reply_sequence finished stream"
+    assert table(kutap, trace, "requests-csv", keys) == [
+        "10000 50000 2000 server api :80 10.0.0.2:5000 7 2000 1 0",
+        "11000 89000 89000 server api :80 10.0.0.3:5000 0 - 0 0"]
+    assert table(kutap, trace, "requests-csv", "tid peer", "--from", "70us") == [
+        "100 10.0.0.3:5000"]
+    keys = "start_ns dur_ns tid reason resource_kind resource device queued_ns"
+    assert table(kutap, trace, "waits-csv", keys) == ["22000 28000 100 disk file '=log sda 8000"]
+
+
+def test_perfetto_has_requests_and_what_waits_were_for(kutap, mktrace):
+    slices = perfetto_of(kutap, mktrace(SERVICE), "--to", "90us").slices
+    first, second = (found for found in slices if found.track == ("Requests", "api :80"))
+    assert (first.start_ns, first.end_ns, first.args["peer"]) == (10000, 60000, b"10.0.0.2:5000")
+    assert (second.end_ns, second.args["dur_ns"], second.args["unfinished"]) == (90000, 89000, 1)
+    assert [found[1:] for found in slices if found.track == (100, "waits for")] == [
+        ("=log", 22000, 50000, dict(kind=b"file", device=b"sda", queued_ns=8000))]

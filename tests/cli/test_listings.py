@@ -192,6 +192,13 @@ def test_sockets_and_resources(kutap, mktrace):
         1us 0 socket arrive served 100 4000000000
         2us 0 socket write near
         3us 0 resource log
+        name device 0x800010 sdb
+        name cgroup 7 /batch
+        3us 0 block_queue 0x800010 100 8 +write
+        3us 0 dirty 0x800010 64
+        3us 0 memory_high 7 swap_high
+        3us 0 kernel_lock rwsem 0x12 namespace_sem
+        3us 0 signal 200 19
         end 4us""")
     events = kutap.json_lines("events", trace)
     for event, wanted in zip(events, [
@@ -200,6 +207,11 @@ def test_sockets_and_resources(kutap, mktrace):
         dict(type="socket", name="@db", step="write", bytes=None, family="unix", socket_id="5",
              peer_socket_id="6", peer_pid=7, connected=True),
         dict(type="resource", name="/a b\\x1b", kind="file", inode="12", device="259:3"),
+        dict(device="8:16", device_name="sdb", sector="100", sectors=8, write=True),
+        dict(type="dirty", device_name="sdb", kib=64),
+        dict(limit="memory.swap.high", target_cgroup="/batch", target_cgroup_id="7"),
+        dict(name="namespace_sem", lock_type="rwsem", hash="0x12"),
+        dict(signal=19, target_pid=200),
     ], strict=True):
         assert {key: event.get(key) for key in wanted} == wanted
     assert ("step=arrive bytes=100 sequence=4000000000 local=[::1]:80 peer=[2001:db8::1]:5000 "

@@ -235,8 +235,8 @@ def test_redacting_leaves_nothing_in_the_bytes(mktrace, trim, window):
 def test_redacting_hides_paths_and_addresses_but_keeps_them_apart(kutap, mktrace, trim):
     trace = mktrace(REQUEST + RESOURCES + "tcp back 203.0.113.9:50000 198.51.100.7:443\n"
                     "tcp own 127.0.0.2:1 0.0.0.0:0\n55us 0 resource back\n56us 0 resource own\n"
-                    "57us 0 resource log")
-    secrets = [b"/srv/", b"/run/", bytes([198, 51, 100, 7]), bytes([203, 0, 113, 9]),
+                    "57us 0 resource log\n58us 0 kernel_lock mutex 0x1234 secret_mutex")
+    secrets = [b"/srv/", b"/run/", b"tex\0", bytes([198, 51, 100, 7]), bytes([203, 0, 113, 9]),
                b"\x2a\x00\x11\x22"]
     for options, wanted in ([], secrets), (["--redact"], []):
         data = b"".join(raw_chunks(trim(trace, *options).read_bytes()))

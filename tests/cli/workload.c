@@ -263,6 +263,16 @@ static const struct oddity {
 	{ KUTAP_EVENT_IDLE_ENTER, 1, "v" },
 	{ KUTAP_EVENT_IDLE_EXIT, 1, "" },
 	{ KUTAP_EVENT_MIGRATE, 1, "oc" },
+	{ KUTAP_EVENT_BLOCK_QUEUE, 3, "bs" },
+	{ KUTAP_EVENT_BLOCK_QUEUE, 4096, "Dv", KUTAP_FLAG_WRITE },
+	{ KUTAP_EVENT_BLOCK_ISSUE, 3, "bs" },
+	{ KUTAP_EVENT_BLOCK_COMPLETE, 3, "bs" },
+	{ KUTAP_EVENT_DIRTY, 4096, "b" },
+	{ KUTAP_EVENT_DIRTY_THROTTLE, 1, "b" },
+	{ KUTAP_EVENT_MEMORY_HIGH, 3, "s" },
+	{ KUTAP_EVENT_RECLAIM_LIMIT, 3, "s" },
+	{ KUTAP_EVENT_KERNEL_LOCK, 5, "nD" },
+	{ KUTAP_EVENT_SIGNAL, 32, "p" },
 	{ KT_EVENT_COUNTS, 1, "id", KUTAP_FLAG_HAS_IPC | KUTAP_FLAG_HAS_LLC },
 };
 
@@ -284,6 +294,12 @@ static void emit_oddity(struct machine *machine, struct cpu *cpu)
 			event.value = *member == 'V' ? wide : wide & INT32_MAX;
 		else if (*member == 'i')
 			event.value = wide % 4000;
+		else if (*member == 'b')
+			event.value = 8 << 20 | wide % 2;
+		else if (*member == 's')
+			event.detail = wide % 4;
+		else if (*member == 'p')
+			event.value = other->thread.pid;
 		else if (*member == 'c')
 			event.value = any_cpu(machine);
 		else

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "copies.h"
+#include "format/events.h"
 
 #define SEEDS 6
 #define WINDOWS 4
@@ -200,8 +201,9 @@ static void assert_kutrace_keeps(struct kutap_trace *trace, struct kutap_selecti
 	wanted = read_trace(trace, &window, 0);
 	got = read_trace(copy, NULL, 0);
 	assert_same_activity(&got, &wanted, window.from_ns, 8, false);
-	for (uint32_t type = 0; type < KUTAP_EVENT_TRACEPOINT; type++) {
-		size_t got_count = count_type(&got, type), count = count_type(&wanted, type);
+	for (uint32_t type = 0; kutap_event_type_name(type); type++) {
+		size_t got_count = count_type(&got, type);
+		size_t count = KUTAP_BIT(type) & KT_RESOURCE_EVENTS ? 0 : count_type(&wanted, type);
 
 		/* A window may add the RPCs that it begins in. */
 		if (got_count != count && type != KUTAP_EVENT_RENAME && type != KUTAP_EVENT_LOST &&

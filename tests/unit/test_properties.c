@@ -54,6 +54,7 @@ static int keep_as_text(const struct kutap_event *event, void *context)
 {
 	bool is_irq = event->type == KUTAP_EVENT_IRQ_ENTER || event->type == KUTAP_EVENT_IRQ_EXIT;
 	bool named = (event->type >= KUTAP_EVENT_MARK && event->type <= KUTAP_EVENT_QUEUE) ||
+		     event->type == KUTAP_EVENT_KERNEL_LOCK ||
 		     KUTAP_BIT(event->type) & KT_RESOURCE_EVENTS ||
 		     (is_irq && !(event->flags & KUTAP_FLAG_VECTOR));
 	uint32_t implied =

@@ -7,13 +7,6 @@
 
 #define RECENT_FREEZES 256
 
-/* What a thread is about to leave its CPU for. */
-struct sleep_cause {
-	uint64_t futex; /* or 0 */
-	uint32_t futex_operation;
-	bool frozen;
-};
-
 /* One event from outside the window, and what its CPU was in. */
 struct step {
 	struct kutap_event event; /* it has no thread if the step is unset */
@@ -21,7 +14,7 @@ struct step {
 	const char *irq_name;
 	uint64_t order;
 	uint64_t rpc_id;
-	struct sleep_cause cause;
+	struct kt_sleep_cause cause;
 };
 
 struct step_list {
@@ -35,13 +28,13 @@ struct history {
 	struct step leave; /* or its fork, if it has never run */
 	struct step wakeup; /* the first since it left */
 	uint64_t rpc_id; /* as it last left by a switch */
-	struct sleep_cause cause; /* since it last left */
 	size_t freeze; /* 1 + the index of the step that froze it, or 0 */
 	bool is_listed; /* the recorder's list of threads describes a wait in the window */
 };
 
 struct cpu_history {
 	struct kt_cpu state; /* after its latest event before the window */
+	struct kt_sleep_cause cause; /* that its thread then had for its next sleep */
 	bool busy_at_end; /* a thread is on it as the window ends */
 };
 
@@ -123,8 +116,7 @@ static void note_leave(struct kt_cut_waits *cut, const struct kutap_event *event
 	};
 	if (leave->event.type == KUTAP_EVENT_SWITCH)
 		history->rpc_id = before->span.rpc_id;
-	leave->cause = history->cause;
-	history->cause = (struct sleep_cause){ 0 };
+	leave->cause = kt_waits_cause(cut->pass.cursor, before->thread);
 }
 
 /* 1 + the index of the cgroup's latest freeze, or 0 if none is recent. */
@@ -148,6 +140,7 @@ static int take_earlier_event(struct kt_cut_waits *cut, const struct kutap_event
 	if (before->thread && before->thread->index != cpu->thread->index && before->thread->tid)
 		note_leave(cut, event, before, cpu);
 	*before = *cpu;
+	cut->cpus[event->cpu].cause = kt_waits_cause(cut->pass.cursor, cpu->thread);
 	cut->gap_end_ns = kt_pass_gap_end_ns(&cut->pass);
 	if (kt_cpu_is_in(cpu, KT_LEVEL_GAP))
 		return 0;
@@ -168,13 +161,7 @@ static int take_earlier_event(struct kt_cut_waits *cut, const struct kutap_event
 		return add_step(cut, &cut->freezes, step_of(cut, event, cpu));
 	case KUTAP_EVENT_FROZEN:
 		history = &cut->threads[cpu->thread->index];
-		history->cause.frozen = true;
 		history->freeze = find_freeze(cut, cpu->thread->cgroup_id);
-		break;
-	case KUTAP_EVENT_FUTEX:
-		history = &cut->threads[cpu->thread->index];
-		history->cause.futex = event->detail;
-		history->cause.futex_operation = event->code;
 		break;
 	}
 	return 0;
@@ -247,7 +234,7 @@ static int keep_start(struct kt_cut_waits *cut, const struct kutap_span *span)
 		leave.event.type = KT_EVENT_STOP;
 	if (leave.event.type == KT_EVENT_STOP && keep_last_rpc(cut, span->thread, leave.event.cpu))
 		return -ENOMEM;
-	if (leave.cause.frozen && history->freeze &&
+	if (leave.cause.type == KUTAP_EVENT_FROZEN && history->freeze &&
 	    add_step(cut, &cut->before, cut->freezes.steps[history->freeze - 1]))
 		return -ENOMEM;
 	if (wakeup.order > leave.order && wakeup.event.time_ns == span->start_ns)
@@ -359,12 +346,23 @@ static int put_event(const struct kt_cut_waits *cut, struct kutap_event event, u
 	return kt_selection_has_cpu(cut->selection, cpu) ? cut->put(&event, cut->context) : 0;
 }
 
+static struct kutap_event cause_event(const struct kt_sleep_cause *cause,
+				      const struct kutap_thread *thread)
+{
+	return (struct kutap_event){ .type = cause->type,
+				     .name = cause->name,
+				     .thread = thread,
+				     .code = cause->code,
+				     .value = cause->value,
+				     .detail = cause->detail };
+}
+
 /* Puts the step's thread on its CPU, and leaves the CPU idle again. */
 static int put_step(const struct kt_cut_waits *cut, const struct step *step, int64_t time_ns)
 {
 	const struct kutap_event *event = &step->event;
 	const struct kutap_thread *idle = idle_thread(cut);
-	struct kutap_event events[6], *next = events;
+	struct kutap_event events[5], *next = events;
 	int err = 0;
 
 	*next++ = (struct kutap_event){ .type = KT_EVENT_STATE,
@@ -374,12 +372,8 @@ static int put_step(const struct kt_cut_waits *cut, const struct step *step, int
 		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_RPC,
 						.code = KUTAP_RPC_SWITCH,
 						.detail = step->rpc_id };
-	if (step->cause.futex)
-		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_FUTEX,
-						.code = step->cause.futex_operation,
-						.detail = step->cause.futex };
-	if (step->cause.frozen)
-		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_FROZEN };
+	if (step->cause.type)
+		*next++ = cause_event(&step->cause, event->thread);
 	if (event->type != KT_EVENT_STATE)
 		*next++ = *event;
 	/* A thread that leaves as if dead has no wait, until a later step gives it one. */
@@ -402,6 +396,7 @@ static int put_step(const struct kt_cut_waits *cut, const struct step *step, int
 static int put_running_thread(const struct kt_cut_waits *cut, uint32_t id)
 {
 	const struct kt_cpu *cpu = &cut->cpus[id].state;
+	const struct kt_sleep_cause *cause = &cut->cpus[id].cause;
 	int64_t time_ns = cut->selection->from_ns - 1;
 	struct kutap_frames frames;
 	struct kutap_event rpc = {
@@ -410,11 +405,14 @@ static int put_running_thread(const struct kt_cut_waits *cut, uint32_t id)
 		.code = KUTAP_RPC_SWITCH,
 		.detail = cpu->span.rpc_id,
 	};
+	int err;
 
 	if (!cpu->thread || kt_cpu_is_in(cpu, KT_LEVEL_GAP))
 		return put_event(cut, (struct kutap_event){ .type = KT_EVENT_STOP }, id, time_ns);
-	return put_event(cut, kt_cpu_state(cpu, time_ns, &frames), id, time_ns)
-		       ?: put_event(cut, rpc, id, time_ns);
+	err = put_event(cut, kt_cpu_state(cpu, time_ns, &frames), id, time_ns)
+		      ?: put_event(cut, rpc, id, time_ns);
+	return err || !cause->type ? err
+				   : put_event(cut, cause_event(cause, cpu->thread), id, time_ns);
 }
 
 int kt_cut_waits_put_before(const struct kt_cut_waits *cut)

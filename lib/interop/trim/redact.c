@@ -150,6 +150,8 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event)
 	case KUTAP_EVENT_RESOURCE:
 		redact_resource(redactor, event, name);
 		break;
+	/* A lock's symbol may be a private module's. */
+	case KUTAP_EVENT_KERNEL_LOCK:
 	case KUTAP_EVENT_FUTEX:
 		event->detail = redact_id(redactor, event->detail);
 		break;
@@ -162,6 +164,8 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event)
 	case KUTAP_EVENT_RECLAIM_ENTER ... KUTAP_EVENT_RECLAIM_EXIT:
 	case KUTAP_EVENT_STEAL:
 	case KUTAP_EVENT_FREEZE ... KUTAP_EVENT_FROZEN:
+	case KUTAP_EVENT_BLOCK_QUEUE ... KUTAP_EVENT_RECLAIM_LIMIT:
+	case KUTAP_EVENT_SIGNAL:
 	case KT_EVENT_GAP ... KT_EVENT_COUNTS:
 		break;
 	default:
@@ -206,6 +210,7 @@ const char *kt_redact_name(struct kt_redactor *redactor, const struct kutap_trac
 	case KT_NAME_TRAP:
 	case KT_NAME_SOFTIRQ:
 	case KT_NAME_ERRNO:
+	case KT_NAME_DEVICE:
 		return name->text;
 	default:
 		return NULL;

@@ -37,6 +37,7 @@ struct command {
 	const struct command_option *options; /* or NULL */
 	const struct command_example *examples;
 	bool selects; /* takes the selectors */
+	bool takes_ports; /* is about requests; to any other, --port names threads */
 	bool runs_program; /* options end at the first operand */
 	int (*run)(struct arguments *arguments); /* returns the exit status */
 };

@@ -34,7 +34,8 @@ int input_open_all(struct input *inputs, const char *const *paths, size_t count,
 
 	for (opened = 0; opened < count && !status; opened++)
 		status = open_one(&inputs[opened], paths[opened], selectors);
-	status = status ?: report_unmatched(selectors, inputs, count);
+	status = status ?: report_unmatched(selectors, inputs, count)
+?: resolve_ports(selectors, inputs, count);
 	for (size_t i = 0; status && i < opened; i++)
 		input_close(&inputs[i]);
 	return status;
@@ -43,8 +44,10 @@ int input_open_all(struct input *inputs, const char *const *paths, size_t count,
 const struct input *input_open(struct arguments *arguments)
 {
 	const char *path = only_operand(arguments, "the trace file");
-	int status = input_open_all(&arguments->input, &path, 1, &arguments->selectors);
+	int status;
 
+	arguments->selectors.keeps_ports = arguments->command->takes_ports;
+	status = input_open_all(&arguments->input, &path, 1, &arguments->selectors);
 	if (status)
 		exit(status);
 	return &arguments->input;
@@ -65,4 +68,5 @@ void input_close(struct input *input)
 			count - MAX_WARNINGS);
 	kutap_trace_close(input->trace);
 	input->trace = NULL;
+	free(input->port_tids.ids);
 }

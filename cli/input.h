@@ -9,6 +9,7 @@ struct input {
 	const char *name; /* for messages */
 	struct kutap_trace *trace;
 	struct kutap_selection selection;
+	struct id_list port_tids; /* in the first input: what --port and --tid select */
 };
 
 /*
@@ -27,6 +28,11 @@ const struct input *input_open(struct arguments *arguments);
  * idle thread, or fails if none matches. Returns an exit status.
  */
 int report_unmatched(const struct selectors *selectors, const struct input *inputs, size_t count);
+
+/* Likewise for --port. Unless the command takes ports, it adds their threads to the selections. */
+int resolve_ports(const struct selectors *selectors, struct input *inputs, size_t count);
+/* What to add to "no requests": ": " and the reason if there are no sockets at all, or "". */
+const char *why_no_requests(const struct input *input);
 
 /* Warns of the problems that reading found, and closes the trace. */
 void input_close(struct input *input);

@@ -10,15 +10,10 @@
 
 #define MAX_ERRNO 4095
 
-int listing_run(struct listing *listing, struct arguments *arguments,
-		struct kutap_cursor_options *options, kutap_event_fn *on_event,
-		kutap_span_fn *on_span)
+const struct input *listing_open(struct listing *listing, struct arguments *arguments)
 {
 	static char buffer[1 << 16];
 	const struct input *input = input_open(arguments);
-	struct kutap_cursor *cursor = NULL;
-	struct kutap_error error;
-	int result;
 
 	listing->trace = input->trace;
 	listing->as_json = arguments->as_json;
@@ -28,13 +23,30 @@ int listing_run(struct listing *listing, struct arguments *arguments,
 	else
 		listing->text =
 			check_allocation(open_memstream(&listing->line, &listing->line_bytes));
+	return input;
+}
+
+void listing_close(struct listing *listing)
+{
+	if (listing->text != stdout)
+		fclose(listing->text);
+	free(listing->line);
+}
+
+int listing_run(struct listing *listing, struct arguments *arguments,
+		struct kutap_cursor_options *options, kutap_event_fn *on_event,
+		kutap_span_fn *on_span)
+{
+	const struct input *input = listing_open(listing, arguments);
+	struct kutap_cursor *cursor = NULL;
+	struct kutap_error error;
+	int result;
+
 	options->selection = &input->selection;
 	result = kutap_cursor_open(input->trace, options, &cursor, &error)
 			 ?: kutap_cursor_visit(cursor, on_event, on_span, listing, &error);
 	kutap_cursor_close(cursor);
-	if (listing->text != stdout)
-		fclose(listing->text);
-	free(listing->line);
+	listing_close(listing);
 	if (result < 0)
 		return fail_with(&error);
 	if (!listing->lines)

@@ -27,6 +27,10 @@ struct listing {
 	struct json json;
 };
 
+/* Opens the command's trace, or ends the program, and prepares for lines until it is closed. */
+const struct input *listing_open(struct listing *listing, struct arguments *arguments);
+void listing_close(struct listing *listing);
+
 /* Lists the command's trace, through whichever function is not NULL. Returns an exit status. */
 int listing_run(struct listing *listing, struct arguments *arguments,
 		struct kutap_cursor_options *options, kutap_event_fn *on_event,

@@ -18,7 +18,8 @@ enum {
 	KEY_TID,
 	KEY_PID,
 	KEY_COMM,
-	KEY_CGROUP
+	KEY_CGROUP,
+	KEY_PORT
 };
 
 const struct command_option selector_options[] = {
@@ -31,6 +32,8 @@ const struct command_option selector_options[] = {
 	{ "pid", KEY_PID, "LIST", "All threads of these processes" },
 	{ "comm", KEY_COMM, "LIST", "Threads or processes with these names, or shell patterns" },
 	{ "cgroup", KEY_CGROUP, "LIST", "Threads in or below these cgroup paths" },
+	{ "port", KEY_PORT, "LIST",
+	  "Requests to these TCP ports, or the threads that served them" },
 	{ 0 },
 };
 
@@ -69,6 +72,14 @@ static bool add_ids(struct id_list *list, const char *text, uint32_t max, bool r
 			list->ids[list->count++] = id;
 	} while (*text++ == ',');
 	return text[-1] == '\0';
+}
+
+static bool has_zero(const struct id_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (!list->ids[i])
+			return true;
+	return false;
 }
 
 /* A comma that belongs to a name is written "\,". */
@@ -118,6 +129,11 @@ bool selectors_take(struct selectors *selectors, int key, const char *value)
 	case KEY_CGROUP:
 		add_texts(&selectors->cgroups, "cgroup", value);
 		return true;
+	case KEY_PORT:
+		if (!add_ids(&selectors->ports, value, UINT16_MAX, true) ||
+		    has_zero(&selectors->ports))
+			exit_misuse("--port takes TCP ports such as 80,8000-8003, not '%s'", value);
+		return true;
 	default:
 		return false;
 	}
@@ -135,6 +151,7 @@ void selectors_free(struct selectors *selectors)
 	free(selectors->cpus.ids);
 	free(selectors->tids.ids);
 	free(selectors->pids.ids);
+	free(selectors->ports.ids);
 	free_texts(&selectors->comms);
 	free_texts(&selectors->cgroups);
 }
@@ -142,7 +159,7 @@ void selectors_free(struct selectors *selectors)
 bool selectors_name_threads(const struct selectors *selectors)
 {
 	return selectors->tids.count || selectors->pids.count || selectors->comms.count ||
-	       selectors->cgroups.count;
+	       selectors->cgroups.count || selectors->ports.count;
 }
 
 bool selectors_given(const struct selectors *selectors)
@@ -235,6 +252,8 @@ int selectors_resolve(const struct selectors *selectors, const struct kutap_trac
 		.comm_count = selectors->comms.count,
 		.cgroups = (const char *const *)selectors->cgroups.texts,
 		.cgroup_count = selectors->cgroups.count,
+		.ports = selectors->ports.ids,
+		.port_count = selectors->ports.count,
 	};
 	return resolve_window(selectors, trace, selection)
 		       ?: check_cpus(&selectors->cpus, kutap_trace_info(trace));

@@ -21,14 +21,16 @@ struct text_list {
 struct selectors {
 	const char *from;
 	const char *to;
-	struct id_list cpus, tids, pids;
+	struct id_list cpus, tids, pids, ports;
 	struct text_list comms, cgroups;
+	bool keeps_ports; /* rather than take them for the threads that served them */
 };
 
 /* False if the key is not a selector's. Ends the program on misuse. */
 bool selectors_take(struct selectors *selectors, int key, const char *value);
 void selectors_free(struct selectors *selectors);
 
+/* Ports count as naming threads. */
 bool selectors_name_threads(const struct selectors *selectors);
 bool selectors_given(const struct selectors *selectors);
 

@@ -22,6 +22,7 @@ static void add_identity(struct json *json, const struct kutap_row *row, enum ku
 		[KUTAP_TABLE_ERRNO] = "syscall",
 		[KUTAP_TABLE_INTERRUPT] = "kind",
 		[KUTAP_TABLE_SYMBOL] = "where",
+		[KUTAP_TABLE_SERVICE] = "side",
 	};
 
 	if (table == KUTAP_TABLE_CPU)
@@ -35,6 +36,8 @@ static void add_identity(struct json *json, const struct kutap_row *row, enum ku
 		kt_json_id(json, "id", row->id);
 	if (table == KUTAP_TABLE_ERRNO || table == KUTAP_TABLE_INTERRUPT)
 		kt_json_uint(json, "number", row->id);
+	if (table == KUTAP_TABLE_SERVICE && row->id)
+		kt_json_uint(json, "port", row->id);
 	if (table < ARRAY_SIZE(details) && details[table])
 		kt_json_string(json, details[table], row->detail);
 }
@@ -81,6 +84,11 @@ static void add_measures(struct json *json, const struct kutap_row *row, enum ku
 		kt_json_uint(json, "errors", row->errors);
 	if (table == KUTAP_TABLE_SYSCALL || table == KUTAP_TABLE_FAULT)
 		kt_json_int(json, "cpu_ns", row->cpu_ns);
+	if (table == KUTAP_TABLE_SERVICE) {
+		kt_json_int(json, "queued_ns", row->queued_ns);
+		kt_json_uint(json, "unfinished", row->unfinished);
+		kt_json_uint(json, "unsure", row->unsure);
+	}
 	if (table <= KUTAP_TABLE_CGROUP)
 		add_cpu_use(json, row, table);
 }
@@ -138,6 +146,7 @@ static void print_summary(const struct report *report, bool threads)
 		enum kutap_table table;
 		size_t top;
 	} sections[] = {
+		{ KUTAP_TABLE_SERVICE, 3 },
 		{ threads ? KUTAP_TABLE_THREAD : KUTAP_TABLE_PROCESS, 5 },
 		{ KUTAP_TABLE_RUNQUEUE, 3 },
 		{ KUTAP_TABLE_SYSCALL, 5 },
@@ -215,7 +224,7 @@ static int run_stats(struct arguments *arguments)
 static const struct command_option stats_options[] = {
 	{ "by", KEY_BY, "LIST",
 	  "These tables: cpu, process, thread, cgroup, runqueue, syscall, errno, interrupt, fault, "
-	  "mark, rpc or symbol" },
+	  "mark, rpc, symbol or service" },
 	{ "top", KEY_TOP, "N", "This many rows of each (default: 20; all with --json)" },
 	{ "sort", KEY_SORT, "KEY", "Sort rows by total, cpu, count, p99 or max" },
 	{ "histogram", KEY_HISTOGRAM, NULL, "Show how each row's durations are spread" },

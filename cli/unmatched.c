@@ -199,7 +199,8 @@ int report_unmatched(const struct selectors *selectors, const struct input *inpu
 {
 	struct search search = { selectors, inputs, count };
 
-	if (!selectors_name_threads(selectors))
+	if (!selectors->tids.count && !selectors->pids.count && !selectors->comms.count &&
+	    !selectors->cgroups.count)
 		return STATUS_OK;
 	for (enum selector selector = 0; selector < SELECTORS; selector++)
 		if (try_values(&search, selector))

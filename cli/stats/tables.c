@@ -21,14 +21,15 @@ static const struct column {
 	char heading[11];
 	int columns;
 } columns[] = {
-	{ 'n', "COUNT", 11 },	  { 'N', "TURNS", 10 }, { 'T', "TOTAL", 9 },
-	{ 'C', "ON CPU", 9 },	  { 'e', "ERRORS", 8 }, { '5', "P50", 9 },
-	{ '9', "P99", 9 },	  { 'm', "MAX", 9 },	{ 'M', "LONGEST", 9 },
-	{ '@', "AT", 12 },	  { 'w', "TID", 8 },	{ 'q', "RUNQUEUE", 10 },
-	{ 'Q', "THROTTLED", 11 }, { 'b', "BUSY", 7 },	{ 'c', "OF A CPU", 10 },
-	{ 'u', "USER", 7 },	  { 'k', "KERNEL", 8 }, { 's', "SYSCALL", 9 },
-	{ 'f', "FAULT", 7 },	  { 'i', "IRQ", 7 },	{ 'o', "SOFTIRQ", 9 },
-	{ 'l', "NO DATA", 9 },	  { 'S', "STEAL", 7 },	{ '%', "SHARE", 7 },
+	{ 'n', "COUNT", 11 },	  { 'N', "TURNS", 10 },	   { 'T', "TOTAL", 9 },
+	{ 'C', "ON CPU", 9 },	  { 'e', "ERRORS", 8 },	   { '5', "P50", 9 },
+	{ '9', "P99", 9 },	  { 'm', "MAX", 9 },	   { 'M', "LONGEST", 9 },
+	{ '@', "AT", 12 },	  { 'w', "TID", 8 },	   { 'q', "RUNQUEUE", 10 },
+	{ 'Q', "THROTTLED", 11 }, { 'b', "BUSY", 7 },	   { 'c', "OF A CPU", 10 },
+	{ 'u', "USER", 7 },	  { 'k', "KERNEL", 8 },	   { 's', "SYSCALL", 9 },
+	{ 'f', "FAULT", 7 },	  { 'i', "IRQ", 7 },	   { 'o', "SOFTIRQ", 9 },
+	{ 'l', "NO DATA", 9 },	  { 'S', "STEAL", 7 },	   { '%', "SHARE", 7 },
+	{ 'W', "QUEUED", 9 },	  { 'U', "NO REPLY", 10 }, { '?', "UNSURE", 8 },
 };
 
 static const struct {
@@ -48,6 +49,7 @@ static const struct {
 	[KUTAP_TABLE_MARK] = { "MARK", "nT59m@w", "no mark opens and closes an interval" },
 	[KUTAP_TABLE_RPC] = { "RPC METHOD", "nT59m@w", "there are no RPCs" },
 	[KUTAP_TABLE_SYMBOL] = { "SYMBOL", "n%", "there are no PC samples" },
+	[KUTAP_TABLE_SERVICE] = { "SERVICE", "nTW59m@U?", "there are no requests" },
 };
 
 /* A table as it is laid out for the page. */
@@ -109,6 +111,12 @@ static const char *cell_of(const struct kutap_row *row, char letter, double whol
 		return kt_format_count(row->count, text);
 	case 'e':
 		return kt_format_count(row->errors, text);
+	case 'U':
+		return row->unfinished ? kt_format_count(row->unfinished, text) : "-";
+	case '?':
+		return row->unsure ? kt_format_count(row->unsure, text) : "-";
+	case 'W':
+		return kutap_format_duration(row->queued_ns, text);
 	case 'T':
 		return kutap_format_duration(row->total_ns, text);
 	case 'C':
@@ -251,6 +259,7 @@ void print_table(const struct report *report, enum kutap_table table, size_t top
 {
 	size_t count = kutap_stats_row_count(report->stats, table);
 	struct grid grid = { report, table, layouts[table].letters, MIN(count, top) };
+	const struct kutap_row *sum;
 
 	if (!count)
 		return print_line(2, "%s: %s.", layouts[table].heading, layouts[table].if_empty);
@@ -268,6 +277,11 @@ void print_table(const struct report *report, enum kutap_table table, size_t top
 		end = end_of_block(&grid, first);
 		print_block(&grid, first, end);
 	}
+	sum = kutap_stats_sum(report->stats, table);
+	if (sum->unfinished || sum->unsure)
+		print_line(
+			2,
+			"The last two columns' requests are in no other; 'kutap requests' lists them.");
 }
 
 void print_overall(const struct report *report)

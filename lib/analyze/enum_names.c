@@ -6,8 +6,8 @@
 const char *kutap_table_name(uint32_t table)
 {
 	static const char *const names[] = {
-		"cpu",	 "process",   "thread", "cgroup", "runqueue", "syscall",
-		"errno", "interrupt", "fault",	"mark",	  "rpc",      "symbol",
+		"cpu",	     "process", "thread", "cgroup", "runqueue", "syscall", "errno",
+		"interrupt", "fault",	"mark",	  "rpc",    "symbol",	"service",
 	};
 
 	return table < ARRAY_SIZE(names) ? names[table] : NULL;

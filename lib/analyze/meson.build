@@ -23,6 +23,7 @@ lib_sources += files(
   'history.c',
   'replay/plan.c',
   'replay/run.c',
+  'stats/services.c',
   'stats/stats.c',
   'stats/tables.c',
 )

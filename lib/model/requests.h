@@ -32,6 +32,15 @@ struct kt_request {
 	int64_t earlier_min_ns;
 };
 
+/* False for a reply whose request came before the trace, or was lost. */
+static inline bool kt_request_was_asked(const struct kt_request *request)
+{
+	int64_t asked_ns =
+		request->public.side == KUTAP_SIDE_SERVER ? request->read_ns : request->written_ns;
+
+	return asked_ns != KT_UNSEEN || !(request->public.flags & KUTAP_REQUEST_START_UNSEEN);
+}
+
 struct kt_request_text {
 	char local[KT_ADDRESS_BYTES];
 	char peer[KT_ADDRESS_BYTES];

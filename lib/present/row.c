@@ -12,6 +12,9 @@ const char *kt_row_name(const struct kutap_row *row, enum kutap_table table,
 		snprintf(name, KT_ROW_NAME_BYTES, "%" PRIu64, row->id);
 	else if (row->thread)
 		snprintf(name, KT_ROW_NAME_BYTES, "%s/%" PRIu64, row->name, row->id);
+	else if (table == KUTAP_TABLE_SERVICE)
+		snprintf(name, KT_ROW_NAME_BYTES, "%s%s",
+			 strcmp(row->detail, "client") ? "" : "calls to ", row->name);
 	else if (table == KUTAP_TABLE_CGROUP && !*row->name)
 		snprintf(name, KT_ROW_NAME_BYTES, "(id %" PRIu64 ")", row->id);
 	else if (table == KUTAP_TABLE_ERRNO && !*row->name)

@@ -22,13 +22,15 @@ class Case(NamedTuple):
     cpus: int
     threads: int
     zstd: bool
+    connections: int = 0  # if any, it is a server with ten events for each request
 
 
 CASES = [Case(8, 200, False), Case(8, 200, True), Case(64, 2000, False), Case(512, 10000, False)]
 
 
 def make_trace(path: Path, case: Case, events: int) -> None:
-    options = [f"--events={events}", f"--cpus={case.cpus}", f"--threads={case.threads}"]
+    options = [f"--events={events}", f"--cpus={case.cpus}", f"--threads={case.threads}",
+               f"--connections={case.connections}"]
     with path.open("wb") as output:
         subprocess.run([str(tools.guest.build_dir() / "tests/cli/mktrace"), *options,
                         *["--zstd"] * case.zstd], stdout=output, check=True)

@@ -4,8 +4,10 @@
  *
  *	mktrace [--zstd] <SCRIPT
  *	mktrace [--zstd] --events N [--cpus N] [--cpu-stride N] [--threads N] [--seed N] [--wild]
+ *	mktrace [--zstd] --events N --connections N [--cpus N] [--seed N]
  *
- * The second form is the random machine of workload.h. A script looks like this:
+ * The second form is the random machine of workload.h, and the third the server of service.c.
+ * A script looks like this:
  *
  *	thread api 100
  *	0     0 run api			# at time 0, on CPU 0
@@ -77,6 +79,7 @@ static const struct option options[] = {
 	{ "cpus", required_argument, NULL, 'c' },
 	{ "cpu-stride", required_argument, NULL, 'd' },
 	{ "threads", required_argument, NULL, 't' },
+	{ "connections", required_argument, NULL, 'n' },
 	{ "seed", required_argument, NULL, 's' },
 	{ "wild", no_argument, NULL, 'w' },
 	{ "zstd", no_argument, NULL, 'z' },
@@ -110,6 +113,8 @@ int main(int argc, char **argv)
 			workload.cpu_stride = number;
 		else if (key == 't' && number)
 			workload.threads = number;
+		else if (key == 'n')
+			workload.connections = number;
 		else if (key == 's')
 			workload.seed = number;
 		else if (key == 'w')

@@ -533,7 +533,11 @@ int workload_write(struct workload *workload, int fd, struct kutap_error *error)
 			machine.result =
 				kt_writer_name(kt_builder_writer(machine.builder), KT_NAME_CGROUP,
 					       0, i + 1, cgroups[i], error);
-		run(&machine);
+		if (!workload->connections)
+			run(&machine);
+		else if (!machine.result)
+			machine.result =
+				service_write(workload, machine.builder, &machine.ticks, error);
 		if (!machine.result)
 			machine.result = kt_builder_finish(machine.builder, machine.ticks, error);
 		kt_builder_close(machine.builder);

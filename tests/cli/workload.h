@@ -15,6 +15,8 @@ struct workload {
 	uint32_t cpus;
 	uint32_t cpu_stride; /* the CPUs' ids are this far apart; 0 means 1 */
 	uint32_t threads;
+	/* If not 0, the machine is service.c's instead. It needs ten for each CPU, or more. */
+	uint32_t connections;
 	/* Adds every type of event, extreme values, reused ids, long silences, losses and stops. */
 	bool wild;
 	bool compress;
@@ -27,6 +29,11 @@ struct workload {
 };
 
 int workload_write(struct workload *workload, int fd, struct kutap_error *error);
+
+struct kt_builder;
+/* For workload_write(). Of the options, it takes only the seed and three of the counts. */
+int service_write(const struct workload *workload, struct kt_builder *builder, uint64_t *end_ticks,
+		  struct kutap_error *error);
 
 /* SplitMix64: any state will do. */
 static inline uint64_t next_random(uint64_t *state)

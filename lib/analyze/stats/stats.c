@@ -10,7 +10,7 @@
 #define EVENTS                                                                     \
 	(KUTAP_BIT(KUTAP_EVENT_IRQ_ENTER) | KUTAP_BIT(KUTAP_EVENT_SOFTIRQ_ENTER) | \
 	 KUTAP_BIT(KUTAP_EVENT_SWITCH) | KUTAP_BIT(KUTAP_EVENT_SAMPLE) |           \
-	 KUTAP_BIT(KUTAP_EVENT_STEAL) | KT_THROTTLE_EVENTS)
+	 KUTAP_BIT(KUTAP_EVENT_STEAL) | KUTAP_BIT(KUTAP_EVENT_SOCKET) | KT_THROTTLE_EVENTS)
 
 struct thread {
 	struct kt_aggregate *running;
@@ -45,6 +45,7 @@ struct scan {
 	struct cpu *cpus;
 	size_t cpu_count;
 	struct kutap_span cpu_wait; /* held until the switch that tells its CPU */
+	bool has_sockets;
 };
 
 static inline void record(struct scan *scan, struct kt_aggregate *agg, size_t exact_count,
@@ -271,7 +272,8 @@ static int handle_event(const struct kutap_event *event, void *context)
 	struct scan *scan = context;
 	struct cpu *cpu;
 
-	if (unlikely(event->cpu >= scan->cpu_count))
+	scan->has_sockets |= event->type == KUTAP_EVENT_SOCKET;
+	if (unlikely(event->cpu >= scan->cpu_count) || event->type == KUTAP_EVENT_SOCKET)
 		return 0;
 	cpu = &scan->cpus[event->cpu];
 	if (cpu->thread != event->thread)
@@ -416,12 +418,15 @@ int kutap_stats_open(struct kutap_trace *trace, const struct kutap_stats_options
 		return kt_no_memory(error);
 	scan.stats->trace = trace;
 	err = run_scan(&scan, options.selection, error);
+	options.tables = options.tables ?: UINT64_MAX;
+	if (!err && scan.has_sockets && options.tables & KUTAP_BIT(KUTAP_TABLE_SERVICE))
+		err = kt_stats_add_services(scan.stats, &scan.selection, error);
 	free(scan.threads);
 	free(scan.cpus);
 	kt_cgroups_free(&scan.cgroups);
 	kt_selection_free(&scan.selection);
 	if (!err)
-		kt_stats_finish(scan.stats, options.tables ?: UINT64_MAX, options.order);
+		kt_stats_finish(scan.stats, options.tables, options.order);
 	if (scan.stats->out_of_memory)
 		err = kt_no_memory(error);
 	if (err)

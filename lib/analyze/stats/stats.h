@@ -6,7 +6,7 @@
 #include "analyze/distribution.h"
 #include "model/pass.h"
 
-#define KT_TABLES (KUTAP_TABLE_SYMBOL + 1)
+#define KT_TABLES (KUTAP_TABLE_SERVICE + 1)
 #define KT_CPU_KINDS KUTAP_SPAN_WAIT
 
 /* How many durations are stored exactly. Fewer per thread, as threads can be very many. */
@@ -22,6 +22,9 @@ struct kt_aggregate {
 	struct kt_distribution times;
 	int64_t cpu_ns;
 	uint64_t errors;
+	int64_t queued_ns;
+	uint64_t unfinished;
+	uint64_t unsure;
 	int64_t rank;
 	/* Allocated only in the CPU, process, thread and cgroup tables. */
 	struct kt_cpu_use {
@@ -44,6 +47,7 @@ struct kt_stats_table {
 struct kutap_stats {
 	struct kutap_trace *trace;
 	struct kt_intervals *intervals; /* owns the labels */
+	struct kt_services *services;
 	struct kt_stats_table tables[KT_TABLES];
 	struct kutap_row row;
 	bool out_of_memory;
@@ -67,6 +71,11 @@ static inline struct kt_aggregate *kt_aggregate_get(struct kutap_stats *stats,
 		*recent = kt_aggregate_lookup(stats, table, name, detail, id);
 	return *recent;
 }
+
+void kt_stats_drop_unnamed(struct kutap_stats *stats, enum kutap_table table);
+
+int kt_stats_add_services(struct kutap_stats *stats, struct kt_selection *selection,
+			  struct kutap_error *error);
 
 /* Gathers threads into processes, sums each table and sorts it. */
 void kt_stats_finish(struct kutap_stats *stats, uint64_t wanted_tables, enum kutap_order order);

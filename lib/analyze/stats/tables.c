@@ -83,6 +83,9 @@ static void merge(struct kutap_stats *stats, enum kutap_table table, struct kt_a
 	stats->out_of_memory |= !kt_distribution_merge(&into->times, exact_count, &from->times);
 	kt_add(&into->cpu_ns, from->cpu_ns);
 	into->errors += from->errors;
+	kt_add(&into->queued_ns, from->queued_ns);
+	into->unfinished += from->unfinished;
+	into->unsure += from->unsure;
 	if (!has_cpu_use(table))
 		return;
 	for (size_t i = 0; i < KT_CPU_KINDS; i++)
@@ -181,6 +184,20 @@ static void empty_table(struct kt_stats_table *table)
 		free_agg(table->aggs[--table->count]);
 }
 
+void kt_stats_drop_unnamed(struct kutap_stats *stats, enum kutap_table id)
+{
+	struct kt_stats_table *table = &stats->tables[id];
+	size_t kept = 0;
+
+	for (size_t i = 0; i < table->count; i++) {
+		if (table->aggs[i]->name)
+			table->aggs[kept++] = table->aggs[i];
+		else
+			free_agg(table->aggs[i]);
+	}
+	table->count = kept;
+}
+
 void kt_stats_finish(struct kutap_stats *stats, uint64_t wanted_tables, enum kutap_order order)
 {
 	if (wanted_tables & KUTAP_BIT(KUTAP_TABLE_PROCESS))
@@ -210,6 +227,7 @@ void kutap_stats_close(struct kutap_stats *stats)
 		kt_table_free(&stats->tables[id].by_key, NULL);
 	}
 	kt_intervals_free(stats->intervals);
+	kt_services_free(stats->services);
 	free(stats);
 }
 
@@ -229,6 +247,9 @@ static const struct kutap_row *make_row(struct kutap_stats *stats, enum kutap_ta
 		.thread = agg->thread,
 		.id = agg->id,
 		.errors = agg->errors,
+		.queued_ns = agg->queued_ns,
+		.unfinished = agg->unfinished,
+		.unsure = agg->unsure,
 		.cpu_ns = cpu_time_of(agg, table),
 	};
 	if (table == KUTAP_TABLE_SYMBOL) {

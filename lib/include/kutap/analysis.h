@@ -27,6 +27,7 @@ enum kutap_table {
 	KUTAP_TABLE_MARK, /* intervals with one label */
 	KUTAP_TABLE_RPC, /* requests of one method */
 	KUTAP_TABLE_SYMBOL, /* PC samples, which have only a count */
+	KUTAP_TABLE_SERVICE, /* its requests; or the calls to it, if no request is selected */
 };
 
 #define KUTAP_ROW_KINDS 16
@@ -55,6 +56,11 @@ struct kutap_row {
 	int64_t kind_ns[KUTAP_ROW_KINDS]; /* the first four tables: by enum kutap_span_kind */
 	/* Element n counts from 2^n ns to below twice that. */
 	uint64_t histogram[KUTAP_ROW_BUCKETS];
+	/* A service's detail is "server" or "client", and its id is its port. */
+	int64_t queued_ns; /* the part of total_ns that its requests lay unaccepted or unread */
+	/* These requests are in no other member: their durations would mislead. */
+	uint64_t unfinished;
+	uint64_t unsure; /* overlapped, in a stream, or not seen whole */
 };
 
 /* What rows are sorted by, largest first. */

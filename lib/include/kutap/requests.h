@@ -48,12 +48,24 @@ struct kutap_request {
 	 * of dur_ns and queued_ns too, unless the connection then sat idle.
 	 */
 	int64_t accept_queue_ns;
+	const struct kutap_thread
+		*last_thread; /* that wrote the reply's end, or read it; or NULL */
+	uint32_t port; /* the service's, or 0 on a Unix socket */
+	uint32_t reserved;
 };
+
+/*
+ * Gives each as soon as its end is known, and so needs no temporary file for a large trace. Until a
+ * service's program is seen, it is named by its address.
+ */
+#define KUTAP_REQUESTS_ANY_ORDER 0x1
 
 struct kutap_request_options {
 	size_t size;
-	const struct kutap_selection *selection; /* those that overlap its window */
+	/* Those that overlap its window, on its ports, by `thread` or `last_thread`. No CPUs. */
+	const struct kutap_selection *selection;
 	int64_t min_dur_ns;
+	uint64_t flags;
 };
 
 /* The request and its strings are valid until this returns. A nonzero result ends the visit. */
@@ -64,5 +76,9 @@ KUTAP_API int kutap_requests_visit(struct kutap_trace *trace,
 				   const struct kutap_request_options *options,
 				   kutap_request_fn *on_request, void *context,
 				   struct kutap_error *error);
+
+/* The names used in JSON, such as "server" and "start_unseen"; NULL past the last. */
+KUTAP_API const char *kutap_side_name(uint32_t side);
+KUTAP_API const char *kutap_request_flag_name(uint32_t flag);
 
 #endif

@@ -271,6 +271,8 @@ static bool judge(struct ending *ending, struct kt_request *request)
 			.request_sequence = turn->request_sequence,
 			.reply_sequence = turn->reply_sequence,
 			.side = connection->side,
+			.last_thread = is_answered ? turn->last_thread : NULL,
+			.port = connection->service->port,
 		},
 		.endpoint = kt_connection_endpoint(connection),
 		.accepted_ns = KT_UNSEEN,

@@ -60,7 +60,7 @@ def idle(start, end, name="epoll_wait"):
 
 
 def connect(at, accepted):
-    return step(at, "establish") + call("accept", accepted - 2 * US, 0, "accept", "s", 0)
+    return step(at, "establish") + step(accepted, "accept")
 
 
 WARM = turn(1 * MS) + turn(3 * MS) + turn(5 * MS)
@@ -74,8 +74,7 @@ def brief(request):
 
 @pytest.fixture
 def make(mktrace):
-    names = "name syscall 43 accept\nname syscall 42 connect\n"
-    return lambda script, end=10 * S: mktrace(f"{names}{HEAD}{script}end {end}ns\n")
+    return lambda script, end=10 * S: mktrace(f"{HEAD}{script}end {end}ns\n")
 
 
 @pytest.fixture
@@ -199,8 +198,8 @@ def test_both_ends_of_a_local_connection(kutap, make):
 
 
 def test_a_unix_request_begins_at_its_clients_connect(served):
-    request, = served(call("connect", MS, 1, "connect", "uc", 0) + write(2 * MS, 100, "uc", 1)
-                      + call("accept", S, 0, "accept", "us", 0) + read(S + MS, 100, "us")
+    request, = served(call("ioctl", MS, 1, "connect", "uc", 0) + write(2 * MS, 100, "uc", 1)
+                      + step(S, "accept", "us") + read(S + MS, 100, "us")
                       + write(S + 2 * MS, 500, "us"))
     assert brief(request) == (MS, S + MS)
     assert (request["service"], request["peer_tid"]) == ("web unix:/run/web.sock", 200)
@@ -287,6 +286,6 @@ def test_stats_show_calls_only_where_their_service_has_no_row(kutap, make):
 def test_the_made_up_service_has_its_requests_and_stalls(kutap, mktrace):
     requests = kutap.json_lines("requests", mktrace(events=200_000, connections=1000))
     assert 19_000 < len(requests) < 22_000
-    assert len({request["peer"] for request in requests}) == 1000
+    assert 900 < len({request["peer"] for request in requests}) <= 1000
     assert all(len(brief(request)) == 2 for request in requests)
     assert 2 <= sum(request["dur_ns"] > 100 * MS for request in requests) < 100

@@ -204,6 +204,10 @@ static bool judge_unanswered(struct ending *ending)
 	}
 	if (ending->kind == KT_ENDING_LOST && seen_ns == INT64_MAX)
 		seen_ns = turn->asked_ns;
+	/* Its local client got a reply whose write was not seen. */
+	if (turn->read_ns != KT_UNSEEN && connection->peer &&
+	    connection->peer->arrived_ns > turn->asked_ns)
+		seen_ns = turn->asked_ns;
 	if (seen_ns < turn->end_ns) {
 		turn->flags |= KUTAP_REQUEST_LOST;
 		turn->end_ns = seen_ns;
@@ -302,8 +306,9 @@ static bool looks_pipelined(const struct kt_connection *connection)
 	const struct kt_turn *turn = &connection->turn;
 
 	return turn->messages > 1 && turn->replies + turn->pauses == turn->messages &&
-	       connection->earlier_count >= 2 && connection->most_replies == 1 &&
-	       turn->request_bytes < KT_BUFFER_BYTES && turn->reply_bytes < KT_BUFFER_BYTES;
+	       kt_is_server(connection) && connection->earlier_count >= CLEAN_TURNS &&
+	       connection->most_replies == 1 && turn->request_bytes < KT_BUFFER_BYTES &&
+	       turn->reply_bytes < KT_BUFFER_BYTES;
 }
 
 static void remember(struct kt_connection *connection, const struct kt_turn *turn, int64_t dur_ns)

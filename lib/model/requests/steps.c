@@ -2,9 +2,6 @@
 /* Takes the events: follows each thread's call and whom it works for, and applies socket steps. */
 #include "model/requests/tracker.h"
 
-/* Further back than this, a sequence number is another connection's. */
-#define MAX_REORDERING (1 << 24)
-
 /* A thread. Zero is one that has done nothing, so its times are only compared with later ones. */
 struct kt_actor {
 	int64_t call_ns;
@@ -158,7 +155,7 @@ static void check_sequence(struct kt_step *step, uint32_t *next)
 
 	if (step->sequence && *next) {
 		step->follows = !jump;
-		step->jumps = jump > 0 || jump < -MAX_REORDERING;
+		step->jumps = jump > 0 || jump < -KT_MAX_REORDERING;
 	}
 	*next = step->sequence && step->bytes ? step->sequence + step->bytes : 0;
 }

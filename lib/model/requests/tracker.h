@@ -27,6 +27,8 @@
 
 /* Enough for both ends of 100,000 connections. Past it, those least recently used are dropped. */
 #define KT_MAX_CONNECTIONS 210000
+/* Further back than this, a sequence number is another connection's. */
+#define KT_MAX_REORDERING (1 << 24)
 #define KT_LINGERING 1024
 
 /* What a writer did since the previous write of the same reply. Later ones are more doubtful. */

@@ -112,14 +112,13 @@ void kt_unread_arrive(struct kt_requests *requests, struct kt_connection *connec
 		      const struct kutap_event *event, const struct kutap_thread *sender)
 {
 	const struct kt_unread *last = connection->unread;
-	uint32_t sequence = event->detail;
+	uint32_t sequence = event->detail, end = sequence + MAX(event->value, 1);
 	bool after_write = last && last->written;
 	struct kt_unread *entry;
 
 	connection->has_arrivals = true;
 	/* A retransmission of what has been read. */
-	if (sequence && connection->next_read &&
-	    connection->next_read - (sequence + MAX(event->value, 1)) < 1U << 24)
+	if (sequence && connection->next_read && connection->next_read - end < KT_MAX_REORDERING)
 		return;
 	connection->arrived_ns = event->time_ns;
 	if (after_write && (date_writes(connection, event) || last->writing))
@@ -238,6 +237,9 @@ static void consume(struct kt_requests *requests, struct kt_connection *connecti
 		left = entry->bytes ? left - entry->bytes : 0;
 		remove_first(requests, connection);
 	}
+	/* It read more than was known of. A WRITE that comes late must not queue that again. */
+	if (left)
+		connection->arrived_ns = step->time_ns;
 }
 
 void kt_unread_read(struct kt_requests *requests, struct kt_connection *connection,
@@ -266,9 +268,6 @@ void kt_unread_read(struct kt_requests *requests, struct kt_connection *connecti
 			step->data = *entry;
 		break;
 	}
-	/* A WRITE that comes late must know that its data has been. */
-	if (!entry)
-		connection->arrived_ns = step->time_ns;
 	if (in_doubt)
 		kt_unread_clear(requests, connection);
 	else

@@ -22,6 +22,9 @@ static const struct {
 	  " read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 splice tee"
 	  " vmsplice sendfile poll ppoll select _newselect pselect6 epoll_wait epoll_pwait"
 	  " epoll_pwait2 " },
+	{ KT_SYSCALL_POLL,
+	  " poll ppoll ppoll_time64 select _newselect pselect6 pselect6_time64 epoll_wait"
+	  " epoll_pwait epoll_pwait2 io_uring_enter " },
 	{ KT_SYSCALL_AIO_SUBMIT, " io_submit " },
 	{ KT_SYSCALL_AIO_COLLECT, " io_getevents io_pgetevents io_pgetevents_time64 " },
 	{ KT_SYSCALL_AIO_CANCEL, " io_cancel " },

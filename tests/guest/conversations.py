@@ -23,10 +23,10 @@ def address(name):
         f"{name[0].removeprefix('::ffff:')}:{name[1]}")
 
 
-def listen(family, name, backlog=8):
+def listen(family, name):
     listener = socket.socket(family)
     listener.bind(name)
-    listener.listen(backlog)
+    listener.listen()
     return listener
 
 

@@ -104,15 +104,15 @@ static void leave(struct bench *bench, uint32_t tid, long result)
 
 static int tell(const struct kutap_event *event, void *context)
 {
+	static const char *const sides[] = { "unknown ", "", "client " };
 	const struct kutap_socket *socket = event->data;
 	size_t used = strlen(story);
 	char *end = story + used;
 
 	if (event->type == KUTAP_EVENT_SOCKET)
 		snprintf(end, sizeof(story) - used, "%s%s%s%s %d@%u", used ? ", " : "",
-			 socket->flags & KUTAP_SOCKET_CONNECTED ? "client " : "",
-			 kutap_socket_step_name(event->code), event->name, (int)event->value,
-			 (uint32_t)event->detail);
+			 sides[socket->flags], kutap_socket_step_name(event->code), event->name,
+			 (int)event->value, (uint32_t)event->detail);
 	else if (event->type == KUTAP_EVENT_RESOURCE)
 		snprintf(end, sizeof(story) - used, "%s%s%s %u %u", used ? ", " : "",
 			 kutap_resource_kind_name(event->code), event->name,
@@ -206,12 +206,13 @@ static void sockets_whose_reads_would_go_unseen_are_left_out(void **state)
 	assert_story(bench, "");
 }
 
-static void a_listener_without_a_backlog_is_known_by_its_accept(void **state)
+static void a_side_is_not_guessed_from_a_backlog_of_0(void **state)
 {
 	struct bench *bench = *state;
 	struct probe probe = tcp(30, 100, 100);
 
 	probe.words FIELD(KT_TCP_BACKLOG) = 0;
+	feed_probe(bench, 0, TID, TCP(WRITE), &probe);
 	feed_probe(bench, 0, TID, TCP(ACCEPT), &probe);
 	feed_probe(bench, 1, 0, TCP(ARRIVE), &probe);
 	enter(bench, TID, SYS_connect, 3, 0);
@@ -220,7 +221,7 @@ static void a_listener_without_a_backlog_is_known_by_its_accept(void **state)
 	enter(bench, TID, SYS_connect, 3, 0);
 	feed_probe(bench, 0, TID, TCP(CONNECT), &probe);
 	leave(bench, TID, -EINPROGRESS);
-	assert_story(bench, "accept 0@0, arrive 30@100, client connect 0@0");
+	assert_story(bench, "unknown write 30@100, accept 0@0, arrive 30@100, client connect 0@0");
 }
 
 static void what_a_probe_read_behind_null_or_past_a_name_is_ignored(void **state)
@@ -367,7 +368,7 @@ int main(void)
 		PROBE_TEST(a_sendfile_is_one_write_and_names_the_socket_that_it_slept_on),
 		PROBE_TEST(a_result_after_a_loss_is_not_trusted),
 		PROBE_TEST(sockets_whose_reads_would_go_unseen_are_left_out),
-		PROBE_TEST(a_listener_without_a_backlog_is_known_by_its_accept),
+		PROBE_TEST(a_side_is_not_guessed_from_a_backlog_of_0),
 		PROBE_TEST(what_a_probe_read_behind_null_or_past_a_name_is_ignored),
 		PROBE_TEST(a_file_is_named_only_while_its_descriptor_surely_holds),
 		PROBE_TEST(a_long_call_gets_its_path_inode_and_device),

@@ -152,8 +152,6 @@ void kt_hook_events_limit(struct kt_hook_events *events, uint64_t hook, const ch
 /* The hook has no events of its own: files.c reads /proc. */
 static void add_files(struct kt_hook_events *events)
 {
-	if (!(events->hooks & HOOK(SYSCALL)))
-		events->hooks &= ~HOOK(FILE);
 	kt_hook_events_limit(
 		events, HOOK(FILE),
 		events->translator->tasks.can_read_proc

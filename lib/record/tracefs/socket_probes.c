@@ -17,36 +17,38 @@
 	"recording with the module would"
 
 /* clang-format off */
-#define MEMBERS(X)                                       \
-	X(ADDRESSES, sock_common, skc_daddr)             \
-	X(PORTS, sock_common, skc_dport)                 \
-	X(FAMILY, sock_common, skc_family)               \
-	X(STATE, sock_common, skc_state)                 \
-	X(NET, sock_common, skc_net)                     \
-	X(REMOTE6, sock_common, skc_v6_daddr)            \
-	X(LOCAL6, sock_common, skc_v6_rcv_saddr)         \
-	X(NAMESPACE, net, ns)                            \
-	X(NAMESPACE_INODE, ns_common, inum)              \
-	X(BACKLOG, sock, sk_max_ack_backlog)             \
-	X(IS_KERNELS, sock, sk_kern_sock)                \
-	X(USER_DATA, sock, sk_user_data)                 \
-	X(PROTOCOL, sock, sk_protocol)                   \
-	X(TYPE, sock, sk_type)                           \
+#define MEMBERS(X) \
+	X(ADDRESSES, sock_common, skc_daddr) \
+	X(PORTS, sock_common, skc_dport) \
+	X(FAMILY, sock_common, skc_family) \
+	X(STATE, sock_common, skc_state) \
+	X(NET, sock_common, skc_net) \
+	X(REMOTE6, sock_common, skc_v6_daddr) \
+	X(LOCAL6, sock_common, skc_v6_rcv_saddr) \
+	X(NAMESPACE, net, ns) \
+	X(NAMESPACE_INODE, ns_common, inum) \
+	X(BACKLOG, sock, sk_max_ack_backlog) \
+	X(IS_KERNELS, sock, sk_kern_sock) \
+	X(USER_DATA, sock, sk_user_data) \
+	X(PROTOCOL, sock, sk_protocol) \
+	X(TYPE, sock, sk_type) \
 	X(UPPER_LAYER, inet_connection_sock, icsk_ulp_ops) \
-	X(RCV_NXT, tcp_sock, rcv_nxt)                    \
-	X(COPIED_SEQ, tcp_sock, copied_seq)              \
-	X(WRITE_SEQ, tcp_sock, write_seq)                \
-	X(SKB_LENGTH, sk_buff, len)                      \
-	X(SOCK, socket, sk)                              \
-	X(PEER_PID, sock, sk_peer_pid)                   \
-	X(PID_NUMBERS, pid, numbers)                     \
-	X(PID_NUMBER, upid, nr)                          \
-	X(PEER, unix_sock, peer)                         \
-	X(ADDRESS, unix_sock, addr)                      \
-	X(ADDRESS_USERS, unix_address, refcnt)           \
-	X(ADDRESS_LENGTH, unix_address, len)             \
-	X(ADDRESS_NAME, unix_address, name)              \
-	X(READ_SOCKET, unix_stream_read_state, socket)   \
+	X(PORT_BUCKET, inet_connection_sock, icsk_bind_hash) \
+	X(PORT_REUSE, inet_bind_bucket, fastreuse) \
+	X(RCV_NXT, tcp_sock, rcv_nxt) \
+	X(COPIED_SEQ, tcp_sock, copied_seq) \
+	X(WRITE_SEQ, tcp_sock, write_seq) \
+	X(SKB_LENGTH, sk_buff, len) \
+	X(SOCK, socket, sk) \
+	X(PEER_PID, sock, sk_peer_pid) \
+	X(PID_NUMBERS, pid, numbers) \
+	X(PID_NUMBER, upid, nr) \
+	X(PEER, unix_sock, peer) \
+	X(ADDRESS, unix_sock, addr) \
+	X(ADDRESS_USERS, unix_address, refcnt) \
+	X(ADDRESS_LENGTH, unix_address, len) \
+	X(ADDRESS_NAME, unix_address, name) \
+	X(READ_SOCKET, unix_stream_read_state, socket) \
 	X(READ_FLAGS, unix_stream_read_state, flags)
 /* clang-format on */
 
@@ -116,7 +118,7 @@ static bool add_tcp(struct builder *builder, const char *name, uint32_t step, co
 		kt_on_tcp,
 		step,
 		{ "addresses", "ports", "?addresses6", "namespace", "backlog", "kernels",
-		  "user_data", "upper_layer", "?number", "?sequence", "?unread" },
+		  "user_data", "upper_layer", "?number", "?sequence", "?unread", "?port_reuse" },
 		filter,
 		"p",
 		builder->text,
@@ -129,6 +131,7 @@ static bool add_tcp_write(struct builder *builder, const char *function, const c
 {
 	begin_tcp(builder, function);
 	append(builder, " number=%s:u64 sequence=+%ld($arg1):u32", size, AT(WRITE_SEQ));
+	append(builder, " port_reuse=+%ld(+%ld($arg1)):s8", AT(PORT_REUSE), AT(PORT_BUCKET));
 	return add_tcp(builder, function, KUTAP_STEP_WRITE, NULL);
 }
 
@@ -275,7 +278,7 @@ static bool add_unix_connections(struct builder *builder)
 	return add_unix_if_stream(builder, "unix_accept", KUTAP_STEP_ACCEPT, "$arg1", NULL);
 }
 
-/* Each fetch costs about a hundred instructions, so neighbours are fetched together. */
+/* Each fetch costs nearly 200 instructions, so neighbours are fetched together. */
 static bool has_usual_layout(const struct builder *builder)
 {
 	return AT(FAMILY) == AT(PORTS) + 4 && AT(STATE) == AT(PORTS) + 6 &&

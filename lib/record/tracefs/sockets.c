@@ -213,6 +213,20 @@ static bool is_diverted(const struct kt_binding *binding, const struct kt_record
 	       kt_number(binding, KT_TCP_UPPER_LAYER, record);
 }
 
+/* An accepted socket inherits its listener's backlog, but that too may be 0. */
+static uint8_t tcp_side(uint32_t step, const struct kt_binding *binding,
+			const struct kt_record *record)
+{
+	if (step == KUTAP_STEP_CONNECT)
+		return KUTAP_SOCKET_CONNECTED;
+	if (step == KUTAP_STEP_ESTABLISH || step == KUTAP_STEP_ACCEPT ||
+	    kt_number(binding, KT_TCP_BACKLOG, record))
+		return KUTAP_SOCKET_ACCEPTED;
+	return (int8_t)optional_number(binding, KT_TCP_PORT_REUSE, record) < 0
+		       ? KUTAP_SOCKET_CONNECTED
+		       : 0;
+}
+
 /* The detail is the step, or KUTAP_STEP_CLOSE for any change of state. */
 int kt_on_tcp(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	      const struct kt_record *record)
@@ -231,36 +245,22 @@ int kt_on_tcp(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	    !read_tcp_socket(&step.socket, binding, record))
 		return 0;
 	flow = flow_of(&cpu->translator->sockets, &step.socket);
-	switch (step.step) {
-	case KUTAP_STEP_CONNECT:
-	case KUTAP_STEP_ESTABLISH:
-		*flow = (struct kt_tcp_flow){ flow->key,
-					      .was_accepted = step.step == KUTAP_STEP_ESTABLISH };
-		break;
-	case KUTAP_STEP_ACCEPT:
-		flow->was_accepted = true;
-		break;
-	case KUTAP_STEP_READ:
+	if (step.step == KUTAP_STEP_CONNECT || step.step == KUTAP_STEP_ESTABLISH)
+		*flow = (struct kt_tcp_flow){ flow->key };
+	flow->side = tcp_side(step.step, binding, record) ?: flow->side;
+	step.socket.flags = flow->side;
+	if (step.step == KUTAP_STEP_READ) {
 		/* A peek makes no progress. */
 		step.bytes = flow->knows_unread ? MAX((int32_t)(unread - flow->unread), 0) : 0;
 		step.sequence = result_decides(cpu, step.step) ? unread : flow->unread;
-		break;
-	case KUTAP_STEP_ARRIVE:
-	case KUTAP_STEP_WRITE:
+	} else if (step.step == KUTAP_STEP_ARRIVE || step.step == KUTAP_STEP_WRITE) {
 		step.bytes = number;
 		step.sequence = optional_number(binding, KT_TCP_SEQUENCE, record);
-		break;
-	default:
-		break;
 	}
 	if (step.step == KUTAP_STEP_ARRIVE || step.step == KUTAP_STEP_READ) {
 		flow->unread = unread;
 		flow->knows_unread = true;
 	}
-	/* An accepted socket inherits its listener's backlog, though that too may be 0. */
-	step.socket.flags = flow->was_accepted || kt_number(binding, KT_TCP_BACKLOG, record)
-				    ? KUTAP_SOCKET_ACCEPTED
-				    : KUTAP_SOCKET_CONNECTED;
 	return take_step(cpu, &step);
 }
 

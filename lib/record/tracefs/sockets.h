@@ -28,6 +28,7 @@ enum {
 	KT_TCP_NUMBER, /* a count of bytes, or a new state */
 	KT_TCP_SEQUENCE, /* of the next byte to arrive or to be written */
 	KT_TCP_UNREAD, /* the sequence number of the next byte to be read */
+	KT_TCP_PORT_REUSE, /* negative if connect() chose the local port */
 };
 
 /* A Unix socket's address. What lies behind a NULL pointer is garbage. */
@@ -64,7 +65,7 @@ struct kt_tcp_flow {
 	uint64_t key;
 	uint32_t unread;
 	bool knows_unread;
-	bool was_accepted;
+	uint8_t side; /* KUTAP_SOCKET_ACCEPTED or _CONNECTED, or 0 if it is not known */
 };
 
 struct kt_sockets {

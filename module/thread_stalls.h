@@ -32,8 +32,6 @@ void kutap_time_death(struct kutap_writer *writer, u64 now);
 void kutap_time_wakeup(struct kutap_writer *writer, struct task_struct *task, u64 now);
 /* The end of the current thread's call, which may have been too long. */
 void kutap_time_slow_call(struct kutap_writer *writer, u32 slot, u64 now);
-#define kutap_triggers_check_stall(recording, watch, slot, task, start_ticks, now) \
-	kutap_time_slow_call(writer, slot, now)
 
 /* Begins to count the CPU time of the threads that are running now. */
 void kutap_thread_stalls_start(struct kutap_recording *recording);

@@ -48,6 +48,17 @@ static bool task_matches(const struct kutap_trigger *trigger, struct task_struct
 	       kutap_task_is_under(task, rule->cgroup_id, trigger->cgroup_path ?: "");
 }
 
+bool kutap_triggers_name_reader(const struct kutap_triggers *triggers, struct task_struct *task)
+{
+	const struct kutap_trigger *trigger;
+
+	for_each_trigger(trigger, triggers)
+		if (trigger->rule.watch == KUTAP_WATCH_REQUEST && !task_matches(trigger, NULL) &&
+		    task_matches(trigger, task))
+			return true;
+	return false;
+}
+
 static struct kutap_victim victim_of(struct task_struct *task)
 {
 	struct kutap_victim victim = {
@@ -115,7 +126,7 @@ static bool fires_now(struct kutap_recording *recording, struct kutap_trigger *t
 static bool rule_covers(const struct kutap_ioc_trigger *rule, const struct kutap_stall *stall)
 {
 	if (rule->watch != KUTAP_WATCH_SYSCALL)
-		return kutap_trigger_has_port(rule, stall->port);
+		return !stall->is_idle && kutap_trigger_has_port(rule, stall->port);
 	if (rule->waiting_calls)
 		return !stall->is_idle;
 	return stall->slot == rule->slots[0] || stall->slot == rule->slots[1];
@@ -222,6 +233,8 @@ static void scan(struct work_struct *work)
 
 	if (triggers->watched & THREAD_WATCHES)
 		kutap_thread_stalls_scan(recording, now);
+	if (kutap_watches(triggers, KUTAP_WATCH_REQUEST))
+		kutap_requests_scan(recording, now);
 	for_each_trigger(trigger, triggers)
 		if (trigger->intervals)
 			scan_intervals(recording, trigger, now);
@@ -268,6 +281,7 @@ void kutap_triggers_free(struct kutap_triggers *triggers)
 	for_each_trigger(trigger, triggers)
 		free_trigger(trigger);
 	kutap_area_free(&triggers->thread_times);
+	kutap_area_free(&triggers->connections);
 }
 
 static bool has_valid_filters(const struct kutap_ioc_trigger *rule, u64 features)
@@ -288,6 +302,8 @@ static int alloc_tables(struct kutap_recording *recording, const struct kutap_io
 	bool needs_times = rule->waiting_calls || rule->watch == KUTAP_WATCH_BLOCKED ||
 			   rule->watch == KUTAP_WATCH_ONCPU;
 
+	if (rule->watch == KUTAP_WATCH_REQUEST && !triggers->connections.address)
+		return kutap_requests_alloc(&triggers->connections);
 	if (!needs_times || triggers->thread_times.address)
 		return 0;
 	return kutap_area_alloc(&triggers->thread_times,
@@ -344,7 +360,7 @@ int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc
 	    rule->cooldown_ticks > MAX_TICKS ||
 	    memchr_inv(rule->reserved, 0, sizeof(rule->reserved)))
 		return -EINVAL;
-	if (rule->watch < KUTAP_WATCH_RUNQUEUE || rule->watch > KUTAP_WATCH_ONCPU)
+	if (rule->watch < KUTAP_WATCH_RUNQUEUE || rule->watch >= KUTAP_WATCHES)
 		return -EOPNOTSUPP;
 	if (triggers->count == KUTAP_MAX_TRIGGERS)
 		return -E2BIG;
@@ -360,6 +376,9 @@ int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc
 	triggers->watched |= BIT(rule->watch);
 	triggers->shortest_ticks[rule->watch] =
 		min(triggers->shortest_ticks[rule->watch], rule->threshold_ticks);
+	if (rule->watch == KUTAP_WATCH_REQUEST)
+		triggers->longest_request_ticks =
+			max(triggers->longest_request_ticks, rule->threshold_ticks);
 	/* Pairs with kutap_triggers_have_fired(), which poll() calls without the lock. */
 	smp_store_release(&triggers->count, triggers->count + 1);
 	return 0;
@@ -420,6 +439,7 @@ void kutap_triggers_reset(struct kutap_recording *recording)
 	triggers->scanned_ticks = 0;
 	/* Open stalls may have ended while the recording was stopped. */
 	clear_area(&triggers->thread_times);
+	kutap_requests_clear(&triggers->connections);
 	for_each_trigger(trigger, triggers)
 		if (trigger->intervals)
 			kutap_intervals_clear(trigger->intervals);

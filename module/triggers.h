@@ -13,6 +13,7 @@
 
 #include "area.h"
 #include "intervals.h"
+#include "requests.h"
 #include "stall_ends.h"
 #include "thread_stalls.h"
 
@@ -43,7 +44,9 @@ struct kutap_triggers {
 	u64 shortest_ticks[KUTAP_WATCHES]; /* the least threshold for each */
 	u64 scan_period_ticks;
 	u64 scanned_ticks; /* stalls that were overdue by then have fired */
-	struct kutap_area thread_times; /* empty unless a rule needs them */
+	u64 longest_request_ticks; /* the greatest threshold of those rules */
+	struct kutap_area thread_times; /* these two are empty unless a rule needs them */
+	struct kutap_area connections;
 	DECLARE_BITMAP(waiting_calls, KUTAP_SLOT_NONE + 1);
 	struct hrtimer scan_timer;
 	struct work_struct scan;
@@ -55,7 +58,7 @@ struct kutap_stall {
 	u32 watch;
 	u16 slot; /* of a system call */
 	u16 port; /* of a request over TCP */
-	bool is_idle; /* a system call that has waited for work */
+	bool is_idle; /* a call that has waited for work, or data that needs no reply */
 	struct task_struct *task; /* NULL for a request whose reader is not known */
 	u64 id; /* tells apart stalls that began together */
 	u64 start_ticks;
@@ -66,6 +69,9 @@ struct kutap_stall {
 void kutap_triggers_init(struct kutap_triggers *triggers);
 void kutap_triggers_free(struct kutap_triggers *triggers);
 bool kutap_triggers_have_fired(const struct kutap_triggers *triggers);
+
+/* Whether some request rule has comm= or cgroup=, and the task passes them. It may be NULL. */
+bool kutap_triggers_name_reader(const struct kutap_triggers *triggers, struct task_struct *task);
 
 /* These need the recording's lock. */
 int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc_trigger *rule);

@@ -51,7 +51,8 @@ struct kutap_writer {
 	bool counts; /* spans get hardware counts */
 	bool sees_fault_ends;
 	bool times_calls; /* for triggers */
-	bool times_runqueue;
+	bool times_switches;
+	bool times_requests;
 	bool waking_reader;
 	bool counters_are_stale;
 	bool in_hrtimer;

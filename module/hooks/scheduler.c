@@ -126,7 +126,7 @@ static __always_inline void record_switch(void *data, u32 state, struct task_str
 		if (reserved)
 			kutap_emit_state(writer, now, next);
 	}
-	if (unlikely(writer->times_runqueue))
+	if (unlikely(writer->times_switches))
 		kutap_time_switch(writer, out, state, next, now);
 }
 

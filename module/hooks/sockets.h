@@ -28,6 +28,8 @@ static __always_inline void kutap_record_step(struct kutap_writer *writer, u64 n
 			kutap_ring_put_pair(&writer->ring, now,
 					    KUTAP_RECORD(KUTAP_RECORD_SOCKET, arg, 1), word);
 	}
+	if (unlikely(writer->times_requests))
+		kutap_requests_see(writer->recording, sk, op, word >> 32, now);
 }
 
 /* The same out of line, for the steps that come once in a connection. */

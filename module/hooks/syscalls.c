@@ -111,9 +111,7 @@ static __always_inline bool call_may_be_stall(const struct kutap_writer *writer,
 static void time_call(struct kutap_writer *writer, u32 event, u64 now)
 {
 	if (call_may_be_stall(writer, now))
-		kutap_triggers_check_stall(writer->recording, KUTAP_WATCH_SYSCALL,
-					   kutap_event_slot(event), current,
-					   writer->thread->call_ticks, now);
+		kutap_time_slow_call(writer, kutap_event_slot(event), now);
 	WRITE_ONCE(writer->thread->call_ticks, 0);
 }
 

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Times the requests on accepted stream sockets, for triggers. docs/triggers.md has the rules. */
+#ifndef KUTAP_REQUESTS_H
+#define KUTAP_REQUESTS_H
+
+#include "area.h"
+
+struct kutap_recording;
+struct sock;
+
+/* -EOPNOTSUPP if the socket hook does not fit this kernel. */
+int kutap_requests_alloc(struct kutap_area *area);
+/* No probe may be running. */
+void kutap_requests_clear(struct kutap_area *area);
+
+/* Takes each step as kutap_record_step() does. A WRITE with a count of bytes is already done. */
+void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk, u32 op, u32 bytes,
+			u64 now);
+void kutap_requests_scan(struct kutap_recording *recording, u64 now);
+
+#endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "command.h"
+#include "present/request.h"
 #include "present/stall.h"
 
 #define DEFAULT_TOP 5
@@ -17,6 +18,7 @@
 
 enum {
 	KEY_MARK = FIRST_LONG_KEY,
+	KEY_REQUEST,
 	KEY_TOP,
 	KEY_MIN_DELAY,
 	KEY_ALL_PARTS,
@@ -108,9 +110,13 @@ static void print_stall(const struct stall_printer *printer, const char *lead,
 	char *origin = check_allocation(kt_stall_origin(printer->trace, stall));
 	char *command = render_command(printer, stall);
 
-	printf("%s%s\n%*s%s\n", lead, stall->title, INDENT, "", origin);
+	printf("%s%s\n", lead, stall->title);
+	if (!stall->request)
+		printf("%*s%s\n", INDENT, "", origin);
 	print_paragraph(stall->verdict, INDENT);
 	print_paragraph(stall->note, INDENT);
+	if (stall->request)
+		print_paragraph(origin, INDENT);
 	putchar('\n');
 	kt_stall_visit_lines(stall, printer->all_parts, print_stall_line, (void *)stall);
 	printf("\n%*s%s\n", INDENT, "", command);
@@ -127,6 +133,29 @@ static void add_text(struct json *json, const char *key, const char *text)
 {
 	if (text && *text)
 		kt_json_string(json, key, text);
+}
+
+static void add_thread(struct json *json, const struct kutap_thread *thread)
+{
+	kt_json_uint(json, "pid", thread->pid);
+	kt_json_uint(json, "tid", thread->tid);
+	kt_json_string(json, "comm", thread->name);
+	kt_json_string(json, "process", thread->process_name);
+}
+
+static void add_resource(struct json *json, const struct kutap_resource *resource)
+{
+	kt_json_begin_object(json, "resource");
+	kt_json_string(json, "kind", kutap_resource_kind_name(resource->kind));
+	kt_json_string(json, "name", resource->name);
+	add_text(json, "device", resource->device);
+	add_text(json, "limit", resource->limit);
+	if (resource->peer) {
+		kt_json_begin_object(json, "peer");
+		add_thread(json, resource->peer);
+		kt_json_end_object(json);
+	}
+	kt_json_end_object(json);
 }
 
 static void add_part(struct stall_printer *printer, const char *key, const struct kutap_part *part,
@@ -155,6 +184,11 @@ static void add_part(struct stall_printer *printer, const char *key, const struc
 		kt_json_uint(json, "cpu", part->cpu);
 	if (part->futex)
 		kt_json_hex(json, "futex", part->futex);
+	if (part->resource)
+		add_resource(json, part->resource);
+	add_text(json, "peer", part->peer);
+	if (part->flags & KUTAP_PART_REMAINDER)
+		kt_json_bool(json, "remainder", true);
 	if (part->count) {
 		kt_json_uint(json, "count", part->count);
 		kt_json_int(json, "longest_start_ns", part->longest_start_ns);
@@ -168,6 +202,12 @@ static void add_part(struct stall_printer *printer, const char *key, const struc
 			kt_json_uint(json, NULL, part->wakers[i]->tid);
 		kt_json_end_array(json);
 	}
+	if (part->hop_count) {
+		kt_json_begin_array(json, "hops");
+		for (size_t i = 0; i < part->hop_count; i++)
+			add_part(printer, NULL, part->hops[i], true);
+		kt_json_end_array(json);
+	}
 	if (part->root_count) {
 		kt_json_begin_array(json, "roots");
 		for (size_t i = 0; i < part->root_count; i++)
@@ -175,6 +215,27 @@ static void add_part(struct stall_printer *printer, const char *key, const struc
 		kt_json_end_array(json);
 	}
 	kt_json_end_object(json);
+}
+
+static void add_culprit_and_victims(struct stall_printer *printer, const struct kutap_stall *stall)
+{
+	struct json *json = &printer->json;
+
+	if (stall->culprit) {
+		kt_json_begin_object(json, "culprit");
+		add_thread(json, stall->culprit);
+		add_text(json, "cgroup", cgroup_of(printer->trace, stall->culprit));
+		add_text(json, "peer", stall->culprit_peer);
+		kt_json_end_object(json);
+	}
+	kt_json_begin_array(json, "victims");
+	for (size_t i = 0; i < stall->victim_count; i++) {
+		kt_json_begin_object(json, NULL);
+		add_thread(json, stall->victims[i]->thread);
+		kt_json_int(json, "delay_ns", stall->victims[i]->delay_ns);
+		kt_json_end_object(json);
+	}
+	kt_json_end_array(json);
 }
 
 static void add_stall(struct stall_printer *printer, const char *key,
@@ -199,6 +260,15 @@ static void add_stall(struct stall_printer *printer, const char *key,
 	kt_json_string(json, "title", stall->title);
 	kt_json_string(json, "verdict", stall->verdict);
 	add_text(json, "note", stall->note);
+	if (stall->request) {
+		kt_json_begin_object(json, "request");
+		kt_json_request_members(json, stall->request);
+		kt_json_end_object(json);
+		kt_json_uint(json, "requests", stall->request_count);
+		if (stall->usual_ns)
+			kt_json_int(json, "usual_ns", stall->usual_ns);
+	}
+	add_culprit_and_victims(printer, stall);
 	if (stall->root_cause)
 		add_part(printer, "root_cause", stall->root_cause, true);
 	kt_json_begin_array(json, "parts");
@@ -215,10 +285,15 @@ static int print_json(struct stall_printer *printer, struct kutap_explanation *e
 {
 	struct json *json = &printer->json;
 	const struct kutap_stall *stall;
+	const char *text;
 	int result = 0;
 
 	kt_json_begin_object(json, NULL);
 	kt_json_string(json, "summary", kutap_explanation_summary(explanation));
+	kt_json_begin_array(json, "notes");
+	for (size_t i = 0; (text = kutap_explanation_note(explanation, i)); i++)
+		kt_json_string(json, NULL, text);
+	kt_json_end_array(json);
 	kt_json_begin_array(json, "stalls");
 	for (size_t i = 0; !stdout_failed() &&
 			   (result = kutap_explanation_stall(explanation, i, &stall, error)) > 0;
@@ -253,6 +328,12 @@ static int print_text(const struct stall_printer *printer, struct kutap_explanat
 	}
 	if (result >= 0 && median)
 		print_stall(printer, "\nThe median: ", median);
+	for (size_t i = 0; result >= 0 && kutap_explanation_note(explanation, i); i++) {
+		int column = printf("\nNote:") - 1;
+
+		print_words(kutap_explanation_note(explanation, i), &column, INDENT);
+		putchar('\n');
+	}
 	return result;
 }
 
@@ -263,11 +344,14 @@ static int run_explain(struct arguments *arguments)
 	struct kutap_explanation *explanation;
 	struct stall_printer printer = { 0 };
 	struct kutap_error error;
+	bool has_ports;
 	int key, result;
 
 	while ((key = next_option(arguments))) {
 		if (key == KEY_MARK)
 			options.label = arguments->value;
+		else if (key == KEY_REQUEST)
+			options.request_id = option_number(arguments, 1, INT64_MAX);
 		else if (key == KEY_TOP)
 			options.max_stalls = option_number(arguments, 1, UINT32_MAX);
 		else if (key == KEY_MIN_DELAY)
@@ -275,10 +359,14 @@ static int run_explain(struct arguments *arguments)
 		else
 			printer.all_parts = true;
 	}
+	has_ports = arguments->selectors.ports.count;
 	if (options.min_delay_ns &&
-	    (options.label || selectors_name_threads(&arguments->selectors)))
+	    (options.label || (selectors_name_threads(&arguments->selectors) && !has_ports)))
 		return misuse("--min-delay is for finding stalls, so it does not go with --mark or "
 			      "with selected threads");
+	if (options.label && (options.request_id || has_ports))
+		return misuse(
+			"--mark chooses intervals, so it does not go with --request or --port");
 	if (!options.max_stalls && !arguments->as_json)
 		options.max_stalls = options.label ? DEFAULT_TOP_INTERVALS : DEFAULT_TOP;
 	printer.trace = input_open(arguments)->trace;
@@ -294,6 +382,7 @@ static int run_explain(struct arguments *arguments)
 static const struct command_option explain_options[] = {
 	{ "mark", KEY_MARK, "LABEL",
 	  "Explain the slowest intervals with this label, or requests of this RPC method" },
+	{ "request", KEY_REQUEST, "ID", "Explain this request, as 'kutap requests' lists it" },
 	{ "top", KEY_TOP, "N",
 	  "This many stalls (default: 5, or 3 intervals; with --json, 10 that are found, or every "
 	  "thread or interval)" },
@@ -306,6 +395,7 @@ static const struct command_option explain_options[] = {
 
 static const struct command_example explain_examples[] = {
 	{ "kutap explain trace.kutap", "The worst stalls on the machine, and their causes." },
+	{ "kutap explain trace.kutap --port 5432", "Only the stalled requests to one service." },
 	{ "kutap explain trace.kutap --tid 4312 --from 14:03:07.1 --to 14:03:07.3",
 	  "What one thread did, and waited for, while a request was slow." },
 	{ "kutap explain trace.kutap --mark checkout",
@@ -315,15 +405,16 @@ static const struct command_example explain_examples[] = {
 
 const struct command explain_command = {
 	.name = "explain",
-	.summary = "Say why a thread was slow",
+	.summary = "Say why a request or thread was slow",
 	.usage = "[OPTION]... FILE",
 	.description =
-		"Splits a thread's time into parts that add up, names who or what is behind each, and "
-		"follows wakeups back to the root cause. With no threads selected and no --mark, finds "
-		"the worst stalls by itself, beginning with whatever fired a trigger. Each ends with "
-		"the command that draws it. FILE may be - for standard input->",
+		"Splits the time of a request or thread into parts that add up, and follows it through "
+		"locks, pipes and local sockets to the culprit. With no threads selected and no --mark, "
+		"finds the worst stalls by itself: whatever fired a trigger, then stalled requests, then "
+		"threads. Each ends with the command that draws it. FILE may be - for standard input.",
 	.options = explain_options,
 	.examples = explain_examples,
 	.selects = true,
+	.takes_ports = true,
 	.run = run_explain,
 };

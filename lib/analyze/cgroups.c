@@ -271,7 +271,7 @@ int kt_cgroups_add_event(struct kt_cgroups *cgroups, const struct kutap_event *e
 
 static void free_queue(void *item)
 {
-	free(((struct queue *)item)->throttlings.segments);
+	free(((struct queue *)item)->throttlings.items);
 	free(item);
 }
 

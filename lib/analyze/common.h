@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "model/cursor.h"
 
-#define KT_CAUSES (KUTAP_CAUSE_STOPPED + 1)
+#define KT_CAUSES (KUTAP_CAUSE_QUEUED + 1)
 #define KT_NEVER INT64_MIN
 /* The kernel's priorities below this are real-time ones, and -1 is a deadline thread's. */
 #define KT_FIRST_NORMAL_PRIORITY 100

@@ -18,7 +18,7 @@ const char *kutap_cause_name(uint32_t cause)
 	static const char *const names[] = {
 		"unknown", "running", "cpu_wait", "throttled", "irq",	  "softirq", "fault",
 		"reclaim", "steal",   "lost",	  "lock",      "disk",	  "network", "pipe",
-		"timer",   "memory",  "child",	  "idle",      "stopped",
+		"timer",   "memory",  "child",	  "idle",      "stopped", "queued",
 	};
 
 	return cause < ARRAY_SIZE(names) ? names[cause] : NULL;
@@ -26,7 +26,7 @@ const char *kutap_cause_name(uint32_t cause)
 
 const char *kutap_stall_kind_name(uint32_t kind)
 {
-	static const char *const names[] = { "thread", "interval", "found", "firing" };
+	static const char *const names[] = { "thread", "interval", "found", "firing", "request" };
 
 	return kind < ARRAY_SIZE(names) ? names[kind] : NULL;
 }

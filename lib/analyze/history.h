@@ -16,7 +16,11 @@
 #define KT_SEGMENT_BENIGN 0x100 /* a delay that is normal, and starts no stall */
 #define KT_SEGMENT_UNFINISHED 0x200 /* a sleep that outlasts what was read */
 #define KT_SEGMENT_LISTED 0x400 /* a sleep described by the recorder's thread list */
-#define KT_SEGMENT_FROZEN 0x800 /* a sleep in a freezer; `other` is who froze it */
+#define KT_SEGMENT_FROZEN 0x800 /* a sleep in a freezer */
+#define KT_SEGMENT_BLOCKER 0x1000 /* `other` did not end this sleep: it caused it, or is NULL */
+#define KT_SEGMENT_QUEUED 0x2000 /* a sleep for block I/O that its device did not have yet */
+#define KT_SEGMENT_RETRIED 0x4000 /* a sleep that timed out, and was part of a longer wait */
+#define KT_SEGMENT_WAITED_FOR 0x8000 /* in a key: another thread slept until this one woke it */
 
 /* Set in a futex address of which only the low 16 bits are known. */
 #define KT_FUTEX_PARTIAL (UINT64_C(1) << 63)
@@ -31,6 +35,7 @@ struct kt_segment {
 	const char *name; /* as in struct kutap_part */
 	const char *call_name;
 	const struct kutap_thread *other; /* the waker; in a CPU's history, the running thread */
+	const struct kutap_resource *resource; /* of a sleep, or NULL */
 	union {
 		uint64_t futex; /* asleep */
 		const struct kutap_thread *self; /* waiting for a CPU: the thread as it was then */
@@ -38,6 +43,7 @@ struct kt_segment {
 	};
 	uint16_t cpu;
 	uint8_t cause;
+	uint8_t detail; /* enum kt_wait_detail */
 	uint16_t flags;
 };
 
@@ -47,22 +53,31 @@ struct kt_segment {
 static inline const struct kutap_thread *kt_segment_waker(const struct kt_segment *segment)
 {
 	bool is_woken =
-		(segment->flags & (KT_SEGMENT_ASLEEP | KT_SEGMENT_FROZEN)) == KT_SEGMENT_ASLEEP;
+		(segment->flags & (KT_SEGMENT_ASLEEP | KT_SEGMENT_BLOCKER)) == KT_SEGMENT_ASLEEP;
 
 	return is_woken ? segment->other : NULL;
 }
 
-/* Zero-initialized is empty. Segment numbers only grow; it holds [first, end). */
+/*
+ * Zero-initialized is empty. Segment numbers only grow; it holds [first, end). It may hold items of
+ * another type instead, which begin with two times as a segment does.
+ */
 struct kt_history {
-	struct kt_segment *segments;
+	void *items;
 	uint64_t first;
 	uint64_t end;
 	size_t capacity; /* a power of two */
 };
 
+static inline void *kt_history_item(const struct kt_history *history, uint64_t number,
+				    size_t item_bytes)
+{
+	return (char *)history->items + (number & (history->capacity - 1)) * item_bytes;
+}
+
 static inline struct kt_segment *kt_history_at(const struct kt_history *history, uint64_t number)
 {
-	return &history->segments[number & (history->capacity - 1)];
+	return kt_history_item(history, number, sizeof(struct kt_segment));
 }
 
 static inline struct kt_segment *kt_history_last(const struct kt_history *history)
@@ -76,7 +91,12 @@ static inline bool kt_history_is_full(const struct kt_history *history)
 }
 
 /* Doubles the capacity if *free_bytes allows. False when memory runs out. */
-bool kt_history_grow(struct kt_history *history, size_t *free_bytes);
+bool kt_history_grow_items(struct kt_history *history, size_t *free_bytes, size_t item_bytes);
+
+static inline bool kt_history_grow(struct kt_history *history, size_t *free_bytes)
+{
+	return kt_history_grow_items(history, free_bytes, sizeof(struct kt_segment));
+}
 
 /* Returns a new segment, evicting the oldest if full. Call kt_history_grow() first. */
 static inline struct kt_segment *kt_history_push(struct kt_history *history)
@@ -86,6 +106,20 @@ static inline struct kt_segment *kt_history_push(struct kt_history *history)
 }
 
 /* The number of the first segment that ends after time_ns, or history->end. */
-uint64_t kt_history_find(const struct kt_history *history, int64_t time_ns);
+uint64_t kt_history_find_item(const struct kt_history *history, int64_t time_ns, size_t item_bytes);
+
+static inline uint64_t kt_history_find(const struct kt_history *history, int64_t time_ns)
+{
+	return kt_history_find_item(history, time_ns, sizeof(struct kt_segment));
+}
+
+/* The number of the last segment that begins before time_ns, plus one. */
+static inline uint64_t kt_history_end_before(const struct kt_history *history, int64_t time_ns)
+{
+	uint64_t number = kt_history_find(history, time_ns);
+
+	return number +
+	       (number < history->end && kt_history_at(history, number)->start_ns < time_ns);
+}
 
 #endif

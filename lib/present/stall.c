@@ -40,13 +40,23 @@ static void emit_part(const struct visitor *visitor, const struct kutap_part *pa
 	visitor->on_line(&line, visitor->context);
 }
 
+/* A wait that nothing explains is both the last hop and a root. */
+static bool is_a_root(const struct kutap_part *part, const struct kutap_part *hop)
+{
+	return part->roots[0]->dur_ns >= hop->dur_ns / 2 &&
+	       !strcmp(part->roots[0]->text, hop->text);
+}
+
 static void emit_roots(const struct visitor *visitor, const struct kutap_part *part)
 {
 	size_t shown = 0;
 
+	for (size_t i = 0; i < part->hop_count; i++)
+		if (part->hops[i]->dur_ns >= part->dur_ns / 2 && !is_a_root(part, part->hops[i]))
+			emit_part(visitor, part->hops[i], true);
 	for (size_t i = 0; i < part->root_count; i++) {
 		const struct kutap_part *root = part->roots[i];
-		bool is_remainder = root->count && root->thread->index == part->thread->index;
+		bool is_remainder = root->flags & KUTAP_PART_REMAINDER;
 
 		if (!visitor->all_parts && root != visitor->stall->root_cause &&
 		    (is_remainder || shown >= SHOWN_ROOTS ||
@@ -132,9 +142,19 @@ char *kt_stall_origin(const struct kutap_trace *trace, const struct kutap_stall 
 
 	if (!out)
 		return NULL;
-	fprintf(out, "From %s", OFFSET_TEXT(stall->start_ns));
+	if (stall->request)
+		fprintf(out, "%s %" PRIu64 ", from %s, at %s",
+			stall->request_count > 1 ? "The worst is request" : "Request",
+			stall->request->id,
+			stall->request->side == KUTAP_SIDE_SERVER ? stall->request->peer
+								  : stall->request->local,
+			OFFSET_TEXT(stall->start_ns));
+	else
+		fprintf(out, "From %s", OFFSET_TEXT(stall->start_ns));
 	if (kutap_trace_info(trace)->start_unix_ns)
 		fprintf(out, " (%.12s)", strchr(WALL_CLOCK_TEXT(trace, stall->start_ns), 'T') + 1);
+	if (stall->request && thread->tid)
+		fprintf(out, ", on %s/%u", thread->name, thread->tid);
 	if (thread->pid != thread->tid)
 		fprintf(out, ", in process %s/%u", thread->process_name, thread->pid);
 	if (cgroup && strcmp(cgroup, "/") != 0)

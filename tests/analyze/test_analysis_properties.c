@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analyze/stats/distribution.h"
+#include "analyze/distribution.h"
 #undef ARRAY_SIZE
 #include "reading.h"
 

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* Attributes a target's segments to causes and culprits. */
-#include "analyze/explain/explanation.h"
+#include "analyze/explain/walk.h"
 
 /* Enough for any trace of a few seconds to be searched in full. */
 #define FREE_STEPS (UINT64_C(3) << 20)
 #define SOFTIRQ_LOOKAHEAD_NS NS_PER_MS
+#define MAX_UNSETTLED_NS (2 * NS_PER_S)
 
 bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps)
 {
@@ -16,7 +17,7 @@ bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps)
 	return true;
 }
 
-static struct kt_cause_key segment_key(const struct kt_task *task, const struct kt_segment *segment)
+struct kt_cause_key kt_segment_key(const struct kt_task *task, const struct kt_segment *segment)
 {
 	bool asleep = segment->flags & KT_SEGMENT_ASLEEP;
 	bool in_memory =
@@ -24,13 +25,15 @@ static struct kt_cause_key segment_key(const struct kt_task *task, const struct 
 	struct kt_cause_key key = {
 		.thread = task->thread,
 		.name = segment->name,
+		.resource = segment->resource,
+		.detail = segment->detail,
 		.began_ns = segment->began_ns,
 		.cpu = asleep || in_memory ? KT_SEGMENT_NO_CPU : segment->cpu,
 		.cause = segment->cause,
 		.flags = segment->flags,
 	};
 
-	if (asleep && !in_memory) {
+	if (asleep && (!in_memory || segment->flags & KT_SEGMENT_BLOCKER)) {
 		key.culprit = segment->flags & KT_SEGMENT_BY_IRQ_THREAD ? NULL : segment->other;
 		key.call_name = segment->call_name;
 		key.futex = segment->futex;
@@ -113,13 +116,14 @@ void kt_attribute_holders(struct kt_attribution *pass, struct kt_breakdown *brea
 
 void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *breakdown,
 			  const struct kt_task *task, const struct kt_segment *segment,
-			  int64_t from_ns, int64_t to_ns)
+			  const struct kt_connection *serving, int64_t from_ns, int64_t to_ns)
 {
 	struct kt_cause_key key;
 
 	if (segment->cause == KUTAP_CAUSE_CPU_WAIT)
 		return kt_attribute_cpu_wait(pass, breakdown, segment, from_ns, to_ns);
-	key = segment_key(task, segment);
+	key = kt_segment_key(task, segment);
+	key.connection = serving;
 	if (segment->flags & KT_SEGMENT_ASLEEP)
 		return add(pass, breakdown, &key, from_ns, to_ns);
 	if (!key.began_ns)
@@ -127,52 +131,20 @@ void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *brea
 	add_less_steal(pass, breakdown, &key, segment, from_ns, to_ns);
 }
 
-static void attribute_known_sleep(struct kt_attribution *pass, struct kt_breakdown *breakdown,
-				  const struct kt_task *task, const struct kt_segment *sleep,
-				  int64_t from_ns, int64_t to_ns)
+static struct kt_cause_key unseen_key(const struct kt_attribution *pass,
+				      const struct kt_target *target)
 {
-	struct kt_cause_key key = segment_key(task, sleep);
-	struct kt_breakdown_entry *entry;
-
-	if (from_ns >= to_ns)
-		return;
-	entry = kt_breakdown_add(breakdown, &pass->budget, &key, from_ns, to_ns);
-	if (entry && kt_segment_waker(sleep))
-		kt_attribute_wakers(pass, entry, task, sleep, from_ns, to_ns);
-}
-
-/* While the events of its last CPU were being lost, the thread may have been awake there. */
-static void attribute_sleep(struct kt_attribution *pass, struct kt_breakdown *breakdown,
-			    const struct kt_task *task, const struct kt_segment *sleep,
-			    int64_t from_ns, int64_t to_ns)
-{
-	const struct kt_timeline *timeline = &pass->timeline;
-
-	if (sleep->flags & KT_SEGMENT_GAP && sleep->cpu < timeline->cpu_count) {
-		const struct kt_history *gaps = &timeline->cpus[sleep->cpu].gaps;
-
-		for (uint64_t i = kt_history_find(gaps, from_ns); i < gaps->end; i++) {
-			const struct kt_segment *gap = kt_history_at(gaps, i);
-
-			if (gap->start_ns >= to_ns || !kt_attribution_spend(pass, 1))
-				break;
-			attribute_known_sleep(pass, breakdown, task, sleep, from_ns, gap->start_ns);
-			kt_attribute_segment(pass, breakdown, task, gap,
-					     MAX(from_ns, gap->start_ns), MIN(to_ns, gap->end_ns));
-			from_ns = gap->end_ns;
-		}
-	}
-	attribute_known_sleep(pass, breakdown, task, sleep, from_ns, to_ns);
-}
-
-void kt_attribute_unseen(struct kt_attribution *pass, struct kt_target *target, int64_t to_ns)
-{
-	struct kt_cause_key key = {
+	return (struct kt_cause_key){
 		.thread = target->thread,
 		.name = pass->timeline.trace->names.unrecorded,
 		.began_ns = target->done_ns,
 		.cpu = KT_SEGMENT_NO_CPU,
 	};
+}
+
+void kt_attribute_unseen(struct kt_attribution *pass, struct kt_target *target, int64_t to_ns)
+{
+	struct kt_cause_key key = unseen_key(pass, target);
 
 	add(pass, &target->breakdown, &key, target->done_ns, to_ns);
 	target->done_ns = MAX(target->done_ns, to_ns);
@@ -197,9 +169,10 @@ static void attribute(struct kt_attribution *pass, struct kt_target *target,
 	if (unlikely(from_ns > target->done_ns))
 		kt_attribute_unseen(pass, target, from_ns);
 	if (segment->flags & KT_SEGMENT_ASLEEP)
-		attribute_sleep(pass, &target->breakdown, task, segment, from_ns, to_ns);
+		kt_walk_sleep(&(struct kt_walk){ pass, &target->breakdown }, task, segment, from_ns,
+			      to_ns);
 	else
-		kt_attribute_segment(pass, &target->breakdown, task, segment, from_ns, to_ns);
+		kt_attribute_segment(pass, &target->breakdown, task, segment, NULL, from_ns, to_ns);
 	target->done_ns = to_ns;
 }
 
@@ -207,8 +180,12 @@ void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task)
 {
 	struct kt_attribution *pass = (struct kt_attribution *)timeline;
 	const struct kt_history *history = &task->history;
+	uint64_t end = MIN(task->unsettled, history->end);
 
-	for (uint64_t i = MAX(task->flushed, history->first); i < history->end; i++) {
+	/* In a large trace the other histories soon forget. */
+	if (end < history->end && !kt_trace_is_small(timeline->trace))
+		end = MAX(end, kt_history_find(history, task->end_ns - MAX_UNSETTLED_NS));
+	for (uint64_t i = MAX(task->flushed, history->first); i < end; i++) {
 		const struct kt_segment *segment = kt_history_at(history, i);
 		struct kt_target **link = &task->targets;
 
@@ -221,6 +198,41 @@ void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task)
 			link = &(*link)->next;
 		}
 	}
-	task->flushed = history->end;
+	task->flushed = MAX(task->flushed, end);
 	timeline->out_of_memory |= pass->budget.out_of_memory;
+}
+
+bool kt_attribute_request(struct kt_attribution *pass, struct kt_target *target)
+{
+	const struct kt_slow_request *slow = target->request;
+	const struct kt_request *request = &slow->request;
+	struct kt_cause_key unseen = unseen_key(pass, target);
+	struct kt_walk walk = { pass, &target->breakdown, .wait = &unseen, .is_request = true };
+	struct kt_turn turn = {
+		.connection = slow->connection,
+		.reader = request->public.thread,
+		.start_ns = request->public.start_ns,
+		.accepted_ns = request->accepted_ns,
+		.read_ns = request->read_ns,
+		.is_answered = request->written_ns != KT_UNSEEN,
+		.is_shared = request->public.flags & KT_SHARED_CONNECTION,
+	};
+	uint64_t steps = pass->steps;
+
+	kt_breakdown_free(&target->breakdown);
+	pass->came_early = false;
+	/* The worst requests are followed in full, whatever the others have spent. */
+	if (target->is_among_worst)
+		pass->steps = 0;
+	if (request->public.side == KUTAP_SIDE_CLIENT)
+		kt_walk_thread(&walk, request->last_thread ?: turn.reader, target->from_ns,
+			       target->to_ns);
+	else
+		kt_walk_request(&walk, &turn, request->last_thread ?: turn.reader, target->from_ns,
+				target->to_ns);
+	if (target->is_among_worst)
+		pass->steps = steps;
+	target->done_ns = target->to_ns;
+	pass->timeline.out_of_memory |= pass->budget.out_of_memory;
+	return !pass->came_early;
 }

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "analyze/explain/transfers.h"
+
 #define MIN_ENTRIES 4
 
 static void use_bytes(struct kt_budget *budget, size_t bytes)
@@ -15,11 +17,21 @@ static inline uint32_t index_of(const struct kutap_thread *thread)
 	return thread ? thread->index + 1 : 0;
 }
 
+/* What tells entries apart, beside their threads. Calls to one service share an entry. */
+static inline uintptr_t object_of(const struct kt_cause_key *key)
+{
+	if (key->stage >= KT_STAGE_REPLY_UNREAD && key->stage <= KT_STAGE_REPLY)
+		return (uintptr_t)key->connection->service;
+	/* A futex is named only in its longer sleeps. */
+	return (uintptr_t)key->connection ^ (key->futex ? 0 : (uintptr_t)key->resource << 1);
+}
+
 static inline uint32_t hash_of(const struct kt_cause_key *key)
 {
 	uint64_t threads = (uint64_t)index_of(key->thread) << 32 | index_of(key->culprit);
 
-	return kt_mix(threads + key->futex, (uintptr_t)key->name << 8 | key->cause);
+	return kt_mix(threads + key->futex + object_of(key),
+		      (uintptr_t)key->name << 8 | key->cause);
 }
 
 static inline bool is_same(const struct kt_cause_key *a, const struct kt_cause_key *b)
@@ -29,11 +41,12 @@ static inline bool is_same(const struct kt_cause_key *a, const struct kt_cause_k
 	 * share an entry, since a later one can show that all were for a lock.
 	 */
 	int key_flags = KT_SEGMENT_INFERRED | KT_SEGMENT_LISTED | KT_SEGMENT_FROZEN |
-			(a->name ? 0 : KT_SEGMENT_UNFINISHED) |
+			KT_SEGMENT_QUEUED | (a->name ? 0 : KT_SEGMENT_UNFINISHED) |
 			(a->name == kt_minor_fault ? KT_SEGMENT_ASLEEP : 0) |
 			(a->futex ? 0 : KT_SEGMENT_DELAY);
 
 	return a->cause == b->cause && a->name == b->name && a->futex == b->futex &&
+	       a->stage == b->stage && a->detail == b->detail && object_of(a) == object_of(b) &&
 	       !((a->flags ^ b->flags) & key_flags) && a->thread->index == b->thread->index &&
 	       index_of(a->culprit) == index_of(b->culprit);
 }
@@ -53,8 +66,10 @@ void kt_breakdown_add_other(struct kt_breakdown *breakdown, struct kt_budget *bu
 
 static void free_detail(struct kt_detail *detail)
 {
-	if (detail)
-		kt_breakdown_free(&detail->roots);
+	if (!detail)
+		return;
+	kt_breakdown_free(&detail->roots);
+	free(detail->hops);
 	free(detail);
 }
 
@@ -140,7 +155,9 @@ find_entry(struct kt_breakdown *breakdown, struct kt_budget *budget, const struc
 	if (breakdown->count == breakdown->capacity && !make_room(breakdown, budget))
 		return NULL;
 	entry = &breakdown->entries[breakdown->count];
-	*entry = (struct kt_breakdown_entry){ .key = *key, .hash = hash };
+	*entry = (struct kt_breakdown_entry){
+		.key = *key, .hash = hash, .from_ns = INT64_MAX, .to_ns = INT64_MIN
+	};
 	index_entry(breakdown, breakdown->count++);
 	return entry;
 }
@@ -160,6 +177,8 @@ struct kt_breakdown_entry *kt_breakdown_add(struct kt_breakdown *breakdown,
 		entry->latest_ns = 0;
 	}
 	entry->dur_ns += dur_ns;
+	entry->from_ns = MIN(entry->from_ns, start_ns);
+	entry->to_ns = MAX(entry->to_ns, end_ns);
 	entry->delay_ns += key->flags & KT_SEGMENT_DELAY ? dur_ns : 0;
 	entry->latest_ns += dur_ns;
 	if (entry->latest_ns > entry->longest_ns) {
@@ -179,21 +198,29 @@ struct kt_breakdown_entry *kt_breakdown_add(struct kt_breakdown *breakdown,
 	entry->key.began_ns = key->began_ns;
 	entry->key.thread = key->thread;
 	entry->key.culprit = key->culprit;
+	entry->key.resource = key->resource ?: entry->key.resource;
 	return entry;
 }
 
-struct kt_detail *kt_entry_detail(struct kt_breakdown_entry *entry, struct kt_budget *budget)
+void *kt_budget_alloc(struct kt_budget *budget, size_t bytes)
 {
-	if (!entry || entry->detail)
-		return entry ? entry->detail : NULL;
+	void *block;
+
 	if (!budget->free_bytes || budget->max_entries <= MIN_ENTRIES) {
 		budget->exceeded = true;
 		return NULL;
 	}
-	entry->detail = calloc(1, sizeof(struct kt_detail));
-	budget->out_of_memory |= !entry->detail;
-	use_bytes(budget, sizeof(struct kt_detail));
-	return entry->detail;
+	block = calloc(1, bytes);
+	budget->out_of_memory |= !block;
+	use_bytes(budget, bytes);
+	return block;
+}
+
+struct kt_detail *kt_entry_detail(struct kt_breakdown_entry *entry, struct kt_budget *budget)
+{
+	if (entry && !entry->detail)
+		entry->detail = kt_budget_alloc(budget, sizeof(struct kt_detail));
+	return entry ? entry->detail : NULL;
 }
 
 void kt_breakdown_free(struct kt_breakdown *breakdown)

@@ -6,6 +6,24 @@
 #include "analyze/history.h"
 
 #define KT_MAX_WAKERS 8
+#define KT_MAX_HOPS 8
+
+struct kt_connection;
+
+/* Where in a conversation some time was spent. */
+enum kt_stage {
+	KT_STAGE_NONE, /* the thread's own time; the connection is the one that it was serving */
+	KT_STAGE_ACCEPT_QUEUE,
+	KT_STAGE_UNREAD,
+	KT_STAGE_REPLY_UNREAD,
+	KT_STAGE_CONNECT, /* waiting for the service that it calls */
+	KT_STAGE_REPLY,
+	KT_STAGE_NEXT_REQUEST, /* a connection's own thread waits for its client */
+	/* In these the server had nothing to do for the request. */
+	KT_STAGE_SLOW_CLIENT, /* which sends the rest of its request, or takes its reply */
+	KT_STAGE_SET_ASIDE, /* an event loop has read it, and gone back to its poll */
+	KT_STAGE_IDLE, /* an event loop sleeps in its poll */
+};
 
 /* What some time is attributed to. The members mean the same as in struct kt_segment. */
 struct kt_cause_key {
@@ -13,10 +31,14 @@ struct kt_cause_key {
 	const struct kutap_thread *culprit;
 	const char *name;
 	const char *call_name;
+	const struct kutap_resource *resource;
+	const struct kt_connection *connection;
 	uint64_t futex;
 	int64_t began_ns;
 	uint16_t cpu;
 	uint8_t cause;
+	uint8_t detail;
+	uint8_t stage; /* enum kt_stage */
 	uint16_t flags;
 };
 
@@ -30,6 +52,8 @@ struct kt_breakdown_entry {
 	int64_t latest_ns; /* duration of the occurrence at key.began_ns */
 	int64_t longest_start_ns;
 	int64_t longest_ns;
+	int64_t from_ns; /* all of its time lies between these */
+	int64_t to_ns;
 	struct kt_detail *detail;
 };
 
@@ -44,6 +68,8 @@ struct kt_breakdown {
 /* An entry's chain of wakers or, for throttling, who used the quota. */
 struct kt_detail {
 	struct kt_breakdown roots;
+	struct kt_breakdown_entry *hops; /* KT_MAX_HOPS, as in struct kutap_part; or NULL */
+	uint32_t hop_count;
 	int64_t described_ns; /* duration of the occurrence that the union describes */
 	union {
 		struct {
@@ -53,7 +79,7 @@ struct kt_detail {
 		struct {
 			const struct kt_cgroup *cgroup;
 			int64_t spent_in_ns; /* how long the quota lasted, or 0 */
-			const char *top_user;
+			const struct kutap_thread *top_user; /* and other threads of its name */
 			uint32_t top_user_threads;
 			uint32_t top_user_percent;
 			uint32_t idle_cpus;
@@ -80,6 +106,8 @@ struct kt_breakdown_entry *kt_breakdown_add(struct kt_breakdown *breakdown,
 /* Adds time by cause alone, with no culprit. */
 void kt_breakdown_add_other(struct kt_breakdown *breakdown, struct kt_budget *budget, uint8_t cause,
 			    bool is_delay, int64_t dur_ns);
+/* Zeroed memory, or NULL if over budget. */
+void *kt_budget_alloc(struct kt_budget *budget, size_t bytes);
 /* Allocates the detail on first use. NULL if over budget. */
 struct kt_detail *kt_entry_detail(struct kt_breakdown_entry *entry, struct kt_budget *budget);
 void kt_breakdown_free(struct kt_breakdown *breakdown);

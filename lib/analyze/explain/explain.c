@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* An explanation's public calls, and its list of targets. */
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "analyze/explain/explanation.h"
@@ -34,8 +35,10 @@ struct kt_target *kt_explanation_add(struct kutap_explanation *explanation,
 
 void kt_target_free(struct kt_target *target)
 {
-	if (target)
-		kt_breakdown_free(&target->breakdown);
+	if (!target)
+		return;
+	kt_breakdown_free(&target->breakdown);
+	free(target->similar.items);
 	free(target);
 }
 
@@ -45,12 +48,24 @@ void kt_explanation_truncate(struct kutap_explanation *explanation, size_t count
 		kt_target_free(explanation->targets[--explanation->target_count]);
 }
 
+static bool is_firing(const struct kt_target *target)
+{
+	return target->kind == KUTAP_STALL_FIRING ||
+	       (target->incident && target->incident->is_chosen && target->incident->is_stall);
+}
+
+static int64_t incident_delay_ns(const struct kt_target *target)
+{
+	return target->incident ? target->incident->delay_ns : -1;
+}
+
 static int by_rank(const void *left, const void *right)
 {
 	const struct kt_target *a = *(struct kt_target *const *)left;
 	const struct kt_target *b = *(struct kt_target *const *)right;
 
-	return KT_DESCENDING(a->kind == KUTAP_STALL_FIRING, b->kind == KUTAP_STALL_FIRING)
+	return KT_DESCENDING(is_firing(a), is_firing(b))
+		       ?: KT_DESCENDING(incident_delay_ns(a), incident_delay_ns(b))
 		       ?: KT_DESCENDING(kt_target_delay_ns(a), kt_target_delay_ns(b))
 		       ?: KT_ASCENDING(a->thread->tid, b->thread->tid)
 		       ?: KT_ASCENDING(a->from_ns, b->from_ns);
@@ -70,7 +85,25 @@ struct kt_timeline kt_explanation_timeline(struct kutap_explanation *explanation
 		.locks = &explanation->locks,
 		.syscalls = &explanation->syscalls,
 		.min_delay_ns = explanation->min_delay_ns,
+		.connections = &explanation->connections,
+		.resources = explanation->resources,
 	};
+}
+
+void kt_explanation_add_note(struct kutap_explanation *explanation, const char *note)
+{
+	if (explanation->note_count < KT_MAX_NOTES)
+		explanation->notes[explanation->note_count++] = note;
+}
+
+static void note_limitations(struct kutap_explanation *explanation)
+{
+	const char *text;
+
+	for (size_t i = 0; (text = kutap_trace_limitation(explanation->trace, i)); i++)
+		kt_explanation_add_note(explanation,
+					kt_sprintf(&explanation->summary_output, "%c%s.",
+						   toupper((unsigned char)*text), text + !!*text));
 }
 
 static int explain(struct kutap_explanation *explanation,
@@ -83,10 +116,20 @@ static int explain(struct kutap_explanation *explanation,
 		return err;
 	if (options->min_delay_ns < 0)
 		return kt_fail(error, -EINVAL, "min_delay_ns is negative: use 0 for the default");
+	if (options->label && (options->request_id || selection->port_count))
+		return kt_fail(error, -EINVAL, "a label cannot go with a request or a port");
 	selection->to_ns = MIN(selection->to_ns, explanation->trace->info.duration_ns);
 	explanation->max_stalls = options->max_stalls;
 	explanation->min_delay_ns = options->min_delay_ns ?: DEFAULT_MIN_DELAY_NS;
-	if (kt_cgroups_init(&explanation->cgroups, explanation->trace, selection))
+	explanation->has_min_delay = options->min_delay_ns;
+	explanation->unknown_thread = (struct kutap_thread){ .name = "",
+							     .process_name = "",
+							     .priority = KT_NICE_0_PRIORITY };
+	explanation->request_id = options->request_id;
+	explanation->connections.services = kt_services_new();
+	explanation->resources = kt_resources_new();
+	if (!explanation->connections.services || !explanation->resources ||
+	    kt_cgroups_init(&explanation->cgroups, explanation->trace, selection))
 		return kt_no_memory(error);
 	if (options->label) {
 		explanation->label = malloc(KT_PLAIN_BYTES(strlen(options->label)));
@@ -95,8 +138,9 @@ static int explain(struct kutap_explanation *explanation,
 		kt_text_plain(explanation->label, options->label, strlen(options->label));
 		return kt_explain_intervals(explanation, error);
 	}
-	return selection->by_thread ? kt_explain_threads(explanation, error)
-				    : kt_explain_findings(explanation, error);
+	if (selection->by_thread && !selection->port_count && !options->request_id)
+		return kt_explain_threads(explanation, error);
+	return kt_explain_findings(explanation, error);
 }
 
 int kutap_explanation_open(struct kutap_trace *trace,
@@ -115,6 +159,8 @@ int kutap_explanation_open(struct kutap_trace *trace,
 		return kt_no_memory(error);
 	explanation->trace = trace;
 	err = explain(explanation, &options, error);
+	if (!err)
+		note_limitations(explanation);
 	if (!err && explanation->summary_output.out_of_memory)
 		err = kt_no_memory(error);
 	if (err)
@@ -133,6 +179,9 @@ void kutap_explanation_close(struct kutap_explanation *explanation)
 	kt_output_clear(&explanation->summary_output);
 	kt_output_clear(&explanation->stall_output);
 	kt_output_clear(&explanation->median_output);
+	kt_slow_requests_free(&explanation->requests);
+	kt_connections_free(&explanation->connections);
+	kt_resources_free(explanation->resources);
 	kt_cgroups_free(&explanation->cgroups);
 	kt_selection_free(&explanation->selection);
 	kt_table_free(&explanation->locks, NULL);
@@ -144,6 +193,11 @@ void kutap_explanation_close(struct kutap_explanation *explanation)
 const char *kutap_explanation_summary(const struct kutap_explanation *explanation)
 {
 	return explanation->summary;
+}
+
+const char *kutap_explanation_note(const struct kutap_explanation *explanation, size_t index)
+{
+	return index < explanation->note_count ? explanation->notes[index] : NULL;
 }
 
 static int get_stall(struct kutap_explanation *explanation, struct kt_output *out,

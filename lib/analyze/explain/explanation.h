@@ -2,15 +2,18 @@
 /*
  * How `kutap explain` works:
  *
- * 1. Choose targets, each a thread and a range of time: the worst bursts of delay on the machine
- *    (findings.c), the slowest marked intervals (slowest.c), or the selected threads (passes.c).
+ * 1. Choose targets, each a range of time: the slow requests (slow_requests.c) and the worst bursts
+ *    of delay on the machine (findings.c), the slowest marked intervals (slowest.c), or the selected
+ *    threads (passes.c).
  * 2. Read the trace around them (passes.c). The timeline splits every thread's and CPU's time into
- *    segments with a cause (timeline.c, off_cpu.c), and keeps the recent ones in histories.
- * 3. In the same pass, sum each target's segments into a breakdown by cause and culprit
+ *    segments with a cause (timeline.c, off_cpu.c), and keeps the recent ones in histories, beside
+ *    each thread's socket transfers (transfers.c).
+ * 3. In the same pass, sum each target's time into a breakdown by cause and culprit
  *    (attribution.c). Culprits are looked up in the histories: who held the CPU, which quota
- *    applied (throttling.c), and what the wakers were doing (wakers.c).
- * 4. On request, turn one breakdown into a struct kutap_stall (stall.c), choose its root cause
- *    (verdict.c), and word it (text.c).
+ *    applied (throttling.c), and what the wakers and the called services were doing (walk.h).
+ * 4. Decide which slow requests were stalled, and make one finding of each cause (incidents.c).
+ * 5. On request, turn one breakdown into a struct kutap_stall (stall.c), choose its root cause
+ *    (verdict.c), and word it (text.c, request_text.c).
  *
  * A delay is time in which a thread was held up, as opposed to running or sleeping by choice.
  */
@@ -18,10 +21,12 @@
 #define KT_EXPLANATION_H
 
 #include "analyze/explain/breakdown.h"
+#include "analyze/explain/slow_requests.h"
 #include "analyze/explain/timeline.h"
 
 /* Every busy machine has delays shorter than this. */
 #define KT_NOTABLE_DELAY_NS NS_PER_MS
+#define KT_MAX_NOTES 24
 
 /* One thread in one range of time, to be explained as a stall. */
 struct kt_target {
@@ -34,12 +39,15 @@ struct kt_target {
 	int64_t delay_ns;
 	uint64_t id;
 	uint32_t kind; /* enum kutap_stall_kind */
-	uint32_t similar_count; /* other threads' stalls that were merged into this one */
 	bool cropped; /* the range is only a sample of `worst` */
 	const char *late_softirq; /* the softirq that the thread ran right after the range */
 	struct kt_burst worst; /* this and the next two cover the thread's whole window */
 	uint64_t stall_count;
 	int64_t stalled_ns;
+	struct kt_victims similar; /* other threads, whose stalls were merged into this one */
+	struct kt_slow_request *request; /* for KUTAP_STALL_REQUEST; `thread` is then its reader */
+	struct kt_incident *incident; /* the finding that the request stands for, or NULL */
+	bool is_among_worst;
 };
 
 /* A cropped target ranks by the delay of the whole burst. */
@@ -48,9 +56,31 @@ static inline int64_t kt_target_delay_ns(const struct kt_target *target)
 	return target->cropped && target->delay_ns ? target->worst.delay_ns : target->delay_ns;
 }
 
+/* What the pointers to a stall's parts, roots and hops really point to. */
+struct kt_part {
+	struct kutap_part public;
+	const struct kt_breakdown_entry *entry; /* NULL for a sum of small ones */
+};
+
+static inline const struct kt_breakdown_entry *kt_part_entry(const struct kutap_part *part)
+{
+	return ((const struct kt_part *)part)->entry;
+}
+
+static inline enum kt_stage kt_part_stage(const struct kutap_part *part)
+{
+	return kt_part_entry(part) ? kt_part_entry(part)->key.stage : KT_STAGE_NONE;
+}
+
+static inline bool kt_part_is_parked(const struct kutap_part *part)
+{
+	return kt_part_stage(part) >= KT_STAGE_SLOW_CLIENT;
+}
+
 /* A public stall, and the allocations that its pointers refer to. */
 struct kt_output {
 	struct kutap_stall stall;
+	const struct kutap_part *root_part; /* the part that its root cause is, or lies in */
 	uint32_t focus_tids[8];
 	void **blocks;
 	size_t block_count;
@@ -64,17 +94,26 @@ struct kutap_explanation {
 	struct kt_cgroups cgroups;
 	struct kt_table locks;
 	struct kt_syscall_cache syscalls;
+	struct kt_connections connections;
+	struct kt_resources *resources;
+	struct kt_slow_requests requests;
+	uint64_t request_id;
 	char *label;
 	size_t max_stalls;
 	int64_t min_delay_ns;
+	bool has_min_delay; /* the caller chose it */
+	bool is_saturated; /* the selected CPUs were hardly ever idle */
 
 	struct kt_target **targets;
 	size_t target_count;
 	size_t target_capacity;
 	struct kt_target *median;
 	struct kutap_thread unseen_thread; /* fired a trigger, but is not in the snapshot */
+	struct kutap_thread unknown_thread; /* stands for the reader of a request that has none */
 
-	const char *summary; /* allocated in summary_output */
+	const char *summary; /* these are allocated in summary_output */
+	const char *notes[KT_MAX_NOTES];
+	size_t note_count;
 	struct kt_output summary_output;
 	struct kt_output stall_output;
 	struct kt_output median_output;
@@ -88,16 +127,26 @@ struct kt_target *kt_explanation_add(struct kutap_explanation *explanation,
 				     int64_t from_ns, int64_t to_ns);
 void kt_target_free(struct kt_target *target);
 void kt_explanation_truncate(struct kutap_explanation *explanation, size_t count);
-/* Sorts the targets: the trigger's first, then by delay. */
+/* Sorts the targets: the trigger's first, then stalled requests, and each kind by delay. */
 void kt_explanation_rank(struct kutap_explanation *explanation);
 struct kt_timeline kt_explanation_timeline(struct kutap_explanation *explanation);
+
+void kt_explanation_add_note(struct kutap_explanation *explanation, const char *note);
 
 /* The three ways of choosing targets, in findings.c, slowest.c and passes.c. */
 int kt_explain_findings(struct kutap_explanation *explanation, struct kutap_error *error);
 int kt_explain_intervals(struct kutap_explanation *explanation, struct kutap_error *error);
 int kt_explain_threads(struct kutap_explanation *explanation, struct kutap_error *error);
 
-/* passes.c. Fills the breakdowns of all targets, and of the median. */
+/* The recorder waits for its own output. A replay's threads have names that begin with a colon. */
+static inline bool kt_is_recorder(const struct kutap_thread *thread)
+{
+	return !strcmp(thread->process_name, "kutap") && *thread->name != ':';
+}
+
+/* passes.c. How much of a large trace is read on each side of a target. */
+int64_t kt_stall_margin_ns(const struct kutap_trace *trace);
+/* Fills the breakdowns of all targets, and of the median. */
 int kt_explain_targets(struct kutap_explanation *explanation, struct kutap_error *error);
 
 /* The attribution pass: a timeline whose segments are summed into breakdowns. */
@@ -108,18 +157,25 @@ struct kt_attribution {
 	uint64_t steps;
 	struct kt_target **first_targets; /* by thread index */
 	size_t first_capacity;
+	struct kt_target **requests; /* by their end; NULL once followed for good */
+	size_t request_count;
+	size_t next_request;
+	bool came_early; /* a walk met a history that does not reach far enough yet */
 };
 
 /* attribution.c. This is the timeline's `flush`. */
 void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task);
+/* Fills a request's breakdown. False if it may come out better later in the pass. */
+bool kt_attribute_request(struct kt_attribution *pass, struct kt_target *target);
+struct kt_cause_key kt_segment_key(const struct kt_task *task, const struct kt_segment *segment);
 /* Adds the target's time up to to_ns, in which its thread was not seen, as unknown. */
 void kt_attribute_unseen(struct kt_attribution *pass, struct kt_target *target, int64_t to_ns);
 /* Counts search steps. False if they would be out of proportion to the trace's size. */
 bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps);
-/* This and the next three add [from_ns, to_ns) of a segment. This one ignores a sleep's waker. */
+/* This and the next two add [from_ns, to_ns) of a segment. This one ignores a sleep's waker. */
 void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *breakdown,
 			  const struct kt_task *task, const struct kt_segment *segment,
-			  int64_t from_ns, int64_t to_ns);
+			  const struct kt_connection *serving, int64_t from_ns, int64_t to_ns);
 void kt_attribute_holders(struct kt_attribution *pass, struct kt_breakdown *breakdown,
 			  const struct kt_segment *wait, int64_t from_ns, int64_t to_ns);
 
@@ -127,18 +183,22 @@ void kt_attribute_holders(struct kt_attribution *pass, struct kt_breakdown *brea
 void kt_attribute_cpu_wait(struct kt_attribution *pass, struct kt_breakdown *breakdown,
 			   const struct kt_segment *wait, int64_t from_ns, int64_t to_ns);
 
-/* wakers.c. Adds what the wakers were doing meanwhile to the sleep's entry. */
-void kt_attribute_wakers(struct kt_attribution *pass, struct kt_breakdown_entry *entry,
-			 const struct kt_task *task, const struct kt_segment *sleep,
-			 int64_t from_ns, int64_t to_ns);
+/* Whoever chooses both a thread and a window asks where that time went. */
+static inline bool kt_is_window_of_thread(const struct kutap_explanation *explanation)
+{
+	const struct kt_selection *selection = &explanation->selection;
 
-/* stall.c */
-bool kt_entry_is_delay(const struct kutap_explanation *explanation,
+	return selection->by_thread && !explanation->label &&
+	       (selection->from_ns > 0 || selection->to_ns < explanation->trace->info.duration_ns);
+}
+
+/* stall.c. Without a target, whether it would be a delay for a thread that owes no answer. */
+bool kt_entry_is_delay(const struct kutap_explanation *explanation, const struct kt_target *target,
 		       const struct kt_breakdown_entry *entry);
 int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explanation,
 		   const struct kt_target *target, struct kutap_error *error);
 
-/* verdict.c. Sets the root cause, title, verdict and note of out->stall, which has its parts. */
+/* verdict.c. Sets the root cause, culprit, title, verdict and note of out->stall, which has its parts. */
 void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *explanation,
 		      const struct kt_target *target);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Finds the worst stalls on the machine, beginning with what fired a trigger. */
+/* Finds the worst stalls on the machine: what fired a trigger, requests, and then threads. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "analyze/explain/explanation.h"
@@ -14,7 +15,12 @@
 #define CANDIDATES_PER_PROCESS 12
 #define BEFORE_A_MARK_NS (100 * NS_PER_MS)
 
+#define SATURATED_PERCENT 90
+
 struct scan {
+	struct kt_timeline timeline; /* first, so that the pointers convert */
+	struct kutap_explanation *explanation;
+	unsigned int busy_percent;
 	size_t stalled_threads;
 	const struct kutap_thread *worst_thread;
 	struct kt_burst worst;
@@ -53,11 +59,11 @@ static bool add_firing(struct kutap_explanation *explanation, const struct kt_ti
 	const struct kt_selection *selection = &explanation->selection;
 	int64_t from_ns, to_ns;
 
-	if (!firing)
+	if (!firing || explanation->requests.chosen.is_chosen)
 		return true;
 	from_ns = firing->start_ns - (firing->dur_ns > 0 ? 0 : BEFORE_A_MARK_NS);
 	from_ns = MIN(MAX(from_ns, selection->from_ns), selection->to_ns);
-	to_ns = MIN(firing->start_ns + MAX(firing->dur_ns, 0), selection->to_ns);
+	to_ns = MIN(firing->start_ns + MAX(kutap_firing_dur_ns(firing), 0), selection->to_ns);
 	if (to_ns <= from_ns &&
 	    (selection->from_ns || selection->to_ns < explanation->trace->info.duration_ns))
 		return true;
@@ -108,7 +114,8 @@ static bool add_candidate(struct kutap_explanation *explanation, const struct kt
 	size_t siblings = 0;
 
 	for (size_t i = 0; i < explanation->target_count; i++)
-		siblings += explanation->targets[i]->thread->pid == task->thread->pid;
+		siblings += !explanation->targets[i]->request &&
+			    explanation->targets[i]->thread->pid == task->thread->pid;
 	if (siblings >= MAX(CANDIDATES_PER_PROCESS, explanation->max_stalls))
 		return true;
 	target = kt_explanation_add(explanation, KUTAP_STALL_FOUND, task->thread, worst->start_ns,
@@ -122,16 +129,18 @@ static bool add_candidate(struct kutap_explanation *explanation, const struct kt
 	return true;
 }
 
-/* The recorder waits for its own output. A replay's threads have names that begin with a colon. */
-static bool is_recorder(const struct kutap_thread *thread)
+/* Nobody waits for a kernel thread but through a stall of their own, unless it runs interrupts. */
+static bool is_news(const struct kutap_thread *thread)
 {
-	return !strcmp(thread->process_name, "kutap") && *thread->name != ':';
+	return !kt_is_recorder(thread) &&
+	       (!(thread->flags & KUTAP_THREAD_KERNEL) || kt_serves_interrupts(thread));
 }
 
 static bool choose_candidates(struct kutap_explanation *explanation,
 			      const struct kt_timeline *timeline, struct scan *scan)
 {
-	size_t wanted = MAX(explanation->max_stalls * CANDIDATES_PER_FINDING, MIN_CANDIDATES);
+	size_t wanted = explanation->target_count +
+			MAX(explanation->max_stalls * CANDIDATES_PER_FINDING, MIN_CANDIDATES);
 	struct kt_task **tasks = calloc(timeline->task_capacity + 1, sizeof(void *));
 	bool done = true;
 	size_t count = 0;
@@ -140,7 +149,7 @@ static bool choose_candidates(struct kutap_explanation *explanation,
 		return false;
 	for (size_t i = 0; i < timeline->task_capacity; i++)
 		if (timeline->tasks[i] && timeline->tasks[i]->bursts.worst.delay_ns &&
-		    !is_recorder(timeline->tasks[i]->thread))
+		    is_news(timeline->tasks[i]->thread))
 			tasks[count++] = timeline->tasks[i];
 	qsort(tasks, count, sizeof(void *), by_worst);
 	if (count) {
@@ -156,20 +165,66 @@ static bool choose_candidates(struct kutap_explanation *explanation,
 	return done;
 }
 
-static int run_scan(struct kutap_explanation *explanation, struct scan *scan,
-		    struct kutap_error *error)
+static int take_request(const struct kt_request *request, void *timeline)
 {
-	const struct kt_selection *selection = &explanation->selection;
-	struct kt_timeline timeline = kt_explanation_timeline(explanation);
-	bool whole = kt_trace_is_small(explanation->trace);
-	int err = kt_timeline_read(&timeline, whole ? 0 : selection->from_ns - NS_PER_S,
-				   whole ? KT_TIME_LIMIT_NS : selection->to_ns + NS_PER_S, error);
+	return kt_slow_requests_add(((struct scan *)timeline)->explanation, request);
+}
 
-	if (!err && !(add_firing(explanation, &timeline) &&
-		      choose_candidates(explanation, &timeline, scan)))
+static unsigned int busy_percent(const struct kt_timeline *timeline)
+{
+	const struct kutap_info *info = &timeline->trace->info;
+	const struct kt_selection *selection = timeline->selection;
+	double all_ns = 0, idle_ns = (double)timeline->gap_ns;
+
+	for (size_t i = 0; i < info->cpu_count; i++) {
+		if (!kt_selection_has_cpu(selection, info->cpus[i]))
+			continue;
+		all_ns += (double)(selection->to_ns - selection->from_ns);
+		idle_ns += (double)timeline->cpus[info->cpus[i]].idle_ns;
+	}
+	return idle_ns < all_ns ? (unsigned int)(100 * (1 - idle_ns / all_ns)) : 0;
+}
+
+static bool is_about_requests(const struct kutap_explanation *explanation)
+{
+	return explanation->request_id || explanation->selection.port_count;
+}
+
+static bool choose_targets(struct scan *scan)
+{
+	struct kutap_explanation *explanation = scan->explanation;
+
+	scan->busy_percent = busy_percent(&scan->timeline);
+	explanation->is_saturated = scan->busy_percent >= SATURATED_PERCENT;
+	return kt_slow_requests_choose(explanation) &&
+	       (is_about_requests(explanation) ||
+		(add_firing(explanation, &scan->timeline) &&
+		 choose_candidates(explanation, &scan->timeline, scan)));
+}
+
+static int run_scan(struct scan *scan, struct kutap_error *error)
+{
+	struct kutap_explanation *explanation = scan->explanation;
+	const struct kt_selection *selection = &explanation->selection;
+	bool whole = kt_trace_is_small(explanation->trace);
+	int err;
+
+	scan->timeline = kt_explanation_timeline(explanation);
+	scan->timeline.on_request = take_request;
+	err = kt_timeline_read(&scan->timeline, whole ? 0 : selection->from_ns - NS_PER_S,
+			       whole ? KT_TIME_LIMIT_NS : selection->to_ns + NS_PER_S, error);
+	if (!err && !choose_targets(scan))
 		err = kt_no_memory(error);
-	scan->gap_ns = timeline.gap_ns;
-	kt_timeline_free(&timeline);
+	scan->gap_ns = scan->timeline.gap_ns;
+	kt_timeline_free(&scan->timeline);
+	if (!err && explanation->request_id && !explanation->target_count)
+		return kt_fail(error, -ENOENT,
+			       "no request in this part of the trace has the id %" PRIu64,
+			       explanation->request_id);
+	if (!err && selection->port_count && !explanation->requests.total &&
+	    !explanation->target_count)
+		return kt_fail(error, -ENOENT,
+			       "no request in this part of the trace was accepted on that port");
 	return err;
 }
 
@@ -199,11 +254,17 @@ static struct kt_target *find_similar(const struct kutap_explanation *explanatio
 	for (size_t i = 0; i < count; i++) {
 		struct kt_target *earlier = explanation->targets[i];
 
-		if (earlier->from_ns < target->to_ns && target->from_ns < earlier->to_ns &&
-		    signatures[i] == signatures[count])
+		if (!earlier->request && earlier->from_ns < target->to_ns &&
+		    target->from_ns < earlier->to_ns && signatures[i] == signatures[count])
 			return earlier;
 	}
 	return NULL;
+}
+
+static bool is_behind_recorder(const struct kutap_stall *stall)
+{
+	return stall->root_cause && stall->root_cause->cause == KUTAP_CAUSE_CPU_WAIT &&
+	       stall->culprit && kt_is_recorder(stall->culprit);
 }
 
 /* Drops targets whose breakdown shows too little delay, and merges duplicates. */
@@ -224,10 +285,22 @@ static int deduplicate(struct kutap_explanation *explanation, struct scan *scan,
 			continue;
 		}
 		err = kt_stall_build(out, explanation, target, error);
-		signatures[kept] = err ? 0 : signature_of(&out->stall);
-		similar = find_similar(explanation, signatures, kept, target);
+		if (err)
+			break;
+		if (target->kind == KUTAP_STALL_FOUND && is_behind_recorder(&out->stall)) {
+			scan->stalled_threads--;
+			continue;
+		}
+		if (target->kind == KUTAP_STALL_FOUND && kt_incidents_absorb(explanation, out))
+			continue;
+		signatures[kept] = signature_of(&out->stall);
+		similar = target->request ? NULL
+					  : find_similar(explanation, signatures, kept, target);
 		if (similar) {
-			similar->similar_count += similar->thread->index != target->thread->index;
+			if (similar->thread->index != target->thread->index &&
+			    !kt_victims_add(&similar->similar, target->thread,
+					    kt_target_delay_ns(target)))
+				err = kt_no_memory(error);
 			continue;
 		}
 		explanation->targets[i] = explanation->targets[kept];
@@ -238,13 +311,10 @@ static int deduplicate(struct kutap_explanation *explanation, struct scan *scan,
 	return err;
 }
 
-static const char *summary_text(struct kutap_explanation *explanation, const struct scan *scan)
+static const char *threads_text(struct kutap_explanation *explanation, const struct scan *scan)
 {
-	const struct kutap_info *info = &explanation->trace->info;
 	struct kt_output *out = &explanation->summary_output;
 	const char *limit = DURATION_TEXT(explanation->min_delay_ns), *found;
-	double gap_share =
-		(double)scan->gap_ns / MAX((double)info->duration_ns * info->cpu_count, 1);
 
 	if (scan->stalled_threads == 1)
 		found = kt_sprintf(out, "One thread was held up for %s or more at a stretch.",
@@ -260,6 +330,58 @@ static const char *summary_text(struct kutap_explanation *explanation, const str
 			DURATION_TEXT(scan->worst.delay_ns));
 	else
 		found = kt_sprintf(out, "No thread was held up for %s at a stretch.", limit);
+	return found;
+}
+
+static const char *requests_text(struct kutap_explanation *explanation, const struct scan *scan)
+{
+	struct kt_output *out = &explanation->summary_output;
+	uint64_t stalled = 0, causes = 0;
+	const char *text;
+
+	for (const struct kt_incident *at = explanation->requests.incidents; at; at = at->next) {
+		causes += at->is_stall;
+		stalled += at->is_stall ? at->count : 0;
+	}
+	if (causes)
+		return kt_sprintf(out, "%s of %s requests %s stalled%s.", COUNT_TEXT(stalled),
+				  COUNT_TEXT(explanation->requests.total),
+				  stalled == 1 ? "was" : "were",
+				  causes > 1 ? kt_sprintf(out, ", by %s causes", COUNT_TEXT(causes))
+				  : stalled > 1 ? ", all by one cause"
+						: "");
+	if (explanation->is_saturated)
+		text = kt_sprintf(
+			out,
+			"The CPUs were the limit: they were %u%% busy. No request stalled for another reason.",
+			scan->busy_percent);
+	else
+		text = scan->stalled_threads || is_about_requests(explanation)
+			       ? "No request stalled."
+			       : "Nothing stalled.";
+	text = kt_add_sentence(out, text, kt_services_text(explanation));
+	return scan->stalled_threads ? kt_add_sentence(out, text, threads_text(explanation, scan))
+				     : text;
+}
+
+static const char *summary_text(struct kutap_explanation *explanation, const struct scan *scan)
+{
+	const struct kutap_info *info = &explanation->trace->info;
+	struct kt_output *out = &explanation->summary_output;
+	double gap_share =
+		(double)scan->gap_ns / MAX((double)info->duration_ns * info->cpu_count, 1);
+	const char *found;
+
+	if (explanation->request_id)
+		return kt_sprintf(out, "This is request %" PRIu64 ".", explanation->request_id);
+	if (explanation->requests.total)
+		found = requests_text(explanation, scan);
+	else
+		found = threads_text(explanation, scan);
+	if (!explanation->requests.total && explanation->is_saturated && scan->stalled_threads &&
+	    kt_hook_is_listed(info->hooks, "socket"))
+		found = kt_sprintf(out, "The CPUs were saturated: they were %u%% busy. %s",
+				   scan->busy_percent, found);
 	if (gap_share < 0.01)
 		return found;
 	return kt_sprintf(out,
@@ -269,15 +391,18 @@ static const char *summary_text(struct kutap_explanation *explanation, const str
 
 int kt_explain_findings(struct kutap_explanation *explanation, struct kutap_error *error)
 {
-	struct scan scan = { 0 };
+	struct scan scan = { .explanation = explanation };
 	int err;
 
 	explanation->max_stalls = MIN(explanation->max_stalls ?: DEFAULT_FINDINGS, MAX_FINDINGS);
-	err = run_scan(explanation, &scan, error) ?: kt_explain_targets(explanation, error);
+	err = run_scan(&scan, error) ?: kt_explain_targets(explanation, error)
+		?: kt_incidents_build(explanation, error);
 	if (err)
 		return err;
 	kt_explanation_rank(explanation);
 	err = deduplicate(explanation, &scan, error);
 	explanation->summary = summary_text(explanation, &scan);
+	if (!explanation->request_id)
+		kt_note_requests(explanation);
 	return err;
 }

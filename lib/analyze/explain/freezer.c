@@ -40,7 +40,8 @@ void kt_freezer_blame(struct kt_timeline *timeline, struct kt_task *task, struct
 	if (task->is_frozen && sleep->cause == KUTAP_CAUSE_STOPPED) {
 		sleep->other = task->freezer;
 		sleep->name = NULL;
-		sleep->flags = (sleep->flags & ~KT_SEGMENT_BY_IRQ_THREAD) | KT_SEGMENT_FROZEN;
+		sleep->flags = (sleep->flags & ~KT_SEGMENT_BY_IRQ_THREAD) | KT_SEGMENT_FROZEN |
+			       KT_SEGMENT_BLOCKER;
 		freeze = find_freeze(timeline, task->thread->cgroup_id);
 		if (freeze && freeze->thread == task->freezer)
 			freeze->thread = NULL;

@@ -15,6 +15,7 @@
 #define LAUNCH_NS (5 * NS_PER_S)
 #define FUTEX_COMMAND(operation) ((operation)&0x7f)
 #define LOCK_PI2 13
+#define SETTLE_NS (20 * NS_PER_MS)
 
 static const uint8_t causes[] = {
 	[KUTAP_WAIT_UNKNOWN] = KUTAP_CAUSE_UNKNOWN, [KUTAP_WAIT_LOCK] = KUTAP_CAUSE_LOCK,
@@ -184,7 +185,7 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_task *task,
 		if (!blocked && sleep->cause == KUTAP_CAUSE_LOCK)
 			return handle_futex_sleep(timeline, task, sleep);
 	}
-	if (for_io || sleep->cause == KUTAP_CAUSE_STOPPED ||
+	if (for_io || sleep->detail || sleep->cause == KUTAP_CAUSE_STOPPED ||
 	    (sleep->cause == KUTAP_CAUSE_TIMER && traits & KT_SYSCALL_SLEEP))
 		sleep->flags &= ~KT_SEGMENT_INFERRED;
 	if (user && (blocked || sleep->cause == KUTAP_CAUSE_DISK) &&
@@ -239,10 +240,47 @@ static void apply_thread_list(const struct kt_timeline *timeline, struct kt_task
 		task->cpu = listed->cpu < timeline->cpu_count ? listed->cpu : KT_SEGMENT_NO_CPU;
 }
 
-static void flush(struct kt_timeline *timeline, struct kt_task *task)
+static void apply_wait(const struct kt_wait *wait, struct kt_segment *sleep)
 {
-	if (task->targets && task->fault_ns == KT_NEVER)
-		timeline->flush(timeline, task);
+	sleep->resource = wait->resource ?: wait->device;
+	sleep->detail = wait->detail;
+	/* Whoever ends these sleeps only reports that their cause is gone. */
+	if (wait->blocker || wait->detail == KT_DETAIL_DIRTY_PAGES ||
+	    wait->detail == KT_DETAIL_MEMORY_HIGH ||
+	    (wait->detail == KT_DETAIL_BLOCK_IO && !(sleep->flags & KT_SEGMENT_BY_IRQ_THREAD))) {
+		sleep->flags = (sleep->flags & ~KT_SEGMENT_BY_IRQ_THREAD) | KT_SEGMENT_BLOCKER;
+		sleep->other = wait->blocker;
+		sleep->name = NULL;
+	}
+}
+
+int kt_timeline_name_sleep(const struct kt_wait *wait, void *context)
+{
+	const struct kt_task *task = kt_timeline_task(context, wait->thread);
+
+	if (!task || !wait->resource)
+		return 0;
+	for (uint64_t i = kt_history_find(&task->history, wait->start_ns); i < task->history.end;
+	     i++) {
+		struct kt_segment *segment = kt_history_at(&task->history, i);
+
+		if (segment->start_ns >= wait->end_ns)
+			break;
+		if (segment->flags & KT_SEGMENT_ASLEEP && !(segment->flags & KT_SEGMENT_RETRIED))
+			segment->resource = wait->resource;
+	}
+	return 0;
+}
+
+/* Adds the time before the device had the request, and leaves the rest in `sleep`. */
+static void split_queued(struct kt_timeline *timeline, struct kt_task *task,
+			 struct kt_segment *sleep)
+{
+	struct kt_segment queued = *sleep;
+
+	queued.end_ns = sleep->start_ns = MIN(sleep->start_ns + task->io_queued_ns, sleep->end_ns);
+	queued.flags |= KT_SEGMENT_QUEUED;
+	kt_timeline_add(timeline, task, &queued);
 }
 
 /* Adds the time before any request was in flight, and leaves the rest in `sleep`. */
@@ -284,8 +322,14 @@ void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_task *task,
 		sleep->flags |= KT_SEGMENT_DELAY;
 	else if (is_benign(timeline, task, sleep))
 		sleep->flags |= KT_SEGMENT_BENIGN;
+	if (timeline->flush) {
+		kt_retries_join(timeline, task, sleep);
+		kt_transfers_add_sleep(timeline, task, sleep);
+	}
+	if (sleep->detail == KT_DETAIL_BLOCK_IO)
+		split_queued(timeline, task, sleep);
 	kt_timeline_add(timeline, task, sleep);
-	flush(timeline, task);
+	kt_timeline_flush(timeline, task);
 }
 
 void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *span)
@@ -316,7 +360,7 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 		task->futex = 0;
 		task->argument = KT_NO_ARGUMENT;
 		kt_timeline_add(timeline, task, &sleep);
-		return flush(timeline, task);
+		return kt_timeline_flush(timeline, task);
 	}
 	sleep.flags = KT_SEGMENT_ASLEEP | KT_SEGMENT_INFERRED;
 	if (kt_pass_has_ended(&timeline->pass) && span->waker_cpu == KUTAP_NO_CPU)
@@ -324,6 +368,12 @@ void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *sp
 	if (span->wait_channel || task->start_unseen)
 		sleep.flags |= KT_SEGMENT_LISTED;
 	find_waker(timeline, span, &sleep);
+	if (timeline->flush) {
+		const struct kt_wait *wait = kt_pass_wait(&timeline->pass);
+
+		apply_wait(wait, &sleep);
+		task->io_queued_ns = wait->queued_ns;
+	}
 	if (has_gap) {
 		sleep.flags |= KT_SEGMENT_GAP;
 		kt_timeline_sync_cpu(timeline, sleep.cpu, sleep.end_ns);
@@ -408,8 +458,11 @@ void kt_timeline_add_cpu_wait(struct kt_timeline *timeline, struct kt_task *task
 	part.cpu = task->cpu = cpu == KUTAP_NO_CPU ? task->cpu : cpu;
 	part.end_ns = end_ns;
 	task->move_count = 0;
+	/* A thread that runs on and on must not keep its waits until their CPUs' history is gone. */
+	if (!woken && !task->slept_in_call && end_ns - task->retries.end_ns > SETTLE_NS)
+		task->unsettled = UINT64_MAX;
 	add_queued(timeline, task, part);
-	flush(timeline, task);
+	kt_timeline_flush(timeline, task);
 }
 
 void kt_timeline_end_cpu_wait(struct kt_timeline *timeline, uint32_t cpu)

@@ -9,6 +9,7 @@
 /* How much of a large trace is read around a stall, for the waits that cross its edges. */
 #define STALL_MARGIN_NS (250 * NS_PER_MS)
 #define WINDOW_MARGIN_NS (5 * NS_PER_S)
+#define FOLLOW_AFTER_NS NS_PER_MS
 #define MAX_PASSES 32
 /* If a shared pass exceeded its budget, this many top targets are redone in another. */
 #define TOP_TARGETS 16
@@ -31,7 +32,7 @@ static struct kt_attribution new_pass(struct kutap_explanation *explanation)
 	return pass;
 }
 
-static int64_t stall_margin_ns(const struct kutap_trace *trace)
+int64_t kt_stall_margin_ns(const struct kutap_trace *trace)
 {
 	return MIN(STALL_MARGIN_NS, kt_trace_sample_ns(trace) / 4);
 }
@@ -51,7 +52,7 @@ static void close_breakdown(struct kt_attribution *pass, struct kt_target *targe
 	kt_attribute_unseen(pass, target, target->to_ns);
 	target->delay_ns = 0;
 	for (size_t i = 0; i < breakdown->count; i++)
-		if (kt_entry_is_delay(pass->explanation, &breakdown->entries[i]))
+		if (kt_entry_is_delay(pass->explanation, target, &breakdown->entries[i]))
 			target->delay_ns += breakdown->entries[i].dur_ns;
 	for (size_t i = 0; breakdown->other_ns && i < KT_CAUSES; i++)
 		target->delay_ns += breakdown->other_ns[i][true];
@@ -66,6 +67,36 @@ static void attach_targets(struct kt_timeline *timeline, struct kt_task *task)
 	task->is_target = true;
 }
 
+static int by_end(const void *a, const void *b)
+{
+	return KT_ASCENDING((*(struct kt_target *const *)a)->to_ns,
+			    (*(struct kt_target *const *)b)->to_ns);
+}
+
+/*
+ * A request is followed soon after its end, while the histories still hold it. If that leads to a
+ * thread in the middle of a sleep, it is followed again at the end of the pass.
+ */
+static void follow_requests(struct kt_timeline *timeline, int64_t now_ns)
+{
+	struct kt_attribution *pass = (struct kt_attribution *)timeline;
+	struct kt_target *target;
+
+	for (size_t i = 0; now_ns == INT64_MAX && i < pass->next_request; i++)
+		if (pass->requests[i])
+			kt_attribute_request(pass, pass->requests[i]);
+	for (timeline->alarm_ns = INT64_MAX; pass->next_request < pass->request_count;
+	     pass->next_request++) {
+		target = pass->requests[pass->next_request];
+		if (target->to_ns + FOLLOW_AFTER_NS > now_ns) {
+			timeline->alarm_ns = target->to_ns + FOLLOW_AFTER_NS;
+			break;
+		}
+		if (kt_attribute_request(pass, target))
+			pass->requests[pass->next_request] = NULL;
+	}
+}
+
 /* The targets must be sorted by start. */
 static int run_pass(struct kt_attribution *pass, struct kt_target **targets, size_t count,
 		    int64_t to_ns, struct kutap_error *error)
@@ -76,11 +107,19 @@ static int run_pass(struct kt_attribution *pass, struct kt_target **targets, siz
 	*pass = new_pass(pass->explanation);
 	pass->budget = budget;
 	pass->timeline.on_thread = attach_targets;
+	pass->requests = calloc(count, sizeof(void *));
+	if (!pass->requests)
+		return kt_no_memory(error);
 	for (size_t i = count; i-- && !err;) {
 		size_t index = targets[i]->thread->index;
 
 		kt_breakdown_free(&targets[i]->breakdown);
 		targets[i]->done_ns = targets[i]->from_ns;
+		if (targets[i]->request) {
+			pass->requests[pass->request_count++] = targets[i];
+			pass->timeline.on_alarm = follow_requests;
+			continue;
+		}
 		if (!kt_reserve(pass->first_targets, pass->first_capacity, index + 1)) {
 			err = kt_no_memory(error);
 			break;
@@ -88,15 +127,17 @@ static int run_pass(struct kt_attribution *pass, struct kt_target **targets, siz
 		targets[i]->next = pass->first_targets[index];
 		pass->first_targets[index] = targets[i];
 	}
+	qsort(pass->requests, pass->request_count, sizeof(void *), by_end);
 	if (!err)
 		err = read_around(pass, targets[0]->from_ns, to_ns,
 				  targets[0]->kind == KUTAP_STALL_THREAD
 					  ? WINDOW_MARGIN_NS
-					  : stall_margin_ns(pass->timeline.trace),
+					  : kt_stall_margin_ns(pass->timeline.trace),
 				  error);
 	for (size_t i = 0; i < count && !err; i++)
 		close_breakdown(pass, targets[i]);
 	free(pass->first_targets);
+	free(pass->requests);
 	kt_timeline_free(&pass->timeline);
 	return !err && pass->budget.out_of_memory ? kt_no_memory(error) : err;
 }
@@ -113,7 +154,7 @@ static int fill_first(struct kutap_explanation *explanation, size_t count, bool 
 {
 	struct kt_attribution pass = new_pass(explanation);
 	struct kt_target **targets = calloc(count + 1, sizeof(void *));
-	int64_t apart_ns = MAX(2 * stall_margin_ns(explanation->trace),
+	int64_t apart_ns = MAX(2 * kt_stall_margin_ns(explanation->trace),
 			       explanation->trace->info.duration_ns / MAX_PASSES);
 	int err = 0;
 

@@ -22,16 +22,19 @@ struct part_list {
 	size_t count;
 };
 
-bool kt_entry_is_delay(const struct kutap_explanation *explanation,
+bool kt_entry_is_delay(const struct kutap_explanation *explanation, const struct kt_target *target,
 		       const struct kt_breakdown_entry *entry)
 {
+	/* A thread that owes an answer is not idle, whatever it sleeps in. */
+	if (target && target->request && entry->key.flags & KT_SEGMENT_ASLEEP)
+		return entry->key.stage < KT_STAGE_SLOW_CLIENT || entry->key.culprit;
 	return entry->delay_ns * 2 > entry->dur_ns ||
 	       kt_futex_is_lock(&explanation->locks, entry->key.thread, entry->key.futex);
 }
 
 static struct kutap_part *new_part(const struct builder *builder, struct part_list *list)
 {
-	struct kutap_part *part = kt_output_alloc(builder->out, 1, sizeof(*part));
+	struct kutap_part *part = kt_output_alloc(builder->out, 1, sizeof(struct kt_part));
 
 	if (!part)
 		return NULL;
@@ -41,10 +44,30 @@ static struct kutap_part *new_part(const struct builder *builder, struct part_li
 		.name = "",
 		.call_name = "",
 		.wait_channel = "",
+		.peer = "",
 		.cpu = KUTAP_NO_CPU,
 	};
 	list->parts[list->count++] = part;
 	return part;
+}
+
+static const struct kutap_resource *resource_of(const struct builder *builder,
+						const struct kt_breakdown_entry *entry)
+{
+	const struct kt_cause_key *key = &entry->key;
+	const struct kutap_explanation *explanation = builder->explanation;
+	const struct kt_connection *connection = key->connection;
+
+	if (key->stage && connection)
+		return kt_resources_socket(
+			explanation->resources, &connection->socket, connection->path,
+			kt_connections_peer(&explanation->connections, connection));
+	if (key->cause == KUTAP_CAUSE_THROTTLED && entry->detail && entry->detail->cgroup)
+		return kt_resources_cgroup(explanation->resources, explanation->trace,
+					   entry->detail->cgroup->id, "cpu.max");
+	if (!key->resource && key->futex && !(key->futex & KT_FUTEX_PARTIAL))
+		return kt_resources_futex(explanation->resources, key->futex);
+	return key->resource;
 }
 
 static void describe(const struct builder *builder, const struct kt_breakdown_entry *entry,
@@ -52,10 +75,21 @@ static void describe(const struct builder *builder, const struct kt_breakdown_en
 {
 	const struct kt_cause_key *key = &entry->key;
 	const struct kt_target *target = builder->target;
-	bool is_delay = kt_entry_is_delay(builder->explanation, entry);
+	bool is_delay = kt_entry_is_delay(builder->explanation, target, entry);
 
+	((struct kt_part *)part)->entry = entry;
+	part->resource = resource_of(builder, entry);
+	if (key->connection && key->connection->is_server &&
+	    (!key->stage || key->stage == KT_STAGE_NEXT_REQUEST ||
+	     key->stage == KT_STAGE_SLOW_CLIENT))
+		part->peer = kt_peer_text(builder->out, key->connection);
 	part->dur_ns = entry->dur_ns;
-	part->text = kt_entry_text(builder->out, builder->explanation->trace, entry, is_delay);
+	part->text = kt_entry_text(builder->out, builder->explanation->trace, entry,
+				   kt_entry_is_delay(builder->explanation, NULL, entry));
+	if (*part->peer && !key->stage &&
+	    !(target->request && target->request->connection == key->connection))
+		part->text = kt_sprintf(builder->out, "%s, on a request from %s", part->text,
+					part->peer);
 	part->note = kt_detail_text(builder->out, entry);
 	part->thread = key->thread;
 	part->culprit = key->culprit;
@@ -122,8 +156,8 @@ static void add_root(const struct builder *builder, const struct kt_breakdown_en
 	if (!root)
 		return;
 	describe(builder, entry, root);
-	root->text = kt_sprintf(builder->out, "%s was %s",
-				kt_thread_text(builder->out, root->thread), root->text);
+	root->text = kt_sprintf(builder->out, "%s was %s", kt_subject_text(builder->out, root),
+				root->text);
 }
 
 /* Every waker runs for a moment before it wakes, which explains nothing of a long sleep. */
@@ -153,13 +187,28 @@ static void add_remainder(const struct builder *builder, const struct kutap_part
 	root = dur_ns > 0 ? new_part(builder, list) : NULL;
 	if (!root)
 		return;
-	*root = *part;
+	*(struct kt_part *)root = *(const struct kt_part *)part;
+	root->flags |= KUTAP_PART_REMAINDER;
 	root->dur_ns = dur_ns;
 	root->longest_ns = MIN(root->longest_ns, dur_ns);
 	root->text = "the rest of the wait, which no other thread accounts for";
 	root->note = "";
 	root->wakers = NULL;
 	root->waker_count = 0;
+}
+
+static void add_hops(const struct builder *builder, const struct kt_detail *detail,
+		     struct kutap_part *part)
+{
+	struct part_list list = { kt_output_alloc(builder->out, detail->hop_count,
+						  sizeof(void *)) };
+
+	for (size_t i = 0; list.parts && i < detail->hop_count; i++)
+		if (detail->hops[i].dur_ns >= part->longest_ns / EXPLAINED_FRACTION &&
+		    list.count == i)
+			add_root(builder, &detail->hops[i], &list);
+	part->hops = (const struct kutap_part *const *)list.parts;
+	part->hop_count = list.count;
 }
 
 static void add_roots(const struct builder *builder, const struct kt_breakdown_entry *entry,
@@ -171,7 +220,8 @@ static void add_roots(const struct builder *builder, const struct kt_breakdown_e
 	if (!new_list(builder, breakdown, &list))
 		return;
 	for (size_t i = 0; i < breakdown->count; i++)
-		if (breakdown->entries[i].key.thread->index != entry->key.thread->index)
+		if (entry->key.stage ||
+		    breakdown->entries[i].key.thread->index != entry->key.thread->index)
 			add_root(builder, &breakdown->entries[i], &list);
 	add_others(builder, breakdown, &list, true);
 	if (!explains(&list, part))
@@ -180,6 +230,7 @@ static void add_roots(const struct builder *builder, const struct kt_breakdown_e
 	qsort(list.parts, list.count, sizeof(void *), longest_first);
 	part->roots = (const struct kutap_part *const *)list.parts;
 	part->root_count = list.count;
+	add_hops(builder, entry->detail, part);
 }
 
 static void add_parts(const struct builder *builder)
@@ -234,6 +285,9 @@ static void choose_focus(struct kt_output *out)
 		return;
 	focus_on(out, stall->root_cause->thread);
 	focus_on(out, stall->root_cause->culprit);
+	focus_on(out, stall->culprit);
+	for (size_t i = 0; i < out->root_part->hop_count; i++)
+		focus_on(out, out->root_part->hops[i]->thread);
 	for (size_t i = 0; i < stall->part_count; i++) {
 		const struct kutap_part *part = stall->parts[i];
 
@@ -266,7 +320,18 @@ static void choose_window(const struct builder *builder)
 	const struct kutap_part *root = stall->root_cause;
 	int64_t from_ns = stall->start_ns, to_ns = from_ns + stall->dur_ns, margin_ns;
 	int64_t longest_ns = root ? root->longest_ns : 0;
+	const struct kt_breakdown_entry *entry = root ? kt_part_entry(root) : NULL;
 
+	/* Ticks cut a long run into pieces, none of which is a picture of it. */
+	if (entry && root->dur_ns > (entry->to_ns - entry->from_ns) / 2 &&
+	    (stall->request || (root->cause == KUTAP_CAUSE_RUNNING &&
+				kt_is_window_of_thread(builder->explanation)))) {
+		if (!stall->request) {
+			from_ns = entry->from_ns;
+			to_ns = entry->to_ns;
+		}
+		longest_ns = 0;
+	}
 	if (stall->kind == KUTAP_STALL_THREAD && longest_ns) {
 		from_ns = root->longest_start_ns;
 		to_ns = from_ns + longest_ns;
@@ -290,6 +355,57 @@ static void choose_window(const struct builder *builder)
 	stall->view_to_ns = MIN(to_ns + margin_ns, builder->explanation->trace->info.duration_ns);
 }
 
+static void add_request(const struct builder *builder)
+{
+	const struct kt_target *target = builder->target;
+	const struct kutap_firing *firing = builder->explanation->trace->info.firing;
+	struct kutap_stall *stall = &builder->out->stall;
+	struct {
+		struct kutap_request request;
+		struct kt_request_text text;
+	} *copy = kt_output_alloc(builder->out, 1, sizeof(*copy));
+
+	if (!copy)
+		return;
+	copy->request = kt_request_publish(&target->request->request, &copy->text);
+	stall->request = &copy->request;
+	stall->request_count = target->incident ? target->incident->count : 1;
+	stall->usual_ns = kt_service_times(builder->explanation, target->request)->usual_ns;
+	if (target->incident && target->incident->is_chosen && !builder->explanation->request_id)
+		stall->label = firing->rule;
+}
+
+static int most_delayed_first(const void *left, const void *right)
+{
+	const struct kutap_victim *a = *(const struct kutap_victim *const *)left;
+	const struct kutap_victim *b = *(const struct kutap_victim *const *)right;
+
+	return KT_DESCENDING(a->delay_ns, b->delay_ns)
+		       ?: KT_ASCENDING(a->thread->tid, b->thread->tid);
+}
+
+static void add_victims(const struct builder *builder)
+{
+	const struct kt_target *target = builder->target;
+	const struct kt_victims *others =
+		target->incident ? &target->incident->victims : &target->similar;
+	struct kutap_stall *stall = &builder->out->stall;
+	const struct kutap_victim **victims =
+		kt_output_alloc(builder->out, others->count + 1, sizeof(void *));
+	struct kutap_victim *own = kt_output_alloc(builder->out, 1, sizeof(*own));
+
+	if (!victims || !own)
+		return;
+	for (size_t i = 0; i < others->count; i++)
+		victims[stall->victim_count++] = &others->items[i];
+	*own = (struct kutap_victim){ stall->thread,
+				      MAX(stall->delay_ns, kt_target_delay_ns(target)) };
+	if (!target->incident && own->delay_ns)
+		victims[stall->victim_count++] = own;
+	qsort(victims, stall->victim_count, sizeof(void *), most_delayed_first);
+	stall->victims = victims;
+}
+
 int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explanation,
 		   const struct kt_target *target, struct kutap_error *error)
 {
@@ -304,10 +420,17 @@ int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explan
 		.label = target->kind == KUTAP_STALL_FIRING ? firing->rule : explanation->label ?: "",
 		.id = target->id,
 		.kind = target->kind,
+		.culprit_peer = "",
 	};
+	if (target->request)
+		add_request(&builder);
 	add_parts(&builder);
+	add_victims(&builder);
+	if (out->out_of_memory)
+		return kt_no_memory(error);
 	kt_verdict_build(out, explanation, target);
 	choose_focus(out);
 	choose_window(&builder);
+	out->out_of_memory |= kt_resources_out_of_memory(explanation->resources);
 	return out->out_of_memory ? kt_no_memory(error) : 0;
 }

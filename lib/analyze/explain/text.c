@@ -52,6 +52,27 @@ const char *kt_thread_text(struct kt_output *out, const struct kutap_thread *thr
 	return kt_sprintf(out, "%s/%u", thread->name, thread->tid);
 }
 
+const char *kt_add_sentence(struct kt_output *out, const char *text, const char *sentence)
+{
+	return *text && *sentence ? kt_sprintf(out, "%s %s", text, sentence)
+	       : *text		  ? text
+				  : sentence;
+}
+
+const char *kt_peer_text(struct kt_output *out, const struct kt_connection *connection)
+{
+	char address[KT_ADDRESS_BYTES];
+
+	return kt_sprintf(out, "%s",
+			  kt_socket_address(&connection->socket, connection->path, true, address));
+}
+
+const char *kt_subject_text(struct kt_output *out, const struct kutap_part *part)
+{
+	return part->cause == KUTAP_CAUSE_QUEUED ? "the request"
+						 : kt_thread_text(out, part->thread);
+}
+
 static const struct {
 	const char *alone;
 	const char *rest; /* for the time that has no entry of its own */
@@ -77,6 +98,7 @@ static const struct {
 	[KUTAP_CAUSE_CHILD] = { "waiting for a child", "waiting for other children" },
 	[KUTAP_CAUSE_IDLE] = { "waiting for work", "waiting for work, from others" },
 	[KUTAP_CAUSE_STOPPED] = { "stopped", "stopped at other times" },
+	[KUTAP_CAUSE_QUEUED] = { "waiting to be read", "waiting to be read at other times" },
 };
 
 const char *kt_cause_text(uint32_t cause)
@@ -176,8 +198,11 @@ static const char *fault_text(struct kt_output *out, const struct kt_cause_key *
 	return kt_sprintf(out, "in the trap %s", key->name);
 }
 
-static const char *reclaim_text(const struct kt_cause_key *key)
+static const char *reclaim_text(struct kt_output *out, const struct kt_cause_key *key)
 {
+	if (key->resource && *key->resource->limit)
+		return kt_sprintf(out, "reclaiming memory, at the %s of %s", key->resource->limit,
+				  key->resource->name);
 	if (!strcmp(key->name, "compaction"))
 		return "compacting memory";
 	if (!strcmp(key->name, "cgroup_reclaim"))
@@ -208,21 +233,107 @@ const char *kt_wait_channel(const struct kutap_trace *trace, const struct kt_cau
 		       : "";
 }
 
+static const char *stage_text(struct kt_output *out, const struct kt_cause_key *key)
+{
+	const char *service = key->connection ? key->connection->service->name : "the service";
+
+	switch (key->stage) {
+	case KT_STAGE_ACCEPT_QUEUE:
+		return kt_sprintf(out, "in the accept queue of %s", service);
+	case KT_STAGE_UNREAD:
+		return kt_sprintf(out, "unread in a socket of %s", service);
+	case KT_STAGE_REPLY_UNREAD:
+		return kt_sprintf(out, "waiting for %s to read the reply from %s",
+				  kt_thread_text(out, key->thread), service);
+	case KT_STAGE_CONNECT:
+		return kt_sprintf(out, "waiting to connect to %s", service);
+	case KT_STAGE_REPLY:
+		return kt_sprintf(out, "waiting for a reply from %s", service);
+	case KT_STAGE_NEXT_REQUEST:
+		return kt_sprintf(out, "waiting for its client %s",
+				  kt_peer_text(out, key->connection));
+	case KT_STAGE_SLOW_CLIENT:
+		return kt_sprintf(out, "waiting for its client %s to send or take more data",
+				  kt_peer_text(out, key->connection));
+	case KT_STAGE_SET_ASIDE:
+		return kt_sprintf(out, "set aside by %s, which went back to its poll%s",
+				  kt_thread_text(out, key->thread),
+				  key->culprit ? kt_sprintf(out, " until %s woke it",
+							    kt_thread_text(out, key->culprit))
+					       : "");
+	default:
+		return kt_sprintf(out, "idle in %s()", key->call_name ?: "poll");
+	}
+}
+
+/* Such as ", on /var/log/x (sda1)". */
+static const char *resource_text(struct kt_output *out, const struct kutap_resource *resource)
+{
+	if (!resource || resource->kind == KUTAP_RESOURCE_FUTEX ||
+	    resource->kind == KUTAP_RESOURCE_CGROUP)
+		return "";
+	if (resource->kind == KUTAP_RESOURCE_FILE && *resource->device)
+		return kt_sprintf(out, " on %s (%s)", resource->name, resource->device);
+	return kt_sprintf(out, " on %s%s", resource->kind == KUTAP_RESOURCE_PIPE ? "pipe " : "",
+			  resource->name);
+}
+
+/* What was observed of a sleep, or NULL. */
+static const char *detail_text(struct kt_output *out, const struct kt_cause_key *key)
+{
+	switch (key->detail) {
+	case KT_DETAIL_BLOCK_IO:
+		return key->flags & KT_SEGMENT_QUEUED ? "waiting in the disk's queue"
+						      : "waiting for the disk";
+	case KT_DETAIL_DIRTY_PAGES:
+		return "throttled for dirtying pages faster than the disk writes them";
+	case KT_DETAIL_JOURNAL:
+		return "waiting for the file system's journal";
+	case KT_DETAIL_MEMORY_HIGH:
+		return kt_sprintf(out, "put to sleep for being over the memory.high of %s",
+				  key->resource ? key->resource->name : "its cgroup");
+	default:
+		return NULL;
+	}
+}
+
+static const char *blocker_text(struct kt_output *out, const struct kt_cause_key *key,
+				const char *what)
+{
+	const char *blocker = key->culprit ? kt_thread_text(out, key->culprit) : NULL;
+
+	if (!blocker)
+		return what;
+	if (key->cause == KUTAP_CAUSE_STOPPED)
+		return kt_sprintf(out, "stopped by a signal from %s", blocker);
+	if (key->detail == KT_DETAIL_DIRTY_PAGES)
+		return kt_sprintf(out, "%s, where %s dirtied most", what, blocker);
+	return kt_sprintf(out, "%s, behind the I/O of %s", what, blocker);
+}
+
 static const char *sleep_text(struct kt_output *out, const struct kutap_trace *trace,
 			      const struct kt_breakdown_entry *entry, bool is_delay)
 {
 	const struct kt_cause_key *key = &entry->key;
 	const char *what = kt_cause_text(key->cause), *verb = "woken", *waker = key->name;
+	const char *detail = detail_text(out, key);
 
 	if (key->flags & KT_SEGMENT_FROZEN)
 		return frozen_text(out, trace, key);
 	if (key->futex) {
 		what = kt_sprintf(out, "%s on %s", is_delay ? "blocked" : "waiting",
-				  key->futex & KT_FUTEX_PARTIAL
-					  ? "a futex"
+				  key->futex & KT_FUTEX_PARTIAL ? "a futex"
+				  : key->resource
+					  ? kt_sprintf(out, "futex %s", key->resource->name)
 					  : kt_sprintf(out, "futex 0x%" PRIx64, key->futex));
 	} else {
-		if (key->cause == KUTAP_CAUSE_LOCK && is_delay)
+		if (detail)
+			what = detail;
+		else if (key->cause == KUTAP_CAUSE_PIPE && key->call_name && !key->resource &&
+			 kt_hook_is_listed(trace->info.hooks, "socket") &&
+			 kt_syscall_traits(key->call_name) & KT_SYSCALL_POLL)
+			what = "waiting";
+		else if (key->cause == KUTAP_CAUSE_LOCK && is_delay)
 			what = "blocked on a lock in the kernel";
 		else if (key->cause == KUTAP_CAUSE_UNKNOWN)
 			what = is_delay ? "blocked" : "asleep";
@@ -232,11 +343,16 @@ static const char *sleep_text(struct kt_output *out, const struct kutap_trace *t
 			what = "stopped by a signal or a debugger";
 		if (mostly_in_call(entry))
 			what = kt_sprintf(out, "%s in %s()", what, key->call_name);
+		what = kt_sprintf(out, "%s%s", what, resource_text(out, key->resource));
 		if (*kt_wait_channel(trace, key))
 			what = kt_sprintf(out, "%s at %s", what, kt_wait_channel(trace, key));
 	}
+	if (key->flags & KT_SEGMENT_BLOCKER)
+		what = blocker_text(out, key, what);
 	if (key->flags & KT_SEGMENT_UNFINISHED)
 		return kt_sprintf(out, "%s, and not yet woken", what);
+	if (key->flags & KT_SEGMENT_BLOCKER)
+		return what;
 	if (key->cause == KUTAP_CAUSE_LOCK && is_delay)
 		verb = "released";
 	if (key->culprit)
@@ -253,6 +369,8 @@ const char *kt_entry_text(struct kt_output *out, const struct kutap_trace *trace
 {
 	const struct kt_cause_key *key = &entry->key;
 
+	if (key->stage)
+		return stage_text(out, key);
 	switch (key->cause) {
 	case KUTAP_CAUSE_RUNNING:
 		return key->name ? kt_sprintf(out, "running inside %s()", key->name) : "running";
@@ -268,9 +386,11 @@ const char *kt_entry_text(struct kt_output *out, const struct kutap_trace *trace
 					  ? ""
 					  : kt_sprintf(out, " on CPU %u", key->cpu));
 	case KUTAP_CAUSE_FAULT:
-		return fault_text(out, key);
+		return blocker_text(out, key,
+				    kt_sprintf(out, "%s%s", fault_text(out, key),
+					       resource_text(out, key->resource)));
 	case KUTAP_CAUSE_RECLAIM:
-		return reclaim_text(key);
+		return reclaim_text(out, key);
 	case KUTAP_CAUSE_STEAL:
 	case KUTAP_CAUSE_LOST:
 		return kt_cause_text(key->cause);
@@ -295,11 +415,11 @@ static const char *quota_use_text(struct kt_output *out, const struct kt_detail 
 	if (detail->top_user && detail->top_user_threads > 1)
 		text = join(out, text,
 			    kt_sprintf(out, "%u threads named %s used %u%% of it",
-				       detail->top_user_threads, detail->top_user,
+				       detail->top_user_threads, detail->top_user->name,
 				       detail->top_user_percent));
 	else if (detail->top_user)
 		text = join(out, text,
-			    kt_sprintf(out, "%s used %u%% of it", detail->top_user,
+			    kt_sprintf(out, "%s used %u%% of it", detail->top_user->name,
 				       detail->top_user_percent));
 	if (detail->idle_cpus)
 		text = join(out, text,

@@ -13,6 +13,12 @@ __attribute__((format(printf, 2, 3))) const char *kt_sprintf(struct kt_output *o
 void kt_output_clear(struct kt_output *out);
 
 const char *kt_thread_text(struct kt_output *out, const struct kutap_thread *thread);
+/* Whom a part's text is about: its thread, or the request. */
+const char *kt_subject_text(struct kt_output *out, const struct kutap_part *part);
+/* The address of its other end. */
+const char *kt_peer_text(struct kt_output *out, const struct kt_connection *connection);
+/* Either may be empty. */
+const char *kt_add_sentence(struct kt_output *out, const char *text, const char *sentence);
 
 /* The wchan that the recorder's thread list gives for the key's sleep, or "". */
 const char *kt_wait_channel(const struct kutap_trace *trace, const struct kt_cause_key *key);
@@ -24,5 +30,13 @@ const char *kt_entry_text(struct kt_output *out, const struct kutap_trace *trace
 
 /* The chain of wakers, or who used up a quota. May be empty. */
 const char *kt_detail_text(struct kt_output *out, const struct kt_breakdown_entry *entry);
+
+/* request_text.c. These two are for out->stall, which has its request. */
+const char *kt_request_title(struct kt_output *out, const struct kt_target *target);
+const char *kt_request_note(struct kt_output *out, const struct kt_target *target);
+/* A sentence on the busiest service. There must be one. */
+const char *kt_services_text(struct kutap_explanation *explanation);
+/* Adds the notes on what could not be told. */
+void kt_note_requests(struct kutap_explanation *explanation);
 
 #endif

@@ -80,7 +80,7 @@ static void find_top_user(const struct usage *usage, struct kt_detail *detail)
 		}
 		if (sum_ns > top_ns) {
 			top_ns = sum_ns;
-			detail->top_user = name;
+			detail->top_user = entries[i].key.thread;
 			detail->top_user_threads = threads;
 			detail->top_user_percent =
 				(uint32_t)(100.0 * (double)sum_ns / (double)usage->member_ns + 0.5);

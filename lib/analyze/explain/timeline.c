@@ -4,20 +4,23 @@
 
 #include <stdlib.h>
 
-#define HISTORY_BYTES (40 << 20)
+#define HISTORY_BYTES (48 << 20)
+#define TRANSFER_BYTES (24 << 20)
 /* Shorter calls count as plain running: a segment for each would fill the histories. */
 #define LONG_CALL_NS (50 * NS_PER_US)
+#define MIN_NAMED_NS NS_PER_MS
 #define MAX_STEAL_SEGMENTS 256
 
 #define AIO_CALLS (KT_SYSCALL_AIO_SUBMIT | KT_SYSCALL_AIO_COLLECT | KT_SYSCALL_AIO_DESTROY)
 #define FREEZER_EVENTS (KUTAP_BIT(KUTAP_EVENT_FREEZE) | KUTAP_BIT(KUTAP_EVENT_FROZEN))
-#define EVENTS                                                                    \
-	(KUTAP_BIT(KUTAP_EVENT_FAULT_ENTER) | KUTAP_BIT(KUTAP_EVENT_FAULT_EXIT) | \
-	 KUTAP_BIT(KUTAP_EVENT_SOFTIRQ_ENTER) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |   \
-	 KUTAP_BIT(KUTAP_EVENT_MIGRATE) | KUTAP_BIT(KUTAP_EVENT_FORK) |           \
-	 KUTAP_BIT(KUTAP_EVENT_EXEC) | KUTAP_BIT(KUTAP_EVENT_FUTEX) |             \
-	 KUTAP_BIT(KUTAP_EVENT_STEAL) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_ENTER) |    \
-	 KUTAP_BIT(KUTAP_EVENT_RECLAIM_EXIT) | KT_THROTTLE_EVENTS | FREEZER_EVENTS)
+#define EVENTS                                                                        \
+	(KUTAP_BIT(KUTAP_EVENT_FAULT_ENTER) | KUTAP_BIT(KUTAP_EVENT_FAULT_EXIT) |     \
+	 KUTAP_BIT(KUTAP_EVENT_SOFTIRQ_ENTER) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |       \
+	 KUTAP_BIT(KUTAP_EVENT_MIGRATE) | KUTAP_BIT(KUTAP_EVENT_FORK) |               \
+	 KUTAP_BIT(KUTAP_EVENT_EXEC) | KUTAP_BIT(KUTAP_EVENT_FUTEX) |                 \
+	 KUTAP_BIT(KUTAP_EVENT_STEAL) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_ENTER) |        \
+	 KUTAP_BIT(KUTAP_EVENT_RECLAIM_EXIT) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_LIMIT) | \
+	 KT_THROTTLE_EVENTS | FREEZER_EVENTS)
 
 /* Just outside a trimmed trace, these events tell how the waits at its edges began and ended. */
 #define OUT_OF_RANGE_EVENTS \
@@ -37,6 +40,7 @@ static struct kt_task *new_task(struct kt_timeline *timeline, size_t index)
 	}
 	task->end_ns = task->call_ns = task->fault_ns = task->reclaim_ns = KT_NEVER;
 	task->submit_ns = task->fork_ns = task->launched_ns = KT_NEVER;
+	task->unsettled = UINT64_MAX;
 	task->argument = KT_NO_ARGUMENT;
 	task->prev_state = KUTAP_STATE_UNKNOWN;
 	task->cpu = KT_SEGMENT_NO_CPU;
@@ -74,7 +78,7 @@ static inline bool try_extend(struct kt_segment *last, const struct kt_segment *
 	if (!last || last->end_ns != next->start_ns || last->cause != next->cause ||
 	    last->began_ns != next->began_ns || last->name != next->name ||
 	    last->other != next->other || last->flags != next->flags || last->cpu != next->cpu ||
-	    last->stolen_ns)
+	    last->stolen_ns || last->resource != next->resource)
 		return false;
 	last->end_ns = next->end_ns;
 	return true;
@@ -95,6 +99,18 @@ static void add_delay(struct kt_timeline *timeline, struct kt_task *task, int64_
 		kt_bursts_add(&task->maybe_lock->bursts, start_ns, end_ns, timeline->min_delay_ns);
 }
 
+static void flush_all(struct kt_timeline *timeline, struct kt_task *task)
+{
+	task->unsettled = UINT64_MAX;
+	timeline->flush(timeline, task);
+}
+
+void kt_timeline_flush(struct kt_timeline *timeline, struct kt_task *task)
+{
+	if (task->targets && task->fault_ns == KT_NEVER)
+		timeline->flush(timeline, task);
+}
+
 void kt_timeline_add(struct kt_timeline *timeline, struct kt_task *task, struct kt_segment *segment)
 {
 	struct kt_history *history = &task->history;
@@ -111,7 +127,7 @@ void kt_timeline_add(struct kt_timeline *timeline, struct kt_task *task, struct 
 	    !make_room(timeline, history))
 		return;
 	if (task->targets && kt_history_is_full(history) && task->flushed <= history->first)
-		timeline->flush(timeline, task);
+		flush_all(timeline, task);
 	*kt_history_push(history) = *segment;
 }
 
@@ -169,6 +185,7 @@ static inline void classify_for_thread(struct kt_task *task, const struct kutap_
 	} else if (unlikely(task->reclaim_ns != KT_NEVER)) {
 		segment->cause = KUTAP_CAUSE_RECLAIM;
 		segment->name = task->reclaim_name;
+		segment->resource = task->reclaim_limit;
 		segment->began_ns = task->reclaim_ns;
 		segment->flags = task->thread->flags & KUTAP_THREAD_KERNEL ? 0 : KT_SEGMENT_DELAY;
 	} else if (span->kind == KUTAP_SPAN_FAULT) {
@@ -206,8 +223,10 @@ static inline void handle_call(struct kt_timeline *timeline, struct kt_task *tas
 		kt_timeline_futex_call(timeline, task, span);
 	else if (unlikely(traits & AIO_CALLS))
 		kt_aio_add_call(timeline, task, span, traits);
-	if (span->flags & (KUTAP_FLAG_HAS_RESULT | KUTAP_FLAG_NO_RESULT))
+	if (span->flags & (KUTAP_FLAG_HAS_RESULT | KUTAP_FLAG_NO_RESULT)) {
 		task->call_ns = task->fault_ns = task->reclaim_ns = task->submit_ns = KT_NEVER;
+		task->slept_in_call = false;
+	}
 }
 
 /* Fast path: most spans only extend the last segments of their CPU and thread. */
@@ -252,6 +271,11 @@ static void handle_cpu_span(struct kt_timeline *timeline, const struct kutap_spa
 		classify_for_cpu(cpu, span, &segment);
 		if (timeline->flush)
 			add_to_history(timeline, &cpu->history, &segment);
+		if (segment.cause == KUTAP_CAUSE_IDLE)
+			cpu->idle_ns +=
+				MAX(MIN(segment.end_ns, timeline->selection->to_ns) -
+					    MAX(segment.start_ns, timeline->selection->from_ns),
+				    0);
 		if (task) {
 			task->cpu = span->cpu;
 			classify_for_thread(task, span, &segment);
@@ -406,6 +430,12 @@ static void handle_switch(struct kt_timeline *timeline, struct kt_task *prev,
 		prev->prev_state = event->code;
 		prev->cpu = event->cpu;
 	}
+	/* By its next sleep, a thread has shown what its last was for. */
+	if (prev && event->code != KUTAP_STATE_RUNNABLE && !prev->slept_in_call &&
+	    !prev->retries.call_name) {
+		prev->unsettled = UINT64_MAX;
+		kt_timeline_flush(timeline, prev);
+	}
 	if (timeline->cpu_wait.thread && timeline->cpu_wait.thread->index == event->other->index)
 		kt_timeline_end_cpu_wait(timeline, event->cpu);
 	if (next && !next->first_sleep)
@@ -437,14 +467,28 @@ static void handle_thread_event(struct kt_timeline *timeline, struct kt_task *ta
 		task->futex_operation = event->code;
 		task->futex_slept = true;
 		return;
+	case KUTAP_EVENT_RECLAIM_LIMIT:
+		task->reclaim_limit =
+			kt_resources_cgroup(timeline->resources, timeline->trace, event->detail,
+					    kutap_memory_limit_name(event->code) ?: "");
+		return;
 	case KUTAP_EVENT_RECLAIM_ENTER:
 	case KUTAP_EVENT_RECLAIM_EXIT:
 		kt_timeline_sync_cpu(timeline, event->cpu, event->time_ns);
+		if (event->type == KUTAP_EVENT_RECLAIM_EXIT)
+			task->reclaim_limit = NULL;
 		task->reclaim_ns =
 			event->type == KUTAP_EVENT_RECLAIM_ENTER ? event->time_ns : KT_NEVER;
 		task->reclaim_name = reclaims[event->code < ARRAY_SIZE(reclaims) ? event->code : 0];
 		return;
 	}
+}
+
+static void ring_alarm(struct kt_timeline *timeline, int64_t now_ns)
+{
+	for (uint32_t cpu = 0; cpu < timeline->cpu_count; cpu++)
+		kt_timeline_sync_cpu(timeline, cpu, now_ns);
+	timeline->on_alarm(timeline, now_ns);
 }
 
 static int handle_event(const struct kutap_event *event, void *context)
@@ -486,6 +530,8 @@ static int handle_event(const struct kutap_event *event, void *context)
 			handle_thread_event(timeline, task, event);
 	}
 	timeline->cpus[event->cpu].running = NULL;
+	if (unlikely(timeline->on_alarm) && event->time_ns >= timeline->alarm_ns)
+		ring_alarm(timeline, event->time_ns);
 	return timeline->out_of_memory;
 }
 
@@ -501,8 +547,10 @@ static void finish(struct kt_timeline *timeline, int64_t to_ns)
 		kt_first_sleep_add(timeline, task, NULL);
 		kt_bursts_close(&task->bursts, timeline->min_delay_ns);
 		if (task->targets)
-			timeline->flush(timeline, task);
+			flush_all(timeline, task);
 	}
+	if (timeline->on_alarm)
+		timeline->on_alarm(timeline, INT64_MAX);
 	kt_cgroups_finish(timeline->cgroups, to_ns);
 }
 
@@ -519,6 +567,7 @@ int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_n
 	timeline->cpu_count = cpu_count;
 	timeline->duration_ns = info->duration_ns;
 	timeline->free_bytes = HISTORY_BYTES;
+	timeline->free_transfer_bytes = TRANSFER_BYTES;
 	timeline->sees_migrations = strstr(info->hooks, "migrate");
 	timeline->pass = (struct kt_pass){
 		.from_ns = MAX(from_ns, 0),
@@ -530,6 +579,12 @@ int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_n
 		.idle_threads = timeline->selection,
 		.on_event = handle_event,
 		.on_span = handle_span,
+		.on_request = timeline->on_request,
+		.on_transfer = timeline->flush ? kt_transfers_add : NULL,
+		.services = timeline->connections->services,
+		.on_wait = timeline->flush ? kt_timeline_name_sleep : NULL,
+		.resources = timeline->flush ? timeline->resources : NULL,
+		.min_named_ns = MIN_NAMED_NS,
 		.context = timeline,
 	};
 	err = kt_pass_run(&timeline->pass, timeline->trace, error);
@@ -543,14 +598,15 @@ void kt_timeline_free(struct kt_timeline *timeline)
 	for (size_t i = 0; i < timeline->task_capacity; i++) {
 		if (!timeline->tasks[i])
 			continue;
-		free(timeline->tasks[i]->history.segments);
+		free(timeline->tasks[i]->history.items);
+		free(timeline->tasks[i]->transfers.items);
 		free(timeline->tasks[i]->maybe_lock);
 		free(timeline->tasks[i]->first_sleep);
 		free(timeline->tasks[i]);
 	}
 	for (size_t i = 0; i < timeline->cpu_count; i++) {
-		free(timeline->cpus[i].history.segments);
-		free(timeline->cpus[i].gaps.segments);
+		free(timeline->cpus[i].history.items);
+		free(timeline->cpus[i].gaps.items);
 	}
 	kt_table_free(&timeline->aio_contexts, free);
 	kt_table_free(&timeline->freezers, free);

@@ -8,6 +8,7 @@
 
 #include "analyze/cgroups.h"
 #include "analyze/explain/bursts.h"
+#include "analyze/explain/transfers.h"
 #include "model/pass.h"
 #include "model/syscalls.h"
 
@@ -34,6 +35,16 @@ struct kt_last_sleep {
 	uint8_t cause;
 };
 
+/* A thread's latest sleep and, if that timed out, the run of such sleeps that it ends. */
+struct kt_retries {
+	const char *call_name; /* NULL unless it timed out */
+	int64_t began_ns;
+	int64_t end_ns;
+	int64_t longest_ns;
+	uint64_t futex;
+	uint64_t transfer_count; /* the thread's, by then */
+};
+
 /* The timeline's state for one thread. */
 struct kt_task {
 	const struct kutap_thread *thread;
@@ -41,6 +52,15 @@ struct kt_task {
 	int64_t end_ns; /* of its last segment */
 	struct kt_target *targets; /* sorted by start */
 	uint64_t flushed; /* segments before this number are in the targets' breakdowns */
+	/* Segments from this number on may still be named or relabelled, so are not flushed yet. */
+	uint64_t unsettled;
+	int64_t io_queued_ns; /* of its latest sleep, as in struct kt_wait */
+	bool slept_in_call; /* its current system call */
+	struct kt_retries retries;
+
+	struct kt_history transfers; /* of struct kt_socket_io */
+	const struct kt_connection *served; /* the accepted connection that it used last */
+	bool is_event_loop; /* it has gone back and forth between accepted connections */
 
 	/* When each of these began, or KT_NEVER. */
 	int64_t call_ns;
@@ -50,6 +70,7 @@ struct kt_task {
 	int64_t fork_ns;
 	int64_t launched_ns; /* the fork of a process, or an exec */
 	const char *reclaim_name;
+	const struct kutap_resource *reclaim_limit; /* the cgroup that it reclaims for, or NULL */
 	const struct kutap_thread *freezer; /* who froze it, or NULL if unknown */
 
 	uint64_t futex; /* that it is about to sleep on */
@@ -81,6 +102,7 @@ struct kt_timeline_cpu {
 	const struct kutap_thread *running; /* `thread` while extend_running() applies, or NULL */
 	int64_t end_ns;
 	int64_t gap_until_ns;
+	int64_t idle_ns; /* in all, within the selection's window */
 	int64_t softirq_ns; /* when the latest began */
 	int64_t steal_ns; /* when steal time was last reported */
 };
@@ -97,6 +119,13 @@ struct kt_timeline {
 	void (*on_thread)(struct kt_timeline *timeline, struct kt_task *task);
 	/* Must consume the task's segments from `flushed` on. With NULL, no history is kept. */
 	void (*flush)(struct kt_timeline *timeline, struct kt_task *task);
+	/* These two are needed with `flush`, and kept across passes. */
+	struct kt_connections *connections;
+	struct kt_resources *resources;
+	/* Called at the first event from alarm_ns on, with all histories up to date. May be NULL. */
+	void (*on_alarm)(struct kt_timeline *timeline, int64_t now_ns);
+	int64_t alarm_ns;
+	kt_request_fn *on_request; /* gets the timeline as its context. May be NULL. */
 
 	struct kt_pass pass;
 	struct kt_task **tasks; /* by thread index */
@@ -107,6 +136,7 @@ struct kt_timeline {
 	struct kt_table freezers; /* who last froze each cgroup */
 	struct kt_table aio_contexts;
 	size_t free_bytes;
+	size_t free_transfer_bytes;
 	uint64_t segment_count;
 	int64_t duration_ns; /* of the trace */
 	int64_t gap_ns;
@@ -130,6 +160,13 @@ static inline uint32_t kt_call_traits(const struct kt_timeline *timeline, const 
 	return kt_syscall_cached_traits(timeline->syscalls, name);
 }
 
+static inline bool kt_is_poll_sleep(const struct kt_timeline *timeline,
+				    const struct kt_segment *segment)
+{
+	return segment->flags & KT_SEGMENT_ASLEEP && segment->cause != KUTAP_CAUSE_STOPPED &&
+	       kt_call_traits(timeline, segment->call_name) & KT_SYSCALL_POLL;
+}
+
 bool kt_futex_is_lock(const struct kt_table *locks, const struct kutap_thread *thread,
 		      uint64_t futex);
 
@@ -143,6 +180,14 @@ void kt_timeline_sync_cpu(struct kt_timeline *timeline, uint32_t cpu, int64_t ti
 void kt_timeline_sleep(struct kt_timeline *timeline, const struct kutap_span *span);
 /* Ends timeline->cpu_wait on this CPU, which is KUTAP_NO_CPU if unknown. */
 void kt_timeline_end_cpu_wait(struct kt_timeline *timeline, uint32_t cpu);
+/* Flushes the segments that will not change any more. */
+void kt_timeline_flush(struct kt_timeline *timeline, struct kt_task *task);
+/* The pass's on_wait. It gives a sleep's segments the resource that was named afterwards. */
+int kt_timeline_name_sleep(const struct kt_wait *wait, void *timeline);
+
+/* retries.c. Call it before adding a sleep: it makes the timeouts that led up to it part of it. */
+void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct kt_segment *sleep);
+
 /* freezer.c. Takes FREEZE and FROZEN events, and names the culprit of a frozen sleep. */
 void kt_freezer_add_event(struct kt_timeline *timeline, struct kt_task *task,
 			  const struct kutap_event *event);

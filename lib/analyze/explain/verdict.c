@@ -78,8 +78,7 @@ static void gather(struct leaves *leaves, const struct kutap_stall *stall, uint3
 /* Whether the time is the stalled thread's own, and not a waker's. */
 static bool is_own(const struct leaf *leaf)
 {
-	return leaf->end == leaf->part ||
-	       (leaf->end->count && leaf->end->thread->index == leaf->part->thread->index);
+	return leaf->end == leaf->part || leaf->end->flags & KUTAP_PART_REMAINDER;
 }
 
 /* Picks the cause with the most time, so that many small culprits count, then its longest leaf. */
@@ -133,6 +132,28 @@ static bool is_notable(const struct leaves *leaves, const struct kt_target *targ
 		target->worst.delay_ns >= KT_NOTABLE_DELAY_NS);
 }
 
+static uint32_t largest_cause(const struct kt_target *target)
+{
+	int64_t sums_ns[KT_CAUSES] = { 0 };
+
+	sum_by_cause(&target->breakdown, sums_ns, 1);
+	return largest(sums_ns);
+}
+
+/* Keeps either the time in which the server had nothing to do for it or the rest: the greater. */
+static void gather_for_request(struct leaves *leaves, const struct kutap_stall *stall)
+{
+	bool is_parked = kt_stall_parked_ns(stall) >= stall->dur_ns - stall->dur_ns / 2;
+	size_t count;
+
+	gather(leaves, stall, KT_CAUSES, ALL_LEAVES);
+	count = leaves->count;
+	*leaves = (struct leaves){ leaves->items };
+	for (size_t i = 0; i < count; i++)
+		if (kt_part_is_parked(leaves->items[i].end) == is_parked)
+			add_leaf(leaves, leaves->items[i].end, leaves->items[i].part);
+}
+
 static void gather_candidates(struct leaves *leaves, const struct kutap_stall *stall,
 			      const struct kutap_explanation *explanation,
 			      const struct kt_target *target)
@@ -141,6 +162,10 @@ static void gather_candidates(struct leaves *leaves, const struct kutap_stall *s
 
 	if (stall->kind == KUTAP_STALL_FOUND)
 		return gather(leaves, stall, KT_CAUSES, OWN_DELAYS);
+	if (stall->request)
+		return gather_for_request(leaves, stall);
+	if (stall->kind == KUTAP_STALL_THREAD && kt_is_window_of_thread(explanation))
+		return gather(leaves, stall, largest_cause(target), ALL_LEAVES);
 	if (excess_over_median(explanation, target, excess_ns))
 		return gather(leaves, stall, largest(excess_ns), ALL_LEAVES);
 	if (stall->kind == KUTAP_STALL_THREAD) {
@@ -231,6 +256,107 @@ static const char *root_cause_text(struct kt_output *out, const struct kutap_tra
 			  largest_share);
 }
 
+/* The leaves' time with the root's cause: in all, and as far as it points to the same culprit. */
+struct shares {
+	int64_t cause_ns;
+	int64_t program_ns;
+	int64_t thread_ns;
+	int64_t peer_ns; /* and for the same client */
+};
+
+static const struct kutap_thread *culprit_of(const struct kutap_part *part)
+{
+	const struct kt_breakdown_entry *entry = kt_part_entry(part);
+
+	if (!entry)
+		return NULL;
+	if (entry->key.stage)
+		return entry->key.stage == KT_STAGE_NEXT_REQUEST ? part->thread : NULL;
+	switch (part->cause) {
+	case KUTAP_CAUSE_RUNNING:
+	case KUTAP_CAUSE_TIMER:
+	case KUTAP_CAUSE_STOPPED:
+		return entry->key.flags & KT_SEGMENT_FROZEN ? part->culprit : part->thread;
+	case KUTAP_CAUSE_FAULT:
+		return part->name == kt_minor_fault ? part->thread : part->culprit;
+	case KUTAP_CAUSE_THROTTLED:
+		return entry->detail ? entry->detail->top_user : NULL;
+	case KUTAP_CAUSE_CPU_WAIT:
+		return part->culprit;
+	default:
+		/* Whoever ended a sleep, and is not seen to have prolonged it, is not to blame. */
+		if (entry->key.flags & KT_SEGMENT_BLOCKER)
+			return part->culprit;
+		return entry->key.flags & KT_SEGMENT_WAITED_FOR && !is_delay(part) ? part->thread
+										   : NULL;
+	}
+}
+
+static struct shares shares_like(const struct leaves *leaves, const struct kutap_part *root)
+{
+	const struct kutap_thread *culprit = culprit_of(root);
+	struct shares shares = { 0 };
+
+	for (size_t i = 0; i < leaves->count; i++) {
+		const struct kutap_part *end = leaves->items[i].end;
+		const struct kutap_thread *other = culprit_of(end);
+
+		if (end->cause != root->cause)
+			continue;
+		shares.cause_ns += end->dur_ns;
+		if (!culprit || !other || other->process_name != culprit->process_name)
+			continue;
+		shares.program_ns += end->dur_ns;
+		if (other->index != culprit->index)
+			continue;
+		shares.thread_ns += end->dur_ns;
+		shares.peer_ns += strcmp(end->peer, root->peer) ? 0 : end->dur_ns;
+	}
+	return shares;
+}
+
+static void choose_culprit(struct kutap_stall *stall, const struct shares *shares)
+{
+	const struct kutap_part *root = stall->root_cause;
+
+	/* A thread that runs or sleeps by choice is not to blame for its own time. */
+	if (shares->program_ns < shares->cause_ns / 2 ||
+	    (stall->kind == KUTAP_STALL_THREAD && culprit_of(root) == stall->thread))
+		return;
+	stall->culprit = culprit_of(root);
+	if (stall->culprit == root->thread && shares->peer_ns >= shares->thread_ns / 2)
+		stall->culprit_peer = root->peer;
+}
+
+static const char *request_verdict(struct kt_output *out, const struct leaf *leaf,
+				   const struct shares *shares)
+{
+	const struct kutap_part *root = leaf->end;
+	const struct kutap_thread *culprit = out->stall.culprit;
+	const char *text = root->text, *all;
+
+	if (is_own(leaf))
+		text = kt_sprintf(out, "%s was %s", kt_subject_text(out, root), text);
+	text = kt_sprintf(out, "%s %s%s%s%s.", DURATION_TEXT(root->dur_ns), text,
+			  root->cause == KUTAP_CAUSE_THROTTLED && *root->note ? "; " : "",
+			  root->cause == KUTAP_CAUSE_THROTTLED ? root->note : "",
+			  root->flags & KUTAP_PART_INFERRED && root->cause != KUTAP_CAUSE_TIMER
+				  ? " (inferred)"
+				  : "");
+	if (is_most_of(root->dur_ns, shares->cause_ns) || !root->count)
+		return kt_sprintf(out, "For %s", text);
+	if (!culprit || root->cause != KUTAP_CAUSE_RUNNING)
+		all = kt_sprintf(out, "%s it, or what it waited for, was %s",
+				 DURATION_TEXT(shares->cause_ns), kt_cause_text(root->cause));
+	else if (is_most_of(shares->thread_ns, shares->program_ns))
+		all = kt_sprintf(out, "%s %s was running", DURATION_TEXT(shares->thread_ns),
+				 kt_thread_text(out, culprit));
+	else
+		all = kt_sprintf(out, "%s threads of %s were running",
+				 DURATION_TEXT(shares->program_ns), culprit->process_name);
+	return kt_sprintf(out, "For %s. The largest share: for %s", all, text);
+}
+
 static const char *verdict_text(struct kt_output *out, const struct kutap_trace *trace,
 				const struct leaves *leaves, const struct leaf *root)
 {
@@ -267,6 +393,21 @@ static const char *delay_text(struct kt_output *out, const struct kt_target *tar
 	return kt_sprintf(out, "%s was held up for %s of %s", thread, delay, whole);
 }
 
+static const char *largest_text(struct kt_output *out)
+{
+	const struct kutap_stall *stall = &out->stall;
+	int64_t dur_ns = 0;
+
+	for (size_t i = 0; i < stall->part_count; i++)
+		if (stall->parts[i]->cause == out->root_part->cause)
+			dur_ns += stall->parts[i]->dur_ns;
+	return kt_sprintf(out, "%s was %s for %s of %s", kt_thread_text(out, stall->thread),
+			  out->root_part->cause == KUTAP_CAUSE_LOCK
+				  ? "waiting for other threads"
+				  : kt_cause_text(out->root_part->cause),
+			  DURATION_TEXT(dur_ns), DURATION_TEXT(stall->dur_ns));
+}
+
 static const char *title_text(struct kt_output *out, const struct kutap_explanation *explanation,
 			      const struct kt_target *target)
 {
@@ -278,14 +419,19 @@ static const char *title_text(struct kt_output *out, const struct kutap_explanat
 		return kt_sprintf(out, "%s%s took %s on %s", stall->label,
 				  stall->id ? kt_sprintf(out, " %" PRIu64, stall->id) : "",
 				  DURATION_TEXT(stall->dur_ns), thread);
+	if (stall->request)
+		return kt_request_title(out, target);
+	if (stall->kind == KUTAP_STALL_THREAD && kt_is_window_of_thread(explanation) &&
+	    out->root_part && !is_delay(out->root_part))
+		return largest_text(out);
 	if (stall->kind != KUTAP_STALL_FIRING)
 		return delay_text(out, target);
 	if (firing->dur_ns <= 0)
 		return kt_sprintf(out, "Trigger '%s' fired on %s; this is the %s before",
 				  firing->rule, thread, DURATION_TEXT(stall->dur_ns));
 	return kt_sprintf(out, "Trigger '%s' fired: %s stalled for %s%s", firing->rule, thread,
-			  DURATION_TEXT(firing->dur_ns),
-			  firing->unfinished ? ", and was still stalled" : "");
+			  DURATION_TEXT(kutap_firing_dur_ns(firing)),
+			  firing->unfinished && !firing->total_ns ? ", and was still stalled" : "");
 }
 
 static const char *excess_text(struct kt_output *out, int64_t excess_ns[KT_CAUSES])
@@ -303,11 +449,6 @@ static const char *excess_text(struct kt_output *out, int64_t excess_ns[KT_CAUSE
 		excess_ns[cause] = 0;
 	}
 	return kt_sprintf(out, "Against the median: %s.", text);
-}
-
-static const char *add_sentence(struct kt_output *out, const char *text, const char *sentence)
-{
-	return *text ? kt_sprintf(out, "%s %s", text, sentence) : sentence;
 }
 
 /*
@@ -344,10 +485,13 @@ static const char *note_text(struct kt_output *out, const struct kutap_explanati
 	int64_t whole_delay_ns = MAX(stall->delay_ns, kt_target_delay_ns(target));
 	const char *text = "";
 
+	if (stall->request)
+		return kt_request_note(out, target);
 	if (excess_over_median(explanation, target, excess_ns))
 		return excess_text(out, excess_ns);
 	if (stall->kind == KUTAP_STALL_FIRING &&
-	    explanation->trace->info.firing->dur_ns - stall->dur_ns > stall->dur_ns / 100)
+	    kutap_firing_dur_ns(explanation->trace->info.firing) - stall->dur_ns >
+		    stall->dur_ns / 100)
 		text = kt_sprintf(out, "Only %s of it lies in what was read.",
 				  DURATION_TEXT(stall->dur_ns));
 	if (stall->kind == KUTAP_STALL_THREAD && has_worst_burst(stall, &target->worst))
@@ -358,13 +502,13 @@ static const char *note_text(struct kt_output *out, const struct kutap_explanati
 		text = kt_sprintf(out, "That is a sample: it went on for %s, with %s of delay.",
 				  DURATION_TEXT(target->worst.end_ns - target->worst.start_ns),
 				  DURATION_TEXT(whole_delay_ns));
-	if (target->similar_count)
-		text = add_sentence(out, text,
-				    kt_sprintf(out, "%u other thread%s stalled alike at the time.",
-					       target->similar_count,
-					       target->similar_count == 1 ? "" : "s"));
+	if (target->similar.count)
+		text = kt_add_sentence(
+			out, text,
+			kt_sprintf(out, "%zu other thread%s stalled alike at the time.",
+				   target->similar.count, target->similar.count == 1 ? "" : "s"));
 	if (target->stall_count > 1)
-		text = add_sentence(out, text, other_stalls_text(out, target, whole_delay_ns));
+		text = kt_add_sentence(out, text, other_stalls_text(out, target, whole_delay_ns));
 	return text;
 }
 
@@ -374,6 +518,7 @@ void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *exp
 	struct kutap_stall *stall = &out->stall;
 	size_t count = stall->part_count;
 	struct leaves leaves = { 0 };
+	struct shares shares = { 0 };
 	struct leaf root;
 
 	for (size_t i = 0; i < stall->part_count; i++)
@@ -386,7 +531,14 @@ void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *exp
 		gather(&leaves, stall, KT_CAUSES, ALL_LEAVES);
 	root = largest_leaf(&leaves);
 	stall->root_cause = root.end;
+	out->root_part = root.part;
+	if (root.end) {
+		shares = shares_like(&leaves, root.end);
+		choose_culprit(stall, &shares);
+	}
 	stall->title = title_text(out, explanation, target);
-	stall->verdict = verdict_text(out, explanation->trace, &leaves, &root);
+	stall->verdict = stall->request && root.end
+				 ? request_verdict(out, &root, &shares)
+				 : verdict_text(out, explanation->trace, &leaves, &root);
 	stall->note = note_text(out, explanation, target);
 }

@@ -9,6 +9,7 @@
 #define KUTAP_ANALYSIS_H
 
 #include <kutap/cursor.h>
+#include <kutap/requests.h>
 
 struct kutap_stats;
 struct kutap_explanation;
@@ -117,10 +118,13 @@ enum kutap_cause {
 	KUTAP_CAUSE_CHILD,
 	KUTAP_CAUSE_IDLE, /* a kernel thread with nothing to do */
 	KUTAP_CAUSE_STOPPED, /* if by a freezer, the culprit is who froze it */
+	/* No thread's own time: a request lay unaccepted, unread or set aside, or a reply unread. */
+	KUTAP_CAUSE_QUEUED,
 };
 
 #define KUTAP_PART_INFERRED 0x1 /* its cause or culprit was worked out, not observed */
 #define KUTAP_PART_DELAY 0x2 /* the thread had work to do, and was kept from it */
+#define KUTAP_PART_REMAINDER 0x4 /* the root with the time that no other thread accounts for */
 
 /* All the time that one thread spent on one cause with one culprit. */
 struct kutap_part {
@@ -145,12 +149,20 @@ struct kutap_part {
 	const struct kutap_thread *const *wakers;
 	size_t waker_count;
 	/*
-	 * What wakers were doing meanwhile, longest first. If any, they add up to dur_ns exactly: the
-	 * one with this part's thread is the time that no waker accounts for.
+	 * What wakers were doing meanwhile, longest first. If any, they add up to dur_ns exactly,
+	 * with the help of a KUTAP_PART_REMAINDER.
 	 */
 	const struct kutap_part *const *roots;
 	size_t root_count;
 	const char *wait_channel; /* its wchan in the recorder's list of threads, or empty */
+	const struct kutap_resource *resource; /* what it waited for, or NULL */
+	const char *peer; /* the client that its thread was serving or waiting for, or empty */
+	/*
+	 * The waits that lie between this part and its roots, outermost first, such as a call to another
+	 * service. Each is the longest wait within the one before, and has no roots of its own.
+	 */
+	const struct kutap_part *const *hops;
+	size_t hop_count;
 };
 
 enum kutap_stall_kind {
@@ -158,6 +170,13 @@ enum kutap_stall_kind {
 	KUTAP_STALL_INTERVAL, /* between two marks, or an RPC, as the thread that ended it saw it */
 	KUTAP_STALL_FOUND, /* detected: a stretch in which a thread was held up */
 	KUTAP_STALL_FIRING, /* what triggered this snapshot */
+	KUTAP_STALL_REQUEST, /* the worst of the requests that one cause delayed */
+};
+
+/* A thread that a stall held up, or whose requests it did. */
+struct kutap_victim {
+	const struct kutap_thread *thread;
+	int64_t delay_ns; /* summed over its requests, each less the usual time */
 };
 
 struct kutap_stall {
@@ -186,12 +205,25 @@ struct kutap_stall {
 	int64_t shade_to_ns;
 	const uint32_t *focus_tids;
 	size_t focus_count;
+
+	/* Whom to go and look at. NULL if that is not known, or the cause is a device or a limit. */
+	const struct kutap_thread *culprit;
+	const char *culprit_peer; /* the client that it was serving or waiting for, or empty */
+	const struct kutap_victim *const *victims; /* the most delayed first */
+	size_t victim_count;
+	/* These three are NULL or 0 unless its kind is REQUEST. */
+	const struct kutap_request *request;
+	uint64_t request_count; /* that the same cause delayed, in all services */
+	int64_t usual_ns; /* the service's median; 0 if too few requests show it */
 };
 
 /*
  * With a label: its slowest intervals, among those that the selection's threads ended.
- * Otherwise, if the selection names threads: each of them, the most delayed first.
- * Otherwise: what fired, if anything did, and then the worst stalls on the selected CPUs.
+ * With a request's id: that request.
+ * Otherwise, if the selection has ports: the stalled requests to them.
+ * Otherwise, if it names threads: each of them, the most delayed first.
+ * Otherwise: what fired, if anything did, then stalled requests, and then the worst stalls of
+ * threads on the selected CPUs.
  */
 struct kutap_explanation_options {
 	size_t size;
@@ -199,9 +231,10 @@ struct kutap_explanation_options {
 	const char *label; /* of a mark, or an RPC method */
 	size_t max_stalls; /* 0: ten of the worst stalls, every thread, or 50,000 intervals */
 	int64_t min_delay_ns; /* that makes a stall worth finding; 0: 10 ms */
+	uint64_t request_id;
 };
 
-/* -ENOENT if no interval has the label, or no thread is selected. */
+/* -ENOENT if no interval has the label, no request has the id or port, or no thread is selected. */
 KUTAP_API int kutap_explanation_open(struct kutap_trace *trace,
 				     const struct kutap_explanation_options *options,
 				     struct kutap_explanation **explanation,
@@ -210,6 +243,9 @@ KUTAP_API void kutap_explanation_close(struct kutap_explanation *explanation);
 
 /* A sentence or two on what was looked for and found. Valid until the explanation is closed. */
 KUTAP_API const char *kutap_explanation_summary(const struct kutap_explanation *explanation);
+/* What could not be told, a sentence or two each, or NULL past the last. Valid for as long. */
+KUTAP_API const char *kutap_explanation_note(const struct kutap_explanation *explanation,
+					     size_t index);
 
 /*
  * Both return 1 with a stall, or 0 if there is none: past the last, or no median without a label.

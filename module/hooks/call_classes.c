@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Which system calls are on descriptors, natively and in 32-bit programs. */
 #include <linux/net.h>
+#include <linux/nospec.h>
 #include <linux/uaccess.h>
 
 #include "descriptors.h"

@@ -30,7 +30,9 @@ class Case:
         """Counting, so that a busy host plants no stall; but that takes a guest with one CPU."""
         if self.mode == "two_cpus":
             return Options(memory_mib=2048)
-        return Options(count=True, count_shift=SCENARIOS[self.name].shift, memory_mib=2048)
+        # Secure Boot is the usual reason to use tracefs.
+        return Options(count=True, count_shift=SCENARIOS[self.name].shift, memory_mib=2048,
+                       append="lockdown=integrity" if self.mode == "tracefs" else "")
 
     @property
     def batch(self):

@@ -187,6 +187,8 @@ int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error)
 	info->missing_hooks = fact(trace, KT_FACT_MISSING_HOOKS);
 	if (*fact(trace, KT_FACT_INCOMPLETE))
 		info->complete = false;
+	trace->is_trimmed = *fact(trace, KT_FACT_TRIMMED);
+	trace->lacks_cpus = *fact(trace, KT_FACT_TRIMMED) == '0';
 	read_firing(trace);
 	for (uint32_t i = 0; i < KT_MAX_PROBLEMS; i++) {
 		const char *warning = kt_names_get(&trace->names, KT_NAME_FACT, i, KT_FACT_WARNING);

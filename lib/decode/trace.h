@@ -60,6 +60,8 @@ struct kutap_trace {
 	/* In a file that was cut short, the time up to which every CPU is accounted for. */
 	int64_t covered_ns;
 	bool kutrace_entries; /* KUtrace's blocks: threads' calls are followed across switches */
+	bool is_trimmed;
+	bool lacks_cpus; /* trim left some out */
 
 	struct kt_names names;
 	struct kt_wall_clock wall_clock;

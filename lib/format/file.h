@@ -118,6 +118,8 @@ enum kt_name_kind {
 	KT_NAME_COUNTER, /* id: from 0; how to draw a tracepoint's field as a track */
 	KT_NAME_DEVICE, /* id: major << 20 | minor */
 	KT_NAME_THREAD_STATES = 20, /* format/thread_states.h */
+	KT_NAME_EDGE_REQUEST, /* these two: format/edges.h */
+	KT_NAME_EDGE_WAIT,
 };
 
 enum kt_fact {
@@ -137,6 +139,7 @@ enum kt_fact {
 	KT_FACT_INCOMPLETE, /* "1" in a copy of a trace that was damaged or cut short */
 	KT_FACT_KNOWN_HOOKS, /* that the recorder, and its module if it used one, had code for */
 	KT_FACT_LIMITATION, /* scope: below the next; what it cannot tell. Redaction keeps it. */
+	KT_FACT_TRIMMED, /* in a copy made by trim: "1" if it has every CPU, else "0" */
 };
 
 #define KT_MAX_STORED_LIMITATIONS 16

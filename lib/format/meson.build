@@ -2,6 +2,7 @@
 lib_sources += files(
   'builder.c',
   'codec.c',
+  'edges.c',
   'encoder.c',
   'event_table.c',
   'file.c',

@@ -15,6 +15,7 @@ lib_sources += files(
   'perfetto/protobuf.c',
   'perfetto/tracks.c',
   'trim/cut_waits.c',
+  'trim/edge_writer.c',
   'trim/redact.c',
   'trim/trim.c',
   'unpack.c',

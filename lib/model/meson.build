@@ -5,6 +5,7 @@ lib_sources += files(
   'calls.c',
   'cursor.c',
   'disks.c',
+  'edges.c',
   'intervals.c',
   'pass.c',
   'requests/connections.c',

@@ -2,6 +2,7 @@
 #include "model/pass.h"
 
 #include "base/error.h"
+#include "model/edges.h"
 #include "model/sleeps.h"
 
 static inline bool is_selected(const struct kt_pass *pass, const struct kutap_thread *thread,
@@ -85,7 +86,7 @@ static void find_gap(struct kt_pass *pass, int64_t time_ns)
 {
 	const struct kutap_cursor *cursor = pass->cursor;
 	const struct kutap_trace *trace = cursor->trace;
-	bool in_gap = cursor->waits.lost_cpus || time_ns > trace->covered_ns;
+	bool in_gap = cursor->waits.lost_cpus || time_ns > trace->covered_ns || trace->lacks_cpus;
 	bool all_stopped = !in_gap;
 
 	for (size_t i = 0; i < trace->info.cpu_count; i++) {
@@ -130,7 +131,7 @@ static int take_event_for_requests(const struct kutap_event *event, void *contex
 	return kt_requests_take(pass->requests, event);
 }
 
-static int open_requests(struct kt_pass *pass)
+static int open_requests(struct kt_pass *pass, struct kutap_error *error)
 {
 	pass->requests =
 		kt_requests_new(pass->services, pass->on_request, pass->on_transfer, pass->context);
@@ -144,7 +145,7 @@ static int open_requests(struct kt_pass *pass)
 	pass->in_gap = true;
 	pass->stopped_ns = INT64_MAX;
 	kt_requests_set_gap(pass->requests, true, -KT_TIME_LIMIT_NS);
-	return 0;
+	return kt_edges_resume_requests(pass->cursor, pass->requests, error);
 }
 
 static int finish_requests(struct kt_pass *pass)
@@ -152,7 +153,10 @@ static int finish_requests(struct kt_pass *pass)
 	const struct kutap_cursor *cursor = pass->cursor;
 	int64_t end_ns = MIN(cursor->to_ns, cursor->trace->covered_ns);
 
-	return kt_requests_finish(pass->requests, MIN(end_ns, pass->stopped_ns));
+	if (!pass->saw_socket)
+		find_gap(pass, end_ns);
+	return kt_edges_cut_requests(pass->cursor, pass->requests)
+		       ?: kt_requests_finish(pass->requests, MIN(end_ns, pass->stopped_ns));
 }
 
 static int name_sleeps(struct kt_pass *pass)
@@ -218,8 +222,8 @@ static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_e
 		if (!pass->intervals)
 			return -ENOMEM;
 	}
-	if (wants_requests && open_requests(pass))
-		return -ENOMEM;
+	if (wants_requests && (result = open_requests(pass, error)))
+		return result;
 	result = kutap_cursor_visit(pass->cursor,
 				    wants_requests ? take_event_for_requests : on_event,
 				    fast ? take_span_fast : on_span, pass, error);

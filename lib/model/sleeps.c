@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "model/disks.h"
+#include "model/edges.h"
 #include "model/syscalls.h"
 
 #define MAX_HELD 65536
@@ -499,6 +500,9 @@ void kt_sleeps_emit(struct kt_sleeps *sleeps, struct kutap_span *span, int64_t s
 	span->dur_ns = MAX(end_ns - start_ns, 0);
 	if (is_sleep)
 		call = name(sleeps, span, &held);
+	if (is_sleep && cursor->trace->is_trimmed &&
+	    kt_edges_name_wait(cursor, sleeps->options.resources, start_ns, wait))
+		call = NULL;
 
 	/* The time in the queue is taken to come first. */
 	wait->start_ns = MAX(start_ns, cursor->selection.from_ns);

@@ -58,7 +58,8 @@ struct kutap_trim_result {
 
 /*
  * Writes a compressed .kutap file with the spans that a cursor gives for the same window under
- * KUTAP_CURSOR_WHOLE_TRACE, and with the trace's problems. It reads the whole trace.
+ * KUTAP_CURSOR_WHOLE_TRACE, and with the trace's problems. Requests that cross an edge are cut to
+ * it, and are START_UNSEEN or UNFINISHED. It reads the whole trace.
  * -ENOENT says that a mark was not found. The result may be NULL.
  */
 KUTAP_API int kutap_trace_trim(struct kutap_trace *trace, const struct kutap_trim_options *options,

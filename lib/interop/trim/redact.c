@@ -48,6 +48,12 @@ static const struct kutap_thread *redact_thread(struct kt_redactor *redactor,
 	return &copy->thread;
 }
 
+const struct kutap_thread *kt_redact_thread(struct kt_redactor *redactor,
+					    const struct kutap_thread *thread)
+{
+	return redact_thread(redactor, thread, &redactor->thread);
+}
+
 static uint64_t redact_id(struct kt_redactor *redactor, uint64_t id)
 {
 	return id ? kt_number(&redactor->ids, id, redactor->failure) : 0;
@@ -77,8 +83,7 @@ static void redact_address(struct kt_redactor *redactor, uint8_t address[16], bo
 	memcpy(address, &hidden, sizeof(hidden));
 }
 
-static void redact_resource(struct kt_redactor *redactor, struct kutap_event *event,
-			    const char *path)
+void kt_redact_resource(struct kt_redactor *redactor, struct kutap_event *event, const char *path)
 {
 	struct kutap_socket *socket = &redactor->socket;
 	const char *prefix = !event->data ? "/file-" : *path == '@' ? "@socket-" : "/socket-";
@@ -148,7 +153,7 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event)
 			set_in_transfer(redactor, event->thread, true);
 		__attribute__((fallthrough));
 	case KUTAP_EVENT_RESOURCE:
-		redact_resource(redactor, event, name);
+		kt_redact_resource(redactor, event, name);
 		break;
 	/* A lock's symbol may be a private module's. */
 	case KUTAP_EVENT_KERNEL_LOCK:
@@ -171,7 +176,7 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event)
 	default:
 		return 0;
 	}
-	event->thread = redact_thread(redactor, event->thread, &redactor->thread);
+	event->thread = kt_redact_thread(redactor, event->thread);
 	event->other = redact_thread(redactor, event->other, &redactor->other);
 	return redactor->failure->code ?: 1;
 }

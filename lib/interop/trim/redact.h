@@ -33,6 +33,10 @@ struct kt_redactor {
 
 /* Changes the event. Returns 1 if it is to be kept, 0 if not, or a negative errno. */
 int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event);
+/* These two redact part of an event. The second gives it a name for that path, and new data. */
+const struct kutap_thread *kt_redact_thread(struct kt_redactor *redactor,
+					    const struct kutap_thread *thread);
+void kt_redact_resource(struct kt_redactor *redactor, struct kutap_event *event, const char *path);
 /* What to keep of a name, or NULL. */
 const char *kt_redact_name(struct kt_redactor *redactor, const struct kutap_trace *trace,
 			   const struct kt_name *name);

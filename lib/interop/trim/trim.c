@@ -9,6 +9,7 @@
 #include "base/abi.h"
 #include "base/error.h"
 #include "interop/trim/cut_waits.h"
+#include "interop/trim/edge_writer.h"
 #include "interop/export.h"
 #include "interop/trim/redact.h"
 #include "interop/window.h"
@@ -155,6 +156,8 @@ static int put_name(struct trim *trim, const struct kt_name *name)
 		return 0; /* put_problems() writes them */
 	if (name->kind == KT_NAME_THREAD_STATES)
 		return 0; /* put_listed_threads() writes them */
+	if (name->kind == KT_NAME_EDGE_REQUEST || name->kind == KT_NAME_EDGE_WAIT)
+		return 0; /* put_edges() writes them */
 	if (trim->options.flags & KUTAP_TRIM_REDACT) {
 		text = kt_redact_name(&trim->redactor, trim->trace, name);
 	} else if (name->kind == KT_NAME_FACT && name->id == KT_FACT_FIRING && firing) {
@@ -285,16 +288,36 @@ static bool is_warning(const struct kutap_trace *trace, const char *problem)
 	return false;
 }
 
+static size_t count_dropped_cpus(const struct trim *trim)
+{
+	const struct kutap_trace *trace = trim->trace;
+	size_t count = 0;
+
+	for (size_t i = 0; i < trace->info.cpu_count; i++)
+		count += !kt_selection_has_cpu(&trim->selection, trace->cpus[i]);
+	return count;
+}
+
+static int put_edges(struct trim *trim)
+{
+	struct kt_writer *writer = kt_builder_writer(trim->builder);
+	bool lacks_cpus = trim->trace->lacks_cpus || count_dropped_cpus(trim);
+	bool redacts = trim->options.flags & KUTAP_TRIM_REDACT;
+
+	return kt_writer_name(writer, KT_NAME_FACT, 0, KT_FACT_TRIMMED, lacks_cpus ? "0" : "1",
+			      &trim->failure)
+		       ?: kt_edges_write(trim->trace, &trim->selection,
+					 redacts ? &trim->redactor : NULL, writer, &trim->failure);
+}
+
 /* The trace has been read to its end, so all its damage is known. */
 static int put_problems(struct trim *trim)
 {
 	const struct kutap_trace *trace = trim->trace;
 	uint64_t losses = kt_cut_waits_later_losses(trim->cut_waits);
-	size_t dropped_cpus = 0;
+	size_t dropped_cpus = count_dropped_cpus(trim);
 	int err = 0;
 
-	for (size_t i = 0; i < trace->info.cpu_count; i++)
-		dropped_cpus += !kt_selection_has_cpu(&trim->selection, trace->cpus[i]);
 	if (dropped_cpus)
 		err = put_warning(trim,
 				  "trim left out %zu of %u CPUs: a thread may have run or been "
@@ -355,6 +378,7 @@ static int write_window(struct trim *trim, int fd)
 	err = err ?: kt_cut_waits_put_before(trim->cut_waits);
 	err = err ?: kt_window_visit(trace, &trim->selection, take_event, trim, error);
 	err = err ?: kt_cut_waits_put_after(trim->cut_waits);
+	err = err ?: put_edges(trim);
 	return err
 		       ?: kt_builder_finish(trim->builder, ticks_at(trim, trim->selection.to_ns),
 					    error);

@@ -288,6 +288,8 @@ static bool judge(struct ending *ending, struct kt_request *request)
 	};
 	public->flags =
 		turn->flags | kt_connection_flags(connection, public->dur_ns > KT_SILENCE_NS);
+	if (!turn->start_ns)
+	public->flags |= connection->resumed_flags;
 	if (kt_is_server(connection)) {
 		describe_server(ending, request);
 	} else {
@@ -323,7 +325,8 @@ static void remember(struct kt_connection *connection, const struct kt_turn *tur
 		   dur_ns <= KT_SILENCE_NS && ++connection->clean_turns == CLEAN_TURNS) {
 		connection->streams = 0;
 	}
-	if (turn->flags & UNSURE || !turn->messages)
+	if (turn->flags & UNSURE || !turn->messages ||
+	    (!turn->start_ns && connection->resumed_flags))
 		return;
 	connection->earlier_count += connection->earlier_count < UINT32_MAX;
 	connection->earlier_min_ns = is_first ? dur_ns : MIN(connection->earlier_min_ns, dur_ns);

@@ -102,6 +102,15 @@ static void work_for(struct kt_actor *actor, struct kt_connection *connection, u
 	actor->handed_over = false;
 }
 
+void kt_thread_works_for(struct kt_requests *requests, const struct kutap_thread *thread,
+			 struct kt_connection *connection)
+{
+	struct kt_actor *actor = actor_of(requests, thread);
+
+	if (actor)
+		work_for(actor, connection, connection->turn.id);
+}
+
 /* A write may be preempted long after its client has the data, so its return says nothing. */
 static int64_t last_send_ns(const struct kt_actor *actor, const struct kt_connection *connection,
 			    int64_t call_ns)
@@ -190,8 +199,8 @@ static void take_write(struct kt_requests *requests, struct kt_connection *conne
 	}
 }
 
-static void note_server_thread(struct kt_requests *requests, const struct kt_connection *connection,
-			       const struct kutap_thread *thread, bool accepts)
+void kt_note_server_thread(struct kt_requests *requests, const struct kt_connection *connection,
+			   const struct kutap_thread *thread, bool accepts)
 {
 	struct kt_service_state *state = &requests->service_states[connection->service->index];
 	const struct kutap_thread **known = accepts ? &state->acceptor : &state->reader;
@@ -218,7 +227,7 @@ static void take_read(struct kt_requests *requests, struct kt_connection *connec
 	connection->last_read_ns = step->time_ns;
 	connection->wrote_unpaired = false;
 	if (kt_is_server(connection)) {
-		note_server_thread(requests, connection, step->thread, false);
+		kt_note_server_thread(requests, connection, step->thread, false);
 		work_for(actor, connection, connection->turn.id);
 	} else if (connection->service) {
 		work_for(actor, connection->parent, connection->parent_id);
@@ -323,7 +332,7 @@ static void take_accept(struct kt_requests *requests, struct kt_connection *conn
 		data.arrived_ns = connection->established_ns = KT_UNSEEN;
 	connection->accepted_ns = connection->last_ns = event->time_ns;
 	connection->saw_start = true;
-	note_server_thread(requests, connection, event->thread, true);
+	kt_note_server_thread(requests, connection, event->thread, true);
 	work_for(actor, NULL, 0);
 	if (client && client->saw_start && !client->closed && data.arrived_ns != KT_UNSEEN) {
 		data.sender = client->turn.last_thread;

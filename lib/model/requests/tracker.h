@@ -128,6 +128,7 @@ struct kt_connection {
 	uint8_t streams; /* how many turns had data that nothing asked for */
 	uint8_t clean_turns; /* since then */
 	uint8_t side; /* enum kutap_side */
+	uint8_t resumed_flags; /* in a trimmed trace: for the request that is dated 0 */
 	bool in_use : 1;
 	bool saw_start : 1;
 	bool has_transfers : 1;
@@ -230,6 +231,12 @@ struct kt_connection *kt_connection_of(struct kt_requests *requests,
 void kt_connection_close(struct kt_requests *requests, struct kt_connection *connection,
 			 int64_t time_ns);
 struct kt_endpoint kt_connection_endpoint(const struct kt_connection *connection);
+
+/* For the requests that are under way as a trimmed trace begins. */
+void kt_note_server_thread(struct kt_requests *requests, const struct kt_connection *connection,
+			   const struct kutap_thread *thread, bool accepts);
+void kt_thread_works_for(struct kt_requests *requests, const struct kutap_thread *thread,
+			 struct kt_connection *connection);
 
 /* The oldest of which something is known to be unread, or NULL. */
 struct kt_unread *kt_unread_oldest(const struct kt_connection *connection);

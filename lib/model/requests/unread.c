@@ -245,7 +245,9 @@ static void consume(struct kt_requests *requests, struct kt_connection *connecti
 void kt_unread_read(struct kt_requests *requests, struct kt_connection *connection,
 		    struct kt_step *step)
 {
-	bool in_doubt = !step->bytes;
+	/* A trimmed trace does not say how much was unread as it began. */
+	bool in_doubt = !step->bytes || (!step->sequence && connection->resumed_flags &&
+					 connection->last_read_ns == KT_UNSEEN);
 	struct kt_unread *entry;
 
 	step->data = (struct kt_unread){

@@ -48,6 +48,8 @@ static size_t check_stall(const struct kutap_trace *trace, const struct kutap_st
 			check_part(stall, part->roots[j]);
 			roots_ns += part->roots[j]->dur_ns;
 		}
+		for (size_t j = 0; j < part->hop_count; j++)
+			check_part(stall, part->hops[j]);
 		assert_int_equal(roots_ns, part->root_count ? part->dur_ns : 0);
 		followed += part->root_count > 0;
 	}
@@ -145,8 +147,15 @@ static void parts_add_up_on_random_machines(void **state)
 }
 
 /* Events in no sane order: threads run on two CPUs at once, and wake each other while asleep. */
-static char *write_tangle(uint64_t *random)
+static char *write_tangle(uint64_t *random, bool has_sockets)
 {
+	/* Even sockets are the callers of the odd ones after them. */
+	static const char *const socket_verbs[] = {
+		"socket arrive s%d 10",	     "socket read s%d 10", "socket write s%d 10",
+		"socket arrive s%d 10",	     "socket read s%d 10", "socket write s%d 10",
+		"socket accept s%d",	     "socket connect s%d", "syscall_enter epoll_wait 3",
+		"syscall_exit epoll_wait 1",
+	};
 	static const char *const verbs[] = {
 		"switch t%d sleeping",
 		"switch t%d sleeping",
@@ -181,12 +190,23 @@ static char *write_tangle(uint64_t *random)
 	fputs("name cgroup 7 /a\nname quota 7 \"1000 10000\"\nname cgroup 8 /a/b\n", out);
 	for (int i = 0; i < TANGLED_THREADS; i++)
 		fprintf(out, "thread t%d %d pid=10 cgroup=%d\n", i, 10 + i, 6 + i);
+	for (int i = 0; i < TANGLED_THREADS; i += 2)
+		fprintf(out,
+			"tcp s%d 127.0.0.1:500%d 127.0.0.1:80 +connected\ntcp s%d 127.0.0.1:80 127.0.0.1:500%d +accepted\n",
+			i, i, i + 1, i);
 	for (int i = 0; i < 300; i++) {
+		const char *verb;
+
 		fprintf(out, "+%dus %d ",
 			next_random(random) % 3 ? (int)(next_random(random) % 3000) : 0,
 			(int)(next_random(random) % TANGLED_CPUS));
-		fprintf(out, verbs[next_random(random) % ARRAY_SIZE(verbs)],
-			(int)(next_random(random) % TANGLED_THREADS));
+		do
+			verb = has_sockets && next_random(random) % 2
+				       ? socket_verbs[next_random(random) %
+						      ARRAY_SIZE(socket_verbs)]
+				       : verbs[next_random(random) % ARRAY_SIZE(verbs)];
+		while (has_sockets && !strcmp(verb, "gap") && next_random(random) % 8);
+		fprintf(out, verb, (int)(next_random(random) % TANGLED_THREADS));
 		fputc('\n', out);
 	}
 	fclose(out);
@@ -199,7 +219,7 @@ static void parts_add_up_and_cycles_of_wakers_end_in_tangles(void **state)
 	uint64_t random = 7;
 
 	for (int i = 0; i < TANGLES; i++) {
-		char *script = write_tangle(&random);
+		char *script = write_tangle(&random, false);
 		struct kutap_trace *trace = open_script(script);
 
 		check_every_way(trace, &random, seen);
@@ -208,6 +228,42 @@ static void parts_add_up_and_cycles_of_wakers_end_in_tangles(void **state)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(seen); i++)
 		assert_true(seen[i].stalls > TANGLES && seen[i].followed > 10);
+}
+
+struct request_check {
+	struct kutap_trace *trace;
+	struct seen seen;
+	size_t count;
+};
+
+static int explain_request(const struct kutap_request *request, void *context)
+{
+	struct request_check *check = context;
+
+	if (check->count++ % 4 == 0)
+		check_explanation(check->trace,
+				  (struct kutap_explanation_options){ .request_id = request->id },
+				  &check->seen);
+	return 0;
+}
+
+static void requests_add_up_and_cycles_of_calls_end_in_tangles(void **state)
+{
+	struct request_check check = { 0 };
+	struct seen seen[3] = { 0 };
+	uint64_t random = 11;
+
+	for (int i = 0; i < TANGLES / 2; i++) {
+		char *script = write_tangle(&random, true);
+
+		check.trace = open_script(script);
+		check_every_way(check.trace, &random, seen);
+		assert_int_equal(
+			kutap_requests_visit(check.trace, NULL, explain_request, &check, NULL), 0);
+		kutap_trace_close(check.trace);
+		free(script);
+	}
+	assert_true(check.seen.stalls > TANGLES && check.seen.followed > 10);
 }
 
 static void stats_account_for_every_nanosecond_and_call(void **state)
@@ -283,6 +339,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(parts_add_up_on_random_machines),
 		cmocka_unit_test(parts_add_up_and_cycles_of_wakers_end_in_tangles),
+		cmocka_unit_test(requests_add_up_and_cycles_of_calls_end_in_tangles),
 		cmocka_unit_test(stats_account_for_every_nanosecond_and_call),
 		cmocka_unit_test(percentiles_are_exact_for_few_and_close_for_many),
 	};

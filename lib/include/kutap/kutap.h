@@ -15,6 +15,7 @@
 #include <kutap/replay.h>
 #include <kutap/requests.h>
 #include <kutap/resources.h>
+#include <kutap/stacks.h>
 #include <kutap/trace.h>
 #include <kutap/tracepoints.h>
 

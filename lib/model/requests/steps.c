@@ -173,6 +173,9 @@ static void take_write(struct kt_requests *requests, struct kt_connection *conne
 		       struct kt_actor *actor, struct kt_step *step)
 {
 	int64_t event_ns = step->time_ns;
+	/* A WRITE that comes late, in a call of unknown age, may be of data that was read long ago. */
+	bool is_stale = step->bytes && step->call_ns == event_ns && actor->call_ns &&
+			kt_gap_since(requests, actor->call_ns);
 
 	step->time_ns = MIN(last_send_ns(actor, connection, step->call_ns), event_ns);
 	step->pause = kt_is_server(connection) ? pause_before_write(actor, connection, step->thread)
@@ -189,7 +192,7 @@ static void take_write(struct kt_requests *requests, struct kt_connection *conne
 	else if (connection->service && !connection->overlapped)
 		work_for(actor, connection->parent, connection->parent_id);
 	connection->wrote_unpaired = !connection->peer;
-	if (connection->peer && !connection->peer->closed)
+	if (connection->peer && !connection->peer->closed && !is_stale)
 		kt_unread_write(requests, connection->peer, step, event_ns);
 	if (!step->bytes) {
 		actor->writing = connection;

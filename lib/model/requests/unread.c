@@ -234,6 +234,9 @@ static void consume(struct kt_requests *requests, struct kt_connection *connecti
 			entry->bytes -= left;
 			return;
 		}
+		/* There is no telling how much of the later entries this read took. */
+		if (left && !entry->bytes && !numbered)
+			return kt_unread_clear(requests, connection);
 		left = entry->bytes ? left - entry->bytes : 0;
 		remove_first(requests, connection);
 	}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-foreach name : ['count_calls', 'count_kinds', 'flight_recorder']
+foreach name : ['count_calls', 'count_kinds', 'flight_recorder', 'slow_requests']
   executable(name, name + '.c', dependencies: kutap_dep)
 endforeach
 

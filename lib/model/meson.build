@@ -11,6 +11,7 @@ lib_sources += files(
   'requests/connections.c',
   'requests/outcome.c',
   'requests/steps.c',
+  'requests/threads.c',
   'requests/turns.c',
   'requests/unread.c',
   'requests/visit.c',

@@ -142,6 +142,8 @@ static int open_requests(struct kt_pass *pass, struct kutap_error *error)
 		pass->cursor->event_types = 0;
 	pass->other_types = pass->cursor->event_types;
 	pass->cursor->event_types |= KT_REQUEST_EVENTS | GAP_EVENTS;
+	if (pass->cursor->trace->info.source == KUTAP_SOURCE_MODULE)
+		kt_requests_trust_arrivals(pass->requests);
 	pass->in_gap = true;
 	pass->stopped_ns = INT64_MAX;
 	kt_requests_set_gap(pass->requests, true, -KT_TIME_LIMIT_NS);

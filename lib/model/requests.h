@@ -16,6 +16,9 @@ struct kt_endpoint {
 	enum kutap_side side;
 };
 
+/* The `key`, or `peer_key`, that a socket's endpoint has. */
+uint64_t kt_socket_key(const struct kutap_socket *socket, bool of_peer);
+
 #define KT_UNSEEN INT64_MIN
 
 struct kt_request {
@@ -110,6 +113,8 @@ void kt_requests_set_limit(struct kt_requests *requests, size_t max_connections)
  * functions below return 0, -ENOMEM or a callback's result.
  */
 int kt_requests_take(struct kt_requests *requests, const struct kutap_event *event);
+/* Says that an ARRIVE comes only if all earlier data has been read, as the module's does. */
+void kt_requests_trust_arrivals(struct kt_requests *requests);
 /* Says whether events of some CPU are missing from now on. */
 void kt_requests_set_gap(struct kt_requests *requests, bool in_gap, int64_t time_ns);
 

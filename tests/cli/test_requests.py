@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """kutap requests, --port and stats --by service, on scripted conversations."""
 
+import subprocess
+
 import pytest
 
 US, MS, S = 1000, 1_000_000, 1_000_000_000
@@ -163,6 +165,12 @@ CASES = {
          [(MS, 50 * US, "lost", "unfinished"), (6 * S, 0, "lost", "start_unseen"), (7 * S, MS)]),
     "a pause at the end":
         (ask(MS) + "1s 0 stop\n1s 1 stop\n", [(MS, S - MS, "unfinished")]),
+    "a server whose reads are not seen":
+        (step(MS, "arrive", "s", 100, 1000) + step(S, "arrive", "s", 100, 1100),
+         [(MS, 0, "lost", "unfinished")]),
+    "a process that exits in mid-request":
+        (write(MS, 100, "uc", 1) + read(2 * MS, 100, "us") + "1s 0 switch idle dead\n",
+         [(MS, S - MS, "unfinished")]),
     "addresses that are used again":
         (connect(MS, 2 * MS) + turn(2 * MS) + connect(S, S + MS) + turn(S + MS),
          [(MS, 2 * MS), (S, 2 * MS)]),
@@ -281,6 +289,11 @@ def test_stats_show_calls_only_where_their_service_has_no_row(kutap, make):
     for selectors, side in ((), "server"), (("--comm", "app"), "client"):
         rows = kutap.json("stats", make(LOCAL), "--by", "service", *selectors)["service"]
         assert [row["side"] for row in rows] == [side]
+
+
+def test_the_example_prints_slow_requests(build_dir, make):
+    said = subprocess.check_output([build_dir / "examples/slow_requests", make(WARM + turn(S, S))])
+    assert said == b"web :80 from 127.0.0.1:50000: 1000.0 ms, 0.1 ms of it queued\n"
 
 
 def test_the_made_up_service_has_its_requests_and_stalls(kutap, mktrace):

@@ -33,14 +33,19 @@ static inline uint64_t hash_of(const struct kutap_socket *socket, bool of_peer)
 	return of_peer ? kt_mix(remote * 3, local) : kt_mix(local * 3, remote);
 }
 
+uint64_t kt_socket_key(const struct kutap_socket *socket, bool of_peer)
+{
+	return hash_of(socket, of_peer) +
+	       (kt_socket_is_loopback(socket) ? socket->network_namespace : 0);
+}
+
 struct kt_endpoint kt_connection_endpoint(const struct kt_connection *connection)
 {
 	const struct kutap_socket *socket = &connection->socket;
-	uint64_t scope = kt_socket_is_loopback(socket) ? socket->network_namespace : 0;
 
 	return (struct kt_endpoint){
-		.key = hash_of(socket, false) + scope,
-		.peer_key = hash_of(socket, true) + scope,
+		.key = kt_socket_key(socket, false),
+		.peer_key = kt_socket_key(socket, true),
 		.socket = socket,
 		.path = connection->path,
 		.service = connection->service,

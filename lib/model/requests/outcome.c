@@ -32,19 +32,33 @@ static int64_t or_never(int64_t time_ns)
 	return time_ns == KT_UNSEEN ? INT64_MAX : time_ns;
 }
 
+/* A Unix socket has no step when its process exits. */
+static int64_t exit_ns(const struct ending *ending, const struct kutap_thread *thread)
+{
+	const struct kt_requests *requests = ending->requests;
+
+	if (ending->connection->socket.family != KUTAP_FAMILY_UNIX || !thread ||
+	    thread->tid != thread->pid || thread->index >= requests->actor_capacity ||
+	    ending->turn.phase != KT_PHASE_ASKING ||
+	    requests->actors[thread->index].dead_ns <= MAX(ending->turn.start_ns, 0))
+		return INT64_MAX;
+	return requests->actors[thread->index].dead_ns;
+}
+
 static void find_closes(struct ending *ending)
 {
 	const struct kt_connection *connection = ending->connection;
 	bool is_server = kt_is_server(connection);
+	int64_t own_ns, other_ns;
 	int64_t sent_ns = is_server ? connection->arrived_ns : ending->turn.asked_ns;
 
 	ending->client_done_ns = ending->server_done_ns = INT64_MAX;
 	if (ending->kind != KT_ENDING_LAST)
 		return;
-	ending->client_done_ns =
-		or_never(is_server ? connection->hangup_ns : connection->shutdown_ns);
-	ending->server_done_ns =
-		or_never(is_server ? connection->shutdown_ns : connection->hangup_ns);
+	own_ns = MIN(or_never(connection->shutdown_ns), exit_ns(ending, ending->turn.thread));
+	other_ns = MIN(or_never(connection->hangup_ns), exit_ns(ending, ending->turn.peer_thread));
+	ending->client_done_ns = is_server ? other_ns : own_ns;
+	ending->server_done_ns = is_server ? own_ns : other_ns;
 	ending->client_left_at_once =
 		ending->client_done_ns <= MAX(sent_ns, ending->turn.start_ns) + KT_PROMPT_NS;
 }
@@ -365,12 +379,16 @@ static bool judge_unread(struct kt_requests *requests, const struct kt_connectio
 	const struct kt_unread *data = kt_unread_oldest(connection);
 	const struct kt_connection *client = connection->peer;
 	struct ending ending = { requests, connection, .kind = KT_ENDING_LAST, .time_ns = time_ns };
+	const struct kt_service_state *service =
+		&requests->service_states[connection->service->index];
 	int64_t established_ns = connection->established_ns;
 
 	if (data) {
-		/* Its client got a reply, so the server's calls are not seen, as with io_uring. */
-		if (!connection->has_transfers && client && client->last_read_ns > data->arrived_ns)
-			return false;
+		/* The server's calls are not seen, as with io_uring: this may have had its reply. */
+		if ((service->reads_unseen && !service->reader) ||
+		    (!connection->has_transfers && client &&
+		     client->last_read_ns > data->arrived_ns))
+			ending.kind = KT_ENDING_LOST;
 		kt_turn_open(connection, &ending.turn, data->id ?: (uint64_t)time_ns + 1,
 			     data->arrived_ns);
 		ending.turn.peer_thread = data->sender;

@@ -1,114 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Takes the events: follows each thread's call and whom it works for, and applies socket steps. */
+/* Applies each step of a socket to its connection, and to the thread that took it. */
 #include "model/requests/tracker.h"
-
-/* A thread. Zero is one that has done nothing, so its times are only compared with later ones. */
-struct kt_actor {
-	int64_t call_ns;
-	const char *call_name;
-	struct kt_connection *writing; /* in a write whose count the call's result will give */
-	bool in_call;
-	bool asleep;
-	bool handed_over; /* it has woken another to work for its request */
-	uint32_t write_sequence;
-	uint64_t write_turn_id;
-	const struct kutap_thread *writer; /* the thread itself */
-	int64_t woken_ns;
-	int64_t idle_ns; /* when it last slept on descriptors */
-	int64_t held_ns; /* when it last slept on anything else, or read a call's reply */
-	/* The socket at which data last arrived while it ran, and when. */
-	const struct kt_connection *delivered_to;
-	int64_t delivered_ns;
-	struct kt_connection *works_for;
-	uint64_t works_for_id;
-};
-
-struct kt_requests *kt_requests_new(struct kt_services *services, kt_request_fn *on_request,
-				    kt_transfer_fn *on_transfer, void *context)
-{
-	struct kt_requests *requests = calloc(1, sizeof(*requests));
-
-	if (!requests)
-		return NULL;
-	requests->services = services;
-	requests->on_request = on_request;
-	requests->on_transfer = on_transfer;
-	requests->context = context;
-	requests->max_connections = KT_MAX_CONNECTIONS;
-	requests->gap_start_ns = requests->gap_end_ns = requests->earlier_gap_end_ns = KT_UNSEEN;
-	return requests;
-}
-
-void kt_requests_free(struct kt_requests *requests)
-{
-	if (!requests)
-		return;
-	for (size_t i = 0; i < requests->connection_count; i++) {
-		kt_unread_clear(requests, requests->connections[i]);
-		free(requests->connections[i]);
-	}
-	while (requests->spare_unread) {
-		struct kt_unread *entry = requests->spare_unread;
-
-		requests->spare_unread = entry->next;
-		free(entry);
-	}
-	kt_table_free(&requests->table, NULL);
-	free(requests->connections);
-	free(requests->actors);
-	free(requests);
-}
 
 void kt_requests_set_limit(struct kt_requests *requests, size_t max_connections)
 {
 	requests->max_connections = max_connections;
-}
-
-void kt_requests_set_gap(struct kt_requests *requests, bool in_gap, int64_t time_ns)
-{
-	if (in_gap == (requests->gap_end_ns == INT64_MAX))
-		return;
-	if (in_gap) {
-		requests->earlier_gap_end_ns = requests->gap_end_ns;
-		requests->gap_start_ns = time_ns;
-	}
-	requests->gap_end_ns = in_gap ? INT64_MAX : time_ns;
-}
-
-static inline struct kt_actor *actor_of(struct kt_requests *requests,
-					const struct kutap_thread *thread)
-{
-	if (kt_reserve(requests->actors, requests->actor_capacity, (size_t)thread->index + 1))
-		return &requests->actors[thread->index];
-	kt_requests_no_memory(requests);
-	return NULL;
-}
-
-/* Whether the request that it works for still needs work. */
-static bool owes_reply(const struct kt_actor *actor)
-{
-	const struct kt_turn *turn = actor->works_for ? &actor->works_for->turn : NULL;
-
-	if (!turn || turn->id != actor->works_for_id)
-		return false;
-	return turn->phase == KT_PHASE_ASKING ||
-	       (turn->phase == KT_PHASE_REPLYING && actor->idle_ns < turn->tail_ns);
-}
-
-static void work_for(struct kt_actor *actor, struct kt_connection *connection, uint64_t id)
-{
-	actor->works_for = connection;
-	actor->works_for_id = id;
-	actor->handed_over = false;
-}
-
-void kt_thread_works_for(struct kt_requests *requests, const struct kutap_thread *thread,
-			 struct kt_connection *connection)
-{
-	struct kt_actor *actor = actor_of(requests, thread);
-
-	if (actor)
-		work_for(actor, connection, connection->turn.id);
 }
 
 /* A write may be preempted long after its client has the data, so its return says nothing. */
@@ -122,8 +18,8 @@ static int64_t last_send_ns(const struct kt_actor *actor, const struct kt_connec
 	return time_ns;
 }
 
-static void end_write(struct kt_requests *requests, struct kt_actor *actor, bool has_result,
-		      int64_t result)
+void kt_end_write(struct kt_requests *requests, struct kt_actor *actor, bool has_result,
+		  int64_t result)
 {
 	struct kt_connection *connection = actor->writing;
 
@@ -181,16 +77,17 @@ static void take_write(struct kt_requests *requests, struct kt_connection *conne
 	step->pause = kt_is_server(connection) ? pause_before_write(actor, connection, step->thread)
 					       : KT_PAUSE_IDLE;
 	check_sequence(step, &connection->next_write);
-	if (owes_reply(actor)) {
+	step->follows &= !is_stale;
+	if (kt_owes_reply(actor)) {
 		step->parent = actor->works_for;
 		step->parent_id = actor->works_for_id;
 	}
 	if (connection->service)
 		kt_turn_step(requests, connection, step);
 	if (kt_is_server(connection))
-		work_for(actor, connection, connection->turn.phase ? connection->turn.id : 0);
+		kt_work_for(actor, connection, connection->turn.phase ? connection->turn.id : 0);
 	else if (connection->service && !connection->overlapped)
-		work_for(actor, connection->parent, connection->parent_id);
+		kt_work_for(actor, connection->parent, connection->parent_id);
 	connection->wrote_unpaired = !connection->peer;
 	if (connection->peer && !connection->peer->closed && !is_stale)
 		kt_unread_write(requests, connection->peer, step, event_ns);
@@ -231,9 +128,9 @@ static void take_read(struct kt_requests *requests, struct kt_connection *connec
 	connection->wrote_unpaired = false;
 	if (kt_is_server(connection)) {
 		kt_note_server_thread(requests, connection, step->thread, false);
-		work_for(actor, connection, connection->turn.id);
+		kt_work_for(actor, connection, connection->turn.id);
 	} else if (connection->service) {
-		work_for(actor, connection->parent, connection->parent_id);
+		kt_work_for(actor, connection->parent, connection->parent_id);
 		actor->held_ns = step->time_ns;
 	}
 }
@@ -311,7 +208,7 @@ static void take_connect(struct kt_requests *requests, struct kt_connection *con
 
 	connection->saw_start = true;
 	connection->turn.last_thread = event->thread;
-	if (owes_reply(actor)) {
+	if (kt_owes_reply(actor)) {
 		connection->parent = actor->works_for;
 		connection->parent_id = actor->works_for_id;
 	}
@@ -336,7 +233,7 @@ static void take_accept(struct kt_requests *requests, struct kt_connection *conn
 	connection->accepted_ns = connection->last_ns = event->time_ns;
 	connection->saw_start = true;
 	kt_note_server_thread(requests, connection, event->thread, true);
-	work_for(actor, NULL, 0);
+	kt_work_for(actor, NULL, 0);
 	if (client && client->saw_start && !client->closed && data.arrived_ns != KT_UNSEEN) {
 		data.sender = client->turn.last_thread;
 		data.sent_ns = data.arrived_ns;
@@ -344,6 +241,19 @@ static void take_accept(struct kt_requests *requests, struct kt_connection *conn
 	if (requests->on_transfer)
 		give_transfer(requests, connection, actor, event, &data,
 			      connection->unread ? KT_UNSEEN : data.arrived_ns);
+}
+
+/* Whether data that a server was never seen to read is gone, since later data has its ARRIVE. */
+static bool was_read_unseen(const struct kt_requests *requests,
+			    const struct kt_connection *connection, uint32_t sequence)
+{
+	const struct kt_unread *last = connection->unread;
+
+	return last && requests->trusts_arrivals && kt_is_server(connection) &&
+	       !requests->service_states[connection->service->index].reader && last->arrived &&
+	       !last->written && sequence && last->sequence &&
+	       (int32_t)(sequence - last->sequence) > 0 &&
+	       !kt_gap_since(requests, last->arrived_ns);
 }
 
 /* Local data mostly arrives within its sender's call, but a softirq may land on any thread. */
@@ -354,6 +264,8 @@ static void take_arrival(struct kt_requests *requests, struct kt_connection *con
 	const struct kutap_thread *known = peer ? peer->turn.last_thread : NULL;
 	bool is_sender = known && actor->in_call && known->pid == event->thread->pid;
 
+	if (was_read_unseen(requests, connection, event->detail))
+		requests->service_states[connection->service->index].reads_unseen = true;
 	actor->delivered_to = connection;
 	actor->delivered_ns = event->time_ns;
 	kt_unread_arrive(requests, connection, event, is_sender ? event->thread : NULL);
@@ -382,8 +294,8 @@ static void take_ending(struct kt_requests *requests, struct kt_connection *conn
 		kt_connection_close(requests, connection, event->time_ns);
 }
 
-static void take_step(struct kt_requests *requests, struct kt_actor *actor,
-		      const struct kutap_event *event)
+void kt_take_step(struct kt_requests *requests, struct kt_actor *actor,
+		  const struct kutap_event *event)
 {
 	const struct kutap_socket *socket = event->data;
 	bool is_own = event->code != KUTAP_STEP_ESTABLISH && event->code != KUTAP_STEP_ARRIVE &&
@@ -398,7 +310,7 @@ static void take_step(struct kt_requests *requests, struct kt_actor *actor,
 	    (!kt_gap_since(requests, actor->call_ns) || call_ns - actor->call_ns <= KT_PROMPT_NS))
 		call_ns = MIN(actor->call_ns, call_ns);
 	if (is_own && actor->writing)
-		end_write(requests, actor, false, 0);
+		kt_end_write(requests, actor, false, 0);
 	connection = kt_connection_of(requests, event, call_ns);
 	if (!connection)
 		return;
@@ -417,102 +329,4 @@ static void take_step(struct kt_requests *requests, struct kt_actor *actor,
 	default:
 		return take_ending(requests, connection, event);
 	}
-}
-
-static void take_switch(struct kt_requests *requests, struct kt_actor *actor,
-			const struct kutap_event *event)
-{
-	actor->asleep = event->code != KUTAP_STATE_RUNNABLE;
-	if (event->code != KUTAP_STATE_SLEEPING || actor->writing)
-		return;
-	if (!actor->in_call || kt_syscall_cached_traits(&requests->syscalls, actor->call_name) &
-				       (KT_SYSCALL_FD_IO | KT_SYSCALL_SOCKET))
-		actor->idle_ns = event->time_ns;
-	else
-		actor->held_ns = event->time_ns;
-}
-
-/* Work passes to a thread of the same process that owes nothing, as in a thread pool. */
-static void take_wakeup(struct kt_requests *requests, const struct kutap_event *event)
-{
-	struct kt_actor *woken = event->other ? actor_of(requests, event->other) : NULL;
-	struct kt_actor *waker = &requests->actors[event->thread->index];
-
-	if (!woken)
-		return;
-	if (woken->asleep)
-		woken->woken_ns = event->time_ns;
-	woken->asleep = false;
-	if (!waker->works_for_id || event->flags & KUTAP_FLAG_INTERRUPT ||
-	    event->thread->pid != event->other->pid || !owes_reply(waker))
-		return;
-	if (owes_reply(woken) && woken->works_for->turn.phase == KT_PHASE_ASKING &&
-	    !woken->handed_over)
-		return;
-	work_for(woken, waker->works_for, waker->works_for_id);
-	waker->handed_over = true;
-}
-
-static __attribute__((noinline)) int take_any(struct kt_requests *requests,
-					      const struct kutap_event *event)
-{
-	struct kt_actor *actor = actor_of(requests, event->thread);
-
-	if (!actor)
-		return requests->result;
-	switch (event->type) {
-	case KUTAP_EVENT_SYSCALL_ENTER:
-	case KUTAP_EVENT_SYSCALL_EXIT:
-		if (actor->writing)
-			end_write(requests, actor,
-				  event->type == KUTAP_EVENT_SYSCALL_EXIT &&
-					  (!kt_gap_since(requests, actor->call_ns) ||
-					   event->name == actor->call_name),
-				  event->value);
-		return kt_requests_take(requests, event) ?: requests->result;
-	case KUTAP_EVENT_SOCKET:
-		take_step(requests, actor, event);
-		break;
-	case KUTAP_EVENT_SWITCH:
-		take_switch(requests, actor, event);
-		break;
-	case KUTAP_EVENT_WAKEUP:
-		take_wakeup(requests, event);
-		break;
-	}
-	return requests->result;
-}
-
-int kt_requests_take(struct kt_requests *requests, const struct kutap_event *event)
-{
-	uint32_t index = event->thread->index;
-	struct kt_actor *actor;
-
-	if (event->type > KUTAP_EVENT_SYSCALL_EXIT || unlikely(index >= requests->actor_capacity) ||
-	    requests->actors[index].writing)
-		return take_any(requests, event);
-	actor = &requests->actors[index];
-	actor->in_call = event->type == KUTAP_EVENT_SYSCALL_ENTER;
-	actor->call_ns = event->time_ns;
-	actor->call_name = event->name;
-	return 0;
-}
-
-int kt_requests_finish(struct kt_requests *requests, int64_t end_ns)
-{
-	for (size_t i = 0; i < requests->actor_capacity; i++) {
-		struct kt_actor *actor = &requests->actors[i];
-
-		if (!actor->writing)
-			continue;
-		/* A write that is still asleep has more to send. */
-		if (actor->asleep && !kt_gap_since(requests, actor->call_ns) &&
-		    actor->writing->turn.id == actor->write_turn_id)
-			kt_turn_wrote(actor->writing, 0, end_ns);
-		end_write(requests, actor, false, 0);
-	}
-	for (size_t i = 0; i < requests->connection_count && !requests->result; i++)
-		if (requests->connections[i]->in_use)
-			kt_turns_finish(requests, requests->connections[i], end_ns);
-	return requests->result;
 }

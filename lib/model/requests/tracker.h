@@ -2,9 +2,9 @@
 /*
  * The internals of struct kt_requests.
  *
- * steps.c takes the events, and follows what each thread does. connections.c finds a socket's
- * state, and pairs local ends. unread.c queues what was sent to a socket until it is read. turns.c
- * splits reads and writes into turns, and outcome.c makes a request of each.
+ * threads.c takes the events, and gives a socket's to steps.c. connections.c finds a socket's state,
+ * and pairs local ends. unread.c queues what was sent to a socket until it is read. turns.c splits
+ * reads and writes into turns, and outcome.c makes a request of each.
  *
  * A server's turn opens when it reads, and is dated back to when that data arrived. So data that
  * arrives early never disturbs the turn before, and a request that is still unread has no turn.
@@ -147,14 +147,36 @@ struct kt_service_state {
 	const struct kutap_thread *acceptor;
 	bool listens;
 	bool speaks_first;
+	bool reads_unseen; /* it takes data with no READ, as through io_uring */
 };
 
-struct kt_actor;
+/* A thread. Zero is one that has done nothing, so its times are only compared with later ones. */
+struct kt_actor {
+	int64_t call_ns;
+	const char *call_name;
+	struct kt_connection *writing; /* in a write whose count the call's result will give */
+	bool in_call;
+	bool asleep;
+	bool handed_over; /* it has woken another to work for its request */
+	uint32_t write_sequence;
+	uint64_t write_turn_id;
+	const struct kutap_thread *writer; /* the thread itself */
+	int64_t woken_ns;
+	int64_t dead_ns;
+	int64_t idle_ns; /* when it last slept on descriptors */
+	int64_t held_ns; /* when it last slept on anything else, or read a call's reply */
+	/* The socket at which data last arrived while it ran, and when. */
+	const struct kt_connection *delivered_to;
+	int64_t delivered_ns;
+	struct kt_connection *works_for;
+	uint64_t works_for_id;
+};
 
 struct kt_requests {
 	struct kt_actor *actors; /* by thread index */
 	size_t actor_capacity;
 	int result; /* once it is nonzero, there are no more callbacks */
+	bool trusts_arrivals;
 	uint64_t last_id;
 	int64_t gap_start_ns; /* of the latest gap */
 	int64_t gap_end_ns; /* INT64_MAX while it lasts */
@@ -224,6 +246,31 @@ static inline void kt_count_up(uint8_t *count)
 {
 	*count += *count < UINT8_MAX;
 }
+
+/* Whether the request that it works for still needs work. */
+static inline bool kt_owes_reply(const struct kt_actor *actor)
+{
+	const struct kt_turn *turn = actor->works_for ? &actor->works_for->turn : NULL;
+
+	if (!turn || turn->id != actor->works_for_id)
+		return false;
+	return turn->phase == KT_PHASE_ASKING ||
+	       (turn->phase == KT_PHASE_REPLYING && actor->idle_ns < turn->tail_ns);
+}
+
+static inline void kt_work_for(struct kt_actor *actor, struct kt_connection *connection,
+			       uint64_t id)
+{
+	actor->works_for = connection;
+	actor->works_for_id = id;
+	actor->handed_over = false;
+}
+
+void kt_take_step(struct kt_requests *requests, struct kt_actor *actor,
+		  const struct kutap_event *event);
+/* Ends actor->writing. Its call's result is missing if that call's return was not seen. */
+void kt_end_write(struct kt_requests *requests, struct kt_actor *actor, bool has_result,
+		  int64_t result);
 
 /* The event's connection, begun anew if its step or socket shows that. NULL without memory. */
 struct kt_connection *kt_connection_of(struct kt_requests *requests,

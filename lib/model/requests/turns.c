@@ -328,10 +328,14 @@ static uint32_t allow_for_loss(struct kt_requests *requests, struct kt_connectio
 void kt_turn_step(struct kt_requests *requests, struct kt_connection *connection,
 		  const struct kt_step *step)
 {
+	const struct kt_turn *turn = &connection->turn;
 	bool asks = step->is_write != kt_is_server(connection);
 	uint32_t flags = 0;
 
-	if (unlikely(step->jumps || kt_gap_since(requests, connection->last_ns)))
+	/* Once a whole turn may have been missed, the next silence is in doubt too. */
+	if (unlikely(step->jumps || kt_gap_since(requests, connection->last_ns) ||
+		     (turn->unsure_ns && (turn->phase == KT_PHASE_ASKING ||
+					  (turn->phase == KT_PHASE_REPLYING && !asks)))))
 		flags = allow_for_loss(requests, connection, step, asks);
 	if (!asks)
 		reply(requests, connection, step, flags);

@@ -137,10 +137,10 @@ static const struct {
 /* In the order of their enums. */
 static const char name_kinds[] =
 	"- - syscall trap vector softirq errno cgroup quota cgroup_stat symbol tracepoint counter "
-	"device - - - - - - thread_states";
+	"device - - - - - - thread_states edge_request edge_wait";
 static const char facts[] = "host kernel architecture cpu_model clock recorder_version hooks "
 			    "missing_hooks warning firing_rule firing_thread firing - - "
-			    "known_hooks limitation";
+			    "known_hooks limitation trimmed";
 
 static _Noreturn __attribute__((format(printf, 2, 3))) void reject(const struct line *line,
 								   const char *format, ...)

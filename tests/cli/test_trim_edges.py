@@ -4,6 +4,7 @@
 import csv
 import io
 import random
+import struct
 
 import pytest
 
@@ -152,3 +153,28 @@ def test_random_windows_of_a_busy_server(kutap, mktrace, trim):
     for _ in range(10):
         window = sorted(choose.sample(range(duration_ns), 2))
         assert_same_requests(requests, table(kutap, trim(trace, *window), "requests"), *window)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nonsense_at_the_edges_stays_within_the_trace(kutap, mktrace, seed):
+    choose = random.Random(seed)
+
+    def noise(count):
+        return bytes(choose.choice([0, 0, 0, 1, 2, 255]) for _ in range(count))
+
+    def request():
+        ends = struct.pack("<QQ44xHH", *choose.sample([5, 6, 0], 2), 2, choose.randrange(4))
+        return (ends + noise(152) + struct.pack("<q", choose.randrange(2 ** 60)) + noise(12)
+                + bytes([choose.randrange(4)]) + noise(3))
+
+    script = CHAIN + "fact trimmed 1\n" + "".join(
+        f"name edge_request {i} {request().hex()} scope={scope}\n"
+        for i in range(20) for scope in (0, 2, 4))
+    wait = noise(128) + struct.pack("<qII", choose.randrange(2 ** 60), seed * 2, seed)
+    script += f"name edge_wait 42000000 {wait.hex()} scope=200\n"
+    trace = mktrace(script + f"name edge_wait 42000000 odd scope={2 << 24 | 200}")
+    rows = table(kutap, trace, "requests") + table(kutap, trace, "waits")
+    assert len(rows) > 2
+    for row in rows:
+        assert 0 <= (row["queued_ns"] or 0) <= row["dur_ns"] <= 100_000_000 - row["start_ns"]
+    kutap("explain", trace)

@@ -135,6 +135,21 @@ struct input make_scene(bool compress)
 	return take_file(fd);
 }
 
+struct input make_trimmed_scene(void)
+{
+	struct kutap_selection window = { sizeof(window), 22000, 100000 };
+	struct kutap_trim_options options = { sizeof(options), &window };
+	struct input file = make_scene(false);
+	int fd = memfd_create("trimmed", 0);
+	struct kutap_trace *trace;
+
+	REQUIRE(kutap_trace_open_memory(file.data, file.bytes, &trace, NULL) == 0);
+	REQUIRE(kutap_trace_trim(trace, &options, fd, NULL, NULL) == 0);
+	kutap_trace_close(trace);
+	free(file.data);
+	return take_file(fd);
+}
+
 struct input make_random_trace(uint64_t seed, bool compress)
 {
 	struct workload workload = {

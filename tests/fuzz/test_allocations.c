@@ -27,9 +27,8 @@ static int run_stage(const struct stage *stage, struct input file, long failure,
 	return err;
 }
 
-static void assert_failures_are_errors(const struct stage *stage, long most_runs)
+static void assert_failures_are_errors(const struct stage *stage, struct input file, long most_runs)
 {
-	struct input file = make_scene(true);
 	struct pass whole, pass;
 	long allocations;
 
@@ -49,13 +48,20 @@ static void assert_failures_are_errors(const struct stage *stage, long most_runs
 static void the_library_fails_or_gives_the_whole_result(void **state)
 {
 	for (const struct stage *stage = library_stages; stage->name; stage++)
-		assert_failures_are_errors(stage, most_library_runs);
+		assert_failures_are_errors(stage, make_scene(true), most_library_runs);
+}
+
+static void so_does_reading_the_edges_of_a_trimmed_trace(void **state)
+{
+	for (const struct stage *stage = library_stages; stage->name; stage++)
+		if (!strcmp(stage->name, "perfetto"))
+			assert_failures_are_errors(stage, make_trimmed_scene(), most_library_runs);
 }
 
 static void so_does_drawing(void **state)
 {
 	for (const struct stage *stage = drawing_stages; stage->name; stage++)
-		assert_failures_are_errors(stage, most_drawing_runs);
+		assert_failures_are_errors(stage, make_scene(true), most_drawing_runs);
 }
 
 static void so_do_trigger_rules(void **state)
@@ -82,6 +88,7 @@ int main(int count, char **words)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_library_fails_or_gives_the_whole_result),
+		cmocka_unit_test(so_does_reading_the_edges_of_a_trimmed_trace),
 		cmocka_unit_test(so_does_drawing),
 		cmocka_unit_test(so_do_trigger_rules),
 	};

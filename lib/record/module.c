@@ -209,12 +209,12 @@ static uint64_t wanted_features(const struct kt_options *options)
 
 static const char *feature_name(uint64_t features)
 {
+	if (features & KUTAP_FEATURE_STALL_WATCHES)
+		return "the triggers request>, blocked>, oncpu> and syscall:*";
 	if (features & KUTAP_FEATURE_OVERWRITE)
 		return "snapshot mode";
 	if (features & KUTAP_FEATURE_TRIGGERS)
 		return "triggers";
-	if (features & KUTAP_FEATURE_STALL_WATCHES)
-		return "the triggers request>, blocked>, oncpu> and syscall:*";
 	return features & KUTAP_FEATURE_COMM_PATTERNS
 		       ? "patterns for comm="
 		       : "triggers on a cgroup that is yet to be made";

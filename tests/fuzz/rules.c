@@ -15,6 +15,10 @@ static void make_seeds(struct seeds *seeds)
 		"interval:request>80\xc2\xb5s",
 		"mark:timeout,comm=a-rather-long-thread-name",
 		"interval:'a,b>c'>20,comm=\"w[0-9]*\",cgroup='//./'",
+		"request>100ms,port=80, 443,comm=api,port='1,65535'",
+		"blocked>1s",
+		"oncpu > 2s",
+		"syscall:*>1s",
 		"sample, ipi,fault-end",
 		"0xffffffff00ff:d1c517e5",
 		"1.5GiB",
@@ -40,6 +44,8 @@ static bool accepts(struct kutap_recorder_options given)
 		REQUIRE((rule->trigger.watch == KUTAP_WATCH_MARK) == (rule->threshold_ns == 0));
 		REQUIRE(rule->threshold_ns >= 0 && !rule->trigger.comm[KUTAP_COMM_BYTES - 1]);
 		REQUIRE(options.hooks & rule->hooks);
+		REQUIRE(rule->trigger.watch == KUTAP_WATCH_REQUEST || !rule->trigger.ports[0]);
+		REQUIRE(rule->trigger.watch == KUTAP_WATCH_SYSCALL || !rule->is_any_call);
 	}
 	kt_options_free(&options);
 	return !err;

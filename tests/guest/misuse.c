@@ -41,7 +41,7 @@ static union argument plausible_argument(unsigned long command)
 
 	if (command == KUTAP_IOC_CONFIGURE)
 		argument.configure = (struct kutap_ioc_configure){
-			.features = random_below(4),
+			.features = random_below(4) | (random_word() & KUTAP_FEATURE_STALL_ENDS),
 			.hooks = random_word() & half_the_hooks,
 			.ring_blocks = 2 + random_below(MAX_BLOCKS - 1),
 			.thread_slots = 1 + random_below(100),
@@ -54,12 +54,15 @@ static union argument plausible_argument(unsigned long command)
 		};
 	if (command == KUTAP_IOC_ADD_TRIGGER)
 		argument.trigger = (struct kutap_ioc_trigger){
-			.watch = random_below(6),
+			.watch = random_below(KUTAP_WATCH_REQUEST + 2),
 			.slots = { random_below(2) ? SYS_ioctl : odd_number(), odd_number() },
 			.threshold_ticks = odd_number(),
 			.cooldown_ticks = odd_number(),
 			.cgroup_id = random_below(3),
 			.label = "x",
+			.waiting_calls = random_below(4)   ? 0
+					 : random_below(2) ? (unsigned long)&query
+							   : odd_number(),
 		};
 	return argument;
 }

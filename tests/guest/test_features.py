@@ -43,12 +43,14 @@ def test_a_changed_prototype_costs_only_its_hook(kernel, boot, share, kutap, tmp
 def test_an_older_module_says_what_it_lacks(kernel, boot, tmp_path):
     source = shutil.copytree(CHECKOUT / "module", tmp_path / "older")
     edit(source / "version.h", r'"[\d.]+"', '"0.9.0"')
-    edit(source / "device.c", r"\.features = ", ".features = ~KUTAP_FEATURE_OVERWRITE & ")
+    edit(source / "device.c", r"\.features = ",
+         ".features = ~(KUTAP_FEATURE_OVERWRITE | KUTAP_FEATURE_STALL_WATCHES) & ")
     edit(source / "hooks.c", r"\t\[KUTAP_HOOK_PACKET\].*?\n", "")
     guest = boot(module=build_module(kernel, source, output=tmp_path / "module"))
     guest.run("kutap record --source module -o /tmp/t.kutap -- true")
 
     for command, lacking in [("record --with packet -o /tmp/t.kutap -d 1ms", "the hook packet"),
+                             ("record --trigger 'oncpu>1s' -d 1ms", "the triggers request>"),
                              ("doctor --overhead", "snapshot mode")]:
         refusal = guest.run(f"kutap {command.replace(' ', ' --source module ', 1)}", check=False)
         assert refusal.status == 1

@@ -11,6 +11,7 @@
  */
 #include <limits.h>
 #include <linux/perf_event.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -144,6 +145,31 @@ static void share_tracepoints(void)
 	}
 }
 
+/* A request over loopback or a Unix socket, which is left at some stage. */
+static void make_request(void)
+{
+	const bool is_tcp = random_below(2);
+	struct sockaddr_in address = { is_tcp ? AF_INET : AF_UNIX, 0, { htonl(INADDR_LOOPBACK) } };
+	int listener = socket(address.sin_family, SOCK_STREAM, 0);
+	int client = socket(address.sin_family, SOCK_STREAM, 0), server = -1;
+	socklen_t bytes = sizeof(address);
+	char byte = 0;
+
+	/* With only a family, a Unix socket gets an abstract name of its own. */
+	CHECK(!bind(listener, (void *)&address, is_tcp ? bytes : sizeof(sa_family_t)));
+	CHECK(!listen(listener, 1) && !getsockname(listener, (void *)&address, &bytes));
+	CHECK(!connect(client, (void *)&address, bytes) && write(client, &byte, 1) == 1);
+	if (random_below(4))
+		server = accept(listener, NULL, NULL);
+	if (server >= 0 && random_below(4))
+		CHECK(read(server, &byte, 1) == 1 &&
+		      (random_below(2) || write(server, &byte, 1) == 1));
+	usleep(1000);
+	close(listener);
+	close(client);
+	close(server);
+}
+
 static void make_events(void)
 {
 	char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -153,7 +179,7 @@ static void make_events(void)
 	munmap(page, 1);
 	for (int i = 0; i < 50; i++)
 		make_random_mark();
-	usleep(1000);
+	make_request();
 }
 
 /* Copies each ring's newest block as the header says to. Returns the events in those that held. */
@@ -187,8 +213,8 @@ static void record_directly(int ready)
 {
 	struct kutap_ioc_query query = query_device();
 	struct kutap_ioc_configure configure = {
-		.features =
-			KUTAP_FEATURE_TRIGGERS | (random_below(3) ? KUTAP_FEATURE_OVERWRITE : 0),
+		.features = KUTAP_FEATURE_TRIGGERS | KUTAP_FEATURE_STALL_ENDS |
+			    (random_below(3) ? KUTAP_FEATURE_OVERWRITE : 0),
 		.hooks = query.usable_hooks & (random_below(2) ? ~0ULL : random_word()),
 		.ring_blocks = RING_BLOCKS,
 		.thread_slots = 1 << random_below(10),
@@ -200,9 +226,13 @@ static void record_directly(int ready)
 	int fd = open_device();
 
 	CHECK(ioctl(fd, KUTAP_IOC_CONFIGURE, &configure) == 0);
-	for (__u32 watch = KUTAP_WATCH_RUNQUEUE; watch <= KUTAP_WATCH_MARK; watch++) {
+	for (__u32 watch = KUTAP_WATCH_RUNQUEUE; watch <= KUTAP_WATCH_REQUEST; watch++) {
 		struct kutap_ioc_trigger rule = { watch, { SYS_clock_nanosleep }, .label = "x" };
+		__u64 waiting_calls[16] = { random_word(), random_word(), random_word(),
+					    random_word() };
 
+		if (watch == KUTAP_WATCH_SYSCALL && random_below(2))
+			rule.waiting_calls = (unsigned long)waiting_calls;
 		CHECK(random_below(2) || ioctl(fd, KUTAP_IOC_ADD_TRIGGER, &rule) == 0);
 	}
 	status = map_status(fd, query.cpu_ids);

@@ -40,6 +40,47 @@ static void each_kind(void **state)
 	assert_memory_equal(rule.trigger.label, "0123456789abcdef0123456789abcdef", 32);
 }
 
+static void rules_on_threads(void **state)
+{
+	struct kt_call_set waiting;
+
+	assert_int_equal(parsed("blocked > 1s").trigger.watch, KUTAP_WATCH_BLOCKED);
+	assert_int_equal(parsed("oncpu>1s,comm=a").trigger.watch, KUTAP_WATCH_ONCPU);
+	assert_true(parsed("syscall: * >1s").is_any_call);
+	assert_true(parsed("syscall:'*'>1s").is_any_call);
+	assert_false(parsed("syscall:read>1s").is_any_call);
+	kt_waiting_calls_get(&waiting);
+	assert_true(kt_call_set_has(&waiting, SYS_epoll_pwait));
+	assert_true(kt_call_set_has(&waiting, kt_syscall_slot_named("futex_time64", true)));
+	assert_false(kt_call_set_has(&waiting, SYS_fsync));
+	assert_false(kt_call_set_has(&waiting, KUTAP_SLOT_NONE));
+}
+
+static void ports(void **state)
+{
+	static const char *const alike[] = {
+		"request>1s,port=80,443,comm=a",
+		"request > 1s , comm = a , port = 80 , 443 ",
+		"request>1s,port=80,comm=a,port=443,80",
+		"request>1s,port='80, 443',comm=a",
+	};
+	struct kt_rule rule = parsed("request>1s");
+
+	assert_int_equal(rule.trigger.watch, KUTAP_WATCH_REQUEST);
+	assert_true(kutap_trigger_has_port(&rule.trigger, 0) &&
+		    kutap_trigger_has_port(&rule.trigger, 80));
+	for (size_t i = 0; i < sizeof(alike) / sizeof(*alike); i++) {
+		rule = parsed(alike[i]);
+		assert_memory_equal(rule.trigger.ports, ((uint16_t[]){ 80, 443, 0, 0 }),
+				    sizeof(rule.trigger.ports));
+		assert_string_equal(rule.trigger.comm, "a");
+		assert_true(kutap_trigger_has_port(&rule.trigger, 443));
+		assert_false(kutap_trigger_has_port(&rule.trigger, 0));
+	}
+	assert_string_equal(parsed("mark:slow request: port=80").trigger.label,
+			    "slow request: port=80");
+}
+
 static void quotes_are_no_part_of_a_name(void **state)
 {
 	struct kt_rule rule = parsed("interval: 'a,b>c' >1s, comm = \"it's, me\"");
@@ -91,6 +132,24 @@ static void malformed_rules(void **state)
 		{ "runqueue>25h", "at most 24h" },
 		{ "syscall>1s", "'syscall:fsync>50ms'" },
 		{ "syscall:fsink>1s", "no system call 'fsink'" },
+		{ "syscall:f*>1s", "* alone" },
+		{ "syscall:*", "'syscall:fsync>50ms'" },
+		{ "blocked:io>1s", "'blocked>200ms'" },
+		{ "oncpu", "'oncpu>500ms'" },
+		{ "request:80>1s", "'request>100ms,port=80'" },
+		{ "request>1s port=80", "put a comma before port=" },
+		{ "request>1s,port=80 comm=a", "put a comma before" },
+		{ "request>1s,port=0", "'0' is no port" },
+		{ "request>1s,port=80,65536", "'65536' is no port" },
+		{ "request>1s,port=18446744073709551696", "is no port" },
+		{ "request>1s,port=-80", "is no port" },
+		{ "request>1s,port=:80", "like port=80,443" },
+		{ "request>1s,port=http", "like port=80,443" },
+		{ "request>1s,port=80-90", "like port=80,443" },
+		{ "request>1s,port=", "only port=N, comm=NAME" },
+		{ "request>1s,80", "only port=N, comm=NAME" },
+		{ "request>1s,port=1,2,3,4,5", "at most 4 ports" },
+		{ "blocked>1s,port=80", "only a request> rule" },
 		{ "interval:request", "'interval:request>100ms'" },
 		{ "interval:/request>1s", "without its '/'" },
 		{ "mark:", "'mark:timeout'" },
@@ -135,6 +194,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_kind),
+		cmocka_unit_test(rules_on_threads),
+		cmocka_unit_test(ports),
 		cmocka_unit_test(quotes_are_no_part_of_a_name),
 		cmocka_unit_test(a_long_pattern_is_cut_like_the_names),
 		cmocka_unit_test(a_cgroup_covers_those_below_it),

@@ -22,7 +22,7 @@ from .tracers import OUTPUT, Tracer, kutap
 
 COUNTS = {"getppid": 2_000_000, "pipe": 100_000, "fault": 400_000}
 MIX = f"""
-gcc -O2 -D_GNU_SOURCE -I {CHECKOUT}/lib/include -c {CHECKOUT}/tools/quickstart/shop.c -o /tmp/mix.o
+gcc -O2 -D_GNU_SOURCE -I {CHECKOUT}/lib/include -c {CHECKOUT}/tests/guest/stalls.c -o /tmp/mix.o
 cost read 160000
 cost pipe 40000
 """

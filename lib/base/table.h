@@ -30,6 +30,12 @@ static inline uint64_t kt_mix(uint64_t hash, uint64_t word)
 	return hash ^ hash >> 29;
 }
 
+/* The table must not be empty. */
+static inline void kt_table_prefetch(const struct kt_table *table, uint64_t hash)
+{
+	__builtin_prefetch(&table->slots[hash & (table->capacity - 1)]);
+}
+
 /* `matches` may be NULL if no two keys have the same hash. */
 void *kt_table_find(const struct kt_table *table, uint64_t hash, kt_table_match_fn *matches,
 		    const void *key);

@@ -172,6 +172,8 @@ static void run_decoder(struct kutap_cursor *cursor, struct kt_decoder *decoder,
 		return;
 	if (unlikely(decoder->stream == KT_STREAM_TRACEPOINTS))
 		return run_tracepoints(cursor, cpu, decoder);
+	if (cursor->requests && decoder->next == decoder->events)
+		kt_requests_prefetch(cursor->requests, decoder->next, decoder->last);
 	do {
 		struct kutap_event *event = decoder->next++;
 

@@ -134,6 +134,7 @@ struct kutap_cursor {
 	kutap_span_fn *on_span;
 	void *context;
 	struct kt_batch *batch;
+	const struct kt_requests *requests; /* is shown each batch of events ahead; or NULL */
 
 	const char *sigreturns[2]; /* the names of those calls */
 	struct kt_waits waits;

@@ -140,6 +140,7 @@ static int open_requests(struct kt_pass *pass, struct kutap_error *error)
 	/* A cursor that was asked for no type gives all. */
 	if (!pass->on_event && !pass->on_call && !pass->on_interval)
 		pass->cursor->event_types = 0;
+	pass->cursor->requests = pass->requests;
 	pass->other_types = pass->cursor->event_types;
 	pass->cursor->event_types |= KT_REQUEST_EVENTS | GAP_EVENTS;
 	if (pass->cursor->trace->info.source == KUTAP_SOURCE_MODULE)

@@ -113,6 +113,9 @@ void kt_requests_set_limit(struct kt_requests *requests, size_t max_connections)
  * functions below return 0, -ENOMEM or a callback's result.
  */
 int kt_requests_take(struct kt_requests *requests, const struct kutap_event *event);
+/* Only for speed: events that will soon be taken. */
+void kt_requests_prefetch(const struct kt_requests *requests, const struct kutap_event *events,
+			  const struct kutap_event *end);
 /* Says that an ARRIVE comes only if all earlier data has been read, as the module's does. */
 void kt_requests_trust_arrivals(struct kt_requests *requests);
 /* Says whether events of some CPU are missing from now on. */

@@ -246,7 +246,9 @@ static struct lane *lane_of(struct simulation *simulation, const struct kt_endpo
 static void check_lossy(struct simulation *simulation, const struct lane *lane,
 			const struct kutap_request *request)
 {
-	bool fits = request->dur_ns <= 3 * KT_PROMPT_NS;
+	/* Where a WRITE comes late in its call, a reply may be out while nothing shows it yet. */
+	bool fits = request->dur_ns <= 3 * KT_PROMPT_NS ||
+		    (simulation->writes_late && request->flags & KUTAP_REQUEST_UNFINISHED);
 
 	for (const struct truth *truth = lane->truths; truth < lane->truths + TURNS; truth++)
 		fits |= truth->sent_ns - 2 * KT_PROMPT_NS <= request->start_ns &&

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* Finds the state of each socket, tells its side and service, and pairs the ends of local ones. */
 #include <string.h>
+#include <sys/mman.h>
 
 #include "model/requests/tracker.h"
 
 #define EVICTION_CHOICES 16
+#define CACHED_CONNECTIONS 2048
+#define MAX_PREFETCHES 16
+#define CACHE_LINE 64
 #define FIRST_EPHEMERAL_PORT 32768
 #define SIDE_FLAGS (KUTAP_SOCKET_ACCEPTED | KUTAP_SOCKET_CONNECTED)
 
@@ -41,12 +45,10 @@ uint64_t kt_socket_key(const struct kutap_socket *socket, bool of_peer)
 
 struct kt_endpoint kt_connection_endpoint(const struct kt_connection *connection)
 {
-	const struct kutap_socket *socket = &connection->socket;
-
 	return (struct kt_endpoint){
-		.key = kt_socket_key(socket, false),
-		.peer_key = kt_socket_key(socket, true),
-		.socket = socket,
+		.key = connection->key,
+		.peer_key = connection->peer_key,
+		.socket = &connection->socket,
 		.path = connection->path,
 		.service = connection->service,
 		.side = connection->side,
@@ -87,6 +89,33 @@ static struct kt_connection *find(const struct kt_requests *requests,
 	return kt_table_find(&requests->table, hash_of(socket, false), is_same, socket);
 }
 
+/* With many connections, waiting for each one's memory in turn would take most of a pass. */
+void kt_requests_prefetch(const struct kt_requests *requests, const struct kutap_event *events,
+			  const struct kutap_event *end)
+{
+	uint64_t hashes[MAX_PREFETCHES];
+	const void *previous = NULL;
+	size_t count = 0;
+
+	if (requests->table.count < CACHED_CONNECTIONS)
+		return;
+	for (; events < end && count < MAX_PREFETCHES; events++) {
+		if (events->type != KUTAP_EVENT_SOCKET || events->data == previous)
+			continue;
+		previous = events->data;
+		hashes[count] = hash_of(events->data, false);
+		kt_table_prefetch(&requests->table, hashes[count++]);
+	}
+	while (count--) {
+		const char *connection = kt_table_find(&requests->table, hashes[count], NULL, NULL);
+
+		for (size_t at = 0;
+		     connection && at < sizeof(struct kt_connection) + CACHE_LINE - 1;
+		     at += CACHE_LINE)
+			__builtin_prefetch(connection + MIN(at, sizeof(struct kt_connection) - 1));
+	}
+}
+
 static void unpair(struct kt_connection *connection)
 {
 	if (connection->peer)
@@ -122,6 +151,16 @@ static void evict(struct kt_requests *requests, const struct kt_connection *spar
 	drop(requests, oldest, time_ns);
 }
 
+/* Huge pages spare the TLB, but a small trace should not pay for one. */
+static struct kt_connection *new_slab(bool is_first)
+{
+	void *slab = is_first ? malloc(KT_SLAB_BYTES) : aligned_alloc(KT_SLAB_BYTES, KT_SLAB_BYTES);
+
+	if (slab && !is_first)
+		madvise(slab, KT_SLAB_BYTES, MADV_HUGEPAGE);
+	return slab;
+}
+
 static struct kt_connection *allocate(struct kt_requests *requests,
 				      const struct kt_connection *spared, int64_t time_ns)
 {
@@ -137,7 +176,10 @@ static struct kt_connection *allocate(struct kt_requests *requests,
 	if (!kt_reserve(requests->connections, requests->connection_capacity,
 			requests->connection_count + 1))
 		return NULL;
-	connection = malloc(sizeof(*connection));
+	if (requests->connection_count % KT_SLAB_CONNECTIONS)
+		connection = requests->connections[requests->connection_count - 1] + 1;
+	else
+		connection = new_slab(!requests->connection_count);
 	if (connection)
 		requests->connections[requests->connection_count++] = connection;
 	return connection;
@@ -152,6 +194,8 @@ static struct kt_connection *add(struct kt_requests *requests, const struct kuta
 	if (connection) {
 		*connection = (struct kt_connection){
 			.socket = *socket,
+			.key = kt_socket_key(socket, false),
+			.peer_key = kt_socket_key(socket, true),
 			.path = path,
 			.last_ns = time_ns,
 			.last_read_ns = KT_UNSEEN,
@@ -321,6 +365,7 @@ static void learn(struct kt_requests *requests, struct kt_connection *connection
 	bool has_new_peer = socket->peer_id && !known->peer_id;
 
 	known->peer_id = known->peer_id ?: socket->peer_id;
+	connection->peer_key = kt_socket_key(known, true);
 	known->peer_pid = known->peer_pid ?: socket->peer_pid;
 	if (event->code == KUTAP_STEP_CONNECT)
 		known->flags = KUTAP_SOCKET_CONNECTED;

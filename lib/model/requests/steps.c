@@ -182,7 +182,7 @@ static void take_transfer(struct kt_requests *requests, struct kt_connection *co
 
 	(step.is_write ? take_write : take_read)(requests, connection, actor, &step);
 	connection->turn.last_thread = event->thread;
-	connection->last_ns = event->time_ns;
+	connection->last_ns = step.time_ns;
 	connection->has_transfers = true;
 	if (requests->on_transfer)
 		give_transfer(requests, connection, actor, event, step.is_write ? NULL : &step.data,

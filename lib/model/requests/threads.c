@@ -22,10 +22,10 @@ void kt_requests_free(struct kt_requests *requests)
 {
 	if (!requests)
 		return;
-	for (size_t i = 0; i < requests->connection_count; i++) {
+	for (size_t i = 0; i < requests->connection_count; i++)
 		kt_unread_clear(requests, requests->connections[i]);
+	for (size_t i = 0; i < requests->connection_count; i += KT_SLAB_CONNECTIONS)
 		free(requests->connections[i]);
-	}
 	while (requests->spare_unread) {
 		struct kt_unread *entry = requests->spare_unread;
 

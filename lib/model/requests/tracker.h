@@ -95,6 +95,8 @@ struct kt_turn {
 /* One end of a connection. Its memory is reused but never freed, so check ids after a pointer. */
 struct kt_connection {
 	struct kutap_socket socket;
+	uint64_t key;
+	uint64_t peer_key;
 	struct kt_connection *peer; /* or, while it is unused, the next such */
 	const struct kt_service *service; /* NULL while the side is not known */
 	const char *path;
@@ -140,6 +142,9 @@ struct kt_connection {
 	bool closed : 1;
 	bool wrote_unpaired : 1; /* its last step was a write, before its peer was known */
 };
+
+#define KT_SLAB_BYTES (2 << 20)
+#define KT_SLAB_CONNECTIONS (KT_SLAB_BYTES / sizeof(struct kt_connection))
 
 /* What this pass has seen of a service. */
 struct kt_service_state {
@@ -188,7 +193,8 @@ struct kt_requests {
 	struct kt_services *services;
 
 	struct kt_table table;
-	struct kt_connection **connections;
+	struct kt_connection *
+		*connections; /* in slabs, so every KT_SLAB_CONNECTIONS-th begins one */
 	size_t connection_count;
 	size_t connection_capacity;
 	size_t max_connections;

@@ -138,7 +138,8 @@ def test_redacting_keeps_them_without_their_names(kutap, mktrace, trim):
     requests, waits = table(kutap, copy, "requests"), table(kutap, copy, "waits")
     assert_same_requests(table(kutap, trace, "requests"), requests, *window, ["local", "peer"])
     assert_same_waits(table(kutap, trace, "waits"), waits, *window, ["resource"])
-    assert not [word for word in ("secret", "10.0.0", "proxy", "db") if word in str(requests + waits)]
+    text = str(requests + waits)
+    assert not [word for word in ("secret", "10.0.0", "proxy", "db") if word in text]
 
 
 def test_without_a_cpu_no_request_is_sure(kutap, mktrace, trim):

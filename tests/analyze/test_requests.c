@@ -10,7 +10,7 @@
 #include "model/requests/tracker.h"
 #include "workload.h"
 
-#define SEEDS 400
+#define SEEDS 1000
 #define LANES 3 /* each is a client and a server thread, whose connections all look the same */
 #define TURNS 24
 #define MAX_EVENTS 8192

@@ -205,6 +205,13 @@ def test_both_ends_of_a_local_connection(kutap, make):
         "peer_pid": 200, "peer_tid": 200, "peer_comm": "app"}
 
 
+def test_a_client_that_writes_before_it_reads_is_pipelining(kutap, make):
+    script = LOCAL + "".join(write(at, 100, "c", 1) + turn(at + MS) for at in (10 * MS, 20 * MS))
+    requests = kutap.json_lines("requests", make(script + read(30 * MS, 1000, "c", 1)))
+    assert [(request["side"], "overlapped" in request) for request in requests] == [
+        ("client", False), ("server", False), ("client", True), ("server", True), ("server", True)]
+
+
 def test_a_unix_request_begins_at_its_clients_connect(served):
     request, = served(call("ioctl", MS, 1, "connect", "uc", 0) + write(2 * MS, 100, "uc", 1)
                       + step(S, "accept", "us") + read(S + MS, 100, "us")

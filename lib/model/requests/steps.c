@@ -36,6 +36,8 @@ void kt_end_write(struct kt_requests *requests, struct kt_actor *actor, bool has
 	/* Another thread may have written since. */
 	if (has_result && actor->write_sequence && connection->turn.last_thread == actor->writer)
 		connection->next_write = actor->write_sequence + MAX(result, 0);
+	/* After a gap, the return may be a later call's. */
+	has_result &= !kt_gap_since(requests, actor->call_ns);
 	kt_turn_wrote(connection, result, has_result ? last_send_ns(actor, connection, 0) : 0);
 }
 
@@ -68,6 +70,7 @@ static void check_sequence(struct kt_step *step, uint32_t *next)
 static void take_write(struct kt_requests *requests, struct kt_connection *connection,
 		       struct kt_actor *actor, struct kt_step *step)
 {
+	const struct kt_unread *unread = kt_unread_oldest(connection);
 	int64_t event_ns = step->time_ns;
 	/* A WRITE that comes late, in a call of unknown age, may be of data that was read long ago. */
 	bool is_stale = step->bytes && step->call_ns == event_ns && actor->call_ns &&
@@ -82,8 +85,15 @@ static void take_write(struct kt_requests *requests, struct kt_connection *conne
 		step->parent = actor->works_for;
 		step->parent_id = actor->works_for_id;
 	}
+	step->is_early = !kt_is_server(connection) && connection->turn.phase == KT_PHASE_ASKING &&
+			 unread && unread->arrived_ns < step->call_ns &&
+			 unread->arrived_ns > connection->turn.start_ns &&
+			 !kt_gap_since(requests, connection->turn.start_ns);
 	if (connection->service)
 		kt_turn_step(requests, connection, step);
+	/* A local client's reads are then part of the reply too. */
+	if (kt_is_server(connection) && !connection->turn.pauses)
+		step->pause = KT_PAUSE_NONE;
 	if (kt_is_server(connection))
 		kt_work_for(actor, connection, connection->turn.phase ? connection->turn.id : 0);
 	else if (connection->service && !connection->overlapped)

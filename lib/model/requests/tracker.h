@@ -50,6 +50,7 @@ struct kt_unread {
 	bool written; /* it is known from the local peer's WRITE */
 	bool writing; /* that call has not returned, so its size is not known */
 	bool arrived;
+	bool is_early; /* as in struct kt_step */
 	uint8_t pause; /* enum kt_pause */
 };
 
@@ -219,6 +220,7 @@ struct kt_step {
 	uint32_t bytes;
 	uint32_t sequence;
 	bool is_write;
+	bool is_early; /* a client writes again, though it has read none of a reply that has come */
 	bool follows; /* its sequence number shows that none was missed in its direction */
 	bool jumps; /* it shows that some were */
 	enum kt_pause pause;

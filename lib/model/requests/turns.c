@@ -54,6 +54,11 @@ void kt_tail_accept(struct kt_turn *turn)
 	turn->tail_bytes = turn->pauses = turn->long_pauses = turn->pause = 0;
 }
 
+static bool is_opening(const struct kt_connection *connection)
+{
+	return connection->saw_start && connection->turns <= HANDSHAKE_TURNS + 1;
+}
+
 /*
  * The last message of a handshake often needs no reply, or gets one that the client does not wait
  * for. That is no request, nor a sign of pipelining. Drops the turn if it may be such a one.
@@ -103,7 +108,7 @@ static void server_reads(struct kt_requests *requests, struct kt_connection *con
 			!kt_gap_since(requests, connection->last_read_ns);
 		arrived_ns = step->time_ns;
 	} else {
-		early = arrived_ns < turn->end_ns;
+		early = arrived_ns < turn->end_ns || step->data.is_early;
 	}
 	if (turn->phase == KT_PHASE_REPLYING && !(early && skip_handshake(connection))) {
 		connection->overlapped |= early && turn->read_ns != KT_UNSEEN;
@@ -142,7 +147,7 @@ static void client_writes(struct kt_requests *requests, struct kt_connection *co
 				   turn->last_bytes < KT_BUFFER_BYTES;
 		bool after_silence = step->call_ns - turn->asked_ns > KT_SILENCE_NS;
 
-		if (for_another)
+		if (for_another || (step->is_early && !is_opening(connection)))
 			connection->overlapped = true;
 		else if (after_silence && !skip_handshake(connection))
 			turn->flags |= KUTAP_REQUEST_STREAM;
@@ -220,8 +225,7 @@ static void begin_reply(struct kt_connection *connection, const struct kt_step *
 	if (step->data.arrived_ns == KT_UNSEEN)
 		return;
 	/* What came before the call was made is not its reply. */
-	if (step->data.arrived_ns < turn->start_ns &&
-	    !(connection->saw_start && connection->turns <= HANDSHAKE_TURNS + 1))
+	if (step->data.arrived_ns < turn->start_ns && turn->messages && !is_opening(connection))
 		connection->overlapped = true;
 	/* The call has no more use for this time, so it keeps when the reply came. */
 	turn->asked_ns = MIN(MAX(step->data.arrived_ns, turn->start_ns), step->time_ns);
@@ -307,9 +311,14 @@ static uint32_t allow_for_loss(struct kt_requests *requests, struct kt_connectio
 	bool is_dated = !step->is_write && step->data.arrived_ns != KT_UNSEEN;
 
 	if (turn->phase == KT_PHASE_NONE || (asks && turn->phase == KT_PHASE_REPLYING)) {
-		/* The connection's start was seen, but not all that followed. */
-		if (!connection->turns && connection->saw_start && unsure_ns > KT_PROMPT_NS &&
-		    !is_dated)
+		bool is_server = kt_is_server(connection);
+		int64_t began_ns = is_server && connection->established_ns != KT_UNSEEN
+					   ? connection->established_ns
+					   : connection->last_ns;
+
+		/* The connection's start was seen, but its first turns may not have been. */
+		if (!connection->turns && step->time_ns - began_ns > KT_PROMPT_NS &&
+		    !(is_dated && step->data.arrived_ns < requests->gap_start_ns))
 			connection->saw_start = false;
 		if (step->jumps || !asks)
 			return connection->saw_start && !connection->turns ? 0 : KUTAP_REQUEST_LOST;

@@ -171,6 +171,7 @@ void kt_unread_write(struct kt_requests *requests, struct kt_connection *connect
 	entry->sequence = step->sequence;
 	entry->bytes = step->bytes;
 	entry->written = true;
+	entry->is_early = step->is_early;
 	entry->writing = !step->bytes;
 	entry->pause = step->pause;
 }

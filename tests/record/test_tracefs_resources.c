@@ -236,7 +236,7 @@ static void what_a_probe_read_behind_null_or_past_a_name_is_ignored(void **state
 		FIELD(KT_UNIX_BYTES) = 5,
 	} };
 
-	strcpy((char *)&probe.words FIELD(KT_UNIX_PEER_ADDRESS + KT_ADDRESS_REST), "appSECRET");
+	memcpy(&probe.words FIELD(KT_UNIX_PEER_ADDRESS + KT_ADDRESS_REST), "appSECRET", 10);
 	feed_probe(bench, 0, TID, UNIX(WRITE), &probe);
 	probe.words FIELD(KT_UNIX_PEER) = 0x2000;
 	feed_probe(bench, 0, TID, UNIX(WRITE), &probe);
@@ -279,7 +279,8 @@ static void a_file_is_named_only_while_its_descriptor_surely_holds(void **state)
 	struct stat of_pipe;
 	char wanted[64];
 
-	assert_int_equal(pipe(fds) ?: fstat(fds[0], &of_pipe), 0);
+	assert_int_equal(pipe(fds), 0);
+	assert_int_equal(fstat(fds[0], &of_pipe), 0);
 	/* The descriptor was the file, but is the pipe by the time that /proc is read. */
 	sleep_in(bench, SYS_fsync, file);
 	assert_int_equal(dup2(fds[0], file), file);

@@ -125,16 +125,19 @@ static int resume_stored(struct kt_requests *requests, const struct stored_reque
 	resume(requests, connection, stored);
 	if (!kt_is_server(connection)) {
 		served = kt_table_find(servers, kt_mix(0, edge->parent_id), NULL, NULL);
-		if (!served || !kt_is_server(served) || edge->state < KT_EDGE_ASKING)
-			return requests->result;
 		connection->parent = served;
-		connection->parent_id = served->turn.id;
+		connection->parent_id = served ? served->turn.id : 0;
 	} else if (stored->thread) {
 		kt_note_server_thread(requests, connection, stored->thread, false);
 	}
-	if (edge->state < KT_EDGE_ASKING)
+	if (edge->state < KT_EDGE_ASKING) {
+		if (connection->turn.thread && connection->turn.phase == KT_PHASE_NONE)
+			kt_give_resumed_transfer(requests, connection, NULL);
 		return requests->result;
-	if (stored->thread && edge->flags & KT_EDGE_CURRENT)
+	}
+	if (stored->thread)
+		kt_give_resumed_transfer(requests, connection, served);
+	if (stored->thread && served && edge->flags & KT_EDGE_CURRENT)
 		kt_thread_works_for(requests, stored->thread, served);
 	if (served == connection && !kt_table_find(servers, kt_mix(0, edge->id), NULL, NULL) &&
 	    !kt_table_add(servers, kt_mix(0, edge->id), connection))

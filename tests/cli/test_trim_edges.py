@@ -4,6 +4,7 @@
 import csv
 import io
 import random
+import re
 import struct
 
 import pytest
@@ -179,3 +180,15 @@ def test_nonsense_at_the_edges_stays_within_the_trace(kutap, mktrace, seed):
     for row in rows:
         assert 0 <= (row["queued_ns"] or 0) <= row["dur_ns"] <= 100_000_000 - row["start_ns"]
     kutap("explain", trace)
+
+
+@pytest.mark.parametrize("from_ms, to_ms", [(500, 2100), (0, 1500), (500, 1500)])
+def test_explain_follows_a_cut_request_to_the_same_culprit(kutap, mktrace, trim, from_ms, to_ms):
+    # The backup takes 2 s longer.
+    trace = mktrace(re.sub(r"\d+(?=ms)", lambda ms: str(int(ms[0]) + 2000 * (int(ms[0]) > 50)),
+                           CHAIN))
+    copy = trim(trace, from_ms * 1_000_000, to_ms * 1_000_000)
+    for path in trace, copy:
+        request, = [row for row in table(kutap, path, "requests") if row["peer"] == "10.0.0.2:5000"]
+        stall = kutap.json("explain", path, "--request", request["id"])["stalls"][0]
+        assert (stall["root_cause"]["thread_tid"], stall["culprit"]["pid"]) == (200, 300)

@@ -176,6 +176,21 @@ static void give_transfer(struct kt_requests *requests, const struct kt_connecti
 		requests->result = requests->on_transfer(&transfer, requests->context);
 }
 
+void kt_give_resumed_transfer(struct kt_requests *requests, const struct kt_connection *connection,
+			      const struct kt_connection *served)
+{
+	struct kt_actor actor = { .works_for_id = served ? served->turn.id : 0 };
+	struct kutap_event event = {
+		.thread = connection->turn.thread,
+		.code = connection->turn.phase == KT_PHASE_NONE ? KUTAP_STEP_ACCEPT
+			: kt_is_server(connection)		? KUTAP_STEP_READ
+								: KUTAP_STEP_WRITE,
+	};
+
+	if (requests->on_transfer)
+		give_transfer(requests, connection, &actor, &event, NULL, KT_UNSEEN);
+}
+
 static void take_transfer(struct kt_requests *requests, struct kt_connection *connection,
 			  struct kt_actor *actor, const struct kutap_event *event, int64_t call_ns)
 {

@@ -292,6 +292,12 @@ void kt_note_server_thread(struct kt_requests *requests, const struct kt_connect
 			   const struct kutap_thread *thread, bool accepts);
 void kt_thread_works_for(struct kt_requests *requests, const struct kutap_thread *thread,
 			 struct kt_connection *connection);
+/*
+ * Gives, at time 0, the transfer that opened the turn, or with no turn an ACCEPT by its likely
+ * reader. It was made for the request of `served`, which may be NULL.
+ */
+void kt_give_resumed_transfer(struct kt_requests *requests, const struct kt_connection *connection,
+			      const struct kt_connection *served);
 
 /* The oldest of which something is known to be unread, or NULL. */
 struct kt_unread *kt_unread_oldest(const struct kt_connection *connection);

@@ -316,7 +316,8 @@ static int print_text(const struct stall_printer *printer, struct kutap_explanat
 	for (size_t i = 0; result >= 0 && !stdout_failed(); i++) {
 		result = kutap_explanation_stall(explanation, i, &stall, error);
 		if (!summed_up && (result <= 0 || stall->kind != KUTAP_STALL_FIRING)) {
-			printf("%s%s\n", i ? "\n" : "", kutap_explanation_summary(explanation));
+			fputs(i ? "\n" : "", stdout);
+			print_paragraph(kutap_explanation_summary(explanation), 0);
 			summed_up = true;
 		}
 		if (result <= 0)

@@ -25,6 +25,12 @@
 /* Set in a futex address of which only the low 16 bits are known. */
 #define KT_FUTEX_PARTIAL (UINT64_C(1) << 63)
 
+/* The C library's condition variables alternate between two adjacent words. */
+static inline bool kt_is_same_futex(uint64_t a, uint64_t b)
+{
+	return MAX(a, b) - MIN(a, b) <= sizeof(uint32_t);
+}
+
 /* The names of page faults. */
 extern const char kt_major_fault[], kt_minor_fault[];
 

@@ -261,10 +261,18 @@ static struct kt_target *find_similar(const struct kutap_explanation *explanatio
 	return NULL;
 }
 
-static bool is_behind_recorder(const struct kutap_stall *stall)
+/* Whether it would be no finding without the time that it waited behind kutap. */
+static bool is_behind_recorder(const struct kutap_explanation *explanation,
+			       const struct kt_target *target, const struct kutap_stall *stall)
 {
-	return stall->root_cause && stall->root_cause->cause == KUTAP_CAUSE_CPU_WAIT &&
-	       stall->culprit && kt_is_recorder(stall->culprit);
+	int64_t behind_ns = 0;
+
+	for (size_t i = 0; i < stall->part_count; i++)
+		if (stall->parts[i]->cause == KUTAP_CAUSE_CPU_WAIT && stall->parts[i]->culprit &&
+		    kt_is_recorder(stall->parts[i]->culprit))
+			behind_ns += stall->parts[i]->dur_ns;
+	return behind_ns > stall->delay_ns / 2 ||
+	       kt_target_delay_ns(target) - behind_ns < explanation->min_delay_ns;
 }
 
 /* Drops targets whose breakdown shows too little delay, and merges duplicates. */
@@ -287,7 +295,8 @@ static int deduplicate(struct kutap_explanation *explanation, struct scan *scan,
 		err = kt_stall_build(out, explanation, target, error);
 		if (err)
 			break;
-		if (target->kind == KUTAP_STALL_FOUND && is_behind_recorder(&out->stall)) {
+		if (target->kind == KUTAP_STALL_FOUND &&
+		    is_behind_recorder(explanation, target, &out->stall)) {
 			scan->stalled_threads--;
 			continue;
 		}
@@ -357,7 +366,7 @@ static const char *requests_text(struct kutap_explanation *explanation, const st
 			scan->busy_percent);
 	else
 		text = scan->stalled_threads || is_about_requests(explanation)
-			       ? "No request stalled."
+			       ? "Nothing stalled a request."
 			       : "Nothing stalled.";
 	text = kt_add_sentence(out, text, kt_services_text(explanation));
 	return scan->stalled_threads ? kt_add_sentence(out, text, threads_text(explanation, scan))

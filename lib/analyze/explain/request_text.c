@@ -15,14 +15,14 @@ static uint64_t count_in(const struct kt_incident *incident, const struct kt_ser
 	for (size_t i = 0; incident && i < KT_INCIDENT_SERVICES; i++)
 		if (incident->services[i].service == service)
 			return incident->services[i].count;
-	return 1;
+	return 0;
 }
 
 const char *kt_request_title(struct kt_output *out, const struct kt_target *target)
 {
 	const struct kutap_stall *stall = &out->stall;
 	const struct kutap_request *request = stall->request;
-	uint64_t count = count_in(target->incident, target->request->connection->service);
+	uint64_t count = MAX(count_in(target->incident, target->request->connection->service), 1);
 	bool is_cut = request->flags & (KUTAP_REQUEST_UNFINISHED | KUTAP_REQUEST_START_UNSEEN);
 	const char *usual = "";
 
@@ -149,13 +149,24 @@ static const struct kt_service *busiest(const struct kutap_explanation *explanat
 	return *count ? kt_services_get(explanation->connections.services, best) : NULL;
 }
 
+static bool was_stalled(const struct kutap_explanation *explanation,
+			const struct kt_service *service)
+{
+	for (const struct kt_incident *at = explanation->requests.incidents; at; at = at->next)
+		if (at->is_stall && count_in(at, service))
+			return true;
+	return false;
+}
+
 static void note_flag(struct kutap_explanation *explanation, uint32_t flag, const char *what)
 {
 	struct kt_output *out = &explanation->summary_output;
 	size_t count;
 	const struct kt_service *service = busiest(explanation, flag, &count);
 
-	if (service)
+	/* A stall makes requests pile up on a shared connection, and its finding has said so. */
+	if (service &&
+	    !(count == 1 && flag == KUTAP_REQUEST_OVERLAPPED && was_stalled(explanation, service)))
 		kt_explanation_add_note(
 			explanation, kt_sprintf(out, "Some connections to %s%s %s.", service->name,
 						count > 1 ? " and others" : "", what));
@@ -195,8 +206,12 @@ const char *kt_services_text(struct kutap_explanation *explanation)
 				      requests_text(out, times->count, "one"));
 
 	if (times->usual_ns)
-		text = kt_sprintf(out, "%s, which usually took %s and at most %s", text,
-				  DURATION_TEXT(times->usual_ns),
+		text = kt_sprintf(out, "%s, which usually took %s", text,
+				  DURATION_TEXT(times->usual_ns));
+	/* Beside "nothing stalled", the length of a long poll would only confuse. */
+	if (times->usual_ns &&
+	    times->durations.max_ns / KT_HELD_UP_FACTOR < explanation->min_delay_ns)
+		text = kt_sprintf(out, "%s and at most %s", text,
 				  DURATION_TEXT(times->durations.max_ns));
 	if (count == 1)
 		return kt_sprintf(out, "%s.", text);

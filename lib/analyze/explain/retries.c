@@ -24,12 +24,6 @@ static bool did_little_since(const struct kt_task *task, const struct kt_retries
 	       task->transfers.end == retries->transfer_count;
 }
 
-/* The C library's condition variables alternate between two adjacent words. */
-static bool is_same_futex(uint64_t a, uint64_t b)
-{
-	return MAX(a, b) - MIN(a, b) <= sizeof(uint32_t);
-}
-
 static bool may_end_wait(const struct kt_timeline *timeline, const struct kt_task *task,
 			 const struct kt_segment *sleep)
 {
@@ -68,9 +62,9 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 		       did_little_since(task, retries);
 
 	/* A waiter may have to take a mutex between two tries. */
-	if (follows && !timed_out && !is_same_futex(task->futex, retries->futex))
+	if (follows && !timed_out && !kt_is_same_futex(task->futex, retries->futex))
 		return;
-	follows &= is_same_futex(task->futex, retries->futex);
+	follows &= kt_is_same_futex(task->futex, retries->futex);
 	if (follows && !timed_out && may_end_wait(timeline, task, sleep))
 		relabel(task, sleep);
 	if (!follows) {

@@ -89,7 +89,8 @@ bool kt_walk_enter(const struct kt_walk *walk, const struct kt_cause_key *wait, 
 /* A waker that itself waited for the same lock did not cause the earlier part of the wait. */
 static bool is_handoff(const struct kt_segment *sleep, const struct kt_segment *wakers_sleep)
 {
-	return sleep->futex && wakers_sleep->futex == sleep->futex && wakers_sleep->other;
+	return sleep->futex && kt_is_same_futex(wakers_sleep->futex, sleep->futex) &&
+	       wakers_sleep->other;
 }
 
 /*
@@ -258,7 +259,8 @@ static void add_seen_sleep(const struct kt_walk *walk, const struct kt_task *tas
 	if (walk->file && key.cause == KUTAP_CAUSE_DISK &&
 	    task->thread->flags & KUTAP_THREAD_KERNEL)
 		key.resource = walk->file;
-	if (!kt_segment_waker(sleep))
+	/* Whoever lets a stopped server go on did not make it wait. */
+	if (!kt_segment_waker(sleep) || (walk->is_request && key.cause == KUTAP_CAUSE_STOPPED))
 		return kt_walk_add(walk, &key, from_ns, to_ns);
 	if (!kt_walk_enter(walk, &key, from_ns, to_ns, &inner))
 		return;

@@ -194,8 +194,8 @@ static bool judge_unanswered(struct ending *ending)
 
 	turn->end_ns = turn->asked_ns;
 	if (turn->flags & KUTAP_REQUEST_STREAM ||
-	    (turn->messages >= STREAM_PAUSES && turn->asked_ns - turn->read_ns > KT_SILENCE_NS &&
-	     turn->read_ns != KT_UNSEEN)) {
+	    (turn->messages >= STREAM_PAUSES && turn->read_ns != KT_UNSEEN &&
+	     turn->asked_ns - turn->read_ns > KT_SILENCE_NS)) {
 		turn->flags |= KUTAP_REQUEST_STREAM;
 		return true;
 	}

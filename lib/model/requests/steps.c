@@ -22,6 +22,8 @@ void kt_end_write(struct kt_requests *requests, struct kt_actor *actor, bool has
 		  int64_t result)
 {
 	struct kt_connection *connection = actor->writing;
+	/* After a gap, the return may be a later call's. */
+	bool is_sure = has_result && !kt_gap_since(requests, actor->call_ns);
 
 	actor->writing = NULL;
 	if (!connection->in_use)
@@ -29,16 +31,14 @@ void kt_end_write(struct kt_requests *requests, struct kt_actor *actor, bool has
 	result = has_result ? MIN(result, INT32_MAX) : 0;
 	if (connection->peer)
 		kt_unread_wrote(requests, connection->peer, actor->writer,
-				has_result ? MAX(result, 0) : -1);
+				is_sure ? MAX(result, 0) : -1);
 	connection->wrote_unpaired &= result > 0 || !has_result;
 	if (connection->turn.id != actor->write_turn_id)
 		return;
 	/* Another thread may have written since. */
 	if (has_result && actor->write_sequence && connection->turn.last_thread == actor->writer)
 		connection->next_write = actor->write_sequence + MAX(result, 0);
-	/* After a gap, the return may be a later call's. */
-	has_result &= !kt_gap_since(requests, actor->call_ns);
-	kt_turn_wrote(connection, result, has_result ? last_send_ns(actor, connection, 0) : 0);
+	kt_turn_wrote(connection, result, is_sure ? last_send_ns(actor, connection, 0) : 0);
 }
 
 static enum kt_pause pause_before_write(const struct kt_actor *actor,

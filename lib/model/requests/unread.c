@@ -261,8 +261,10 @@ void kt_unread_read(struct kt_requests *requests, struct kt_connection *connecti
 	};
 	while ((entry = first(connection))) {
 		bool numbered = step->sequence && entry->sequence;
+		/* The read that took it may have been lost, or the return that gave its size. */
 		bool may_be_read =
-			!numbered && !step->follows && kt_gap_since(requests, entry->arrived_ns);
+			kt_gap_since(requests, entry->arrived_ns) &&
+			((!numbered && !step->follows) || (entry->writing && entry->bytes));
 
 		in_doubt |= may_be_read;
 		if (was_read(connection, entry, step) ||
@@ -270,8 +272,10 @@ void kt_unread_read(struct kt_requests *requests, struct kt_connection *connecti
 			remove_first(requests, connection);
 			continue;
 		}
-		if (!numbered || !is_before(step->sequence, entry->sequence))
+		if (!numbered || !is_before(step->sequence, entry->sequence)) {
 			step->data = *entry;
+			entry->id = 0;
+		}
 		break;
 	}
 	if (in_doubt)

@@ -3,11 +3,14 @@
  * Compile tests for features.sh; this is no part of the module. A feature whose code compiles, and
  * whose listed symbols are exported, becomes KUTAP_HAVE_NAME in features.h.
  */
+#include <linux/backing-dev.h>
+#include <linux/blk-mq.h>
 #include <linux/cgroup.h>
 #include <linux/fdtable.h>
 #include <linux/file.h>
 #include <linux/hrtimer.h>
 #include <linux/kprobes.h>
+#include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/perf_event.h>
 #include <linux/pid_namespace.h>
@@ -23,6 +26,18 @@
 #include <net/af_unix.h>
 #include <trace/events/sock.h>
 #include <trace/events/tcp.h>
+#endif
+#if defined(KUTAP_HAVE_TRACE_EVENTS_BLOCK_H) && defined(CONFIG_BLOCK)
+#include <trace/events/block.h>
+#endif
+#ifdef KUTAP_HAVE_TRACE_EVENTS_LOCK_H
+#include <trace/events/lock.h>
+#endif
+#ifdef KUTAP_HAVE_TRACE_EVENTS_WRITEBACK_H
+struct dirty_throttle_control;
+struct folio;
+struct wb_writeback_work;
+#include <trace/events/writeback.h>
 #endif
 
 /* FEATURE VM_FLAGS_MOD */
@@ -114,6 +129,51 @@ static u64 try_descriptors(struct socket *socket, const struct sk_buff *skb, cha
 	       sock_flag(sk, SOCK_DONE) + sock_net(sk)->ns.inum + !inet_csk(sk)->icsk_ulp_ops +
 	       inet_csk(sk)->icsk_bind_hash->fastreuse + tcp->rcv_nxt + tcp->copied_seq +
 	       tcp->write_seq + TCP_SKB_CB(skb)->end_seq + TCP_SKB_CB(skb)->tcp_flags;
+}
+
+/* FEATURE BLOCK */
+static u64 try_block(struct request *request, struct bio *bio, struct gendisk *disk)
+{
+	return bio_dev(bio) + bio_sectors(bio) + bio->bi_iter.bi_sector + bio_op(bio) +
+	       (bio->bi_opf & REQ_PREFLUSH) + disk_devt(disk) + blk_rq_pos(request) +
+	       blk_rq_bytes(request) + blk_rq_is_passthrough(request) + req_op(request);
+}
+
+/* FEATURE RQ_DISK */
+static struct gendisk *try_rq_disk(struct request *request)
+{
+	return request->rq_disk;
+}
+
+/* FEATURE BDI */
+static char try_bdi(struct inode *inode, struct bdi_writeback *writeback)
+{
+	return inode_to_bdi(inode)->dev_name[0] + writeback->bdi->dev_name[0];
+}
+
+/* FEATURE FOLIO */
+static long try_folio(struct folio *folio)
+{
+	return folio_nr_pages(folio);
+}
+
+/* FEATURE MEMCG memory_cgrp_subsys_on_dfl_key */
+static long try_memcg(struct mem_cgroup *memcg)
+{
+	return page_counter_read(&memcg->memory) + memcg->memory.max + memcg->swap.high +
+	       memory_cgrp_id + !memcg->css.parent + cgroup_subsys_on_dfl(memory_cgrp_subsys);
+}
+
+/* FEATURE MEMSTALL */
+static int try_memstall(void)
+{
+	return current->in_memstall + current->psi_flags;
+}
+
+/* FEATURE CONTENTION siphash_1u64 */
+static void *try_contention(void)
+{
+	return LCB_F_SPIN | LCB_F_MUTEX | LCB_F_RT | LCB_F_PERCPU ? &current->mm->mmap_lock : NULL;
 }
 
 /* FEATURE CPUSTAT kernel_cpustat */

@@ -31,6 +31,11 @@ static const struct kutap_hook *const hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_STEAL] = &kutap_steal_hook,
 	[KUTAP_HOOK_SOCKET] = &kutap_socket_hook,
 	[KUTAP_HOOK_FILE] = &kutap_file_hook,
+	[KUTAP_HOOK_BLOCK] = &kutap_block_hook,
+	[KUTAP_HOOK_DIRTY] = &kutap_dirty_hook,
+	[KUTAP_HOOK_MEMORY_HIGH] = &kutap_memory_high_hook,
+	[KUTAP_HOOK_KERNEL_LOCK] = &kutap_kernel_lock_hook,
+	[KUTAP_HOOK_SIGNAL] = &kutap_signal_hook,
 };
 
 struct search {

@@ -11,10 +11,12 @@
 
 #include <linux/irq_work.h>
 #include <linux/mutex.h>
+#include <linux/siphash.h>
 #include <linux/wait.h>
 #include <linux/workqueue.h>
 
 #include "hooks.h"
+#include "hooks/blocked.h"
 #include "triggers.h"
 #include "writer.h"
 
@@ -47,6 +49,9 @@ struct kutap_recording {
 	struct work_struct thread_wake_work;
 	struct hlist_node hotplug_node;
 	struct work_struct hotplug_work;
+
+	siphash_key_t lock_key;
+	struct kutap_lock_waiter lock_waiters[1 << KUTAP_LOCK_WAITER_BITS];
 };
 
 int kutap_recordings_init(void);

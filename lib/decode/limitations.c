@@ -38,6 +38,11 @@ static const struct {
 } hooks[] = {
 	{ "socket", "when requests arrived and were answered" },
 	{ "file", "which file, pipe or socket a call waited for" },
+	{ "block", "whose I/O was ahead on a disk" },
+	{ "dirty", "who was throttled for dirtying pages" },
+	{ "memory_high", "who slept for memory.high" },
+	{ "kernel_lock", "which kernel lock a thread slept on" },
+	{ "signal", "who stopped a process" },
 };
 
 bool kt_hook_is_listed(const char *list, const char *hook)

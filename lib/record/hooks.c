@@ -39,6 +39,13 @@ static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_STEAL] = { "steal", "time taken by the hypervisor", ON },
 	[KUTAP_HOOK_SOCKET] = { "socket", "when stream sockets carry data, but not the data", ON },
 	[KUTAP_HOOK_FILE] = { "file", "the file, pipe or socket of each slow call", ON },
+	[KUTAP_HOOK_BLOCK] = { "block", "when block I/O is submitted, issued and completed", ON },
+	[KUTAP_HOOK_DIRTY] = { "dirty", "who dirties pages, and who is throttled for it", ON },
+	[KUTAP_HOOK_MEMORY_HIGH] = { "memory_high", "sleeps for being over memory.high", ON },
+	[KUTAP_HOOK_KERNEL_LOCK] = { "kernel_lock",
+				     "the kernel lock that a thread sleeps on; from Linux 5.19",
+				     ON },
+	[KUTAP_HOOK_SIGNAL] = { "signal", "who stops a process, and who continues it", ON },
 };
 
 const struct kutap_hook *kutap_recorder_hook(size_t index)

@@ -4,6 +4,7 @@ lib_sources += files(
   'cgroups.c',
   'clock_steps.c',
   'firings.c',
+  'devices.c',
   'hooks.c',
   'live.c',
   'metadata.c',

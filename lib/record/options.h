@@ -9,7 +9,7 @@
 
 #include "uapi/kutap.h"
 
-#define KT_HOOK_LIST_BYTES 256
+#define KT_HOOK_LIST_BYTES 320
 
 struct kt_rule {
 	char *text;

@@ -102,7 +102,7 @@ static int open_providers(struct kutap_recorder *recorder, struct kutap_error *e
 	int err = recorder->options.hooks & KUTAP_HOOK_BIT(SAMPLE) ? kt_symbols_open(next++, error)
 								   : 0;
 
-	err = err ?: kt_clock_steps_open(next++, error);
+	err = err ?: kt_clock_steps_open(next++, error) ?: kt_devices_open(next++, error);
 	return err ?: kt_cgroups_open(next, error) ?: kt_recorder_check_providers(recorder, error);
 }
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "record/source.h"
 
-#define KT_MAX_PROVIDERS 3
+#define KT_MAX_PROVIDERS 4
 
 struct kt_stream_out;
 struct kt_live;

@@ -127,6 +127,7 @@ struct kt_name_provider {
 
 int kt_symbols_open(struct kt_name_provider **provider, struct kutap_error *error);
 int kt_clock_steps_open(struct kt_name_provider **provider, struct kutap_error *error);
+int kt_devices_open(struct kt_name_provider **provider, struct kutap_error *error);
 /* Gives NULL, and no error, where cgroup v2 is not mounted. */
 int kt_cgroups_open(struct kt_name_provider **provider, struct kutap_error *error);
 

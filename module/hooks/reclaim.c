@@ -15,8 +15,17 @@ DEFINE_PROBE(on_older_direct, BEGIN, DIRECT, int order, gfp_t flags)
 DEFINE_PROBE(on_direct_end, END, DIRECT, unsigned long pages, struct mem_cgroup *memcg)
 DEFINE_PROBE(on_older_direct_end, END, DIRECT, unsigned long pages)
 
-DEFINE_PROBE(on_cgroup, BEGIN, CGROUP, gfp_t flags, int order, struct mem_cgroup *memcg)
-DEFINE_PROBE(on_older_cgroup, BEGIN, CGROUP, int order, gfp_t flags)
+static __maybe_unused void on_older_cgroup(void *data, int order, gfp_t flags)
+{
+	kutap_record_reclaim_limit(data);
+	kutap_record_word(data, KUTAP_ENTRY_RECLAIM_BEGIN, KUTAP_RECLAIM_ARG_CGROUP);
+}
+
+static __maybe_unused void on_cgroup(void *data, gfp_t flags, int order, struct mem_cgroup *memcg)
+{
+	on_older_cgroup(data, order, flags);
+}
+
 DEFINE_PROBE(on_cgroup_end, END, CGROUP, unsigned long pages, struct mem_cgroup *memcg)
 DEFINE_PROBE(on_older_cgroup_end, END, CGROUP, unsigned long pages)
 

@@ -30,6 +30,12 @@ static noinline void emit_if_frozen(struct kutap_writer *writer, u64 now)
 		kutap_ring_put(&writer->ring, now, KUTAP_RECORD(KUTAP_RECORD_FROZEN, 0, 0), 1);
 }
 
+static noinline void emit_why_blocked(struct kutap_writer *writer, u64 now)
+{
+	kutap_emit_if_over_high(writer, now);
+	kutap_emit_if_on_lock(writer, now);
+}
+
 /* A thread can be switched out in a page fault or, with PREEMPT_RT, in a softirq. */
 static noinline void save_inner_frames(struct kutap_writer *writer, struct kutap_thread *thread)
 {
@@ -73,6 +79,8 @@ static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 
 		return release_slot(writer, now);
 	else if (unlikely(state == KUTAP_TASK_STOPPED))
 		emit_if_frozen(writer, now);
+	else if (unlikely(state == KUTAP_TASK_BLOCKED))
+		emit_why_blocked(writer, now);
 	if (unlikely(writer->frames[KUTAP_LEVEL_FAULT] | writer->frames[KUTAP_LEVEL_SOFTIRQ]))
 		save_inner_frames(writer, thread);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "record/tracefs/hook_events.h"
 
-#include <signal.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -90,8 +89,6 @@ static const struct kt_event_def event_defs[] = {
 #endif
 	{ HOOK(FAULT_END), "fault_end", kt_on_fault_result, 0, { "result" },
 	  .probe_kind = "r" FAULT_RETURN_SLOTS, .probe = "handle_mm_fault result=$retval:u32" },
-	{ HOOK(FAULT_END) | OPTIONAL, "signal:signal_generate", kt_on_fault_signal, 0, { "pid" },
-	  "sig == " NUMBER(SIGSEGV) " || sig == " NUMBER(SIGBUS) },
 };
 
 static const struct kt_event_def marks_only_event = {
@@ -228,6 +225,9 @@ int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *in
 		return -ENOMEM;
 	if (events->hooks & HOOK(SOCKET) && kt_socket_probes_add(events))
 		return -ENOMEM;
+	if (kt_blocked_events_add(events))
+		return -ENOMEM;
+	kt_block_events_add(events);
 	add_files(events);
 	events->hooks = kt_hooks_drop_dependents(events->hooks);
 	return 0;

@@ -61,6 +61,11 @@ uint64_t kt_hook_events_enable(const struct kt_hook_events *events);
 /* socket_probes.c. Returns 0 or -ENOMEM. */
 int kt_socket_probes_add(struct kt_hook_events *events);
 
+/* block.c */
+void kt_block_events_add(struct kt_hook_events *events);
+/* blocked.c. Returns 0 or -ENOMEM. */
+int kt_blocked_events_add(struct kt_hook_events *events);
+
 /* btf.c */
 
 struct kt_member {

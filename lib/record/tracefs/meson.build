@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
+  'block.c',
+  'blocked.c',
   'btf.c',
   'catalog.c',
   'cleanup_helper.c',

@@ -92,6 +92,8 @@ static void sched_out(struct kt_traced_cpu *cpu, struct kt_task *task, uint32_t 
 	if (task->call_use && (prev_state == KUTAP_TASK_SLEEPING ||
 			       prev_state == KUTAP_TASK_BLOCKED || prev_state == KUTAP_TASK_IO))
 		kt_files_see_sleep(cpu, prev_state == KUTAP_TASK_SLEEPING);
+	if (unlikely(task->lock) && prev_state == KUTAP_TASK_BLOCKED)
+		kt_emit_lock(cpu);
 	if (prev_state != KUTAP_TASK_RUNNABLE) {
 		task->awaits_io = false;
 		task->frozen_state = 0;

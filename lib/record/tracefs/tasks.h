@@ -61,6 +61,14 @@ struct kt_task {
 	struct kt_socket_step *socket_step; /* NULL until a call first uses a socket */
 	uint64_t known_ticks; /* when that was last seen; 0 if never */
 
+	/* The sleeping kernel lock that it contends for, or 0. */
+	uint64_t lock;
+	uint64_t lock_ticks;
+	uint32_t lock_type;
+	/* The cgroup that was over memory.high at its last reclaim, or 0. */
+	uint64_t over_high_cgroup_id;
+	uint64_t over_high_ticks;
+
 	bool awaits_io;
 	bool left_blocked; /* when it last left a CPU */
 	uint8_t frozen_state; /* the prev_state that would mean that it is frozen */

@@ -57,6 +57,7 @@ struct kt_translator {
 	struct kt_triggers triggers;
 	struct kt_sockets sockets;
 	struct kt_files files;
+	uint64_t lock_salt; /* keeps the addresses of kernel locks out of the trace */
 	uint32_t cpu_end;
 	struct kt_traced_cpu *cpus[KT_MAX_CPUS];
 	size_t binding_count;
@@ -150,6 +151,9 @@ void kt_files_see_sleep(struct kt_traced_cpu *cpu, bool is_interruptible);
 void kt_files_end_call(struct kt_traced_cpu *cpu);
 /* Between runs of records, reads the names that sleeps have asked for. */
 void kt_files_look_up(struct kt_translator *translator, kt_ticks_fn *now, void *context);
+
+/* blocked.c. For a task that has a `lock`, as it goes to sleep. */
+void kt_emit_lock(struct kt_traced_cpu *cpu);
 
 /* As the detail of kt_on_plain. */
 #define KT_PLAIN_EVENT(type, code) ((type) | (code) << 8)

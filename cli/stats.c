@@ -19,10 +19,9 @@ static const char *const orders[] = { "default", "total", "cpu", "count", "p99",
 static void add_identity(struct json *json, const struct kutap_row *row, enum kutap_table table)
 {
 	static const char *const details[] = {
-		[KUTAP_TABLE_ERRNO] = "syscall",
-		[KUTAP_TABLE_INTERRUPT] = "kind",
-		[KUTAP_TABLE_SYMBOL] = "where",
-		[KUTAP_TABLE_SERVICE] = "side",
+		[KUTAP_TABLE_ERRNO] = "syscall", [KUTAP_TABLE_INTERRUPT] = "kind",
+		[KUTAP_TABLE_SYMBOL] = "where",	 [KUTAP_TABLE_SERVICE] = "side",
+		[KUTAP_TABLE_WAIT] = "detail",	 [KUTAP_TABLE_RESOURCE] = "kind",
 	};
 
 	if (table == KUTAP_TABLE_CPU)
@@ -40,6 +39,10 @@ static void add_identity(struct json *json, const struct kutap_row *row, enum ku
 		kt_json_uint(json, "port", row->id);
 	if (table < ARRAY_SIZE(details) && details[table])
 		kt_json_string(json, details[table], row->detail);
+	if (row->resource && *row->resource->device)
+		kt_json_string(json, "device", row->resource->device);
+	if (row->resource && *row->resource->limit)
+		kt_json_string(json, "limit", row->resource->limit);
 }
 
 static void add_cpu_use(struct json *json, const struct kutap_row *row, enum kutap_table table)
@@ -88,6 +91,10 @@ static void add_measures(struct json *json, const struct kutap_row *row, enum ku
 		kt_json_int(json, "queued_ns", row->queued_ns);
 		kt_json_uint(json, "unfinished", row->unfinished);
 		kt_json_uint(json, "unsure", row->unsure);
+	}
+	if (table == KUTAP_TABLE_WAIT || table == KUTAP_TABLE_RESOURCE) {
+		kt_json_int(json, "queued_ns", row->queued_ns);
+		kt_json_int(json, "device_ns", row->device_ns);
 	}
 	if (table <= KUTAP_TABLE_CGROUP)
 		add_cpu_use(json, row, table);
@@ -167,7 +174,8 @@ static void print_summary(const struct report *report, bool threads)
 							  : sections[i].top);
 	}
 	putchar('\n');
-	print_line(0, "More with --by cpu, thread, cgroup, errno, fault or symbol.");
+	print_line(0,
+		   "More with --by cpu, thread, cgroup, wait, resource, errno, fault or symbol.");
 }
 
 static void print_text(const struct report *report)
@@ -208,6 +216,9 @@ static int run_stats(struct arguments *arguments)
 	}
 	input_open(arguments);
 	report.tables = options.tables;
+	/* The summary shows no sleeps, and naming them takes time. */
+	if (!options.tables && !arguments->as_json)
+		options.tables = KUTAP_BIT(KUTAP_TABLE_WAIT) - 1;
 	report.window_ns = input->selection.to_ns - input->selection.from_ns;
 	if (kutap_stats_open(input->trace, &options, &report.stats, &error))
 		return fail("%s: %s", input->name, error.message);
@@ -224,7 +235,7 @@ static int run_stats(struct arguments *arguments)
 static const struct command_option stats_options[] = {
 	{ "by", KEY_BY, "LIST",
 	  "These tables: cpu, process, thread, cgroup, runqueue, syscall, errno, interrupt, fault, "
-	  "mark, rpc, symbol or service" },
+	  "mark, rpc, symbol, service, wait or resource" },
 	{ "top", KEY_TOP, "N", "This many rows of each (default: 20; all with --json)" },
 	{ "sort", KEY_SORT, "KEY", "Sort rows by total, cpu, count, p99 or max" },
 	{ "histogram", KEY_HISTOGRAM, NULL, "Show how each row's durations are spread" },

@@ -21,15 +21,16 @@ static const struct column {
 	char heading[11];
 	int columns;
 } columns[] = {
-	{ 'n', "COUNT", 11 },	  { 'N', "TURNS", 10 },	   { 'T', "TOTAL", 9 },
-	{ 'C', "ON CPU", 9 },	  { 'e', "ERRORS", 8 },	   { '5', "P50", 9 },
-	{ '9', "P99", 9 },	  { 'm', "MAX", 9 },	   { 'M', "LONGEST", 9 },
-	{ '@', "AT", 12 },	  { 'w', "TID", 8 },	   { 'q', "RUNQUEUE", 10 },
-	{ 'Q', "THROTTLED", 11 }, { 'b', "BUSY", 7 },	   { 'c', "OF A CPU", 10 },
-	{ 'u', "USER", 7 },	  { 'k', "KERNEL", 8 },	   { 's', "SYSCALL", 9 },
-	{ 'f', "FAULT", 7 },	  { 'i', "IRQ", 7 },	   { 'o', "SOFTIRQ", 9 },
-	{ 'l', "NO DATA", 9 },	  { 'S', "STEAL", 7 },	   { '%', "SHARE", 7 },
-	{ 'W', "QUEUED", 9 },	  { 'U', "NO REPLY", 10 }, { '?', "UNSURE", 8 },
+	{ 'n', "COUNT", 11 },	  { 'N', "TURNS", 10 },	    { 'T', "TOTAL", 9 },
+	{ 'C', "ON CPU", 9 },	  { 'e', "ERRORS", 8 },	    { '5', "P50", 9 },
+	{ '9', "P99", 9 },	  { 'm', "MAX", 9 },	    { 'M', "LONGEST", 9 },
+	{ '@', "AT", 12 },	  { 'w', "TID", 8 },	    { 'q', "RUNQUEUE", 10 },
+	{ 'Q', "THROTTLED", 11 }, { 'b', "BUSY", 7 },	    { 'c', "OF A CPU", 10 },
+	{ 'u', "USER", 7 },	  { 'k', "KERNEL", 8 },	    { 's', "SYSCALL", 9 },
+	{ 'f', "FAULT", 7 },	  { 'i', "IRQ", 7 },	    { 'o', "SOFTIRQ", 9 },
+	{ 'l', "NO DATA", 9 },	  { 'S', "STEAL", 7 },	    { '%', "SHARE", 7 },
+	{ 'W', "QUEUED", 9 },	  { 'U', "NO REPLY", 10 },  { '?', "UNSURE", 8 },
+	{ 'D', "IN QUEUE", 10 },  { 'd', "IN DEVICE", 11 },
 };
 
 static const struct {
@@ -50,6 +51,9 @@ static const struct {
 	[KUTAP_TABLE_RPC] = { "RPC METHOD", "nT59m@w", "there are no RPCs" },
 	[KUTAP_TABLE_SYMBOL] = { "SYMBOL", "n%", "there are no PC samples" },
 	[KUTAP_TABLE_SERVICE] = { "SERVICE", "nTW59m@U?", "there are no requests" },
+	[KUTAP_TABLE_WAIT] = { "ASLEEP FOR", "nTDd59m@w", "no thread slept" },
+	[KUTAP_TABLE_RESOURCE] = { "RESOURCE", "nTDd59m@w",
+				   "the trace names none that a thread slept for" },
 };
 
 /* A table as it is laid out for the page. */
@@ -117,6 +121,11 @@ static const char *cell_of(const struct kutap_row *row, char letter, double whol
 		return row->unsure ? kt_format_count(row->unsure, text) : "-";
 	case 'W':
 		return kutap_format_duration(row->queued_ns, text);
+	case 'D':
+	case 'd':
+		if (!row->queued_ns && !row->device_ns)
+			return "-";
+		return kutap_format_duration(letter == 'D' ? row->queued_ns : row->device_ns, text);
 	case 'T':
 		return kutap_format_duration(row->total_ns, text);
 	case 'C':

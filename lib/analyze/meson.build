@@ -33,5 +33,6 @@ lib_sources += files(
   'stats/services.c',
   'stats/stats.c',
   'stats/tables.c',
+  'stats/waits.c',
 )
 lib_deps += dependency('threads')

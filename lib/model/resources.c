@@ -12,12 +12,22 @@
 
 /* The limit is for each kind, so that a flood of connections cannot crowd out a disk. */
 #define MAX_OF_KIND 65536
+#define RECENT_BITS 10
 #define KINDS (KUTAP_RESOURCE_CGROUP + 1)
 
 struct kt_resources {
 	struct kt_table table; /* of struct kutap_resource, each followed by its strings */
 	uint32_t counts[KINDS];
 	bool out_of_memory;
+	/* These save writing a name again. */
+	struct recent_socket {
+		struct kutap_socket socket;
+		const struct kutap_resource *resource;
+	} sockets[1 << RECENT_BITS];
+	struct recent_futex {
+		uint64_t address;
+		const struct kutap_resource *resource;
+	} futexes[1 << RECENT_BITS];
 };
 
 struct kt_resources *kt_resources_new(void)
@@ -35,6 +45,14 @@ void kt_resources_free(struct kt_resources *resources)
 bool kt_resources_out_of_memory(const struct kt_resources *resources)
 {
 	return resources->out_of_memory;
+}
+
+const char *kt_wait_detail_name(enum kt_wait_detail detail)
+{
+	static const char *const names[] = { "",	"block_io",    "dirty_pages",
+					     "journal", "memory_high", "kernel_lock" };
+
+	return names[detail];
 }
 
 static bool is_same(const void *item, const void *key)
@@ -127,27 +145,40 @@ const struct kutap_resource *kt_resources_socket(struct kt_resources *resources,
 						 const struct kutap_socket *socket,
 						 const char *path, const struct kutap_thread *peer)
 {
+	struct kutap_resource named = { .peer = peer, .kind = KUTAP_RESOURCE_SOCKET };
 	char name[2 * KT_ADDRESS_BYTES + 4];
 	const char *arrow = socket->flags & KUTAP_SOCKET_ACCEPTED    ? " <- "
 			    : socket->flags & KUTAP_SOCKET_CONNECTED ? " -> "
 								     : " -- ";
+	struct recent_socket *recent =
+		&resources->sockets[kt_mix((uintptr_t)peer, (uint32_t)socket->local_port << 16 |
+								    socket->remote_port) >>
+				    (64 - RECENT_BITS)];
 
+	if (!*path && recent->resource && recent->resource->peer == peer &&
+	    !memcmp(&recent->socket, socket, sizeof(*socket)))
+		return recent->resource;
 	kt_socket_address(socket, path, false, name);
 	if (socket->family != KUTAP_FAMILY_UNIX && !(socket->flags & KUTAP_SOCKET_LISTENING))
 		kt_socket_address(socket, path, true, stpcpy(name + strlen(name), arrow));
-	return kt_resources_add(resources, &(struct kutap_resource){
-						   .name = name,
-						   .peer = peer,
-						   .kind = KUTAP_RESOURCE_SOCKET,
-					   });
+	named.name = name;
+	if (*path)
+		return kt_resources_add(resources, &named);
+	*recent = (struct recent_socket){ *socket, kt_resources_add(resources, &named) };
+	return recent->resource;
 }
 
 const struct kutap_resource *kt_resources_futex(struct kt_resources *resources, uint64_t address)
 {
+	struct recent_futex *recent = &resources->futexes[kt_mix(0, address) >> (64 - RECENT_BITS)];
 	char name[24];
 
-	snprintf(name, sizeof(name), "0x%" PRIx64, address);
-	return add_named(resources, KUTAP_RESOURCE_FUTEX, name);
+	if (!recent->resource || recent->address != address) {
+		snprintf(name, sizeof(name), "0x%" PRIx64, address);
+		recent->address = address;
+		recent->resource = add_named(resources, KUTAP_RESOURCE_FUTEX, name);
+	}
+	return recent->resource;
 }
 
 const struct kutap_resource *kt_resources_kernel_lock(struct kt_resources *resources, uint32_t type,

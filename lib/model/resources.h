@@ -46,6 +46,9 @@ enum kt_wait_detail {
 	KT_DETAIL_KERNEL_LOCK,
 };
 
+/* Its name in JSON, such as "block_io". It is empty for NONE. */
+const char *kt_wait_detail_name(enum kt_wait_detail detail);
+
 struct kt_wait {
 	const struct kutap_thread *thread;
 	int64_t start_ns; /* these three as in its span */
@@ -63,6 +66,12 @@ struct kt_wait {
 	 */
 	const struct kutap_thread *blocker;
 };
+
+static inline bool kt_wait_has_queue_time(const struct kt_wait *wait)
+{
+	return wait->device &&
+	       (wait->detail == KT_DETAIL_BLOCK_IO || wait->detail == KT_DETAIL_JOURNAL);
+}
 
 /*
  * Gets each sleep, other than a wait for a CPU, when no more can be learnt of it. A file is named

@@ -169,26 +169,45 @@ static struct call *call_of(struct kt_sleeps *sleeps, const struct kutap_thread 
 	return call;
 }
 
-/* Only a file can be what an uninterruptible sleep is for; sendfile() also has a socket. */
+/* A partition's name begins with its disk's. */
+static bool is_on(const struct kutap_resource *file, const struct kutap_resource *disk)
+{
+	return !strncmp(file->device, disk->name, strlen(disk->name));
+}
+
+/* A call such as sendfile() or splice() is on two things: its input, and then its output. */
+static bool fits_better(const struct held *held, const struct kutap_resource *resource)
+{
+	const struct kt_wait *wait = &held->wait;
+	const struct kutap_resource *known = wait->resource;
+
+	if (resource->kind != KUTAP_RESOURCE_FILE)
+		return held->interruptible && wait->detail == KT_DETAIL_NONE &&
+		       (!known || known->kind == KUTAP_RESOURCE_FILE ||
+			known->kind == resource->kind);
+	if (!known || known == wait->device)
+		return true;
+	if (known->kind != KUTAP_RESOURCE_FILE || !wait->device)
+		return false;
+	/* Only writing is throttled, or waits for a journal. */
+	return wait->detail != KT_DETAIL_BLOCK_IO ||
+	       (is_on(resource, wait->device) && !is_on(known, wait->device));
+}
+
 static void name_by_call(struct kt_sleeps *sleeps, struct held *held,
 			 const struct kutap_resource *resource)
 {
 	struct kt_wait *wait = &held->wait;
 	struct kutap_resource named;
 
-	if (!resource)
+	if (!resource || !fits_better(held, resource))
 		return;
 	named = *resource;
-	if (resource->kind != KUTAP_RESOURCE_FILE) {
-		if (!held->interruptible || wait->detail != KT_DETAIL_NONE)
-			return;
+	if (resource->kind != KUTAP_RESOURCE_FILE)
 		named.peer = wait->resource && wait->resource->peer ? wait->resource->peer
 								    : held->writer;
-	} else if (wait->resource && wait->resource != wait->device) {
-		return;
-	} else if (wait->device && !*resource->device) {
+	else if (wait->device && !*resource->device)
 		named.device = wait->device->name;
-	}
 	if (named.peer != resource->peer || named.device != resource->device)
 		resource = checked(sleeps, kt_resources_add(sleeps->options.resources, &named))
 				   ?: resource;

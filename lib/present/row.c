@@ -15,6 +15,14 @@ const char *kt_row_name(const struct kutap_row *row, enum kutap_table table,
 	else if (table == KUTAP_TABLE_SERVICE)
 		snprintf(name, KT_ROW_NAME_BYTES, "%s%s",
 			 strcmp(row->detail, "client") ? "" : "calls to ", row->name);
+	else if (table == KUTAP_TABLE_WAIT)
+		snprintf(name, KT_ROW_NAME_BYTES, "%s%s%s", row->name, *row->detail ? ": " : "",
+			 row->detail);
+	else if (row->resource && (*row->resource->device || *row->resource->limit))
+		snprintf(name, KT_ROW_NAME_BYTES, "%s %s (%s%s)", row->detail, row->name,
+			 row->resource->device, row->resource->limit);
+	else if (row->resource)
+		snprintf(name, KT_ROW_NAME_BYTES, "%s %s", row->detail, row->name);
 	else if (table == KUTAP_TABLE_CGROUP && !*row->name)
 		snprintf(name, KT_ROW_NAME_BYTES, "(id %" PRIu64 ")", row->id);
 	else if (table == KUTAP_TABLE_ERRNO && !*row->name)

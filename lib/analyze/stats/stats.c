@@ -7,6 +7,7 @@
 #include "analyze/cgroups.h"
 #include "base/abi.h"
 
+#define WAIT_TABLES (KUTAP_BIT(KUTAP_TABLE_WAIT) | KUTAP_BIT(KUTAP_TABLE_RESOURCE))
 #define EVENTS                                                                     \
 	(KUTAP_BIT(KUTAP_EVENT_IRQ_ENTER) | KUTAP_BIT(KUTAP_EVENT_SOFTIRQ_ENTER) | \
 	 KUTAP_BIT(KUTAP_EVENT_SWITCH) | KUTAP_BIT(KUTAP_EVENT_SAMPLE) |           \
@@ -352,6 +353,13 @@ static void finish(struct scan *scan)
 	add_throttling(scan);
 }
 
+static int handle_sleep(const struct kt_wait *wait, void *context)
+{
+	struct scan *scan = context;
+
+	return kt_stats_add_wait(scan->stats, &scan->selection, wait);
+}
+
 static bool set_up(struct scan *scan)
 {
 	struct kutap_stats *stats = scan->stats;
@@ -369,7 +377,7 @@ static bool set_up(struct scan *scan)
 	return !stats->out_of_memory;
 }
 
-static int run_scan(struct scan *scan, const struct kutap_selection *selection,
+static int run_scan(struct scan *scan, const struct kutap_selection *selection, uint64_t tables,
 		    struct kutap_error *error)
 {
 	struct kutap_trace *trace = scan->stats->trace;
@@ -378,7 +386,8 @@ static int run_scan(struct scan *scan, const struct kutap_selection *selection,
 
 	if (err)
 		return err;
-	if (!set_up(scan))
+	if (!set_up(scan) ||
+	    (tables & WAIT_TABLES && !(scan->stats->resources = kt_resources_new())))
 		return kt_no_memory(error);
 	pass = (struct kt_pass){
 		.from_ns = scan->selection.from_ns,
@@ -390,6 +399,9 @@ static int run_scan(struct scan *scan, const struct kutap_selection *selection,
 		.on_span = handle_span,
 		.on_interval = handle_interval,
 		.on_call = handle_call,
+		.on_wait = handle_sleep,
+		.resources = scan->stats->resources,
+		.min_named_ns = tables & KUTAP_BIT(KUTAP_TABLE_RESOURCE) ? 0 : INT64_MAX,
 		.context = scan,
 	};
 	err = kt_pass_run(&pass, trace, error);
@@ -417,8 +429,8 @@ int kutap_stats_open(struct kutap_trace *trace, const struct kutap_stats_options
 	if (!scan.stats)
 		return kt_no_memory(error);
 	scan.stats->trace = trace;
-	err = run_scan(&scan, options.selection, error);
 	options.tables = options.tables ?: UINT64_MAX;
+	err = run_scan(&scan, options.selection, options.tables, error);
 	if (!err && scan.has_sockets && options.tables & KUTAP_BIT(KUTAP_TABLE_SERVICE))
 		err = kt_stats_add_services(scan.stats, &scan.selection, error);
 	free(scan.threads);

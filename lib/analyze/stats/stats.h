@@ -6,7 +6,7 @@
 #include "analyze/distribution.h"
 #include "model/pass.h"
 
-#define KT_TABLES (KUTAP_TABLE_SERVICE + 1)
+#define KT_TABLES (KUTAP_TABLE_RESOURCE + 1)
 #define KT_CPU_KINDS KUTAP_SPAN_WAIT
 
 /* How many durations are stored exactly. Fewer per thread, as threads can be very many. */
@@ -22,7 +22,9 @@ struct kt_aggregate {
 	struct kt_distribution times;
 	int64_t cpu_ns;
 	uint64_t errors;
+	const struct kutap_resource *resource;
 	int64_t queued_ns;
+	int64_t device_ns;
 	uint64_t unfinished;
 	uint64_t unsure;
 	int64_t rank;
@@ -48,6 +50,7 @@ struct kutap_stats {
 	struct kutap_trace *trace;
 	struct kt_intervals *intervals; /* owns the labels */
 	struct kt_services *services;
+	struct kt_resources *resources; /* NULL unless a table of sleeps is wanted */
 	struct kt_stats_table tables[KT_TABLES];
 	struct kutap_row row;
 	bool out_of_memory;
@@ -76,6 +79,10 @@ void kt_stats_drop_unnamed(struct kutap_stats *stats, enum kutap_table table);
 
 int kt_stats_add_services(struct kutap_stats *stats, struct kt_selection *selection,
 			  struct kutap_error *error);
+
+/* Returns 0 or -ENOMEM. */
+int kt_stats_add_wait(struct kutap_stats *stats, struct kt_selection *selection,
+		      const struct kt_wait *wait);
 
 /* Gathers threads into processes, sums each table and sorts it. */
 void kt_stats_finish(struct kutap_stats *stats, uint64_t wanted_tables, enum kutap_order order);

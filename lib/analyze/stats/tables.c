@@ -84,6 +84,7 @@ static void merge(struct kutap_stats *stats, enum kutap_table table, struct kt_a
 	kt_add(&into->cpu_ns, from->cpu_ns);
 	into->errors += from->errors;
 	kt_add(&into->queued_ns, from->queued_ns);
+	kt_add(&into->device_ns, from->device_ns);
 	into->unfinished += from->unfinished;
 	into->unsure += from->unsure;
 	if (!has_cpu_use(table))
@@ -228,6 +229,7 @@ void kutap_stats_close(struct kutap_stats *stats)
 	}
 	kt_intervals_free(stats->intervals);
 	kt_services_free(stats->services);
+	kt_resources_free(stats->resources);
 	free(stats);
 }
 
@@ -248,6 +250,8 @@ static const struct kutap_row *make_row(struct kutap_stats *stats, enum kutap_ta
 		.id = agg->id,
 		.errors = agg->errors,
 		.queued_ns = agg->queued_ns,
+		.device_ns = agg->device_ns,
+		.resource = agg->resource,
 		.unfinished = agg->unfinished,
 		.unsure = agg->unsure,
 		.cpu_ns = cpu_time_of(agg, table),

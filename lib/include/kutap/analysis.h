@@ -29,6 +29,8 @@ enum kutap_table {
 	KUTAP_TABLE_RPC, /* requests of one method */
 	KUTAP_TABLE_SYMBOL, /* PC samples, which have only a count */
 	KUTAP_TABLE_SERVICE, /* its requests; or the calls to it, if no request is selected */
+	KUTAP_TABLE_WAIT, /* sleeps with one reason, and one detail such as "journal" or none */
+	KUTAP_TABLE_RESOURCE, /* sleeps for it; detail: its kind. A file's count for its disk too. */
 };
 
 #define KUTAP_ROW_KINDS 16
@@ -62,6 +64,9 @@ struct kutap_row {
 	/* These requests are in no other member: their durations would mislead. */
 	uint64_t unfinished;
 	uint64_t unsure; /* overlapped, in a stream, or not seen whole */
+	/* Of the sleeps for a disk, queued_ns passed before it had the I/O, and this is the rest. */
+	int64_t device_ns;
+	const struct kutap_resource *resource; /* in the table of resources, or NULL */
 };
 
 /* What rows are sorted by, largest first. */

@@ -18,7 +18,7 @@
 		"overlapped,stream\n"
 #define WAIT_COLUMNS                                                                              \
 	TIME_COLUMNS THREAD_COLUMNS "reason,resource_kind,resource,device,cgroup_limit,peer_pid," \
-				    "blocker_pid,queued_ns\n"
+				    "blocker_pid,detail,disk,queued_ns\n"
 
 struct csv {
 	struct kt_export *export;
@@ -194,7 +194,9 @@ static int put_wait(const struct kt_wait *wait, void *context)
 	put_text(csv, resource->limit);
 	put_pid(csv, resource->peer);
 	put_pid(csv, wait->blocker);
-	return end_row(csv, wait->queued_ns, wait->detail == KT_DETAIL_BLOCK_IO);
+	put_text(csv, kt_wait_detail_name(wait->detail));
+	put_text(csv, wait->device ? wait->device->name : NULL);
+	return end_row(csv, wait->queued_ns, kt_wait_has_queue_time(wait));
 }
 
 int kt_export_csv(struct kt_export *export)

@@ -422,7 +422,7 @@ static int put_resource(const struct kt_wait *wait, void *context)
 		annotate(perfetto, "peer_pid", ANNOTATION_UINT, resource->peer->pid);
 	if (wait->blocker)
 		annotate(perfetto, "blocker_pid", ANNOTATION_UINT, wait->blocker->pid);
-	if (wait->detail == KT_DETAIL_BLOCK_IO)
+	if (kt_wait_has_queue_time(wait))
 		annotate(perfetto, "queued_ns", ANNOTATION_INT, wait->queued_ns);
 	put_event(perfetto, uuid, SLICE_END, wait->end_ns, NULL);
 	return perfetto->export->failure.code;

@@ -205,7 +205,7 @@ static void take_flight_recorder_option(struct plan *plan, int key,
 		plan->control = arguments->value;
 		break;
 	case TRIGGER:
-		plan->options.flags |= KUTAP_RECORDER_SNAPSHOTS;
+		plan->options.flags |= KUTAP_RECORDER_SNAPSHOTS | KUTAP_RECORDER_IGNORE_SELF;
 		add_word(&plan->options.triggers, &plan->options.trigger_count, arguments->value);
 		break;
 	case AFTER:

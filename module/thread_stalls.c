@@ -8,9 +8,11 @@ static struct kutap_thread_times *times_of(const struct kutap_recording *recordi
 					   const struct kutap_thread *thread)
 {
 	struct kutap_thread_times *table = recording->triggers.thread_times.address;
-	size_t index = thread - recording->threads.slots;
+	const struct kutap_thread *first = recording->threads.slots;
 
-	return table && index < kutap_threads_count(&recording->threads) ? table + index : NULL;
+	if (!table || thread < first || thread >= first + kutap_threads_count(&recording->threads))
+		return NULL;
+	return table + (thread - first);
 }
 
 /*

@@ -42,6 +42,8 @@ static bool task_matches(const struct kutap_trigger *trigger, struct task_struct
 
 	if (!task)
 		return !rule->comm[0] && !rule->cgroup_id;
+	if (task->tgid == trigger->ignored_pid)
+		return false;
 	if (rule->comm[0] && !has_name(task, trigger) && !has_name(kutap_leader(task), trigger))
 		return false;
 	return !rule->cgroup_id ||
@@ -367,6 +369,7 @@ int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc
 	*trigger = (struct kutap_trigger){
 		.rule = *rule,
 		.comm_is_pattern = features & KUTAP_FEATURE_COMM_PATTERNS,
+		.ignored_pid = features & KUTAP_FEATURE_IGNORE_SELF ? current->tgid : 0,
 	};
 	err = init_trigger(recording, trigger);
 	if (err) {

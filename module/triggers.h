@@ -19,7 +19,7 @@
 
 #define KUTAP_TRIGGER_FEATURES                                                            \
 	(KUTAP_FEATURE_TRIGGERS | KUTAP_FEATURE_CGROUP_PATHS | KUTAP_FEATURE_STALL_ENDS | \
-	 KUTAP_FEATURE_STALL_WATCHES |                                                    \
+	 KUTAP_FEATURE_STALL_WATCHES | KUTAP_FEATURE_IGNORE_SELF |                        \
 	 (IS_BUILTIN(CONFIG_GLOB) ? KUTAP_FEATURE_COMM_PATTERNS : 0))
 
 #define KUTAP_WATCHES (KUTAP_WATCH_REQUEST + 1)
@@ -29,6 +29,7 @@ struct kutap_recording;
 struct kutap_trigger {
 	struct kutap_ioc_trigger rule;
 	bool comm_is_pattern;
+	pid_t ignored_pid; /* or 0 */
 	char *cgroup_path; /* or NULL */
 	struct kutap_intervals *intervals;
 	atomic_t state; /* EMPTY, FILLING or FULL: the state of `firing` */

@@ -110,7 +110,7 @@ static void run_program(struct snapshots *snapshots)
 		MAX_PROGRAMS);
 }
 
-/* Writing a snapshot can itself be slow, and must not cause the next. */
+/* Writing a snapshot can be slow, and must not cause the next. An older module reports even us. */
 static bool is_own_thread(const struct kutap_firing *firing)
 {
 	return firing->pid == (uint32_t)getpid() &&

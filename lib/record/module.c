@@ -303,6 +303,8 @@ static int configure(struct module *module, const struct kt_options *options,
 	memcpy(config.packet_mask, options->packet_mask, sizeof(config.packet_mask));
 	config.features |=
 		module->query.features & (KUTAP_FEATURE_CGROUP_PATHS | KUTAP_FEATURE_STALL_ENDS);
+	if (options->given.flags & KUTAP_RECORDER_IGNORE_SELF)
+		config.features |= module->query.features & KUTAP_FEATURE_IGNORE_SELF;
 	module->source.reports_stall_ends = config.features & KUTAP_FEATURE_STALL_ENDS;
 	module->source.pins_cgroup_ids = !(config.features & KUTAP_FEATURE_CGROUP_PATHS);
 	module->source.unknown_hooks = ~module->query.known_hooks;

@@ -354,6 +354,7 @@ enum kutap_hook_bit {
 #define KUTAP_FEATURE_STALL_ENDS 0x40 /* TAKE_FIRING also gives KUTAP_FIRING_STALL_END */
 /* The watches from BLOCKED to REQUEST, and waiting_calls, are there; CONFIGURE need not ask. */
 #define KUTAP_FEATURE_STALL_WATCHES 0x80
+#define KUTAP_FEATURE_IGNORE_SELF 0x100 /* no trigger fires on the process that added it */
 
 struct kutap_ioc_query {
 	char version[32];

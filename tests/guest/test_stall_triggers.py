@@ -175,3 +175,15 @@ def test_a_snapshot_waits_for_a_stalls_end_but_not_for_long(counting_guest, shar
     assert [round(firing["total_ns"] / MS / 20) * 20 for firing in summary] == [1000, 6000]
     assert "it is still stalled" in result.stderr
     assert "on port 7001 stalled for 6.00 s in all" in result.stderr
+
+
+@pytest.mark.slow
+def test_the_recorders_own_work_starts_no_cool_down(counting_guest, source):
+    """Writing a snapshot takes the recorder more CPU time than this."""
+    result = fly(counting_guest, source, f"""
+        {PREPARE}
+        fly -o $d/t.kutap --trigger 'oncpu>1ms,comm=[kv][ui]*' --json
+        ask snapshot; sleep 1
+        {converse([("unix", "victim", "1 p5 1", "")])}
+        land""")
+    assert [firing["comm"] for firing in json.loads(result.stdout)["last_firings"]] == ["victim"]

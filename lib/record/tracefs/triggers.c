@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "format/events.h"
 #include "model/intervals.h"
@@ -28,6 +29,9 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 	const struct kt_options *options = tasks->options;
 
 	triggers->tasks = tasks;
+	/* In another pid namespace, the ids in records are not ours. */
+	if (options->given.flags & KUTAP_RECORDER_IGNORE_SELF && tasks->can_read_proc)
+		triggers->ignored_pid = getpid();
 	triggers->grace_ticks = kt_source_ticks(source, GRACE_NS);
 	memset(triggers->shortest_ticks, 0xff, sizeof(triggers->shortest_ticks));
 	for (size_t i = 0; i < options->rule_count; i++) {
@@ -74,6 +78,8 @@ static bool rule_matches(const struct kt_trigger *trigger, const struct kt_task 
 
 	if (!task)
 		return !*rule->comm && !trigger->cgroup_bit;
+	if (task->public.pid == trigger->owner->ignored_pid)
+		return false;
 	if (*rule->comm && !kt_comm_matches(rule->comm, task->name) &&
 	    !kt_comm_matches(rule->comm, task->process_name))
 		return false;

@@ -49,6 +49,7 @@ struct kt_triggers {
 	uint16_t any_call_bits; /* a bit for each `syscall:*` rule */
 	struct kt_call_set waiting_calls;
 	struct kt_request_triggers *requests; /* NULL without such a rule */
+	uint32_t ignored_pid; /* or 0 */
 	uint64_t grace_ticks;
 	uint64_t scanned_ticks; /* requests that were overdue by then have fired */
 	/* A loss or a pause may hide the end of whatever began before this. */

@@ -209,12 +209,12 @@ static uint64_t wanted_features(const struct kt_options *options)
 
 static const char *feature_name(uint64_t features)
 {
+	if (features & KUTAP_FEATURE_STALL_WATCHES)
+		return "the triggers request>, blocked>, oncpu> and syscall:*";
 	if (features & KUTAP_FEATURE_OVERWRITE)
 		return "snapshot mode";
 	if (features & KUTAP_FEATURE_TRIGGERS)
 		return "triggers";
-	if (features & KUTAP_FEATURE_STALL_WATCHES)
-		return "the triggers request>, blocked>, oncpu> and syscall:*";
 	return features & KUTAP_FEATURE_COMM_PATTERNS
 		       ? "patterns for comm="
 		       : "triggers on a cgroup that is yet to be made";
@@ -303,6 +303,8 @@ static int configure(struct module *module, const struct kt_options *options,
 	memcpy(config.packet_mask, options->packet_mask, sizeof(config.packet_mask));
 	config.features |=
 		module->query.features & (KUTAP_FEATURE_CGROUP_PATHS | KUTAP_FEATURE_STALL_ENDS);
+	if (options->given.flags & KUTAP_RECORDER_IGNORE_SELF)
+		config.features |= module->query.features & KUTAP_FEATURE_IGNORE_SELF;
 	module->source.reports_stall_ends = config.features & KUTAP_FEATURE_STALL_ENDS;
 	module->source.pins_cgroup_ids = !(config.features & KUTAP_FEATURE_CGROUP_PATHS);
 	module->source.unknown_hooks = ~module->query.known_hooks;

@@ -335,6 +335,11 @@ enum kutap_hook_bit {
 	KUTAP_HOOK_STEAL,
 	KUTAP_HOOK_SOCKET,
 	KUTAP_HOOK_FILE,
+	KUTAP_HOOK_BLOCK,
+	KUTAP_HOOK_DIRTY,
+	KUTAP_HOOK_MEMORY_HIGH,
+	KUTAP_HOOK_KERNEL_LOCK,
+	KUTAP_HOOK_SIGNAL,
 	KUTAP_HOOK_COUNT
 };
 
@@ -349,6 +354,7 @@ enum kutap_hook_bit {
 #define KUTAP_FEATURE_STALL_ENDS 0x40 /* TAKE_FIRING also gives KUTAP_FIRING_STALL_END */
 /* The watches from BLOCKED to REQUEST, and waiting_calls, are there; CONFIGURE need not ask. */
 #define KUTAP_FEATURE_STALL_WATCHES 0x80
+#define KUTAP_FEATURE_IGNORE_SELF 0x100 /* no trigger fires on the process that added it */
 
 struct kutap_ioc_query {
 	char version[32];

@@ -4,6 +4,8 @@
 import csv
 import io
 import random
+import re
+import struct
 
 import pytest
 
@@ -137,7 +139,8 @@ def test_redacting_keeps_them_without_their_names(kutap, mktrace, trim):
     requests, waits = table(kutap, copy, "requests"), table(kutap, copy, "waits")
     assert_same_requests(table(kutap, trace, "requests"), requests, *window, ["local", "peer"])
     assert_same_waits(table(kutap, trace, "waits"), waits, *window, ["resource"])
-    assert not [word for word in ("secret", "10.0.0", "proxy", "db") if word in str(requests + waits)]
+    text = str(requests + waits)
+    assert not [word for word in ("secret", "10.0.0", "proxy", "db") if word in text]
 
 
 def test_without_a_cpu_no_request_is_sure(kutap, mktrace, trim):
@@ -152,3 +155,40 @@ def test_random_windows_of_a_busy_server(kutap, mktrace, trim):
     for _ in range(10):
         window = sorted(choose.sample(range(duration_ns), 2))
         assert_same_requests(requests, table(kutap, trim(trace, *window), "requests"), *window)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nonsense_at_the_edges_stays_within_the_trace(kutap, mktrace, seed):
+    choose = random.Random(seed)
+
+    def noise(count):
+        return bytes(choose.choice([0, 0, 0, 1, 2, 255]) for _ in range(count))
+
+    def request():
+        ends = struct.pack("<QQ44xHH", *choose.sample([5, 6, 0], 2), 2, choose.randrange(4))
+        return (ends + noise(152) + struct.pack("<q", choose.randrange(2 ** 60)) + noise(12)
+                + bytes([choose.randrange(4)]) + noise(3))
+
+    script = CHAIN + "fact trimmed 1\n" + "".join(
+        f"name edge_request {i} {request().hex()} scope={scope}\n"
+        for i in range(20) for scope in (0, 2, 4))
+    wait = noise(128) + struct.pack("<qII", choose.randrange(2 ** 60), seed * 2, seed)
+    script += f"name edge_wait 42000000 {wait.hex()} scope=200\n"
+    trace = mktrace(script + f"name edge_wait 42000000 odd scope={2 << 24 | 200}")
+    rows = table(kutap, trace, "requests") + table(kutap, trace, "waits")
+    assert len(rows) > 2
+    for row in rows:
+        assert 0 <= (row["queued_ns"] or 0) <= row["dur_ns"] <= 100_000_000 - row["start_ns"]
+    kutap("explain", trace)
+
+
+@pytest.mark.parametrize("from_ms, to_ms", [(500, 2100), (0, 1500), (500, 1500)])
+def test_explain_follows_a_cut_request_to_the_same_culprit(kutap, mktrace, trim, from_ms, to_ms):
+    # The backup takes 2 s longer.
+    trace = mktrace(re.sub(r"\d+(?=ms)", lambda ms: str(int(ms[0]) + 2000 * (int(ms[0]) > 50)),
+                           CHAIN))
+    copy = trim(trace, from_ms * 1_000_000, to_ms * 1_000_000)
+    for path in trace, copy:
+        request, = [row for row in table(kutap, path, "requests") if row["peer"] == "10.0.0.2:5000"]
+        stall = kutap.json("explain", path, "--request", request["id"])["stalls"][0]
+        assert (stall["root_cause"]["thread_tid"], stall["culprit"]["pid"]) == (200, 300)

@@ -2,9 +2,9 @@
 /*
  * The internals of struct kt_requests.
  *
- * steps.c takes the events, and follows what each thread does. connections.c finds a socket's
- * state, and pairs local ends. unread.c queues what was sent to a socket until it is read. turns.c
- * splits reads and writes into turns, and outcome.c makes a request of each.
+ * threads.c takes the events, and gives a socket's to steps.c. connections.c finds a socket's state,
+ * and pairs local ends. unread.c queues what was sent to a socket until it is read. turns.c splits
+ * reads and writes into turns, and outcome.c makes a request of each.
  *
  * A server's turn opens when it reads, and is dated back to when that data arrived. So data that
  * arrives early never disturbs the turn before, and a request that is still unread has no turn.
@@ -50,6 +50,7 @@ struct kt_unread {
 	bool written; /* it is known from the local peer's WRITE */
 	bool writing; /* that call has not returned, so its size is not known */
 	bool arrived;
+	bool is_early; /* as in struct kt_step */
 	uint8_t pause; /* enum kt_pause */
 };
 
@@ -95,6 +96,8 @@ struct kt_turn {
 /* One end of a connection. Its memory is reused but never freed, so check ids after a pointer. */
 struct kt_connection {
 	struct kutap_socket socket;
+	uint64_t key;
+	uint64_t peer_key;
 	struct kt_connection *peer; /* or, while it is unused, the next such */
 	const struct kt_service *service; /* NULL while the side is not known */
 	const char *path;
@@ -141,20 +144,45 @@ struct kt_connection {
 	bool wrote_unpaired : 1; /* its last step was a write, before its peer was known */
 };
 
+#define KT_SLAB_BYTES (2 << 20)
+#define KT_SLAB_CONNECTIONS (KT_SLAB_BYTES / sizeof(struct kt_connection))
+
 /* What this pass has seen of a service. */
 struct kt_service_state {
 	const struct kutap_thread *reader;
 	const struct kutap_thread *acceptor;
 	bool listens;
 	bool speaks_first;
+	bool reads_unseen; /* it takes data with no READ, as through io_uring */
 };
 
-struct kt_actor;
+/* A thread. Zero is one that has done nothing, so its times are only compared with later ones. */
+struct kt_actor {
+	int64_t call_ns;
+	const char *call_name;
+	struct kt_connection *writing; /* in a write whose count the call's result will give */
+	bool in_call;
+	bool asleep;
+	bool handed_over; /* it has woken another to work for its request */
+	uint32_t write_sequence;
+	uint64_t write_turn_id;
+	const struct kutap_thread *writer; /* the thread itself */
+	int64_t woken_ns;
+	int64_t dead_ns;
+	int64_t idle_ns; /* when it last slept on descriptors */
+	int64_t held_ns; /* when it last slept on anything else, or read a call's reply */
+	/* The socket at which data last arrived while it ran, and when. */
+	const struct kt_connection *delivered_to;
+	int64_t delivered_ns;
+	struct kt_connection *works_for;
+	uint64_t works_for_id;
+};
 
 struct kt_requests {
 	struct kt_actor *actors; /* by thread index */
 	size_t actor_capacity;
 	int result; /* once it is nonzero, there are no more callbacks */
+	bool trusts_arrivals;
 	uint64_t last_id;
 	int64_t gap_start_ns; /* of the latest gap */
 	int64_t gap_end_ns; /* INT64_MAX while it lasts */
@@ -166,7 +194,8 @@ struct kt_requests {
 	struct kt_services *services;
 
 	struct kt_table table;
-	struct kt_connection **connections;
+	struct kt_connection *
+		*connections; /* in slabs, so every KT_SLAB_CONNECTIONS-th begins one */
 	size_t connection_count;
 	size_t connection_capacity;
 	size_t max_connections;
@@ -191,6 +220,7 @@ struct kt_step {
 	uint32_t bytes;
 	uint32_t sequence;
 	bool is_write;
+	bool is_early; /* a client writes again, though it has read none of a reply that has come */
 	bool follows; /* its sequence number shows that none was missed in its direction */
 	bool jumps; /* it shows that some were */
 	enum kt_pause pause;
@@ -225,6 +255,31 @@ static inline void kt_count_up(uint8_t *count)
 	*count += *count < UINT8_MAX;
 }
 
+/* Whether the request that it works for still needs work. */
+static inline bool kt_owes_reply(const struct kt_actor *actor)
+{
+	const struct kt_turn *turn = actor->works_for ? &actor->works_for->turn : NULL;
+
+	if (!turn || turn->id != actor->works_for_id)
+		return false;
+	return turn->phase == KT_PHASE_ASKING ||
+	       (turn->phase == KT_PHASE_REPLYING && actor->idle_ns < turn->tail_ns);
+}
+
+static inline void kt_work_for(struct kt_actor *actor, struct kt_connection *connection,
+			       uint64_t id)
+{
+	actor->works_for = connection;
+	actor->works_for_id = id;
+	actor->handed_over = false;
+}
+
+void kt_take_step(struct kt_requests *requests, struct kt_actor *actor,
+		  const struct kutap_event *event);
+/* Ends actor->writing. Its call's result is missing if that call's return was not seen. */
+void kt_end_write(struct kt_requests *requests, struct kt_actor *actor, bool has_result,
+		  int64_t result);
+
 /* The event's connection, begun anew if its step or socket shows that. NULL without memory. */
 struct kt_connection *kt_connection_of(struct kt_requests *requests,
 				       const struct kutap_event *event, int64_t call_ns);
@@ -237,6 +292,12 @@ void kt_note_server_thread(struct kt_requests *requests, const struct kt_connect
 			   const struct kutap_thread *thread, bool accepts);
 void kt_thread_works_for(struct kt_requests *requests, const struct kutap_thread *thread,
 			 struct kt_connection *connection);
+/*
+ * Gives, at time 0, the transfer that opened the turn, or with no turn an ACCEPT by its likely
+ * reader. It was made for the request of `served`, which may be NULL.
+ */
+void kt_give_resumed_transfer(struct kt_requests *requests, const struct kt_connection *connection,
+			      const struct kt_connection *served);
 
 /* The oldest of which something is known to be unread, or NULL. */
 struct kt_unread *kt_unread_oldest(const struct kt_connection *connection);

@@ -171,6 +171,7 @@ void kt_unread_write(struct kt_requests *requests, struct kt_connection *connect
 	entry->sequence = step->sequence;
 	entry->bytes = step->bytes;
 	entry->written = true;
+	entry->is_early = step->is_early;
 	entry->writing = !step->bytes;
 	entry->pause = step->pause;
 }
@@ -234,6 +235,9 @@ static void consume(struct kt_requests *requests, struct kt_connection *connecti
 			entry->bytes -= left;
 			return;
 		}
+		/* There is no telling how much of the later entries this read took. */
+		if (left && !entry->bytes && !numbered)
+			return kt_unread_clear(requests, connection);
 		left = entry->bytes ? left - entry->bytes : 0;
 		remove_first(requests, connection);
 	}
@@ -257,8 +261,10 @@ void kt_unread_read(struct kt_requests *requests, struct kt_connection *connecti
 	};
 	while ((entry = first(connection))) {
 		bool numbered = step->sequence && entry->sequence;
+		/* The read that took it may have been lost, or the return that gave its size. */
 		bool may_be_read =
-			!numbered && !step->follows && kt_gap_since(requests, entry->arrived_ns);
+			kt_gap_since(requests, entry->arrived_ns) &&
+			((!numbered && !step->follows) || (entry->writing && entry->bytes));
 
 		in_doubt |= may_be_read;
 		if (was_read(connection, entry, step) ||
@@ -266,8 +272,10 @@ void kt_unread_read(struct kt_requests *requests, struct kt_connection *connecti
 			remove_first(requests, connection);
 			continue;
 		}
-		if (!numbered || !is_before(step->sequence, entry->sequence))
+		if (!numbered || !is_before(step->sequence, entry->sequence)) {
 			step->data = *entry;
+			entry->id = 0;
+		}
 		break;
 	}
 	if (in_doubt)

@@ -150,6 +150,9 @@ CASES = {
         (connect(MS, 2 * MS) + ask(2 * MS) + step(3 * MS, "hangup") + write(S), [(MS, S - MS)]),
     "a reply to a request from before the trace":
         (write(S) + turn(2 * S), [(S, 0, "start_unseen"), (2 * S, MS)]),
+    "a read that began before the trace":
+        (step(MS, "arrive", size=100) + write(2 * MS) + turn(S),
+         [(2 * MS, 0, "start_unseen"), (S, MS)]),
     "a read with no arrival": (read(MS) + write(2 * MS), [(MS, MS, "start_unseen")]),
     "a loss on another CPU":
         (ask(MS) + "2ms 1 gap\n1s 1 run app\n" + write(2 * S),

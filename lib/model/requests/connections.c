@@ -259,9 +259,7 @@ static void find_side(struct kt_requests *requests, struct kt_connection *connec
 		is_server = socket->flags & KUTAP_SOCKET_ACCEPTED;
 	else if (peer && peer->service)
 		is_server = !kt_is_server(peer);
-	else if (is_unix(socket))
-		return;
-	else if (has_listener(requests, socket))
+	else if (!is_unix(socket) && has_listener(requests, socket))
 		is_server = true;
 	else if ((socket->local_port < FIRST_EPHEMERAL_PORT) !=
 		 (socket->remote_port < FIRST_EPHEMERAL_PORT))

@@ -252,21 +252,22 @@ static void describe_server(const struct ending *ending, struct kt_request *requ
 {
 	const struct kt_connection *connection = ending->connection;
 	const struct kt_turn *turn = &ending->turn;
-	struct kutap_request *public = &request->public;
-	int64_t end_ns = public->start_ns + public->dur_ns;
+	struct kutap_request *result = &request->public;
+	int64_t end_ns = result->start_ns + result->dur_ns;
 	int64_t taken_ns = turn->read_ns != KT_UNSEEN ? turn->read_ns : or_never(turn->written_ns);
 
-	public->thread = turn->thread ?: likely_reader(ending);
-	public->bytes_in = turn->request_bytes;
-	public->bytes_out = turn->reply_bytes;
-	public->queued_ns = MAX(MIN(taken_ns, end_ns) - turn->start_ns, 0);
+	result->thread = turn->thread ?: likely_reader(ending);
+	result->bytes_in = turn->request_bytes;
+	result->bytes_out = turn->reply_bytes;
+	result->queued_ns = MAX(MIN(taken_ns, end_ns) - turn->start_ns, 0);
 	if (!turn->is_first)
 		return;
 	if (connection->accepted_ns >= turn->start_ns)
 		request->accepted_ns = connection->accepted_ns;
 	if (connection->established_ns != KT_UNSEEN)
-	public->accept_queue_ns =
-		MAX(MIN(or_never(connection->accepted_ns), end_ns) - connection->established_ns, 0);
+		result->accept_queue_ns = MAX(MIN(or_never(connection->accepted_ns), end_ns) -
+						      connection->established_ns,
+					      0);
 }
 
 static bool judge(struct ending *ending, struct kt_request *request)
@@ -274,7 +275,7 @@ static bool judge(struct ending *ending, struct kt_request *request)
 	const struct kt_connection *connection = ending->connection;
 	const struct kt_turn *turn = &ending->turn;
 	bool is_answered = turn->phase == KT_PHASE_REPLYING;
-	struct kutap_request *public = &request->public;
+	struct kutap_request *result = &request->public;
 
 	find_closes(ending);
 	if (!(is_answered ? judge_answered(ending) : judge_unanswered(ending)))
@@ -300,18 +301,18 @@ static bool judge(struct ending *ending, struct kt_request *request)
 		.earlier_count = connection->earlier_count,
 		.earlier_min_ns = connection->earlier_min_ns,
 	};
-	public->flags =
-		turn->flags | kt_connection_flags(connection, public->dur_ns > KT_SILENCE_NS);
+	result->flags =
+		turn->flags | kt_connection_flags(connection, result->dur_ns > KT_SILENCE_NS);
 	if (!turn->start_ns)
-	public->flags |= connection->resumed_flags;
+		result->flags |= connection->resumed_flags;
 	if (kt_is_server(connection)) {
 		describe_server(ending, request);
 	} else {
-		public->parent_id = turn->messages ? connection->parent_id : 0;
-		public->bytes_in = turn->reply_bytes;
-		public->bytes_out = turn->request_bytes;
+		result->parent_id = turn->messages ? connection->parent_id : 0;
+		result->bytes_in = turn->reply_bytes;
+		result->bytes_out = turn->request_bytes;
 		if (turn->reply_dated)
-		public->queued_ns = MIN(turn->read_ns - turn->asked_ns, public->dur_ns);
+			result->queued_ns = MIN(turn->read_ns - turn->asked_ns, result->dur_ns);
 	}
 	return true;
 }

@@ -205,6 +205,9 @@ static void take_transfer(struct kt_requests *requests, struct kt_connection *co
 	bool replies = step.is_write && kt_is_server(connection) &&
 		       connection->turn.phase == KT_PHASE_ASKING;
 
+	/* A read that was asleep as the recording began has no step, but it took what came. */
+	if (step.is_write && !connection->saw_start && !connection->has_transfers)
+		kt_unread_clear(requests, connection);
 	(step.is_write ? take_write : take_read)(requests, connection, actor, &step);
 	connection->turn.last_thread = event->thread;
 	connection->last_ns = step.time_ns;
@@ -253,8 +256,8 @@ static void take_accept(struct kt_requests *requests, struct kt_connection *conn
 		return;
 	/* After a gap, the ESTABLISH may have been an earlier connection's. */
 	if (kt_gap_since(requests, data.arrived_ns) && data.arrived_ns != KT_UNSEEN &&
-	    event->time_ns - data.arrived_ns > KT_PROMPT_NS && !connection->unread)
-		data.arrived_ns = connection->established_ns = KT_UNSEEN;
+	    event->time_ns - data.arrived_ns > KT_PROMPT_NS)
+		data.arrived_ns = connection->established_ns = connection->hangup_ns = KT_UNSEEN;
 	connection->accepted_ns = connection->last_ns = event->time_ns;
 	connection->saw_start = true;
 	kt_note_server_thread(requests, connection, event->thread, true);

@@ -101,6 +101,11 @@ static bool date_writes(struct kt_connection *connection, const struct kutap_eve
 		    (sequence && entry->sequence && !is_before(entry->sequence, end)))
 			continue;
 		entry->arrived = found = true;
+		/* A write from before the two ends were paired has neither number nor size. */
+		if (!entry->sequence && !entry->bytes && !entry->writing) {
+			entry->sequence = sequence;
+			entry->bytes = sequence ? event->value : 0;
+		}
 		/* An earlier write came while there was older data, and so had no ARRIVE. */
 		if (!sequence || !entry->sequence || !is_before(entry->sequence, sequence))
 			entry->arrived_ns = event->time_ns;
@@ -236,8 +241,10 @@ static void consume(struct kt_requests *requests, struct kt_connection *connecti
 			return;
 		}
 		/* There is no telling how much of the later entries this read took. */
-		if (left && !entry->bytes && !numbered)
-			return kt_unread_clear(requests, connection);
+		if (left && !entry->bytes && !numbered) {
+			kt_unread_clear(requests, connection);
+			break;
+		}
 		left = entry->bytes ? left - entry->bytes : 0;
 		remove_first(requests, connection);
 	}
@@ -280,6 +287,5 @@ void kt_unread_read(struct kt_requests *requests, struct kt_connection *connecti
 	}
 	if (in_doubt)
 		kt_unread_clear(requests, connection);
-	else
-		consume(requests, connection, step);
+	consume(requests, connection, step);
 }

@@ -17,7 +17,7 @@ from .stage import IN_GUEST, MODES, Stage, read_mapped_files
 # Others change cgroups, load modules, or let any local user debug a server.
 SAFE_ANYWHERE = {"lua_loop"}
 # So that compilers and growing heaps are done before anything is recorded.
-WARM_UP = {"node": ["/visit", "/hello"], "java": ["/synchronized/0", "/reentrant/0"]}
+WARM_UP = {"node": ["/visit", "/hello"] * 150, "java": ["/synchronized/0", "/reentrant/0"] * 750}
 
 
 def start(servers, names):
@@ -28,7 +28,7 @@ def start(servers, names):
         server = started[name] = getattr(servers, name)(*arguments.get(name, ()))
         read_mapped_files(server.pid)
         client = Http([], ("127.0.0.1", server.port))
-        for path in WARM_UP.get(name, []) * 150:
+        for path in WARM_UP.get(name, []):
             client(path)
         client.close()
     return started

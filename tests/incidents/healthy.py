@@ -87,16 +87,17 @@ def http2(stage, redis, node, nginx):
 
 @scenario("unclear", "redis")
 def pipelining(stage, redis):
-    """For a second, commands are sent in bursts, without waiting for their replies."""
+    """Commands arrive while the one before is under way. Their replies are read a second later."""
     stage.load(Redis, redis, "GET", "price")
     client = stage.client(Redis, redis)
-    client("INCR", "visits")
+    client("DEBUG", "SLEEP", 0.002)
     with stage.under_load():
         for _ in range(20):
-            for _ in range(10):
-                client.send("INCR", "visits")
+            for _ in range(3):
+                client.send("DEBUG", "SLEEP", 0.002)
+                time.sleep(0.001)
             time.sleep(0.05)
-        for _ in range(200):
+        for _ in range(20 * 3):
             client.receive()
 
 

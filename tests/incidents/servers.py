@@ -138,7 +138,7 @@ class Servers(ExitStack):
             port, "--unixsocket", folder / "socket", "--save", "", *options), port, folder)
 
     def nginx(self, upstream: Server | None = None) -> Server:
-        """Serves /small (1 KiB) and /large, and passes /app/ on. Also on ::1 and `folder`/socket."""
+        """Serves /small (1 KiB) and /large, and proxies /app/. Also on ::1 and `folder`/socket."""
         folder, port = self.folder("nginx"), _free_ports(18080)
         folder.chmod(0o755)
         (folder / "www").mkdir()

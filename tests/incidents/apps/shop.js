@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 // An event loop in front of Redis: node shop.js PORT REDIS_PORT. HTTP/2 is on the next port.
-/* eslint-env node */
 
 const http = require('http');
 const http2 = require('http2');
@@ -28,8 +27,7 @@ const routes = {
     const end = Date.now() + ms;
     let sum = 0;
     while (Date.now() < end) {
-      for (let i = 0; i < 1000; i++)
-        sum += Math.sqrt(i);
+      for (let i = 0; i < 1000; i++) sum += Math.sqrt(i);
     }
     reply(String(sum));
   },

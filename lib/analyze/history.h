@@ -64,6 +64,14 @@ static inline const struct kutap_thread *kt_segment_waker(const struct kt_segmen
 	return is_woken ? segment->other : NULL;
 }
 
+/* A waker that itself waited for the same lock did not cause the earlier part of the wait. */
+static inline bool kt_is_handoff(const struct kt_segment *sleep,
+				 const struct kt_segment *wakers_sleep)
+{
+	return sleep->futex && kt_segment_waker(wakers_sleep) &&
+	       kt_is_same_futex(wakers_sleep->futex, sleep->futex);
+}
+
 /*
  * Zero-initialized is empty. Segment numbers only grow; it holds [first, end). It may hold items of
  * another type instead, which begin with two times as a segment does.

@@ -25,6 +25,7 @@ static const struct {
 	{ KT_SYSCALL_POLL,
 	  " poll ppoll ppoll_time64 select _newselect pselect6 pselect6_time64 epoll_wait"
 	  " epoll_pwait epoll_pwait2 io_uring_enter " },
+	{ KT_SYSCALL_SENDS, " write writev pwritev2 send sendto sendmsg sendmmsg sendfile " },
 	{ KT_SYSCALL_AIO_SUBMIT, " io_submit " },
 	{ KT_SYSCALL_AIO_COLLECT, " io_getevents io_pgetevents io_pgetevents_time64 " },
 	{ KT_SYSCALL_AIO_CANCEL, " io_cancel " },

@@ -31,6 +31,7 @@ enum kt_syscall_trait {
 	KT_SYSCALL_FUTEX = 1 << 18, /* futex(2) itself: its first argument is the address */
 	KT_SYSCALL_TAKES_FD = 1 << 19, /* its first argument is a descriptor */
 	KT_SYSCALL_POLL = 1 << 24, /* waits for any of many descriptors */
+	KT_SYSCALL_SENDS = 1 << 25, /* may write to a socket */
 };
 
 /* The traits of a call; 0 for any other name, and for NULL. It searches the whole table. */

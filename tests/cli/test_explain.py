@@ -85,7 +85,7 @@ def test_the_text_names_the_culprit_and_its_command_draws(kutap, mktrace, tmp_pa
                           "   For 30.0 ms it was waiting for a CPU. The largest share: for 19.0 ms "
                           "it was waiting for CPU 0"]
     assert "     4.00 ms   13%  waiting for CPU 0 behind sibling/101 (same cgroup)" in lines
-    command = shlex.split(lines[-4])
+    command = shlex.split(next(line for line in lines if "kutap render" in line))
     assert command[:3] == ["kutap", "render", str(path)]
     assert command[command.index("--focus") + 1].startswith("100,200")
     kutap(*command[1:], cwd=tmp_path, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
@@ -459,11 +459,11 @@ def test_what_cannot_be_explained_says_why(kutap, mktrace, options, status, word
 
 def test_small_delays_are_findings_only_if_asked_for(kutap, mktrace, explain):
     path = mktrace(CAST + requests())
-    assert kutap("explain", path).stdout == (
-        "No thread was held up for 10.0 ms at a stretch. The nearest was api/100, with 3.00 ms.\n"
-        "\nNote: The trace cannot tell when requests arrived and were answered, nor which file, "
-        "pipe or socket\n   a call waited for, because an older kutap recorded it; a new "
-        "recording would.\n")
+    summary, note = kutap("explain", path).stdout.split("\n\n")
+    assert summary == (
+        "No thread was held up for 10.0 ms at a stretch. The nearest was api/100, with 3.00 ms.")
+    assert note.startswith("Note: The trace cannot tell when requests arrived")
+    assert " ".join(note.split()).endswith("an older kutap recorded it; a new recording would.")
     assert [stall["delay_ns"] for stall in explain(path, "--min-delay", "2ms")] == [3 * MS]
 
 

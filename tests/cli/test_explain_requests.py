@@ -12,7 +12,8 @@ class Machine:
 
     def __init__(self, **threads):
         self.cpus = {name: cpu for cpu, name in enumerate(threads)}
-        self.lines = ["fact hooks switch,syscall,wakeup,socket,file"]
+        self.lines = ["fact hooks switch,syscall,wakeup,socket,file,block,dirty,memory_high,"
+                      "kernel_lock,signal"]
         self.peers = {}
         for name, details in threads.items():
             self.lines += [f"thread {name} {details}", f"0 {self.cpus[name]} run {name}"]
@@ -201,6 +202,34 @@ def test_a_wait_that_is_retried_leads_to_its_last_waker(explain):
     assert (wait["dur_ns"], wait["count"], wait["tid"]) == (1399 * MS, 1, 100)
     assert (stall["culprit"]["tid"], stall["culprit"]["peer"]) == (100, "10.0.0.9:50001")
     assert "db/100 was waiting for its client 10.0.0.9:50001" in stall["verdict"]
+
+
+def test_waits_that_outlast_the_trace_blame_nobody(explain):
+    machine = workers()
+    for name in "one", "two":
+        machine.ask(100 * MS, name, f"to_{name}")
+        machine.sleep(101 * MS, 2101 * MS, name, by=HRTIMER)
+        machine.sleep(2102 * MS, 0, name, by=None)
+    stall, = explain(machine)["stalls"]
+    assert (stall["requests"], "culprit" in stall) == (2, False)
+    assert stall["verdict"].endswith("was asleep in epoll_wait(), and not yet woken (inferred).")
+
+
+def test_retries_before_a_handoff_go_to_the_first_holder(explain):
+    machine = workers()
+    machine.ask(90 * MS, "holder", "to_holder")
+    machine.write(1103 * MS, "holder", "to_holder")
+    machine.ask(100 * MS, "one", "to_one")
+    for start in range(101 * MS, 1001 * MS, 100 * MS):
+        machine.sleep(start, start + 99 * MS, "one", "futex", HRTIMER, futex=0x1000)
+    machine.sleep(1001 * MS, 1102 * MS, "one", "futex", "two", futex=0x1004)
+    machine.write(1103 * MS, "one", "to_one")
+    machine.sleep(90 * MS, 900 * MS, "two", "poll", HRTIMER)
+    machine.sleep(901 * MS, 1101 * MS, "two", "futex", "holder", futex=0x1000)
+    stall, = explain(machine)["stalls"]
+    assert (stall["culprit"]["tid"], stall["root_cause"]["cause"]) == (100, "running")
+    assert {root["thread_tid"] for part in stall["parts"] for root in part.get("roots", [])
+            if root["dur_ns"] > 2 * MS} == {100}
 
 
 def test_a_later_waiter_that_passes_the_lock_on_is_not_blamed(explain):

@@ -77,6 +77,20 @@ static inline bool kt_part_is_parked(const struct kutap_part *part)
 	return kt_part_stage(part) >= KT_STAGE_SLOW_CLIENT;
 }
 
+/*
+ * Whether the root is a wait that timed out and that kept nobody else waiting. Its thread may have
+ * been pausing, or waiting in vain for a culprit that the trace does not show.
+ */
+static inline bool kt_is_own_timeout(const struct kutap_part *root, const struct kutap_part *part)
+{
+	const struct kutap_part *wait =
+		root == part || !part->hop_count ? part : part->hops[part->hop_count - 1];
+
+	return root->cause == KUTAP_CAUSE_TIMER &&
+	       !(kt_syscall_traits(root->call_name) & KT_SYSCALL_SLEEP) &&
+	       (root == part || kt_part_stage(wait) == KT_STAGE_REPLY);
+}
+
 /* A public stall, and the allocations that its pointers refer to. */
 struct kt_output {
 	struct kutap_stall stall;

@@ -364,6 +364,8 @@ static const char *requests_text(struct kutap_explanation *explanation, const st
 			out,
 			"The CPUs were the limit: they were %u%% busy. No request stalled for another reason.",
 			scan->busy_percent);
+	else if (kt_has_doubts(&explanation->requests))
+		text = "No request is known to have stalled.";
 	else
 		text = scan->stalled_threads || is_about_requests(explanation)
 			       ? "Nothing stalled a request."

@@ -44,7 +44,9 @@ static struct kt_signature signature_of(const struct kt_output *out, bool is_own
 	if (is_own_wait)
 		return (struct kt_signature){ .hash = kt_mix(hash_of_text(stall->request->service),
 							     cause) };
-	if (*stall->culprit_peer && entry)
+	if (kt_is_own_timeout(root, out->root_part))
+		signature.culprit = root->thread;
+	if ((*stall->culprit_peer || signature.culprit != stall->culprit) && entry)
 		signature.connection = entry->key.connection;
 	if (cause == KUTAP_CAUSE_CPU_WAIT)
 		object = stall->culprit ? hash_of_text(stall->culprit->process_name) : 0;
@@ -52,10 +54,10 @@ static struct kt_signature signature_of(const struct kt_output *out, bool is_own
 		object = hash_of_text(*resource->device ? resource->device : resource->name);
 	else if (cause == KUTAP_CAUSE_THROTTLED || cause == KUTAP_CAUSE_MEMORY)
 		object = resource ? hash_of_text(resource->name) : 0;
-	else if (stall->culprit)
+	else if (signature.culprit)
 		object = cause == KUTAP_CAUSE_RUNNING || cause == KUTAP_CAUSE_STOPPED
-				 ? stall->culprit->pid
-				 : stall->culprit->tid;
+				 ? signature.culprit->pid
+				 : signature.culprit->tid;
 	else if (entry && entry->key.stage && entry->key.connection)
 		object = (uintptr_t)entry->key.connection->service;
 	signature.hash = kt_mix(object, cause);
@@ -164,6 +166,12 @@ static bool leads_better(const struct kt_incident *incident, const struct kt_tar
 					    : dur_ns / 2 > lead->to_ns - lead->from_ns;
 }
 
+static bool is_sure(const struct kt_slow_request *slow, const struct kt_output *out)
+{
+	return slow->judgement == KT_STALLED &&
+	       !kt_is_own_timeout(out->stall.root_cause, out->root_part);
+}
+
 static bool add_member(struct kutap_explanation *explanation, struct kt_target *target,
 		       const struct kt_output *out)
 {
@@ -179,7 +187,8 @@ static bool add_member(struct kutap_explanation *explanation, struct kt_target *
 	size_t calls = count_calls(out->root_part);
 
 	/* Requests that each wait by themselves, for nobody that can be seen, are judged together. */
-	if (!incident && slow->judgement == KT_DOUBTFUL && stall->root_cause == out->root_part &&
+	if (!incident && !is_sure(slow, out) && is_candidate &&
+	    stall->root_cause == out->root_part &&
 	    kt_part_stage(stall->root_cause) != KT_STAGE_NEXT_REQUEST) {
 		signature = signature_of(out, true);
 		incident = find_incident(&explanation->requests, &signature, stall);
@@ -289,13 +298,14 @@ int kt_incidents_build(struct kutap_explanation *explanation, struct kutap_error
 			int err;
 
 			if (!slow || slow->incident ||
-			    (round && slow->judgement != KT_DOUBTFUL && !slow->is_chosen))
+			    (round && slow->judgement != KT_DOUBTFUL &&
+			     slow->judgement != KT_STALLED && !slow->is_chosen))
 				continue;
 			err = kt_stall_build(out, explanation, target, error);
 			if (err)
 				return err;
 			slow->judgement = kt_judge_request(explanation, target, out);
-			if (out->stall.root_cause && (round || slow->judgement == KT_STALLED) &&
+			if (out->stall.root_cause && (round || is_sure(slow, out)) &&
 			    !add_member(explanation, target, out))
 				return kt_no_memory(error);
 		}

@@ -309,7 +309,8 @@ void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_task *task,
 {
 	uint32_t traits = kt_call_traits(timeline, sleep->call_name);
 
-	if (sleep->flags & KT_SEGMENT_UNFINISHED)
+	/* How a thread's last sleep ended says nothing of one in the middle of a request. */
+	if (sleep->flags & KT_SEGMENT_UNFINISHED && !kt_io_serving(task, sleep->start_ns))
 		kt_last_sleep_infer(task, sleep);
 	if (traits & KT_SYSCALL_AIO_COLLECT &&
 	    (task->prev_state == KUTAP_STATE_SLEEPING || task->prev_state == KUTAP_STATE_UNKNOWN))

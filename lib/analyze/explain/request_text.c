@@ -113,6 +113,13 @@ static struct unreported find_unreported(const struct kt_slow_requests *requests
 	return found;
 }
 
+bool kt_has_doubts(const struct kt_slow_requests *requests)
+{
+	return find_unreported(requests, KT_DOUBTFUL).count ||
+	       find_unreported(requests, KT_UNTRACED).count ||
+	       find_unreported(requests, KT_UNEXAMINED).count;
+}
+
 static void note_unreported(struct kutap_explanation *explanation, enum kt_judgement judgement,
 			    const char *why)
 {

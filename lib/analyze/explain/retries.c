@@ -29,26 +29,53 @@ static bool may_end_wait(const struct kt_timeline *timeline, const struct kt_tas
 {
 	if (task->is_event_loop && kt_is_poll_sleep(timeline, sleep))
 		return false;
-	if (sleep->cause == KUTAP_CAUSE_NETWORK)
+	if (sleep->cause == KUTAP_CAUSE_NETWORK || sleep->flags & KT_SEGMENT_UNFINISHED)
 		return task->transfers.end;
 	return kt_segment_waker(sleep) && sleep->cause != KUTAP_CAUSE_STOPPED &&
 	       !(sleep->flags & KT_SEGMENT_BY_IRQ_THREAD);
 }
 
-static void relabel(struct kt_task *task, struct kt_segment *sleep)
+/* The waker's own sleep on the same futex, shortly before it passed that on; or NULL. */
+static const struct kt_segment *handoff_behind(const struct kt_timeline *timeline,
+					       const struct kt_segment *sleep)
+{
+	const struct kt_task *waker =
+		sleep->other ? kt_timeline_task(timeline, sleep->other) : NULL;
+	uint64_t end = waker ? kt_history_end_before(&waker->history, sleep->end_ns) : 0;
+
+	for (uint64_t i = end; waker && i > waker->history.first && end - i < MAX_SEGMENTS_BETWEEN;
+	     i--) {
+		const struct kt_segment *at = kt_history_at(&waker->history, i - 1);
+
+		if (at->end_ns < sleep->end_ns && kt_is_handoff(sleep, at))
+			return at;
+	}
+	return NULL;
+}
+
+/* Each timeout gets the last waker or, if that was still waiting too, whom it got the lock from. */
+static void relabel(const struct kt_timeline *timeline, struct kt_task *task,
+		    struct kt_segment *sleep)
 {
 	const struct kt_history *history = &task->history;
+	const struct kt_segment *handoff = handoff_behind(timeline, sleep);
+	uint64_t first = MAX(kt_history_find(history, task->retries.began_ns), task->flushed);
+	struct kt_segment joined;
 
 	sleep->began_ns = task->retries.began_ns;
-	for (uint64_t i = MAX(kt_history_find(history, sleep->began_ns), task->flushed);
-	     i < history->end; i++) {
-		struct kt_segment *segment = kt_history_at(history, i), joined = *sleep;
+	joined = *sleep;
+	joined.flags |= KT_SEGMENT_RETRIED;
+	for (uint64_t i = history->end; i > first; i--) {
+		struct kt_segment *segment = kt_history_at(history, i - 1);
 
 		if (!(segment->flags & KT_SEGMENT_ASLEEP) || segment->cause != KUTAP_CAUSE_TIMER)
 			continue;
+		for (; handoff && handoff->end_ns >= segment->end_ns &&
+		       handoff->other->index != task->thread->index;
+		     handoff = handoff_behind(timeline, handoff))
+			joined.other = handoff->other;
 		joined.start_ns = segment->start_ns;
 		joined.end_ns = segment->end_ns;
-		joined.flags |= KT_SEGMENT_RETRIED;
 		*segment = joined;
 	}
 }
@@ -66,7 +93,7 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 		return;
 	follows &= kt_is_same_futex(task->futex, retries->futex);
 	if (follows && !timed_out && may_end_wait(timeline, task, sleep))
-		relabel(task, sleep);
+		relabel(timeline, task, sleep);
 	if (!follows) {
 		if (!task->slept_in_call || task->unsettled == UINT64_MAX)
 			task->unsettled = task->history.end;

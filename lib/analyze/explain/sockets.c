@@ -107,6 +107,20 @@ static bool expects_reply(const struct kt_socket_io *call)
 	return kt_io_is_call(call) && (call->step == KUTAP_STEP_CONNECT || call->request_id);
 }
 
+/* Whether the sleep was for room in the socket of a reply, which `last` had begun to write. */
+static bool waits_to_send(const struct kt_task *task, const struct kt_socket_io *last,
+			  const struct kt_segment *sleep, uint32_t traits)
+{
+	const struct kt_socket_io *next = kt_io_at(task, kt_io_after(task, sleep->start_ns));
+	bool is_on_socket = sleep->resource && sleep->resource->kind == KUTAP_RESOURCE_SOCKET;
+
+	if (!kt_io_is(last, KUTAP_STEP_WRITE, true) ||
+	    (sleep->cause != KUTAP_CAUSE_NETWORK && !is_on_socket))
+		return false;
+	return traits & KT_SYSCALL_SENDS ||
+	       (next && next->step == KUTAP_STEP_WRITE && next->request_id == last->request_id);
+}
+
 bool kt_walk_socket_sleep(const struct kt_walk *walk, const struct kt_task *task,
 			  const struct kt_segment *sleep, int64_t from_ns, int64_t to_ns)
 {
@@ -135,11 +149,8 @@ bool kt_walk_socket_sleep(const struct kt_walk *walk, const struct kt_task *task
 	} else if (last && expects_reply(last) && !is_by_thread) {
 		walk_call(walk, task, last, from_ns, to_ns);
 		return true;
-	} else if (last && kt_io_is(last, KUTAP_STEP_WRITE, true) &&
-		   (sleep->cause == KUTAP_CAUSE_NETWORK ||
-		    (is_by_thread && sleep->resource &&
-		     sleep->resource->kind == KUTAP_RESOURCE_SOCKET)) &&
-		   !(sleep->flags & KT_SEGMENT_UNFINISHED)) {
+	} else if (last &&
+		   waits_to_send(task, last, sleep, kt_call_traits(timeline, sleep->call_name))) {
 		stage = KT_STAGE_SLOW_CLIENT;
 		connection = last->connection;
 	} else {

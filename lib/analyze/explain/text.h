@@ -36,6 +36,8 @@ const char *kt_request_title(struct kt_output *out, const struct kt_target *targ
 const char *kt_request_note(struct kt_output *out, const struct kt_target *target);
 /* A sentence on the busiest service. There must be one. */
 const char *kt_services_text(struct kutap_explanation *explanation);
+/* Whether some slow request could be neither explained nor cleared. */
+bool kt_has_doubts(const struct kt_slow_requests *requests);
 /* Adds the notes on what could not be told. */
 void kt_note_requests(struct kutap_explanation *explanation);
 

@@ -315,13 +315,16 @@ static struct shares shares_like(const struct leaves *leaves, const struct kutap
 	return shares;
 }
 
-static void choose_culprit(struct kutap_stall *stall, const struct shares *shares)
+static void choose_culprit(struct kutap_stall *stall, const struct kutap_part *part,
+			   const struct shares *shares)
 {
 	const struct kutap_part *root = stall->root_cause;
 
 	/* A thread that runs or sleeps by choice is not to blame for its own time. */
 	if (shares->program_ns < shares->cause_ns / 2 ||
 	    (stall->kind == KUTAP_STALL_THREAD && culprit_of(root) == stall->thread))
+		return;
+	if (kt_is_own_timeout(root, part))
 		return;
 	stall->culprit = culprit_of(root);
 	if (stall->culprit == root->thread && shares->peer_ns >= shares->thread_ns / 2)
@@ -534,7 +537,7 @@ void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *exp
 	out->root_part = root.part;
 	if (root.end) {
 		shares = shares_like(&leaves, root.end);
-		choose_culprit(stall, &shares);
+		choose_culprit(stall, root.part, &shares);
 	}
 	stall->title = title_text(out, explanation, target);
 	stall->verdict = stall->request && root.end

@@ -86,13 +86,6 @@ bool kt_walk_enter(const struct kt_walk *walk, const struct kt_cause_key *wait, 
 	return true;
 }
 
-/* A waker that itself waited for the same lock did not cause the earlier part of the wait. */
-static bool is_handoff(const struct kt_segment *sleep, const struct kt_segment *wakers_sleep)
-{
-	return sleep->futex && kt_is_same_futex(wakers_sleep->futex, sleep->futex) &&
-	       wakers_sleep->other;
-}
-
 /*
  * Many locks give each waiter a futex of its own. A waker that got its request after from_ns, and
  * then waited in the same way, was in the same queue.
@@ -167,7 +160,7 @@ static const struct kutap_thread *walk_back(const struct kt_walk *walk, const st
 			*to_ns = MAX(segment->end_ns, from_ns);
 		}
 		if (asleep && sleep) {
-			if (is_handoff(sleep, segment))
+			if (kt_is_handoff(sleep, segment))
 				return segment->other;
 			/* An idle worker's sleep does not explain why its work came late. */
 			if (sleep->flags & KT_SEGMENT_BY_IRQ_THREAD ||
@@ -224,7 +217,7 @@ static const struct kt_segment *sleep_behind(struct kt_attribution *pass,
 		if (overlap_ns <= 0 || !kt_attribution_spend(pass, 1))
 			break;
 		if (kt_segment_waker(at) && at->end_ns < sleep->end_ns &&
-		    (is_handoff(sleep, at) || overlap_ns * 2 > sleep->end_ns - from_ns))
+		    (kt_is_handoff(sleep, at) || overlap_ns * 2 > sleep->end_ns - from_ns))
 			return at;
 	}
 	return NULL;

@@ -206,7 +206,8 @@ static void take_transfer(struct kt_requests *requests, struct kt_connection *co
 		       connection->turn.phase == KT_PHASE_ASKING;
 
 	/* A read that was asleep as the recording began has no step, but it took what came. */
-	if (step.is_write && !connection->saw_start && !connection->has_transfers)
+	if (step.is_write && !connection->saw_start && !connection->has_transfers &&
+	    !connection->resumed_flags)
 		kt_unread_clear(requests, connection);
 	(step.is_write ? take_write : take_read)(requests, connection, actor, &step);
 	connection->turn.last_thread = event->thread;

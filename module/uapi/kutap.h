@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The whole contract between kutap.ko and user space: entries, blocks, rings and ioctls.
+ * Only raw stacks are apart, in kutap_stacks.h.
  *
  * Each open descriptor of /dev/kutap is a recording of its own:
  *
@@ -340,6 +341,7 @@ enum kutap_hook_bit {
 	KUTAP_HOOK_MEMORY_HIGH,
 	KUTAP_HOOK_KERNEL_LOCK,
 	KUTAP_HOOK_SIGNAL,
+	KUTAP_HOOK_STACK, /* see kutap_stacks.h */
 	KUTAP_HOOK_COUNT
 };
 
@@ -386,7 +388,16 @@ struct kutap_ioc_configure {
 	__u8 packet_mask[KUTAP_PACKET_FILTER_BYTES];
 	__u32 packet_match;
 	__u32 padding;
-	__u64 reserved[5];
+	/*
+	 * For KUTAP_HOOK_STACK, which is left out if all of these are 0. Without it they must be.
+	 * EPERM: the caller lacks CAP_SYS_PTRACE.
+	 */
+	__u32 stack_ring_blocks; /* of each of a CPU's stack rings */
+	__u32 stack_bytes; /* the most to copy of a user stack; a multiple of 8 */
+	__u64 stack_wait_ns; /* shorter waits get no stack */
+	__u32 stack_sample_hz; /* or 0 for no samples */
+	__u32 stack_budget; /* waits a second on each CPU, or 0 for none; wakers get half as many */
+	__u64 reserved[2];
 	/* Out: a tick is 2^clock_shift counts of a clock that runs at clock_hz. */
 	__u64 clock_hz;
 	__u32 clock_shift;

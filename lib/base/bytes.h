@@ -54,4 +54,41 @@ static inline uint8_t *kt_put_uint(uint8_t *out, uint64_t value, size_t bytes)
 	return out + bytes;
 }
 
+/* A varint has seven bits in each byte, low ones first. The eighth says that more follow. */
+#define KT_VARINT_BYTES 10
+
+static inline uint64_t kt_take_varint(struct kt_bytes *in)
+{
+	uint64_t value = 0;
+
+	for (int shift = 0; shift < 64; shift += 7) {
+		uint64_t byte = kt_take_uint(in, 1);
+
+		value |= (byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return in->overrun ? 0 : value;
+	}
+	kt_take(in, SIZE_MAX);
+	return 0;
+}
+
+static inline uint8_t *kt_put_varint(uint8_t *out, uint64_t value)
+{
+	for (; value > 0x7f; value >>= 7)
+		*out++ = value | 0x80;
+	*out++ = value;
+	return out;
+}
+
+/* Moves a difference's sign to its lowest bit, so that a small one makes a short varint. */
+static inline uint64_t kt_zigzag(uint64_t difference)
+{
+	return difference << 1 ^ -(difference >> 63);
+}
+
+static inline uint64_t kt_unzigzag(uint64_t value)
+{
+	return value >> 1 ^ -(value & 1);
+}
+
 #endif

@@ -14,10 +14,15 @@ static uint64_t scramble(uint64_t key)
 	return key ^ key >> 32;
 }
 
+int kt_number_find(const struct kt_numbering *numbering, uint64_t key)
+{
+	return (uintptr_t)kt_table_find(&numbering->table, scramble(key), NULL, NULL);
+}
+
 int kt_number(struct kt_numbering *numbering, uint64_t key, struct kutap_error *error)
 {
 	struct kt_table *table = &numbering->table;
-	uintptr_t number = (uintptr_t)kt_table_find(table, scramble(key), NULL, NULL);
+	uintptr_t number = kt_number_find(numbering, key);
 
 	if (number)
 		return number;

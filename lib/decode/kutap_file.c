@@ -163,6 +163,9 @@ static int scan_entry(const struct kt_index_entry *entry, void *context, struct 
 			return kt_no_memory(error);
 		opening->name_offsets[opening->name_count++] = entry->offset;
 		return 0;
+	case KT_CHUNK_FRAMES:
+	case KT_CHUNK_SAMPLES:
+		return kt_stack_table_add_chunk(&opening->trace->stacks, entry, error);
 	case KT_CHUNK_WATERMARK:
 		return opening->has_end ? 0 : read_watermark(opening, entry->offset, error);
 	case KT_CHUNK_END:

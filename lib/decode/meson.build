@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'chunks.c',
+  'copy.c',
   'decoder.c',
   'enum_names.c',
   'kutap_feed.c',
@@ -13,6 +14,7 @@ lib_sources += files(
   'names.c',
   'native_entries.c',
   'resource_slots.c',
+  'stack_table.c',
   'threads.c',
   'trace.c',
   'tracepoints.c',

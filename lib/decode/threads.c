@@ -119,9 +119,10 @@ static int add_version(struct kt_threads *threads, const struct kutap_thread *wa
 	return 0;
 }
 
-static const struct kutap_thread *mark_latest(const struct kt_thread *thread)
+static const struct kutap_thread *mark_latest(const struct kt_thread_cache *cache,
+					      const struct kt_thread *thread)
 {
-	if (thread->first->latest != thread)
+	if (!cache->is_unordered && thread->first->latest != thread)
 		thread->first->latest = thread;
 	return &thread->public;
 }
@@ -145,7 +146,7 @@ int kt_threads_add(struct kt_thread_cache *cache, struct kutap_thread wanted,
 		if (!kt_table_add(&cache->versions, hash, thread))
 			return kt_no_memory(error);
 	}
-	*result = mark_latest(thread);
+	*result = mark_latest(cache, thread);
 	return 0;
 }
 
@@ -168,7 +169,7 @@ int kt_threads_add_record(struct kt_thread_cache *cache, uint32_t tid,
 
 	if (recent->thread && recent->thread->tid == tid &&
 	    memcmp(&recent->payload, payload, sizeof(*payload)) == 0) {
-		*thread = mark_latest((const struct kt_thread *)recent->thread);
+		*thread = mark_latest(cache, (const struct kt_thread *)recent->thread);
 		return 0;
 	}
 	err = kt_strings_add(&cache->strings, payload->name, KUTAP_COMM_BYTES, &wanted.name, error);

@@ -36,6 +36,7 @@ struct kt_thread_cache {
 	struct kutap_trace *trace;
 	struct kt_strings strings;
 	struct kt_table versions;
+	bool is_unordered; /* its reader goes back in time, so it changes no thread's `latest` */
 	struct kt_recent_thread {
 		struct kutap_thread_payload payload;
 		const struct kutap_thread *thread;

@@ -20,6 +20,7 @@ int kt_trace_create(struct kutap_trace **result, struct kutap_error *error)
 	if (!trace)
 		return kt_no_memory(error);
 	pthread_mutex_init(&trace->lock, NULL);
+	pthread_mutex_init(&trace->stacks.lock, NULL);
 	trace->names.strings.lock = &trace->lock;
 	trace->input.fd = -1;
 	trace->info.complete = true;
@@ -35,6 +36,7 @@ void kutap_trace_close(struct kutap_trace *trace)
 	if (trace->free_reader)
 		trace->free_reader(trace->reader);
 	free(trace->wall_clock.steps);
+	kt_stack_table_free(&trace->stacks);
 	kt_threads_free(&trace->threads);
 	kt_names_free(&trace->names);
 	kt_input_close(&trace->input);
@@ -190,6 +192,7 @@ int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error)
 	trace->is_trimmed = *fact(trace, KT_FACT_TRIMMED);
 	trace->lacks_cpus = *fact(trace, KT_FACT_TRIMMED) == '0';
 	read_firing(trace);
+	kt_stack_table_ready(trace);
 	for (uint32_t i = 0; i < KT_MAX_PROBLEMS; i++) {
 		const char *warning = kt_names_get(&trace->names, KT_NAME_FACT, i, KT_FACT_WARNING);
 

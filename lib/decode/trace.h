@@ -11,6 +11,7 @@
 
 #include "base/input.h"
 #include "decode/names.h"
+#include "decode/stack_table.h"
 #include "decode/threads.h"
 #include "decode/wall_clock.h"
 
@@ -76,6 +77,8 @@ struct kutap_trace {
 	struct kt_threads threads;
 	const char *problems[KT_MAX_PROBLEMS];
 	_Atomic size_t problem_count; /* so the problems can be read without the lock */
+
+	struct kt_stack_table stacks; /* has a lock of its own */
 
 	/* Of a .kutap file's last INDEX chunk. Any reader clears it if the index is damaged. */
 	_Atomic uint64_t index_offset;

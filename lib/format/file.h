@@ -30,6 +30,8 @@ enum kt_chunk_type {
 	KT_CHUNK_WATERMARK, /* no later chunk holds anything before its ticks; a clock pair */
 	KT_CHUNK_INDEX,
 	KT_CHUNK_END,
+	KT_CHUNK_FRAMES, /* these two: format/stacks.h */
+	KT_CHUNK_SAMPLES,
 };
 
 enum kt_stream {
@@ -84,7 +86,7 @@ struct kt_file_header {
 
 /* An INDEX chunk is the offset of the one before it, or 0, and then these. */
 struct kt_index_entry {
-	uint64_t offset; /* of a NAMES chunk, or a STREAM chunk that does not continue another */
+	uint64_t offset; /* of a chunk of names or stacks, or a STREAM chunk that begins a block */
 	uint64_t ticks;
 	uint32_t cpu;
 	uint16_t type;
@@ -120,6 +122,7 @@ enum kt_name_kind {
 	KT_NAME_THREAD_STATES = 20, /* format/thread_states.h */
 	KT_NAME_EDGE_REQUEST, /* these two: format/edges.h */
 	KT_NAME_EDGE_WAIT,
+	KT_NAME_STACKS = 30, /* format/stacks.h */
 };
 
 enum kt_fact {

@@ -7,6 +7,8 @@ lib_sources += files(
   'event_table.c',
   'file.c',
   'resource_record.c',
+  'stack_writer.c',
+  'stacks.c',
   'thread_states.c',
   'tracepoint_format.c',
   'writer.c',

@@ -262,6 +262,19 @@ int kt_writer_fragment(struct kt_writer *writer, const struct kt_fragment *fragm
 	return kt_error_copy(error, &writer->failure);
 }
 
+int kt_writer_chunk(struct kt_writer *writer, const struct kt_chunk *chunk, const void *data,
+		    size_t bytes, struct kutap_error *error)
+{
+	if (bytes > GATHER_BYTES)
+		return kt_fail(error, -E2BIG, "a chunk of %zu bytes is too long to store", bytes);
+	put_names(writer);
+	if (chunk->type == KT_CHUNK_WATERMARK || chunk->flags & KT_CHUNK_CONTINUES)
+		put_chunk(writer, *chunk, data, bytes);
+	else
+		put_indexed_chunk(writer, *chunk, data, bytes);
+	return kt_error_copy(error, &writer->failure);
+}
+
 int kt_writer_watermark(struct kt_writer *writer, const struct kt_clock_sample *sample,
 			struct kutap_error *error)
 {

@@ -41,6 +41,12 @@ int kt_writer_name(struct kt_writer *writer, enum kt_name_kind kind, uint32_t sc
 		   const char *text, struct kutap_error *error);
 int kt_writer_fragment(struct kt_writer *writer, const struct kt_fragment *fragment,
 		       struct kutap_error *error);
+/*
+ * Appends a chunk of at most 128 KiB with the given header, whose codec is used if the file is
+ * compressed. Its sizes and checksums are set here.
+ */
+int kt_writer_chunk(struct kt_writer *writer, const struct kt_chunk *chunk, const void *data,
+		    size_t bytes, struct kutap_error *error);
 /* Also hands all that is buffered to the kernel. */
 int kt_writer_watermark(struct kt_writer *writer, const struct kt_clock_sample *sample,
 			struct kutap_error *error);

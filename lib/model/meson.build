@@ -20,6 +20,7 @@ lib_sources += files(
   'services.c',
   'sleeps.c',
   'spans.c',
+  'stacks.c',
   'syscalls.c',
   'wait_reason.c',
   'waits.c',

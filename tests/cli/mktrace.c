@@ -36,6 +36,13 @@
  *	unix LABEL ID PEER_ID [path=PATH] [peer_pid=N] [+accepted|+connected|+listening]
  *	file LABEL PATH [inode=1] [device=MAJOR:MINOR]
  *	pipe LABEL INODE [path=PATH] [device=MAJOR:MINOR]
+ *	frame LABEL [function=LABEL] [object=/usr/bin/app] [build_id=HEX] [offset=N] [file=PATH]
+ *	      [line=N] [+kernel] [+inlined] [+jit]
+ *	stack LABEL FRAME... [+truncated] [+no_user]
+ *		Innermost first. A FRAME that is not declared above is a function of /usr/bin/app,
+ *		or as k:NAME one of the kernel.
+ *	stacks [min_wait=1ms] [period=10ms] [skipped=N] [skipped_wait=TIME] [overwritten=N]
+ *	       [not_unwound=N] [+kernel_only]
  *
  * Events, each after TIME CPU. Operands left out at the end are zero; THREAD is a label or `idle`.
  *	run THREAD [in=CALL] [+unsure]		Also ends a gap or a stop.
@@ -65,6 +72,8 @@
  *	socket connect|establish|accept|arrive|read|write|shutdown|hangup|close LABEL BYTES SEQUENCE
  *	resource LABEL
  *	tracepoint FORMAT_ID DATA		counter TRACK VALUE
+ *	stack wait|sample THREAD STACK DURATION	stack waker THREAD STACK DURATION WOKEN
+ *		These begin at TIME, so a waker's wakeup is DURATION later.
  */
 #include <getopt.h>
 #include <stdio.h>

@@ -9,9 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/encoder.h"
+#include "format/stack_writer.h"
 #include "standard_names.h"
 
-#define MAX_WORDS 16
+#define MAX_WORDS 48
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 struct line {
@@ -37,6 +39,13 @@ struct object {
 	struct kutap_socket socket;
 };
 
+/* A declared frame or stack. */
+struct code {
+	const char *label;
+	struct kutap_frame frame;
+	int stack; /* its id, or -1 for a frame */
+};
+
 struct script {
 	struct line *lines;
 	size_t line_count;
@@ -44,6 +53,9 @@ struct script {
 	size_t actor_count;
 	struct object *objects;
 	size_t object_count;
+	struct code *codes;
+	size_t code_count;
+	struct kt_stack_writer *stacks;
 	uint32_t running[KT_MAX_CPUS]; /* indexes of actors */
 	struct kt_builder *builder;
 	struct kutap_error error;
@@ -380,6 +392,76 @@ static void use_object(const struct script *script, const struct line *line, con
 	}
 }
 
+static const struct code *find_code(const struct script *script, const char *label, bool is_stack)
+{
+	for (size_t i = 0; i < script->code_count; i++)
+		if (strcmp(script->codes[i].label, label) == 0 &&
+		    (script->codes[i].stack >= 0) == is_stack)
+			return &script->codes[i];
+	return NULL;
+}
+
+static void declare_frame(struct script *script, const struct line *line)
+{
+	bool in_kernel = setting(line, "+kernel", NULL);
+	struct kutap_frame frame = {
+		.function = setting(line, "function=", word_at(line, 1)),
+		.object = setting(line, "object=", in_kernel ? "[kernel]" : "/usr/bin/app"),
+		.build_id = setting(line, "build_id=", ""),
+		.source_file = setting(line, "file=", ""),
+		.offset = number(line, setting(line, "offset=", "0")),
+		.line = number(line, setting(line, "line=", "0")),
+		.flags = (in_kernel ? KUTAP_FRAME_IN_KERNEL : 0) |
+			 (setting(line, "+inlined", NULL) ? KUTAP_FRAME_INLINED : 0) |
+			 (setting(line, "+jit", NULL) ? KUTAP_FRAME_JIT : 0),
+	};
+
+	script->codes[script->code_count++] = (struct code){ word_at(line, 1), frame, -1 };
+}
+
+static void declare_stack(struct script *script, const struct line *line)
+{
+	uint32_t flags = (setting(line, "+truncated", NULL) ? KUTAP_STACK_TRUNCATED : 0) |
+			 (setting(line, "+no_user", NULL) ? KUTAP_STACK_NO_USER : 0);
+	struct kutap_frame frames[MAX_WORDS];
+	size_t count = 0;
+	int id;
+
+	for (int i = 2; i < line->word_count; i++) {
+		const char *word = line->words[i];
+		const struct code *declared = find_code(script, word, false);
+
+		if (declared)
+			frames[count++] = declared->frame;
+		else if (strncmp(word, "k:", 2) == 0)
+			frames[count++] = (struct kutap_frame){ word + 2, "[kernel]",
+								.flags = KUTAP_FRAME_IN_KERNEL };
+		else if (*word != '+')
+			frames[count++] = (struct kutap_frame){ word, "/usr/bin/app" };
+	}
+	id = kt_stack_writer_frames(script->stacks, frames, count, flags, &script->error);
+	check(script, line, id < 0);
+	script->codes[script->code_count++] = (struct code){ word_at(line, 1), .stack = id };
+}
+
+static void declare_stack_info(struct script *script, const struct line *line)
+{
+	struct kutap_stack_info info = {
+		.flags = setting(line, "+kernel_only", NULL) ? KUTAP_STACKS_KERNEL_ONLY : 0,
+		.min_wait_ns = duration(line, setting(line, "min_wait=", "1ms")),
+		.sample_period_ns = duration(line, setting(line, "period=", "10ms")),
+		.skipped = number(line, setting(line, "skipped=", "0")),
+		.skipped_wait_ns = duration(line, setting(line, "skipped_wait=", "0")),
+		.overwritten = number(line, setting(line, "overwritten=", "0")),
+		.not_unwound = number(line, setting(line, "not_unwound=", "0")),
+	};
+	char text[KT_STACK_INFO_BYTES];
+
+	check(script, line,
+	      kt_writer_name(kt_builder_writer(script->builder), KT_NAME_STACKS, 0, 0,
+			     kt_stack_info_format(&info, text), &script->error));
+}
+
 static void declare(struct script *script, const struct line *line, int64_t *end_ns)
 {
 	struct kt_writer *writer = kt_builder_writer(script->builder);
@@ -389,6 +471,12 @@ static void declare(struct script *script, const struct line *line, int64_t *end
 		declare_thread(script, line);
 	else if (is(line, "tcp") || is(line, "unix") || is(line, "file") || is(line, "pipe"))
 		declare_object(script, line);
+	else if (is(line, "frame"))
+		declare_frame(script, line);
+	else if (is(line, "stack"))
+		declare_stack(script, line);
+	else if (is(line, "stacks"))
+		declare_stack_info(script, line);
 	else if (is(line, "end"))
 		*end_ns = duration(line, word_at(line, 1));
 	else if (is(line, "fact"))
@@ -546,6 +634,32 @@ static void put_event(struct script *script, const struct line *line)
 	check(script, line, kt_builder_put(script->builder, line->time_ns, &event, &script->error));
 }
 
+static struct kt_stack_thread stack_thread(struct script *script, const struct line *line, int word)
+{
+	const struct kutap_thread *thread = &find_actor(script, line, word_at(line, word))->thread;
+
+	return (struct kt_stack_thread){ thread->tid, kt_thread_payload(thread) };
+}
+
+static void put_stack_sample(struct script *script, const struct line *line)
+{
+	const struct code *code = find_code(script, word_at(line, 5), true);
+	struct kt_stack_sample sample = {
+		.kind = choice(line, word_at(line, 3), "wait waker sample"),
+		.cpu = number(line, word_at(line, 1)),
+		.start_ticks = line->time_ns,
+		.end_ticks = line->time_ns + duration(line, word_at(line, 6)),
+		.thread = stack_thread(script, line, 4),
+	};
+
+	if (!code)
+		reject(line, "no stack is declared as '%s'", word_at(line, 5));
+	sample.stack = code->stack;
+	if (sample.kind == KUTAP_STACK_WAKER)
+		sample.woken = stack_thread(script, line, 7);
+	check(script, line, kt_stack_writer_sample(script->stacks, &sample, &script->error));
+}
+
 static struct kt_file_header read_header(const struct script *script)
 {
 	struct kt_file_header header = standard_header;
@@ -576,6 +690,7 @@ void script_write(const char *text, int fd, bool compress)
 	script->lines = allocated(calloc(last.number, sizeof(*script->lines)));
 	script->actors = allocated(calloc(last.number + 1, sizeof(*script->actors)));
 	script->objects = allocated(calloc(last.number, sizeof(*script->objects)));
+	script->codes = allocated(calloc(last.number, sizeof(*script->codes)));
 	script->actors[script->actor_count++] = (struct actor){
 		.label = "idle",
 		.thread = { .name = "idle", .process_name = "idle" },
@@ -588,18 +703,26 @@ void script_write(const char *text, int fd, bool compress)
 	check(script, &last,
 	      kt_builder_open(fd, &header, compress, &script->builder, &script->error));
 	check(script, &last, put_standard_names(script->builder, &script->error));
+	check(script, &last,
+	      kt_stack_writer_open(kt_builder_writer(script->builder), &script->stacks,
+				   &script->error));
 	for (size_t i = 0; i < script->line_count; i++) {
 		const struct line *line = &script->lines[i];
 
 		if (line->time_ns < 0)
 			declare(script, line, &end_ns);
+		else if (strcmp(word_at(line, 2), "stack") == 0)
+			put_stack_sample(script, line);
 		else
 			put_event(script, line);
 		end_ns = line->time_ns > end_ns ? line->time_ns : end_ns;
 	}
+	check(script, &last, kt_stack_writer_flush(script->stacks, &script->error));
 	check(script, &last, kt_builder_finish(script->builder, end_ns, &script->error));
 
+	kt_stack_writer_close(script->stacks);
 	kt_builder_close(script->builder);
+	free(script->codes);
 	free(script->objects);
 	free(script->actors);
 	free(script->lines);

@@ -11,6 +11,7 @@
 #include <kutap/folder.h>
 #include <kutap/losses.h>
 #include <kutap/probe.h>
+#include <kutap/profile.h>
 #include <kutap/recorder.h>
 #include <kutap/replay.h>
 #include <kutap/requests.h>

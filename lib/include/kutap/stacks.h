@@ -8,11 +8,13 @@
 #define KUTAP_FRAME_IN_KERNEL 0x1
 #define KUTAP_FRAME_INLINED 0x2 /* into the next frame */
 #define KUTAP_FRAME_JIT 0x4 /* named by the program's perf map */
+#define KUTAP_FRAME_SYNTHETIC 0x8 /* in a profile: no code, but a `function` in brackets */
 
 /* Equal frames are the same pointer. Valid until the trace is closed. */
 struct kutap_frame {
 	const char *function; /* demangled; empty if it is not known */
-	const char *object; /* the file's path, "[kernel]", "[vdso]", a module's "[ext4]", or empty */
+	const char
+		*object; /* the file's path, "[kernel]", "[vdso]", a module's "[ext4]", or empty */
 	const char *build_id; /* the object's, in hexadecimal, or empty */
 	const char *source_file; /* or empty */
 	uint64_t offset; /* of an instruction in the object's file; 0 in the kernel or JIT code */
@@ -50,12 +52,17 @@ struct kutap_stack_sample {
 	int64_t start_ns;
 	int64_t dur_ns;
 	uint32_t kind; /* enum kutap_stack_kind */
-	uint32_t cpu;
+	uint32_t cpu; /* that it was taken on, or KUTAP_NO_CPU */
 };
 
+/*
+ * A WAIT is clipped to the selection's window, and like a wait's span is left out by a list of CPUs
+ * alone. A WAKER is in the window if its wait ends there, also at the window's very end, and is kept
+ * if either thread is selected. A SAMPLE is in the window if its start is.
+ */
 struct kutap_stack_options {
 	size_t size;
-	const struct kutap_selection *selection; /* waits are clipped to its window */
+	const struct kutap_selection *selection;
 	uint64_t kinds; /* a bit for each that is wanted; 0 for all */
 };
 
@@ -64,8 +71,28 @@ typedef int kutap_stack_fn(const struct kutap_stack_sample *sample, void *contex
 
 /* Gives them in no particular order. It costs much less than reading the trace's events. */
 KUTAP_API int kutap_stacks_visit(struct kutap_trace *trace,
-				 const struct kutap_stack_options *options, kutap_stack_fn *on_stack,
-				 void *context, struct kutap_error *error);
+				 const struct kutap_stack_options *options,
+				 kutap_stack_fn *on_stack, void *context,
+				 struct kutap_error *error);
+
+#define KUTAP_STACKS_KERNEL_ONLY 0x1 /* the recorder could not take the stacks of user code */
+
+/*
+ * How stacks were taken, and how many are missing. Members are zero where the file does not say.
+ * The counts are the whole recording's, also in a snapshot or a trimmed copy. Owned by the trace.
+ */
+struct kutap_stack_info {
+	uint64_t flags;
+	int64_t min_wait_ns; /* a shorter wait has no stack */
+	int64_t sample_period_ns; /* 0 if running threads were not sampled */
+	uint64_t skipped; /* to keep within the budget */
+	int64_t skipped_wait_ns; /* how long the waits among those lasted, in all */
+	uint64_t overwritten; /* before the recorder had read them */
+	uint64_t not_unwound; /* stored without their user code's callers */
+};
+
+/* NULL if the trace was recorded without stacks. */
+KUTAP_API const struct kutap_stack_info *kutap_trace_stack_info(const struct kutap_trace *trace);
 
 /* "wait", "waker" or "sample"; NULL past the last. */
 KUTAP_API const char *kutap_stack_kind_name(uint32_t kind);

@@ -3,14 +3,14 @@
 
 #include <string.h>
 
+#include "base/bytes.h"
+
 #define WIRE_VARINT 0
 #define WIRE_LENGTH 2
 
 static void put_varint(struct kt_proto *proto, uint64_t value)
 {
-	for (; value > 0x7f; value >>= 7)
-		proto->bytes[proto->used++] = value | 0x80;
-	proto->bytes[proto->used++] = value;
+	proto->used = kt_put_varint(proto->bytes + proto->used, value) - proto->bytes;
 }
 
 void kt_proto_number(struct kt_proto *proto, uint32_t field, uint64_t value)

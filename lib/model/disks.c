@@ -20,6 +20,7 @@
 #define MAX_BEFORE_ISSUE 16
 #define SERVED 256
 #define JOURNAL_SLEEPS 64
+#define DIRTY_HALF_LIFE_NS (2 * NS_PER_S)
 #define DIRTY_UNIT_SECTORS 2
 
 /* What it takes to blame another process, in the units of weight(). */
@@ -67,7 +68,10 @@ struct device {
 	struct io_list ios; /* oldest first */
 	struct io_list queue;
 	int64_t best_ns[OPERATIONS]; /* its shortest service time, or 0 */
-	struct kt_dirtiers dirtiers;
+	struct kt_dirtiers dirtiers; /* of the pages that writeback has yet to submit */
+	/* The same, less only what each wrote itself: pages under writeback also cause throttling. */
+	struct kt_dirtiers recent_dirtiers;
+	int64_t halved_ns;
 	uint64_t completed_sector;
 	size_t served_count;
 	struct served served[SERVED];
@@ -269,6 +273,8 @@ static const struct kutap_thread *charge(struct device *device, const struct sub
 	}
 	if (writes)
 		kt_dirtiers_write(&device->dirtiers, owner, event->code);
+	if (writes && owner == event->thread)
+		kt_dirtiers_write(&device->recent_dirtiers, owner, event->code);
 	return owner;
 }
 
@@ -426,6 +432,21 @@ static void complete(struct kt_disks *disks, struct device *device, const struct
 		kt_cursor_out_of_memory(disks->cursor);
 }
 
+static void add_dirty(struct device *device, const struct kutap_event *event)
+{
+	const struct kutap_thread *thread =
+		event->thread->flags & KUTAP_THREAD_KERNEL ? NULL : event->thread;
+	int64_t sectors = (int64_t)event->code * DIRTY_UNIT_SECTORS;
+	int64_t halvings = (event->time_ns - device->halved_ns) / DIRTY_HALF_LIFE_NS;
+
+	for (size_t i = 0; halvings > 0 && i < KT_DIRTIERS; i++)
+		device->recent_dirtiers.shares[i].amount >>= MIN(halvings, 63);
+	if (halvings > 0)
+		device->halved_ns = event->time_ns;
+	kt_dirtiers_add(&device->dirtiers, thread, sectors, event->time_ns);
+	kt_dirtiers_add(&device->recent_dirtiers, thread, sectors, event->time_ns);
+}
+
 void kt_disks_take_event(struct kt_disks *disks, const struct kt_cpu *cpu,
 			 const struct kutap_event *event)
 {
@@ -443,9 +464,7 @@ void kt_disks_take_event(struct kt_disks *disks, const struct kt_cpu *cpu,
 	else if (event->type == KUTAP_EVENT_BLOCK_COMPLETE)
 		complete(disks, device, event);
 	else
-		kt_dirtiers_add(&device->dirtiers,
-				event->thread->flags & KUTAP_THREAD_KERNEL ? NULL : event->thread,
-				(int64_t)event->code * DIRTY_UNIT_SECTORS, event->time_ns);
+		add_dirty(device, event);
 }
 
 void kt_disks_begin_sleep(struct kt_disks *disks, const struct kutap_thread *thread,
@@ -621,5 +640,5 @@ const struct kutap_thread *kt_disks_dirtier(struct kt_disks *disks, uint32_t id,
 {
 	struct device *device = kt_table_find(&disks->devices, kt_mix(0, id), NULL, NULL);
 
-	return device ? kt_dirtiers_majority(&device->dirtiers, time_ns) : NULL;
+	return device ? kt_dirtiers_majority(&device->recent_dirtiers, time_ns) : NULL;
 }

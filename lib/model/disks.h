@@ -35,7 +35,7 @@ bool kt_disks_explain_io(struct kt_disks *disks, const struct kutap_span *span, 
 bool kt_disks_explain_commit(struct kt_disks *disks, const struct kutap_span *span,
 			     struct kt_disk_wait *wait);
 
-/* A thread of the process that has most of a device's dirty pages, or NULL. */
+/* A thread of the process that has lately dirtied most of a device's pages, or NULL. */
 const struct kutap_thread *kt_disks_dirtier(struct kt_disks *disks, uint32_t device,
 					    int64_t time_ns);
 

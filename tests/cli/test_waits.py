@@ -209,3 +209,15 @@ def test_stats_by_wait_and_by_resource(kutap, mktrace):
     assert not kutap.json("stats", trace, "--by", "resource", "--tid", 200)["resource"]
     text = kutap("stats", trace, "--by", "wait,resource").stdout
     assert "disk: block_io" in text and "file /var/log (sda)" in text
+
+
+def test_writeback_does_not_shift_the_blame_for_throttling(waits):
+    script = f"""
+        1us 1 dirty {DISK} 4096
+        2us 1 run flusher
+        3us 1 block_queue {DISK} 0 8192 +write
+        4us 0 dirty {DISK} 256
+        5us 0 dirty_throttle {DISK}
+        5us 0 switch idle io
+        end 1ms"""
+    assert waits(script, "detail blocker_pid") == ["dirty_pages 200"]

@@ -47,7 +47,7 @@ def total(waits, key="dur_ns"):
 
 
 def pids(waits, comm):
-    return {wait["pid"] for wait in having(waits, comm=comm)}
+    return {wait["pid"] for wait in having(waits, thread=comm)}
 
 
 def disk_counts(share, name):
@@ -64,14 +64,14 @@ def test_direct_reads_wait_for_the_device_as_long_as_the_kernel_says(record, sha
         cat /sys/block/nullb0/stat >>/tmp/stat
         stage_io submit /dev/nullb0 3; stage_stall touch /dev/nullb0 5""",
                    SLOW_DISK, "modprobe -r null_blk; mv /tmp/stat .")
-    reads = having(waits, comm="syncer", detail="block_io")
+    reads = having(waits, thread="syncer", detail="block_io")
     counts = disk_counts(share, "stat")
     assert len(reads) == counts[0] == 12
     assert total(reads) == pytest.approx(counts[3] * MS, rel=0.05)
     assert total(reads, "queued_ns") < 0.01 * total(reads)
     assert {(wait["disk"], wait["blocker_pid"]) for wait in reads} == {("nullb0", "")}
     for comm, count in ("submit", 3), ("db", 5):
-        assert len(having(waits, comm=comm, detail="block_io", disk="nullb0")) == count
+        assert len(having(waits, thread=comm, detail="block_io", disk="nullb0")) == count
 
     rows = kutap.json("stats", share / "t.kutap", "--by", "resource", "--comm", "syncer")
     disk, = having(rows["resource"], kind="device")
@@ -84,7 +84,7 @@ def test_a_neighbour_that_fills_no_queue_is_not_blamed_for_a_slow_disk(record):
     waits = record(f"""
         /tmp/other if=/dev/nullb0 of=/dev/null bs=4k count=40 skip=50000 iflag=direct status=none &
         {SYNC}; wait""", f"{SLOW_DISK}; {EXT4}", NO_EXT4)
-    own = having(waits, comm="syncer", disk="nullb0")
+    own = having(waits, thread="syncer", disk="nullb0")
     assert {wait["detail"] for wait in own} == {"block_io", "journal"}
     assert total(having(own, resource="/tmp/disk/log")) >= 8 * 2 * 10 * MS
     assert total(own, "queued_ns") < 0.05 * total(own)
@@ -93,18 +93,19 @@ def test_a_neighbour_that_fills_no_queue_is_not_blamed_for_a_slow_disk(record):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scheduler", ["none", "mq-deadline"])
-def test_the_process_that_fills_the_queue_is_blamed_also_through_the_journal(record, scheduler):
+def test_the_program_that_fills_the_queue_is_blamed_also_through_the_journal(record, scheduler):
     waits = record(f"""
-        fio --name=flood --filename=/dev/nullb0 --offset=512M --rw=randwrite --direct=1 --thread \\
-            --ioengine=libaio --iodepth=32 --time_based --runtime=1000 --output=/dev/null &
-        until read _ writes </sys/block/nullb0/inflight; ((writes > 2)); do sleep 0.1; done
-        {SYNC}; kill $!; wait""",
-                   f"""{SLOW_DISK} hw_queue_depth=4; {EXT4}; fio --version
+        for i in {{1..16}}; do
+            /tmp/other if=/dev/zero of=/dev/nullb0 bs=4k seek=$((50000 + i * 1000)) count=40 \\
+                oflag=direct status=none &
+        done
+        sleep 0.05; {SYNC.replace("count=8", "count=3")}; wait""",
+                   f"""{SLOW_DISK} hw_queue_depth=4; {EXT4}
                        echo {scheduler} >/sys/block/nullb0/queue/scheduler""", NO_EXT4)
     for detail in "block_io", "journal":
-        own = having(waits, comm="syncer", disk="nullb0", detail=detail)
+        own = having(waits, thread="syncer", disk="nullb0", detail=detail)
         assert total(own, "queued_ns") > 0.3 * total(own) > 0
-        assert {wait["blocker_pid"] for wait in own} - {""} <= pids(waits, "fio")
+        assert {wait["blocker_pid"] for wait in own} - {""} <= pids(waits, "other")
         assert total([wait for wait in own if wait["blocker_pid"]]) > 0.5 * total(own)
 
 
@@ -118,7 +119,7 @@ def test_partitions_and_mapped_devices_name_the_disk_that_was_waited_for(record)
         dmsetup create delayed --noudevsync --table '0 8192 delay /dev/ram0 0 20'""",
                    "dmsetup remove_all --noudevsync; modprobe -r null_blk brd dm-delay")
     for comm, disk, least_ns in ("syncer", "nullb0", 10 * MS), ("other", "dm-1", 15 * MS):
-        reads = having(waits, comm=comm, detail="block_io")
+        reads = having(waits, thread=comm, detail="block_io")
         assert [wait["disk"] for wait in reads] == 5 * [disk]
         assert total(reads) > 0.95 * 5 * least_ns
         assert total(reads, "queued_ns") < 0.01 * total(reads)
@@ -133,10 +134,10 @@ def test_throttled_writers_and_writeback_are_charged_to_the_dirtier(record, sour
         {SLOW_DISK} hw_queue_depth=2; {EXT4}; echo 64 >/sys/block/nullb0/queue/max_sectors_kb
         ratio=$(</proc/sys/vm/dirty_ratio); echo 4000000 >/proc/sys/vm/dirty_bytes""",
                    f"echo $ratio >/proc/sys/vm/dirty_ratio; {NO_EXT4}")
-    hog = having(waits, comm="other", detail="dirty_pages")
-    assert total(hog) > 0.5 * total(having(waits, comm="other"))
+    hog = having(waits, thread="other", detail="dirty_pages")
+    assert total(hog) > 0.5 * total(having(waits, thread="other"))
     assert {(wait["disk"], wait["blocker_pid"]) for wait in hog} == {("nullb0", "")}
-    blamed = {wait["blocker_pid"] for wait in having(waits, comm="syncer", detail="dirty_pages")}
+    blamed = {wait["blocker_pid"] for wait in having(waits, thread="syncer", detail="dirty_pages")}
     assert blamed == (pids(waits, "other") if source == "module" else {""})
 
 
@@ -149,11 +150,11 @@ def test_memory_high_names_the_ancestor_that_has_the_limit(record, share, kutap)
         mkdir -p {group}/inner; echo +memory >{group}/cgroup.subtree_control
         echo 4M >{group}/memory.high""", f"cp {group}/memory.events .; rmdir {group}/inner {group}")
     events = dict(line.split() for line in (share / "memory.events").read_text().splitlines())
-    asleep = having(waits, comm="syncer", detail="memory_high")
+    asleep = having(waits, thread="syncer", detail="memory_high")
     assert 0 < len(asleep) <= int(events["high"])
     assert {(wait["reason"], wait["resource"], wait["cgroup_limit"]) for wait in asleep} == {
         ("memory", "/tight", "memory.high")}
-    assert not having(waits, comm="syncer", reason="timer")
+    assert not having(waits, thread="syncer", reason="timer")
     reclaims = kutap.json_lines("events", share / "t.kutap", "--type", "reclaim_limit")
     assert len(reclaims) == int(events["high"])
 
@@ -181,7 +182,7 @@ def test_kernel_locks_are_named_without_their_addresses(record, kernel, source):
         for name in a b; do (echo $BASHPID >/sys/fs/cgroup/cgroup.procs) & done; wait""",
                    f"{SLOW_DISK}; {EXT4}; touch /tmp/disk/shared", NO_EXT4)
     locked = having(waits, detail="kernel_lock")
-    writers = [wait for wait in locked if wait["comm"] in ("syncer", "other")]
+    writers = [wait for wait in locked if wait["thread"] in ("syncer", "other")]
     name, = {wait["resource"] for wait in writers if wait["dur_ns"] > 5 * MS}
     assert name.startswith("rwsem ") and int(name[6:], 16) < 1 << 32
     assert total(writers) > 3 * 10 * MS

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "base/table.h"
 #include "record/tracefs/hook_events.h"
@@ -198,9 +197,8 @@ int kt_blocked_events_add(struct kt_hook_events *events)
 		  { "lock_addr", "flags" }, "!(flags & 1)" },
 	};
 	/* clang-format on */
-	uint64_t *salt = &events->translator->lock_salt;
 
-	if (getrandom(salt, sizeof(*salt), GRND_NONBLOCK) != sizeof(*salt))
+	if (!kt_make_secret(&events->translator->lock_salt, sizeof(uint64_t)))
 		events->hooks &= ~HOOK(KERNEL_LOCK);
 	for (size_t i = 0; i < ARRAY_SIZE(locks); i++)
 		kt_hook_events_add(events, &locks[i]);

@@ -15,10 +15,15 @@
 #define GRND_INSECURE 4
 #endif
 
+bool kt_make_secret(void *secret, size_t bytes)
+{
+	return getrandom(secret, bytes, GRND_NONBLOCK) > 0 ||
+	       getrandom(secret, bytes, GRND_INSECURE) > 0;
+}
+
 bool kt_sockets_init(struct kt_sockets *sockets)
 {
-	return getrandom(sockets->secret, sizeof(sockets->secret), GRND_NONBLOCK) > 0 ||
-	       getrandom(sockets->secret, sizeof(sockets->secret), GRND_INSECURE) > 0;
+	return kt_make_secret(sockets->secret, sizeof(sockets->secret));
 }
 
 static struct kutap_event event_of(const struct kt_socket_step *step, uint32_t type, uint32_t code)

@@ -139,6 +139,8 @@ kt_handler_fn kt_on_idle, kt_on_frequency, kt_on_plain;
 
 /* sockets.c */
 kt_handler_fn kt_on_tcp, kt_on_unix;
+/* For hashing kernel addresses. False if there is no randomness to be had. */
+bool kt_make_secret(void *secret, size_t bytes);
 /* Before the exit of a call with KT_CALL_HAS_SOCKET. A call that slept on it is given its name. */
 void kt_sockets_end_call(struct kt_traced_cpu *cpu, int64_t result, bool slept_on_it);
 

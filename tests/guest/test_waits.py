@@ -94,13 +94,15 @@ def test_a_neighbour_that_fills_no_queue_is_not_blamed_for_a_slow_disk(record):
 @pytest.mark.slow
 @pytest.mark.parametrize("scheduler", ["none", "mq-deadline"])
 def test_the_program_that_fills_the_queue_is_blamed_also_through_the_journal(record, scheduler):
-    waits = record(f"""
-        for i in {{1..16}}; do
+    waits = record("""
+        for i in {1..16}; do
             /tmp/other if=/dev/zero of=/dev/nullb0 bs=4k seek=$((50000 + i * 1000)) count=40 \\
                 oflag=direct status=none &
         done
-        sleep 0.05; {SYNC.replace("count=8", "count=3")}; wait""",
-                   f"""{SLOW_DISK} hw_queue_depth=4; {EXT4}
+        sleep 0.05
+        /tmp/syncer if=/dev/nullb0 of=/dev/null bs=4k count=2 iflag=direct status=none &
+        /tmp/syncer if=/dev/null of=/tmp/disk/new conv=fsync status=none; wait""",
+                   f"""{SLOW_DISK} hw_queue_depth=4; {EXT4}; touch /tmp/disk/old; sync
                        echo {scheduler} >/sys/block/nullb0/queue/scheduler""", NO_EXT4)
     for detail in "block_io", "journal":
         own = having(waits, thread="syncer", disk="nullb0", detail=detail)

@@ -502,6 +502,11 @@ static struct kt_share find_ahead(const struct device *device, int64_t since_ns,
 	return kt_majority(shares, count);
 }
 
+static bool lay_in_queue(const struct kutap_span *span, int64_t queued_ns)
+{
+	return queued_ns >= span->dur_ns / 4;
+}
+
 /*
  * Others' requests may pass through a slow device without delaying this one. They are to blame only
  * if it lay in the queue, or the device took far longer than it can.
@@ -515,7 +520,7 @@ static const struct kutap_thread *find_blocker(const struct kutap_span *span,
 
 	if (span->dur_ns < MIN_BLAMED_SLEEP_NS)
 		return NULL;
-	if (queued_ns >= span->dur_ns / 4)
+	if (lay_in_queue(span, queued_ns))
 		least = MIN_AHEAD_IN_QUEUE;
 	else if (io->completed_ns > io->issued_ns && best_ns &&
 		 (io->completed_ns - io->issued_ns) / MIN_SLOWDOWN >= best_ns)
@@ -587,6 +592,9 @@ bool kt_disks_explain_io(struct kt_disks *disks, const struct kutap_span *span, 
 		io = own->completion.device ? own->completion : io;
 		count_queue_time(own, end_ns);
 		queued_ns = own->queued_ns;
+		/* Its earlier I/O may have completed while the latest lay in the queue. */
+		if (io.device->has_queue && lay_in_queue(span, queued_ns))
+			io.issued_ns = own->in_queue ? NOT_ISSUED : own->issued_ns;
 	} else if (waking) {
 		/* It waited for another thread's I/O, such as a page's writeback. */
 		io = *waking;

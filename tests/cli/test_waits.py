@@ -99,7 +99,7 @@ def test_a_commit_has_the_journal_threads_queue_and_blocker(waits, submitter, bl
 
 
 def test_lost_events_leave_no_request_in_the_queue(waits):
-    script = f"5us 0 block_queue {DISK} 512 8\n6us 1 gap\n7us 1 run flood\n" + f"""
+    script = f"5us 0 block_queue {DISK} 512 8\n6us 1 gap\n7us 1 run flood\n" + """
         1ms 0 switch idle io
         9ms 0 wakeup db +irq
         9ms 0 switch db"""

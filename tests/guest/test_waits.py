@@ -165,8 +165,8 @@ def test_every_thread_of_a_stopped_process_names_the_sender(record, share, kutap
     waits = record("""
         stage_stall work pool 3 100 10 10000 >/dev/null & target=$!
         until [[ $(cat /proc/$target/task/*/comm) == *pool*pool*pool* ]]; do sleep 0.01; done
-        kill -URG $target; /tmp/stopper -STOP $target; sleep 0.1; kill -CONT $target; wait -f $target
-        """, "cp $(type -P kill) /tmp/stopper")
+        kill -URG $target; /tmp/stopper -STOP $target; sleep 0.1; kill -CONT $target
+        wait -f $target""", "cp $(type -P kill) /tmp/stopper")
     signals = kutap.json_lines("events", share / "t.kutap", "--type", "signal")
     assert [event["comm"] for event in signals] == ["stopper", "bash"]
     stopped = having(waits, reason="stopped")

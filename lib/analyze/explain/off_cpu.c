@@ -244,6 +244,9 @@ static void apply_wait(const struct kt_wait *wait, struct kt_segment *sleep)
 {
 	sleep->resource = wait->resource ?: wait->device;
 	sleep->detail = wait->detail;
+	if (wait->detail == KT_DETAIL_BLOCK_IO || wait->detail == KT_DETAIL_JOURNAL ||
+	    wait->detail == KT_DETAIL_DIRTY_PAGES)
+		sleep->cause = KUTAP_CAUSE_DISK;
 	/* Whoever ends these sleeps only reports that their cause is gone. */
 	if (wait->blocker || wait->detail == KT_DETAIL_DIRTY_PAGES ||
 	    wait->detail == KT_DETAIL_MEMORY_HIGH ||

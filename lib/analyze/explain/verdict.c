@@ -349,7 +349,7 @@ static const char *request_verdict(struct kt_output *out, const struct leaf *lea
 	if (is_most_of(root->dur_ns, shares->cause_ns) || !root->count)
 		return kt_sprintf(out, "For %s", text);
 	if (!culprit || root->cause != KUTAP_CAUSE_RUNNING)
-		all = kt_sprintf(out, "%s it, or what it waited for, was %s",
+		all = kt_sprintf(out, "%s in all it was %s",
 				 DURATION_TEXT(shares->cause_ns), kt_cause_text(root->cause));
 	else if (is_most_of(shares->thread_ns, shares->program_ns))
 		all = kt_sprintf(out, "%s %s was running", DURATION_TEXT(shares->thread_ns),

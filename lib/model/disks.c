@@ -20,6 +20,7 @@
 #define MAX_BEFORE_ISSUE 16
 #define SERVED 256
 #define JOURNAL_SLEEPS 64
+#define DIRTY_HALF_LIFE_NS (2 * NS_PER_S)
 #define DIRTY_UNIT_SECTORS 2
 
 /* What it takes to blame another process, in the units of weight(). */
@@ -67,7 +68,10 @@ struct device {
 	struct io_list ios; /* oldest first */
 	struct io_list queue;
 	int64_t best_ns[OPERATIONS]; /* its shortest service time, or 0 */
-	struct kt_dirtiers dirtiers;
+	struct kt_dirtiers dirtiers; /* of the pages that writeback has yet to submit */
+	/* The same, less only what each wrote itself: pages under writeback also cause throttling. */
+	struct kt_dirtiers recent_dirtiers;
+	int64_t halved_ns;
 	uint64_t completed_sector;
 	size_t served_count;
 	struct served served[SERVED];
@@ -269,6 +273,8 @@ static const struct kutap_thread *charge(struct device *device, const struct sub
 	}
 	if (writes)
 		kt_dirtiers_write(&device->dirtiers, owner, event->code);
+	if (writes && owner == event->thread)
+		kt_dirtiers_write(&device->recent_dirtiers, owner, event->code);
 	return owner;
 }
 
@@ -426,6 +432,21 @@ static void complete(struct kt_disks *disks, struct device *device, const struct
 		kt_cursor_out_of_memory(disks->cursor);
 }
 
+static void add_dirty(struct device *device, const struct kutap_event *event)
+{
+	const struct kutap_thread *thread =
+		event->thread->flags & KUTAP_THREAD_KERNEL ? NULL : event->thread;
+	int64_t sectors = (int64_t)event->code * DIRTY_UNIT_SECTORS;
+	int64_t halvings = (event->time_ns - device->halved_ns) / DIRTY_HALF_LIFE_NS;
+
+	for (size_t i = 0; halvings > 0 && i < KT_DIRTIERS; i++)
+		device->recent_dirtiers.shares[i].amount >>= MIN(halvings, 63);
+	if (halvings > 0)
+		device->halved_ns = event->time_ns;
+	kt_dirtiers_add(&device->dirtiers, thread, sectors, event->time_ns);
+	kt_dirtiers_add(&device->recent_dirtiers, thread, sectors, event->time_ns);
+}
+
 void kt_disks_take_event(struct kt_disks *disks, const struct kt_cpu *cpu,
 			 const struct kutap_event *event)
 {
@@ -443,9 +464,7 @@ void kt_disks_take_event(struct kt_disks *disks, const struct kt_cpu *cpu,
 	else if (event->type == KUTAP_EVENT_BLOCK_COMPLETE)
 		complete(disks, device, event);
 	else
-		kt_dirtiers_add(&device->dirtiers,
-				event->thread->flags & KUTAP_THREAD_KERNEL ? NULL : event->thread,
-				(int64_t)event->code * DIRTY_UNIT_SECTORS, event->time_ns);
+		add_dirty(device, event);
 }
 
 void kt_disks_begin_sleep(struct kt_disks *disks, const struct kutap_thread *thread,
@@ -483,6 +502,11 @@ static struct kt_share find_ahead(const struct device *device, int64_t since_ns,
 	return kt_majority(shares, count);
 }
 
+static bool lay_in_queue(const struct kutap_span *span, int64_t queued_ns)
+{
+	return queued_ns >= span->dur_ns / 4;
+}
+
 /*
  * Others' requests may pass through a slow device without delaying this one. They are to blame only
  * if it lay in the queue, or the device took far longer than it can.
@@ -496,7 +520,7 @@ static const struct kutap_thread *find_blocker(const struct kutap_span *span,
 
 	if (span->dur_ns < MIN_BLAMED_SLEEP_NS)
 		return NULL;
-	if (queued_ns >= span->dur_ns / 4)
+	if (lay_in_queue(span, queued_ns))
 		least = MIN_AHEAD_IN_QUEUE;
 	else if (io->completed_ns > io->issued_ns && best_ns &&
 		 (io->completed_ns - io->issued_ns) / MIN_SLOWDOWN >= best_ns)
@@ -568,6 +592,9 @@ bool kt_disks_explain_io(struct kt_disks *disks, const struct kutap_span *span, 
 		io = own->completion.device ? own->completion : io;
 		count_queue_time(own, end_ns);
 		queued_ns = own->queued_ns;
+		/* Its earlier I/O may have completed while the latest lay in the queue. */
+		if (io.device->has_queue && lay_in_queue(span, queued_ns))
+			io.issued_ns = own->in_queue ? NOT_ISSUED : own->issued_ns;
 	} else if (waking) {
 		/* It waited for another thread's I/O, such as a page's writeback. */
 		io = *waking;
@@ -621,5 +648,5 @@ const struct kutap_thread *kt_disks_dirtier(struct kt_disks *disks, uint32_t id,
 {
 	struct device *device = kt_table_find(&disks->devices, kt_mix(0, id), NULL, NULL);
 
-	return device ? kt_dirtiers_majority(&device->dirtiers, time_ns) : NULL;
+	return device ? kt_dirtiers_majority(&device->recent_dirtiers, time_ns) : NULL;
 }

@@ -9,11 +9,20 @@ subdir('format')
 subdir('decode')
 subdir('model')
 subdir('probe')
+subdir('symbols')
 subdir('record')
 subdir('record/retention')
 subdir('analyze')
 subdir('analyze/losses')
 subdir('interop')
+
+# libkutap finds it here, and once installed in a folder beside itself.
+symbols_helper = executable('kutap-symbols', helper_sources,
+  include_directories: [public_include, private_include],
+  dependencies: helper_deps,
+  install: true,
+  install_dir: helper_dir,
+)
 
 version_script = meson.current_source_dir() / 'libkutap.map'
 libkutap = both_libraries('kutap', lib_sources,
@@ -21,7 +30,7 @@ libkutap = both_libraries('kutap', lib_sources,
   dependencies: lib_deps,
   gnu_symbol_visibility: 'hidden',
   link_args: '-Wl,--version-script=' + version_script,
-  link_depends: version_script,
+  link_depends: [version_script, symbols_helper],
   version: '1.0.0',
   install: true,
 )

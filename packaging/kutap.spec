@@ -8,11 +8,14 @@ License:        MIT
 Source0:        %{name}-%{version}.tar.xz
 ExclusiveArch:  x86_64 aarch64
 
+BuildRequires:  binutils-devel
 BuildRequires:  gcc
 BuildRequires:  meson >= 0.61
 BuildRequires:  python3 >= 3.9
 BuildRequires:  pkgconfig(cairo)
+BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf)
+BuildRequires:  pkgconfig(liblzma)
 BuildRequires:  pkgconfig(libpng)
 BuildRequires:  pkgconfig(libseccomp)
 BuildRequires:  pkgconfig(libtracefs)
@@ -121,6 +124,7 @@ fi
 %files -n libkutap
 %license COPYING
 %{_libdir}/libkutap.so.1*
+%{_libdir}/kutap/
 
 %files -n libkutap-render
 %{_libdir}/libkutap-render.so.1*

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 subdir('guest')
 subdir('bench')
+subdir('symbols')
 if not meson.is_cross_build()
   cmocka_dep = dependency('cmocka')
   subdir('cli')

@@ -44,6 +44,7 @@ struct kt_symbolizer_options {
 	uint64_t backlog_bytes; /* of requests that are not yet answered: 8 MiB */
 	const char *debug_dir; /* searched before /usr/lib/debug */
 	bool debuginfod; /* for KT_OBJECT_STORED: ask the servers of $DEBUGINFOD_URLS */
+	bool without_dwarf; /* no inlined functions or lines, which are slow to read */
 };
 
 enum kt_object_kind {

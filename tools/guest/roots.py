@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Unpacked Debian systems, for what the host's own files cannot do."""
 
+import os
 from pathlib import Path
 
 from .archive import confine_links, open_archive
@@ -10,9 +11,9 @@ from .kernels import BOOKWORM
 SHELL_TOOLS = ("base-files", "base-passwd", "bash", "coreutils", "dash", "diffutils",
                "findutils", "grep", "kmod", "libc-bin", "mawk", "sed")
 GUEST_TOOLS = ("gzip", "iproute2", "mount", "procps", "util-linux")
-LIBRARIES = ("libc6-dev", "libdw-dev", "libelf-dev", "libseccomp-dev", "libstdc++6",
-             "libtraceevent-dev", "libtracefs-dev", "libxxhash-dev", "libyajl-dev", "libzstd-dev",
-             "zlib1g-dev")
+LIBRARIES = ("libc6-dev", "libdw-dev", "libelf-dev", "libiberty-dev", "libseccomp-dev",
+             "libstdc++6", "libtraceevent-dev", "libtracefs-dev", "libxxhash-dev", "libyajl-dev",
+             "libzstd-dev", "zlib1g-dev")
 
 CROSS_FILE = """\
 [constants]
@@ -63,7 +64,15 @@ def compiler_root(suite: str, compiler: str) -> Path:
 
 def arm64_root() -> Path:
     """Both the sysroot of the cross build and the root of arm64 guests."""
-    return _unpacked("root-arm64", BOOKWORM, "arm64", (*SHELL_TOOLS, *GUEST_TOOLS, *LIBRARIES))
+    root = _unpacked("root-arm64", BOOKWORM, "arm64", (*SHELL_TOOLS, *GUEST_TOOLS, *LIBRARIES))
+    # The cached root may be older than the list.
+    with locked(root):
+        missing = tuple(name for name in LIBRARIES
+                        if not os.path.lexists(root / "usr/share/doc" / name))
+        if missing:
+            with open_archive(BOOKWORM, "arm64") as archive:
+                archive.unpack(missing, root, closure=False)
+    return root
 
 
 def cross_build_arm64() -> Path:

@@ -2,14 +2,11 @@
 #include "record/symbols/mappings.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <sys/sysmacros.h>
 
 #include "record/procfs.h"
 #include "record/system.h"
@@ -25,17 +22,20 @@ void kt_file_put(struct kt_file *file)
 		free(file);
 }
 
-static struct kt_file *get_file(struct kt_mappings *mappings, uint64_t inode, const char *path)
+static struct kt_file *get_file(struct kt_mappings *mappings, struct kt_file_id id,
+				const char *path)
 {
 	size_t bytes = strlen(path) + 1;
-	struct kt_file **last = &mappings->last_files[kt_hash(path, bytes, inode) % KT_PID_BUCKETS];
+	struct kt_file **last =
+		&mappings->last_files[kt_hash(path, bytes, id.inode) % KT_PID_BUCKETS];
 
-	if (!*last || (*last)->inode != inode || strcmp((*last)->path, path) != 0) {
+	if (!*last || (*last)->id.inode != id.inode || (*last)->id.device != id.device ||
+	    strcmp((*last)->path, path) != 0) {
 		struct kt_file *file = malloc(sizeof(*file) + bytes);
 
 		if (!file)
 			return NULL;
-		*file = (struct kt_file){ .inode = inode, .references = 1, .path_fd = -1 };
+		*file = (struct kt_file){ .id = id, .references = 1 };
 		memcpy(file->path, path, bytes);
 		kt_file_put(*last);
 		*last = file;
@@ -44,7 +44,7 @@ static struct kt_file *get_file(struct kt_mappings *mappings, uint64_t inode, co
 	return *last;
 }
 
-void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, uint64_t inode,
+void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, struct kt_file_id id,
 		     const char *path)
 {
 	uint64_t *bucket = &mappings->buckets[mapping.pid % KT_PID_BUCKETS];
@@ -52,7 +52,7 @@ void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, ui
 
 	if (!mappings->recent)
 		mappings->recent = calloc(MAX_MAPPINGS, sizeof(mapping));
-	if (!mappings->recent || (path && !(mapping.file = get_file(mappings, inode, path)))) {
+	if (!mappings->recent || (path && !(mapping.file = get_file(mappings, id, path)))) {
 		*mappings->out_of_memory = true;
 		return;
 	}
@@ -86,6 +86,8 @@ void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid)
 	/* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
 	while (fgets(line, sizeof(line), maps)) {
 		struct kt_mapping mapping = { .pid = pid, .time_ns = now_ns };
+		struct kt_file_id id;
+		unsigned int major;
 		char *rest;
 
 		line[strcspn(line, "\n")] = '\0';
@@ -96,8 +98,10 @@ void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid)
 		if (strlen(rest) < 4 || rest[3] != 'x')
 			continue;
 		mapping.offset = strtoull(skip_fields(line, 2), NULL, 16);
-		kt_mappings_add(mappings, mapping, strtoull(skip_fields(line, 4), NULL, 10),
-				skip_fields(line, 5));
+		major = strtoul(skip_fields(line, 3), &rest, 16);
+		id.device = makedev(major, strtoul(rest + !!*rest, NULL, 16));
+		id.inode = strtoull(skip_fields(line, 4), NULL, 10);
+		kt_mappings_add(mappings, mapping, id, skip_fields(line, 5));
 	}
 	fclose(maps);
 }
@@ -155,31 +159,29 @@ void kt_mappings_free(struct kt_mappings *mappings)
 	free(mappings->recent);
 }
 
-/* A user can point the path anywhere, so only the inode that was mapped is accepted. */
-static int open_if_same(const char *path, uint64_t inode)
+bool kt_mapping_source(const struct kt_mapping *mapping, uint32_t pid,
+		       struct kt_object_source *source)
 {
-	int fd = open(path, O_PATH | O_CLOEXEC);
-	struct stat status;
+	const struct kt_file *file = mapping->file;
 
-	if (fd < 0 || (!fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_ino == inode))
-		return fd;
-	close(fd);
-	return -1;
-}
-
-void kt_file_pin(const struct kt_mapping *mapping, uint32_t pid)
-{
-	struct kt_file *file = mapping->file;
-	char path[PATH_MAX + 32];
-
-	if (file->path[0] != '/' || !file->inode)
-		return;
-	snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-		 mapping->end);
-	file->path_fd = open_if_same(path, file->inode);
-	snprintf(path, sizeof(path), "/proc/%u/root%s", pid, file->path);
-	if (file->path_fd < 0)
-		file->path_fd = open_if_same(path, file->inode);
-	if (file->path_fd < 0)
-		file->path_fd = open_if_same(file->path, file->inode);
+	if (strcmp(file->path, "[vdso]") == 0) {
+		*source = (struct kt_object_source){ KT_OBJECT_VDSO };
+		/* A 32-bit process has another. */
+		return mapping->start > UINT32_MAX;
+	}
+	if (!file->id.inode) {
+		*source = (struct kt_object_source){ KT_OBJECT_JIT, pid };
+		return true;
+	}
+	*source = (struct kt_object_source){
+		.kind = KT_OBJECT_FILE,
+		.pid = pid,
+		.start = mapping->start,
+		.end = mapping->end,
+		.device = file->id.device,
+		.inode = file->id.inode,
+		.mapped_ns = mapping->time_ns,
+		.path = file->path,
+	};
+	return true;
 }

@@ -9,13 +9,17 @@
 #include <stdbool.h>
 
 #include "base/table.h"
+#include "symbols/symbolizer.h"
 
 #define KT_PID_BUCKETS 16384
 
+struct kt_file_id {
+	uint64_t device, inode;
+};
+
 struct kt_file {
-	uint64_t inode;
+	struct kt_file_id id;
 	uint32_t references;
-	int path_fd; /* held only while samples in it await their names, else -1 */
 	char path[];
 };
 
@@ -40,7 +44,7 @@ struct kt_mappings {
 };
 
 /* The path is NULL for a fork. */
-void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, uint64_t inode,
+void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, struct kt_file_id id,
 		     const char *path);
 void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid);
 void kt_mappings_read_all(struct kt_mappings *mappings);
@@ -48,8 +52,9 @@ const struct kt_mapping *kt_mappings_find(const struct kt_mappings *mappings, ui
 					  uint64_t address);
 void kt_mappings_free(struct kt_mappings *mappings);
 
-/* Sets path_fd if it can: through the process, which works across containers, or else by name. */
-void kt_file_pin(const struct kt_mapping *mapping, uint32_t pid);
+/* Says what the symbolizer is to open. False for code that it cannot read. */
+bool kt_mapping_source(const struct kt_mapping *mapping, uint32_t pid,
+		       struct kt_object_source *source);
 void kt_file_put(struct kt_file *file);
 
 /* perf's sideband records of forks and executable mappings, from every online CPU. */

@@ -8,6 +8,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -100,14 +101,17 @@ static void take_record(const union record *record, struct kt_mappings *mappings
 	memcpy(&mapping.time_ns, (const char *)record + record->header.size - sizeof(uint64_t),
 	       sizeof(uint64_t));
 	if (record->header.type == PERF_RECORD_MMAP2) {
+		struct kt_file_id id = { makedev(record->mapping.major, record->mapping.minor),
+					 record->mapping.inode };
+
 		mapping.start = record->mapping.start;
 		mapping.end = mapping.start + record->mapping.bytes;
 		mapping.offset = record->mapping.offset;
-		kt_mappings_add(mappings, mapping, record->mapping.inode, record->mapping.path);
+		kt_mappings_add(mappings, mapping, id, record->mapping.path);
 	} else if (record->header.type == PERF_RECORD_FORK &&
 		   mapping.pid != record->fork.parent_pid) {
 		mapping.start = record->fork.parent_pid;
-		kt_mappings_add(mappings, mapping, 0, NULL);
+		kt_mappings_add(mappings, mapping, (struct kt_file_id){ 0 }, NULL);
 	}
 }
 

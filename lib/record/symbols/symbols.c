@@ -1,26 +1,31 @@
 // SPDX-License-Identifier: MIT
-#include "record/symbols/symbols.h"
-
+/*
+ * Names for sampled addresses. An address is resolved to an object and an offset as soon as it is
+ * seen, and is named when the trace ends.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "format/entries.h"
+#include "record/source.h"
 #include "record/symbols/mappings.h"
+#include "record/system.h"
 
 /* Bounds the reading of users' ELF files. Addresses left over are named after their file. */
 #define TIMEOUT_NS (30 * NS_PER_S)
 #define MAX_ADDRESSES (1 << 20)
-#define MAX_HELD_FILES 256
+#define MAX_PENDING 256
+#define NAME_BYTES 256
 
 struct address {
 	uint64_t value;
 	uint32_t pid; /* 0 for the kernel */
 	struct kt_file *file;
-	uint64_t place;
-	bool is_named;
+	struct kt_object *object; /* or NULL */
+	uint64_t offset;
+	struct symbols *symbols;
 };
 
 /* Just enough decoder state to know a CPU's running process. */
@@ -35,7 +40,10 @@ struct symbols {
 	struct kt_table addresses;
 	struct cpu *cpus;
 	size_t cpu_capacity;
-	size_t held_files;
+	struct kt_symbolizer *symbolizer; /* while there are addresses */
+	const struct kt_name_sink *sink; /* while they are being named */
+	struct kutap_error *error;
+	int sink_result;
 	bool sideband_is_read; /* since the last fragment came */
 	uint32_t reread_pids[KT_PID_BUCKETS]; /* whose maps have already been read again */
 	struct kt_mappings mappings;
@@ -56,10 +64,22 @@ static void read_sideband(struct kt_name_provider *provider)
 	symbols->sideband_is_read = true;
 }
 
+static void get_object(struct symbols *symbols, struct address *address,
+		       const struct kt_object_source *source)
+{
+	const struct kt_symbolizer_options options = { .without_dwarf = true };
+	int err = symbols->symbolizer ? 0 : kt_symbolizer_open(&symbols->symbolizer, &options);
+
+	if (!err)
+		err = kt_object_get(symbols->symbolizer, source, &address->object);
+	symbols->provider.out_of_memory |= err == -ENOMEM;
+}
+
 static void locate(struct symbols *symbols, struct address *address)
 {
 	uint32_t *asked = &symbols->reread_pids[address->pid % KT_PID_BUCKETS];
 	const struct kt_mapping *mapping;
+	struct kt_object_source source;
 
 	if (!symbols->sideband_is_read)
 		read_sideband(&symbols->provider);
@@ -73,16 +93,17 @@ static void locate(struct symbols *symbols, struct address *address)
 		return;
 	address->file = mapping->file;
 	address->file->references++;
-	address->place = address->value - mapping->start + mapping->offset;
-	if (address->file->path_fd < 0 && symbols->held_files < MAX_HELD_FILES) {
-		kt_file_pin(mapping, address->pid);
-		symbols->held_files += address->file->path_fd >= 0;
-	}
+	if (!kt_mapping_source(mapping, address->pid, &source))
+		return;
+	if (source.kind != KT_OBJECT_JIT)
+		address->offset += mapping->offset - mapping->start;
+	get_object(symbols, address, &source);
 }
 
 static void add_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
 {
-	struct address key = { .value = value, .pid = pid, .place = value }, *address;
+	struct address key = { .value = value, .pid = pid, .offset = value, .symbols = symbols },
+		       *address;
 	uint64_t hash = kt_hash(&value, sizeof(value), pid);
 
 	if (!value || symbols->addresses.count >= MAX_ADDRESSES ||
@@ -97,6 +118,8 @@ static void add_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
 	*address = key;
 	if (pid)
 		locate(symbols, address);
+	else
+		get_object(symbols, address, &(struct kt_object_source){ KT_OBJECT_KERNEL });
 }
 
 static void scan_entry(struct symbols *symbols, struct cpu *cpu, const struct kt_block_entry *entry)
@@ -133,147 +156,64 @@ static void scan_fragment(struct kt_name_provider *provider, const struct kt_fra
 			scan_entry(symbols, &symbols->cpus[fragment->cpu], &entry);
 }
 
-static int compare_places(const void *left, const void *right)
-{
-	const struct address *a = *(struct address *const *)left;
-	const struct address *b = *(struct address *const *)right;
-
-	if (a->file != b->file)
-		return (uintptr_t)a->file < (uintptr_t)b->file ? -1 : 1;
-	return (a->place > b->place) - (a->place < b->place);
-}
-
-struct batch {
-	struct address **addresses;
-	const struct kt_name_sink *sink;
-	struct kutap_error *error;
-	int64_t deadline_ns;
-};
-
-static int put_symbol(size_t index, const char *name, void *context)
-{
-	const struct batch *batch = context;
-	struct address *address = batch->addresses[index];
-
-	address->is_named = true;
-	return kt_put_name(batch->sink, KT_NAME_SYMBOL, address->pid, address->value, name,
-			   batch->error);
-}
-
-/* The last symbol between a sampled address and the one before it. */
-struct nearest {
-	uint64_t address;
-	char *name;
-};
-
-/* Modules' symbols come in no order, and none has a size. Hidden addresses read as 0. */
-static bool read_kallsyms(FILE *list, const uint64_t *addresses, size_t count,
-			  struct nearest *nearest)
-{
-	char line[2 * KT_SYMBOL_BYTES];
-
-	while (fgets(line, sizeof(line), list)) {
-		char *rest;
-		uint64_t address = strtoull(line, &rest, 16);
-		size_t index = kt_lower_bound(addresses, count, address);
-
-		if (index == count || address <= nearest[index].address || strlen(rest) < 4 ||
-		    !strchr("tTwW", rest[1]))
-			continue;
-		free(nearest[index].name);
-		nearest[index] =
-			(struct nearest){ address, strndup(rest + 3, strcspn(rest + 3, "\t\n")) };
-		if (!nearest[index].name)
-			return false;
-	}
-	return true;
-}
-
-static int name_kernel_batch(struct batch *batch, const uint64_t *addresses, size_t count)
-{
-	struct nearest *nearest = calloc(count, sizeof(*nearest));
-	FILE *list = nearest ? fopen("/proc/kallsyms", "re") : NULL;
-	const char *name = NULL;
-	int result = 0;
-
-	if (list ? !read_kallsyms(list, addresses, count, nearest) : errno == ENOMEM)
-		result = kt_no_memory(batch->error);
-	if (list)
-		fclose(list);
-	for (size_t i = 0; list && i < count && !result; i++) {
-		name = nearest[i].address ? nearest[i].name : name;
-		result = name ? put_symbol(i, name, batch) : 0;
-	}
-	for (size_t i = 0; nearest && i < count; i++)
-		free(nearest[i].name);
-	free(nearest);
-	return result;
-}
-
 /* What has no symbol is named after its file, as "[libc.so.6]". */
-static int name_batch(struct batch *batch, const uint64_t *places, size_t count)
+static void put_name(const struct address *address, const char *function)
 {
-	const struct kt_file *file = batch->addresses[0]->file;
-	char name[KT_SYMBOL_BYTES];
-	int err = 0;
+	struct symbols *symbols = address->symbols;
+	const struct kt_file *file = address->file;
+	char name[NAME_BYTES];
 
-	if (!file)
-		return name_kernel_batch(batch, places, count);
-	if (file->path_fd >= 0 && kt_monotonic_ns() < batch->deadline_ns)
-		err = kt_elf_symbols(file->path_fd, places, count, put_symbol, batch);
-	snprintf(name, sizeof(name), file->path[0] == '[' ? "%s" : "[%s]",
-		 *file->path ? basename(file->path) : "anon");
-	for (size_t i = 0; i < count && !err; i++)
-		if (!batch->addresses[i]->is_named)
-			err = put_symbol(i, name, batch);
-	return err;
+	if (!symbols->sink || symbols->sink_result || (!*function && !file))
+		return;
+	if (*function)
+		snprintf(name, sizeof(name), "%s", function);
+	else
+		snprintf(name, sizeof(name), file->path[0] == '[' ? "%s" : "[%s]",
+			 *file->path ? basename(file->path) : "anon");
+	symbols->sink_result = kt_put_name(symbols->sink, KT_NAME_SYMBOL, address->pid,
+					   address->value, name, symbols->error);
 }
 
-static int name_all(const struct kt_table *table, const struct kt_name_sink *sink,
-		    struct kutap_error *error)
+static void take_name(const struct kt_named *named, void *address)
 {
-	struct address **sorted = calloc(table->count, sizeof(struct address *));
-	uint64_t *places = calloc(table->count, sizeof(*places));
-	int err = sorted && places ? 0 : kt_no_memory(error);
+	put_name(address, named->functions[named->count - 1].name);
+}
+
+static void name_all(struct symbols *symbols)
+{
 	int64_t deadline_ns = kt_monotonic_ns() + TIMEOUT_NS;
-	size_t count = 0;
+	struct kt_symbolizer *symbolizer = symbols->symbolizer;
+	bool has_time = true;
 
-	for (size_t i = 0; i < table->capacity && !err; i++) {
-		struct address *address = table->slots[i].item;
+	for (size_t i = 0; i < symbols->addresses.capacity && !symbols->sink_result; i++) {
+		struct address *address = symbols->addresses.slots[i].item;
 
-		if (address && (address->file || !address->pid))
-			sorted[count++] = address;
+		if (!address)
+			continue;
+		if (address->object && has_time)
+			has_time = kt_symbolizer_wait(symbolizer, MAX_PENDING, deadline_ns);
+		if (!address->object || !has_time)
+			put_name(address, "");
+		else if (kt_symbolizer_name(symbolizer, address->object, address->offset, take_name,
+					    address))
+			symbols->sink_result = kt_no_memory(symbols->error);
 	}
-	if (count)
-		qsort(sorted, count, sizeof(struct address *), compare_places);
-	for (size_t first = 0, last = 0; first < count && !err; first = last) {
-		struct batch batch = { sorted + first, sink, error, deadline_ns };
-
-		for (; last < count && sorted[last]->file == sorted[first]->file; last++)
-			places[last] = sorted[last]->place;
-		err = name_batch(&batch, places + first, last - first);
-	}
-	free(sorted);
-	free(places);
-	return err;
+	if (symbolizer && !symbols->sink_result && !kt_symbolizer_wait(symbolizer, 0, deadline_ns))
+		kt_symbolizer_cancel(symbolizer);
 }
 
 static void free_address(void *item)
 {
-	struct kt_file *file = ((struct address *)item)->file;
-
-	if (file && file->path_fd >= 0) {
-		close(file->path_fd);
-		file->path_fd = -1;
-	}
-	kt_file_put(file);
+	kt_file_put(((struct address *)item)->file);
 	free(item);
 }
 
 static void forget_addresses(struct symbols *symbols)
 {
+	symbols->sink = NULL;
+	kt_symbolizer_close(symbols->symbolizer);
+	symbols->symbolizer = NULL;
 	kt_table_free(&symbols->addresses, free_address);
-	symbols->held_files = 0;
 	memset(symbols->reread_pids, 0, sizeof(symbols->reread_pids));
 }
 
@@ -281,13 +221,15 @@ static int put_names(struct kt_name_provider *provider, enum kt_name_set naming,
 		     const struct kt_name_sink *sink, struct kutap_error *error)
 {
 	struct symbols *symbols = (struct symbols *)provider;
-	int err;
 
 	if (naming == KT_NAMES_NEW || !symbols->addresses.count)
 		return 0;
-	err = name_all(&symbols->addresses, sink, error);
+	symbols->sink = sink;
+	symbols->error = error;
+	symbols->sink_result = 0;
+	name_all(symbols);
 	forget_addresses(symbols);
-	return err;
+	return symbols->sink_result;
 }
 
 static void close_symbols(struct kt_name_provider *provider)

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: MIT
+/* A program's functions, from all of its symbol tables, in order of address. */
+#include <lzma.h>
+
+#include "base/util.h"
+#include "symbols/helper/program.h"
+
+#define MAX_MINI_DEBUG_BYTES (64 << 20)
+/* How many symbols before an address are tried: aliases, and functions within functions. */
+#define MAX_CANDIDATES 32
+
+struct kt_symbol {
+	uint64_t address, size;
+	const char *name;
+};
+
+static void add_symbols(struct kt_program *program, Elf *elf)
+{
+	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		GElf_Sym symbol;
+		Elf_Data *data;
+
+		if (!gelf_getshdr(section, &header) ||
+		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+			continue;
+		data = elf_getdata(section, NULL);
+		for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+			const char *name;
+
+			if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !symbol.st_size ||
+			    symbol.st_shndx == SHN_UNDEF ||
+			    !(name = elf_strptr(elf, header.sh_link, symbol.st_name)) || !*name)
+				continue;
+			if (!kt_reserve(program->symbols, program->symbol_capacity,
+					program->symbol_count + 1))
+				return;
+			program->symbols[program->symbol_count++] =
+				(struct kt_symbol){ symbol.st_value, symbol.st_size, name };
+		}
+	}
+}
+
+/* MiniDebugInfo is an ELF file, compressed with xz, of the symbols that .dynsym lacks. */
+static Elf *open_mini_debug(struct kt_program *program)
+{
+	Elf_Scn *section = kt_find_section(program->file.elf, ".gnu_debugdata");
+	Elf_Data *packed = section ? elf_rawdata(section, NULL) : NULL;
+	lzma_stream stream = LZMA_STREAM_INIT;
+	lzma_ret result = LZMA_OK;
+	size_t capacity = 0;
+	uint8_t *image = NULL;
+
+	if (!packed || !packed->d_buf ||
+	    lzma_stream_decoder(&stream, 2 * MAX_MINI_DEBUG_BYTES, 0) != LZMA_OK)
+		return NULL;
+	stream.next_in = packed->d_buf;
+	stream.avail_in = packed->d_size;
+	while (result == LZMA_OK && stream.total_out < MAX_MINI_DEBUG_BYTES &&
+	       kt_reserve(image, capacity, stream.total_out + 4096)) {
+		stream.next_out = image + stream.total_out;
+		stream.avail_out = capacity - stream.total_out;
+		result = lzma_code(&stream, LZMA_FINISH);
+	}
+	if (result == LZMA_STREAM_END) {
+		program->mini_debug_image = image;
+		program->mini_debug = elf_memory((char *)image, stream.total_out);
+	} else {
+		free(image);
+	}
+	lzma_end(&stream);
+	return program->mini_debug;
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct kt_symbol *a = left, *b = right;
+
+	return KT_ASCENDING(a->address, b->address);
+}
+
+static void read_symbols(struct kt_program *program)
+{
+	program->tried_symbols = true;
+	add_symbols(program, program->file.elf);
+	if (!kt_find_section(program->file.elf, ".symtab"))
+		add_symbols(program, kt_program_debug_file(program) ?: open_mini_debug(program));
+	kt_sort(program->symbols, program->symbol_count, compare_symbols);
+}
+
+/* Of a function's aliases, the shortest is the one that people know. */
+static bool is_better(const struct kt_symbol *a, const struct kt_symbol *b)
+{
+	size_t a_length = strcspn(a->name, "@"), b_length = strcspn(b->name, "@");
+
+	return a->address == b->address &&
+	       (a_length != b_length ? a_length < b_length : strcmp(a->name, b->name) < 0);
+}
+
+const char *kt_program_symbol(struct kt_program *program, uint64_t address)
+{
+	const struct kt_symbol *best = NULL;
+	size_t low = 0, high;
+
+	if (!program->tried_symbols)
+		read_symbols(program);
+	for (high = program->symbol_count; low < high;) {
+		size_t middle = (low + high) / 2;
+
+		if (program->symbols[middle].address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (size_t i = 1; i <= MIN(low, MAX_CANDIDATES); i++) {
+		const struct kt_symbol *symbol = &program->symbols[low - i];
+
+		if (address - symbol->address < symbol->size && (!best || is_better(symbol, best)))
+			best = symbol;
+	}
+	return best ? best->name : NULL;
+}

@@ -22,18 +22,18 @@
 static const struct kind {
 	const char *word;
 	const char *example;
-	uint32_t watch;
 	uint64_t hooks;
+	uint32_t watch;
 	bool has_name;
 } kinds[] = {
-	{ "runqueue", "runqueue>20ms", KUTAP_WATCH_RUNQUEUE, KUTAP_HOOK_BIT(WAKEUP) },
-	{ "request", "request>100ms,port=80", KUTAP_WATCH_REQUEST,
-	  KUTAP_HOOK_BIT(SOCKET) | KUTAP_HOOK_BIT(SYSCALL) },
-	{ "blocked", "blocked>200ms", KUTAP_WATCH_BLOCKED, KUTAP_HOOK_BIT(WAKEUP) },
-	{ "oncpu", "oncpu>500ms", KUTAP_WATCH_ONCPU, KUTAP_HOOK_BIT(SWITCH) },
-	{ "syscall", "syscall:fsync>50ms", KUTAP_WATCH_SYSCALL, KUTAP_HOOK_BIT(SYSCALL), true },
-	{ "interval", "interval:request>100ms", KUTAP_WATCH_INTERVAL, KUTAP_HOOK_BIT(MARK), true },
-	{ "mark", "mark:timeout", KUTAP_WATCH_MARK, KUTAP_HOOK_BIT(MARK), true },
+	{ "runqueue", "runqueue>20ms", KUTAP_HOOK_BIT(WAKEUP), KUTAP_WATCH_RUNQUEUE },
+	{ "request", "request>100ms,port=80", KUTAP_HOOK_BIT(SOCKET) | KUTAP_HOOK_BIT(SYSCALL),
+	  KUTAP_WATCH_REQUEST },
+	{ "blocked", "blocked>200ms", KUTAP_HOOK_BIT(WAKEUP), KUTAP_WATCH_BLOCKED },
+	{ "oncpu", "oncpu>500ms", KUTAP_HOOK_BIT(SWITCH), KUTAP_WATCH_ONCPU },
+	{ "syscall", "syscall:fsync>50ms", KUTAP_HOOK_BIT(SYSCALL), KUTAP_WATCH_SYSCALL, true },
+	{ "interval", "interval:request>100ms", KUTAP_HOOK_BIT(MARK), KUTAP_WATCH_INTERVAL, true },
+	{ "mark", "mark:timeout", KUTAP_HOOK_BIT(MARK), KUTAP_WATCH_MARK, true },
 };
 
 /*
@@ -381,7 +381,7 @@ void kt_rule_free(struct kt_rule *rule)
 
 void kt_waiting_calls_get(struct kt_call_set *set)
 {
-	char names[sizeof(waiting_calls)], *rest = strcpy(names, waiting_calls);
+	char names[sizeof(waiting_calls)], *rest = memcpy(names, waiting_calls, sizeof(names));
 
 	*set = (struct kt_call_set){ 0 };
 	for (const char *name; (name = strsep(&rest, " "));) {

@@ -96,6 +96,8 @@ static void print_stall_line(const struct kt_stall_line *line, void *context)
 		printf(" %s", line->remarks);
 	putchar('\n');
 	print_paragraph(line->note, indent);
+	if (*line->code)
+		print_paragraph(PHRASE("in %s", line->code), indent);
 }
 
 static char *render_command(const struct stall_printer *printer, const struct kutap_stall *stall)
@@ -158,6 +160,32 @@ static void add_resource(struct json *json, const struct kutap_resource *resourc
 	kt_json_end_object(json);
 }
 
+static void add_stack(struct json *json, const char *key, const struct kutap_frame *const *frames,
+		      size_t count)
+{
+	if (!count)
+		return;
+	kt_json_begin_array(json, key);
+	for (size_t i = 0; i < count; i++) {
+		const struct kutap_frame *frame = frames[i];
+
+		kt_json_begin_object(json, NULL);
+		kt_json_string(json, "function", frame->function);
+		kt_json_string(json, "object", frame->object);
+		kt_json_bool(json, "kernel", frame->flags & KUTAP_FRAME_IN_KERNEL);
+		if (frame->flags & KUTAP_FRAME_INLINED)
+			kt_json_bool(json, "inlined", true);
+		add_text(json, "file", frame->source_file);
+		if (frame->line)
+			kt_json_uint(json, "line", frame->line);
+		add_text(json, "build_id", frame->build_id);
+		if (frame->offset)
+			kt_json_hex(json, "offset", frame->offset);
+		kt_json_end_object(json);
+	}
+	kt_json_end_array(json);
+}
+
 static void add_part(struct stall_printer *printer, const char *key, const struct kutap_part *part,
 		     bool is_root)
 {
@@ -187,6 +215,9 @@ static void add_part(struct stall_printer *printer, const char *key, const struc
 	if (part->resource)
 		add_resource(json, part->resource);
 	add_text(json, "peer", part->peer);
+	add_text(json, "code", part->code);
+	add_stack(json, "stack", part->frames, part->frame_count);
+	add_stack(json, "waker_stack", part->waker_frames, part->waker_frame_count);
 	if (part->flags & KUTAP_PART_REMAINDER)
 		kt_json_bool(json, "remainder", true);
 	if (part->count) {

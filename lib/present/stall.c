@@ -26,9 +26,8 @@ struct visitor {
 static void emit_part(const struct visitor *visitor, const struct kutap_part *part, bool is_root)
 {
 	char remarks[128];
-	struct kt_stall_line line = {
-		part, part->dur_ns, is_root, part->text, remarks, part->note
-	};
+	struct kt_stall_line line = { part,    part->dur_ns, is_root,	part->text,
+				      remarks, part->note,   part->code };
 	bool inferred = part->flags & KUTAP_PART_INFERRED;
 
 	if (part->count > 1 && (part->cause != KUTAP_CAUSE_RUNNING || *part->name))
@@ -88,7 +87,7 @@ void kt_stall_visit_lines(const struct kutap_stall *stall, bool all_parts,
 {
 	const struct visitor visitor = { stall, all_parts, on_line, context };
 	char text[48];
-	struct kt_stall_line rest = { .text = text, .remarks = "", .note = "" };
+	struct kt_stall_line rest = { .text = text, .remarks = "", .note = "", .code = "" };
 	const struct kutap_part *skipped = NULL;
 	size_t shown = 0;
 
@@ -115,8 +114,9 @@ void kt_stall_visit_lines(const struct kutap_stall *stall, bool all_parts,
 
 char *kt_stall_line_text(const struct kt_stall_line *line, char *text, size_t bytes)
 {
-	snprintf(text, bytes, "%s%s%s%s%s%s", line->is_root ? "meanwhile, " : "", line->text,
-		 *line->remarks ? " " : "", line->remarks, *line->note ? "; " : "", line->note);
+	snprintf(text, bytes, "%s%s%s%s%s%s%s%s", line->is_root ? "meanwhile, " : "", line->text,
+		 *line->remarks ? " " : "", line->remarks, *line->note ? "; " : "", line->note,
+		 *line->code ? "; in " : "", line->code);
 	return text;
 }
 

@@ -15,6 +15,7 @@ struct kt_stall_line {
 	const char *text;
 	const char *remarks; /* such as "[3 times, longest 2.00 ms; inferred]"; may be empty */
 	const char *note; /* may be empty */
+	const char *code; /* such as "parse < handle_request"; may be empty */
 };
 
 typedef void kt_stall_line_fn(const struct kt_stall_line *line, void *context);

@@ -181,6 +181,7 @@ void kutap_explanation_close(struct kutap_explanation *explanation)
 	kt_output_clear(&explanation->median_output);
 	kt_slow_requests_free(&explanation->requests);
 	kt_connections_free(&explanation->connections);
+	free(explanation->stacks.items);
 	kt_resources_free(explanation->resources);
 	kt_cgroups_free(&explanation->cgroups);
 	kt_selection_free(&explanation->selection);

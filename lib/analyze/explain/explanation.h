@@ -11,6 +11,7 @@
  * 3. In the same pass, sum each target's time into a breakdown by cause and culprit
  *    (attribution.c). Culprits are looked up in the histories: who held the CPU, which quota
  *    applied (throttling.c), and what the wakers and the called services were doing (walk.h).
+ *    Call stacks are looked up afterwards (stack_index.h).
  * 4. Decide which slow requests were stalled, and make one finding of each cause (incidents.c).
  * 5. On request, turn one breakdown into a struct kutap_stall (stall.c), choose its root cause
  *    (verdict.c), and word it (text.c, request_text.c).
@@ -22,6 +23,7 @@
 
 #include "analyze/explain/breakdown.h"
 #include "analyze/explain/slow_requests.h"
+#include "analyze/explain/stack_index.h"
 #include "analyze/explain/timeline.h"
 
 /* Every busy machine has delays shorter than this. */
@@ -111,6 +113,7 @@ struct kutap_explanation {
 	struct kt_connections connections;
 	struct kt_resources *resources;
 	struct kt_slow_requests requests;
+	struct kt_stack_index stacks;
 	uint64_t request_id;
 	char *label;
 	size_t max_stalls;

@@ -189,6 +189,17 @@ static int refill_top(struct kutap_explanation *explanation, struct kutap_error 
 			  error);
 }
 
+static int add_stacks(struct kutap_explanation *explanation, struct kutap_error *error)
+{
+	int err = kt_stack_index_load(explanation, error);
+
+	for (size_t i = 0; !err && i < explanation->target_count; i++)
+		kt_observe_causes(&explanation->stacks, &explanation->targets[i]->breakdown);
+	if (!err && explanation->median)
+		kt_observe_causes(&explanation->stacks, &explanation->median->breakdown);
+	return err;
+}
+
 int kt_explain_targets(struct kutap_explanation *explanation, struct kutap_error *error)
 {
 	bool exceeded;
@@ -196,7 +207,7 @@ int kt_explain_targets(struct kutap_explanation *explanation, struct kutap_error
 
 	if (!err && exceeded && explanation->target_count > 4 * TOP_TARGETS)
 		err = refill_top(explanation, error);
-	return err;
+	return err ?: add_stacks(explanation, error);
 }
 
 static void select_thread(struct kt_timeline *timeline, struct kt_task *task)
@@ -273,5 +284,7 @@ int kt_explain_threads(struct kutap_explanation *explanation, struct kutap_error
 	else
 		explanation->summary = kt_sprintf(
 			out, "%s threads match. These are the most delayed.", COUNT_TEXT(count));
-	return pass.budget.exceeded && count > 1 ? refill_top(explanation, error) : 0;
+	if (pass.budget.exceeded && count > 1)
+		err = refill_top(explanation, error);
+	return err ?: add_stacks(explanation, error);
 }

@@ -45,6 +45,7 @@ static struct kutap_part *new_part(const struct builder *builder, struct part_li
 		.call_name = "",
 		.wait_channel = "",
 		.peer = "",
+		.code = "",
 		.cpu = KUTAP_NO_CPU,
 	};
 	list->parts[list->count++] = part;
@@ -70,6 +71,26 @@ static const struct kutap_resource *resource_of(const struct builder *builder,
 	return key->resource;
 }
 
+static void add_frames(const struct builder *builder, const struct kt_breakdown_entry *entry,
+		       struct kutap_part *part)
+{
+	const struct kt_stack_index *index = &builder->explanation->stacks;
+	struct kt_frames own = kt_entry_frames(index, entry),
+			 waker = kt_entry_waker_frames(index, entry);
+	bool is_preempted = entry->key.cause == KUTAP_CAUSE_CPU_WAIT ||
+			    entry->key.cause == KUTAP_CAUSE_THROTTLED;
+
+	part->frames = own.frames;
+	part->frame_count = own.count;
+	part->waker_frames = waker.frames;
+	part->waker_frame_count = waker.count;
+	/* Where a thread lost its CPU says nothing of why. Nor do the kernel's frames of a plain sleep. */
+	if (!is_preempted)
+		part->code = kt_frames_text(builder->out, own,
+					    !(entry->key.flags & KT_SEGMENT_ASLEEP) ||
+						    (entry->delay_ns && !entry->key.futex));
+}
+
 static void describe(const struct builder *builder, const struct kt_breakdown_entry *entry,
 		     struct kutap_part *part)
 {
@@ -79,6 +100,7 @@ static void describe(const struct builder *builder, const struct kt_breakdown_en
 
 	((struct kt_part *)part)->entry = entry;
 	part->resource = resource_of(builder, entry);
+	add_frames(builder, entry, part);
 	if (key->connection && key->connection->is_server &&
 	    (!key->stage || key->stage == KT_STAGE_NEXT_REQUEST ||
 	     key->stage == KT_STAGE_SLOW_CLIENT))

@@ -349,8 +349,8 @@ static const char *request_verdict(struct kt_output *out, const struct leaf *lea
 	if (is_most_of(root->dur_ns, shares->cause_ns) || !root->count)
 		return kt_sprintf(out, "For %s", text);
 	if (!culprit || root->cause != KUTAP_CAUSE_RUNNING)
-		all = kt_sprintf(out, "%s in all it was %s",
-				 DURATION_TEXT(shares->cause_ns), kt_cause_text(root->cause));
+		all = kt_sprintf(out, "%s in all it was %s", DURATION_TEXT(shares->cause_ns),
+				 kt_cause_text(root->cause));
 	else if (is_most_of(shares->thread_ns, shares->program_ns))
 		all = kt_sprintf(out, "%s %s was running", DURATION_TEXT(shares->thread_ns),
 				 kt_thread_text(out, culprit));
@@ -543,5 +543,8 @@ void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *exp
 	stall->verdict = stall->request && root.end
 				 ? request_verdict(out, &root, &shares)
 				 : verdict_text(out, explanation->trace, &leaves, &root);
+	if (root.end && *root.end->code)
+		stall->verdict =
+			kt_sprintf(out, "%s That was in %s.", stall->verdict, root.end->code);
 	stall->note = note_text(out, explanation, target);
 }

@@ -10,6 +10,7 @@
 
 #include <kutap/cursor.h>
 #include <kutap/requests.h>
+#include <kutap/stacks.h>
 
 struct kutap_stats;
 struct kutap_explanation;
@@ -168,6 +169,16 @@ struct kutap_part {
 	 */
 	const struct kutap_part *const *hops;
 	size_t hop_count;
+
+	/*
+	 * Where its thread was, innermost first: in its longest wait or, if it ran, as far as most
+	 * samples agree. There are none if that is not known.
+	 */
+	const struct kutap_frame *const *frames;
+	size_t frame_count;
+	const struct kutap_frame *const *waker_frames; /* likewise for who ended that wait */
+	size_t waker_frame_count;
+	const char *code; /* the few of its frames that matter, as "inner < outer"; or empty */
 };
 
 enum kutap_stall_kind {

@@ -148,6 +148,37 @@ static inline unsigned int kutap_task_state(const struct task_struct *task)
 #endif
 }
 
+#ifdef KUTAP_HAVE_STACKS
+#define kutap_save_kernel_stack(addresses, limit) stack_trace_save(addresses, limit, 0)
+#define kutap_borrow_mm(mm) kthread_use_mm(mm)
+#define kutap_return_mm(mm) kthread_unuse_mm(mm)
+#else
+#define kutap_save_kernel_stack(addresses, limit) 0
+#define kutap_borrow_mm(mm)
+#define kutap_return_mm(mm)
+#endif
+
+/* The last put closes the process's mapped files, which can wait for a server. */
+#ifdef KUTAP_HAVE_MMPUT_ASYNC
+#define kutap_put_mm(mm) mmput_async(mm)
+#else
+#define kutap_put_mm(mm) mmput(mm)
+#endif
+
+#ifdef KUTAP_HAVE_PREEMPT_NOTIFIERS
+#define kutap_preempt_notifiers_get() preempt_notifier_inc()
+#define kutap_preempt_notifiers_put() preempt_notifier_dec()
+#else
+#define kutap_preempt_notifiers_get() ((void)0)
+#define kutap_preempt_notifiers_put() ((void)0)
+#endif
+
+#ifdef KUTAP_HAVE_NOHZ_FULL
+#define kutap_is_tickless(cpu) tick_nohz_full_cpu(cpu)
+#else
+#define kutap_is_tickless(cpu) false
+#endif
+
 #ifdef KUTAP_HAVE_CGROUP_ID
 static inline u64 kutap_cgroup_id(const struct cgroup *cgroup)
 {

@@ -56,20 +56,32 @@ static int query(struct kutap_ioc_query *answer)
 	return 0;
 }
 
+/* By a CPU's id or a KUTAP_STACK_RING_ID(). NULL if there is none. */
+static struct kutap_ring *find_ring(struct kutap_recording *recording, u32 id)
+{
+	if (id < nr_cpu_ids && cpu_possible(id))
+		return &per_cpu_ptr(recording->writers, id)->ring;
+	return kutap_stacks_ring(recording, id);
+}
+
 static int release_blocks(struct kutap_recording *recording,
 			  const struct kutap_ioc_release *release)
 {
-	if (release->padding || release->cpu >= nr_cpu_ids || !cpu_possible(release->cpu))
+	struct kutap_ring *ring = find_ring(recording, release->cpu);
+
+	if (release->padding || !ring)
 		return -EINVAL;
-	kutap_ring_release(&per_cpu_ptr(recording->writers, release->cpu)->ring, release->sequence);
+	kutap_ring_release(ring, release->sequence);
 	return 0;
 }
 
 static int hold_blocks(struct kutap_recording *recording, const struct kutap_ioc_hold *hold)
 {
-	if (hold->padding || hold->cpu >= nr_cpu_ids || !cpu_possible(hold->cpu))
+	struct kutap_ring *ring = find_ring(recording, hold->cpu);
+
+	if (hold->padding || !ring)
 		return -EINVAL;
-	kutap_ring_hold(&per_cpu_ptr(recording->writers, hold->cpu)->ring, hold->sequence);
+	kutap_ring_hold(ring, hold->sequence);
 	return 0;
 }
 
@@ -112,6 +124,8 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 
 	if (command == KUTAP_IOC_THREAD_STATES)
 		return kutap_list_thread_states(user);
+	if (command == KUTAP_IOC_THREAD_STACKS)
+		return kutap_get_thread_stacks(recording, user);
 	if (_IOC_TYPE(command) != KUTAP_IOC_TYPE || bytes > sizeof(argument))
 		return -ENOTTY;
 	memset(&argument, 0, sizeof(argument));
@@ -132,8 +146,14 @@ static int device_mmap(struct file *file, struct vm_area_struct *vma)
 	struct kutap_recording *recording = file->private_data;
 	unsigned long index = vma->vm_pgoff / pages_apart;
 
-	if (!is_configured(recording) || vma->vm_pgoff % pages_apart || index > nr_cpu_ids)
+	if (!is_configured(recording))
 		return -EINVAL;
+	if (vma->vm_pgoff == KUTAP_STACK_STATUS_OFFSET >> PAGE_SHIFT)
+		return kutap_area_map(&recording->stacks.status, vma);
+	if (vma->vm_pgoff % pages_apart)
+		return -EINVAL;
+	if (index > nr_cpu_ids)
+		return kutap_stacks_map_ring(recording, index - 1, vma);
 	return kutap_area_map(index ? &recording->rings[index - 1] : &recording->status, vma);
 }
 

@@ -10,11 +10,15 @@
 #include <linux/file.h>
 #include <linux/hrtimer.h>
 #include <linux/kprobes.h>
+#include <linux/kthread.h>
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/perf_event.h>
 #include <linux/pid_namespace.h>
+#include <linux/sched/mm.h>
 #include <linux/security.h>
+#include <linux/stacktrace.h>
+#include <linux/tick.h>
 #include <linux/vmalloc.h>
 
 #include "tracepoints.h"
@@ -205,4 +209,31 @@ static unsigned long try_vm_events(void)
 static struct task_struct *try_pid_idr(int *next)
 {
 	return pid_task(idr_get_next(&init_pid_ns.idr, next), PIDTYPE_PID);
+}
+
+/* FEATURE STACKS stack_trace_save kthread_use_mm kthread_unuse_mm */
+static unsigned int try_stacks(struct mm_struct *mm, unsigned long *addresses)
+{
+	kthread_use_mm(mm);
+	kthread_unuse_mm(mm);
+	return stack_trace_save(addresses, 1, 0);
+}
+
+/* FEATURE MMPUT_ASYNC mmput_async */
+static void try_mmput_async(struct mm_struct *mm)
+{
+	mmput_async(mm);
+}
+
+/* FEATURE PREEMPT_NOTIFIERS preempt_notifier_inc preempt_notifier_dec */
+static void try_preempt_notifiers(struct preempt_notifier *notifier)
+{
+	preempt_notifier_inc();
+	hlist_add_head(&notifier->link, &current->preempt_notifiers);
+}
+
+/* FEATURE NOHZ_FULL tick_nohz_full_mask tick_nohz_full_running context_tracking_key */
+static bool try_nohz_full(void)
+{
+	return tick_nohz_full_cpu(0);
 }

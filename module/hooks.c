@@ -36,6 +36,7 @@ static const struct kutap_hook *const hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_MEMORY_HIGH] = &kutap_memory_high_hook,
 	[KUTAP_HOOK_KERNEL_LOCK] = &kutap_kernel_lock_hook,
 	[KUTAP_HOOK_SIGNAL] = &kutap_signal_hook,
+	[KUTAP_HOOK_STACK] = &kutap_stack_hook,
 };
 
 struct search {

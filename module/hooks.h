@@ -59,7 +59,8 @@ extern const struct kutap_hook kutap_counter_hook, kutap_fault_hook, kutap_frequ
 	kutap_task_hook, kutap_throttle_hook, kutap_vector_hook, kutap_wakeup_hook;
 
 extern const struct kutap_hook kutap_block_hook, kutap_dirty_hook, kutap_file_hook,
-	kutap_kernel_lock_hook, kutap_memory_high_hook, kutap_signal_hook, kutap_socket_hook;
+	kutap_kernel_lock_hook, kutap_memory_high_hook, kutap_signal_hook, kutap_socket_hook,
+	kutap_stack_hook;
 
 u64 kutap_known_hooks(void);
 u64 kutap_usable_hooks(void);

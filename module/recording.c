@@ -55,6 +55,8 @@ static int on_cpu_online(unsigned int cpu, struct hlist_node *node)
 
 	if (alloc_ring(recording, cpu))
 		WRITE_ONCE(recording->cpu_lacked_ring, true);
+	else /* Without these rings, the CPU's stacks count as skipped. */
+		kutap_stacks_alloc_rings(recording, cpu);
 	local_irq_save(flags);
 	reset_writer(writer);
 	if (recording->running)
@@ -136,6 +138,7 @@ static void free_memory(struct kutap_recording *recording)
 
 	for (cpu = 0; recording->rings && cpu < nr_cpu_ids; cpu++)
 		kutap_area_free(&recording->rings[cpu]);
+	kutap_stacks_free(recording);
 	kutap_area_free(&recording->status);
 	kutap_area_free(&recording->thread_area);
 	kvfree(recording->rings);
@@ -146,7 +149,8 @@ static void free_memory(struct kutap_recording *recording)
 
 static int alloc_memory(struct kutap_recording *recording)
 {
-	u64 total_bytes = ring_bytes(recording) * num_online_cpus();
+	u64 total_bytes =
+		(ring_bytes(recording) + kutap_stacks_bytes_per_cpu(recording)) * num_online_cpus();
 	int err;
 
 	/* Refused before any of it is taken from the page cache. */
@@ -179,6 +183,7 @@ static void init_writers(struct kutap_recording *recording)
 		writer->switch_event = recording->hooks & KUTAP_HOOK_BIT(SYSCALL)
 					       ? KUTAP_ENTRY_SWITCH
 					       : KUTAP_ENTRY_SWITCH_UNSURE;
+		writer->stack_threshold = KUTAP_NO_STACKS;
 		writer->clock = recording->config.clock;
 		writer->clock_shift = recording->config.clock_shift;
 	}
@@ -194,7 +199,9 @@ static int register_hotplug(struct kutap_recording *recording)
 		return err;
 	for_each_possible_cpu(cpu) {
 		cpus_read_lock();
-		err = cpu_online(cpu) ? alloc_ring(recording, cpu) : 0;
+		if (cpu_online(cpu))
+			err = alloc_ring(recording, cpu)
+				      ?: kutap_stacks_alloc_rings(recording, cpu);
 		cpus_read_unlock();
 		if (err) {
 			cpuhp_state_remove_instance_nocalls(hotplug_state,
@@ -227,16 +234,21 @@ int kutap_recording_configure(struct kutap_recording *recording, struct kutap_io
 		return -EOPNOTSUPP;
 	if (config->ring_blocks > KUTAP_RING_MAX_BLOCKS)
 		return -E2BIG;
+	err = kutap_stacks_check(config);
+	if (err)
+		return err;
 	if (!atomic_add_unless(&recording_count, 1, KUTAP_MAX_RECORDINGS))
 		return -EBUSY;
 
 	choose_clock(config);
 	recording->config = *config;
 	recording->hooks = (config->hooks | KUTAP_HOOK_BIT(SWITCH)) & kutap_usable_hooks();
+	if (!config->stack_ring_blocks)
+		recording->hooks &= ~KUTAP_HOOK_BIT(STACK);
 	err = alloc_memory(recording);
 	if (!err) {
 		init_writers(recording);
-		err = register_hotplug(recording);
+		err = kutap_stacks_alloc(recording) ?: register_hotplug(recording);
 	}
 	if (err) {
 		free_memory(recording);
@@ -293,10 +305,12 @@ int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_cl
 			recording->triggers.thread_times.address;
 	}
 	recording->has_started = true;
+	recording->thread_lacked_slot = false;
 	kutap_triggers_reset(recording);
 	err = kutap_hooks_attach(recording);
 	if (err)
 		return err;
+	recording->stacks.start_ticks = kutap_recording_ticks(recording);
 	set_running(recording, true);
 	kutap_recording_now(recording, sample);
 	kutap_hooks_started(recording);

@@ -17,6 +17,7 @@
 
 #include "hooks.h"
 #include "hooks/blocked.h"
+#include "stacks.h"
 #include "triggers.h"
 #include "writer.h"
 
@@ -30,6 +31,7 @@ struct kutap_recording {
 	bool has_started;
 	bool running;
 	bool cpu_lacked_ring;
+	bool thread_lacked_slot; /* since the last start */
 	bool hides_kernel_addresses;
 
 	struct kutap_ioc_configure config;
@@ -43,6 +45,7 @@ struct kutap_recording {
 	struct kutap_area status;
 	struct kutap_area thread_area;
 	struct kutap_threads threads;
+	struct kutap_stacks stacks;
 
 	wait_queue_head_t readers;
 	struct irq_work wake_work;

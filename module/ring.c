@@ -182,6 +182,23 @@ void kutap_ring_stop(struct kutap_ring *ring, u64 now)
 	}
 }
 
+void *kutap_ring_reserve_raw(struct kutap_ring *ring, u64 now, u32 words)
+{
+	if (!block_has(ring, words)) {
+		if (!ring->blocks || !may_open_block(ring))
+			return NULL;
+		open_block(ring, now);
+	}
+	return &ring->block->words[KUTAP_COMMIT_WORDS(ring->commit)];
+}
+
+void kutap_ring_commit_raw(struct kutap_ring *ring, u32 words)
+{
+	ring->commit += words + KUTAP_COMMIT_ONE_EVENT;
+	/* As in kutap_ring_put(). */
+	smp_store_release(&ring->block->commit, ring->commit);
+}
+
 void kutap_ring_release(struct kutap_ring *ring, u64 sequence)
 {
 	/* The block being written cannot be released. Pairs with may_open_block(). */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * The writing side of one CPU's ring; uapi/kutap.h gives the reader's. Only that CPU writes, with
- * interrupts off, so no atomic operation is needed. Nothing is read back from the shared pages.
+ * interrupts off, so no atomic operation is needed. User space cannot write the shared pages.
  *
  * An event reserves space once, and may then put up to KUTAP_RING_EVENT_WORDS words. The tests also
  * compile this in user space, so it uses little of the kernel.
@@ -74,6 +74,13 @@ void kutap_ring_put_words(struct kutap_ring *ring, u64 now, u64 entry, const voi
 /* Leaves out the payload's trailing zeros. */
 void kutap_ring_put_record(struct kutap_ring *ring, u64 now, u32 type, u32 arg, const u64 *payload,
 			   u32 payload_words, u32 events);
+
+/*
+ * For a ring of raw stacks, which has no entries and is never started. Gives room for this many
+ * words in one block, or NULL. Commit at most that many, as one event.
+ */
+void *kutap_ring_reserve_raw(struct kutap_ring *ring, u64 now, u32 words);
+void kutap_ring_commit_raw(struct kutap_ring *ring, u32 words);
 
 /* These three may be called from any CPU. */
 void kutap_ring_release(struct kutap_ring *ring, u64 sequence);

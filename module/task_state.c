@@ -22,15 +22,10 @@ static u32 slot_of(struct task_struct *task)
 	return kutap_syscall_from_regs(task, &regs, false);
 }
 
-static unsigned long switch_count(const struct task_struct *task)
-{
-	return READ_ONCE(task->nvcsw) + READ_ONCE(task->nivcsw);
-}
-
 /* False for a thread that is dead, or ran meanwhile. */
 static bool describe(struct task_struct *task, struct kutap_thread_state_entry *entry)
 {
-	unsigned long switches = switch_count(task);
+	unsigned long switches = kutap_switch_count(task);
 
 	if (READ_ONCE(task->exit_state) || kutap_task_is_on_cpu(task))
 		return false;
@@ -44,7 +39,7 @@ static bool describe(struct task_struct *task, struct kutap_thread_state_entry *
 	entry->slot = slot_of(task);
 	kutap_describe_task(task, task->comm, &entry->thread);
 	smp_rmb();
-	return !kutap_task_is_on_cpu(task) && switch_count(task) == switches &&
+	return !kutap_task_is_on_cpu(task) && kutap_switch_count(task) == switches &&
 	       !(kutap_task_state(task) & (TASK_NEW | TASK_WAKING | TASK_DEAD));
 }
 

@@ -32,6 +32,11 @@ static __always_inline u32 kutap_off_cpu_state(const struct task_struct *task, b
 	return task->in_iowait ? KUTAP_TASK_IO : KUTAP_TASK_BLOCKED;
 }
 
+static inline unsigned long kutap_switch_count(const struct task_struct *task)
+{
+	return READ_ONCE(task->nvcsw) + READ_ONCE(task->nivcsw);
+}
+
 /* KUTAP_IOC_THREAD_STATES. It takes no lock of any thread's, so a hung one cannot hold it up. */
 int kutap_list_thread_states(struct kutap_ioc_thread_states __user *user);
 

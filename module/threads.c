@@ -49,6 +49,8 @@ void kutap_threads_release(struct kutap_thread *thread)
 	WRITE_ONCE(thread->call_ticks, 0);
 	WRITE_ONCE(thread->ready_ticks, 0);
 	thread->file_cookie = 0;
+	WRITE_ONCE(thread->off_cpu, 0);
+	thread->habits = (struct kutap_wait_habits){};
 	thread->saved = false;
 	/* Pairs with the cmpxchg() of its next owner, which must find it blank. */
 	smp_store_release(&thread->task, NULL);

@@ -12,8 +12,12 @@
 #include <linux/hash.h>
 
 #include "area.h"
+#include "stack_budget.h"
+#include "uapi/kutap.h"
 
 #define KUTAP_THREAD_WAYS 8
+#define KUTAP_STATE_BITS 3
+#define KUTAP_ON_CPU S64_MAX /* later than any time */
 
 struct kutap_thread {
 	struct task_struct *task;
@@ -22,6 +26,8 @@ struct kutap_thread {
 	/* These two are set as a call on a descriptor begins. */
 	u64 slow_ticks; /* from when it counts as slow; 0 once it has slept */
 	unsigned long file_cookie; /* stands for its files; 0 until such a call is seen */
+	u64 off_cpu; /* kutap_off_cpu() of its last switch, KUTAP_ON_CPU, or 0 before its first */
+	struct kutap_wait_habits habits;
 	u32 tid;
 	u16 call; /* the system call's slot */
 	/* Frames that were open when it was switched out: each one's argument plus one, or 0. */
@@ -52,10 +58,45 @@ static inline u32 kutap_threads_count(const struct kutap_threads *threads)
 	return threads->bucket_mask + KUTAP_THREAD_WAYS;
 }
 
+/* A time and a KUTAP_TASK_* in one word, which other CPUs can read. */
+static __always_inline u64 kutap_off_cpu(u64 ticks, u32 state)
+{
+	return (ticks << KUTAP_STATE_BITS) + state;
+}
+
+static inline u64 kutap_off_cpu_ticks(u64 off_cpu)
+{
+	return off_cpu >> KUTAP_STATE_BITS;
+}
+
+static inline bool kutap_was_preempted(u64 off_cpu)
+{
+	return off_cpu && off_cpu % BIT(KUTAP_STATE_BITS) == KUTAP_TASK_RUNNABLE;
+}
+
+static __always_inline struct kutap_thread *
+kutap_threads_bucket(const struct kutap_threads *threads, const struct task_struct *task)
+{
+	return &threads->slots[hash_ptr(task, 32) & threads->bucket_mask];
+}
+
+/* NULL if the task has no slot. Any CPU may call this, but only to read. */
+static __always_inline const struct kutap_thread *
+kutap_threads_find(const struct kutap_threads *threads, const struct task_struct *task)
+{
+	const struct kutap_thread *bucket = kutap_threads_bucket(threads, task);
+	int way;
+
+	for (way = 0; way < KUTAP_THREAD_WAYS; way++)
+		if (likely(READ_ONCE(bucket[way].task) == task))
+			return &bucket[way];
+	return NULL;
+}
+
 static __always_inline struct kutap_thread *kutap_threads_get(const struct kutap_threads *threads,
 							      struct task_struct *task)
 {
-	struct kutap_thread *bucket = &threads->slots[hash_ptr(task, 32) & threads->bucket_mask];
+	struct kutap_thread *bucket = kutap_threads_bucket(threads, task);
 
 	return likely(READ_ONCE(bucket->task) == task) ? bucket : kutap_threads_claim(bucket, task);
 }

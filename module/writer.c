@@ -137,6 +137,7 @@ void kutap_writer_enable(void *recording)
 		kutap_sync_current(ctx.writer, current);
 	if (kutap_ring_start(&ctx.writer->ring, ctx.now) == KUTAP_RESERVE_NEEDS_STATE)
 		emit_first_state(ctx.writer, ctx.now);
+	kutap_stacks_enable(ctx.writer);
 	kutap_writer_end(ctx);
 }
 
@@ -144,6 +145,7 @@ void kutap_writer_disable(void *recording)
 {
 	struct kutap_writer_ctx ctx = kutap_writer_begin(kutap_recording_probe_data(recording));
 
+	kutap_stacks_disable(ctx.writer);
 	kutap_count_missed_faults(ctx.writer);
 	kutap_ring_stop(&ctx.writer->ring, ctx.now);
 	kutap_writer_end(ctx);

@@ -21,6 +21,7 @@
 #include "threads.h"
 
 #define KUTAP_MONOTONIC_SHIFT 4
+#define KUTAP_NO_STACKS S64_MAX
 
 enum kutap_counter {
 	KUTAP_COUNTER_FAULTS,
@@ -45,6 +46,7 @@ struct kutap_writer {
 	u64 task_attributes; /* as in the last THREAD record */
 	u64 cache_salt; /* changing it invalidates the caches below */
 	u64 slow_call_ticks;
+	s64 stack_threshold; /* for kutap_may_want_stack(), or KUTAP_NO_STACKS */
 	u32 clock_shift;
 	u32 switch_event; /* SWITCH, or SWITCH_UNSURE without the syscall hook */
 	u8 clock;
@@ -60,6 +62,7 @@ struct kutap_writer {
 	bool misses_faults; /* perf, which reports them here, is not yet set up for this CPU */
 	unsigned long faults_before; /* the kernel's count when that began */
 	u64 steal_ns;
+	struct kutap_stack_writer *stacks; /* or NULL */
 	struct kutap_thread fallback; /* for the idle task, and when its bucket is full */
 
 	struct perf_event *counters[KUTAP_COUNTERS];
@@ -247,14 +250,14 @@ static __always_inline u32 kutap_emit_thread_once(struct kutap_writer *writer, u
 	return tid;
 }
 
-/* An entry about a thread, tagged with a CPU. */
-static __always_inline void kutap_record_task_event(void *data, u32 event, struct task_struct *task,
-						    u32 cpu)
+/* An entry about a thread, tagged with a CPU. Returns its time, or 0 in an NMI. */
+static __always_inline u64 kutap_record_task_event(void *data, u32 event, struct task_struct *task,
+						   u32 cpu)
 {
 	struct kutap_writer_ctx ctx;
 
 	if (kutap_dropped_in_nmi(data))
-		return;
+		return 0;
 	ctx = kutap_writer_begin(data);
 	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_SCHED)) {
 		struct kutap_ring *ring = &ctx.writer->ring;
@@ -269,6 +272,7 @@ static __always_inline void kutap_record_task_event(void *data, u32 event, struc
 		kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(event, cpu << KUTAP_TID_BITS | tid), 1);
 	}
 	kutap_writer_end(ctx);
+	return ctx.now;
 }
 
 /* Pads with zeros, so that nothing after the text's end is shown to user space. */

@@ -6,6 +6,7 @@
 #include <linux/mm.h>
 #include <linux/uaccess.h>
 
+#include "raw_stack.h"
 #include "recording.h"
 #include "tracepoints.h"
 
@@ -49,7 +50,8 @@ void kutap_begin_fault(void *data, u32 arg)
 {
 	/* In an interrupt or another fault, this is a nofault access, and counts as their time. */
 	if (kutap_dropped_in_nmi(data) || !in_task() ||
-	    (pagefault_disabled() && kutap_this_writer(data)->frames[KUTAP_LEVEL_FAULT]))
+	    (pagefault_disabled() && (kutap_this_writer(data)->frames[KUTAP_LEVEL_FAULT] ||
+				      raw_cpu_read(kutap_reads_user_stack))))
 		return;
 	begin_fault(data, arg, !pagefault_disabled());
 }

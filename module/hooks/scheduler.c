@@ -70,6 +70,7 @@ static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 
 	struct kutap_thread *thread = writer->thread;
 
 	WRITE_ONCE(thread->call, slot);
+	WRITE_ONCE(thread->off_cpu, kutap_off_cpu(now, state));
 	thread->saved = true;
 	if (state != KUTAP_TASK_RUNNABLE)
 		thread->slow_ticks = 0;
@@ -92,7 +93,11 @@ static __always_inline struct kutap_thread *sched_in(struct kutap_writer *writer
 
 	if (!thread) {
 		thread = &writer->fallback;
-		*thread = (struct kutap_thread){ .call = KUTAP_SLOT_NONE, .saved = !task->pid };
+		*thread = (struct kutap_thread){ .off_cpu = KUTAP_ON_CPU,
+						 .call = KUTAP_SLOT_NONE,
+						 .saved = !task->pid };
+		if (task->pid)
+			WRITE_ONCE(writer->recording->thread_lacked_slot, true);
 	}
 	if (unlikely(!thread->saved))
 		thread->call = kutap_guess_syscall(writer, task, !task->nvcsw && !task->nivcsw);
@@ -136,6 +141,9 @@ static __always_inline void record_switch(void *data, u32 state, struct task_str
 	}
 	if (unlikely(writer->times_switches))
 		kutap_time_switch(writer, out, state, next, now);
+	if (unlikely(kutap_may_want_stack(writer, in->off_cpu, now)))
+		kutap_stack_switch(writer, next, now);
+	WRITE_ONCE(in->off_cpu, KUTAP_ON_CPU);
 }
 
 static void on_switch(void *data, bool preempted, struct task_struct *prev,
@@ -155,6 +163,17 @@ static void on_older_switch(void *data, bool preempted, struct task_struct *prev
 static void on_waking(void *data, struct task_struct *task)
 {
 	kutap_record_task_event(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
+}
+
+/* The waker cannot be preempted here. */
+static void on_waking_with_stack(void *data, struct task_struct *task)
+{
+	u64 now = kutap_record_task_event(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
+	struct kutap_writer *writer = kutap_this_writer(data);
+	const struct kutap_thread *thread = kutap_threads_find(&writer->threads, task);
+
+	if (unlikely(!thread || kutap_may_want_stack(writer, READ_ONCE(thread->off_cpu), now)))
+		kutap_stack_waking(writer, task, thread, now, _RET_IP_);
 }
 
 /* Unlike sched_waking, this is ordered with the thread's switches by its run queue's lock. */
@@ -216,6 +235,11 @@ static bool times_wakeups(const struct kutap_recording *recording)
 	       kutap_watches(&recording->triggers, KUTAP_WATCH_BLOCKED);
 }
 
+static bool takes_wakers_stacks(const struct kutap_recording *recording)
+{
+	return recording->hooks & KUTAP_HOOK_BIT(STACK) && recording->config.stack_budget;
+}
+
 static const struct kutap_probe switch_probes[] = {
 	KUTAP_PROBE(sched_switch, on_switch),
 	KUTAP_PROBE(sched_switch, on_older_switch),
@@ -229,6 +253,7 @@ static const struct kutap_probe switch_probes[] = {
 };
 
 static const struct kutap_probe wakeup_probes[] = {
+	KUTAP_PROBE(sched_waking, on_waking_with_stack, .applies = takes_wakers_stacks),
 	KUTAP_PROBE(sched_waking, on_waking),
 	KUTAP_PROBE(sched_wakeup_new, on_waking),
 	{},

@@ -111,7 +111,6 @@ static inline u32 kutap_unwind_sleeper(struct task_struct *task, u64 *addresses,
 	unsigned long frame = thread_saved_fp(task);
 	u32 count = 0;
 
-	addresses[count++] = kutap_strip_pac(thread_saved_pc(task));
 	while (count < limit && frame >= low && frame <= high - 16 && IS_ALIGNED(frame, 8)) {
 		unsigned long *record = (unsigned long *)frame;
 		u64 address = kutap_strip_pac(READ_ONCE_NOCHECK(record[1]));

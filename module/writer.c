@@ -119,6 +119,8 @@ void kutap_sync_current(struct kutap_writer *writer, struct task_struct *task)
 	writer->task_attributes = kutap_task_attributes(task);
 	writer->fallback = (struct kutap_thread){};
 	writer->thread = task->pid ? kutap_threads_get(&writer->threads, task) : NULL;
+	if (!writer->thread && task->pid)
+		WRITE_ONCE(writer->recording->thread_lacked_slot, true);
 	writer->thread = writer->thread ?: &writer->fallback;
 	WRITE_ONCE(writer->thread->ready_ticks, 0);
 	writer->frames[KUTAP_LEVEL_SYSCALL] =

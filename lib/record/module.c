@@ -13,18 +13,30 @@
 
 #define MIN_THREAD_SLOTS 32768
 
+struct cpu_mappings {
+	void *events;
+	void *stacks[KUTAP_STACK_RINGS];
+};
+
 struct module {
 	struct kt_source source;
 	struct kutap_ioc_query query;
 	const struct kutap_ring_status *status;
-	void **mappings; /* by CPU id */
+	struct cpu_mappings *mappings; /* by CPU id */
+	struct kt_rings stack_rings;
 	uint32_t ring_blocks;
+	uint32_t stack_ring_blocks; /* 0 without stacks */
 	bool overwrites;
 };
 
 static size_t status_bytes(const struct module *module)
 {
 	return module->query.cpu_ids * sizeof(*module->status);
+}
+
+static size_t stack_status_bytes(const struct module *module)
+{
+	return module->query.cpu_ids * sizeof(struct kutap_stack_status);
 }
 
 static size_t ring_bytes(const struct module *module)
@@ -34,42 +46,63 @@ static size_t ring_bytes(const struct module *module)
 
 static void hold(const struct kt_ring *ring, uint64_t sequence)
 {
-	struct kutap_ioc_hold request = { .cpu = ring->cpu, .sequence = sequence };
+	struct kutap_ioc_hold request = { .cpu = ring->id, .sequence = sequence };
 
 	ioctl(ring->source->fd, KUTAP_IOC_HOLD, &request);
+}
+
+/* Maps the ring and adds it to the set, unless that is done or it has nothing yet. */
+static int map_if_new(struct module *module, struct kt_ring ring, struct kt_rings *rings,
+		      void **mapping, struct kutap_error *error)
+{
+	size_t bytes = (size_t)ring.length * KUTAP_BLOCK_BYTES;
+	void *blocks;
+	int err;
+
+	if (*mapping || !kt_ring_head(&ring))
+		return 0;
+	blocks = mmap(NULL, bytes, PROT_READ, MAP_SHARED, module->source.fd,
+		      KUTAP_RING_OFFSET(ring.id));
+	if (blocks == MAP_FAILED)
+		return kt_fail_errno(error, "cannot map the ring of CPU %u", ring.cpu);
+	ring.blocks = blocks;
+	err = kt_rings_add(rings, &ring, error);
+	if (err)
+		munmap(blocks, bytes);
+	else
+		*mapping = blocks;
+	return err;
 }
 
 static int map_new_rings(struct module *module, struct kutap_error *error)
 {
 	bool can_hold = module->overwrites && module->query.features & KUTAP_FEATURE_HOLD;
+	struct kt_source *source = &module->source;
+	int err = 0;
 
-	for (uint32_t cpu = 0; cpu < module->query.cpu_ids; cpu++) {
+	for (uint32_t cpu = 0; cpu < module->query.cpu_ids && !err; cpu++) {
+		struct cpu_mappings *mappings = &module->mappings[cpu];
 		struct kt_ring ring = {
-			.source = &module->source,
+			.source = source,
 			.status = &module->status[cpu],
 			.length = module->ring_blocks,
 			.cpu = cpu,
+			.id = cpu,
 			.waits_for_release = !module->overwrites,
 			.hold = can_hold ? hold : NULL,
 		};
-		void *blocks;
-		int err;
 
-		if (module->mappings[cpu] || !kt_ring_head(&ring))
-			continue;
-		blocks = mmap(NULL, ring_bytes(module), PROT_READ, MAP_SHARED, module->source.fd,
-			      KUTAP_RING_OFFSET(cpu));
-		if (blocks == MAP_FAILED)
-			return kt_fail_errno(error, "cannot map the ring of CPU %u", cpu);
-		ring.blocks = blocks;
-		err = kt_rings_add(module->source.rings, &ring, error);
-		if (err) {
-			munmap(blocks, ring_bytes(module));
-			return err;
+		err = map_if_new(module, ring, source->rings, &mappings->events, error);
+		ring.length = module->stack_ring_blocks;
+		ring.stream = KT_STREAM_RAW_STACKS;
+		for (uint32_t i = 0; source->stack_rings && i < KUTAP_STACK_RINGS && !err; i++) {
+			ring.status = &source->stack_status[cpu].rings[i];
+			ring.id = KUTAP_STACK_RING_ID(cpu, i);
+			err = map_if_new(module, ring, source->stack_rings, &mappings->stacks[i],
+					 error);
 		}
-		module->mappings[cpu] = blocks;
 	}
-	return 0;
+	return err;
 }
 
 static int sample_ioctl(struct kt_source *source, unsigned long request, const char *what,
@@ -115,7 +148,7 @@ static int collect(struct kt_source *source, struct kt_clock_sample *sample,
 
 static void release(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence)
 {
-	struct kutap_ioc_release request = { .cpu = ring->cpu, .sequence = sequence };
+	struct kutap_ioc_release request = { .cpu = ring->id, .sequence = sequence };
 
 	ioctl(source->fd, KUTAP_IOC_RELEASE, &request);
 }
@@ -142,16 +175,27 @@ static int list_threads(struct kt_source *source, struct kt_thread_list *list,
 	return 0;
 }
 
+static int thread_stacks(struct kt_source *source, struct kutap_ioc_thread_stacks *batch)
+{
+	return ioctl(source->fd, KUTAP_IOC_THREAD_STACKS, batch) ? -errno : 0;
+}
+
 static void close_module(struct kt_source *source)
 {
 	struct module *module = (struct module *)source;
 
 	for (uint32_t cpu = 0; module->mappings && cpu < module->query.cpu_ids; cpu++)
-		if (module->mappings[cpu])
-			munmap(module->mappings[cpu], ring_bytes(module));
+		if (module->mappings[cpu].events)
+			munmap(module->mappings[cpu].events, ring_bytes(module));
+	for (size_t i = 0; i < module->stack_rings.count; i++)
+		munmap((void *)module->stack_rings.all[i].blocks,
+		       (size_t)module->stack_ring_blocks * KUTAP_BLOCK_BYTES);
+	if (source->stack_status)
+		munmap((void *)source->stack_status, stack_status_bytes(module));
 	if (module->status)
 		munmap((void *)module->status, status_bytes(module));
 	kt_close_if_open(source->fd);
+	free(module->stack_rings.all);
 	free(module->mappings);
 	free(module);
 }
@@ -163,6 +207,7 @@ static const struct kt_source_operations operations = {
 	.release = release,
 	.take_firing = take_firing,
 	.list_threads = list_threads,
+	.thread_stacks = thread_stacks,
 	.close = close_module,
 };
 
@@ -288,6 +333,39 @@ static const char *clock_name(uint32_t clock)
 #endif
 }
 
+/* False if the recording is to go on without stacks, as it does without any missing hook. */
+static bool configure_with_stacks(struct module *module, const struct kt_stack_options *stacks,
+				  struct kutap_ioc_configure *config)
+{
+	struct kutap_ioc_configure with = *config;
+
+	if (!(config->hooks & module->query.usable_hooks & KUTAP_HOOK_BIT(STACK)))
+		return false;
+	with.stack_ring_blocks = stacks->ring_blocks;
+	with.stack_bytes = stacks->bytes;
+	with.stack_wait_ns = stacks->wait_ns;
+	with.stack_sample_hz = stacks->sample_hz;
+	with.stack_budget = stacks->budget;
+	if (ioctl(module->source.fd, KUTAP_IOC_CONFIGURE, &with))
+		return false;
+	*config = with;
+	module->stack_ring_blocks = stacks->ring_blocks;
+	return true;
+}
+
+static int map_stack_status(struct module *module, struct kutap_error *error)
+{
+	void *status = mmap(NULL, stack_status_bytes(module), PROT_READ, MAP_SHARED,
+			    module->source.fd, KUTAP_STACK_STATUS_OFFSET);
+
+	if (status == MAP_FAILED)
+		return kt_fail_errno(error, "cannot map the stack rings' status");
+	module->source.stack_rings = &module->stack_rings;
+	module->source.stack_status = status;
+	module->source.stack_cpu_ids = module->query.cpu_ids;
+	return 0;
+}
+
 static int configure(struct module *module, const struct kt_options *options,
 		     struct kutap_error *error)
 {
@@ -310,7 +388,8 @@ static int configure(struct module *module, const struct kt_options *options,
 	module->source.unknown_hooks = ~module->query.known_hooks;
 	module->ring_blocks = options->ring_blocks;
 	module->overwrites = config.features & KUTAP_FEATURE_OVERWRITE;
-	if (ioctl(module->source.fd, KUTAP_IOC_CONFIGURE, &config))
+	if (!configure_with_stacks(module, &options->stacks, &config) &&
+	    ioctl(module->source.fd, KUTAP_IOC_CONFIGURE, &config))
 		return explain_refusal(module, error);
 	module->source.clock_hz = config.clock_hz;
 	module->source.clock_shift = config.clock_shift;
@@ -321,7 +400,9 @@ static int configure(struct module *module, const struct kt_options *options,
 		return kt_fail_errno(error, "cannot map the rings' status");
 	module->status = status;
 	module->mappings = calloc(module->query.cpu_ids, sizeof(*module->mappings));
-	return module->mappings ? 0 : kt_no_memory(error);
+	if (!module->mappings)
+		return kt_no_memory(error);
+	return module->stack_ring_blocks ? map_stack_status(module, error) : 0;
 }
 
 static int add_triggers(struct kt_source *source, const struct kt_options *options,

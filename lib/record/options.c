@@ -22,6 +22,25 @@
 /* Memory beyond the rings: thread tables, and buffers for reading tracefs and writing. */
 #define RECORDER_BYTES (UINT64_C(4) << 20)
 
+/* Each of the three stack rings is a sixteenth of the main one, but from 1 to 4 MiB. */
+#define STACK_RING_DIVISOR 16
+#define STACK_RING_MIN_BLOCKS 16
+#define STACK_RING_MAX_BLOCKS 64
+
+static const struct kt_stack_options default_stacks = {
+	.bytes = 16 << 10,
+	.wait_ns = NS_PER_S / 1000,
+	.sample_hz = 49,
+	.budget = 200,
+};
+
+static uint32_t stack_ring_blocks(uint32_t ring_blocks)
+{
+	uint32_t blocks = MIN(ring_blocks / STACK_RING_DIVISOR, STACK_RING_MAX_BLOCKS);
+
+	return MAX(blocks, MIN(ring_blocks, STACK_RING_MIN_BLOCKS));
+}
+
 static uint64_t default_ring_bytes(uint32_t flags)
 {
 	uint64_t ram_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -43,6 +62,8 @@ static int choose_ring(struct kt_options *options, struct kutap_error *error)
 		return kt_fail(error, -E2BIG,
 			       "the buffer is too large: it is for each CPU, and at most 64G");
 	options->ring_blocks = bytes / KUTAP_BLOCK_BYTES;
+	options->stacks = default_stacks;
+	options->stacks.ring_blocks = stack_ring_blocks(options->ring_blocks);
 	return 0;
 }
 

@@ -21,6 +21,15 @@ struct kt_rule {
 	struct kutap_ioc_trigger trigger; /* without its times, which are in a source's ticks */
 };
 
+/* As kutap_ioc_configure's stack_* fields. */
+struct kt_stack_options {
+	uint32_t ring_blocks;
+	uint32_t bytes;
+	int64_t wait_ns;
+	uint32_t sample_hz;
+	uint32_t budget;
+};
+
 struct kt_options {
 	struct kutap_recorder_options given; /* its pointers last only while the recorder opens */
 	uint64_t hooks;
@@ -29,6 +38,7 @@ struct kt_options {
 	uint32_t packet_match;
 	uint8_t packet_mask[KUTAP_PACKET_FILTER_BYTES];
 	int64_t cooldown_ns;
+	struct kt_stack_options stacks;
 	size_t rule_count;
 	struct kt_rule rules[KUTAP_MAX_TRIGGERS];
 };

@@ -12,6 +12,9 @@
 /* A whole block, and a return that was merged after its call had been taken. */
 #define KT_FRAGMENT_WORDS (KUTAP_BLOCK_WORDS + 1)
 
+/* The `stream` of a ring of raw stacks. No file has such a stream. */
+#define KT_STREAM_RAW_STACKS UINT16_MAX
+
 struct kt_source;
 
 /* Where the stream, or the live cursor, has got to. Zero is the beginning. */
@@ -28,6 +31,7 @@ struct kt_ring {
 	const struct kutap_ring_status *status;
 	uint32_t length;
 	uint32_t cpu;
+	uint32_t id; /* in the module: the CPU, or a KUTAP_STACK_RING_ID() */
 	uint16_t stream; /* enum kt_stream; only in ENTRIES do the words mean anything here */
 	bool waits_for_release; /* its writer never reuses a block unasked */
 	bool is_our_memory; /* so pages are allocated as the ring first fills */

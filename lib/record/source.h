@@ -5,6 +5,7 @@
 
 #include "record/options.h"
 #include "record/rings.h"
+#include "uapi/kutap_stacks.h"
 
 /* Where names go: a file's writer, or a live trace. */
 struct kt_name_sink {
@@ -56,6 +57,8 @@ struct kt_source_operations {
 	/* Adds the threads that are on no CPU now, if it can tell. */
 	int (*list_threads)(struct kt_source *source, struct kt_thread_list *list,
 			    struct kutap_error *error);
+	/* As KUTAP_IOC_THREAD_STACKS; returns 0 or a negative errno. Only with stack_rings. */
+	int (*thread_stacks)(struct kt_source *source, struct kutap_ioc_thread_stacks *batch);
 	/* Names that are needed to decode its rings. May be NULL. */
 	int (*put_names)(struct kt_source *source, const struct kt_name_sink *sink,
 			 struct kutap_error *error);
@@ -65,6 +68,10 @@ struct kt_source_operations {
 struct kt_source {
 	const struct kt_source_operations *operations;
 	struct kt_rings *rings;
+	/* NULL without raw stacks. They are apart, since their bytes must never reach a file. */
+	struct kt_rings *stack_rings;
+	const struct kutap_stack_status *stack_status; /* by CPU id */
+	uint32_t stack_cpu_ids;
 	int fd; /* readable when collecting is due */
 	bool is_timed; /* fd is readable periodically, not only when a ring is filling */
 	bool pins_cgroup_ids; /* its triggers do not follow a cgroup that is made again */

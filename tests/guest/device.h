@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../../module/uapi/kutap.h"
+#include "../../module/uapi/kutap_stacks.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CHECK(condition) check_at(condition, __FILE__, __LINE__, #condition)
@@ -107,6 +107,30 @@ static inline struct kutap_block *map_ring(int fd, __u32 cpu, size_t blocks)
 			  KUTAP_RING_OFFSET(cpu));
 
 	return ring == MAP_FAILED ? NULL : ring;
+}
+
+/* Small rings, and options that keep the stack hook busy. */
+static inline void ask_for_stacks(struct kutap_ioc_configure *configure)
+{
+	configure->hooks |= KUTAP_HOOK_BIT(STACK);
+	configure->stack_ring_blocks = 2;
+	configure->stack_bytes = random_below(2) ? KUTAP_STACK_MAX_BYTES : 8 * random_below(1024);
+	configure->stack_wait_ns = KUTAP_STACK_MIN_WAIT_NS << random_below(12);
+	configure->stack_sample_hz = random_below(100);
+	configure->stack_budget = random_below(400);
+}
+
+/* For threads near this one in id, which come and go. */
+static inline struct kutap_ioc_thread_stacks random_stack_batch(void)
+{
+	static __u64 words[KUTAP_BLOCK_WORDS];
+	struct kutap_ioc_thread_stacks batch = { (__u64)words,
+						 random_below(COUNT_OF(batch.tids) + 1) };
+	pid_t own = getpid();
+
+	for (__u32 i = 0; i < batch.count; i++)
+		batch.tids[i] = random_below(4) ? own - 16 + random_below(32) : random_below(own);
+	return batch;
 }
 
 /* What any user can put in a recording: a mark, here with any flags, kind, id and label. */

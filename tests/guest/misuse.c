@@ -30,8 +30,18 @@ union argument {
 	struct kutap_ioc_release release;
 	struct kutap_ioc_trigger trigger;
 	struct kutap_ioc_thread_states states;
+	struct kutap_ioc_thread_stacks stacks;
 	__u32 words[sizeof(struct kutap_ioc_thread_states) / 4];
 };
+
+/* A CPU's ring or one of its stack rings, or just past either. */
+static __u32 random_ring_id(void)
+{
+	__u32 cpu = random_below(query.cpu_ids + 1);
+
+	return random_below(3) ? cpu
+			       : KUTAP_STACK_RING_ID(cpu, random_below(KUTAP_STACK_RINGS + 1));
+}
 
 /* Wholly random arguments would never get past the first check. */
 static union argument plausible_argument(unsigned long command)
@@ -46,10 +56,14 @@ static union argument plausible_argument(unsigned long command)
 			.ring_blocks = 2 + random_below(MAX_BLOCKS - 1),
 			.thread_slots = 1 + random_below(100),
 		};
+	if (command == KUTAP_IOC_CONFIGURE && random_below(2))
+		ask_for_stacks(&argument.configure);
+	if (command == KUTAP_IOC_THREAD_STACKS)
+		argument.stacks = random_stack_batch();
 	/* The two have the same layout. */
 	if (command == KUTAP_IOC_RELEASE || command == KUTAP_IOC_HOLD)
 		argument.release = (struct kutap_ioc_release){
-			.cpu = random_below(query.cpu_ids + 1),
+			.cpu = random_ring_id(),
 			.sequence = random_below(2) ? random_below(8) : odd_number(),
 		};
 	if (command == KUTAP_IOC_ADD_TRIGGER)
@@ -70,10 +84,11 @@ static union argument plausible_argument(unsigned long command)
 static void random_ioctl(int fd)
 {
 	static const unsigned long commands[] = {
-		KUTAP_IOC_QUERY,       KUTAP_IOC_CONFIGURE,	KUTAP_IOC_CONFIGURE,
-		KUTAP_IOC_START,       KUTAP_IOC_STOP,		KUTAP_IOC_NOW,
-		KUTAP_IOC_RELEASE,     KUTAP_IOC_ADD_TRIGGER,	KUTAP_IOC_ADD_TRIGGER,
-		KUTAP_IOC_TAKE_FIRING, KUTAP_IOC_THREAD_STATES, KUTAP_IOC_HOLD,
+		KUTAP_IOC_QUERY,	 KUTAP_IOC_CONFIGURE,	  KUTAP_IOC_CONFIGURE,
+		KUTAP_IOC_START,	 KUTAP_IOC_STOP,	  KUTAP_IOC_NOW,
+		KUTAP_IOC_RELEASE,	 KUTAP_IOC_ADD_TRIGGER,	  KUTAP_IOC_ADD_TRIGGER,
+		KUTAP_IOC_TAKE_FIRING,	 KUTAP_IOC_THREAD_STATES, KUTAP_IOC_HOLD,
+		KUTAP_IOC_THREAD_STACKS,
 	};
 	unsigned long command = commands[random_below(COUNT_OF(commands))];
 	union argument argument = plausible_argument(command);
@@ -98,6 +113,8 @@ static void random_ioctl(int fd)
 	/* A large ring or table that is allowed would only make the test slow. */
 	if (command == KUTAP_IOC_CONFIGURE && argument.configure.ring_blocks < 65536)
 		argument.configure.ring_blocks %= MAX_BLOCKS + 1;
+	if (command == KUTAP_IOC_CONFIGURE && argument.configure.stack_ring_blocks < 65536)
+		argument.configure.stack_ring_blocks %= MAX_BLOCKS + 1;
 	if (command == KUTAP_IOC_CONFIGURE)
 		argument.configure.thread_slots %= 4097;
 	starts += ioctl(fd, command, pointer) == 0 && command == KUTAP_IOC_START;
@@ -119,12 +136,14 @@ static void check_read_only(char *area, size_t bytes)
 
 static void random_mapping(int fd)
 {
-	__u64 offset = random_below(3) ? KUTAP_RING_OFFSET(random_below(query.cpu_ids + 2)) : 0;
+	__u64 offset = random_below(3) ? KUTAP_RING_OFFSET(random_ring_id()) : 0;
 	size_t bytes = offset ? (2 + random_below(MAX_BLOCKS - 1)) * KUTAP_BLOCK_BYTES
 			      : status_bytes(query.cpu_ids);
 	int protection = random_below(4) ? PROT_READ : (int)random_below(8);
 	char *area;
 
+	if (!offset && !random_below(3))
+		offset = KUTAP_STACK_STATUS_OFFSET;
 	if (!random_below(6))
 		offset += odd_number() * getpagesize();
 	if (!random_below(6))
@@ -205,6 +224,7 @@ static bool try_recording(void)
 	struct kutap_block *ring = NULL;
 	struct kutap_ioc_clock_sample sample;
 
+	ask_for_stacks(&configure);
 	if (fd >= 0 && !ioctl(fd, KUTAP_IOC_CONFIGURE, &configure) &&
 	    !ioctl(fd, KUTAP_IOC_ADD_TRIGGER, &trigger) && !ioctl(fd, KUTAP_IOC_START, &sample))
 		ring = map_ring(fd, 0, 2);

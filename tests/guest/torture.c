@@ -225,6 +225,8 @@ static void record_directly(int ready)
 	struct kutap_ioc_firing firing;
 	int fd = open_device();
 
+	if (random_below(4))
+		ask_for_stacks(&configure);
 	CHECK(ioctl(fd, KUTAP_IOC_CONFIGURE, &configure) == 0);
 	for (__u32 watch = KUTAP_WATCH_RUNQUEUE; watch <= KUTAP_WATCH_REQUEST; watch++) {
 		struct kutap_ioc_trigger rule = { watch, { SYS_clock_nanosleep }, .label = "x" };
@@ -240,6 +242,11 @@ static void record_directly(int ready)
 	do
 		make_events();
 	while (!copy_rings(fd, status, query.cpu_ids));
+	for (int i = 0; i < 4 && configure.stack_ring_blocks; i++) {
+		struct kutap_ioc_thread_stacks batch = random_stack_batch();
+
+		CHECK(ioctl(fd, KUTAP_IOC_THREAD_STACKS, &batch) == 0);
+	}
 	/* Then only the mapping keeps the recording, and the module, alive. */
 	if (!keeps_descriptor)
 		close(fd);

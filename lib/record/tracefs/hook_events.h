@@ -9,7 +9,7 @@
 /* Hooks that tracefs cannot provide on any kernel. */
 #define KT_MODULE_ONLY_HOOKS                                                  \
 	(KUTAP_HOOK_BIT(SAMPLE) | KUTAP_HOOK_BIT(IPC) | KUTAP_HOOK_BIT(LLC) | \
-	 KUTAP_HOOK_BIT(PACKET) | KUTAP_HOOK_BIT(STEAL))
+	 KUTAP_HOOK_BIT(PACKET) | KUTAP_HOOK_BIT(STEAL) | KUTAP_HOOK_BIT(STACK))
 
 #define KT_MAX_SOURCE_LIMITATIONS 12
 #define KT_OPTIONAL (UINT64_C(1) << 63)

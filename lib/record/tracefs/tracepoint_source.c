@@ -421,6 +421,13 @@ static int list_threads(struct kt_source *source, struct kt_thread_list *list,
 	return inner->operations->list_threads(inner, list, error);
 }
 
+static int thread_stacks(struct kt_source *source, struct kutap_ioc_thread_stacks *batch)
+{
+	struct kt_source *inner = ((struct tp_source *)source)->inner;
+
+	return inner->operations->thread_stacks(inner, batch);
+}
+
 static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firing)
 {
 	struct kt_source *inner = ((struct tp_source *)source)->inner;
@@ -470,6 +477,7 @@ static const struct kt_source_operations operations = {
 	.release = kt_memory_ring_release,
 	.take_firing = take_firing,
 	.list_threads = list_threads,
+	.thread_stacks = thread_stacks,
 	.put_names = put_names,
 	.close = close_source,
 };

@@ -9,11 +9,16 @@
 
 enum {
 	KEY_FORMAT = FIRST_LONG_KEY,
-	KEY_TITLE
+	KEY_TITLE,
+	KEY_KIND,
+	KEY_REQUEST,
+	KEY_NO_IDLE,
 };
 
-static const char *const formats[] = { "csv",	       "perfetto",  "kutrace", "kutrace-json",
-				       "requests-csv", "waits-csv", NULL };
+static const char *const formats[] = { "csv",	       "perfetto",     "kutrace",
+				       "kutrace-json", "requests-csv", "waits-csv",
+				       "pprof",	       "folded",       NULL };
+static const char *const kinds[] = { "cpu", "wait", "wall", NULL };
 
 static int format_of_path(const char *path)
 {
@@ -26,6 +31,8 @@ static int format_of_path(const char *path)
 		{ ".perfetto-trace", KUTAP_EXPORT_PERFETTO },
 		{ ".trace", KUTAP_EXPORT_KUTRACE },
 		{ ".json", KUTAP_EXPORT_KUTRACE_JSON },
+		{ ".pprof", KUTAP_EXPORT_PPROF },
+		{ ".folded", KUTAP_EXPORT_FOLDED },
 	};
 	const char *suffix = strrchr(path, '.');
 
@@ -48,12 +55,19 @@ static int run_export(struct arguments *arguments)
 	const struct input *input;
 	struct kutap_error error;
 	struct output output;
+	bool is_profile;
 
 	while ((key = next_option(arguments))) {
 		if (key == 'o')
 			path = arguments->value;
 		else if (key == KEY_FORMAT)
 			format = option_choice(arguments, formats);
+		else if (key == KEY_KIND)
+			options.profile_kinds = KUTAP_BIT(option_choice(arguments, kinds));
+		else if (key == KEY_REQUEST)
+			options.request_id = option_number(arguments, 1, INT64_MAX);
+		else if (key == KEY_NO_IDLE)
+			options.profile_flags |= KUTAP_PROFILE_WITHOUT_IDLE;
 		else
 			options.title = arguments->value;
 	}
@@ -65,8 +79,12 @@ static int run_export(struct arguments *arguments)
 	if (format < 0)
 		return misuse(
 			"missing --format: choose from csv, requests-csv, waits-csv, perfetto, "
-			"kutrace or kutrace-json");
-	if ((format == KUTAP_EXPORT_PERFETTO || format == KUTAP_EXPORT_KUTRACE) &&
+			"pprof, folded, kutrace or kutrace-json");
+	is_profile = format == KUTAP_EXPORT_PPROF || format == KUTAP_EXPORT_FOLDED;
+	if (!is_profile && (options.profile_kinds || options.request_id || options.profile_flags))
+		return misuse("--kind, --request and --no-idle go with --format pprof or folded");
+	if ((format == KUTAP_EXPORT_PERFETTO || format == KUTAP_EXPORT_KUTRACE ||
+	     format == KUTAP_EXPORT_PPROF) &&
 	    strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
 		return misuse("standard output is a terminal; name a file with -o, or use a pipe");
 	if (format == KUTAP_EXPORT_KUTRACE && selectors_name_threads(&arguments->selectors))
@@ -75,6 +93,7 @@ static int run_export(struct arguments *arguments)
 	options.format = format;
 	if (output_check_input(path, source))
 		return STATUS_MISUSE;
+	arguments->selectors.keeps_ports = is_profile;
 	input = input_open(arguments);
 	options.selection = &input->selection;
 	if (output_open(&output, path, PRIVATE_FILE_MODE))
@@ -86,8 +105,14 @@ static int run_export(struct arguments *arguments)
 static const struct command_option export_options[] = {
 	{ "output", 'o', "FILE", "Write here, or with - to standard output" },
 	{ "format", KEY_FORMAT, "FORMAT",
-	  "csv, perfetto, kutrace or kutrace-json, which a name that ends in .csv, .pftrace, .trace "
-	  "or .json implies; or the tables requests-csv and waits-csv" },
+	  "csv, perfetto, pprof, folded, kutrace or kutrace-json, which a name that ends in .csv, "
+	  ".pftrace, .pprof, .folded, .trace or .json implies; or the tables requests-csv and "
+	  "waits-csv" },
+	{ "kind", KEY_KIND, "KIND",
+	  "The time in pprof or folded: cpu, wait or wall (default: cpu; pprof holds the others too)" },
+	{ "request", KEY_REQUEST, "ID", "In pprof or folded, only this request's path" },
+	{ "no-idle", KEY_NO_IDLE, NULL,
+	  "In pprof or folded, leave out the sleeps of threads that had nothing to do" },
 	{ "title", KEY_TITLE, "TEXT", "The title of kutrace-json (default: the host's name)" },
 	{ 0 },
 };
@@ -100,12 +125,14 @@ static const struct command_example export_examples[] = {
 	  "One program's spans, for a database or a spreadsheet." },
 	{ "kutap export trace.kutap --format requests-csv -o requests.csv",
 	  "A row for each request." },
+	{ "kutap export trace.kutap --port 8080 --kind wall -o shop.pprof",
+	  "The code in which one service's requests spent their time, for 'go tool pprof'." },
 	{ 0 },
 };
 
 const struct command export_command = {
 	.name = "export",
-	.summary = "Write a trace for KUtrace's tools, Perfetto or a database",
+	.summary = "Write a trace for KUtrace's tools, Perfetto, pprof or a database",
 	.usage = "[OPTION]... FILE --format FORMAT -o OUT",
 	.description =
 		"Whatever has to change to fit the format is reported on standard error. Like a "

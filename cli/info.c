@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include <kutap/losses.h>
+#include <kutap/stacks.h>
 
 #include "command.h"
 
@@ -12,6 +13,7 @@
 #define PAGE_COLUMNS 80
 #define PRINTED_GAPS 5
 #define PRINTED_STEPS 5
+#define STACK_KINDS (KUTAP_STACK_SAMPLE + 1)
 
 static PRINTF_LIKE(2) void row(const char *label, const char *format, ...)
 {
@@ -149,7 +151,25 @@ static void print_losses(const struct kutap_trace *trace, const struct kutap_los
 		    COUNT_TEXT(summary->gap_count - PRINTED_GAPS));
 }
 
-static void print_text(const struct input *input, const struct kutap_losses *losses, bool selected)
+static void print_stacks(const struct kutap_stack_info *info, const uint64_t counts[STACK_KINDS])
+{
+	row("Stacks", "of waits: %s, wakers: %s, samples: %s", COUNT_TEXT(counts[KUTAP_STACK_WAIT]),
+	    COUNT_TEXT(counts[KUTAP_STACK_WAKER]), COUNT_TEXT(counts[KUTAP_STACK_SAMPLE]));
+	if (info->min_wait_ns)
+		row("", "taken for waits of %s or more", DURATION_TEXT(info->min_wait_ns));
+	if (info->sample_period_ns)
+		row("", "sampled every %s", DURATION_TEXT(info->sample_period_ns));
+	if (info->skipped)
+		row("", "%s skipped to bound the cost, with %s of waiting",
+		    COUNT_TEXT(info->skipped), DURATION_TEXT(info->skipped_wait_ns));
+	if (info->overwritten)
+		row("", "%s overwritten", COUNT_TEXT(info->overwritten));
+	if (info->not_unwound)
+		row("", "%s could not be unwound", COUNT_TEXT(info->not_unwound));
+}
+
+static void print_text(const struct input *input, const struct kutap_losses *losses,
+		       const uint64_t stack_counts[STACK_KINDS], bool selected)
 {
 	const struct kutap_totals *totals = kutap_losses_summary(losses)->totals;
 	const struct kutap_info *info = kutap_trace_info(input->trace);
@@ -170,6 +190,8 @@ static void print_text(const struct input *input, const struct kutap_losses *los
 		    DURATION_TEXT(input->selection.from_ns));
 	row("Threads", "%s", COUNT_TEXT(totals->threads));
 	row("Events", "%s", COUNT_TEXT(totals->events));
+	if (kutap_trace_stack_info(input->trace))
+		print_stacks(kutap_trace_stack_info(input->trace), stack_counts);
 	print_losses(input->trace, losses);
 	if (totals->unrecorded_ns)
 		row("Unrecorded", "%s, summed over CPUs", DURATION_TEXT(totals->unrecorded_ns));
@@ -313,7 +335,29 @@ static void add_firing(struct json *json, const struct kutap_firing *firing)
 	kt_json_end_object(json);
 }
 
-static void print_json(const struct input *input, const struct kutap_losses *losses)
+static void add_stacks(struct json *json, const struct kutap_stack_info *info,
+		       const uint64_t counts[STACK_KINDS])
+{
+	if (!info) {
+		kt_json_null(json, "stacks");
+		return;
+	}
+	kt_json_begin_object(json, "stacks");
+	kt_json_uint(json, "waits", counts[KUTAP_STACK_WAIT]);
+	kt_json_uint(json, "wakers", counts[KUTAP_STACK_WAKER]);
+	kt_json_uint(json, "samples", counts[KUTAP_STACK_SAMPLE]);
+	kt_json_int(json, "min_wait_ns", info->min_wait_ns);
+	kt_json_int(json, "sample_period_ns", info->sample_period_ns);
+	kt_json_bool(json, "kernel_only", info->flags & KUTAP_STACKS_KERNEL_ONLY);
+	kt_json_uint(json, "skipped", info->skipped);
+	kt_json_int(json, "skipped_wait_ns", info->skipped_wait_ns);
+	kt_json_uint(json, "overwritten", info->overwritten);
+	kt_json_uint(json, "not_unwound", info->not_unwound);
+	kt_json_end_object(json);
+}
+
+static void print_json(const struct input *input, const struct kutap_losses *losses,
+		       const uint64_t stack_counts[STACK_KINDS])
 {
 	const struct kutap_totals *totals = kutap_losses_summary(losses)->totals;
 	const struct kutap_info *info = kutap_trace_info(input->trace);
@@ -339,6 +383,7 @@ static void print_json(const struct input *input, const struct kutap_losses *los
 	add_clock_steps(json, input->trace);
 	add_losses(json, input->trace, losses);
 	add_firing(json, info->firing);
+	add_stacks(json, kutap_trace_stack_info(input->trace), stack_counts);
 	kt_json_begin_array(json, "problems");
 	for (size_t i = 0; (problem = kutap_trace_problem(input->trace, i)); i++)
 		kt_json_string(json, NULL, problem);
@@ -354,6 +399,7 @@ static int run_info(struct arguments *arguments)
 {
 	struct kutap_losses_options options = { .size = sizeof(options) };
 	struct kutap_losses *losses = NULL;
+	uint64_t stack_counts[STACK_KINDS];
 	struct kutap_error error;
 	const struct input *input;
 	int status = STATUS_OK;
@@ -364,13 +410,16 @@ static int run_info(struct arguments *arguments)
 	selected = selectors_given(&arguments->selectors);
 	options.selection = selected ? &input->selection : NULL;
 	/* Damage is looked for in the whole file, whatever the selection. */
-	if ((selected && kutap_trace_count(input->trace, NULL, NULL, &error)) ||
+	if ((selected && (kutap_trace_count(input->trace, NULL, NULL, &error) ||
+			  kutap_stacks_count(input->trace, NULL, NULL, 0, &error))) ||
+	    kutap_stacks_count(input->trace, options.selection, stack_counts, STACK_KINDS,
+			       &error) ||
 	    kutap_losses_open(input->trace, &options, &losses, &error))
 		status = fail_with(&error);
 	else if (arguments->as_json)
-		print_json(input, losses);
+		print_json(input, losses, stack_counts);
 	else
-		print_text(input, losses, selected);
+		print_text(input, losses, stack_counts, selected);
 	kutap_losses_close(losses);
 	return status;
 }

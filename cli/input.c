@@ -46,7 +46,7 @@ const struct input *input_open(struct arguments *arguments)
 	const char *path = only_operand(arguments, "the trace file");
 	int status;
 
-	arguments->selectors.keeps_ports = arguments->command->takes_ports;
+	arguments->selectors.keeps_ports |= arguments->command->takes_ports;
 	status = input_open_all(&arguments->input, &path, 1, &arguments->selectors);
 	if (status)
 		exit(status);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Helpers shared by stats, explain and replay. */
+/* Helpers shared by stats, explain, profiles and replay. */
 #ifndef KT_ANALYZE_COMMON_H
 #define KT_ANALYZE_COMMON_H
 
@@ -43,6 +43,14 @@ static inline size_t kt_trace_cpu_limit(const struct kutap_trace *trace)
 static inline bool kt_serves_interrupts(const struct kutap_thread *thread)
 {
 	return kt_is_interrupt_thread(thread->name);
+}
+
+/* During an estimated wait the thread may have run, where events are missing. */
+static inline bool kt_cpu_wait_is_certain(const struct kutap_span *wait,
+					  const struct kt_selection *selection)
+{
+	return !(wait->flags & KUTAP_FLAG_ESTIMATED) ||
+	       (wait->start_ns == selection->from_ns && wait->waker_cpu == KUTAP_NO_CPU);
 }
 
 /* Includes deadline threads. KUtrace's files have no priorities. */

@@ -43,6 +43,7 @@ static const struct {
 	{ "memory_high", "who slept for memory.high" },
 	{ "kernel_lock", "which kernel lock a thread slept on" },
 	{ "signal", "who stopped a process" },
+	{ "stack", "the call stacks of threads that ran or waited" },
 };
 
 bool kt_hook_is_listed(const char *list, const char *hook)
@@ -101,9 +102,13 @@ int kt_limitations_find(struct kutap_trace *trace, struct kutap_error *error)
 {
 	int err = 0;
 
-	_Static_assert(NOT_ABSENT + KT_MAX_STORED_LIMITATIONS <= KT_MAX_LIMITATIONS, "all fit");
+	_Static_assert(NOT_ABSENT + 1 + KT_MAX_STORED_LIMITATIONS <= KT_MAX_LIMITATIONS, "all fit");
 	for (enum absence absence = 0; absence < NOT_ABSENT && !err; absence++)
 		err = add_absence(trace, absence, error);
+	if (trace->stacks.info.flags & KUTAP_STACKS_KERNEL_ONLY)
+		trace->limitations[trace->limitation_count++] =
+			"the trace's call stacks have only the kernel's frames; a recording with "
+			"the module would have those of user code too";
 	for (uint32_t i = 0; i < KT_MAX_STORED_LIMITATIONS; i++) {
 		const char *text = kt_names_get(&trace->names, KT_NAME_FACT, i, KT_FACT_LIMITATION);
 

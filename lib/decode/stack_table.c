@@ -349,14 +349,18 @@ static bool same_stack(const void *item, const void *key)
 }
 
 static int add_stack(struct kt_stack_table *table, const struct kutap_stack *wanted,
-		     const struct kutap_stack **result, struct kutap_error *error)
+		     bool is_from_file, const struct kutap_stack **result,
+		     struct kutap_error *error)
 {
 	uint64_t hash = kt_hash(wanted->frames, frames_bytes(wanted), wanted->flags);
 	struct stack *stack;
-	/* Also if it has an equal, which bounds the time that a file can take. */
-	int err = spend(table, sizeof(*stack) + frames_bytes(wanted) + 2 * SLOT_BYTES, error);
+	int err;
 
 	*result = kt_table_find(&table->stacks, hash, same_stack, wanted);
+	if (*result && !is_from_file)
+		return 0;
+	/* Also for the file's copies of a stack, which bounds the time that they can take. */
+	err = spend(table, sizeof(*stack) + frames_bytes(wanted) + 2 * SLOT_BYTES, error);
 	if (err || *result)
 		return err;
 	stack = kt_table_add_new(&table->stacks, hash, sizeof(*stack) + frames_bytes(wanted));
@@ -393,7 +397,7 @@ static int build_stack(struct kutap_trace *trace, uint32_t id, const struct kuta
 	}
 	if (node)
 		stack.flags |= KUTAP_STACK_TRUNCATED;
-	return add_stack(table, &stack, result, error);
+	return add_stack(table, &stack, true, result, error);
 }
 
 int kt_stack_table_find(struct kutap_trace *trace, uint32_t id, const struct kutap_stack **stack,
@@ -410,5 +414,35 @@ int kt_stack_table_find(struct kutap_trace *trace, uint32_t id, const struct kut
 			err = kt_no_memory(error);
 	}
 	pthread_mutex_unlock(&table->lock);
+	return err;
+}
+
+static int add_synthetic_frame(struct kutap_trace *trace, const char *name,
+			       const struct kutap_frame **result, struct kutap_error *error)
+{
+	const char *empty = trace->names.empty;
+	struct kutap_frame frame = { empty, empty, empty, empty, .flags = KUTAP_FRAME_SYNTHETIC };
+
+	return kt_strings_add(&trace->names.strings, name, strlen(name), &frame.function, error)
+		       ?: add_frame(&trace->stacks, &frame, result, error);
+}
+
+int kt_stack_table_extend(struct kutap_trace *trace, const char *innermost,
+			  const struct kutap_stack *stack, const char *outermost,
+			  const struct kutap_stack **extended, struct kutap_error *error)
+{
+	const struct kutap_frame *frames[KT_MAX_EXTENDED_FRAMES];
+	struct kutap_stack wanted = { .frames = frames, .flags = stack ? stack->flags : 0 };
+	int err = 0;
+
+	pthread_mutex_lock(&trace->stacks.lock);
+	if (innermost)
+		err = add_synthetic_frame(trace, innermost, &frames[wanted.frame_count++], error);
+	for (size_t i = 0; stack && i < stack->frame_count; i++)
+		frames[wanted.frame_count++] = stack->frames[i];
+	if (outermost && !err)
+		err = add_synthetic_frame(trace, outermost, &frames[wanted.frame_count++], error);
+	err = err ?: add_stack(&trace->stacks, &wanted, false, extended, error);
+	pthread_mutex_unlock(&trace->stacks.lock);
 	return err;
 }

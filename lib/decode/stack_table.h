@@ -61,6 +61,13 @@ int kt_stack_table_load(struct kutap_trace *trace, struct kutap_error *error);
 int kt_stack_table_find(struct kutap_trace *trace, uint32_t id, const struct kutap_stack **stack,
 			struct kutap_error *error);
 
+#define KT_MAX_EXTENDED_FRAMES (KT_MAX_STACK_FRAMES + 2)
+
+/* Gives one of those stacks with synthetic frames of these names. Any of the three may be NULL. */
+int kt_stack_table_extend(struct kutap_trace *trace, const char *innermost,
+			  const struct kutap_stack *stack, const char *outermost,
+			  const struct kutap_stack **extended, struct kutap_error *error);
+
 /* Returns -EBADMSG for a record that is malformed. */
 typedef int kt_stack_record_fn(uint64_t type, struct kt_bytes *body, void *context,
 			       struct kutap_error *error);

@@ -20,6 +20,8 @@ static int (*const writers[])(struct kt_export *export) = {
 	[KUTAP_EXPORT_KUTRACE_JSON] = kt_export_kutrace_json,
 	[KUTAP_EXPORT_REQUESTS_CSV] = kt_export_requests_csv,
 	[KUTAP_EXPORT_WAITS_CSV] = kt_export_waits_csv,
+	[KUTAP_EXPORT_PPROF] = kt_export_pprof,
+	[KUTAP_EXPORT_FOLDED] = kt_export_folded,
 };
 
 int kt_window_init(struct kt_selection *selection, const struct kutap_trace *trace,
@@ -101,6 +103,36 @@ int kt_export_requests(struct kt_export *export, kutap_request_fn *on_request, v
 	return export->failure.code;
 }
 
+struct kutap_profile *kt_export_profile(struct kt_export *export, uint64_t kinds)
+{
+	struct kutap_profile_options options = {
+		.size = sizeof(options),
+		.selection = export->options.selection,
+		.request_id = export->options.request_id,
+		.flags = export->options.profile_flags,
+		.kind = kinds == KUTAP_BIT(KUTAP_PROFILE_CPU)	 ? KUTAP_PROFILE_CPU
+			: kinds == KUTAP_BIT(KUTAP_PROFILE_WAIT) ? KUTAP_PROFILE_WAIT
+								 : KUTAP_PROFILE_WALL,
+	};
+	struct kutap_profile *profile;
+
+	if (!kutap_profile_open(export->trace, &options, &profile, &export->failure) &&
+	    !kutap_trace_stack_info(export->trace))
+		kt_export_note(export, "the trace has no call stacks, so the profile shows only "
+				       "threads and the calls that they waited in");
+	return profile;
+}
+
+bool kt_export_number(struct kt_export *export, struct kt_numbering *numbering, uint64_t key,
+		      int *number)
+{
+	size_t known = numbering->table.count;
+
+	*number = kt_number(numbering, key, &export->failure);
+	*number = MAX(*number, 0);
+	return numbering->table.count > known;
+}
+
 static int count_loss(const struct kutap_event *event, void *context)
 {
 	*(uint64_t *)context += event->value;
@@ -138,7 +170,8 @@ static int run(struct kt_export *export, const struct kutap_export_options *thei
 
 	if (err)
 		return err;
-	if (options->format >= ARRAY_SIZE(writers) || options->reserved)
+	if (options->format >= ARRAY_SIZE(writers) || options->reserved ||
+	    options->profile_kinds >> (KUTAP_PROFILE_WALL + 1))
 		return kt_too_new(error, "format or option");
 	err = kt_window_init(&export->selection, export->trace, options->selection, error);
 	if (err || writers[options->format](export))

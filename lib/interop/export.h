@@ -5,6 +5,7 @@
 
 #include <kutap/export.h>
 
+#include "base/numbering.h"
 #include "model/pass.h"
 
 #define KT_EXPORT_BUFFER_BYTES 65536
@@ -36,11 +37,20 @@ int kt_export_pass(struct kt_export *export, struct kt_pass *pass);
 /* Visits the selection's requests. */
 int kt_export_requests(struct kt_export *export, kutap_request_fn *on_request, void *context);
 
+/* Opens the profile that covers those kinds. NULL after a failure. */
+struct kutap_profile *kt_export_profile(struct kt_export *export, uint64_t kinds);
+
+/* Numbers a key, and returns whether it is new. After a failure the number is 0. */
+bool kt_export_number(struct kt_export *export, struct kt_numbering *numbering, uint64_t key,
+		      int *number);
+
 /* Each returns the code of export->failure. */
 int kt_export_csv(struct kt_export *export);
 int kt_export_requests_csv(struct kt_export *export);
 int kt_export_waits_csv(struct kt_export *export);
 int kt_export_perfetto(struct kt_export *export);
+int kt_export_pprof(struct kt_export *export);
+int kt_export_folded(struct kt_export *export);
 int kt_export_kutrace(struct kt_export *export);
 int kt_export_kutrace_json(struct kt_export *export);
 

@@ -26,8 +26,9 @@ struct visit {
 	struct kt_selection *selection;
 	int64_t to_ns; /* within the trace */
 	uint64_t kinds;
-	kutap_stack_fn *on_stack;
+	kutap_stack_fn *on_stack; /* or NULL to count */
 	void *context;
+	uint64_t counts[ARRAY_SIZE(kind_names)];
 	int result; /* of on_stack, which must not be taken for damage */
 	struct kt_thread_cache *cache;
 
@@ -114,6 +115,9 @@ static int read_sample(struct visit *visit, struct kt_bytes *in, struct kutap_er
 	if (err || !(kt_selection_has_thread(selection, sample.thread) ||
 		     (sample.woken && kt_selection_has_thread(selection, sample.woken))))
 		return err;
+	visit->counts[kind]++;
+	if (!visit->on_stack)
+		return 0;
 	err = kt_stack_table_find(visit->trace, stack, &sample.stack, error);
 	if (!err)
 		visit->result = visit->on_stack(&sample, visit->context);
@@ -155,29 +159,31 @@ static int read_chunks(struct visit *visit, uint8_t *payload, struct kutap_error
 	return visit->result ?: result;
 }
 
-int kt_stacks_visit(struct kutap_trace *trace, struct kt_selection *selection, uint64_t kinds,
-		    kutap_stack_fn *on_stack, void *context, struct kutap_error *error)
+static int run(struct visit *visit, struct kutap_error *error)
 {
-	struct visit visit = {
-		.trace = trace,
-		.selection = selection,
-		.to_ns = MIN(selection->to_ns, trace->info.duration_ns),
-		.kinds = kinds ?: UINT64_MAX,
-		.on_stack = on_stack,
-		.context = context,
-	};
+	struct kutap_trace *trace = visit->trace;
 	uint8_t *payload;
 	int result;
 
 	if (!trace->stacks.chunk_count)
 		return 0;
+	visit->to_ns = MIN(visit->selection->to_ns, trace->info.duration_ns);
+	visit->kinds = visit->kinds ?: UINT64_MAX;
+	visit->cache = kt_thread_cache_new(trace);
 	payload = malloc(KT_MAX_CHUNK_BYTES);
-	visit.cache = kt_thread_cache_new(trace);
-	result = payload && visit.cache ? read_chunks(&visit, payload, error) : kt_no_memory(error);
-	kt_thread_cache_free(visit.cache);
-	free(visit.threads);
+	result = payload && visit->cache ? read_chunks(visit, payload, error) : kt_no_memory(error);
+	kt_thread_cache_free(visit->cache);
+	free(visit->threads);
 	free(payload);
 	return result;
+}
+
+int kt_stacks_visit(struct kutap_trace *trace, struct kt_selection *selection, uint64_t kinds,
+		    kutap_stack_fn *on_stack, void *context, struct kutap_error *error)
+{
+	return run(&(struct visit){ trace, selection, .kinds = kinds, .on_stack = on_stack,
+				    .context = context },
+		   error);
 }
 
 int kutap_stacks_visit(struct kutap_trace *trace, const struct kutap_stack_options *theirs,
@@ -194,4 +200,17 @@ int kutap_stacks_visit(struct kutap_trace *trace, const struct kutap_stack_optio
 					    error);
 	kt_selection_free(&selection);
 	return result;
+}
+
+int kutap_stacks_count(struct kutap_trace *trace, const struct kutap_selection *given,
+		       uint64_t *counts, size_t kind_count, struct kutap_error *error)
+{
+	struct kt_selection selection;
+	struct visit visit = { trace, &selection };
+	int err = kt_selection_init(&selection, trace, given, error) ?: run(&visit, error);
+
+	for (size_t kind = 0; kind < kind_count; kind++)
+		counts[kind] = kind < ARRAY_SIZE(visit.counts) ? visit.counts[kind] : 0;
+	kt_selection_free(&selection);
+	return err;
 }

@@ -13,7 +13,7 @@ class Machine:
     def __init__(self, **threads):
         self.cpus = {name: cpu for cpu, name in enumerate(threads)}
         self.lines = ["fact hooks switch,syscall,wakeup,socket,file,block,dirty,memory_high,"
-                      "kernel_lock,signal"]
+                      "kernel_lock,signal,stack"]
         self.peers = {}
         for name, details in threads.items():
             self.lines += [f"thread {name} {details}", f"0 {self.cpus[name]} run {name}"]

@@ -47,6 +47,8 @@ static struct kutap_part *new_part(const struct builder *builder, struct part_li
 		.peer = "",
 		.code = "",
 		.cpu = KUTAP_NO_CPU,
+		.from_ns = builder->target->from_ns,
+		.to_ns = builder->target->to_ns,
 	};
 	list->parts[list->count++] = part;
 	return part;
@@ -124,6 +126,8 @@ static void describe(const struct builder *builder, const struct kt_breakdown_en
 	part->longest_start_ns = MIN(MAX(entry->longest_start_ns, target->from_ns),
 				     target->to_ns - entry->longest_ns);
 	part->longest_ns = entry->longest_ns;
+	part->from_ns = MIN(MAX(entry->from_ns, target->from_ns), target->to_ns);
+	part->to_ns = MAX(MIN(entry->to_ns, target->to_ns), part->from_ns);
 	part->cause = key->cause;
 	part->flags = (key->flags & KT_SEGMENT_INFERRED ? KUTAP_PART_INFERRED : 0) |
 		      (is_delay ? KUTAP_PART_DELAY : 0);

@@ -201,14 +201,9 @@ static void end_cpu_wait(struct scan *scan, struct cpu *cpu)
 
 static void handle_wait(struct scan *scan, const struct kutap_span *span)
 {
-	/* During an estimated wait the thread may have run, where events are missing. */
-	bool certain =
-		!(span->flags & KUTAP_FLAG_ESTIMATED) ||
-		(span->start_ns == scan->selection.from_ns && span->waker_cpu == KUTAP_NO_CPU);
-
 	if (scan->cpu_wait.thread)
 		end_cpu_wait(scan, NULL);
-	if (span->code == KUTAP_WAIT_CPU && certain &&
+	if (span->code == KUTAP_WAIT_CPU && kt_cpu_wait_is_certain(span, &scan->selection) &&
 	    kt_selection_has_thread(&scan->selection, span->thread))
 		scan->cpu_wait = *span;
 }

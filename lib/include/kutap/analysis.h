@@ -179,6 +179,8 @@ struct kutap_part {
 	const struct kutap_frame *const *waker_frames; /* likewise for who ended that wait */
 	size_t waker_frame_count;
 	const char *code; /* the few of its frames that matter, as "inner < outer"; or empty */
+	int64_t from_ns; /* all of its time lies between these */
+	int64_t to_ns;
 };
 
 enum kutap_stall_kind {

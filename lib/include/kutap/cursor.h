@@ -281,7 +281,7 @@ struct kutap_totals {
 	int64_t clock_skew_ns; /* the most by which CPUs' clocks were seen to disagree */
 };
 
-/* Reads a selection, or with NULL the whole trace, which finds any damage in it. */
+/* Reads a selection, or with NULL the whole trace, which finds any damage to its events. */
 KUTAP_API int kutap_trace_count(struct kutap_trace *trace, const struct kutap_selection *selection,
 				struct kutap_totals *totals, struct kutap_error *error);
 

@@ -9,6 +9,7 @@
 #define KUTAP_EXPORT_H
 
 #include <kutap/cursor.h>
+#include <kutap/profile.h>
 
 enum kutap_export_format {
 	KUTAP_EXPORT_CSV,
@@ -17,6 +18,8 @@ enum kutap_export_format {
 	KUTAP_EXPORT_KUTRACE_JSON,
 	KUTAP_EXPORT_REQUESTS_CSV, /* a row for each that kutap_requests_visit() gives */
 	KUTAP_EXPORT_WAITS_CSV, /* a row for each sleep, with what it was for */
+	KUTAP_EXPORT_PPROF, /* these two hold a profile; this one is gzipped */
+	KUTAP_EXPORT_FOLDED,
 };
 
 /* Takes a sentence, which is valid until it returns. */
@@ -30,6 +33,13 @@ struct kutap_export_options {
 	const char *title; /* for formats that have one; by default the host's name */
 	uint32_t format; /* enum kutap_export_format */
 	uint32_t reserved;
+	/*
+	 * For a profile: KUTAP_BIT() of each enum kutap_profile_kind. They are pprof's sample types, and
+	 * are summed in folded stacks. 0 is all for pprof, and CPU time for folded stacks.
+	 */
+	uint64_t profile_kinds;
+	uint64_t profile_flags; /* these two as in struct kutap_profile_options */
+	uint64_t request_id;
 };
 
 /* -E2BIG says that the format cannot hold so much, and how to select less. */
@@ -37,7 +47,7 @@ KUTAP_API int kutap_trace_export(struct kutap_trace *trace,
 				 const struct kutap_export_options *options, int fd,
 				 struct kutap_error *error);
 
-/* Replaces names, labels, paths and addresses, and drops arguments and extra tracepoints. */
+/* Replaces names, labels, paths, frames and addresses, and drops arguments and extra tracepoints. */
 #define KUTAP_TRIM_REDACT 0x1
 
 struct kutap_trim_options {

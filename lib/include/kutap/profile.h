@@ -32,7 +32,7 @@ enum kutap_activity {
 
 struct kutap_profile_options {
 	size_t size;
-	/* With ports: only the time in which a thread had a request to them open or unread. */
+	/* With ports: each request to them, from its arrival, in the threads that read and answer it. */
 	const struct kutap_selection *selection;
 	uint64_t request_id; /* unless 0: only that request's path, as its explanation gives it */
 	uint64_t flags;

@@ -75,6 +75,13 @@ KUTAP_API int kutap_stacks_visit(struct kutap_trace *trace,
 				 kutap_stack_fn *on_stack, void *context,
 				 struct kutap_error *error);
 
+/*
+ * Sets counts[kind] for the first kind_count kinds. It makes no stack, so it works on a trace with
+ * too many to visit. With NULL for the selection, it finds any damage to them.
+ */
+KUTAP_API int kutap_stacks_count(struct kutap_trace *trace, const struct kutap_selection *selection,
+				 uint64_t *counts, size_t kind_count, struct kutap_error *error);
+
 #define KUTAP_STACKS_KERNEL_ONLY 0x1 /* the recorder could not take the stacks of user code */
 
 /*

@@ -402,6 +402,7 @@ int kt_export_perfetto(struct kt_export *export)
 	kt_intervals_free(perfetto->intervals);
 	kt_table_free(&perfetto->forks, free);
 	kt_numbering_free(&perfetto->counters);
+	kt_numbering_free(&perfetto->interned);
 	free(perfetto->threads);
 	free(perfetto);
 	return export->failure.code;

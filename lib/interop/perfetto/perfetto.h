@@ -8,7 +8,7 @@
 #define KT_PERFETTO_H
 
 #include "interop/export.h"
-#include "interop/perfetto/protobuf.h"
+#include "interop/protobuf.h"
 #include "interop/window.h"
 #include "base/numbering.h"
 
@@ -20,9 +20,11 @@ enum {
 	PACKET_TIMESTAMP = 8,
 	PACKET_SEQUENCE_ID = 10,
 	PACKET_TRACK_EVENT = 11,
+	PACKET_INTERNED_DATA = 12,
 	PACKET_SEQUENCE_FLAGS = 13,
 	PACKET_SYSTEM_INFO = 45,
 	PACKET_TRACK_DESCRIPTOR = 60,
+	PACKET_PERF_SAMPLE = 66,
 };
 
 struct kt_perfetto_thread {
@@ -49,6 +51,7 @@ struct kt_perfetto {
 	uint64_t fork_count;
 	uint64_t request_count;
 	struct kt_numbering counters;
+	struct kt_numbering interned; /* the stacks of samples, and their parts */
 	struct kt_intervals *intervals;
 	const struct kt_pass *pass; /* the last one, for calls, waits and gaps */
 	bool has_cpu_track[KT_MAX_CPUS];
@@ -62,7 +65,9 @@ void kt_packet_write(struct kt_perfetto *perfetto, struct kt_proto *packet);
 void kt_perfetto_track_event(struct kt_perfetto *perfetto, const struct kutap_event *event,
 			     const struct kt_cpu *cpu);
 kt_interval_fn kt_perfetto_track_interval;
-/* Ends the open slices, and adds waits, requests, gaps and the trace's problems. */
+/* It leaves its last packet open. */
+void kt_perfetto_put_sample(struct kt_perfetto *perfetto, const struct kutap_stack_sample *sample);
+/* Ends the open slices, and adds waits, requests, stacks, gaps and the trace's problems. */
 void kt_perfetto_finish_tracks(struct kt_perfetto *perfetto);
 
 #endif

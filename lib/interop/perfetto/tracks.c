@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* Track events: each thread's calls, waits, RPCs and marks; requests; counters; and gaps. */
+/* Track events: each thread's calls, waits, RPCs, marks and stacks; requests; counters; and gaps. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "base/frame_name.h"
 #include "interop/perfetto/perfetto.h"
+#include "model/stacks.h"
+
+#define STACK_TEXT_BYTES 4096
 
 /* Field numbers of TrackDescriptor, TrackEvent and DebugAnnotation. */
 enum {
@@ -51,6 +55,7 @@ enum track_kind {
 	RESOURCE_TRACK,
 	SIDE_TRACK,
 	REQUEST_TRACK,
+	STACK_TRACK,
 	TRACK_KINDS = 16,
 };
 
@@ -203,7 +208,10 @@ static uint64_t child_track(struct kt_perfetto *perfetto, struct kt_perfetto_thr
 			    enum track_kind kind)
 {
 	static const char *const names[] = {
-		[WAIT_TRACK] = "waits", [RPC_TRACK] = "RPCs", [RESOURCE_TRACK] = "waits for"
+		[WAIT_TRACK] = "waits",
+		[RPC_TRACK] = "RPCs",
+		[RESOURCE_TRACK] = "waits for",
+		[STACK_TRACK] = "stacks",
 	};
 	uint32_t index = tracks->described->index;
 
@@ -428,6 +436,58 @@ static int put_resource(const struct kt_wait *wait, void *context)
 	return perfetto->export->failure.code;
 }
 
+/* Such as "schedule < read < main", with as many frames as fit. */
+static void annotate_stack(struct kt_perfetto *perfetto, const struct kutap_stack *stack)
+{
+	char text[STACK_TEXT_BYTES], room[KT_FRAME_NAME_BYTES], *end = text;
+
+	for (size_t i = 0; i < stack->frame_count; i++) {
+		const char *name = kt_frame_name(stack->frames[i], room);
+
+		if (end - text + KT_PROTO_TEXT_BYTES + sizeof(" <  < ...") > sizeof(text)) {
+			end = stpcpy(end, " < ...");
+			break;
+		}
+		end = mempcpy(stpcpy(end, i ? " < " : ""), name,
+			      kt_proto_text_bytes(name, strlen(name)));
+	}
+	kt_proto_begin(&perfetto->packet, EVENT_ANNOTATION);
+	kt_proto_text(&perfetto->packet, ANNOTATION_NAME, "stack");
+	kt_proto_bytes(&perfetto->packet, ANNOTATION_STRING, text, end - text);
+	kt_proto_end(&perfetto->packet);
+}
+
+/* A wait is a slice and a wakeup an instant, named after the innermost frame of user code. */
+static int put_stack(const struct kutap_stack_sample *sample, void *context)
+{
+	const struct kutap_stack *stack = sample->stack;
+	int64_t end_ns = sample->start_ns + sample->dur_ns;
+	struct kt_perfetto *perfetto = context;
+	struct kt_perfetto_thread *tracks;
+	char room[KT_FRAME_NAME_BYTES];
+	size_t named = 0;
+	uint64_t uuid;
+
+	perfetto->now_ns = sample->woken ? end_ns : sample->start_ns;
+	tracks = tracks_of(perfetto, sample->thread, false);
+	if (tracks && sample->kind == KUTAP_STACK_SAMPLE)
+		kt_perfetto_put_sample(perfetto, sample);
+	if (!tracks || sample->kind == KUTAP_STACK_SAMPLE || !stack->frame_count)
+		return perfetto->export->failure.code;
+	while (named < stack->frame_count && stack->frames[named]->flags & KUTAP_FRAME_IN_KERNEL)
+		named++;
+	uuid = child_track(perfetto, tracks, STACK_TRACK);
+	put_event(perfetto, uuid, sample->woken ? INSTANT : SLICE_BEGIN, perfetto->now_ns,
+		  named < stack->frame_count ? kt_frame_name(stack->frames[named], room)
+					     : "[kernel]");
+	annotate_stack(perfetto, stack);
+	if (sample->woken)
+		annotate(perfetto, "woken_tid", ANNOTATION_UINT, sample->woken->tid);
+	else
+		put_event(perfetto, uuid, SLICE_END, end_ns, NULL);
+	return perfetto->export->failure.code;
+}
+
 static void annotate_request(struct kt_perfetto *perfetto, const struct kutap_request *request)
 {
 	/* By the bit of each KUTAP_REQUEST_*. */
@@ -489,6 +549,9 @@ void kt_perfetto_finish_tracks(struct kt_perfetto *perfetto)
 	perfetto->pass = &pass;
 	kt_export_pass(export, &pass);
 	kt_export_requests(export, put_request, perfetto);
+	if (!export->failure.code)
+		kt_stacks_visit(export->trace, &export->selection, 0, put_stack, perfetto,
+				&export->failure);
 	/* Problems come last, since reading may find damage. */
 	perfetto->now_ns = export->selection.from_ns;
 	if (export->trace->problem_count)

@@ -97,6 +97,22 @@ void kt_redact_resource(struct kt_redactor *redactor, struct kutap_event *event,
 	redact_address(redactor, socket->remote_address, socket->family == KUTAP_FAMILY_TCP6);
 }
 
+/* An offset or a line could identify the program. A module may be a private one. */
+struct kutap_frame kt_redact_frame(struct kt_redactor *redactor, const struct kutap_frame *frame,
+				   struct kt_redacted_frame *texts)
+{
+	bool in_kernel = frame->flags & KUTAP_FRAME_IN_KERNEL;
+	struct kutap_frame kept = { frame->function, frame->object, "", "", .flags = frame->flags };
+
+	if (in_kernel && strcmp(frame->object, "[kernel]") == 0)
+		return kept;
+	kept.function = numbered(redactor, &redactor->functions, "function-", frame->function,
+				 texts->function);
+	kept.object = numbered(redactor, &redactor->objects, in_kernel ? "module-" : "/object-",
+			       frame->object, texts->object);
+	return kept;
+}
+
 /* Returns what was set before. */
 static bool set_in_transfer(struct kt_redactor *redactor, const struct kutap_thread *thread,
 			    bool in_transfer)
@@ -216,6 +232,7 @@ const char *kt_redact_name(struct kt_redactor *redactor, const struct kutap_trac
 	case KT_NAME_SOFTIRQ:
 	case KT_NAME_ERRNO:
 	case KT_NAME_DEVICE:
+	case KT_NAME_STACKS:
 		return name->text;
 	default:
 		return NULL;
@@ -230,5 +247,7 @@ void kt_redactor_free(struct kt_redactor *redactor)
 	kt_numbering_free(&redactor->ids);
 	kt_numbering_free(&redactor->paths);
 	kt_numbering_free(&redactor->addresses);
+	kt_numbering_free(&redactor->functions);
+	kt_numbering_free(&redactor->objects);
 	free(redactor->in_transfer);
 }

@@ -17,10 +17,16 @@ struct kt_redacted_thread {
 	char process_name[KT_REDACTED_TEXT_BYTES];
 };
 
+struct kt_redacted_frame {
+	char function[KT_REDACTED_TEXT_BYTES];
+	char object[KT_REDACTED_TEXT_BYTES];
+};
+
 /* Zero it and set `failure`. */
 struct kt_redactor {
 	struct kutap_error *failure;
-	struct kt_numbering thread_names, labels, devices, ids, paths, addresses;
+	struct kt_numbering thread_names, labels, devices, ids, paths, addresses, functions,
+		objects;
 	bool *in_transfer; /* by thread index: its system call has read or written a socket */
 	size_t thread_capacity;
 
@@ -37,6 +43,9 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event);
 const struct kutap_thread *kt_redact_thread(struct kt_redactor *redactor,
 					    const struct kutap_thread *thread);
 void kt_redact_resource(struct kt_redactor *redactor, struct kutap_event *event, const char *path);
+/* The result points into `texts`. */
+struct kutap_frame kt_redact_frame(struct kt_redactor *redactor, const struct kutap_frame *frame,
+				   struct kt_redacted_frame *texts);
 /* What to keep of a name, or NULL. */
 const char *kt_redact_name(struct kt_redactor *redactor, const struct kutap_trace *trace,
 			   const struct kt_name *name);

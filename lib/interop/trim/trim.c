@@ -12,6 +12,7 @@
 #include "interop/trim/edge_writer.h"
 #include "interop/export.h"
 #include "interop/trim/redact.h"
+#include "interop/trim/stacks.h"
 #include "interop/window.h"
 #include "format/builder.h"
 #include "format/firing.h"
@@ -141,8 +142,7 @@ static uint64_t ticks_at(const struct trim *trim, int64_t time_ns)
 	int64_t inside_ns = MIN(MAX(time_ns, trim->selection.from_ns), trim->selection.to_ns);
 	uint64_t elapsed_ns = inside_ns - trim->selection.from_ns;
 
-	return trim->header.start.ticks +
-	       (uint64_t)howmany((unsigned __int128)elapsed_ns << 32, trim->ns_per_tick) +
+	return trim->header.start.ticks + kt_first_tick_after(elapsed_ns, trim->ns_per_tick) +
 	       (time_ns - inside_ns) * howmany(UINT64_C(1) << 32, trim->ns_per_tick);
 }
 
@@ -310,6 +310,20 @@ static int put_edges(struct trim *trim)
 					 redacts ? &trim->redactor : NULL, writer, &trim->failure);
 }
 
+static int put_stacks(struct trim *trim)
+{
+	struct kt_stack_copy copy = {
+		.trace = trim->trace,
+		.selection = &trim->selection,
+		.redactor = trim->options.flags & KUTAP_TRIM_REDACT ? &trim->redactor : NULL,
+		.file = kt_builder_writer(trim->builder),
+		.start_ticks = trim->header.start.ticks,
+		.ns_per_tick = trim->ns_per_tick,
+	};
+
+	return kt_stacks_copy(&copy, &trim->failure);
+}
+
 /* The trace has been read to its end, so all its damage is known. */
 static int put_problems(struct trim *trim)
 {
@@ -374,6 +388,7 @@ static int write_window(struct trim *trim, int fd)
 	err = err ?: kt_builder_open(fd, &trim->header, true, &trim->builder, error);
 	err = err ?: put_names(trim);
 	err = err ?: put_listed_threads(trim);
+	err = err ?: put_stacks(trim);
 	err = err ?: put_problems(trim);
 	err = err ?: kt_cut_waits_put_before(trim->cut_waits);
 	err = err ?: kt_window_visit(trace, &trim->selection, take_event, trim, error);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The little of protobuf's wire format that writing a Perfetto trace takes. */
+/* The little of protobuf's wire format that Perfetto's and pprof's files take. */
 #ifndef KT_PROTOBUF_H
 #define KT_PROTOBUF_H
 
@@ -22,6 +22,11 @@ struct kt_proto {
 void kt_proto_number(struct kt_proto *proto, uint32_t field, uint64_t value);
 /* A packed repeated field with one element. */
 void kt_proto_packed(struct kt_proto *proto, uint32_t field, uint64_t value);
+/* Begins a field whose bytes the caller writes elsewhere. */
+void kt_proto_length(struct kt_proto *proto, uint32_t field, size_t bytes);
+void kt_proto_bytes(struct kt_proto *proto, uint32_t field, const void *data, size_t bytes);
+/* How much of the start of a text of that length fits in KT_PROTO_TEXT_BYTES, as whole characters. */
+size_t kt_proto_text_bytes(const char *text, size_t length);
 /* Cuts the text at KT_PROTO_TEXT_BYTES. */
 void kt_proto_text(struct kt_proto *proto, uint32_t field, const char *text);
 void kt_proto_begin(struct kt_proto *proto, uint32_t field);

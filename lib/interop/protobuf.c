@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "interop/perfetto/protobuf.h"
+#include "interop/protobuf.h"
 
 #include <string.h>
 
@@ -26,16 +26,32 @@ void kt_proto_packed(struct kt_proto *proto, uint32_t field, uint64_t value)
 	kt_proto_end(proto);
 }
 
-void kt_proto_text(struct kt_proto *proto, uint32_t field, const char *text)
+void kt_proto_length(struct kt_proto *proto, uint32_t field, size_t bytes)
 {
-	size_t length = strnlen(text, KT_PROTO_TEXT_BYTES);
+	put_varint(proto, field << 3 | WIRE_LENGTH);
+	put_varint(proto, bytes);
+}
 
+void kt_proto_bytes(struct kt_proto *proto, uint32_t field, const void *data, size_t bytes)
+{
+	kt_proto_length(proto, field, bytes);
+	memcpy(proto->bytes + proto->used, data, bytes);
+	proto->used += bytes;
+}
+
+size_t kt_proto_text_bytes(const char *text, size_t length)
+{
+	if (length > KT_PROTO_TEXT_BYTES)
+		length = KT_PROTO_TEXT_BYTES;
 	while (length && ((uint8_t)text[length] & 0xc0) == 0x80)
 		length--;
-	put_varint(proto, field << 3 | WIRE_LENGTH);
-	put_varint(proto, length);
-	memcpy(proto->bytes + proto->used, text, length);
-	proto->used += length;
+	return length;
+}
+
+void kt_proto_text(struct kt_proto *proto, uint32_t field, const char *text)
+{
+	kt_proto_bytes(proto, field, text,
+		       kt_proto_text_bytes(text, strnlen(text, KT_PROTO_TEXT_BYTES)));
 }
 
 void kt_proto_begin(struct kt_proto *proto, uint32_t field)

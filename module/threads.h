@@ -71,7 +71,7 @@ static inline u64 kutap_off_cpu_ticks(u64 off_cpu)
 
 static inline bool kutap_was_preempted(u64 off_cpu)
 {
-	return off_cpu && off_cpu % BIT(KUTAP_STATE_BITS) == KUTAP_TASK_RUNNABLE;
+	return off_cpu && off_cpu % (1 << KUTAP_STATE_BITS) == KUTAP_TASK_RUNNABLE;
 }
 
 static __always_inline struct kutap_thread *

@@ -7,7 +7,7 @@
  *	mktrace [--zstd] --events N --connections N [--cpus N] [--seed N]
  *
  * The second form is the random machine of workload.h, and the third the server of service.c.
- * A script looks like this:
+ * With --stacks, either gets those of sampler.h. A script looks like this:
  *
  *	thread api 100
  *	0     0 run api			# at time 0, on CPU 0
@@ -80,8 +80,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "sampler.h"
 #include "script.h"
-#include "workload.h"
 
 static const struct option options[] = {
 	{ "events", required_argument, NULL, 'e' },
@@ -90,6 +90,7 @@ static const struct option options[] = {
 	{ "threads", required_argument, NULL, 't' },
 	{ "connections", required_argument, NULL, 'n' },
 	{ "seed", required_argument, NULL, 's' },
+	{ "stacks", no_argument, NULL, 'k' },
 	{ "wild", no_argument, NULL, 'w' },
 	{ "zstd", no_argument, NULL, 'z' },
 	{ 0 },
@@ -108,6 +109,7 @@ static void write_script(bool compress)
 int main(int argc, char **argv)
 {
 	struct workload workload = { .cpus = 4, .threads = 32 };
+	__typeof__(workload_write) *write_workload = workload_write;
 	struct kutap_error error;
 	int key;
 
@@ -126,6 +128,8 @@ int main(int argc, char **argv)
 			workload.connections = number;
 		else if (key == 's')
 			workload.seed = number;
+		else if (key == 'k')
+			write_workload = workload_write_with_stacks;
 		else if (key == 'w')
 			workload.wild = true;
 		else if (key == 'z')
@@ -139,7 +143,7 @@ int main(int argc, char **argv)
 	}
 	if (!workload.events) {
 		write_script(workload.compress);
-	} else if (workload_write(&workload, STDOUT_FILENO, &error)) {
+	} else if (write_workload(&workload, STDOUT_FILENO, &error)) {
 		fprintf(stderr, "mktrace: %s\n", error.message);
 		return 1;
 	}

@@ -233,6 +233,67 @@ static int explain(struct pass *pass, uint32_t what)
 	return MIN(result, 0);
 }
 
+static void note_stack(struct pass *pass, const struct kutap_stack *stack)
+{
+	for (size_t i = 0; i < stack->frame_count; i++) {
+		const struct kutap_frame *frame = stack->frames[i];
+
+		REQUIRE(!frame->offset ||
+			!(frame->flags & (KUTAP_FRAME_IN_KERNEL | KUTAP_FRAME_JIT)));
+		REQUIRE(i + 1 < stack->frame_count || !(frame->flags & KUTAP_FRAME_INLINED));
+		note_text(pass, frame->function);
+		note_text(pass, frame->object);
+		note_text(pass, frame->build_id);
+		note_text(pass, frame->source_file);
+	}
+}
+
+static int see_stack(const struct kutap_stack_sample *sample, void *context)
+{
+	struct pass *pass = context;
+
+	REQUIRE(kutap_stack_kind_name(sample->kind) && sample->thread);
+	REQUIRE(!!sample->woken == (sample->kind == KUTAP_STACK_WAKER));
+	REQUIRE(sample->start_ns >= pass->selection.from_ns && sample->dur_ns >= 0);
+	note_thread(pass, sample->thread);
+	note_stack(pass, sample->stack);
+	return 0;
+}
+
+static int read_stacks(struct pass *pass, uint32_t unused)
+{
+	struct kutap_stack_options options = { sizeof(options), &pass->selection };
+
+	return kutap_stacks_visit(pass->trace, &options, see_stack, pass, &pass->error);
+}
+
+static int make_profile(struct pass *pass, uint32_t port)
+{
+	struct kutap_selection selection = pass->selection;
+	struct kutap_profile_options options = { sizeof(options), &selection,
+						 .kind = KUTAP_PROFILE_WALL };
+	const struct kutap_profile_row *row;
+	struct kutap_profile *profile;
+	int64_t total_ns = 0;
+	int err;
+
+	selection.ports = &port;
+	selection.port_count = !!port;
+	err = kutap_profile_open(pass->trace, &options, &profile, &pass->error);
+	if (err)
+		return err;
+	for (size_t i = 0; (row = kutap_profile_row(profile, i)); i++) {
+		REQUIRE(row->dur_ns > 0 && row->stack->frame_count);
+		REQUIRE(kutap_activity_name(row->activity));
+		note_stack(pass, row->stack);
+		note_number(pass, row->dur_ns);
+		kt_add(&total_ns, row->dur_ns);
+	}
+	REQUIRE(total_ns == kutap_profile_totals(profile)->dur_ns);
+	kutap_profile_close(profile);
+	return 0;
+}
+
 /* Only the plan: running it would take as long as the trace claims to. */
 static int plan_replay(struct pass *pass, uint32_t unused)
 {
@@ -289,11 +350,16 @@ const struct stage library_stages[] = {
 	{ "worst stalls", explain, EXPLAIN_WORST, 4 },
 	{ "threads' stalls", explain, EXPLAIN_THREADS, 4 },
 	{ "slowest intervals", explain, EXPLAIN_LABEL, 8 },
+	{ "stacks", read_stacks, 0, 2 },
+	{ "profile", make_profile, 0, 4 },
+	{ "a service's profile", make_profile, 80, 8 },
 	{ "replay", plan_replay, 0, 8 },
 	{ "csv", export, KUTAP_EXPORT_CSV, 16 },
 	{ "requests-csv", export, KUTAP_EXPORT_REQUESTS_CSV, 4 },
 	{ "waits-csv", export, KUTAP_EXPORT_WAITS_CSV, 4 },
 	{ "perfetto", export, KUTAP_EXPORT_PERFETTO, 8 },
+	{ "pprof", export, KUTAP_EXPORT_PPROF, 16 },
+	{ "folded", export, KUTAP_EXPORT_FOLDED, 16 },
 	{ "kutrace", export, KUTAP_EXPORT_KUTRACE, 16 },
 	{ "kutrace-json", export, KUTAP_EXPORT_KUTRACE_JSON, 16 },
 	{ "trim", trim, 0, 16 },

@@ -28,6 +28,7 @@ unit_tests = {
   'parsing': [],
   'properties': [],
   'spans': [],
+  'stacks': [],
   'syscalls': [],
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/table.h"
 #include "reading.h"
+#include "sampler.h"
 
 struct job {
 	int (*run)(struct job *job);
@@ -121,6 +122,21 @@ static int explain(struct job *job)
 	return result;
 }
 
+static int make_profile(struct job *job)
+{
+	struct kutap_profile_options options = { sizeof(options), &job->selection,
+						 .kind = KUTAP_PROFILE_WALL };
+	struct kutap_profile *profile;
+	int err = kutap_profile_open(job->trace, &options, &profile, NULL);
+	const struct kutap_profile_row *row;
+
+	for (size_t i = 0; !err && (row = kutap_profile_row(profile, i)); i++)
+		ADD(job, row->stack->frames[0]->function, identity(row->thread), row->dur_ns,
+		    row->count, row->stack->frame_count);
+	kutap_profile_close(profile);
+	return err;
+}
+
 static int export_csv(struct job *job)
 {
 	struct kutap_export_options options = { sizeof(options), .format = KUTAP_EXPORT_CSV };
@@ -146,6 +162,8 @@ static const struct job jobs[] = {
 	{ explain },
 	{ explain },
 	{ export_csv },
+	{ make_profile },
+	{ make_profile, .second_half = true },
 };
 
 static pthread_barrier_t start;
@@ -209,7 +227,7 @@ static void readers_share_a_damaged_file(void **state)
 	int fd = memfd_create("trace", 0);
 	off_t bytes;
 
-	assert_int_equal(workload_write(&workload, fd, NULL), 0);
+	assert_int_equal(workload_write_with_stacks(&workload, fd, NULL), 0);
 	bytes = lseek(fd, 0, SEEK_END);
 	assert_int_equal(pwrite(fd, "damage", 6, bytes / 3), 6);
 	assert_int_equal(pwrite(fd, "damage", 6, bytes / 4 * 3), 6);

@@ -16,6 +16,29 @@
 
 struct drawing drawing;
 const char *const theme_names[] = { "light", "dark", NULL };
+const char *const picture_formats[] = { "png", "svg", "pdf", "html", NULL };
+
+int picture_format_of_path(const char *path)
+{
+	const char *dot = strrchr(path, '.');
+
+	for (int format = 0; dot && picture_formats[format]; format++)
+		if (strcasecmp(dot + 1, picture_formats[format]) == 0)
+			return format;
+	exit_misuse(
+		"cannot tell a format from the name '%s'; end it in .png, .svg, .pdf or .html, or give --format",
+		path);
+}
+
+double parse_scale(const char *text)
+{
+	char *end;
+	double scale = strtod(text, &end);
+
+	if (*end || !(scale >= 0.25 && scale <= 8))
+		exit_misuse("--scale takes a number from 0.25 to 8, not '%s'", text);
+	return scale;
+}
 
 /*
  * Pango starts threads to look fonts up, and aborts if it cannot. By default each takes a large

@@ -11,6 +11,7 @@ commands = [
   'stats',
   'explain',
   'render',
+  'flame',
   'report',
   'trim',
   'export',

@@ -8,8 +8,6 @@
 
 #define MAX_FILES 16
 #define MAX_FOCUSED 64
-/* After the library's formats of pictures, in formats[]. */
-#define FORMAT_HTML (KUTAP_PICTURE_PDF + 1)
 
 enum {
 	KEY_FORMAT = FIRST_LONG_KEY,
@@ -35,30 +33,6 @@ struct request {
 	int64_t offsets_ns[MAX_FILES];
 	int offset_count;
 };
-
-static const char *const formats[] = { "png", "svg", "pdf", "html", NULL };
-
-static int format_of_path(const char *path)
-{
-	const char *dot = strrchr(path, '.');
-
-	for (int format = 0; dot && formats[format]; format++)
-		if (strcasecmp(dot + 1, formats[format]) == 0)
-			return format;
-	exit_misuse(
-		"cannot tell a format from the name '%s'; end it in .png, .svg, .pdf or .html, or give --format",
-		path);
-}
-
-static double parse_scale(const char *text)
-{
-	char *end;
-	double scale = strtod(text, &end);
-
-	if (*end || !(scale >= 0.25 && scale <= 8))
-		exit_misuse("--scale takes a number from 0.25 to 8, not '%s'", text);
-	return scale;
-}
 
 static void add_focused(struct request *request, const char *list)
 {
@@ -98,7 +72,7 @@ static void take_option(struct request *request, const struct arguments *argumen
 		request->path = arguments->value;
 		break;
 	case KEY_FORMAT:
-		request->format = (int)option_choice(arguments, formats);
+		request->format = (int)option_choice(arguments, picture_formats);
 		break;
 	case KEY_TITLE:
 		options->title = arguments->value;
@@ -148,7 +122,7 @@ static int check_request(struct request *request, int file_count)
 	if (!request->path)
 		return misuse("missing the picture's name, as in -o timeline.png");
 	if (request->format < 0)
-		request->format = format_of_path(request->path);
+		request->format = picture_format_of_path(request->path);
 	return drawing_check_destination(request->path);
 }
 

@@ -41,6 +41,7 @@ MAY_INCLUDE: dict[str, tuple[str, ...]] = {
     "lib/present": ("lib/base",),
     "render/include": (),
     "render/picture": ("lib/base", "lib/model", "lib/present"),
+    "render/flame": ("lib/base", "lib/present", "render/picture"),
     "render/report": ("lib/base", "lib/present", "render/picture"),
     "render/viewer": ("lib/base", "lib/model", "lib/present", "render/picture"),
     "cli": ("lib/base", "lib/present"),

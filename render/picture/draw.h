@@ -10,6 +10,7 @@
 #define KR_HEADING_HEIGHT 30
 #define KR_OWNER_HEIGHT 19
 #define KR_PIN_HEIGHT 14
+#define KR_SWATCH 12
 #define KR_NAME_LINE 14
 #define KR_NAME_ROOM (KR_PLOT_LEFT - KR_MARGIN - 10)
 
@@ -28,14 +29,26 @@ struct kr_scene {
 	int columns;
 };
 
+struct kr_legend {
+	const struct kr_scene *scene;
+	double left; /* of each line */
+	double x;
+	int middle;
+	const char *heading; /* to be drawn before the next item, on a new line */
+};
+
 /* draw_rows.c */
 void kr_draw(const struct kutap_picture *picture, const struct kr_painter *painter);
 
-/* draw_frame.c. The header and the notes return the height at which they end. */
+/* draw_frame.c. The titles, header and notes return the height at which they end. */
 struct kr_scene kr_scene(const struct kutap_picture *picture, const struct kr_painter *painter);
+int kr_draw_titles(const struct kr_scene *scene);
 int kr_draw_header(const struct kr_scene *scene);
 int kr_draw_notes(const struct kr_scene *scene, int top);
+int kr_draw_notes_with(const struct kr_scene *scene, int top, const char *last_note);
 void kr_draw_axes(const struct kr_scene *scene);
+/* Writes an item's words, and returns where its symbol goes. */
+double kr_add_to_legend(struct kr_legend *legend, const char *meaning);
 
 /* draw_lane.c */
 void kr_draw_ground(const struct kr_scene *scene, int top, int height);

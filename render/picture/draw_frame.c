@@ -6,16 +6,8 @@
 #include "picture/words.h"
 
 #define MIN_TICK_PITCH 80
-#define SWATCH 12
 /* Ticks further than this many steps from zero would have too many digits to take in. */
 #define MAX_PLAIN_STEPS 2000
-
-struct legend {
-	const struct kr_scene *scene;
-	double x;
-	int middle;
-	const char *heading; /* to be drawn before the next item */
-};
 
 static int64_t choose_step(const struct kr_ruler *ruler)
 {
@@ -109,15 +101,14 @@ void kr_draw_axes(const struct kr_scene *scene)
 	draw_axis(scene, scene->picture->plot_bottom, 1);
 }
 
-/* Writes an item's words, and returns where its symbol goes. */
-static double add_item(struct legend *legend, const char *meaning)
+double kr_add_to_legend(struct kr_legend *legend, const char *meaning)
 {
 	const struct kr_scene *scene = legend->scene;
 	const struct kr_painter *painter = scene->painter;
-	double width = SWATCH + 6 + ceil(kr_text_width(painter, FONT_BODY, meaning)), x;
+	double width = KR_SWATCH + 6 + ceil(kr_text_width(painter, FONT_BODY, meaning)), x;
 
 	if (legend->heading || legend->x + width > scene->picture->options.width - KR_MARGIN) {
-		legend->x = KR_PLOT_LEFT;
+		legend->x = legend->left;
 		legend->middle += KR_LINE + 2;
 	}
 	if (legend->heading)
@@ -126,19 +117,20 @@ static double add_item(struct legend *legend, const char *meaning)
 	legend->heading = NULL;
 	x = legend->x;
 	legend->x += width + 20;
-	kr_text(painter, (struct kr_pen){ FONT_BODY, scene->palette->text }, x + SWATCH + 6,
+	kr_text(painter, (struct kr_pen){ FONT_BODY, scene->palette->text }, x + KR_SWATCH + 6,
 		legend->middle, meaning);
 	return x;
 }
 
-static void add_class(struct legend *legend, enum kr_colour_class cls)
+static void add_class(struct kr_legend *legend, enum kr_colour_class cls)
 {
 	double x;
 
 	if (!(legend->scene->picture->classes_used & 1U << cls))
 		return;
-	x = add_item(legend, kr_class_meaning(cls));
-	kr_draw_swatch(legend->scene, cls, x, legend->middle - SWATCH / 2.0, SWATCH, SWATCH);
+	x = kr_add_to_legend(legend, kr_class_meaning(cls));
+	kr_draw_swatch(legend->scene, cls, x, legend->middle - KR_SWATCH / 2.0, KR_SWATCH,
+		       KR_SWATCH);
 }
 
 static int draw_legend(const struct kr_scene *scene, int top)
@@ -149,7 +141,8 @@ static int draw_legend(const struct kr_scene *scene, int top)
 							CLASS_LOST,  CLASS_UNRECORDED };
 	static const char *const pins[PIN_KINDS] = { "mark", "tracepoint", "packet or message",
 						     "PC sample" };
-	struct legend legend = { scene, .middle = top - KR_LINE / 2, .heading = "Time on a CPU" };
+	struct kr_legend legend = { scene, KR_PLOT_LEFT, .middle = top - KR_LINE / 2,
+				    .heading = "Time on a CPU" };
 	double x;
 
 	for (size_t i = 0; i < ARRAY_SIZE(on_cpus); i++)
@@ -159,14 +152,14 @@ static int draw_legend(const struct kr_scene *scene, int top)
 		add_class(&legend, cls);
 	legend.heading = "Events";
 	if (scene->picture->arrows_used) {
-		x = add_item(&legend, kr_layers[KUTAP_LAYER_WAKEUPS].meaning);
-		kr_draw_arrow(scene, x, legend.middle, x + SWATCH + 2, legend.middle);
+		x = kr_add_to_legend(&legend, kr_layers[KUTAP_LAYER_WAKEUPS].meaning);
+		kr_draw_arrow(scene, x, legend.middle, x + KR_SWATCH + 2, legend.middle);
 	}
 	for (int kind = 0; kind < PIN_KINDS; kind++) {
 		if (!(scene->picture->pins_used & 1U << kind))
 			continue;
-		x = add_item(&legend, pins[kind]);
-		kr_draw_pin(scene, kind, x + SWATCH / 2.0, legend.middle);
+		x = kr_add_to_legend(&legend, pins[kind]);
+		kr_draw_pin(scene, kind, x + KR_SWATCH / 2.0, legend.middle);
 	}
 	return legend.middle + KR_LINE;
 }
@@ -182,28 +175,39 @@ static int draw_paragraph(const struct kr_scene *scene, enum kr_font font, uint3
 					 scene->picture->options.width - 2 * KR_MARGIN, line, text);
 }
 
-int kr_draw_header(const struct kr_scene *scene)
+int kr_draw_titles(const struct kr_scene *scene)
 {
 	const struct kutap_picture *picture = scene->picture;
 	int top = draw_paragraph(scene, FONT_TITLE, scene->palette->text, 18, picture->title);
 
 	top = draw_paragraph(scene, FONT_BOLD, scene->palette->accent, top, picture->summary);
-	top = draw_paragraph(scene, FONT_BODY, scene->palette->faint_text, top, picture->subtitle);
-	return draw_legend(scene, top + 8);
+	return draw_paragraph(scene, FONT_BODY, scene->palette->faint_text, top, picture->subtitle);
 }
 
-int kr_draw_notes(const struct kr_scene *scene, int top)
+int kr_draw_header(const struct kr_scene *scene)
+{
+	return draw_legend(scene, kr_draw_titles(scene) + 8);
+}
+
+int kr_draw_notes_with(const struct kr_scene *scene, int top, const char *last_note)
 {
 	const struct kutap_picture *picture = scene->picture;
-	const struct kr_ruler *ruler = &picture->panels->ruler;
 	uint32_t faint = scene->palette->faint_text;
-	char text[KR_TEXT_BYTES] = "Drawn by kutap.";
 
 	top += 8;
 	for (size_t i = 0; i < picture->note_count; i++)
 		top = draw_paragraph(scene, FONT_SMALL,
 				     picture->notes[i].is_warning ? scene->palette->alarm : faint,
 				     top, picture->notes[i].text);
+	return draw_paragraph(scene, FONT_SMALL, faint, top, last_note);
+}
+
+int kr_draw_notes(const struct kr_scene *scene, int top)
+{
+	const struct kutap_picture *picture = scene->picture;
+	const struct kr_ruler *ruler = &picture->panels->ruler;
+	char text[KR_TEXT_BYTES] = "Drawn by kutap.";
+
 	if (ruler->columns_per_ns <= 1)
 		snprintf(
 			text, sizeof(text),
@@ -212,5 +216,5 @@ int kr_draw_notes(const struct kr_scene *scene, int top)
 			picture->classes_used & ((2U << CLASS_WAIT_OTHER) - (1U << CLASS_WAIT_LOCK))
 				? " Why a thread slept is inferred."
 				: "");
-	return draw_paragraph(scene, FONT_SMALL, faint, top, text);
+	return kr_draw_notes_with(scene, top, text);
 }

@@ -33,13 +33,18 @@ static cairo_status_t write_to_buffer(void *context, const unsigned char *data, 
 	return CAIRO_STATUS_SUCCESS;
 }
 
+static void draw(const struct kutap_picture *picture, const struct kr_painter *painter)
+{
+	(picture->figure ? picture->figure->draw : kr_draw)(picture, painter);
+}
+
 static void draw_pass(const struct kutap_picture *picture, cairo_t *cairo, enum kr_pass pass)
 {
 	cairo_save(cairo);
 	cairo_new_path(cairo);
 	cairo_set_operator(cairo, CAIRO_OPERATOR_OVER);
 	cairo_set_dash(cairo, NULL, 0, 0);
-	kr_draw(picture, &(struct kr_painter){ pass, picture->fonts, cairo });
+	draw(picture, &(struct kr_painter){ pass, picture->fonts, cairo });
 	cairo_restore(cairo);
 }
 
@@ -156,7 +161,7 @@ static char *make_svg_text(const struct kutap_picture *picture, size_t *bytes)
 		return NULL;
 	fprintf(svg, "<g transform=\"scale(%lde-6)\">\n", lround(picture->options.scale * 1e6));
 	fputs("<g font-family=\"" KR_FONT_FAMILIES "\" xml:space=\"preserve\">\n", svg);
-	kr_draw(picture, &(struct kr_painter){ PASS_SVG_TEXT, picture->fonts, .svg = svg });
+	draw(picture, &(struct kr_painter){ PASS_SVG_TEXT, picture->fonts, .svg = svg });
 	fputs("</g>\n</g>\n</svg>\n", svg);
 	failed = ferror(svg);
 	if (fclose(svg) || failed) {

@@ -188,19 +188,39 @@ void kr_text(const struct kr_painter *painter, struct kr_pen pen, double x, doub
 	show(painter, pen, x, middle, cleaned);
 }
 
+/* Keeps that many characters, and adds an ellipsis. Returns the width. */
+static double shorten(const struct kr_painter *painter, enum kr_font font, const char *cleaned,
+		      long count, char shortened[KR_CLEAN_BYTES])
+{
+	size_t bytes = g_utf8_offset_to_pointer(cleaned, count) - cleaned;
+
+	memcpy(mempcpy(shortened, cleaned, bytes), ELLIPSIS, sizeof(ELLIPSIS));
+	return set_text(painter, font, shortened);
+}
+
 double kr_text_within(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
 		      double room, const char *text)
 {
-	char cleaned[KR_CLEAN_BYTES], *end;
+	char cleaned[KR_CLEAN_BYTES], shortened[KR_CLEAN_BYTES];
+	long fitting = 0, too_many;
 	double width;
 
 	kr_clean_text(text, cleaned);
-	end = cleaned + strlen(cleaned);
-	while ((width = set_text(painter, pen.font, cleaned)) > room && end > cleaned) {
-		end = g_utf8_prev_char(end);
-		memcpy(end, ELLIPSIS, sizeof(ELLIPSIS));
+	width = set_text(painter, pen.font, cleaned);
+	if (width <= room || !*cleaned) {
+		show(painter, pen, x, middle, cleaned);
+		return width;
 	}
-	show(painter, pen, x, middle, cleaned);
+	for (too_many = g_utf8_strlen(cleaned, -1); too_many - fitting > 1;) {
+		long count = (fitting + too_many) / 2;
+
+		if (shorten(painter, pen.font, cleaned, count, shortened) > room)
+			too_many = count;
+		else
+			fitting = count;
+	}
+	width = shorten(painter, pen.font, cleaned, fitting, shortened);
+	show(painter, pen, x, middle, shortened);
 	return width;
 }
 

@@ -35,6 +35,25 @@ static const struct {
 	[CLASS_IDLE] = { { 0xf3f5f7, 0x1c222a }, "idle" },
 };
 
+/* User code is blue and the kernel green, as in a timeline, but lighter since they carry text. */
+static const struct {
+	uint32_t by_theme[2][2]; /* the first and last of its shades */
+	const char *meaning;
+} frame_classes[FRAME_CLASS_COUNT] = {
+	[FRAME_WHOLE] = { { { 0x3c4552, 0x3c4552 }, { 0xc2c8d0, 0xc2c8d0 } }, NULL },
+	[FRAME_PROCESS] = { { { 0x566272, 0x566272 }, { 0xa3adba, 0xa3adba } }, "process" },
+	[FRAME_THREAD] = { { { 0xa3adba, 0xa3adba }, { 0x66717f, 0x66717f } }, "thread" },
+	[FRAME_USER] = { { { 0x79b0ee, 0xa5cdf6 }, { 0x24589f, 0x316fc4 } }, "user code" },
+	[FRAME_INLINED] = { { { 0xcdbff3, 0xddd3f7 }, { 0x54459a, 0x6655b3 } }, "inlined" },
+	[FRAME_JIT] = { { { 0xf7a94e, 0xfbc684 }, { 0x8f4f0c, 0xa86216 } }, "JIT-compiled code" },
+	[FRAME_KERNEL] = { { { 0x5ccaa0, 0x94dfbf }, { 0x12634a, 0x197d5b } }, "kernel" },
+	[FRAME_RUNNABLE] = { { { 0xf7e463, 0xf7e463 }, { 0xdddb51, 0xdddb51 } },
+			     "waiting for a CPU" },
+	[FRAME_SYNTHETIC] = { { { 0xd2d7de, 0xd2d7de }, { 0x414955, 0x414955 } },
+			      "code not known" },
+	[FRAME_NARROW] = { { { 0xebeef1, 0xebeef1 }, { 0x282e37, 0x282e37 } }, "narrow frames" },
+};
+
 static const struct kr_palette palettes[] = {
 	{
 		.theme = KUTAP_THEME_LIGHT,
@@ -46,6 +65,7 @@ static const struct kr_palette palettes[] = {
 		.stripes = 0xb4bcc6,
 		.accent = 0xb0188c,
 		.counter = 0x6a51b0,
+		.running_bar = 0xc8400a,
 	},
 	{
 		.theme = KUTAP_THEME_DARK,
@@ -57,6 +77,7 @@ static const struct kr_palette palettes[] = {
 		.stripes = 0x4d5764,
 		.accent = 0xff8ae0,
 		.counter = 0xa893f0,
+		.running_bar = 0xff8a50,
 	},
 };
 
@@ -109,13 +130,35 @@ uint32_t kr_thread_colour(const struct kutap_thread *thread)
 	return kr_blend(hue, towards[thread->tid % 3], 0.22);
 }
 
+enum kr_frame_class kr_frame_class(const struct kutap_frame *frame)
+{
+	if (frame->flags & KUTAP_FRAME_SYNTHETIC)
+		return FRAME_SYNTHETIC;
+	if (frame->flags & KUTAP_FRAME_IN_KERNEL)
+		return FRAME_KERNEL;
+	if (frame->flags & KUTAP_FRAME_INLINED)
+		return FRAME_INLINED;
+	return frame->flags & KUTAP_FRAME_JIT ? FRAME_JIT : FRAME_USER;
+}
+
+uint32_t kr_frame_colour(const struct kr_palette *palette, enum kr_frame_class cls, uint32_t shade)
+{
+	const uint32_t *ends = frame_classes[cls].by_theme[palette->theme];
+
+	return kr_blend(ends[0], ends[1], shade / (KR_FRAME_SHADES - 1.0));
+}
+
+const char *kr_frame_meaning(enum kr_frame_class cls)
+{
+	return frame_classes[cls].meaning;
+}
+
 static double linear_channel(uint32_t colour, int shift)
 {
 	return pow((colour >> shift & 0xff) / 255.0, 2.2);
 }
 
-/* Whichever of near-black and white reads better on the background. */
-static uint32_t text_colour_on(uint32_t background)
+uint32_t kr_text_colour_on(uint32_t background)
 {
 	double luminance = 0.2126 * linear_channel(background, 16) +
 			   0.7152 * linear_channel(background, 8) +
@@ -133,7 +176,7 @@ uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_colour_class 
 	if (cls >= CLASS_WAIT_OTHER)
 		return palette->faint_text;
 	return cls > CLASS_WAIT_CPU ? kr_blend(palette->text, ground, 0.25)
-				    : text_colour_on(ground);
+				    : kr_text_colour_on(ground);
 }
 
 uint32_t kr_blend(uint32_t from, uint32_t to, double share)

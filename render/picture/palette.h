@@ -4,6 +4,7 @@
 #define KR_PALETTE_H
 
 #include <kutap/render.h>
+#include <kutap/stacks.h>
 
 /* The colour class of a span. A pixel column stacks the classes upwards in this order. */
 enum kr_colour_class {
@@ -31,6 +32,24 @@ enum kr_colour_class {
 	CLASS_LAST_RUNNING = CLASS_MUTED,
 };
 
+/* The colour class of a frame, or of a flame graph's box, in the order of its legend. */
+enum kr_frame_class {
+	FRAME_WHOLE,
+	FRAME_PROCESS,
+	FRAME_THREAD,
+	FRAME_USER,
+	FRAME_INLINED,
+	FRAME_JIT,
+	FRAME_KERNEL,
+	FRAME_RUNNABLE,
+	FRAME_SYNTHETIC,
+	FRAME_NARROW, /* all the callees of a frame that are too narrow to tell apart */
+	FRAME_CLASS_COUNT
+};
+
+/* Of each class, so that neighbours stand apart. */
+#define KR_FRAME_SHADES 5
+
 struct kr_palette {
 	uint32_t theme;
 	uint32_t paper;
@@ -41,6 +60,7 @@ struct kr_palette {
 	uint32_t stripes; /* those of unrecorded time */
 	uint32_t accent; /* the shaded stretch */
 	uint32_t counter;
+	uint32_t running_bar; /* on a flame graph's boxes */
 };
 
 /* How a reason for waiting is drawn, and its label at length and in short. */
@@ -55,8 +75,15 @@ const char *kr_class_meaning(enum kr_colour_class cls);
 const struct kr_wait_style *kr_wait_style(uint32_t reason);
 uint32_t kr_thread_colour(const struct kutap_thread *thread);
 
+enum kr_frame_class kr_frame_class(const struct kutap_frame *frame);
+uint32_t kr_frame_colour(const struct kr_palette *palette, enum kr_frame_class cls, uint32_t shade);
+/* NULL if the legend leaves it out. */
+const char *kr_frame_meaning(enum kr_frame_class cls);
+
 /* For text drawn on that class's colour. */
 uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_colour_class cls);
+/* Whichever of near-black and white reads better on the background. */
+uint32_t kr_text_colour_on(uint32_t background);
 uint32_t kr_blend(uint32_t from, uint32_t to, double share);
 
 static inline enum kr_colour_class kr_kind_class(uint32_t kind)

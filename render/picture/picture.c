@@ -316,6 +316,8 @@ void kutap_picture_close(struct kutap_picture *picture)
 		kr_panel_clear(&picture->panels[i]);
 	if (picture->highlights)
 		regfree(&picture->highlight);
+	if (picture->figure)
+		picture->figure->free(picture->figure);
 	kr_fonts_free(picture->fonts);
 	free(picture->panels);
 	free(picture);

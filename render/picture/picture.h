@@ -183,6 +183,12 @@ struct kr_role {
 	const char *words; /* NULL for none */
 };
 
+/* What a picture draws in place of a timeline, such as a flame graph. Its panels then have no rows. */
+struct kr_figure {
+	void (*draw)(const struct kutap_picture *picture, const struct kr_painter *painter);
+	void (*free)(struct kr_figure *figure);
+};
+
 struct kutap_picture {
 	/* The pointers in these two are valid only while the picture is being opened. */
 	struct kutap_picture_options options;
@@ -198,6 +204,7 @@ struct kutap_picture {
 
 	struct kr_panel *panels;
 	size_t panel_count;
+	struct kr_figure *figure; /* or NULL */
 	const struct kr_palette *palette;
 	struct kr_fonts *fonts;
 

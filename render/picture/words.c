@@ -34,6 +34,18 @@ char *kr_format_value(int64_t value, enum kr_unit unit, char text[KR_WORD_BYTES]
 	return text;
 }
 
+/* Formats only integers, since %f depends on the locale. */
+char *kr_format_percent(int64_t part, int64_t whole, char text[16])
+{
+	long tenths = whole > 0 ? lround(fmin(1000 * (double)part / (double)whole, 1e8)) : 0;
+
+	if (part > 0 && !tenths)
+		snprintf(text, 16, "<0.1%%");
+	else
+		snprintf(text, 16, "%ld.%ld%%", tenths / 10, tenths % 10);
+	return text;
+}
+
 /* The point and as many digits as steps of this size need. */
 static void format_fraction(int64_t rest_ns, int64_t unit_ns, int64_t step_ns, char text[12])
 {

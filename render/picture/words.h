@@ -27,6 +27,10 @@
 
 char *kr_format_value(int64_t value, enum kr_unit unit, char text[KR_WORD_BYTES]);
 
+/* As in "12.5%". */
+#define KR_PERCENT(part, whole) kr_format_percent(part, whole, (char[16]){ 0 })
+char *kr_format_percent(int64_t part, int64_t whole, char text[16]);
+
 /* Exactly, for a multiple of step_ns, in the unit that suits largest_ns. */
 char *kr_format_time(int64_t time_ns, int64_t step_ns, int64_t largest_ns,
 		     char text[KR_WORD_BYTES]);

@@ -8,9 +8,6 @@
 
 #include "base/util.h"
 
-/* Twice the pixels, for dense screens. */
-#define PICTURE_SCALE 2
-
 static void add_text(struct kutap_report *report, const char *format, va_list arguments)
 {
 	struct kr_element *element;
@@ -62,18 +59,6 @@ void kr_set_bar(struct kr_element *row, int64_t part, int64_t whole, enum kr_col
 	row->cls = cls;
 }
 
-/* Formats only integers, since %f depends on the locale. */
-char *kr_format_percent(int64_t part, int64_t whole, char text[16])
-{
-	long tenths = whole > 0 ? lround(fmin(1000 * (double)part / (double)whole, 1e8)) : 0;
-
-	if (part > 0 && !tenths)
-		snprintf(text, 16, "<0.1%%");
-	else
-		snprintf(text, 16, "%ld.%ld%%", tenths / 10, tenths % 10);
-	return text;
-}
-
 int kr_begin_report_picture(struct kutap_report *report, struct kutap_picture_options options,
 			    struct kutap_picture **picture, struct kutap_error *error)
 {
@@ -81,7 +66,7 @@ int kr_begin_report_picture(struct kutap_report *report, struct kutap_picture_op
 
 	options.size = sizeof(options);
 	options.width = KR_REPORT_PICTURE_WIDTH;
-	options.scale = PICTURE_SCALE;
+	options.scale = KR_REPORT_PICTURE_SCALE;
 	options.theme = report->options.theme;
 	result = kr_picture_begin(&report->trace, 1, &options, picture, error);
 	if (result)
@@ -92,7 +77,7 @@ int kr_begin_report_picture(struct kutap_report *report, struct kutap_picture_op
 int kr_add_picture(struct kutap_report *report, struct kutap_picture *picture,
 		   const char *file_name, struct kutap_error *error)
 {
-	int result = kr_picture_build(picture, error);
+	int result = picture->figure ? 0 : kr_picture_build(picture, error);
 	struct kr_element *element;
 
 	if (!result) {

@@ -9,11 +9,13 @@
 #include <kutap/report.h>
 
 #include "picture/markup.h"
-#include "picture/picture.h"
+#include "picture/words.h"
 
 #define KR_MAX_COLUMNS 6
 /* Narrower than a picture on its own, so that its text can be read on a page or in a ticket. */
 #define KR_REPORT_PICTURE_WIDTH 1100
+/* Twice the pixels, for dense screens. */
+#define KR_REPORT_PICTURE_SCALE 2
 
 enum kr_element_kind {
 	ELEMENT_TITLE,
@@ -66,15 +68,11 @@ void kr_add_text(struct kutap_report *report, const char *format, ...) KR_PRINTF
 /* Begins a table with these titles, which end with NULL. */
 void kr_add_table(struct kutap_report *report, const char *const *titles);
 void kr_set_bar(struct kr_element *row, int64_t part, int64_t whole, enum kr_colour_class cls);
-/* Takes ownership of a picture from kr_begin_report_picture(), builds it, and adds it. */
+/* Takes ownership of a picture and adds it. One from kr_begin_report_picture() is built. */
 int kr_add_picture(struct kutap_report *report, struct kutap_picture *picture,
 		   const char *file_name, struct kutap_error *error);
 int kr_begin_report_picture(struct kutap_report *report, struct kutap_picture_options options,
 			    struct kutap_picture **picture, struct kutap_error *error);
-
-/* As in "12.5%". */
-#define KR_PERCENT(part, whole) kr_format_percent(part, whole, (char[16]){ 0 })
-char *kr_format_percent(int64_t part, int64_t whole, char text[16]);
 
 struct kutap_explanation;
 struct kutap_stats;

@@ -2,6 +2,7 @@
 /* The report's outline, its overview, and its statement of what is missing. */
 #include <errno.h>
 #include <kutap/analysis.h>
+#include <kutap/flame.h>
 #include <stdlib.h>
 
 #include "base/abi.h"
@@ -11,6 +12,8 @@
 #define DEFAULT_STALLS 5
 #define MAX_STALLS 100
 #define MAX_PROBLEMS 10
+/* So that the flame graph can be read on one page. */
+#define MAX_FLAME_FRAMES 48
 
 /* What the report is made from. */
 struct analyses {
@@ -108,6 +111,44 @@ static int add_overview(struct kutap_report *report, struct analyses *analyses,
 	return kr_add_picture(report, picture, "overview.png", error);
 }
 
+static int stop_at_sample(const struct kutap_stack_sample *sample, void *context)
+{
+	return 1;
+}
+
+static int add_flame_graph(struct kutap_report *report, struct kutap_error *error)
+{
+	struct kutap_selection selection = report->selection;
+	struct kutap_stack_options samples = { sizeof(samples), &selection,
+					       KUTAP_BIT(KUTAP_STACK_SAMPLE) };
+	struct kutap_flame_options options = {
+		.size = sizeof(options),
+		.selection = &selection,
+		.scale = KR_REPORT_PICTURE_SCALE,
+		.width = KR_REPORT_PICTURE_WIDTH,
+		.theme = report->options.theme,
+		.kind = KUTAP_PROFILE_CPU,
+		.max_frames = MAX_FLAME_FRAMES,
+	};
+	struct kutap_picture *picture;
+	int result = kutap_stacks_visit(report->trace, &samples, stop_at_sample, NULL, error);
+
+	if (result <= 0)
+		return result;
+	result = kutap_flame_open(report->trace, &options, &picture, error);
+	if (result == -E2BIG)
+		kr_add_element(report, ELEMENT_ASIDE,
+			       "There are too many different call stacks for a flame graph.");
+	/* The samples may all lie in time whose events were lost. */
+	if (result)
+		return result == -E2BIG || result == -ENOENT || result == -ENODATA ? 0 : result;
+	kr_add_element(report, ELEMENT_SECTION, "The code that ran");
+	kr_add_element(
+		report, ELEMENT_PARAGRAPH,
+		"This flame graph divides the time on CPUs by samples of call stacks. Look for wide boxes with nothing above them. 'kutap flame' also draws waits, and a page that zooms and searches.");
+	return kr_add_picture(report, picture, "flame.png", error);
+}
+
 static void add_gaps(struct kutap_report *report, const struct kutap_totals *totals)
 {
 	const struct kutap_info *info = kutap_trace_info(report->trace);
@@ -183,6 +224,9 @@ static int compose(struct kutap_report *report, struct analyses *analyses,
 	if (result)
 		return result;
 	kr_add_tables(report, analyses->stats);
+	result = add_flame_graph(report, error);
+	if (result)
+		return result;
 	kr_add_element(report, ELEMENT_SECTION, "Losses and estimates");
 	add_gaps(report, totals);
 	add_estimates(report, totals);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // What the reader can do, whether by key, pointer or button.
 import {jump} from './address.js';
+import {parseTime} from './clock.js';
 import {toast} from './dom.js';
 import {ROLE, facts} from './facts.js';
 import {isOpen, layout} from './layout.js';
@@ -10,7 +11,7 @@ import {change, keysOfTids, leastZoom, shows, state, threadKey, withToggled} fro
 import {plot} from './surface.js';
 import {items, lengthOf, shapeOf, threadOf} from './trace.js';
 import {NO_ITEM} from './track.js';
-import {formatTime, parseTime} from './units.js';
+import {formatTime} from './units.js';
 import {wakerSpan, wakeupBehind} from './wakeups.js';
 
 /**

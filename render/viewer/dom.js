@@ -50,6 +50,22 @@ export function table(lines) {
   return make('table', ...lines.map(cells => make('tr', ...cells.map(cell => make('td', cell)))));
 }
 
+/** @param {number} colour */
+export const cssColour = colour => `#${colour.toString(16).padStart(6, '0')}`;
+
+/**
+ * Gives the style sheets a palette's colours, each by its name.
+ * @param {object} colours
+ * @param {boolean} isDark
+ */
+export function useColours(colours, isDark) {
+  const style = document.documentElement.style;
+  style.colorScheme = isDark ? 'dark' : 'light';
+  for (const [name, colour] of Object.entries(colours)) {
+    if (typeof colour === 'number') style.setProperty(`--${name}`, cssColour(colour));
+  }
+}
+
 let toastTimer = 0;
 
 /** @param {string} message Shown for a few seconds. */

@@ -1,16 +1,19 @@
 # SPDX-License-Identifier: MIT
-"""Turns the viewer's files into C strings: embed.py HTML CSS MAIN.js OUTPUT.c DEPFILE
+"""Turns a page's files into C strings: embed.py CSS... HTML MAIN.js NAME.c DEPFILE
+
+The strings are called kr_NAME_html, kr_NAME_css and kr_NAME_js.
 
 A page on file:// cannot import, so the modules are joined into one, each after those it imports.
-That takes no JavaScript tools, as long as they import only by `import {a, b} from './c.js';` and
-no two declare the same name at their top level.
+That takes no JavaScript tools, as long as they import only by `import {a, b} from './c.js';` or
+'../c.js', and no two declare the same name at their top level.
 """
 
+import os
 import re
 import sys
 from pathlib import Path
 
-IMPORT = re.compile(r"^import \{[\w\s,]*\} from '\./([\w-]+\.js)';\n", re.MULTILINE)
+IMPORT = re.compile(r"^import \{[\w\s,]*\} from '(\.\.?/[\w-]+\.js)';\n", re.MULTILINE)
 DECLARATION = re.compile(r"^(?:export )?(?:async )?(?:function|class|const|let) (\w+)",
                          re.MULTILINE)
 
@@ -21,7 +24,7 @@ def gather(path: Path, modules: dict[Path, str], importers: tuple[Path, ...] = (
     if path not in modules:
         text = path.read_text(encoding="utf-8")
         for name in IMPORT.findall(text):
-            gather(path.parent / name, modules, (*importers, path))
+            gather(Path(os.path.normpath(path.parent / name)), modules, (*importers, path))
         modules[path] = re.sub(r"^export ", "", IMPORT.sub("", text), flags=re.MULTILINE)
 
 
@@ -41,13 +44,14 @@ def c_string(name: str, text: str) -> str:
 
 
 def main() -> None:
-    html, css, script, output, depfile = map(Path, sys.argv[1:])
+    *sheets, html, script, output, depfile = map(Path, sys.argv[1:])
     modules: dict[Path, str] = {}
     gather(script, modules)
     check(modules)
-    output.write_text(c_string("kr_viewer_html", html.read_text(encoding="utf-8"))
-                      + c_string("kr_viewer_css", css.read_text(encoding="utf-8"))
-                      + c_string("kr_viewer_js", "".join(modules.values())))
+    css = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
+    output.write_text(c_string(f"kr_{output.stem}_html", html.read_text(encoding="utf-8"))
+                      + c_string(f"kr_{output.stem}_css", css)
+                      + c_string(f"kr_{output.stem}_js", "".join(modules.values())))
     paths = (str(path).replace(" ", "\\ ") for path in modules)
     depfile.write_text(f"{output}: {' '.join(paths)}\n", encoding="utf-8")
 

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 // The inside of a row: its lanes with their labels, or its counter, and its summary.
+import {cssColour} from './dom.js';
 import {CLASS, CLASS_COUNT, ROLE} from './facts.js';
 import {wholeCallOf} from './lists.js';
 import {paintOwners} from './owners.js';
 import {Strip, blend, paintMix} from './raster.js';
 import {classOf, matches} from './search.js';
 import {palette, state} from './state.js';
-import {cssColour, plot} from './surface.js';
+import {plot} from './surface.js';
 import {items, shapeOf} from './trace.js';
 import {loads} from './track.js';
 import {formatDuration, formatValue} from './units.js';

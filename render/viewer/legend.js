@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
 // A legend of just what is on the screen.
-import {byId, make} from './dom.js';
+import {byId, cssColour, make} from './dom.js';
 import {CLASS, facts} from './facts.js';
 import {PIN_FORMS, pinColour} from './pins.js';
 import {countOf} from './rows.js';
 import {palette, state} from './state.js';
-import {cssColour} from './surface.js';
 
 /** @param {number} cls */
 export function swatch(cls) {

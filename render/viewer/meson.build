@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
-viewer_source = custom_target('viewer.c',
-  input: ['page.html', 'page.css', 'main.js'],
-  output: 'viewer.c',
-  depfile: 'viewer.d',
-  command: [find_program('python3'), files('embed.py'), '@INPUT@', '@OUTPUT@', '@DEPFILE@'],
-)
+web_sources = []
+foreach name, folder : {'viewer': '.', 'flame': 'flame'}
+  web_sources += custom_target(name + '.c',
+    input: ['common.css', folder / 'page.css', folder / 'page.html', folder / 'main.js'],
+    output: name + '.c',
+    depfile: name + '.d',
+    command: [find_program('python3'), files('embed.py'), '@INPUT@', '@OUTPUT@', '@DEPFILE@'],
+  )
+endforeach

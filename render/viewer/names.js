@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 // The column of names to the left of the rows. Only those on the screen exist.
 import {highlightRow} from './actions.js';
-import {button, byId, make} from './dom.js';
+import {button, byId, cssColour, make} from './dom.js';
 import {isOpen, layout, visibleSlots} from './layout.js';
 import {memo} from './memo.js';
 import {change, state, withToggled} from './state.js';
-import {cssColour, plot} from './surface.js';
+import {plot} from './surface.js';
 
 /** @typedef {import('./rows.js').Row} Row */
 

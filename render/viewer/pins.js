@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Instants, drawn under their rows.
+import {cssColour} from './dom.js';
 import {PIN_HEIGHT} from './layout.js';
 import {countBefore} from './lists.js';
 import {matches} from './search.js';
 import {palette, state} from './state.js';
-import {cssColour, plot} from './surface.js';
+import {plot} from './surface.js';
 import {items, shapeOf} from './trace.js';
 import {NO_ITEM} from './track.js';
 import {formatNumber} from './units.js';

@@ -9,6 +9,7 @@ import {memo} from './memo.js';
 import {addNotes, changeNotebook, downloadCopy, notebook} from './notebook.js';
 import {rowTree} from './rows.js';
 import {matches} from './search.js';
+import {describeStacks} from './stacks.js';
 import {change, keysOfTids, state, stateAsParameters, stateFromParameters,
   threadKey} from './state.js';
 import {onEnter} from './toolbar.js';
@@ -43,7 +44,7 @@ function describeSelection() {
   }
   actions.append(button('Highlight name', () => highlightName(shapeOf(item).name)));
   if (thread.tid) actions.append(button('Highlight thread', () => highlightRow(threadKey(thread))));
-  return [make('h2', describe(item)), table(detailsOf(item)), actions];
+  return [make('h2', describe(item)), table(detailsOf(item)), actions, ...describeStacks(item)];
 }
 
 function describeMeasure() {

@@ -1,15 +1,12 @@
 // SPDX-License-Identifier: MIT
 // A canvas with a stretch of time across it. Its lengths are CSS pixels; its columns are the
 // screen's own.
-import {byId} from './dom.js';
+import {byId, cssColour} from './dom.js';
 
 /** To the right of the plot, for each row's summary. */
 const SUMMARY_WIDTH = 112;
 const FONT = '11px "DejaVu Sans", Helvetica, Arial, sans-serif';
 const MAX_KEPT_WIDTHS = 20000;
-
-/** @param {number} colour */
-export const cssColour = colour => `#${colour.toString(16).padStart(6, '0')}`;
 
 /** @type {Map<string, number>} */
 const textWidths = new Map();

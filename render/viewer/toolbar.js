@@ -2,13 +2,12 @@
 // The title and the controls along the top.
 import {goTo, showAll, stepThroughMatches, toggleOnlyActive, zoom} from './actions.js';
 import {writeAddress} from './address.js';
-import {byId, inputById, make, toast} from './dom.js';
+import {byId, inputById, make, toast, useColours} from './dom.js';
 import {ROLE, facts} from './facts.js';
 import {toggleHelp} from './keys.js';
 import {memo} from './memo.js';
 import {rowTree} from './rows.js';
 import {change, palette, shows, state, withToggled} from './state.js';
-import {cssColour} from './surface.js';
 
 /** Each is both an input's id and a member of the state. */
 const SEARCH_FIELDS = /** @type {const} */ (['search', 'least', 'most', 'among']);
@@ -92,11 +91,5 @@ export const toolbarUpdates = [
   memo(() => [state.layers], () => {
     byId('layer-list').querySelectorAll('input').forEach(box => box.checked = shows(box.name));
   }),
-  memo(() => [palette()], () => {
-    const style = document.documentElement.style;
-    style.colorScheme = palette() === facts.dark ? 'dark' : 'light';
-    for (const [name, colour] of Object.entries(palette())) {
-      if (typeof colour === 'number') style.setProperty(`--${name}`, cssColour(colour));
-    }
-  }),
+  memo(() => [palette()], () => useColours(palette(), palette() === facts.dark)),
 ];

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Numbers and times, written and read as on the command line.
-import {facts} from './facts.js';
 
-const SECOND = 1e9;
-const DAY = 86400 * SECOND;
+export const SECOND = 1e9;
 const TIME_UNITS = ['ns', 'µs', 'ms', 's'];
 const UNIT_SIZES = new Map([['ns', 1], ['us', 1e3], ['µs', 1e3], ['μs', 1e3], ['ms', 1e6],
   ['s', SECOND], ['', SECOND], ['m', 60 * SECOND], ['h', 3600 * SECOND]]);
@@ -46,25 +44,6 @@ export function formatTime(time, step = 1, largest = Math.abs(time)) {
   return `${time < 0 ? '−' : ''}${digits} ${TIME_UNITS[unit]}`;
 }
 
-/** @param {number} time */
-function withinDay(time) {
-  return (time % DAY + DAY) % DAY;
-}
-
-/**
- * The time of day where a host's trace was recorded, or nothing if that is not known.
- * @param {number} time
- * @param {number} host
- */
-export function formatClock(time, host) {
-  const {clocks} = facts.hosts[host];
-  if (!clocks) return '';
-  const {origin} = clocks.filter((clock, i) => !i || clock.from <= time).pop() || clocks[0];
-  const ofDay = withinDay(origin + Math.round(time));
-  const seconds = new Date(Math.floor(ofDay / SECOND) * 1000).toISOString().slice(11, 19);
-  return `${seconds}.${String(ofDay % SECOND).padStart(9, '0')}`;
-}
-
 /**
  * @param {number} value
  * @param {string} unit A place's.
@@ -85,25 +64,4 @@ export function formatValue(value, unit) {
 export function parseDuration(text) {
   const parts = /^(\d+\.?\d*|\.\d+)\s*(\S*)$/.exec(text.trim());
   return parts ? Math.round(Number(parts[1]) * Number(UNIT_SIZES.get(parts[2]))) : NaN;
-}
-
-/**
- * NaN if it is not one.
- * @param {string} text A duration from the start, a negative one from the end, or a time of day.
- */
-export function parseTime(text) {
-  const {clocks, end} = facts.hosts[0];
-  const parts = /^(\d\d?):(\d\d):(\d\d(?:\.\d+)?)$/.exec(text.trim());
-  if (parts && clocks) {
-    const minutes = Number(parts[1]) * 60 + Number(parts[2]);
-    const ofDay = minutes * 60 * SECOND + Math.round(Number(parts[3]) * SECOND);
-    const times = clocks.map(({from, origin}, i) => {
-      const first = i ? Math.max(from, facts.from) : facts.from;
-      return first + withinDay(ofDay - origin - first);
-    });
-    // The first period between steps of the clock that holds that time of day.
-    return times.filter((time, i) => i === clocks.length - 1 || time < clocks[i + 1].from)[0];
-  }
-  const [, minus, rest] = /^\s*(-?)(.*)$/s.exec(text) || [];
-  return minus ? end - parseDuration(rest) : parseDuration(rest);
 }

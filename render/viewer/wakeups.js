@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Who woke whom: the arrows, and the way back from a thread to its waker.
+import {cssColour} from './dom.js';
 import {CLASS, ROLE, facts} from './facts.js';
 import {countBefore, spansOfTask, wakeupsOfTask, wakeupsOnHost} from './lists.js';
 import {rowTree} from './rows.js';
 import {palette, state, threadKey} from './state.js';
-import {cssColour, plot} from './surface.js';
+import {plot} from './surface.js';
 import {fieldOf, items, taskOf, taskOfThread, tasks, shapeOf, threadOf} from './trace.js';
 import {NO_ITEM} from './track.js';
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 // Items in words. The templates come from ../picture/labels.c, and are only filled in here.
+import {formatClock} from './clock.js';
 import {CLASS, ROLE, facts} from './facts.js';
 import {wholeCallOf} from './lists.js';
 import {fieldsOf, items, lengthOf, shapeOf, threadOf} from './trace.js';
-import {formatClock, formatDuration, formatExactDuration, formatNumber,
-  formatTime} from './units.js';
+import {formatDuration, formatExactDuration, formatNumber, formatTime} from './units.js';
 
 /** @param {import('./facts.js').Thread} thread */
 const nameThread = thread => `${thread.name}/${thread.tid}`;

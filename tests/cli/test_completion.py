@@ -67,6 +67,7 @@ def complete(request, kutap, tmp_path_factory):
     ("kutap spans --json --kind sysc", "all"),
     ("kutap spans --kind=user,soft", "irq"),
     ("kutap export --format perf", "etto"),
+    ("kutap flame --kind wal", "l"),
     ("kutap record --source trace", "fs"),
     ("kutap record --with sample,freq", "uency"),
     ("kutap record -o mor", "ning.kutap"),

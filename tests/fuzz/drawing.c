@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The stages that libkutap-render provides. */
+#include <errno.h>
 #include <sys/mman.h>
 
+#include <kutap/flame.h>
 #include <kutap/report.h>
 
 #include "stages.h"
@@ -41,6 +43,22 @@ static int write_page(struct pass *pass, uint32_t unused)
 			   kutap_viewer_write(&pass->trace, 1, &options, fd, &pass->error));
 }
 
+static int draw_flame(struct pass *pass, uint32_t as_page)
+{
+	struct kutap_flame_options options = { sizeof(options), &pass->selection, .scale = 0.25,
+					       .width = 640, .kind = KUTAP_PROFILE_WALL };
+	struct kutap_picture *picture = NULL;
+	int fd = memfd_create("flame", 0), err;
+
+	if (as_page)
+		err = kutap_flame_page_write(pass->trace, &options, fd, &pass->error);
+	else
+		err = kutap_flame_open(pass->trace, &options, &picture, &pass->error)
+			      ?: kutap_picture_write(picture, KUTAP_PICTURE_SVG, fd, &pass->error);
+	kutap_picture_close(picture);
+	return note_output(pass, fd, err == -ENODATA ? 0 : err);
+}
+
 static int write_report(struct pass *pass, uint32_t format)
 {
 	struct kutap_report_options options = { sizeof(options), &pass->selection,
@@ -61,6 +79,8 @@ const struct stage drawing_stages[] = {
 	{ "png", draw, KUTAP_PICTURE_PNG, 64 },
 	{ "svg", draw, KUTAP_PICTURE_SVG, 32 },
 	{ "viewer", write_page, 0, 32 },
+	{ "flame", draw_flame, 0, 64 },
+	{ "flame page", draw_flame, 1, 32 },
 	{ "report", write_report, KUTAP_REPORT_MARKDOWN, 64 },
 	{ "html report", write_report, KUTAP_REPORT_HTML, 512 },
 	{ "pdf report", write_report, KUTAP_REPORT_PDF, 512 },

@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 #include <errno.h>
+#include <kutap/flame.h>
 #include <kutap/report.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -18,9 +19,13 @@
 #include "script.h"
 
 #define OUTPUT_BYTES (1 << 20)
+#define FINDING "api/100 was held up for 28.0 ms"
 
 static const char script[] = "thread api 100\n"
 			     "thread batch 200\n"
+			     "stacks period=10ms\n"
+			     "stack s parse serve main\n"
+			     "2ms 0 stack wait api s 28ms\n"
 			     "0 0 run api\n"
 			     "0 0 frequency 0 800000\n"
 			     "1ms 0 mark request 1\n"
@@ -39,6 +44,13 @@ static int write_page(struct kutap_trace *trace, struct kutap_error *error)
 	struct kutap_picture_options options = { sizeof(options), &window };
 
 	return kutap_viewer_write(&trace, 1, &options, output, error);
+}
+
+static int write_flame_page(struct kutap_trace *trace, struct kutap_error *error)
+{
+	struct kutap_flame_options options = { sizeof(options), .kind = KUTAP_PROFILE_WALL };
+
+	return kutap_flame_page_write(trace, &options, output, error);
 }
 
 static int write_report(struct kutap_trace *trace, struct kutap_error *error)
@@ -72,13 +84,13 @@ static int attempt(writer_fn *write, long allowed, char *text, struct kutap_erro
 	return result;
 }
 
-static void assert_all_or_nothing(writer_fn *write)
+static void assert_all_or_nothing(writer_fn *write, const char *words)
 {
 	static char whole[OUTPUT_BYTES], text[OUTPUT_BYTES];
 	long failures = 0;
 
 	assert_int_equal(attempt(write, -1, whole, NULL), 0);
-	assert_non_null(strstr(whole, "api/100 was held up for 28.0 ms"));
+	assert_non_null(strstr(whole, words));
 	for (long allowed = 0; allowed <= allocations_seen(); allowed++) {
 		struct kutap_error error = { 0 };
 		int result = attempt(write, allowed, text, &error);
@@ -93,12 +105,17 @@ static void assert_all_or_nothing(writer_fn *write)
 
 static void a_page_is_whole_or_an_error(void **state)
 {
-	assert_all_or_nothing(write_page);
+	assert_all_or_nothing(write_page, FINDING);
+}
+
+static void a_flame_page_is_whole_or_an_error(void **state)
+{
+	assert_all_or_nothing(write_flame_page, "\"parse\"");
 }
 
 static void a_report_is_whole_or_an_error(void **state)
 {
-	assert_all_or_nothing(write_report);
+	assert_all_or_nothing(write_report, FINDING);
 }
 
 static int misuse_a_report(struct kutap_trace *trace, struct kutap_error *error)
@@ -134,6 +151,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_page_is_whole_or_an_error),
+		cmocka_unit_test(a_flame_page_is_whole_or_an_error),
 		cmocka_unit_test(a_report_is_whole_or_an_error),
 		cmocka_unit_test(bad_options_are_errors_and_older_callers_are_served),
 	};

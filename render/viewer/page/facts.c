@@ -4,8 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/json.h"
-#include "picture/markup.h"
+#include "picture/web.h"
 #include "viewer/page/page.h"
 #include "picture/words.h"
 #include "present/stall.h"
@@ -19,25 +18,10 @@ struct kr_templates {
 	struct kr_labels labels, thread_row_labels;
 };
 
-/* NULL becomes "". A text too long to clean is only escaped, which is just as safe. */
-static void text(struct json *json, const char *key, const char *value)
-{
-	char cleaned[KR_CLEAN_BYTES];
-
-	kr_clean_text(value ?: "", cleaned);
-	kt_json_string(json, key, value && strlen(value) > KR_TEXT_BYTES ? value : cleaned);
-}
-
 static void write_palette(struct json *json, const char *key, const struct kr_palette *palette)
 {
 	kt_json_begin_object(json, key);
-	kt_json_int(json, "paper", palette->paper);
-	kt_json_int(json, "text", palette->text);
-	kt_json_int(json, "faint", palette->faint_text);
-	kt_json_int(json, "grid", palette->grid);
-	kt_json_int(json, "alarm", palette->alarm);
-	kt_json_int(json, "stripes", palette->stripes);
-	kt_json_int(json, "accent", palette->accent);
+	kr_json_palette_members(json, palette);
 	kt_json_int(json, "counter", palette->counter);
 	kt_json_begin_array(json, "fills");
 	for (int cls = 0; cls < CLASS_COUNT; cls++)
@@ -56,7 +40,7 @@ static void write_classes(struct json *json)
 	write_palette(json, "dark", kr_palette(KUTAP_THEME_DARK));
 	kt_json_begin_array(json, "classMeanings");
 	for (int cls = 0; cls < CLASS_COUNT; cls++)
-		text(json, NULL, kr_class_meaning(cls));
+		kr_json_text(json, NULL, kr_class_meaning(cls));
 	kt_json_end_array(json);
 	kt_json_begin_object(json, "classes");
 	kt_json_int(json, "muted", CLASS_MUTED);
@@ -85,7 +69,7 @@ static void write_stall_line(const struct kt_stall_line *line, void *json)
 
 	kt_json_begin_object(json, NULL);
 	kt_json_int(json, "time", line->dur_ns);
-	text(json, "text", kt_stall_line_text(line, words, sizeof(words)));
+	kr_json_text(json, "text", kt_stall_line_text(line, words, sizeof(words)));
 	kt_json_bool(json, "isRoot", line->is_root);
 	kt_json_end_object(json);
 }
@@ -96,8 +80,8 @@ static void write_finding(struct json *json, const struct kr_panel *panel,
 	int64_t shift_ns = kr_panel_shift_ns(panel);
 
 	kt_json_begin_object(json, NULL);
-	text(json, "title", stall->title);
-	text(json, "verdict", stall->verdict);
+	kr_json_text(json, "title", stall->title);
+	kr_json_text(json, "verdict", stall->verdict);
 	kt_json_int(json, "host", kr_panel_index(panel));
 	write_stretch(json, "view", stall->view_from_ns + shift_ns, stall->view_to_ns + shift_ns);
 	write_stretch(json, "shade", stall->shade_from_ns + shift_ns,
@@ -127,7 +111,7 @@ static int write_findings(struct json *json, const struct kr_panel *panel,
 		result = kutap_explanation_open(panel->trace, &options, &explanation, error);
 	if (result && result != -ENOENT)
 		return result;
-	text(json, "summary", result ? NULL : kutap_explanation_summary(explanation));
+	kr_json_text(json, "summary", result ? NULL : kutap_explanation_summary(explanation));
 	kt_json_begin_array(json, "findings");
 	for (size_t i = 0;
 	     explanation && (result = kutap_explanation_stall(explanation, i, &stall, error)) > 0;
@@ -169,8 +153,8 @@ static int write_host(struct json *json, const struct kr_panel *panel, struct ku
 
 	kr_describe_panel(panel, facts);
 	kt_json_begin_object(json, NULL);
-	text(json, "name", panel->name);
-	text(json, "facts", facts);
+	kr_json_text(json, "name", panel->name);
+	kr_json_text(json, "facts", facts);
 	kt_json_int(json, "start", kr_panel_shift_ns(panel));
 	kt_json_int(json, "end", kr_panel_shift_ns(panel) + info->duration_ns);
 	if (info->start_unix_ns)
@@ -181,7 +165,7 @@ static int write_host(struct json *json, const struct kr_panel *panel, struct ku
 
 		if (name) {
 			snprintf(key, sizeof(key), "%d", code);
-			text(json, key, name);
+			kr_json_text(json, key, name);
 		}
 	}
 	kt_json_end_object(json);
@@ -256,7 +240,7 @@ static void write_choices(struct json *json, const char *key, const struct kr_la
 	kt_json_begin_array(json, key);
 	for (int i = 0; i < KR_LABEL_CHOICES; i++)
 		if (*labels->choices[i])
-			text(json, NULL, labels->choices[i]);
+			kr_json_text(json, NULL, labels->choices[i]);
 	kt_json_end_array(json);
 }
 
@@ -264,7 +248,7 @@ static void write_templates(struct json *json, const struct kr_entry *entry)
 {
 	const struct kr_templates *templates = (const void *)entry->key;
 
-	text(json, "description", templates->description);
+	kr_json_text(json, "description", templates->description);
 	write_choices(json, "labels", &templates->labels);
 	write_choices(json, "threadRowLabels", &templates->thread_row_labels);
 }
@@ -272,18 +256,18 @@ static void write_templates(struct json *json, const struct kr_entry *entry)
 static void write_phrases(struct json *json)
 {
 	kt_json_begin_object(json, "phrases");
-	text(json, "atLeast", KR_PHRASE_AT_LEAST);
-	text(json, "about", KR_PHRASE_ABOUT);
-	text(json, "ran", KR_PHRASE_RAN);
-	text(json, "noCpu", KR_PHRASE_NO_CPU);
-	text(json, "busy", KR_PHRASE_BUSY);
-	text(json, "nearlyIdle", KR_PHRASE_NEARLY_IDLE);
-	text(json, "peak", KR_PHRASE_PEAK);
-	text(json, "andMore", KR_PHRASE_AND_MORE);
-	text(json, "axis", KR_PHRASE_AXIS);
-	text(json, "axisAfter", KR_PHRASE_AXIS_AFTER);
-	text(json, "allCpus", KR_PHRASE_ALL_CPUS);
-	text(json, "manyThreads", KR_PHRASE_MANY_THREADS);
+	kr_json_text(json, "atLeast", KR_PHRASE_AT_LEAST);
+	kr_json_text(json, "about", KR_PHRASE_ABOUT);
+	kr_json_text(json, "ran", KR_PHRASE_RAN);
+	kr_json_text(json, "noCpu", KR_PHRASE_NO_CPU);
+	kr_json_text(json, "busy", KR_PHRASE_BUSY);
+	kr_json_text(json, "nearlyIdle", KR_PHRASE_NEARLY_IDLE);
+	kr_json_text(json, "peak", KR_PHRASE_PEAK);
+	kr_json_text(json, "andMore", KR_PHRASE_AND_MORE);
+	kr_json_text(json, "axis", KR_PHRASE_AXIS);
+	kr_json_text(json, "axisAfter", KR_PHRASE_AXIS_AFTER);
+	kr_json_text(json, "allCpus", KR_PHRASE_ALL_CPUS);
+	kr_json_text(json, "manyThreads", KR_PHRASE_MANY_THREADS);
 	kt_json_end_object(json);
 }
 
@@ -295,14 +279,14 @@ static void write_shape(struct json *json, const struct kr_entry *entry)
 	const struct kr_shape *shape = (const void *)entry->key;
 	bool is_span = shape->role <= ROLE_WAIT || shape->role == ROLE_CALL;
 
-	text(json, "name", shape->name);
-	text(json, "kind",
-	     is_span ? kutap_span_kind_name(shape->kind) : kutap_layer_name(shape->layer));
+	kr_json_text(json, "name", shape->name);
+	kr_json_text(json, "kind",
+		     is_span ? kutap_span_kind_name(shape->kind) : kutap_layer_name(shape->layer));
 	kt_json_int(json, "role", shape->role);
 	kt_json_int(json, "cls", shape->cls);
 	if (shape->role == ROLE_WAIT) {
-		text(json, "call", shape->call_name);
-		text(json, "waker", shape->waker_name);
+		kr_json_text(json, "call", shape->call_name);
+		kr_json_text(json, "waker", shape->waker_name);
 	}
 	kt_json_uint(json, "templates", ((const struct kr_entry *)entry->value)->number);
 	if (shape->role == ROLE_CALL && shape->code)
@@ -314,7 +298,7 @@ static void write_shape(struct json *json, const struct kr_entry *entry)
 	kt_json_begin_array(json, "fields");
 	for (int field = 0; field < FIELD_COUNT; field++)
 		if (shape->fields & 1U << field)
-			text(json, NULL, fields[field]);
+			kr_json_text(json, NULL, fields[field]);
 	kt_json_end_array(json);
 }
 
@@ -325,9 +309,9 @@ static void write_place(struct json *json, const struct kr_entry *entry)
 	char name[KR_WORD_BYTES];
 
 	snprintf(name, sizeof(name), "CPU %" PRIu64, place->key);
-	text(json, "name", entry->value ? entry->value : name);
-	text(json, "layer", kutap_layer_name(place->layer));
-	text(json, "unit", units[place->unit]);
+	kr_json_text(json, "name", entry->value ? entry->value : name);
+	kr_json_text(json, "layer", kutap_layer_name(place->layer));
+	kr_json_text(json, "unit", units[place->unit]);
 	kt_json_int(json, "host", place->host);
 }
 
@@ -336,9 +320,9 @@ static void write_thread(struct json *json, const struct kr_entry *entry)
 	const struct kr_hosted_key *key = (const void *)entry->key;
 	const struct kutap_thread *thread = key->thread;
 
-	text(json, "name", thread->name);
-	text(json, "process", thread->process_name);
-	text(json, "cgroup", kutap_trace_cgroup_path(key->panel->trace, thread->cgroup_id));
+	kr_json_text(json, "name", thread->name);
+	kr_json_text(json, "process", thread->process_name);
+	kr_json_text(json, "cgroup", kutap_trace_cgroup_path(key->panel->trace, thread->cgroup_id));
 	kt_json_int(json, "index", thread->index);
 	kt_json_int(json, "tid", thread->tid);
 	kt_json_int(json, "pid", thread->pid);
@@ -350,7 +334,7 @@ static void write_rpc(struct json *json, const struct kr_entry *entry)
 {
 	const struct kr_hosted_key *key = (const void *)entry->key;
 
-	text(json, "method", entry->value ? entry->value : "RPC");
+	kr_json_text(json, "method", entry->value ? entry->value : "RPC");
 	kt_json_id(json, "id", key->rpc_id);
 	kt_json_uint(json, "host", kr_panel_index(key->panel));
 }
@@ -374,8 +358,7 @@ static void write_first_view(struct json *json, const struct kr_page *page)
 
 	kt_json_int(json, "from", picture->panels->ruler.from_ns);
 	kt_json_int(json, "to", picture->panels->ruler.to_ns);
-	text(json, "theme", options->theme == KUTAP_THEME_DARK ? "dark" : "light");
-	text(json, "highlight", options->highlight);
+	kr_json_text(json, "highlight", options->highlight);
 	kt_json_begin_array(json, "pinned");
 	for (size_t i = 0; i < page->pinned_count; i++)
 		kt_json_int(json, NULL, options->row_tids[i]);
@@ -397,26 +380,17 @@ int kr_page_write_facts(struct kr_page *page, FILE *file, struct kutap_error *er
 	/* The checksum of its items tells this page from others, for the notes kept with it. */
 	snprintf(id, sizeof(id), "%08lx-%" PRIx64, page->items.deflater.adler,
 		 (uint64_t)picture->panels->info->start_unix_ns);
-	text(json, "id", id);
-	text(json, "title", picture->title);
-	text(json, "subtitle", picture->subtitle);
+	kr_json_text(json, "id", id);
+	kr_json_heading_members(json, picture);
 	write_first_view(json, page);
 	write_classes(json);
 	write_phrases(json);
-	kt_json_begin_array(json, "remarks");
-	for (size_t i = 0; i < picture->note_count; i++) {
-		kt_json_begin_object(json, NULL);
-		text(json, "text", picture->notes[i].text);
-		kt_json_bool(json, "isWarning", picture->notes[i].is_warning);
-		kt_json_end_object(json);
-	}
-	kt_json_end_array(json);
 	kt_json_begin_array(json, "layers");
 	for (int layer = 0; layer < KR_LAYER_COUNT; layer++) {
 		kt_json_begin_object(json, NULL);
-		text(json, "name", kr_layers[layer].name);
-		text(json, "title", kr_layers[layer].title);
-		text(json, "meaning", kr_layers[layer].meaning);
+		kr_json_text(json, "name", kr_layers[layer].name);
+		kr_json_text(json, "title", kr_layers[layer].title);
+		kr_json_text(json, "meaning", kr_layers[layer].meaning);
 		kt_json_bool(json, "on", page->first_layers & KUTAP_BIT(layer));
 		kt_json_end_object(json);
 	}
@@ -437,7 +411,7 @@ int kr_page_write_facts(struct kr_page *page, FILE *file, struct kutap_error *er
 	write_table(json, "rpcs", &page->rpcs, write_rpc);
 	kt_json_begin_array(json, "payloads");
 	for (size_t i = 0; i < page->payloads.count; i++)
-		text(json, NULL, page->payloads.entries[i]->key);
+		kr_json_text(json, NULL, page->payloads.entries[i]->key);
 	kt_json_end_array(json);
 	kt_json_end_object(json);
 	return result;

@@ -2,10 +2,9 @@
 #include "viewer/page/page.h"
 
 #include <errno.h>
-#include <glib.h>
 #include <stdlib.h>
 
-#include "picture/markup.h"
+#include "picture/web.h"
 
 /* A page reads all that it may show, since the reader can switch any layer on. */
 static void choose_layers(struct kr_page *page)
@@ -40,64 +39,47 @@ static int gather(struct kr_page *page, struct kutap_error *error)
 	return kr_check_something_shows(picture, error) ?: kr_items_finish(&page->items);
 }
 
-/* The browser is told to run only our script, and to fetch nothing at all. */
-static void write_policy(FILE *file)
-{
-	GChecksum *checksum = g_checksum_new(G_CHECKSUM_SHA256);
-	uint8_t digest[32];
-	gsize bytes = sizeof(digest);
-
-	g_checksum_update(checksum, (const guchar *)kr_viewer_js, -1);
-	g_checksum_get_digest(checksum, digest, &bytes);
-	g_checksum_free(checksum);
-	fputs("<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-	      "img-src data:; style-src 'unsafe-inline'; script-src 'sha256-",
-	      file);
-	kr_write_base64(file, digest, bytes);
-	fputs("'\">\n", file);
-}
-
-static int write_page(const struct kr_page *page, const char *facts, int fd,
+static int write_page(const struct kr_page *page, const char *data, int fd,
 		      struct kutap_error *error)
 {
+	static const struct kr_web_files files = { kr_viewer_html, kr_viewer_css, kr_viewer_js };
 	struct kr_sink sink = { .fd = fd };
 	FILE *file = kr_sink_stream(&sink);
 
 	if (!file)
 		return -ENOMEM;
-	fputs(KR_HTML_START, file);
-	write_policy(file);
-	fputs("<title>", file);
-	kr_write_html(file, page->picture->title);
-	fprintf(file, "</title>\n<style>\n%s</style>\n</head>\n<body>\n%s", kr_viewer_css,
-		kr_viewer_html);
-	fprintf(file, "<script type=\"application/json\" id=\"facts\">%s</script>\n", facts);
+	kr_web_begin(file, &files, page->picture->title);
+	fputs(data, file);
 	fputs("<script type=\"application/octet-stream\" id=\"items\">", file);
 	kr_write_base64(file, page->items.packed, page->items.deflater.total_out);
-	fprintf(file, "</script>\n<script type=\"module\">%s</script>\n</body>\n</html>\n",
-		kr_viewer_js);
+	fputs("</script>\n", file);
+	kr_web_end(file, &files);
 	fclose(file);
 	return kr_sink_check(&sink, "the page", error);
 }
 
-/* The facts are made first, so that a failure to make them leaves nothing written. */
+/* The JSON is made first, so that a failure to make it leaves nothing written. */
 static int build_and_write(struct kr_page *page, int fd, struct kutap_error *error)
 {
-	char *facts = NULL;
+	char *data = NULL;
 	size_t bytes;
-	FILE *file = open_memstream(&facts, &bytes);
+	FILE *file = open_memstream(&data, &bytes);
 	int result;
 
 	if (!file)
 		return -ENOMEM;
-	result = kr_page_write_facts(page, file, error);
+	fputs("<script type=\"application/json\" id=\"stacks\">", file);
+	result = kr_page_write_stacks(page, file, error);
+	fputs("</script>\n<script type=\"application/json\" id=\"facts\">", file);
+	result = result ?: kr_page_write_facts(page, file, error);
+	fputs("</script>\n", file);
 	if (ferror(file) && !result)
 		result = -ENOMEM;
-	if ((fclose(file) || !facts) && !result)
+	if ((fclose(file) || !data) && !result)
 		result = -ENOMEM;
 	if (!result)
-		result = write_page(page, facts, fd, error);
-	free(facts);
+		result = write_page(page, data, fd, error);
+	free(data);
 	return result;
 }
 

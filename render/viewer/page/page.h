@@ -4,6 +4,7 @@
  *
  *   items   every span and instant, packed by items.c and unpacked by viewer/trace.js
  *   facts   JSON: the tables that items refer to by number, the palette and the first view
+ *   stacks  JSON: call stacks, which stacks.c writes and viewer/stacks.js parses when asked
  *
  * gather.c makes the items, facts.c writes the facts, and page.c puts the file together. The
  * packing is private to the page, which carries its own reader, so any release may change it.
@@ -141,6 +142,8 @@ int kr_items_add(struct kr_page *page, const struct kr_item *item);
 int kr_items_finish(struct kr_items *items);
 void kr_items_free(struct kr_items *items);
 int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error);
+/* May add notes, so it comes before the facts. */
+int kr_page_write_stacks(struct kr_page *page, FILE *file, struct kutap_error *error);
 int kr_page_write_facts(struct kr_page *page, FILE *file, struct kutap_error *error);
 
 static inline uint32_t kr_panel_index(const struct kr_panel *panel)

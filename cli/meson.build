@@ -14,6 +14,7 @@ commands = [
   'flame',
   'report',
   'trim',
+  'symbolize',
   'export',
   'replay',
   'mark',

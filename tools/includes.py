@@ -37,6 +37,7 @@ MAY_INCLUDE: dict[str, tuple[str, ...]] = {
     "lib/interop/kutrace": (*READING, "lib/interop"),
     "lib/interop/perfetto": (*READING, "lib/interop"),
     "lib/interop/pprof": (*READING, "lib/interop"),
+    "lib/interop/symbolize": (*READING, "lib/symbols"),
     "lib/interop/trim": (*READING, "lib/interop"),
     "lib/present": ("lib/base",),
     "render/include": (),

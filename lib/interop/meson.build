@@ -17,6 +17,7 @@ lib_sources += files(
   'perfetto/tracks.c',
   'pprof/pprof.c',
   'protobuf.c',
+  'symbolize/symbolize.c',
   'trim/cut_waits.c',
   'trim/edge_writer.c',
   'trim/redact.c',

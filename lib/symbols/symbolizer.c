@@ -400,6 +400,8 @@ static void finish(struct kt_symbolizer *symbolizer, struct message *message, si
 			kt_answer_unwound(symbolizer->answer, bytes, &symbolizer->by_id, frames);
 
 		message->unwound(&unwound, message->context);
+		/* A stack can hold secrets. */
+		explicit_bzero(message->request, message->bytes);
 	} else if (message->request->type == KT_REQUEST_NAME) {
 		struct kt_function functions[KT_MAX_INLINED];
 		struct kt_named named = kt_answer_named(symbolizer->answer, bytes, functions);

@@ -9,15 +9,16 @@ fuzz_includes = [render_includes, include_directories('../../cli')]
 fuzz_dep = declare_dependency(
   link_with: static_library('fuzz_targets',
     'drawing.c', 'rules.c', 'scene.c', 'stages.c', 'target.c', 'traces.c',
-    'control.c', '../../cli/record/protocol.c',
+    'control.c', '../../cli/record/protocol.c', 'symbols.c', parsing_sources,
     include_directories: fuzz_includes,
-    dependencies: trace_makers_dep,
+    dependencies: [trace_makers_dep, parsing_deps],
   ),
-  dependencies: [render_deps, trace_makers_dep],
+  dependencies: [render_deps, trace_makers_dep, parsing_deps],
 )
 
 slice = executable('slice', 'slice.c', objects: fuzz_objects, dependencies: fuzz_dep)
-foreach target : ['kutap', 'kutrace', 'json', 'rules', 'control']
+foreach target : ['kutap', 'kutrace', 'json', 'rules', 'control',
+  'perf_map', 'kallsyms', 'go_table', 'answer', 'unwind']
   test('fuzz_' + target, slice, args: target, env: render_test_env)
 endforeach
 

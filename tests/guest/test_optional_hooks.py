@@ -45,7 +45,7 @@ def test_program_files_are_parsed_without_privileges(guest, share, kutap):
     """An outer recording watches the parser: it gives up root before it maps the file."""
     guest.run(f"{RECORD} -o outer.kutap -- {RECORD} --with sample -o t.kutap -- work spin 300")
     calls = {}
-    for event in kutap.json_lines("events", share / "outer.kutap", "--comm", "kutap",
+    for event in kutap.json_lines("events", share / "outer.kutap", "--comm", "kutap-symbols",
                                   "--type", "syscall_enter"):
         calls.setdefault(event["tid"], []).append((event["name"], event["arg"]))
     parsers = [made for made in calls.values() if ("setresuid", 65534) in made]

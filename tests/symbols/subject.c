@@ -8,10 +8,17 @@
 #include <time.h>
 #include <unistd.h>
 
+#if __has_attribute(noipa)
 #define FRAME __attribute__((noipa))
+#else
+#define FRAME __attribute__((noinline))
+#endif
 #define INLINED inline __attribute__((always_inline))
 /* Keeps the call before it from becoming a jump. */
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
+
+/* These are in .dynsym, given -rdynamic. */
+void stop(void), tour(void), exported(void), descend(int depth), run_generated(void);
 
 static volatile size_t some_bytes = 100;
 

@@ -17,6 +17,7 @@
 #include <kutap/requests.h>
 #include <kutap/resources.h>
 #include <kutap/stacks.h>
+#include <kutap/symbolize.h>
 #include <kutap/trace.h>
 #include <kutap/tracepoints.h>
 

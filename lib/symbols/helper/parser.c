@@ -429,6 +429,11 @@ static void answer_request(const struct kt_request *request)
 		_exit(0);
 	shared->answered_serial = request->serial;
 	shared->attempts = 0;
+	/* A stack can hold secrets. */
+	explicit_bzero(shared->request.registers, sizeof(request->registers));
+	explicit_bzero(&shared->request + 1, request->range_count * sizeof(struct kt_wire_range) +
+						     request->chain_count * sizeof(uint64_t) +
+						     request->stack_bytes);
 }
 
 void kt_parser_run(const struct kt_control *given_options, struct kt_shared *given_shared)

@@ -27,7 +27,7 @@ static void list_selector(char text[KR_TEXT_BYTES], const char *noun, const uint
 			snprintf(text + used, room, " and %zu more", count - i);
 		else if (ids)
 			snprintf(text + used, room, "%s%s%u", comma, i ? "" : noun, ids[i]);
-		else
+		else if (names)
 			snprintf(text + used, room, "%s%s%s", comma, i ? "" : noun, names[i]);
 	}
 }
@@ -128,9 +128,10 @@ static void note_profile(struct kr_panel *panel, const struct kr_flame *flame,
 			"Frames of under %s share one box for each caller, without their callees.",
 			DURATION_TEXT(tree->min_ns));
 	if (tree->cuts_stacks)
-		kr_note(panel, false,
-			"Stacks of over %s frames have lost their middle; see --depth.",
-			COUNT_TEXT(tree->max_frames));
+		kr_note(panel, false, "Stacks of over %s frames have lost their middle%s.",
+			COUNT_TEXT(tree->max_frames),
+			tree->max_frames < flame->limits.max_frames ? ", for want of room"
+								    : "; see --depth");
 }
 
 void kr_flame_compose_caption(struct kutap_picture *picture)

@@ -90,7 +90,7 @@ static void draw_words(const struct kr_scene *scene, const struct kr_flame_box *
 	kr_append(figures, "%s", DURATION_TEXT(box->dur_ns));
 	kr_append(figures, "%s", KR_PERCENT(box->dur_ns, whole_ns));
 	if (kr_text_width(painter, pen.font, figures) > left)
-		strcpy(figures, KR_PERCENT(box->dur_ns, whole_ns));
+		kr_format_percent(box->dur_ns, whole_ns, figures);
 	pen = (struct kr_pen){ FONT_SMALL, kr_blend(pen.colour, ground, 0.2), ALIGN_RIGHT };
 	if (kr_text_width(painter, pen.font, figures) <= left)
 		kr_text(painter, pen, room.x + room.width, room.y + room.height / 2, figures);

@@ -62,18 +62,17 @@ static const char *last_component(const char *name)
 int kr_flame_short_names(const struct kr_flame_label *label,
 			 char names[KR_FLAME_NAMES - 1][KR_TEXT_BYTES])
 {
-	const char *name = label->name, *last;
+	const char *last;
 	char plain[KR_TEXT_BYTES];
 	int count = 0;
 
 	if (!label->frame || label->cls == FRAME_SYNTHETIC)
 		return 0;
-	if (drop_arguments(name, plain) && strcmp(plain, name)) {
-		strcpy(names[count++], plain);
-		name = plain;
-	}
-	/* With its arguments, the last component could be that of a parameter's type. */
-	last = strcmp(name, plain) || strstr(name, "operator") ? NULL : last_component(name);
+	if (!drop_arguments(label->name, plain))
+		return 0;
+	if (strcmp(plain, label->name) != 0)
+		memcpy(names[count++], plain, sizeof(plain));
+	last = last_component(plain);
 	if (last && *last)
 		snprintf(names[count++], KR_TEXT_BYTES, "…%s", last);
 	return count;

@@ -253,7 +253,7 @@ def test_the_report_has_a_flame_graph_only_if_there_are_samples(kutap, mktrace, 
     kutap("report", story, "--pid", 100, "-o", f"{tmp_path}/with/")
     text = (tmp_path / "with/report.md").read_text()
     assert "![CPU time of process 100: 60.0 ms](flame.png)" in text
-    assert "in read \\< serve \\< main" in text or "in serve \\< main" in text
+    assert re.search(r"^\| waiting for the disk.*serve \\< main \|", text, re.M)
     assert (tmp_path / "with/flame.png").read_bytes().startswith(b"\x89PNG")
     kutap("report", mktrace(re.sub(".*stack sample.*", "", STORY)), "-o", f"{tmp_path}/without/")
     assert "flame" not in (tmp_path / "without/report.md").read_text()

@@ -133,5 +133,6 @@ export function paintBoxes() {
   const [left, right] = edgesOf(view.current, width);
   context.strokeStyle = cssColour(flamePalette().text);
   context.lineWidth = 2;
-  context.strokeRect(left, topOf(view.current.depth), Math.max(right - left - 1, 1), ROW_HEIGHT - 1);
+  const top = topOf(view.current.depth);
+  context.strokeRect(left, top, Math.max(right - left - 1, 1), ROW_HEIGHT - 1);
 }

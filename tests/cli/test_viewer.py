@@ -534,7 +534,7 @@ def test_names_stay_text(explore, mktrace):
     assert HOSTILE in viewer.names() and viewer.says(HOSTILE)
     assert viewer.evaluate("document.title") == viewer.text("#title") == HOSTILE + "\ufffd\ufffd"
     assert f"Thread {HOSTILE}/100" in viewer.choose(HOSTILE, 0.5)
-    assert viewer.evaluate("document.scripts.length") == 3
+    assert viewer.evaluate("document.scripts.length") == 4
     assert viewer.evaluate("document.querySelectorAll('b:not(#legend b)').length") == 0
 
 

@@ -123,8 +123,8 @@ def test_each_wait_goes_to_its_own_stack_or_to_none(folded, shop):
 
 @pytest.mark.parametrize("operation, is_idle", [(0, False), (9, True)])
 def test_a_condition_variable_is_idle_and_a_mutex_is_not(folded, mktrace, operation, is_idle):
-    trace = mktrace(f"thread a 1\n0 0 run a\n1ms 0 syscall_enter futex\n1ms 0 futex 64 {operation}\n"
-                    "1ms 0 switch idle sleeping\nend 3ms")
+    trace = mktrace("thread a 1\n0 0 run a\n1ms 0 syscall_enter futex\n"
+                    f"1ms 0 futex 64 {operation}\n1ms 0 switch idle sleeping\nend 3ms")
     assert sum(folded(trace, "--kind", "wait", "--no-idle").values()) == (0 if is_idle else 2 * MS)
 
 
@@ -255,7 +255,8 @@ def test_trim_keeps_the_stacks_of_its_window_and_no_other_frames(kutap, folded, 
     window = "--from", "6ms", "--to", "17ms"
     kutap("trim", shop, *window, "-o", tmp_path / "t")
     assert folded(tmp_path / "t", "--kind", "wall") == folded(shop, "--kind", "wall", *window)
-    assert kutap.json("info", tmp_path / "t")["stacks"] == kutap.json("info", shop, *window)["stacks"]
+    assert (kutap.json("info", tmp_path / "t")["stacks"]
+            == kutap.json("info", shop, *window)["stacks"])
     assert b"fetch" in contents(tmp_path / "t") and b"parse" not in contents(tmp_path / "t")
     kutap("trim", shop, "--cpu", 2, "-o", tmp_path / "t")
     stacks = kutap.json("info", tmp_path / "t")["stacks"]

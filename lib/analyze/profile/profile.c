@@ -98,7 +98,7 @@ static int add_synthetic_frames(struct kutap_trace *trace, struct sum *sum,
 		snprintf(inner, sizeof(inner), "[%s%s%.200s%s]", labels[key->label].start,
 			 key->name ? labels[key->label].before_name : "", key->name ?: "",
 			 labels[key->label].end);
-	else if (!outer && !key->stack->frame_count)
+	else if (!outer && (!key->stack || !key->stack->frame_count))
 		outer = "[unknown callers]";
 	sum->row.stack = key->stack;
 	if (!key->label && !outer)

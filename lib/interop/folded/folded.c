@@ -65,7 +65,7 @@ int kt_export_folded(struct kt_export *export)
 
 		visit_names(row, hash_name, &hash);
 		number = kt_number(&numbering, hash, &export->failure);
-		if (number < 0)
+		if (number <= 0)
 			break;
 		if (!kt_reserve(lines, capacity, (size_t)number)) {
 			(void)kt_no_memory(&export->failure);

@@ -14,11 +14,13 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 from tools.guest import Guest, GuestError, Options, boot, fetch
 
 from .overhead import COUNTS, KUTAPS
+from .servers import LOADS, serving
 from .tracers import UNTRACED, Tracer
 
 LOG_BYTES = 80 << 20
@@ -60,10 +62,9 @@ def log_addresses(guest: Guest, script: str, control: Path) -> tuple[float, Coun
                 Counter(int(address, 16) for address in ADDRESS.findall(log.read_text())))
 
 
-def profile(guest: Guest, tracer: Tracer, operation: str, control: Path) -> dict[str, float]:
+def profile(guest: Guest, tracer: Tracer, command: str, control: Path) -> dict[str, float]:
     """The instructions that each function runs for one operation."""
-    cost, addresses = log_addresses(guest, tracer.script(
-        f"sh -c ': >started; cost {operation} {COUNTS[operation] // 2}'"), control)
+    cost, addresses = log_addresses(guest, tracer.script(f"sh -c ': >started; {command}'"), control)
     table = guest.run("grep ' [tT] ' /proc/kallsyms").stdout.splitlines()
     symbols = sorted([(0, "user space"), *((int(words[0], 16), " ".join(words[2:]))
                                            for words in map(str.split, table))])
@@ -87,7 +88,8 @@ def report(operation: str, before: dict[str, float], after: dict[str, float]) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kernel", default="6.12", help="an x86-64 one")
-    parser.add_argument("--operation", choices=COUNTS, action="append", help="by default, each")
+    parser.add_argument("--operation", choices=[*COUNTS, *LOADS], action="append",
+                        help="by default, each but the requests to servers")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as share, tempfile.TemporaryDirectory() as scratch:
         control = Path(scratch, "qmp")
@@ -95,8 +97,10 @@ def main() -> None:
                           qemu_args=("-qmp", f"unix:{control},server=on,wait=off"))
         with boot(fetch(arguments.kernel), Path(share), options) as guest:
             for operation in arguments.operation or COUNTS:
-                report(operation, profile(guest, UNTRACED, operation, control),
-                       profile(guest, KUTAPS[0], operation, control))
+                with (serving(guest, operation) if operation in LOADS else
+                      nullcontext(f"cost {operation} {COUNTS[operation] // 2}")) as command:
+                    report(operation, profile(guest, UNTRACED, command, control),
+                           profile(guest, KUTAPS[0], command, control))
 
 
 if __name__ == "__main__":

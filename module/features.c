@@ -176,6 +176,13 @@ static void *try_contention(void)
 	return LCB_F_SPIN | LCB_F_MUTEX | LCB_F_RT | LCB_F_PERCPU ? &current->mm->mmap_lock : NULL;
 }
 
+/* FEATURE RCU_SOCKETS */
+static void *try_rcu_sockets(struct socket *socket)
+{
+	/* The wait queue moved into the socket when that came to be freed through RCU. */
+	return &socket->wq.wait;
+}
+
 /* FEATURE CPUSTAT kernel_cpustat */
 static u64 try_cpustat(void)
 {

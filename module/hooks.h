@@ -70,6 +70,7 @@ void kutap_hooks_started(struct kutap_recording *recording);
 void kutap_hooks_detach(struct kutap_recording *recording);
 
 /* Shared between hooks. */
+bool kutap_needs_slow_probes(const struct kutap_recording *recording);
 int kutap_needs_syscalls(struct kutap_recording *recording, enum kutap_hook_bit bit);
 int kutap_counters_attach(struct kutap_recording *recording, enum kutap_hook_bit bit);
 void kutap_counters_detach(struct kutap_recording *recording, enum kutap_hook_bit bit);

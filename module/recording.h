@@ -22,7 +22,9 @@
 
 #define KUTAP_FEATURES                                                           \
 	(KUTAP_FEATURE_OVERWRITE | KUTAP_TRIGGER_FEATURES | KUTAP_FEATURE_HOLD | \
-	 (__is_defined(KUTAP_HAVE_PID_IDR) ? KUTAP_FEATURE_THREAD_STATES : 0))
+	 (__is_defined(KUTAP_HAVE_PID_IDR)                                       \
+		  ? KUTAP_FEATURE_THREAD_STATES | KUTAP_FEATURE_THREAD_RESOURCES \
+		  : 0))
 
 struct kutap_recording {
 	struct mutex lock;

@@ -126,7 +126,8 @@ static void describe_unix(const struct sock *sk, struct kutap_description *descr
 		name_unix(address, description);
 }
 
-void kutap_describe_socket(const struct sock *sk, u32 side, struct kutap_description *description)
+/* `side` is 0 unless the caller knows it. */
+static void describe_socket(const struct sock *sk, u32 side, struct kutap_description *description)
 {
 	memset(description, 0, offsetof(typeof(*description), name));
 	description->flags = side ?: kutap_socket_side(sk);
@@ -218,7 +219,7 @@ bool kutap_describe_file(const struct file *file, const struct sock *sk,
 	if (!is_named(file, sk))
 		return false;
 	if (sk) {
-		kutap_describe_socket(sk, 0, description);
+		describe_socket(sk, 0, description);
 		return true;
 	}
 	memset(description, 0, offsetof(typeof(*description), name));
@@ -231,11 +232,14 @@ bool kutap_describe_file(const struct file *file, const struct sock *sk,
 	return true;
 }
 
-static void define(struct kutap_writer *writer, u64 now, struct kutap_description *description,
-		   u32 slot, u64 key)
+/* Returns the slot that it took: a free one if it can, or else either. */
+static u32 define(struct kutap_writer *writer, u64 now, struct kutap_description *description,
+		  u32 slot, u64 key)
 {
 	u32 at, bytes = description->name_bytes;
 
+	if (writer->resource_cache[slot] && (!writer->resource_cache[slot ^ 1] || now & 1))
+		slot ^= 1;
 	if (bytes)
 		memset(description->name + bytes, 0, round_up(bytes, 8) - bytes);
 	for (at = 0; at < bytes; at += TEXT_BYTES)
@@ -247,15 +251,37 @@ static void define(struct kutap_writer *writer, u64 now, struct kutap_descriptio
 			      (const u64 *)&description->payload, sizeof(description->payload) / 8,
 			      0);
 	writer->resource_cache[slot] = key;
+	return slot;
 }
 
-void kutap_define_socket(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 side,
-			 u32 slot, u64 key)
+static noinline u32 define_socket(struct kutap_writer *writer, u64 now, const struct sock *sk,
+				  u32 side, u32 slot, u64 key)
 {
 	struct kutap_description description __uninitialized;
 
-	kutap_describe_socket(sk, side, &description);
-	define(writer, now, &description, slot, key);
+	describe_socket(sk, side, &description);
+	return define(writer, now, &description, slot, key);
+}
+
+u32 kutap_socket_slot(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 side)
+{
+	u32 slot = 0;
+	u64 key = 0; /* stays so until it is connected, since its name can still change */
+
+	if (sk->sk_family != AF_UNIX && sk->sk_dport) {
+		key = kutap_tcp_key(sk);
+		slot = kutap_tcp_slot(sk);
+	} else if (sk->sk_family == AF_UNIX && kutap_unix_peer(sk)) {
+		u64 inode =
+			SOCK_INODE(sk->sk_socket)->i_ino; /* from a counter, so not soon reused */
+
+		key = (inode << 32) + (unsigned long)sk;
+		slot = inode % KUTAP_RESOURCE_SLOTS;
+	}
+	if (key && kutap_find_slot(writer, key, &slot))
+		return slot;
+	/* A search that fails ends beside the key's own slot. */
+	return define_socket(writer, now, sk, side, slot ^ 1, key);
 }
 
 /* It changes when the file is renamed or deleted, though not when a folder above it is. */
@@ -291,40 +317,23 @@ static noinline u64 define_and_use(struct kutap_writer *writer, const struct fil
 	local_irq_disable();
 	preempt_enable();
 	now = kutap_ticks(writer);
-	if (kutap_reserve(writer, now, KUTAP_CLASS_OTHER)) {
-		define(writer, now, &description, file_slot(file), writer->cache_salt + key);
-		put_use(writer, now, file_slot(file));
-	}
+	if (kutap_reserve(writer, now, KUTAP_CLASS_OTHER))
+		put_use(writer, now, define(writer, now, &description, file_slot(file), key));
 	return now;
-}
-
-static u32 socket_slot(struct kutap_writer *writer, u64 now, const struct file *file,
-		       const struct sock *sk)
-{
-	if (sk->sk_family == AF_UNIX && kutap_unix_peer(sk))
-		return kutap_unix_slot(writer, now, sk, 0);
-	if (sk->sk_family != AF_UNIX && sk->sk_dport)
-		return kutap_tcp_slot(writer, now, sk, 0);
-	/* Until it is connected its name can change, so no key will match. */
-	kutap_define_socket(writer, now, sk, 0, file_slot(file), 0);
-	return file_slot(file);
 }
 
 u64 kutap_record_use(struct kutap_writer *writer, u64 now, const struct file *file,
 		     const struct sock *sk)
 {
-	u64 key;
+	u32 slot = file_slot(file);
 
 	if (!is_named(file, sk) || !kutap_reserve(writer, now, KUTAP_CLASS_OTHER))
 		return now;
-	if (sk) {
-		put_use(writer, now, socket_slot(writer, now, file, sk));
-		return now;
-	}
-	key = file_key(file);
-	if (writer->resource_cache[file_slot(file)] != writer->cache_salt + key)
-		return define_and_use(writer, file, key);
-	put_use(writer, now, file_slot(file));
+	if (sk)
+		slot = kutap_socket_slot(writer, now, sk, 0);
+	else if (!kutap_find_slot(writer, file_key(file), &slot))
+		return define_and_use(writer, file, file_key(file));
+	put_use(writer, now, slot);
 	return now;
 }
 

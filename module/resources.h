@@ -12,14 +12,6 @@
 
 #include "writer.h"
 
-struct kutap_description {
-	u8 type; /* KUTAP_TYPE_* */
-	u8 flags;
-	u16 name_bytes;
-	union kutap_resource_payload payload;
-	char name[KUTAP_RESOURCE_NAME_BYTES] __aligned(8);
-};
-
 /* Not MPTCP, nor a raw socket for TCP's packets. */
 static __always_inline bool kutap_is_tcp(const struct sock *sk)
 {
@@ -44,8 +36,6 @@ void kutap_resources_init(void);
 /* KUTAP_RESOURCE_ACCEPTED, _CONNECTED or _LISTENING, or 0 if that is not known. */
 u32 kutap_socket_side(const struct sock *sk);
 
-/* `sk` is a TCP or Unix stream socket. `side` is 0 unless the caller knows it. */
-void kutap_describe_socket(const struct sock *sk, u32 side, struct kutap_description *description);
 /*
  * `sk` is the file's socket or NULL. False if it is none of the KUTAP_TYPE_*. This may spin on the
  * kernel's locks of renames and mounts, so call it with interrupts on.
@@ -53,35 +43,29 @@ void kutap_describe_socket(const struct sock *sk, u32 side, struct kutap_descrip
 bool kutap_describe_file(const struct file *file, const struct sock *sk,
 			 struct kutap_description *description);
 
-/* This and the next two need room to have been reserved. */
-void kutap_define_socket(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 side,
-			 u32 slot, u64 key);
-
-/* Gives the slot of a TCP socket that has both addresses, and defines it if need be. */
-static __always_inline u32 kutap_tcp_slot(struct kutap_writer *writer, u64 now,
-					  const struct sock *sk, u32 side)
+/* A key may be in its own slot or in the one beside it. False if it is in neither. */
+static __always_inline bool kutap_find_slot(const struct kutap_writer *writer, u64 key, u32 *slot)
 {
-	u64 hash = READ_ONCE(sk->sk_hash); /* of the addresses, ports and namespace */
-	u64 key = writer->cache_salt + (unsigned long)sk + (hash << 32) + sk->sk_dport;
-	u32 slot = hash % KUTAP_RESOURCE_SLOTS;
-
-	if (unlikely(writer->resource_cache[slot] != key))
-		kutap_define_socket(writer, now, sk, side, slot, key);
-	return slot;
+	return likely(writer->resource_cache[*slot] == key) ||
+	       writer->resource_cache[*slot ^= 1] == key;
 }
 
-/* The same for a connected Unix socket, whose file the caller holds. */
-static __always_inline u32 kutap_unix_slot(struct kutap_writer *writer, u64 now,
-					   const struct sock *sk, u32 side)
+/* sk_hash is of the addresses, ports and namespace. */
+static __always_inline u64 kutap_tcp_key(const struct sock *sk)
 {
-	u64 inode = SOCK_INODE(sk->sk_socket)->i_ino; /* from a counter, so not soon reused */
-	u64 key = writer->cache_salt + (unsigned long)sk + (inode << 32);
-	u32 slot = inode % KUTAP_RESOURCE_SLOTS;
-
-	if (unlikely(writer->resource_cache[slot] != key))
-		kutap_define_socket(writer, now, sk, side, slot, key);
-	return slot;
+	return ((u64)(__force u32)sk->sk_portpair << 32 | sk->sk_hash) + (unsigned long)sk;
 }
+
+static __always_inline u32 kutap_tcp_slot(const struct sock *sk)
+{
+	return sk->sk_hash % KUTAP_RESOURCE_SLOTS;
+}
+
+/*
+ * Gives a socket's slot, and defines it if need be, so room must have been reserved. The caller
+ * holds the file of a Unix socket.
+ */
+u32 kutap_socket_slot(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 side);
 
 /*
  * Records that the current system call is on this file, unless it is of no kind that is named.

@@ -6,6 +6,8 @@
 #include "compat.h"
 #include "uapi/kutap.h"
 
+struct kutap_recording;
+
 /*
  * Returns a KUTAP_TASK_*. The tracepoint's prev_state is stale if a signal kept the thread from
  * sleeping, and the task's own state is stale once another CPU has begun to wake it.
@@ -34,5 +36,8 @@ static __always_inline u32 kutap_off_cpu_state(const struct task_struct *task, b
 
 /* KUTAP_IOC_THREAD_STATES. It takes no lock of any thread's, so a hung one cannot hold it up. */
 int kutap_list_thread_states(struct kutap_ioc_thread_states __user *user);
+/* KUTAP_IOC_THREAD_RESOURCES, for a configured recording. It takes only spinlocks. */
+int kutap_list_thread_resources(struct kutap_recording *recording,
+				struct kutap_ioc_thread_resources __user *user);
 
 #endif

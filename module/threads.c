@@ -24,13 +24,29 @@ void kutap_threads_clear(struct kutap_threads *threads)
 	memset(threads->slots, 0, kutap_threads_count(threads) * sizeof(*threads->slots));
 }
 
-struct kutap_thread *kutap_threads_claim(struct kutap_thread *bucket, struct task_struct *task)
+static struct kutap_thread *search(struct kutap_thread *bucket, struct task_struct *task)
 {
 	int way;
 
 	for (way = 0; way < KUTAP_THREAD_WAYS; way++)
 		if (READ_ONCE(bucket[way].task) == task)
 			return &bucket[way];
+	return NULL;
+}
+
+struct kutap_thread *kutap_threads_find(const struct kutap_threads *threads,
+					struct task_struct *task)
+{
+	return search(kutap_threads_bucket(threads, task), task);
+}
+
+struct kutap_thread *kutap_threads_claim(struct kutap_thread *bucket, struct task_struct *task)
+{
+	struct kutap_thread *found = search(bucket, task);
+	int way;
+
+	if (found)
+		return found;
 	for (way = 0; way < KUTAP_THREAD_WAYS; way++) {
 		struct task_struct *owner = READ_ONCE(bucket[way].task);
 

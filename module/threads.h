@@ -20,7 +20,7 @@ struct kutap_thread {
 	u64 call_ticks; /* for triggers: when its system call began, or 0 */
 	u64 ready_ticks; /* likewise, its wait for a CPU */
 	/* These two are set as a call on a descriptor begins. */
-	u64 slow_ticks; /* from when it counts as slow; 0 once it has slept */
+	u64 slow_ticks; /* from when it counts as slow; 0 once it has been in state D */
 	unsigned long file_cookie; /* stands for its files; 0 until such a call is seen */
 	u32 tid;
 	u16 call; /* the system call's slot */
@@ -45,6 +45,9 @@ void kutap_threads_clear(struct kutap_threads *threads);
 
 /* Finds or inserts the task's slot. NULL if the bucket is full. */
 struct kutap_thread *kutap_threads_claim(struct kutap_thread *bucket, struct task_struct *task);
+/* NULL if the task has no slot. */
+struct kutap_thread *kutap_threads_find(const struct kutap_threads *threads,
+					struct task_struct *task);
 void kutap_threads_release(struct kutap_thread *thread);
 
 static inline u32 kutap_threads_count(const struct kutap_threads *threads)
@@ -52,10 +55,16 @@ static inline u32 kutap_threads_count(const struct kutap_threads *threads)
 	return threads->bucket_mask + KUTAP_THREAD_WAYS;
 }
 
+static __always_inline struct kutap_thread *
+kutap_threads_bucket(const struct kutap_threads *threads, struct task_struct *task)
+{
+	return &threads->slots[hash_ptr(task, 32) & threads->bucket_mask];
+}
+
 static __always_inline struct kutap_thread *kutap_threads_get(const struct kutap_threads *threads,
 							      struct task_struct *task)
 {
-	struct kutap_thread *bucket = &threads->slots[hash_ptr(task, 32) & threads->bucket_mask];
+	struct kutap_thread *bucket = kutap_threads_bucket(threads, task);
 
 	return likely(READ_ONCE(bucket->task) == task) ? bucket : kutap_threads_claim(bucket, task);
 }

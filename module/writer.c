@@ -62,6 +62,7 @@ void kutap_emit_state(struct kutap_writer *writer, u64 now, struct task_struct *
 static void emit_first_state(struct kutap_writer *writer, u64 now)
 {
 	writer->cache_salt += GOLDEN_RATIO_64;
+	memset(writer->resource_cache, 0, sizeof(writer->resource_cache));
 	kutap_emit_state(writer, now, current);
 	if (kutap_ring_wants_reader(&writer->ring)) {
 		/* This sends an IPI, whose probe must not write in the middle of our event. */

@@ -43,8 +43,9 @@ struct kutap_writer {
 	const char *irq_name; /* while in a device's handler */
 	u64 hooks;
 	u64 task_attributes; /* as in the last THREAD record */
-	u64 cache_salt; /* changing it invalidates the caches below */
+	u64 cache_salt; /* changing it invalidates thread_cache and irq_cache */
 	u64 slow_call_ticks;
+	const struct proto_ops *tcp_operations[2]; /* of IPv4 and IPv6, once they have been seen */
 	u32 clock_shift;
 	u32 switch_event; /* SWITCH, or SWITCH_UNSURE without the syscall hook */
 	u8 clock;
@@ -66,7 +67,7 @@ struct kutap_writer {
 	u64 last_counts[KUTAP_COUNTERS];
 	u64 thread_cache[KUTAP_THREAD_CACHE_SLOTS]; /* keys of the records in this block */
 	u64 irq_cache[KUTAP_IRQ_CACHE_SLOTS];
-	u64 resource_cache[KUTAP_RESOURCE_SLOTS];
+	u64 resource_cache[KUTAP_RESOURCE_SLOTS]; /* 0 where a slot is free */
 	/* An enum kutap_call_class for each event from KUTAP_ENTRY_SYSCALL. */
 	u8 call_classes[KUTAP_ENTRY_SYSCALL32 + KUTAP_SLOT_COMPAT - KUTAP_ENTRY_SYSCALL];
 } ____cacheline_aligned;

@@ -6,7 +6,7 @@
 
 #include "descriptors.h"
 
-/* How long a call that never slept must take for its file to be named. */
+/* How long a call must take for its file to be named, unless it slept uninterruptibly. */
 #define SLOW_CALL_US 100
 #define NONE (-1)
 
@@ -91,6 +91,8 @@ int kutap_classify_calls(struct kutap_recording *recording, enum kutap_hook_bit 
 		struct kutap_writer *writer = per_cpu_ptr(recording->writers, cpu);
 
 		writer->slow_call_ticks = tick_hz * SLOW_CALL_US / USEC_PER_SEC;
+		/* Not NULL, which a socket has as it is released. */
+		writer->tcp_operations[0] = writer->tcp_operations[1] = ERR_PTR(-ENOENT);
 		set_class(writer, __NR_gettid, false, KUTAP_CALL_MARK);
 		for (i = 0; follows && i < ARRAY_SIZE(calls); i++) {
 			set_class(writer, calls[i].native, false, calls[i].class);

@@ -4,23 +4,17 @@
  *
  * A descriptor is looked up on each use, so it does not matter how or when the process got it.
  * Another thread may replace it during the call. So the thread keeps a cookie of the files that the
- * call began on, and at the end nothing is said of different ones.
+ * call began on, and at the end nothing is said of different ones. descriptors_fast.h has shortcuts
+ * for the usual cases.
  */
-#include "descriptors.h"
+#include "descriptors_fast.h"
 
 #ifdef KUTAP_HAVE_DESCRIPTORS
 
-#include <linux/fdtable.h>
 #include <linux/file.h>
 #include <net/compat.h>
 
-#include "sockets.h"
-
-/* In every cookie, so that 0 means that the call's start was not seen. */
-#define COOKIE_SEEN 2
-#define NOT_TAKEN_FLAGS (MSG_PEEK | MSG_ERRQUEUE | MSG_OOB)
-
-static const struct file_operations *socket_operations __read_mostly;
+const struct file_operations *kutap_socket_operations __read_mostly;
 
 /* The kernel does not export a socket's operations, so this takes them from one. */
 int kutap_descriptors_init(void)
@@ -34,7 +28,7 @@ int kutap_descriptors_init(void)
 	file = sock_alloc_file(socket, 0, KBUILD_MODNAME);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
-	socket_operations = file->f_op;
+	kutap_socket_operations = file->f_op;
 	fput(file);
 	kutap_resources_init();
 	return 0;
@@ -45,157 +39,93 @@ struct descriptor {
 	bool is_shared; /* its table is, so using the file takes a reference */
 };
 
-static __always_inline u32 argument(const struct pt_regs *regs, int index)
+static u32 argument(const struct pt_regs *regs, int index)
 {
 	return kutap_syscall_arg(regs, false, index);
 }
 
-/*
- * Takes no reference. If the table is shared, the file may be closed and its memory reused for
- * another file, so it may only be compared, or given to may_be_socket().
- */
-static __always_inline struct descriptor peek(u32 fd)
+static struct descriptor get(u32 fd)
 {
-	struct files_struct *files = current->files;
 	/* As in fdget(): a thread that has dropped the table has finished changing it. */
-	bool is_shared = atomic_read_acquire(&files->count) != 1;
-	struct fdtable *table = rcu_dereference_raw(files->fdt);
-	struct file *file = NULL;
+	bool is_shared = atomic_read_acquire(&current->files->count) != 1;
 
-	if (likely(fd < table->max_fds))
-		file = rcu_dereference_raw(table->fd[array_index_nospec(fd, table->max_fds)]);
-	return (struct descriptor){ file, is_shared };
+	return (struct descriptor){ is_shared ? fget_raw(fd) : kutap_peek_file(current->files, fd),
+				    is_shared };
 }
 
-static __always_inline bool may_be_socket(const struct file *file)
-{
-	return file && READ_ONCE(file->f_op) == socket_operations;
-}
-
-/* Makes what peek() gave safe to use, until put(). */
-static __always_inline struct descriptor hold(struct descriptor descriptor, u32 fd)
-{
-	if (descriptor.is_shared)
-		descriptor.file = fget_raw(fd);
-	return descriptor;
-}
-
-static __always_inline struct descriptor get(u32 fd)
-{
-	return hold(peek(fd), fd);
-}
-
-static __always_inline void put(struct descriptor descriptor)
+static void put(struct descriptor descriptor)
 {
 	if (descriptor.is_shared && descriptor.file)
 		fput(descriptor.file);
 }
 
-static __always_inline struct sock *sock_of(const struct file *file)
+static struct sock *sock_of(const struct file *file)
 {
-	return may_be_socket(file) ? ((struct socket *)file->private_data)->sk : NULL;
+	return kutap_may_be_socket(file) ? ((struct socket *)file->private_data)->sk : NULL;
 }
 
-static __always_inline bool records_steps(const struct kutap_writer *writer)
+/* The file's socket if it is a connected stream, and steps are recorded. */
+static struct sock *connection_of(struct kutap_writer *writer, const struct file *file)
 {
-	return writer->hooks & KUTAP_HOOK_BIT(SOCKET);
-}
+	struct sock *sk = writer->hooks & KUTAP_HOOK_BIT(SOCKET) ? sock_of(file) : NULL;
 
-/* The descriptor's socket if it is a connected stream, and steps are recorded. */
-static struct sock *connection_of(const struct kutap_writer *writer, const struct file *file)
-{
-	struct sock *sk = records_steps(writer) ? sock_of(file) : NULL;
-
-	if (sk && kutap_is_tcp(sk))
-		return sk->sk_dport ? sk : NULL;
-	return sk && kutap_is_unix_stream(sk) && kutap_unix_peer(sk) ? sk : NULL;
-}
-
-static __always_inline unsigned long cookie_of(const struct file *first, const struct file *second)
-{
-	return (unsigned long)first + 3 * (unsigned long)second + COOKIE_SEEN;
+	if (!sk || !kutap_is_tcp(sk))
+		return sk && kutap_is_unix_stream(sk) && kutap_unix_peer(sk) ? sk : NULL;
+	/* From now on the fast paths know TCP's sockets, unless a trigger must see every step. */
+	if (!writer->times_requests && !inet_csk(sk)->icsk_ulp_ops)
+		writer->tcp_operations[sk->sk_family == AF_INET6] =
+			READ_ONCE(((struct socket *)file->private_data)->ops);
+	return sk->sk_dport ? sk : NULL;
 }
 
 /*
  * Without a cookie, the sign of a close is that this thread has dropped the file's last reference,
  * and has yet to release it.
  */
-static __always_inline bool began_on(const struct kutap_thread *thread, unsigned long cookie)
+static bool began_on(const struct kutap_thread *thread, unsigned long cookie)
 {
 	return likely((thread->file_cookie & ~KUTAP_COOKIE_STEP) == cookie) ||
 	       (!thread->file_cookie && !READ_ONCE(current->task_works));
 }
 
-/* Keeps the return from being merged into the call, and sends it to kutap_descriptor_exit(). */
-static __always_inline void expect_step(struct kutap_writer *writer)
-{
-	writer->thread->file_cookie |= KUTAP_COOKIE_STEP;
-	writer->ring.call_commit[KUTAP_LEVEL_SYSCALL] = 0;
-}
-
-static __always_inline bool can_send(const struct sock *sk)
+static bool can_send(const struct sock *sk)
 {
 	return BIT(READ_ONCE(sk->sk_state)) &
 	       (TCPF_ESTABLISHED | TCPF_CLOSE_WAIT | TCPF_SYN_SENT | TCPF_SYN_RECV);
 }
 
-/* Before the data is sent, so that on loopback this comes before its arrival. */
-static __always_inline void record_write(struct kutap_writer *writer, u64 now,
-					 const struct sock *sk)
-{
-	if (likely(kutap_is_tcp(sk))) {
-		if (likely(can_send(sk)))
-			kutap_record_step(writer, now, sk, true, KUTAP_OP_WRITE,
-					  READ_ONCE(tcp_sk(sk)->write_seq));
-	} else if (kutap_is_unix_stream(sk) && kutap_unix_peer(sk)) {
-		kutap_record_step(writer, now, sk, false, KUTAP_OP_WRITE, 0);
-	}
-}
-
 /* A call has moved `bytes`, and left TCP at `next`. With kernel TLS, TCP moved more than that. */
-static noinline void record_transfer(struct kutap_writer *writer, u64 now, const struct sock *sk,
-				     u32 op, u32 next, u32 bytes)
+static void record_transfer(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op,
+			    u32 bytes, u32 next)
 {
-	bool is_tcp = sk->sk_family != AF_UNIX;
-	bool has_sequence = is_tcp && bytes && !inet_csk(sk)->icsk_ulp_ops;
+	bool has_sequence = sk->sk_family != AF_UNIX && !inet_csk(sk)->icsk_ulp_ops;
 
-	kutap_record_step(writer, now, sk, is_tcp, op,
+	kutap_record_step(writer, now, sk, op,
 			  KUTAP_SOCKET_WORD(has_sequence ? next - bytes : 0, bytes));
 }
 
-static noinline void record_unusual_read(struct kutap_writer *writer, u64 now,
-					 const struct sock *sk, u32 bytes)
+static void record_read(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 bytes)
 {
-	const struct tcp_sock *tcp = tcp_sk(sk);
-	u32 next = READ_ONCE(tcp->copied_seq);
-	bool has_fin = sock_flag(sk, SOCK_DONE);
-	u32 unread = READ_ONCE(tcp->rcv_nxt) - next;
+	u32 next, unread;
+	bool has_fin;
 
+	if (sk->sk_family == AF_UNIX) {
+		if (bytes)
+			record_transfer(writer, now, sk, KUTAP_OP_READ, bytes, 0);
+		else if (READ_ONCE(sk->sk_shutdown) & RCV_SHUTDOWN)
+			kutap_record_step(writer, now, sk, KUTAP_OP_HANGUP, 0);
+		return;
+	}
+	if (!bytes)
+		return;
+	next = READ_ONCE(tcp_sk(sk)->copied_seq);
+	unread = READ_ONCE(tcp_sk(sk)->rcv_nxt) - next;
+	has_fin = sock_flag(sk, SOCK_DONE);
 	/* The FIN counts as a byte, and a read that reaches it takes it too. */
-	record_transfer(writer, now, sk, KUTAP_OP_READ, next - (has_fin && !unread), bytes);
+	record_transfer(writer, now, sk, KUTAP_OP_READ, bytes, next - (has_fin && !unread));
 	/* TCP's own close was not recorded as one while data was unread. */
 	if (has_fin && unread <= 1 && READ_ONCE(sk->sk_state) == TCP_CLOSE)
-		kutap_record_rare_step(writer, now, sk, KUTAP_OP_CLOSE);
-}
-
-static __always_inline void record_read(struct kutap_writer *writer, u64 now, const struct sock *sk,
-					u32 bytes)
-{
-	if (likely(kutap_is_tcp(sk))) {
-		u32 next = READ_ONCE(tcp_sk(sk)->copied_seq);
-
-		if (unlikely(!bytes || !sk->sk_dport))
-			return;
-		if (unlikely(sock_flag(sk, SOCK_DONE) || inet_csk(sk)->icsk_ulp_ops))
-			return record_unusual_read(writer, now, sk, bytes);
-		kutap_record_step(writer, now, sk, true, KUTAP_OP_READ,
-				  KUTAP_SOCKET_WORD(next - bytes, bytes));
-	} else if (kutap_is_unix_stream(sk) && kutap_unix_peer(sk)) {
-		if (bytes)
-			record_transfer(writer, now, sk, KUTAP_OP_READ, 0, bytes);
-		else if (READ_ONCE(sk->sk_shutdown) & RCV_SHUTDOWN)
-			kutap_record_rare_step(writer, now, sk, KUTAP_OP_HANGUP);
-	}
+		kutap_record_step(writer, now, sk, KUTAP_OP_CLOSE, 0);
 }
 
 static u64 record_use(struct kutap_writer *writer, u64 now, const struct file *file)
@@ -205,17 +135,18 @@ static u64 record_use(struct kutap_writer *writer, u64 now, const struct file *f
 	return kutap_record_use(writer, now, file, sock_of(file));
 }
 
-static noinline void enter_write(struct kutap_writer *writer, u32 fd, struct descriptor descriptor,
-				 u64 now)
+/* Before the data is sent, so that on loopback this comes before its arrival. */
+static void enter_write(struct kutap_writer *writer, u32 fd, u64 now)
 {
-	struct sock *sk;
+	struct descriptor descriptor = get(fd);
+	struct sock *sk = connection_of(writer, descriptor.file);
 
-	descriptor = hold(descriptor, fd);
-	sk = sock_of(descriptor.file);
-	if (likely(sk))
-		record_write(writer, now, sk);
+	if (sk && sk->sk_family == AF_UNIX)
+		kutap_record_step(writer, now, sk, KUTAP_OP_WRITE, 0);
+	else if (sk && can_send(sk))
+		kutap_record_step(writer, now, sk, KUTAP_OP_WRITE,
+				  READ_ONCE(tcp_sk(sk)->write_seq));
 	put(descriptor);
-	local_irq_enable();
 }
 
 static u32 input_of(const struct pt_regs *regs, u32 class)
@@ -228,20 +159,16 @@ static u32 output_of(const struct pt_regs *regs, u32 class)
 	return class == KUTAP_CALL_SENDFILE ? argument(regs, 0) : argument(regs, 2);
 }
 
-static noinline void enter_copy(struct kutap_writer *writer, const struct pt_regs *regs, u32 class,
-				u64 now)
+static void enter_copy(struct kutap_writer *writer, const struct pt_regs *regs, u32 class, u64 now)
 {
-	struct descriptor input = peek(input_of(regs, class));
-	struct descriptor output = peek(output_of(regs, class));
+	struct file *input = kutap_peek_file(current->files, input_of(regs, class));
+	struct file *output = kutap_peek_file(current->files, output_of(regs, class));
 
-	writer->thread->file_cookie = cookie_of(input.file, output.file);
-	if (records_steps(writer)) {
-		if (may_be_socket(input.file))
-			expect_step(writer);
-		if (may_be_socket(output.file))
-			return enter_write(writer, output_of(regs, class), output, now);
-	}
-	local_irq_enable();
+	writer->thread->file_cookie = kutap_cookie(input, output);
+	if (kutap_may_be_socket(input))
+		kutap_expect_step(writer);
+	if (kutap_may_be_socket(output))
+		enter_write(writer, output_of(regs, class), now);
 }
 
 /* TCP reports these by its changes of state. They are recorded before the peer can see them. */
@@ -254,14 +181,13 @@ static void record_unix_end(struct kutap_writer *writer, u64 now, const struct p
 		return;
 	if (class == KUTAP_CALL_CLOSE) {
 		if (file_count(descriptor.file) == 1 + descriptor.is_shared)
-			kutap_record_rare_step(writer, now, sk, KUTAP_OP_CLOSE);
+			kutap_record_step(writer, now, sk, KUTAP_OP_CLOSE, 0);
 	} else if (argument(regs, 1) == SHUT_WR || argument(regs, 1) == SHUT_RDWR) {
-		kutap_record_rare_step(writer, now, sk, KUTAP_OP_SHUTDOWN);
+		kutap_record_step(writer, now, sk, KUTAP_OP_SHUTDOWN, 0);
 	}
 }
 
-static noinline void enter_other(struct kutap_writer *writer, const struct pt_regs *regs, u32 class,
-				 u64 now)
+static void enter_other(struct kutap_writer *writer, const struct pt_regs *regs, u32 class, u64 now)
 {
 	struct descriptor descriptor = get(argument(regs, 0));
 	struct sock *sk = sock_of(descriptor.file);
@@ -272,39 +198,27 @@ static noinline void enter_other(struct kutap_writer *writer, const struct pt_re
 		record_unix_end(writer, now, regs, class, descriptor);
 	/* Some programs call it again, to learn whether the first call has finished. */
 	else if (sk && READ_ONCE(sk->sk_socket->state) == SS_UNCONNECTED)
-		expect_step(writer);
+		kutap_expect_step(writer);
 	put(descriptor);
-	local_irq_enable();
 }
 
 void kutap_descriptor_enter(struct kutap_writer *writer, const struct pt_regs *regs, u32 class,
 			    u64 now)
 {
-	struct descriptor descriptor = peek(argument(regs, 0));
-	struct kutap_thread *thread = writer->thread;
+	struct file *file = kutap_peek_file(current->files, argument(regs, 0));
+	bool is_socket = kutap_may_be_socket(file);
 
-	thread->slow_ticks = now + writer->slow_call_ticks;
-	thread->file_cookie = cookie_of(descriptor.file, NULL);
-	if (unlikely(class >= KUTAP_CALL_SYNC))
-		return class == KUTAP_CALL_SYNC ? enter_other(writer, regs, class, now)
-						: enter_copy(writer, regs, class, now);
-	if (may_be_socket(descriptor.file) && records_steps(writer)) {
-		if (class == KUTAP_CALL_WRITE)
-			return enter_write(writer, argument(regs, 0), descriptor, now);
-		if (class >= KUTAP_CALL_READ && class <= KUTAP_CALL_ACCEPT)
-			expect_step(writer);
-		else if (class >= KUTAP_CALL_CONNECT && class <= KUTAP_CALL_CLOSE)
-			return enter_other(writer, regs, class, now);
-	}
+	kutap_begin_descriptor_call(writer, now, kutap_cookie(file, NULL));
+	if (is_socket && class == KUTAP_CALL_WRITE)
+		enter_write(writer, argument(regs, 0), now);
+	else if (is_socket && class >= KUTAP_CALL_READ && class <= KUTAP_CALL_ACCEPT)
+		kutap_expect_step(writer);
+	else if (class == KUTAP_CALL_SENDFILE || class == KUTAP_CALL_SPLICE)
+		enter_copy(writer, regs, class, now);
+	else if (class == KUTAP_CALL_SYNC ||
+		 (is_socket && class >= KUTAP_CALL_CONNECT && class <= KUTAP_CALL_CLOSE))
+		enter_other(writer, regs, class, now);
 	local_irq_enable();
-}
-
-static __always_inline bool takes_data(const struct pt_regs *regs, u32 class)
-{
-	if (class == KUTAP_CALL_READ)
-		return true;
-	return !((class == KUTAP_CALL_RECVMSG ? argument(regs, 2) : argument(regs, 3)) &
-		 NOT_TAKEN_FLAGS);
 }
 
 /* These calls return a number of messages, and leave the length of each in its header. */
@@ -333,21 +247,20 @@ static u64 record_messages(struct kutap_writer *writer, const struct pt_regs *re
 	u64 now = kutap_ticks(writer); /* a fault may have been recorded meanwhile */
 
 	if (bytes > 0 && class == KUTAP_CALL_SENDMMSG)
-		record_transfer(writer, now, sk, KUTAP_OP_WRITE,
-				sk->sk_family == AF_UNIX ? 0 : READ_ONCE(tcp_sk(sk)->write_seq),
-				bytes);
-	else if (bytes >= 0 && class == KUTAP_CALL_RECVMMSG && takes_data(regs, class))
+		record_transfer(writer, now, sk, KUTAP_OP_WRITE, bytes,
+				sk->sk_family == AF_UNIX ? 0 : READ_ONCE(tcp_sk(sk)->write_seq));
+	else if (bytes >= 0 && class == KUTAP_CALL_RECVMMSG && kutap_takes_data(regs, class))
 		record_read(writer, now, sk, bytes);
 	return now;
 }
 
-static noinline u64 exit_copy(struct kutap_writer *writer, const struct pt_regs *regs, long result,
-			      u32 class, u64 now)
+static u64 exit_copy(struct kutap_writer *writer, const struct pt_regs *regs, long result,
+		     u32 class, u64 now)
 {
 	struct descriptor input = get(input_of(regs, class)), output = get(output_of(regs, class));
 	struct sock *sk = connection_of(writer, input.file);
 
-	if (began_on(writer->thread, cookie_of(input.file, output.file))) {
+	if (began_on(writer->thread, kutap_cookie(input.file, output.file))) {
 		if (sk && result >= 0)
 			record_read(writer, now, sk, result);
 		if (now >= writer->thread->slow_ticks)
@@ -359,7 +272,7 @@ static noinline u64 exit_copy(struct kutap_writer *writer, const struct pt_regs 
 }
 
 /* For calls that return a new descriptor. */
-static noinline u64 record_result(struct kutap_writer *writer, u32 fd, u32 class, u64 now)
+static u64 record_result(struct kutap_writer *writer, u32 fd, u32 class, u64 now)
 {
 	struct descriptor descriptor = get(fd);
 	struct sock *sk = connection_of(writer, descriptor.file);
@@ -367,7 +280,7 @@ static noinline u64 record_result(struct kutap_writer *writer, u32 fd, u32 class
 	if (class == KUTAP_CALL_OPEN)
 		now = record_use(writer, now, descriptor.file);
 	else if (sk)
-		kutap_record_rare_step(writer, now, sk, KUTAP_OP_ACCEPT);
+		kutap_record_step(writer, now, sk, KUTAP_OP_ACCEPT, 0);
 	put(descriptor);
 	return now;
 }
@@ -378,8 +291,8 @@ static bool has_connected(const struct kutap_thread *thread, const struct sock *
 	       (!thread->file_cookie || thread->file_cookie & KUTAP_COOKIE_STEP);
 }
 
-static noinline u64 exit_other(struct kutap_writer *writer, const struct pt_regs *regs, long result,
-			       u32 class, u64 now)
+u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *regs, long result,
+			  u32 class, u64 now)
 {
 	struct descriptor descriptor;
 	struct sock *sk;
@@ -391,42 +304,65 @@ static noinline u64 exit_other(struct kutap_writer *writer, const struct pt_regs
 	if (class == KUTAP_CALL_OPEN || class == KUTAP_CALL_CLOSE)
 		return now;
 	descriptor = get(argument(regs, 0));
+	if (!began_on(writer->thread, kutap_cookie(descriptor.file, NULL)))
+		goto out;
 	sk = connection_of(writer, descriptor.file);
-	if (began_on(writer->thread, cookie_of(descriptor.file, NULL))) {
-		if (sk && class == KUTAP_CALL_CONNECT && has_connected(writer->thread, sk, result))
-			kutap_record_rare_step(writer, now, sk, KUTAP_OP_CONNECT);
-		else if (sk && result > 0 &&
-			 (class == KUTAP_CALL_RECVMMSG || class == KUTAP_CALL_SENDMMSG))
-			now = record_messages(writer, regs, result, class, sk);
-		if (now >= writer->thread->slow_ticks)
-			now = record_use(writer, now, descriptor.file);
-	}
+	if (sk && kutap_call_reads(class) && result >= 0 && kutap_takes_data(regs, class))
+		record_read(writer, now, sk, result);
+	else if (sk && class == KUTAP_CALL_CONNECT && has_connected(writer->thread, sk, result))
+		kutap_record_step(writer, now, sk, KUTAP_OP_CONNECT, 0);
+	else if (sk && (class == KUTAP_CALL_RECVMMSG || class == KUTAP_CALL_SENDMMSG) && result > 0)
+		now = record_messages(writer, regs, result, class, sk);
+	if (now >= writer->thread->slow_ticks)
+		now = record_use(writer, now, descriptor.file);
+out:
 	put(descriptor);
 	return now;
 }
 
-u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *regs, long result,
-			  u32 class, u64 now)
+/* A call on a shared table holds a reference to its file, besides the table's. */
+static bool is_in_use(const struct files_struct *files, struct file *file,
+		      const struct kutap_thread *thread, unsigned long cookie)
 {
-	struct descriptor descriptor;
-	struct sock *sk;
+	unsigned long known = thread ? READ_ONCE(thread->file_cookie) & ~KUTAP_COOKIE_STEP : 0;
 
-	if (class < KUTAP_CALL_READ || class > KUTAP_CALL_RECVMSG || result < 0 ||
-	    !takes_data(regs, class) || !records_steps(writer)) {
-		if (class <= KUTAP_CALL_RECVMSG && now < writer->thread->slow_ticks)
-			return now;
-		return exit_other(writer, regs, result, class, now);
+	return known ? known == cookie : atomic_read(&files->count) == 1 || file_count(file) > 1;
+}
+
+bool kutap_describe_call(struct kutap_recording *recording, struct task_struct *task,
+			 const struct pt_regs *regs, u32 slot, bool is_blocked,
+			 struct kutap_description *description)
+{
+	u32 class = kutap_call_class(raw_cpu_ptr(recording->writers), kutap_slot_event(slot));
+	bool compat = slot >= KUTAP_SLOT_COMPAT, found = false;
+	struct files_struct *files;
+	struct file *file, *input;
+	unsigned long cookie;
+
+	/* Which end a splice waits for cannot be told. */
+	if (!class || class == KUTAP_CALL_CLOSE || class == KUTAP_CALL_OPEN ||
+	    class >= KUTAP_CALL_SPLICE)
+		return false;
+	/* Locks and no references, lest the caller be left to release a file on a hung mount. */
+	task_lock(task);
+	files = task->files;
+	if (files) {
+		spin_lock(&files->file_lock);
+		file = kutap_peek_file(files, kutap_syscall_arg(regs, compat, 0));
+		cookie = kutap_cookie(file, NULL);
+		if (class == KUTAP_CALL_SENDFILE) {
+			input = kutap_peek_file(files, kutap_syscall_arg(regs, compat, 1));
+			cookie = kutap_cookie(input, file);
+			file = is_blocked ? input : file;
+		}
+		found = file &&
+			is_in_use(files, file, kutap_threads_find(&recording->threads, task),
+				  cookie) &&
+			kutap_describe_file(file, sock_of(file), description);
+		spin_unlock(&files->file_lock);
 	}
-	descriptor = get(argument(regs, 0));
-	if (likely(began_on(writer->thread, cookie_of(descriptor.file, NULL)))) {
-		sk = sock_of(descriptor.file);
-		if (likely(sk))
-			record_read(writer, now, sk, result);
-		if (unlikely(now >= writer->thread->slow_ticks))
-			now = record_use(writer, now, descriptor.file);
-	}
-	put(descriptor);
-	return now;
+	task_unlock(task);
+	return found;
 }
 
 const struct kutap_hook kutap_file_hook = { .attach = kutap_needs_syscalls };

@@ -30,6 +30,11 @@ enum kutap_call_class {
 /* In a thread's file_cookie: its call may make a step of a socket as it ends. */
 #define KUTAP_COOKIE_STEP 1
 
+static __always_inline bool kutap_call_reads(u32 class)
+{
+	return class >= KUTAP_CALL_READ && class <= KUTAP_CALL_RECVMSG;
+}
+
 static __always_inline u32 kutap_call_class(const struct kutap_writer *writer, u64 event)
 {
 	return writer->call_classes[event - KUTAP_ENTRY_SYSCALL];
@@ -54,7 +59,12 @@ void kutap_descriptor_enter(struct kutap_writer *writer, const struct pt_regs *r
 /* Before the return is written. It may turn interrupts on for a while, so it returns the time. */
 u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *regs, long result,
 			  u32 class, u64 now);
+/* What a sleeping task's call is on. `regs` is a copy of its registers. False if nothing named. */
+bool kutap_describe_call(struct kutap_recording *recording, struct task_struct *task,
+			 const struct pt_regs *regs, u32 slot, bool is_blocked,
+			 struct kutap_description *description);
 #else
+#define kutap_describe_call(recording, task, regs, slot, is_blocked, description) false
 #define kutap_descriptors_init() 0
 #define kutap_descriptor_enter(writer, regs, class, now) local_irq_enable()
 #define kutap_descriptor_exit(writer, regs, result, class, now) (now)

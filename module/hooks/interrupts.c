@@ -57,7 +57,7 @@ static void on_irq_exit(void *data, int irq, struct irqaction *action, int resul
 	irq_frame_exit(data, KUTAP_LEVEL_IRQ, irq_event(irq), irq);
 }
 
-static void on_softirq_entry(void *data, unsigned int number)
+static noinline void on_slow_softirq_entry(void *data, unsigned int number)
 {
 	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
@@ -66,9 +66,46 @@ static void on_softirq_entry(void *data, unsigned int number)
 	kutap_writer_end(ctx);
 }
 
-static void on_softirq_exit(void *data, unsigned int number)
+static noinline void on_slow_softirq_exit(void *data, unsigned int number)
 {
 	irq_frame_exit(data, KUTAP_LEVEL_SOFTIRQ, KUTAP_ENTRY_SOFTIRQ, number);
+}
+
+/* Each packet has a softirq, so these get fast paths too. Both fire with interrupts on. */
+static void on_softirq_entry(void *data, unsigned int number)
+{
+	u64 now, frame = KUTAP_ENTRY(KUTAP_ENTRY_SOFTIRQ, (u16)number);
+	struct kutap_writer *writer;
+
+	kutap_fast_irq_disable();
+	writer = kutap_this_writer(data);
+	now = kutap_counter_ticks(writer->clock_shift);
+	if (unlikely(!kutap_ring_ready(&writer->ring, now))) {
+		kutap_fast_irq_enable();
+		return on_slow_softirq_entry(data, number);
+	}
+	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SOFTIRQ, frame);
+	writer->frames[KUTAP_LEVEL_SOFTIRQ] = frame;
+	kutap_fast_irq_enable();
+}
+
+static void on_softirq_exit(void *data, unsigned int number)
+{
+	struct kutap_writer *writer;
+	u64 now;
+
+	kutap_fast_irq_disable();
+	writer = kutap_this_writer(data);
+	now = kutap_counter_ticks(writer->clock_shift);
+	if (unlikely(kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SOFTIRQ) ||
+		     !kutap_ring_ready(&writer->ring, now))) {
+		kutap_fast_irq_enable();
+		return on_slow_softirq_exit(data, number);
+	}
+	kutap_ring_put(&writer->ring, now,
+		       KUTAP_ENTRY(KUTAP_ENTRY_SOFTIRQ + KUTAP_ENTRY_RETURN, (u16)number), 1);
+	writer->frames[KUTAP_LEVEL_SOFTIRQ] = 0;
+	kutap_fast_irq_enable();
 }
 
 static const struct kutap_probe irq_probes[] = {
@@ -78,7 +115,9 @@ static const struct kutap_probe irq_probes[] = {
 };
 
 static const struct kutap_probe softirq_probes[] = {
+	KUTAP_PROBE(softirq_exit, on_slow_softirq_exit, .applies = kutap_needs_slow_probes),
 	KUTAP_PROBE(softirq_exit, on_softirq_exit),
+	KUTAP_PROBE(softirq_entry, on_slow_softirq_entry, .applies = kutap_needs_slow_probes),
 	KUTAP_PROBE(softirq_entry, on_softirq_entry),
 	{},
 };

@@ -71,7 +71,7 @@ static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 
 
 	WRITE_ONCE(thread->call, slot);
 	thread->saved = true;
-	if (state != KUTAP_TASK_RUNNABLE)
+	if (unlikely(state > KUTAP_TASK_SLEEPING))
 		thread->slow_ticks = 0;
 	if (state == KUTAP_TASK_SLEEPING && is_futex(slot))
 		emit_futex(writer, now, slot);

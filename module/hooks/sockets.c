@@ -10,37 +10,81 @@
 
 #include "sockets.h"
 
-void kutap_record_rare_step(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op)
+/* While requests are timed, every step passes through here, even if its event is lost. */
+void kutap_record_step(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op,
+		       u64 word)
 {
-	kutap_record_step(writer, now, sk, sk->sk_family != AF_UNIX, op, 0);
+	u32 side = op == KUTAP_OP_CONNECT ? KUTAP_RESOURCE_CONNECTED : 0;
+
+	if (op == KUTAP_OP_ESTABLISH || op == KUTAP_OP_ACCEPT)
+		side = KUTAP_RESOURCE_ACCEPTED;
+	if (kutap_reserve(writer, now, KUTAP_CLASS_OTHER)) {
+		u32 arg = op << 8 | kutap_socket_slot(writer, now, sk, side);
+
+		if (word)
+			kutap_ring_put_pair(&writer->ring, now,
+					    KUTAP_RECORD(KUTAP_RECORD_SOCKET, arg, 1), word);
+		else
+			kutap_ring_put(&writer->ring, now,
+				       KUTAP_RECORD(KUTAP_RECORD_SOCKET, arg, 0), 1);
+	}
+	if (unlikely(writer->times_requests))
+		kutap_requests_see(writer->recording, sk, op, word >> 32, now);
 }
 
-/*
- * This fires for each segment of an established connection, before TCP takes it. The kernel's own
- * sockets, such as NFS's and the subflows of MPTCP, are left out, since no call will read them.
- */
-static void on_segment(void *data, struct sock *sk, const struct sk_buff *skb)
+/* The kernel's own sockets, such as NFS's and MPTCP's subflows, are read by no system call. */
+static noinline void record_arrival(struct kutap_writer *writer, const struct sock *sk, u64 word)
+{
+	if (!sk->sk_kern_sock)
+		kutap_record_step(writer, kutap_ticks(writer), sk, KUTAP_OP_ARRIVE, word);
+	local_irq_enable();
+}
+
+/* tcp_probe fires with interrupts on for each segment of an established connection, before TCP. */
+static __always_inline void see_segment(void *data, const struct sock *sk,
+					const struct sk_buff *skb, bool is_fast)
 {
 	const struct tcp_skb_cb *segment = TCP_SKB_CB(skb);
-	u32 next = tcp_sk(sk)->rcv_nxt, end = segment->end_seq;
-	struct kutap_writer_ctx ctx;
+	u32 next = tcp_sk(sk)->rcv_nxt;
+	u32 end = segment->end_seq - (segment->tcp_flags & TCPHDR_FIN);
+	u64 now, word = KUTAP_SOCKET_WORD(next, end - next);
+	struct kutap_writer *writer;
 
 	/* Only the segment with the next byte gives a reader something to read. */
-	if (!after(end, next) || after(segment->seq, next) || tcp_sk(sk)->copied_seq != next)
+	if (!after(end, next) || after(segment->seq, next) || tcp_sk(sk)->copied_seq != next ||
+	    unlikely(segment->tcp_flags & (TCPHDR_SYN | TCPHDR_RST)))
 		return;
-	end -= segment->tcp_flags & TCPHDR_FIN;
-	if (unlikely(end == next || segment->tcp_flags & (TCPHDR_SYN | TCPHDR_RST) ||
-		     sk->sk_kern_sock))
-		return;
-	ctx = kutap_writer_begin(data);
-	kutap_record_step(ctx.writer, ctx.now, sk, true, KUTAP_OP_ARRIVE,
-			  KUTAP_SOCKET_WORD(next, end - next));
-	kutap_writer_end(ctx);
+	if (!is_fast) {
+		local_irq_disable();
+		return record_arrival(kutap_this_writer(data), sk, word);
+	}
+	kutap_fast_irq_disable();
+	writer = kutap_this_writer(data);
+	now = kutap_counter_ticks(writer->clock_shift);
+	if (unlikely(writer->times_requests || !kutap_ring_ready(&writer->ring, now) ||
+		     !kutap_try_tcp_step(writer, now, sk, KUTAP_OP_ARRIVE, word)))
+		return record_arrival(writer, sk, word);
+	kutap_fast_irq_enable();
+}
+
+static void on_segment(void *data, struct sock *sk, const struct sk_buff *skb)
+{
+	see_segment(data, sk, skb, true);
 }
 
 static void on_older_segment(void *data, struct sock *sk, struct sk_buff *skb)
 {
-	on_segment(data, sk, skb);
+	see_segment(data, sk, skb, true);
+}
+
+static void on_slow_segment(void *data, struct sock *sk, const struct sk_buff *skb)
+{
+	see_segment(data, sk, skb, false);
+}
+
+static void on_slow_older_segment(void *data, struct sock *sk, struct sk_buff *skb)
+{
+	see_segment(data, sk, skb, false);
 }
 
 /* close() empties the queue before it changes the state. The peer's FIN counts as a byte. */
@@ -82,12 +126,14 @@ static void on_state(void *data, const struct sock *sk, const int old_state, con
 	if (op < 0)
 		return;
 	ctx = kutap_writer_begin(data);
-	kutap_record_rare_step(ctx.writer, ctx.now, sk, op);
+	kutap_record_step(ctx.writer, ctx.now, sk, op, 0);
 	kutap_writer_end(ctx);
 }
 
 static const struct kutap_probe probes[] = {
 	KUTAP_PROBE(inet_sock_set_state, on_state),
+	KUTAP_PROBE(tcp_probe, on_slow_segment, .applies = kutap_needs_slow_probes),
+	KUTAP_PROBE(tcp_probe, on_slow_older_segment, .applies = kutap_needs_slow_probes),
 	KUTAP_PROBE(tcp_probe, on_segment),
 	KUTAP_PROBE(tcp_probe, on_older_segment),
 	{},

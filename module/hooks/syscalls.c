@@ -4,7 +4,7 @@
  * a fast path that calls nothing, and leaves anything unusual to a slow path. Both tracepoints fire
  * with interrupts on, and never in an NMI.
  */
-#include "descriptors.h"
+#include "descriptors_fast.h"
 #include "tracepoints.h"
 
 #define MARK_MAGIC_SHIFT 16
@@ -115,7 +115,7 @@ static void time_call(struct kutap_writer *writer, u32 event, u64 now)
 	WRITE_ONCE(writer->thread->call_ticks, 0);
 }
 
-static noinline void put_return_slow(struct kutap_writer *writer, long result, u64 now)
+static __always_inline void put_return_slow(struct kutap_writer *writer, long result, u64 now)
 {
 	/* Not from the registers, which rt_sigreturn and execveat rewrite. */
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
@@ -164,11 +164,36 @@ static __always_inline void put_call(struct kutap_writer *writer, const struct p
 	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
 }
 
+static __always_inline void enter_classed(struct kutap_writer *writer, struct pt_regs *regs,
+					  long number, u64 now, bool timed)
+{
+	u32 class = kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number);
+
+	if (unlikely(class == KUTAP_CALL_MARK))
+		return sys_enter_slow(writer, number);
+	put_call(writer, regs, number, now, timed);
+	if (unlikely(!kutap_try_descriptor_enter(writer, regs, class, now)))
+		return kutap_descriptor_enter(writer, regs, class, now);
+	kutap_fast_irq_enable();
+}
+
+/* Out of line, so that other calls need save no registers. */
+static noinline void enter_descriptor(struct kutap_writer *writer, struct pt_regs *regs,
+				      long number, u64 now)
+{
+	enter_classed(writer, regs, number, now, false);
+}
+
+static noinline void enter_timed_descriptor(struct kutap_writer *writer, struct pt_regs *regs,
+					    long number, u64 now)
+{
+	enter_classed(writer, regs, number, now, true);
+}
+
 static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, long number,
 					   bool timed)
 {
 	struct kutap_writer *writer;
-	u32 class;
 	u64 now;
 
 	kutap_fast_irq_disable();
@@ -179,13 +204,9 @@ static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, lon
 	now = kutap_counter_ticks(writer->clock_shift);
 	if (unlikely(!kutap_ring_ready(&writer->ring, now)))
 		return sys_enter_slow(writer, number);
-	class = kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number);
-	if (class) {
-		if (unlikely(class == KUTAP_CALL_MARK))
-			return sys_enter_slow(writer, number);
-		put_call(writer, regs, number, now, timed);
-		return kutap_descriptor_enter(writer, regs, class, now);
-	}
+	if (kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number))
+		return timed ? enter_timed_descriptor(writer, regs, number, now)
+			     : enter_descriptor(writer, regs, number, now);
 	put_call(writer, regs, number, now, timed);
 	kutap_fast_irq_enable();
 }
@@ -198,29 +219,31 @@ static __always_inline void end_call(struct kutap_writer *writer, bool timed)
 	kutap_fast_irq_enable();
 }
 
-static __always_inline void put_return(struct kutap_writer *writer, u32 event, long result, u64 now,
+static __always_inline bool return_is_plain(const struct kutap_writer *writer, long result, u64 now,
+					    bool timed)
+{
+	return result == (s32)result && !writer->frames[KUTAP_LEVEL_FAULT] &&
+	       kutap_ring_ready(&writer->ring, now) && !(timed && call_may_be_stall(writer, now));
+}
+
+static __always_inline void put_return(struct kutap_writer *writer, long result, u64 now,
 				       bool timed)
 {
-	if (unlikely(result != (s32)result || writer->frames[KUTAP_LEVEL_FAULT] ||
-		     !kutap_ring_ready(&writer->ring, now)) ||
-	    (timed && call_may_be_stall(writer, now)))
-		return put_return_slow(writer, result, now);
+	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+
 	kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result), 1);
 	end_call(writer, timed);
 }
 
-static noinline void sys_exit_descriptor(struct kutap_writer *writer, struct pt_regs *regs,
-					 long result, u32 class, u64 now)
+static noinline void exit_with_step(struct kutap_writer *writer, long result, u64 now, u32 class)
 {
-	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
-
-	if (unlikely(event >= KUTAP_ENTRY_SYSCALL32 || class == KUTAP_CALL_MARK))
+	if (unlikely(kutap_in_compat_syscall(current) ||
+		     !kutap_try_descriptor_exit(writer, result, class, now)))
 		return sys_exit_slow(writer, result, now);
-	now = kutap_descriptor_exit(writer, regs, result, class, now);
-	put_return(writer, event, result, now, writer->times_calls);
+	put_return(writer, result, now, writer->times_calls);
 }
 
-static __always_inline void sys_exit_fast(void *data, struct pt_regs *regs, long result, bool timed)
+static __always_inline void sys_exit_fast(void *data, long result, bool timed)
 {
 	struct kutap_writer *writer;
 	u32 event, class;
@@ -229,18 +252,25 @@ static __always_inline void sys_exit_fast(void *data, struct pt_regs *regs, long
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
-	if (kutap_result_merges(result) &&
-	    kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL)) {
-		kutap_ring_merge(&writer->ring, now, kutap_merged_byte(result));
-		return end_call(writer, timed);
+	if (kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL)) {
+		if (likely(result >= KUTAP_MERGED_MIN && result <= KUTAP_MERGED_MAX)) {
+			kutap_ring_merge(&writer->ring, now, result);
+			return end_call(writer, timed);
+		}
+		if (kutap_result_merges(result)) {
+			kutap_ring_merge(&writer->ring, now, kutap_merged_byte(result));
+			return end_call(writer, timed);
+		}
 	}
 	event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
-	if (unlikely(!event))
-		return put_return_slow(writer, result, now);
+	if (unlikely(!event || !return_is_plain(writer, result, now, timed)))
+		return sys_exit_slow(writer, result, now);
 	class = kutap_call_class(writer, event);
-	if (class && kutap_exit_matters(writer->thread, now))
-		return sys_exit_descriptor(writer, regs, result, class, now);
-	put_return(writer, event, result, now, timed);
+	if (class && unlikely(now >= writer->thread->slow_ticks))
+		return sys_exit_slow(writer, result, now);
+	if (class && writer->thread->file_cookie & KUTAP_COOKIE_STEP)
+		return exit_with_step(writer, result, now, class);
+	put_return(writer, result, now, timed);
 }
 
 static void on_enter(void *data, struct pt_regs *regs, long number)
@@ -250,7 +280,7 @@ static void on_enter(void *data, struct pt_regs *regs, long number)
 
 static void on_exit(void *data, struct pt_regs *regs, long result)
 {
-	sys_exit_fast(data, regs, result, false);
+	sys_exit_fast(data, result, false);
 }
 
 static void on_timed_enter(void *data, struct pt_regs *regs, long number)
@@ -260,7 +290,7 @@ static void on_timed_enter(void *data, struct pt_regs *regs, long number)
 
 static void on_timed_exit(void *data, struct pt_regs *regs, long result)
 {
-	sys_exit_fast(data, regs, result, true);
+	sys_exit_fast(data, result, true);
 }
 
 static void on_slow_enter(void *data, struct pt_regs *regs, long number)
@@ -290,11 +320,17 @@ static void on_possible_mark(void *data, struct pt_regs *regs, long number)
 	kutap_writer_end(ctx);
 }
 
-/* The fast paths use the cycle counter, read no PMU, and never test a merged call for a stall. */
-static bool needs_slow_path(const struct kutap_recording *recording)
+/* Fast paths use the cycle counter, and read no PMU. */
+bool kutap_needs_slow_probes(const struct kutap_recording *recording)
 {
 	return recording->config.clock != KUTAP_CLOCK_COUNTER || !kutap_has_fast_irq_masking() ||
-	       recording->attached.hooks & (KUTAP_HOOK_BIT(IPC) | KUTAP_HOOK_BIT(LLC)) ||
+	       recording->attached.hooks & (KUTAP_HOOK_BIT(IPC) | KUTAP_HOOK_BIT(LLC));
+}
+
+/* Nor do they test a merged call for a stall. */
+static bool needs_slow_path(const struct kutap_recording *recording)
+{
+	return kutap_needs_slow_probes(recording) ||
 	       recording->triggers.shortest_ticks[KUTAP_WATCH_SYSCALL] < KUTAP_MERGED_MAX_TICKS;
 }
 

@@ -355,6 +355,7 @@ enum kutap_hook_bit {
 /* The watches from BLOCKED to REQUEST, and waiting_calls, are there; CONFIGURE need not ask. */
 #define KUTAP_FEATURE_STALL_WATCHES 0x80
 #define KUTAP_FEATURE_IGNORE_SELF 0x100 /* no trigger fires on the process that added it */
+#define KUTAP_FEATURE_THREAD_RESOURCES 0x200 /* KUTAP_IOC_THREAD_RESOURCES is there */
 
 struct kutap_ioc_query {
 	char version[32];
@@ -512,6 +513,29 @@ struct kutap_ioc_thread_states {
 	struct kutap_thread_state_entry entries[KUTAP_THREAD_STATES_BATCH]; /* out */
 };
 
+/* What a RESOURCE record and its TEXT records hold. */
+struct kutap_description {
+	__u32 tid; /* of the thread whose call is on it */
+	__u8 type; /* KUTAP_TYPE_* */
+	__u8 flags;
+	__u16 name_bytes;
+	union kutap_resource_payload payload;
+	char name[KUTAP_RESOURCE_NAME_BYTES];
+};
+
+#define KUTAP_THREAD_RESOURCES_BATCH 56
+
+/*
+ * The file, pipe or socket of each thread that is asleep in a call on one. It is used like
+ * THREAD_STATES, but lists nothing until a recording with the `file` hook has been started.
+ */
+struct kutap_ioc_thread_resources {
+	__u32 next_tid;
+	__u32 count; /* out */
+	__u64 reserved[7];
+	struct kutap_description entries[KUTAP_THREAD_RESOURCES_BATCH]; /* out */
+};
+
 #define KUTAP_IOC_TYPE 0xbb
 #define KUTAP_IOC_QUERY _IOR(KUTAP_IOC_TYPE, 0x60, struct kutap_ioc_query)
 #define KUTAP_IOC_CONFIGURE _IOWR(KUTAP_IOC_TYPE, 0x61, struct kutap_ioc_configure)
@@ -523,6 +547,7 @@ struct kutap_ioc_thread_states {
 #define KUTAP_IOC_TAKE_FIRING _IOR(KUTAP_IOC_TYPE, 0x67, struct kutap_ioc_firing)
 #define KUTAP_IOC_HOLD _IOW(KUTAP_IOC_TYPE, 0x68, struct kutap_ioc_hold)
 #define KUTAP_IOC_THREAD_STATES _IOWR(KUTAP_IOC_TYPE, 0x70, struct kutap_ioc_thread_states)
+#define KUTAP_IOC_THREAD_RESOURCES _IOWR(KUTAP_IOC_TYPE, 0x71, struct kutap_ioc_thread_resources)
 
 /* Plainer names for some of the above. Both spellings are part of the interface. */
 #define KUTAP_TASK_RUNNABLE KUTAP_LEFT_RUNNABLE

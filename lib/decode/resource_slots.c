@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "decode/resource_slots.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "format/thread_states.h"
 
 struct slot {
 	union {
@@ -138,15 +140,19 @@ static inline struct kutap_event *add_event(struct kt_decoder *decoder, uint32_t
 	return event;
 }
 
+static enum kutap_resource_kind kind_of(uint8_t type)
+{
+	if (type == KUTAP_TYPE_FILE)
+		return KUTAP_RESOURCE_FILE;
+	return type == KUTAP_TYPE_PIPE ? KUTAP_RESOURCE_PIPE : KUTAP_RESOURCE_SOCKET;
+}
+
 void kt_decode_use(struct kt_decoder *decoder, uint32_t arg)
 {
 	uint8_t type = type_of(decoder, arg);
 
 	if (type)
-		add_event(decoder, KUTAP_EVENT_RESOURCE, arg)->code =
-			type == KUTAP_TYPE_FILE	  ? KUTAP_RESOURCE_FILE
-			: type == KUTAP_TYPE_PIPE ? KUTAP_RESOURCE_PIPE
-						  : KUTAP_RESOURCE_SOCKET;
+		add_event(decoder, KUTAP_EVENT_RESOURCE, arg)->code = kind_of(type);
 }
 
 void kt_decode_socket(struct kt_decoder *decoder, uint32_t arg, uint64_t word)
@@ -160,6 +166,38 @@ void kt_decode_socket(struct kt_decoder *decoder, uint32_t arg, uint64_t word)
 	event->code = op;
 	event->value = word >> 32;
 	event->detail = (uint32_t)word;
+}
+
+bool kt_decode_listed_resource(const struct kutap_trace *trace, uint32_t tid,
+			       struct kt_listed_resource *resource)
+{
+	const char *text =
+		kt_names_get(&trace->names, KT_NAME_THREAD_STATES, KT_THREAD_STATES_RESOURCES, tid);
+	struct kutap_event *event = &resource->event;
+	struct kutap_description description;
+	uint64_t ticks;
+	const char *name = text ? kt_thread_resource_parse(text, &ticks, &description) : NULL;
+
+	if (!name || strlen(name) >= KT_PLAIN_BYTES(KUTAP_RESOURCE_NAME_BYTES))
+		return false;
+	snprintf(resource->name, sizeof(resource->name), "%s%s",
+		 description.flags & KUTAP_RESOURCE_NAME_CUT ? KT_CUT_PREFIX : "", name);
+	*event = (struct kutap_event){
+		.time_ns = kt_trace_clamped_ns(trace, ticks),
+		.type = KUTAP_EVENT_RESOURCE,
+		.code = kind_of(description.type),
+		.name = resource->name,
+	};
+	if (event->code == KUTAP_RESOURCE_SOCKET) {
+		set_socket(&resource->socket, description.type, description.flags,
+			   &description.payload);
+		event->data = &resource->socket;
+		event->data_bytes = sizeof(resource->socket);
+	} else {
+		event->detail = description.payload.file.inode;
+		event->value = description.payload.file.device;
+	}
+	return true;
 }
 
 void kt_resource_slots_clear(struct kt_resource_slots *slots)

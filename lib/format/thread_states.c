@@ -9,6 +9,7 @@
 #include "base/util.h"
 
 #define NUMBERS 10
+#define RESOURCE_NUMBERS (3 + sizeof(union kutap_resource_payload) / sizeof(uint64_t))
 
 static int flush(struct kt_thread_states_writer *writer, struct kutap_error *error)
 {
@@ -100,4 +101,39 @@ bool kt_thread_state_parse(const char **text, struct kutap_thread_state_entry *e
 	/* A later release may add fields. */
 	*text += strcspn(*text, "\n");
 	return *(*text)++ == '\n';
+}
+
+void kt_thread_resource_format(uint64_t ticks, const struct kutap_description *description,
+			       char text[KT_THREAD_RESOURCE_BYTES])
+{
+	uint64_t numbers[RESOURCE_NUMBERS] = { ticks, description->type, description->flags };
+	char *out = text;
+
+	memcpy(&numbers[3], &description->payload, sizeof(description->payload));
+	for (size_t i = 0; i < RESOURCE_NUMBERS; i++)
+		out += snprintf(out, text + KT_THREAD_RESOURCE_BYTES - out, "%" PRIx64 " ",
+				numbers[i]);
+	kt_text_plain(out, description->name,
+		      MIN(description->name_bytes, sizeof(description->name)));
+}
+
+const char *kt_thread_resource_parse(const char *text, uint64_t *ticks,
+				     struct kutap_description *description)
+{
+	uint64_t numbers[RESOURCE_NUMBERS];
+
+	for (size_t i = 0; i < RESOURCE_NUMBERS; i++) {
+		char *end;
+
+		numbers[i] = strtoull(text, &end, 16);
+		if (end == text || *end != ' ')
+			return NULL;
+		text = end + 1;
+	}
+	if (numbers[1] < KUTAP_TYPE_FILE || numbers[1] > KUTAP_TYPE_UNIX)
+		return NULL;
+	*ticks = numbers[0];
+	*description = (struct kutap_description){ .type = numbers[1], .flags = numbers[2] };
+	memcpy(&description->payload, &numbers[3], sizeof(description->payload));
+	return text;
 }

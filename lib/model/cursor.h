@@ -91,6 +91,7 @@ struct kt_sleep {
 	bool woken_by_interrupt;
 	const char *call_name;
 	const char *waker_name;
+	bool lasts_to_end; /* of the trace, with no events missing */
 	struct kt_sleep_cause cause;
 };
 

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "decode/resource_slots.h"
 #include "model/disks.h"
 #include "model/edges.h"
 #include "model/syscalls.h"
@@ -453,6 +454,21 @@ static void hold(struct kt_sleeps *sleeps, struct call *call, const struct held 
 	call->is_open = true;
 }
 
+/* The call never ends, so only the recorder's last look at the thread says what it is on. */
+static void name_unfinished(struct kt_sleeps *sleeps, struct call *call,
+			    const struct kutap_span *span)
+{
+	const struct kutap_trace *trace = sleeps->cursor->trace;
+	struct kt_listed_resource listed;
+
+	if (!kt_decode_listed_resource(trace, span->thread->tid, &listed) ||
+	    listed.event.time_ns < span->start_ns || listed.event.time_ns > trace->covered_ns)
+		return;
+	call->is_open = true;
+	call->resource = resource_of(sleeps, &listed.event);
+	name_held(sleeps, call, call->resource);
+}
+
 /* Returns the call that may yet name it, or NULL. */
 static struct call *name(struct kt_sleeps *sleeps, const struct kutap_span *span, struct held *held)
 {
@@ -494,6 +510,8 @@ static struct call *name(struct kt_sleeps *sleeps, const struct kutap_span *span
 	if (span->waker &&
 	    kt_syscall_cached_traits(&sleeps->traits, span->waker_name) & on_descriptors)
 		held->writer = span->waker;
+	if (sleep->lasts_to_end && !call->resource)
+		name_unfinished(sleeps, call, span);
 	if (call->resource)
 		name_by_call(sleeps, held, call->resource);
 	else if (call->written.path && !blocked)

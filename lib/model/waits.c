@@ -38,13 +38,14 @@ struct kt_thread_state {
 	bool in_fault;
 	bool guessed; /* the phase was not seen to begin */
 	bool listed; /* it is known from the recorder's list */
+	bool lasts_to_end;
 };
 
 static void set_phase(struct kt_thread_state *state, enum phase phase, int64_t time_ns)
 {
 	state->phase = phase;
 	state->since_ns = MAX(state->since_ns, time_ns);
-	state->guessed = state->listed = false;
+	state->guessed = state->listed = state->lasts_to_end = false;
 	state->wait_channel = NULL;
 }
 
@@ -186,6 +187,7 @@ static const struct kt_sleep *describe_sleep(struct kt_waits *waits,
 		.call_name = state->call_name,
 		/* The idle thread only finishes a wakeup that began elsewhere. */
 		.waker_name = waker->thread && !waker->thread->tid ? NULL : waker->name,
+		.lasts_to_end = state->lasts_to_end,
 		.cause = state->cause,
 	};
 	return &waits->sleep;
@@ -442,11 +444,13 @@ void kt_waits_finish(struct kutap_cursor *cursor)
 		if (list->threads[i].thread && find_listed(cursor, list->threads[i].thread))
 			finish_listed(cursor, &list->threads[i]);
 	for (size_t i = 0; i < waits->capacity; i++) {
-		const struct kt_thread_state *state = &waits->threads[i];
+		struct kt_thread_state *state = &waits->threads[i];
 
 		if (state->phase == UNSEEN ||
 		    (waits->start_ns && state->since_ns < waits->start_ns))
 			continue;
+		state->lasts_to_end = waits->until_ns >= cursor->trace->covered_ns &&
+				      !may_have_changed(waits, state);
 		if (state->phase != SLEEPING)
 			end_wait(cursor, state, cursor->to_ns, true);
 		else if (!has_exited(state))

@@ -433,17 +433,21 @@ int kutap_recorder_capture(struct kutap_recorder *recorder, const struct kutap_f
 			   struct kutap_snapshot **snapshot, struct kutap_error *error)
 {
 	struct kt_thread_list threads = { 0 };
+	struct kt_resource_list resources = { 0 };
 	int err;
 
 	*snapshot = NULL;
 	if (!recorder->starts)
 		return kt_fail(error, -ENODATA, "nothing has been recorded yet: start first");
 	err = kt_thread_list_make(recorder, &threads, UINT64_MAX, error)
+		?: kt_resource_list_make(recorder, &resources, UINT64_MAX, error)
 		?: capture_rings(recorder, firing, snapshot, error)
 		?: kt_thread_list_describe(recorder, &threads, error)
 		?: kt_thread_list_put(&threads, &(struct kt_name_sink){ keep_name, *snapshot }, error)
+		?: kt_resource_list_put(&resources, &(struct kt_name_sink){ keep_name, *snapshot }, error)
 		?: capture_names(*snapshot, firing, error);
 	kt_thread_list_free(&threads);
+	kt_resource_list_free(&resources);
 	if (err) {
 		kutap_snapshot_close(*snapshot);
 		*snapshot = NULL;

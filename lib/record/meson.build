@@ -20,6 +20,7 @@ lib_sources += files(
   'syscall_names.c',
   'system.c',
   'thread_list.c',
+  'thread_resources.c',
 )
 lib_deps += dependency('libseccomp')
 

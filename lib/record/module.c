@@ -125,6 +125,30 @@ static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firin
 	return !ioctl(source->fd, KUTAP_IOC_TAKE_FIRING, firing);
 }
 
+static int list_resources(struct kt_source *source, struct kt_resource_list *list,
+			  struct kutap_error *error)
+{
+	struct kutap_ioc_thread_resources batch = { .next_tid = 1 };
+	struct kt_clock_sample sample;
+	int err;
+
+	if (!(((struct module *)source)->query.features & KUTAP_FEATURE_THREAD_RESOURCES) ||
+	    !(source->hooks & KUTAP_HOOK_BIT(FILE)))
+		return 0;
+	err = sample_ioctl(source, KUTAP_IOC_NOW, "tell the time", &sample, error);
+	if (err)
+		return err;
+	list->ticks = sample.ticks;
+	while (batch.next_tid) {
+		if (ioctl(source->fd, KUTAP_IOC_THREAD_RESOURCES, &batch))
+			return kt_fail_errno(error, "the module could not list the threads' files");
+		for (size_t i = 0; i < MIN(batch.count, ARRAY_SIZE(batch.entries)); i++)
+			if (kt_resource_list_add(list, &batch.entries[i]))
+				return kt_no_memory(error);
+	}
+	return 0;
+}
+
 static int list_threads(struct kt_source *source, struct kt_thread_list *list,
 			struct kutap_error *error)
 {
@@ -163,6 +187,7 @@ static const struct kt_source_operations operations = {
 	.release = release,
 	.take_firing = take_firing,
 	.list_threads = list_threads,
+	.list_resources = list_resources,
 	.close = close_module,
 };
 
@@ -173,6 +198,7 @@ static int open_device(struct module *module, struct kutap_error *error)
 		if (ioctl(module->source.fd, KUTAP_IOC_QUERY, &module->query))
 			return kt_fail_errno(error, KUTAP_DEVICE_PATH " is not kutap's device");
 		module->query.version[sizeof(module->query.version) - 1] = '\0';
+		module->source.unsupported_hooks = ~module->query.known_hooks;
 		return 0;
 	}
 	if (errno == EACCES || errno == EPERM)

@@ -144,6 +144,7 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 	kt_close_if_open(recorder->epoll_fd);
 	kt_close_if_open(recorder->timer_fd);
 	kt_thread_list_free(&recorder->first_threads);
+	kt_resource_list_free(&recorder->last_resources);
 	kt_options_free(&recorder->options);
 	pthread_mutex_destroy(&recorder->snapshots_lock);
 	free(recorder->rings.all);
@@ -259,6 +260,10 @@ static int stop_source(struct kutap_recorder *recorder, struct kutap_error *erro
 
 	if (!recorder->running)
 		return 0;
+	/* Without these the trace is still sound, so a failure does not keep it from stopping. */
+	if (recorder->stream)
+		kt_resource_list_make(recorder, &recorder->last_resources,
+				      recorder->max_stream_bytes, NULL);
 	err = recorder->source->operations->stop(recorder->source, &sample, error);
 	if (err)
 		return err;

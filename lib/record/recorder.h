@@ -42,6 +42,7 @@ struct kutap_recorder {
 	struct kt_live *live;
 	uint64_t max_stream_bytes;
 	struct kt_thread_list first_threads; /* until the stream has taken them */
+	struct kt_resource_list last_resources; /* at a stream's latest stop */
 	uint64_t words[KT_FRAGMENT_WORDS];
 
 	/* The open snapshots. The lock covers the list and their holds on the rings. */
@@ -88,6 +89,13 @@ int kt_thread_list_describe(struct kutap_recorder *recorder, struct kt_thread_li
 int kt_thread_list_put(const struct kt_thread_list *list, const struct kt_name_sink *sink,
 		       struct kutap_error *error);
 void kt_thread_list_free(struct kt_thread_list *list);
+
+/* thread_resources.c. Making a list frees what it held. */
+int kt_resource_list_make(struct kutap_recorder *recorder, struct kt_resource_list *list,
+			  uint64_t max_file_bytes, struct kutap_error *error);
+int kt_resource_list_put(const struct kt_resource_list *list, const struct kt_name_sink *sink,
+			 struct kutap_error *error);
+void kt_resource_list_free(struct kt_resource_list *list);
 
 /* firings.c */
 

@@ -42,6 +42,22 @@ struct kt_thread_list {
 /* For sources. Returns 0 or -ENOMEM. */
 int kt_thread_list_add(struct kt_thread_list *list, const struct kutap_thread_state_entry *entry);
 
+/* The files and sockets of the calls that threads are asleep in, as names to be. */
+struct kt_resource_list {
+	struct kt_resource_item {
+		uint32_t tid;
+		char *text;
+	} * items;
+	size_t count;
+	size_t capacity;
+	size_t room_bytes; /* what is left; any more are left out */
+	uint64_t ticks; /* the source sets this before it looks */
+};
+
+/* Likewise. */
+int kt_resource_list_add(struct kt_resource_list *list,
+			 const struct kutap_description *description);
+
 struct kt_source_operations {
 	/* Each samples the clocks at a time when every CPU is being recorded. */
 	int (*start)(struct kt_source *source, struct kt_clock_sample *sample,
@@ -56,6 +72,9 @@ struct kt_source_operations {
 	/* Adds the threads that are on no CPU now, if it can tell. */
 	int (*list_threads)(struct kt_source *source, struct kt_thread_list *list,
 			    struct kutap_error *error);
+	/* May be NULL. */
+	int (*list_resources)(struct kt_source *source, struct kt_resource_list *list,
+			      struct kutap_error *error);
 	/* Names that are needed to decode its rings. May be NULL. */
 	int (*put_names)(struct kt_source *source, const struct kt_name_sink *sink,
 			 struct kutap_error *error);
@@ -74,7 +93,7 @@ struct kt_source {
 	uint64_t clock_hz;
 	const char *clock_name;
 	uint64_t hooks; /* attached at the last start */
-	uint64_t unsupported_hooks; /* that this kind of source has on no kernel */
+	uint64_t unsupported_hooks; /* that this source, in this version, has on no kernel */
 	uint64_t unknown_hooks; /* that the loaded module has no code for */
 	uint64_t warnings; /* KUTAP_WARNING_* flags so far */
 };

@@ -269,7 +269,9 @@ int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 			       "nothing was recorded: the recording never started");
 	kt_recorder_set_timer(recorder);
 	stream->is_suspended = false;
-	err = make_pass(stream, KT_NAMES_LAST, error);
+	err = make_pass(stream, KT_NAMES_LAST, error)
+		      ?: kt_resource_list_put(&recorder->last_resources,
+					      &(struct kt_name_sink){ put_name, stream }, error);
 	if (stream->limit.code) {
 		/* As many as fit. A failure to write them stays with the writer. */
 		kt_recorder_put_names(recorder, KT_NAMES_LAST,

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.incidents.prepare import prepare
+from tests.incidents.servers import POSTGRES
 from tools.guest import CHECKOUT, Guest, Options, boot, fetch
 
 from .tracers import UNTRACED, kutap
@@ -31,10 +32,11 @@ class Load:
 LOADS = {
     "redis": Load("redis-benchmark -p PORT -t get -c 8 --csv -n 24000", "-n 500",
                   """BEGIN { FS = "\\"" } $2 == "GET" { rate = $4 }""", 0.065),
-    "nginx": Load("wrk http://127.0.0.1:PORT/small -t1 -c8 -d 1s", "-c1",
+    "nginx": Load("wrk http://127.0.0.1:PORT/copied -t1 -c8 -d 1s", "-c1",
                   "/^Requests.sec/ { rate = $2 }", 0.05),
-    "postgres": Load("pgbench -h 127.0.0.1 -p PORT -U postgres -n -S -M prepared -c 4 -t 2000",
-                     "-t 1000", "/^tps/ { rate = $3 }", 0.03),
+    "postgres": Load(f"{POSTGRES}/pgbench -h 127.0.0.1 -p PORT -U postgres -n -S -M prepared -c 4"
+                     " -t 2000",
+                     "-t 500", "/^tps/ { rate = $3 }", 0.03),
 }
 
 
@@ -46,7 +48,7 @@ def serving(guest: Guest, name: str) -> Iterator[str]:
     port, pid = guest.run(f"PYTHONPATH={CHECKOUT} python3 -m tests.incidents.servers "
                           f"{name} {guest.shared}", timeout=900).stdout.split()
     command = load.command.replace("PORT", port)
-    program = shlex.quote(load.rate + " END { print 1e9 / rate }")
+    program = shlex.quote(load.rate + " END { if (!rate) exit 1; print 1e9 / rate }")
     guest.run(f"""
         echo {shlex.quote(f"{command} | awk {program}")} >/tmp/load
         {command} {load.warm_up} | awk {program}""", timeout=900)

@@ -3,9 +3,10 @@
  * torture MODULE_FILE SEED ROUNDS
  *
  * A round loads the module, runs `race`, records, takes a snapshot, kills the recorder and unloads.
- * Beside each recorder runs `misuse calls`, killed with it. Throughout, one process takes the last
- * CPU offline and online, and another attaches perf and ftrace to the module's tracepoints and
- * detaches them. Those two keep pace with the rounds: by the clock, they would swamp a slow kernel.
+ * Beside each recorder run `misuse calls` and `churn`, killed with it. Throughout, one process
+ * takes the last CPU offline and online, and another attaches perf and ftrace to the module's
+ * tracepoints and detaches them. Those two keep pace with the rounds: by the clock, they would swamp
+ * a slow kernel.
  *
  * Prints what each `race` does, then the rounds, and how often each of those two went round.
  */
@@ -208,6 +209,14 @@ static __u64 copy_rings(int fd, const struct kutap_ring_status *status, __u32 cp
 	return events;
 }
 
+static void list_resources(int fd)
+{
+	static struct kutap_ioc_thread_resources batch;
+
+	for (batch.next_tid = 1; batch.next_tid;)
+		CHECK(ioctl(fd, KUTAP_IOC_THREAD_RESOURCES, &batch) == 0);
+}
+
 /* Both recorders write to `ready` after their first snapshot, and go on until they are killed. */
 static void record_directly(int ready)
 {
@@ -250,6 +259,7 @@ static void record_directly(int ready)
 		if (!keeps_descriptor)
 			continue;
 		ioctl(fd, KUTAP_IOC_TAKE_FIRING, &firing);
+		list_resources(fd);
 		CHECK(ioctl(fd, KUTAP_IOC_STOP, &sample) == 0);
 		CHECK(ioctl(fd, KUTAP_IOC_START, &sample) == 0);
 	}
@@ -301,6 +311,18 @@ static pid_t start_misuse(void)
 	_exit(EXIT_FAILURE);
 }
 
+static pid_t start_churn(void)
+{
+	pid_t child = start_child();
+	char seed[32];
+
+	if (child)
+		return child;
+	snprintf(seed, sizeof(seed), "%ld", lrand48());
+	execlp("churn", "churn", seed, NULL);
+	_exit(EXIT_FAILURE);
+}
+
 /* Alone, because the other programs make marks too. */
 static void run_race(void)
 {
@@ -318,13 +340,14 @@ static void run_race(void)
 
 static void run_round(int module, long number)
 {
-	pid_t recorder, misuser;
+	pid_t recorder, misuser, churner;
 	int ready[2];
 	char byte;
 
 	CHECK(syscall(SYS_finit_module, module, "", 0) == 0);
 	run_race();
 	misuser = start_misuse();
+	churner = start_churn();
 	CHECK(pipe(ready) == 0);
 	recorder = start_child();
 	if (!recorder)
@@ -336,6 +359,7 @@ static void run_round(int module, long number)
 	pause_up_to(50);
 	kill_child(misuser);
 	CHECK(syscall(SYS_delete_module, "kutap", O_NONBLOCK) < 0 && errno == EWOULDBLOCK);
+	kill_child(churner);
 	kill_child(recorder);
 	check_nothing_is_held();
 	CHECK(syscall(SYS_delete_module, "kutap", O_NONBLOCK) == 0);

@@ -55,6 +55,7 @@ http {{
         ssl_certificate certificate.pem;
         ssl_certificate_key key.pem;
         root www;
+        location = /copied {{ sendfile off; alias www/small; }}
         location /app/ {{
             proxy_pass http://app/;
             proxy_http_version 1.1;

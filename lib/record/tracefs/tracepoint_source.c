@@ -421,6 +421,16 @@ static int list_threads(struct kt_source *source, struct kt_thread_list *list,
 	return inner->operations->list_threads(inner, list, error);
 }
 
+static int list_resources(struct kt_source *source, struct kt_resource_list *list,
+			  struct kutap_error *error)
+{
+	struct kt_source *inner = ((struct tp_source *)source)->inner;
+
+	return inner->operations->list_resources
+		       ? inner->operations->list_resources(inner, list, error)
+		       : 0;
+}
+
 static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firing)
 {
 	struct kt_source *inner = ((struct tp_source *)source)->inner;
@@ -470,6 +480,7 @@ static const struct kt_source_operations operations = {
 	.release = kt_memory_ring_release,
 	.take_firing = take_firing,
 	.list_threads = list_threads,
+	.list_resources = list_resources,
 	.put_names = put_names,
 	.close = close_source,
 };

@@ -40,14 +40,16 @@ def test_a_changed_prototype_costs_only_its_hook(kernel, boot, share, kutap, tmp
     assert "hook:migrate" in guest.run("kutap doctor").stdout
 
 
-def test_an_older_module_says_what_it_lacks(kernel, boot, tmp_path):
+def test_an_older_module_says_what_it_lacks(kernel, boot, share, kutap, tmp_path):
     source = shutil.copytree(CHECKOUT / "module", tmp_path / "older")
     edit(source / "version.h", r'"[\d.]+"', '"0.9.0"')
     edit(source / "device.c", r"\.features = ",
          ".features = ~(KUTAP_FEATURE_OVERWRITE | KUTAP_FEATURE_STALL_WATCHES) & ")
-    edit(source / "hooks.c", r"\t\[KUTAP_HOOK_PACKET\].*?\n", "")
+    for hook in "PACKET", "SOCKET", "FILE":
+        edit(source / "hooks.c", rf"\t\[KUTAP_HOOK_{hook}\].*?\n", "")
     guest = boot(module=build_module(kernel, source, output=tmp_path / "module"))
-    guest.run("kutap record --source module -o /tmp/t.kutap -- true")
+    assert "warning" not in guest.run("kutap record --source module -o t.kutap -- true").stderr
+    assert {"socket", "file"} <= set(kutap.json("info", share / "t.kutap")["missing_hooks"])
 
     for command, lacking in [("record --with packet -o /tmp/t.kutap -d 1ms", "the hook packet"),
                              ("record --trigger 'oncpu>1s' -d 1ms", "the triggers request>"),

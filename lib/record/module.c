@@ -129,7 +129,7 @@ static int list_resources(struct kt_source *source, struct kt_resource_list *lis
 			  struct kutap_error *error)
 {
 	struct kutap_ioc_thread_resources batch = { .next_tid = 1 };
-	struct kt_clock_sample sample;
+	struct kt_clock_sample sample = { 0 };
 	int err;
 
 	if (!(((struct module *)source)->query.features & KUTAP_FEATURE_THREAD_RESOURCES) ||

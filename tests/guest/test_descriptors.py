@@ -7,6 +7,7 @@ from collections import defaultdict
 import pytest
 from flight import fly, snapshots
 
+SIDES = "accepted", "connected"
 TALK = "talk all kutap record --source module {} -o t.kutap -- sh -c 'echo; read _'"
 
 
@@ -54,7 +55,7 @@ def check_steps(kutap, trace, expected, said):
                     for event in ends[local, "connected"]} == {(other, own, *said["pid"])}
         elif peer != "connected":
             check_sequences(ends[peer, local], events)
-            sides = [{side for event in end for side in ("accepted", "connected") if event.get(side)}
+            sides = [{side for event in end for side in SIDES if event.get(side)}
                      for end in (events, ends[peer, local])]
             if local in said["no_backlog"]:
                 assert sides == [set(), {"connected"}]

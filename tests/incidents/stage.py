@@ -156,7 +156,9 @@ class Stage(ExitStack):
                 completion_nsec={request_ms * 1_000_000}
             /sbin/mkfs.ext4 -q -b 4096 -N 64 -E nodiscard,lazy_itable_init=0 /dev/nullb0 64M
             mount -o noatime,commit=86400 /dev/nullb0 {folder}""")
-        self.callback(shell, f"umount {folder}; modprobe -r null_blk")
+        # A killed server's children may still be waiting for this disk.
+        self.callback(shell, f"""for _ in {{1..100}}; do umount -q {folder} && break; sleep 0.1; done
+                                 modprobe -r null_blk""")
         return folder
 
     @contextmanager

@@ -60,7 +60,7 @@ def recorded(kernel, running_guests, share_root, request):
         names = [case.name for case in chosen if case.batch == batch]
         folder = Path(tempfile.mkdtemp(prefix="incidents", dir=share_root))
         # Those without servers start their own.
-        prepare(folder, servers or ["postgres"])
+        prepare(folder, servers or ["postgres", "nginx"])
         if options not in running_guests or not running_guests[options].alive:
             running_guests[options] = tools.guest.boot(kernel, share_root, options)
         return folder, running_guests[options].run(

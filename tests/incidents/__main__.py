@@ -24,7 +24,9 @@ def start(servers, names):
     started = {}
     for name in names:
         arguments = {"redis": ["--enable-debug-command", "yes" if IN_GUEST else "no"],
-                     "node": [started.get("redis")], "nginx": [started.get("node")]}
+                     "node": [started.get("redis")], "go": [started.get("redis")],
+                     "nginx": [started.get("node") or started.get("php")],
+                     "pgbouncer": [started.get("postgres")]}
         server = started[name] = getattr(servers, name)(*arguments.get(name, ()))
         read_mapped_files(server.pid)
         client = Http([], ("127.0.0.1", server.port))

@@ -107,6 +107,36 @@ class Postgres(Client):
         return self.receive()
 
 
+class Mysql(Client):
+    PROTOCOL_41, SECURE_CONNECTION = 0x200, 0x8000
+    OK, EOF, ERROR = 0, 0xfe, 0xff
+
+    def greet(self):
+        self.receive()
+        self.send(1, struct.pack("<IIB23x", 1 | self.PROTOCOL_41 | self.SECURE_CONNECTION,
+                                 1 << 20, 8) + b"root\0\0")
+        self.receive()
+
+    def send(self, sequence, body):
+        self.socket.sendall(struct.pack("<I", sequence << 24 | len(body)) + body)
+
+    def receive(self):
+        body = self.read(int.from_bytes(self.read(4)[:3], "little"))
+        if body[0] == self.ERROR:
+            raise RuntimeError(body)
+        return body
+
+    def exchange(self, query):
+        """The value of a result that has one column and one row."""
+        self.send(0, b"\3" + query.encode())
+        if self.receive()[0] == self.OK:
+            return None
+        for _ in "columns", "rows":
+            while (body := self.receive())[0] != self.EOF:
+                value = body[1:]
+        return value.decode()
+
+
 class Http(Client):
     def exchange(self, path, connection="keep-alive"):
         self.socket.sendall(

@@ -54,11 +54,16 @@ def _classes(folder: Path) -> None:
     call(JDK / "javac", "-d", folder, APPS / "Shop.java")
 
 
+def _go_program(folder: Path) -> None:
+    call("env", "CGO_ENABLED=0", "go", "build", "-o", folder / "shop", APPS / "shop.go")
+
+
 # For each server: how its files are made, and the programs and sources that they depend on.
 RECIPES: dict[str, tuple[Callable[[Path], None], list[Path]]] = {
     "postgres": (_database, [POSTGRES / "pg_config"]),
     "nginx": (_certificate, []),
     "java": (_classes, [APPS / "Shop.java"]),
+    "go": (_go_program, [APPS / "shop.go"]),
 }
 
 

@@ -32,7 +32,7 @@ pid nginx.pid;
 error_log stderr notice;
 events {{ }}
 http {{
-    access_log off;
+    access_log {access_log};
     sendfile on;
     keepalive_requests 1000000000;
     keepalive_timeout 1d;
@@ -61,8 +61,42 @@ http {{
             proxy_http_version 1.1;
             proxy_set_header Connection "";
         }}
+        location /shop.php {{
+            include /etc/nginx/fastcgi_params;
+            fastcgi_param SCRIPT_FILENAME {upstream_folder}/shop.php;
+            fastcgi_pass unix:{upstream_folder}/socket;
+            fastcgi_read_timeout 1d;
+        }}
     }}
 }}
+"""
+
+PHP_CONF = """
+[global]
+error_log = {folder}/log
+[shop]
+user = nobody
+group = nogroup
+listen = {folder}/socket
+listen.mode = 0666
+pm = static
+pm.max_children = 2
+php_value[session.save_path] = {folder}
+"""
+
+PGBOUNCER_CONF = """
+[databases]
+postgres = host=127.0.0.1 port={upstream} user=postgres
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 2
+server_connect_timeout = 86400
+client_login_timeout = 0
+query_wait_timeout = 0
 """
 
 
@@ -138,8 +172,11 @@ class Servers(ExitStack):
             folder, "Ready to accept", folder / "redis-server", "--bind", "127.0.0.1", "--port",
             port, "--unixsocket", folder / "socket", "--save", "", *options), port, folder)
 
-    def nginx(self, upstream: Server | None = None) -> Server:
-        """Serves /small (1 KiB) and /large, and proxies /app/. Also on ::1 and `folder`/socket."""
+    def nginx(self, upstream: Server | None = None, access_log: Path | None = None) -> Server:
+        """Serves /small (1 KiB) and /large, and passes on /app/ and /shop.php.
+
+        Also listens on ::1 and `folder`/socket.
+        """
         folder, port = self.folder("nginx"), _free_ports(18080)
         folder.chmod(0o755)
         (folder / "www").mkdir()
@@ -148,7 +185,8 @@ class Servers(ExitStack):
         for name in "certificate.pem", "key.pem":
             shutil.copy(self.prepared / name, folder)
         (folder / "nginx.conf").write_text(NGINX_CONF.format(
-            folder=folder, port=port, tls_port=port + 1,
+            folder=folder, port=port, tls_port=port + 1, access_log=access_log or "off",
+            upstream_folder=upstream.folder if upstream else folder,
             upstream=upstream.port if upstream else port))
         return Server(self.start(folder, "start worker process ", "/usr/sbin/nginx", "-p", folder,
                                  "-e", "stderr", "-c", "nginx.conf"), port, folder)
@@ -168,6 +206,39 @@ class Servers(ExitStack):
         return Server(self.start(
             folder, "ready to accept", POSTGRES / "postgres", "-D", "data",
             *(f"--{name}={value}" for name, value in settings.items()), user=NOBODY), port, folder)
+
+    def pgbouncer(self, postgres: Server) -> Server:
+        folder, port = self.folder("pgbouncer"), _free_ports(16432)
+        os.chown(folder, NOBODY, NOBODY)
+        (folder / "pool.ini").write_text(PGBOUNCER_CONF.format(port=port, upstream=postgres.port))
+        return Server(self.start(folder, "process up", "/usr/sbin/pgbouncer", "pool.ini",
+                                 user=NOBODY), port, folder)
+
+    def mariadb(self) -> Server:
+        folder, port = self.folder("mariadb"), _free_ports(13306)
+        os.chown(folder, NOBODY, NOBODY)
+        return Server(self.start(
+            folder, "ready for connections", "/usr/sbin/mariadbd", "--no-defaults",
+            f"--datadir={folder}", f"--socket={folder}/socket", "--bind-address=127.0.0.1",
+            f"--port={port}", "--skip-grant-tables", "--skip-name-resolve", "--connect-timeout=600",
+            "--innodb-buffer-pool-size=16M", "--innodb-log-file-size=4M",
+            "--innodb-flush-method=fsync", user=NOBODY), port, folder)
+
+    def php(self) -> Server:
+        """Two workers that listen only on `folder`/socket."""
+        folder = self.folder("php")
+        os.chown(folder, NOBODY, NOBODY)
+        shutil.copy(APPS / "shop.php", folder)
+        (folder / "fpm.conf").write_text(PHP_CONF.format(folder=folder))
+        return Server(self.start(folder, "ready to handle", "/usr/sbin/php-fpm8.2", "-n", "-F",
+                                 "-y", folder / "fpm.conf"), 0, folder)
+
+    def go(self, redis: Server) -> Server:
+        folder, port = self.folder("go"), _free_ports(17000)
+        shutil.copy(self.prepared / "shop", folder)
+        # As many threads as a server has, though the guest may have one CPU.
+        return Server(self.start(folder, "listening", "env", "GOMAXPROCS=4", folder / "shop", port,
+                                 redis.port), port, folder)
 
     def node(self, redis: Server) -> Server:
         folder, port = self.folder("node"), _free_ports(13000)

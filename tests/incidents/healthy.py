@@ -66,6 +66,24 @@ def healthy_python(stage, python):
     serve(stage, Http, python, "/hello")
 
 
+def saturate(stage, ready, *benchmark):
+    with Servers(stage.servers.prepared) as others:
+        read_mapped_files(others.start(others.folder("benchmark"), ready, *benchmark))
+        with stage.recording():
+            time.sleep(1.5)
+
+
+@scenario("saturated", "redis")
+def saturated_redis(stage, redis):
+    saturate(stage, "rps=", "redis-benchmark", "-p", redis.port, "-c", 200, "-t", "get", "-n", 10**9)
+
+
+@scenario("saturated", "postgres")
+def saturated_postgres(stage, postgres):
+    saturate(stage, "progress:", POSTGRES / "pgbench", "-nS", "-c", 32, "-T", 86400, "-P", 1,
+             "-h", "127.0.0.1", "-p", postgres.port, "-U", "postgres")
+
+
 @scenario("unclear", *CHAIN)
 def http2(stage, redis, node, nginx):
     """A slow stream is overtaken by many fast ones; then by one, after which all is quiet."""
@@ -139,6 +157,11 @@ def long_poll_node(stage, redis, node, nginx):
 @scenario("unclear", "python")
 def long_poll_python(stage, python):
     long_polls_by_http(stage, python)
+
+
+@scenario("unclear", "redis", "go", modes=("two_cpus",))
+def long_poll_go(stage, redis, go):
+    long_polls_by_http(stage, go)
 
 
 def write_now_and_then(writer, *request):

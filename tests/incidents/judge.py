@@ -14,7 +14,7 @@ SLOW_NS = 300 * MS
 def judge(kutap, trace):
     truth = json.loads(trace.with_suffix(".json").read_text())
     checks = {"stall": check_stall, "healthy": check_healthy, "unclear": check_unclear,
-              "lossy": check_lossy, "counts": check_counts}
+              "saturated": check_saturated, "lossy": check_lossy, "counts": check_counts}
     checks[SCENARIOS[truth["scenario"]].check](kutap, trace, truth)
 
 
@@ -100,6 +100,10 @@ def check_healthy(kutap, trace, truth):
     assert max(entry["dur_ns"] for entry in truth["requests"]) < 100 * MS, "it was not healthy"
     summary = explain_without_stall(kutap, trace, truth)["summary"]
     assert re.search("nothing stalled|CPUs were the limit", summary, re.IGNORECASE)
+
+
+def check_saturated(kutap, trace, truth):
+    assert "CPUs were the limit" in explain_without_stall(kutap, trace, truth)["summary"]
 
 
 def check_unclear(kutap, trace, truth):

@@ -44,10 +44,10 @@ def session_lock(stage, php, nginx):
     stage.truth.update(culprit=blame(pid), hops=2, mentions=["nginx"])
 
 
-@scenario("stall", "redis", "go", causes=("timer",))
+@scenario("stall", "redis", "go", causes=("timer",), modes=("two_cpus",))
 def go_mutex(stage, redis, go):
     """A goroutine holds a mutex while it waits for Redis. No thread waits for either."""
-    stage.load(Http, go, "/price")
+    stage.load(Http, go, "/hello")
     holder = stage.client(Http, go)
     holder("/refresh?0.01")
     stage.truth.update(culprit=blame(redis.pid), hops=2)

@@ -225,13 +225,13 @@ class Servers(ExitStack):
             "--innodb-flush-method=fsync", user=NOBODY), port, folder)
 
     def php(self) -> Server:
-        """Two workers that listen only on `folder`/socket."""
-        folder = self.folder("php")
+        """Two workers that listen on `folder`/socket, and not on the port."""
+        folder, port = self.folder("php"), _free_ports(19000)
         os.chown(folder, NOBODY, NOBODY)
         shutil.copy(APPS / "shop.php", folder)
         (folder / "fpm.conf").write_text(PHP_CONF.format(folder=folder))
         return Server(self.start(folder, "ready to handle", "/usr/sbin/php-fpm8.2", "-n", "-F",
-                                 "-y", folder / "fpm.conf"), 0, folder)
+                                 "-y", folder / "fpm.conf"), port, folder)
 
     def go(self, redis: Server) -> Server:
         folder, port = self.folder("go"), _free_ports(17000)

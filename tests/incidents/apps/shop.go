@@ -9,7 +9,9 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path"
 	"sync"
+	"time"
 )
 
 func must[T any](value T, err error) T {
@@ -26,7 +28,7 @@ func main() {
 	redis := must(net.Dial("tcp", "127.0.0.1:"+os.Args[2]))
 	replies := bufio.NewReader(redis)
 
-	http.HandleFunc("/price", func(reply http.ResponseWriter, _ *http.Request) {
+	http.HandleFunc("/hello", func(reply http.ResponseWriter, _ *http.Request) {
 		lock.Lock()
 		defer lock.Unlock()
 		fmt.Fprint(reply, cached)
@@ -37,6 +39,17 @@ func main() {
 		fmt.Fprintf(redis, "DEBUG SLEEP %s\r\n", request.URL.RawQuery)
 		cached = must(replies.ReadString('\n'))
 	})
+
+	news := make(chan string)
+	http.HandleFunc("/poll/", func(reply http.ResponseWriter, request *http.Request) {
+		select {
+		case item := <-news:
+			fmt.Fprint(reply, item)
+		case <-time.After(must(time.ParseDuration(path.Base(request.URL.Path) + "ms"))):
+			fmt.Fprint(reply, "timeout")
+		}
+	})
+	http.HandleFunc("/publish", func(http.ResponseWriter, *http.Request) { news <- "news" })
 
 	listener := must(net.Listen("tcp", "127.0.0.1:"+os.Args[1]))
 	fmt.Println("listening")

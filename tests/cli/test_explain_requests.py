@@ -319,3 +319,74 @@ def test_a_thread_in_a_window_is_headed_by_its_largest_part(explain):
     assert stall["title"] == "api/100 was running for 900 ms of 1.00 s"
     assert stall["root_cause"]["cause"] == "running"
     assert "--shade 0.050s,1.050s" in stall["render"]
+
+
+def full_pool(served_at):
+    """A call holds the only connection to a database, and two more requests are set aside."""
+    machine = event_loop("pool", db=200)
+    machine.local("up", 5432)
+    machine.ask(100 * MS, "pool", "a")
+    machine.write(101 * MS, "pool", "up")
+    machine.read(102 * MS, "db", "up_in")
+    for time, label in (200 * MS, "b"), (300 * MS, "c"):
+        machine.sleep(time - 98 * MS, time, "pool")
+        machine.ask(time, "pool", label)
+    machine.write(1101 * MS, "db", "up_in")
+    machine.sleep(301 * MS, 1101 * MS + US, "pool")
+    machine.read(1101 * MS + 20 * US, "pool", "up")
+    machine.write(1102 * MS, "pool", "a")
+    machine.sleep(1103 * MS, served_at, "pool", by=HRTIMER)
+    machine.write(served_at + MS, "pool", "b")
+    machine.write(served_at + 2 * MS, "pool", "c")
+    return machine
+
+
+def test_requests_that_are_set_aside_until_a_stall_ends_count_with_it(explain):
+    result = explain(full_pool(served_at=1104 * MS))
+    stall, = result["stalls"]
+    assert (stall["requests"], stall["culprit"]["tid"], result["notes"]) == (3, 200, [])
+    assert "2 requests had been set aside until it ended" in stall["note"]
+
+
+def test_requests_that_stay_aside_after_a_stall_do_not_count_with_it(explain):
+    result = explain(full_pool(served_at=2 * S))
+    assert [stall["requests"] for stall in result["stalls"]] == [1]
+    assert "long poll" in result["notes"][0]
+
+
+def test_several_fast_clients_that_are_set_aside_get_no_all_clear(explain):
+    machine = event_loop()
+    machine.ask(100 * MS, "cache", "a")
+    machine.ask(101 * MS, "cache", "b")
+    machine.sleep(102 * MS, 1100 * MS, "cache", by=HRTIMER)
+    machine.write(1101 * MS, "cache", "a")
+    machine.write(1102 * MS, "cache", "b")
+    result = explain(machine)
+    assert result["stalls"] == []
+    assert result["summary"].startswith("No request is known to have stalled.")
+
+
+def test_a_long_poll_does_not_wait_for_the_log_that_it_wrote_to(explain):
+    machine = event_loop()
+    machine.remote("log", 514)
+    machine.ask(95 * MS, "cache", "b")
+    machine.write(96 * MS, "cache", "log")
+    machine.write(97 * MS, "cache", "b")
+    machine.ask(100 * MS, "cache", "a")
+    machine.write(101 * MS, "cache", "log")
+    machine.sleep(102 * MS, 1100 * MS, "cache", by=HRTIMER)
+    machine.write(1101 * MS, "cache", "a")
+    assert explain(machine)["stalls"] == []
+
+
+def test_a_stall_is_found_after_a_read_that_began_before_the_trace(explain):
+    machine = workers()
+    machine.lines += ["thread old 103 name=db", "0 3 run idle"]
+    machine.cpus["old"] = 3
+    machine.accepted("to_old", 5000, 50009)
+    machine.arrive(100 * MS, "old", "to_old")
+    machine.at(100 * MS + US, "old", "wakeup old", "switch old", "syscall_exit recvfrom 10")
+    machine.write(1100 * MS, "old", "to_old")
+    stall, = explain(machine)["stalls"]
+    assert (stall["dur_ns"], stall["culprit"]["tid"]) == (S, 103)
+    assert (stall["parts"][0]["cause"], stall["request"]["bytes_in"]) == ("running", 10)

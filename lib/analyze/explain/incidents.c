@@ -5,8 +5,8 @@
 #include "analyze/explain/explanation.h"
 
 #define MAX_VICTIMS 256
-#define USUALLY_FAST_COUNT 3
-#define USUALLY_FAST_FACTOR 10
+/* A queue drains within this fraction of the time that it stood still. */
+#define DRAIN_FRACTION 8
 /* With a connection for each request, this many and half of the service's usual load. */
 #define MIN_SIMULTANEOUS 3
 
@@ -129,9 +129,7 @@ static bool count_victim(const struct kutap_explanation *explanation, struct kt_
 
 	incident->count++;
 	kt_add(&incident->delay_ns, delay_ns);
-	incident->usually_fast +=
-		request->earlier_count >= USUALLY_FAST_COUNT &&
-		request->earlier_min_ns < request->public.dur_ns / USUALLY_FAST_FACTOR;
+	incident->usually_fast += kt_was_usually_fast(slow);
 	if (slot) {
 		slot->service = slow->connection->service;
 		slot->count++;
@@ -259,6 +257,43 @@ static bool add_unexamined(struct kutap_explanation *explanation, struct kt_slow
 	return true;
 }
 
+/* Whether `ahead` was a request to the same process or a call of it, and ended about as it did. */
+static bool was_behind(const struct kt_target *target, const struct kt_target *ahead)
+{
+	const struct kutap_thread *caller = ahead->request->request.public.peer_thread;
+
+	return ahead->from_ns <= target->from_ns &&
+	       llabs(target->to_ns - ahead->to_ns) <
+		       (target->to_ns - target->from_ns) / DRAIN_FRACTION &&
+	       (ahead->thread->pid == target->thread->pid ||
+		(caller && caller->pid == target->thread->pid));
+}
+
+/*
+ * No thread waits for a connection pool, or for a lock among coroutines, so their queues leave only
+ * this sign: requests are set aside during a stall, and answered as it ends.
+ */
+static bool add_queued(struct kutap_explanation *explanation, const struct kt_target *target)
+{
+	struct kt_slow_request *slow = target->request;
+
+	if (!slow || !slow->was_set_aside || slow->incident)
+		return true;
+	for (size_t i = 0; i < explanation->target_count; i++) {
+		const struct kt_slow_request *ahead = explanation->targets[i]->request;
+
+		if (!ahead || ahead->was_set_aside || !ahead->incident ||
+		    !ahead->incident->is_stall || !was_behind(target, explanation->targets[i]))
+			continue;
+		slow->judgement = KT_STALLED;
+		slow->incident = ahead->incident;
+		slow->incident->queued_count++;
+		return count_victim(explanation, slow->incident, slow,
+				    target->to_ns - target->from_ns);
+	}
+	return true;
+}
+
 static bool finish_incidents(struct kutap_explanation *explanation)
 {
 	struct kt_slow_requests *requests = &explanation->requests;
@@ -267,6 +302,8 @@ static bool finish_incidents(struct kutap_explanation *explanation)
 
 	for (incident = requests->incidents; incident; incident = incident->next)
 		incident->is_stall |= is_corroborated(explanation, incident);
+	for (size_t i = 0; done && i < explanation->target_count; i++)
+		done = add_queued(explanation, explanation->targets[i]);
 	for (size_t i = 0; done && !explanation->request_id && i < requests->count; i++)
 		if (requests->items[i].judgement == KT_UNEXAMINED)
 			done = add_unexamined(explanation, &requests->items[i]);
@@ -305,6 +342,10 @@ int kt_incidents_build(struct kutap_explanation *explanation, struct kutap_error
 			if (err)
 				return err;
 			slow->judgement = kt_judge_request(explanation, target, out);
+			slow->was_set_aside =
+				slow->judgement == KT_PARKED && !slow->is_habitual &&
+				!(slow->request.public.flags & KT_DOUBTFUL_LENGTH) &&
+				kt_part_stage(out->stall.root_cause) >= KT_STAGE_SET_ASIDE;
 			if (out->stall.root_cause && (round || is_sure(slow, out)) &&
 			    !add_member(explanation, target, out))
 				return kt_no_memory(error);

@@ -65,6 +65,13 @@ const char *kt_request_note(struct kt_output *out, const struct kt_target *targe
 	if (*out->stall.label)
 		text = kt_sprintf(out, "This fired the trigger '%s'.", out->stall.label);
 	text = kt_add_sentence(out, text, other_services_text(out, target));
+	if (incident->queued_count)
+		text = kt_add_sentence(
+			out, text,
+			kt_sprintf(
+				out,
+				"%s had been set aside until it ended, as in the queue for a pool or a lock (inferred).",
+				requests_text(out, incident->queued_count, "One")));
 	if (incident->to_ns - incident->from_ns > 2 * out->stall.dur_ns)
 		text = kt_add_sentence(
 			out, text,
@@ -115,7 +122,13 @@ static struct unreported find_unreported(const struct kt_slow_requests *requests
 
 bool kt_has_doubts(const struct kt_slow_requests *requests)
 {
-	return find_unreported(requests, KT_DOUBTFUL).count ||
+	size_t queued = 0;
+
+	/* Several that are seldom slow may have queued for something that the trace does not show. */
+	for (size_t i = 0; i < requests->count; i++)
+		queued += requests->items[i].was_set_aside &&
+			  kt_was_usually_fast(&requests->items[i]);
+	return queued > 1 || find_unreported(requests, KT_DOUBTFUL).count ||
 	       find_unreported(requests, KT_UNTRACED).count ||
 	       find_unreported(requests, KT_UNEXAMINED).count;
 }
@@ -183,7 +196,7 @@ void kt_note_requests(struct kutap_explanation *explanation)
 {
 	note_unreported(
 		explanation, KT_PARKED,
-		"with nothing for the server to do meanwhile. A long poll or a slow client looks like that, so it is not counted as a stall");
+		"with nothing for the server to do meanwhile. A long poll, a slow client or a queue inside the server looks like that, so it is not counted as a stall");
 	note_unreported(
 		explanation, KT_DOUBTFUL,
 		"in a wait that cannot be told from a long poll, so it is not counted as a stall");

@@ -13,6 +13,7 @@
 #define MIN_USUAL_COUNT 3
 /* A request is slow at 10 times the usual and 10 times the least delay, or at 100 times the usual. */
 #define OUTLIER_FACTOR 10
+#define USUALLY_FAST_COUNT 3
 #define FIRING_SLACK_NS (20 * NS_PER_MS)
 
 static bool repeats_itself(const struct kt_request *request)
@@ -146,6 +147,12 @@ bool kt_is_outlier(const struct kutap_explanation *explanation, const struct kt_
 	return excess_ns / OUTLIER_FACTOR >= explanation->min_delay_ns ||
 	       explanation->has_min_delay ||
 	       (usual_ns && dur_ns / OUTLIER_FACTOR / OUTLIER_FACTOR >= usual_ns);
+}
+
+bool kt_was_usually_fast(const struct kt_slow_request *slow)
+{
+	return slow->request.earlier_count >= USUALLY_FAST_COUNT &&
+	       slow->request.earlier_min_ns < slow->request.public.dur_ns / OUTLIER_FACTOR;
 }
 
 static int64_t end_of(const struct kt_slow_request *slow)

@@ -32,6 +32,7 @@ struct kt_slow_request {
 	struct kt_incident *incident; /* or NULL */
 	enum kt_judgement judgement;
 	bool is_chosen; /* by its id, or by a trigger */
+	bool was_set_aside; /* it is parked, and an event loop put it there */
 	bool is_habitual; /* its connection is mostly in requests as slow */
 };
 
@@ -70,6 +71,7 @@ struct kt_incident {
 	int64_t to_ns;
 	int64_t delay_ns;
 	uint64_t count;
+	uint64_t queued_count; /* of those, the ones that were set aside until it ended */
 	struct kt_victims victims;
 	struct kt_incident_service {
 		const struct kt_service *service;
@@ -77,8 +79,7 @@ struct kt_incident {
 		int64_t max_ns;
 	} services[KT_INCIDENT_SERVICES];
 	const struct kt_slow_request *own; /* the culprit's request, which is no victim; or NULL */
-	uint32_t
-		usually_fast; /* how many of them came on connections that had been answered fast */
+	uint32_t usually_fast; /* how many came on connections that had been answered fast */
 	bool needs_one; /* one such request shows that it was a stall; otherwise it takes two */
 	bool is_stall;
 	bool is_chosen; /* one of its requests is */
@@ -106,6 +107,9 @@ const struct kt_service_times *kt_service_times(const struct kutap_explanation *
 /* Whether that much time would make the request slow for its service. */
 bool kt_is_outlier(const struct kutap_explanation *explanation, const struct kt_slow_request *slow,
 		   int64_t dur_ns);
+
+/* Whether its connection has had several requests, and some far faster ones. */
+bool kt_was_usually_fast(const struct kt_slow_request *slow);
 
 /* judgement.c. `out` holds the target's stall. */
 enum kt_judgement kt_judge_request(const struct kutap_explanation *explanation,

@@ -104,7 +104,8 @@ static void walk_call(const struct kt_walk *walk, const struct kt_task *task,
 
 static bool expects_reply(const struct kt_socket_io *call)
 {
-	return kt_io_is_call(call) && (call->step == KUTAP_STEP_CONNECT || call->request_id);
+	return kt_io_is_call(call) && !call->connection->is_one_way &&
+	       (call->step == KUTAP_STEP_CONNECT || call->request_id);
 }
 
 /* Whether the sleep was for room in the socket of a reply, which `last` had begun to write. */

@@ -5,6 +5,7 @@
 /* How many transfers may lie between a wakeup and the read of its data; a read and its request. */
 #define MAX_READS_AHEAD 4
 #define MAX_READS_BACK 32
+#define AT_ONCE_NS (10 * NS_PER_MS)
 
 static uint64_t hash_of(uint64_t key, const struct kt_service *service, bool is_server)
 {
@@ -104,6 +105,21 @@ static bool note_server(struct kt_connections *connections, struct kt_task *task
 	return true;
 }
 
+/* A stream of logs or metrics looks like a call that is never answered. */
+static void note_direction(struct kt_connection *connection, const struct kt_transfer *transfer,
+			   const struct kt_socket_io *last)
+{
+	if (transfer->step == KUTAP_STEP_READ) {
+		connection->was_read = true;
+		connection->is_one_way = false;
+	} else if (transfer->step == KUTAP_STEP_WRITE && connection->is_server && last &&
+		   kt_io_is(last, KUTAP_STEP_WRITE, false) && !last->connection->was_read &&
+		   transfer->request_id && last->works_for_id == transfer->request_id &&
+		   last->polled_ns == INT64_MAX && transfer->time_ns - last->time_ns < AT_ONCE_NS) {
+		((struct kt_connection *)last->connection)->is_one_way = true;
+	}
+}
+
 int kt_transfers_add(const struct kt_transfer *transfer, void *context)
 {
 	struct kt_timeline *timeline = context;
@@ -122,9 +138,11 @@ int kt_transfers_add(const struct kt_transfer *transfer, void *context)
 	/* A new connection may have the key of an old one. */
 	if (transfer->step == KUTAP_STEP_ACCEPT)
 		connection->last_thread = NULL;
+	connection->peer_key = transfer->endpoint.peer_key;
 	history = &task->transfers;
 	last = io_at(task, history->end - 1);
 	time_ns = MAX(transfer->time_ns, last ? last->time_ns : KT_NEVER);
+	note_direction(connection, transfer, last);
 	if ((connection->is_server && !note_server(timeline->connections, task, connection)) ||
 	    (kt_history_is_full(history) &&
 	     !kt_history_grow_items(history, &timeline->free_transfer_bytes, sizeof(*last))))

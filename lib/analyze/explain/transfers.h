@@ -17,6 +17,8 @@ struct kt_connection {
 	const struct kt_service *service;
 	const struct kutap_thread *last_thread; /* that used it, or NULL */
 	bool is_server;
+	bool was_read;
+	bool is_one_way; /* a request was answered at once after a write to it, and no reply came */
 	char path[];
 };
 

@@ -316,7 +316,7 @@ static struct shares shares_like(const struct leaves *leaves, const struct kutap
 }
 
 static void choose_culprit(struct kutap_stall *stall, const struct kutap_part *part,
-			   const struct shares *shares)
+			   const struct shares *shares, const struct kt_incident *incident)
 {
 	const struct kutap_part *root = stall->root_cause;
 
@@ -324,7 +324,7 @@ static void choose_culprit(struct kutap_stall *stall, const struct kutap_part *p
 	if (shares->program_ns < shares->cause_ns / 2 ||
 	    (stall->kind == KUTAP_STALL_THREAD && culprit_of(root) == stall->thread))
 		return;
-	if (kt_is_own_timeout(root, part))
+	if (kt_is_own_timeout(root, part) && !(incident && incident->queued_count))
 		return;
 	stall->culprit = culprit_of(root);
 	if (stall->culprit == root->thread && shares->peer_ns >= shares->thread_ns / 2)
@@ -537,7 +537,7 @@ void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *exp
 	out->root_part = root.part;
 	if (root.end) {
 		shares = shares_like(&leaves, root.end);
-		choose_culprit(stall, root.part, &shares);
+		choose_culprit(stall, root.part, &shares, target->incident);
 	}
 	stall->title = title_text(out, explanation, target);
 	stall->verdict = stall->request && root.end

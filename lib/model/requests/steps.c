@@ -191,6 +191,27 @@ void kt_give_resumed_transfer(struct kt_requests *requests, const struct kt_conn
 		give_transfer(requests, connection, &actor, &event, NULL, KT_UNSEEN);
 }
 
+/*
+ * A read that was asleep as the recording began may have no step, but it took what came. If that
+ * data woke the thread which now writes, the time of the read is known too.
+ */
+static void take_unseen_read(struct kt_requests *requests, struct kt_connection *connection,
+			     struct kt_actor *actor, const struct kutap_thread *thread)
+{
+	const struct kt_unread *data = kt_unread_oldest(connection);
+	struct kt_step step = { .thread = thread, .time_ns = actor->first_woken_ns };
+
+	if (data && kt_is_server(connection) && step.time_ns && step.time_ns >= data->arrived_ns &&
+	    step.time_ns - data->arrived_ns <= KT_PROMPT_NS &&
+	    !kt_gap_since(requests, data->arrived_ns)) {
+		step.call_ns = step.time_ns;
+		step.bytes = data->bytes;
+		step.sequence = data->sequence;
+		take_read(requests, connection, actor, &step);
+	}
+	kt_unread_clear(requests, connection);
+}
+
 static void take_transfer(struct kt_requests *requests, struct kt_connection *connection,
 			  struct kt_actor *actor, const struct kutap_event *event, int64_t call_ns)
 {
@@ -202,13 +223,13 @@ static void take_transfer(struct kt_requests *requests, struct kt_connection *co
 		.sequence = event->detail,
 		.is_write = event->code == KUTAP_STEP_WRITE,
 	};
-	bool replies = step.is_write && kt_is_server(connection) &&
-		       connection->turn.phase == KT_PHASE_ASKING;
+	bool replies;
 
-	/* A read that was asleep as the recording began has no step, but it took what came. */
 	if (step.is_write && !connection->saw_start && !connection->has_transfers &&
 	    !connection->resumed_flags)
-		kt_unread_clear(requests, connection);
+		take_unseen_read(requests, connection, actor, event->thread);
+	replies = step.is_write && kt_is_server(connection) &&
+		  connection->turn.phase == KT_PHASE_ASKING;
 	(step.is_write ? take_write : take_read)(requests, connection, actor, &step);
 	connection->turn.last_thread = event->thread;
 	connection->last_ns = step.time_ns;

@@ -97,6 +97,8 @@ static void take_wakeup(struct kt_requests *requests, const struct kutap_event *
 		return;
 	if (woken->asleep)
 		woken->woken_ns = event->time_ns;
+	else if (!woken->call_ns && !woken->first_woken_ns)
+		woken->first_woken_ns = event->time_ns;
 	woken->asleep = false;
 	if (!waker->works_for_id || event->flags & KUTAP_FLAG_INTERRUPT ||
 	    event->thread->pid != event->other->pid || !kt_owes_reply(waker))

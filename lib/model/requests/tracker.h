@@ -168,6 +168,7 @@ struct kt_actor {
 	uint64_t write_turn_id;
 	const struct kutap_thread *writer; /* the thread itself */
 	int64_t woken_ns;
+	int64_t first_woken_ns; /* from a sleep that began before the trace */
 	int64_t dead_ns;
 	int64_t idle_ns; /* when it last slept on descriptors */
 	int64_t held_ns; /* when it last slept on anything else, or read a call's reply */

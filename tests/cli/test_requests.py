@@ -148,6 +148,9 @@ CASES = {
          WARMED + [(S, 2 * S, "unfinished")]),
     "a client that shuts its half and waits":
         (connect(MS, 2 * MS) + ask(2 * MS) + step(3 * MS, "hangup") + write(S), [(MS, S - MS)]),
+    "the end of a request that is read only after the server has shut its half":
+        (step(MS, "arrive", size=108) + read(2 * MS) + write(S) + step(S + MS, "shutdown")
+         + read(S + 2 * MS, 8) + step(S + 3 * MS, "close"), [(MS, S - MS)]),
     "a reply to a request from before the trace":
         (write(S) + turn(2 * S), [(S, 0, "start_unseen"), (2 * S, MS)]),
     "a read that began before the trace":

@@ -81,7 +81,7 @@ def saturated_redis(stage, redis):
 @scenario("saturated", "postgres")
 def saturated_postgres(stage, postgres):
     saturate(stage, "progress:", POSTGRES / "pgbench", "-nS", "-c", 32, "-T", 86400, "-P", 1,
-             "-h", "127.0.0.1", "-p", postgres.port, "-U", "postgres")
+             "-h", "127.0.0.1", "-p", postgres.port, "-U", "postgres", "postgres")
 
 
 @scenario("unclear", *CHAIN)

@@ -101,6 +101,11 @@ static void server_reads(struct kt_requests *requests, struct kt_connection *con
 	int64_t arrived_ns = step->data.arrived_ns;
 	bool early;
 
+	/* A server that has shut its half can answer nothing more. It only empties the socket. */
+	if (turn->phase == KT_PHASE_REPLYING && connection->shutdown_ns != KT_UNSEEN) {
+		turn->request_bytes += step->bytes;
+		return;
+	}
 	if (arrived_ns == KT_UNSEEN) {
 		flags |= KUTAP_REQUEST_START_UNSEEN;
 		/* Only data that comes while older data is unread has no ARRIVE. */

@@ -75,7 +75,8 @@ def saturate(stage, ready, *benchmark):
 
 @scenario("saturated", "redis")
 def saturated_redis(stage, redis):
-    saturate(stage, "rps=", "redis-benchmark", "-p", redis.port, "-c", 200, "-t", "get", "-n", 10**9)
+    saturate(stage, "rps=", "redis-benchmark", "-p", redis.port, "-c", 200, "-t", "get",
+             "-n", 10**9)
 
 
 @scenario("saturated", "postgres")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Incidents in which requests queue at some remove from the culprit. The truth is as in stalls.py."""
+"""Incidents whose requests queue at some remove from the culprit. The truth is as in stalls.py."""
 
 import fcntl
 import os

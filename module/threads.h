@@ -24,7 +24,7 @@ struct kutap_thread {
 	u64 call_ticks; /* for triggers: when its system call began, or 0 */
 	u64 ready_ticks; /* likewise, its wait for a CPU */
 	/* These two are set as a call on a descriptor begins. */
-	u64 slow_ticks; /* from when it counts as slow; 0 once it has slept */
+	u64 slow_ticks; /* from when it counts as slow; 0 once it has been in state D */
 	unsigned long file_cookie; /* stands for its files; 0 until such a call is seen */
 	u64 off_cpu; /* kutap_off_cpu() of its last switch, KUTAP_ON_CPU, or 0 before its first */
 	struct kutap_wait_habits habits;
@@ -51,6 +51,9 @@ void kutap_threads_clear(struct kutap_threads *threads);
 
 /* Finds or inserts the task's slot. NULL if the bucket is full. */
 struct kutap_thread *kutap_threads_claim(struct kutap_thread *bucket, struct task_struct *task);
+/* NULL if the task has no slot. */
+struct kutap_thread *kutap_threads_find(const struct kutap_threads *threads,
+					struct task_struct *task);
 void kutap_threads_release(struct kutap_thread *thread);
 
 static inline u32 kutap_threads_count(const struct kutap_threads *threads)

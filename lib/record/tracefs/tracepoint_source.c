@@ -428,6 +428,16 @@ static int thread_stacks(struct kt_source *source, struct kutap_ioc_thread_stack
 	return inner->operations->thread_stacks(inner, batch);
 }
 
+static int list_resources(struct kt_source *source, struct kt_resource_list *list,
+			  struct kutap_error *error)
+{
+	struct kt_source *inner = ((struct tp_source *)source)->inner;
+
+	return inner->operations->list_resources
+		       ? inner->operations->list_resources(inner, list, error)
+		       : 0;
+}
+
 static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firing)
 {
 	struct kt_source *inner = ((struct tp_source *)source)->inner;
@@ -478,6 +488,7 @@ static const struct kt_source_operations operations = {
 	.take_firing = take_firing,
 	.list_threads = list_threads,
 	.thread_stacks = thread_stacks,
+	.list_resources = list_resources,
 	.put_names = put_names,
 	.close = close_source,
 };

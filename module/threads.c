@@ -34,12 +34,6 @@ static struct kutap_thread *search(struct kutap_thread *bucket, struct task_stru
 	return NULL;
 }
 
-struct kutap_thread *kutap_threads_find(const struct kutap_threads *threads,
-					struct task_struct *task)
-{
-	return search(kutap_threads_bucket(threads, task), task);
-}
-
 struct kutap_thread *kutap_threads_claim(struct kutap_thread *bucket, struct task_struct *task)
 {
 	struct kutap_thread *found = search(bucket, task);

@@ -51,9 +51,6 @@ void kutap_threads_clear(struct kutap_threads *threads);
 
 /* Finds or inserts the task's slot. NULL if the bucket is full. */
 struct kutap_thread *kutap_threads_claim(struct kutap_thread *bucket, struct task_struct *task);
-/* NULL if the task has no slot. */
-struct kutap_thread *kutap_threads_find(const struct kutap_threads *threads,
-					struct task_struct *task);
 void kutap_threads_release(struct kutap_thread *thread);
 
 static inline u32 kutap_threads_count(const struct kutap_threads *threads)

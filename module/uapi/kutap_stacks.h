@@ -124,7 +124,7 @@ struct kutap_ioc_thread_stacks {
 	__u32 tids[KUTAP_THREAD_STACKS_BATCH];
 };
 
-#define KUTAP_IOC_THREAD_STACKS _IOWR(KUTAP_IOC_TYPE, 0x71, struct kutap_ioc_thread_stacks)
+#define KUTAP_IOC_THREAD_STACKS _IOWR(KUTAP_IOC_TYPE, 0x72, struct kutap_ioc_thread_stacks)
 
 /* The parts of a record that is not a REPEAT. All but the first need KUTAP_RAW_USER. */
 static inline const __u64 *kutap_raw_kernel(const struct kutap_raw_stack *record)

@@ -108,7 +108,10 @@ static __attribute__((noinline)) int take_rare_event(const struct kutap_event *e
 	uint64_t type = KUTAP_BIT(event->type);
 	int result = 0;
 
-	if (event->type == KUTAP_EVENT_SOCKET) {
+	/* Only some passes get events from before time 0, and all must find the same requests. */
+	if (event->time_ns < 0)
+		type &= ~KT_REQUEST_EVENTS;
+	if (type & KUTAP_BIT(KUTAP_EVENT_SOCKET)) {
 		/* The CPUs may have begun before the window, where no event is given. */
 		if (!pass->saw_socket ||
 		    (!pass->in_gap && event->time_ns > pass->cursor->trace->covered_ns))
@@ -119,7 +122,9 @@ static __attribute__((noinline)) int take_rare_event(const struct kutap_event *e
 	}
 	if (type & KT_REQUEST_EVENTS)
 		result = kt_requests_take(pass->requests, event);
-	return result || !(type & pass->other_types) ? result : take_event(event, pass);
+	if (result || !(KUTAP_BIT(event->type) & pass->other_types))
+		return result;
+	return take_event(event, pass);
 }
 
 static int take_event_for_requests(const struct kutap_event *event, void *context)

@@ -103,7 +103,9 @@ def check_healthy(kutap, trace, truth):
 
 
 def check_saturated(kutap, trace, truth):
-    assert "CPUs were the limit" in explain_without_stall(kutap, trace, truth)["summary"]
+    explanation = explain_without_stall(kutap, trace, truth)
+    assert re.search("CPUs were the limit.*usually took", explanation["summary"])
+    assert "several requests at once" not in text_of(explanation["notes"])
 
 
 def check_unclear(kutap, trace, truth):

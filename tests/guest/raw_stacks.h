@@ -73,7 +73,8 @@ static void move_to(int cpu)
 
 static __u64 control(unsigned long command)
 {
-	struct kutap_ioc_clock_sample sample;
+	/* Nanoseconds that were left on the stack could pass for addresses, and prevent repeats. */
+	static struct kutap_ioc_clock_sample sample;
 
 	CHECK(!ioctl(device, command, &sample));
 	return sample.ticks;

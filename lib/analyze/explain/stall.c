@@ -93,6 +93,19 @@ static void add_frames(const struct builder *builder, const struct kt_breakdown_
 						    (entry->delay_ns && !entry->key.futex));
 }
 
+/* A Unix socket's client has no address of its own, so its thread says more. */
+static const char *client_text(const struct builder *builder,
+			       const struct kt_connection *connection, const char *address)
+{
+	const struct kutap_thread *thread =
+		kt_connections_peer(&builder->explanation->connections, connection);
+
+	if (connection->socket.family != KUTAP_FAMILY_UNIX)
+		return address;
+	return kt_sprintf(builder->out, "%s on %s",
+			  thread ? kt_thread_text(builder->out, thread) : "a client", address);
+}
+
 static void describe(const struct builder *builder, const struct kt_breakdown_entry *entry,
 		     struct kutap_part *part)
 {
@@ -113,7 +126,7 @@ static void describe(const struct builder *builder, const struct kt_breakdown_en
 	if (*part->peer && !key->stage &&
 	    !(target->request && target->request->connection == key->connection))
 		part->text = kt_sprintf(builder->out, "%s, on a request from %s", part->text,
-					part->peer);
+					client_text(builder, key->connection, part->peer));
 	part->note = kt_detail_text(builder->out, entry);
 	part->thread = key->thread;
 	part->culprit = key->culprit;

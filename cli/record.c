@@ -33,6 +33,8 @@ enum {
 	ON_SNAPSHOT,
 	METRICS,
 	CONFIG,
+	STACK_WAIT,
+	STACK_RATE,
 };
 
 static const struct command_option record_options[] = {
@@ -47,7 +49,11 @@ static const struct command_option record_options[] = {
 	{ "source", SOURCE, "NAME",
 	  "module, tracefs, or auto for the module where it can be had (default: auto)" },
 	{ "with", WITH, "HOOK,...", "Also record these, such as sample,ipi" },
-	{ "without", WITHOUT, "HOOK,...", "Leave these out, such as fault_end" },
+	{ "without", WITHOUT, "HOOK,...", "Leave these out, such as stack,fault_end" },
+	{ "stack-wait", STACK_WAIT, "TIME",
+	  "Take the call stacks of waits that last this long (default: 1ms)" },
+	{ "stack-rate", STACK_RATE, "HZ",
+	  "Sample each CPU's call stack this many times a second; 0 for never (default: 49)" },
 	{ "list-hooks", LIST_HOOKS, NULL, "List the hooks, and record nothing" },
 	{ "event", 'e', "SYSTEM:EVENT",
 	  "Also record these tracepoints; takes shell patterns, and ' if FILTER'" },
@@ -263,6 +269,14 @@ static void take_option(struct plan *plan, int key, const struct arguments *argu
 	case WITHOUT:
 		append(&plan->options.without_hooks, arguments->value);
 		break;
+	case STACK_WAIT:
+		/* 0 would mean the default. */
+		plan->options.stack_wait_ns = option_trigger_time_ns(arguments) ?: 1;
+		break;
+	case STACK_RATE:
+		plan->options.stack_sample_hz =
+			(int64_t)option_number(arguments, 0, INT32_MAX) ?: KUTAP_NO_STACK_SAMPLES;
+		break;
 	case 'e':
 		add_word(&plan->options.tracepoints, &plan->options.tracepoint_count,
 			 arguments->value);
@@ -335,6 +349,7 @@ static int run(struct arguments *arguments)
 {
 	struct plan *plan = &(struct plan){
 		.options.size = sizeof(plan->options),
+		.options.flags = KUTAP_RECORDER_NO_OWN_STACKS,
 		.path = "trace.kutap",
 		.max_bytes = DEFAULT_MAX_BYTES,
 		.max_snapshots = DEFAULT_MAX_SNAPSHOTS,

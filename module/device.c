@@ -129,6 +129,8 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 	if (command == KUTAP_IOC_THREAD_RESOURCES)
 		return is_configured(recording) ? kutap_list_thread_resources(recording, user)
 						: -EINVAL;
+	if (command == KUTAP_IOC_NAME_ADDRESS)
+		return kutap_name_address(user);
 	if (_IOC_TYPE(command) != KUTAP_IOC_TYPE || bytes > sizeof(argument))
 		return -ENOTTY;
 	memset(&argument, 0, sizeof(argument));

@@ -98,6 +98,10 @@ void kutap_stack_switch(struct kutap_writer *writer, struct task_struct *next, u
 void kutap_stack_waking(struct kutap_writer *writer, struct task_struct *task,
 			const struct kutap_thread *thread, u64 now, unsigned long from);
 
+/* kernel_names.c */
+bool kutap_kernel_is_hidden(void);
+int kutap_name_address(struct kutap_ioc_name_address __user *user);
+
 /* thread_stacks.c: KUTAP_IOC_THREAD_STACKS. It takes the recording's lock. */
 int kutap_get_thread_stacks(struct kutap_recording *recording,
 			    struct kutap_ioc_thread_stacks __user *user);

@@ -122,7 +122,7 @@ static int run(struct batch *batch)
 	if (mutex_lock_killable(&recording->lock))
 		return -EINTR;
 	if (recording->attached.hooks & KUTAP_HOOK_BIT(STACK)) {
-		batch->hides_kernel = recording->stacks.hides_kernel || kutap_is_locked_down();
+		batch->hides_kernel = recording->stacks.hides_kernel || kutap_kernel_is_hidden();
 		INIT_WORK(&batch->work, fill);
 		queue_work(KUTAP_UNBOUND_WORKQUEUE, &batch->work);
 		flush_work(&batch->work);

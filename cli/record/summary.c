@@ -9,6 +9,9 @@
 
 #include "run.h"
 
+#define NOTABLE_STACKS 100
+#define NOTABLE_STACKS_SHARE 4
+
 static void print_json_summary(const struct run *run, const struct kutap_status *status)
 {
 	struct json *json = &(struct json){ 0 };
@@ -23,11 +26,34 @@ static void print_json_summary(const struct run *run, const struct kutap_status 
 	kt_json_uint(json, "events", status->events);
 	kt_json_uint(json, "lost_events", status->lost_events);
 	kt_json_uint(json, "file_bytes", status->written_bytes);
+	kt_json_uint(json, "stacks", status->stacks);
+	kt_json_uint(json, "skipped_stacks", status->skipped_stacks);
+	kt_json_uint(json, "stacks_not_unwound", status->stacks_not_unwound);
 	kt_json_uint(json, "snapshots", run->snapshots.written);
 	kt_json_uint(json, "failed_snapshots", run->snapshots.failed);
 	if (run->plan->options.trigger_count)
 		firing_log_add_json(&run->snapshots.log, json, "last_firings");
 	kt_json_end_object(json);
+}
+
+/* A busy machine always has a few that are skipped, and the longest waits are not among them. */
+static bool is_notable(uint64_t count, uint64_t total)
+{
+	return count >= NOTABLE_STACKS && count >= total / NOTABLE_STACKS_SHARE;
+}
+
+static void describe_stacks(const struct kutap_status *status)
+{
+	uint64_t total = status->stacks + status->skipped_stacks;
+
+	if (!status->limit && is_notable(status->skipped_stacks, total))
+		note("%s of %s call stacks were skipped to bound the cost, the shortest waits first; a higher --stack-wait takes fewer",
+		     COUNT_TEXT(status->skipped_stacks), COUNT_TEXT(total));
+	if (status->stack_limit)
+		warning("%s", status->stack_limit);
+	else if (is_notable(status->stacks_not_unwound, status->stacks))
+		note("%s of %s call stacks lack user code, for want of time or of their programs' files",
+		     COUNT_TEXT(status->stacks_not_unwound), COUNT_TEXT(status->stacks));
 }
 
 static void describe_stream(const struct run *run, const struct kutap_status *status)
@@ -40,6 +66,7 @@ static void describe_stream(const struct run *run, const struct kutap_status *st
 		warning("events were lost; 'kutap info' says where. Try a --buffer above %s, or a "
 			"faster disk",
 			BYTES_TEXT(status->buffer_bytes));
+	describe_stacks(status);
 }
 
 int summarize(const struct run *run)

@@ -354,6 +354,7 @@ void kutap_snapshot_close(struct kutap_snapshot *snapshot)
 		munmap(snapshot->copies, snapshot->copies_bytes);
 	for (size_t i = 0; i < snapshot->name_count; i++)
 		free(snapshot->names[i].text);
+	kt_snapshot_stacks_free(snapshot->stacks);
 	free(snapshot->names);
 	free(snapshot->blocks);
 	free(snapshot);
@@ -441,8 +442,10 @@ int kutap_recorder_capture(struct kutap_recorder *recorder, const struct kutap_f
 		return kt_fail(error, -ENODATA, "nothing has been recorded yet: start first");
 	err = kt_thread_list_make(recorder, &threads, UINT64_MAX, error)
 		?: kt_resource_list_make(recorder, &resources, UINT64_MAX, error)
-		?: capture_rings(recorder, firing, snapshot, error)
-		?: kt_thread_list_describe(recorder, &threads, error)
+		      ?: capture_rings(recorder, firing, snapshot, error);
+	if (!err)
+		kt_snapshot_stacks_capture(*snapshot, &threads);
+	err = err ?: kt_thread_list_describe(recorder, &threads, error)
 		?: kt_thread_list_put(&threads, &(struct kt_name_sink){ keep_name, *snapshot }, error)
 		?: kt_resource_list_put(&resources, &(struct kt_name_sink){ keep_name, *snapshot }, error)
 		?: capture_names(*snapshot, firing, error);

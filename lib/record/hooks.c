@@ -46,7 +46,8 @@ static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
 				     "the kernel lock that a thread sleeps on; from Linux 5.19",
 				     ON },
 	[KUTAP_HOOK_SIGNAL] = { "signal", "who stops a process, and who continues it", ON },
-	[KUTAP_HOOK_STACK] = { "stack", "call stacks of long waits, their wakers and running threads" },
+	[KUTAP_HOOK_STACK] = { "stack",
+			       "call stacks of long waits, their wakers and running threads", ON },
 };
 
 const struct kutap_hook *kutap_recorder_hook(size_t index)

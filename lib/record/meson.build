@@ -24,5 +24,6 @@ lib_sources += files(
 )
 lib_deps += dependency('libseccomp')
 
+subdir('stacks')
 subdir('symbols')
 subdir('tracefs')

@@ -204,6 +204,11 @@ static int thread_stacks(struct kt_source *source, struct kutap_ioc_thread_stack
 	return ioctl(source->fd, KUTAP_IOC_THREAD_STACKS, batch) ? -errno : 0;
 }
 
+static int name_address(struct kt_source *source, struct kutap_ioc_name_address *request)
+{
+	return ioctl(source->fd, KUTAP_IOC_NAME_ADDRESS, request) ? -errno : 0;
+}
+
 static void close_module(struct kt_source *source)
 {
 	struct module *module = (struct module *)source;
@@ -233,6 +238,7 @@ static const struct kt_source_operations operations = {
 	.list_threads = list_threads,
 	.thread_stacks = thread_stacks,
 	.list_resources = list_resources,
+	.name_address = name_address,
 	.close = close_module,
 };
 

@@ -9,9 +9,11 @@
 #include "base/abi.h"
 #include "base/error.h"
 #include "record/system.h"
+#include "uapi/kutap_stacks.h"
 
-#define KNOWN_FLAGS \
-	(KUTAP_RECORDER_SNAPSHOTS | KUTAP_RECORDER_COMPRESS | KUTAP_RECORDER_IGNORE_SELF)
+#define KNOWN_FLAGS                                                                        \
+	(KUTAP_RECORDER_SNAPSHOTS | KUTAP_RECORDER_COMPRESS | KUTAP_RECORDER_IGNORE_SELF | \
+	 KUTAP_RECORDER_NO_OWN_STACKS)
 #define DEFAULT_COOLDOWN_NS (10 * NS_PER_S)
 #define MAX_COOLDOWN_NS (INT64_C(366) * 24 * 3600 * NS_PER_S)
 
@@ -62,8 +64,26 @@ static int choose_ring(struct kt_options *options, struct kutap_error *error)
 		return kt_fail(error, -E2BIG,
 			       "the buffer is too large: it is for each CPU, and at most 64G");
 	options->ring_blocks = bytes / KUTAP_BLOCK_BYTES;
+	return 0;
+}
+
+static int choose_stacks(struct kt_options *options, struct kutap_error *error)
+{
+	int64_t wait_ns = options->given.stack_wait_ns ?: default_stacks.wait_ns;
+	int64_t sample_hz = options->given.stack_sample_hz ?: default_stacks.sample_hz;
+
+	if (wait_ns < (int64_t)KUTAP_STACK_MIN_WAIT_NS ||
+	    wait_ns > (int64_t)KUTAP_STACK_MAX_WAIT_NS)
+		return kt_fail(
+			error, -EINVAL,
+			"the shortest wait that gets a stack must be between 1us and an hour");
+	if (sample_hz < KUTAP_NO_STACK_SAMPLES || sample_hz > KUTAP_STACK_MAX_HZ)
+		return kt_fail(error, -EINVAL, "stacks can be sampled at most %d times a second",
+			       KUTAP_STACK_MAX_HZ);
 	options->stacks = default_stacks;
 	options->stacks.ring_blocks = stack_ring_blocks(options->ring_blocks);
+	options->stacks.wait_ns = wait_ns;
+	options->stacks.sample_hz = MAX(sample_hz, 0);
 	return 0;
 }
 
@@ -151,6 +171,7 @@ int kt_options_read(struct kt_options *options, const struct kutap_recorder_opti
 	if (given->packet_filter)
 		err = parse_packet_filter(options, error);
 	return err ?: choose_ring(options, error)
+		   ?: choose_stacks(options, error)
 		   ?: parse_rules(options, error)
 		   ?: kt_hooks_choose(options, error);
 }

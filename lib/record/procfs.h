@@ -72,5 +72,10 @@ void kt_proc_reader_close(struct kt_proc_reader *reader);
 /* Reads the file of that name of up to KT_PROC_BATCH threads. */
 void kt_proc_reader_read(struct kt_proc_reader *reader, const char *name,
 			 struct kt_proc_read *reads, size_t count);
+/* Reads one that may be long, or NULL. The text is the caller's until the reader's next call. */
+char *kt_proc_reader_read_long(struct kt_proc_reader *reader, const char *name, uint32_t pid,
+			       uint32_t tid);
+/* Whether a read has had to be given up. Takes NULL. */
+bool kt_proc_reader_has_hung(const struct kt_proc_reader *reader);
 
 #endif

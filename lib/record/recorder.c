@@ -12,6 +12,7 @@
 #include "record/tracefs/instance.h"
 
 #define LIVE_PERIOD_NS (25 * NS_PER_MS)
+#define MAX_SLEW_DIVISOR 8 /* adjtimex() allows a tenth */
 
 static int watch(struct kutap_recorder *recorder, int fd, struct kt_name_provider *provider,
 		 struct kutap_error *error)
@@ -99,9 +100,14 @@ static int open_source(struct kutap_recorder *recorder, struct kutap_error *erro
 static int open_providers(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kt_name_provider **next = recorder->providers;
-	int err = recorder->options.hooks & KUTAP_HOOK_BIT(SAMPLE) ? kt_symbols_open(next++, error)
-								   : 0;
+	bool has_samples = recorder->options.hooks & KUTAP_HOOK_BIT(SAMPLE) &
+			   ~recorder->source->unsupported_hooks;
+	int err = 0;
 
+	if (has_samples || recorder->source->stack_status)
+		err = kt_tracker_open(&recorder->tracker, next++, error);
+	if (!err && has_samples)
+		err = kt_symbols_open(recorder, next++, error);
 	err = err ?: kt_clock_steps_open(next++, error) ?: kt_devices_open(next++, error);
 	return err ?: kt_cgroups_open(next, error) ?: kt_recorder_check_providers(recorder, error);
 }
@@ -135,6 +141,8 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 {
 	if (!recorder)
 		return;
+	kt_stack_stream_close(recorder->stack_stream);
+	kt_sleepers_free(&recorder->sleepers);
 	kt_stream_free(recorder->stream);
 	kt_live_free(recorder->live);
 	if (recorder->source)
@@ -201,6 +209,20 @@ static void set_latest(struct kutap_recorder *recorder, struct kt_clock_sample s
 		recorder->latest = sample;
 }
 
+/* The rate is the recording's mean, unless a suspend has put that far from the clock's own. */
+struct kt_tick_scale kt_recorder_scale(const struct kutap_recorder *recorder)
+{
+	uint64_t ticks = recorder->latest.ticks - recorder->start.ticks;
+	int64_t measured_ns = recorder->latest.monotonic_ns - recorder->start.monotonic_ns;
+	int64_t nominal_ns = kt_source_ns(recorder->source, ticks);
+
+	if (llabs(measured_ns - nominal_ns) < nominal_ns / MAX_SLEW_DIVISOR)
+		return (struct kt_tick_scale){ recorder->latest, (double)measured_ns / ticks };
+	return (struct kt_tick_scale){
+		recorder->latest, (double)kt_source_ns(recorder->source, NS_PER_S) / NS_PER_S
+	};
+}
+
 /* Runs before the trace's start time, so that the trace shows none of this work. */
 static int list_first_threads(struct kutap_recorder *recorder, struct kutap_error *error)
 {
@@ -264,10 +286,13 @@ static int stop_source(struct kutap_recorder *recorder, struct kutap_error *erro
 	if (recorder->stream)
 		kt_resource_list_make(recorder, &recorder->last_resources,
 				      recorder->max_stream_bytes, NULL);
+	if (recorder->stream)
+		kt_stack_stream_take_sleepers(recorder);
 	err = recorder->source->operations->stop(recorder->source, &sample, error);
 	if (err)
 		return err;
 	set_latest(recorder, sample);
+	kt_sleepers_extend(&recorder->sleepers, recorder->latest.ticks);
 	recorder->late_events = events_between(recorder, recorder->latest.ticks + 1, UINT64_MAX);
 	recorder->running = false;
 	kt_recorder_set_timer(recorder);
@@ -321,7 +346,7 @@ static bool rings_are_filling(const struct kutap_recorder *recorder)
 
 int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	struct epoll_event events[2 + KT_MAX_PROVIDERS];
+	struct epoll_event events[3 + KT_MAX_PROVIDERS];
 	int count = epoll_wait(recorder->epoll_fd, events, ARRAY_SIZE(events), 0);
 	bool rings_are_due = false, has_fired;
 	uint64_t expiries;
@@ -332,6 +357,7 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 		(*provider)->update(*provider);
 	for (int i = 0; i < count; i++)
 		rings_are_due |= !events[i].data.ptr;
+	kt_stack_stream_collect(recorder->stack_stream);
 	err = kt_recorder_check_providers(recorder, error);
 	if (err || !rings_are_due)
 		return err;
@@ -339,6 +365,8 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 		return kt_fail_errno(error, "cannot read the recorder's timer");
 	err = kt_recorder_collect(recorder, error);
 	has_fired = kt_firings_take(recorder) || recorder->firings.count;
+	if (recorder->live)
+		kt_stacks_discard(recorder->source);
 	if (err || recorder->stream || recorder->live)
 		return err ?: kt_stream_drain(recorder, error);
 	if (!(recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS) && !has_fired &&
@@ -380,5 +408,6 @@ const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder
 	}
 	status->events -= MIN(outside_events, status->events);
 	kt_stream_status(recorder, status);
+	kt_stack_stream_status(recorder->stack_stream, status);
 	return status;
 }

@@ -7,8 +7,9 @@
 
 #include "base/text.h"
 #include "record/source.h"
+#include "record/stacks/stacks.h"
 
-#define KT_MAX_PROVIDERS 4
+#define KT_MAX_PROVIDERS 5
 
 struct kt_stream_out;
 struct kt_live;
@@ -25,6 +26,7 @@ struct kutap_recorder {
 	struct kt_source *source;
 	struct kt_rings rings;
 	struct kt_name_provider *providers[KT_MAX_PROVIDERS + 1]; /* ends with NULL */
+	struct kt_tracker *tracker; /* one of them, if user code is to be named */
 	int epoll_fd;
 	int timer_fd;
 
@@ -43,6 +45,8 @@ struct kutap_recorder {
 	uint64_t max_stream_bytes;
 	struct kt_thread_list first_threads; /* until the stream has taken them */
 	struct kt_resource_list last_resources; /* at a stream's latest stop */
+	struct kt_stack_stream *stack_stream; /* once the stream has begun, if it has stacks */
+	struct kt_sleepers sleepers; /* of the last stop, until that has taken them */
 	uint64_t words[KT_FRAGMENT_WORDS];
 
 	/* The open snapshots. The lock covers the list and their holds on the rings. */
@@ -61,6 +65,7 @@ struct kutap_recorder {
 
 /* Brings `latest` up to date. */
 int kt_recorder_collect(struct kutap_recorder *recorder, struct kutap_error *error);
+struct kt_tick_scale kt_recorder_scale(const struct kutap_recorder *recorder);
 /* Makes the descriptor readable regularly, if anyone is draining the rings. */
 void kt_recorder_set_timer(struct kutap_recorder *recorder);
 

@@ -244,6 +244,7 @@ static int write_file(struct output *output, struct kutap_error *error)
 	err = put_names(snapshot, output->writer, &start, error)
 		?: put_blocks(output, error)
 		?: put_empty_cpus(output, error)
+		?: kt_snapshot_stacks_write(snapshot, output->writer, start.ticks, output->collects, error)
 		?: kt_writer_finish(output->writer, &end, error);
 	snapshot->result.bytes = kt_writer_bytes(output->writer);
 	snapshot->result.duration_ns =

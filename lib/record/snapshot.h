@@ -44,6 +44,7 @@ struct kutap_snapshot {
 	struct kt_snapshot_name *names;
 	size_t name_count;
 	size_t name_capacity;
+	struct kt_snapshot_stacks *stacks; /* or NULL */
 
 	bool has_firing;
 	bool is_written;

@@ -73,11 +73,13 @@ struct kt_source_operations {
 	/* Adds the threads that are on no CPU now, if it can tell. */
 	int (*list_threads)(struct kt_source *source, struct kt_thread_list *list,
 			    struct kutap_error *error);
-	/* As KUTAP_IOC_THREAD_STACKS; returns 0 or a negative errno. Only with stack_rings. */
+	/* As KUTAP_IOC_THREAD_STACKS; returns 0 or a negative errno. Only with stack_status. */
 	int (*thread_stacks)(struct kt_source *source, struct kutap_ioc_thread_stacks *batch);
 	/* May be NULL. */
 	int (*list_resources)(struct kt_source *source, struct kt_resource_list *list,
 			      struct kutap_error *error);
+	/* As KUTAP_IOC_NAME_ADDRESS, from any thread; -ENOTTY if it cannot. May be NULL. */
+	int (*name_address)(struct kt_source *source, struct kutap_ioc_name_address *request);
 	/* Names that are needed to decode its rings. May be NULL. */
 	int (*put_names)(struct kt_source *source, const struct kt_name_sink *sink,
 			 struct kutap_error *error);
@@ -133,6 +135,18 @@ static inline int64_t kt_source_ns(const struct kt_source *source, int64_t ticks
 	       (__int128)source->clock_hz;
 }
 
+/* Takes ticks to the kernel's CLOCK_MONOTONIC, which time daemons speed up and slow down. */
+struct kt_tick_scale {
+	struct kt_clock_sample origin;
+	double ns_per_tick;
+};
+
+static inline int64_t kt_tick_scale_ns(struct kt_tick_scale scale, uint64_t ticks)
+{
+	return scale.origin.monotonic_ns +
+	       (int64_t)((double)(int64_t)(ticks - scale.origin.ticks) * scale.ns_per_tick);
+}
+
 enum kt_name_set {
 	KT_NAMES_NEW, /* what has not been put before, for a stream */
 	KT_NAMES_LAST, /* the same, at its end */
@@ -151,7 +165,8 @@ struct kt_name_provider {
 	void (*close)(struct kt_name_provider *provider);
 };
 
-int kt_symbols_open(struct kt_name_provider **provider, struct kutap_error *error);
+int kt_symbols_open(struct kutap_recorder *recorder, struct kt_name_provider **provider,
+		    struct kutap_error *error);
 int kt_clock_steps_open(struct kt_name_provider **provider, struct kutap_error *error);
 int kt_devices_open(struct kt_name_provider **provider, struct kutap_error *error);
 /* Gives NULL, and no error, where cgroup v2 is not mounted. */

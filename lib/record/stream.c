@@ -99,10 +99,30 @@ void kt_stream_free(struct kt_stream_out *stream)
 	free(stream);
 }
 
+static uint64_t final_bytes_with(const struct kt_stream_out *stream, size_t bytes)
+{
+	return kt_writer_bound_bytes(stream->writer, bytes) +
+	       kt_stack_stream_pending_bytes(stream->recorder->stack_stream) +
+	       stream->recorder->rings.count * STOP_RECORD_BYTES;
+}
+
+static uint64_t last_names_bytes(const struct kt_stream_out *stream)
+{
+	return MIN(MIN(stream->max_bytes, stream->disk_bytes) / NAMES_SHARE, NAMES_BYTES);
+}
+
+/* Stacks never end the file, and leave half of the room that is kept for names. */
+static bool has_room_for_stacks(void *context, size_t bytes)
+{
+	const struct kt_stream_out *stream = context;
+
+	return final_bytes_with(stream, bytes) + last_names_bytes(stream) / 2 <=
+	       MIN(stream->max_bytes, stream->disk_bytes);
+}
+
 static int check_room(struct kt_stream_out *stream, size_t bytes)
 {
-	uint64_t final_bytes = kt_writer_bound_bytes(stream->writer, bytes) +
-			       stream->recorder->rings.count * STOP_RECORD_BYTES;
+	uint64_t final_bytes = final_bytes_with(stream, bytes);
 
 	if (final_bytes > stream->max_bytes)
 		return kt_fail(&stream->limit, -EFBIG, "the file has reached its size limit");
@@ -124,8 +144,7 @@ static int put_fragment(struct kt_ring *ring, const struct kt_fragment *fragment
 			void *context, struct kutap_error *error)
 {
 	struct kt_stream_out *stream = context;
-	uint64_t limit_bytes = MIN(stream->max_bytes, stream->disk_bytes);
-	int err = check_room(stream, fragment->bytes + MIN(limit_bytes / NAMES_SHARE, NAMES_BYTES));
+	int err = check_room(stream, fragment->bytes + last_names_bytes(stream));
 
 	if (err)
 		return err;
@@ -161,7 +180,9 @@ static int begin(struct kt_stream_out *stream, enum kt_name_set which, struct ku
 	err = kt_recorder_put_facts(recorder, &sink, error)
 		      ?: kt_thread_list_put(&recorder->first_threads, &sink, error);
 	kt_thread_list_free(&recorder->first_threads);
-	return err;
+	return err
+		       ?: kt_stack_stream_open(recorder, stream->writer, has_room_for_stacks, &sink,
+					       &recorder->stack_stream, error);
 }
 
 /* A suspended pass goes on ring by ring, so that it ends however fast the first ones fill. */
@@ -203,6 +224,10 @@ static int make_pass(struct kt_stream_out *stream, enum kt_name_set which,
 		check_disk(stream, kt_writer_bytes(stream->writer));
 		err = drain_rings(stream, error);
 		stream->is_suspended = err == READER_IS_BEHIND;
+		if (!err)
+			err = which == KT_NAMES_LAST
+				      ? kt_stack_stream_finish(recorder->stack_stream, error)
+				      : kt_stack_stream_drain(recorder->stack_stream, error);
 		err = err ?: kt_recorder_put_names(recorder, which, &sink, error)
 			?: check_room(stream, KT_CHUNK_HEADER_BYTES + KT_CLOCK_SAMPLE_BYTES)
 			?: kt_writer_watermark(stream->writer, &stream->pass_end, error);
@@ -227,7 +252,8 @@ int kt_stream_drain(struct kutap_recorder *recorder, struct kutap_error *error)
 	/* A stopped recorder needs its timer until the reader has caught up. */
 	if (!recorder->running) {
 		bool is_done = !err && stream->watermark_ticks == recorder->latest.ticks &&
-			       !kt_writer_is_behind(stream->writer);
+			       !kt_writer_is_behind(stream->writer) &&
+			       !kt_stack_stream_is_busy(recorder->stack_stream);
 
 		kt_timer_repeat(recorder->timer_fd, is_done ? 0 : KT_DRAIN_PERIOD_NS);
 	}
@@ -274,6 +300,7 @@ int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 					      &(struct kt_name_sink){ put_name, stream }, error);
 	if (stream->limit.code) {
 		/* As many as fit. A failure to write them stays with the writer. */
+		kt_stack_stream_finish(recorder->stack_stream, NULL);
 		kt_recorder_put_names(recorder, KT_NAMES_LAST,
 				      &(struct kt_name_sink){ put_name, stream }, NULL);
 		err = 0;

@@ -289,7 +289,7 @@ void kutap_stack_writer_init(struct kutap_stack_writer *stacks, unsigned int cpu
 
 static int attach(struct kutap_recording *recording, enum kutap_hook_bit bit)
 {
-	recording->stacks.hides_kernel = kutap_is_locked_down();
+	recording->stacks.hides_kernel = kutap_kernel_is_hidden();
 	return 0;
 }
 

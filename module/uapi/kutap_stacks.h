@@ -50,7 +50,7 @@ struct kutap_stack_status {
 #define KUTAP_RAW_NO_USER 0x4 /* the thread has user code, but is 32-bit, in an exec, or exiting */
 #define KUTAP_RAW_USER_CUT 0x8 /* the copy is not known to reach the top of the stack */
 #define KUTAP_RAW_KERNEL_CUT 0x10 /* outer frames are missing */
-#define KUTAP_RAW_KERNEL_HIDDEN 0x20 /* by lockdown */
+#define KUTAP_RAW_KERNEL_HIDDEN 0x20 /* by lockdown or kptr_restrict */
 #define KUTAP_RAW_BEGAN_EARLIER 0x40 /* the wait began unseen, at or before start_ticks */
 #define KUTAP_RAW_UNFINISHED 0x80 /* from KUTAP_IOC_THREAD_STACKS: it goes on after end_ticks */
 
@@ -125,6 +125,14 @@ struct kutap_ioc_thread_stacks {
 };
 
 #define KUTAP_IOC_THREAD_STACKS _IOWR(KUTAP_IOC_TYPE, 0x72, struct kutap_ioc_thread_stacks)
+
+/* ENOENT: it has no name. EPERM: kernel frames are hidden. It needs no CONFIGURE. */
+struct kutap_ioc_name_address {
+	__u64 address;
+	char name[248]; /* out: "FUNCTION" or "FUNCTION [MODULE]", and a zero */
+};
+
+#define KUTAP_IOC_NAME_ADDRESS _IOWR(KUTAP_IOC_TYPE, 0x72, struct kutap_ioc_name_address)
 
 /* The parts of a record that is not a REPEAT. All but the first need KUTAP_RAW_USER. */
 static inline const __u64 *kutap_raw_kernel(const struct kutap_raw_stack *record)

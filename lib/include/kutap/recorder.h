@@ -19,6 +19,9 @@ struct kutap_snapshot;
 #define KUTAP_RECORDER_COMPRESS 0x2 /* files are compressed with zstd */
 /* No trigger fires on this process, and so uses up its cool-down. An older module ignores this. */
 #define KUTAP_RECORDER_IGNORE_SELF 0x4
+#define KUTAP_RECORDER_NO_OWN_STACKS 0x8 /* this process's call stacks are left out */
+
+#define KUTAP_NO_STACK_SAMPLES (-1)
 
 struct kutap_recorder_options {
 	size_t size;
@@ -35,6 +38,8 @@ struct kutap_recorder_options {
 	size_t trigger_count;
 	int64_t cooldown_ns; /* after firing, a trigger is suppressed this long; 10 s by default */
 	const char *packet_filter; /* "MASK:MATCH" in hexadecimal, for the packet hook */
+	int64_t stack_wait_ns; /* a shorter wait gets no call stack; 1 ms by default */
+	int64_t stack_sample_hz; /* on each CPU: 49 by default, or KUTAP_NO_STACK_SAMPLES */
 };
 
 /* Owned by the recorder, and brought up to date by each call of kutap_recorder_status(). */
@@ -59,6 +64,11 @@ struct kutap_status {
 	int64_t ring_span_ns;
 	uint32_t reports_stall_ends; /* zero if the loaded module is too old for that */
 	uint32_t padding;
+	/* A stream's call stacks. See struct kutap_stack_info. */
+	uint64_t stacks;
+	uint64_t skipped_stacks;
+	uint64_t stacks_not_unwound;
+	const char *stack_limit; /* a sentence on what they lack and why, or NULL */
 };
 
 /*
@@ -93,7 +103,7 @@ KUTAP_API int kutap_recorder_fd(const struct kutap_recorder *recorder);
 /* Does what is due, such as draining rings and collecting firings. It blocks only to write the stream. */
 KUTAP_API int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error *error);
 
-/* Stops for good, and writes the rest of the stream and its index. */
+/* Stops for good, and writes the rest of the stream. It waits up to 15 s for call stacks. */
 KUTAP_API int kutap_recorder_finish(struct kutap_recorder *recorder, struct kutap_error *error);
 
 KUTAP_API const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder);
@@ -138,8 +148,9 @@ KUTAP_API int kutap_recorder_snapshot(struct kutap_recorder *recorder, int fd,
 
 /*
  * The same in two steps, for a caller that must not wait for a disk. Capturing copies or holds the
- * rings' contents. Writing may be done once, and by another thread while this one goes on using the
- * recorder, further captures included. Close every snapshot before its recorder. To number the
+ * rings' contents. Writing, which also unwinds call stacks for up to 15 s, may be done once, and by
+ * another thread while this one goes on using the recorder, further captures included.
+ * Close every snapshot before its recorder. To number the
  * files and keep them within limits, see folder.h.
  */
 KUTAP_API int kutap_recorder_capture(struct kutap_recorder *recorder,
@@ -157,6 +168,9 @@ KUTAP_API void kutap_snapshot_close(struct kutap_snapshot *snapshot);
 KUTAP_API int kutap_recorder_open_cursor(struct kutap_recorder *recorder,
 					 const struct kutap_cursor_options *options,
 					 struct kutap_cursor **cursor, struct kutap_error *error);
+
+/* Tries the helper program that unwinds and names call stacks. It needs no privilege. */
+KUTAP_API int kutap_recorder_check_unwinding(struct kutap_error *error);
 
 #define KUTAP_HOOK_DEFAULT 0x1 /* on unless asked otherwise */
 

@@ -1,72 +1,73 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Which file each process has mapped where, also for processes that have gone. Only the most
- * recent mappings are kept, so memory is bounded; a living process can always be asked again.
+ * The history of each process's executable mappings, also after it has gone. It is made of changes,
+ * which may be added out of order, and of listings from /proc. A listing also tells of earlier
+ * times, apart from what changed in between. Nothing is carried across a loss of changes, and old
+ * changes are summed up, so memory is bounded. Times are on the kernel's CLOCK_MONOTONIC.
  */
 #ifndef KT_MAPPINGS_H
 #define KT_MAPPINGS_H
 
-#include <stdbool.h>
+#include "record/symbols/layout.h"
 
-#include "base/table.h"
-#include "symbols/symbolizer.h"
+#define KT_MAX_LOSSES 32
+/* With this many mappings in layouts, all history is dropped. */
+#define KT_MAX_LAYOUT_MAPPINGS (1 << 19)
 
-#define KT_PID_BUCKETS 16384
-
-struct kt_file_id {
-	uint64_t device, inode;
+enum kt_change_type {
+	KT_CHANGE_MAP,
+	KT_CHANGE_FORK,
+	KT_CHANGE_EXEC,
+	KT_CHANGE_LISTING
 };
 
-struct kt_file {
-	struct kt_file_id id;
-	uint32_t references;
-	char path[];
+struct kt_change {
+	enum kt_change_type type;
+	uint32_t parent; /* FORK */
+	int64_t time_ns;
+	union {
+		struct kt_mapping mapping;
+		struct {
+			struct kt_layout *layout;
+			int64_t until_ns; /* it was read between the two times */
+		} listing;
+	};
 };
 
-/* A mapping without a file records a fork, with the parent's pid in `start`. */
-struct kt_mapping {
-	uint64_t start;
-	uint64_t end;
-	uint64_t offset;
-	uint64_t time_ns; /* CLOCK_MONOTONIC */
-	struct kt_file *file;
-	uint64_t older; /* the serial of the one before it in its bucket */
-	uint32_t pid;
+struct kt_time_range {
+	int64_t from_ns;
+	int64_t to_ns;
 };
 
-/* Starts zeroed, apart from out_of_memory. */
+/* Zero is empty. */
 struct kt_mappings {
-	struct kt_mapping *recent; /* a ring, by serial */
-	uint64_t last_serial;
-	uint64_t buckets[KT_PID_BUCKETS];
-	struct kt_file *last_files[KT_PID_BUCKETS]; /* so that mappings of one file share it */
-	bool *out_of_memory; /* set when a mapping is dropped */
+	struct kt_layouts layouts;
+	struct kt_table processes;
+	struct kt_time_range losses[KT_MAX_LOSSES]; /* ascending */
+	size_t loss_count;
+	int64_t horizon_ns; /* nothing is known of earlier times */
+	int64_t next_horizon_ns;
+	size_t added_count; /* since the horizon last moved */
+	size_t checked_count; /* what that was at the last trim */
+	bool out_of_memory;
 };
 
-/* The path is NULL for a fork. */
-void kt_mappings_add(struct kt_mappings *mappings, struct kt_mapping mapping, struct kt_file_id id,
-		     const char *path);
-void kt_mappings_read_process(struct kt_mappings *mappings, uint32_t pid);
-void kt_mappings_read_all(struct kt_mappings *mappings);
-const struct kt_mapping *kt_mappings_find(const struct kt_mappings *mappings, uint32_t pid,
-					  uint64_t address);
+/* Takes over the change's reference to a file or layout. */
+void kt_mappings_add(struct kt_mappings *mappings, uint32_t pid, const struct kt_change *change);
+void kt_mappings_exit(struct kt_mappings *mappings, uint32_t pid, int64_t time_ns);
+void kt_mappings_lose(struct kt_mappings *mappings, int64_t from_ns, int64_t to_ns);
+/* Drops old history if there is too much. All changes until that time must have been added. */
+void kt_mappings_trim(struct kt_mappings *mappings, int64_t now_ns);
+
+/* Gives a reference, or NULL if nothing is known. */
+struct kt_layout *kt_mappings_at(struct kt_mappings *mappings, uint32_t pid, int64_t time_ns);
+
+/* Whether a listing made now could tell of that time. It says so at most once a second. */
+bool kt_mappings_wants_listing(struct kt_mappings *mappings, uint32_t pid, int64_t time_ns,
+			       int64_t now_ns);
+/* The process, or if it has exited its nearest living ancestor, which may have the same root. */
+uint32_t kt_mappings_living_relative(const struct kt_mappings *mappings, uint32_t pid);
+
 void kt_mappings_free(struct kt_mappings *mappings);
-
-/* Says what the symbolizer is to open. False for code that it cannot read. */
-bool kt_mapping_source(const struct kt_mapping *mapping, uint32_t pid,
-		       struct kt_object_source *source);
-void kt_file_put(struct kt_file *file);
-
-/* perf's sideband records of forks and executable mappings, from every online CPU. */
-struct kt_perf_sideband {
-	int fd; /* readable when a ring is filling */
-	struct kt_sideband_ring *rings;
-	size_t count;
-};
-
-/* Returns 0 or -ENOMEM. Close it in either case. */
-int kt_perf_sideband_open(struct kt_perf_sideband *sideband);
-void kt_perf_sideband_read(struct kt_perf_sideband *sideband, struct kt_mappings *mappings);
-void kt_perf_sideband_close(struct kt_perf_sideband *sideband);
 
 #endif

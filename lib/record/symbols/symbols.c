@@ -9,8 +9,8 @@
 
 #include "base/error.h"
 #include "format/entries.h"
-#include "record/source.h"
-#include "record/symbols/mappings.h"
+#include "record/recorder.h"
+#include "record/symbols/tracker.h"
 #include "record/system.h"
 
 /* Bounds the reading of users' ELF files. Addresses left over are named after their file. */
@@ -22,31 +22,30 @@
 struct address {
 	uint64_t value;
 	uint32_t pid; /* 0 for the kernel */
-	struct kt_file *file;
+	const char *label; /* of its file, or NULL */
 	struct kt_object *object; /* or NULL */
 	uint64_t offset;
 	struct symbols *symbols;
 };
 
-/* Just enough decoder state to know a CPU's running process. */
+/* Just enough decoder state to know a CPU's running process, and the time. */
 struct cpu {
+	uint64_t ticks;
 	uint32_t pid;
 	uint32_t cached_pids[KUTAP_THREAD_CACHE_SLOTS];
 };
 
 struct symbols {
 	struct kt_name_provider provider;
-	struct kt_perf_sideband sideband;
+	struct kutap_recorder *recorder;
 	struct kt_table addresses;
+	struct kt_table labels;
 	struct cpu *cpus;
 	size_t cpu_capacity;
 	struct kt_symbolizer *symbolizer; /* while there are addresses */
 	const struct kt_name_sink *sink; /* while they are being named */
 	struct kutap_error *error;
 	int sink_result;
-	bool sideband_is_read; /* since the last fragment came */
-	uint32_t reread_pids[KT_PID_BUCKETS]; /* whose maps have already been read again */
-	struct kt_mappings mappings;
 };
 
 static bool same_address(const void *item, const void *key)
@@ -56,70 +55,83 @@ static bool same_address(const void *item, const void *key)
 	return a->value == b->value && a->pid == b->pid;
 }
 
-static void read_sideband(struct kt_name_provider *provider)
+static bool same_label(const void *item, const void *key)
 {
-	struct symbols *symbols = (struct symbols *)provider;
-
-	kt_perf_sideband_read(&symbols->sideband, &symbols->mappings);
-	symbols->sideband_is_read = true;
+	return strcmp(item, key) == 0;
 }
 
-static void get_object(struct symbols *symbols, struct address *address,
-		       const struct kt_object_source *source)
+static void update_nothing(struct kt_name_provider *provider)
+{
+}
+
+static bool has_symbolizer(struct symbols *symbols)
 {
 	const struct kt_symbolizer_options options = { .without_dwarf = true };
-	int err = symbols->symbolizer ? 0 : kt_symbolizer_open(&symbols->symbolizer, &options);
 
-	if (!err)
-		err = kt_object_get(symbols->symbolizer, source, &address->object);
-	symbols->provider.out_of_memory |= err == -ENOMEM;
+	if (!symbols->symbolizer && kt_symbolizer_open(&symbols->symbolizer, &options) == -ENOMEM)
+		symbols->provider.out_of_memory = true;
+	return symbols->symbolizer;
 }
 
-static void locate(struct symbols *symbols, struct address *address)
+/* What has no symbol is named after its file, as "[libc.so.6]". */
+static const char *file_label(struct symbols *symbols, const char *path)
 {
-	uint32_t *asked = &symbols->reread_pids[address->pid % KT_PID_BUCKETS];
-	const struct kt_mapping *mapping;
-	struct kt_object_source source;
+	char label[NAME_BYTES], *kept;
+	uint64_t hash;
 
-	if (!symbols->sideband_is_read)
-		read_sideband(&symbols->provider);
-	mapping = kt_mappings_find(&symbols->mappings, address->pid, address->value);
-	if (!mapping && *asked != address->pid) {
-		*asked = address->pid;
-		kt_mappings_read_process(&symbols->mappings, address->pid);
-		mapping = kt_mappings_find(&symbols->mappings, address->pid, address->value);
-	}
-	if (!mapping)
-		return;
-	address->file = mapping->file;
-	address->file->references++;
-	if (!kt_mapping_source(mapping, address->pid, &source))
-		return;
-	if (source.kind != KT_OBJECT_JIT)
-		address->offset += mapping->offset - mapping->start;
-	get_object(symbols, address, &source);
+	snprintf(label, sizeof(label), path[0] == '[' ? "%s" : "[%s]",
+		 *path ? basename(path) : "anon");
+	hash = kt_hash(label, strlen(label), 0);
+	kept = kt_table_find(&symbols->labels, hash, same_label, label);
+	if (!kept && (kept = kt_table_add_new(&symbols->labels, hash, strlen(label) + 1)))
+		memcpy(kept, label, strlen(label));
+	symbols->provider.out_of_memory |= !kept;
+	return kept;
 }
 
-static void add_sample(struct symbols *symbols, uint32_t pid, uint64_t value)
+static int locate(struct symbols *symbols, struct address *address, uint64_t ticks)
+{
+	struct kutap_recorder *recorder = symbols->recorder;
+	struct kt_code_range range = { 0 };
+	const struct kt_mapping *mapping;
+	struct kt_process_code code;
+	int err = 0;
+
+	if (!kt_tracker_get(recorder->tracker, address->pid, address->pid,
+			    kt_tick_scale_ns(kt_recorder_scale(recorder), ticks), &code))
+		return 0;
+	mapping = kt_layout_find(code.layout, address->value);
+	if (mapping) {
+		address->label = file_label(symbols, mapping->file->path);
+		err = kt_code_range_get(symbols->symbolizer, &code, mapping, 0, &range);
+	}
+	kt_tracker_put(recorder->tracker, &code);
+	address->object = range.object;
+	address->offset += range.offset - range.start;
+	return err;
+}
+
+static void add_sample(struct symbols *symbols, uint32_t pid, uint64_t value, uint64_t ticks)
 {
 	struct address key = { .value = value, .pid = pid, .offset = value, .symbols = symbols },
 		       *address;
 	uint64_t hash = kt_hash(&value, sizeof(value), pid);
+	int err;
 
 	if (!value || symbols->addresses.count >= MAX_ADDRESSES ||
-	    kt_table_find(&symbols->addresses, hash, same_address, &key))
+	    kt_table_find(&symbols->addresses, hash, same_address, &key) ||
+	    !has_symbolizer(symbols))
 		return;
-	address = malloc(sizeof(*address));
-	if (!address || !kt_table_add(&symbols->addresses, hash, address)) {
+	address = kt_table_add_new(&symbols->addresses, hash, sizeof(*address));
+	if (!address) {
 		symbols->provider.out_of_memory = true;
-		free(address);
 		return;
 	}
 	*address = key;
-	if (pid)
-		locate(symbols, address);
-	else
-		get_object(symbols, address, &(struct kt_object_source){ KT_OBJECT_KERNEL });
+	err = pid ? locate(symbols, address, ticks)
+		  : kt_object_get(symbols->symbolizer,
+				  &(struct kt_object_source){ KT_OBJECT_KERNEL }, &address->object);
+	symbols->provider.out_of_memory |= err == -ENOMEM;
 }
 
 static void scan_entry(struct symbols *symbols, struct cpu *cpu, const struct kt_block_entry *entry)
@@ -132,9 +144,9 @@ static void scan_entry(struct symbols *symbols, struct cpu *cpu, const struct kt
 	else if (record == KUTAP_RECORD_STATE || (entry->event & ~0xf) == KUTAP_ENTRY_SWITCH)
 		cpu->pid = *slot;
 	else if (entry->event == KUTAP_ENTRY_SAMPLE_KERNEL)
-		add_sample(symbols, 0, entry->words[1]);
+		add_sample(symbols, 0, entry->words[1], cpu->ticks);
 	else if (entry->event == KUTAP_ENTRY_SAMPLE_USER && cpu->pid)
-		add_sample(symbols, cpu->pid, entry->words[1]);
+		add_sample(symbols, cpu->pid, entry->words[1], cpu->ticks);
 }
 
 static void scan_fragment(struct kt_name_provider *provider, const struct kt_fragment *fragment)
@@ -143,6 +155,7 @@ static void scan_fragment(struct kt_name_provider *provider, const struct kt_fra
 	const uint64_t *words = fragment->data;
 	struct kt_entry_iter iter = { words, words + fragment->bytes / sizeof(*words) };
 	struct kt_block_entry entry;
+	struct cpu *cpu;
 
 	if (fragment->stream != KT_STREAM_ENTRIES)
 		return;
@@ -150,26 +163,24 @@ static void scan_fragment(struct kt_name_provider *provider, const struct kt_fra
 		provider->out_of_memory = true;
 		return;
 	}
-	symbols->sideband_is_read = false;
-	while (kt_entry_next(&iter, &entry))
+	cpu = &symbols->cpus[fragment->cpu];
+	if (!fragment->continues)
+		cpu->ticks = fragment->ticks;
+	while (kt_entry_next(&iter, &entry)) {
+		cpu->ticks = kt_entry_ticks(cpu->ticks, entry.head);
 		if (entry.event < KT_ENTRY_FIRST_CALL)
-			scan_entry(symbols, &symbols->cpus[fragment->cpu], &entry);
+			scan_entry(symbols, cpu, &entry);
+	}
 }
 
-/* What has no symbol is named after its file, as "[libc.so.6]". */
 static void put_name(const struct address *address, const char *function)
 {
 	struct symbols *symbols = address->symbols;
-	const struct kt_file *file = address->file;
 	char name[NAME_BYTES];
 
-	if (!symbols->sink || symbols->sink_result || (!*function && !file))
+	if (!symbols->sink || symbols->sink_result || (!*function && !address->label))
 		return;
-	if (*function)
-		snprintf(name, sizeof(name), "%s", function);
-	else
-		snprintf(name, sizeof(name), file->path[0] == '[' ? "%s" : "[%s]",
-			 *file->path ? basename(file->path) : "anon");
+	snprintf(name, sizeof(name), "%s", *function ? function : address->label);
 	symbols->sink_result = kt_put_name(symbols->sink, KT_NAME_SYMBOL, address->pid,
 					   address->value, name, symbols->error);
 }
@@ -202,19 +213,13 @@ static void name_all(struct symbols *symbols)
 		kt_symbolizer_cancel(symbolizer);
 }
 
-static void free_address(void *item)
-{
-	kt_file_put(((struct address *)item)->file);
-	free(item);
-}
-
 static void forget_addresses(struct symbols *symbols)
 {
 	symbols->sink = NULL;
 	kt_symbolizer_close(symbols->symbolizer);
 	symbols->symbolizer = NULL;
-	kt_table_free(&symbols->addresses, free_address);
-	memset(symbols->reread_pids, 0, sizeof(symbols->reread_pids));
+	kt_table_free(&symbols->addresses, free);
+	kt_table_free(&symbols->labels, free);
 }
 
 static int put_names(struct kt_name_provider *provider, enum kt_name_set naming,
@@ -237,29 +242,25 @@ static void close_symbols(struct kt_name_provider *provider)
 	struct symbols *symbols = (struct symbols *)provider;
 
 	forget_addresses(symbols);
-	kt_perf_sideband_close(&symbols->sideband);
-	kt_mappings_free(&symbols->mappings);
 	free(symbols->cpus);
 	free(symbols);
 }
 
-int kt_symbols_open(struct kt_name_provider **provider, struct kutap_error *error)
+int kt_symbols_open(struct kutap_recorder *recorder, struct kt_name_provider **provider,
+		    struct kutap_error *error)
 {
 	struct symbols *symbols = calloc(1, sizeof(*symbols));
 
 	if (!symbols)
 		return kt_no_memory(error);
 	symbols->provider = (struct kt_name_provider){
-		.update = read_sideband,
+		.fd = -1,
+		.update = update_nothing,
 		.scan = scan_fragment,
 		.put_names = put_names,
 		.close = close_symbols,
 	};
-	symbols->mappings.out_of_memory = &symbols->provider.out_of_memory;
-	/* In this order, so that no mapping falls between the two. */
-	symbols->provider.out_of_memory = kt_perf_sideband_open(&symbols->sideband);
-	kt_mappings_read_all(&symbols->mappings);
-	symbols->provider.fd = symbols->sideband.fd;
+	symbols->recorder = recorder;
 	*provider = &symbols->provider;
 	return 0;
 }

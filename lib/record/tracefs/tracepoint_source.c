@@ -436,6 +436,12 @@ static int list_resources(struct kt_source *source, struct kt_resource_list *lis
 	return inner->operations->list_resources
 		       ? inner->operations->list_resources(inner, list, error)
 		       : 0;
+static int name_address(struct kt_source *source, struct kutap_ioc_name_address *request)
+{
+	struct kt_source *inner = ((struct tp_source *)source)->inner;
+
+	return inner->operations->name_address ? inner->operations->name_address(inner, request)
+					       : -ENOTTY;
 }
 
 static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firing)
@@ -489,6 +495,7 @@ static const struct kt_source_operations operations = {
 	.list_threads = list_threads,
 	.thread_stacks = thread_stacks,
 	.list_resources = list_resources,
+	.name_address = name_address,
 	.put_names = put_names,
 	.close = close_source,
 };

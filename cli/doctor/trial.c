@@ -200,12 +200,25 @@ static void check_pmu(struct checks *checks, const struct trial *trial)
 		     "--with ipc,llc needs them");
 }
 
+static void check_unwinding(struct checks *checks)
+{
+	struct kutap_error error;
+
+	if (kutap_recorder_check_unwinding(&error))
+		WARN(checks, "unwinding", NULL,
+		     "%s. Call stacks will lack user code: reinstall kutap's library, and let it use seccomp",
+		     error.message);
+	else
+		OK(checks, "unwinding", "the helper program for call stacks runs");
+}
+
 void check_recording(struct checks *checks)
 {
 	struct trial trial = { .totals.size = sizeof(trial.totals) };
 
 	run_trial(checks, &trial);
 	check_hooks(checks, &trial);
+	check_unwinding(checks);
 	check_clock(checks, &trial);
 	check_pmu(checks, &trial);
 	kutap_trace_close(trial.trace);

@@ -4,6 +4,7 @@
 workloads = run_command('find', '.', '-maxdepth', '1', '-name', '*.c', check: true)
 foreach source : workloads.stdout().split()
   executable(fs.stem(source), source,
+    c_args: fs.stem(source) == 'known_stacks' ? ['-O2', '-fomit-frame-pointer'] : [],
     dependencies: [kutap_dep, dependency('threads')],
   )
 endforeach

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/util.h"
 #include "record/stacks/spaces.h"
 
 #define THREAD_SLOTS 1024

@@ -104,7 +104,8 @@ static int open_providers(struct kutap_recorder *recorder, struct kutap_error *e
 			   ~recorder->source->unsupported_hooks;
 	int err = 0;
 
-	if (has_samples || recorder->source->stack_status)
+	if (has_samples ||
+	    (recorder->source->stack_rings && recorder->source->kind == KUTAP_SOURCE_MODULE))
 		err = kt_tracker_open(&recorder->tracker, next++, error);
 	if (!err && has_samples)
 		err = kt_symbols_open(recorder, next++, error);

@@ -73,7 +73,7 @@ struct kt_source_operations {
 	/* Adds the threads that are on no CPU now, if it can tell. */
 	int (*list_threads)(struct kt_source *source, struct kt_thread_list *list,
 			    struct kutap_error *error);
-	/* As KUTAP_IOC_THREAD_STACKS; returns 0 or a negative errno. Only with stack_status. */
+	/* As KUTAP_IOC_THREAD_STACKS; returns 0 or a negative errno. Only with stack_rings. */
 	int (*thread_stacks)(struct kt_source *source, struct kutap_ioc_thread_stacks *batch);
 	/* May be NULL. */
 	int (*list_resources)(struct kt_source *source, struct kt_resource_list *list,

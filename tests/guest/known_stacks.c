@@ -2,6 +2,7 @@
 /* Scenes whose call stacks are known, for test_stacks.py. It is built without frame pointers. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -143,6 +144,20 @@ FRAME static void run_generated(int count)
 	NO_TAIL_CALL();
 }
 
+static int sleep_for(void *microseconds)
+{
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return usleep(*(int *)microseconds);
+}
+
+/* An uninterruptible sleep. */
+FRAME static void await_child(int microseconds)
+{
+	static _Alignas(16) char stack[65536];
+
+	clone(sleep_for, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, &microseconds);
+}
+
 /* Overflows perf's sideband ring. */
 FRAME static void map_often(int count)
 {
@@ -167,6 +182,8 @@ int main(int argc, char **argv)
 			crowd(count);
 		else if (!strcmp(*word, "generated"))
 			run_generated(count);
+		else if (!strcmp(*word, "vfork"))
+			await_child(count);
 		else if (!strcmp(*word, "map"))
 			map_often(count);
 		else if (!strcmp(*word, "touch"))

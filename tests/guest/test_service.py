@@ -48,6 +48,8 @@ def prefix(kernel, share, build_dir, tmp_path):
                 archive.add(path, path.relative_to(tmp_path))
         for path in tmp_path.rglob("libkutap.so.*"):
             archive.add(path, f"usr/lib/{path.name}")
+        for path in tmp_path.rglob("kutap-symbols"):
+            archive.add(path, f"usr/lib/kutap/{path.name}")
     return "/" + str(next(tmp_path.rglob("bin/kutap")).relative_to(tmp_path).parents[1])
 
 
@@ -58,6 +60,12 @@ def test_the_unit(prefix, boot, share, kutap, build_dir, source):
         inside systemctl is-active --quiet kutap && exit 1
         inside systemctl start kutap
         inside systemd-analyze security --threshold 30 kutap >$d/log
+
+        sed '/^Exec/d; /^Restart/d; s/^Type=.*/Type=oneshot/; /^\\[Install/,$d' \\
+            $units/kutap.service >$units/doctor.service
+        printf 'ExecStart=-%s doctor --passive\\nStandardOutput=file:/run/doctor\\n' \\
+            $prefix/bin/kutap >>$units/doctor.service
+        inside systemctl start doctor; grep 'call stacks runs' /run/doctor >&2
 
         printf '[Service]\\nType=oneshot\\nUser=nobody\\nSystemCallFilter=@system-service\\n%s' \\
             "ExecStart=$prefix/bin/kutap mark timeout" \\

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from flight import fly
@@ -119,6 +120,11 @@ def naps(stacks, comm):
             for stack in waits]
 
 
+def service_capabilities():
+    unit = Path(__file__).parents[2] / "packaging/systemd/kutap.service.in"
+    return ",".join("+" + name.lower() for name in re.findall(r"\bCAP_(\w+)", unit.read_text()))
+
+
 @pytest.mark.slow
 def test_programs_that_exec_exit_or_are_replaced(guest, read):
     guest.run(f"""{COPIES}
@@ -127,7 +133,7 @@ def test_programs_that_exec_exit_or_are_replaced(guest, read):
         /tmp/upgraded touch /tmp/ready hibernate /tmp/fifo naps 3 hibernate /tmp/fifo & until_ready
         cp /tmp/omega /tmp/new; mv /tmp/new /tmp/upgraded
         was=$(cat /proc/sys/kernel/randomize_va_space); echo 0 >/proc/sys/kernel/randomize_va_space
-        kutap record -o t.kutap -- sh -ec '
+        setpriv --bounding-set=-all,{service_capabilities()} kutap record -o t.kutap -- sh -ec '
             /tmp/a/execs naps 3 exec /tmp/b/execs naps 3 exec /tmp/a/execs naps 1
             : >/tmp/fifo; sleep 0.5; /tmp/upgraded naps 2
             kill -STOP $PPID
@@ -271,3 +277,23 @@ def test_options_and_what_stacks_go_without(guest, share, kutap, read):
     assert having(stacks, "alpha_nap") and "kptr_restrict" in (share / "hidden").read_text()
     assert not any(flags & IN_KERNEL for stack in stacks for _, _, flags in stack["frames"])
     assert not read("hidden_tracefs.kutap")[1]
+
+
+@pytest.mark.slow
+def test_tracefs_gives_uninterruptible_sleeps(guest, kernel, share, kutap, read):
+    guest.run(f"""{COPIES}
+        kutap record --source tracefs -o t.kutap -- sh -c '
+            /tmp/alpha vfork 50000 naps 3
+            /tmp/omega touch /tmp/ready vfork 60000000 & echo $! >/tmp/parent
+            until [ -e /tmp/ready ]; do sleep 0.05; done; sleep 0.3'
+        kill -9 $(cat /tmp/parent)""")
+    info, stacks = read()
+    if kernel.name == "5.10":
+        assert info is None
+        return
+    assert info["flags"] == KERNEL_ONLY and not naps(stacks, "alpha")
+    for comm in "alpha", "omega":
+        [wait] = having(stacks, "kernel_clone", "schedule_timeout", comm=comm, flags=NO_USER)
+        print(wait["names"])
+        assert wait["dur_ns"] >= 40_000_000
+    assert "only of uninterruptible sleeps" in kutap("info", share / "t.kutap").stdout

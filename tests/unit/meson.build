@@ -20,6 +20,7 @@ unit_tests = {
   'concurrency': [],
   'damage': [],
   'late_entries': [],
+  'mappings': [],
   'memory': failing_dep,
   'output': declare_dependency(
     sources: base_file_sources + files('../../cli/message.c', '../../cli/output.c'),

@@ -127,7 +127,7 @@ void kt_sleepers_take(struct kt_sleepers *sleepers, struct kutap_recorder *recor
 	size_t count = threads->count;
 	struct candidate *candidates;
 
-	if (!count || !source->stack_status)
+	if (!count)
 		return;
 	sleepers->left_out = count + threads->left_out;
 	candidates = calloc(count, sizeof(*candidates));

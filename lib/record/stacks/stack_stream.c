@@ -117,14 +117,18 @@ void kt_stack_stream_close(struct kt_stack_stream *stream)
 
 void kt_stack_stream_take_sleepers(struct kutap_recorder *recorder)
 {
+	struct kt_source *source = recorder->source;
 	struct kt_thread_list threads = { 0 };
 	struct kt_spare_memory spare;
 
-	if (!kt_stacks_are_recorded(recorder) || !recorder->source->stack_status)
+	if (!kt_stacks_are_recorded(recorder))
 		return;
 	kt_sleepers_free(&recorder->sleepers);
 	kt_spare_memory_read(&spare);
-	if (!kt_thread_list_make(recorder, &threads, recorder->max_stream_bytes, NULL))
+	/* The source's own list will do, without what /proc would add. */
+	threads.max_count = spare.bytes / SLEEPERS_SHARE / sizeof(*threads.entries);
+	if (!kt_recorder_collect(recorder, NULL) &&
+	    !source->operations->list_threads(source, &threads, NULL))
 		kt_sleepers_take(&recorder->sleepers, recorder, &threads,
 				 spare.bytes / SLEEPERS_SHARE);
 	kt_thread_list_free(&threads);

@@ -16,7 +16,8 @@
 #define MIN_HELPER_BYTES (UINT64_C(16) << 20)
 #define MAX_HELPER_BYTES (UINT64_C(512) << 20)
 #define CHECK_TIMEOUT_NS (10 * NS_PER_S)
-#define WARNING_SCOPE 60
+/* Apart from those of the source's own limitations. */
+#define LIMITATION_SCOPE (KT_MAX_STORED_LIMITATIONS - 1)
 
 bool kt_raw_memory_map(struct kt_raw_memory *memory, size_t bytes)
 {
@@ -71,7 +72,7 @@ void kt_stacks_plan(struct kutap_recorder *recorder, uint64_t spare_bytes,
 				       : 0,
 	};
 	*report = (struct kt_stacks_report){ .info = {
-						     .flags = setup->tracker
+						     .flags = has_user
 								      ? 0
 								      : KUTAP_STACKS_KERNEL_ONLY,
 						     .min_wait_ns = options->stacks.wait_ns,
@@ -124,7 +125,7 @@ int kt_stacks_put_report(const struct kt_stacks_report *report, const struct kt_
 
 	if (err || !*report->limit)
 		return err;
-	return kt_put_name(sink, KT_NAME_FACT, WARNING_SCOPE, KT_FACT_WARNING, report->limit,
+	return kt_put_name(sink, KT_NAME_FACT, LIMITATION_SCOPE, KT_FACT_LIMITATION, report->limit,
 			   error);
 }
 

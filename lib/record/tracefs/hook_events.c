@@ -225,7 +225,7 @@ int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *in
 		return -ENOMEM;
 	if (events->hooks & HOOK(SOCKET) && kt_socket_probes_add(events))
 		return -ENOMEM;
-	if (kt_blocked_events_add(events))
+	if (kt_blocked_events_add(events) || kt_kernel_stacks_add(events))
 		return -ENOMEM;
 	kt_block_events_add(events);
 	add_files(events);
@@ -242,5 +242,7 @@ uint64_t kt_hook_events_enable(const struct kt_hook_events *events)
 		    !kt_instance_enable(events->instance, events->all[i].name) &&
 		    events->all[i].is_needed)
 			hooks &= ~events->all[i].hook;
+	if (hooks & HOOK(STACK) && !kt_kernel_stacks_switch(events, true))
+		hooks &= ~HOOK(STACK);
 	return kt_hooks_drop_dependents(hooks);
 }

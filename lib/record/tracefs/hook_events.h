@@ -9,7 +9,7 @@
 /* Hooks that tracefs cannot provide on any kernel. */
 #define KT_MODULE_ONLY_HOOKS                                                  \
 	(KUTAP_HOOK_BIT(SAMPLE) | KUTAP_HOOK_BIT(IPC) | KUTAP_HOOK_BIT(LLC) | \
-	 KUTAP_HOOK_BIT(PACKET) | KUTAP_HOOK_BIT(STEAL) | KUTAP_HOOK_BIT(STACK))
+	 KUTAP_HOOK_BIT(PACKET) | KUTAP_HOOK_BIT(STEAL))
 
 #define KT_MAX_SOURCE_LIMITATIONS 12
 #define KT_OPTIONAL (UINT64_C(1) << 63)
@@ -60,6 +60,10 @@ uint64_t kt_hook_events_enable(const struct kt_hook_events *events);
 
 /* socket_probes.c. Returns 0 or -ENOMEM. */
 int kt_socket_probes_add(struct kt_hook_events *events);
+
+/* kernel_stacks.c. The first returns 0 or -ENOMEM. */
+int kt_kernel_stacks_add(struct kt_hook_events *events);
+bool kt_kernel_stacks_switch(const struct kt_hook_events *events, bool on);
 
 /* block.c */
 void kt_block_events_add(struct kt_hook_events *events);

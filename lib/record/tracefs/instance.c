@@ -244,6 +244,14 @@ bool kt_instance_enable(struct kt_instance *instance, const char *tracepoint)
 	return set(instance, kt_tracefs_event_path(tracepoint, "enable", path, sizeof(path)), "1");
 }
 
+bool kt_instance_trigger(struct kt_instance *instance, const char *tracepoint, const char *trigger)
+{
+	char path[PATH_BYTES];
+
+	kt_tracefs_event_path(tracepoint, "trigger", path, sizeof(path));
+	return tracefs_instance_file_append(instance->files, path, trigger) >= 0;
+}
+
 int kt_instance_switch(struct kt_instance *instance, bool on, struct kutap_error *error)
 {
 	if (write(instance->switch_fd, on ? "1" : "0", 1) != 1)

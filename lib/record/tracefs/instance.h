@@ -49,6 +49,8 @@ int kt_instance_filter(struct kt_instance *instance, const char *tracepoint, con
 		       struct kutap_error *error);
 /* On failure errno is set. */
 bool kt_instance_enable(struct kt_instance *instance, const char *tracepoint);
+/* Adds a trigger, or with "!" before it removes it. */
+bool kt_instance_trigger(struct kt_instance *instance, const char *tracepoint, const char *trigger);
 int kt_instance_switch(struct kt_instance *instance, bool on, struct kutap_error *error);
 
 /* cleanup_helper.c */

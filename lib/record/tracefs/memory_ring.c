@@ -14,13 +14,15 @@ static void hold(const struct kt_ring *ring, uint64_t sequence)
 }
 
 int kt_memory_ring_open(struct kt_memory_ring *ring, struct kt_source *source,
-			const struct kt_options *options, uint32_t cpu, enum kt_stream stream)
+			const struct kt_options *options, uint32_t cpu, uint16_t stream)
 {
 	bool overwrites = options->given.flags & KUTAP_RECORDER_SNAPSHOTS;
+	bool is_for_stacks = stream == KT_STREAM_RAW_STACKS;
 	struct kt_ring reading = {
 		.source = source,
 		.status = &ring->status,
-		.length = options->ring_blocks + (overwrites ? 0 : SPARE_BLOCKS),
+		.length = (is_for_stacks ? options->stacks.ring_blocks : options->ring_blocks) +
+			  (overwrites ? 0 : SPARE_BLOCKS),
 		.cpu = cpu,
 		.stream = stream,
 		.is_our_memory = true,
@@ -37,7 +39,7 @@ int kt_memory_ring_open(struct kt_memory_ring *ring, struct kt_source *source,
 		.overwrites = overwrites,
 	};
 	reading.blocks = blocks;
-	if (!kt_rings_add(source->rings, &reading, NULL))
+	if (!kt_rings_add(is_for_stacks ? source->stack_rings : source->rings, &reading, NULL))
 		return 0;
 	kt_memory_ring_close(ring);
 	return -ENOMEM;

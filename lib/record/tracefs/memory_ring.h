@@ -15,9 +15,9 @@ struct kt_memory_ring {
 	uint64_t held; /* the first block that must not be overwritten, or 0 */
 };
 
-/* Adds it to the source's rings. It must then stay where it is. Returns 0 or -ENOMEM. */
+/* Adds it to the source's rings, or stack rings. It must then stay where it is. Returns 0 or -ENOMEM. */
 int kt_memory_ring_open(struct kt_memory_ring *ring, struct kt_source *source,
-			const struct kt_options *options, uint32_t cpu, enum kt_stream stream);
+			const struct kt_options *options, uint32_t cpu, uint16_t stream);
 void kt_memory_ring_close(struct kt_memory_ring *ring);
 
 /* Begins the next block, or gives NULL if that would overwrite one which is still wanted. */

@@ -10,6 +10,7 @@ lib_sources += files(
   'hook_events.c',
   'instance.c',
   'interrupts.c',
+  'kernel_stacks.c',
   'memory_ring.c',
   'reader.c',
   'request_triggers.c',

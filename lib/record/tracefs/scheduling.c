@@ -98,6 +98,7 @@ static void sched_out(struct kt_traced_cpu *cpu, struct kt_task *task, uint32_t 
 		task->awaits_io = false;
 		task->frozen_state = 0;
 	}
+	task->left_ticks = cpu->ticks;
 	task->left_blocked = prev_state == KUTAP_TASK_BLOCKED || prev_state == KUTAP_TASK_IO;
 	task->fault_frame = cpu->encoder.frames.fault;
 	task->softirq_frame = cpu->encoder.frames.softirq;
@@ -127,6 +128,8 @@ int kt_on_switch(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	KT_EMIT(cpu, KUTAP_EVENT_SWITCH, .code = prev_state, .other = &next->public,
 		.detail = kt_resumed_call(cpu, next), .flags = is_known ? 0 : KT_FLAG_UNSURE);
 	kt_set_current(cpu, next);
+	if (unlikely(next->sleep_stack))
+		kt_kernel_stacks_end_sleep(cpu, next);
 	if (unlikely(next->fault_frame | next->softirq_frame))
 		kt_emit_state(cpu, next->fault_frame, next->softirq_frame);
 	next->fault_frame = next->softirq_frame = 0;

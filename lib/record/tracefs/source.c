@@ -93,6 +93,8 @@ static int stop(struct kt_source *source, struct kt_clock_sample *sample, struct
 
 	*sample = now(tracefs);
 	err = kt_tracefs_stop(&tracefs->reader, error);
+	if (source->hooks & KUTAP_HOOK_BIT(STACK))
+		kt_kernel_stacks_switch(&tracefs->events, false);
 	for (uint32_t id = 0; id < translator->cpu_end; id++)
 		kt_translator_stop_cpu(translator, id, sample->ticks + 1);
 	kt_translator_pause(translator, sample->ticks);
@@ -188,6 +190,12 @@ static int list_threads(struct kt_source *source, struct kt_thread_list *list,
 	return kt_tasks_list(&tracefs->translator.tasks, list) ? kt_no_memory(error) : 0;
 }
 
+static int thread_stacks(struct kt_source *source, struct kutap_ioc_thread_stacks *batch)
+{
+	kt_kernel_stacks_of_sleepers(&((struct tracefs *)source)->translator, batch);
+	return 0;
+}
+
 static int put_names(struct kt_source *source, const struct kt_name_sink *sink,
 		     struct kutap_error *error)
 {
@@ -217,6 +225,7 @@ static const struct kt_source_operations operations = {
 	.release = kt_memory_ring_release,
 	.take_firing = take_firing,
 	.list_threads = list_threads,
+	.thread_stacks = thread_stacks,
 	.put_names = put_names,
 	.close = close_tracefs,
 };
@@ -255,6 +264,8 @@ int kt_tracefs_open(const struct kt_options *options, struct kt_rings *rings,
 		close_tracefs(&tracefs->source);
 		return err;
 	}
+	/* Stacks are an extra here, which no user is warned of lacking. */
+	tracefs->source.unsupported_hooks |= KUTAP_HOOK_BIT(STACK);
 	tracefs->source.fd = tracefs->reader.fd;
 	*source = &tracefs->source;
 	return 0;

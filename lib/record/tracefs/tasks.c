@@ -43,6 +43,7 @@ void kt_tasks_forget(struct kt_tasks *tasks, struct kt_task *task)
 	if (task->running_on)
 		*task->running_on = NULL;
 	LIST_REMOVE(task, link);
+	free(task->sleep_stack);
 	free(task->socket_step);
 	free(task);
 }
@@ -51,6 +52,7 @@ void kt_tasks_free(struct kt_tasks *tasks)
 {
 	for (struct kt_task *task = LIST_FIRST(&tasks->all), *next; task; task = next) {
 		next = LIST_NEXT(task, link);
+		free(task->sleep_stack);
 		free(task->socket_step);
 		free(task);
 	}

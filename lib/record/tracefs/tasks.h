@@ -69,6 +69,9 @@ struct kt_task {
 	uint64_t over_high_cgroup_id;
 	uint64_t over_high_ticks;
 
+	uint64_t left_ticks; /* when it last left a CPU */
+	struct kt_sleep_stack *sleep_stack; /* NULL until it first has one */
+
 	bool awaits_io;
 	bool left_blocked; /* when it last left a CPU */
 	uint8_t frozen_state; /* the prev_state that would mean that it is frozen */

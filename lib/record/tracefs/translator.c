@@ -20,6 +20,9 @@ void kt_translator_free(struct kt_translator *translator)
 			kt_memory_ring_close(&translator->cpus[id]->ring);
 		free(translator->cpus[id]);
 	}
+	if (translator->stacks.rings.count)
+		kt_memory_ring_close(&translator->stacks.ring);
+	free(translator->stacks.rings.all);
 	kt_triggers_free(&translator->triggers);
 	kt_tasks_free(&translator->tasks);
 }
@@ -195,6 +198,8 @@ static __attribute__((noinline)) int translate_slow(struct kt_translator *transl
 
 	if (!cpu)
 		return -ENOMEM;
+	if (binding->handle == kt_on_kernel_stack)
+		return binding->handle(cpu, binding, record);
 	cpu->ticks = MAX(cpu->ticks, record->ticks);
 	if ((!cpu->task || cpu->task->public.tid != record->tid) && sync_current(cpu, record->tid))
 		return -ENOMEM;

@@ -49,6 +49,14 @@ struct kt_binding {
 	struct kt_field fields[KT_BINDING_FIELDS]; /* one that the kernel lacks has no name */
 };
 
+/* One ring of raw stacks serves all CPUs. */
+struct kt_kernel_stacks {
+	struct kt_rings rings;
+	struct kt_memory_ring ring;
+	struct kutap_block *block; /* that is being filled, or NULL */
+	struct kutap_stack_status status;
+};
+
 struct kt_translator {
 	struct kt_source *source;
 	const struct kt_options *options;
@@ -57,6 +65,7 @@ struct kt_translator {
 	struct kt_triggers triggers;
 	struct kt_sockets sockets;
 	struct kt_files files;
+	struct kt_kernel_stacks stacks;
 	uint64_t lock_salt; /* keeps the addresses of kernel locks out of the trace */
 	uint32_t cpu_end;
 	struct kt_traced_cpu *cpus[KT_MAX_CPUS];
@@ -156,6 +165,13 @@ void kt_files_look_up(struct kt_translator *translator, kt_ticks_fn *now, void *
 
 /* blocked.c. For a task that has a `lock`, as it goes to sleep. */
 void kt_emit_lock(struct kt_traced_cpu *cpu);
+
+/* kernel_stacks.c */
+kt_handler_fn kt_on_kernel_stack;
+/* For a task that has a `sleep_stack`, as it gets a CPU. */
+void kt_kernel_stacks_end_sleep(struct kt_traced_cpu *cpu, struct kt_task *task);
+void kt_kernel_stacks_of_sleepers(const struct kt_translator *translator,
+				  struct kutap_ioc_thread_stacks *batch);
 
 /* As the detail of kt_on_plain. */
 #define KT_PLAIN_EVENT(type, code) ((type) | (code) << 8)

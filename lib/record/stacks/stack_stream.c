@@ -30,7 +30,7 @@ struct block {
 struct kt_stack_stream {
 	struct kutap_recorder *recorder;
 	struct kt_name_sink sink;
-	struct kt_unwinder *unwinder;
+	struct kt_unwinder *unwinder; /* NULL once finished */
 	struct kt_raw_memory copy;
 	struct block *blocks; /* by ring */
 	size_t block_capacity;
@@ -40,6 +40,7 @@ struct kt_stack_stream {
 	bool is_watched;
 	int64_t sweep_ns;
 	uint64_t taken;
+	uint64_t dropped; /* of those */
 	struct kt_stacks_report planned;
 	struct kt_stacks_report report;
 	struct kt_stacks_report written;
@@ -48,6 +49,7 @@ struct kt_stack_stream {
 static void update_report(struct kt_stack_stream *stream)
 {
 	stream->report = stream->planned;
+	stream->dropped = kt_unwinder_counts(stream->unwinder).dropped;
 	kt_stacks_add_skipped(stream->recorder->source, &stream->report);
 	kt_stacks_add_counts(stream->recorder->source, stream->unwinder, &stream->report);
 }
@@ -100,16 +102,27 @@ static void end_block(struct block *block)
 	block->words = 0;
 }
 
+static void close_unwinder(struct kt_stack_stream *stream)
+{
+	for (size_t i = 0; i < stream->block_capacity; i++)
+		end_block(&stream->blocks[i]);
+	if (stream->is_watched)
+		epoll_ctl(stream->recorder->epoll_fd, EPOLL_CTL_DEL,
+			  kt_unwinder_fd(stream->unwinder), NULL);
+	kt_unwinder_close(stream->unwinder);
+	stream->unwinder = NULL;
+	stream->is_watched = false;
+	stream->pending = 0;
+}
+
 void kt_stack_stream_close(struct kt_stack_stream *stream)
 {
 	if (!stream)
 		return;
-	for (size_t i = 0; i < stream->block_capacity; i++) {
-		end_block(&stream->blocks[i]);
+	close_unwinder(stream);
+	for (size_t i = 0; i < stream->block_capacity; i++)
 		free(stream->blocks[i].originals);
-	}
 	free(stream->blocks);
-	kt_unwinder_close(stream->unwinder);
 	kt_sleepers_free(&stream->sleepers);
 	kt_raw_memory_unmap(&stream->copy);
 	free(stream);
@@ -250,9 +263,12 @@ void kt_stack_stream_collect(struct kt_stack_stream *stream)
 
 int kt_stack_stream_drain(struct kt_stack_stream *stream, struct kutap_error *error)
 {
-	int err = stream ? drain_rings(stream, error) : 0;
+	int err;
 
-	if (err || !stream)
+	if (!stream || !stream->unwinder)
+		return 0;
+	err = drain_rings(stream, error);
+	if (err)
 		return err;
 	collect(stream);
 	if (!stream->recorder->running && !kt_stack_stream_is_busy(stream)) {
@@ -273,33 +289,34 @@ bool kt_stack_stream_is_busy(const struct kt_stack_stream *stream)
 int kt_stack_stream_finish(struct kt_stack_stream *stream, struct kutap_error *error)
 {
 	int64_t deadline_ns = kt_monotonic_ns() + KT_UNWINDING_NS;
-	int err = stream ? drain_rings(stream, error) : 0;
+	int err;
 
-	if (err || !stream)
-		return err;
-	while (stream->sleepers.count &&
+	if (!stream || !stream->unwinder)
+		return 0;
+	err = drain_rings(stream, error);
+	while (!err && stream->sleepers.count &&
 	       kt_unwinder_wait(stream->unwinder, KT_PENDING_REQUESTS / 2, deadline_ns))
 		collect(stream);
 	add_sleepers(stream, false, SIZE_MAX);
-	if (!kt_unwinder_complete(stream->unwinder, deadline_ns + KT_NAMING_NS))
+	if (err || !kt_unwinder_complete(stream->unwinder, deadline_ns + KT_NAMING_NS))
 		kt_unwinder_cancel(stream->unwinder);
-	kt_unwinder_sweep(stream->unwinder, true);
-	kt_unwinder_wait(stream->unwinder, 0, deadline_ns);
-	collect(stream);
-	return kt_unwinder_flush(stream->unwinder, error) ?: put_report(stream, error);
+	err = err ?: kt_unwinder_flush(stream->unwinder, error) ?: put_report(stream, error);
+	close_unwinder(stream);
+	return err;
 }
 
 size_t kt_stack_stream_pending_bytes(const struct kt_stack_stream *stream)
 {
-	return stream ? kt_unwinder_pending_bytes(stream->unwinder) : 0;
+	return stream && stream->unwinder ? kt_unwinder_pending_bytes(stream->unwinder) : 0;
 }
 
 void kt_stack_stream_status(struct kt_stack_stream *stream, struct kutap_status *status)
 {
 	if (!stream)
 		return;
-	update_report(stream);
-	status->stacks = stream->taken - kt_unwinder_counts(stream->unwinder).dropped;
+	if (stream->unwinder)
+		update_report(stream);
+	status->stacks = stream->taken - stream->dropped;
 	status->skipped_stacks = stream->report.info.skipped;
 	status->stacks_not_unwound = stream->report.info.not_unwound;
 	status->stack_limit = *stream->report.limit ? stream->report.limit : NULL;

@@ -71,13 +71,12 @@ void kt_stacks_plan(struct kutap_recorder *recorder, uint64_t spare_bytes,
 				       ? getpid()
 				       : 0,
 	};
-	*report = (struct kt_stacks_report){ .info = {
-						     .flags = has_user
-								      ? 0
-								      : KUTAP_STACKS_KERNEL_ONLY,
-						     .min_wait_ns = options->stacks.wait_ns,
-						     .sample_period_ns = period_ns,
-					     } };
+	*report =
+		(struct kt_stacks_report){ .info = {
+						   .flags = has_user ? 0 : KUTAP_STACKS_KERNEL_ONLY,
+						   .min_wait_ns = options->stacks.wait_ns,
+						   .sample_period_ns = period_ns,
+					   } };
 	if (limit)
 		snprintf(report->limit, sizeof(report->limit),
 			 "call stacks lack user code, because %s", limit);

@@ -122,7 +122,7 @@ def naps(stacks, comm):
 
 def service_capabilities():
     unit = Path(__file__).parents[2] / "packaging/systemd/kutap.service.in"
-    return ",".join("+" + name.lower() for name in re.findall(r"\bCAP_(\w+)", unit.read_text()))
+    return ",".join("+" + name.lower() for name in re.findall(r"[= ]CAP_(\w+)", unit.read_text()))
 
 
 @pytest.mark.slow

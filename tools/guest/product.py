@@ -19,6 +19,7 @@ STALE_INT3 = Path(__file__).parent / "stale_int3"
 # Changing the owner of a file or a link copies it into the scratch layer.
 KEEP_IN_MEMORY = r"""
 programs=$(type -P kutap work stalls stage_stall scenes cost bash sh sleep cat taskset grep)
+programs+=" $(realpath -eq "$(dirname "$(type -P kutap)")/../lib/kutap-symbols" || true)"
 files=$(ls -d $programs $(ldd $programs | grep -oP '/\S+(?= \(0x)') /bin /lib /lib64 \
     /etc/{ld.so.cache,localtime} /usr/lib/locale/C.utf8/{,*/}* /usr/share/locale/locale.alias \
     /usr/lib/*/gconv/gconv-modules.cache 2>/dev/null || true)

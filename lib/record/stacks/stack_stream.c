@@ -56,11 +56,16 @@ static void update_report(struct kt_stack_stream *stream)
 
 static int put_report(struct kt_stack_stream *stream, struct kutap_error *error)
 {
+	struct kt_stacks_report news;
+
 	update_report(stream);
+	news = stream->report;
 	if (!memcmp(&stream->report.info, &stream->written.info, sizeof(stream->report.info)))
 		return 0;
+	if (strcmp(stream->written.limit, stream->report.limit) == 0)
+		*news.limit = '\0';
 	stream->written = stream->report;
-	return kt_stacks_put_report(&stream->report, &stream->sink, error);
+	return kt_stacks_put_report(&news, &stream->sink, error);
 }
 
 int kt_stack_stream_open(struct kutap_recorder *recorder, struct kt_writer *file,

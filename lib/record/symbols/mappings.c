@@ -8,7 +8,7 @@
 /* Between this many changes and twice as many are kept. */
 #define KEPT_CHANGES 32768
 /* So that a process which maps in a loop is quick to look up. */
-#define MAX_PROCESS_CHANGES 1024
+#define MAX_PROCESS_CHANGES 2048
 #define MAX_ANCESTORS 16
 
 /* All that have had one pid. */
@@ -319,11 +319,51 @@ static void move_horizon(struct kt_mappings *mappings, int64_t horizon_ns, bool 
 	mappings->horizon_ns = horizon_ns;
 }
 
+static bool changes_nothing(const struct kt_layout *layout, const struct kt_mapping *mapping)
+{
+	const struct kt_mapping *old = kt_layout_find(layout, mapping->start);
+
+	return old && old->end >= mapping->end && old->file == mapping->file &&
+	       (!mapping->file->inode ||
+		old->offset - old->start == mapping->offset - mapping->start);
+}
+
+/* A JIT compiler may make the same memory executable again and again. */
+static void drop_repeats(struct kt_mappings *mappings, struct process *process, int64_t now_ns)
+{
+	struct kt_layout seen = { 0 };
+	struct kt_time_range known = { 0 };
+	size_t kept = 0;
+
+	for (size_t i = 0; i < process->count; i++) {
+		const struct kt_change *change = &process->changes[i];
+		bool is_map = change->type == KT_CHANGE_MAP && change->time_ns <= now_ns;
+
+		if (!is_map || !is_within(known, change->time_ns)) {
+			known = known_around(mappings, process, change->time_ns);
+			seen.count = 0;
+		}
+		if (is_map && changes_nothing(&seen, &change->mapping)) {
+			put_change(mappings, change);
+			continue;
+		}
+		if (is_map &&
+		    (!is_within(known, change->time_ns) || !kt_layout_map(&seen, &change->mapping)))
+			seen.count = 0;
+		process->changes[kept++] = *change;
+	}
+	process->count = kept;
+	free(seen.mappings);
+}
+
 static void trim_process(struct kt_mappings *mappings, struct process *process, int64_t now_ns)
 {
-	int64_t time_ns =
-		MIN(process->changes[process->count - MAX_PROCESS_CHANGES / 2].time_ns, now_ns);
+	int64_t time_ns;
 
+	drop_repeats(mappings, process, now_ns);
+	if (process->count <= MAX_PROCESS_CHANGES)
+		return;
+	time_ns = MIN(process->changes[process->count - MAX_PROCESS_CHANGES / 2].time_ns, now_ns);
 	summarize(mappings, process, time_ns, layout_at(mappings, process, time_ns, 0));
 }
 

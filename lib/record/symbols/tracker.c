@@ -210,8 +210,9 @@ const char *kt_tracker_limit(struct kt_tracker *tracker)
 	pthread_mutex_unlock(&tracker->lock);
 	if (tracker->is_foreign)
 		return "the recorder was not in the host's pid namespace";
-	return is_refused ? "perf_event_open(), which reports what programs map, was refused"
-			  : NULL;
+	return is_refused
+		       ? "perf_event_open(), which reports what programs map, was refused: it takes CAP_PERFMON, or CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2"
+		       : NULL;
 }
 
 static int put_no_names(struct kt_name_provider *provider, enum kt_name_set which,

@@ -436,6 +436,8 @@ static int list_resources(struct kt_source *source, struct kt_resource_list *lis
 	return inner->operations->list_resources
 		       ? inner->operations->list_resources(inner, list, error)
 		       : 0;
+}
+
 static int name_address(struct kt_source *source, struct kutap_ioc_name_address *request)
 {
 	struct kt_source *inner = ((struct tp_source *)source)->inner;

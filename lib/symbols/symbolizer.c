@@ -391,6 +391,9 @@ static void finish(struct kt_symbolizer *symbolizer, struct message *message, si
 {
 	if (symbolizer->first_unsent == message)
 		symbolizer->first_unsent = TAILQ_NEXT(message, link);
+	/* As TAILQ_REMOVE() does, but where analysers can see it. */
+	if (TAILQ_FIRST(&symbolizer->requests) == message)
+		TAILQ_FIRST(&symbolizer->requests) = TAILQ_NEXT(message, link);
 	TAILQ_REMOVE(&symbolizer->requests, message, link);
 	symbolizer->backlog_bytes -= message->bytes;
 	symbolizer->pending--;

@@ -34,8 +34,9 @@ def ours(stack):
     return " ".join([stack[0], *(name for name in stack[1:] if name in OURS)])
 
 
-def test_every_instruction_unwinds_through_libc_a_signal_and_the_vdso(session, subject):
-    session.run(subject, "tour")
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_every_instruction_unwinds_through_libc_a_signal_and_the_vdso(session, tmp_path, flag):
+    session.run(compile_subject(tmp_path / "app", flag), "tour")
     stacks = session("step", 5000)
     changes = [ours(stack) for before, stack in zip([[""]] + stacks, stacks)
                if ours(before) != ours(stack)]
@@ -208,3 +209,15 @@ def test_a_stripped_go_program_is_unwound_and_named(session, tmp_path, mode):
     for stack in stacks:
         assert stack[0] == "complete" and stack[-4:] == [
             "main.serve", "main.main", "runtime.main", "runtime.goexit"]
+
+
+@pytest.mark.slow
+def test_node_is_unwound_through_its_builtins(session, tmp_path):
+    """They have no CFI, and jump from one to another."""
+    script = tmp_path / "shop.js"
+    script.write_text("""#!/usr/bin/node
+        setTimeout(() => [1].forEach(() => process.kill(process.pid, "SIGSTOP")), 1);""")
+    script.chmod(0o755)
+    session.run(script)
+    stack = session.stack()
+    assert stack[0] == "complete" and {"uv_kill", "Builtins_JSEntry", "uv_run"} <= set(stack)

@@ -23,9 +23,7 @@ def ours(stack):
 
 @pytest.mark.parametrize("variant", ["omitted", "framed"])
 def test_every_instruction_unwinds(guest, variant):
-    stacks = answers(guest, f"""printf "run ${{subject}}_{variant} tour\\nstep 5000\\n" | session""")
-    # arm64's linker gives the PLT no CFI. Its stubs have no name, and may end a stack.
-    stacks = [stack for stack in stacks if stack != ["truncated", f"?subject_{variant}"]]
+    stacks = answers(guest, f'printf "run ${{subject}}_{variant} tour\\nstep 5000\\n" | session')
     changes = [ours(stack) for before, stack in zip([[""]] + stacks, stacks)
                if ours(before) != ours(stack)]
     assert changes == [f"complete {inner}tour main" for inner in (
@@ -39,7 +37,7 @@ def test_frame_pointers_lead_through_a_jit_and_beyond_the_copy(guest):
         printf '%s\\n' "run ${subject}_framed jit" stack "run ${subject}_framed deep" \\
             "stack 2048" "stack 2048 chain" | session""")
     assert jit[2:6] == ["stop", "?", "run_generated", "main"] and jit[0] == "complete"
-    assert short[0] == "truncated" and short.count("descend") < 5
+    assert short[0] == "truncated" and short.count("descend") < 6
     assert ours(chained).endswith(" stop " + "descend " * 41 + "main")
 
 

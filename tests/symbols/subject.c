@@ -55,7 +55,7 @@ FRAME static void realigned(void)
 
 FRAME void tour(void)
 {
-	signal(SIGUSR1, handler);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler }, NULL);
 	stop();
 	realigned();
 	stop();

@@ -7,6 +7,7 @@
 
 /* The code at an entry point makes its call within this, with or without CFI. */
 #define ENTRY_BYTES 48
+#define PLT_HEADER_BYTES 32
 
 union draft {
 	struct kt_frame_rules frame;
@@ -67,6 +68,24 @@ static bool describe_go(struct kt_frame_rules *frame, const struct kt_program *p
 		add_slot(frame, KT_RULE_PC, frame->record_offset + 8);
 	else
 		add_return_register(frame, KT_RETURN_COLUMN);
+	return true;
+}
+
+/* arm64's linkers give the PLT no CFI. Only its header, which binds lazily, makes a frame. */
+static bool describe_plt(struct kt_frame_rules *frame, const struct kt_program *program,
+			 uint64_t address)
+{
+	Elf_Scn *section = KT_HAS_LINK_REGISTER ? kt_find_section(program->file.elf, ".plt") : NULL;
+	GElf_Shdr header;
+
+	if (!section || !gelf_getshdr(section, &header) ||
+	    address - header.sh_addr >= header.sh_size)
+		return false;
+	if (address - header.sh_addr >= PLT_HEADER_BYTES) {
+		frame->kind = KT_FRAME_BY_RULES;
+		frame->cfa.base = KT_REGISTER_SP;
+		add_return_register(frame, KT_RETURN_COLUMN);
+	}
 	return true;
 }
 
@@ -189,7 +208,8 @@ static void describe(struct kt_frame_rules *frame, struct kt_program *program, u
 	if (!program->tried_cfi)
 		program->cfi = dwarf_getcfi_elf(program->file.elf);
 	program->tried_cfi = true;
-	if (describe_go(frame, program, address) || describe_by_cfi(frame, program->cfi, address))
+	if (describe_go(frame, program, address) || describe_by_cfi(frame, program->cfi, address) ||
+	    describe_plt(frame, program, address))
 		return;
 	if (program->entry_address && address - program->entry_address < ENTRY_BYTES)
 		frame->kind = KT_FRAME_OUTERMOST;

@@ -88,6 +88,22 @@ static bool find_cfa(const struct walk *walk, uint64_t *cfa)
 	       walk->code.is_return;
 }
 
+/*
+ * Compilers do not say when an epilogue has popped a register. Its slot then lies below the stack
+ * pointer or, if it is found through the frame pointer that was popped, in the caller's frame.
+ */
+static bool was_popped(const struct walk *walk, const struct kt_rule *rule, uint64_t slot,
+		       uint64_t cfa)
+{
+	const struct kt_frame_state *state = &walk->state;
+
+	if (!rule->is_in_memory || !(KT_CALLEE_SAVED & UINT64_C(1) << rule->number) ||
+	    walk->code.is_return || walk->code.rules->kind == KT_FRAME_SIGNAL)
+		return false;
+	return (knows(state, SP) && slot < state->values[SP] && slot < state->stack_address) ||
+	       (rule->operations && slot >= cfa);
+}
+
 static bool step_by_rules(struct walk *walk)
 {
 	const struct kt_frame_rules *rules = walk->code.rules;
@@ -105,9 +121,7 @@ static bool step_by_rules(struct walk *walk)
 	     rule++) {
 		bool is_known = apply(rule, state, cfa, &value);
 
-		/* Compilers do not say when an epilogue has popped a register. */
-		if (is_known && rule->is_in_memory && rule->number != PC && !walk->code.is_return &&
-		    knows(state, SP) && value < state->values[SP] && value < state->stack_address)
+		if (is_known && was_popped(walk, rule, value, cfa))
 			continue;
 		if (is_known && (!rule->is_in_memory || kt_read_stack(state, value, &value)))
 			set(&next, rule->number, value);
@@ -128,7 +142,7 @@ static bool step_by_rules(struct walk *walk)
 
 /*
  * Code that keeps no frame pointer leaves an outer function's in the register, and following that
- * would skip frames. It shows when the call was a direct one, to some other function.
+ * would skip frames. It shows when the call was a direct one, to a function that has rules.
  */
 static bool may_have_called(const struct walk *walk, const struct code *caller)
 {
@@ -141,7 +155,7 @@ static bool may_have_called(const struct walk *walk, const struct code *caller)
 	if (caller->range != callee->range)
 		return callee->rules; /* through a PLT */
 	return locate(walk, caller->pc + caller->rules->call_distance, false, &target) &&
-	       target.pc <= callee->pc && kind_of(&target) != KT_FRAME_BY_RULES;
+	       kind_of(&target) != KT_FRAME_BY_RULES;
 }
 
 /* Whether the frame pointer, if the function has one, points at this frame's record. */
@@ -177,18 +191,18 @@ static bool may_lack_frame(const struct walk *walk)
 /* A function's own calls leave the link register pointing into it. Otherwise that is its caller. */
 static bool step_by_link_register(struct walk *walk)
 {
-	struct kt_frame_state *state = &walk->state;
 	struct code caller, saved;
 	uint64_t link, word;
 
 	if (!KT_HAS_LINK_REGISTER || walk->code.is_return ||
-	    !kt_read_register(state, KT_RETURN_COLUMN, &link) ||
-	    !locate(walk, link, true, &caller) || caller.range == walk->code.range)
+	    !kt_read_register(&walk->state, KT_RETURN_COLUMN, &link) ||
+	    !locate(walk, link, true, &caller) ||
+	    (caller.range == walk->code.range && kind_of(&caller) == KT_FRAME_BY_POINTER))
 		return false;
-	if (kt_read_stack(state, state->values[FP] + 8, &word) &&
+	if (kt_read_stack(&walk->state, walk->state.values[FP] + 8, &word) &&
 	    locate(walk, word, true, &saved) && saved.pc == caller.pc)
 		return false;
-	state->known &= KT_BIT(FP);
+	walk->state.known &= KT_BIT(FP);
 	walk->code = caller;
 	return true;
 }

@@ -2,7 +2,7 @@
 /* Block I/O: its submission, its issue to the device and its completion. Readers match them up. */
 #include "recording.h"
 
-#if defined(KUTAP_HAVE_TRACE_EVENTS_BLOCK_H) && defined(KUTAP_HAVE_BLOCK)
+#if defined(KUTAP_HAVE_TRACE_EVENTS_BLOCK_H) && defined(KUTAP_HAVE_BLOCK) && defined(CONFIG_BLOCK)
 #include <linux/blk-mq.h>
 #include <trace/events/block.h>
 

@@ -49,8 +49,9 @@ def serving(guest: Guest, name: str) -> Iterator[str]:
                           f"{name} {guest.shared}", timeout=900).stdout.split()
     command = load.command.replace("PORT", port)
     program = shlex.quote(load.rate + " END { if (!rate) exit 1; print 1e9 / rate }")
+    # The pause lets a recorder finish starting.
     guest.run(f"""
-        echo {shlex.quote(f"{command} | awk {program}")} >/tmp/load
+        echo {shlex.quote(f"sleep 2; {command} | awk {program}")} >/tmp/load
         {command} {load.warm_up} | awk {program}""", timeout=900)
     yield "sh /tmp/load"
     guest.run(f"kill -9 -- -{pid}")

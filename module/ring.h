@@ -118,6 +118,24 @@ static __always_inline void kutap_ring_put_pair(struct kutap_ring *ring, u64 now
 	smp_store_release(&block->commit, commit);
 }
 
+/* Two events in three words, of which the entries have their stamps already. */
+static __always_inline void kutap_ring_put_triple(struct kutap_ring *ring, u64 now, u64 first,
+						  u64 second, u64 third)
+{
+	struct kutap_block *block = ring->block;
+	u32 commit = ring->commit;
+	u64 *words = &block->words[KUTAP_COMMIT_WORDS(commit)];
+
+	ring->last_ticks = now;
+	words[0] = first;
+	words[1] = second;
+	words[2] = third;
+	commit += 3 + 2 * KUTAP_COMMIT_ONE_EVENT;
+	ring->commit = commit;
+	/* As in kutap_ring_put(). */
+	smp_store_release(&block->commit, commit);
+}
+
 static __always_inline void kutap_ring_put_call(struct kutap_ring *ring, u64 now,
 						enum kutap_level level, u64 entry)
 {

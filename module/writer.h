@@ -261,7 +261,8 @@ static __always_inline void kutap_record_task_event(void *data, u32 event, struc
 		struct kutap_ring *ring = &ctx.writer->ring;
 		u32 tid = kutap_emit_thread_once(ctx.writer, ctx.now, task);
 
-		if (event == KUTAP_ENTRY_WAKEUP && unlikely(!in_task()))
+		if (event == KUTAP_ENTRY_WAKEUP && unlikely(!in_task()) &&
+		    (hardirq_count() || !ctx.writer->frames[KUTAP_LEVEL_SOFTIRQ]))
 			kutap_emit_waker(ctx.writer, ctx.now);
 		if (unlikely(cpu >= KUTAP_TAG_WIDE)) {
 			kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, cpu), 0);

@@ -88,6 +88,13 @@ static bool began_on(const struct kutap_thread *thread, unsigned long cookie)
 	       (!thread->file_cookie && !READ_ONCE(current->task_works));
 }
 
+/* Keeps the return from being merged into the call, and has the probe of its end look at it. */
+static void expect_step(struct kutap_writer *writer)
+{
+	writer->thread->file_cookie |= KUTAP_COOKIE_STEP;
+	writer->ring.call_commit[KUTAP_LEVEL_SYSCALL] = 0;
+}
+
 static bool can_send(const struct sock *sk)
 {
 	return BIT(READ_ONCE(sk->sk_state)) &
@@ -166,7 +173,7 @@ static void enter_copy(struct kutap_writer *writer, const struct pt_regs *regs, 
 
 	writer->thread->file_cookie = kutap_cookie(input, output);
 	if (kutap_may_be_socket(input))
-		kutap_expect_step(writer);
+		expect_step(writer);
 	if (kutap_may_be_socket(output))
 		enter_write(writer, output_of(regs, class), now);
 }
@@ -198,7 +205,7 @@ static void enter_other(struct kutap_writer *writer, const struct pt_regs *regs,
 		record_unix_end(writer, now, regs, class, descriptor);
 	/* Some programs call it again, to learn whether the first call has finished. */
 	else if (sk && READ_ONCE(sk->sk_socket->state) == SS_UNCONNECTED)
-		kutap_expect_step(writer);
+		expect_step(writer);
 	put(descriptor);
 }
 
@@ -212,7 +219,7 @@ void kutap_descriptor_enter(struct kutap_writer *writer, const struct pt_regs *r
 	if (is_socket && class == KUTAP_CALL_WRITE)
 		enter_write(writer, argument(regs, 0), now);
 	else if (is_socket && class >= KUTAP_CALL_READ && class <= KUTAP_CALL_ACCEPT)
-		kutap_expect_step(writer);
+		expect_step(writer);
 	else if (class == KUTAP_CALL_SENDFILE || class == KUTAP_CALL_SPLICE)
 		enter_copy(writer, regs, class, now);
 	else if (class == KUTAP_CALL_SYNC ||

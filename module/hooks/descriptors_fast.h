@@ -74,13 +74,6 @@ static __always_inline void kutap_begin_descriptor_call(struct kutap_writer *wri
 	thread->file_cookie = cookie;
 }
 
-/* Keeps the return from being merged into the call, and has the probe of its end look at it. */
-static __always_inline void kutap_expect_step(struct kutap_writer *writer)
-{
-	writer->thread->file_cookie |= KUTAP_COOKIE_STEP;
-	writer->ring.call_commit[KUTAP_LEVEL_SYSCALL] = 0;
-}
-
 static __always_inline bool kutap_takes_data(const struct pt_regs *regs, u32 class)
 {
 	return class == KUTAP_CALL_READ ||
@@ -88,57 +81,84 @@ static __always_inline bool kutap_takes_data(const struct pt_regs *regs, u32 cla
 		 (MSG_PEEK | MSG_ERRQUEUE | MSG_OOB));
 }
 
-/* These two need room to have been reserved. If they fail, descriptors.c must do the work. */
+/*
+ * These two write the call's entry or its return, and any step. They need room to have been
+ * reserved. If they fail they have written nothing, and descriptors.c must do the work.
+ */
 static __always_inline bool kutap_try_descriptor_enter(struct kutap_writer *writer,
 						       const struct pt_regs *regs, u32 class,
-						       u64 now)
+						       u64 now, u64 call)
 {
 	struct file *file = kutap_peek_file(current->files, kutap_syscall_arg(regs, false, 0));
+	u64 step, stamp = now << KUTAP_STAMP_SHIFT;
 	const struct sock *sk;
 
-	kutap_begin_descriptor_call(writer, now, kutap_cookie(file, NULL));
-	if (!kutap_may_be_socket(file))
-		return class < KUTAP_CALL_SYNC;
-	if (kutap_call_reads(class)) {
-		kutap_expect_step(writer);
+	if (!kutap_may_be_socket(file)) {
+		if (unlikely(class >= KUTAP_CALL_SYNC))
+			return false;
+		kutap_begin_descriptor_call(writer, now, kutap_cookie(file, NULL));
+		kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, call);
 		return true;
 	}
-	if (unlikely(class != KUTAP_CALL_WRITE))
-		return false;
+	if (class != KUTAP_CALL_WRITE) {
+		if (unlikely(!kutap_call_reads(class)))
+			return false;
+		/* Not put as a call, so that its return is not merged into it. */
+		kutap_begin_descriptor_call(writer, now,
+					    kutap_cookie(file, NULL) + KUTAP_COOKIE_STEP);
+		kutap_ring_put(&writer->ring, now, call, 1);
+		return true;
+	}
+	kutap_begin_descriptor_call(writer, now, kutap_cookie(file, NULL));
 	sk = kutap_peek_tcp(writer, file);
-	return likely(sk && READ_ONCE(sk->sk_state) == TCP_ESTABLISHED) &&
-	       kutap_try_tcp_step(writer, now, sk, KUTAP_OP_WRITE,
-				  READ_ONCE(tcp_sk(sk)->write_seq));
+	if (unlikely(!sk || sk->sk_state != TCP_ESTABLISHED))
+		return false;
+	step = kutap_tcp_step_entry(writer, sk, KUTAP_OP_WRITE);
+	if (unlikely(!step))
+		return false;
+	kutap_ring_put_triple(&writer->ring, now, stamp | call, stamp | step,
+			      READ_ONCE(tcp_sk(sk)->write_seq));
+	return true;
 }
 
-/* For a call that is not slow, and expects a step. */
+/* For a native call that is not slow, and expects a step. */
 static __always_inline bool kutap_try_descriptor_exit(struct kutap_writer *writer, int result,
-						      u32 class, u64 now)
+						      u32 class, u64 now, u64 entry)
 {
 	const struct pt_regs *regs = task_pt_regs(current);
+	u64 step, stamp = now << KUTAP_STAMP_SHIFT;
 	const struct sock *sk;
 	struct file *file;
 
-	if (unlikely(!kutap_call_reads(class) || !kutap_takes_data(regs, class)))
+	if (class != KUTAP_CALL_READ &&
+	    unlikely(!kutap_call_reads(class) || !kutap_takes_data(regs, class)))
 		return false;
-	if (result <= 0)
+	if (unlikely(result <= 0)) {
+		if (result)
+			kutap_ring_put(&writer->ring, now, entry, 1);
 		return result;
+	}
 	file = kutap_peek_file(current->files, kutap_syscall_arg(regs, false, 0));
 	if (unlikely(writer->thread->file_cookie != kutap_cookie(file, NULL) + KUTAP_COOKIE_STEP ||
 		     !kutap_may_be_socket(file)))
 		return false;
 	sk = kutap_peek_tcp(writer, file);
-	return likely(sk && READ_ONCE(sk->sk_state) == TCP_ESTABLISHED &&
-		      !inet_csk(sk)->icsk_ulp_ops) &&
-	       kutap_try_tcp_step(
-		       writer, now, sk, KUTAP_OP_READ,
-		       KUTAP_SOCKET_WORD(READ_ONCE(tcp_sk(sk)->copied_seq) - result, (u32)result));
+	if (unlikely(!sk || sk->sk_state != TCP_ESTABLISHED || inet_csk(sk)->icsk_ulp_ops))
+		return false;
+	step = kutap_tcp_step_entry(writer, sk, KUTAP_OP_READ);
+	if (unlikely(!step))
+		return false;
+	kutap_ring_put_triple(
+		&writer->ring, now, stamp | step,
+		KUTAP_SOCKET_WORD(READ_ONCE(tcp_sk(sk)->copied_seq) - result, (u32)result),
+		stamp | entry);
+	return true;
 }
 
 #else
 
-#define kutap_try_descriptor_enter(writer, regs, class, now) true
-#define kutap_try_descriptor_exit(writer, result, class, now) true
+#define kutap_try_descriptor_enter(writer, regs, class, now, call) false
+#define kutap_try_descriptor_exit(writer, result, class, now, entry) false
 
 #endif
 

@@ -47,7 +47,7 @@ static __always_inline void see_segment(void *data, const struct sock *sk,
 	const struct tcp_skb_cb *segment = TCP_SKB_CB(skb);
 	u32 next = tcp_sk(sk)->rcv_nxt;
 	u32 end = segment->end_seq - (segment->tcp_flags & TCPHDR_FIN);
-	u64 now, word = KUTAP_SOCKET_WORD(next, end - next);
+	u64 now, entry, word = KUTAP_SOCKET_WORD(next, end - next);
 	struct kutap_writer *writer;
 
 	/* Only the segment with the next byte gives a reader something to read. */
@@ -61,9 +61,10 @@ static __always_inline void see_segment(void *data, const struct sock *sk,
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
-	if (unlikely(writer->times_requests || !kutap_ring_ready(&writer->ring, now) ||
-		     !kutap_try_tcp_step(writer, now, sk, KUTAP_OP_ARRIVE, word)))
+	entry = kutap_tcp_step_entry(writer, sk, KUTAP_OP_ARRIVE);
+	if (unlikely(!entry || writer->times_requests || !kutap_ring_ready(&writer->ring, now)))
 		return record_arrival(writer, sk, word);
+	kutap_ring_put_pair(&writer->ring, now, entry, word);
 	kutap_fast_irq_enable();
 }
 

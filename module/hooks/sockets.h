@@ -13,17 +13,15 @@
 void kutap_record_step(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op,
 		       u64 word);
 
-/* The same, if the block has defined this TCP socket. Room must have been reserved. */
-static __always_inline bool kutap_try_tcp_step(struct kutap_writer *writer, u64 now,
-					       const struct sock *sk, u32 op, u64 word)
+/* The first word of a SOCKET record, or 0 unless the block has defined this TCP socket. */
+static __always_inline u64 kutap_tcp_step_entry(const struct kutap_writer *writer,
+						const struct sock *sk, u32 op)
 {
 	u32 slot = kutap_tcp_slot(sk);
 
 	if (unlikely(!kutap_find_slot(writer, kutap_tcp_key(sk), &slot)))
-		return false;
-	kutap_ring_put_pair(&writer->ring, now,
-			    KUTAP_RECORD(KUTAP_RECORD_SOCKET, op << 8, 1) + slot, word);
-	return true;
+		return 0;
+	return KUTAP_RECORD(KUTAP_RECORD_SOCKET, op << 8, 1) + slot;
 }
 
 #endif

@@ -154,26 +154,20 @@ static noinline void sys_exit_slow(struct kutap_writer *writer, long result, u64
 	put_return_slow(writer, result, now);
 }
 
-static __always_inline void put_call(struct kutap_writer *writer, const struct pt_regs *regs,
-				     long number, u64 now, bool timed)
+static __always_inline u64 call_frame(const struct pt_regs *regs, long number)
 {
-	u64 frame =
-		KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_syscall_arg(regs, false, 0));
-
-	begin_call(writer, now, number, frame, timed);
-	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
+	return KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_syscall_arg(regs, false, 0));
 }
 
 static __always_inline void enter_classed(struct kutap_writer *writer, struct pt_regs *regs,
 					  long number, u64 now, bool timed)
 {
 	u32 class = kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number);
+	u64 frame = call_frame(regs, number);
 
-	if (unlikely(class == KUTAP_CALL_MARK))
+	if (unlikely(!kutap_try_descriptor_enter(writer, regs, class, now, frame)))
 		return sys_enter_slow(writer, number);
-	put_call(writer, regs, number, now, timed);
-	if (unlikely(!kutap_try_descriptor_enter(writer, regs, class, now)))
-		return kutap_descriptor_enter(writer, regs, class, now);
+	begin_call(writer, now, number, frame, timed);
 	kutap_fast_irq_enable();
 }
 
@@ -194,7 +188,7 @@ static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, lon
 					   bool timed)
 {
 	struct kutap_writer *writer;
-	u64 now;
+	u64 now, frame;
 
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
@@ -207,7 +201,9 @@ static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, lon
 	if (kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number))
 		return timed ? enter_timed_descriptor(writer, regs, number, now)
 			     : enter_descriptor(writer, regs, number, now);
-	put_call(writer, regs, number, now, timed);
+	frame = call_frame(regs, number);
+	begin_call(writer, now, number, frame, timed);
+	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
 	kutap_fast_irq_enable();
 }
 
@@ -226,21 +222,31 @@ static __always_inline bool return_is_plain(const struct kutap_writer *writer, l
 	       kutap_ring_ready(&writer->ring, now) && !(timed && call_may_be_stall(writer, now));
 }
 
-static __always_inline void put_return(struct kutap_writer *writer, long result, u64 now,
-				       bool timed)
+static __always_inline u64 return_entry(u32 event, long result)
 {
-	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+	return KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result);
+}
 
-	kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result), 1);
+static __always_inline void exit_classed(struct kutap_writer *writer, long result, u64 now,
+					 u32 event, u32 class, bool timed)
+{
+	if (unlikely(event >= KUTAP_ENTRY_SYSCALL32 ||
+		     !kutap_try_descriptor_exit(writer, result, class, now,
+						return_entry(event, result))))
+		return sys_exit_slow(writer, result, now);
 	end_call(writer, timed);
 }
 
-static noinline void exit_with_step(struct kutap_writer *writer, long result, u64 now, u32 class)
+static noinline void exit_with_step(struct kutap_writer *writer, long result, u64 now, u32 event,
+				    u32 class)
 {
-	if (unlikely(kutap_in_compat_syscall(current) ||
-		     !kutap_try_descriptor_exit(writer, result, class, now)))
-		return sys_exit_slow(writer, result, now);
-	put_return(writer, result, now, writer->times_calls);
+	exit_classed(writer, result, now, event, class, false);
+}
+
+static noinline void exit_timed_with_step(struct kutap_writer *writer, long result, u64 now,
+					  u32 event, u32 class)
+{
+	exit_classed(writer, result, now, event, class, true);
 }
 
 static __always_inline void sys_exit_fast(void *data, long result, bool timed)
@@ -252,15 +258,15 @@ static __always_inline void sys_exit_fast(void *data, long result, bool timed)
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
-	if (kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL)) {
-		if (likely(result >= KUTAP_MERGED_MIN && result <= KUTAP_MERGED_MAX)) {
+	/* The tests are in the order that is quickest for calls that cannot merge. */
+	if (writer->ring.commit == writer->ring.call_commit[KUTAP_LEVEL_SYSCALL] &&
+	    kutap_result_merges(result) &&
+	    kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL)) {
+		if (likely(result <= KUTAP_MERGED_MAX))
 			kutap_ring_merge(&writer->ring, now, result);
-			return end_call(writer, timed);
-		}
-		if (kutap_result_merges(result)) {
+		else
 			kutap_ring_merge(&writer->ring, now, kutap_merged_byte(result));
-			return end_call(writer, timed);
-		}
+		return end_call(writer, timed);
 	}
 	event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
 	if (unlikely(!event || !return_is_plain(writer, result, now, timed)))
@@ -269,8 +275,10 @@ static __always_inline void sys_exit_fast(void *data, long result, bool timed)
 	if (class && unlikely(now >= writer->thread->slow_ticks))
 		return sys_exit_slow(writer, result, now);
 	if (class && writer->thread->file_cookie & KUTAP_COOKIE_STEP)
-		return exit_with_step(writer, result, now, class);
-	put_return(writer, result, now, timed);
+		return timed ? exit_timed_with_step(writer, result, now, event, class)
+			     : exit_with_step(writer, result, now, event, class);
+	kutap_ring_put(&writer->ring, now, return_entry(event, result), 1);
+	end_call(writer, timed);
 }
 
 static void on_enter(void *data, struct pt_regs *regs, long number)

@@ -34,8 +34,8 @@ LOADS = {
                   """BEGIN { FS = "\\"" } $2 == "GET" { rate = $4 }""", 0.065),
     "nginx": Load("wrk http://127.0.0.1:PORT/copied -t1 -c8 -d 1s", "-c1",
                   "/^Requests.sec/ { rate = $2 }", 0.05),
-    "postgres": Load(f"{POSTGRES}/pgbench -h 127.0.0.1 -p PORT -U postgres -n -S -M prepared -c 4"
-                     " -t 2000",
+    "postgres": Load(f"{POSTGRES}/pgbench postgres -h 127.0.0.1 -p PORT -U postgres -n -S"
+                     " -M prepared -c 4 -t 2000",
                      "-t 500", "/^tps/ { rate = $3 }", 0.03),
 }
 

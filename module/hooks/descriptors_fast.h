@@ -122,10 +122,10 @@ static __always_inline bool kutap_try_descriptor_enter(struct kutap_writer *writ
 }
 
 /* For a native call that is not slow, and expects a step. */
-static __always_inline bool kutap_try_descriptor_exit(struct kutap_writer *writer, int result,
+static __always_inline bool kutap_try_descriptor_exit(struct kutap_writer *writer,
+						      const struct pt_regs *regs, int result,
 						      u32 class, u64 now, u64 entry)
 {
-	const struct pt_regs *regs = task_pt_regs(current);
 	u64 step, stamp = now << KUTAP_STAMP_SHIFT;
 	const struct sock *sk;
 	struct file *file;
@@ -158,7 +158,7 @@ static __always_inline bool kutap_try_descriptor_exit(struct kutap_writer *write
 #else
 
 #define kutap_try_descriptor_enter(writer, regs, class, now, call) false
-#define kutap_try_descriptor_exit(writer, result, class, now, entry) false
+#define kutap_try_descriptor_exit(writer, regs, result, class, now, entry) false
 
 #endif
 

@@ -74,9 +74,8 @@ static noinline u64 exit_compat_descriptor(struct kutap_writer *writer, const st
 }
 
 /* Both slow paths turn interrupts back on, so that the fast paths can tail-call them. */
-static noinline void sys_enter_slow(struct kutap_writer *writer, long number)
+static noinline void sys_enter_slow(struct kutap_writer *writer, struct pt_regs *regs, long number)
 {
-	struct pt_regs *regs = task_pt_regs(current);
 	bool compat = kutap_in_compat_syscall(current);
 	u32 slot = kutap_syscall_slot(number, compat);
 	u64 frame = KUTAP_ENTRY(kutap_slot_event(slot), (u16)kutap_syscall_arg(regs, compat, 0));
@@ -141,11 +140,11 @@ out:
 	local_irq_enable();
 }
 
-static noinline void sys_exit_slow(struct kutap_writer *writer, long result, u64 now)
+static noinline void sys_exit_slow(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				   long result)
 {
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
 	u32 class = event ? kutap_call_class(writer, event) : KUTAP_CALL_PLAIN;
-	struct pt_regs *regs = task_pt_regs(current);
 
 	if (class && class != KUTAP_CALL_MARK && kutap_exit_matters(writer->thread, now))
 		now = event >= KUTAP_ENTRY_SYSCALL32
@@ -160,28 +159,31 @@ static __always_inline u64 call_frame(const struct pt_regs *regs, long number)
 }
 
 static __always_inline void enter_classed(struct kutap_writer *writer, struct pt_regs *regs,
-					  long number, u64 now, bool timed)
+					  u64 now, long number, bool timed)
 {
 	u32 class = kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number);
 	u64 frame = call_frame(regs, number);
 
 	if (unlikely(!kutap_try_descriptor_enter(writer, regs, class, now, frame)))
-		return sys_enter_slow(writer, number);
+		return sys_enter_slow(writer, regs, number);
 	begin_call(writer, now, number, frame, timed);
 	kutap_fast_irq_enable();
 }
 
-/* Out of line, so that other calls need save no registers. */
-static noinline void enter_descriptor(struct kutap_writer *writer, struct pt_regs *regs,
-				      long number, u64 now)
+/*
+ * Out of line, so that other calls need save no registers. Here and below, the arguments are in the
+ * order in which the probe has them after reading the clock, so that it need move none.
+ */
+static noinline void enter_descriptor(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				      long number)
 {
-	enter_classed(writer, regs, number, now, false);
+	enter_classed(writer, regs, now, number, false);
 }
 
 static noinline void enter_timed_descriptor(struct kutap_writer *writer, struct pt_regs *regs,
-					    long number, u64 now)
+					    u64 now, long number)
 {
-	enter_classed(writer, regs, number, now, true);
+	enter_classed(writer, regs, now, number, true);
 }
 
 static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, long number,
@@ -194,13 +196,13 @@ static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, lon
 	writer = kutap_this_writer(data);
 	if (unlikely((unsigned long)number >= KUTAP_SLOT_COMPAT ||
 		     kutap_in_compat_syscall(current)))
-		return sys_enter_slow(writer, number);
+		return sys_enter_slow(writer, regs, number);
 	now = kutap_counter_ticks(writer->clock_shift);
 	if (unlikely(!kutap_ring_ready(&writer->ring, now)))
-		return sys_enter_slow(writer, number);
+		return sys_enter_slow(writer, regs, number);
 	if (kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number))
-		return timed ? enter_timed_descriptor(writer, regs, number, now)
-			     : enter_descriptor(writer, regs, number, now);
+		return timed ? enter_timed_descriptor(writer, regs, now, number)
+			     : enter_descriptor(writer, regs, now, number);
 	frame = call_frame(regs, number);
 	begin_call(writer, now, number, frame, timed);
 	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
@@ -227,29 +229,29 @@ static __always_inline u64 return_entry(u32 event, long result)
 	return KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result);
 }
 
-static __always_inline void exit_classed(struct kutap_writer *writer, long result, u64 now,
-					 u32 event, u32 class, bool timed)
+static __always_inline void exit_classed(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+					 long result, u32 event, u32 class, bool timed)
 {
 	if (unlikely(event >= KUTAP_ENTRY_SYSCALL32 ||
-		     !kutap_try_descriptor_exit(writer, result, class, now,
+		     !kutap_try_descriptor_exit(writer, regs, result, class, now,
 						return_entry(event, result))))
-		return sys_exit_slow(writer, result, now);
+		return sys_exit_slow(writer, regs, now, result);
 	end_call(writer, timed);
 }
 
-static noinline void exit_with_step(struct kutap_writer *writer, long result, u64 now, u32 event,
-				    u32 class)
+static noinline void exit_with_step(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				    long result, u32 event, u32 class)
 {
-	exit_classed(writer, result, now, event, class, false);
+	exit_classed(writer, regs, now, result, event, class, false);
 }
 
-static noinline void exit_timed_with_step(struct kutap_writer *writer, long result, u64 now,
-					  u32 event, u32 class)
+static noinline void exit_timed_with_step(struct kutap_writer *writer, struct pt_regs *regs,
+					  u64 now, long result, u32 event, u32 class)
 {
-	exit_classed(writer, result, now, event, class, true);
+	exit_classed(writer, regs, now, result, event, class, true);
 }
 
-static __always_inline void sys_exit_fast(void *data, long result, bool timed)
+static __always_inline void sys_exit_fast(void *data, struct pt_regs *regs, long result, bool timed)
 {
 	struct kutap_writer *writer;
 	u32 event, class;
@@ -270,13 +272,13 @@ static __always_inline void sys_exit_fast(void *data, long result, bool timed)
 	}
 	event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
 	if (unlikely(!event || !return_is_plain(writer, result, now, timed)))
-		return sys_exit_slow(writer, result, now);
+		return sys_exit_slow(writer, regs, now, result);
 	class = kutap_call_class(writer, event);
 	if (class && unlikely(now >= writer->thread->slow_ticks))
-		return sys_exit_slow(writer, result, now);
+		return sys_exit_slow(writer, regs, now, result);
 	if (class && writer->thread->file_cookie & KUTAP_COOKIE_STEP)
-		return timed ? exit_timed_with_step(writer, result, now, event, class)
-			     : exit_with_step(writer, result, now, event, class);
+		return timed ? exit_timed_with_step(writer, regs, now, result, event, class)
+			     : exit_with_step(writer, regs, now, result, event, class);
 	kutap_ring_put(&writer->ring, now, return_entry(event, result), 1);
 	end_call(writer, timed);
 }
@@ -288,7 +290,7 @@ static void on_enter(void *data, struct pt_regs *regs, long number)
 
 static void on_exit(void *data, struct pt_regs *regs, long result)
 {
-	sys_exit_fast(data, result, false);
+	sys_exit_fast(data, regs, result, false);
 }
 
 static void on_timed_enter(void *data, struct pt_regs *regs, long number)
@@ -298,13 +300,13 @@ static void on_timed_enter(void *data, struct pt_regs *regs, long number)
 
 static void on_timed_exit(void *data, struct pt_regs *regs, long result)
 {
-	sys_exit_fast(data, result, true);
+	sys_exit_fast(data, regs, result, true);
 }
 
 static void on_slow_enter(void *data, struct pt_regs *regs, long number)
 {
 	local_irq_disable();
-	sys_enter_slow(kutap_this_writer(data), number);
+	sys_enter_slow(kutap_this_writer(data), regs, number);
 }
 
 static void on_slow_exit(void *data, struct pt_regs *regs, long result)
@@ -313,7 +315,7 @@ static void on_slow_exit(void *data, struct pt_regs *regs, long result)
 
 	local_irq_disable();
 	writer = kutap_this_writer(data);
-	sys_exit_slow(writer, result, kutap_ticks(writer));
+	sys_exit_slow(writer, regs, kutap_ticks(writer), result);
 }
 
 static void on_possible_mark(void *data, struct pt_regs *regs, long number)

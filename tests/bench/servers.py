@@ -34,8 +34,8 @@ LOADS = {
                   """BEGIN { FS = "\\"" } $2 == "GET" { rate = $4 }""", 0.065),
     "nginx": Load("wrk http://127.0.0.1:PORT/copied -t1 -c8 -d 1s", "-c1",
                   "/^Requests.sec/ { rate = $2 }", 0.05),
-    "postgres": Load(f"{POSTGRES}/pgbench -h 127.0.0.1 -p PORT -U postgres -n -S -M prepared -c 4"
-                     " -t 2000",
+    "postgres": Load(f"{POSTGRES}/pgbench postgres -h 127.0.0.1 -p PORT -U postgres -n -S"
+                     " -M prepared -c 4 -t 2000",
                      "-t 500", "/^tps/ { rate = $3 }", 0.03),
 }
 
@@ -49,8 +49,9 @@ def serving(guest: Guest, name: str) -> Iterator[str]:
                           f"{name} {guest.shared}", timeout=900).stdout.split()
     command = load.command.replace("PORT", port)
     program = shlex.quote(load.rate + " END { if (!rate) exit 1; print 1e9 / rate }")
+    # The pause lets a recorder finish starting.
     guest.run(f"""
-        echo {shlex.quote(f"{command} | awk {program}")} >/tmp/load
+        echo {shlex.quote(f"sleep 2; {command} | awk {program}")} >/tmp/load
         {command} {load.warm_up} | awk {program}""", timeout=900)
     yield "sh /tmp/load"
     guest.run(f"kill -9 -- -{pid}")

@@ -242,7 +242,8 @@ class Servers(ExitStack):
 
     def node(self, redis: Server) -> Server:
         folder, port = self.folder("node"), _free_ports(13000)
-        return Server(self.start(folder, "listening", "/usr/bin/node", APPS / "shop.js", port,
+        return Server(self.start(folder, "listening", "/usr/bin/node", "--perf-basic-prof",
+                                 "--interpreted-frames-native-stack", APPS / "shop.js", port,
                                  redis.port), port, folder)
 
     def java(self) -> Server:
@@ -252,7 +253,7 @@ class Servers(ExitStack):
         # G1 is what a server gets by default, but not on one CPU.
         return Server(self.start(
             folder, "listening", JDK / "java", "-Xms256m", "-Xmx256m", "-XX:+UseG1GC",
-            "-XX:ParallelGCThreads=2", "-XX:TieredStopAtLevel=1",
+            "-XX:ParallelGCThreads=2", "-XX:TieredStopAtLevel=1", "-XX:+PreserveFramePointer",
             "-Dsun.net.httpserver.nodelay=true", "-Dsun.net.httpserver.idleInterval=86400",
             "Shop", port), port, folder)
 

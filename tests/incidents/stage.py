@@ -157,7 +157,7 @@ class Stage(ExitStack):
             /sbin/mkfs.ext4 -q -b 4096 -N 64 -E nodiscard,lazy_itable_init=0 /dev/nullb0 64M
             mount -o noatime,commit=86400 /dev/nullb0 {folder}""")
         # A killed server's children may still be waiting for this disk.
-        self.callback(shell, f"""for _ in {{1..100}}; do umount -q {folder} && break; sleep 0.1; done
+        self.callback(shell, f"""for _ in {{1..99}}; do umount -q {folder} && break; sleep .1; done
                                  modprobe -r null_blk""")
         return folder
 

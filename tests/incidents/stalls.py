@@ -5,6 +5,7 @@ Each is first rehearsed in small, so that the recording holds no cold start. Its
   culprit   pid, comm, the tids of which it is one, and the peer that it was serving; or None
   victims   pids that must be among the victims
   resource  what the root cause's resource must hold; and device, which it must name either way
+  code      a regular expression that a function in the root cause's stack must match
   mentions  regular expressions that the finding's text must match
 """
 
@@ -15,7 +16,7 @@ import time
 from pathlib import Path
 
 from .clients import Http, Postgres, Redis
-from .servers import Servers
+from .servers import JDK, Servers
 from .stage import Task, read_mapped_files, scenario, shell
 
 EVERY_WAY = ("two_cpus", "tracefs", "snapshot")
@@ -65,6 +66,7 @@ def hold_in_transaction(stage, postgres, load, lock, hold):
 
 @scenario("stall", "postgres", causes=("timer",), modes=EVERY_WAY)
 def table_lock(stage, postgres):
+    stage.truth["code"] = "^pg_sleep$"
     hold_in_transaction(stage, postgres, SELECT, "LOCK TABLE pgbench_accounts",
                         lambda holder, length_s: holder(f"SELECT pg_sleep({length_s})"))
 
@@ -151,6 +153,7 @@ def keys(stage, redis):
     client("DEBUG", "POPULATE", sample, prefix)
     client(*search)
     client("DEBUG", "POPULATE", int(sample / seconds(client, *search)), prefix)
+    stage.truth["code"] = "^keysCommand$"
     slow_command(stage, redis, search, search)
 
 
@@ -201,7 +204,7 @@ def memory_high(stage, redis):
     writer("SETRANGE", "old", 32 << 20, "x")
     (cgroup / "memory.high").write_text(str(int((cgroup / "memory.current").read_text())
                                             + (1 << 20)))
-    stage.truth.update(culprit=None, victims=[redis.pid],
+    stage.truth.update(culprit=None, victims=[redis.pid], code="mem_cgroup_handle_over_high",
                        resource={"kind": "cgroup", "name": "/cache", "limit": "memory.high"})
     with stage.under_load():
         growth = Task(writer, "SETRANGE", "new", 10 << 20, "x")
@@ -229,7 +232,7 @@ def chain_blocked_loop(stage, redis, node, nginx):
     load_chain(stage, nginx)
     client = stage.client(Http, nginx)
     client("/app/spin/300")
-    stage.truth.update(culprit=blame(node.pid))
+    stage.truth.update(culprit=blame(node.pid), code=r"\bspin\b")
     with stage.under_load():
         client("/app/spin/1000")
 
@@ -268,6 +271,8 @@ def java_synchronized(stage, java):
 
 @scenario("stall", "java", causes=("timer",))
 def java_reentrant_lock(stage, java):
+    shell(f"{JDK}/jcmd {java.pid} Compiler.perfmap >/dev/null")
+    stage.truth["code"] = r"Shop\.(sleep|answer|serve)"
     hold_java_lock(stage, java, "reentrant")
 
 

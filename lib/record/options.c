@@ -43,18 +43,23 @@ static uint32_t stack_ring_blocks(uint32_t ring_blocks)
 	return MAX(blocks, MIN(ring_blocks, STACK_RING_MIN_BLOCKS));
 }
 
-static uint64_t default_ring_bytes(uint32_t flags)
+static uint64_t default_ring_bytes(const struct kt_options *options)
 {
 	uint64_t ram_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 	uint64_t share = ram_bytes * RAM_PERCENT / 100 / MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-	uint64_t ample = flags & KUTAP_RECORDER_SNAPSHOTS ? SNAPSHOT_RING_BYTES : STREAM_RING_BYTES;
+	uint64_t ample = options->given.flags & KUTAP_RECORDER_SNAPSHOTS ? SNAPSHOT_RING_BYTES
+									 : STREAM_RING_BYTES;
 
+	if (options->hooks & KUTAP_HOOK_BIT(STACK))
+		share -= MIN(share / 4 * 3,
+			     (uint64_t)KUTAP_STACK_RINGS * KUTAP_BLOCK_BYTES *
+				     stack_ring_blocks(MIN(share, ample) / KUTAP_BLOCK_BYTES));
 	return MAX(MIN(share, ample), (uint64_t)KUTAP_RING_MIN_BLOCKS * KUTAP_BLOCK_BYTES);
 }
 
 static int choose_ring(struct kt_options *options, struct kutap_error *error)
 {
-	uint64_t bytes = options->given.buffer_bytes ?: default_ring_bytes(options->given.flags);
+	uint64_t bytes = options->given.buffer_bytes ?: default_ring_bytes(options);
 
 	if (bytes / KUTAP_BLOCK_BYTES < KUTAP_RING_MIN_BLOCKS)
 		return kt_fail(error, -EINVAL,
@@ -170,10 +175,10 @@ int kt_options_read(struct kt_options *options, const struct kutap_recorder_opti
 		return kt_too_new(error, "source or flag");
 	if (given->packet_filter)
 		err = parse_packet_filter(options, error);
-	return err ?: choose_ring(options, error)
-		   ?: choose_stacks(options, error)
-		   ?: parse_rules(options, error)
-		   ?: kt_hooks_choose(options, error);
+	return err ?: parse_rules(options, error)
+ ?: kt_hooks_choose(options, error)
+ ?: choose_ring(options, error)
+ ?: choose_stacks(options, error);
 }
 
 void kt_options_free(struct kt_options *options)

@@ -35,8 +35,10 @@ PEERS = (
 def short_recording_ms(guest: Guest, options: str) -> float:
     """The CPU time of a brief recording, with its helper's, once its files are in memory."""
     record = f"kutap record -d 100ms {options} -o {OUTPUT} 2>/dev/null"
-    times = guest.run(f"{record}; TIMEFORMAT='%3U %3S'; time ({record})", timeout=900).stderr
-    return 1000 * sum(map(float, times.split()))
+    return int(guest.run(f"""
+        {record}; group=/sys/fs/cgroup/brief; mkdir $group
+        (echo 0 >$group/cgroup.procs; exec {record}); sleep 1
+        sed -n 's/^usage_usec //p' $group/cpu.stat; rmdir $group""", timeout=900).stdout) / 1000
 
 
 def main() -> int:

@@ -15,7 +15,7 @@ TRUNCATED, NO_USER = 1, 2
 KERNEL_ONLY = 1
 SECRET = b"-STACKSECRET"
 
-# Outermost first. "L" is a run of frames in libc, and "V" is in the vDSO or in a stub that calls it.
+# Outermost first. "L" is a run of frames in libc. "V" is in the vDSO, or a stub without a name.
 NAP = r"( alpha_nap( L)?| spin( L)?( V)*)?"
 TOUR = re.compile(rf"_start L main tour( L| poke( L)?| L compare({NAP}| L( V)?( handler{NAP})?))?"
                   r"( V)?|L await_pokes( L| V)?")
@@ -133,6 +133,7 @@ def test_programs_that_exec_exit_or_are_replaced(guest, read):
         /tmp/upgraded touch /tmp/ready hibernate /tmp/fifo naps 3 hibernate /tmp/fifo & until_ready
         cp /tmp/omega /tmp/new; mv /tmp/new /tmp/upgraded
         was=$(cat /proc/sys/kernel/randomize_va_space); echo 0 >/proc/sys/kernel/randomize_va_space
+        modprobe kutap
         setpriv --bounding-set=-all,{service_capabilities()} kutap record -o t.kutap -- sh -ec '
             /tmp/a/execs naps 3 exec /tmp/b/execs naps 3 exec /tmp/a/execs naps 1
             : >/tmp/fifo; sleep 0.5; /tmp/upgraded naps 2
@@ -192,7 +193,8 @@ def test_a_file_on_a_hung_mount_holds_nothing_up(boot, read, on_x86):
     boot().run(f"""{COPIES}
         modprobe brd rd_size=16384; modprobe dm-mod; modprobe ext4; mkdir /tmp/disk
         dmsetup --noudevsync create disk --table '0 32768 linear /dev/ram0 0'; dmsetup mknodes
-        mkfs.ext4 -q /dev/mapper/disk; mount /dev/mapper/disk /tmp/disk; cp /tmp/alpha /tmp/disk/hung
+        mkfs.ext4 -q /dev/mapper/disk; mount /dev/mapper/disk /tmp/disk
+        cp /tmp/alpha /tmp/disk/hung
         /tmp/disk/hung naps 1 touch /tmp/ready naps 100000 & until_ready
         sync; dd if=/tmp/disk/hung iflag=nocache count=0; dmsetup suspend --nolockfs disk
         timeout 60 kutap record -o t.kutap -- /tmp/omega naps 10

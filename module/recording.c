@@ -227,7 +227,7 @@ int kutap_recording_configure(struct kutap_recording *recording, struct kutap_io
 
 	lockdep_assert_held(&recording->lock);
 	if (recording->configured || config->padding ||
-	    memchr_inv(config->reserved, 0, sizeof(config->reserved)) ||
+	    memchr_inv(config->stacks.reserved, 0, sizeof(config->stacks.reserved)) ||
 	    config->ring_blocks < KUTAP_RING_MIN_BLOCKS)
 		return -EINVAL;
 	if (config->features & ~(u64)KUTAP_FEATURES || config->hooks & ~kutap_known_hooks())
@@ -243,7 +243,7 @@ int kutap_recording_configure(struct kutap_recording *recording, struct kutap_io
 	choose_clock(config);
 	recording->config = *config;
 	recording->hooks = (config->hooks | KUTAP_HOOK_BIT(SWITCH)) & kutap_usable_hooks();
-	if (!config->stack_ring_blocks)
+	if (!config->stacks.ring_blocks)
 		recording->hooks &= ~KUTAP_HOOK_BIT(STACK);
 	err = alloc_memory(recording);
 	if (!err) {

@@ -13,18 +13,18 @@ int kutap_stacks_check(const struct kutap_ioc_configure *config)
 {
 	BUILD_BUG_ON(sizeof(struct kutap_raw_stack) != 112);
 	BUILD_BUG_ON(sizeof(struct kutap_stack_status) != 512);
-	if (!config->stack_ring_blocks && !config->stack_bytes && !config->stack_wait_ns &&
-	    !config->stack_sample_hz && !config->stack_budget)
+	if (!config->stacks.ring_blocks && !config->stacks.bytes && !config->stacks.wait_ns &&
+	    !config->stacks.sample_hz && !config->stacks.budget)
 		return 0;
 	if (!(config->hooks & KUTAP_HOOK_BIT(STACK)) ||
-	    config->stack_ring_blocks < KUTAP_RING_MIN_BLOCKS ||
-	    config->stack_bytes > KUTAP_STACK_MAX_BYTES || config->stack_bytes % 8 ||
-	    config->stack_wait_ns < KUTAP_STACK_MIN_WAIT_NS ||
-	    config->stack_wait_ns > KUTAP_STACK_MAX_WAIT_NS ||
-	    config->stack_sample_hz > KUTAP_STACK_MAX_HZ ||
-	    config->stack_budget > KUTAP_STACK_MAX_BUDGET)
+	    config->stacks.ring_blocks < KUTAP_RING_MIN_BLOCKS ||
+	    config->stacks.bytes > KUTAP_STACK_MAX_BYTES || config->stacks.bytes % 8 ||
+	    config->stacks.wait_ns < KUTAP_STACK_MIN_WAIT_NS ||
+	    config->stacks.wait_ns > KUTAP_STACK_MAX_WAIT_NS ||
+	    config->stacks.sample_hz > KUTAP_STACK_MAX_HZ ||
+	    config->stacks.budget > KUTAP_STACK_MAX_BUDGET)
 		return -EINVAL;
-	if (config->stack_ring_blocks > KUTAP_RING_MAX_BLOCKS)
+	if (config->stacks.ring_blocks > KUTAP_RING_MAX_BLOCKS)
 		return -E2BIG;
 	return capable(CAP_SYS_PTRACE) ? 0 : -EPERM;
 }
@@ -32,7 +32,7 @@ int kutap_stacks_check(const struct kutap_ioc_configure *config)
 static size_t ring_bytes(const struct kutap_recording *recording)
 {
 	return recording->hooks & KUTAP_HOOK_BIT(STACK)
-		       ? (size_t)recording->config.stack_ring_blocks * KUTAP_BLOCK_BYTES
+		       ? (size_t)recording->config.stacks.ring_blocks * KUTAP_BLOCK_BYTES
 		       : 0;
 }
 
@@ -45,7 +45,7 @@ static void init_writer(struct kutap_recording *recording, unsigned int cpu, u64
 {
 	struct kutap_stack_writer *stacks = per_cpu_ptr(recording->stacks.writers, cpu);
 	struct kutap_stack_status *status = recording->stacks.status.address;
-	u32 budget = recording->config.stack_budget;
+	u32 budget = recording->config.stacks.budget;
 
 	stacks->writer = per_cpu_ptr(recording->writers, cpu);
 	stacks->writer->stacks = stacks;
@@ -69,8 +69,8 @@ int kutap_stacks_alloc(struct kutap_recording *recording)
 	if (!ring_bytes(recording))
 		return 0;
 	stacks->wait_ticks =
-		config->stack_wait_ns / NSEC_PER_USEC * second_ticks / USEC_PER_SEC ?: 1;
-	stacks->sample_ticks = second_ticks / (config->stack_sample_hz ?: 1);
+		config->stacks.wait_ns / NSEC_PER_USEC * second_ticks / USEC_PER_SEC ?: 1;
+	stacks->sample_ticks = second_ticks / (config->stacks.sample_hz ?: 1);
 	stacks->rings =
 		kvcalloc(nr_cpu_ids * KUTAP_STACK_RINGS, sizeof(*stacks->rings), GFP_KERNEL);
 	if (!stacks->rings)
@@ -103,8 +103,8 @@ int kutap_stacks_alloc_rings(struct kutap_recording *recording, unsigned int cpu
 		if (err)
 			return err;
 		kutap_ring_init(&stacks->rings[i].ring, area->address,
-				recording->config.stack_ring_blocks, &stacks->status->rings[i], cpu,
-				recording->config.features & KUTAP_FEATURE_OVERWRITE);
+				recording->config.stacks.ring_blocks, &stacks->status->rings[i],
+				cpu, recording->config.features & KUTAP_FEATURE_OVERWRITE);
 	}
 	return 0;
 }
@@ -191,7 +191,7 @@ void kutap_stacks_write(struct kutap_stack_writer *stacks,
 	const struct kutap_wait *wait = &request->wait;
 	struct kutap_stack_ring *ring = &stacks->rings[wait->ring];
 	struct kutap_user_span span = kutap_raw_plan(current, current->mm, task_pt_regs(current),
-						     recording->config.stack_bytes);
+						     recording->config.stacks.bytes);
 	struct kutap_raw_stack *record =
 		kutap_ring_reserve_raw(&ring->ring, wait->end_ticks, kutap_raw_max_words(&span));
 

@@ -76,7 +76,7 @@ static void add_thread(struct batch *batch, struct task_struct *task)
 	smp_rmb(); /* as above */
 	if (!begin_record(batch, task, record, &regs))
 		return;
-	add_user_part(task, record, &regs, batch->recording->config.stack_bytes);
+	add_user_part(task, record, &regs, batch->recording->config.stacks.bytes);
 	smp_rmb(); /* as above */
 	if (kutap_task_is_on_cpu(task))
 		return;
@@ -89,7 +89,7 @@ static void fill(struct work_struct *work)
 {
 	struct batch *batch = container_of(work, typeof(*batch), work);
 	struct kutap_ioc_thread_stacks *request = &batch->request;
-	const struct kutap_user_span largest = { .bytes = batch->recording->config.stack_bytes };
+	const struct kutap_user_span largest = { .bytes = batch->recording->config.stacks.bytes };
 
 	while (request->done < request->count &&
 	       request->used_words + kutap_raw_max_words(&largest) <= KUTAP_BLOCK_WORDS) {

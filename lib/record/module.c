@@ -373,11 +373,11 @@ static bool configure_with_stacks(struct module *module, const struct kt_stack_o
 
 	if (!(config->hooks & module->query.usable_hooks & KUTAP_HOOK_BIT(STACK)))
 		return false;
-	with.stack_ring_blocks = stacks->ring_blocks;
-	with.stack_bytes = stacks->bytes;
-	with.stack_wait_ns = stacks->wait_ns;
-	with.stack_sample_hz = stacks->sample_hz;
-	with.stack_budget = stacks->budget;
+	with.stacks.ring_blocks = stacks->ring_blocks;
+	with.stacks.bytes = stacks->bytes;
+	with.stacks.wait_ns = stacks->wait_ns;
+	with.stacks.sample_hz = stacks->sample_hz;
+	with.stacks.budget = stacks->budget;
 	if (ioctl(module->source.fd, KUTAP_IOC_CONFIGURE, &with))
 		return false;
 	*config = with;

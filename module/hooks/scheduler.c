@@ -237,7 +237,7 @@ static bool times_wakeups(const struct kutap_recording *recording)
 
 static bool takes_wakers_stacks(const struct kutap_recording *recording)
 {
-	return recording->hooks & KUTAP_HOOK_BIT(STACK) && recording->config.stack_budget;
+	return recording->hooks & KUTAP_HOOK_BIT(STACK) && recording->config.stacks.budget;
 }
 
 static const struct kutap_probe switch_probes[] = {

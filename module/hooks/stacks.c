@@ -20,7 +20,7 @@
 
 static bool records_waits(const struct kutap_recording *recording)
 {
-	return recording->config.stack_budget;
+	return recording->config.stacks.budget;
 }
 
 static void set_threshold(struct kutap_stack_writer *stacks)
@@ -38,7 +38,7 @@ static void set_threshold(struct kutap_stack_writer *stacks)
 
 static u32 sample_period_ns(const struct kutap_stack_writer *stacks)
 {
-	return NSEC_PER_SEC / stacks->writer->recording->config.stack_sample_hz;
+	return NSEC_PER_SEC / stacks->writer->recording->config.stacks.sample_hz;
 }
 
 /* Up to a period. The generator is Knuth's, for MMIX. */
@@ -281,7 +281,7 @@ void kutap_stack_writer_init(struct kutap_stack_writer *stacks, unsigned int cpu
 {
 	/* A CPU that was set up to run without a tick must not get a timer from us. */
 	stacks->samples =
-		stacks->writer->recording->config.stack_sample_hz && !kutap_is_tickless(cpu);
+		stacks->writer->recording->config.stacks.sample_hz && !kutap_is_tickless(cpu);
 	stacks->random = get_random_u64();
 	kutap_init_hard_timer(&stacks->sampler, on_sample);
 	init_resumption(stacks);

@@ -377,6 +377,19 @@ struct kutap_ioc_query {
 #define KUTAP_PACKET_FILTER_BYTES 24
 
 /*
+ * For KUTAP_HOOK_STACK, which is left out if all of these are 0. Without it they must be.
+ * EPERM: the caller lacks CAP_SYS_PTRACE.
+ */
+struct kutap_stack_config {
+	__u32 ring_blocks; /* of each of a CPU's stack rings */
+	__u32 bytes; /* the most to copy of a user stack; a multiple of 8 */
+	__u64 wait_ns; /* shorter waits get no stack */
+	__u32 sample_hz; /* or 0 for no samples */
+	__u32 budget; /* waits a second on each CPU, or 0 for none; wakers get half as many */
+	__u64 reserved[2];
+};
+
+/*
  * Once for each descriptor. EBUSY: too many recordings. E2BIG: over the memory cap.
  * EOPNOTSUPP: a feature or hook that this module does not know.
  */
@@ -389,16 +402,7 @@ struct kutap_ioc_configure {
 	__u8 packet_mask[KUTAP_PACKET_FILTER_BYTES];
 	__u32 packet_match;
 	__u32 padding;
-	/*
-	 * For KUTAP_HOOK_STACK, which is left out if all of these are 0. Without it they must be.
-	 * EPERM: the caller lacks CAP_SYS_PTRACE.
-	 */
-	__u32 stack_ring_blocks; /* of each of a CPU's stack rings */
-	__u32 stack_bytes; /* the most to copy of a user stack; a multiple of 8 */
-	__u64 stack_wait_ns; /* shorter waits get no stack */
-	__u32 stack_sample_hz; /* or 0 for no samples */
-	__u32 stack_budget; /* waits a second on each CPU, or 0 for none; wakers get half as many */
-	__u64 reserved[2];
+	struct kutap_stack_config stacks;
 	/* Out: a tick is 2^clock_shift counts of a clock that runs at clock_hz. */
 	__u64 clock_hz;
 	__u32 clock_shift;

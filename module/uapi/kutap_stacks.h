@@ -110,7 +110,7 @@ struct kutap_raw_user {
 #define KUTAP_THREAD_STACKS_BATCH 64
 
 /*
- * Gives an UNFINISHED WAIT for each of these threads that has been on no CPU for stack_wait_ns. It
+ * Gives an UNFINISHED WAIT for each of these threads that has been on no CPU for stacks.wait_ns. It
  * waits for no lock or page of theirs. It stops early when `words` is full, so repeat it with the
  * threads that are not done. ENODATA: the hook is not attached, as after STOP.
  */

@@ -15,7 +15,7 @@ import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 FROZEN = Path(__file__).with_name("interface.txt")
-HEADERS = sorted([*CHECKOUT.glob("*/include/kutap/*.h"), CHECKOUT / "module/uapi/kutap.h"])
+HEADERS = sorted([*CHECKOUT.glob("*/include/kutap/*.h"), *CHECKOUT.glob("module/uapi/*.h")])
 NOT_INTERFACE = re.compile(r"KUTAP_(API|HOOK_COUNT|\w+_H)$")
 
 

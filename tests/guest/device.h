@@ -113,11 +113,11 @@ static inline struct kutap_block *map_ring(int fd, __u32 cpu, size_t blocks)
 static inline void ask_for_stacks(struct kutap_ioc_configure *configure)
 {
 	configure->hooks |= KUTAP_HOOK_BIT(STACK);
-	configure->stack_ring_blocks = 2;
-	configure->stack_bytes = random_below(2) ? KUTAP_STACK_MAX_BYTES : 8 * random_below(1024);
-	configure->stack_wait_ns = KUTAP_STACK_MIN_WAIT_NS << random_below(12);
-	configure->stack_sample_hz = random_below(100);
-	configure->stack_budget = random_below(400);
+	configure->stacks.ring_blocks = 2;
+	configure->stacks.bytes = random_below(2) ? KUTAP_STACK_MAX_BYTES : 8 * random_below(1024);
+	configure->stacks.wait_ns = KUTAP_STACK_MIN_WAIT_NS << random_below(12);
+	configure->stacks.sample_hz = random_below(100);
+	configure->stacks.budget = random_below(400);
 }
 
 /* For threads near this one in id, which come and go. */

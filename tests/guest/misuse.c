@@ -113,8 +113,8 @@ static void random_ioctl(int fd)
 	/* A large ring or table that is allowed would only make the test slow. */
 	if (command == KUTAP_IOC_CONFIGURE && argument.configure.ring_blocks < 65536)
 		argument.configure.ring_blocks %= MAX_BLOCKS + 1;
-	if (command == KUTAP_IOC_CONFIGURE && argument.configure.stack_ring_blocks < 65536)
-		argument.configure.stack_ring_blocks %= MAX_BLOCKS + 1;
+	if (command == KUTAP_IOC_CONFIGURE && argument.configure.stacks.ring_blocks < 65536)
+		argument.configure.stacks.ring_blocks %= MAX_BLOCKS + 1;
 	if (command == KUTAP_IOC_CONFIGURE)
 		argument.configure.thread_slots %= 4097;
 	starts += ioctl(fd, command, pointer) == 0 && command == KUTAP_IOC_START;

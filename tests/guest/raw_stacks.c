@@ -378,7 +378,7 @@ static void stage_crowd(void)
 					      (void *)(i < 4 ? 5000L : 300000L)));
 		pause();
 	}
-	config.stack_budget = 48;
+	config.stacks.budget = 48;
 	begin(&config);
 	sleep(2);
 	before = now_ticks();
@@ -446,14 +446,14 @@ static void stage_refusals(void)
 	int fd = open_device();
 
 	CHECK_REFUSED(hooks, KUTAP_HOOK_BIT(SWITCH), EINVAL);
-	CHECK_REFUSED(stack_ring_blocks, 1, EINVAL);
-	CHECK_REFUSED(stack_ring_blocks, KUTAP_RING_MAX_BLOCKS, E2BIG);
-	CHECK_REFUSED(stack_bytes, KUTAP_STACK_MAX_BYTES + 8, EINVAL);
-	CHECK_REFUSED(stack_bytes, 12, EINVAL);
-	CHECK_REFUSED(stack_wait_ns, 0, EINVAL);
-	CHECK_REFUSED(stack_wait_ns, ~0ULL, EINVAL);
-	CHECK_REFUSED(stack_sample_hz, KUTAP_STACK_MAX_HZ + 1, EINVAL);
-	CHECK_REFUSED(stack_budget, KUTAP_STACK_MAX_BUDGET + 1, EINVAL);
+	CHECK_REFUSED(stacks.ring_blocks, 1, EINVAL);
+	CHECK_REFUSED(stacks.ring_blocks, KUTAP_RING_MAX_BLOCKS, E2BIG);
+	CHECK_REFUSED(stacks.bytes, KUTAP_STACK_MAX_BYTES + 8, EINVAL);
+	CHECK_REFUSED(stacks.bytes, 12, EINVAL);
+	CHECK_REFUSED(stacks.wait_ns, 0, EINVAL);
+	CHECK_REFUSED(stacks.wait_ns, ~0ULL, EINVAL);
+	CHECK_REFUSED(stacks.sample_hz, KUTAP_STACK_MAX_HZ + 1, EINVAL);
+	CHECK_REFUSED(stacks.budget, KUTAP_STACK_MAX_BUDGET + 1, EINVAL);
 	CHECK(ioctl(device, KUTAP_IOC_THREAD_STACKS, &batch) < 0 && errno == EINVAL);
 	CHECK(ioctl(device, KUTAP_IOC_RELEASE, &release) < 0 && errno == EINVAL);
 	CHECK(query_device().memory_used_bytes >

@@ -105,11 +105,11 @@ static struct kutap_ioc_configure usual_config(void)
 	return (struct kutap_ioc_configure){
 		.hooks = KUTAP_HOOK_BIT(STACK) | KUTAP_HOOK_BIT(WAKEUP) | KUTAP_HOOK_BIT(FAULT),
 		.ring_blocks = 2,
-		.stack_ring_blocks = RING_BLOCKS,
-		.stack_bytes = STACK_BYTES,
-		.stack_wait_ns = 1000000,
-		.stack_sample_hz = 49,
-		.stack_budget = 10000,
+		.stacks.ring_blocks = RING_BLOCKS,
+		.stacks.bytes = STACK_BYTES,
+		.stacks.wait_ns = 1000000,
+		.stacks.sample_hz = 49,
+		.stacks.budget = 10000,
 	};
 }
 
@@ -122,7 +122,7 @@ static void begin(const struct kutap_ioc_configure *config)
 		for (int i = 0; i < KUTAP_STACK_RINGS; i++)
 			if (rings[cpu][i])
 				munmap(rings[cpu][i],
-				       configured.stack_ring_blocks * KUTAP_BLOCK_BYTES);
+				       configured.stacks.ring_blocks * KUTAP_BLOCK_BYTES);
 	memset(rings, 0, sizeof(rings));
 	CHECK(!status || (!munmap(status, bytes) && !close(device)));
 	device = open_device();
@@ -182,9 +182,9 @@ static struct search search_rings(struct search search)
 
 		if (!*ring)
 			*ring = map_ring(device, KUTAP_STACK_RING_ID(our_cpu, i),
-					 configured.stack_ring_blocks);
+					 configured.stacks.ring_blocks);
 		CHECK(*ring);
-		for (__u32 block = 0; block < configured.stack_ring_blocks; block++)
+		for (__u32 block = 0; block < configured.stacks.ring_blocks; block++)
 			search_block(&search, &(*ring)[block]);
 	}
 	return search;

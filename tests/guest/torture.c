@@ -251,7 +251,7 @@ static void record_directly(int ready)
 	do
 		make_events();
 	while (!copy_rings(fd, status, query.cpu_ids));
-	for (int i = 0; i < 4 && configure.stack_ring_blocks; i++) {
+	for (int i = 0; i < 4 && configure.stacks.ring_blocks; i++) {
 		struct kutap_ioc_thread_stacks batch = random_stack_batch();
 
 		CHECK(ioctl(fd, KUTAP_IOC_THREAD_STACKS, &batch) == 0);

@@ -218,7 +218,7 @@ static char *answer_unwind(const struct kt_request *request, struct kt_answer *a
 
 static char *put_text(char *out, const char *text)
 {
-	out = mempcpy(out, text ?: "", strnlen(text ?: "", KT_MAX_NAME_BYTES - 1));
+	out = mempcpy(out, text ?: "", MIN(strlen(text ?: ""), KT_MAX_NAME_BYTES - 1));
 	*out = '\0';
 	return out + 1;
 }

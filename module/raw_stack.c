@@ -69,20 +69,22 @@ static void end_kernel_part(struct kutap_raw_stack *record, u32 count, bool is_c
 		record->flags |= KUTAP_RAW_KERNEL_CUT;
 }
 
-void kutap_raw_add_kernel(struct kutap_raw_stack *record, unsigned long address, u32 skip)
+bool kutap_raw_add_kernel(struct kutap_raw_stack *record, unsigned long address, int skip)
 {
 	unsigned long *addresses = (unsigned long *)end_of(record);
 	u32 count = kutap_save_kernel_stack(addresses, KUTAP_RAW_MAX_KERNEL), first = 0;
 
 	while (first < count && addresses[first] != address)
 		first++;
-	first += skip;
-	if (first >= count) {
+	if (first == count || first + skip >= count) {
 		addresses[0] = address;
-		return end_kernel_part(record, 1, true);
+		end_kernel_part(record, 1, true);
+		return false;
 	}
+	first += skip;
 	memmove(addresses, addresses + first, (count - first) * sizeof(*addresses));
 	end_kernel_part(record, count - first, count == KUTAP_RAW_MAX_KERNEL);
+	return true;
 }
 
 void kutap_raw_add_sleeper_kernel(struct kutap_raw_stack *record, struct task_struct *task)

@@ -30,8 +30,11 @@ u32 kutap_raw_max_words(const struct kutap_user_span *span);
 void kutap_raw_begin(struct kutap_raw_stack *record, struct task_struct *task, u32 kind,
 		     u64 start_ticks, u64 end_ticks);
 
-/* The running code's stack, from `skip` frames after the one with this address. */
-void kutap_raw_add_kernel(struct kutap_raw_stack *record, unsigned long address, u32 skip);
+/*
+ * The running code's stack, from `skip` frames after the one with this address. False if there
+ * is none: then that address is all of it.
+ */
+bool kutap_raw_add_kernel(struct kutap_raw_stack *record, unsigned long address, int skip);
 void kutap_raw_add_sleeper_kernel(struct kutap_raw_stack *record, struct task_struct *task);
 
 /* Reads the current address space, with interrupts off. It never waits for a page. */

@@ -9,12 +9,10 @@
 
 #ifdef CONFIG_X86_64
 
-#include <asm/switch_to.h>
 #include <asm/unwind.h>
 
 #define KUTAP_USER_LIMIT TASK_SIZE_MAX
 #define KUTAP_RED_ZONE_BYTES 128
-#define KUTAP_SWITCH_FRAME_BYTES sizeof(struct inactive_task_frame)
 #define kutap_user_access_barrier() barrier_nospec()
 
 static inline bool kutap_regs_are_64bit(struct pt_regs *regs)
@@ -69,7 +67,6 @@ static inline u32 kutap_unwind_sleeper(struct task_struct *task, u64 *addresses,
 
 #define KUTAP_USER_LIMIT TASK_SIZE_64
 #define KUTAP_RED_ZONE_BYTES 0
-#define KUTAP_SWITCH_FRAME_BYTES 0
 /* raw_copy_from_user() masks the address instead. */
 #define kutap_user_access_barrier()
 

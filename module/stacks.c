@@ -205,8 +205,10 @@ void kutap_stacks_write(struct kutap_stack_writer *stacks,
 	}
 	if (request->from && recording->stacks.hides_kernel)
 		record->flags |= KUTAP_RAW_KERNEL_HIDDEN;
-	else if (request->from)
-		kutap_raw_add_kernel(record, request->from, request->skip);
+	else if (request->from && !kutap_raw_add_kernel(record, request->from, request->skip) &&
+		 request->skip < 0)
+		/* The thread has left the scheduler, so this is no longer the wait's stack. */
+		return kutap_stacks_count_skipped(stacks, request->kind, wait);
 	kutap_raw_add_user(record, &span);
 	shorten_if_repeat(ring, record);
 	kutap_ring_commit_raw(&ring->ring, record->words);

@@ -43,6 +43,7 @@ struct kutap_stack_writer {
 	struct preempt_notifier resumption;
 #else
 	struct irq_work resumption;
+	unsigned long scheduler_return;
 #endif
 
 	struct kutap_stack_budget waits;
@@ -77,7 +78,7 @@ struct kutap_stack_request {
 	struct kutap_wait wait;
 	struct task_struct *woken;
 	unsigned long from; /* 0 for no kernel part */
-	u8 skip;
+	s8 skip;
 	u8 kind;
 };
 

@@ -81,11 +81,11 @@ static enum hrtimer_restart on_sample(struct hrtimer *timer)
 	return HRTIMER_RESTART;
 }
 
-/* `from` is in finish_task_switch(), or 0 if the thread has left the scheduler already. */
-static void after_switch(struct kutap_stack_writer *stacks, unsigned long from)
+/* `from` and `skip` lead to the frame of __schedule(). */
+static void after_switch(struct kutap_stack_writer *stacks, unsigned long from, int skip)
 {
 	struct kutap_stack_request request = {
-		.wait = stacks->wait, .from = from, .skip = 1, .kind = KUTAP_RAW_WAIT
+		.wait = stacks->wait, .from = from, .skip = skip, .kind = KUTAP_RAW_WAIT
 	};
 	struct task_struct *waiter = stacks->waiter;
 
@@ -110,7 +110,7 @@ static void on_resumption(struct preempt_notifier *notifier, int cpu)
 	/* This variant keeps the link that the caller's loop goes on by. */
 	hlist_del_rcu(&notifier->link);
 	local_irq_save(flags);
-	after_switch(container_of(notifier, struct kutap_stack_writer, resumption), _RET_IP_);
+	after_switch(container_of(notifier, struct kutap_stack_writer, resumption), _RET_IP_, 1);
 	local_irq_restore(flags);
 }
 
@@ -141,15 +141,15 @@ static void sync_resumption(struct kutap_stack_writer *stacks)
 
 #else
 
-/* Without KVM there are no such notifiers. An interrupt arrives at about the same place. */
+/*
+ * Without KVM there are no such notifiers, and an interrupt stands in. It is in time if the address
+ * that __schedule() returns to is still on the stack.
+ */
 static void on_resumption(struct irq_work *work)
 {
-	struct pt_regs *regs = get_irq_regs();
-	bool in_scheduler = regs && !user_mode(regs) &&
-			    regs->sp <= kutap_saved_kernel_sp(current) + KUTAP_SWITCH_FRAME_BYTES;
+	struct kutap_stack_writer *stacks = container_of(work, typeof(*stacks), resumption);
 
-	after_switch(container_of(work, struct kutap_stack_writer, resumption),
-		     in_scheduler ? instruction_pointer(regs) : 0);
+	after_switch(stacks, stacks->scheduler_return, -1);
 }
 
 static void init_resumption(struct kutap_stack_writer *stacks)
@@ -159,6 +159,9 @@ static void init_resumption(struct kutap_stack_writer *stacks)
 
 static void await_resumption(struct kutap_stack_writer *stacks, struct task_struct *next)
 {
+	u64 addresses[2];
+
+	stacks->scheduler_return = kutap_unwind_sleeper(next, addresses, 2) == 2 ? addresses[1] : 0;
 	irq_work_queue(&stacks->resumption);
 }
 

@@ -112,9 +112,9 @@ static bool holds(const struct kutap_raw_stack *record, __u64 address)
 }
 
 /* Gives its return address. The count is on the stack, and makes no other stack of it. */
-static __attribute__((noinline)) __u64 nap(int count)
+static __attribute__((noinline)) __u64 nap(long count)
 {
-	volatile int on_stack = count;
+	volatile long on_stack = count;
 
 	usleep(SLEEP_US);
 	return (__u64)__builtin_return_address(0) + on_stack - count;
@@ -144,8 +144,8 @@ static void stage_whole_stacks(void)
 static void stage_repeats(void)
 {
 	static __u64 times[20], callers[COUNT_OF(times)];
-	volatile int half = COUNT_OF(times) / 2;
-	int i, repeats = 0;
+	volatile long i, half = COUNT_OF(times) / 2;
+	int repeats = 0;
 
 	for (i = 0; i < half; i++) {
 		times[i] = now_ticks();
@@ -220,7 +220,8 @@ static void stage_wakers(void)
 	CHECK(waker && wait && waker->flags == KUTAP_RAW_USER && (pid_t)waker->woken_tid == child);
 	CHECK(waker->woken_start_ns == wait->thread.start_ns);
 	CHECK(waker->start_ticks == wait->start_ticks && waker->end_ticks <= wait->end_ticks);
-	CHECK(frame_named(waker, "try_to_wake_up") == (frame_named(waker, "__traceiter") == 0));
+	/* Some kernels have a function of the tracepoint's own before it. */
+	CHECK(frame_named(waker, "try_to_wake_up") == (frame_named(waker, "sched_waking") == 0));
 	/* By then the child has no memory. */
 	waker = find(KUTAP_RAW_WAKER, child, 0, "do_notify_parent");
 	CHECK(waker && waker->flags == KUTAP_RAW_NO_USER);
@@ -301,18 +302,20 @@ static void stage_samples(void)
 	CHECK(record->flags == KUTAP_RAW_USER && frame_named(record, "hrtimer_interrupt") < 0);
 }
 
-/* Prints the samples of two seconds of spinning, and of work that sleeps for 3 ms in each 4. */
+/* Prints the samples and CPU milliseconds of steady work, and of work between sleeps. */
 static void stage_rate(void)
 {
 	for (int sleep_us = 0; sleep_us <= 3000; sleep_us += 3000) {
 		__u64 start = now_ticks();
+		clock_t used = clock();
 
 		for (int i = 0; i < 2000; i++) {
 			spin(1000);
 			if (sleep_us)
 				usleep(sleep_us);
 		}
-		printf("%u\n", count(KUTAP_RAW_SAMPLE, gettid(), start));
+		used = (clock() - used) / (CLOCKS_PER_SEC / 1000);
+		printf("%u %ld\n", count(KUTAP_RAW_SAMPLE, gettid(), start), used);
 	}
 }
 

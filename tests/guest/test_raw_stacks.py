@@ -26,9 +26,10 @@ def test_a_cpu_that_comes_back_gives_stacks(guest):
 
 @pytest.mark.slow
 def test_samples_follow_cpu_time_also_between_sleeps(boot):
-    steady, intermittent = numbers(stage(boot(count=True, count_shift=4), "rate"))
-    # Two seconds at 49 Hz. The second is a binomial count, with a deviation of about 9.
-    assert 85 <= steady <= 111 and 60 <= intermittent <= 140
+    steady, steady_ms, broken, broken_ms = numbers(stage(boot(count=True, count_shift=4), "rate"))
+    assert steady == pytest.approx(0.049 * steady_ms, rel=0.13)
+    # A binomial count, whose deviation is under a tenth.
+    assert broken == pytest.approx(0.049 * broken_ms, rel=0.35)
 
 
 @pytest.mark.slow

@@ -40,6 +40,8 @@ static bool says_nothing(const struct kutap_frame *frame)
 					      "exit_to_user_mode",
 					      "resume_user_mode",
 					      "ret_from_fork",
+					      "traceiter_",
+					      "trace_event_",
 					      NULL };
 	static const char *const libraries[] = { "libc.so", "libc-",  "libpthread",
 						 "ld-",	    "[vdso]", NULL };

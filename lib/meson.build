@@ -20,6 +20,8 @@ subdir('interop')
 symbols_helper = executable('kutap-symbols', helper_sources,
   include_directories: [public_include, private_include],
   dependencies: helper_deps,
+  # A sanitizer's runtime cannot work under its seccomp filter. The fuzz targets cover its parsers.
+  override_options: ['b_sanitize=none'],
   install: true,
   install_dir: helper_dir,
 )

@@ -148,7 +148,7 @@ static void an_interval_fires_a_tracefs_trigger_once(void **state)
 	assert_true(kt_triggers_take(&triggers, &firing));
 	assert_true(firing.tid == 1 && firing.start_ticks == 10 && firing.end_ticks == 200);
 
-	/* One that stays open fires after the grace period, and not again when it ends. */
+	/* One that stays open fires after the grace period, and at its end only reports that. */
 	mark(&triggers, &watched, KUTAP_MARK_KIND_BEGIN, 8, 1000);
 	kt_triggers_scan(&triggers, 1350);
 	assert_false(kt_triggers_have_fired(&triggers));
@@ -157,6 +157,8 @@ static void an_interval_fires_a_tracefs_trigger_once(void **state)
 	assert_int_equal(firing.flags, KUTAP_FIRING_UNFINISHED);
 	kt_triggers_scan(&triggers, 2000);
 	mark(&triggers, &watched, KUTAP_MARK_KIND_END, 8, 3000);
+	assert_true(kt_triggers_take(&triggers, &firing));
+	assert_true(firing.flags & KUTAP_FIRING_STALL_END && firing.end_ticks == 3000);
 	assert_false(kt_triggers_have_fired(&triggers));
 
 	kt_triggers_free(&triggers);

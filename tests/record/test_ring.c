@@ -45,8 +45,13 @@ static struct pair *pair_open(uint32_t blocks, bool overwrites, uint32_t cpu,
 {
 	struct pair *pair = calloc(1, sizeof(*pair));
 	struct kutap_block *memory = calloc(blocks, sizeof(*memory));
-	struct kt_ring ring = { &pair->source,	   memory,     &pair->status, blocks, cpu,
-				KT_STREAM_ENTRIES, !overwrites };
+	struct kt_ring ring = { &pair->source,
+				memory,
+				&pair->status,
+				blocks,
+				cpu,
+				.stream = KT_STREAM_ENTRIES,
+				.waits_for_release = !overwrites };
 
 	pair->source.operations = &operations;
 	kutap_ring_init(&pair->writer, memory, blocks, &pair->status, cpu, overwrites);

@@ -102,7 +102,8 @@ static void server_reads(struct kt_requests *requests, struct kt_connection *con
 	bool early;
 
 	/* A server that has shut its half can answer nothing more. It only empties the socket. */
-	if (turn->phase == KT_PHASE_REPLYING && connection->shutdown_ns != KT_UNSEEN) {
+	if (turn->phase == KT_PHASE_REPLYING && connection->shutdown_ns != KT_UNSEEN &&
+	    !kt_gap_since(requests, connection->shutdown_ns)) {
 		turn->request_bytes += step->bytes;
 		return;
 	}

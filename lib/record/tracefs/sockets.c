@@ -78,6 +78,9 @@ static int take_step(struct kt_traced_cpu *cpu, struct kt_socket_step *step)
 			emit_step(cpu, step);
 		return 0;
 	}
+	/* The idle thread makes no calls. */
+	if (!task->public.tid)
+		return 0;
 	if (step->step == KUTAP_STEP_WRITE) {
 		/* sendfile() comes here for each piece. */
 		if (!step->bytes || task->call_use & KT_CALL_HAS_SOCKET)

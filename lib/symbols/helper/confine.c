@@ -17,15 +17,6 @@
 
 #define NOBODY 65534
 
-/* AddressSanitizer's shadow memory counts against the limit. */
-#if defined(__SANITIZE_ADDRESS__)
-#define CAN_LIMIT_MEMORY false
-#elif defined(__has_feature)
-#define CAN_LIMIT_MEMORY !__has_feature(address_sanitizer)
-#else
-#define CAN_LIMIT_MEMORY true
-#endif
-
 void kt_close_all_but(int first, int last)
 {
 	DIR *open_files = opendir("/proc/self/fd");
@@ -106,7 +97,7 @@ bool kt_confine(uint64_t memory_bytes)
 	if (getrlimit(RLIMIT_DATA, &memory))
 		return false;
 	memory.rlim_cur = memory.rlim_max = MIN(memory.rlim_cur, memory_bytes);
-	if (CAN_LIMIT_MEMORY && setrlimit(RLIMIT_DATA, &memory))
+	if (setrlimit(RLIMIT_DATA, &memory))
 		return false;
 	return drop_privileges() && filter_calls();
 }

@@ -289,8 +289,9 @@ static void submit(struct kt_disks *disks, struct device *device, const struct k
 		return;
 	submitter->owner = index ? charge(device, submitter, event) : NULL;
 	submitter->device = device;
-	if (device->io_count == MAX_IOS || (disks->io_count == MAX_ALL_IOS && device->io_count))
-		remove_io(disks, device, TAILQ_FIRST(&device->ios), event->time_ns);
+	io = TAILQ_FIRST(&device->ios);
+	if (io && (device->io_count == MAX_IOS || disks->io_count == MAX_ALL_IOS))
+		remove_io(disks, device, io, event->time_ns);
 	if ((io = TAILQ_FIRST(&disks->spare)))
 		TAILQ_REMOVE(&disks->spare, io, link);
 	else if (disks->io_count == MAX_ALL_IOS || !(io = checked(disks, malloc(sizeof(*io)))))

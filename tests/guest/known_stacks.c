@@ -76,7 +76,8 @@ FRAME static void tour(int rounds)
 	for (size_t i = 0; i < sizeof(secret); i++)
 		secret[i] = "TERCESKCATS-"[11 - i % 12];
 	__asm__ volatile("" ::"r"(secret) : "memory");
-	signal(SIGUSR1, handler);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_RESTART },
+		  NULL);
 	if (pipe(pokes) || pthread_create(&thread, NULL, await_pokes, NULL))
 		abort();
 	/* Under this name it runs only the code above. */

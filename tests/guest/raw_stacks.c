@@ -233,8 +233,9 @@ static void stage_stop(void)
 	const struct kutap_raw_stack *record;
 	pid_t child = start_child();
 
-	while (!child)
-		__asm__ __volatile__("");
+	if (!child)
+		for (;;)
+			__asm__ __volatile__("");
 	while (!find(KUTAP_RAW_SAMPLE, child, 0, NULL))
 		usleep(SLEEP_US);
 	CHECK(!kill(child, SIGSTOP));
@@ -513,7 +514,7 @@ int main(int word_count, char **words)
 		struct kutap_ioc_configure config = usual_config();
 		size_t scene = 0;
 
-		while (strcmp(scenes[scene].name, words[i]))
+		while (strcmp(scenes[scene].name, words[i]) != 0)
 			CHECK(++scene < COUNT_OF(scenes));
 		fprintf(stderr, "%s\n", words[i]);
 		begin(&config);

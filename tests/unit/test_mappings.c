@@ -157,7 +157,7 @@ static unsigned int simulate(uint64_t seed, bool loses, int64_t steps)
 	kt_mappings_free(&run->mappings);
 	assert_int_equal(run->mappings.layouts.mapping_count, 0);
 	free(run);
-	return whole * 100 / asked;
+	return asked ? whole * 100 / asked : 0;
 }
 
 static void without_losses_nearly_all_is_known(void **state)

@@ -343,7 +343,8 @@ int kt_incidents_build(struct kutap_explanation *explanation, struct kutap_error
 				return err;
 			slow->judgement = kt_judge_request(explanation, target, out);
 			slow->was_set_aside =
-				slow->judgement == KT_PARKED && !slow->is_habitual &&
+				out->stall.root_cause && slow->judgement == KT_PARKED &&
+				!slow->is_habitual &&
 				!(slow->request.public.flags & KT_DOUBTFUL_LENGTH) &&
 				kt_part_stage(out->stall.root_cause) >= KT_STAGE_SET_ASIDE;
 			if (out->stall.root_cause && (round || is_sure(slow, out)) &&

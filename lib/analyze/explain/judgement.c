@@ -78,7 +78,7 @@ static enum kt_judgement judge_cpu_wait(const struct kutap_explanation *explanat
 		return KT_ORDINARY;
 	if (!explanation->is_saturated)
 		return KT_STALLED;
-	if (!out->stall.culprit ||
+	if (!holder || !out->stall.culprit ||
 	    holder->process_name == out->stall.root_cause->thread->process_name ||
 	    (client && holder->process_name == client->process_name))
 		return KT_SATURATED;

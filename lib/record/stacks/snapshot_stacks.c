@@ -141,7 +141,7 @@ void kt_snapshot_stacks_capture(struct kutap_snapshot *snapshot,
 	stacks->blocks = calloc(most_blocks, sizeof(*stacks->blocks));
 	for (size_t i = 0; stacks->blocks && i < rings->count; i++)
 		list_ring(snapshot, &rings->all[i]);
-	if (!stacks->block_count)
+	if (!stacks->blocks || !stacks->block_count)
 		return;
 	kt_sort(stacks->blocks, stacks->block_count, compare_blocks);
 	kt_raw_memory_map(&stacks->copies, MIN(spare.bytes / SPARE_SHARE, MAX_COPY_BYTES));

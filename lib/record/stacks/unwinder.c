@@ -116,7 +116,7 @@ bool kt_unwinder_ignores(const struct kt_unwinder *unwinder, const struct kutap_
 {
 	return record->kind >= KUTAP_RAW_KINDS ||
 	       (record->thread.pid && record->thread.pid == unwinder->setup.ignored_pid) ||
-	       strncmp(record->thread.process_name, KT_HELPER_NAME, KUTAP_COMM_BYTES) == 0;
+	       memcmp(record->thread.process_name, KT_HELPER_NAME, sizeof(KT_HELPER_NAME)) == 0;
 }
 
 void kt_unwinder_note_thread(struct kt_unwinder *unwinder, const struct kutap_raw_stack *record)
@@ -268,7 +268,8 @@ struct kt_unwinding *kt_unwinding_begin(struct kt_unwinder *unwinder,
 	if (!unwinding->lacks_user || !unwinds || !unwinder->setup.tracker ||
 	    !submit(unwinding, record))
 		take_frames(&(struct kt_unwound){ 0 }, unwinding);
-	return unwinding;
+	/* One of its two references is still the caller's. */
+	return unwinding; /* NOLINT(clang-analyzer-unix.Malloc) */
 }
 
 void kt_unwinding_put(struct kt_unwinding *unwinding)

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Recording through the library alone."""
 
+import subprocess
+
 import pytest
 from flight import fly, tracefs_is_slow
 
@@ -19,7 +21,8 @@ def prepare(source):
 @pytest.mark.parallel
 def test_a_childs_100_calls_are_counted_live(guest, source, name, is_shared):
     program = example(guest, name)
-    assert (b"libkutap.so" in program.read_bytes()) == is_shared
+    needs = subprocess.run(["readelf", "-d", program], capture_output=True, check=True).stdout
+    assert (b"[libkutap.so" in needs) == is_shared
     result = guest.run(f"""
         {prepare(source)}
         while work calls 100; do sleep 0.01; done >/dev/null & noise=$!

@@ -4,11 +4,13 @@
 import csv
 from datetime import datetime, timezone
 
+import pytest
 from flight import fly
 
 S = 10**9
 
 
+@pytest.mark.slow
 def test_times_of_day_are_right_on_both_sides_of_a_step(guest, share, kutap, source):
     # The two steps cancel out, so neither end of a file shows them. A probe's mark falls between
     # the two times that it prints.

@@ -41,6 +41,7 @@ def check_moved_calls(guest, source, trace, kutap, calls):
 
 
 @pytest.mark.parallel
+@pytest.mark.slow
 def test_calls_are_exact_while_their_thread_is_moved(guest, source, trace, kutap):
     is_quick = source == "module" and guest.kernel.arch == "amd64"
     check_moved_calls(guest, source, trace, kutap, 1_000_000 if is_quick else 100_000)

@@ -70,6 +70,7 @@ def test_the_fix_for_a_missing_device_works(guest):
     guest.run("rm /dev/kutap; modprobe -r kutap; modprobe kutap")
 
 
+@pytest.mark.slow
 def test_without_the_module_it_names_what_to_install(boot, kernel):
     guest = boot(install_module=False)
     checks = doctor(guest)
@@ -89,6 +90,7 @@ def test_without_the_module_it_names_what_to_install(boot, kernel):
     ('ID="sles"\nID_LIKE="suse"', "dnf zypper", "zypper", "kernel-default-devel=99.1-5.2",
      "libkutap-render"),
 ], ids=["rocky", "amazon", "suse"])
+@pytest.mark.slow
 def test_fixes_use_the_distributions_own_packages(guest, system, tools, manager, headers, renderer):
     # In overlays of a private namespace. The copy of kutap finds libkutap, but not the renderer.
     report = guest.run(f"""unshare -m bash -e <<'END'
@@ -124,6 +126,7 @@ def test_a_renderer_without_fonts_is_a_warning(guest, kernel):
     pytest.param("lockdown=integrity", marks=pytest.mark.slow),
     pytest.param("lockdown=confidentiality", marks=pytest.mark.slow),
 ])
+@pytest.mark.slow
 def test_enforced_signatures_lead_to_key_enrolment(boot, append):
     checks = doctor(boot(append=append))
     assert {"signature", "module"} <= failed(checks)

@@ -82,6 +82,7 @@ def test_modprobe_finds_the_kernels_modules_and_ours(guest):
     assert guest.run("modinfo -F name kutap").stdout == "kutap\n"
 
 
+@pytest.mark.slow
 def test_the_hosts_own_modules_are_hidden_and_not_deleted(boot, kernel, tmp_path):
     """Deleting them one by one takes minutes, if the host has the guest's kernel installed."""
     root = tmp_path / "root"
@@ -116,6 +117,7 @@ def test_counted_time_does_not_depend_on_the_host(counting_guest):
     assert third == pytest.approx(second, rel=0.01)
 
 
+@pytest.mark.slow
 def test_options_shape_the_guest_and_a_timeout_ends_it(boot):
     guest = boot(cpus=1, possible_cpus=3, append="guest.option=1", install_module=False)
     assert guest.run("cd /sys/devices/system/cpu; cat online possible").stdout == "0\n0-2\n"
@@ -134,6 +136,7 @@ def test_a_kernel_warning_fails_a_script_that_succeeds(boot, kernel, tmp_path):
     assert not guest.alive
 
 
+@pytest.mark.slow
 def test_a_compiler_warning_fails_every_build_until_it_is_fixed(kernel, tmp_path):
     source = sample_module(tmp_path, "int unused;")
     for _ in range(2):

@@ -53,6 +53,7 @@ def sparse_guest(boot, kernel):
     return guest
 
 
+@pytest.mark.slow
 def test_sparse_amd_cpus_with_an_unstable_tsc_and_no_pmu(sparse_guest, share, kutap):
     result = sparse_guest.run(f"""
         {RECORD} --with ipc,llc -o t.kutap -- sh -c 'taskset 8 work calls 100; sleep 0.5'

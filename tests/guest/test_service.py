@@ -54,6 +54,7 @@ def prefix(kernel, share, build_dir, tmp_path):
 
 
 @tracefs_is_slow
+@pytest.mark.slow
 def test_the_unit(prefix, boot, share, kutap, build_dir, source):
     guest = boot(install_module=source == "module")
     result = fly(guest, source, f"prefix={prefix}" + BOOT + """

@@ -112,6 +112,7 @@ def test_a_machine_that_has_less_left_than_the_rings(boot, share, build_dir, sou
     pytest.param("tracefs", "memory.max 14M", "", marks=slow),
     pytest.param("tracefs", "memory.max max", "", marks=slow)])
 @pytest.mark.parallel
+@pytest.mark.slow
 def test_the_stall_outlasts_a_disk_that_hangs(guest, share, kutap, source, limit, options):
     result = press(guest, source, f"""
         disk 32; limit {limit}

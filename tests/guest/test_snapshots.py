@@ -13,6 +13,7 @@ from traces import cpu_spans, numbers
     ("module", 1000), pytest.param("module", 100_000, marks=pytest.mark.slow),
     pytest.param("tracefs", 1000, marks=pytest.mark.slow)])
 @pytest.mark.parallel
+@pytest.mark.slow
 def test_100_snapshots_of_wrapped_rings_under_load(guest, share, build_dir, source, processes):
     result = fly(guest, source, f"""
         fly -S --buffer 256k -o $d/trace.kutap --json

@@ -67,6 +67,7 @@ def test_patterns_filters_and_counters_share_the_timeline(guest, source, share, 
     assert "signal:signal_generate" in (share / "t.svg").read_text()
 
 
+@pytest.mark.slow
 def test_gpu_memory_comes_back_exactly_and_is_drawn(guest, kernel, source, share, kutap):
     """The driver is unloaded while its tracepoint is still being recorded."""
     module = build_module(kernel, Path(__file__).parent / "gpu_mem")

@@ -74,3 +74,10 @@ def test_the_stack_of_a_neighbouring_wait_is_not_taken(stall):
         10ms 0 stack wait api w 91ms
         101ms 0 switch idle sleeping
     """)["parts"][0]
+
+
+@pytest.mark.parametrize("name, count", [("kutap-symbols", 0), ("indexer", 1)])
+def test_the_helper_that_names_code_is_no_finding(kutap, mktrace, name, count):
+    trace = mktrace(f"thread waiter 100 name={name}\nthread hog 200\n0 0 run waiter\n"
+                    "10ms 0 switch hog runnable\n90ms 0 switch waiter sleeping\nend 100ms\n")
+    assert [stall["tid"] for stall in kutap.json("explain", trace)["stalls"]].count(100) == count

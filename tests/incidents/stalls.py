@@ -151,8 +151,8 @@ def keys(stage, redis):
     stage.callback(client, "FLUSHALL")
     search, prefix, sample = ("KEYS", "*missing*"), "session:" * 16, 5000
     client("DEBUG", "POPULATE", sample, prefix)
-    client(*search)
-    client("DEBUG", "POPULATE", int(sample / seconds(client, *search)), prefix)
+    sample_s = min(seconds(client, *search) for _ in range(5))
+    client("DEBUG", "POPULATE", int(sample / sample_s), prefix)
     stage.truth["code"] = "^keysCommand$"
     slow_command(stage, redis, search, search)
 

@@ -158,7 +158,8 @@ int kt_explain_threads(struct kutap_explanation *explanation, struct kutap_error
 /* The recorder waits for its own output. A replay's threads have names that begin with a colon. */
 static inline bool kt_is_recorder(const struct kutap_thread *thread)
 {
-	return !strcmp(thread->process_name, "kutap") && *thread->name != ':';
+	return (!strcmp(thread->process_name, "kutap") && *thread->name != ':') ||
+	       !strcmp(thread->process_name, "kutap-symbols");
 }
 
 /* passes.c. How much of a large trace is read on each side of a target. */

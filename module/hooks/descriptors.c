@@ -78,6 +78,16 @@ static struct sock *connection_of(struct kutap_writer *writer, const struct file
 	return sk->sk_dport ? sk : NULL;
 }
 
+/* The scheduler's own periodic work lies within the task. Any other may be a file's release. */
+static bool may_have_file_to_release(void)
+{
+	struct callback_head *work = READ_ONCE(current->task_works);
+
+	while ((unsigned long)work - (unsigned long)current < sizeof(*current))
+		work = READ_ONCE(work->next) == work ? NULL : READ_ONCE(work->next);
+	return work;
+}
+
 /*
  * Without a cookie, the sign of a close is that this thread has dropped the file's last reference,
  * and has yet to release it.
@@ -85,7 +95,7 @@ static struct sock *connection_of(struct kutap_writer *writer, const struct file
 static bool began_on(const struct kutap_thread *thread, unsigned long cookie)
 {
 	return likely((thread->file_cookie & ~KUTAP_COOKIE_STEP) == cookie) ||
-	       (!thread->file_cookie && !READ_ONCE(current->task_works));
+	       (!thread->file_cookie && !may_have_file_to_release());
 }
 
 /* Keeps the return from being merged into the call, and has the probe of its end look at it. */

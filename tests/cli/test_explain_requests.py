@@ -50,7 +50,7 @@ class Machine:
     def sleep(self, start, end, thread, call="epoll_wait", by=NET_RX, futex=0):
         """`by` is a softirq, a thread, or None for a sleep that does not end."""
         self.at(start, thread, f"syscall_enter {call} {futex & 0xffff}",
-                *[f"futex 9 {futex}"] * bool(futex), "switch idle sleeping")
+                *[f"futex {futex} 9"] * bool(futex), "switch idle sleeping")
         if by is None:
             return
         if isinstance(by, int):
@@ -180,8 +180,8 @@ def test_requests_that_are_never_read_are_stalled(explain):
     assert (stall["root_cause"]["cause"], stall["culprit"]["tid"]) == ("stopped", 100)
 
 
-def workers():
-    machine = Machine(holder="100 name=db", one="101 name=db", two="102 name=db")
+def workers(details="name=db"):
+    machine = Machine(holder=f"100 {details}", one=f"101 {details}", two=f"102 {details}")
     for i, name in enumerate(machine.cpus):
         machine.accepted(f"to_{name}", 5000, 50001 + i)
         machine.warm(name, f"to_{name}")
@@ -230,6 +230,21 @@ def test_retries_before_a_handoff_go_to_the_first_holder(explain):
     assert (stall["culprit"]["tid"], stall["root_cause"]["cause"]) == (100, "running")
     assert {root["thread_tid"] for part in stall["parts"] for root in part.get("roots", [])
             if root["dur_ns"] > 2 * MS} == {100}
+
+
+def test_a_waiter_that_is_never_woken_waited_for_the_same_holder(explain):
+    machine = workers("name=db pid=100")
+    machine.ask(90 * MS, "holder", "to_holder")
+    machine.write(1103 * MS, "holder", "to_holder")
+    for name in "one", "two":
+        machine.ask(100 * MS, name, f"to_{name}")
+        for start in range(101 * MS, 1001 * MS, 100 * MS):
+            machine.sleep(start, start + 99 * MS, name, "futex", HRTIMER, futex=0x1000)
+        machine.write(1103 * MS, name, f"to_{name}")
+    machine.sleep(1001 * MS, 1090 * MS, "one", "futex", "holder", futex=0x1000)
+    machine.sleep(1001 * MS, 1100 * MS, "two", "futex", HRTIMER, futex=0x1000)
+    stall, = explain(machine)["stalls"]
+    assert (stall["requests"], stall["culprit"]["tid"]) == (2, 100)
 
 
 def test_a_later_waiter_that_passes_the_lock_on_is_not_blamed(explain):

@@ -291,7 +291,7 @@ def java_full_collection(stage, java):
         tid for tid, name in java.threads.items() if name.startswith(("GC Thread", "VM Thread"))]))
 
 
-@scenario("stall", "python", causes=("running",), modes=("two_cpus",), quick=True)
+@scenario("stall", "python", causes=("running",), modes=("two_cpus",))
 def python_regex(stage, python):
     stage.load(Http, python, "/hello")
     client, sample = stage.client(Http, python), 600

@@ -4,6 +4,7 @@
 
 /* The work between two tries is at most this fraction of the first. */
 #define WORK_FRACTION 5
+#define MIN_SHARED_RETRIES 3
 #define MAX_SEGMENTS_BETWEEN 32
 
 static bool did_little_since(const struct kt_task *task, const struct kt_retries *retries)
@@ -80,6 +81,29 @@ static void relabel(const struct kt_timeline *timeline, struct kt_task *task,
 	}
 }
 
+/*
+ * A release wakes one waiter. The others may then find the lock free as they time out, and never be
+ * woken, though they waited for the same thread.
+ */
+static void share_wakeup(const struct kt_timeline *timeline, const struct kt_task *task,
+			 const struct kt_segment *sleep)
+{
+	for (size_t i = 0; i < MIN(timeline->retrier_count, KT_MAX_RETRIERS); i++) {
+		struct kt_task *other = timeline->retriers[i];
+		struct kt_retries *retries = &other->retries;
+		struct kt_segment copy = *sleep;
+
+		if (other == task || other->thread->index == sleep->other->index ||
+		    other->thread->pid != task->thread->pid || !retries->call_name ||
+		    retries->count < MIN_SHARED_RETRIES ||
+		    !kt_is_same_futex(retries->futex, sleep->futex) ||
+		    sleep->end_ns - retries->end_ns > WORK_FRACTION * retries->longest_ns)
+			continue;
+		relabel(timeline, other, &copy);
+		retries->count = 0;
+	}
+}
+
 void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct kt_segment *sleep)
 {
 	struct kt_retries *retries = &task->retries;
@@ -94,6 +118,8 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 	follows &= kt_is_same_futex(task->futex, retries->futex);
 	if (follows && !timed_out && may_end_wait(timeline, task, sleep))
 		relabel(timeline, task, sleep);
+	if (sleep->futex && kt_segment_waker(sleep))
+		share_wakeup(timeline, task, sleep);
 	if (!follows) {
 		if (!task->slept_in_call || task->unsettled == UINT64_MAX)
 			task->unsettled = task->history.end;
@@ -101,6 +127,8 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 	}
 	task->slept_in_call = sleep->call_name;
 	retries->call_name = timed_out ? sleep->call_name : NULL;
+	if (timed_out && task->futex && ++retries->count == MIN_SHARED_RETRIES)
+		timeline->retriers[timeline->retrier_count++ % KT_MAX_RETRIERS] = task;
 	retries->end_ns = sleep->end_ns;
 	retries->longest_ns = MAX(retries->longest_ns, sleep->end_ns - sleep->start_ns);
 	retries->futex = task->futex;

@@ -13,6 +13,7 @@
 #include "model/syscalls.h"
 
 #define KT_MAX_MOVES 4
+#define KT_MAX_RETRIERS 64
 #define KT_NO_ARGUMENT UINT32_MAX
 
 struct kt_first_sleep;
@@ -42,6 +43,7 @@ struct kt_retries {
 	int64_t end_ns;
 	int64_t longest_ns;
 	uint64_t futex;
+	uint64_t count; /* of timeouts */
 	uint64_t transfer_count; /* the thread's, by then */
 };
 
@@ -135,6 +137,8 @@ struct kt_timeline {
 	struct kutap_span cpu_wait; /* held until the switch that tells its CPU */
 	struct kt_table freezers; /* who last froze each cgroup */
 	struct kt_table aio_contexts;
+	struct kt_task *retriers[KT_MAX_RETRIERS]; /* the latest to begin retrying on a futex */
+	size_t retrier_count;
 	size_t free_bytes;
 	size_t free_transfer_bytes;
 	uint64_t segment_count;

@@ -20,7 +20,7 @@ static inline uint32_t index_of(const struct kutap_thread *thread)
 /* What tells entries apart, beside their threads. Calls to one service share an entry. */
 static inline uintptr_t object_of(const struct kt_cause_key *key)
 {
-	if (key->stage >= KT_STAGE_REPLY_UNREAD && key->stage <= KT_STAGE_REPLY)
+	if (key->stage >= KUTAP_STAGE_REPLY_UNREAD && key->stage <= KUTAP_STAGE_REPLY)
 		return (uintptr_t)key->connection->service;
 	/* A futex is named only in its longer sleeps. */
 	return (uintptr_t)key->connection ^ (key->futex ? 0 : (uintptr_t)key->resource << 1);

@@ -10,21 +10,6 @@
 
 struct kt_connection;
 
-/* Where in a conversation some time was spent. */
-enum kt_stage {
-	KT_STAGE_NONE, /* the thread's own time; the connection is the one that it was serving */
-	KT_STAGE_ACCEPT_QUEUE,
-	KT_STAGE_UNREAD,
-	KT_STAGE_REPLY_UNREAD,
-	KT_STAGE_CONNECT, /* waiting for the service that it calls */
-	KT_STAGE_REPLY,
-	KT_STAGE_NEXT_REQUEST, /* a connection's own thread waits for its client */
-	/* In these the server had nothing to do for the request. */
-	KT_STAGE_SLOW_CLIENT, /* which sends the rest of its request, or takes its reply */
-	KT_STAGE_SET_ASIDE, /* an event loop has read it, and gone back to its poll */
-	KT_STAGE_IDLE, /* an event loop sleeps in its poll */
-};
-
 /* What some time is attributed to. The members mean the same as in struct kt_segment. */
 struct kt_cause_key {
 	const struct kutap_thread *thread;
@@ -32,13 +17,13 @@ struct kt_cause_key {
 	const char *name;
 	const char *call_name;
 	const struct kutap_resource *resource;
-	const struct kt_connection *connection;
+	const struct kt_connection *connection; /* of its stage; without one, that it was serving */
 	uint64_t futex;
 	int64_t began_ns;
 	uint16_t cpu;
 	uint8_t cause;
 	uint8_t detail;
-	uint8_t stage; /* enum kt_stage */
+	uint8_t stage; /* enum kutap_stage */
 	uint16_t flags;
 };
 

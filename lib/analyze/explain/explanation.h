@@ -69,14 +69,14 @@ static inline const struct kt_breakdown_entry *kt_part_entry(const struct kutap_
 	return ((const struct kt_part *)part)->entry;
 }
 
-static inline enum kt_stage kt_part_stage(const struct kutap_part *part)
+static inline enum kutap_stage kt_part_stage(const struct kutap_part *part)
 {
-	return kt_part_entry(part) ? kt_part_entry(part)->key.stage : KT_STAGE_NONE;
+	return kt_part_entry(part) ? kt_part_entry(part)->key.stage : KUTAP_STAGE_NONE;
 }
 
 static inline bool kt_part_is_parked(const struct kutap_part *part)
 {
-	return kt_part_stage(part) >= KT_STAGE_SLOW_CLIENT;
+	return kt_part_stage(part) >= KUTAP_STAGE_SLOW_CLIENT;
 }
 
 /*
@@ -90,7 +90,7 @@ static inline bool kt_is_own_timeout(const struct kutap_part *root, const struct
 
 	return root->cause == KUTAP_CAUSE_TIMER &&
 	       !(kt_syscall_traits(root->call_name) & KT_SYSCALL_SLEEP) &&
-	       (root == part || kt_part_stage(wait) == KT_STAGE_REPLY);
+	       (root == part || kt_part_stage(wait) == KUTAP_STAGE_REPLY);
 }
 
 /* A public stall, and the allocations that its pointers refer to. */

@@ -142,10 +142,10 @@ static bool count_victim(const struct kutap_explanation *explanation, struct kt_
 /* How many services the request waited for, one through another. */
 static size_t count_calls(const struct kutap_part *part)
 {
-	size_t count = kt_part_stage(part) == KT_STAGE_REPLY;
+	size_t count = kt_part_stage(part) == KUTAP_STAGE_REPLY;
 
 	for (size_t i = 0; i < part->hop_count; i++)
-		count += kt_part_stage(part->hops[i]) == KT_STAGE_REPLY;
+		count += kt_part_stage(part->hops[i]) == KUTAP_STAGE_REPLY;
 	return count;
 }
 
@@ -187,7 +187,7 @@ static bool add_member(struct kutap_explanation *explanation, struct kt_target *
 	/* Requests that each wait by themselves, for nobody that can be seen, are judged together. */
 	if (!incident && !is_sure(slow, out) && is_candidate &&
 	    stall->root_cause == out->root_part &&
-	    kt_part_stage(stall->root_cause) != KT_STAGE_NEXT_REQUEST) {
+	    kt_part_stage(stall->root_cause) != KUTAP_STAGE_NEXT_REQUEST) {
 		signature = signature_of(out, true);
 		incident = find_incident(&explanation->requests, &signature, stall);
 	}
@@ -200,7 +200,7 @@ static bool add_member(struct kutap_explanation *explanation, struct kt_target *
 	incident->from_ns = MIN(incident->from_ns, target->from_ns);
 	incident->to_ns = MAX(incident->to_ns, target->to_ns);
 	incident->is_stall |= slow->judgement == KT_STALLED;
-	incident->needs_one |= kt_part_stage(stall->root_cause) == KT_STAGE_NEXT_REQUEST;
+	incident->needs_one |= kt_part_stage(stall->root_cause) == KUTAP_STAGE_NEXT_REQUEST;
 	incident->is_chosen |= slow->is_chosen;
 	if (is_own && !incident->own && signature.connection) {
 		incident->own = slow;
@@ -346,7 +346,7 @@ int kt_incidents_build(struct kutap_explanation *explanation, struct kutap_error
 				out->stall.root_cause && slow->judgement == KT_PARKED &&
 				!slow->is_habitual &&
 				!(slow->request.public.flags & KT_DOUBTFUL_LENGTH) &&
-				kt_part_stage(out->stall.root_cause) >= KT_STAGE_SET_ASIDE;
+				kt_part_stage(out->stall.root_cause) >= KUTAP_STAGE_SET_ASIDE;
 			if (out->stall.root_cause && (round || is_sure(slow, out)) &&
 			    !add_member(explanation, target, out))
 				return kt_no_memory(error);

@@ -57,7 +57,7 @@ static bool is_involuntary(const struct kutap_explanation *explanation,
 		kt_entry_is_delay(explanation, NULL, entry));
 }
 
-static bool has_stage(const struct kutap_part *part, enum kt_stage first, enum kt_stage last)
+static bool has_stage(const struct kutap_part *part, enum kutap_stage first, enum kutap_stage last)
 {
 	bool found = kt_part_stage(part) >= first && kt_part_stage(part) <= last;
 
@@ -95,7 +95,7 @@ static enum kt_judgement judge_sleep(const struct kutap_explanation *explanation
 
 	if (!entry)
 		return KT_DOUBTFUL;
-	if (entry->key.stage == KT_STAGE_REPLY || entry->key.stage == KT_STAGE_CONNECT ||
+	if (entry->key.stage == KUTAP_STAGE_REPLY || entry->key.stage == KUTAP_STAGE_CONNECT ||
 	    is_involuntary(explanation, out->root_part))
 		return KT_STALLED;
 	if (entry->key.stage || entry->key.flags & KT_SEGMENT_UNFINISHED)
@@ -132,9 +132,9 @@ enum kt_judgement kt_judge_request(const struct kutap_explanation *explanation,
 	    (held_ns / KT_HELD_UP_FACTOR < explanation->min_delay_ns || !is_resource_limit(root) ||
 	     sum_leaves(stall, is_resource_limit) < held_ns / 2))
 		return KT_ORDINARY;
-	was_unread = has_stage(out->root_part, KT_STAGE_ACCEPT_QUEUE, KT_STAGE_REPLY_UNREAD);
+	was_unread = has_stage(out->root_part, KUTAP_STAGE_ACCEPT_QUEUE, KUTAP_STAGE_REPLY_UNREAD);
 	if (!was_unread && slow->is_habitual &&
-	    (has_stage(out->root_part, KT_STAGE_SET_ASIDE, KT_STAGE_SET_ASIDE) ||
+	    (has_stage(out->root_part, KUTAP_STAGE_SET_ASIDE, KUTAP_STAGE_SET_ASIDE) ||
 	     !is_involuntary(explanation, root)))
 		return KT_PARKED;
 	if (root->cause == KUTAP_CAUSE_CPU_WAIT)
@@ -143,7 +143,7 @@ enum kt_judgement kt_judge_request(const struct kutap_explanation *explanation,
 		return KT_STALLED;
 	/* Whatever its reader chose to do instead, the request was not meant to lie unread. */
 	if (was_unread && root->cause != KUTAP_CAUSE_QUEUED &&
-	    kt_part_stage(root) != KT_STAGE_NEXT_REQUEST &&
+	    kt_part_stage(root) != KUTAP_STAGE_NEXT_REQUEST &&
 	    !(flags & KT_DOUBTFUL_LENGTH &&
 	      !(kt_syscall_traits(root->call_name) & KT_SYSCALL_SLEEP)))
 		return KT_STALLED;

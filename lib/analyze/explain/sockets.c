@@ -12,10 +12,10 @@ static int64_t clamp_ns(int64_t time_ns, int64_t from_ns, int64_t to_ns)
 	return MAX(MIN(time_ns, to_ns), from_ns);
 }
 
-static struct kt_cause_key stage_key(enum kt_stage stage, const struct kutap_thread *thread,
+static struct kt_cause_key stage_key(enum kutap_stage stage, const struct kutap_thread *thread,
 				     const struct kt_connection *connection, int64_t began_ns)
 {
-	bool is_queued = stage <= KT_STAGE_REPLY_UNREAD || stage == KT_STAGE_SET_ASIDE;
+	bool is_queued = stage <= KUTAP_STAGE_REPLY_UNREAD || stage == KUTAP_STAGE_SET_ASIDE;
 	bool is_unix = connection && connection->socket.family == KUTAP_FAMILY_UNIX;
 
 	return (struct kt_cause_key){
@@ -27,13 +27,13 @@ static struct kt_cause_key stage_key(enum kt_stage stage, const struct kutap_thr
 			 : is_unix ? KUTAP_CAUSE_PIPE
 				   : KUTAP_CAUSE_NETWORK,
 		.stage = stage,
-		.flags =
-			KT_SEGMENT_ASLEEP | (stage <= KT_STAGE_REPLY_UNREAD ? KT_SEGMENT_DELAY : 0),
+		.flags = KT_SEGMENT_ASLEEP |
+			 (stage <= KUTAP_STAGE_REPLY_UNREAD ? KT_SEGMENT_DELAY : 0),
 	};
 }
 
 /* Data that waits for its reader is explained by what that did instead. */
-static void walk_queue(const struct kt_walk *walk, enum kt_stage stage,
+static void walk_queue(const struct kt_walk *walk, enum kutap_stage stage,
 		       const struct kutap_thread *reader, const struct kt_connection *connection,
 		       int64_t from_ns, int64_t to_ns)
 {
@@ -90,7 +90,7 @@ static void walk_call(const struct kt_walk *walk, const struct kt_task *task,
 		      const struct kt_socket_io *io, int64_t from_ns, int64_t to_ns)
 {
 	struct kt_cause_key key =
-		stage_key(io->step == KUTAP_STEP_CONNECT ? KT_STAGE_CONNECT : KT_STAGE_REPLY,
+		stage_key(io->step == KUTAP_STEP_CONNECT ? KUTAP_STAGE_CONNECT : KUTAP_STAGE_REPLY,
 			  task->thread, io->connection, io->time_ns);
 	struct kt_walk inner;
 
@@ -129,7 +129,7 @@ bool kt_walk_socket_sleep(const struct kt_walk *walk, const struct kt_task *task
 	const struct kt_socket_io *woke = kt_io_that_woke(timeline, task, sleep), *last;
 	const struct kt_connection *connection = woke ? woke->connection : NULL;
 	bool is_by_thread = sleep->other && !(sleep->flags & KT_SEGMENT_BY_IRQ_THREAD);
-	enum kt_stage stage = KT_STAGE_NEXT_REQUEST;
+	enum kutap_stage stage = KUTAP_STAGE_NEXT_REQUEST;
 	struct kt_cause_key key;
 
 	if (woke && !connection->is_server) {
@@ -142,24 +142,24 @@ bool kt_walk_socket_sleep(const struct kt_walk *walk, const struct kt_task *task
 		return false;
 	last = kt_io_at(task, kt_io_after(task, sleep->start_ns) - 1);
 	if (task->is_event_loop && kt_is_poll_sleep(timeline, sleep) && (woke || !is_by_thread)) {
-		stage = KT_STAGE_IDLE;
+		stage = KUTAP_STAGE_IDLE;
 		connection = NULL;
 	} else if (woke) {
 		if (last && woke->request_id && last->request_id == woke->request_id)
-			stage = KT_STAGE_SLOW_CLIENT;
+			stage = KUTAP_STAGE_SLOW_CLIENT;
 	} else if (last && expects_reply(last) && !is_by_thread) {
 		walk_call(walk, task, last, from_ns, to_ns);
 		return true;
 	} else if (last &&
 		   waits_to_send(task, last, sleep, kt_call_traits(timeline, sleep->call_name))) {
-		stage = KT_STAGE_SLOW_CLIENT;
+		stage = KUTAP_STAGE_SLOW_CLIENT;
 		connection = last->connection;
 	} else {
 		return false;
 	}
 	key = stage_key(stage, task->thread, connection, sleep->began_ns);
 	key.call_name = sleep->call_name;
-	if (stage == KT_STAGE_IDLE)
+	if (stage == KUTAP_STAGE_IDLE)
 		key.cause = sleep->cause;
 	kt_walk_add(walk, &key, from_ns, to_ns);
 	return true;
@@ -220,7 +220,7 @@ static void walk_loop(const struct kt_walk *walk, const struct kt_turn *turn,
 	struct aside aside = find_aside(walk, task, from_ns, to_ns);
 	const struct kt_segment *sleep = aside.last_sleep;
 	struct kt_cause_key key =
-		stage_key(KT_STAGE_SET_ASIDE, task->thread, turn->connection, aside.from_ns);
+		stage_key(KUTAP_STAGE_SET_ASIDE, task->thread, turn->connection, aside.from_ns);
 	struct kt_walk inner;
 
 	kt_walk_thread(walk, task->thread, aside.to_ns, to_ns);
@@ -330,7 +330,7 @@ static void walk_event_loop(const struct kt_walk *walk, const struct kt_turn *tu
 					: clamp_ns(read->arrived_ns, call.start_ns, read->time_ns);
 
 			walk_loop(walk, turn, task, NULL, read->time_ns, to_ns);
-			walk_queue(walk, KT_STAGE_REPLY_UNREAD, task->thread, read->connection,
+			walk_queue(walk, KUTAP_STAGE_REPLY_UNREAD, task->thread, read->connection,
 				   arrived_ns, read->time_ns);
 			walk_call(walk, task, read, call.start_ns, arrived_ns);
 		} else {
@@ -375,7 +375,7 @@ void kt_walk_request(const struct kt_walk *walk, const struct kt_turn *turn,
 		walk_event_loop(walk, turn, last, read ? read->request_id : 0, read_ns, to_ns);
 	else
 		kt_walk_thread(walk, last_thread, read_ns, to_ns);
-	walk_queue(walk, KT_STAGE_UNREAD, turn->reader, turn->connection, accepted_ns, read_ns);
-	walk_queue(walk, KT_STAGE_ACCEPT_QUEUE, turn->reader, turn->connection, from_ns,
+	walk_queue(walk, KUTAP_STAGE_UNREAD, turn->reader, turn->connection, accepted_ns, read_ns);
+	walk_queue(walk, KUTAP_STAGE_ACCEPT_QUEUE, turn->reader, turn->connection, from_ns,
 		   accepted_ns);
 }

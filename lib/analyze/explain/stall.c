@@ -27,7 +27,7 @@ bool kt_entry_is_delay(const struct kutap_explanation *explanation, const struct
 {
 	/* A thread that owes an answer is not idle, whatever it sleeps in. */
 	if (target && target->request && entry->key.flags & KT_SEGMENT_ASLEEP)
-		return entry->key.stage < KT_STAGE_SLOW_CLIENT || entry->key.culprit;
+		return entry->key.stage < KUTAP_STAGE_SLOW_CLIENT || entry->key.culprit;
 	return entry->delay_ns * 2 > entry->dur_ns ||
 	       kt_futex_is_lock(&explanation->locks, entry->key.thread, entry->key.futex);
 }
@@ -117,8 +117,8 @@ static void describe(const struct builder *builder, const struct kt_breakdown_en
 	part->resource = resource_of(builder, entry);
 	add_frames(builder, entry, part);
 	if (key->connection && key->connection->is_server &&
-	    (!key->stage || key->stage == KT_STAGE_NEXT_REQUEST ||
-	     key->stage == KT_STAGE_SLOW_CLIENT))
+	    (!key->stage || key->stage == KUTAP_STAGE_NEXT_REQUEST ||
+	     key->stage == KUTAP_STAGE_SLOW_CLIENT))
 		part->peer = kt_peer_text(builder->out, key->connection);
 	part->dur_ns = entry->dur_ns;
 	part->text = kt_entry_text(builder->out, builder->explanation->trace, entry,

@@ -238,24 +238,24 @@ static const char *stage_text(struct kt_output *out, const struct kt_cause_key *
 	const char *service = key->connection ? key->connection->service->name : "the service";
 
 	switch (key->stage) {
-	case KT_STAGE_ACCEPT_QUEUE:
+	case KUTAP_STAGE_ACCEPT_QUEUE:
 		return kt_sprintf(out, "in the accept queue of %s", service);
-	case KT_STAGE_UNREAD:
+	case KUTAP_STAGE_UNREAD:
 		return kt_sprintf(out, "unread in a socket of %s", service);
-	case KT_STAGE_REPLY_UNREAD:
+	case KUTAP_STAGE_REPLY_UNREAD:
 		return kt_sprintf(out, "waiting for %s to read the reply from %s",
 				  kt_thread_text(out, key->thread), service);
-	case KT_STAGE_CONNECT:
+	case KUTAP_STAGE_CONNECT:
 		return kt_sprintf(out, "waiting to connect to %s", service);
-	case KT_STAGE_REPLY:
+	case KUTAP_STAGE_REPLY:
 		return kt_sprintf(out, "waiting for a reply from %s", service);
-	case KT_STAGE_NEXT_REQUEST:
+	case KUTAP_STAGE_NEXT_REQUEST:
 		return kt_sprintf(out, "waiting for its client %s",
 				  kt_peer_text(out, key->connection));
-	case KT_STAGE_SLOW_CLIENT:
+	case KUTAP_STAGE_SLOW_CLIENT:
 		return kt_sprintf(out, "waiting for its client %s to send or take more data",
 				  kt_peer_text(out, key->connection));
-	case KT_STAGE_SET_ASIDE:
+	case KUTAP_STAGE_SET_ASIDE:
 		return kt_sprintf(out, "set aside by %s, which went back to its poll%s",
 				  kt_thread_text(out, key->thread),
 				  key->culprit ? kt_sprintf(out, " until %s woke it",

@@ -271,7 +271,7 @@ static const struct kutap_thread *culprit_of(const struct kutap_part *part)
 	if (!entry)
 		return NULL;
 	if (entry->key.stage)
-		return entry->key.stage == KT_STAGE_NEXT_REQUEST ? part->thread : NULL;
+		return entry->key.stage == KUTAP_STAGE_NEXT_REQUEST ? part->thread : NULL;
 	switch (part->cause) {
 	case KUTAP_CAUSE_RUNNING:
 	case KUTAP_CAUSE_TIMER:

@@ -246,7 +246,7 @@ static void add_seen_sleep(const struct kt_walk *walk, const struct kt_task *tas
 	key = kt_segment_key(task, sleep);
 	if (task->transfers.end && (walk->depth || walk->is_request))
 		key.connection = kt_io_serving(task, sleep->start_ns);
-	if (walk->depth && (!walk->wait->stage || walk->wait->stage == KT_STAGE_SET_ASIDE))
+	if (walk->depth && (!walk->wait->stage || walk->wait->stage == KUTAP_STAGE_SET_ASIDE))
 		key.flags |= KT_SEGMENT_WAITED_FOR;
 	/* A journal's thread waits for the disk on behalf of whoever waits for it. */
 	if (walk->file && key.cause == KUTAP_CAUSE_DISK &&

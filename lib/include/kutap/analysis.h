@@ -128,6 +128,21 @@ enum kutap_cause {
 	KUTAP_CAUSE_QUEUED,
 };
 
+/* Where a request was. */
+enum kutap_stage {
+	KUTAP_STAGE_NONE, /* with a thread; or it is no request */
+	KUTAP_STAGE_ACCEPT_QUEUE,
+	KUTAP_STAGE_UNREAD,
+	KUTAP_STAGE_REPLY_UNREAD, /* the reply to a call that it made */
+	KUTAP_STAGE_CONNECT, /* these two wait for a service that it calls */
+	KUTAP_STAGE_REPLY,
+	KUTAP_STAGE_NEXT_REQUEST, /* a connection's own thread waits for its client */
+	/* In these the server had nothing to do for it. */
+	KUTAP_STAGE_SLOW_CLIENT, /* which sends the rest of its request, or takes its reply */
+	KUTAP_STAGE_SET_ASIDE, /* an event loop has read it, and gone back to its poll */
+	KUTAP_STAGE_IDLE, /* an event loop sleeps in its poll */
+};
+
 #define KUTAP_PART_INFERRED 0x1 /* its cause or culprit was worked out, not observed */
 #define KUTAP_PART_DELAY 0x2 /* the thread had work to do, and was kept from it */
 #define KUTAP_PART_REMAINDER 0x4 /* the root with the time that no other thread accounts for */
@@ -238,6 +253,7 @@ struct kutap_stall {
 /*
  * With a label: its slowest intervals, among those that the selection's threads ended.
  * With a request's id: that request.
+ * With a list of ids: each of those requests that the trace has, in the list's order.
  * Otherwise, if the selection has ports: the stalled requests to them.
  * Otherwise, if it names threads: each of them, the most delayed first.
  * Otherwise: what fired, if anything did, then stalled requests, and then the worst stalls of
@@ -250,6 +266,9 @@ struct kutap_explanation_options {
 	size_t max_stalls; /* 0: ten of the worst stalls, every thread, or 50,000 intervals */
 	int64_t min_delay_ns; /* that makes a stall worth finding; 0: 10 ms */
 	uint64_t request_id;
+	const uint64_t *request_ids; /* at most 50,000 */
+	size_t request_id_count;
+	size_t max_steps; /* in a path; 0: 40 */
 };
 
 /* -ENOENT if no interval has the label, no request has the id or port, or no thread is selected. */
@@ -274,9 +293,59 @@ KUTAP_API int kutap_explanation_stall(struct kutap_explanation *explanation, siz
 KUTAP_API int kutap_explanation_median(struct kutap_explanation *explanation,
 				       const struct kutap_stall **stall, struct kutap_error *error);
 
+#define KUTAP_PATH_INFERRED 0x1 /* these two as in a part */
+#define KUTAP_PATH_DELAY 0x2
+#define KUTAP_PATH_MIXED 0x4 /* many short steps as one, which is described by the largest share */
+#define KUTAP_PATH_ROOT_CAUSE 0x8 /* it is time of the stall's root cause */
+#define KUTAP_PATH_LEADS_TO_ROOT 0x10 /* such a step lies within it */
+
+/* A stretch of a path. The deeper steps that follow a wait tell what went on during it. */
+struct kutap_path_step {
+	int64_t start_ns;
+	int64_t dur_ns;
+	const char *text; /* "unread in a socket of redis-server :6379", or "running" */
+	const char *code; /* as in a part */
+	const char *service; /* whose queue it lay in, or that it called; or empty */
+	const char *peer; /* as in a part */
+	const struct kutap_thread *thread; /* whose time it is; in a queue, who was to read it */
+	const struct kutap_thread *culprit; /* whom it points to, or NULL */
+	const struct kutap_resource *resource; /* or NULL */
+	const struct kutap_frame *const *frames;
+	size_t frame_count;
+	uint64_t count; /* how many times it happened in this stretch */
+	uint32_t depth;
+	uint32_t cause; /* enum kutap_cause */
+	uint32_t stage; /* enum kutap_stage */
+	uint32_t flags;
+};
+
+/* A stall in order of time. */
+struct kutap_path {
+	const struct kutap_stall *stall;
+	/*
+	 * By start, each before those within it. Those of depth 0 tile the stall. Deeper ones do not
+	 * overlap their siblings, and leave gaps where no other thread accounts for a wait.
+	 */
+	const struct kutap_path_step *const *steps;
+	size_t step_count;
+	const struct kutap_path_step *root_cause; /* with most of the root cause's time, or NULL */
+};
+
+/*
+ * The path of the stall with that index; and that of a usual request of the same service, or of
+ * the median interval. They return 1, or 0 if there is none. Each is valid until the next call of
+ * the same function. The first call reads the trace again, once for all stalls.
+ */
+KUTAP_API int kutap_explanation_path(struct kutap_explanation *explanation, size_t index,
+				     const struct kutap_path **path, struct kutap_error *error);
+KUTAP_API int kutap_explanation_usual_path(struct kutap_explanation *explanation, size_t index,
+					   const struct kutap_path **path,
+					   struct kutap_error *error);
+
 /* The names used in JSON, such as "runqueue", "cpu_wait" and "found"; NULL past the last. */
 KUTAP_API const char *kutap_table_name(uint32_t table);
 KUTAP_API const char *kutap_cause_name(uint32_t cause);
+KUTAP_API const char *kutap_stage_name(uint32_t stage);
 KUTAP_API const char *kutap_stall_kind_name(uint32_t kind);
 
 #endif

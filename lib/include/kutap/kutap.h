@@ -6,6 +6,7 @@
 #include <kutap/aliases.h>
 #include <kutap/analysis.h>
 #include <kutap/base.h>
+#include <kutap/causes.h>
 #include <kutap/cursor.h>
 #include <kutap/export.h>
 #include <kutap/folder.h>

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Where the time of every request went, from a file or a live recording, in one pass and in bounded
+ * memory. Each is followed to the far end of its path, just as an explanation follows a slow one.
+ */
+#ifndef KUTAP_CAUSES_H
+#define KUTAP_CAUSES_H
+
+#include <kutap/analysis.h>
+
+struct kutap_causes;
+struct kutap_recorder;
+
+#define KUTAP_SHARE_INFERRED 0x1 /* its cause or culprit was worked out, not observed */
+#define KUTAP_SHARE_DELAY 0x2 /* time spent waiting, or behind other work */
+#define KUTAP_SHARE_PARKED 0x4 /* the server had nothing to do for it, as in a long poll */
+
+/* Time with one cause at the far end of a path: a stall's part without roots, or one of the roots. */
+struct kutap_share {
+	int64_t dur_ns;
+	const struct kutap_thread
+		*thread; /* whose time it was; its tid is 0 if that is not known */
+	const struct kutap_thread *culprit; /* whom to go and look at, as in a stall; or NULL */
+	const struct kutap_resource *resource; /* or NULL */
+	const char *name; /* these two as in struct kutap_part */
+	const char *call_name;
+	const char *service; /* that the request had called and was waiting for, or empty */
+	const struct kutap_frame *const
+		*frames; /* where `thread` was, innermost first; none live */
+	size_t frame_count;
+	uint32_t cause; /* enum kutap_cause */
+	uint32_t stage; /* enum kutap_stage: where the request itself was meanwhile */
+	uint32_t flags;
+	uint32_t reserved;
+};
+
+enum kutap_breakdown_kind {
+	KUTAP_BREAKDOWN_REQUEST, /* one that was accepted */
+	KUTAP_BREAKDOWN_CALL, /* a request as its client saw it */
+	KUTAP_BREAKDOWN_INTERVAL, /* between two marks, or an RPC */
+	/* These two come at the end of each period. */
+	KUTAP_BREAKDOWN_OPEN_REQUEST, /* so far without a reply; it comes again until it has one */
+	KUTAP_BREAKDOWN_THREAD, /* one that ran or was held up; the shares are only its delays */
+};
+
+#define KUTAP_BREAKDOWN_SERVES 0x1 /* a THREAD that serves requests, which count its delays too */
+
+struct kutap_breakdown {
+	int64_t start_ns;
+	int64_t dur_ns;
+	int64_t delay_ns; /* the sum of the shares with KUTAP_SHARE_DELAY */
+	int64_t cpu_ns; /* a THREAD's time on a CPU */
+	const struct kutap_request *request; /* or NULL */
+	const struct kutap_thread *thread; /* its tid is 0 if a request's reader is not known */
+	const char *label; /* of an interval, or empty */
+	uint64_t id; /* of the request or interval */
+	/* Longest first. They add up to dur_ns exactly, or in a THREAD to delay_ns. */
+	const struct kutap_share *const *shares;
+	size_t share_count;
+	const struct kutap_share *root_cause; /* that an explanation names; NULL without shares */
+	const struct kutap_thread *culprit; /* likewise, or NULL */
+	uint32_t kind; /* enum kutap_breakdown_kind */
+	uint32_t flags;
+	uint32_t service_index; /* of a request: small and dense */
+	uint32_t reserved;
+};
+
+/* One CPU's time in a period. The first three add up to the period's length. */
+struct kutap_cpu_use {
+	int64_t busy_ns;
+	int64_t idle_ns;
+	int64_t lost_ns; /* or not recorded */
+	int64_t interrupt_ns; /* the part of busy_ns in irqs and softirqs */
+	int64_t steal_ns;
+	uint32_t cpu;
+	uint32_t reserved;
+};
+
+struct kutap_period {
+	int64_t start_ns;
+	int64_t dur_ns;
+	const struct kutap_cpu_use *const *cpus;
+	size_t cpu_count;
+	uint64_t lost_events;
+};
+
+/*
+ * What they are given is valid until they return. From a file, threads and frames last as long as
+ * the trace, and resources until the causes are closed. A nonzero result ends the reading for good.
+ */
+typedef int kutap_breakdown_fn(const struct kutap_breakdown *breakdown, void *context);
+typedef int kutap_period_fn(const struct kutap_period *period, void *context);
+
+struct kutap_causes_options {
+	size_t size;
+	/* As for kutap_requests_visit(). Intervals and threads are chosen by window and thread. */
+	const struct kutap_selection *selection;
+	uint64_t kinds; /* KUTAP_BIT() of each that is wanted; 0 for requests alone */
+	kutap_breakdown_fn *on_breakdown;
+	kutap_period_fn *on_period; /* ends each period, after its breakdowns; may be NULL */
+	void *context;
+	int64_t period_ns; /* each ends at the first event after a multiple of this; 0: a second */
+	int64_t min_dur_ns; /* a shorter request or interval has no shares, and costs far less */
+	int64_t min_open_ns; /* an open request is given once it has lasted this long; 0: 100 ms */
+};
+
+/*
+ * A file gives the same requests as kutap_requests_visit(), each once its end is known. Live, a
+ * request is taken to be over after half a second of silence. The recorder's cursor is used, so
+ * close the causes before it. Nothing is read until kutap_causes_read().
+ */
+KUTAP_API int kutap_causes_open(struct kutap_trace *trace,
+				const struct kutap_causes_options *options,
+				struct kutap_causes **causes, struct kutap_error *error);
+KUTAP_API int kutap_causes_open_live(struct kutap_recorder *recorder,
+				     const struct kutap_causes_options *options,
+				     struct kutap_causes **causes, struct kutap_error *error);
+KUTAP_API void kutap_causes_close(struct kutap_causes *causes);
+
+/* Returns 0 at the end, or a callback's result. Live, -EAGAIN says that it has caught up. */
+KUTAP_API int kutap_causes_read(struct kutap_causes *causes, struct kutap_error *error);
+
+/*
+ * The trace that is being read, to look up names in. A live one is replaced from time to time, to
+ * forget threads and connections that are gone, so ask again in each callback.
+ */
+KUTAP_API const struct kutap_trace *kutap_causes_trace(const struct kutap_causes *causes);
+/* A service is named by its address until its program is seen. NULL past the last. */
+KUTAP_API const char *kutap_causes_service_name(const struct kutap_causes *causes, uint32_t index);
+
+/*
+ * Words are made on demand, during the callback. These two give "redis-server/184 was running" and
+ * "inner < outer". If memory runs out they are empty, and the reading fails.
+ */
+KUTAP_API const char *kutap_share_text(const struct kutap_share *share);
+KUTAP_API const char *kutap_share_code(const struct kutap_share *share);
+/* The same time as an explanation would give it. NULL if it has no shares, or memory runs out. */
+KUTAP_API const struct kutap_stall *kutap_breakdown_stall(const struct kutap_breakdown *breakdown);
+
+#endif

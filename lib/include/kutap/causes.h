@@ -9,7 +9,6 @@
 #include <kutap/analysis.h>
 
 struct kutap_causes;
-struct kutap_recorder;
 
 #define KUTAP_SHARE_INFERRED 0x1 /* its cause or culprit was worked out, not observed */
 #define KUTAP_SHARE_DELAY 0x2 /* time spent waiting, or behind other work */
@@ -44,17 +43,23 @@ enum kutap_breakdown_kind {
 };
 
 #define KUTAP_BREAKDOWN_SERVES 0x1 /* a THREAD that serves requests, which count its delays too */
+#define KUTAP_BREAKDOWN_COUNTED 0x2 /* a request whose duration is sure, so statistics count it */
+/* What an explanation makes of a slow request by itself, given its service's requests so far. */
+#define KUTAP_BREAKDOWN_STALLED 0x4
+#define KUTAP_BREAKDOWN_DOUBTFUL 0x8 /* a long poll would look the same */
+#define KUTAP_BREAKDOWN_PARKED 0x10 /* as a long poll or a slow client is */
 
 struct kutap_breakdown {
 	int64_t start_ns;
 	int64_t dur_ns;
+	int64_t shares_from_ns; /* start_ns, except with KUTAP_CAUSES_ONCE */
 	int64_t delay_ns; /* the sum of the shares with KUTAP_SHARE_DELAY */
 	int64_t cpu_ns; /* a THREAD's time on a CPU */
 	const struct kutap_request *request; /* or NULL */
 	const struct kutap_thread *thread; /* its tid is 0 if a request's reader is not known */
 	const char *label; /* of an interval, or empty */
 	uint64_t id; /* of the request or interval */
-	/* Longest first. They add up to dur_ns exactly, or in a THREAD to delay_ns. */
+	/* Longest first. They add up exactly to the time from shares_from_ns on; a THREAD's to delay_ns. */
 	const struct kutap_share *const *shares;
 	size_t share_count;
 	const struct kutap_share *root_cause; /* that an explanation names; NULL without shares */
@@ -85,11 +90,15 @@ struct kutap_period {
 };
 
 /*
- * What they are given is valid until they return. From a file, threads and frames last as long as
- * the trace, and resources until the causes are closed. A nonzero result ends the reading for good.
+ * What they are given is valid until they return; but threads and frames last as long as the trace,
+ * and resources until the causes are closed. A nonzero result ends the reading for good, except
+ * that a positive one for a period only pauses it.
  */
 typedef int kutap_breakdown_fn(const struct kutap_breakdown *breakdown, void *context);
 typedef int kutap_period_fn(const struct kutap_period *period, void *context);
+
+/* The shares of a request leave out the time that an OPEN_REQUEST has already given. */
+#define KUTAP_CAUSES_ONCE 0x1
 
 struct kutap_causes_options {
 	size_t size;
@@ -102,29 +111,24 @@ struct kutap_causes_options {
 	int64_t period_ns; /* each ends at the first event after a multiple of this; 0: a second */
 	int64_t min_dur_ns; /* a shorter request or interval has no shares, and costs far less */
 	int64_t min_open_ns; /* an open request is given once it has lasted this long; 0: 100 ms */
+	/* Is shown each request or interval before its shares, and returns 0 to do without them. */
+	kutap_breakdown_fn *wants_shares;
+	uint64_t history_bytes; /* for the recent past of all threads and CPUs; 0: 72 MiB */
+	uint64_t flags;
 };
 
 /*
- * A file gives the same requests as kutap_requests_visit(), each once its end is known. Live, a
- * request is taken to be over after half a second of silence. The recorder's cursor is used, so
- * close the causes before it. Nothing is read until kutap_causes_read().
+ * A file gives the same requests as kutap_requests_visit(), each once its end is known. In a live
+ * trace, a request is taken to be over after half a second of silence. Close them before the trace.
  */
 KUTAP_API int kutap_causes_open(struct kutap_trace *trace,
 				const struct kutap_causes_options *options,
 				struct kutap_causes **causes, struct kutap_error *error);
-KUTAP_API int kutap_causes_open_live(struct kutap_recorder *recorder,
-				     const struct kutap_causes_options *options,
-				     struct kutap_causes **causes, struct kutap_error *error);
 KUTAP_API void kutap_causes_close(struct kutap_causes *causes);
 
 /* Returns 0 at the end, or a callback's result. Live, -EAGAIN says that it has caught up. */
 KUTAP_API int kutap_causes_read(struct kutap_causes *causes, struct kutap_error *error);
 
-/*
- * The trace that is being read, to look up names in. A live one is replaced from time to time, to
- * forget threads and connections that are gone, so ask again in each callback.
- */
-KUTAP_API const struct kutap_trace *kutap_causes_trace(const struct kutap_causes *causes);
 /* A service is named by its address until its program is seen. NULL past the last. */
 KUTAP_API const char *kutap_causes_service_name(const struct kutap_causes *causes, uint32_t index);
 

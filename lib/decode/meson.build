@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
+  'cgroup_names.c',
   'chunks.c',
   'copy.c',
   'decoder.c',
@@ -13,6 +14,7 @@ lib_sources += files(
   'merge.c',
   'names.c',
   'native_entries.c',
+  'processes.c',
   'resource_slots.c',
   'stack_table.c',
   'threads.c',

@@ -43,6 +43,9 @@ int kt_names_set(struct kt_names *names, uint32_t kind, uint32_t scope, uint64_t
 		if (!name)
 			return kt_no_memory(error);
 	}
+	if (name->text != key.text)
+		names->cgroups_changed |=
+			kind == KT_NAME_CGROUP || kind == KT_NAME_CONTAINER || kind == KT_NAME_POD;
 	*name = key;
 	return 0;
 }

@@ -22,6 +22,7 @@ struct kt_name {
 struct kt_names {
 	struct kt_strings strings;
 	struct kt_table table; /* of struct kt_name */
+	bool cgroups_changed; /* since kt_cgroup_names_update() */
 
 	/* For the decoder, from kt_names_resolve(). None is NULL. */
 	const char *slots[1024];

@@ -38,6 +38,7 @@ void kutap_trace_close(struct kutap_trace *trace)
 	free(trace->wall_clock.steps);
 	kt_stack_table_free(&trace->stacks);
 	kt_threads_free(&trace->threads);
+	kt_table_free(&trace->cgroup_names, free);
 	kt_names_free(&trace->names);
 	kt_input_close(&trace->input);
 	free(trace->listed.threads);
@@ -175,7 +176,7 @@ static void read_firing(struct kutap_trace *trace)
 int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error)
 {
 	struct kutap_info *info = &trace->info;
-	int err = kt_names_resolve(&trace->names, error);
+	int err = kt_names_resolve(&trace->names, error) ?: kt_cgroup_names_update(trace, error);
 
 	if (err)
 		return err;

@@ -65,6 +65,7 @@ struct kutap_trace {
 	bool lacks_cpus; /* trim left some out */
 
 	struct kt_names names;
+	struct kt_table cgroup_names; /* of struct kutap_cgroup_names, by id */
 	struct kt_wall_clock wall_clock;
 	struct kutap_firing firing;
 	uint32_t cpus[KT_MAX_CPUS];
@@ -110,6 +111,8 @@ int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error);
 
 /* For kt_trace_ready(), once the facts are read. */
 int kt_limitations_find(struct kutap_trace *trace, struct kutap_error *error);
+/* Likewise, and whenever a live trace has been given names. */
+int kt_cgroup_names_update(struct kutap_trace *trace, struct kutap_error *error);
 /* Takes a list such as kutap_info's `hooks`. */
 bool kt_hook_is_listed(const char *list, const char *hook);
 

@@ -123,6 +123,9 @@ enum kt_name_kind {
 	KT_NAME_EDGE_REQUEST, /* these two: format/edges.h */
 	KT_NAME_EDGE_WAIT,
 	KT_NAME_STACKS = 30, /* format/stacks.h */
+	KT_NAME_CONTAINER = 40, /* these two: format/cgroup_path.h */
+	KT_NAME_POD,
+	KT_NAME_PROCESS, /* format/process_record.h */
 };
 
 enum kt_fact {

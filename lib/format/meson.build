@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'builder.c',
+  'cgroup_path.c',
   'codec.c',
   'edges.c',
   'encoder.c',

@@ -298,3 +298,8 @@ int kutap_trace_count(struct kutap_trace *trace, const struct kutap_selection *s
 	free(counting.seen);
 	return err ?: kt_struct_export(totals, &counting.totals, sizeof(counting.totals), error);
 }
+
+const struct kutap_trace *kutap_cursor_trace(const struct kutap_cursor *cursor)
+{
+	return cursor->trace;
+}

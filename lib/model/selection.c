@@ -5,8 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <kutap/containers.h>
+
 #include "base/abi.h"
 #include "base/error.h"
+#include "format/cgroup_path.h"
 #include "model/pass.h"
 
 #define KEPT_NAME_BYTES (KUTAP_COMM_BYTES - 1)
@@ -59,8 +62,8 @@ int kt_selection_init(struct kt_selection *selection, const struct kutap_trace *
 	selection->to_ns =
 		given.to_ns ? MIN(MAX(given.to_ns, 0), KT_TIME_LIMIT_NS) : KT_TIME_LIMIT_NS;
 	selection->by_cpu = given.cpu_count;
-	selection->by_thread =
-		given.tid_count || given.pid_count || given.comm_count || given.cgroup_count;
+	selection->by_thread = given.tid_count || given.pid_count || given.comm_count ||
+			       given.cgroup_count || given.pod_count || given.container_count;
 	for (size_t i = 0; i < given.cpu_count; i++)
 		if (given.cpus[i] < KT_MAX_CPUS)
 			selection->cpus[given.cpus[i] / 8] |= 1 << given.cpus[i] % 8;
@@ -68,6 +71,9 @@ int kt_selection_init(struct kt_selection *selection, const struct kutap_trace *
 	    copy_ids(&selection->pids, &selection->pid_count, given.pids, given.pid_count) &&
 	    copy_ids(&selection->ports, &selection->port_count, given.ports, given.port_count) &&
 	    copy_texts(&selection->comms, &selection->comm_count, given.comms, given.comm_count) &&
+	    copy_texts(&selection->pods, &selection->pod_count, given.pods, given.pod_count) &&
+	    copy_texts(&selection->containers, &selection->container_count, given.containers,
+		       given.container_count) &&
 	    copy_texts(&selection->cgroups, &selection->cgroup_count, given.cgroups,
 		       given.cgroup_count))
 		return 0;
@@ -81,6 +87,8 @@ void kt_selection_free(struct kt_selection *selection)
 	free(selection->ports);
 	free_texts(selection->comms, selection->comm_count);
 	free_texts(selection->cgroups, selection->cgroup_count);
+	free_texts(selection->pods, selection->pod_count);
+	free_texts(selection->containers, selection->container_count);
 	free(selection->matches);
 }
 
@@ -137,7 +145,16 @@ static bool is_within(const char *path, const char *ancestor)
 static bool thread_matches(const struct kt_selection *selection, const struct kutap_thread *thread)
 {
 	const char *cgroup = kutap_trace_cgroup_path(selection->trace, thread->cgroup_id);
+	const struct kutap_cgroup_names *names =
+		kutap_trace_cgroup_names(selection->trace, thread->cgroup_id);
 
+	for (size_t i = 0; i < selection->pod_count; i++)
+		if (kt_pod_matches(selection->pods[i], names->pod_namespace, names->pod))
+			return true;
+	for (size_t i = 0; i < selection->container_count; i++)
+		if (kt_container_matches(selection->containers[i], names->pod_namespace, names->pod,
+					 names->container, names->container_id))
+			return true;
 	for (size_t i = 0; i < selection->comm_count; i++)
 		if (name_matches(selection->comms[i], thread->name) ||
 		    name_matches(selection->comms[i], thread->process_name))

@@ -20,6 +20,10 @@ struct kt_selection {
 	size_t comm_count;
 	char **cgroups;
 	size_t cgroup_count;
+	char **pods;
+	size_t pod_count;
+	char **containers;
+	size_t container_count;
 	uint32_t *ports;
 	size_t port_count;
 	uint8_t *matches; /* by thread version: 0 untested, 1 out, 2 in */

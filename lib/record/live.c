@@ -89,6 +89,7 @@ static int scan(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error
 		?: kt_recorder_collect(recorder, error)
 		?: kt_rings_drain(&recorder->rings, recorder->words, queue_fragment, live, error)
 		?: kt_recorder_put_names(recorder, KT_NAMES_NEW, &sink, error)
+		?: kt_cgroup_names_update(live->trace, error)
 		?: kt_wall_clock_update(live->trace, error);
 	if (err)
 		return err;

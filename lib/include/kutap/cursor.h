@@ -203,7 +203,7 @@ struct kutap_span {
 };
 
 /*
- * Part of a trace. Within a list any item may match. If any of the four lists of threads is
+ * Part of a trace. Within a list any item may match. If any of the six lists of threads is
  * given, a thread must match one of them; an event is kept if either of its threads does.
  * Waits are on no CPU, so a list of CPUs alone leaves them out. A thread that is idle throughout
  * the trace has a wait only if the selection names it.
@@ -225,6 +225,11 @@ struct kutap_selection {
 	/* Only for requests, their statistics and their explanation: the TCP ports of services. */
 	const uint32_t *ports;
 	size_t port_count;
+	/* Shell patterns for [NAMESPACE/]POD. A pod also has its name without a generated suffix. */
+	const char *const *pods;
+	size_t pod_count;
+	const char *const *containers; /* likewise [[NAMESPACE/]POD/]NAME, or the start of an id */
+	size_t container_count;
 };
 
 /*
@@ -251,6 +256,9 @@ KUTAP_API int kutap_cursor_open(struct kutap_trace *trace,
 				const struct kutap_cursor_options *options,
 				struct kutap_cursor **cursor, struct kutap_error *error);
 KUTAP_API void kutap_cursor_close(struct kutap_cursor *cursor);
+
+/* For looking up names. A live cursor's trace is its recorder's: neither read nor close it. */
+KUTAP_API const struct kutap_trace *kutap_cursor_trace(const struct kutap_cursor *cursor);
 
 /*
  * Fill the caller's array, whose elements have the given size, and return how many were filled:

@@ -7,6 +7,7 @@
 #include <kutap/analysis.h>
 #include <kutap/base.h>
 #include <kutap/causes.h>
+#include <kutap/containers.h>
 #include <kutap/cursor.h>
 #include <kutap/export.h>
 #include <kutap/folder.h>

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT
+/* The titles and inner pids of processes. */
+#include <stdlib.h>
+#include <string.h>
+
+#include <kutap/containers.h>
+
+#include "base/util.h"
+#include "decode/trace.h"
+#include "format/process_record.h"
+
+/* /proc gives a start time in hundredths of a second. */
+#define START_ERROR_NS (20 * NS_PER_MS)
+
+static bool read_record(const struct kutap_trace *trace, uint32_t pid, uint32_t index,
+			struct kt_process_record *record)
+{
+	const char *text = kt_names_get(&trace->names, KT_NAME_PROCESS, index, pid);
+	int64_t numbers[4];
+
+	if (index >= KT_MAX_PROCESS_RECORDS || !text ||
+	    !kt_fact_numbers(text, numbers, ARRAY_SIZE(numbers)))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		if (numbers[i] < 0 || numbers[i] > KT_TIME_LIMIT_NS)
+			return false;
+		text += strcspn(text, " ");
+		text += !!*text;
+	}
+	*record =
+		(struct kt_process_record){ numbers[0], numbers[1], numbers[2], numbers[3], text };
+	return true;
+}
+
+/* Pids are reused. Returns when the thread's process started, or -1 if no record is of it. */
+static int64_t find_process(const struct kutap_trace *trace, const struct kutap_thread *thread)
+{
+	int64_t start_ns = MIN(thread->start_monotonic_ns, (uint64_t)KT_TIME_LIMIT_NS), found = -1;
+	struct kt_process_record record;
+
+	for (uint32_t i = 0; read_record(trace, thread->pid, i, &record); i++)
+		if (!start_ns || llabs(record.start_ns - start_ns) <= START_ERROR_NS ||
+		    (thread->tid != thread->pid && record.start_ns < start_ns))
+			found = record.start_ns;
+	return found;
+}
+
+const char *kutap_trace_thread_title(const struct kutap_trace *trace,
+				     const struct kutap_thread *thread, int64_t time_ns)
+{
+	bool is_worker = thread->flags & KUTAP_THREAD_KERNEL;
+	int64_t start_ns = find_process(trace, thread), at_ns = trace->header.start.monotonic_ns;
+	struct kt_process_record record;
+	const char *title = NULL;
+
+	kt_add(&at_ns, MAX(time_ns, 0));
+	for (uint32_t i = 0; read_record(trace, thread->pid, i, &record); i++) {
+		if (record.start_ns != start_ns)
+			continue;
+		if (is_worker && time_ns < 0 && title && strcmp(title, record.title) != 0)
+			return NULL;
+		if (!is_worker || time_ns < 0 ||
+		    (record.from_ns <= at_ns && at_ns <= record.until_ns))
+			title = record.title;
+		if (time_ns >= 0 && at_ns <= record.until_ns)
+			break;
+	}
+	return title && *title ? title : NULL;
+}
+
+uint32_t kutap_trace_inner_pid(const struct kutap_trace *trace, const struct kutap_thread *thread)
+{
+	int64_t start_ns = find_process(trace, thread);
+	struct kt_process_record record;
+
+	for (uint32_t i = 0; read_record(trace, thread->pid, i, &record); i++)
+		if (record.start_ns == start_ns)
+			return record.inner_pid;
+	return 0;
+}

@@ -37,6 +37,7 @@ cli_sources = present_sources + base_file_sources + files(
   'message.c',
   'output.c',
   'ports.c',
+  'report_file.c',
   'selectors.c',
   'stats/tables.c',
   'status/ask.c',

@@ -9,7 +9,6 @@ lib_sources += files(
   'explain/bursts.c',
   'explain/explain.c',
   'explain/findings.c',
-  'explain/frames_text.c',
   'explain/freezer.c',
   'explain/incidents.c',
   'explain/judgement.c',
@@ -40,5 +39,6 @@ lib_sources += files(
   'stats/stats.c',
   'stats/tables.c',
   'stats/waits.c',
+  'words.c',
 )
 lib_deps += dependency('threads')

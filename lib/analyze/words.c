@@ -1,12 +1,52 @@
 // SPDX-License-Identifier: MIT
-/* Chooses the few frames of a stack that tell an operator where a thread was. */
-#include <ctype.h>
+#include "analyze/words.h"
 
-#include "analyze/explain/text.h"
+#include <ctype.h>
+#include <stdio.h>
+
+#include "analyze/common.h"
 
 #define KERNEL_FRAMES 2
 #define USER_FRAMES 4
 #define MAX_NAME_BYTES 72
+
+static const struct {
+	const char *alone;
+	const char *rest; /* for the time that has no entry of its own */
+} cause_texts[KT_CAUSES] = {
+	[KUTAP_CAUSE_UNKNOWN] = { "waiting for something unknown", "waiting for other things" },
+	[KUTAP_CAUSE_RUNNING] = { "running", "running other code" },
+	[KUTAP_CAUSE_CPU_WAIT] = { "waiting for a CPU", "waiting for a CPU behind others" },
+	[KUTAP_CAUSE_THROTTLED] = { "throttled", "throttled by other quotas" },
+	[KUTAP_CAUSE_IRQ] = { "interrupted by irqs", "interrupted by other irqs" },
+	[KUTAP_CAUSE_SOFTIRQ] = { "interrupted by softirqs", "interrupted by other softirqs" },
+	[KUTAP_CAUSE_FAULT] = { "in faults", "in other faults" },
+	[KUTAP_CAUSE_RECLAIM] = { "reclaiming memory", "reclaiming or compacting memory" },
+	[KUTAP_CAUSE_STEAL] = { "paused by the hypervisor", "paused by the hypervisor" },
+	[KUTAP_CAUSE_LOST] = { "out of sight, as events are missing",
+			       "out of sight, as events are missing" },
+	[KUTAP_CAUSE_LOCK] = { "waiting on a lock", "waiting on other locks or futexes" },
+	[KUTAP_CAUSE_DISK] = { "waiting for the disk", "in other waits for the disk" },
+	[KUTAP_CAUSE_NETWORK] = { "waiting for the network", "in other waits for the network" },
+	[KUTAP_CAUSE_PIPE] = { "waiting on a pipe or local socket",
+			       "waiting on other pipes or local sockets" },
+	[KUTAP_CAUSE_TIMER] = { "asleep on a timer", "asleep on other timers" },
+	[KUTAP_CAUSE_MEMORY] = { "waiting for memory", "in other waits for memory" },
+	[KUTAP_CAUSE_CHILD] = { "waiting for a child", "waiting for other children" },
+	[KUTAP_CAUSE_IDLE] = { "waiting for work", "waiting for work, from others" },
+	[KUTAP_CAUSE_STOPPED] = { "stopped", "stopped at other times" },
+	[KUTAP_CAUSE_QUEUED] = { "waiting to be read", "waiting to be read at other times" },
+};
+
+const char *kt_cause_text(uint32_t cause)
+{
+	return cause_texts[cause].alone;
+}
+
+const char *kt_other_cause_text(uint32_t cause)
+{
+	return cause_texts[cause].rest;
+}
 
 static bool begins_with_any(const char *text, const char *const *prefixes)
 {
@@ -53,33 +93,36 @@ static bool says_nothing(const struct kutap_frame *frame)
 }
 
 /* Without its parameters, and cut if still long. */
-static const char *short_name(struct kt_output *out, const char *name)
+static void add_name(char text[KT_CODE_BYTES], const char *separator, const char *name)
 {
-	const char *parameters = name;
-	size_t bytes;
+	const char *parameters = name, *cut = "";
+	size_t bytes, used = strlen(text);
 
 	while ((parameters = strchr(parameters + 1, '(')) &&
 	       !isalnum((unsigned char)parameters[-1]) && parameters[-1] != '>' &&
 	       parameters[-1] != '_')
 		;
 	bytes = parameters ? (size_t)(parameters - name) : strlen(name);
-	if (bytes <= MAX_NAME_BYTES)
-		return kt_sprintf(out, "%.*s", (int)bytes, name);
-	/* The end of a qualified name says most. It must begin with a whole character. */
-	name += bytes - MAX_NAME_BYTES;
-	for (bytes = MAX_NAME_BYTES; bytes && (*name & 0xc0) == 0x80; bytes--)
-		name++;
-	return kt_sprintf(out, "...%.*s", (int)bytes, name);
+	if (bytes > MAX_NAME_BYTES) {
+		/* The end of a qualified name says most. It must begin with a whole character. */
+		name += bytes - MAX_NAME_BYTES;
+		for (bytes = MAX_NAME_BYTES; bytes && (*name & 0xc0) == 0x80; bytes--)
+			name++;
+		cut = "...";
+	}
+	snprintf(text + used, KT_CODE_BYTES - used, "%s%s%.*s", separator, cut, (int)bytes, name);
 }
 
-const char *kt_frames_text(struct kt_output *out, struct kt_frames frames, bool with_kernel)
+const char *kt_code_text(const struct kutap_frame *const *frames, size_t count, bool with_kernel,
+			 char text[KT_CODE_BYTES])
 {
 	size_t kernel_left = with_kernel ? KERNEL_FRAMES : 0, user_left = USER_FRAMES;
-	const char *text = "", *last = "";
+	const char *last = "";
 	bool skipped = false;
 
-	for (size_t i = 0; i < frames.count && user_left; i++) {
-		const struct kutap_frame *frame = frames.frames[i];
+	*text = '\0';
+	for (size_t i = 0; i < count && user_left; i++) {
+		const struct kutap_frame *frame = frames[i];
 		size_t *left = frame->flags & KUTAP_FRAME_IN_KERNEL ? &kernel_left : &user_left;
 
 		if (!*left || !*frame->function || says_nothing(frame) ||
@@ -87,11 +130,7 @@ const char *kt_frames_text(struct kt_output *out, struct kt_frames frames, bool 
 			skipped = true;
 			continue;
 		}
-		text = kt_sprintf(out, "%s%s%s", text,
-				  !*text    ? ""
-				  : skipped ? " < ... < "
-					    : " < ",
-				  short_name(out, frame->function));
+		add_name(text, !*text ? "" : skipped ? " < ... < " : " < ", frame->function);
 		last = frame->function;
 		skipped = false;
 		--*left;

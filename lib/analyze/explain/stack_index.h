@@ -35,7 +35,7 @@ struct kt_frames kt_entry_waker_frames(const struct kt_stack_index *index,
 /* kernel_causes.c. Confirms or corrects inferred causes by the kernel function slept in. */
 void kt_observe_causes(const struct kt_stack_index *index, struct kt_breakdown *breakdown);
 
-/* frames_text.c. The few frames that matter, as "inner < outer"; may be empty. */
+/* text.c. The few frames that matter, as "inner < outer"; may be empty. */
 const char *kt_frames_text(struct kt_output *out, struct kt_frames frames, bool with_kernel);
 
 #endif

@@ -73,42 +73,11 @@ const char *kt_subject_text(struct kt_output *out, const struct kutap_part *part
 						 : kt_thread_text(out, part->thread);
 }
 
-static const struct {
-	const char *alone;
-	const char *rest; /* for the time that has no entry of its own */
-} cause_texts[KT_CAUSES] = {
-	[KUTAP_CAUSE_UNKNOWN] = { "waiting for something unknown", "waiting for other things" },
-	[KUTAP_CAUSE_RUNNING] = { "running", "running other code" },
-	[KUTAP_CAUSE_CPU_WAIT] = { "waiting for a CPU", "waiting for a CPU behind others" },
-	[KUTAP_CAUSE_THROTTLED] = { "throttled", "throttled by other quotas" },
-	[KUTAP_CAUSE_IRQ] = { "interrupted by irqs", "interrupted by other irqs" },
-	[KUTAP_CAUSE_SOFTIRQ] = { "interrupted by softirqs", "interrupted by other softirqs" },
-	[KUTAP_CAUSE_FAULT] = { "in faults", "in other faults" },
-	[KUTAP_CAUSE_RECLAIM] = { "reclaiming memory", "reclaiming or compacting memory" },
-	[KUTAP_CAUSE_STEAL] = { "paused by the hypervisor", "paused by the hypervisor" },
-	[KUTAP_CAUSE_LOST] = { "out of sight, as events are missing",
-			       "out of sight, as events are missing" },
-	[KUTAP_CAUSE_LOCK] = { "waiting on a lock", "waiting on other locks or futexes" },
-	[KUTAP_CAUSE_DISK] = { "waiting for the disk", "in other waits for the disk" },
-	[KUTAP_CAUSE_NETWORK] = { "waiting for the network", "in other waits for the network" },
-	[KUTAP_CAUSE_PIPE] = { "waiting on a pipe or local socket",
-			       "waiting on other pipes or local sockets" },
-	[KUTAP_CAUSE_TIMER] = { "asleep on a timer", "asleep on other timers" },
-	[KUTAP_CAUSE_MEMORY] = { "waiting for memory", "in other waits for memory" },
-	[KUTAP_CAUSE_CHILD] = { "waiting for a child", "waiting for other children" },
-	[KUTAP_CAUSE_IDLE] = { "waiting for work", "waiting for work, from others" },
-	[KUTAP_CAUSE_STOPPED] = { "stopped", "stopped at other times" },
-	[KUTAP_CAUSE_QUEUED] = { "waiting to be read", "waiting to be read at other times" },
-};
-
-const char *kt_cause_text(uint32_t cause)
+const char *kt_frames_text(struct kt_output *out, struct kt_frames frames, bool with_kernel)
 {
-	return cause_texts[cause].alone;
-}
+	char text[KT_CODE_BYTES];
 
-const char *kt_other_cause_text(uint32_t cause)
-{
-	return cause_texts[cause].rest;
+	return kt_sprintf(out, "%s", kt_code_text(frames.frames, frames.count, with_kernel, text));
 }
 
 /* The CPU holder's cgroup and priority, where they may explain why it ran instead. */

@@ -4,6 +4,7 @@
 #define KT_EXPLAIN_TEXT_H
 
 #include "analyze/explain/explanation.h"
+#include "analyze/words.h"
 #include "base/count.h"
 
 /* When memory runs out these set out->out_of_memory, and return NULL or "". */
@@ -22,9 +23,7 @@ const char *kt_add_sentence(struct kt_output *out, const char *text, const char 
 
 /* The wchan that the recorder's thread list gives for the key's sleep, or "". */
 const char *kt_wait_channel(const struct kutap_trace *trace, const struct kt_cause_key *key);
-/* These three complete "the thread was". */
-const char *kt_cause_text(uint32_t cause);
-const char *kt_other_cause_text(uint32_t cause);
+/* Completes "the thread was". */
 const char *kt_entry_text(struct kt_output *out, const struct kutap_trace *trace,
 			  const struct kt_breakdown_entry *entry, bool is_delay);
 

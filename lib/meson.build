@@ -39,22 +39,9 @@ libkutap = both_libraries('kutap', lib_sources,
 
 install_subdir('include/kutap', install_dir: get_option('includedir'))
 
-# Spelled out, because yajl's static library has another name than yajl.pc gives.
-static_requires = []
-static_libraries = ['-lyajl_s']
-foreach dep : lib_deps
-  if dep.type_name() != 'pkgconfig'
-    static_libraries += dep
-  elif dep.name() != 'yajl'
-    static_requires += dep
-  endif
-endforeach
-pkgconfig.generate(
+pkgconfig.generate(libkutap,
   name: 'kutap',
   description: 'Records, decodes and explains where every nanosecond of every CPU went',
-  libraries: ['-L${libdir}', '-lkutap'],
-  libraries_private: static_libraries,
-  requires_private: static_requires,
 )
 
 kutap_dep = declare_dependency(

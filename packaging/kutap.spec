@@ -13,6 +13,7 @@ BuildRequires:  gcc
 BuildRequires:  meson >= 0.61
 BuildRequires:  python3 >= 3.9
 BuildRequires:  pkgconfig(cairo)
+BuildRequires:  pkgconfig(json-c)
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf)
 BuildRequires:  pkgconfig(liblzma)
@@ -22,7 +23,6 @@ BuildRequires:  pkgconfig(libtracefs)
 BuildRequires:  pkgconfig(libxxhash)
 BuildRequires:  pkgconfig(libzstd)
 BuildRequires:  pkgconfig(pangocairo)
-BuildRequires:  pkgconfig(yajl)
 BuildRequires:  pkgconfig(zlib)
 
 Requires:       libkutap%{?_isa} = %{version}-%{release}

@@ -8,6 +8,7 @@ lib_sources += files(
   'error.c',
   'files.c',
   'input.c',
+  'json_reader.c',
   'numbering.c',
   'sorter.c',
   'table.c',
@@ -16,6 +17,7 @@ lib_sources += files(
   'util.c',
   'version.c',
 )
+lib_deps += dependency('json-c', version: '>= 0.13')
 
 # libkutap exports none of lib/base, so the command and libkutap-render compile in their own copy.
 base_output_sources = files('address.c', 'count.c', 'json.c', 'shell.c')

@@ -26,4 +26,4 @@ lib_sources += files(
   'unpack.c',
   'window.c',
 )
-lib_deps += [dependency('yajl', version: '>= 2.0'), dependency('zlib')]
+lib_deps += dependency('zlib')

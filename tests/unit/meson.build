@@ -19,6 +19,7 @@ unit_tests = {
   'compatibility': [],
   'concurrency': [],
   'damage': [],
+  'json_reader': [],
   'late_entries': [],
   'mappings': [],
   'memory': failing_dep,

@@ -1,18 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
-#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <yajl/yajl_parse.h>
 
 #include "base/error.h"
+#include "base/json_reader.h"
 #include "interop/import.h"
 #include "interop/kutrace/row.h"
 
 #define BUFFER_BYTES 65536
-#define ARENA_BYTES (1 << 20)
-#define MAX_DEPTH 64
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define PAGE_MARKER "var myString = '"
 #define PROFILE "a profile from KUtrace's spantoprof, whose times are sums"
@@ -41,7 +38,7 @@ struct parser {
 	kt_row_fn *take;
 	void *context;
 	struct kutap_error *failure;
-	const char *message; /* what is wrong with the value just read */
+	struct kt_json_reader *reader;
 
 	bool in_page;
 	bool in_events;
@@ -50,7 +47,7 @@ struct parser {
 	bool unsorted; /* the file has that key */
 	bool has_span; /* of a CPU and a thread at once */
 	bool has_sum; /* of a CPU's threads, or of a thread's CPUs */
-	unsigned int depth;
+	unsigned int depth; /* of the token just read */
 	char key[32];
 	struct kt_row row;
 	unsigned int field;
@@ -58,35 +55,7 @@ struct parser {
 
 	uint64_t offset; /* of the buffer */
 	uint8_t buffer[BUFFER_BYTES];
-
-	/* yajl does not survive a failed allocation, so it gets an arena; a full one longjmps out. */
-	jmp_buf arena_full;
-	size_t arena_used;
-	uint64_t arena[ARENA_BYTES / 8];
 };
-
-static void *arena_allocate(void *context, size_t bytes)
-{
-	struct parser *parser = context;
-	uint64_t *size = parser->arena + parser->arena_used;
-
-	if (howmany(bytes, 8) >= ARRAY_SIZE(parser->arena) - parser->arena_used)
-		longjmp(parser->arena_full, 1);
-	parser->arena_used += 1 + howmany(bytes, 8);
-	*size = bytes;
-	return size + 1;
-}
-
-static void *arena_resize(void *context, void *old, size_t bytes)
-{
-	void *room = arena_allocate(context, bytes);
-
-	return old ? memcpy(room, old, MIN(bytes, ((uint64_t *)old)[-1])) : room;
-}
-
-static void arena_free(void *context, void *memory)
-{
-}
 
 /* A JSON number times 10^shift, rounded. Unlike strtod(), this is exact and needs no locale. */
 static bool scale_number(const char *text, size_t length, int64_t shift, int64_t *scaled)
@@ -117,178 +86,6 @@ static bool scale_number(const char *text, size_t length, int64_t shift, int64_t
 	return value < MAX_SCALED;
 }
 
-/* Like all of yajl's callbacks, these two return 0 to stop it. */
-static int syntax_error(struct parser *parser, const char *message)
-{
-	parser->message = message;
-	return 0;
-}
-
-static int refuse(struct parser *parser, const char *what)
-{
-	(void)kt_fail(parser->failure, -EBADMSG,
-		      "this is %s, not spans of CPU time: use the JSON that KUtrace's eventtospan3 "
-		      "writes, or the .trace file",
-		      what);
-	return 0;
-}
-
-static int bad_row(struct parser *parser)
-{
-	return syntax_error(parser,
-			    "a span must be [start, duration, cpu, pid, rpc, event, arg, ret, "
-			    "ipc, \"name\"]");
-}
-
-static bool at_key(const struct parser *parser, const char *key)
-{
-	return parser->depth == IN_OBJECT && strcmp(parser->key, key) == 0;
-}
-
-static int on_other_value(void *context)
-{
-	struct parser *parser = context;
-
-	if (at_key(parser, "flags"))
-		return syntax_error(parser, "\"flags\" must be a number");
-	return parser->in_events ? bad_row(parser) : 1;
-}
-
-static int on_boolean(void *context, int value)
-{
-	return on_other_value(context);
-}
-
-static int on_number(void *context, const char *text, size_t length)
-{
-	struct parser *parser = context;
-	struct kt_row *row = &parser->row;
-	bool is_time = parser->in_events && parser->field < FIELD_CPU;
-	int32_t *const integers[] = { &row->cpu, &row->pid, &row->rpc, &row->event,
-				      &row->arg, &row->ret, &row->ipc };
-	int64_t value;
-	bool fits = scale_number(text, length, is_time ? TIME_DIGITS : 0, &value);
-
-	if (!parser->in_events) {
-		if (at_key(parser, "flags"))
-			parser->header->flags = value;
-		else if (at_key(parser, "utcOffsetSeconds"))
-			parser->header->utc_offset_s = value;
-		return 1;
-	}
-	if (parser->depth != IN_ROW || parser->named || parser->field >= FIELD_NAME)
-		return bad_row(parser);
-	if (!fits || (!is_time && (value < INT32_MIN || value > UINT32_MAX)))
-		return syntax_error(parser, "a number is too large");
-	if (is_time)
-		*(parser->field == FIELD_START ? &row->start : &row->dur) = value;
-	else
-		*integers[parser->field - FIELD_CPU] = value;
-	parser->field++;
-	return 1;
-}
-
-static void copy_text(char *field, size_t field_bytes, const unsigned char *text, size_t length)
-{
-	*(char *)mempcpy(field, text, MIN(length, field_bytes - 1)) = '\0';
-}
-
-static int on_string(void *context, const unsigned char *text, size_t length)
-{
-	struct parser *parser = context;
-	struct kt_json_header *header = parser->header;
-
-	if (!parser->in_events) {
-		char *field = at_key(parser, "hostName")	? header->host
-			      : at_key(parser, "kernelVersion") ? header->kernel
-			      : at_key(parser, "cpuModelName")	? header->cpu_model
-			      : at_key(parser, "tracebase")	? header->base_minute
-								: NULL;
-
-		if (field)
-			copy_text(field, KT_JSON_TEXT_BYTES, text, length);
-		return on_other_value(parser);
-	}
-	/* Its rows are four times, and then the client's address. */
-	if (parser->depth == IN_ROW && parser->field == 4 && !parser->row.serial)
-		return refuse(parser, "a log of RPCs, for KUtrace's show_rpc.html");
-	if (parser->depth != IN_ROW || parser->named || parser->field < FIELD_IPC)
-		return bad_row(parser);
-	copy_text(parser->row.name, sizeof(parser->row.name), text, length);
-	parser->named = true;
-	return 1;
-}
-
-static int on_key(void *context, const unsigned char *text, size_t length)
-{
-	struct parser *parser = context;
-
-	if (parser->depth == IN_OBJECT)
-		copy_text(parser->key, sizeof(parser->key), text, length);
-	if (at_key(parser, "points"))
-		return refuse(parser, "a plot of disk times, for KUtrace's show_disk.html");
-	if (at_key(parser, "presorted"))
-		return refuse(parser, PROFILE);
-	parser->unsorted |= at_key(parser, "unsorted");
-	if (at_key(parser, "traceEvents"))
-		return refuse(parser, "a trace in Chrome's format");
-	return 1;
-}
-
-static int descend(struct parser *parser)
-{
-	return ++parser->depth <= MAX_DEPTH ? 1
-					    : syntax_error(parser, "values are nested too deeply");
-}
-
-static int on_object(void *context)
-{
-	return on_other_value(context) && descend(context);
-}
-
-static int on_object_end(void *context)
-{
-	struct parser *parser = context;
-
-	parser->closed = !--parser->depth;
-	/* A page's script goes on after the object. */
-	return !(parser->closed && parser->in_page);
-}
-
-static int on_array(void *context)
-{
-	struct parser *parser = context;
-
-	if (!parser->depth)
-		return refuse(parser, "a JSON array");
-	if (parser->in_events && parser->depth == IN_ROW)
-		return bad_row(parser);
-	if (at_key(parser, "events"))
-		parser->in_events = parser->has_events = true;
-	parser->row = (struct kt_row){ .serial = parser->row.serial };
-	parser->field = 0;
-	parser->named = false;
-	return descend(parser);
-}
-
-static int on_array_end(void *context)
-{
-	struct parser *parser = context;
-
-	if (parser->depth-- == IN_EVENTS)
-		parser->in_events = false;
-	if (!parser->in_events)
-		return 1;
-	if (!parser->named)
-		return bad_row(parser);
-	if (kt_row_is_execution(&parser->row)) {
-		parser->has_span |= parser->row.cpu >= 0 && parser->row.pid >= 0;
-		parser->has_sum |= (parser->row.cpu < 0) != (parser->row.pid < 0);
-	}
-	parser->row.serial++;
-	return !parser->take(&parser->row, parser->context);
-}
-
 /* Errors are rare, so lines are counted only then. */
 static const char *position(struct parser *parser, uint64_t offset, char text[96])
 {
@@ -311,12 +108,141 @@ static const char *position(struct parser *parser, uint64_t offset, char text[96
 	return text;
 }
 
-static int fail_at(struct parser *parser, uint64_t offset, const char *message)
+static int syntax_error(struct parser *parser, const char *message)
 {
 	return kt_fail(parser->failure, -EBADMSG,
-		       "the JSON is wrong at %s: %.*s: correct it, or make the file again",
-		       position(parser, offset, (char[96]){ 0 }), (int)strcspn(message, ".\n"),
-		       message);
+		       "the JSON is wrong at %s: %s: correct it, or make the file again",
+		       position(parser, kt_json_offset(parser->reader), (char[96]){ 0 }), message);
+}
+
+static int refuse(struct parser *parser, const char *what)
+{
+	return kt_fail(
+		parser->failure, -EBADMSG,
+		"this is %s, not spans of CPU time: use the JSON that KUtrace's eventtospan3 "
+		"writes, or the .trace file",
+		what);
+}
+
+static int bad_row(struct parser *parser)
+{
+	return syntax_error(parser,
+			    "a span must be [start, duration, cpu, pid, rpc, event, arg, ret, "
+			    "ipc, \"name\"]");
+}
+
+static bool at_key(const struct parser *parser, const char *key)
+{
+	return parser->depth == IN_OBJECT && strcmp(parser->key, key) == 0;
+}
+
+static int on_other_value(struct parser *parser)
+{
+	if (at_key(parser, "flags"))
+		return syntax_error(parser, "\"flags\" must be a number");
+	return parser->in_events ? bad_row(parser) : 0;
+}
+
+static int on_number(struct parser *parser, const char *text, size_t length)
+{
+	struct kt_row *row = &parser->row;
+	bool is_time = parser->in_events && parser->field < FIELD_CPU;
+	int32_t *const integers[] = { &row->cpu, &row->pid, &row->rpc, &row->event,
+				      &row->arg, &row->ret, &row->ipc };
+	int64_t value;
+	bool fits = scale_number(text, length, is_time ? TIME_DIGITS : 0, &value);
+
+	if (!parser->in_events) {
+		if (at_key(parser, "flags"))
+			parser->header->flags = value;
+		else if (at_key(parser, "utcOffsetSeconds"))
+			parser->header->utc_offset_s = value;
+		return 0;
+	}
+	if (parser->depth != IN_ROW || parser->named || parser->field >= FIELD_NAME)
+		return bad_row(parser);
+	if (!fits || (!is_time && (value < INT32_MIN || value > UINT32_MAX)))
+		return syntax_error(parser, "a number is too large");
+	if (is_time)
+		*(parser->field == FIELD_START ? &row->start : &row->dur) = value;
+	else
+		*integers[parser->field - FIELD_CPU] = value;
+	parser->field++;
+	return 0;
+}
+
+static void copy_text(char *field, size_t field_bytes, const char *text, size_t length)
+{
+	*(char *)mempcpy(field, text, MIN(length, field_bytes - 1)) = '\0';
+}
+
+static int on_string(struct parser *parser, const char *text, size_t length)
+{
+	struct kt_json_header *header = parser->header;
+
+	if (!parser->in_events) {
+		char *field = at_key(parser, "hostName")	? header->host
+			      : at_key(parser, "kernelVersion") ? header->kernel
+			      : at_key(parser, "cpuModelName")	? header->cpu_model
+			      : at_key(parser, "tracebase")	? header->base_minute
+								: NULL;
+
+		if (field)
+			copy_text(field, KT_JSON_TEXT_BYTES, text, length);
+		return on_other_value(parser);
+	}
+	/* Its rows are four times, and then the client's address. */
+	if (parser->depth == IN_ROW && parser->field == 4 && !parser->row.serial)
+		return refuse(parser, "a log of RPCs, for KUtrace's show_rpc.html");
+	if (parser->depth != IN_ROW || parser->named || parser->field < FIELD_IPC)
+		return bad_row(parser);
+	copy_text(parser->row.name, sizeof(parser->row.name), text, length);
+	parser->named = true;
+	return 0;
+}
+
+static int on_key(struct parser *parser, const char *text, size_t length)
+{
+	if (parser->depth == IN_OBJECT)
+		copy_text(parser->key, sizeof(parser->key), text, length);
+	if (at_key(parser, "points"))
+		return refuse(parser, "a plot of disk times, for KUtrace's show_disk.html");
+	if (at_key(parser, "presorted"))
+		return refuse(parser, PROFILE);
+	parser->unsorted |= at_key(parser, "unsorted");
+	if (at_key(parser, "traceEvents"))
+		return refuse(parser, "a trace in Chrome's format");
+	return 0;
+}
+
+static int on_array(struct parser *parser)
+{
+	if (!parser->depth)
+		return refuse(parser, "a JSON array");
+	if (parser->in_events && parser->depth == IN_ROW)
+		return bad_row(parser);
+	if (at_key(parser, "events"))
+		parser->in_events = parser->has_events = true;
+	parser->row = (struct kt_row){ .serial = parser->row.serial };
+	parser->field = 0;
+	parser->named = false;
+	return 0;
+}
+
+static int on_array_end(struct parser *parser)
+{
+	if (parser->depth == IN_OBJECT)
+		parser->in_events = false;
+	if (!parser->in_events)
+		return 0;
+	if (!parser->named)
+		return bad_row(parser);
+	if (kt_row_is_execution(&parser->row)) {
+		parser->has_span |= parser->row.cpu >= 0 && parser->row.pid >= 0;
+		parser->has_sum |= (parser->row.cpu < 0) != (parser->row.pid < 0);
+	}
+	parser->row.serial++;
+	return parser->take(&parser->row, parser->context);
 }
 
 /* Returns how many bytes it read. */
@@ -383,41 +309,46 @@ static int find_json(struct parser *parser)
 				  PAGE_MARKER);
 }
 
-static int feed_yajl(struct parser *parser)
+static int on_token(struct parser *parser, const struct kt_json_token *token)
 {
-	static const yajl_callbacks callbacks = {
-		.yajl_null = on_other_value,
-		.yajl_boolean = on_boolean,
-		.yajl_number = on_number,
-		.yajl_string = on_string,
-		.yajl_start_map = on_object,
-		.yajl_map_key = on_key,
-		.yajl_end_map = on_object_end,
-		.yajl_start_array = on_array,
-		.yajl_end_array = on_array_end,
-	};
-	yajl_alloc_funcs arena = { arena_allocate, arena_resize, arena_free, parser };
-	yajl_handle yajl = yajl_alloc(&callbacks, &arena, parser);
-	int bytes;
-
-	/* Names are raw bytes from the kernel, and are made plain later. */
-	yajl_config(yajl, yajl_dont_validate_strings, 1);
-	for (; (bytes = fill_buffer(parser)) > 0; parser->offset += bytes) {
-		if (yajl_parse(yajl, parser->buffer, bytes) == yajl_status_ok)
-			continue;
-		if (parser->failure->code || (parser->closed && parser->in_page))
-			return parser->failure->code;
-		return fail_at(parser, parser->offset + yajl_get_bytes_consumed(yajl),
-			       parser->message ?: (char *)yajl_get_error(yajl, 0, NULL, 0));
+	parser->depth = token->depth;
+	switch (token->kind) {
+	case KT_JSON_NUMBER:
+		return on_number(parser, token->text, token->bytes);
+	case KT_JSON_STRING:
+		return on_string(parser, token->text, token->bytes);
+	case KT_JSON_KEY:
+		return on_key(parser, token->text, token->bytes);
+	case KT_JSON_ARRAY:
+		return on_array(parser);
+	case KT_JSON_ARRAY_END:
+		return on_array_end(parser);
+	case KT_JSON_OBJECT_END:
+		parser->closed = !token->depth;
+		return 0;
+	default:
+		return on_other_value(parser);
 	}
-	return bytes;
 }
 
 static int read_json(struct parser *parser)
 {
-	if (setjmp(parser->arena_full))
-		return fail_at(parser, parser->offset, "a value is far too long");
-	return find_json(parser) ?: feed_yajl(parser);
+	struct kt_json_token token;
+	int err = 0;
+
+	parser->reader = kt_json_reader_new(&parser->trace->input, parser->offset, parser->failure);
+	if (!parser->reader)
+		return kt_no_memory(parser->failure);
+	/* A page's script goes on after the object. */
+	while (!err && !(parser->closed && parser->in_page)) {
+		err = kt_json_next(parser->reader, &token);
+		if (err)
+			return token.problem ? syntax_error(parser, token.problem) : err;
+		if (token.kind == KT_JSON_END)
+			break;
+		err = on_token(parser, &token);
+	}
+	return err;
 }
 
 static int check_end(struct parser *parser)
@@ -427,11 +358,9 @@ static int check_end(struct parser *parser)
 
 	/* A trace may say "unsorted" too, to get past makeself's check of its order. */
 	if (parser->has_sum && (parser->unsorted || !parser->has_span))
-		refuse(parser, PROFILE);
-	else if (parser->closed && !parser->has_events)
-		refuse(parser, "JSON with no \"events\" array");
-	if (parser->closed || parser->failure->code)
-		return parser->failure->code;
+		return refuse(parser, PROFILE);
+	if (parser->closed)
+		return parser->has_events ? 0 : refuse(parser, "JSON with no \"events\" array");
 	position(parser, trace->input.bytes, where);
 	if (!parser->row.serial)
 		return kt_fail(parser->failure, -EBADMSG,
@@ -454,7 +383,8 @@ int kt_json_parse(struct kutap_trace *trace, struct kt_json_header *header, kt_r
 	parser->take = take;
 	parser->context = context;
 	parser->failure = failure;
-	err = read_json(parser) ?: check_end(parser);
+	err = find_json(parser) ?: read_json(parser) ?: check_end(parser);
+	kt_json_reader_free(parser->reader);
 	free(parser);
 	return err;
 }

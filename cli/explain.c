@@ -290,6 +290,8 @@ static void add_stall(struct stall_printer *printer, const char *key,
 		kt_json_id(json, "id", stall->id);
 	kt_json_string(json, "title", stall->title);
 	kt_json_string(json, "verdict", stall->verdict);
+	kt_json_string(json, "reason", stall->reason);
+	add_text(json, "advice", stall->advice);
 	add_text(json, "note", stall->note);
 	if (stall->request) {
 		kt_json_begin_object(json, "request");

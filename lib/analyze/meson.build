@@ -3,6 +3,7 @@ lib_sources += files(
   'cgroups.c',
   'distribution.c',
   'enum_names.c',
+  'explain/advice.c',
   'explain/aio.c',
   'explain/attribution.c',
   'explain/breakdown.c',

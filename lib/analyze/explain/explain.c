@@ -158,6 +158,7 @@ int kutap_explanation_open(struct kutap_trace *trace,
 	if (!explanation)
 		return kt_no_memory(error);
 	explanation->trace = trace;
+	explanation->totals.services = "";
 	err = explain(explanation, &options, error);
 	if (!err)
 		note_limitations(explanation);
@@ -194,6 +195,12 @@ void kutap_explanation_close(struct kutap_explanation *explanation)
 const char *kutap_explanation_summary(const struct kutap_explanation *explanation)
 {
 	return explanation->summary;
+}
+
+const struct kutap_explanation_totals *
+kutap_explanation_totals(const struct kutap_explanation *explanation)
+{
+	return &explanation->totals;
 }
 
 const char *kutap_explanation_note(const struct kutap_explanation *explanation, size_t index)

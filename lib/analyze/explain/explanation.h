@@ -62,11 +62,17 @@ static inline int64_t kt_target_delay_ns(const struct kt_target *target)
 struct kt_part {
 	struct kutap_part public;
 	const struct kt_breakdown_entry *entry; /* NULL for a sum of small ones */
+	const char *activity; /* its text without a subject; NULL without an entry */
 };
 
 static inline const struct kt_breakdown_entry *kt_part_entry(const struct kutap_part *part)
 {
 	return ((const struct kt_part *)part)->entry;
+}
+
+static inline const char *kt_part_activity(const struct kutap_part *part)
+{
+	return ((const struct kt_part *)part)->activity;
 }
 
 static inline enum kutap_stage kt_part_stage(const struct kutap_part *part)
@@ -128,6 +134,7 @@ struct kutap_explanation {
 	struct kutap_thread unseen_thread; /* fired a trigger, but is not in the snapshot */
 	struct kutap_thread unknown_thread; /* stands for the reader of a request that has none */
 
+	struct kutap_explanation_totals totals;
 	const char *summary; /* these are allocated in summary_output */
 	const char *notes[KT_MAX_NOTES];
 	size_t note_count;
@@ -215,6 +222,10 @@ bool kt_entry_is_delay(const struct kutap_explanation *explanation, const struct
 		       const struct kt_breakdown_entry *entry);
 int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explanation,
 		   const struct kt_target *target, struct kutap_error *error);
+
+/* advice.c. Sets the reason and advice of out->stall, which is otherwise complete. */
+void kt_advice_build(struct kt_output *out, const struct kutap_explanation *explanation,
+		     const struct kt_target *target);
 
 /* verdict.c. Sets the root cause, culprit, title, verdict and note of out->stall, which has its parts. */
 void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *explanation,

@@ -352,6 +352,10 @@ static const char *requests_text(struct kutap_explanation *explanation, const st
 		causes += at->is_stall;
 		stalled += at->is_stall ? at->count : 0;
 	}
+	explanation->totals.requests = explanation->requests.total;
+	explanation->totals.stalled_requests = stalled;
+	explanation->totals.services = kt_services_text(explanation);
+	explanation->totals.has_doubts = kt_has_doubts(&explanation->requests);
 	if (causes)
 		return kt_sprintf(out, "%s of %s requests %s stalled%s.", COUNT_TEXT(stalled),
 				  COUNT_TEXT(explanation->requests.total),
@@ -364,13 +368,13 @@ static const char *requests_text(struct kutap_explanation *explanation, const st
 			out,
 			"The CPUs were the limit: they were %u%% busy. No request stalled for another reason.",
 			scan->busy_percent);
-	else if (kt_has_doubts(&explanation->requests))
+	else if (explanation->totals.has_doubts)
 		text = "No request is known to have stalled.";
 	else
 		text = scan->stalled_threads || is_about_requests(explanation)
 			       ? "Nothing stalled a request."
 			       : "Nothing stalled.";
-	text = kt_add_sentence(out, text, kt_services_text(explanation));
+	text = kt_add_sentence(out, text, explanation->totals.services);
 	return scan->stalled_threads ? kt_add_sentence(out, text, threads_text(explanation, scan))
 				     : text;
 }
@@ -412,6 +416,7 @@ int kt_explain_findings(struct kutap_explanation *explanation, struct kutap_erro
 		return err;
 	kt_explanation_rank(explanation);
 	err = deduplicate(explanation, &scan, error);
+	explanation->totals.stalled_threads = scan.stalled_threads;
 	explanation->summary = summary_text(explanation, &scan);
 	if (!explanation->request_id)
 		kt_note_requests(explanation);

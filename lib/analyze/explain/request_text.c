@@ -10,7 +10,7 @@ static const char *requests_text(struct kt_output *out, uint64_t count, const ch
 			  : kt_sprintf(out, "%s requests", COUNT_TEXT(count));
 }
 
-static uint64_t count_in(const struct kt_incident *incident, const struct kt_service *service)
+uint64_t kt_incident_count_in(const struct kt_incident *incident, const struct kt_service *service)
 {
 	for (size_t i = 0; incident && i < KT_INCIDENT_SERVICES; i++)
 		if (incident->services[i].service == service)
@@ -22,7 +22,8 @@ const char *kt_request_title(struct kt_output *out, const struct kt_target *targ
 {
 	const struct kutap_stall *stall = &out->stall;
 	const struct kutap_request *request = stall->request;
-	uint64_t count = MAX(count_in(target->incident, target->request->connection->service), 1);
+	uint64_t count = MAX(
+		kt_incident_count_in(target->incident, target->request->connection->service), 1);
 	bool is_cut = request->flags & (KUTAP_REQUEST_UNFINISHED | KUTAP_REQUEST_START_UNSEEN);
 	const char *usual = "";
 
@@ -173,7 +174,7 @@ static bool was_stalled(const struct kutap_explanation *explanation,
 			const struct kt_service *service)
 {
 	for (const struct kt_incident *at = explanation->requests.incidents; at; at = at->next)
-		if (at->is_stall && count_in(at, service))
+		if (at->is_stall && kt_incident_count_in(at, service))
 			return true;
 	return false;
 }

@@ -127,6 +127,7 @@ static void describe(const struct builder *builder, const struct kt_breakdown_en
 	    !(target->request && target->request->connection == key->connection))
 		part->text = kt_sprintf(builder->out, "%s, on a request from %s", part->text,
 					client_text(builder, key->connection, part->peer));
+	((struct kt_part *)part)->activity = part->text;
 	part->note = kt_detail_text(builder->out, entry);
 	part->thread = key->thread;
 	part->culprit = key->culprit;
@@ -460,6 +461,8 @@ int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explan
 		.id = target->id,
 		.kind = target->kind,
 		.culprit_peer = "",
+		.incident_from_ns = target->incident ? target->incident->from_ns : target->from_ns,
+		.incident_to_ns = target->incident ? target->incident->to_ns : target->to_ns,
 	};
 	if (target->request)
 		add_request(&builder);
@@ -468,6 +471,7 @@ int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explan
 	if (out->out_of_memory)
 		return kt_no_memory(error);
 	kt_verdict_build(out, explanation, target);
+	kt_advice_build(out, explanation, target);
 	choose_focus(out);
 	choose_window(&builder);
 	out->out_of_memory |= kt_resources_out_of_memory(explanation->resources);

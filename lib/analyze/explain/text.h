@@ -33,6 +33,8 @@ const char *kt_detail_text(struct kt_output *out, const struct kt_breakdown_entr
 /* request_text.c. These two are for out->stall, which has its request. */
 const char *kt_request_title(struct kt_output *out, const struct kt_target *target);
 const char *kt_request_note(struct kt_output *out, const struct kt_target *target);
+/* How many requests to the service it delayed. Takes NULL. */
+uint64_t kt_incident_count_in(const struct kt_incident *incident, const struct kt_service *service);
 /* A sentence on the busiest service. There must be one. */
 const char *kt_services_text(struct kutap_explanation *explanation);
 /* Whether some slow request could be neither explained nor cleared. */

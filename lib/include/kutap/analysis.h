@@ -248,6 +248,13 @@ struct kutap_stall {
 	const struct kutap_request *request;
 	uint64_t request_count; /* that the same cause delayed, in all services */
 	int64_t usual_ns; /* the service's median; 0 if too few requests show it */
+
+	/* With the title, these two sum it up for a reader who sees nothing else. */
+	const char *reason; /* the whole chain of waits, in a sentence */
+	const char *advice; /* what to look at or change; empty unless the cause is known */
+	/* From the first to the last of the requests that it stands for; otherwise its own times. */
+	int64_t incident_from_ns;
+	int64_t incident_to_ns;
 };
 
 /*
@@ -280,6 +287,21 @@ KUTAP_API void kutap_explanation_close(struct kutap_explanation *explanation);
 
 /* A sentence or two on what was looked for and found. Valid until the explanation is closed. */
 KUTAP_API const char *kutap_explanation_summary(const struct kutap_explanation *explanation);
+
+/* The facts behind the summary. They are zero with a label, or if threads were selected. */
+struct kutap_explanation_totals {
+	uint64_t requests;
+	uint64_t stalled_requests;
+	uint64_t stalled_threads;
+	const char *services; /* a sentence on how long requests usually took, or empty */
+	uint32_t has_doubts; /* some slow request could be neither explained nor cleared */
+	uint32_t reserved;
+};
+
+/* Valid until the explanation is closed. */
+KUTAP_API const struct kutap_explanation_totals *
+kutap_explanation_totals(const struct kutap_explanation *explanation);
+
 /* What could not be told, a sentence or two each, or NULL past the last. Valid for as long. */
 KUTAP_API const char *kutap_explanation_note(const struct kutap_explanation *explanation,
 					     size_t index);

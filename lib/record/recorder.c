@@ -145,7 +145,7 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 	kt_stack_stream_close(recorder->stack_stream);
 	kt_sleepers_free(&recorder->sleepers);
 	kt_stream_free(recorder->stream);
-	kt_live_free(recorder->live);
+	kt_live_close_all(recorder);
 	if (recorder->source)
 		recorder->source->operations->close(recorder->source);
 	for (struct kt_name_provider **provider = recorder->providers; *provider; provider++)
@@ -366,7 +366,7 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 		return kt_fail_errno(error, "cannot read the recorder's timer");
 	err = kt_recorder_collect(recorder, error);
 	has_fired = kt_firings_take(recorder) || recorder->firings.count;
-	if (recorder->live)
+	if (recorder->live && !(recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS))
 		kt_stacks_discard(recorder->source);
 	if (err || recorder->stream || recorder->live)
 		return err ?: kt_stream_drain(recorder, error);

@@ -41,7 +41,7 @@ struct kutap_recorder {
 
 	/* At most one of these. */
 	struct kt_stream_out *stream;
-	struct kt_live *live;
+	struct kt_live *live; /* a list */
 	uint64_t max_stream_bytes;
 	struct kt_thread_list first_threads; /* until the stream has taken them */
 	struct kt_resource_list last_resources; /* at a stream's latest stop */
@@ -117,6 +117,6 @@ void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_status
 void kt_stream_free(struct kt_stream_out *stream);
 
 /* live.c */
-void kt_live_free(struct kt_live *live);
+void kt_live_close_all(struct kutap_recorder *recorder);
 
 #endif

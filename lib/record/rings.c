@@ -193,12 +193,18 @@ static bool take_in_place(const struct kt_ring *ring, struct kt_position *positi
 	return true;
 }
 
+void kt_ring_release(struct kt_ring *ring, uint64_t sequence)
+{
+	if (sequence <= ring->released)
+		return;
+	ring->released = sequence;
+	ring->source->operations->release(ring->source, ring, sequence);
+}
+
 static void release(struct kt_ring *ring, uint64_t least_blocks)
 {
-	if (ring->position.done - ring->released < least_blocks)
-		return;
-	ring->released = ring->position.done;
-	ring->source->operations->release(ring->source, ring, ring->released);
+	if (!ring->is_shared && ring->position.done - ring->released >= least_blocks)
+		kt_ring_release(ring, ring->position.done);
 }
 
 /* Returns 1 if the ring may have more for this pass. */

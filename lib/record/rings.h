@@ -35,6 +35,7 @@ struct kt_ring {
 	uint16_t stream; /* enum kt_stream; only in ENTRIES do the words mean anything here */
 	bool waits_for_release; /* its writer never reuses a block unasked */
 	bool is_our_memory; /* so pages are allocated as the ring first fills */
+	bool is_shared; /* one reader's copy, so draining it releases nothing */
 	/* As KUTAP_IOC_HOLD, from any thread. NULL if the ring cannot be held. */
 	void (*hold)(const struct kt_ring *ring, uint64_t sequence);
 
@@ -83,6 +84,9 @@ typedef int kt_fragment_fn(struct kt_ring *ring, const struct kt_fragment *fragm
  */
 int kt_rings_drain(struct kt_rings *rings, uint64_t *words, kt_fragment_fn *on_fragment,
 		   void *context, struct kutap_error *error);
+
+/* Lets the writer reuse the blocks up to that one. */
+void kt_ring_release(struct kt_ring *ring, uint64_t sequence);
 
 /* The earliest time that an untaken entry may have, or 0 if that is not known. */
 uint64_t kt_ring_untaken_ticks(const struct kt_ring *ring);

@@ -169,6 +169,17 @@ KUTAP_API int kutap_recorder_open_cursor(struct kutap_recorder *recorder,
 					 const struct kutap_cursor_options *options,
 					 struct kutap_cursor **cursor, struct kutap_error *error);
 
+/*
+ * A live trace that begins now, with a list of the threads; times count from the first start. It
+ * takes one cursor at a time, which gives -EAGAIN when it has caught up or has worked for 50 ms.
+ * A reader that falls 3 s behind skips to the present, and that time shows as lost.
+ *
+ * A trace never forgets a thread, so a reader that runs for days should now and then replace it.
+ * Several may be open at once. Close them before the recorder.
+ */
+KUTAP_API int kutap_recorder_open_trace(struct kutap_recorder *recorder, struct kutap_trace **trace,
+					struct kutap_error *error);
+
 /* Tries the helper program that unwinds and names call stacks. It needs no privilege. */
 KUTAP_API int kutap_recorder_check_unwinding(struct kutap_error *error);
 

@@ -2,8 +2,6 @@
 /* The table of services. It has a pass of its own, so that a trace without sockets pays nothing. */
 #include "analyze/stats/stats.h"
 
-#define UNSURE (KUTAP_REQUEST_LOST | KUTAP_REQUEST_OVERLAPPED | KUTAP_REQUEST_STREAM)
-
 struct scan {
 	struct kutap_stats *stats;
 	struct kt_selection *selection;
@@ -22,9 +20,9 @@ static int add_request(const struct kt_request *request, void *context)
 	agg = *slot = *slot ?: kt_aggregate_add(scan->stats, KUTAP_TABLE_SERVICE);
 	if (!agg)
 		return -ENOMEM;
-	if (public->flags & UNSURE || !kt_request_was_asked(request)) {
+	if (public->outcome == KUTAP_OUTCOME_UNSURE) {
 		agg->unsure++;
-	} else if (public->flags & KUTAP_REQUEST_UNFINISHED) {
+	} else if (public->outcome == KUTAP_OUTCOME_UNFINISHED) {
 		agg->unfinished++;
 	} else {
 		kt_add(&agg->queued_ns, public->queued_ns);

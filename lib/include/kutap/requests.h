@@ -23,6 +23,13 @@ enum kutap_side {
 #define KUTAP_REQUEST_OVERLAPPED 0x8 /* its connection carries several at once, as HTTP/2 does */
 #define KUTAP_REQUEST_STREAM 0x10 /* its connection carries data that nothing asked for */
 
+/* Whether a request's duration can be relied on. Statistics count only those that can. */
+enum kutap_outcome {
+	KUTAP_OUTCOME_MEASURED,
+	KUTAP_OUTCOME_UNFINISHED, /* it lasted at least so long */
+	KUTAP_OUTCOME_UNSURE, /* overlapped, in a stream, or not seen whole */
+};
+
 struct kutap_request {
 	uint64_t id; /* the same whatever part of the trace is read; never 0 */
 	uint64_t parent_id; /* of the request that a call was made for, or 0 */
@@ -52,6 +59,8 @@ struct kutap_request {
 		*last_thread; /* that wrote the reply's end, or read it; or NULL */
 	uint32_t port; /* the service's, or 0 on a Unix socket */
 	uint32_t reserved;
+	uint32_t outcome; /* enum kutap_outcome */
+	uint32_t reserved2;
 };
 
 /*

@@ -350,8 +350,19 @@ static void remember(struct kt_connection *connection, const struct kt_turn *tur
 	connection->most_replies = MAX(connection->most_replies, turn->replies);
 }
 
-static void give(struct kt_requests *requests, const struct kt_request *request)
+static enum kutap_outcome outcome_of(const struct kt_request *request)
 {
+	uint32_t flags = request->public.flags;
+
+	if (flags & (KUTAP_REQUEST_LOST | KUTAP_REQUEST_OVERLAPPED | KUTAP_REQUEST_STREAM) ||
+	    !kt_request_was_asked(request))
+		return KUTAP_OUTCOME_UNSURE;
+	return flags & KUTAP_REQUEST_UNFINISHED ? KUTAP_OUTCOME_UNFINISHED : KUTAP_OUTCOME_MEASURED;
+}
+
+static void give(struct kt_requests *requests, struct kt_request *request)
+{
+	request->public.outcome = outcome_of(request);
 	if (requests->on_request && !requests->result)
 		requests->result = requests->on_request(request, requests->context);
 }
@@ -446,8 +457,10 @@ int kt_requests_visit_overdue(struct kt_requests *requests, int64_t now_ns, int6
 		else
 			found = judge_unread(requests, connection, true, now_ns, &request);
 		if (found && request.public.flags & KUTAP_REQUEST_UNFINISHED &&
-		    request.public.dur_ns >= min_dur_ns)
+		    request.public.dur_ns >= min_dur_ns) {
+			request.public.outcome = outcome_of(&request);
 			result = on_request(&request, context);
+		}
 	}
 	return result;
 }

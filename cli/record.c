@@ -31,6 +31,7 @@ enum {
 	MAX_SNAPSHOTS,
 	GROUP,
 	ON_SNAPSHOT,
+	REPORT,
 	METRICS,
 	CONFIG,
 	STACK_WAIT,
@@ -78,6 +79,8 @@ static const struct command_option record_options[] = {
 	  "Remove old snapshots to keep this many; 0 for no limit (default: 1000)" },
 	{ "group", GROUP, "GROUP", "Let this group read the files, and ask for snapshots" },
 	{ "on-snapshot", ON_SNAPSHOT, "PROGRAM", "Run this with the path of each snapshot" },
+	{ "report", REPORT, "FORMAT",
+	  "Write a report, as html or pdf, beside each snapshot that a trigger takes" },
 	{ "metrics", METRICS, "FILE", "Keep counters in this Prometheus textfile" },
 	{ "config", CONFIG, "FILE", "Read options from this file, each as NAME = VALUE" },
 	{ "json", KEY_JSON, NULL, "Also print the summary as a JSON object" },
@@ -95,6 +98,8 @@ static const struct command_example examples[] = {
 	  "The same for each slow request to that port, answered or not." },
 	{ 0 },
 };
+
+static const char *const one_file_formats[] = { "html", "pdf", NULL };
 
 uint32_t option_source(const struct arguments *arguments)
 {
@@ -232,6 +237,9 @@ static void take_flight_recorder_option(struct plan *plan, int key,
 	case ON_SNAPSHOT:
 		plan->on_snapshot = arguments->value;
 		break;
+	case REPORT:
+		plan->report_format = one_file_formats[option_choice(arguments, one_file_formats)];
+		break;
 	case METRICS:
 		plan->metrics_path = arguments->value;
 		break;
@@ -316,6 +324,9 @@ static int check_plan(const struct plan *plan)
 		return misuse("snapshots are files beside -o, so that cannot be a device");
 	if (is_flight_recorder(plan) && strcmp(plan->path, "-") == 0)
 		return misuse("snapshots are files beside -o, so that cannot be standard output");
+	if (plan->report_format && !plan->options.trigger_count)
+		return misuse("--report is for the snapshots of triggers: add a --trigger, or run "
+			      "'kutap report' on the file");
 	if (!output_is_stdout(plan->path))
 		return STATUS_OK;
 	if (plan->json)

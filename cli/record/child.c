@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Child processes: the command that sets how long a recording lasts, and --on-snapshot. */
+/* Child processes: the command that sets how long a recording lasts, --on-snapshot and --report. */
 #include <errno.h>
 #include <limits.h>
 #include <spawn.h>
@@ -47,16 +47,15 @@ bool is_runnable(const char *program)
 	}
 }
 
-int child_start(struct child *child, char **command, const sigset_t *signal_mask,
-		bool redirect_stdout)
+int child_start(struct child *child, char **command, const sigset_t *signal_mask, int stdout_fd)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	int err;
 
 	posix_spawn_file_actions_init(&actions);
-	if (redirect_stdout)
-		posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	if (stdout_fd != STDOUT_FILENO)
+		posix_spawn_file_actions_adddup2(&actions, stdout_fd, STDOUT_FILENO);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setsigmask(&attributes, signal_mask);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);

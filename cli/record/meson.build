@@ -7,6 +7,7 @@ cli_sources += files(
   'modprobe.c',
   'pipe.c',
   'protocol.c',
+  'reports.c',
   'requests.c',
   'run.c',
   'service.c',

@@ -28,10 +28,11 @@ struct plan {
 	bool json;
 	bool lists_hooks;
 	bool lists_tracepoints;
-	const char *config_path; /* these four may be NULL */
+	const char *config_path; /* these five may be NULL */
 	const char *control;
 	const char *metrics_path;
 	const char *on_snapshot;
+	const char *report_format;
 	int64_t after_ns;
 	uint64_t max_snapshots;
 	gid_t group;
@@ -64,9 +65,8 @@ struct child {
 
 /* Whether child_start() would find a program of this name. */
 bool is_runnable(const char *program);
-/* With `redirect_stdout`, its standard output goes to standard error. */
-int child_start(struct child *child, char **command, const sigset_t *signal_mask,
-		bool redirect_stdout);
+/* Its standard output goes to stdout_fd. */
+int child_start(struct child *child, char **command, const sigset_t *signal_mask, int stdout_fd);
 /* Returns whether it has ended. */
 bool child_reap(struct child *child);
 /* Sends the signal unless that is 0, and waits a few seconds for it to end. */

@@ -135,7 +135,8 @@ static int start(struct run *run)
 	announce(run);
 	if (plan->command)
 		return child_start(&run->child, plan->command, &run->old_mask,
-				   plan->json || output_is_stdout(plan->path));
+				   plan->json || output_is_stdout(plan->path) ? STDERR_FILENO
+									      : STDOUT_FILENO);
 	return STATUS_OK;
 }
 
@@ -148,6 +149,7 @@ static bool handle_signal(struct run *run)
 		return false;
 	if (signal.ssi_signo == SIGCHLD) {
 		snapshots_reap(&run->snapshots, false);
+		snapshots_finish_report(&run->snapshots);
 		return run->child.pid && child_reap(&run->child);
 	}
 	if (signal.ssi_signo == SIGUSR2 && run->recorder)
@@ -307,6 +309,23 @@ static int finish_stream(struct run *run)
 				  : report_unfinished_file(&run->output, &error);
 }
 
+/* Another signal gives up the reports that are left. */
+static void await_reports(struct run *run)
+{
+	struct signalfd_siginfo signal;
+
+	snapshots_finish_report(&run->snapshots);
+	if (run->snapshots.reports.count)
+		note("waiting for the last reports; interrupt to give them up");
+	while (run->snapshots.reports.count &&
+	       read(run->signal_fd, &signal, sizeof(signal)) == sizeof(signal)) {
+		if (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGTERM ||
+		    signal.ssi_signo == SIGHUP)
+			reports_cancel(&run->snapshots.reports);
+		snapshots_finish_report(&run->snapshots);
+	}
+}
+
 static int finish(struct run *run, enum stop_reason reason)
 {
 	int status;
@@ -321,7 +340,8 @@ static int finish(struct run *run, enum stop_reason reason)
 	if (reason == ENDED_BY_FAILURE && !run->has_started)
 		status = STATUS_FAILURE;
 	kutap_recorder_close(run->recorder);
-	run->recorder = NULL;
+	run->recorder = run->snapshots.recorder = NULL;
+	await_reports(run);
 	snapshots_reap(&run->snapshots, true);
 	return status;
 }

@@ -59,7 +59,9 @@ int snapshots_open(struct snapshots *snapshots, const struct plan *plan, const s
 		return fail("--on-snapshot: '%s' is no program that can be run; it takes neither "
 			    "arguments nor shell syntax, so put those in a script",
 			    plan->on_snapshot);
-	return is_flight_recorder(plan) ? open_folder(snapshots) : STATUS_OK;
+	return reports_open(&snapshots->reports, plan->report_format, child_mask)
+		       ?: is_flight_recorder(plan) ? open_folder(snapshots)
+						   : STATUS_OK;
 }
 
 static uint64_t ring_bytes(const struct kutap_status *status)
@@ -94,15 +96,17 @@ static int open_folder_late(struct snapshots *snapshots, struct kutap_error *err
 	return open_folder(snapshots) ? kt_fail(error, -EIO, "its folder cannot be used") : 0;
 }
 
-static void run_program(struct snapshots *snapshots)
+static void run_program(struct snapshots *snapshots, const char *path)
 {
-	char *words[] = { (char *)snapshots->plan->on_snapshot,
-			  (char *)kutap_folder_status(snapshots->folder)->last_path, NULL };
+	char *words[] = { (char *)snapshots->plan->on_snapshot, (char *)path, NULL };
 
+	if (!words[0])
+		return;
 	snapshots_reap(snapshots, false);
 	for (size_t i = 0; i < MAX_PROGRAMS; i++) {
 		if (!snapshots->programs[i].pid) {
-			child_start(&snapshots->programs[i], words, snapshots->child_mask, true);
+			child_start(&snapshots->programs[i], words, snapshots->child_mask,
+				    STDERR_FILENO);
 			return;
 		}
 	}
@@ -111,10 +115,11 @@ static void run_program(struct snapshots *snapshots)
 }
 
 /* Writing a snapshot can be slow, and must not cause the next. An older module reports even us. */
-static bool is_own_thread(const struct kutap_firing *firing)
+static bool is_own_thread(const struct snapshots *snapshots, const struct kutap_firing *firing)
 {
-	return firing->pid == (uint32_t)getpid() &&
-	       strcmp(firing->thread_name, program_invocation_short_name) == 0;
+	return reports_caused(&snapshots->reports, firing) ||
+	       (firing->pid == (uint32_t)getpid() &&
+		strcmp(firing->thread_name, program_invocation_short_name) == 0);
 }
 
 static int64_t after_ns(const struct snapshots *snapshots, const struct kutap_firing *firing)
@@ -188,7 +193,7 @@ static int64_t capture_firings(struct snapshots *snapshots)
 	int64_t next_ns = NEVER;
 
 	while (!snapshots->is_ending && (firing = kutap_recorder_next_firing(recorder)))
-		if (!is_own_thread(firing))
+		if (!is_own_thread(snapshots, firing))
 			add_firing(snapshots, firing);
 	while ((firing = kutap_recorder_next_stall_end(recorder)))
 		end_stall(snapshots, firing);
@@ -249,6 +254,28 @@ void snapshots_run_job(struct snapshots *snapshots, void (*job)(void *context), 
 	close(worker.fd);
 	if (watched[0].fd < 0)
 		warning("%s", error.message);
+}
+
+static void store_report(void *context)
+{
+	struct snapshots *snapshots = context;
+
+	reports_store(&snapshots->reports, snapshots->folder);
+}
+
+/* The program runs only now, so that it can send the report on. */
+void snapshots_finish_report(struct snapshots *snapshots)
+{
+	const char *path;
+
+	while ((path = reports_next_done(&snapshots->reports))) {
+		if (snapshots->recorder)
+			snapshots_run_job(snapshots, store_report, snapshots);
+		else
+			store_report(snapshots);
+		run_program(snapshots, path);
+		reports_advance(&snapshots->reports);
+	}
 }
 
 struct write_job {
@@ -317,6 +344,7 @@ static bool write_capture(struct snapshots *snapshots, const struct capture *cap
 			NAME_BYTES + MIN(ring_bytes(status), status->events * EVENT_BYTES),
 		.result.size = sizeof(job.result),
 	};
+	const char *path;
 
 	snapshots_run_job(snapshots, write_and_log, &job);
 	if (job.capture.error.code) {
@@ -327,8 +355,10 @@ static bool write_capture(struct snapshots *snapshots, const struct capture *cap
 	snapshots->written++;
 	snapshots->last_result = job.result;
 	snapshots->last_unix_s = time(NULL);
-	if (snapshots->plan->on_snapshot)
-		run_program(snapshots);
+	path = kutap_folder_status(snapshots->folder)->last_path;
+	if (!firing || !reports_add(&snapshots->reports, path))
+		run_program(snapshots, path);
+	snapshots_finish_report(snapshots);
 	return true;
 }
 

@@ -10,6 +10,7 @@
 
 #include "firing_log.h"
 #include "record.h"
+#include "reports.h"
 
 #define MAX_WAITING_FIRINGS 16 /* one for each trigger */
 #define MAX_PROGRAMS 16
@@ -40,6 +41,7 @@ struct snapshots {
 	bool reports_stall_ends;
 	bool is_ending; /* no more firings are taken */
 	struct child programs[MAX_PROGRAMS];
+	struct reports reports;
 
 	uint64_t written;
 	uint64_t failed;
@@ -66,6 +68,9 @@ int64_t snapshots_write_due(struct snapshots *snapshots, int64_t now_ns);
 
 /* Runs a job that may hang on a disk, capturing stalls meanwhile. It must not use the recorder. */
 void snapshots_run_job(struct snapshots *snapshots, void (*job)(void *context), void *context);
+
+/* If the report that was being made is done, stores it, and begins the next. */
+void snapshots_finish_report(struct snapshots *snapshots);
 
 /* Notes which --on-snapshot programs have ended, with `wait` after giving them a few seconds. */
 void snapshots_reap(struct snapshots *snapshots, bool wait);

@@ -27,7 +27,7 @@ static void assert_evicts(struct kt_limits limits, const char *before, const cha
 	bool stays;
 
 	for (size_t i = 0; i < count; i++) {
-		list[i].bytes = 10;
+		list[i].trace.bytes = 10;
 		list[i].origin = before[i] == '.'   ? KT_ORIGIN_TRIGGER
 				 : before[i] == '!' ? KT_ORIGIN_REQUEST
 						    : before[i];
@@ -131,8 +131,8 @@ static void assert_files(const char *wanted)
 		const char *name = basename(found.gl_pathv[i]);
 		char digit[2];
 
-		if (sscanf(name, "t.00000%1[0-9].kutap", digit) == 1)
-			name = digit;
+		if (sscanf(name, "t.00000%1[0-9]", digit) == 1)
+			name = strstr(name, ".kutap") ? digit : name + strlen("t.00000");
 		if (name[strspn(name, ".")] && strcmp(name, ".t.snapshots") != 0)
 			snprintf(strchr(text, '\0'), 64, "%s%s", *text ? " " : "", name);
 	}
@@ -235,6 +235,55 @@ static void a_moved_folder_is_made_again_but_no_link_is_followed(void **state)
 	kutap_folder_close(folder);
 }
 
+static int attach(struct kutap_folder *folder, int number, const char *text)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "d/t.%06d.kutap", number);
+	return kutap_folder_attach(folder, path, ".html", write_text, (void *)text, &error);
+}
+
+static void an_attachment_counts_and_is_evicted_with_its_snapshot(void **state)
+{
+	struct kutap_folder_options options = { .max_bytes = 35 };
+	struct kutap_folder *folder = open_folder(options);
+
+	assert_int_equal(add(folder, NULL, 0) ?: attach(folder, 1, "12345"), 0);
+	assert_int_equal(attach(folder, 1, "again"), -EEXIST);
+	assert_int_equal(add(folder, NULL, 0) ?: add(folder, NULL, 0), 0);
+	assert_files("1.html 1 2 3");
+	kutap_folder_close(folder);
+
+	folder = open_folder(options);
+	assert_int_equal(attach(folder, 2, NULL), -EPIPE);
+	assert_int_equal(attach(folder, 2, "only without the third"), -EDQUOT);
+	assert_files("1.html 1 2 3");
+	assert_int_equal(attach(folder, 2, "1"), 0);
+	assert_files("2.html 2 3");
+	assert_int_equal(attach(folder, 1, "1"), -ENOENT);
+	assert_int_equal(
+		kutap_folder_attach(folder, "t.000003.kutap", "./x", write_text, "1", NULL),
+		-EINVAL);
+	kutap_folder_close(folder);
+}
+
+static void an_attachment_outlives_no_limit_and_replaces_no_file(void **state)
+{
+	struct kutap_folder *folder =
+		open_folder((struct kutap_folder_options){ .max_snapshots = 2 });
+
+	assert_int_equal(add(folder, NULL, 0) ?: attach(folder, 1, "report"), 0);
+	assert_int_equal(rename("d/t.000001.kutap", "uploaded") ?: add(folder, NULL, 0), 0);
+	put_file("d/t.000002.html");
+	assert_int_equal(attach(folder, 2, "report"), -EEXIST);
+	assert_int_equal(add(folder, NULL, 0) ?: attach(folder, 3, "report"), 0);
+	assert_files("2.html 2 3.html 3");
+	put_file("d/t.000003.html");
+	assert_int_equal(add(folder, NULL, 0) ?: add(folder, NULL, 0), 0);
+	assert_files("2.html 3.html 4 5");
+	kutap_folder_close(folder);
+}
+
 static void opening_refuses_what_cannot_work(void **state)
 {
 	struct kutap_folder_options later = { .size = sizeof(later), .flags = KUTAP_BIT(40) };
@@ -260,6 +309,8 @@ int main(void)
 		in_sandbox(a_failure_adds_nothing_and_evicts_nothing),
 		in_sandbox(the_rule_and_the_user_choose_the_share),
 		in_sandbox(a_moved_folder_is_made_again_but_no_link_is_followed),
+		in_sandbox(an_attachment_counts_and_is_evicted_with_its_snapshot),
+		in_sandbox(an_attachment_outlives_no_limit_and_replaces_no_file),
 		in_sandbox(opening_refuses_what_cannot_work),
 	};
 

@@ -87,4 +87,16 @@ KUTAP_API int kutap_folder_add(struct kutap_folder *folder,
 			       kutap_write_fn *write_file, void *context,
 			       struct kutap_error *error);
 
+/*
+ * Has one more file written beside a snapshot, such as its report. It is named with the suffix,
+ * a dot and up to 8 small letters or digits, in place of ".kutap". It counts as part of the
+ * snapshot and is evicted with it, or in its place if that has been taken away.
+ *
+ * -ENOENT: the snapshot is gone. -EEXIST: it has such a file, or the name is taken. -EDQUOT: only
+ * evicting it or newer snapshots would make room. -ENOSPC: as for a trigger's snapshot.
+ */
+KUTAP_API int kutap_folder_attach(struct kutap_folder *folder, const char *snapshot_path,
+				  const char *suffix, kutap_write_fn *write_file, void *context,
+				  struct kutap_error *error);
+
 #endif

@@ -23,6 +23,11 @@ static bool is_in(const struct kt_stored_snapshot *snapshot, unsigned int set, i
 	return !snapshot->evicted && set & (origin == new_origin ? kind | SAME_ORIGIN : kind);
 }
 
+static uint64_t bytes_of(const struct kt_stored_snapshot *snapshot)
+{
+	return snapshot->trace.bytes + snapshot->attachment.bytes;
+}
+
 /* Evicts the oldest `victims` until all `counted` fit the budget, and returns whether they do. */
 static bool evict(struct kt_stored_snapshot *list, size_t count, unsigned int counted,
 		  unsigned int victims, struct budget budget)
@@ -33,7 +38,7 @@ static bool evict(struct kt_stored_snapshot *list, size_t count, unsigned int co
 	for (size_t i = 0; i < count; i++) {
 		if (is_in(&list[i], counted, new_origin)) {
 			used.count++;
-			used.bytes += list[i].bytes;
+			used.bytes += bytes_of(&list[i]);
 		}
 	}
 	for (size_t i = 0; used.count > budget.count || used.bytes > budget.bytes; i++) {
@@ -42,7 +47,7 @@ static bool evict(struct kt_stored_snapshot *list, size_t count, unsigned int co
 		if (is_in(&list[i], victims, new_origin)) {
 			list[i].evicted = true;
 			used.count--;
-			used.bytes -= list[i].bytes;
+			used.bytes -= bytes_of(&list[i]);
 		}
 	}
 	return true;

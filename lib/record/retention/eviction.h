@@ -16,13 +16,21 @@ struct kt_limits {
 	bool has_other_triggers;
 };
 
-struct kt_stored_snapshot {
-	uint64_t number;
+#define KT_SUFFIX_BYTES 10
+
+/* What tells our file from another of its name. All are zero if there is none. */
+struct kt_stored_file {
 	uint64_t bytes;
-	int64_t origin;
-	/* With the size, these tell our file from another of its name. */
 	uint64_t inode;
 	int64_t modified_ns;
+};
+
+struct kt_stored_snapshot {
+	uint64_t number;
+	int64_t origin;
+	struct kt_stored_file trace;
+	struct kt_stored_file attachment;
+	char suffix[KT_SUFFIX_BYTES]; /* of the attachment; empty without one */
 	bool evicted;
 };
 

@@ -15,7 +15,7 @@
 #include "record/retention/directory.h"
 #include "record/retention/manifest.h"
 
-#define SUFFIX ".kutap"
+#define SUFFIX KT_SNAPSHOT_SUFFIX
 #define MAX_NUMBER_DIGITS 9
 
 /* As for a stream, a disk is nearly full when it has less than the smaller of these left. */
@@ -55,34 +55,51 @@ static int cannot_write(const struct kutap_folder *folder, int err, struct kutap
 	return add_advice(err, error);
 }
 
-static char *name_of(const struct kutap_folder *folder, uint64_t number, char name[NAME_MAX])
+static char *name_of(const struct kutap_folder *folder, uint64_t number, const char *suffix,
+		     char name[NAME_MAX])
 {
-	snprintf(name, NAME_MAX, "%s.%06" PRIu64 SUFFIX, folder->stem, number);
+	snprintf(name, NAME_MAX, "%s.%06" PRIu64 "%.9s", folder->stem, number, suffix);
 	return name;
 }
 
-/* Describes what now has the snapshot's name, if that is a regular file. */
-static bool stat_snapshot(const struct kutap_folder *folder, struct kt_stored_snapshot *snapshot)
+/* Describes what now has that name, if it is a regular file. */
+static bool stat_file(const struct kutap_folder *folder, const char *name,
+		      struct kt_stored_file *file)
 {
-	char name[NAME_MAX];
 	struct stat status;
 
-	if (fstatat(folder->dir.fd, name_of(folder, snapshot->number, name), &status,
-		    AT_SYMLINK_NOFOLLOW) ||
-	    !S_ISREG(status.st_mode))
+	if (fstatat(folder->dir.fd, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode))
 		return false;
-	snapshot->bytes = status.st_size;
-	snapshot->inode = status.st_ino;
-	snapshot->modified_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+	file->bytes = status.st_size;
+	file->inode = status.st_ino;
+	file->modified_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
 	return true;
 }
 
-static bool is_unchanged(const struct kutap_folder *folder, const struct kt_stored_snapshot *listed)
+static bool is_unchanged(const struct kutap_folder *folder, const char *name,
+			 const struct kt_stored_file *listed)
 {
-	struct kt_stored_snapshot now = *listed;
+	struct kt_stored_file now;
 
-	return stat_snapshot(folder, &now) && now.bytes == listed->bytes &&
-	       now.inode == listed->inode && now.modified_ns == listed->modified_ns;
+	return stat_file(folder, name, &now) && !memcmp(&now, listed, sizeof(now));
+}
+
+/* Returns whether either file is left. An attachment alone still counts, and is evicted in turn. */
+static bool forget_changed(const struct kutap_folder *folder, struct kt_stored_snapshot *snapshot)
+{
+	char name[NAME_MAX];
+	bool has_trace = is_unchanged(folder, name_of(folder, snapshot->number, SUFFIX, name),
+				      &snapshot->trace);
+
+	if (!has_trace)
+		snapshot->trace = (struct kt_stored_file){ 0 };
+	if (*snapshot->suffix &&
+	    is_unchanged(folder, name_of(folder, snapshot->number, snapshot->suffix, name),
+			 &snapshot->attachment))
+		return true;
+	snapshot->attachment = (struct kt_stored_file){ 0 };
+	*snapshot->suffix = '\0';
+	return has_trace;
 }
 
 static uint64_t highest_number(const struct kutap_folder *folder)
@@ -125,7 +142,7 @@ static int read_manifest(const struct kutap_folder *folder, struct kt_manifest *
 	if (err && (create || err != -ENOENT))
 		return cannot_write(folder, err, error);
 	for (size_t i = 0; i < manifest->count; i++)
-		if (is_unchanged(folder, &manifest->list[i]))
+		if (forget_changed(folder, &manifest->list[i]))
 			manifest->list[count++] = manifest->list[i];
 	manifest->count = count;
 	if (!manifest->last_number)
@@ -306,7 +323,7 @@ static int plan_evictions(const struct kutap_folder *folder, const struct draft 
 			  struct kt_manifest *manifest, struct kutap_error *error)
 {
 	struct kt_stored_snapshot added = { .origin = draft->origin,
-					    .bytes = lseek(draft->fd, 0, SEEK_END) };
+					    .trace.bytes = lseek(draft->fd, 0, SEEK_END) };
 	int err = read_manifest(folder, manifest, true, error);
 	char who[48] = "a trigger";
 
@@ -320,7 +337,7 @@ static int plan_evictions(const struct kutap_folder *folder, const struct draft 
 		return kt_fail(
 			error, -EFBIG,
 			"at %s it is larger than %s--max-size: raise that, or lower --buffer",
-			BYTES_TEXT(added.bytes),
+			BYTES_TEXT(added.trace.bytes),
 			folder->limits.has_mark_triggers ? "half of " : "");
 	if (added.origin >= 0)
 		snprintf(who, sizeof(who), "a mark of user %" PRId64, added.origin);
@@ -355,49 +372,80 @@ static int link_draft(const struct kutap_folder *folder, struct draft *draft, co
 	return 0;
 }
 
-/* Evicting comes last, so that a failure costs no snapshot. The next read_manifest() drops them. */
-static int name_and_evict(struct kutap_folder *folder, struct draft *draft,
-			  struct kt_manifest *manifest, struct kutap_error *error)
+static void remove_file(const struct kutap_folder *folder, uint64_t number, const char *suffix,
+			const struct kt_stored_file *file)
 {
-	struct kt_stored_snapshot *added = &manifest->list[manifest->count - 1];
 	const struct kt_directory *dir = &folder->dir;
 	char name[NAME_MAX];
+
+	if (*suffix && is_unchanged(folder, name_of(folder, number, suffix, name), file) &&
+	    unlinkat(dir->fd, name, 0))
+		kt_directory_warn(dir, "cannot remove %s/%s", dir->path, name);
+}
+
+/* Evicting comes last, so that a failure costs no snapshot. The next read_manifest() drops them. */
+static int list_and_evict(const struct kutap_folder *folder, const struct draft *draft,
+			  const char *name, struct kt_stored_file *file,
+			  struct kt_manifest *manifest, struct kutap_error *error)
+{
+	const struct kt_directory *dir = &folder->dir;
 	int err;
 
-	while (link_draft(folder, draft, name_of(folder, ++manifest->last_number, name)))
-		if (errno != EEXIST)
-			return cannot_write(folder, -errno, error);
 	if (folder->options.flags & KUTAP_FOLDER_SET_UID &&
 	    fchown(draft->fd, folder->options.uid, -1))
 		kt_directory_warn(dir, "%s/%s stays %s", dir->path, name,
 				  geteuid() ? "this user's" : "root's");
-	added->number = manifest->last_number;
-	stat_snapshot(folder, added);
+	stat_file(folder, name, file);
 	err = kt_manifest_save(manifest);
 	if (err) {
 		unlinkat(dir->fd, name, 0);
 		return cannot_write(folder, err, error);
 	}
-	folder->last_number = manifest->last_number;
-	snprintf(folder->last_path, sizeof(folder->last_path), "%s/%s", dir->path, name);
-	for (const struct kt_stored_snapshot *old = manifest->list; old < added; old++)
-		if (old->evicted && is_unchanged(folder, old) &&
-		    unlinkat(dir->fd, name_of(folder, old->number, name), 0))
-			kt_directory_warn(dir, "cannot remove %s/%s", dir->path, name);
+	for (const struct kt_stored_snapshot *old = manifest->list;
+	     old < manifest->list + manifest->count; old++) {
+		if (old->evicted) {
+			remove_file(folder, old->number, old->suffix, &old->attachment);
+			remove_file(folder, old->number, SUFFIX, &old->trace);
+		}
+	}
 	return 0;
+}
+
+static int name_and_evict(struct kutap_folder *folder, struct draft *draft,
+			  struct kt_manifest *manifest, struct kutap_error *error)
+{
+	struct kt_stored_snapshot *added = &manifest->list[manifest->count - 1];
+	char name[NAME_MAX];
+	int err;
+
+	while (link_draft(folder, draft, name_of(folder, ++manifest->last_number, SUFFIX, name)))
+		if (errno != EEXIST)
+			return cannot_write(folder, -errno, error);
+	added->number = manifest->last_number;
+	err = list_and_evict(folder, draft, name, &added->trace, manifest, error);
+	if (err)
+		return err;
+	folder->last_number = manifest->last_number;
+	snprintf(folder->last_path, sizeof(folder->last_path), "%s/%s", folder->dir.path, name);
+	return 0;
+}
+
+static int sync_draft(struct kutap_folder *folder, const struct draft *draft,
+		      struct kutap_error *error)
+{
+	if (fdatasync(draft->fd) && errno != EINVAL)
+		return cannot_write(folder, -errno, error);
+	/* Writing may have taken long enough for the directory to change. */
+	return kt_directory_reopen(&folder->dir, error);
 }
 
 static int commit_draft(struct kutap_folder *folder, struct draft *draft, struct kutap_error *error)
 {
 	struct kt_manifest manifest = { 0 };
-	int err;
-
-	if (fdatasync(draft->fd) && errno != EINVAL)
-		return cannot_write(folder, -errno, error);
-	/* Writing may have taken long enough for the directory to change. */
-	err = kt_directory_reopen(&folder->dir, error)
+	int err = sync_draft(folder, draft, error)
 		?: plan_evictions(folder, draft, &manifest, error)
 		?: name_and_evict(folder, draft, &manifest, error);
+
 	kt_manifest_close(&manifest);
 	return err;
 }
@@ -426,6 +474,74 @@ int kutap_folder_add(struct kutap_folder *folder, const struct kutap_folder_add_
 		?: check_limits(folder, &draft, error)
 		?: write_file(draft.fd, context, error)
 		?: commit_draft(folder, &draft, error);
+	close_draft(&draft);
+	return err;
+}
+
+/* Chooses as if that snapshot were the newest, but fails rather than evict a newer one. */
+static bool make_room_for_attachment(const struct kutap_folder *folder,
+				     struct kt_manifest *manifest, size_t index)
+{
+	struct kt_stored_snapshot *list = manifest->list, own = list[index];
+	size_t newer = manifest->count - 1 - index;
+	bool fits;
+
+	memmove(list + index, list + index + 1, newer * sizeof(*list));
+	list[manifest->count - 1] = own;
+	fits = kt_choose_evictions(&folder->limits, list, manifest->count);
+	memmove(list + index + 1, list + index, newer * sizeof(*list));
+	list[index] = own;
+	while (++index < manifest->count)
+		fits &= !list[index].evicted;
+	return fits;
+}
+
+static int commit_attachment(struct kutap_folder *folder, struct draft *draft,
+			     struct kt_manifest *manifest, const char *snapshot_name,
+			     const char *suffix, struct kutap_error *error)
+{
+	struct kt_stored_snapshot *own = NULL;
+	char name[NAME_MAX];
+
+	for (size_t i = 0; i < manifest->count && !own; i++)
+		if (!strcmp(name_of(folder, manifest->list[i].number, SUFFIX, name), snapshot_name))
+			own = &manifest->list[i];
+	if (!own)
+		return kt_fail(error, -ENOENT, "%s is no longer among the snapshots",
+			       snapshot_name);
+	if (*own->suffix)
+		return kt_fail(error, -EEXIST, "%s has a file beside it already", snapshot_name);
+	own->attachment.bytes = lseek(draft->fd, 0, SEEK_END);
+	memcpy(own->suffix, suffix, strlen(suffix) + 1);
+	if (!make_room_for_attachment(folder, manifest, own - manifest->list))
+		return kt_fail(error, -EDQUOT,
+			       "--max-size leaves no room for another %s: raise that",
+			       BYTES_TEXT(own->attachment.bytes));
+	if (link_draft(folder, draft, name_of(folder, own->number, suffix, name)))
+		return kt_fail_errno(error, "cannot write %s/%s", folder->dir.path, name);
+	return list_and_evict(folder, draft, name, &own->attachment, manifest, error);
+}
+
+int kutap_folder_attach(struct kutap_folder *folder, const char *snapshot_path, const char *suffix,
+			kutap_write_fn *write_file, void *context, struct kutap_error *error)
+{
+	struct kt_manifest manifest = { 0 };
+	struct draft draft;
+	int err;
+
+	if (!kt_is_attachment_suffix(suffix))
+		return kt_fail(error, -EINVAL, "'%.40s' is no suffix such as .html", suffix);
+	err = kt_directory_reopen(&folder->dir, error);
+	if (err)
+		return err;
+	if (would_fill_disk(folder, 0))
+		return kt_fail(error, -ENOSPC, "the disk is nearly full: make room");
+	err = open_draft(folder, &draft, KT_ORIGIN_TRIGGER, error)
+		?: write_file(draft.fd, context, error)
+		?: sync_draft(folder, &draft, error)
+		?: read_manifest(folder, &manifest, true, error)
+		?: commit_attachment(folder, &draft, &manifest, basename(snapshot_path), suffix, error);
+	kt_manifest_close(&manifest);
 	close_draft(&draft);
 	return err;
 }

@@ -20,6 +20,31 @@ int kt_manifest_add(struct kt_manifest *manifest, struct kt_stored_snapshot snap
 	return 0;
 }
 
+bool kt_is_attachment_suffix(const char *text)
+{
+	size_t length = strlen(text);
+
+	return length > 1 && length < KT_SUFFIX_BYTES && *text == '.' &&
+	       strspn(text + 1, "abcdefghijklmnopqrstuvwxyz0123456789") == length - 1 &&
+	       strcmp(text, KT_SNAPSHOT_SUFFIX) != 0;
+}
+
+static struct kt_stored_file parse_file(char **rest)
+{
+	struct kt_stored_file file;
+
+	file.bytes = strtoull(*rest, rest, 10);
+	file.inode = strtoull(*rest, rest, 10);
+	file.modified_ns = strtoll(*rest, rest, 10);
+	return file;
+}
+
+static void print_file(FILE *out, const struct kt_stored_file *file)
+{
+	fprintf(out, " %" PRIu64 " %" PRIu64 " %" PRId64, file->bytes, file->inode,
+		file->modified_ns);
+}
+
 /* A line that a crash has corrupted describes no file, so its snapshot is merely forgotten. */
 static int read_lines(struct kt_manifest *manifest)
 {
@@ -36,9 +61,12 @@ static int read_lines(struct kt_manifest *manifest)
 
 		snapshot.number = strtoull(rest, &rest, 10);
 		snapshot.origin = strtoll(rest, &rest, 10);
-		snapshot.bytes = strtoull(rest, &rest, 10);
-		snapshot.inode = strtoull(rest, &rest, 10);
-		snapshot.modified_ns = strtoll(rest, &rest, 10);
+		snapshot.trace = parse_file(&rest);
+		snapshot.attachment = parse_file(&rest);
+		rest += strspn(rest, " ");
+		rest[strcspn(rest, " \n")] = '\0';
+		if (kt_is_attachment_suffix(rest))
+			memcpy(snapshot.suffix, rest, strlen(rest));
 		if (manifest->count &&
 		    snapshot.number <= manifest->list[manifest->count - 1].number)
 			continue;
@@ -79,9 +107,15 @@ int kt_manifest_save(struct kt_manifest *manifest)
 	rewind(file);
 	fprintf(file, HEADING "%" PRIu64 "\n", manifest->last_number);
 	for (const struct kt_stored_snapshot *kept = manifest->list;
-	     kept < manifest->list + manifest->count; kept++)
-		fprintf(file, "%" PRIu64 " %" PRId64 " %" PRIu64 " %" PRIu64 " %" PRId64 "\n",
-			kept->number, kept->origin, kept->bytes, kept->inode, kept->modified_ns);
+	     kept < manifest->list + manifest->count; kept++) {
+		fprintf(file, "%" PRIu64 " %" PRId64, kept->number, kept->origin);
+		print_file(file, &kept->trace);
+		if (*kept->suffix) {
+			print_file(file, &kept->attachment);
+			fprintf(file, " %s", kept->suffix);
+		}
+		fputc('\n', file);
+	}
 	if (fflush(file) || ferror(file) || ftruncate(fileno(file), ftell(file)))
 		return -errno;
 	return 0;

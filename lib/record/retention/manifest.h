@@ -10,6 +10,8 @@
 
 #include "record/retention/eviction.h"
 
+#define KT_SNAPSHOT_SUFFIX ".kutap"
+
 struct kt_manifest {
 	FILE *file;
 	uint64_t last_number; /* that was ever used */
@@ -24,5 +26,7 @@ int kt_manifest_open(struct kt_manifest *manifest, int folder_fd, const char *na
 int kt_manifest_add(struct kt_manifest *manifest, struct kt_stored_snapshot snapshot);
 int kt_manifest_save(struct kt_manifest *manifest);
 void kt_manifest_close(struct kt_manifest *manifest);
+
+bool kt_is_attachment_suffix(const char *text);
 
 #endif

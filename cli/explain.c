@@ -6,6 +6,7 @@
 #include "command.h"
 #include "present/request.h"
 #include "present/stall.h"
+#include "present/words.h"
 
 #define DEFAULT_TOP 5
 #define DEFAULT_TOP_INTERVALS 3
@@ -31,28 +32,11 @@ struct stall_printer {
 	struct json json;
 };
 
-/* A number stays with its unit. */
-static size_t word_bytes(const char *text)
-{
-	size_t bytes = strcspn(text, " ");
-	static const char *const units[] = { " ns", " µs", " ms", " s" };
-
-	for (size_t i = 0; bytes && strchr("0123456789", text[bytes - 1]) && i < ARRAY_SIZE(units);
-	     i++) {
-		size_t length = strlen(units[i]);
-
-		if (!strncmp(text + bytes, units[i], length) &&
-		    strchr(" ,.;)", text[bytes + length]))
-			return bytes + length + strcspn(text + bytes + length, " ");
-	}
-	return bytes;
-}
-
 /* Word-wraps text, starting at *column, which it updates. Further lines begin at `indent`. */
 static void print_words(const char *text, int *column, int indent)
 {
 	while (*(text += strspn(text, " "))) {
-		size_t bytes = word_bytes(text);
+		size_t bytes = kt_word_bytes(text);
 		int columns = count_columns(text, bytes);
 
 		if (*column > indent && *column + 1 + columns > PAGE_COLUMNS) {

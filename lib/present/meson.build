@@ -1,4 +1,11 @@
 # SPDX-License-Identifier: MIT
 
 # Not part of libkutap: the command and libkutap-render each compile these in.
-present_sources = base_output_sources + files('request.c', 'row.c', 'stall.c', 'times.c')
+present_sources = base_output_sources + files(
+  'request.c',
+  'row.c',
+  'stall.c',
+  'times.c',
+  'waterfall.c',
+  'words.c',
+)

@@ -100,6 +100,13 @@ static int take_event(const struct kutap_event *event, void *context)
 	return 0;
 }
 
+/* Softirqs are the own work of the kernel threads that run them. */
+static bool is_interruption(const struct kutap_span *span)
+{
+	return span->kind == KUTAP_SPAN_IRQ ||
+	       (span->kind == KUTAP_SPAN_SOFTIRQ && !(span->thread->flags & KUTAP_THREAD_KERNEL));
+}
+
 static int take_span(const struct kutap_span *span, void *context)
 {
 	struct chooser *chooser = context;
@@ -117,6 +124,8 @@ static int take_span(const struct kutap_span *span, void *context)
 	state->thread = span->thread;
 	if (waits && span->code == KUTAP_WAIT_CPU)
 		state->queued_ns += overlap_ns;
+	if (!waits && !is_interruption(span))
+		state->own_ns += overlap_ns;
 	if (!waits && kr_cpu_row(panel, span->cpu)) {
 		state->ran_ns += overlap_ns;
 		if (panel->picture->highlights && kr_span_class(panel, span) != CLASS_MUTED)

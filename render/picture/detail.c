@@ -320,7 +320,8 @@ static int take_span(const struct kutap_span *span, void *context)
 	struct kr_panel *panel = detail->panel;
 	const struct kr_group *rpcs = &panel->groups[KUTAP_LAYER_RPCS];
 	struct kr_thread_state *state = kr_thread_state(panel, span->thread);
-	struct kutap_span copy;
+	struct kutap_span copy, parked;
+	struct kr_row *row;
 	int result = 0;
 
 	if (!state)
@@ -330,8 +331,13 @@ static int take_span(const struct kutap_span *span, void *context)
 		end_arrow(panel, state, span);
 	if (!kr_ruler_overlap_ns(&panel->ruler, span))
 		return 0;
-	if (state->row)
-		result = kr_lane_add(&state->row->lanes[0], span, kr_span_class(panel, span));
+	row = state->row;
+	if (row || span->rpc_id)
+		span = kr_tell_parked_from_locked(panel, span, &parked);
+	if (!span)
+		return -ENOMEM;
+	if (row)
+		result = kr_lane_add(&row->lanes[0], span, kr_span_class(panel, span));
 	for (size_t i = 0; span->rpc_id && i < rpcs->count && !result; i++)
 		if (rpcs->rows[i]->key == span->rpc_id)
 			result = kr_lane_add(&rpcs->rows[i]->lanes[0], span,

@@ -106,7 +106,7 @@ static void draw_summary(const struct kr_scene *scene, const struct kr_panel *pa
 	if (layer == KUTAP_LAYER_CPUS) {
 		format_load(lane, first);
 	} else if (layer == KUTAP_LAYER_THREADS) {
-		int64_t ran_ns = llround(kr_lane_total_ns(lane, 0, CLASS_LAST_RUNNING));
+		int64_t ran_ns = panel->threads[row->thread->index].own_ns;
 		int64_t queued_ns = panel->threads[row->thread->index].queued_ns;
 
 		snprintf(first, sizeof(first), ran_ns ? KR_PHRASE_RAN : "did not run",

@@ -1,17 +1,29 @@
 // SPDX-License-Identifier: MIT
 #include "picture/intervals.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/table.h"
 #include "model/intervals.h"
 
+#define MAX_THROTTLINGS 4096
+
+/* A cgroup that has used up its own quota on a CPU. */
+struct throttling {
+	const char *path;
+	uint32_t cpu;
+};
+
 struct kr_intervals {
 	const struct kr_panel *panel;
 	kr_interval_fn *on_interval;
 	void *context;
 	struct kt_intervals *pairs;
+	struct throttling *throttlings; /* that are under way */
+	size_t throttling_count;
+	size_t throttling_capacity;
 	struct kr_interval idling[]; /* by CPU; without a thread while it is awake */
 };
 
@@ -81,8 +93,10 @@ struct kr_intervals *kr_intervals_new(const struct kr_panel *panel, kr_interval_
 
 void kr_intervals_free(struct kr_intervals *intervals)
 {
-	if (intervals)
-		kt_intervals_free(intervals->pairs);
+	if (!intervals)
+		return;
+	kt_intervals_free(intervals->pairs);
+	free(intervals->throttlings);
 	free(intervals);
 }
 
@@ -110,6 +124,39 @@ static int take_idle(struct kr_intervals *intervals, const struct kutap_event *e
 	return result;
 }
 
+static bool is_below(const char *path, const char *ancestor)
+{
+	size_t length = strlen(ancestor);
+
+	return !strncmp(path, ancestor, length) && path[length] == '/';
+}
+
+/* The kernel repeats a cgroup's throttling for its descendants, which have used up nothing. */
+static int take_throttling(struct kr_intervals *intervals, const struct kutap_event *event)
+{
+	const char *path = kutap_trace_cgroup_path(intervals->panel->trace, event->detail);
+	bool begins = event->type == KUTAP_EVENT_THROTTLE;
+
+	for (size_t i = intervals->throttling_count; path && i--;) {
+		struct throttling *open = &intervals->throttlings[i];
+
+		if (open->cpu != event->code)
+			continue;
+		if (begins && is_below(path, open->path))
+			return 0;
+		if (!strcmp(path, open->path))
+			*open = intervals->throttlings[--intervals->throttling_count];
+	}
+	if (path && begins && intervals->throttling_count < MAX_THROTTLINGS) {
+		if (!kt_reserve(intervals->throttlings, intervals->throttling_capacity,
+				intervals->throttling_count + 1))
+			return -ENOMEM;
+		intervals->throttlings[intervals->throttling_count++] =
+			(struct throttling){ path, event->code };
+	}
+	return kt_intervals_take(intervals->pairs, event);
+}
+
 int kr_intervals_take_event(struct kr_intervals *intervals, const struct kutap_event *event)
 {
 	const struct kr_panel *panel = intervals->panel;
@@ -119,7 +166,9 @@ int kr_intervals_take_event(struct kr_intervals *intervals, const struct kutap_e
 		return 0;
 	if (layer == KUTAP_LAYER_IDLE_STATES)
 		return kr_cpu_row(panel, event->cpu) ? take_idle(intervals, event) : 0;
-	if (layer >= KUTAP_LAYER_MARKS && layer <= KUTAP_LAYER_THROTTLING)
+	if (layer == KUTAP_LAYER_THROTTLING)
+		return take_throttling(intervals, event);
+	if (layer >= KUTAP_LAYER_MARKS && layer < KUTAP_LAYER_THROTTLING)
 		return kt_intervals_take(intervals->pairs, event);
 	return 0;
 }

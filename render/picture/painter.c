@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "picture/markup.h"
+#include "present/words.h"
 
 #define ELLIPSIS "…"
 /* Several times what Pango needs: a heap, and threads in which it looks fonts up. */
@@ -224,20 +225,71 @@ double kr_text_within(const struct kr_painter *painter, struct kr_pen pen, doubl
 	return width;
 }
 
+static double prefix_width(const struct kr_painter *painter, enum kr_font font, const char *text,
+			   size_t bytes)
+{
+	char prefix[KR_TEXT_BYTES];
+
+	if (bytes >= sizeof(prefix))
+		return INFINITY;
+	snprintf(prefix, sizeof(prefix), "%.*s", (int)bytes, text);
+	return kr_text_width(painter, font, prefix);
+}
+
+/* A word that is wider than a line goes on in the next, after a slash if it is a path. */
+static size_t break_word(const struct kr_painter *painter, enum kr_font font, double room,
+			 const char *text)
+{
+	size_t fitting = 1, too_many = kt_word_bytes(text);
+
+	while (too_many > fitting + 1) {
+		size_t bytes = (fitting + too_many) / 2;
+
+		if (prefix_width(painter, font, text, bytes) > room)
+			too_many = bytes;
+		else
+			fitting = bytes;
+	}
+	for (size_t bytes = fitting; bytes > fitting / 2; bytes--)
+		if (text[bytes] == ' ' || (text[bytes - 1] == '/' && !g_ascii_isdigit(text[bytes])))
+			return bytes;
+	/* Not within a character, nor within a number such as a thread's id. */
+	for (size_t bytes = fitting; bytes > fitting / 2; bytes--)
+		if ((text[bytes] & 0xc0) != 0x80 && !g_ascii_isdigit(text[bytes]))
+			return bytes;
+	return fitting;
+}
+
+static size_t line_bytes(const struct kr_painter *painter, enum kr_font font, double room,
+			 const char *text)
+{
+	size_t bytes = 0;
+
+	if (prefix_width(painter, font, text, strlen(text)) <= room)
+		return strlen(text);
+	while (text[bytes]) {
+		size_t longer = bytes + strspn(text + bytes, " ");
+
+		longer += kt_word_bytes(text + longer);
+		if (prefix_width(painter, font, text, longer) > room)
+			break;
+		bytes = longer;
+	}
+	return bytes ?: break_word(painter, font, room, text);
+}
+
 int kr_paragraph(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
 		 double room, double line_height, const char *text)
 {
-	char line[KR_TEXT_BYTES], *space;
+	char line[KR_TEXT_BYTES];
 	int count = 0;
 
-	for (; *text; count++) {
-		snprintf(line, sizeof(line), "%s", text);
-		while (kr_text_width(painter, pen.font, line) > room &&
-		       (space = strrchr(line, ' ')))
-			*space = '\0';
-		kr_text_within(painter, pen, x, middle + count * line_height, room, line);
-		text += strlen(line);
-		text += strspn(text, " ");
+	for (; *(text += strspn(text, " ")); count++) {
+		size_t bytes = line_bytes(painter, pen.font, room, text);
+
+		snprintf(line, sizeof(line), "%.*s", (int)bytes, text);
+		kr_text(painter, pen, x, middle + count * line_height, line);
+		text += bytes;
 	}
 	return count;
 }

@@ -68,7 +68,7 @@ void kr_text(const struct kr_painter *painter, struct kr_pen pen, double x, doub
 /* Shortens it with an ellipsis if need be, and returns its width. */
 double kr_text_within(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
 		      double room, const char *text);
-/* Breaks it at spaces, and returns the number of lines. */
+/* Breaks it at spaces, or within a word that is too long, and returns the number of lines. */
 int kr_paragraph(const struct kr_painter *painter, struct kr_pen pen, double x, double middle,
 		 double room, double line_height, const char *text);
 

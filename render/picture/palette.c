@@ -28,7 +28,7 @@ static const struct {
 	[CLASS_WAIT_MEMORY] = { { 0xf8d7e3, 0x5e3347 }, "memory" },
 	[CLASS_WAIT_NETWORK] = { { 0xcfe8f7, 0x1d4054 }, "network" },
 	[CLASS_WAIT_PIPE] = { { 0xe0f0dc, 0x23392b }, "a pipe" },
-	[CLASS_WAIT_OTHER] = { { 0xe6e9ed, 0x2a3039 }, "a timer or other event" },
+	[CLASS_WAIT_OTHER] = { { 0xe6e9ed, 0x2a3039 }, "a timer, work or other event" },
 	[CLASS_WAIT_MUTED] = { { 0xf3f5f7, 0x1c222a }, "(not highlighted)" },
 	[CLASS_LOST] = { { 0xfde8e8, 0x42202a }, "events lost" },
 	[CLASS_UNRECORDED] = { { 0xffffff, 0x12161c }, "not recorded" },
@@ -128,6 +128,24 @@ uint32_t kr_thread_colour(const struct kutap_thread *thread)
 	if (!thread->tid)
 		return 0x98a2ae;
 	return kr_blend(hue, towards[thread->tid % 3], 0.22);
+}
+
+uint32_t kr_bar_colour(const struct kr_palette *palette, enum kt_bar_kind kind)
+{
+	switch (kind) {
+	case KT_BAR_RUNNING:
+		return kr_class_colour(palette, CLASS_USER);
+	case KT_BAR_UNREAD:
+		return palette->theme == KUTAP_THEME_DARK ? 0x6b4a26 : 0xfbd9b0;
+	case KT_BAR_NO_CPU:
+		return kr_class_colour(palette, CLASS_WAIT_CPU);
+	case KT_BAR_NOT_KNOWN:
+		return kr_class_colour(palette, CLASS_LOST);
+	case KT_BAR_CAUSE:
+		return palette->accent;
+	default:
+		return palette->theme == KUTAP_THEME_DARK ? 0x2c3b4e : 0xd7e1ee;
+	}
 }
 
 enum kr_frame_class kr_frame_class(const struct kutap_frame *frame)

@@ -6,6 +6,8 @@
 #include <kutap/render.h>
 #include <kutap/stacks.h>
 
+#include "present/waterfall.h"
+
 /* The colour class of a span. A pixel column stacks the classes upwards in this order. */
 enum kr_colour_class {
 	CLASS_IRQ,
@@ -74,6 +76,8 @@ uint32_t kr_class_colour(const struct kr_palette *palette, enum kr_colour_class 
 const char *kr_class_meaning(enum kr_colour_class cls);
 const struct kr_wait_style *kr_wait_style(uint32_t reason);
 uint32_t kr_thread_colour(const struct kutap_thread *thread);
+
+uint32_t kr_bar_colour(const struct kr_palette *palette, enum kt_bar_kind kind);
 
 enum kr_frame_class kr_frame_class(const struct kutap_frame *frame);
 uint32_t kr_frame_colour(const struct kr_palette *palette, enum kr_frame_class cls, uint32_t shade);

@@ -308,6 +308,17 @@ int kutap_picture_open(struct kutap_trace *const *traces, size_t trace_count,
 	return result;
 }
 
+struct kutap_picture *kr_picture_reflow(struct kutap_picture *picture, uint32_t width,
+					struct kutap_picture *copy)
+{
+	if (!picture->figure || !picture->figure->measure)
+		return picture;
+	*copy = *picture;
+	copy->options.width = width;
+	copy->height = copy->figure->measure(copy);
+	return copy;
+}
+
 void kutap_picture_close(struct kutap_picture *picture)
 {
 	if (!picture)

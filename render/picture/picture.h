@@ -34,6 +34,7 @@
 #define KR_PLOT_LEFT 200
 #define KR_PLOT_RIGHT_MARGIN 128
 #define KR_LINE 18
+#define KR_CHEAP_BYTES (16 << 20)
 
 /* A pin marks an instant under a row. Where several coincide, the first kind here is shown. */
 enum kr_pin_kind {
@@ -121,8 +122,11 @@ struct kr_group {
 /* What is known of each thread, by its index. */
 struct kr_thread_state {
 	int64_t ran_ns;
+	int64_t own_ns; /* on any CPU, less the interrupts that landed on it, as in its statistics */
 	int64_t queued_ns;
 	int64_t highlighted_ns;
+	int64_t lock_from_ns; /* a sleep on a futex that overlaps these is a wait for a lock */
+	int64_t lock_to_ns;
 	const struct kutap_thread *thread; /* as last seen in the window */
 	struct kr_row *row;
 	uint32_t open_arrow; /* 1 + the index of the wakeup after which it has yet to run, or 0 */
@@ -164,6 +168,7 @@ struct kr_panel {
 	uint64_t layers; /* those that are drawn, if the trace has them */
 	uint64_t span_count;
 	int64_t estimated_ns;
+	bool knows_lock_waits;
 	int top;
 };
 
@@ -187,6 +192,8 @@ struct kr_role {
 struct kr_figure {
 	void (*draw)(const struct kutap_picture *picture, const struct kr_painter *painter);
 	void (*free)(struct kr_figure *figure);
+	/* Its height at the picture's width, if it can be drawn at any width; or NULL. */
+	int (*measure)(const struct kutap_picture *picture);
 };
 
 struct kutap_picture {
@@ -231,6 +238,25 @@ int kr_picture_begin(struct kutap_trace *const *traces, size_t trace_count,
 		     struct kutap_error *error);
 /* Reads its traces and lays it out. */
 int kr_picture_build(struct kutap_picture *picture, struct kutap_error *error);
+
+/*
+ * The picture at another width, if its figure allows that; otherwise the picture itself. The copy
+ * shares everything with it, and is not closed.
+ */
+struct kutap_picture *kr_picture_reflow(struct kutap_picture *picture, uint32_t width,
+					struct kutap_picture *copy);
+
+struct kutap_stall;
+
+/* lock_waits.c. Takes the stall's word for who waited for a lock, and asks no further. */
+int kr_add_lock_waits(struct kr_panel *panel, const struct kutap_stall *stall);
+/*
+ * The span, or a copy with no reason if it is a sleep on a futex that is not known to be a lock.
+ * NULL if memory ran out. It may move the panel's thread states.
+ */
+const struct kutap_span *kr_tell_parked_from_locked(struct kr_panel *panel,
+						    const struct kutap_span *span,
+						    struct kutap_span *copy);
 
 /* rows.c. Those that return a pointer give NULL when memory runs out. */
 struct kr_row *kr_row_new(struct kr_panel *panel, enum kutap_layer layer);
@@ -297,7 +323,7 @@ int64_t kr_wall_ns(const struct kr_panel *panel, int64_t time_ns);
 /* Whether to read the whole file even for a small window, to learn what began before it. */
 static inline bool kr_panel_is_cheap(const struct kr_panel *panel)
 {
-	return panel->info->file_bytes <= 16 << 20;
+	return panel->info->file_bytes <= KR_CHEAP_BYTES;
 }
 
 /* output.c. The first finishes and destroys a surface, and returns the first failure. */

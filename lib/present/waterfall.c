@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: MIT
+#include "present/waterfall.h"
+
+#include <errno.h>
+#include <kutap/containers.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+
+#define MAX_ROWS 10
+/* A row is left out if it has less than 1/N of the time, and does not lead to the root cause. */
+#define VISIBLE_SHARE 25
+#define NONE SIZE_MAX
+
+/* A row, before it is known whether it will be shown. */
+struct lane {
+	size_t parent;
+	const char *service; /* NULL for a thread's lane */
+	const struct kutap_path_step *longest;
+	int64_t dur_ns;
+	size_t step_count;
+	bool is_required;
+	bool is_shown;
+};
+
+struct builder {
+	struct kt_waterfall *waterfall;
+	const struct kutap_trace *trace;
+	const struct kutap_path *path;
+	const struct kutap_path_step *root_cause; /* NULL if none is to be marked */
+	struct lane *lanes;
+	size_t lane_count;
+	size_t *lane_of_step;
+	bool out_of_memory;
+};
+
+const char *kt_bar_meaning(enum kt_bar_kind kind)
+{
+	static const char *const meanings[KT_BAR_KINDS] = {
+		[KT_BAR_RUNNING] = "running",	  [KT_BAR_WAITING] = "waiting",
+		[KT_BAR_UNREAD] = "not yet read", [KT_BAR_NO_CPU] = "kept off a CPU",
+		[KT_BAR_NOT_KNOWN] = "not known", [KT_BAR_CAUSE] = "the cause",
+	};
+
+	return meanings[kind];
+}
+
+static __attribute__((format(printf, 2, 3))) char *own_text(struct builder *builder,
+							    const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
+	va_end(arguments);
+	builder->out_of_memory |= !text;
+	return text;
+}
+
+static void classify(const struct kutap_path_step *step, struct kt_waterfall_bar *bar)
+{
+	static const struct {
+		enum kt_bar_kind kind;
+		const char *word;
+	} causes[] = {
+		[KUTAP_CAUSE_RUNNING] = { KT_BAR_RUNNING, "running" },
+		[KUTAP_CAUSE_CPU_WAIT] = { KT_BAR_NO_CPU, "no CPU" },
+		[KUTAP_CAUSE_THROTTLED] = { KT_BAR_NO_CPU, "throttled" },
+		[KUTAP_CAUSE_IRQ] = { KT_BAR_NO_CPU, "interrupt" },
+		[KUTAP_CAUSE_SOFTIRQ] = { KT_BAR_NO_CPU, "interrupt" },
+		[KUTAP_CAUSE_FAULT] = { KT_BAR_RUNNING, "page faults" },
+		[KUTAP_CAUSE_RECLAIM] = { KT_BAR_RUNNING, "reclaim" },
+		[KUTAP_CAUSE_STEAL] = { KT_BAR_NO_CPU, "hypervisor" },
+		[KUTAP_CAUSE_LOST] = { KT_BAR_NOT_KNOWN, "not known" },
+		[KUTAP_CAUSE_DISK] = { KT_BAR_WAITING, "disk" },
+		[KUTAP_CAUSE_NETWORK] = { KT_BAR_WAITING, "network" },
+		[KUTAP_CAUSE_TIMER] = { KT_BAR_WAITING, "asleep" },
+		[KUTAP_CAUSE_MEMORY] = { KT_BAR_WAITING, "memory" },
+		[KUTAP_CAUSE_STOPPED] = { KT_BAR_WAITING, "stopped" },
+	};
+
+	bar->kind = KT_BAR_WAITING;
+	bar->word = "waiting";
+	if (step->stage >= KUTAP_STAGE_ACCEPT_QUEUE && step->stage <= KUTAP_STAGE_REPLY_UNREAD) {
+		bar->kind = KT_BAR_UNREAD;
+		bar->word = step->stage == KUTAP_STAGE_ACCEPT_QUEUE ? "not accepted" : "unread";
+	} else if (!step->stage && step->cause < ARRAY_SIZE(causes) && causes[step->cause].word) {
+		bar->kind = causes[step->cause].kind;
+		bar->word = causes[step->cause].word;
+	}
+}
+
+/* All that a called service did is one lane, whichever of its threads did it. */
+static size_t find_lane(struct builder *builder, const struct kutap_path_step *step,
+			const struct kutap_path_step *within, size_t parent)
+{
+	const struct kutap_request *request = builder->path->stall->request;
+	const char *service = NULL;
+
+	if (!within && request && request->side == KUTAP_SIDE_SERVER)
+		service = request->service;
+	else if (within && *within->service &&
+		 (within->stage == KUTAP_STAGE_REPLY || within->stage == KUTAP_STAGE_CONNECT))
+		service = within->service;
+	for (size_t i = 0; i < builder->lane_count; i++) {
+		const struct lane *lane = &builder->lanes[i];
+
+		if (lane->parent != parent || !lane->service != !service)
+			continue;
+		if (!within || (service ? !strcmp(lane->service, service)
+					: lane->longest->thread->index == step->thread->index))
+			return i;
+	}
+	builder->lanes[builder->lane_count] = (struct lane){ parent, service, step };
+	return builder->lane_count++;
+}
+
+static void assign_lanes(struct builder *builder)
+{
+	const struct kutap_path_step *const *steps = builder->path->steps;
+
+	for (size_t i = 0; i < builder->path->step_count; i++) {
+		size_t outer = i;
+		struct lane *lane;
+
+		while (outer && steps[outer]->depth >= steps[i]->depth)
+			outer--;
+		builder->lane_of_step[i] = i && steps[i]->depth
+						   ? find_lane(builder, steps[i], steps[outer],
+							       builder->lane_of_step[outer])
+						   : find_lane(builder, steps[i], NULL, NONE);
+		lane = &builder->lanes[builder->lane_of_step[i]];
+		lane->step_count++;
+		kt_add(&lane->dur_ns, steps[i]->dur_ns);
+		if (steps[i]->dur_ns > lane->longest->dur_ns)
+			lane->longest = steps[i];
+		lane->is_required |= !i || steps[i] == builder->root_cause;
+	}
+}
+
+/* Shows the way to the root cause, and then the longest lanes whose parents are shown. */
+static size_t choose_lanes(struct builder *builder)
+{
+	struct lane *lanes = builder->lanes;
+	size_t count = 0;
+
+	for (size_t i = builder->lane_count; i--;) {
+		lanes[i].is_shown = lanes[i].is_required;
+		count += lanes[i].is_shown;
+		if (lanes[i].is_shown && lanes[i].parent != NONE)
+			lanes[lanes[i].parent].is_required = true;
+	}
+	for (; count < MAX_ROWS; count++) {
+		struct lane *best = NULL;
+
+		for (size_t i = 1; i < builder->lane_count; i++)
+			if (!lanes[i].is_shown && lanes[lanes[i].parent].is_shown &&
+			    (!best || lanes[i].dur_ns > best->dur_ns))
+				best = &lanes[i];
+		if (!best || best->dur_ns < builder->waterfall->dur_ns / VISIBLE_SHARE)
+			break;
+		best->is_shown = true;
+	}
+	return count;
+}
+
+static void name_row(struct builder *builder, const struct lane *lane, struct kt_waterfall_row *row)
+{
+	const struct kutap_thread *thread = lane->longest->thread;
+	const struct kutap_cgroup_names *names =
+		kutap_trace_cgroup_names(builder->trace, thread->cgroup_id);
+	bool is_contained = *names->container || *names->pod;
+	char *owner;
+
+	if (lane->service) {
+		row->name = own_text(builder, "%s", lane->service);
+		owner = thread->tid ? own_text(builder, "%s/%u", thread->name, thread->tid) : NULL;
+	} else {
+		row->name = thread->tid ? own_text(builder, "%s/%u", thread->name, thread->tid)
+					: own_text(builder, "an unknown thread");
+		owner = thread->pid != thread->tid ? own_text(builder, "thread of %s/%u",
+							      thread->process_name, thread->pid)
+						   : NULL;
+	}
+	row->detail = own_text(builder, "%s%s%s%s", owner ?: "", owner && is_contained ? " " : "",
+			       is_contained ? "in " : "", is_contained ? names->name : "");
+	free(owner);
+}
+
+static void choose_main_bar(const struct builder *builder, struct kt_waterfall_row *row)
+{
+	const struct kutap_path_step *const *steps = builder->path->steps;
+
+	for (size_t i = 0; i < row->bar_count && !row->has_root_cause; i++) {
+		const struct kutap_path_step *step = steps[row->bars[i].step];
+		int64_t sum_ns = 0;
+		size_t count = 0;
+
+		for (size_t j = 0; j < row->bar_count; j++) {
+			if (strcmp(steps[row->bars[j].step]->text, step->text) != 0)
+				continue;
+			kt_add(&sum_ns, row->bars[j].dur_ns);
+			count++;
+		}
+		row->has_root_cause = step == builder->root_cause;
+		if (!row->has_root_cause &&
+		    (sum_ns < row->main_ns ||
+		     (sum_ns == row->main_ns && step->dur_ns <= row->bars[row->main_bar].dur_ns)))
+			continue;
+		row->main_bar = i;
+		row->main_count = count;
+		/* A step may hold moments of other things, and the figure must be the verdict's. */
+		row->main_ns =
+			row->has_root_cause ? builder->path->stall->root_cause->dur_ns : sum_ns;
+	}
+}
+
+static void add_bars(struct builder *builder, size_t lane, struct kt_waterfall_row *row)
+{
+	row->bars = calloc(builder->lanes[lane].step_count, sizeof(*row->bars));
+	builder->out_of_memory |= !row->bars;
+	for (size_t i = 0; row->bars && i < builder->path->step_count; i++) {
+		const struct kutap_path_step *step = builder->path->steps[i];
+		struct kt_waterfall_bar *bar;
+
+		if (builder->lane_of_step[i] != lane)
+			continue;
+		bar = &row->bars[row->bar_count++];
+		bar->start_ns = step->start_ns - builder->waterfall->start_ns;
+		bar->dur_ns = step->dur_ns;
+		bar->label = own_text(builder, "%s%s",
+				      step->flags & KUTAP_PATH_MIXED ? "mostly " : "", step->text);
+		bar->step = i;
+		classify(step, bar);
+		if (builder->root_cause &&
+		    (step == builder->root_cause || step->flags & KUTAP_PATH_ROOT_CAUSE))
+			bar->kind = KT_BAR_CAUSE;
+	}
+	choose_main_bar(builder, row);
+}
+
+static void add_rows(struct builder *builder, size_t lane, size_t parent_row, unsigned int depth)
+{
+	size_t index = builder->waterfall->row_count++;
+	struct kt_waterfall_row *row = &builder->waterfall->rows[index];
+
+	row->parent = parent_row;
+	row->depth = depth;
+	name_row(builder, &builder->lanes[lane], row);
+	add_bars(builder, lane, row);
+	for (size_t i = lane + 1; i < builder->lane_count; i++)
+		if (builder->lanes[i].parent == lane && builder->lanes[i].is_shown)
+			add_rows(builder, i, index, depth + 1);
+}
+
+int kt_waterfall_build(struct kt_waterfall *waterfall, const struct kutap_trace *trace,
+		       const struct kutap_path *path, bool marks_cause)
+{
+	const struct kutap_stall *stall = path->stall;
+	struct builder builder = {
+		waterfall,
+		trace,
+		path,
+		marks_cause && stall->root_cause ? path->root_cause : NULL,
+		.lanes = calloc(path->step_count + 1, sizeof(struct lane)),
+		.lane_of_step = calloc(path->step_count + 1, sizeof(size_t)),
+	};
+
+	*waterfall = (struct kt_waterfall){ stall->start_ns, stall->dur_ns };
+	builder.out_of_memory = !builder.lanes || !builder.lane_of_step;
+	if (!builder.out_of_memory && path->step_count) {
+		assign_lanes(&builder);
+		waterfall->rows = calloc(choose_lanes(&builder) + 1, sizeof(*waterfall->rows));
+		builder.out_of_memory = !waterfall->rows;
+	}
+	if (waterfall->rows)
+		add_rows(&builder, 0, 0, 0);
+	waterfall->culprit =
+		builder.root_cause && stall->culprit
+			? own_text(&builder, "%s/%u", stall->culprit->name, stall->culprit->tid)
+			: own_text(&builder, "%s", "");
+	waterfall->code =
+		own_text(&builder, "%s", builder.root_cause ? stall->root_cause->code : "");
+	free(builder.lanes);
+	free(builder.lane_of_step);
+	return builder.out_of_memory ? -ENOMEM : 0;
+}
+
+void kt_waterfall_free(struct kt_waterfall *waterfall)
+{
+	for (size_t i = 0; i < waterfall->row_count; i++) {
+		struct kt_waterfall_row *row = &waterfall->rows[i];
+
+		for (size_t j = 0; j < row->bar_count; j++)
+			free(row->bars[j].label);
+		free(row->bars);
+		free(row->name);
+		free(row->detail);
+	}
+	free(waterfall->rows);
+	free(waterfall->culprit);
+	free(waterfall->code);
+	*waterfall = (struct kt_waterfall){ 0 };
+}

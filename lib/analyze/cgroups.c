@@ -100,29 +100,25 @@ static bool add_cgroup(struct kt_cgroups *cgroups, struct kt_table *by_path,
 		       const struct kutap_trace *trace, const struct kt_name *name)
 {
 	struct kt_cgroup *cgroup =
-		kt_table_add_new(&cgroups->by_id, kt_mix(0, name->id), sizeof(*cgroup));
+		kt_cgroup_find(cgroups, name->id)
+			?: kt_table_add_new(&cgroups->by_id, kt_mix(0, name->id), sizeof(*cgroup));
 
 	if (!cgroup)
 		return false;
 	cgroup->id = name->id;
-	cgroup->index = cgroups->by_id.count;
+	cgroup->index = cgroup->index ?: cgroups->by_id.count;
 	cgroup->path = name->text;
 	read_limits(cgroup, trace);
 	return kt_table_add(by_path, kt_hash(name->text, strlen(name->text), 0), cgroup);
 }
 
-int kt_cgroups_init(struct kt_cgroups *cgroups, const struct kutap_trace *trace,
-		    struct kt_selection *selection)
+int kt_cgroups_update(struct kt_cgroups *cgroups)
 {
+	const struct kutap_trace *trace = cgroups->trace;
 	const struct kt_table *names = &trace->names.table;
 	struct kt_table by_path = { 0 };
 	bool done = true;
 
-	*cgroups = (struct kt_cgroups){
-		.free_bytes = HISTORY_BYTES,
-		.has_hook = strstr(trace->info.hooks, "throttle"),
-		.selection = selection,
-	};
 	for (size_t i = 0; i < names->capacity && done; i++) {
 		const struct kt_name *name = names->slots[i].item;
 
@@ -134,6 +130,18 @@ int kt_cgroups_init(struct kt_cgroups *cgroups, const struct kutap_trace *trace,
 			find_parent(by_path.slots[i].item, &by_path);
 	kt_table_free(&by_path, NULL);
 	return done ? 0 : -ENOMEM;
+}
+
+int kt_cgroups_init(struct kt_cgroups *cgroups, const struct kutap_trace *trace,
+		    struct kt_selection *selection)
+{
+	*cgroups = (struct kt_cgroups){
+		.trace = trace,
+		.free_bytes = HISTORY_BYTES,
+		.has_hook = strstr(trace->info.hooks, "throttle"),
+		.selection = selection,
+	};
+	return kt_cgroups_update(cgroups);
 }
 
 static bool is_queue(const void *item, const void *key)
@@ -240,8 +248,11 @@ int kt_cgroups_add_event(struct kt_cgroups *cgroups, const struct kutap_event *e
 {
 	bool begins = event->type == KUTAP_EVENT_THROTTLE;
 	struct kt_segment *last;
-	struct queue *queue;
-	int result = find_queue(cgroups, event, &queue);
+	struct queue *queue = NULL;
+	bool is_new = !kt_cgroup_find(cgroups, event->detail) &&
+		      kutap_trace_cgroup_path(cgroups->trace, event->detail);
+	int result =
+		(is_new ? kt_cgroups_update(cgroups) : 0) ?: find_queue(cgroups, event, &queue);
 
 	if (result || !queue || is_inherited(cgroups, queue, begins))
 		return result;

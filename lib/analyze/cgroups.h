@@ -20,6 +20,7 @@ struct kt_cgroup {
 };
 
 struct kt_cgroups {
+	const struct kutap_trace *trace;
 	struct kt_table by_id;
 	struct kt_table queues; /* the cfs_rq of each cgroup and CPU, by the kernel's id */
 	struct kt_table queues_by_cgroup;
@@ -33,6 +34,8 @@ struct kt_cgroups {
 /* These return 0 or -ENOMEM; free `cgroups` either way. `selection` must outlive it. */
 int kt_cgroups_init(struct kt_cgroups *cgroups, const struct kutap_trace *trace,
 		    struct kt_selection *selection);
+/* Takes in the cgroups and quotas that a live trace has gained. */
+int kt_cgroups_update(struct kt_cgroups *cgroups);
 int kt_cgroups_add_event(struct kt_cgroups *cgroups, const struct kutap_event *event);
 /* Ends a pass: counts the throttlings that are still open, and drops the histories. */
 void kt_cgroups_finish(struct kt_cgroups *cgroups, int64_t end_ns);

@@ -25,6 +25,16 @@ const char *kutap_cause_name(uint32_t cause)
 	return cause < ARRAY_SIZE(names) ? names[cause] : NULL;
 }
 
+const char *kutap_stage_name(uint32_t stage)
+{
+	static const char *const names[] = {
+		"none",	 "accept_queue", "unread",	"reply_unread", "connect",
+		"reply", "next_request", "slow_client", "set_aside",	"idle",
+	};
+
+	return stage < ARRAY_SIZE(names) ? names[stage] : NULL;
+}
+
 const char *kutap_stall_kind_name(uint32_t kind)
 {
 	static const char *const names[] = { "thread", "interval", "found", "firing", "request" };

@@ -104,6 +104,7 @@ struct kt_waits {
 	int64_t start_ns; /* nothing is known of the time before */
 	int64_t until_ns;
 	int64_t gap_until_ns; /* a thread may have run unseen before this */
+	bool is_peeking; /* the wait that is being emitted goes on, and will come again */
 	uint32_t lost_cpus; /* that are losing events now */
 	int64_t clock_skew_ns;
 	/* Listed threads in this selection get a wait even if idle. With NULL, all do. */
@@ -201,6 +202,7 @@ void kt_waits_take_cause(struct kutap_cursor *cursor, const struct kutap_event *
 /* Of the sleep that the thread is in, or is about to begin. */
 struct kt_sleep_cause kt_waits_cause(const struct kutap_cursor *cursor,
 				     const struct kutap_thread *thread);
+void kt_waits_peek(struct kutap_cursor *cursor, const struct kutap_thread *thread, int64_t now_ns);
 void kt_waits_finish(struct kutap_cursor *cursor);
 
 enum kutap_wait_reason kt_wait_reason(struct kt_waits *waits, const struct kt_sleep *sleep);

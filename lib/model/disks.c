@@ -607,7 +607,7 @@ bool kt_disks_explain_io(struct kt_disks *disks, const struct kutap_span *span, 
 	wait->device = io.device->id;
 	wait->queued_ns = io.device->has_queue ? MIN(MAX(queued_ns, 0), span->dur_ns) : 0;
 	wait->blocker = find_blocker(span, &io, wait->queued_ns);
-	if (is_kernel_thread(span->thread, "jbd2/"))
+	if (is_kernel_thread(span->thread, "jbd2/") && !disks->cursor->waits.is_peeking)
 		keep_journal_sleep(disks, span, wait);
 	return true;
 }

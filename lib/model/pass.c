@@ -225,12 +225,12 @@ static int visit(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_e
 	if (!pass->on_interval && !pass->on_call && !wants_requests)
 		return kutap_cursor_visit(pass->cursor, pass->on_event, pass->on_span,
 					  pass->context, error);
-	if (pass->on_interval) {
+	if (pass->on_interval && !pass->intervals) {
 		pass->intervals = kt_intervals_new(trace, give_interval, pass);
 		if (!pass->intervals)
 			return -ENOMEM;
 	}
-	if (wants_requests && (result = open_requests(pass, error)))
+	if (wants_requests && !pass->requests && (result = open_requests(pass, error)))
 		return result;
 	result = kutap_cursor_visit(pass->cursor,
 				    wants_requests ? take_event_for_requests : on_event,
@@ -248,7 +248,7 @@ int kt_pass_run(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_er
 	pass->span_kinds = pass->on_span ? pass->span_kinds ?: UINT64_MAX : 0;
 	if (pass->selection && !pass->selection->by_cpu && !pass->selection->by_thread)
 		pass->selection = NULL;
-	result = open_cursor(pass, trace, error) ?: visit(pass, trace, error);
+	result = (pass->cursor ? 0 : open_cursor(pass, trace, error)) ?: visit(pass, trace, error);
 	return result == -ENOMEM ? kt_no_memory(error) : result;
 }
 

@@ -56,7 +56,10 @@ struct kt_pass {
 	bool saw_socket;
 };
 
-/* Returns 0, a failure to read, or a callback's result. It words the error for -ENOMEM. */
+/*
+ * Returns 0, a failure to read, or a callback's result. It words the error for -ENOMEM. Another call
+ * goes on after -EAGAIN, or after a result of on_event.
+ */
 int kt_pass_run(struct kt_pass *pass, struct kutap_trace *trace, struct kutap_error *error);
 /* Call it even if that failed. The functions below work until then. */
 void kt_pass_close(struct kt_pass *pass);
@@ -76,6 +79,25 @@ static inline const struct kt_call *kt_pass_open_syscall(const struct kt_pass *p
 
 /* For on_span: what is known so far of the sleep that it was given. */
 const struct kt_wait *kt_pass_wait(const struct kt_pass *pass);
+
+/* Gives on_span the wait that the thread is in, as it would be if the trace ended now. */
+static inline void kt_pass_peek_wait(const struct kt_pass *pass, const struct kutap_thread *thread,
+				     int64_t now_ns)
+{
+	kt_waits_peek(pass->cursor, thread, now_ns);
+}
+
+/* With on_request or on_transfer: what follows the connections. */
+static inline struct kt_requests *kt_pass_requests(const struct kt_pass *pass)
+{
+	return pass->requests;
+}
+
+/* After -EAGAIN: every event before this time has been given. */
+static inline int64_t kt_pass_horizon_ns(const struct kt_pass *pass)
+{
+	return pass->cursor->merge.feed->horizon_ns;
+}
 
 /* The end of the latest gap on any CPU. A thread may have run unseen before then. */
 static inline int64_t kt_pass_gap_end_ns(const struct kt_pass *pass)

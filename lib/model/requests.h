@@ -128,6 +128,9 @@ void kt_requests_set_gap(struct kt_requests *requests, bool in_gap, int64_t time
  */
 int kt_requests_visit_overdue(struct kt_requests *requests, int64_t now_ns, int64_t min_dur_ns,
 			      kt_request_fn *on_request, void *context);
+/* The socket's request, if its reply has begun and is not blocked, as if the trace ended now. */
+bool kt_requests_peek(const struct kt_requests *requests, const struct kutap_socket *socket,
+		      int64_t now_ns, struct kt_request *request);
 /* Gives on_request all that remain. */
 int kt_requests_finish(struct kt_requests *requests, int64_t end_ns);
 

@@ -321,7 +321,8 @@ static const struct kutap_thread *find_stopper(const struct kt_sleeps *sleeps, s
 {
 	int64_t since_ns = call->stopped_ns ?: INT64_MIN;
 
-	call->stopped_ns = span->start_ns;
+	if (!sleeps->cursor->waits.is_peeking)
+		call->stopped_ns = span->start_ns;
 	for (size_t i = 1; i <= MIN(sleeps->signal_count, SIGNALS); i++) {
 		const struct stop_signal *sent =
 			&sleeps->signals[(sleeps->signal_count - i) % SIGNALS];
@@ -549,7 +550,8 @@ void kt_sleeps_emit(struct kt_sleeps *sleeps, struct kutap_span *span, int64_t s
 	wait->queued_ns = MIN(MAX(wait->queued_ns - (wait->start_ns - start_ns), 0),
 			      wait->end_ns - wait->start_ns);
 	kt_cursor_emit(cursor, span, start_ns, end_ns);
-	if (!is_sleep || !sleeps->options.on_wait || !kt_cursor_selects(cursor, span))
+	if (!is_sleep || !sleeps->options.on_wait || cursor->waits.is_peeking ||
+	    !kt_cursor_selects(cursor, span))
 		return;
 	if (call) {
 		held.wait = *wait;

@@ -433,6 +433,20 @@ static void finish_listed(struct kutap_cursor *cursor, const struct kt_listed_th
 	}
 }
 
+void kt_waits_peek(struct kutap_cursor *cursor, const struct kutap_thread *thread, int64_t now_ns)
+{
+	const struct kt_thread_state *state = state_of(cursor, thread, now_ns);
+
+	if (!state || state->phase == UNSEEN || cursor->ended)
+		return;
+	cursor->ended = cursor->waits.is_peeking = true;
+	if (state->phase != SLEEPING)
+		end_wait(cursor, state, now_ns, true);
+	else if (!has_exited(state))
+		emit_sleep(cursor, state, now_ns, &no_waker);
+	cursor->ended = cursor->waits.is_peeking = false;
+}
+
 void kt_waits_finish(struct kutap_cursor *cursor)
 {
 	const struct kt_listed_threads *list = &cursor->trace->listed;

@@ -1,20 +1,34 @@
 // SPDX-License-Identifier: MIT
 /* Attributes a target's segments to causes and culprits. */
+#include "analyze/explain/steps.h"
 #include "analyze/explain/walk.h"
 
 /* Enough for any trace of a few seconds to be searched in full. */
 #define FREE_STEPS (UINT64_C(3) << 20)
+/* Among many walks, each earns this many, and may also spend half of what others have left. */
+#define STEPS_PER_WALK 512
+#define MAX_SPARE_STEPS (UINT64_C(16) << 20)
 #define SOFTIRQ_LOOKAHEAD_NS NS_PER_MS
 #define MAX_UNSETTLED_NS (2 * NS_PER_S)
 
 bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps)
 {
-	if (pass->steps + steps > FREE_STEPS + pass->timeline.segment_count / 16) {
+	uint64_t max_steps = pass->max_steps ?: FREE_STEPS + pass->timeline.segment_count / 16;
+
+	if (pass->steps + steps > max_steps) {
 		pass->budget.exceeded = true;
 		return false;
 	}
 	pass->steps += steps;
 	return true;
+}
+
+void kt_attribution_lend(struct kt_attribution *pass)
+{
+	uint64_t owed = pass->steps - MIN(pass->steps, STEPS_PER_WALK);
+
+	pass->steps = MIN(owed, MAX_SPARE_STEPS);
+	pass->max_steps = pass->steps + STEPS_PER_WALK + (MAX_SPARE_STEPS - pass->steps) / 2;
 }
 
 struct kt_cause_key kt_segment_key(const struct kt_task *task, const struct kt_segment *segment)
@@ -89,8 +103,10 @@ void kt_attribute_holders(struct kt_attribution *pass, struct kt_breakdown *brea
 		wait->cpu < timeline->cpu_count ? &timeline->cpus[wait->cpu].history : NULL;
 	uint64_t first = history ? kt_history_find(history, from_ns) : 0;
 	uint64_t end = history ? MIN(kt_history_find(history, to_ns) + 1, history->end) : 0;
-	int64_t other_ns = to_ns - from_ns;
+	int64_t held_from_ns = to_ns, other_ns;
 
+	from_ns = MAX(from_ns, pass->budget.from_ns);
+	other_ns = to_ns - from_ns;
 	if (end > first + 4 && !kt_attribution_spend(pass, end - first))
 		end = first;
 	for (uint64_t i = first; i < end; i++) {
@@ -104,14 +120,22 @@ void kt_attribute_holders(struct kt_attribution *pass, struct kt_breakdown *brea
 		};
 
 		if (start_ns >= end_ns)
-			break;
+			continue;
+		held_from_ns = MIN(held_from_ns, start_ns);
 		set_holder(&key, timeline, held);
 		add_less_steal(pass, breakdown, &key, held, start_ns, end_ns);
 		other_ns -= end_ns - start_ns;
 	}
-	if (other_ns > 0)
-		kt_breakdown_add_other(breakdown, &pass->budget, KUTAP_CAUSE_CPU_WAIT, true,
-				       other_ns);
+	if (other_ns <= 0)
+		return;
+	kt_breakdown_add_other(breakdown, &pass->budget, KUTAP_CAUSE_CPU_WAIT, true, other_ns);
+	kt_steps_log(&pass->budget,
+		     &(struct kt_cause_key){ .thread = wait->self,
+					     .began_ns = wait->began_ns,
+					     .cpu = wait->cpu,
+					     .cause = KUTAP_CAUSE_CPU_WAIT,
+					     .flags = KT_SEGMENT_DELAY },
+		     from_ns, held_from_ns);
 }
 
 void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *breakdown,
@@ -131,6 +155,16 @@ void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *brea
 	add_less_steal(pass, breakdown, &key, segment, from_ns, to_ns);
 }
 
+void kt_attribute_own(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+		      const struct kt_task *task, const struct kt_segment *segment, int64_t from_ns,
+		      int64_t to_ns)
+{
+	if (segment->flags & KT_SEGMENT_ASLEEP)
+		kt_walk_sleep(&(struct kt_walk){ pass, breakdown }, task, segment, from_ns, to_ns);
+	else
+		kt_attribute_segment(pass, breakdown, task, segment, NULL, from_ns, to_ns);
+}
+
 static struct kt_cause_key unseen_key(const struct kt_attribution *pass,
 				      const struct kt_target *target)
 {
@@ -146,6 +180,7 @@ void kt_attribute_unseen(struct kt_attribution *pass, struct kt_target *target, 
 {
 	struct kt_cause_key key = unseen_key(pass, target);
 
+	pass->budget.steps = target->steps;
 	add(pass, &target->breakdown, &key, target->done_ns, to_ns);
 	target->done_ns = MAX(target->done_ns, to_ns);
 }
@@ -168,12 +203,11 @@ static void attribute(struct kt_attribution *pass, struct kt_target *target,
 		target->thread = task->thread;
 	if (unlikely(from_ns > target->done_ns))
 		kt_attribute_unseen(pass, target, from_ns);
-	if (segment->flags & KT_SEGMENT_ASLEEP)
-		kt_walk_sleep(&(struct kt_walk){ pass, &target->breakdown }, task, segment, from_ns,
-			      to_ns);
-	else
-		kt_attribute_segment(pass, &target->breakdown, task, segment, NULL, from_ns, to_ns);
+	pass->budget.steps = target->steps;
+	kt_attribute_own(pass, &target->breakdown, task, segment, from_ns, to_ns);
 	target->done_ns = to_ns;
+	if (target->steps && to_ns == target->to_ns)
+		kt_steps_condense(target->steps, &pass->budget);
 }
 
 void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task)
@@ -202,14 +236,12 @@ void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task)
 	timeline->out_of_memory |= pass->budget.out_of_memory;
 }
 
-bool kt_attribute_request(struct kt_attribution *pass, struct kt_target *target)
+static void walk_request(const struct kt_walk *walk, const struct kt_target *target)
 {
-	const struct kt_slow_request *slow = target->request;
-	const struct kt_request *request = &slow->request;
-	struct kt_cause_key unseen = unseen_key(pass, target);
-	struct kt_walk walk = { pass, &target->breakdown, .wait = &unseen, .is_request = true };
+	const struct kt_request *request = &target->request->request;
+	const struct kutap_thread *last_thread = request->last_thread ?: request->public.thread;
 	struct kt_turn turn = {
-		.connection = slow->connection,
+		.connection = target->request->connection,
 		.reader = request->public.thread,
 		.start_ns = request->public.start_ns,
 		.accepted_ns = request->accepted_ns,
@@ -217,21 +249,36 @@ bool kt_attribute_request(struct kt_attribution *pass, struct kt_target *target)
 		.is_answered = request->written_ns != KT_UNSEEN,
 		.is_shared = request->public.flags & KT_SHARED_CONNECTION,
 	};
+
+	if (request->public.side == KUTAP_SIDE_CLIENT)
+		kt_walk_thread(walk, last_thread, target->from_ns, target->to_ns);
+	else
+		kt_walk_request(walk, &turn, last_thread, target->from_ns, target->to_ns);
+}
+
+bool kt_attribute_target(struct kt_attribution *pass, struct kt_target *target)
+{
+	struct kt_cause_key unseen = unseen_key(pass, target);
+	struct kt_walk walk = { pass, &target->breakdown, .wait = &unseen,
+				.is_request = target->request };
 	uint64_t steps = pass->steps;
 
 	kt_breakdown_free(&target->breakdown);
 	pass->came_early = false;
+	pass->budget.steps = target->steps;
+	if (pass->follows_many)
+		kt_attribution_lend(pass);
 	/* The worst requests are followed in full, whatever the others have spent. */
 	if (target->is_among_worst)
 		pass->steps = 0;
-	if (request->public.side == KUTAP_SIDE_CLIENT)
-		kt_walk_thread(&walk, request->last_thread ?: turn.reader, target->from_ns,
-			       target->to_ns);
+	if (target->request)
+		walk_request(&walk, target);
 	else
-		kt_walk_request(&walk, &turn, request->last_thread ?: turn.reader, target->from_ns,
-				target->to_ns);
+		kt_walk_thread(&walk, target->thread, target->from_ns, target->to_ns);
 	if (target->is_among_worst)
 		pass->steps = steps;
+	if (target->steps)
+		kt_steps_condense(target->steps, &pass->budget);
 	target->done_ns = target->to_ns;
 	pass->timeline.out_of_memory |= pass->budget.out_of_memory;
 	return !pass->came_early;

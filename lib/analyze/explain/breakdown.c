@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "analyze/explain/steps.h"
 #include "analyze/explain/transfers.h"
 
 #define MIN_ENTRIES 4
@@ -49,6 +50,11 @@ static inline bool is_same(const struct kt_cause_key *a, const struct kt_cause_k
 	       a->stage == b->stage && a->detail == b->detail && object_of(a) == object_of(b) &&
 	       !((a->flags ^ b->flags) & key_flags) && a->thread->index == b->thread->index &&
 	       index_of(a->culprit) == index_of(b->culprit);
+}
+
+bool kt_is_same_key(const struct kt_cause_key *a, const struct kt_cause_key *b)
+{
+	return is_same(a, b);
 }
 
 void kt_breakdown_add_other(struct kt_breakdown *breakdown, struct kt_budget *budget, uint8_t cause,
@@ -167,11 +173,20 @@ struct kt_breakdown_entry *kt_breakdown_add(struct kt_breakdown *breakdown,
 					    const struct kt_cause_key *key, int64_t start_ns,
 					    int64_t end_ns)
 {
-	struct kt_breakdown_entry *entry = find_entry(breakdown, budget, key);
-	int64_t dur_ns = end_ns - start_ns;
+	struct kt_breakdown_entry *entry;
+	int64_t dur_ns;
 
+	if (unlikely(budget->from_ns)) {
+		if (end_ns <= budget->from_ns)
+			return NULL;
+		start_ns = MAX(start_ns, budget->from_ns);
+	}
+	if (unlikely(budget->steps))
+		kt_steps_log(budget, key, start_ns, end_ns);
+	entry = find_entry(breakdown, budget, key);
 	if (!entry)
 		return NULL;
+	dur_ns = end_ns - start_ns;
 	if (!entry->count || entry->key.began_ns != key->began_ns) {
 		entry->count += entry->count < UINT32_MAX;
 		entry->latest_ns = 0;
@@ -221,6 +236,21 @@ struct kt_detail *kt_entry_detail(struct kt_breakdown_entry *entry, struct kt_bu
 	if (entry && !entry->detail)
 		entry->detail = kt_budget_alloc(budget, sizeof(struct kt_detail));
 	return entry ? entry->detail : NULL;
+}
+
+size_t kt_breakdown_bytes(const struct kt_breakdown *breakdown)
+{
+	size_t bytes = breakdown->capacity * KT_ENTRY_BYTES +
+		       (breakdown->other_ns ? KT_CAUSES * sizeof(*breakdown->other_ns) : 0);
+
+	for (size_t i = 0; i < breakdown->count; i++) {
+		const struct kt_detail *detail = breakdown->entries[i].detail;
+
+		if (detail)
+			bytes += sizeof(*detail) + kt_breakdown_bytes(&detail->roots) +
+				 (detail->hops ? KT_MAX_HOPS * sizeof(*detail->hops) : 0);
+	}
+	return bytes;
 }
 
 void kt_breakdown_free(struct kt_breakdown *breakdown)

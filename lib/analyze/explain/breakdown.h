@@ -9,6 +9,7 @@
 #define KT_MAX_HOPS 8
 
 struct kt_connection;
+struct kt_steps;
 
 /* What some time is attributed to. The members mean the same as in struct kt_segment. */
 struct kt_cause_key {
@@ -78,12 +79,17 @@ struct kt_budget {
 	uint32_t max_entries; /* per breakdown */
 	bool exceeded; /* detail was dropped that a pass of its own would have kept */
 	bool out_of_memory;
+	int64_t from_ns; /* time before this is left out */
+	struct kt_steps *steps; /* that log what is added, or NULL */
+	size_t logged_count; /* in all steps */
 };
 
 #define KT_MAX_ENTRIES 1024
 #define KT_ENTRY_BYTES (sizeof(struct kt_breakdown_entry) + 2 * sizeof(uint16_t))
 
-/* Returns the entry, valid until the breakdown next changes, or NULL when memory runs out. */
+/* Whether the two would share an entry. */
+bool kt_is_same_key(const struct kt_cause_key *a, const struct kt_cause_key *b);
+/* Returns the entry, valid until the breakdown next changes; NULL without memory, or if left out. */
 struct kt_breakdown_entry *kt_breakdown_add(struct kt_breakdown *breakdown,
 					    struct kt_budget *budget,
 					    const struct kt_cause_key *key, int64_t start_ns,
@@ -95,6 +101,7 @@ void kt_breakdown_add_other(struct kt_breakdown *breakdown, struct kt_budget *bu
 void *kt_budget_alloc(struct kt_budget *budget, size_t bytes);
 /* Allocates the detail on first use. NULL if over budget. */
 struct kt_detail *kt_entry_detail(struct kt_breakdown_entry *entry, struct kt_budget *budget);
+size_t kt_breakdown_bytes(const struct kt_breakdown *breakdown);
 void kt_breakdown_free(struct kt_breakdown *breakdown);
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "analyze/explain/explanation.h"
+#include "analyze/explain/steps.h"
 #include "analyze/explain/text.h"
 #include "base/abi.h"
 
@@ -33,11 +34,49 @@ struct kt_target *kt_explanation_add(struct kutap_explanation *explanation,
 	return target;
 }
 
+struct kt_target kt_request_target(struct kutap_explanation *explanation,
+				   struct kt_slow_request *slow)
+{
+	const struct kutap_request *request = &slow->request.public;
+	int64_t to_ns =
+		MIN(request->start_ns + request->dur_ns, explanation->trace->info.duration_ns);
+	int64_t from_ns = MIN(MAX(request->start_ns, 0), to_ns);
+
+	return (struct kt_target){ request->thread ?: &explanation->unknown_thread,
+				   from_ns,
+				   to_ns,
+				   from_ns,
+				   .id = request->id,
+				   .kind = KUTAP_STALL_REQUEST,
+				   .request = slow };
+}
+
+struct kt_target *kt_request_target_new(struct kutap_explanation *explanation,
+					struct kt_slow_request *slow)
+{
+	struct kt_target *target = malloc(sizeof(*target));
+
+	if (target)
+		*target = kt_request_target(explanation, slow);
+	return target;
+}
+
+struct kt_target *kt_explanation_add_request(struct kutap_explanation *explanation,
+					     struct kt_slow_request *slow)
+{
+	struct kt_target *target = kt_explanation_add(explanation, KUTAP_STALL_REQUEST, NULL, 0, 0);
+
+	if (target)
+		*target = kt_request_target(explanation, slow);
+	return target;
+}
+
 void kt_target_free(struct kt_target *target)
 {
 	if (!target)
 		return;
 	kt_breakdown_free(&target->breakdown);
+	kt_steps_free(target->steps);
 	free(target->similar.items);
 	free(target);
 }
@@ -106,8 +145,8 @@ static void note_limitations(struct kutap_explanation *explanation)
 						   toupper((unsigned char)*text), text + !!*text));
 }
 
-static int explain(struct kutap_explanation *explanation,
-		   const struct kutap_explanation_options *options, struct kutap_error *error)
+static int set_up(struct kutap_explanation *explanation,
+		  const struct kutap_explanation_options *options, struct kutap_error *error)
 {
 	struct kt_selection *selection = &explanation->selection;
 	int err = kt_selection_init(selection, explanation->trace, options->selection, error);
@@ -116,10 +155,12 @@ static int explain(struct kutap_explanation *explanation,
 		return err;
 	if (options->min_delay_ns < 0)
 		return kt_fail(error, -EINVAL, "min_delay_ns is negative: use 0 for the default");
-	if (options->label && (options->request_id || selection->port_count))
+	if (options->label &&
+	    (options->request_id || options->request_id_count || selection->port_count))
 		return kt_fail(error, -EINVAL, "a label cannot go with a request or a port");
 	selection->to_ns = MIN(selection->to_ns, explanation->trace->info.duration_ns);
 	explanation->max_stalls = options->max_stalls;
+	explanation->max_steps = options->max_steps;
 	explanation->min_delay_ns = options->min_delay_ns ?: DEFAULT_MIN_DELAY_NS;
 	explanation->has_min_delay = options->min_delay_ns;
 	explanation->unknown_thread = (struct kutap_thread){ .name = "",
@@ -131,6 +172,28 @@ static int explain(struct kutap_explanation *explanation,
 	if (!explanation->connections.services || !explanation->resources ||
 	    kt_cgroups_init(&explanation->cgroups, explanation->trace, selection))
 		return kt_no_memory(error);
+	return 0;
+}
+
+int kt_explanation_new(struct kutap_trace *trace, const struct kutap_explanation_options *options,
+		       struct kutap_explanation **result, struct kutap_error *error)
+{
+	*result = calloc(1, sizeof(**result));
+	if (!*result)
+		return kt_no_memory(error);
+	(*result)->trace = trace;
+	(*result)->totals.services = "";
+	return set_up(*result, options, error);
+}
+
+static int explain(struct kutap_explanation *explanation,
+		   const struct kutap_explanation_options *options, struct kutap_error *error)
+{
+	const struct kt_selection *selection = &explanation->selection;
+
+	if (options->request_id_count)
+		return kt_explain_listed(explanation, options->request_ids,
+					 options->request_id_count, error);
 	if (options->label) {
 		explanation->label = malloc(KT_PLAIN_BYTES(strlen(options->label)));
 		if (!explanation->label)
@@ -154,12 +217,8 @@ int kutap_explanation_open(struct kutap_trace *trace,
 	*result = NULL;
 	if (err)
 		return err;
-	explanation = calloc(1, sizeof(*explanation));
-	if (!explanation)
-		return kt_no_memory(error);
-	explanation->trace = trace;
-	explanation->totals.services = "";
-	err = explain(explanation, &options, error);
+	err = kt_explanation_new(trace, &options, &explanation, error)
+		      ?: explain(explanation, &options, error);
 	if (!err)
 		note_limitations(explanation);
 	if (!err && explanation->summary_output.out_of_memory)
@@ -180,6 +239,8 @@ void kutap_explanation_close(struct kutap_explanation *explanation)
 	kt_output_clear(&explanation->summary_output);
 	kt_output_clear(&explanation->stall_output);
 	kt_output_clear(&explanation->median_output);
+	kt_output_clear(&explanation->path_output);
+	kt_output_clear(&explanation->usual_path_output);
 	kt_slow_requests_free(&explanation->requests);
 	kt_connections_free(&explanation->connections);
 	free(explanation->stacks.items);
@@ -208,9 +269,9 @@ const char *kutap_explanation_note(const struct kutap_explanation *explanation, 
 	return index < explanation->note_count ? explanation->notes[index] : NULL;
 }
 
-static int get_stall(struct kutap_explanation *explanation, struct kt_output *out,
-		     const struct kt_target *target, const struct kutap_stall **stall,
-		     struct kutap_error *error)
+int kt_explanation_get_stall(struct kutap_explanation *explanation, struct kt_output *out,
+			     const struct kt_target *target, const struct kutap_stall **stall,
+			     struct kutap_error *error)
 {
 	int err = target ? kt_stall_build(out, explanation, target, error) : 0;
 
@@ -221,14 +282,15 @@ static int get_stall(struct kutap_explanation *explanation, struct kt_output *ou
 int kutap_explanation_stall(struct kutap_explanation *explanation, size_t index,
 			    const struct kutap_stall **stall, struct kutap_error *error)
 {
-	return get_stall(explanation, &explanation->stall_output,
-			 index < explanation->target_count ? explanation->targets[index] : NULL,
-			 stall, error);
+	return kt_explanation_get_stall(
+		explanation, &explanation->stall_output,
+		index < explanation->target_count ? explanation->targets[index] : NULL, stall,
+		error);
 }
 
 int kutap_explanation_median(struct kutap_explanation *explanation,
 			     const struct kutap_stall **stall, struct kutap_error *error)
 {
-	return get_stall(explanation, &explanation->median_output, explanation->median, stall,
-			 error);
+	return kt_explanation_get_stall(explanation, &explanation->median_output,
+					explanation->median, stall, error);
 }

@@ -14,7 +14,10 @@
  *    Call stacks are looked up afterwards (stack_index.h).
  * 4. Decide which slow requests were stalled, and make one finding of each cause (incidents.c).
  * 5. On request, turn one breakdown into a struct kutap_stall (stall.c), choose its root cause
- *    (verdict.c), and word it (text.c, request_text.c).
+ *    (verdict.c), and word it (text.c, request_text.c). For its path in order of time, follow it
+ *    once more with a log (path.c, steps.h).
+ *
+ * causes.h runs the same walk for every request, in a single pass.
  *
  * A delay is time in which a thread was held up, as opposed to running or sleeping by choice.
  */
@@ -50,6 +53,8 @@ struct kt_target {
 	struct kt_slow_request *request; /* for KUTAP_STALL_REQUEST; `thread` is then its reader */
 	struct kt_incident *incident; /* the finding that the request stands for, or NULL */
 	bool is_among_worst;
+	const char *label; /* of an interval */
+	struct kt_steps *steps; /* its path, or NULL */
 };
 
 /* A cropped target ranks by the delay of the whole burst. */
@@ -107,6 +112,8 @@ struct kt_output {
 	void **blocks;
 	size_t block_count;
 	size_t block_capacity;
+	char *unused; /* the rest of the latest shared block */
+	size_t unused_bytes;
 	bool out_of_memory;
 };
 
@@ -123,6 +130,8 @@ struct kutap_explanation {
 	uint64_t request_id;
 	char *label;
 	size_t max_stalls;
+	size_t max_steps;
+	bool has_paths;
 	int64_t min_delay_ns;
 	bool has_min_delay; /* the caller chose it */
 	bool is_saturated; /* the selected CPUs were hardly ever idle */
@@ -141,14 +150,30 @@ struct kutap_explanation {
 	struct kt_output summary_output;
 	struct kt_output stall_output;
 	struct kt_output median_output;
+	struct kt_output path_output;
+	struct kt_output usual_path_output;
 };
 
-/* explain.c. NULL when memory runs out. */
+/* explain.c. An explanation without targets. Close it even if this fails. */
+int kt_explanation_new(struct kutap_trace *trace, const struct kutap_explanation_options *options,
+		       struct kutap_explanation **result, struct kutap_error *error);
+/* As kutap_explanation_stall(), for a target that may be NULL. */
+int kt_explanation_get_stall(struct kutap_explanation *explanation, struct kt_output *out,
+			     const struct kt_target *target, const struct kutap_stall **stall,
+			     struct kutap_error *error);
+
+/* NULL when memory runs out. */
 struct kt_target *kt_target_new(enum kutap_stall_kind kind, const struct kutap_thread *thread,
 				int64_t from_ns, int64_t to_ns);
 struct kt_target *kt_explanation_add(struct kutap_explanation *explanation,
 				     enum kutap_stall_kind kind, const struct kutap_thread *thread,
 				     int64_t from_ns, int64_t to_ns);
+struct kt_target kt_request_target(struct kutap_explanation *explanation,
+				   struct kt_slow_request *slow);
+struct kt_target *kt_request_target_new(struct kutap_explanation *explanation,
+					struct kt_slow_request *slow);
+struct kt_target *kt_explanation_add_request(struct kutap_explanation *explanation,
+					     struct kt_slow_request *slow);
 void kt_target_free(struct kt_target *target);
 void kt_explanation_truncate(struct kutap_explanation *explanation, size_t count);
 /* Sorts the targets: the trigger's first, then stalled requests, and each kind by delay. */
@@ -157,10 +182,12 @@ struct kt_timeline kt_explanation_timeline(struct kutap_explanation *explanation
 
 void kt_explanation_add_note(struct kutap_explanation *explanation, const char *note);
 
-/* The three ways of choosing targets, in findings.c, slowest.c and passes.c. */
+/* The ways of choosing targets, in findings.c, slowest.c, passes.c and listed_requests.c. */
 int kt_explain_findings(struct kutap_explanation *explanation, struct kutap_error *error);
 int kt_explain_intervals(struct kutap_explanation *explanation, struct kutap_error *error);
 int kt_explain_threads(struct kutap_explanation *explanation, struct kutap_error *error);
+int kt_explain_listed(struct kutap_explanation *explanation, const uint64_t *ids, size_t count,
+		      struct kutap_error *error);
 
 /* The recorder waits for its own output. A replay's threads have names that begin with a colon. */
 static inline bool kt_is_recorder(const struct kutap_thread *thread)
@@ -173,6 +200,14 @@ static inline bool kt_is_recorder(const struct kutap_thread *thread)
 int64_t kt_stall_margin_ns(const struct kutap_trace *trace);
 /* Fills the breakdowns of all targets, and of the median. */
 int kt_explain_targets(struct kutap_explanation *explanation, struct kutap_error *error);
+/* Fills these instead, which all deserve the same effort. */
+int kt_fill_targets(struct kutap_explanation *explanation, struct kt_target *const *targets,
+		    size_t count, struct kutap_error *error);
+/* Loads the stacks within these targets, and corrects their causes by them. */
+int kt_add_stacks(struct kutap_explanation *explanation, struct kt_target *const *targets,
+		  size_t count, struct kutap_error *error);
+
+#define KT_KNOWN_THROTTLINGS 64
 
 /* The attribution pass: a timeline whose segments are summed into breakdowns. */
 struct kt_attribution {
@@ -180,24 +215,37 @@ struct kt_attribution {
 	struct kutap_explanation *explanation;
 	struct kt_budget budget;
 	uint64_t steps;
+	uint64_t max_steps; /* 0 for a limit in proportion to what has been read */
+	/* Walks take turns with the steps, and do not tell the clients of short turns apart. */
+	bool follows_many;
 	struct kt_target **first_targets; /* by thread index */
 	size_t first_capacity;
 	struct kt_target **requests; /* by their end; NULL once followed for good */
 	size_t request_count;
 	size_t next_request;
 	bool came_early; /* a walk met a history that does not reach far enough yet */
+	/* Many requests wait through the same throttling, and it costs much to describe. */
+	struct kt_known_throttling {
+		int64_t start_ns;
+		struct kt_detail detail;
+	} throttlings[KT_KNOWN_THROTTLINGS];
 };
 
 /* attribution.c. This is the timeline's `flush`. */
 void kt_attribution_flush(struct kt_timeline *timeline, struct kt_task *task);
-/* Fills a request's breakdown. False if it may come out better later in the pass. */
-bool kt_attribute_request(struct kt_attribution *pass, struct kt_target *target);
+/* Fills a breakdown from the histories. False if it may come out better later in the pass. */
+bool kt_attribute_target(struct kt_attribution *pass, struct kt_target *target);
 struct kt_cause_key kt_segment_key(const struct kt_task *task, const struct kt_segment *segment);
 /* Adds the target's time up to to_ns, in which its thread was not seen, as unknown. */
 void kt_attribute_unseen(struct kt_attribution *pass, struct kt_target *target, int64_t to_ns);
 /* Counts search steps. False if they would be out of proportion to the trace's size. */
 bool kt_attribution_spend(struct kt_attribution *pass, uint64_t steps);
-/* This and the next two add [from_ns, to_ns) of a segment. This one ignores a sleep's waker. */
+/* Sets the limit of steps for one walk among many. */
+void kt_attribution_lend(struct kt_attribution *pass);
+/* This and the next three add [from_ns, to_ns) of a segment. This one follows a sleep's waker. */
+void kt_attribute_own(struct kt_attribution *pass, struct kt_breakdown *breakdown,
+		      const struct kt_task *task, const struct kt_segment *segment, int64_t from_ns,
+		      int64_t to_ns);
 void kt_attribute_segment(struct kt_attribution *pass, struct kt_breakdown *breakdown,
 			  const struct kt_task *task, const struct kt_segment *segment,
 			  const struct kt_connection *serving, int64_t from_ns, int64_t to_ns);
@@ -226,9 +274,23 @@ int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explan
 /* advice.c. Sets the reason and advice of out->stall, which is otherwise complete. */
 void kt_advice_build(struct kt_output *out, const struct kutap_explanation *explanation,
 		     const struct kt_target *target);
+/* Much faster: only the parts, root cause and culprit, without words, resources or frames. */
+void kt_stall_outline(struct kt_output *out, const struct kutap_explanation *explanation,
+		      const struct kt_target *target);
+/* A part in words, without roots. */
+void kt_part_build(struct kt_output *out, const struct kutap_explanation *explanation,
+		   const struct kt_target *target, const struct kt_breakdown_entry *entry,
+		   struct kt_part *part);
+const struct kutap_resource *kt_entry_resource(const struct kutap_explanation *explanation,
+					       const struct kt_breakdown_entry *entry);
 
 /* verdict.c. Sets the root cause, culprit, title, verdict and note of out->stall, which has its parts. */
 void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *explanation,
 		      const struct kt_target *target);
+/* Sets only the first two. */
+void kt_verdict_outline(struct kt_output *out, const struct kutap_explanation *explanation,
+			const struct kt_target *target);
+/* Whom the part's time points to, or NULL. */
+const struct kutap_thread *kt_part_culprit(const struct kutap_part *part);
 
 #endif

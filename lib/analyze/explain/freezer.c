@@ -43,7 +43,7 @@ void kt_freezer_blame(struct kt_timeline *timeline, struct kt_task *task, struct
 		sleep->flags = (sleep->flags & ~KT_SEGMENT_BY_IRQ_THREAD) | KT_SEGMENT_FROZEN |
 			       KT_SEGMENT_BLOCKER;
 		freeze = find_freeze(timeline, task->thread->cgroup_id);
-		if (freeze && freeze->thread == task->freezer)
+		if (freeze && freeze->thread == task->freezer && !task->is_peeked)
 			freeze->thread = NULL;
 	}
 	task->is_frozen = false;

@@ -57,7 +57,7 @@ static int find_sleep(struct kt_frames frames)
 	return -1;
 }
 
-static void observe(const struct kt_stack_index *index, struct kt_breakdown_entry *entry)
+void kt_observe_cause(const struct kt_stack_index *index, struct kt_breakdown_entry *entry)
 {
 	struct kt_cause_key *key = &entry->key;
 	int row;
@@ -81,11 +81,11 @@ void kt_observe_causes(const struct kt_stack_index *index, struct kt_breakdown *
 	for (size_t i = 0; index->count && i < breakdown->count; i++) {
 		struct kt_detail *detail = breakdown->entries[i].detail;
 
-		observe(index, &breakdown->entries[i]);
+		kt_observe_cause(index, &breakdown->entries[i]);
 		if (!detail)
 			continue;
 		kt_observe_causes(index, &detail->roots);
 		for (size_t j = 0; j < detail->hop_count; j++)
-			observe(index, &detail->hops[j]);
+			kt_observe_cause(index, &detail->hops[j]);
 	}
 }

@@ -327,7 +327,8 @@ void kt_timeline_add_sleep(struct kt_timeline *timeline, struct kt_task *task,
 	else if (is_benign(timeline, task, sleep))
 		sleep->flags |= KT_SEGMENT_BENIGN;
 	if (timeline->flush) {
-		kt_retries_join(timeline, task, sleep);
+		if (!task->is_peeked)
+			kt_retries_join(timeline, task, sleep);
 		kt_transfers_add_sleep(timeline, task, sleep);
 	}
 	if (sleep->detail == KT_DETAIL_BLOCK_IO)

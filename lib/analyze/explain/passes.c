@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analyze/explain/explanation.h"
+#include "analyze/explain/steps.h"
 #include "analyze/explain/text.h"
 
 #define BREAKDOWN_BYTES (32 << 20)
@@ -50,6 +51,8 @@ static void close_breakdown(struct kt_attribution *pass, struct kt_target *targe
 	const struct kt_breakdown *breakdown = &target->breakdown;
 
 	kt_attribute_unseen(pass, target, target->to_ns);
+	if (target->steps && !target->steps->is_condensed)
+		kt_steps_condense(target->steps, &pass->budget);
 	target->delay_ns = 0;
 	for (size_t i = 0; i < breakdown->count; i++)
 		if (kt_entry_is_delay(pass->explanation, target, &breakdown->entries[i]))
@@ -84,7 +87,7 @@ static void follow_requests(struct kt_timeline *timeline, int64_t now_ns)
 
 	for (size_t i = 0; now_ns == INT64_MAX && i < pass->next_request; i++)
 		if (pass->requests[i])
-			kt_attribute_request(pass, pass->requests[i]);
+			kt_attribute_target(pass, pass->requests[i]);
 	for (timeline->alarm_ns = INT64_MAX; pass->next_request < pass->request_count;
 	     pass->next_request++) {
 		target = pass->requests[pass->next_request];
@@ -92,7 +95,7 @@ static void follow_requests(struct kt_timeline *timeline, int64_t now_ns)
 			timeline->alarm_ns = target->to_ns + FOLLOW_AFTER_NS;
 			break;
 		}
-		if (kt_attribute_request(pass, target))
+		if (kt_attribute_target(pass, target))
 			pass->requests[pass->next_request] = NULL;
 	}
 }
@@ -102,10 +105,12 @@ static int run_pass(struct kt_attribution *pass, struct kt_target **targets, siz
 		    int64_t to_ns, struct kutap_error *error)
 {
 	struct kt_budget budget = pass->budget;
+	bool follows_many = pass->follows_many;
 	int err = 0;
 
 	*pass = new_pass(pass->explanation);
 	pass->budget = budget;
+	pass->follows_many = follows_many;
 	pass->timeline.on_thread = attach_targets;
 	pass->requests = calloc(count, sizeof(void *));
 	if (!pass->requests)
@@ -148,24 +153,17 @@ static int by_start(const void *a, const void *b)
 			    (*(struct kt_target *const *)b)->from_ns);
 }
 
-/* Fills the first `count` targets and the median. Targets close in time share a pass. */
-static int fill_first(struct kutap_explanation *explanation, size_t count, bool *exceeded,
-		      struct kutap_error *error)
+/* Targets close in time share a pass. It sorts them. */
+static int fill(struct kt_attribution *pass, struct kt_target **targets, size_t count,
+		struct kutap_error *error)
 {
-	struct kt_attribution pass = new_pass(explanation);
-	struct kt_target **targets = calloc(count + 1, sizeof(void *));
+	const struct kutap_explanation *explanation = pass->explanation;
 	int64_t apart_ns = MAX(2 * kt_stall_margin_ns(explanation->trace),
 			       explanation->trace->info.duration_ns / MAX_PASSES);
 	int err = 0;
 
-	if (!targets)
-		return kt_no_memory(error);
-	for (size_t i = 0; i < count; i++)
-		targets[i] = explanation->targets[i];
-	if (explanation->median)
-		targets[count++] = explanation->median;
 	qsort(targets, count, sizeof(void *), by_start);
-	split_budget(&pass, MAX(count, 1));
+	split_budget(pass, MAX(count, 1));
 	if (kt_trace_is_small(explanation->trace))
 		apart_ns = KT_TIME_LIMIT_NS;
 	for (size_t first = 0, end; first < count && !err; first = end) {
@@ -174,9 +172,45 @@ static int fill_first(struct kutap_explanation *explanation, size_t count, bool 
 		for (end = first + 1; end < count && targets[end]->from_ns < to_ns + apart_ns;
 		     end++)
 			to_ns = MAX(to_ns, targets[end]->to_ns);
-		err = run_pass(&pass, targets + first, end - first, to_ns, error);
+		err = run_pass(pass, targets + first, end - first, to_ns, error);
 	}
-	free(targets);
+	return err;
+}
+
+/* A new list of the targets and, unless it is NULL, one more. NULL when memory runs out. */
+static struct kt_target **copy_list(struct kt_target *const *targets, size_t count,
+				    struct kt_target *last)
+{
+	struct kt_target **list = calloc(count + 1, sizeof(void *));
+
+	for (size_t i = 0; list && i <= count; i++)
+		list[i] = i < count ? targets[i] : last;
+	return list;
+}
+
+int kt_fill_targets(struct kutap_explanation *explanation, struct kt_target *const *targets,
+		    size_t count, struct kutap_error *error)
+{
+	struct kt_attribution pass = new_pass(explanation);
+	struct kt_target **list = copy_list(targets, count, NULL);
+	int err;
+
+	pass.follows_many = true;
+	err = list ? fill(&pass, list, count, error) : kt_no_memory(error);
+	free(list);
+	return err;
+}
+
+/* Fills the first `count` targets and the median. */
+static int fill_first(struct kutap_explanation *explanation, size_t count, bool *exceeded,
+		      struct kutap_error *error)
+{
+	struct kt_attribution pass = new_pass(explanation);
+	struct kt_target **list = copy_list(explanation->targets, count, explanation->median);
+	int err = list ? fill(&pass, list, count + !!explanation->median, error)
+		       : kt_no_memory(error);
+
+	free(list);
 	*exceeded = pass.budget.exceeded;
 	return err;
 }
@@ -189,14 +223,25 @@ static int refill_top(struct kutap_explanation *explanation, struct kutap_error 
 			  error);
 }
 
+int kt_add_stacks(struct kutap_explanation *explanation, struct kt_target *const *targets,
+		  size_t count, struct kutap_error *error)
+{
+	int err = kt_stack_index_load(&explanation->stacks, explanation->trace, targets, count,
+				      error);
+
+	for (size_t i = 0; !err && i < count; i++)
+		kt_observe_causes(&explanation->stacks, &targets[i]->breakdown);
+	return err;
+}
+
 static int add_stacks(struct kutap_explanation *explanation, struct kutap_error *error)
 {
-	int err = kt_stack_index_load(explanation, error);
+	size_t count = explanation->target_count;
+	struct kt_target **list = copy_list(explanation->targets, count, explanation->median);
+	int err = list ? kt_add_stacks(explanation, list, count + !!explanation->median, error)
+		       : kt_no_memory(error);
 
-	for (size_t i = 0; !err && i < explanation->target_count; i++)
-		kt_observe_causes(&explanation->stacks, &explanation->targets[i]->breakdown);
-	if (!err && explanation->median)
-		kt_observe_causes(&explanation->stacks, &explanation->median->breakdown);
+	free(list);
 	return err;
 }
 

@@ -10,13 +10,16 @@
 #define FIRST_TARGETS_PER_SERVICE 8
 #define WORST_TARGETS 16
 #define EXACT_COUNT 256
+#define MAX_SAMPLES 32
 #define MIN_USUAL_COUNT 3
+#define USUAL_FACTOR 3
+#define USUAL_EVERY 1024
 /* A request is slow at 10 times the usual and 10 times the least delay, or at 100 times the usual. */
 #define OUTLIER_FACTOR 10
 #define USUALLY_FAST_COUNT 3
 #define FIRING_SLACK_NS (20 * NS_PER_MS)
 
-static bool repeats_itself(const struct kt_request *request)
+bool kt_repeats_itself(const struct kt_request *request)
 {
 	return request->earlier_count && request->earlier_min_ns >= request->public.dur_ns / 2;
 }
@@ -26,7 +29,7 @@ static int64_t score_of(const struct kt_request *request)
 {
 	const struct kutap_request *public = &request->public;
 
-	if (repeats_itself(request) || public->flags & KT_DOUBTFUL_LENGTH)
+	if (kt_repeats_itself(request) || public->flags & KT_DOUBTFUL_LENGTH)
 		return MAX(public->queued_ns, public->dur_ns / 64);
 	return public->dur_ns;
 }
@@ -40,8 +43,8 @@ static int by_score(const void *left, const void *right)
 		       ?: KT_ASCENDING(a->request.public.id, b->request.public.id);
 }
 
-static bool copy_request(struct kutap_explanation *explanation, struct kt_slow_request *slow,
-			 const struct kt_request *request)
+bool kt_slow_request_init(struct kutap_explanation *explanation, struct kt_slow_request *slow,
+			  const struct kt_request *request)
 {
 	const struct kt_connection *connection =
 		kt_connections_get(&explanation->connections, &request->endpoint);
@@ -77,6 +80,21 @@ static bool is_asked_for(const struct kutap_explanation *explanation,
 						       : FIRING_SLACK_NS);
 }
 
+static bool add_sample(struct kt_service_times *times, const struct kt_request *request)
+{
+	uint64_t count = times->durations.count, slot = times->sample_count;
+
+	if (slot == MAX_SAMPLES)
+		slot = kt_mix(kt_mix(0, count), 0) % count;
+	if (slot >= MAX_SAMPLES)
+		return true;
+	if (!kt_reserve(times->samples, times->sample_capacity, slot + 1))
+		return false;
+	times->samples[slot] = (struct kt_kept_request){ *request, *request->endpoint.socket };
+	times->sample_count = MAX(times->sample_count, slot + 1);
+	return true;
+}
+
 static bool count_request(struct kt_slow_requests *requests, const struct kt_request *request)
 {
 	const struct kutap_request *public = &request->public;
@@ -100,7 +118,8 @@ static bool count_request(struct kt_slow_requests *requests, const struct kt_req
 	    request->read_ns == KT_UNSEEN)
 		return true;
 	return kt_distribution_add(&times->durations, EXACT_COUNT, public->start_ns, public->dur_ns,
-				   NULL);
+				   NULL) &&
+	       add_sample(times, request);
 }
 
 int kt_slow_requests_add(struct kutap_explanation *explanation, const struct kt_request *request)
@@ -112,15 +131,15 @@ int kt_slow_requests_add(struct kutap_explanation *explanation, const struct kt_
 	if (!count_request(requests, request))
 		return -ENOMEM;
 	if (is_asked_for(explanation, request) &&
-	    copy_request(explanation, &requests->chosen, request))
+	    kt_slow_request_init(explanation, &requests->chosen, request))
 		requests->chosen.is_chosen = true;
 	if (request->public.side == KUTAP_SIDE_SERVER &&
 	    request->public.dur_ns >= explanation->min_delay_ns &&
 	    score_of(request) >= requests->floor_ns) {
 		if (!kt_reserve(requests->items, requests->capacity, requests->count + 1))
 			return -ENOMEM;
-		requests->count +=
-			copy_request(explanation, &requests->items[requests->count], request);
+		requests->count += kt_slow_request_init(explanation,
+							&requests->items[requests->count], request);
 	}
 	if (requests->count == 2 * MAX_KEPT) {
 		kt_sort(requests->items, requests->count, by_score);
@@ -182,6 +201,50 @@ static void find_usual(struct kt_slow_requests *requests, uint32_t index)
 			    1);
 }
 
+bool kt_slow_requests_count_running(struct kt_slow_requests *requests,
+				    const struct kt_request *request)
+{
+	uint32_t index = request->endpoint.service->index;
+	uint64_t count;
+
+	if (!count_request(requests, request))
+		return false;
+	count = requests->services[index].count;
+	if (!(count & (count - 1)) || !(count % USUAL_EVERY))
+		find_usual(requests, index);
+	return true;
+}
+
+void kt_slow_requests_find_usual(struct kt_slow_requests *requests)
+{
+	for (uint32_t i = 0; i < requests->service_capacity; i++)
+		find_usual(requests, i);
+}
+
+struct kt_slow_request *kt_usual_request(struct kutap_explanation *explanation,
+					 const struct kt_slow_request *slow)
+{
+	struct kt_service_times *times =
+		&explanation->requests.services[slow->connection->service->index];
+	struct kt_kept_request *best = times->samples;
+
+	if (!times->usual_ns || !times->sample_count)
+		return NULL;
+	for (size_t i = 1; i < times->sample_count; i++)
+		if (llabs(times->samples[i].request.public.dur_ns - times->usual_ns) <
+		    llabs(best->request.public.dur_ns - times->usual_ns))
+			best = &times->samples[i];
+	/* Where a stall delayed most requests, all samples may be of those. */
+	if (best->request.public.dur_ns / USUAL_FACTOR > times->usual_ns)
+		return NULL;
+	times->usual_request = times->usual_request ?: malloc(sizeof(*times->usual_request));
+	explanation->connections.out_of_memory |= !times->usual_request;
+	return times->usual_request && kt_slow_request_init(explanation, times->usual_request,
+							    kt_kept_request_get(best))
+		       ? times->usual_request
+		       : NULL;
+}
+
 static int by_connection(const void *left, const void *right)
 {
 	const struct kt_slow_request *a = left, *b = right;
@@ -207,7 +270,7 @@ static void find_habitual(struct kutap_explanation *explanation)
 		}
 		for (size_t i = first; i < end; i++)
 			requests->items[i].is_habitual =
-				repeats_itself(&requests->items[i].request) ||
+				kt_repeats_itself(&requests->items[i].request) ||
 				(sum_ns - max_ns > max_ns / 2 &&
 				 sum_ns / 2 > (explanation->selection.to_ns -
 					       explanation->selection.from_ns) /
@@ -254,9 +317,8 @@ static bool add_target(struct choice *choice, size_t index)
 {
 	struct kutap_explanation *explanation = choice->explanation;
 	struct kt_slow_request *slow = &explanation->requests.items[index];
-	const struct kutap_request *request = &slow->request.public;
-	int64_t to_ns = MIN(end_of(slow), explanation->trace->info.duration_ns);
-	int64_t from_ns = MIN(MAX(request->start_ns, 0), to_ns);
+	const struct kt_target range = kt_request_target(explanation, slow);
+	int64_t from_ns = range.from_ns, to_ns = range.to_ns;
 	struct kt_target *target;
 
 	if (!kt_trace_is_small(explanation->trace)) {
@@ -267,13 +329,9 @@ static bool add_target(struct choice *choice, size_t index)
 		/* The worst is followed whatever its length, and leaves some for the next. */
 		choice->free_ns -= choice->count ? needed_ns : MIN(needed_ns, choice->free_ns / 2);
 	}
-	target =
-		kt_explanation_add(explanation, KUTAP_STALL_REQUEST,
-				   request->thread ?: &explanation->unknown_thread, from_ns, to_ns);
+	target = kt_explanation_add_request(explanation, slow);
 	if (!target)
 		return false;
-	target->id = request->id;
-	target->request = slow;
 	target->is_among_worst = choice->count++ < WORST_TARGETS;
 	choice->per_service[slow->connection->service->index]++;
 	choice->is_target[index] = true;
@@ -310,8 +368,7 @@ bool kt_slow_requests_choose(struct kutap_explanation *explanation)
 				 .free_ns = 2 * kt_trace_sample_ns(explanation->trace) };
 	bool done;
 
-	for (uint32_t i = 0; i < requests->service_capacity; i++)
-		find_usual(requests, i);
+	kt_slow_requests_find_usual(requests);
 	find_habitual(explanation);
 	if (!join_chosen(requests))
 		return false;
@@ -333,8 +390,13 @@ void kt_slow_requests_free(struct kt_slow_requests *requests)
 		free(incident->victims.items);
 		free(incident);
 	}
-	for (size_t i = 0; i < requests->service_capacity; i++)
+	for (size_t i = 0; i < requests->service_capacity; i++) {
 		kt_distribution_free(&requests->services[i].durations);
+		kt_target_free(requests->services[i].usual);
+		free(requests->services[i].usual_request);
+		free(requests->services[i].samples);
+	}
+	free(requests->listed);
 	free(requests->services);
 	free(requests->items);
 }

@@ -36,6 +36,18 @@ struct kt_slow_request {
 	bool is_habitual; /* its connection is mostly in requests as slow */
 };
 
+/* A request that outlasts its callback. */
+struct kt_kept_request {
+	struct kt_request request; /* its endpoint has no socket until kt_kept_request_get() */
+	struct kutap_socket socket;
+};
+
+static inline const struct kt_request *kt_kept_request_get(struct kt_kept_request *kept)
+{
+	kept->request.endpoint.socket = &kept->socket;
+	return &kept->request;
+}
+
 struct kt_service_times {
 	struct kt_distribution durations; /* of the requests that were seen whole */
 	uint64_t count; /* of all */
@@ -43,6 +55,11 @@ struct kt_service_times {
 	uint32_t flags; /* of all its requests together */
 	uint32_t reader_pid;
 	bool has_many_processes;
+	struct kt_kept_request *samples; /* a random few of `durations` */
+	size_t sample_count;
+	size_t sample_capacity;
+	struct kt_slow_request *usual_request; /* these two are NULL until they are needed */
+	struct kt_target *usual;
 };
 
 /* Zero-initialized is empty. */
@@ -96,11 +113,23 @@ struct kt_slow_requests {
 	size_t service_capacity;
 	uint64_t total; /* of the selected requests */
 	struct kt_incident *incidents;
+	struct kt_slow_request
+		*listed; /* by the caller; one that was not found has no connection */
 };
 
 /* slow_requests.c. The first takes each request of the scan, and the second then adds targets. */
 int kt_slow_requests_add(struct kutap_explanation *explanation, const struct kt_request *request);
 bool kt_slow_requests_choose(struct kutap_explanation *explanation);
+/* Only counts it, and keeps its service's usual time up to date. False when memory runs out. */
+bool kt_slow_requests_count_running(struct kt_slow_requests *requests,
+				    const struct kt_request *request);
+void kt_slow_requests_find_usual(struct kt_slow_requests *requests);
+/* The nearest to the usual time among the samples of the request's service, or NULL. */
+struct kt_slow_request *kt_usual_request(struct kutap_explanation *explanation,
+					 const struct kt_slow_request *slow);
+/* False if there are too many connections, or memory runs out. */
+bool kt_slow_request_init(struct kutap_explanation *explanation, struct kt_slow_request *slow,
+			  const struct kt_request *request);
 void kt_slow_requests_free(struct kt_slow_requests *requests);
 const struct kt_service_times *kt_service_times(const struct kutap_explanation *explanation,
 						const struct kt_slow_request *slow);
@@ -108,6 +137,8 @@ const struct kt_service_times *kt_service_times(const struct kutap_explanation *
 bool kt_is_outlier(const struct kutap_explanation *explanation, const struct kt_slow_request *slow,
 		   int64_t dur_ns);
 
+/* Whether the earlier requests of its connection were about as slow. */
+bool kt_repeats_itself(const struct kt_request *request);
 /* Whether its connection has had several requests, and some far faster ones. */
 bool kt_was_usually_fast(const struct kt_slow_request *slow);
 

@@ -143,6 +143,7 @@ static int make_targets(struct search *search, struct kutap_error *error)
 		if (!target)
 			return kt_no_memory(error);
 		target->id = slow->id;
+		target->label = explanation->label;
 	}
 	median = &search->sample.items[search->sample.count / 2];
 	explanation->median = kt_target_new(KUTAP_STALL_INTERVAL, median->thread, median->start_ns,
@@ -150,6 +151,7 @@ static int make_targets(struct search *search, struct kutap_error *error)
 	if (!explanation->median)
 		return kt_no_memory(error);
 	explanation->median->id = median->id;
+	explanation->median->label = explanation->label;
 	if (search->count == 1) {
 		explanation->summary =
 			kt_sprintf(out, "One interval is labelled '%s'.", explanation->label);

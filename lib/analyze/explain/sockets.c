@@ -179,7 +179,7 @@ static struct aside find_aside(const struct kt_walk *walk, const struct kt_task 
 	struct aside aside = { to_ns, from_ns };
 	const struct kt_socket_io *io;
 
-	walk->pass->came_early |= task->end_ns < to_ns;
+	kt_walk_reach(walk, task, to_ns);
 	for (uint64_t i = kt_history_find(history, from_ns); i < history->end; i++) {
 		const struct kt_segment *segment = kt_history_at(history, i);
 

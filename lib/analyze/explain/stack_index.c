@@ -77,27 +77,22 @@ static int by_thread_and_time(const void *left, const void *right)
 					    ?: KT_ASCENDING(a->stack->index, b->stack->index);
 }
 
-int kt_stack_index_load(struct kutap_explanation *explanation, struct kutap_error *error)
+int kt_stack_index_load(struct kt_stack_index *index, struct kutap_trace *trace,
+			struct kt_target *const *targets, size_t count, struct kutap_error *error)
 {
-	const struct kutap_stack_info *info = kutap_trace_stack_info(explanation->trace);
-	struct loader loader = { &explanation->stacks };
-	struct kt_selection window = { explanation->trace };
+	const struct kutap_stack_info *info = kutap_trace_stack_info(trace);
+	struct loader loader = { index, .range_count = count };
+	struct kt_selection window = { trace };
 	int err;
 
-	if (!info || !explanation->target_count)
+	if (!info || !count)
 		return 0;
-	loader.ranges = calloc(explanation->target_count + 1, sizeof(*loader.ranges));
+	index->count = 0;
+	loader.ranges = calloc(count, sizeof(*loader.ranges));
 	if (!loader.ranges)
 		return kt_no_memory(error);
-	for (size_t i = 0; i <= explanation->target_count; i++) {
-		const struct kt_target *target = i < explanation->target_count
-							 ? explanation->targets[i]
-							 : explanation->median;
-
-		if (target)
-			loader.ranges[loader.range_count++] =
-				(struct range){ target->from_ns, target->to_ns };
-	}
+	for (size_t i = 0; i < count; i++)
+		loader.ranges[i] = (struct range){ targets[i]->from_ns, targets[i]->to_ns };
 	qsort(loader.ranges, loader.range_count, sizeof(*loader.ranges), by_from);
 	for (size_t i = 0; i < loader.range_count; i++)
 		window.to_ns = loader.ranges[i].to_ns = MAX(window.to_ns, loader.ranges[i].to_ns);
@@ -105,7 +100,7 @@ int kt_stack_index_load(struct kutap_explanation *explanation, struct kutap_erro
 	/* A wait may be ended just after the time that it explains. */
 	window.to_ns += NS_PER_S;
 	loader.index->period_ns = info->sample_period_ns;
-	err = kt_stacks_visit(explanation->trace, &window, 0, take_sample, &loader, error);
+	err = kt_stacks_visit(trace, &window, 0, take_sample, &loader, error);
 	kt_sort(loader.index->items, loader.index->count, by_thread_and_time);
 	free(loader.ranges);
 	kt_selection_free(&window);

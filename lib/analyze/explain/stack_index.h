@@ -8,6 +8,7 @@
 #include "analyze/explain/breakdown.h"
 
 struct kt_output;
+struct kt_target;
 
 /* Zero-initialized is empty. */
 struct kt_stack_index {
@@ -23,8 +24,9 @@ struct kt_frames {
 	size_t count;
 };
 
-/* stack_index.c. Loads those that overlap a target. */
-int kt_stack_index_load(struct kutap_explanation *explanation, struct kutap_error *error);
+/* stack_index.c. Replaces its stacks with those that overlap a target. */
+int kt_stack_index_load(struct kt_stack_index *index, struct kutap_trace *trace,
+			struct kt_target *const *targets, size_t count, struct kutap_error *error);
 /* Of the entry's longest wait, or what most samples of its run share. Empty if not known. */
 struct kt_frames kt_entry_frames(const struct kt_stack_index *index,
 				 const struct kt_breakdown_entry *entry);
@@ -33,6 +35,7 @@ struct kt_frames kt_entry_waker_frames(const struct kt_stack_index *index,
 				       const struct kt_breakdown_entry *entry);
 
 /* kernel_causes.c. Confirms or corrects inferred causes by the kernel function slept in. */
+void kt_observe_cause(const struct kt_stack_index *index, struct kt_breakdown_entry *entry);
 void kt_observe_causes(const struct kt_stack_index *index, struct kt_breakdown *breakdown);
 
 /* text.c. The few frames that matter, as "inner < outer"; may be empty. */

@@ -15,6 +15,7 @@ struct builder {
 	struct kt_output *out;
 	const struct kutap_explanation *explanation;
 	const struct kt_target *target;
+	bool is_outline;
 };
 
 struct part_list {
@@ -32,13 +33,10 @@ bool kt_entry_is_delay(const struct kutap_explanation *explanation, const struct
 	       kt_futex_is_lock(&explanation->locks, entry->key.thread, entry->key.futex);
 }
 
-static struct kutap_part *new_part(const struct builder *builder, struct part_list *list)
+static void init_part(const struct builder *builder, struct kutap_part *part)
 {
-	struct kutap_part *part = kt_output_alloc(builder->out, 1, sizeof(struct kt_part));
-
-	if (!part)
-		return NULL;
 	*part = (struct kutap_part){
+		.text = "",
 		.note = "",
 		.thread = builder->target->thread,
 		.name = "",
@@ -50,15 +48,23 @@ static struct kutap_part *new_part(const struct builder *builder, struct part_li
 		.from_ns = builder->target->from_ns,
 		.to_ns = builder->target->to_ns,
 	};
+}
+
+static struct kutap_part *new_part(const struct builder *builder, struct part_list *list)
+{
+	struct kutap_part *part = kt_output_alloc(builder->out, 1, sizeof(struct kt_part));
+
+	if (!part)
+		return NULL;
+	init_part(builder, part);
 	list->parts[list->count++] = part;
 	return part;
 }
 
-static const struct kutap_resource *resource_of(const struct builder *builder,
-						const struct kt_breakdown_entry *entry)
+const struct kutap_resource *kt_entry_resource(const struct kutap_explanation *explanation,
+					       const struct kt_breakdown_entry *entry)
 {
 	const struct kt_cause_key *key = &entry->key;
-	const struct kutap_explanation *explanation = builder->explanation;
 	const struct kt_connection *connection = key->connection;
 
 	if (key->stage && connection)
@@ -106,21 +112,18 @@ static const char *client_text(const struct builder *builder,
 			  thread ? kt_thread_text(builder->out, thread) : "a client", address);
 }
 
-static void describe(const struct builder *builder, const struct kt_breakdown_entry *entry,
-		     struct kutap_part *part)
+static void add_words(const struct builder *builder, const struct kt_breakdown_entry *entry,
+		      struct kutap_part *part)
 {
 	const struct kt_cause_key *key = &entry->key;
 	const struct kt_target *target = builder->target;
-	bool is_delay = kt_entry_is_delay(builder->explanation, target, entry);
 
-	((struct kt_part *)part)->entry = entry;
-	part->resource = resource_of(builder, entry);
+	part->resource = kt_entry_resource(builder->explanation, entry);
 	add_frames(builder, entry, part);
 	if (key->connection && key->connection->is_server &&
 	    (!key->stage || key->stage == KUTAP_STAGE_NEXT_REQUEST ||
 	     key->stage == KUTAP_STAGE_SLOW_CLIENT))
 		part->peer = kt_peer_text(builder->out, key->connection);
-	part->dur_ns = entry->dur_ns;
 	part->text = kt_entry_text(builder->out, builder->explanation->trace, entry,
 				   kt_entry_is_delay(builder->explanation, NULL, entry));
 	if (*part->peer && !key->stage &&
@@ -129,12 +132,25 @@ static void describe(const struct builder *builder, const struct kt_breakdown_en
 					client_text(builder, key->connection, part->peer));
 	((struct kt_part *)part)->activity = part->text;
 	part->note = kt_detail_text(builder->out, entry);
+	part->wait_channel = kt_wait_channel(builder->explanation->trace, key);
+}
+
+static void describe(const struct builder *builder, const struct kt_breakdown_entry *entry,
+		     struct kutap_part *part)
+{
+	const struct kt_cause_key *key = &entry->key;
+	const struct kt_target *target = builder->target;
+	bool is_delay = kt_entry_is_delay(builder->explanation, target, entry);
+
+	((struct kt_part *)part)->entry = entry;
+	if (!builder->is_outline)
+		add_words(builder, entry, part);
+	part->dur_ns = entry->dur_ns;
 	part->thread = key->thread;
 	part->culprit = key->culprit;
 	part->name = key->culprit ? key->culprit->name : key->name ?: "";
 	if (key->flags & KT_SEGMENT_ASLEEP && key->call_name)
 		part->call_name = key->call_name;
-	part->wait_channel = kt_wait_channel(builder->explanation->trace, key);
 	part->futex = key->futex & KT_FUTEX_PARTIAL ? 0 : key->futex;
 	part->count = entry->count;
 	part->longest_start_ns = MIN(MAX(entry->longest_start_ns, target->from_ns),
@@ -147,6 +163,16 @@ static void describe(const struct builder *builder, const struct kt_breakdown_en
 		      (is_delay ? KUTAP_PART_DELAY : 0);
 	if (key->cpu != KT_SEGMENT_NO_CPU)
 		part->cpu = key->cpu;
+}
+
+void kt_part_build(struct kt_output *out, const struct kutap_explanation *explanation,
+		   const struct kt_target *target, const struct kt_breakdown_entry *entry,
+		   struct kt_part *part)
+{
+	struct builder builder = { out, explanation, target };
+
+	init_part(&builder, &part->public);
+	describe(&builder, entry, &part->public);
 }
 
 static int longest_first(const void *left, const void *right)
@@ -183,8 +209,9 @@ static bool new_list(const struct builder *builder, const struct kt_breakdown *b
 		     struct part_list *list)
 {
 	list->count = 0;
-	list->parts =
-		kt_output_alloc(builder->out, breakdown->count + 2 * KT_CAUSES + 1, sizeof(void *));
+	list->parts = kt_output_alloc(
+		builder->out, breakdown->count + (breakdown->other_ns ? 2 * KT_CAUSES : 0) + 1,
+		sizeof(void *));
 	return list->parts;
 }
 
@@ -196,8 +223,9 @@ static void add_root(const struct builder *builder, const struct kt_breakdown_en
 	if (!root)
 		return;
 	describe(builder, entry, root);
-	root->text = kt_sprintf(builder->out, "%s was %s", kt_subject_text(builder->out, root),
-				root->text);
+	if (!builder->is_outline)
+		root->text = kt_sprintf(builder->out, "%s was %s",
+					kt_subject_text(builder->out, root), root->text);
 }
 
 /* Every waker runs for a moment before it wakes, which explains nothing of a long sleep. */
@@ -446,24 +474,44 @@ static void add_victims(const struct builder *builder)
 	stall->victims = victims;
 }
 
-int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explanation,
-		   const struct kt_target *target, struct kutap_error *error)
+static void begin_stall(const struct builder *builder)
 {
-	const struct kutap_firing *firing = explanation->trace->info.firing;
-	struct builder builder = { out, explanation, target };
+	const struct kutap_firing *firing = builder->explanation->trace->info.firing;
+	const struct kt_target *target = builder->target;
 
-	kt_output_clear(out);
-	out->stall = (struct kutap_stall){
+	kt_output_clear(builder->out);
+	builder->out->stall = (struct kutap_stall){
 		.start_ns = target->from_ns,
 		.dur_ns = target->to_ns - target->from_ns,
 		.thread = target->thread,
-		.label = target->kind == KUTAP_STALL_FIRING ? firing->rule : explanation->label ?: "",
+		.label = target->kind == KUTAP_STALL_FIRING ? firing->rule : target->label ?: "",
 		.id = target->id,
 		.kind = target->kind,
 		.culprit_peer = "",
 		.incident_from_ns = target->incident ? target->incident->from_ns : target->from_ns,
 		.incident_to_ns = target->incident ? target->incident->to_ns : target->to_ns,
 	};
+}
+
+void kt_stall_outline(struct kt_output *out, const struct kutap_explanation *explanation,
+		      const struct kt_target *target)
+{
+	struct builder builder = { out, explanation, target, .is_outline = true };
+
+	begin_stall(&builder);
+	if (target->request)
+		out->stall.request = &target->request->request.public;
+	add_parts(&builder);
+	if (!out->out_of_memory)
+		kt_verdict_outline(out, explanation, target);
+}
+
+int kt_stall_build(struct kt_output *out, const struct kutap_explanation *explanation,
+		   const struct kt_target *target, struct kutap_error *error)
+{
+	struct builder builder = { out, explanation, target };
+
+	begin_stall(&builder);
 	if (target->request)
 		add_request(&builder);
 	add_parts(&builder);

@@ -6,17 +6,39 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void *kt_output_alloc(struct kt_output *out, size_t count, size_t bytes)
+#define SHARED_BLOCK_BYTES 8192
+#define ALIGNMENT 16
+
+static void *add_block(struct kt_output *out, size_t bytes)
 {
 	void *block = NULL;
 
 	if (kt_reserve(out->blocks, out->block_capacity, out->block_count + 1))
-		block = calloc(count ?: 1, bytes);
+		block = malloc(bytes);
 	if (block)
 		out->blocks[out->block_count++] = block;
 	else
 		out->out_of_memory = true;
 	return block;
+}
+
+void *kt_output_alloc(struct kt_output *out, size_t count, size_t item_bytes)
+{
+	size_t bytes = roundup((count ?: 1) * item_bytes, ALIGNMENT);
+	char *block;
+
+	if (bytes > out->unused_bytes) {
+		out->unused_bytes = MAX(bytes, SHARED_BLOCK_BYTES);
+		out->unused = add_block(out, out->unused_bytes);
+	}
+	block = out->unused;
+	if (!block) {
+		out->unused_bytes = 0;
+		return NULL;
+	}
+	out->unused += bytes;
+	out->unused_bytes -= bytes;
+	return memset(block, 0, bytes);
 }
 
 void kt_output_clear(struct kt_output *out)
@@ -130,6 +152,8 @@ static const char *cpu_wait_text(struct kt_output *out, const struct kutap_trace
 
 	if (key->name == trace->names.idle)
 		return kt_sprintf(out, "waiting for %s to come out of idle", cpu);
+	if (!key->culprit && !key->name)
+		return kt_sprintf(out, "waiting for %s", cpu);
 	if (!key->culprit)
 		return kt_sprintf(out, "waiting for %s behind %s", cpu,
 				  interrupt_text(out, trace, key->name));

@@ -88,23 +88,35 @@ static void find_top_user(const struct usage *usage, struct kt_detail *detail)
 	}
 }
 
-/* Quota is refilled as a period begins, so the exhausted period ends with the throttling. */
+/*
+ * Quota is refilled as a period begins, so the exhausted period ends with the throttling. Of one that
+ * has not ended, only who ran before it is known.
+ */
 static void describe(struct kt_attribution *pass, struct kt_detail *detail,
 		     const struct kt_cgroup *cgroup, int64_t start_ns, int64_t end_ns)
 {
 	struct usage before = { .cgroup = cgroup }, meanwhile = { 0 };
-	int64_t spent_in_ns = cgroup->period_ns - (end_ns - start_ns);
+	int64_t dur_ns = end_ns == INT64_MAX ? 0 : end_ns - start_ns;
+	int64_t spent_in_ns = dur_ns ? cgroup->period_ns - dur_ns : 0;
+	struct kt_known_throttling *known =
+		&pass->throttlings[kt_mix(0, start_ns) % KT_KNOWN_THROTTLINGS];
 
+	if (known->start_ns == start_ns && known->detail.cgroup == cgroup &&
+	    known->detail.described_ns == dur_ns) {
+		*detail = known->detail;
+		return;
+	}
 	detail->cgroup = cgroup;
-	detail->described_ns = end_ns - start_ns;
+	detail->described_ns = dur_ns;
 	detail->spent_in_ns = MAX(spent_in_ns, 0);
 	if (measure(pass, &before, start_ns - (spent_in_ns > 0 ? spent_in_ns : cgroup->period_ns),
 		    start_ns))
 		find_top_user(&before, detail);
-	if (measure(pass, &meanwhile, start_ns, end_ns))
-		detail->idle_cpus =
-			(uint32_t)((double)meanwhile.idle_ns / (double)(end_ns - start_ns) + 0.1);
+	if (dur_ns && measure(pass, &meanwhile, start_ns, end_ns))
+		detail->idle_cpus = (uint32_t)((double)meanwhile.idle_ns / (double)dur_ns + 0.1);
 	kt_breakdown_free(&before.members);
+	if (detail->top_user)
+		*known = (struct kt_known_throttling){ start_ns, *detail };
 }
 
 struct wait_part {
@@ -134,9 +146,10 @@ static void add_throttled(const struct wait_part *part, const struct kt_cgroup *
 	if (!detail)
 		return;
 	detail->cgroup = cgroup;
-	if (throttling->end_ns != INT64_MAX &&
-	    throttling->end_ns - throttling->start_ns >
-		    detail->described_ns + detail->described_ns / 8)
+	if (throttling->end_ns == INT64_MAX
+		    ? !detail->top_user && !detail->described_ns
+		    : throttling->end_ns - throttling->start_ns >
+			      detail->described_ns + detail->described_ns / 8)
 		describe(part->pass, detail, cgroup, throttling->start_ns, throttling->end_ns);
 }
 

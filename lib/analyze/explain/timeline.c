@@ -4,8 +4,9 @@
 
 #include <stdlib.h>
 
-#define HISTORY_BYTES (48 << 20)
-#define TRANSFER_BYTES (24 << 20)
+/* A third of it is for transfers. */
+#define HISTORY_BYTES (72 << 20)
+#define FORGET_AFTER_NS (10 * NS_PER_S)
 /* Shorter calls count as plain running: a segment for each would fill the histories. */
 #define LONG_CALL_NS (50 * NS_PER_US)
 #define MIN_NAMED_NS NS_PER_MS
@@ -20,7 +21,7 @@
 	 KUTAP_BIT(KUTAP_EVENT_EXEC) | KUTAP_BIT(KUTAP_EVENT_FUTEX) |                 \
 	 KUTAP_BIT(KUTAP_EVENT_STEAL) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_ENTER) |        \
 	 KUTAP_BIT(KUTAP_EVENT_RECLAIM_EXIT) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_LIMIT) | \
-	 KT_THROTTLE_EVENTS | FREEZER_EVENTS)
+	 KUTAP_BIT(KUTAP_EVENT_LOST) | KT_THROTTLE_EVENTS | FREEZER_EVENTS)
 
 /* Just outside a trimmed trace, these events tell how the waits at its edges began and ended. */
 #define OUT_OF_RANGE_EVENTS \
@@ -120,6 +121,8 @@ void kt_timeline_add(struct kt_timeline *timeline, struct kt_task *task, struct 
 	if (segment->start_ns >= segment->end_ns)
 		return;
 	task->end_ns = segment->end_ns;
+	if (timeline->on_segment && !task->is_watched && !task->is_peeked)
+		timeline->on_segment(timeline, task);
 	if ((segment->flags & (KT_SEGMENT_DELAY | KT_SEGMENT_BENIGN)) == KT_SEGMENT_DELAY)
 		add_delay(timeline, task, segment->start_ns, segment->end_ns, segment->cpu);
 	if (!timeline->flush ||
@@ -241,11 +244,21 @@ static inline bool extend_running(struct kt_timeline *timeline, const struct kut
 	    cpu->end_ns != span->start_ns || task->end_ns != span->start_ns)
 		return false;
 	cpu->end_ns = task->end_ns = end_ns;
+	cpu->times.busy_ns += span->dur_ns;
 	if (timeline->flush)
 		kt_history_last(&cpu->history)->end_ns = kt_history_last(&task->history)->end_ns =
 			end_ns;
 	handle_call(timeline, task, span);
 	return true;
+}
+
+static inline void count_time(struct kt_cpu_times *times, const struct kt_segment *segment)
+{
+	int64_t dur_ns = segment->end_ns - segment->start_ns;
+
+	*(segment->cause == KUTAP_CAUSE_IDLE ? &times->idle_ns : &times->busy_ns) += dur_ns;
+	if (segment->cause == KUTAP_CAUSE_IRQ || segment->cause == KUTAP_CAUSE_SOFTIRQ)
+		times->interrupt_ns += dur_ns;
 }
 
 static void handle_cpu_span(struct kt_timeline *timeline, const struct kutap_span *span)
@@ -269,6 +282,7 @@ static void handle_cpu_span(struct kt_timeline *timeline, const struct kutap_spa
 		if (unlikely(span->kind >= KUTAP_SPAN_LOST))
 			return handle_gap(timeline, cpu, &segment);
 		classify_for_cpu(cpu, span, &segment);
+		count_time(&cpu->times, &segment);
 		if (timeline->flush)
 			add_to_history(timeline, &cpu->history, &segment);
 		if (segment.cause == KUTAP_CAUSE_IDLE)
@@ -412,6 +426,7 @@ static void handle_steal(struct kt_timeline *timeline, struct kt_task *task,
 	kt_timeline_sync_cpu(timeline, event->cpu, event->time_ns);
 	assign_steal(&cpu->history, since_ns, event->value);
 	cpu->steal_ns = event->time_ns;
+	kt_add(&cpu->times.steal_ns, MAX(event->value, 0));
 	if (!task)
 		return;
 	assign_steal(&task->history, since_ns, event->value);
@@ -484,11 +499,17 @@ static void handle_thread_event(struct kt_timeline *timeline, struct kt_task *ta
 	}
 }
 
-static void ring_alarm(struct kt_timeline *timeline, int64_t now_ns)
+/* Returns the alarm's result. */
+static int ring_alarm(struct kt_timeline *timeline, int64_t now_ns)
 {
 	for (uint32_t cpu = 0; cpu < timeline->cpu_count; cpu++)
 		kt_timeline_sync_cpu(timeline, cpu, now_ns);
+	timeline->result = 0;
 	timeline->on_alarm(timeline, now_ns);
+	/* The last segments may have been summed, or have had another after them for a moment. */
+	for (uint32_t cpu = 0; cpu < timeline->cpu_count; cpu++)
+		timeline->cpus[cpu].running = NULL;
+	return timeline->out_of_memory ? -ENOMEM : timeline->result;
 }
 
 static int handle_event(const struct kutap_event *event, void *context)
@@ -517,6 +538,9 @@ static int handle_event(const struct kutap_event *event, void *context)
 		if (task && event->other->tid == event->other->pid)
 			task->launched_ns = event->time_ns;
 		break;
+	case KUTAP_EVENT_LOST:
+		timeline->lost_events += event->value;
+		break;
 	case KUTAP_EVENT_STEAL:
 		handle_steal(timeline, task, event);
 		break;
@@ -531,12 +555,15 @@ static int handle_event(const struct kutap_event *event, void *context)
 	}
 	timeline->cpus[event->cpu].running = NULL;
 	if (unlikely(timeline->on_alarm) && event->time_ns >= timeline->alarm_ns)
-		ring_alarm(timeline, event->time_ns);
+		return ring_alarm(timeline, event->time_ns);
 	return timeline->out_of_memory;
 }
 
-static void finish(struct kt_timeline *timeline, int64_t to_ns)
+void kt_timeline_settle(struct kt_timeline *timeline)
 {
+	if (timeline->is_settled)
+		return;
+	timeline->is_settled = true;
 	if (timeline->cpu_wait.thread)
 		kt_timeline_end_cpu_wait(timeline, KUTAP_NO_CPU);
 	for (size_t i = 0; i < timeline->task_capacity; i++) {
@@ -549,25 +576,34 @@ static void finish(struct kt_timeline *timeline, int64_t to_ns)
 		if (task->targets)
 			flush_all(timeline, task);
 	}
-	if (timeline->on_alarm)
-		timeline->on_alarm(timeline, INT64_MAX);
-	kt_cgroups_finish(timeline->cgroups, to_ns);
 }
 
-int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_ns,
+static int finish(struct kt_timeline *timeline)
+{
+	kt_timeline_settle(timeline);
+	timeline->has_finished = true;
+	timeline->result = 0;
+	if (timeline->on_alarm)
+		timeline->on_alarm(timeline, INT64_MAX);
+	kt_cgroups_finish(timeline->cgroups,
+			  MIN(timeline->pass.to_ns, timeline->trace->info.duration_ns));
+	return timeline->result;
+}
+
+int kt_timeline_open(struct kt_timeline *timeline, int64_t from_ns, int64_t to_ns,
 		     struct kutap_error *error)
 {
 	const struct kutap_info *info = &timeline->trace->info;
 	size_t cpu_count = kt_trace_cpu_limit(timeline->trace);
-	int err;
+	size_t history_bytes = timeline->history_bytes ?: HISTORY_BYTES;
 
 	timeline->cpus = calloc(cpu_count + 1, sizeof(*timeline->cpus));
 	if (!timeline->cpus)
 		return kt_no_memory(error);
 	timeline->cpu_count = cpu_count;
 	timeline->duration_ns = info->duration_ns;
-	timeline->free_bytes = HISTORY_BYTES;
-	timeline->free_transfer_bytes = TRANSFER_BYTES;
+	timeline->free_bytes = history_bytes - history_bytes / 3;
+	timeline->free_transfer_bytes = history_bytes / 3;
 	timeline->sees_migrations = strstr(info->hooks, "migrate");
 	timeline->pass = (struct kt_pass){
 		.from_ns = MAX(from_ns, 0),
@@ -579,6 +615,7 @@ int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_n
 		.idle_threads = timeline->selection,
 		.on_event = handle_event,
 		.on_span = handle_span,
+		.on_interval = timeline->on_interval,
 		.on_request = timeline->on_request,
 		.on_transfer = timeline->flush ? kt_transfers_add : NULL,
 		.services = timeline->connections->services,
@@ -587,10 +624,51 @@ int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_n
 		.min_named_ns = MIN_NAMED_NS,
 		.context = timeline,
 	};
-	err = kt_pass_run(&timeline->pass, timeline->trace, error);
-	if (!err)
-		finish(timeline, MIN(to_ns, info->duration_ns));
-	return timeline->out_of_memory ? kt_no_memory(error) : err;
+	return 0;
+}
+
+int kt_timeline_run(struct kt_timeline *timeline, struct kutap_error *error)
+{
+	int result = kt_pass_run(&timeline->pass, timeline->trace, error);
+
+	/* A quiet machine has no event to ring the alarm. */
+	if (result == -EAGAIN && timeline->on_alarm &&
+	    kt_pass_horizon_ns(&timeline->pass) >= timeline->alarm_ns)
+		result = ring_alarm(timeline, kt_pass_horizon_ns(&timeline->pass)) ?: result;
+	else if (!result)
+		result = finish(timeline);
+	return timeline->out_of_memory ? kt_no_memory(error) : result;
+}
+
+int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_ns,
+		     struct kutap_error *error)
+{
+	return kt_timeline_open(timeline, from_ns, to_ns, error)
+		       ?: kt_timeline_run(timeline, error);
+}
+
+static void forget(struct kt_history *history, size_t item_bytes, size_t *free_bytes)
+{
+	*free_bytes += history->capacity * item_bytes;
+	free(history->items);
+	*history = (struct kt_history){ 0 };
+}
+
+void kt_timeline_forget_dead(struct kt_timeline *timeline, int64_t now_ns)
+{
+	if (timeline->segment_count - timeline->forgot_at < timeline->task_capacity)
+		return;
+	timeline->forgot_at = timeline->segment_count;
+	for (size_t i = 0; i < timeline->task_capacity; i++) {
+		struct kt_task *task = timeline->tasks[i];
+
+		if (!task || task->prev_state != KUTAP_STATE_DEAD ||
+		    task->end_ns > now_ns - FORGET_AFTER_NS)
+			continue;
+		forget(&task->history, sizeof(struct kt_segment), &timeline->free_bytes);
+		forget(&task->transfers, sizeof(struct kt_socket_io),
+		       &timeline->free_transfer_bytes);
+	}
 }
 
 void kt_timeline_free(struct kt_timeline *timeline)
@@ -610,6 +688,7 @@ void kt_timeline_free(struct kt_timeline *timeline)
 	}
 	kt_table_free(&timeline->aio_contexts, free);
 	kt_table_free(&timeline->freezers, free);
+	free(timeline->peeked);
 	free(timeline->tasks);
 	free(timeline->cpus);
 	kt_pass_close(&timeline->pass);

@@ -84,6 +84,9 @@ struct kt_task {
 	bool serves_interrupts;
 	bool on_selected_cpu;
 	bool is_target;
+	bool is_peeked; /* its latest wait is still under way, and will be taken back */
+	bool is_watched; /* this and the next are for on_segment */
+	int64_t summed_ns;
 	uint8_t prev_state;
 	uint16_t cpu; /* that it is on or queued for */
 	uint8_t move_count;
@@ -96,6 +99,14 @@ struct kt_task {
 	struct kt_last_sleep last_sleep;
 };
 
+/* Each in all, so far. */
+struct kt_cpu_times {
+	int64_t busy_ns;
+	int64_t idle_ns;
+	int64_t interrupt_ns;
+	int64_t steal_ns;
+};
+
 struct kt_timeline_cpu {
 	struct kt_history history;
 	struct kt_history gaps;
@@ -105,6 +116,7 @@ struct kt_timeline_cpu {
 	int64_t end_ns;
 	int64_t gap_until_ns;
 	int64_t idle_ns; /* in all, within the selection's window */
+	struct kt_cpu_times times;
 	int64_t softirq_ns; /* when the latest began */
 	int64_t steal_ns; /* when steal time was last reported */
 };
@@ -127,7 +139,15 @@ struct kt_timeline {
 	/* Called at the first event from alarm_ns on, with all histories up to date. May be NULL. */
 	void (*on_alarm)(struct kt_timeline *timeline, int64_t now_ns);
 	int64_t alarm_ns;
-	kt_request_fn *on_request; /* gets the timeline as its context. May be NULL. */
+	int result; /* which on_alarm may set, to make kt_timeline_run() return it */
+	/* These four may be NULL. The first two get the timeline as their context. */
+	kt_request_fn *on_request;
+	kt_interval_fn *on_interval;
+	void (*on_transfer)(struct kt_timeline *timeline, struct kt_connection *connection,
+			    const struct kt_transfer *transfer);
+	void (*on_segment)(struct kt_timeline *timeline, struct kt_task *task);
+	size_t history_bytes; /* 0 for the default */
+	int64_t peek_ns; /* during an alarm: its time, if waits may be peeked at; else 0 */
 
 	struct kt_pass pass;
 	struct kt_task **tasks; /* by thread index */
@@ -139,19 +159,38 @@ struct kt_timeline {
 	struct kt_table aio_contexts;
 	struct kt_task *retriers[KT_MAX_RETRIERS]; /* the latest to begin retrying on a futex */
 	size_t retrier_count;
+	struct kt_task *peeked; /* as they were */
+	size_t peeked_count;
+	size_t peeked_capacity;
+	uint64_t forgot_at; /* segment_count, when dead threads were last looked for */
+	uint64_t lost_events;
 	size_t free_bytes;
 	size_t free_transfer_bytes;
 	uint64_t segment_count;
 	int64_t duration_ns; /* of the trace */
 	int64_t gap_ns;
 	bool sees_migrations;
+	bool is_settled;
+	bool has_finished;
 	bool out_of_memory;
 };
 
 /* Runs the pass. The tasks stay valid until kt_timeline_free(). */
 int kt_timeline_read(struct kt_timeline *timeline, int64_t from_ns, int64_t to_ns,
 		     struct kutap_error *error);
+/* The same in steps. Running again goes on after -EAGAIN, or an alarm's result. */
+int kt_timeline_open(struct kt_timeline *timeline, int64_t from_ns, int64_t to_ns,
+		     struct kutap_error *error);
+int kt_timeline_run(struct kt_timeline *timeline, struct kutap_error *error);
+/* Once the pass has ended: adds the waits that were held back. */
+void kt_timeline_settle(struct kt_timeline *timeline);
+/* Frees the histories of threads that exited long ago, for the use of new ones. */
+void kt_timeline_forget_dead(struct kt_timeline *timeline, int64_t now_ns);
 void kt_timeline_free(struct kt_timeline *timeline);
+
+/* peek.c. With peek_ns set, adds the wait that a thread with a task is still in, until undone. */
+void kt_timeline_peek(struct kt_timeline *timeline, const struct kutap_thread *thread);
+void kt_timeline_undo_peeks(struct kt_timeline *timeline);
 
 static inline struct kt_task *kt_timeline_task(const struct kt_timeline *timeline,
 					       const struct kutap_thread *thread)

@@ -162,6 +162,8 @@ int kt_transfers_add(const struct kt_transfer *transfer, void *context)
 		.request_thread = transfer->request_thread,
 		.step = transfer->step,
 	};
+	if (timeline->on_transfer)
+		timeline->on_transfer(timeline, connection, transfer);
 	return 0;
 }
 

@@ -264,7 +264,7 @@ struct shares {
 	int64_t peer_ns; /* and for the same client */
 };
 
-static const struct kutap_thread *culprit_of(const struct kutap_part *part)
+const struct kutap_thread *kt_part_culprit(const struct kutap_part *part)
 {
 	const struct kt_breakdown_entry *entry = kt_part_entry(part);
 
@@ -294,12 +294,12 @@ static const struct kutap_thread *culprit_of(const struct kutap_part *part)
 
 static struct shares shares_like(const struct leaves *leaves, const struct kutap_part *root)
 {
-	const struct kutap_thread *culprit = culprit_of(root);
+	const struct kutap_thread *culprit = kt_part_culprit(root);
 	struct shares shares = { 0 };
 
 	for (size_t i = 0; i < leaves->count; i++) {
 		const struct kutap_part *end = leaves->items[i].end;
-		const struct kutap_thread *other = culprit_of(end);
+		const struct kutap_thread *other = kt_part_culprit(end);
 
 		if (end->cause != root->cause)
 			continue;
@@ -322,11 +322,11 @@ static void choose_culprit(struct kutap_stall *stall, const struct kutap_part *p
 
 	/* A thread that runs or sleeps by choice is not to blame for its own time. */
 	if (shares->program_ns < shares->cause_ns / 2 ||
-	    (stall->kind == KUTAP_STALL_THREAD && culprit_of(root) == stall->thread))
+	    (stall->kind == KUTAP_STALL_THREAD && kt_part_culprit(root) == stall->thread))
 		return;
 	if (kt_is_own_timeout(root, part) && !(incident && incident->queued_count))
 		return;
-	stall->culprit = culprit_of(root);
+	stall->culprit = kt_part_culprit(root);
 	if (stall->culprit == root->thread && shares->peer_ns >= shares->thread_ns / 2)
 		stall->culprit_peer = root->peer;
 }
@@ -515,30 +515,49 @@ static const char *note_text(struct kt_output *out, const struct kutap_explanati
 	return text;
 }
 
+/* Sets the stall's root cause and culprit. */
+static struct leaf choose_root(struct kt_output *out, const struct kutap_explanation *explanation,
+			       const struct kt_target *target, struct leaves *leaves,
+			       struct shares *shares)
+{
+	struct kutap_stall *stall = &out->stall;
+	size_t count = stall->part_count;
+	struct leaf root = { 0 };
+
+	for (size_t i = 0; i < stall->part_count; i++)
+		count += stall->parts[i]->root_count;
+	leaves->items = kt_output_alloc(out, count, sizeof(*leaves->items));
+	if (!leaves->items)
+		return root;
+	gather_candidates(leaves, stall, explanation, target);
+	if (!leaves->count)
+		gather(leaves, stall, KT_CAUSES, ALL_LEAVES);
+	root = largest_leaf(leaves);
+	stall->root_cause = root.end;
+	out->root_part = root.part;
+	if (root.end) {
+		*shares = shares_like(leaves, root.end);
+		choose_culprit(stall, root.part, shares, target->incident);
+	}
+	return root;
+}
+
+void kt_verdict_outline(struct kt_output *out, const struct kutap_explanation *explanation,
+			const struct kt_target *target)
+{
+	choose_root(out, explanation, target, &(struct leaves){ 0 }, &(struct shares){ 0 });
+}
+
 void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *explanation,
 		      const struct kt_target *target)
 {
 	struct kutap_stall *stall = &out->stall;
-	size_t count = stall->part_count;
 	struct leaves leaves = { 0 };
 	struct shares shares = { 0 };
-	struct leaf root;
+	struct leaf root = choose_root(out, explanation, target, &leaves, &shares);
 
-	for (size_t i = 0; i < stall->part_count; i++)
-		count += stall->parts[i]->root_count;
-	leaves.items = kt_output_alloc(out, count, sizeof(*leaves.items));
 	if (!leaves.items)
 		return;
-	gather_candidates(&leaves, stall, explanation, target);
-	if (!leaves.count)
-		gather(&leaves, stall, KT_CAUSES, ALL_LEAVES);
-	root = largest_leaf(&leaves);
-	stall->root_cause = root.end;
-	out->root_part = root.part;
-	if (root.end) {
-		shares = shares_like(&leaves, root.end);
-		choose_culprit(stall, root.part, &shares, target->incident);
-	}
 	stall->title = title_text(out, explanation, target);
 	stall->verdict = stall->request && root.end
 				 ? request_verdict(out, &root, &shares)

@@ -3,11 +3,13 @@
  * Follows the chain of wakers behind a sleep. Going back from the wakeup, the time is attributed to
  * the waker; where the waker slept too, to its own waker; and so on.
  */
+#include "analyze/explain/steps.h"
 #include "analyze/explain/walk.h"
 
 /* Wakeups can form a cycle if the CPUs' clocks disagree. */
 #define MAX_DEPTH 32
 #define MAX_HANDOFFS 1024
+#define SHORT_TURN_NS NS_PER_MS
 
 void kt_walk_add(const struct kt_walk *walk, const struct kt_cause_key *key, int64_t from_ns,
 		 int64_t to_ns)
@@ -18,9 +20,23 @@ void kt_walk_add(const struct kt_walk *walk, const struct kt_cause_key *key, int
 
 void kt_walk_unseen(const struct kt_walk *walk, int64_t from_ns, int64_t to_ns)
 {
+	struct kt_budget *budget = &walk->pass->budget;
+	struct kt_steps *steps = budget->steps;
+
 	/* What a part's roots leave over becomes its remainder. */
-	if (walk->depth != 1)
-		kt_walk_add(walk, walk->wait, from_ns, to_ns);
+	if (walk->depth == 1)
+		return;
+	/* An inner wait was logged as it was entered. */
+	budget->steps = walk->depth ? NULL : steps;
+	kt_walk_add(walk, walk->wait, from_ns, to_ns);
+	budget->steps = steps;
+}
+
+void kt_walk_reach(const struct kt_walk *walk, const struct kt_task *task, int64_t to_ns)
+{
+	if (task->end_ns < to_ns)
+		kt_timeline_peek(&walk->pass->timeline, task->thread);
+	walk->pass->came_early |= task->end_ns < to_ns;
 }
 
 /* Returns whether the wait is the longest so far at its depth. */
@@ -60,7 +76,7 @@ bool kt_walk_enter(const struct kt_walk *walk, const struct kt_cause_key *wait, 
 {
 	struct kt_budget *budget = &walk->pass->budget;
 
-	if (from_ns >= to_ns || walk->depth > MAX_DEPTH) {
+	if (from_ns >= to_ns || to_ns <= budget->from_ns || walk->depth > MAX_DEPTH) {
 		kt_walk_add(walk, wait, from_ns, to_ns);
 		return false;
 	}
@@ -70,7 +86,8 @@ bool kt_walk_enter(const struct kt_walk *walk, const struct kt_cause_key *wait, 
 	if (wait->resource && wait->resource->kind == KUTAP_RESOURCE_FILE)
 		inner->file = wait->resource;
 	if (walk->depth) {
-		inner->is_longest = add_hop(walk, wait, from_ns, to_ns);
+		kt_steps_log(budget, wait, from_ns, to_ns);
+		inner->is_longest = add_hop(walk, wait, MAX(from_ns, budget->from_ns), to_ns);
 		return true;
 	}
 	inner->detail =
@@ -114,6 +131,14 @@ static const struct kutap_thread *parent_of(const struct kt_task *task)
 	return first->cause == KUTAP_CAUSE_CPU_WAIT ? first->other : NULL;
 }
 
+/* Whether the task went on to another transfer soon after the one with this number. */
+static bool is_short_turn(const struct kt_task *task, uint64_t number)
+{
+	const struct kt_socket_io *next = kt_io_at(task, number + 1);
+
+	return next && next->time_ns - kt_io_at(task, number)->time_ns < SHORT_TURN_NS;
+}
+
 /* Splits time on a CPU among the requests that it was for. */
 static void add_awake(const struct kt_walk *walk, const struct kt_task *task,
 		      const struct kt_segment *segment, int64_t from_ns, int64_t to_ns)
@@ -122,15 +147,20 @@ static void add_awake(const struct kt_walk *walk, const struct kt_task *task,
 			(walk->depth || walk->is_request);
 
 	while (from_ns < to_ns) {
-		const struct kt_socket_io *io =
-			is_split ? kt_io_at(task, kt_io_after(task, to_ns - 1) - 1) : NULL;
-		int64_t start_ns = io && kt_attribution_spend(walk->pass, 1)
-					   ? MAX(io->time_ns, from_ns)
-					   : from_ns;
+		uint64_t number = is_split ? kt_io_after(task, to_ns - 1) - 1 : 0;
+		const struct kt_socket_io *io = is_split ? kt_io_at(task, number) : NULL;
+		bool is_short = io && walk->pass->follows_many && is_short_turn(task, number);
+		int64_t start_ns;
 
+		/* No long turn fits between the transfers that this skips. */
+		if (is_short && io->time_ns > from_ns)
+			io = kt_io_at(task, kt_io_after(task, to_ns - SHORT_TURN_NS - 1));
+		start_ns = io && kt_attribution_spend(walk->pass, 1) ? MAX(io->time_ns, from_ns)
+								     : from_ns;
 		kt_attribute_segment(walk->pass, walk->sums, task, segment,
-				     io && io->time_ns <= start_ns ? kt_io_serving(task, start_ns)
-								   : NULL,
+				     io && !is_short && io->time_ns <= start_ns
+					     ? kt_io_serving(task, start_ns)
+					     : NULL,
 				     start_ns, to_ns);
 		to_ns = start_ns;
 	}
@@ -146,7 +176,7 @@ static const struct kutap_thread *walk_back(const struct kt_walk *walk, const st
 {
 	const struct kt_history *history = &task->history;
 
-	walk->pass->came_early |= task->end_ns < *to_ns;
+	kt_walk_reach(walk, task, *to_ns);
 	for (uint64_t i = kt_history_end_before(history, *to_ns); i > history->first; i--) {
 		const struct kt_segment *segment = kt_history_at(history, i - 1);
 		int64_t start_ns = MAX(segment->start_ns, from_ns);

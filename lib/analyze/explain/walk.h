@@ -37,6 +37,8 @@ void kt_walk_add(const struct kt_walk *walk, const struct kt_cause_key *key, int
 		 int64_t to_ns);
 /* Time that nothing more is known of. It is left to the enclosing wait. */
 void kt_walk_unseen(const struct kt_walk *walk, int64_t from_ns, int64_t to_ns);
+/* Call it before reading the task's history up to that time. */
+void kt_walk_reach(const struct kt_walk *walk, const struct kt_task *task, int64_t to_ns);
 /* Begins a wait, which `inner` must then account for. False if it was just added as it is. */
 bool kt_walk_enter(const struct kt_walk *walk, const struct kt_cause_key *wait, int64_t from_ns,
 		   int64_t to_ns, struct kt_walk *inner);

@@ -273,9 +273,9 @@ struct kutap_explanation_options {
 	size_t max_stalls; /* 0: ten of the worst stalls, every thread, or 50,000 intervals */
 	int64_t min_delay_ns; /* that makes a stall worth finding; 0: 10 ms */
 	uint64_t request_id;
-	const uint64_t *request_ids; /* at most 50,000 */
+	const uint64_t *request_ids; /* at most 4,096 */
 	size_t request_id_count;
-	size_t max_steps; /* in a path; 0: 40 */
+	size_t max_steps; /* in a path, which may have 4 in any case; 0: 40 */
 };
 
 /* -ENOENT if no interval has the label, no request has the id or port, or no thread is selected. */

@@ -38,8 +38,8 @@ enum kutap_breakdown_kind {
 	KUTAP_BREAKDOWN_CALL, /* a request as its client saw it */
 	KUTAP_BREAKDOWN_INTERVAL, /* between two marks, or an RPC */
 	/* These two come at the end of each period. */
-	KUTAP_BREAKDOWN_OPEN_REQUEST, /* so far without a reply; it comes again until it has one */
-	KUTAP_BREAKDOWN_THREAD, /* one that ran or was held up; the shares are only its delays */
+	KUTAP_BREAKDOWN_OPEN_REQUEST, /* without a reply so far; at most 1,024, the unread first */
+	KUTAP_BREAKDOWN_THREAD, /* that ran or was held up, maybe since before the period */
 };
 
 #define KUTAP_BREAKDOWN_SERVES 0x1 /* a THREAD that serves requests, which count its delays too */

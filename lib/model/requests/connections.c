@@ -83,8 +83,8 @@ static struct kutap_socket other_end(const struct kutap_socket *socket)
 	return other;
 }
 
-static struct kt_connection *find(const struct kt_requests *requests,
-				  const struct kutap_socket *socket)
+struct kt_connection *kt_connection_find(const struct kt_requests *requests,
+					 const struct kutap_socket *socket)
 {
 	return kt_table_find(&requests->table, hash_of(socket, false), is_same, socket);
 }
@@ -284,7 +284,7 @@ static struct kt_connection *unix_peer(struct kt_requests *requests,
 				       const struct kutap_event *event, int64_t call_ns)
 {
 	struct kutap_socket other = other_end(&connection->socket);
-	struct kt_connection *peer = other.id ? find(requests, &other) : connection;
+	struct kt_connection *peer = other.id ? kt_connection_find(requests, &other) : connection;
 
 	if (peer == connection)
 		return NULL;
@@ -304,7 +304,7 @@ static void pair(struct kt_requests *requests, struct kt_connection *connection,
 	struct kutap_socket other = other_end(&connection->socket);
 	struct kt_connection *peer = is_unix(&other)
 					     ? unix_peer(requests, connection, event, call_ns)
-					     : find(requests, &other);
+					     : kt_connection_find(requests, &other);
 
 	if (!peer || peer == connection)
 		return;
@@ -387,7 +387,7 @@ struct kt_connection *kt_connection_of(struct kt_requests *requests,
 				       const struct kutap_event *event, int64_t call_ns)
 {
 	const struct kutap_socket *socket = event->data;
-	struct kt_connection *connection = find(requests, socket);
+	struct kt_connection *connection = kt_connection_find(requests, socket);
 
 	if (likely(connection && !is_reused(connection, socket, event->code))) {
 		if (unlikely(!connection->service || !connection->has_transfers ||

@@ -438,6 +438,20 @@ void kt_turns_finish(struct kt_requests *requests, struct kt_connection *connect
 	connection->has_transfers = true;
 }
 
+bool kt_requests_peek(const struct kt_requests *requests, const struct kutap_socket *socket,
+		      int64_t now_ns, struct kt_request *request)
+{
+	const struct kt_connection *connection = kt_connection_find(requests, socket);
+	const struct kt_turn *turn = connection ? &connection->turn : NULL;
+
+	if (!turn || turn->phase != KT_PHASE_REPLYING || turn->blocked ||
+	    (turn->last_thread && turn->last_thread->index < requests->actor_capacity &&
+	     requests->actors[turn->last_thread->index].writing == connection))
+		return false;
+	return judge(&(struct ending){ requests, connection, *turn, KT_ENDING_LAST, now_ns },
+		     request);
+}
+
 int kt_requests_visit_overdue(struct kt_requests *requests, int64_t now_ns, int64_t min_dur_ns,
 			      kt_request_fn *on_request, void *context)
 {

@@ -281,6 +281,8 @@ void kt_take_step(struct kt_requests *requests, struct kt_actor *actor,
 void kt_end_write(struct kt_requests *requests, struct kt_actor *actor, bool has_result,
 		  int64_t result);
 
+struct kt_connection *kt_connection_find(const struct kt_requests *requests,
+					 const struct kutap_socket *socket);
 /* The event's connection, begun anew if its step or socket shows that. NULL without memory. */
 struct kt_connection *kt_connection_of(struct kt_requests *requests,
 				       const struct kutap_event *event, int64_t call_ns);

@@ -2,7 +2,7 @@
 project('kutap', 'c',
   version: '1.0.0',
   license: ['MIT', 'GPL-2.0-only'],
-  meson_version: '>= 0.61',
+  meson_version: '>= 0.53',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 

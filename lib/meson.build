@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: MIT
 lib_sources = []
-lib_deps = [dependency('libzstd'), dependency('libxxhash', version: '>= 0.8.0')]
+xxhash_dep = dependency('libxxhash', version: '>= 0.8.0', required: false)
+if not xxhash_dep.found()
+  xxhash_dep = declare_dependency(include_directories: include_directories('base/fallback'))
+endif
+lib_deps = [dependency('libzstd'), xxhash_dep]
 public_include = include_directories('include')
 private_include = include_directories('.', '../module')
 

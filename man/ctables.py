@@ -3,34 +3,30 @@
 
 import ast
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Union
+from typing import Dict, Iterator, List, NamedTuple, Tuple, Union
 
 TABLE = re.compile(r"\bstruct\s+command(?:_option|_example)?\s+(\w+)\s*(?:\[[^\]]*\])?\s*=\s*\{")
 TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])+'|\w+|\S""")
 
 # The members of a braced list, each of which is a list of tokens and inner lists.
-Braces = list[list[Union[str, "Braces"]]]
-Member = list[Union[str, Braces]]
+Braces = List[List[Union[str, "Braces"]]]
+Member = List[Union[str, Braces]]
 
 
-@dataclass
-class Option:
+class Option(NamedTuple):
     name: str
     letter: str
     value: str
     help: str
 
 
-@dataclass
-class Command:
+class Command(NamedTuple):
     name: str
     summary: str
     usage: str
     description: str
-    options: list[Option]
-    examples: list[tuple[str, str]]
+    options: List[Option]
+    examples: List[Tuple[str, str]]
     selects: bool
 
 
@@ -48,7 +44,7 @@ def _braces(tokens: Iterator[str]) -> Braces:
     return [member for member in members if member]
 
 
-def find_tables(source: str) -> dict[str, Braces]:
+def find_tables(source: str) -> Dict[str, Braces]:
     return {match[1]: _braces(token[0] for token in TOKEN.finditer(source, match.end()))
             for match in TABLE.finditer(source)}
 
@@ -58,9 +54,9 @@ def _text(member: Member, quote: str = '"') -> str:
                    if isinstance(token, str) and token.startswith(quote))
 
 
-def _fields(struct: Braces, names: str) -> dict[str, Member]:
+def _fields(struct: Braces, names: str) -> Dict[str, Member]:
     """Members may be designated or in order."""
-    fields: dict[str, Member] = {name: [] for name in names.split()}
+    fields: Dict[str, Member] = {name: [] for name in names.split()}
     for position, member in enumerate(struct):
         if member[0] == ".":
             fields[str(member[1])] = member[3:]
@@ -69,18 +65,18 @@ def _fields(struct: Braces, names: str) -> dict[str, Member]:
     return fields
 
 
-def _rows(table: Braces, names: str) -> list[dict[str, Member]]:
+def _rows(table: Braces, names: str) -> List[Dict[str, Member]]:
     rows = [_fields(member[0], names) for member in table if isinstance(member[0], list)]
     return [row for row in rows if _text(row[names.split()[0]])]
 
 
-def read_options(table: Braces) -> list[Option]:
+def read_options(table: Braces) -> List[Option]:
     return [Option(_text(row["name"]), _text(row["key"], "'"), _text(row["value"]),
                    _text(row["help"]))
             for row in _rows(table, "name key value help")]
 
 
-def read_command(name: str, tables: dict[str, Braces]) -> Command:
+def read_command(name: str, tables: Dict[str, Braces]) -> Command:
     fields = _fields(tables[f"{name}_command"],
                      "name summary usage description options examples selects")
 

@@ -6,6 +6,7 @@ import email.utils
 import re
 import subprocess
 from pathlib import Path
+from typing import Dict, List
 
 from ctables import Braces, Command, Option, find_tables, read_command, read_options
 from roff import bold, escape, literal, paragraphs
@@ -16,11 +17,12 @@ FIRST_HEADERS = ("base.h", "trace.h", "cursor.h", "analysis.h", "recorder.h")
 
 
 def release_date() -> str:
-    stamp = re.findall(r"^ -- .*>  (.*)", (HERE.parent / "debian/changelog").read_text(), re.M)[0]
+    changelog = (HERE.parent / "debian/changelog").read_text("utf-8")
+    stamp = re.findall(r"^ -- .*>  (.*)", changelog, re.M)[0]
     return f"{email.utils.parsedate_to_datetime(stamp):%Y-%m-%d}"
 
 
-def tables_of(source: Path, compiler: list[str], version: str) -> dict[str, Braces]:
+def tables_of(source: Path, compiler: List[str], version: str) -> Dict[str, Braces]:
     if not re.search(r"struct command(_option|_example)? [^;()]*=", source.read_text("utf-8")):
         return {}
     return find_tables(subprocess.check_output(
@@ -30,7 +32,7 @@ def tables_of(source: Path, compiler: list[str], version: str) -> dict[str, Brac
         encoding="utf-8"))
 
 
-def option_lines(options: list[Option]) -> list[str]:
+def option_lines(options: List[Option]) -> List[str]:
     lines = []
     for option in options:
         short = bold(f"-{option.letter}") + ", " if option.letter else ""
@@ -39,13 +41,13 @@ def option_lines(options: list[Option]) -> list[str]:
     return lines
 
 
-def reference_sections(name: str) -> list[str]:
+def reference_sections(name: str) -> List[str]:
     """What is too long for --help, without the file's licence line."""
     path = HERE / f"sections/{name}.roff"
     return path.read_text("utf-8").splitlines()[1:] if path.exists() else []
 
 
-def command_page(command: Command, shared: dict[str, Braces]) -> str:
+def command_page(command: Command, shared: Dict[str, Braces]) -> str:
     summary = command.summary[0].lower() + command.summary[1:]
     lines = [f'.TH KUTAP\\-{command.name.upper()} 1 @DATE@ "kutap @VERSION@"', ".nh", ".ad l",
              ".SH NAME", rf"kutap\-{command.name} \- {escape(summary)}",
@@ -61,7 +63,7 @@ def command_page(command: Command, shared: dict[str, Braces]) -> str:
     return "\n".join([*lines, ".SH SEE ALSO", ".BR kutap (1)", ""])
 
 
-def header_lines(header: Path) -> list[str]:
+def header_lines(header: Path) -> List[str]:
     """A comment that stands alone becomes prose, and declarations are shown as they are."""
     text = re.sub(r"^#ifdef __cplusplus\n.*?^#endif\n", "", header.read_text("utf-8"),
                   flags=re.M | re.S)
@@ -70,7 +72,7 @@ def header_lines(header: Path) -> list[str]:
     # Continuation lines are aligned for the header's own margin.
     text = re.sub(r"^KUTAP_API (.*?;)", lambda match: re.sub(r"\n\s+", "\n\t", match[1]), text,
                   flags=re.M | re.S)
-    lines: list[str] = []
+    lines: List[str] = []
     for index, part in enumerate(re.split(r"^/\*(.*?)\*/$", text, flags=re.M | re.S)):
         if part.strip():
             lines += [".PP"] if lines else []
@@ -79,7 +81,7 @@ def header_lines(header: Path) -> list[str]:
     return [f".SS <kutap/{header.name}>", *lines]
 
 
-def library_reference() -> list[str]:
+def library_reference() -> List[str]:
     headers = {path.name: path for folder in INCLUDE_DIRS for path in folder.glob("kutap/*.h")}
     names = [*FIRST_HEADERS, *sorted(headers.keys() - {*FIRST_HEADERS, "kutap.h"})]
     return [line for name in names for line in header_lines(headers[name])]
@@ -97,11 +99,11 @@ def main() -> None:
     by_file = [tables_of(source, args.compiler, args.version) for source in args.sources]
     shared = {name: table for tables in by_file for name, table in tables.items()}
     # Static tables of different files have the same names, so a command's own file comes first.
-    commands = [read_command(name, shared | tables) for name in args.commands
+    commands = [read_command(name, {**shared, **tables}) for name in args.commands
                 for tables in by_file if f"{name}_command" in tables]
 
     pages = {path.stem: path.read_text("utf-8") for path in HERE.glob("*.in")}
-    pages |= {f"kutap-{command.name}.1": command_page(command, shared) for command in commands}
+    pages.update((f"kutap-{one.name}.1", command_page(one, shared)) for one in commands)
     fields = {
         "DATE": [release_date()],
         "VERSION": [args.version],

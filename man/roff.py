@@ -3,6 +3,7 @@
 
 import re
 import textwrap
+from typing import List
 
 LINE_COLUMNS = 72
 
@@ -20,13 +21,13 @@ def bold(text: str) -> str:
     return rf"\fB{escape(text)}\fR"
 
 
-def literal(text: str) -> list[str]:
+def literal(text: str) -> List[str]:
     return [".EX", escape(text.expandtabs(4)), ".EE"]
 
 
-def paragraphs(text: str, separator: str = ".PP") -> list[str]:
+def paragraphs(text: str, separator: str = ".PP") -> List[str]:
     """Each is filled, unless it is indented."""
-    lines: list[str] = []
+    lines: List[str] = []
     for paragraph in filter(str.strip, text.split("\n\n")):
         lines += [separator] if lines else []
         if paragraph[0].isspace():

@@ -19,7 +19,6 @@ BuildRequires:  pkgconfig(libelf)
 BuildRequires:  pkgconfig(liblzma)
 BuildRequires:  pkgconfig(libpng)
 BuildRequires:  pkgconfig(libseccomp)
-BuildRequires:  pkgconfig(libtracefs)
 BuildRequires:  pkgconfig(libxxhash)
 BuildRequires:  pkgconfig(libzstd)
 BuildRequires:  pkgconfig(pangocairo)
@@ -109,6 +108,7 @@ fi
 %dir %{_sysconfdir}/kutap
 %config(noreplace) %{_sysconfdir}/kutap/kutap.conf
 %{_prefix}/lib/systemd/system/kutap.service
+%{_prefix}/lib/systemd/system/kutap-module.service
 %{_prefix}/lib/sysusers.d/kutap.conf
 %{_datadir}/bash-completion/
 %{_datadir}/zsh/

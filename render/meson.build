@@ -3,8 +3,8 @@
 # Enough to load the library at run time, which needs neither it nor Cairo to be built.
 render_includes = include_directories('include')
 
-cairo_dep = dependency('cairo', version: '>= 1.16', required: get_option('render'))
-pango_dep = dependency('pangocairo', version: '>= 1.44', required: get_option('render'))
+cairo_dep = dependency('cairo', version: '>= 1.15.10', required: get_option('render'))
+pango_dep = dependency('pangocairo', version: '>= 1.42', required: get_option('render'))
 png_dep = dependency('libpng', version: '>= 1.6', required: get_option('render'))
 zlib_dep = dependency('zlib', required: get_option('render'))
 have_render = cairo_dep.found() and pango_dep.found() and png_dep.found() and zlib_dep.found()
@@ -14,7 +14,7 @@ endif
 
 subdir('viewer')
 
-render_deps = [cairo_dep, pango_dep, png_dep, zlib_dep, math_dep, dependency('libxxhash'),
+render_deps = [cairo_dep, pango_dep, png_dep, zlib_dep, math_dep, xxhash_dep,
   dependency('threads')]
 render_map = meson.current_source_dir() / 'libkutap-render.map'
 render_lib = both_libraries('kutap-render',

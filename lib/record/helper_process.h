@@ -13,7 +13,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define KT_UNINSTRUMENTED __attribute__((no_sanitize("address", "undefined"), no_stack_protector))
+/* The stack protector reads its canary from thread-local storage. The attribute needs GCC 11. */
+#if __has_attribute(no_stack_protector)
+#define KT_NO_STACK_PROTECTOR no_stack_protector
+#else
+#define KT_NO_STACK_PROTECTOR optimize("no-stack-protector")
+#endif
+#define KT_UNINSTRUMENTED \
+	__attribute__((no_sanitize("address", "undefined"), KT_NO_STACK_PROTECTOR))
 
 /* Returns a negative errno, where syscall() would store it. */
 static inline KT_UNINSTRUMENTED long kt_raw_syscall(long number, long first, long second,

@@ -4,9 +4,16 @@ lib_sources += files(
   'process.c',
   'symbolizer.c',
 )
+iberty_dep = cc.find_library('iberty', required: get_option('demangle'))
+have_rust_demangler = iberty_dep.found() and cc.has_function('rust_demangle_callback',
+  dependencies: iberty_dep)
+summary({'C++': iberty_dep.found(), 'Rust': have_rust_demangler}, section: 'Demangles',
+  bool_yn: true)
 helper_dir = get_option('libdir') / 'kutap'
 lib_deps += cc.find_library('dl', required: false)
 configure_file(output: 'config.h', configuration: {
+  'KT_DEMANGLES_CXX': iberty_dep.found().to_int(),
+  'KT_DEMANGLES_RUST': have_rust_demangler.to_int(),
   'KT_HELPER_DIR': '"@0@"'.format(get_option('prefix') / helper_dir),
 })
 
@@ -27,8 +34,8 @@ parsing_deps = [
   dependency('libdw'),
   dependency('libelf'),
   dependency('liblzma'),
-  dependency('libxxhash'),
-  cc.find_library('iberty'),
+  xxhash_dep,
+  iberty_dep,
 ]
 helper_sources = parsing_sources + files(
   '../base/table.c',

@@ -10,5 +10,6 @@ configure_file(
   },
   install_dir: 'lib/systemd/system',
 )
+install_data('kutap-module.service', install_dir: 'lib/systemd/system')
 install_data('kutap.conf', install_dir: config_dir)
 install_data('kutap.sysusers', install_dir: 'lib/sysusers.d', rename: 'kutap.conf')

@@ -67,7 +67,10 @@ int kr_fonts_new(struct kr_fonts **result, struct kutap_error *error)
 	cairo_font_options_set_antialias(options, CAIRO_ANTIALIAS_GRAY);
 	pango_cairo_context_set_font_options(fonts->context, options);
 	cairo_font_options_destroy(options);
+#if PANGO_VERSION_CHECK(1, 44, 0)
+	/* Older versions do not round them. */
 	pango_context_set_round_glyph_positions(fonts->context, FALSE);
+#endif
 	for (int font = 0; font < FONT_COUNT; font++) {
 		PangoFontDescription *description = pango_font_description_new();
 

@@ -12,13 +12,14 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import Dict, Tuple
 
 IMPORT = re.compile(r"^import \{[\w\s,]*\} from '(\.\.?/[\w-]+\.js)';\n", re.MULTILINE)
 DECLARATION = re.compile(r"^(?:export )?(?:async )?(?:function|class|const|let) (\w+)",
                          re.MULTILINE)
 
 
-def gather(path: Path, modules: dict[Path, str], importers: tuple[Path, ...] = ()) -> None:
+def gather(path: Path, modules: Dict[Path, str], importers: Tuple[Path, ...] = ()) -> None:
     if path in importers:
         sys.exit(f"{path}: imported in a circle, by {importers[-1]}")
     if path not in modules:
@@ -28,8 +29,8 @@ def gather(path: Path, modules: dict[Path, str], importers: tuple[Path, ...] = (
         modules[path] = re.sub(r"^export ", "", IMPORT.sub("", text), flags=re.MULTILINE)
 
 
-def check(modules: dict[Path, str]) -> None:
-    owners: dict[str, Path] = {}
+def check(modules: Dict[Path, str]) -> None:
+    owners: Dict[str, Path] = {}
     for path, text in modules.items():
         if re.search(r"^import |</script|<!--", text, re.MULTILINE | re.IGNORECASE):
             sys.exit(f"{path}: holds an import or markup that cannot go into the page")
@@ -45,7 +46,7 @@ def c_string(name: str, text: str) -> str:
 
 def main() -> None:
     *sheets, html, script, output, depfile = map(Path, sys.argv[1:])
-    modules: dict[Path, str] = {}
+    modules: Dict[Path, str] = {}
     gather(script, modules)
     check(modules)
     css = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)

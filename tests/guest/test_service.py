@@ -12,7 +12,7 @@ from flight import audit, fly, labels, snapshots, tracefs_is_slow
 BOOT = r"""
 tar xmf installed.tar -C /
 units=/run/test-units; mkdir -p $units/kutap.service.d /run/no-generators
-cp $prefix/lib/systemd/system/kutap.service /lib/systemd/system/modprobe@.service $units
+cp $prefix/lib/systemd/system/kutap{,-module}.service $units
 for name in sysinit basic multi-user shutdown; do
     printf '[Unit]\nDefaultDependencies=no\n' >$units/$name.target
 done
@@ -43,7 +43,7 @@ def prefix(kernel, share, build_dir, tmp_path):
     subprocess.run(["meson", "install", "-C", build_dir, "--no-rebuild", "--quiet",
                     "--destdir", tmp_path], check=True)
     with tarfile.open(share / "installed.tar", "w") as archive:
-        for pattern in ("bin/kutap", "kutap.service", "kutap.conf"):
+        for pattern in ("bin/kutap", "kutap*.service", "kutap.conf"):
             for path in tmp_path.rglob(pattern):
                 archive.add(path, path.relative_to(tmp_path))
         for path in tmp_path.rglob("libkutap.so.*"):

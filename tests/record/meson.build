@@ -9,7 +9,7 @@ ring_writer_dep = declare_dependency(
 
 record_tests = run_command('find', '.', '-maxdepth', '1', '-name', 'test_*.c', check: true)
 foreach source : record_tests.stdout().split()
-  name = fs.stem(source)
+  name = source.split('/')[-1].split('.')[0]
   program = executable(name, source,
     dependencies: [reading_dep, dependency('threads'), name == 'test_ring' ? ring_writer_dep : []],
     include_directories: name == 'test_threads' ? 'kernel' : [],

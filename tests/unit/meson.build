@@ -32,6 +32,7 @@ unit_tests = {
   'spans': [],
   'stacks': [],
   'syscalls': [],
+  'xxh3': [],
 }
 
 foreach name, needs : unit_tests
@@ -42,7 +43,8 @@ foreach name, needs : unit_tests
 endforeach
 
 # With its own instrumented copy of the library's reading side. ASan and TSan exclude each other.
-if get_option('b_sanitize') == 'none' and cc.has_link_argument('-fsanitize=thread')
+can_use_tsan = get_option('b_sanitize') == 'none' and cc.has_link_argument('-fsanitize=thread')
+if meson.version().version_compare('>= 0.59') and can_use_tsan
   reading_sources = []
   foreach source : lib_sources
     folder = fs.parent(source)

@@ -12,7 +12,7 @@ SHELL_TOOLS = ("base-files", "base-passwd", "bash", "coreutils", "dash", "diffut
                "findutils", "grep", "kmod", "libc-bin", "mawk", "sed")
 GUEST_TOOLS = ("gzip", "iproute2", "mount", "procps", "util-linux")
 LIBRARIES = ("libc6-dev", "libdw-dev", "libelf-dev", "libiberty-dev", "libseccomp-dev",
-             "libstdc++6", "libtraceevent-dev", "libtracefs-dev", "libxxhash-dev", "libjson-c-dev",
+             "libstdc++6", "libxxhash-dev", "libjson-c-dev",
              "libzstd-dev", "zlib1g-dev")
 
 CROSS_FILE = """\

@@ -7,13 +7,14 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/vfs.h>
-#include <tracefs.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/util.h"
 #include "format/tracepoint_format.h"
+#include "record/tracefs/control_files.h"
 
 #define USUAL_MOUNT "/sys/kernel/tracing"
 #define NAME_BYTES 160
@@ -35,7 +36,6 @@ static int check_access(const char *mount, struct kutap_error *error)
 	return kt_fail_errno(error, "cannot use %s; allow it in the security policy", mount);
 }
 
-/* libtracefs would mount it unasked. */
 int kt_tracefs_find(const char **mount, struct kutap_error *error)
 {
 	static const char *const mounts[] = { USUAL_MOUNT, "/sys/kernel/debug/tracing" };
@@ -59,12 +59,12 @@ char *kt_tracefs_event_path(const char *tracepoint, const char *file, char *path
 	return path;
 }
 
-char *kt_tracefs_format(struct tracefs_instance *instance, const char *tracepoint)
+char *kt_tracefs_format(const char *directory, const char *tracepoint)
 {
 	char path[2 * NAME_BYTES];
 
-	return tracefs_instance_file_read(
-		instance, kt_tracefs_event_path(tracepoint, "format", path, sizeof(path)), NULL);
+	return kt_tracefs_file_read(
+		directory, kt_tracefs_event_path(tracepoint, "format", path, sizeof(path)));
 }
 
 static int compare_names(const void *a, const void *b)
@@ -81,10 +81,8 @@ int kt_catalog_open(struct kt_catalog *catalog, struct kutap_error *error)
 	*catalog = (struct kt_catalog){ 0 };
 	if (err)
 		return err;
-	catalog->top = tracefs_instance_alloc(mount, NULL);
-	if (!catalog->top)
-		return kt_no_memory(error);
-	rest = catalog->text = tracefs_instance_file_read(catalog->top, "available_events", NULL);
+	catalog->top = mount;
+	rest = catalog->text = kt_tracefs_file_read(mount, "available_events");
 	if (!rest)
 		return kt_fail_errno(error, "cannot read %s/available_events", mount);
 	while ((name = strsep(&rest, "\n"))) {
@@ -102,7 +100,6 @@ int kt_catalog_open(struct kt_catalog *catalog, struct kutap_error *error)
 
 void kt_catalog_close(struct kt_catalog *catalog)
 {
-	tracefs_instance_free(catalog->top);
 	free(catalog->names);
 	free(catalog->text);
 }

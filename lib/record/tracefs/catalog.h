@@ -10,18 +10,16 @@
 /* Begins the names of our instances, and of the systems that hold our kprobes. */
 #define KT_TRACEFS_PREFIX "kutap_"
 
-struct tracefs_instance;
-
 /* Finds a tracefs mount that we may use. The error says how to get one. */
 int kt_tracefs_find(const char **mount, struct kutap_error *error);
 
 /* The format file of "system:event", to be freed, or NULL. */
-char *kt_tracefs_format(struct tracefs_instance *instance, const char *tracepoint);
+char *kt_tracefs_format(const char *directory, const char *tracepoint);
 /* The path of one of a tracepoint's files, from the instance's directory. Returns `path`. */
 char *kt_tracefs_event_path(const char *tracepoint, const char *file, char *path, size_t capacity);
 
 struct kt_catalog {
-	struct tracefs_instance *top;
+	const char *top; /* the mount */
 	char *text;
 	const char **names; /* each "system:event", in order */
 	size_t count;

@@ -6,8 +6,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
-#include <tracefs.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -20,17 +20,7 @@
 
 static bool set(struct kt_instance *instance, const char *file, const char *text)
 {
-	return tracefs_instance_file_write(instance->files, file, text) >= 0;
-}
-
-/* Never with O_TRUNC, which would remove everybody's kprobes. */
-static bool write_kprobe_events(const char *path, const char *command)
-{
-	int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-	bool done = fd >= 0 && !kt_write_all(fd, command, strlen(command));
-
-	kt_close_if_open(fd);
-	return done;
+	return kt_tracefs_file_write(instance->files, file, text);
 }
 
 /* Only a name exactly like those that create() makes: somebody may have a kutap_test. */
@@ -46,22 +36,19 @@ static bool is_our_name(const char *name)
 
 static void sweep_probes(const char *mount, int instances_fd)
 {
-	char path[PATH_BYTES], command[PATH_BYTES];
+	char command[PATH_BYTES];
 	char system[KT_INSTANCE_NAME_BYTES], event[KT_INSTANCE_NAME_BYTES];
-	struct tracefs_instance *top = tracefs_instance_alloc(mount, NULL);
-	char *text = top ? tracefs_instance_file_read(top, "kprobe_events", NULL) : NULL;
+	char *text = kt_tracefs_file_read(mount, "kprobe_events");
 	char *rest = text;
 
-	snprintf(path, sizeof(path), "%s/kprobe_events", mount);
 	while (rest) {
 		if (sscanf(strsep(&rest, "\n"), "%*[^:]:%47[^/]/%47s", system, event) != 2 ||
 		    !is_our_name(system) || !faccessat(instances_fd, system, F_OK, 0))
 			continue;
 		snprintf(command, sizeof(command), "-:%s/%s\n", system, event);
-		write_kprobe_events(path, command);
+		kt_tracefs_file_append(mount, "kprobe_events", command);
 	}
 	free(text);
-	tracefs_instance_free(top);
 }
 
 /* The kernel refuses to remove an instance that a living recorder holds open. */
@@ -124,8 +111,9 @@ static int create(struct kt_instance *instance, const char *mount, struct kutap_
 	}
 	if (instance->hold_fd < 0)
 		return explain_refusal(mount, error);
-	instance->files = tracefs_instance_alloc(mount, instance->name);
-	return instance->files ? 0 : kt_no_memory(error);
+	instance->files = cleanup->directory;
+	instance->mount = mount;
+	return 0;
 }
 
 /*
@@ -138,8 +126,7 @@ static int configure(struct kt_instance *instance, const char *clock, uint64_t b
 	char kib[32];
 	int err;
 
-	instance->switch_fd =
-		tracefs_instance_file_open(instance->files, "tracing_on", O_WRONLY | O_CLOEXEC);
+	instance->switch_fd = kt_tracefs_file_open(instance->files, "tracing_on", O_WRONLY);
 	err = kt_instance_switch(instance, false, error);
 	if (err)
 		return err;
@@ -178,7 +165,6 @@ void kt_instance_close(struct kt_instance *instance)
 		return;
 	kt_close_if_open(instance->switch_fd);
 	kt_close_if_open(instance->hold_fd);
-	tracefs_instance_free(instance->files);
 	kt_cleanup_run(&instance->cleanup);
 	kt_cleanup_helper_stop(instance->helper);
 }
@@ -195,7 +181,7 @@ bool kt_instance_add_probe(struct kt_instance *instance, const char *kind, const
 		 "-:%s/%s\n", instance->name, event);
 	snprintf(command, sizeof(command), "%s:%s/%s %s\n", kind, instance->name, event,
 		 definition);
-	return write_kprobe_events(cleanup->probe_file, command);
+	return kt_tracefs_file_append(instance->mount, "kprobe_events", command);
 }
 
 /* After an error the filter file holds the filter, a line with a caret, and the reason. */
@@ -203,7 +189,7 @@ static int explain_filter(struct kt_instance *instance, const char *tracepoint, 
 			  const char *filter, struct kutap_error *error)
 {
 	static const char label[] = "\nparse_error: ";
-	char *answer = tracefs_instance_file_read(instance->files, path, NULL);
+	char *answer = kt_tracefs_file_read(instance->files, path);
 	char *format = kt_tracefs_format(instance->files, tracepoint);
 	char *reason = answer ? strstr(answer, label) : NULL;
 	char fields[200], place[48] = "";
@@ -249,7 +235,7 @@ bool kt_instance_trigger(struct kt_instance *instance, const char *tracepoint, c
 	char path[PATH_BYTES];
 
 	kt_tracefs_event_path(tracepoint, "trigger", path, sizeof(path));
-	return tracefs_instance_file_append(instance->files, path, trigger) >= 0;
+	return kt_tracefs_file_append(instance->files, path, trigger);
 }
 
 int kt_instance_switch(struct kt_instance *instance, bool on, struct kutap_error *error)

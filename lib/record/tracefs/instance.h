@@ -8,6 +8,7 @@
 #define KT_TRACEFS_INSTANCE_H
 
 #include "record/tracefs/catalog.h"
+#include "record/tracefs/control_files.h"
 
 #define KT_INSTANCE_NAME_BYTES 48
 #define KT_MAX_PROBES 48
@@ -23,7 +24,8 @@ struct kt_cleanup {
 };
 
 struct kt_instance {
-	struct tracefs_instance *files; /* NULL until it exists */
+	const char *mount;
+	const char *files; /* its directory; NULL until that exists */
 	char name[KT_INSTANCE_NAME_BYTES]; /* also the system of its kprobes */
 	int hold_fd; /* while this is open, the kernel lets nobody remove it */
 	int switch_fd;

@@ -5,6 +5,7 @@ lib_sources += files(
   'btf.c',
   'catalog.c',
   'cleanup_helper.c',
+  'control_files.c',
   'descriptors.c',
   'files.c',
   'hook_events.c',
@@ -24,7 +25,4 @@ lib_sources += files(
   'translator.c',
   'triggers.c',
 )
-lib_deps += [
-  dependency('libtracefs', version: '>= 1.2', include_type: 'system'),
-  dependency('threads'),
-]
+lib_deps += dependency('threads')

@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <sys/uio.h>
-#include <tracefs.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -70,8 +70,7 @@ static int add_cpu(struct kt_tracefs_reader *reader, uint32_t id, struct kutap_e
 		return kt_no_memory(error);
 	snprintf(path, sizeof(path), "per_cpu/cpu%u/trace_pipe_raw", id);
 	*cpu = (struct kt_tracefs_cpu){ .id = id, .page_bytes = page_bytes };
-	cpu->fd = tracefs_instance_file_open(reader->instance.files, path,
-					     O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	cpu->fd = kt_tracefs_file_open(reader->instance.files, path, O_RDONLY | O_NONBLOCK);
 	if (cpu->fd >= 0) {
 		reader->cpus[id] = cpu;
 		return 0;
@@ -218,7 +217,7 @@ static uint64_t count_losses(struct kt_tracefs_reader *reader, struct kt_tracefs
 	char path[64], *stats;
 
 	snprintf(path, sizeof(path), "per_cpu/cpu%u/stats", cpu->id);
-	stats = tracefs_instance_file_read(reader->instance.files, path, NULL);
+	stats = kt_tracefs_file_read(reader->instance.files, path);
 	overrun = stats ? kt_text_after(stats, "\noverrun:") : NULL;
 	if (overrun) {
 		uint64_t total = strtoull(overrun, NULL, 10);
@@ -368,6 +367,6 @@ int kt_tracefs_stop(struct kt_tracefs_reader *reader, struct kutap_error *error)
 {
 	int err = kt_instance_switch(&reader->instance, false, error);
 
-	tracefs_instance_file_write(reader->instance.files, "events/enable", "0");
+	kt_tracefs_file_write(reader->instance.files, "events/enable", "0");
 	return err ?: kt_tracefs_read(reader, UINT64_MAX, error);
 }

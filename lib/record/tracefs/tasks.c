@@ -10,6 +10,10 @@
 #include "record/procfs.h"
 #include "record/system.h"
 
+#ifndef CLONE_INTO_CGROUP
+#define CLONE_INTO_CGROUP 0x200000000ULL
+#endif
+
 /* How io_uring and vhost make their workers, which join a process but never run its code. */
 #define WORKER_FLAGS (CLONE_THREAD | CLONE_UNTRACED)
 /* /proc rounds start times, and a fork's record comes a little after its own. */

@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include <setjmp.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/util.h"
+#include "symbols/config.h"
 #include "symbols/helper/program.h"
+
+#define MAX_SYMBOL_BYTES 4096
+
+#if KT_DEMANGLES_CXX
 
 /* Or libiberty.h declares another basename(). */
 #define HAVE_DECL_BASENAME 1
@@ -12,8 +18,6 @@
 #else
 #include <demangle.h>
 #endif
-
-#define MAX_SYMBOL_BYTES 4096
 
 typedef int demangler_fn(const char *symbol, int options, demangle_callbackref put, void *context);
 
@@ -46,15 +50,27 @@ static bool try_demangler(demangler_fn *demangler, char *plain, const char *symb
 	return demangler(symbol, DMGL_ANSI, put_text, &output) && plain[0];
 }
 
+static bool demangle(char *plain, const char *symbol)
+{
+#if KT_DEMANGLES_RUST
+	/* First, because Rust's legacy symbols are valid C++ too. */
+	if (try_demangler(rust_demangle_callback, plain, symbol))
+		return true;
+#endif
+	return strncmp(symbol, "_Z", 2) == 0 &&
+	       try_demangler(cplus_demangle_v3_callback, plain, symbol);
+}
+
+#else
+#define demangle(plain, symbol) false
+#endif
+
 void kt_demangle(char plain[KT_MAX_NAME_BYTES], const char *symbol)
 {
 	char bare[MAX_SYMBOL_BYTES];
 
 	snprintf(bare, sizeof(bare), "%s", symbol);
 	bare[strcspn(bare, "@")] = '\0';
-	/* Rust's legacy symbols are valid C++ too. */
-	if (!try_demangler(rust_demangle_callback, plain, bare) &&
-	    (strncmp(bare, "_Z", 2) != 0 ||
-	     !try_demangler(cplus_demangle_v3_callback, plain, bare)))
+	if (!demangle(plain, bare))
 		snprintf(plain, KT_MAX_NAME_BYTES, "%s", bare);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "command.h"
+#include "present/container.h"
 #include "present/request.h"
 #include "present/stall.h"
 #include "present/words.h"
@@ -98,7 +99,7 @@ static void print_stall(const struct stall_printer *printer, const char *lead,
 
 	printf("%s%s\n", lead, stall->title);
 	if (!stall->request)
-		printf("%*s%s\n", INDENT, "", origin);
+		print_paragraph(origin, INDENT);
 	print_paragraph(stall->verdict, INDENT);
 	print_paragraph(stall->note, INDENT);
 	if (stall->request)
@@ -188,6 +189,8 @@ static void add_part(struct stall_printer *printer, const char *key, const struc
 		kt_json_uint(json, "tid", part->culprit->tid);
 		kt_json_uint(json, "pid", part->culprit->pid);
 		add_text(json, "cgroup", cgroup_of(printer->trace, part->culprit));
+		kt_json_container_members(
+			json, kutap_trace_cgroup_names(printer->trace, part->culprit->cgroup_id));
 	}
 	add_text(json, "name", part->name);
 	add_text(json, "call", part->call_name);
@@ -240,6 +243,8 @@ static void add_culprit_and_victims(struct stall_printer *printer, const struct 
 		kt_json_begin_object(json, "culprit");
 		add_thread(json, stall->culprit);
 		add_text(json, "cgroup", cgroup_of(printer->trace, stall->culprit));
+		kt_json_identity_members(json, printer->trace, stall->culprit,
+					 kt_stall_middle_ns(stall));
 		add_text(json, "peer", stall->culprit_peer);
 		kt_json_end_object(json);
 	}
@@ -247,6 +252,8 @@ static void add_culprit_and_victims(struct stall_printer *printer, const struct 
 	for (size_t i = 0; i < stall->victim_count; i++) {
 		kt_json_begin_object(json, NULL);
 		add_thread(json, stall->victims[i]->thread);
+		kt_json_identity_members(json, printer->trace, stall->victims[i]->thread,
+					 kt_stall_middle_ns(stall));
 		kt_json_int(json, "delay_ns", stall->victims[i]->delay_ns);
 		kt_json_end_object(json);
 	}
@@ -266,6 +273,7 @@ static void add_stall(struct stall_printer *printer, const char *key,
 	kt_json_string(json, "comm", stall->thread->name);
 	kt_json_string(json, "process", stall->thread->process_name);
 	add_text(json, "cgroup", cgroup_of(printer->trace, stall->thread));
+	kt_json_identity_members(json, printer->trace, stall->thread, kt_stall_middle_ns(stall));
 	kt_json_int(json, "start_ns", stall->start_ns);
 	kt_json_int(json, "dur_ns", stall->dur_ns);
 	kt_json_int(json, "delay_ns", stall->delay_ns);

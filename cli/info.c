@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <kutap/containers.h>
 #include <kutap/losses.h>
 #include <kutap/stacks.h>
 
@@ -122,7 +123,8 @@ static void print_busiest(const struct kutap_trace *trace, const struct kutap_ga
 	if (thread)
 		append_text(who, "%s/%u", thread->process_name, thread->pid);
 	if (cgroup && strcmp(cgroup, "/") != 0)
-		append_text(who, " (%s)", cgroup);
+		append_text(who, " (%s)",
+			    kutap_trace_cgroup_names(trace, thread->cgroup_id)->label);
 	row("", "  %s made %s of the %s events %s it", thread ? who : "interrupts",
 	    COUNT_TEXT(gap->busiest_events), COUNT_TEXT(gap->sampled_events),
 	    gap->flags & KUTAP_GAP_SAMPLED_AFTER ? "after" : "before");

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "present/container.h"
+
 #define MAX_ERRNO 4095
 
 const struct input *listing_open(struct listing *listing, struct arguments *arguments)
@@ -110,6 +112,8 @@ void members_of_thread(struct listing *listing, const struct kutap_thread *threa
 	kt_json_string(json, "process", thread->process_name);
 	kt_json_id(json, "thread_start_ns", thread->start_monotonic_ns);
 	field_text(listing, "cgroup", cgroup);
+	kt_json_container_members(json,
+				  kutap_trace_cgroup_names(listing->trace, thread->cgroup_id));
 }
 
 void field_int(struct listing *listing, const char *key, int64_t value)

@@ -19,6 +19,8 @@ enum {
 	KEY_PID,
 	KEY_COMM,
 	KEY_CGROUP,
+	KEY_POD,
+	KEY_CONTAINER,
 	KEY_PORT
 };
 
@@ -32,6 +34,9 @@ const struct command_option selector_options[] = {
 	{ "pid", KEY_PID, "LIST", "All threads of these processes" },
 	{ "comm", KEY_COMM, "LIST", "Threads or processes with these names, or shell patterns" },
 	{ "cgroup", KEY_CGROUP, "LIST", "Threads in or below these cgroup paths" },
+	{ "pod", KEY_POD, "LIST", "Threads of these pods, each as [NAMESPACE/]NAME or a pattern" },
+	{ "container", KEY_CONTAINER, "LIST",
+	  "Threads of these containers, by name, pattern or id; with --pod, only in those pods" },
 	{ "port", KEY_PORT, "LIST",
 	  "Requests to these TCP ports, or the threads that served them" },
 	{ 0 },
@@ -129,6 +134,12 @@ bool selectors_take(struct selectors *selectors, int key, const char *value)
 	case KEY_CGROUP:
 		add_texts(&selectors->cgroups, "cgroup", value);
 		return true;
+	case KEY_POD:
+		add_texts(&selectors->pods, "pod", value);
+		return true;
+	case KEY_CONTAINER:
+		add_texts(&selectors->containers, "container", value);
+		return true;
 	case KEY_PORT:
 		if (!add_ids(&selectors->ports, value, UINT16_MAX, true) ||
 		    has_zero(&selectors->ports))
@@ -154,12 +165,15 @@ void selectors_free(struct selectors *selectors)
 	free(selectors->ports.ids);
 	free_texts(&selectors->comms);
 	free_texts(&selectors->cgroups);
+	free_texts(&selectors->pods);
+	free_texts(&selectors->containers);
 }
 
 bool selectors_name_threads(const struct selectors *selectors)
 {
 	return selectors->tids.count || selectors->pids.count || selectors->comms.count ||
-	       selectors->cgroups.count || selectors->ports.count;
+	       selectors->cgroups.count || selectors->pods.count || selectors->containers.count ||
+	       selectors->ports.count;
 }
 
 bool selectors_given(const struct selectors *selectors)
@@ -254,6 +268,10 @@ int selectors_resolve(const struct selectors *selectors, const struct kutap_trac
 		.cgroup_count = selectors->cgroups.count,
 		.ports = selectors->ports.ids,
 		.port_count = selectors->ports.count,
+		.pods = (const char *const *)selectors->pods.texts,
+		.pod_count = selectors->pods.count,
+		.containers = (const char *const *)selectors->containers.texts,
+		.container_count = selectors->containers.count,
 	};
 	return resolve_window(selectors, trace, selection)
 		       ?: check_cpus(&selectors->cpus, kutap_trace_info(trace));

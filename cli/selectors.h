@@ -22,7 +22,7 @@ struct selectors {
 	const char *from;
 	const char *to;
 	struct id_list cpus, tids, pids, ports;
-	struct text_list comms, cgroups;
+	struct text_list comms, cgroups, pods, containers;
 	bool keeps_ports; /* rather than take them for the threads that served them */
 };
 

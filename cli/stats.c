@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "command.h"
+#include "present/container.h"
 #include "stats/tables.h"
 
 #define DEFAULT_TOP 20
@@ -16,7 +17,14 @@ enum {
 
 static const char *const orders[] = { "default", "total", "cpu", "count", "p99", "max", NULL };
 
-static void add_identity(struct json *json, const struct kutap_row *row, enum kutap_table table)
+static bool is_of_cgroups(enum kutap_table table)
+{
+	return table == KUTAP_TABLE_CGROUP || table == KUTAP_TABLE_CONTAINER ||
+	       table == KUTAP_TABLE_POD;
+}
+
+static void add_identity(struct json *json, const struct kutap_trace *trace,
+			 const struct kutap_row *row, enum kutap_table table)
 {
 	static const char *const details[] = {
 		[KUTAP_TABLE_ERRNO] = "syscall", [KUTAP_TABLE_INTERRUPT] = "kind",
@@ -29,8 +37,17 @@ static void add_identity(struct json *json, const struct kutap_row *row, enum ku
 	kt_json_string(json, "name", row->name);
 	if (row->thread && table != KUTAP_TABLE_PROCESS)
 		kt_json_uint(json, "tid", row->thread->tid);
-	if (row->thread)
+	if (row->thread) {
 		kt_json_uint(json, "pid", row->thread->pid);
+		kt_json_identity_members(json, trace, row->thread, -1);
+	}
+	if (is_of_cgroups(table)) {
+		struct kutap_cgroup_names names = *kutap_trace_cgroup_names(trace, row->id);
+
+		if (table == KUTAP_TABLE_POD)
+			names.container = "";
+		kt_json_container_members(json, &names);
+	}
 	if (table == KUTAP_TABLE_CGROUP)
 		kt_json_id(json, "id", row->id);
 	if (table == KUTAP_TABLE_ERRNO || table == KUTAP_TABLE_INTERRUPT)
@@ -48,7 +65,7 @@ static void add_identity(struct json *json, const struct kutap_row *row, enum ku
 static void add_cpu_use(struct json *json, const struct kutap_row *row, enum kutap_table table)
 {
 	kt_json_int(json, "runqueue_ns", row->runqueue_ns);
-	if (table == KUTAP_TABLE_CGROUP)
+	if (is_of_cgroups(table))
 		kt_json_int(json, "throttled_ns", row->throttled_ns);
 	if (table == KUTAP_TABLE_CPU)
 		kt_json_int(json, "steal_ns", row->steal_ns);
@@ -96,11 +113,12 @@ static void add_measures(struct json *json, const struct kutap_row *row, enum ku
 		kt_json_int(json, "queued_ns", row->queued_ns);
 		kt_json_int(json, "device_ns", row->device_ns);
 	}
-	if (table <= KUTAP_TABLE_CGROUP)
+	if (table <= KUTAP_TABLE_THREAD || is_of_cgroups(table))
 		add_cpu_use(json, row, table);
 }
 
-static void print_json(const struct report *report, int64_t start_ns)
+static void print_json(const struct report *report, const struct kutap_trace *trace,
+		       int64_t start_ns)
 {
 	struct json json = { 0 };
 
@@ -117,7 +135,7 @@ static void print_json(const struct report *report, int64_t start_ns)
 				   (row = kutap_stats_row(report->stats, table, i));
 		     i++) {
 			kt_json_begin_object(&json, NULL);
-			add_identity(&json, row, table);
+			add_identity(&json, trace, row, table);
 			kt_json_uint(&json, "count", row->count);
 			if (table != KUTAP_TABLE_SYMBOL)
 				add_measures(&json, row, table);
@@ -130,7 +148,7 @@ static void print_json(const struct report *report, int64_t start_ns)
 	kt_json_end_object(&json);
 }
 
-static void print_throttling(struct kutap_stats *stats)
+static void print_throttling(const struct kutap_trace *trace, struct kutap_stats *stats)
 {
 	const struct kutap_row *row;
 	struct kutap_row worst = { 0 };
@@ -142,18 +160,21 @@ static void print_throttling(struct kutap_stats *stats)
 			worst = *row;
 	}
 	if (count)
-		print_line(2, "  %s was throttled for %s%s", worst.name,
+		print_line(2, "  %s was throttled for %s%s",
+			   kutap_trace_cgroup_names(trace, worst.id)->label,
 			   DURATION_TEXT(worst.throttled_ns),
 			   count > 1 ? ", and so were other cgroups" : "");
 }
 
-static void print_summary(const struct report *report, bool threads)
+static void print_summary(const struct report *report, const struct kutap_trace *trace,
+			  bool threads)
 {
 	const struct {
 		enum kutap_table table;
 		size_t top;
 	} sections[] = {
 		{ KUTAP_TABLE_SERVICE, 3 },
+		{ KUTAP_TABLE_CONTAINER, 3 },
 		{ threads ? KUTAP_TABLE_THREAD : KUTAP_TABLE_PROCESS, 5 },
 		{ KUTAP_TABLE_RUNQUEUE, 3 },
 		{ KUTAP_TABLE_SYSCALL, 5 },
@@ -163,7 +184,7 @@ static void print_summary(const struct report *report, bool threads)
 	};
 
 	print_overall(report);
-	print_throttling(report->stats);
+	print_throttling(trace, report->stats);
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
 		if (!kutap_stats_row_count(report->stats, sections[i].table))
 			continue;
@@ -174,8 +195,9 @@ static void print_summary(const struct report *report, bool threads)
 							  : sections[i].top);
 	}
 	putchar('\n');
-	print_line(0,
-		   "More with --by cpu, thread, cgroup, wait, resource, errno, fault or symbol.");
+	print_line(
+		0,
+		"More with --by cpu, thread, cgroup, pod, wait, resource, errno, fault or symbol.");
 }
 
 static void print_text(const struct report *report)
@@ -218,24 +240,24 @@ static int run_stats(struct arguments *arguments)
 	report.tables = options.tables;
 	/* The summary shows no sleeps, and naming them takes time. */
 	if (!options.tables && !arguments->as_json)
-		options.tables = KUTAP_BIT(KUTAP_TABLE_WAIT) - 1;
+		options.tables = ~(KUTAP_BIT(KUTAP_TABLE_WAIT) | KUTAP_BIT(KUTAP_TABLE_RESOURCE));
 	report.window_ns = input->selection.to_ns - input->selection.from_ns;
 	if (kutap_stats_open(input->trace, &options, &report.stats, &error))
 		return fail("%s: %s", input->name, error.message);
 	if (arguments->as_json)
-		print_json(&report, input->selection.from_ns);
+		print_json(&report, input->trace, input->selection.from_ns);
 	else if (report.tables)
 		print_text(&report);
 	else
-		print_summary(&report, selectors_name_threads(&arguments->selectors));
+		print_summary(&report, input->trace, selectors_name_threads(&arguments->selectors));
 	kutap_stats_close(report.stats);
 	return STATUS_OK;
 }
 
 static const struct command_option stats_options[] = {
 	{ "by", KEY_BY, "LIST",
-	  "These tables: cpu, process, thread, cgroup, runqueue, syscall, errno, interrupt, fault, "
-	  "mark, rpc, symbol, service, wait or resource" },
+	  "These tables: cpu, process, thread, cgroup, container, pod, runqueue, syscall, errno, "
+	  "interrupt, fault, mark, rpc, symbol, service, wait or resource" },
 	{ "top", KEY_TOP, "N", "This many rows of each (default: 20; all with --json)" },
 	{ "sort", KEY_SORT, "KEY", "Sort rows by total, cpu, count, p99 or max" },
 	{ "histogram", KEY_HISTOGRAM, NULL, "Show how each row's durations are spread" },

@@ -88,7 +88,7 @@ const struct command trim_command = {
 	.description =
 		"Writes a compressed .kutap file with the window's spans and the trace's problems. Its "
 		"times count from the window's start. Every thread on the selected CPUs is kept: "
-		"--tid, --pid, --comm and --cgroup only say whose marks to look for. FILE may be - "
+		"The options that select threads only say whose marks to look for. FILE may be - "
 		"for standard input. To trim in place, give FILE itself as OUT.",
 	.options = trim_options,
 	.examples = trim_examples,

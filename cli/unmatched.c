@@ -2,6 +2,8 @@
 /* Finds the thread selectors that match nothing, and suggests what was meant. */
 #include <string.h>
 
+#include <kutap/containers.h>
+
 #include "input.h"
 #include "text.h"
 
@@ -16,10 +18,13 @@ enum selector {
 	BY_PID,
 	BY_COMM,
 	BY_CGROUP,
+	BY_POD,
+	BY_CONTAINER,
 	SELECTORS
 };
 
-static const char *const option_names[SELECTORS] = { "tid", "pid", "comm", "cgroup" };
+static const char *const option_names[SELECTORS] = { "tid",    "pid", "comm",
+						     "cgroup", "pod", "container" };
 
 struct search {
 	const struct selectors *selectors;
@@ -43,7 +48,16 @@ static const struct id_list *ids_of(const struct search *search, enum selector s
 
 static const struct text_list *texts_of(const struct search *search, enum selector selector)
 {
-	return selector == BY_COMM ? &search->selectors->comms : &search->selectors->cgroups;
+	switch (selector) {
+	case BY_COMM:
+		return &search->selectors->comms;
+	case BY_POD:
+		return &search->selectors->pods;
+	case BY_CONTAINER:
+		return &search->selectors->containers;
+	default:
+		return &search->selectors->cgroups;
+	}
 }
 
 /* Like kutap_trace_find_thread(), in any input. It has said why if it fails. */
@@ -71,6 +85,7 @@ static struct kutap_selection one_value(const struct search *search, enum select
 {
 	const char *const *texts = (const char *const *)texts_of(search, selector)->texts;
 	const uint32_t *ids = ids_of(search, selector)->ids;
+	const struct text_list *pods = texts_of(search, BY_POD);
 
 	switch (selector) {
 	case BY_TID:
@@ -79,6 +94,13 @@ static struct kutap_selection one_value(const struct search *search, enum select
 		return (struct kutap_selection){ .pids = ids + index, .pid_count = 1 };
 	case BY_COMM:
 		return (struct kutap_selection){ .comms = texts + index, .comm_count = 1 };
+	case BY_POD:
+		return (struct kutap_selection){ .pods = texts + index, .pod_count = 1 };
+	case BY_CONTAINER:
+		return (struct kutap_selection){ .containers = texts + index,
+						 .container_count = 1,
+						 .pods = (const char *const *)pods->texts,
+						 .pod_count = pods->count };
 	default:
 		return (struct kutap_selection){ .cgroups = texts + index, .cgroup_count = 1 };
 	}
@@ -96,7 +118,9 @@ static int try_values(struct search *search, enum selector selector)
 
 		if (result < 0)
 			return STATUS_FAILURE;
-		search->any_matched |= result;
+		/* With --container, a pod selects nothing by itself. */
+		search->any_matched |=
+			result && !(selector == BY_POD && search->selectors->containers.count);
 		if (result)
 			continue;
 		if (*values)
@@ -137,33 +161,45 @@ static void offer_name(struct near_names *names, const char *name)
 	names->count += names->count < MAX_NEAR_NAMES;
 }
 
+/* What the selector would match of the thread's cgroup, or NULL. */
+static const char *group_name(const struct kutap_trace *trace, const struct kutap_thread *thread,
+			      enum selector selector)
+{
+	const struct kutap_cgroup_names *names = kutap_trace_cgroup_names(trace, thread->cgroup_id);
+	const char *name = selector == BY_POD ? names->workload : names->container;
+
+	if (selector == BY_CGROUP)
+		return kutap_trace_cgroup_path(trace, thread->cgroup_id);
+	return *name ? name : NULL;
+}
+
 static void hint_at_names(const struct search *search, enum selector selector,
 			  char hint[LINE_BYTES])
 {
 	struct near_names names = { texts_of(search, selector)->texts[search->first[selector]] };
 	const struct kutap_thread *thread;
-	bool has_cgroups = false;
+	bool has_groups = false;
 
 	for (size_t i = 0; i < search->input_count; i++) {
 		const struct kutap_trace *trace = search->inputs[i].trace;
 
 		for (uint32_t index = 0; (thread = kutap_trace_thread(trace, index)); index++) {
-			const char *cgroup = kutap_trace_cgroup_path(trace, thread->cgroup_id);
+			const char *group = group_name(trace, thread, selector);
 
-			has_cgroups |= !!cgroup;
+			has_groups |= !!group;
 			if (selector == BY_COMM) {
 				offer_name(&names, thread->name);
 				offer_name(&names, thread->process_name);
-			} else if (cgroup) {
-				offer_name(&names, cgroup);
+			} else if (group && strcmp(group, names.typed) != 0) {
+				offer_name(&names, group);
 			}
 		}
 	}
 	for (size_t i = 0; i < names.count; i++)
 		append_text(hint, "%s'%s'%s", i ? " or " : "did you mean ",
 			    names.nearest[i].nearest, i + 1 == names.count ? "?" : "");
-	if (selector == BY_CGROUP && !has_cgroups)
-		append_text(hint, "the trace names no cgroups");
+	if (selector != BY_COMM && !has_groups)
+		append_text(hint, "the trace names no %ss", option_names[selector]);
 }
 
 static void hint_at_process(const struct search *search, char hint[LINE_BYTES])
@@ -179,7 +215,8 @@ static void hint_at_process(const struct search *search, char hint[LINE_BYTES])
 
 static void report(const struct search *search, enum selector selector)
 {
-	static const char *const tables[SELECTORS] = { "thread", "process", "thread", "cgroup" };
+	static const char *const tables[SELECTORS] = { "thread", "process", "thread",
+						       "cgroup", "pod",	    "container" };
 	char hint[LINE_BYTES] = "";
 
 	if (selector == BY_PID)
@@ -189,9 +226,10 @@ static void report(const struct search *search, enum selector selector)
 	if (!*hint)
 		append_text(hint, "'kutap stats --by %s' lists those that ran", tables[selector]);
 	(search->any_matched ? warning : note)(
-		"%s--%s %s matches no thread in %s; %s",
+		"%s--%s %s matches no thread %sin %s; %s",
 		search->any_matched ? "" : "no such thread: ", option_names[selector],
 		search->values[selector],
+		selector == BY_CONTAINER && search->selectors->pods.count ? "of those pods " : "",
 		search->input_count > 1 ? "these files" : search->inputs->name, hint);
 }
 
@@ -200,7 +238,7 @@ int report_unmatched(const struct selectors *selectors, const struct input *inpu
 	struct search search = { selectors, inputs, count };
 
 	if (!selectors->tids.count && !selectors->pids.count && !selectors->comms.count &&
-	    !selectors->cgroups.count)
+	    !selectors->cgroups.count && !selectors->pods.count && !selectors->containers.count)
 		return STATUS_OK;
 	for (enum selector selector = 0; selector < SELECTORS; selector++)
 		if (try_values(&search, selector))

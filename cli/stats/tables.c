@@ -42,6 +42,8 @@ static const struct {
 	[KUTAP_TABLE_PROCESS] = { "PROCESS", "CcusfqNM@", "no process ran" },
 	[KUTAP_TABLE_THREAD] = { "THREAD", "CcusfqNM@", "no thread ran" },
 	[KUTAP_TABLE_CGROUP] = { "CGROUP", "CcusfqQN", "the trace names no cgroups" },
+	[KUTAP_TABLE_CONTAINER] = { "CONTAINER", "CcusfqQN", "the trace names none that ran" },
+	[KUTAP_TABLE_POD] = { "POD", "CcusfqQN", "the trace names none that ran" },
 	[KUTAP_TABLE_RUNQUEUE] = { "WAITING FOR A CPU", "nT59m@", "no thread waited for a CPU" },
 	[KUTAP_TABLE_SYSCALL] = { "SYSTEM CALL", "neCT59m@w", "there are no system calls" },
 	[KUTAP_TABLE_ERRNO] = { "FAILED CALL", "nT59m@w", "no system call failed" },

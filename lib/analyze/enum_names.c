@@ -6,9 +6,9 @@
 const char *kutap_table_name(uint32_t table)
 {
 	static const char *const names[] = {
-		"cpu",	   "process", "thread",	   "cgroup", "runqueue",
-		"syscall", "errno",   "interrupt", "fault",  "mark",
-		"rpc",	   "symbol",  "service",   "wait",   "resource",
+		"cpu",	   "process",	"thread",   "cgroup",	 "runqueue", "syscall",
+		"errno",   "interrupt", "fault",    "mark",	 "rpc",	     "symbol",
+		"service", "wait",	"resource", "container", "pod",
 	};
 
 	return table < ARRAY_SIZE(names) ? names[table] : NULL;

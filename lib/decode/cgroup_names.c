@@ -14,7 +14,7 @@
 /* A stored name may be of any length. Shown, it is cut to this. */
 #define MAX_SHOWN_BYTES (KT_CONTAINER_NAME_BYTES - 1)
 
-static const struct kutap_cgroup_names no_names = { "", "", "", "", "", "", "", "", "", "" };
+static const struct kutap_cgroup_names no_names = { "", "", "", "", "", "", "", "", "", "", "" };
 
 struct builder {
 	struct kt_names *names;
@@ -61,6 +61,14 @@ static const char *join(struct builder *builder, const char *namespace, const ch
 	return intern(builder, text, sizeof(text));
 }
 
+static const char *with_kind(struct builder *builder, const struct kutap_cgroup_names *names)
+{
+	char text[4 * KT_CONTAINER_NAME_BYTES];
+
+	snprintf(text, sizeof(text), "%s %s", names->kind, names->name);
+	return intern(builder, text, sizeof(text));
+}
+
 static void name_container(struct builder *builder, const struct kt_cgroup_path *parsed,
 			   struct kutap_cgroup_names *names)
 {
@@ -103,13 +111,20 @@ static struct kutap_cgroup_names describe(struct builder *builder, const char *p
 		names.name = join(builder, names.pod_namespace, names.pod, names.container);
 		names.stable_name =
 			join(builder, names.pod_namespace, names.workload, names.container);
+		names.label = with_kind(builder, &names);
 		return names;
 	}
 	names.kind = parsed.unit_end ? "unit" : "cgroup";
 	names.unit = intern(builder, path + parsed.unit_start, parsed.unit_end - parsed.unit_start);
 	/* With what lies below the unit, which may have limits of its own. */
 	names.name = names.stable_name = path + parsed.unit_start;
+	names.label = parsed.unit_start > 1 ? names.name : path;
 	return names;
+}
+
+static uint64_t path_hash(const char *path)
+{
+	return kt_hash(path, strlen(path), 0);
 }
 
 int kt_cgroup_names_update(struct kutap_trace *trace, struct kutap_error *error)
@@ -131,6 +146,9 @@ int kt_cgroup_names_update(struct kutap_trace *trace, struct kutap_error *error)
 		if (!names)
 			return kt_no_memory(error);
 		*names = describe(&builder, name->text);
+		if (!kt_table_find(&trace->cgroup_paths, path_hash(name->text), NULL, NULL) &&
+		    !kt_table_add(&trace->cgroup_paths, path_hash(name->text), names))
+			return kt_no_memory(error);
 	}
 	trace->names.cgroups_changed = builder.err;
 	return builder.err;
@@ -143,4 +161,12 @@ const struct kutap_cgroup_names *kutap_trace_cgroup_names(const struct kutap_tra
 		kt_table_find(&trace->cgroup_names, kt_mix(0, cgroup_id), NULL, NULL);
 
 	return names ?: &no_names;
+}
+
+const char *kt_cgroup_label(const struct kutap_trace *trace, const char *path)
+{
+	const struct kutap_cgroup_names *names =
+		kt_table_find(&trace->cgroup_paths, path_hash(path), NULL, NULL);
+
+	return names ? names->label : path;
 }

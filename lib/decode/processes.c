@@ -16,7 +16,7 @@ static bool read_record(const struct kutap_trace *trace, uint32_t pid, uint32_t 
 			struct kt_process_record *record)
 {
 	const char *text = kt_names_get(&trace->names, KT_NAME_PROCESS, index, pid);
-	int64_t numbers[4];
+	int64_t numbers[3];
 
 	if (index >= KT_MAX_PROCESS_RECORDS || !text ||
 	    !kt_fact_numbers(text, numbers, ARRAY_SIZE(numbers)))
@@ -27,8 +27,7 @@ static bool read_record(const struct kutap_trace *trace, uint32_t pid, uint32_t 
 		text += strcspn(text, " ");
 		text += !!*text;
 	}
-	*record =
-		(struct kt_process_record){ numbers[0], numbers[1], numbers[2], numbers[3], text };
+	*record = (struct kt_process_record){ numbers[0], numbers[1], numbers[2], text };
 	return true;
 }
 
@@ -41,31 +40,27 @@ static int64_t find_process(const struct kutap_trace *trace, const struct kutap_
 	for (uint32_t i = 0; read_record(trace, thread->pid, i, &record); i++)
 		if (!start_ns || llabs(record.start_ns - start_ns) <= START_ERROR_NS ||
 		    (thread->tid != thread->pid && record.start_ns < start_ns))
-			found = record.start_ns;
+			found = MAX(found, record.start_ns);
 	return found;
 }
 
 const char *kutap_trace_thread_title(const struct kutap_trace *trace,
 				     const struct kutap_thread *thread, int64_t time_ns)
 {
-	bool is_worker = thread->flags & KUTAP_THREAD_KERNEL;
 	int64_t start_ns = find_process(trace, thread), at_ns = trace->header.start.monotonic_ns;
-	struct kt_process_record record;
-	const char *title = NULL;
+	struct kt_process_record record, found = { .from_ns = -1, .title = "" };
 
-	kt_add(&at_ns, MAX(time_ns, 0));
+	kt_add(&at_ns, time_ns < 0 ? KT_TIME_LIMIT_NS : time_ns);
 	for (uint32_t i = 0; read_record(trace, thread->pid, i, &record); i++) {
-		if (record.start_ns != start_ns)
+		if (record.start_ns != start_ns || record.from_ns > at_ns)
 			continue;
-		if (is_worker && time_ns < 0 && title && strcmp(title, record.title) != 0)
+		if (thread->flags & KUTAP_THREAD_KERNEL && time_ns < 0 && found.from_ns >= 0 &&
+		    strcmp(found.title, record.title) != 0)
 			return NULL;
-		if (!is_worker || time_ns < 0 ||
-		    (record.from_ns <= at_ns && at_ns <= record.until_ns))
-			title = record.title;
-		if (time_ns >= 0 && at_ns <= record.until_ns)
-			break;
+		if (record.from_ns >= found.from_ns)
+			found = record;
 	}
-	return title && *title ? title : NULL;
+	return *found.title ? found.title : NULL;
 }
 
 uint32_t kutap_trace_inner_pid(const struct kutap_trace *trace, const struct kutap_thread *thread)

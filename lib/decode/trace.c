@@ -38,6 +38,7 @@ void kutap_trace_close(struct kutap_trace *trace)
 	free(trace->wall_clock.steps);
 	kt_stack_table_free(&trace->stacks);
 	kt_threads_free(&trace->threads);
+	kt_table_free(&trace->cgroup_paths, NULL);
 	kt_table_free(&trace->cgroup_names, free);
 	kt_names_free(&trace->names);
 	kt_input_close(&trace->input);

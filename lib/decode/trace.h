@@ -66,6 +66,7 @@ struct kutap_trace {
 
 	struct kt_names names;
 	struct kt_table cgroup_names; /* of struct kutap_cgroup_names, by id */
+	struct kt_table cgroup_paths; /* the same, by path */
 	struct kt_wall_clock wall_clock;
 	struct kutap_firing firing;
 	uint32_t cpus[KT_MAX_CPUS];
@@ -113,6 +114,8 @@ int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error);
 int kt_limitations_find(struct kutap_trace *trace, struct kutap_error *error);
 /* Likewise, and whenever a live trace has been given names. */
 int kt_cgroup_names_update(struct kutap_trace *trace, struct kutap_error *error);
+/* The label of struct kutap_cgroup_names, or else the path itself. */
+const char *kt_cgroup_label(const struct kutap_trace *trace, const char *path);
 /* Takes a list such as kutap_info's `hooks`. */
 bool kt_hook_is_listed(const char *list, const char *hook);
 

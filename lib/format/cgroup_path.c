@@ -55,23 +55,22 @@ static struct text without_suffix(struct text text, const char *suffix)
 	return text;
 }
 
-static bool read_container_id(struct text part, char *id)
+static void read_container_id(struct text part, char *id)
 {
 	struct text prefix;
 
 	part = without_suffix(part, ".scope");
 	if (part.length < KT_CONTAINER_ID_DIGITS)
-		return false;
+		return;
 	prefix = (struct text){ part.start, part.length - KT_CONTAINER_ID_DIGITS };
 	if (!consists_of(part.start + prefix.length, KT_CONTAINER_ID_DIGITS, HEX_DIGITS) ||
 	    (prefix.length && !ends_with(prefix, "-") && !ends_with(prefix, ":")))
-		return false;
+		return;
 	/* conmon watches a container from outside it. */
 	if (ends_with(prefix, "conmon-"))
-		return false;
+		return;
 	memcpy(id, part.start + prefix.length, KT_CONTAINER_ID_DIGITS);
 	id[KT_CONTAINER_ID_DIGITS] = '\0';
-	return true;
 }
 
 static bool read_pod_uid(struct text part, char uid[KT_POD_UID_BYTES])
@@ -98,6 +97,13 @@ static bool read_pod_uid(struct text part, char uid[KT_POD_UID_BYTES])
 	return false;
 }
 
+/* Podman's pods have ids like a container's, without the prefix "libpod-". */
+static bool is_podman_pod(const char *path, struct text part)
+{
+	return part.length == KT_CONTAINER_ID_DIGITS &&
+	       ends_with((struct text){ path, part.start - path }, "/libpod_parent/");
+}
+
 static bool is_unit(struct text part)
 {
 	return ends_with(part, ".service") || ends_with(part, ".scope") ||
@@ -116,7 +122,6 @@ static void guess_id(const char *path, struct kt_cgroup_path *parsed)
 	memcpy(parsed->id, path + 1, end - 1);
 	parsed->id[end - 1] = '\0';
 	parsed->id_is_guess = true;
-	parsed->container_end = end;
 }
 
 void kt_cgroup_path_parse(const char *path, struct kt_cgroup_path *parsed)
@@ -127,19 +132,16 @@ void kt_cgroup_path_parse(const char *path, struct kt_cgroup_path *parsed)
 
 		next += part.length;
 		/* A whole node may run in a container, which is then not the pod's. */
-		if (read_pod_uid(part, parsed->pod_uid)) {
-			parsed->pod_end = next - path;
-			parsed->container_end = 0;
+		if (read_pod_uid(part, parsed->pod_uid))
 			*parsed->id = '\0';
-		}
-		if (read_container_id(part, parsed->id))
-			parsed->container_end = next - path;
+		if (!is_podman_pod(path, part))
+			read_container_id(part, parsed->id);
 		if (is_unit(part)) {
 			parsed->unit_start = part.start - path;
 			parsed->unit_end = next - path;
 		}
 	}
-	if (parsed->container_end || parsed->pod_end)
+	if (*parsed->id || *parsed->pod_uid)
 		parsed->unit_start = parsed->unit_end = 0;
 	else if (!parsed->unit_end)
 		guess_id(path, parsed);

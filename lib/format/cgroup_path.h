@@ -12,6 +12,7 @@
 #define KT_POD_UID_BYTES 37
 /* Kubernetes allows 253 bytes for a pod's name. Longer names are cut. */
 #define KT_CONTAINER_NAME_BYTES 256
+#define KT_CONTAINER_ID_BYTES KT_CONTAINER_NAME_BYTES
 
 /* The scopes of KT_NAME_CONTAINER and KT_NAME_POD. */
 enum kt_container_field {
@@ -23,13 +24,11 @@ enum kt_container_field {
 
 struct kt_cgroup_path {
 	/* The innermost container's, or empty. */
-	char id[2 * KT_CONTAINER_NAME_BYTES];
+	char id[KT_CONTAINER_ID_BYTES];
 	/* The id is the path's "NAMESPACE/ID", and is one only if containerd has such a task. */
 	bool id_is_guess;
 	char pod_uid[KT_POD_UID_BYTES]; /* or empty */
-	/* How much of the path leads to each, or 0. */
-	size_t container_end;
-	size_t pod_end;
+	/* Where in the path systemd's innermost unit is; 0 for none, and in a container or pod. */
 	size_t unit_start;
 	size_t unit_end;
 };

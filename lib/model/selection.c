@@ -142,19 +142,31 @@ static bool is_within(const char *path, const char *ancestor)
 	       (!strncmp(path, ancestor, length) && (!path[length] || path[length] == '/'));
 }
 
+/* Given both lists, it takes those containers of those pods, as kubectl does. */
+static bool container_matches(const struct kt_selection *selection,
+			      const struct kutap_thread *thread)
+{
+	const struct kutap_cgroup_names *names =
+		kutap_trace_cgroup_names(selection->trace, thread->cgroup_id);
+	bool has_pod = !selection->pod_count, has_container = !selection->container_count;
+
+	if (has_pod && has_container)
+		return false;
+	for (size_t i = 0; i < selection->pod_count; i++)
+		has_pod |= kt_pod_matches(selection->pods[i], names->pod_namespace, names->pod);
+	for (size_t i = 0; i < selection->container_count; i++)
+		has_container |=
+			kt_container_matches(selection->containers[i], names->pod_namespace,
+					     names->pod, names->container, names->container_id);
+	return has_pod && has_container;
+}
+
 static bool thread_matches(const struct kt_selection *selection, const struct kutap_thread *thread)
 {
 	const char *cgroup = kutap_trace_cgroup_path(selection->trace, thread->cgroup_id);
-	const struct kutap_cgroup_names *names =
-		kutap_trace_cgroup_names(selection->trace, thread->cgroup_id);
 
-	for (size_t i = 0; i < selection->pod_count; i++)
-		if (kt_pod_matches(selection->pods[i], names->pod_namespace, names->pod))
-			return true;
-	for (size_t i = 0; i < selection->container_count; i++)
-		if (kt_container_matches(selection->containers[i], names->pod_namespace, names->pod,
-					 names->container, names->container_id))
-			return true;
+	if (container_matches(selection, thread))
+		return true;
 	for (size_t i = 0; i < selection->comm_count; i++)
 		if (name_matches(selection->comms[i], thread->name) ||
 		    name_matches(selection->comms[i], thread->process_name))

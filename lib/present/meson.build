@@ -2,6 +2,7 @@
 
 # Not part of libkutap: the command and libkutap-render each compile these in.
 present_sources = base_output_sources + files(
+  'container.c',
   'request.c',
   'row.c',
   'stall.c',

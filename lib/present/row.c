@@ -11,7 +11,8 @@ const char *kt_row_name(const struct kutap_row *row, enum kutap_table table,
 	if (table == KUTAP_TABLE_CPU)
 		snprintf(name, KT_ROW_NAME_BYTES, "%" PRIu64, row->id);
 	else if (row->thread)
-		snprintf(name, KT_ROW_NAME_BYTES, "%s/%" PRIu64, row->name, row->id);
+		snprintf(name, KT_ROW_NAME_BYTES, "%s/%" PRIu64,
+			 *row->detail ? row->detail : row->name, row->id);
 	else if (table == KUTAP_TABLE_SERVICE)
 		snprintf(name, KT_ROW_NAME_BYTES, "%s%s",
 			 strcmp(row->detail, "client") ? "" : "calls to ", row->name);

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <kutap/containers.h>
+
 #include "base/count.h"
 #include "base/shell.h"
 #include "base/util.h"
@@ -23,13 +25,64 @@ struct visitor {
 	void *context;
 };
 
+/* Whether the text has the label whole, and not as the start of a longer one. */
+static bool has_label(const char *text, const char *label, size_t length)
+{
+	for (; (text = memmem(text, strlen(text), label, length)); text++)
+		if (strchr(" ,;)", text[length + (text[length] == '.')]))
+			return true;
+	return false;
+}
+
+/*
+ * A pod's name is long, so a line leaves out one that the verdict has given. The limit that held a
+ * thread up is its own container's or pod's.
+ */
+static const char *without_known_name(const char *text, const char *verdict, char *shorter,
+				      size_t bytes)
+{
+	static const struct {
+		const char *lead;
+		size_t label_at;
+		const char *instead;
+	} forms[] = {
+		{ " of container ", 4, " of its container" },
+		{ " of pod ", 4, " of its pod" },
+		{ " (container ", 2, "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+		const char *start = strstr(text, forms[i].lead), *end, *label;
+		const char *instead = forms[i].instead;
+
+		if (!start)
+			continue;
+		label = start + forms[i].label_at;
+		end = start + strlen(forms[i].lead);
+		end += strcspn(end, " ,)");
+		if (!has_label(verdict, label, end - label))
+			continue;
+		/* The brackets stay if they hold more. */
+		if (!*instead && *end == ',')
+			instead = " (";
+		if (!*forms[i].instead)
+			end += strspn(end, *end == ',' ? ", " : ")");
+		if ((size_t)snprintf(shorter, bytes, "%.*s%s%s", (int)(start - text), text, instead,
+				     end) < bytes)
+			return shorter;
+	}
+	return text;
+}
+
 static void emit_part(const struct visitor *visitor, const struct kutap_part *part, bool is_root)
 {
-	char remarks[128];
+	char remarks[128], shorter[512];
 	struct kt_stall_line line = { part,    part->dur_ns, is_root,	part->text,
 				      remarks, part->note,   part->code };
 	bool inferred = part->flags & KUTAP_PART_INFERRED;
 
+	line.text =
+		without_known_name(part->text, visitor->stall->verdict, shorter, sizeof(shorter));
 	if (part->count > 1 && (part->cause != KUTAP_CAUSE_RUNNING || *part->name))
 		snprintf(remarks, sizeof(remarks), "[%s times, longest %s%s]",
 			 COUNT_TEXT(part->count), DURATION_TEXT(part->longest_ns),
@@ -131,11 +184,66 @@ static char *close_string(FILE *out, char **text)
 	return NULL;
 }
 
+/* Whether the text names the container's pod by itself. */
+static bool names_pod(const char *text, const struct kutap_cgroup_names *names)
+{
+	char label[1024];
+
+	snprintf(label, sizeof(label), "pod %.*s",
+		 (int)(strlen(names->name) - strlen(names->container) - 1), names->name);
+	return has_label(text, label, strlen(label));
+}
+
+/*
+ * Writes the thread's title, inner pid and container, as far as the verdict and `known_label` do not
+ * give them. Returns whether there was any, which `lead` then precedes.
+ */
+static bool put_identity(FILE *out, const char *lead, const struct kutap_trace *trace,
+			 const struct kutap_stall *stall, const struct kutap_thread *thread,
+			 const char *known_label)
+{
+	const struct kutap_cgroup_names *names = kutap_trace_cgroup_names(trace, thread->cgroup_id);
+	const char *title = kutap_trace_thread_title(trace, thread, kt_stall_middle_ns(stall));
+	uint32_t inner_pid = kutap_trace_inner_pid(trace, thread);
+	bool is_known = !strcmp(names->label, known_label);
+	bool is_news = *names->label && strcmp(names->label, "/") != 0 && !is_known &&
+		       !has_label(stall->verdict, names->label, strlen(names->label));
+
+	if (!title && !inner_pid && !is_news)
+		return false;
+	fputs(lead, out);
+	if (title)
+		fprintf(out, "\"%s\"%s", title, inner_pid || is_news ? ", " : "");
+	if (inner_pid)
+		fprintf(out, "pid %u ", inner_pid);
+	if (is_news && *names->pod && *names->container && names_pod(stall->verdict, names))
+		fprintf(out, "in that pod's container %s", names->container);
+	else if (is_news)
+		fprintf(out, "in %s", names->label);
+	else if (inner_pid)
+		fprintf(out, "in %s",
+			!*names->container ? "its pid namespace"
+			: is_known	   ? "the same container"
+					   : "its container");
+	return true;
+}
+
+static void put_culprit(FILE *out, const struct kutap_trace *trace, const struct kutap_stall *stall)
+{
+	const struct kutap_thread *culprit = stall->culprit;
+	char lead[128];
+
+	if (!culprit || culprit->pid == stall->thread->pid)
+		return;
+	snprintf(lead, sizeof(lead), " %.80s/%u is ", culprit->name, culprit->tid);
+	if (put_identity(out, lead, trace, stall, culprit,
+			 kutap_trace_cgroup_names(trace, stall->thread->cgroup_id)->label))
+		fputc('.', out);
+}
+
 char *kt_stall_origin(const struct kutap_trace *trace, const struct kutap_stall *stall)
 {
 	const struct kutap_thread *thread = stall->thread;
-	const char *cgroup =
-		thread->cgroup_id ? kutap_trace_cgroup_path(trace, thread->cgroup_id) : NULL;
 	char *text = NULL;
 	size_t bytes;
 	FILE *out = open_memstream(&text, &bytes);
@@ -157,9 +265,9 @@ char *kt_stall_origin(const struct kutap_trace *trace, const struct kutap_stall 
 		fprintf(out, ", on %s/%u", thread->name, thread->tid);
 	if (thread->pid != thread->tid)
 		fprintf(out, ", in process %s/%u", thread->process_name, thread->pid);
-	if (cgroup && strcmp(cgroup, "/") != 0)
-		fprintf(out, ", in %s", cgroup);
+	put_identity(out, ", ", trace, stall, thread, "");
 	fputc('.', out);
+	put_culprit(out, trace, stall);
 	return close_string(out, &text);
 }
 

@@ -33,4 +33,12 @@ char *kt_stall_origin(const struct kutap_trace *trace, const struct kutap_stall 
 char *kt_stall_render_command(const struct kutap_stall *stall, const char *trace_path,
 			      const char *output_name);
 
+/* The time at which the titles of a stall's threads are looked up. */
+static inline int64_t kt_stall_middle_ns(const struct kutap_stall *stall)
+{
+	int64_t middle_ns = stall->start_ns + stall->dur_ns / 2;
+
+	return middle_ns > 0 ? middle_ns : 0;
+}
+
 #endif

@@ -215,6 +215,7 @@ static int scan(struct kt_feed *feed, struct kt_merge *merge, struct kutap_error
 		?: add_new_rings(live, error)
 		?: drain(live, error)
 		?: kt_recorder_put_names(recorder, KT_NAMES_NEW, &sink, error)
+		?: kt_cgroup_names_update(live->trace, error)
 		?: kt_wall_clock_update(live->trace, error);
 	if (err)
 		return err;

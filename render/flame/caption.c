@@ -45,6 +45,8 @@ static void describe_selection(const struct kutap_picture *picture, char text[KR
 	list_selector(text, "process ", selection->pids, NULL, selection->pid_count);
 	list_selector(text, "thread ", selection->tids, NULL, selection->tid_count);
 	list_selector(text, "cgroup ", NULL, selection->cgroups, selection->cgroup_count);
+	list_selector(text, "pod ", NULL, selection->pods, selection->pod_count);
+	list_selector(text, "container ", NULL, selection->containers, selection->container_count);
 	list_selector(text, "CPU ", selection->cpus, NULL, selection->cpu_count);
 }
 

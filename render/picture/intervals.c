@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <kutap/containers.h>
+
 #include "base/table.h"
 #include "model/intervals.h"
 
@@ -57,9 +59,9 @@ static int take_pair(const struct kt_interval *pair, void *context)
 	};
 	struct kr_intervals *intervals = context;
 	bool throttled = pair->kind == KT_INTERVAL_THROTTLE;
-	const char *name = throttled
-				   ? kutap_trace_cgroup_path(intervals->panel->trace, pair->detail)
-				   : pair->name;
+	const char *name =
+		throttled ? kutap_trace_cgroup_names(intervals->panel->trace, pair->detail)->label
+			  : pair->name;
 	struct kr_interval interval = {
 		.start_ns = pair->start_ns,
 		.row_name = name && *name ? name : rows[pair->kind].if_unnamed,

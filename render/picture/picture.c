@@ -77,7 +77,8 @@ static int take_options(struct kutap_picture *picture, const struct kutap_pictur
 		return result;
 	selection->size = sizeof(*selection);
 	picture->selects_threads = selection->tid_count || selection->pid_count ||
-				   selection->comm_count || selection->cgroup_count;
+				   selection->comm_count || selection->cgroup_count ||
+				   selection->pod_count || selection->container_count;
 	picture->palette = kr_palette(options->theme);
 	if (!picture->palette || options->reserved)
 		return kt_too_new(error, "theme or option");

@@ -30,7 +30,8 @@
  *	fact host|kernel|architecture|cpu_model|clock|recorder_version|hooks|missing_hooks|warning|
  *	     firing_rule|firing_thread|firing|known_hooks|limitation|trimmed TEXT [scope=N]
  *	name syscall|trap|vector|softirq|errno|cgroup|quota|cgroup_stat|symbol|tracepoint|counter
- *	     |thread_states|edge_request|edge_wait ID TEXT [scope=N]
+ *	     |thread_states|edge_request|edge_wait|container|pod|process ID TEXT [scope=N]
+ *		A container's or pod's ID is as in its cgroup's path.
  *	tcp LABEL LOCAL REMOTE [netns=N] [+accepted|+connected|+listening]
  *		An address is like 127.0.0.1:80 or [::1]:80.
  *	unix LABEL ID PEER_ID [path=PATH] [peer_pid=N] [+accepted|+connected|+listening]

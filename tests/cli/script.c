@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/cgroup_path.h"
 #include "format/encoder.h"
 #include "format/stack_writer.h"
 #include "standard_names.h"
@@ -149,7 +150,8 @@ static const struct {
 /* In the order of their enums. */
 static const char name_kinds[] =
 	"- - syscall trap vector softirq errno cgroup quota cgroup_stat symbol tracepoint counter "
-	"device - - - - - - thread_states edge_request edge_wait";
+	"device - - - - - - thread_states edge_request edge_wait "
+	"- - - - - - - - - - - - - - - - - container pod process";
 static const char facts[] = "host kernel architecture cpu_model clock recorder_version hooks "
 			    "missing_hooks warning firing_rule firing_thread firing - - "
 			    "known_hooks limitation trimmed";
@@ -462,6 +464,14 @@ static void declare_stack_info(struct script *script, const struct line *line)
 			     kt_stack_info_format(&info, text), &script->error));
 }
 
+static uint64_t name_id(const struct line *line)
+{
+	uint32_t kind = choice(line, word_at(line, 1), name_kinds);
+
+	return kind == KT_NAME_CONTAINER || kind == KT_NAME_POD ? kt_container_key(word_at(line, 2))
+								: number(line, word_at(line, 2));
+}
+
 static void declare(struct script *script, const struct line *line, int64_t *end_ns)
 {
 	struct kt_writer *writer = kt_builder_writer(script->builder);
@@ -487,8 +497,7 @@ static void declare(struct script *script, const struct line *line, int64_t *end
 	else if (is(line, "name"))
 		check(script, line,
 		      kt_writer_name(writer, choice(line, word_at(line, 1), name_kinds), scope,
-				     number(line, word_at(line, 2)), word_at(line, 3),
-				     &script->error));
+				     name_id(line), word_at(line, 3), &script->error));
 	else if (!is(line, "header"))
 		reject(line, "'%s' is neither a time nor a declaration", word_at(line, 0));
 }

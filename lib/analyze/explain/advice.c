@@ -117,6 +117,11 @@ static const char *device_of(const struct kutap_part *part)
 							     : part->resource->device;
 }
 
+static const char *cgroup_text(const struct story *story, const struct kutap_resource *cgroup)
+{
+	return kt_cgroup_label(story->explanation->trace, cgroup->name);
+}
+
 static bool is_on_file(const struct kutap_part *part)
 {
 	return part->resource && part->resource->kind == KUTAP_RESOURCE_FILE;
@@ -152,7 +157,8 @@ static const char *activity_text(const struct story *story)
 	if (entry && entry->key.detail == KT_DETAIL_MEMORY_HIGH)
 		return kt_sprintf(story->out,
 				  "paused by the kernel for going over the memory.high limit of %s",
-				  root->resource ? root->resource->name : "its cgroup");
+				  root->resource ? cgroup_text(story, root->resource)
+						 : "its cgroup");
 	if (root->cause == KUTAP_CAUSE_CPU_WAIT && entry && culprit && is_spread(story))
 		return kt_sprintf(story->out, "waiting for a CPU, mostly behind threads of %s",
 				  culprit->process_name);
@@ -270,7 +276,7 @@ static const char *advise_quota(const struct story *story)
 	if (spender && spender->process_name != root->thread->process_name)
 		other = kt_sprintf(story->out, "move %s out of it", spender->process_name);
 	return kt_sprintf(story->out, "Raise the CPU quota (%s) of %s, or %s%s%s.",
-			  root->resource->limit, root->resource->name, other,
+			  root->resource->limit, cgroup_text(story, root->resource), other,
 			  *root->note ? ": " : "", root->note);
 }
 
@@ -282,7 +288,7 @@ static const char *advise_memory(const struct story *story, const char *thread)
 		return with_code(story,
 				 kt_sprintf(story->out,
 					    "Raise the %s limit of %s, or make %s use less memory",
-					    cgroup->limit, cgroup->name, thread));
+					    cgroup->limit, cgroup_text(story, cgroup), thread));
 	if (story->root->cause == KUTAP_CAUSE_RECLAIM && !strcmp(story->root->name, "reclaim"))
 		return "Free some of the machine's memory, or give it more.";
 	return "";

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include <kutap/containers.h>
+
 #define SHARED_BLOCK_BYTES 8192
 #define ALIGNMENT 16
 
@@ -106,7 +108,7 @@ const char *kt_frames_text(struct kt_output *out, struct kt_frames frames, bool 
 static const char *holder_text(struct kt_output *out, const struct kutap_trace *trace,
 			       const struct kutap_thread *victim, const struct kutap_thread *holder)
 {
-	const char *cgroup = kutap_trace_cgroup_path(trace, holder->cgroup_id) ?: "";
+	const char *cgroup = kutap_trace_cgroup_names(trace, holder->cgroup_id)->label;
 	const char *priority = "";
 
 	if (holder->cgroup_id == victim->cgroup_id)
@@ -176,9 +178,11 @@ static const char *throttled_text(struct kt_output *out, const struct kutap_trac
 	if (!entry->key.name)
 		return "throttled by some quota, since its CPU stood idle";
 	if (!cgroup || !cgroup->quota_ns)
-		return kt_sprintf(out, "throttled by the quota of %s", entry->key.name);
-	return kt_sprintf(out, "throttled by the quota of %s, %s in every %s", cgroup->path,
-			  DURATION_TEXT(cgroup->quota_ns), DURATION_TEXT(cgroup->period_ns));
+		return kt_sprintf(out, "throttled by the quota of %s",
+				  kt_cgroup_label(trace, entry->key.name));
+	return kt_sprintf(out, "throttled by the quota of %s, %s in every %s",
+			  kt_cgroup_label(trace, cgroup->path), DURATION_TEXT(cgroup->quota_ns),
+			  DURATION_TEXT(cgroup->period_ns));
 }
 
 static const char *fault_text(struct kt_output *out, const struct kt_cause_key *key)
@@ -191,11 +195,12 @@ static const char *fault_text(struct kt_output *out, const struct kt_cause_key *
 	return kt_sprintf(out, "in the trap %s", key->name);
 }
 
-static const char *reclaim_text(struct kt_output *out, const struct kt_cause_key *key)
+static const char *reclaim_text(struct kt_output *out, const struct kutap_trace *trace,
+				const struct kt_cause_key *key)
 {
 	if (key->resource && *key->resource->limit)
 		return kt_sprintf(out, "reclaiming memory, at the %s of %s", key->resource->limit,
-				  key->resource->name);
+				  kt_cgroup_label(trace, key->resource->name));
 	if (!strcmp(key->name, "compaction"))
 		return "compacting memory";
 	if (!strcmp(key->name, "cgroup_reclaim"))
@@ -206,11 +211,12 @@ static const char *reclaim_text(struct kt_output *out, const struct kt_cause_key
 static const char *frozen_text(struct kt_output *out, const struct kutap_trace *trace,
 			       const struct kt_cause_key *key)
 {
-	const char *cgroup = kutap_trace_cgroup_path(trace, key->thread->cgroup_id);
+	const char *cgroup = kutap_trace_cgroup_names(trace, key->thread->cgroup_id)->label;
 	const char *text = "frozen";
 
-	if (key->culprit && cgroup)
-		text = kt_sprintf(out, "%s with its cgroup %s", text, cgroup);
+	if (key->culprit && *cgroup)
+		text = kt_sprintf(out, "%s with %s%s", text, *cgroup == '/' ? "its cgroup " : "",
+				  cgroup);
 	if (key->culprit)
 		text = kt_sprintf(out, "%s by %s", text, kt_thread_text(out, key->culprit));
 	return key->flags & KT_SEGMENT_UNFINISHED ? kt_sprintf(out, "%s, and not yet thawed", text)
@@ -272,7 +278,8 @@ static const char *resource_text(struct kt_output *out, const struct kutap_resou
 }
 
 /* What was observed of a sleep, or NULL. */
-static const char *detail_text(struct kt_output *out, const struct kt_cause_key *key)
+static const char *detail_text(struct kt_output *out, const struct kutap_trace *trace,
+			       const struct kt_cause_key *key)
 {
 	switch (key->detail) {
 	case KT_DETAIL_BLOCK_IO:
@@ -284,7 +291,8 @@ static const char *detail_text(struct kt_output *out, const struct kt_cause_key 
 		return "waiting for the file system's journal";
 	case KT_DETAIL_MEMORY_HIGH:
 		return kt_sprintf(out, "put to sleep for being over the memory.high of %s",
-				  key->resource ? key->resource->name : "its cgroup");
+				  key->resource ? kt_cgroup_label(trace, key->resource->name)
+						: "its cgroup");
 	default:
 		return NULL;
 	}
@@ -309,7 +317,7 @@ static const char *sleep_text(struct kt_output *out, const struct kutap_trace *t
 {
 	const struct kt_cause_key *key = &entry->key;
 	const char *what = kt_cause_text(key->cause), *verb = "woken", *waker = key->name;
-	const char *detail = detail_text(out, key);
+	const char *detail = detail_text(out, trace, key);
 
 	if (key->flags & KT_SEGMENT_FROZEN)
 		return frozen_text(out, trace, key);
@@ -383,7 +391,7 @@ const char *kt_entry_text(struct kt_output *out, const struct kutap_trace *trace
 				    kt_sprintf(out, "%s%s", fault_text(out, key),
 					       resource_text(out, key->resource)));
 	case KUTAP_CAUSE_RECLAIM:
-		return reclaim_text(out, key);
+		return reclaim_text(out, trace, key);
 	case KUTAP_CAUSE_STEAL:
 	case KUTAP_CAUSE_LOST:
 		return kt_cause_text(key->cause);

@@ -246,7 +246,7 @@ static const char *root_cause_text(struct kt_output *out, const struct kutap_tra
 	} else if (cgroup && strcmp(cgroup, "/") != 0 &&
 		   is_most_of(totals.cgroup_ns, totals.named_ns)) {
 		dur_ns = totals.cgroup_ns;
-		whom = kt_sprintf(out, " behind the threads in %s", cgroup);
+		whom = kt_sprintf(out, " behind the threads in %s", kt_cgroup_label(trace, cgroup));
 	}
 	lead = of_whole ? kt_sprintf(out, "%s threads that it waited for were", of_whole)
 			: "it was";

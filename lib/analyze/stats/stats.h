@@ -6,7 +6,7 @@
 #include "analyze/distribution.h"
 #include "model/pass.h"
 
-#define KT_TABLES (KUTAP_TABLE_RESOURCE + 1)
+#define KT_TABLES (KUTAP_TABLE_POD + 1)
 #define KT_CPU_KINDS KUTAP_SPAN_WAIT
 
 /* How many durations are stored exactly. Fewer per thread, as threads can be very many. */
@@ -27,8 +27,9 @@ struct kt_aggregate {
 	int64_t device_ns;
 	uint64_t unfinished;
 	uint64_t unsure;
+	uint64_t cgroup_id; /* one of a container's or pod's, which is keyed by name alone */
 	int64_t rank;
-	/* Allocated only in the CPU, process, thread and cgroup tables. */
+	/* Allocated only in the tables of time slices. */
 	struct kt_cpu_use {
 		int64_t kind_ns[KT_CPU_KINDS];
 		int64_t runqueue_ns;
@@ -84,7 +85,7 @@ int kt_stats_add_services(struct kutap_stats *stats, struct kt_selection *select
 int kt_stats_add_wait(struct kutap_stats *stats, struct kt_selection *selection,
 		      const struct kt_wait *wait);
 
-/* Gathers threads into processes, sums each table and sorts it. */
+/* Gathers threads into processes and cgroups into containers and pods, then sums and sorts. */
 void kt_stats_finish(struct kutap_stats *stats, uint64_t wanted_tables, enum kutap_order order);
 
 #endif

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: MIT
+#include <stdio.h>
 #include <stdlib.h>
 
+#include <kutap/containers.h>
+
 #include "analyze/stats/stats.h"
+#include "format/cgroup_path.h"
 
 #define MAX_KEYS 131072
 
 static bool has_cpu_use(enum kutap_table table)
 {
-	return table <= KUTAP_TABLE_CGROUP;
+	return table <= KUTAP_TABLE_CGROUP || table == KUTAP_TABLE_CONTAINER ||
+	       table == KUTAP_TABLE_POD;
 }
 
 static struct kt_aggregate *new_agg(struct kutap_stats *stats, enum kutap_table table)
@@ -130,6 +135,38 @@ static void gather_processes(struct kutap_stats *stats)
 	}
 }
 
+/* The row of that table in which the cgroup counts, or NULL. */
+static struct kt_aggregate *row_of_cgroup(struct kutap_stats *stats, enum kutap_table table,
+					  uint64_t cgroup_id)
+{
+	const struct kutap_cgroup_names *names = kutap_trace_cgroup_names(stats->trace, cgroup_id);
+	char text[2 * KT_CONTAINER_NAME_BYTES];
+	const char *name = names->name;
+
+	if (!*(table == KUTAP_TABLE_POD ? names->pod : names->container))
+		return NULL;
+	if (table == KUTAP_TABLE_POD) {
+		snprintf(text, sizeof(text), "%s%s%s", names->pod_namespace,
+			 *names->pod_namespace ? "/" : "", names->pod);
+		stats->out_of_memory |= kt_strings_add_raw(&stats->trace->names.strings, text,
+							   sizeof(text), &name, NULL) != 0;
+	}
+	return stats->out_of_memory ? NULL : kt_aggregate_lookup(stats, table, name, NULL, 0);
+}
+
+static void gather_cgroups(struct kutap_stats *stats, enum kutap_table table)
+{
+	const struct kt_stats_table *cgroups = &stats->tables[KUTAP_TABLE_CGROUP];
+
+	for (size_t i = 0; i < cgroups->count; i++) {
+		struct kt_aggregate *row = row_of_cgroup(stats, table, cgroups->aggs[i]->id);
+
+		merge(stats, table, row, cgroups->aggs[i], KT_EXACT);
+		if (row)
+			row->cgroup_id = cgroups->aggs[i]->id;
+	}
+}
+
 static int64_t total_of(const struct kt_aggregate *agg, enum kutap_table table)
 {
 	int64_t busy_ns = 0;
@@ -203,6 +240,9 @@ void kt_stats_finish(struct kutap_stats *stats, uint64_t wanted_tables, enum kut
 {
 	if (wanted_tables & KUTAP_BIT(KUTAP_TABLE_PROCESS))
 		gather_processes(stats);
+	for (enum kutap_table table = KUTAP_TABLE_CONTAINER; table <= KUTAP_TABLE_POD; table++)
+		if (wanted_tables & KUTAP_BIT(table))
+			gather_cgroups(stats, table);
 	for (size_t id = 0; id < KT_TABLES; id++) {
 		struct kt_stats_table *table = &stats->tables[id];
 
@@ -247,7 +287,7 @@ static const struct kutap_row *make_row(struct kutap_stats *stats, enum kutap_ta
 		.name = agg->name ?: "",
 		.detail = agg->detail ?: "",
 		.thread = agg->thread,
-		.id = agg->id,
+		.id = agg->cgroup_id ?: agg->id,
 		.errors = agg->errors,
 		.queued_ns = agg->queued_ns,
 		.device_ns = agg->device_ns,
@@ -256,6 +296,8 @@ static const struct kutap_row *make_row(struct kutap_stats *stats, enum kutap_ta
 		.unsure = agg->unsure,
 		.cpu_ns = cpu_time_of(agg, table),
 	};
+	if (agg->thread && (table == KUTAP_TABLE_PROCESS || agg->thread->tid == agg->thread->pid))
+		row->detail = kutap_trace_thread_title(stats->trace, agg->thread, -1) ?: "";
 	if (table == KUTAP_TABLE_SYMBOL) {
 		row->count = agg->times.count;
 		return row;

@@ -32,6 +32,9 @@ enum kutap_table {
 	KUTAP_TABLE_SERVICE, /* its requests; or the calls to it, if no request is selected */
 	KUTAP_TABLE_WAIT, /* sleeps with one reason, and one detail such as "journal" or none */
 	KUTAP_TABLE_RESOURCE, /* sleeps for it; detail: its kind. A file's count for its disk too. */
+	/* As the cgroup table, summed over their cgroups. The id is of one of those. */
+	KUTAP_TABLE_CONTAINER,
+	KUTAP_TABLE_POD,
 };
 
 #define KUTAP_ROW_KINDS 16
@@ -40,7 +43,10 @@ enum kutap_table {
 /* Members that do not apply to a table are zero, or empty strings. */
 struct kutap_row {
 	const char *name;
-	/* The call that failed; "irq", "vector" or "softirq"; a symbol's process, or "kernel". */
+	/*
+	 * The call that failed; "irq", "vector" or "softirq"; a symbol's process, or "kernel"; the
+	 * title of a process, of its first thread or of a kworker.
+	 */
 	const char *detail;
 	/* The row's thread, or one of its process. NULL in other tables. */
 	const struct kutap_thread *thread;
@@ -57,7 +63,7 @@ struct kutap_row {
 	int64_t runqueue_ns; /* waiting for a CPU, throttled or not */
 	int64_t throttled_ns; /* of a cgroup, summed over CPUs as in cpu.stat */
 	int64_t steal_ns; /* of a CPU */
-	int64_t kind_ns[KUTAP_ROW_KINDS]; /* the first four tables: by enum kutap_span_kind */
+	int64_t kind_ns[KUTAP_ROW_KINDS]; /* in tables of time slices: by enum kutap_span_kind */
 	/* Element n counts from 2^n ns to below twice that. */
 	uint64_t histogram[KUTAP_ROW_BUCKETS];
 	/* A service's detail is "server" or "client", and its id is its port. */

@@ -21,6 +21,8 @@ struct kutap_cgroup_names {
 		workload; /* the pod without a generated suffix: "cart" for "cart-7d9f8b6c54-x2x4z" */
 	const char
 		*unit; /* systemd's innermost service or scope, or else slice; not in a container */
+	const char *
+		label; /* for a sentence: "container redis", "pod shop/db-0", "cron.service", "/a" */
 };
 
 /*

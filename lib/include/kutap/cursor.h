@@ -228,7 +228,8 @@ struct kutap_selection {
 	/* Shell patterns for [NAMESPACE/]POD. A pod also has its name without a generated suffix. */
 	const char *const *pods;
 	size_t pod_count;
-	const char *const *containers; /* likewise [[NAMESPACE/]POD/]NAME, or the start of an id */
+	/* Likewise [[NAMESPACE/]POD/]NAME, or the start of an id. With `pods`, only theirs match. */
+	const char *const *containers;
 	size_t container_count;
 };
 

@@ -59,9 +59,6 @@ static enum absence absence_of(const struct kutap_trace *trace, const char *hook
 	const char *known = kt_names_get(&trace->names, KT_NAME_FACT, 0, KT_FACT_KNOWN_HOOKS);
 	const struct kutap_info *info = &trace->info;
 
-	/* Stacks are taken only when asked for. */
-	if (!strcmp(hook, "stack") && !kt_hook_is_listed(info->missing_hooks, hook))
-		return NOT_ABSENT;
 	if (info->source == KUTAP_SOURCE_KUTRACE)
 		return THROUGH_KUTRACE;
 	/* A file that lists no hooks does not say what it lacks. */

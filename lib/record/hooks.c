@@ -47,7 +47,7 @@ static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
 				     ON },
 	[KUTAP_HOOK_SIGNAL] = { "signal", "who stops a process, and who continues it", ON },
 	[KUTAP_HOOK_STACK] = { "stack",
-			       "call stacks of long waits, their wakers and running threads" },
+			       "call stacks of long waits, their wakers and running threads", ON },
 };
 
 const struct kutap_hook *kutap_recorder_hook(size_t index)
@@ -110,8 +110,6 @@ int kt_hooks_choose(struct kt_options *options, struct kutap_error *error)
 		return err;
 	if (options->given.packet_filter)
 		options->asked_hooks |= KUTAP_HOOK_BIT(PACKET);
-	if (options->given.stack_wait_ns || options->given.stack_sample_hz)
-		options->asked_hooks |= KUTAP_HOOK_BIT(STACK);
 	for (size_t i = 0; i < options->rule_count; i++)
 		options->asked_hooks |= options->rules[i].hooks;
 	without = ~kt_hooks_drop_dependents(~without);

@@ -48,7 +48,7 @@ static int check_stacks(const struct kutap_trace *trace, uint32_t kind, struct k
 			return kt_fail(error, -ENODATA, "no stacks to draw: %s", limitation);
 	return kt_fail(
 		error, -ENODATA,
-		"no stacks to draw: the trace has none; 'kutap record --with stack' takes them");
+		"no stacks to draw: the trace has none, and does not say why; 'kutap record' takes them by default");
 }
 
 static int fail_empty(const struct kr_flame *flame, struct kutap_error *error)

@@ -18,8 +18,8 @@ from .tracers import OUTPUT, UNTRACED, Tracer, kutap
 
 TARGET = 0.02
 
-WITHOUT = kutap("kutap", "")
-WITH = kutap("kutap --with stack", "--with stack")
+WITHOUT = kutap("kutap --without stack", "--without stack")
+WITH = kutap("kutap", "")
 PERF = "perf record -q -a -B -N --no-bpf-event --call-graph dwarf"
 PEERS = (
     Tracer("perf, 49 Hz", f"{PERF} -e cpu-clock -F 49 -o {OUTPUT} -- COMMAND"),
@@ -50,7 +50,7 @@ def main() -> int:
     missed = False
     with tempfile.TemporaryDirectory() as share, boot(
             fetch(arguments.kernel), Path(share), Options(count=True, memory_mib=2048)) as guest:
-        for options in "", "--with stack":
+        for options in "--without stack", "":
             print(f"kutap record -d 100ms {options:16}{short_recording_ms(guest, options):6.0f}"
                   " million instructions", flush=True)
         for name in arguments.server or LOADS:

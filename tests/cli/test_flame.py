@@ -223,8 +223,8 @@ def test_long_names_keep_their_function(mktrace, draw):
 
 
 @pytest.mark.parametrize("script, options, words", [
-    ("fact hooks sched\nfact known_hooks sched,stack\n", "", "record --with stack"),
-    ("fact hooks sched\nfact missing_hooks stack\n", "", "the kernel could not support the hook"),
+    ("fact hooks sched\nfact known_hooks sched,stack\n", "", "recorded without the hook stack; a "),
+    ("fact hooks sched\n", "", "an older kutap recorded it; a new recording would"),
     ("stacks period=0\n", "", "--stack-rate"),
     ("stacks\n", "--kind wait", "nothing that is selected waited"),
 ])

@@ -86,8 +86,8 @@ def test_info_says_how_stacks_were_taken(kutap, mktrace, shop):
         "not_unwound": 1}
     assert kutap.json("info", shop, "--comm", "db")["stacks"]["samples"] == 1
     assert "3 skipped to bound the cost, with 7.00 ms" in kutap("info", shop).stdout
-    info = kutap.json("info", mktrace("fact hooks switch\nfact missing_hooks stack\nend 1ms"))
-    assert info["stacks"] is None and "call stacks" in info["limitations"][-1]
+    info = kutap.json("info", mktrace("fact hooks switch\nend 1ms"))
+    assert info["stacks"] is None and "call stacks" in info["limitations"][0]
     limitation, = kutap.json("info", mktrace("stacks +kernel_only\nend 1ms"))["limitations"]
     assert "only the kernel's frames" in limitation
 

@@ -182,10 +182,11 @@ def test_kept_and_lost_calls_add_up_to_those_made(guest, share, kutap):
 
 
 def test_large_clashing_and_reused_ids_stay_distinct(guest, record, trace, kutap):
+    """Without stacks, since the helper that names them forks, and would take these ids."""
     wanted = [4_100_000, 4_100_000 + 65536, 4_100_000]
     result = guest.run(f"""
         old=$(cat /proc/sys/kernel/pid_max); echo 4194304 >/proc/sys/kernel/pid_max
-        {record} -- bash -c 'calls=1; for id in {" ".join(map(str, wanted))}; do
+        {record} --without stack -- bash -c 'calls=1; for id in {" ".join(map(str, wanted))}; do
             (echo $((id - 1)) >/proc/sys/kernel/ns_last_pid; exec work calls $((calls *= 3)))
             ((calls *= 3)); sleep 0.05
         done'

@@ -28,7 +28,7 @@ class Case:
     @property
     def options(self):
         """Counting, so that a busy host plants no stall; but that takes a guest with one CPU."""
-        if self.mode in ("two_cpus", "stacks"):
+        if self.mode == "two_cpus":
             return Options(memory_mib=2048)
         # Secure Boot is the usual reason to use tracefs.
         return Options(count=True, count_shift=SCENARIOS[self.name].shift, memory_mib=2048,

@@ -16,7 +16,7 @@ from traces import cpu_spans, numbers
 @pytest.mark.slow
 def test_100_snapshots_of_wrapped_rings_under_load(guest, share, build_dir, source, processes):
     result = fly(guest, source, f"""
-        fly -S --buffer 256k -o $d/trace.kutap --json
+        fly -S --buffer 256k --without stack -o $d/trace.kutap --json
         stalls processes {processes}
         taskset 1 work calls 300000 >&2 & taskset 2 work calls 300000 >&2; wait $!
         taskset 1 nice -n 5 stalls load & first=$!

@@ -21,7 +21,6 @@ TOUR = re.compile(rf"_start L main tour( L| poke( L)?| L compare({NAP}| L( V)?( 
                   r"( V)?|L await_pokes( L| V)?")
 
 # The same code under other names.
-RECORD = "kutap record --with stack -o t.kutap"
 COPIES = """
     cp $(which known_stacks) /tmp/alpha
     sed s/alpha_nap/omega_nap/g /tmp/alpha >/tmp/omega; chmod +x /tmp/omega
@@ -123,8 +122,7 @@ def naps(stacks, comm):
 
 def service_capabilities():
     unit = Path(__file__).parents[2] / "packaging/systemd/kutap.service.in"
-    names = re.findall(r"[= ]CAP_(\w+)", unit.read_text()) + ["SYS_PTRACE", "SYS_ADMIN"]
-    return ",".join("+" + name.lower() for name in names)
+    return ",".join("+" + name.lower() for name in re.findall(r"[= ]CAP_(\w+)", unit.read_text()))
 
 
 @pytest.mark.slow
@@ -136,7 +134,7 @@ def test_programs_that_exec_exit_or_are_replaced(guest, read):
         cp /tmp/omega /tmp/new; mv /tmp/new /tmp/upgraded
         was=$(cat /proc/sys/kernel/randomize_va_space); echo 0 >/proc/sys/kernel/randomize_va_space
         modprobe kutap
-        setpriv --bounding-set=-all,{service_capabilities()} {RECORD} -- sh -ec '
+        setpriv --bounding-set=-all,{service_capabilities()} kutap record -o t.kutap -- sh -ec '
             /tmp/a/execs naps 3 exec /tmp/b/execs naps 3 exec /tmp/a/execs naps 1
             : >/tmp/fifo; sleep 0.5; /tmp/upgraded naps 2
             kill -STOP $PPID
@@ -155,7 +153,7 @@ def test_lost_mappings_give_no_wrong_name(guest, read):
     guest.run(f"""{COPIES}
         mkdir -p /tmp/a /tmp/b; cp /tmp/alpha /tmp/a/lost; cp /tmp/omega /tmp/b/lost
         was=$(cat /proc/sys/kernel/randomize_va_space); echo 0 >/proc/sys/kernel/randomize_va_space
-        {RECORD} -- sh -ec '
+        kutap record -o t.kutap -- sh -ec '
             kill -STOP $PPID
             taskset 1 /tmp/a/lost naps 2 map 4000 exec /tmp/b/lost naps 2 touch /tmp/ready \
                 hibernate /tmp/fifo naps 2 hibernate /tmp/fifo &
@@ -169,7 +167,7 @@ def test_lost_mappings_give_no_wrong_name(guest, read):
 def test_a_container_is_named_by_its_own_files(guest, read, on_x86):
     guest.run(f"""{COPIES}
         mkdir -p /tmp/root; cp /tmp/alpha /tmp/jailed
-        {RECORD} -- unshare -mpf sh -ec '
+        kutap record -o t.kutap -- unshare -mpf sh -ec '
             mount -t tmpfs none /tmp/root; cd /tmp/root; mkdir usr tmp; mount --bind /usr usr
             ln -s usr/lib usr/lib64 .; cp /tmp/omega tmp/jailed
             echo 10000000 8 compiled >tmp/perf-1.map
@@ -182,7 +180,7 @@ def test_a_container_is_named_by_its_own_files(guest, read, on_x86):
 @pytest.mark.slow
 def test_a_fifo_for_a_perf_map_gives_unnamed_frames(guest, read):
     guest.run(f"""{COPIES}
-        timeout 60 {RECORD} -- sh -c '
+        timeout 60 kutap record -o t.kutap -- sh -c '
             mkfifo /tmp/perf-$$.map; exec /tmp/alpha generated 100'
         rm /tmp/perf-*.map""")
     generated = [name for stack in having(read()[1], "alpha_nap")
@@ -199,7 +197,7 @@ def test_a_file_on_a_hung_mount_holds_nothing_up(boot, read, on_x86):
         cp /tmp/alpha /tmp/disk/hung
         /tmp/disk/hung naps 1 touch /tmp/ready naps 100000 & until_ready
         sync; dd if=/tmp/disk/hung iflag=nocache count=0; dmsetup suspend --nolockfs disk
-        timeout 60 {RECORD} -- /tmp/omega naps 10
+        timeout 60 kutap record -o t.kutap -- /tmp/omega naps 10
         dmsetup --noudevsync resume disk; kill $!""")
     _, stacks = read()
     assert set(naps(stacks, "hung")) == {None}
@@ -212,7 +210,7 @@ def test_a_mount_is_busy_only_for_a_while(guest, on_x86):
         mkdir -p /tmp/brief
         for mode in -S -z; do
             mount -t tmpfs none /tmp/brief; cp /tmp/alpha /tmp/brief
-            fly $mode --with stack -o $d/t$mode.kutap; /tmp/brief/alpha naps 50
+            fly $mode -o $d/t$mode.kutap; /tmp/brief/alpha naps 50
             if [ $mode = -S ]; then umount /tmp/brief; else await umount /tmp/brief; fi
             land
         done""")
@@ -229,14 +227,14 @@ def test_a_stripped_go_program_is_named(guest, share, read, on_x86):
         func main() { for i := 0; i < 50; i++ { snooze() } }""")
     subprocess.run(["go", "build", "-ldflags=-s -w", "-o", "gopher", "main.go"], cwd=share,
                    check=True)
-    guest.run(f"cp gopher /tmp; {RECORD} -- /tmp/gopher")
+    guest.run("cp gopher /tmp; kutap record -o t.kutap -- /tmp/gopher")
     assert len(having(read()[1], "main.snooze", "main.main", "runtime.main", kind="wait")) >= 45
 
 
 @pytest.mark.slow
 def test_a_killed_stream_keeps_its_stacks(guest, read):
     fly(guest, "module", f"""{COPIES}
-        fly --with stack -o $d/t.kutap; /tmp/alpha naps 20
+        fly -o $d/t.kutap; /tmp/alpha naps 20
         await grep -rqa alpha_nap $d --include '*kutap*'
         kill -9 $recorder; wait $recorder || :; mv $d/*kutap* t.kutap""")
     assert having(read()[1], "alpha_nap", "main", kind="wait")
@@ -246,7 +244,7 @@ def test_a_killed_stream_keeps_its_stacks(guest, read):
 def test_of_many_sleepers_the_latest_get_stacks(boot, read):
     boot().run(f"""{COPIES}
         /tmp/alpha crowd 6000 touch /tmp/ready hibernate /tmp/fifo & until_ready
-        {RECORD} -- sh -c '
+        kutap record -o t.kutap -- sh -c '
             /tmp/omega touch /tmp/ready hibernate /tmp/fifo &
             until [ -e /tmp/ready ]; do sleep 0.05; done; sleep 0.1'""", timeout=900)
     info, stacks = read()
@@ -258,12 +256,12 @@ def test_of_many_sleepers_the_latest_get_stacks(boot, read):
 def test_options_and_what_stacks_go_without(guest, share, kutap, read):
     result = guest.run(f"""{COPIES}
         try() {{ name=$1; shift; kutap record -o $name.kutap "$@" -- /tmp/alpha naps 5 2>$name; }}
-        try without
+        try without --without stack
         try long --stack-wait 1000s --stack-rate 0
-        KUTAP_SYMBOLS_HELPER=/none try unhelped --with stack
+        KUTAP_SYMBOLS_HELPER=/none try unhelped
         KUTAP_SYMBOLS_HELPER=/none kutap doctor --json >doctor || :
         was=$(cat /proc/sys/kernel/kptr_restrict); echo 2 >/proc/sys/kernel/kptr_restrict
-        try hidden --with stack; try hidden_tracefs --with stack --source tracefs
+        try hidden; try hidden_tracefs --source tracefs
         echo $was >/proc/sys/kernel/kptr_restrict
         kutap record --stack-rate 5000 || echo $?""")
     assert result.stdout.split() == ["2"] and "at most 1000" in result.stderr
@@ -286,7 +284,7 @@ def test_options_and_what_stacks_go_without(guest, share, kutap, read):
 @pytest.mark.slow
 def test_tracefs_gives_uninterruptible_sleeps(guest, kernel, share, kutap, read):
     guest.run(f"""{COPIES}
-        {RECORD} --source tracefs -- sh -c '
+        kutap record --source tracefs -o t.kutap -- sh -c '
             /tmp/alpha vfork 50000 naps 3
             /tmp/omega touch /tmp/ready vfork 60000000 & echo $! >/tmp/parent
             until [ -e /tmp/ready ]; do sleep 0.05; done; sleep 0.3'

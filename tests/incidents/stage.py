@@ -21,7 +21,6 @@ BEFORE_S, AFTER_S = 2.5, 1
 MODES = {
     "plain": [],
     "two_cpus": [],
-    "stacks": ["--with", "stack"],
     "tracefs": ["--source", "tracefs"],
     "snapshot": ["--trigger", "request>300ms", "--after", "1s"],
 }

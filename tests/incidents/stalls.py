@@ -64,7 +64,7 @@ def hold_in_transaction(stage, postgres, load, lock, hold):
         transaction(1.5)
 
 
-@scenario("stall", "postgres", causes=("timer",), modes=(*EVERY_WAY, "stacks"))
+@scenario("stall", "postgres", causes=("timer",), modes=EVERY_WAY)
 def table_lock(stage, postgres):
     stage.truth["code"] = "^pg_sleep$"
     hold_in_transaction(stage, postgres, SELECT, "LOCK TABLE pgbench_accounts",
@@ -145,7 +145,7 @@ def lua_loop(stage, redis):
     slow_command(stage, redis, ("EVAL", LUA_LOOP, 0, 0.01), ("EVAL", LUA_LOOP, 0, 1))
 
 
-@scenario("stall", "redis", causes=("running",), modes=("stacks",))
+@scenario("stall", "redis", causes=("running",))
 def keys(stage, redis):
     client, *_ = stage.load(Redis, redis, "GET", "price")
     stage.callback(client, "FLUSHALL")
@@ -194,7 +194,7 @@ def shared_quota(stage, redis):
         spin()
 
 
-@scenario("stall", "redis", causes=("memory",), modes=("stacks",))
+@scenario("stall", "redis", causes=("memory",))
 def memory_high(stage, redis):
     """Each batch of pages costs a longer sleep, until the limit is lifted."""
     client, *_ = stage.load(Redis, redis, "GET", "price")
@@ -227,7 +227,7 @@ def chain_lua_loop(stage, redis, node, nginx):
     slow_command(stage, redis, ("EVAL", LUA_LOOP, 0, 0.01), ("EVAL", LUA_LOOP, 0, 1))
 
 
-@scenario("stall", *CHAIN, causes=("running",), modes=("stacks",))
+@scenario("stall", *CHAIN, causes=("running",))
 def chain_blocked_loop(stage, redis, node, nginx):
     load_chain(stage, nginx)
     client = stage.client(Http, nginx)
@@ -269,10 +269,9 @@ def java_synchronized(stage, java):
     hold_java_lock(stage, java, "synchronized")
 
 
-@scenario("stall", "java", causes=("timer",), modes=("stacks",))
+@scenario("stall", "java", causes=("timer",))
 def java_reentrant_lock(stage, java):
-    if stage.mode == "stacks":
-        shell(f"{JDK}/jcmd {java.pid} Compiler.perfmap >/dev/null")
+    shell(f"{JDK}/jcmd {java.pid} Compiler.perfmap >/dev/null")
     stage.truth["code"] = r"Shop\.(sleep|answer|serve)"
     hold_java_lock(stage, java, "reentrant")
 

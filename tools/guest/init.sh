@@ -34,6 +34,8 @@ mount -t devpts devpts /new/dev/pts
 mount -t tmpfs tmpfs /new/dev/shm
 mount -t tmpfs tmpfs /new/tmp
 mount -t tmpfs -o mode=755 tmpfs /new/run
+# Or call stacks would depend on which debug packages the host has.
+[ ! -d /new/usr/lib/debug ] || mount -t tmpfs -o mode=755 tmpfs /new/usr/lib/debug
 ln -s /proc/self/fd /new/dev/fd
 ln -s fd/0 /new/dev/stdin
 ln -s fd/1 /new/dev/stdout

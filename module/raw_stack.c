@@ -183,16 +183,27 @@ static bool may_be_code(u64 word, const struct mm_struct *mm)
 	return word < KUTAP_USER_LIMIT && (word < mm->start_brk || word >= mm->brk);
 }
 
-static bool have_same_code(const u64 *ours, const u64 *theirs, size_t count,
+static bool differ_in_code(const u64 *ours, const u64 *theirs, size_t count,
 			   const struct mm_struct *mm)
 {
 	size_t i;
 
 	for (i = 0; i < count; i++)
-		if (unlikely(ours[i] != theirs[i]) &&
+		if (ours[i] != theirs[i] &&
 		    (may_be_code(ours[i], mm) || may_be_code(theirs[i], mm)))
+			return true;
+	return false;
+}
+
+/* Most words are equal, so they are compared eight at a time. memcmp() goes by bytes. */
+static bool have_same_code(const u64 *a, const u64 *b, size_t count, const struct mm_struct *mm)
+{
+	for (; count >= 8; a += 8, b += 8, count -= 8)
+		if (((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) | (a[4] ^ b[4]) |
+		     (a[5] ^ b[5]) | (a[6] ^ b[6]) | (a[7] ^ b[7])) &&
+		    differ_in_code(a, b, 8, mm))
 			return false;
-	return true;
+	return !differ_in_code(a, b, count, mm);
 }
 
 /* The same sp and pc are not enough: two callers with frames of one size give those too. */

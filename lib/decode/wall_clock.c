@@ -9,6 +9,7 @@
 
 #include "base/date.h"
 #include "base/error.h"
+#include "base/search.h"
 #include "decode/trace.h"
 
 /* Time services slew a clock by less than this part. */
@@ -168,18 +169,11 @@ static int64_t origin_unix_ns(const struct kutap_trace *trace, size_t steps)
 
 int64_t kutap_trace_unix_ns(const struct kutap_trace *trace, int64_t time_ns)
 {
-	size_t low = 0, high = trace->wall_clock.count;
+	size_t steps = kt_partition_point(trace->wall_clock.count, i,
+					  trace->wall_clock.steps[i].public.time_ns <= time_ns);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (trace->wall_clock.steps[middle].public.time_ns <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	time_ns = MAX(MIN(time_ns, KT_TIME_LIMIT_NS), -KT_TIME_LIMIT_NS);
-	return origin_unix_ns(trace, low) + time_ns + drift_ns(trace, time_ns);
+	return origin_unix_ns(trace, steps) + time_ns + drift_ns(trace, time_ns);
 }
 
 /*

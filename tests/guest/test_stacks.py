@@ -22,7 +22,7 @@ TOUR = re.compile(rf"_start L main tour( L| poke( L)?| L compare({NAP}| L( V)?( 
 
 # The same code under other names.
 COPIES = """
-    cp $(which known_stacks) /tmp/alpha
+    cp $(type -P known_stacks) /tmp/alpha
     sed s/alpha_nap/omega_nap/g /tmp/alpha >/tmp/omega; chmod +x /tmp/omega
     rm -f /tmp/fifo /tmp/ready; mkfifo /tmp/fifo
     until_ready() { until [ -e /tmp/ready ]; do sleep 0.05; done; rm /tmp/ready; sleep 0.1; }

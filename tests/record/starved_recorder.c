@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * starved_recorder module|tracefs stream|snapshot|live [extras]
+ * starved_recorder module|tracefs stream|snapshot|live [extras|stacks]
  *
  * Records again and again, failing the allocation at one more place each time. Each must come back
  * as -ENOMEM, and leave no descriptor open. Prints the number of places. It runs only in a guest.
+ * A call stack that cannot be stored is left out instead, so with stacks a recording may succeed.
  */
 #include <dirent.h>
 #include <poll.h>
@@ -73,12 +74,24 @@ static int open_descriptors(void)
 	return count;
 }
 
+static bool has_whole_trace(int fd)
+{
+	struct kutap_trace *trace;
+	bool is_whole;
+
+	if (lseek(fd, 0, SEEK_SET) || kutap_trace_open_fd(fd, &trace, NULL))
+		return false;
+	is_whole = kutap_trace_info(trace)->complete;
+	kutap_trace_close(trace);
+	return is_whole;
+}
+
 /* Returns whether there was such a place. */
 static bool fail_one(const struct kutap_recorder_options *options, const char *way, long place)
 {
 	int descriptors = open_descriptors(), fd = memfd_create("trace", 0), err;
 	struct kutap_recorder *recorder;
-	bool has_failed;
+	bool has_failed, is_complete;
 
 	error = (struct kutap_error){ 0 };
 	fail_allocation_at_place(place);
@@ -90,8 +103,11 @@ static bool fail_one(const struct kutap_recorder_options *options, const char *w
 	stop_failing();
 	has_failed = allocations_seen() > place;
 	kutap_recorder_close(recorder);
+	is_complete = !err && has_whole_trace(fd);
 	close(fd);
-	if (has_failed ? err != -ENOMEM || error.code != err || !*error.message : err) {
+	if (!err && !options->without_hooks)
+		CHECK(is_complete);
+	else if (has_failed ? err != -ENOMEM || error.code != err || !*error.message : err) {
 		fprintf(stderr, "place %ld gave %d: %s\n", place, err, error.message);
 		exit(EXIT_FAILURE);
 	}
@@ -107,6 +123,7 @@ int main(int count, char **words)
 		.buffer_bytes = 512 << 10,
 		.triggers = &trigger,
 		.trigger_count = 1,
+		.without_hooks = "stack",
 	};
 	long place = 0;
 
@@ -115,7 +132,9 @@ int main(int count, char **words)
 	options.source = strcmp(words[1], "module") ? KUTAP_SOURCE_TRACEFS : KUTAP_SOURCE_MODULE;
 	if (strcmp(words[2], "snapshot") == 0)
 		options.flags = KUTAP_RECORDER_SNAPSHOTS;
-	if (count > 3) {
+	if (count > 3 && strcmp(words[3], "stacks") == 0) {
+		options.without_hooks = NULL;
+	} else if (count > 3) {
 		options.with_hooks = "sample";
 		options.counters = &counter;
 		options.counter_count = 1;

@@ -33,7 +33,6 @@ def build_module(kernel: Kernel, source: Path = MODULE_SOURCE, *, sparse: bool =
         variant = [kernel.name]
         variant += [source.name] if source != MODULE_SOURCE else []
         variant += ["other-headers"] if headers else []
-        variant += ["sparse"] if sparse else []
         output = build_dir() / "module" / "-".join(variant)
     output = output.resolve()
     with locked(output):
@@ -62,7 +61,7 @@ def _make(kernel: Kernel, headers: Path, output: Path, sparse: bool) -> None:
     series = kernel.series
     command: list[str | Path] = [
         "make", "-s", f"-j{os.cpu_count()}", "-C", headers, f"M={output}", "W=1",
-        f"CC={series.compiler}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"]
+        f"CC={series.compiler}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-g0", "modules"]
     if series.arch == "arm64":
         command += ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]
     if sparse:

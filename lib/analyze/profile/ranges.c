@@ -4,6 +4,7 @@
 #include <kutap/analysis.h>
 
 #include "base/error.h"
+#include "base/search.h"
 #include "base/util.h"
 
 #define MAX_RANGES (1 << 23)
@@ -132,16 +133,10 @@ int kt_ranges_of_request(struct kt_ranges *ranges, struct kutap_trace *trace, ui
 const struct kt_range *kt_ranges_next(const struct kt_ranges *ranges, uint32_t thread,
 				      int64_t time_ns)
 {
-	size_t low = 0, high = ranges->count;
+	const struct kt_range *all = ranges->all;
+	size_t next = kt_partition_point(
+		ranges->count, i,
+		all[i].thread < thread || (all[i].thread == thread && all[i].to_ns <= time_ns));
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		const struct kt_range *range = &ranges->all[middle];
-
-		if (range->thread < thread || (range->thread == thread && range->to_ns <= time_ns))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < ranges->count && ranges->all[low].thread == thread ? &ranges->all[low] : NULL;
+	return next < ranges->count && all[next].thread == thread ? &all[next] : NULL;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "base/search.h"
 #include "base/util.h"
 
 #define DELETED " (deleted)"
@@ -70,17 +71,7 @@ struct kt_layout *kt_layout_begin(const struct kt_layout *base)
 
 static size_t first_ending_after(const struct kt_layout *layout, uint64_t address)
 {
-	size_t low = 0, high = layout->count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (layout->mappings[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return kt_partition_point(layout->count, i, layout->mappings[i].end <= address);
 }
 
 bool kt_layout_map(struct kt_layout *layout, const struct kt_mapping *mapping)

@@ -8,6 +8,8 @@
 /* The code at an entry point makes its call within this, with or without CFI. */
 #define ENTRY_BYTES 48
 #define PLT_HEADER_BYTES 32
+/* stp x16, x30, [sp, #-16]! */
+#define PLT_PUSH_CODE "\xf0\x7b\xbf\xa9"
 
 union draft {
 	struct kt_frame_rules frame;
@@ -76,16 +78,20 @@ static bool describe_plt(struct kt_frame_rules *frame, const struct kt_program *
 			 uint64_t address)
 {
 	Elf_Scn *section = KT_HAS_LINK_REGISTER ? kt_find_section(program->file.elf, ".plt") : NULL;
+	const uint8_t *code;
 	GElf_Shdr header;
+	uint64_t done;
 
 	if (!section || !gelf_getshdr(section, &header) ||
 	    address - header.sh_addr >= header.sh_size)
 		return false;
-	if (address - header.sh_addr >= PLT_HEADER_BYTES) {
-		frame->kind = KT_FRAME_BY_RULES;
-		frame->cfa.base = KT_REGISTER_SP;
-		add_return_register(frame, KT_RETURN_COLUMN);
-	}
+	frame->kind = KT_FRAME_BY_RULES;
+	frame->cfa.base = KT_REGISTER_SP;
+	add_return_register(frame, KT_RETURN_COLUMN);
+	done = address - header.sh_addr;
+	code = done < PLT_HEADER_BYTES ? kt_program_bytes(program, header.sh_addr, done) : NULL;
+	if (code && memmem(code, done, PLT_PUSH_CODE, sizeof(PLT_PUSH_CODE) - 1))
+		frame->cfa.offset = 16;
 	return true;
 }
 
@@ -199,7 +205,8 @@ static void describe(struct kt_frame_rules *frame, struct kt_program *program, u
 	const uint8_t *code;
 
 	if (!program->is_native || !kt_program_address(program, offset - back, &address) ||
-	    describe_sigreturn(frame, program, address + back))
+	    describe_sigreturn(frame, program, address + back) ||
+	    (!is_return && describe_sigreturn(frame, program, address - KT_SIGRETURN_MOV_BYTES)))
 		return;
 	code = kt_program_bytes(program, address + back - KT_CALL_BYTES, KT_CALL_BYTES);
 	if (is_return && code)

@@ -26,6 +26,7 @@ enum kt_call {
 #define KT_INTO_CALL_BYTES 4 /* from a return address */
 /* mov x8, #__NR_rt_sigreturn; svc #0 */
 #define KT_SIGRETURN_CODE "\x68\x11\x80\xd2\x01\x00\x00\xd4"
+#define KT_SIGRETURN_MOV_BYTES 4
 
 /* From the stack pointer: a siginfo_t, a ucontext_t's fields, and the fault's address. */
 static inline int64_t kt_signal_slot(unsigned int number)
@@ -55,6 +56,7 @@ static inline enum kt_call kt_decode_call(const uint8_t code[KT_CALL_BYTES], int
 #define KT_INTO_CALL_BYTES 1
 /* mov $__NR_rt_sigreturn, %rax; syscall */
 #define KT_SIGRETURN_CODE "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"
+#define KT_SIGRETURN_MOV_BYTES 7
 
 /* From the stack pointer: a ucontext_t's fields, and then its registers in their own order. */
 static inline int64_t kt_signal_slot(unsigned int number)

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/search.h"
 #include "base/util.h"
 
 #define SMALLEST_PAGE_BYTES 4096
@@ -85,22 +86,14 @@ void kt_kallsyms_read(struct kt_kallsyms *table, FILE *list)
 const char *kt_kallsyms_find(const struct kt_kallsyms *table, uint64_t address, const char **module)
 {
 	const struct kt_kernel_symbol *symbol;
-	size_t low = 0, high = table->count;
+	size_t end = kt_partition_point(table->count, i, table->symbols[i].address <= address);
 	bool has_end;
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (table->symbols[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low)
+	if (!end)
 		return NULL;
-	symbol = &table->symbols[low - 1];
+	symbol = &table->symbols[end - 1];
 	/* Code that has no symbols may follow a module's last function, though not in its page. */
-	has_end = low < table->count && symbol[1].module == symbol->module;
+	has_end = end < table->count && symbol[1].module == symbol->module;
 	if (!symbol->name || (!has_end && (address ^ symbol->address) >= SMALLEST_PAGE_BYTES))
 		return NULL;
 	*module = table->text + symbol->module;

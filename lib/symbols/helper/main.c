@@ -2,6 +2,7 @@
 /* The supervisor's main loop. It never waits for a file. */
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -163,6 +164,8 @@ int main(int argc, char **argv)
 			return 1;
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	/* A request then preempts nobody, and several are answered in one turn. */
+	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
 	/* Its memory has other programs' stacks. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
+#include "base/search.h"
 #include "base/util.h"
 #include "symbols/helper/program.h"
 
@@ -79,18 +80,10 @@ Dwarf *kt_program_dwarf(struct kt_program *program)
 
 static bool find_unit(const struct kt_program *program, uint64_t address, Dwarf_Die *unit)
 {
-	size_t low = 0, high = program->unit_count;
+	size_t end = kt_partition_point(program->unit_count, i, program->units[i].start <= address);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (program->units[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address < program->units[low - 1].end &&
-	       dwarf_offdie(program->dwarf, program->units[low - 1].unit, unit);
+	return end && address < program->units[end - 1].end &&
+	       dwarf_offdie(program->dwarf, program->units[end - 1].unit, unit);
 }
 
 /* The function that has the address, and then those that are inlined there, outermost first. */

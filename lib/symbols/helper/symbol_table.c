@@ -2,6 +2,7 @@
 /* A program's functions, from all of its symbol tables, in order of address. */
 #include <lzma.h>
 
+#include "base/search.h"
 #include "base/util.h"
 #include "symbols/helper/program.h"
 
@@ -100,20 +101,13 @@ static bool is_better(const struct kt_symbol *a, const struct kt_symbol *b)
 const char *kt_program_symbol(struct kt_program *program, uint64_t address)
 {
 	const struct kt_symbol *best = NULL;
-	size_t low = 0, high;
+	size_t end;
 
 	if (!program->tried_symbols)
 		read_symbols(program);
-	for (high = program->symbol_count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (program->symbols[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (size_t i = 1; i <= MIN(low, MAX_CANDIDATES); i++) {
-		const struct kt_symbol *symbol = &program->symbols[low - i];
+	end = kt_partition_point(program->symbol_count, i, program->symbols[i].address <= address);
+	for (size_t i = 1; i <= MIN(end, MAX_CANDIDATES); i++) {
+		const struct kt_symbol *symbol = &program->symbols[end - i];
 
 		if (address - symbol->address < symbol->size && (!best || is_better(symbol, best)))
 			best = symbol;

@@ -2,6 +2,8 @@
 /* Walks from frame to frame, and stops at the first step that is in doubt. */
 #include "symbols/helper/unwind.h"
 
+#include "base/search.h"
+
 #define SP KT_REGISTER_SP
 #define FP KT_REGISTER_FP
 #define PC KT_RULE_PC
@@ -44,21 +46,15 @@ static enum kt_frame_kind kind_of(const struct code *code)
 /* False if there is no such code, or if nothing can have put that return address on a stack. */
 static bool locate(const struct walk *walk, uint64_t pc, bool is_return, struct code *code)
 {
-	size_t low = 0, high = walk->request->range_count;
+	size_t end;
 
 	if (KT_HAS_LINK_REGISTER)
 		pc &= ~(walk->request->pac_mask ?: DEFAULT_PAC_MASK);
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (walk->ranges[middle].start <= pc - is_return)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low || pc - is_return >= walk->ranges[low - 1].end || !walk->ranges[low - 1].object.id)
+	end = kt_partition_point(walk->request->range_count, i,
+				 walk->ranges[i].start <= pc - is_return);
+	if (!end || pc - is_return >= walk->ranges[end - 1].end || !walk->ranges[end - 1].object.id)
 		return false;
-	*code = (struct code){ pc, is_return, &walk->ranges[low - 1] };
+	*code = (struct code){ pc, is_return, &walk->ranges[end - 1] };
 	code->rules = walk->rules_at(walk->context, &code->range->object,
 				     pc - code->range->start + code->range->offset, is_return);
 	return !is_return || !code->rules || code->rules->may_return_here;
@@ -104,6 +100,21 @@ static bool was_popped(const struct walk *walk, const struct kt_rule *rule, uint
 	       (rule->operations && slot >= cfa);
 }
 
+/* Only the link register is left of a frame whose rules put its top below the stack pointer. */
+static bool step_from_popped_frame(struct walk *walk)
+{
+	struct code caller;
+	uint64_t link;
+
+	if (!kt_read_register(&walk->state, KT_RETURN_COLUMN, &link) ||
+	    !locate(walk, link, true, &caller))
+		return false;
+	walk->state.known &= KT_CALLEE_SAVED | KT_BIT(SP);
+	set(&walk->state, PC, caller.pc);
+	walk->code = caller;
+	return true;
+}
+
 static bool step_by_rules(struct walk *walk)
 {
 	const struct kt_frame_rules *rules = walk->code.rules;
@@ -115,6 +126,9 @@ static bool step_by_rules(struct walk *walk)
 
 	if (!find_cfa(walk, &cfa))
 		return false;
+	if (KT_HAS_LINK_REGISTER && !walk->code.is_return && knows(state, SP) &&
+	    cfa < state->values[SP])
+		return step_from_popped_frame(walk);
 	next.known &= KT_CALLEE_SAVED;
 	set(&next, SP, cfa);
 	for (const struct kt_rule *rule = rules->rules; rule < rules->rules + rules->count;

@@ -178,6 +178,16 @@ def test_a_container_is_named_by_its_own_files(guest, read, on_x86):
 
 
 @pytest.mark.slow
+def test_a_program_that_overlayfs_copied_up_is_named(guest, read):
+    guest.run(f"""{COPIES}
+        program=$(type -P known_stacks); chown root $program
+        $program touch /tmp/ready hibernate /tmp/fifo & until_ready
+        kutap record -o t.kutap -- $program naps 2; : >/tmp/fifo; wait""")
+    _, stacks = read()
+    assert having(stacks, "hibernate", "main") and naps(stacks, "known_stacks") == ["alpha_nap"] * 2
+
+
+@pytest.mark.slow
 def test_a_fifo_for_a_perf_map_gives_unnamed_frames(guest, read):
     guest.run(f"""{COPIES}
         timeout 60 kutap record -o t.kutap -- sh -c '

@@ -68,15 +68,27 @@ static int reopen(int path_fd)
 	return open_at(AT_FDCWD, O_RDONLY | O_NONBLOCK, "/proc/self/fd/%d", path_fd);
 }
 
+/* Once a file is copied up, stat() may give it a new number. A mapping still shows the old one. */
+static bool has_overlay_inode(int fd, const struct stat *status, uint64_t inode)
+{
+	char path[64], text[256], *field;
+
+	if (!((status->st_ino ^ inode) & OVERLAY_INODE_MASK))
+		return true;
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
+	return kt_read_text(path, text, sizeof(text)) && (field = strstr(text, "\nino:")) &&
+	       strtoull(field + strlen("\nino:"), NULL, 10) == inode;
+}
+
 /* overlayfs and btrfs give stat() another device than they give a mapping. */
 static bool keep_if_mapped(struct kt_pin *pin, int fd, const struct kt_control *source)
 {
 	unsigned long type = regular_file_system(fd, &pin->status);
-	uint64_t mask = type == OVERLAYFS_SUPER_MAGIC ? OVERLAY_INODE_MASK : UINT64_MAX;
 
-	if (type && !((pin->status.st_ino ^ source->inode) & mask) &&
-	    (pin->status.st_dev == source->device || type == OVERLAYFS_SUPER_MAGIC ||
-	     type == BTRFS_SUPER_MAGIC)) {
+	if (type == OVERLAYFS_SUPER_MAGIC
+		    ? has_overlay_inode(fd, &pin->status, source->inode)
+		    : type && pin->status.st_ino == source->inode &&
+			      (pin->status.st_dev == source->device || type == BTRFS_SUPER_MAGIC)) {
 		pin->fd = fd;
 		return true;
 	}

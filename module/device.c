@@ -123,7 +123,8 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 	int err;
 
 	if (command == KUTAP_IOC_THREAD_STATES)
-		return kutap_list_thread_states(user);
+		return kutap_list_thread_states(
+			is_configured(recording) && kutap_has_v1_ids(recording), user);
 	if (command == KUTAP_IOC_THREAD_STACKS)
 		return kutap_get_thread_stacks(recording, user);
 	if (command == KUTAP_IOC_THREAD_RESOURCES)

@@ -65,7 +65,9 @@ static unsigned int try_underscore_state(struct task_struct *task)
 /* FEATURE CGROUP_ID */
 static u64 try_cgroup_id(struct task_struct *task)
 {
-	return cgroup_parent(task->cgroups->dfl_cgrp)->kn->id;
+	struct cgroup *cgroup = cgroup_parent(task->cgroups->dfl_cgrp);
+
+	return cgroup->kn->id + cgroup->kn->hash + cgroup->level + cgroup->root->hierarchy_id;
 }
 
 /* FEATURE LOCKDOWN security_locked_down */
@@ -85,15 +87,12 @@ static void try_overflow(struct perf_event *event, struct perf_sample_data *data
 		perf_event_create_kernel_counter(&event->attr, 0, NULL, try_overflow, NULL));
 }
 
-/* FEATURE KPROBES register_kprobe unregister_kprobes copy_from_kernel_nofault cgrp_dfl_root */
+/* FEATURE KPROBES register_kprobe unregister_kprobes */
 static int try_kprobes(struct kprobe *probe, struct pt_regs *regs)
 {
-	struct cgroup_subsys_state *css = (void *)regs_get_kernel_argument(regs, 0);
-	u64 id = css->cgroup->root == &cgrp_dfl_root;
-
 	probe->pre_handler = try_kprobes;
 	unregister_kprobe(probe);
-	return register_kprobe(probe) + get_kernel_nofault(id, &css->cgroup->kn->id);
+	return register_kprobe(probe) + regs_get_kernel_argument(regs, 0);
 }
 
 /* FEATURE CPUFREQ cpufreq_quick_get */
@@ -161,11 +160,11 @@ static long try_folio(struct folio *folio)
 	return folio_nr_pages(folio);
 }
 
-/* FEATURE MEMCG memory_cgrp_subsys_on_dfl_key */
+/* FEATURE MEMCG */
 static long try_memcg(struct mem_cgroup *memcg)
 {
 	return page_counter_read(&memcg->memory) + memcg->memory.max + memcg->swap.high +
-	       memory_cgrp_id + !memcg->css.parent + cgroup_subsys_on_dfl(memory_cgrp_subsys);
+	       memory_cgrp_id + !memcg->css.parent + memcg->memsw.max;
 }
 
 /* FEATURE MEMSTALL */

@@ -23,6 +23,7 @@
 
 #define KUTAP_FEATURES                                                           \
 	(KUTAP_FEATURE_OVERWRITE | KUTAP_TRIGGER_FEATURES | KUTAP_FEATURE_HOLD | \
+	 KUTAP_CGROUP_FEATURES |                                                 \
 	 (__is_defined(KUTAP_HAVE_PID_IDR)                                       \
 		  ? KUTAP_FEATURE_THREAD_STATES | KUTAP_FEATURE_THREAD_RESOURCES \
 		  : 0))
@@ -76,6 +77,11 @@ void kutap_recording_now(struct kutap_recording *recording, struct kutap_ioc_clo
 static inline u64 kutap_recording_ticks(const struct kutap_recording *recording)
 {
 	return kutap_clock_ticks(recording->config.clock, recording->config.clock_shift);
+}
+
+static inline bool kutap_has_v1_ids(const struct kutap_recording *recording)
+{
+	return recording->config.features & KUTAP_FEATURE_CGROUP_V1;
 }
 
 static inline void *kutap_recording_probe_data(const struct kutap_recording *recording)

@@ -26,7 +26,7 @@ static u32 slot_of(struct task_struct *task, struct pt_regs *regs)
 	return kutap_syscall_from_regs(task, regs, false);
 }
 
-static bool add_state(struct task_struct *task, struct kutap_thread_state_entry *entry)
+static bool add_state(struct task_struct *task, bool v1_ids, struct kutap_thread_state_entry *entry)
 {
 	struct pt_regs regs;
 
@@ -37,6 +37,8 @@ static bool add_state(struct task_struct *task, struct kutap_thread_state_entry 
 			kutap_task_is_frozen(task, kutap_task_state(task));
 	entry->slot = slot_of(task, &regs);
 	kutap_describe_task(task, task->comm, &entry->thread);
+	if (v1_ids)
+		entry->thread.cgroup_id = kutap_task_main_cgroup_id(task);
 	return true;
 }
 
@@ -58,7 +60,8 @@ static bool add_resource(struct kutap_recording *recording, struct task_struct *
 }
 
 /* Leaves out a thread that is dead, or ran meanwhile. Without a recording it lists states. */
-static void add(struct kutap_recording *recording, struct task_struct *task, union batch *batch)
+static void add(struct kutap_recording *recording, bool v1_ids, struct task_struct *task,
+		union batch *batch)
 {
 	unsigned long switches = kutap_switch_count(task);
 	u32 index = batch->states.count;
@@ -68,7 +71,7 @@ static void add(struct kutap_recording *recording, struct task_struct *task, uni
 	/* This barrier and the next keep the reads between the two on_cpu checks. */
 	smp_rmb();
 	if (recording ? !add_resource(recording, task, &batch->resources.entries[index])
-		      : !add_state(task, &batch->states.entries[index]))
+		      : !add_state(task, v1_ids, &batch->states.entries[index]))
 		return;
 	smp_rmb();
 	if (!kutap_task_is_on_cpu(task) && kutap_switch_count(task) == switches &&
@@ -76,7 +79,7 @@ static void add(struct kutap_recording *recording, struct task_struct *task, uni
 		batch->states.count++;
 }
 
-static void fill(struct kutap_recording *recording, union batch *batch)
+static void fill(struct kutap_recording *recording, bool v1_ids, union batch *batch)
 {
 	int id = min_t(u32, batch->states.next_tid, PID_MAX_LIMIT), i;
 	struct pid *pid = NULL;
@@ -93,13 +96,13 @@ static void fill(struct kutap_recording *recording, union batch *batch)
 			break;
 		task = pid_task(pid, PIDTYPE_PID);
 		if (task)
-			add(recording, task, batch);
+			add(recording, v1_ids, task, batch);
 	}
 	rcu_read_unlock();
 	batch->states.next_tid = pid ? id : 0;
 }
 
-static int list(struct kutap_recording *recording, void __user *user, size_t bytes)
+static int list(struct kutap_recording *recording, bool v1_ids, void __user *user, size_t bytes)
 {
 	union batch *batch = kvzalloc(sizeof(*batch), GFP_KERNEL);
 	int err = 0;
@@ -111,7 +114,7 @@ static int list(struct kutap_recording *recording, void __user *user, size_t byt
 	} else if (memchr_inv(batch->states.reserved, 0, sizeof(batch->states.reserved))) {
 		err = -EINVAL;
 	} else {
-		fill(recording, batch);
+		fill(recording, v1_ids, batch);
 		if (copy_to_user(user, batch, bytes))
 			err = -EFAULT;
 	}
@@ -121,17 +124,17 @@ static int list(struct kutap_recording *recording, void __user *user, size_t byt
 
 #else
 
-#define list(recording, user, bytes) (-ENOTTY)
+#define list(recording, v1_ids, user, bytes) (-ENOTTY)
 
 #endif
 
-int kutap_list_thread_states(struct kutap_ioc_thread_states __user *user)
+int kutap_list_thread_states(bool v1_ids, struct kutap_ioc_thread_states __user *user)
 {
-	return list(NULL, user, sizeof(*user));
+	return list(NULL, v1_ids, user, sizeof(*user));
 }
 
 int kutap_list_thread_resources(struct kutap_recording *recording,
 				struct kutap_ioc_thread_resources __user *user)
 {
-	return list(recording, user, sizeof(*user));
+	return list(recording, false, user, sizeof(*user));
 }

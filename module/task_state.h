@@ -40,7 +40,7 @@ static inline unsigned long kutap_switch_count(const struct task_struct *task)
 }
 
 /* KUTAP_IOC_THREAD_STATES. It takes no lock of any thread's, so a hung one cannot hold it up. */
-int kutap_list_thread_states(struct kutap_ioc_thread_states __user *user);
+int kutap_list_thread_states(bool v1_ids, struct kutap_ioc_thread_states __user *user);
 /* KUTAP_IOC_THREAD_RESOURCES, for a configured recording. It takes only spinlocks. */
 int kutap_list_thread_resources(struct kutap_recording *recording,
 				struct kutap_ioc_thread_resources __user *user);

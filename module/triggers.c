@@ -47,7 +47,8 @@ static bool task_matches(const struct kutap_trigger *trigger, struct task_struct
 	if (rule->comm[0] && !has_name(task, trigger) && !has_name(kutap_leader(task), trigger))
 		return false;
 	return !rule->cgroup_id ||
-	       kutap_task_is_under(task, rule->cgroup_id, trigger->cgroup_path ?: "");
+	       kutap_task_is_under(task, rule->cgroup_id, trigger->cgroup_path ?: "",
+				   trigger->with_v1_cgroups);
 }
 
 bool kutap_triggers_name_reader(const struct kutap_triggers *triggers, struct task_struct *task)
@@ -321,6 +322,7 @@ static int init_trigger(struct kutap_recording *recording, struct kutap_trigger 
 	DECLARE_BITMAP(waiting_calls, KUTAP_SLOT_NONE + 1);
 	int err;
 
+	trigger->with_v1_cgroups = kutap_has_v1_ids(recording);
 	if (rule->cgroup_path) {
 		char *path = strndup_user(u64_to_user_ptr(rule->cgroup_path), PATH_MAX);
 

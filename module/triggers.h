@@ -29,6 +29,7 @@ struct kutap_recording;
 struct kutap_trigger {
 	struct kutap_ioc_trigger rule;
 	bool comm_is_pattern;
+	bool with_v1_cgroups;
 	pid_t ignored_pid; /* or 0 */
 	char *cgroup_path; /* or NULL */
 	struct kutap_intervals *intervals;

@@ -26,6 +26,8 @@ void kutap_emit_thread(struct kutap_writer *writer, u64 now, struct task_struct 
 
 	BUILD_BUG_ON(sizeof(payload.thread) != sizeof(payload.words));
 	kutap_describe_task(task, name, &payload.thread);
+	if (kutap_has_v1_ids(writer->recording))
+		payload.thread.cgroup_id = kutap_task_main_cgroup_id(task);
 	kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_THREAD, task->pid, payload.words,
 			      ARRAY_SIZE(payload.words), 0);
 	writer->thread_cache[(u32)task->pid % KUTAP_THREAD_CACHE_SLOTS] =

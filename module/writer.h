@@ -16,6 +16,7 @@
 #include <linux/timekeeping.h>
 
 #include "arch.h"
+#include "cgroups.h"
 #include "compat.h"
 #include "ring.h"
 #include "threads.h"
@@ -95,7 +96,7 @@ void kutap_emit_counts(struct kutap_writer *writer, u64 now);
 void kutap_emit_attributes(struct kutap_writer *writer, u64 now);
 void kutap_emit_waker(struct kutap_writer *writer, u64 now);
 
-/* Fills in the payload of a THREAD record. */
+/* Fills in the payload of a THREAD record, with the v2 cgroup. */
 void kutap_describe_task(struct task_struct *task, const char *name,
 			 struct kutap_thread_payload *payload);
 

@@ -30,6 +30,11 @@ struct kt_cgroup *kt_cgroup_quota_owner(struct kt_cgroup *cgroup)
 	return cgroup;
 }
 
+const char *kt_cgroup_quota_file(const struct kt_cgroup *cgroup)
+{
+	return KUTAP_CGROUP_HIERARCHY(cgroup->id) ? "cpu.cfs_quota_us" : "cpu.max";
+}
+
 bool kt_cgroup_contains(const struct kt_cgroups *cgroups, const struct kt_cgroup *cgroup,
 			const struct kutap_thread *thread)
 {
@@ -74,14 +79,27 @@ static void read_limits(struct kt_cgroup *cgroup, const struct kutap_trace *trac
 struct prefix {
 	const char *text;
 	size_t length;
+	bool with_quota;
 };
 
 static bool has_path(const void *item, const void *key)
 {
-	const char *path = ((const struct kt_cgroup *)item)->path;
+	const struct kt_cgroup *cgroup = item;
 	const struct prefix *prefix = key;
 
-	return !strncmp(path, prefix->text, prefix->length) && !path[prefix->length];
+	return (cgroup->quota_ns || !prefix->with_quota) &&
+	       !strncmp(cgroup->path, prefix->text, prefix->length) &&
+	       !cgroup->path[prefix->length];
+}
+
+/* With cgroup v1 several hierarchies have the same paths, but only one has the quotas. */
+static struct kt_cgroup *find_by_path(const struct kt_table *by_path, struct prefix prefix)
+{
+	uint64_t hash = kt_hash(prefix.text, prefix.length, 0);
+	struct prefix limited = { prefix.text, prefix.length, .with_quota = true };
+
+	return kt_table_find(by_path, hash, has_path, &limited)
+		       ?: kt_table_find(by_path, hash, has_path, &prefix);
 }
 
 static void find_parent(struct kt_cgroup *cgroup, const struct kt_table *by_path)
@@ -91,8 +109,7 @@ static void find_parent(struct kt_cgroup *cgroup, const struct kt_table *by_path
 
 	while (!cgroup->parent && (slash = memrchr(prefix.text, '/', prefix.length))) {
 		prefix.length = slash - prefix.text;
-		cgroup->parent = kt_table_find(by_path, kt_hash(prefix.text, prefix.length, 0),
-					       has_path, &prefix);
+		cgroup->parent = find_by_path(by_path, prefix);
 	}
 }
 

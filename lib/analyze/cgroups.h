@@ -47,6 +47,9 @@ struct kt_cgroup *kt_cgroup_quota_owner(struct kt_cgroup *cgroup);
 bool kt_cgroup_contains(const struct kt_cgroups *cgroups, const struct kt_cgroup *cgroup,
 			const struct kutap_thread *thread);
 
+/* The file that holds its quota. */
+const char *kt_cgroup_quota_file(const struct kt_cgroup *cgroup);
+
 /* NULL if never throttled on that CPU. An open throttling ends at INT64_MAX. */
 const struct kt_history *kt_cgroup_throttlings(const struct kt_cgroups *cgroups,
 					       const struct kt_cgroup *cgroup, uint32_t cpu);

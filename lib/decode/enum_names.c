@@ -65,7 +65,9 @@ const char *kutap_socket_step_name(uint32_t step)
 
 const char *kutap_memory_limit_name(uint32_t limit)
 {
-	static const char *const names[] = { "memory.high", "memory.max", "memory.swap.high" };
+	static const char *const names[] = { "memory.high", "memory.max", "memory.swap.high",
+					     "memory.limit_in_bytes",
+					     "memory.memsw.limit_in_bytes" };
 
 	return NAME(names, limit);
 }

@@ -2,11 +2,11 @@
 /*
  * The paths and CPU quotas of cgroups.
  *
- * A cgroup's id is its directory's inode number. Each directory is watched, so that a cgroup is
- * known even if it is gone by the time of a snapshot, and nothing is polled. One that cannot be
- * read, or is past the limit, goes unnamed.
+ * Each directory is watched, so that a cgroup is known even if it is gone by the time of a
+ * snapshot, and nothing is polled. One that cannot be read, or is past the limit, goes unnamed. So
+ * does a hierarchy of which only a container's part is mounted, since its paths would be wrong.
  */
-#include <dirent.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,12 +23,15 @@
 #define MAX_DELETED 4096
 /* inotify watches come out of a budget that all of root's programs share. */
 #define MAX_WATCHES 4096
+#define QUOTA_BYTES 48
+#define STAT_BYTES 1024
 
 struct cgroup {
 	uint64_t id;
+	const struct kt_hierarchy *hierarchy;
 	char *path;
 	char *stats[2]; /* cpu.stat when first and last seen; only with a quota */
-	char quota[48];
+	char quota[QUOTA_BYTES];
 	uint64_t deletion; /* counts from 1; 0 while it exists */
 	int watch;
 	bool is_dirty;
@@ -37,39 +40,77 @@ struct cgroup {
 
 struct cgroups {
 	struct kt_name_provider provider;
-	const char *mount;
-	dev_t device;
+	const struct kt_cgroup_layout *layout;
 	struct cgroup *all; /* by id */
 	size_t count;
 	size_t capacity;
 	size_t watches;
 	uint64_t deletions;
+	bool has_put_root;
 };
 
-static void read_quota(struct cgroups *cgroups, struct cgroup *cgroup)
+static bool read_file(const struct cgroup *cgroup, const char *name, char *text, size_t capacity)
 {
-	char text[1024], *copy, **slot;
+	return kt_read_textf(text, capacity, "%s%s/%s", cgroup->hierarchy->mount, cgroup->path,
+			     name);
+}
 
-	if (!kt_read_textf(text, sizeof(cgroup->quota), "%s%s/cpu.max", cgroups->mount,
-			   cgroup->path))
-		return;
-	/* A quota that has been lifted still explains what happened under it. */
-	if (strncmp(text, "max", 3) != 0)
-		memcpy(cgroup->quota, text, sizeof(cgroup->quota));
-	if (!*cgroup->quota ||
-	    !kt_read_textf(text, sizeof(text), "%s%s/cpu.stat", cgroups->mount, cgroup->path))
-		return;
-	copy = strdup(text);
+/* In the form of cpu.max, for both versions. False if it has none. */
+static bool read_limit(const struct cgroup *cgroup, char text[QUOTA_BYTES])
+{
+	char quota[QUOTA_BYTES / 2], period[QUOTA_BYTES / 2];
+
+	if (!cgroup->hierarchy->number)
+		return read_file(cgroup, "cpu.max", text, QUOTA_BYTES) &&
+		       strncmp(text, "max", 3) != 0;
+	if (!cgroup->hierarchy->has_cpu ||
+	    !read_file(cgroup, "cpu.cfs_quota_us", quota, sizeof(quota)) || *quota == '-' ||
+	    !read_file(cgroup, "cpu.cfs_period_us", period, sizeof(period)))
+		return false;
+	snprintf(text, QUOTA_BYTES, "%s %s", quota, period);
+	return true;
+}
+
+/* v1 counts nanoseconds under another key, so it gets v2's key as well. */
+static bool read_stat(const struct cgroup *cgroup, char text[STAT_BYTES])
+{
+	const char *time;
+
+	if (!read_file(cgroup, "cpu.stat", text, STAT_BYTES))
+		return false;
+	time = kt_text_after(text, "\nthrottled_time ");
+	if (time)
+		snprintf(text + strlen(text), STAT_BYTES - strlen(text),
+			 "\nthrottled_usec %" PRIu64,
+			 (uint64_t)strtoull(time, NULL, 10) / NS_PER_US);
+	return true;
+}
+
+static void keep_stat(struct cgroups *cgroups, struct cgroup *cgroup, const char *text)
+{
+	char *copy = strdup(text), **slot = &cgroup->stats[cgroup->stats[0] ? 1 : 0];
+
 	cgroups->provider.out_of_memory |= !copy;
 	if (!copy)
 		return;
-	slot = &cgroup->stats[cgroup->stats[0] ? 1 : 0];
 	free(*slot);
 	*slot = copy;
 	cgroup->is_dirty = true;
 }
 
-static struct cgroup *find_or_add(struct cgroups *cgroups, uint64_t id, const char *path)
+static void read_quota(struct cgroups *cgroups, struct cgroup *cgroup)
+{
+	char text[STAT_BYTES];
+
+	/* A quota that has been lifted still explains what happened under it. */
+	if (read_limit(cgroup, text))
+		memcpy(cgroup->quota, text, sizeof(cgroup->quota));
+	if (*cgroup->quota && read_stat(cgroup, text))
+		keep_stat(cgroups, cgroup, text);
+}
+
+static struct cgroup *find_or_add(struct cgroups *cgroups, const struct kt_hierarchy *hierarchy,
+				  uint64_t id, const char *path)
 {
 	size_t low = 0, high = cgroups->count;
 	struct cgroup *at;
@@ -94,19 +135,23 @@ static struct cgroup *find_or_add(struct cgroups *cgroups, uint64_t id, const ch
 	}
 	at = &cgroups->all[low];
 	memmove(at + 1, at, (cgroups->count++ - low) * sizeof(*at));
-	*at = (struct cgroup){ .id = id, .path = copy, .watch = -1, .is_dirty = true };
+	*at = (struct cgroup){
+		.id = id, .hierarchy = hierarchy, .path = copy, .watch = -1, .is_dirty = true
+	};
 	return at;
 }
 
 /* Returns whether it is a cgroup. Not inlined, since its buffers would be in each level of scan(). */
-static __attribute__((noinline)) bool visit(struct cgroups *cgroups, const char *path)
+static __attribute__((noinline)) bool visit(struct cgroups *cgroups,
+					    const struct kt_hierarchy *hierarchy, const char *path)
 {
 	struct cgroup *cgroup;
 	struct stat status;
 
-	if (stat(path, &status) || status.st_dev != cgroups->device)
+	if (stat(path, &status) || status.st_dev != hierarchy->device)
 		return false;
-	cgroup = find_or_add(cgroups, status.st_ino, path + strlen(cgroups->mount));
+	cgroup = find_or_add(cgroups, hierarchy, KUTAP_CGROUP_ID(hierarchy->number, status.st_ino),
+			     path + strlen(hierarchy->mount));
 	if (!cgroup)
 		return true;
 	cgroup->seen = true;
@@ -120,29 +165,23 @@ static __attribute__((noinline)) bool visit(struct cgroups *cgroups, const char 
 	return true;
 }
 
-static int is_child(const struct dirent *entry)
-{
-	return entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
-	       strcmp(entry->d_name, "..") != 0;
-}
-
 /* Not with fts, since glibc's fts_open() crashes if its second allocation fails. */
-static void scan(struct cgroups *cgroups, char path[PATH_MAX])
+static void scan(struct cgroups *cgroups, const struct kt_hierarchy *hierarchy, char path[PATH_MAX])
 {
 	size_t length = strlen(path), room = PATH_MAX - length;
 	struct dirent **children;
 	int count;
 
-	if (!visit(cgroups, path))
+	if (!visit(cgroups, hierarchy, path))
 		return;
-	count = scandir(path, &children, is_child, NULL);
+	count = scandir(path, &children, kt_is_subfolder, NULL);
 	if (count < 0) {
 		cgroups->provider.out_of_memory |= errno == ENOMEM;
 		return;
 	}
 	for (int i = 0; i < count; i++) {
 		if ((size_t)snprintf(path + length, room, "/%s", children[i]->d_name) < room)
-			scan(cgroups, path);
+			scan(cgroups, hierarchy, path);
 		free(children[i]);
 	}
 	free(children);
@@ -152,6 +191,9 @@ static void scan(struct cgroups *cgroups, char path[PATH_MAX])
 static void note_deletion(struct cgroups *cgroups, struct cgroup *cgroup)
 {
 	cgroup->deletion = ++cgroups->deletions;
+	/* v1 does not tell when the last thread leaves, so the final counts were never read. */
+	if (cgroup->hierarchy->number && cgroup->stats[0])
+		keep_stat(cgroups, cgroup, "");
 	if (cgroup->watch >= 0) {
 		inotify_rm_watch(cgroups->provider.fd, cgroup->watch);
 		cgroups->watches--;
@@ -188,8 +230,13 @@ static void scan_all(struct cgroups *cgroups)
 
 	for (size_t i = 0; i < cgroups->count; i++)
 		cgroups->all[i].seen = false;
-	snprintf(path, sizeof(path), "%s", cgroups->mount);
-	scan(cgroups, path);
+	for (size_t i = 0; i < cgroups->layout->count; i++) {
+		const struct kt_hierarchy *hierarchy = &cgroups->layout->all[i];
+
+		snprintf(path, sizeof(path), "%s", hierarchy->mount);
+		if (hierarchy->is_whole)
+			scan(cgroups, hierarchy, path);
+	}
 	/* After a failed allocation, a cgroup that the scan missed may still exist. */
 	if (cgroups->provider.out_of_memory)
 		return;
@@ -203,22 +250,32 @@ static void on_directory_change(struct cgroups *cgroups, const struct cgroup *pa
 				const struct inotify_event *event)
 {
 	const char *parent_path = parent->path[1] ? parent->path : "";
+	const struct kt_hierarchy *hierarchy = parent->hierarchy;
 	char path[PATH_MAX];
+	const char *within = path + strlen(hierarchy->mount);
 
-	snprintf(path, sizeof(path), "%s%s/%s", cgroups->mount, parent_path, event->name);
+	snprintf(path, sizeof(path), "%s%s/%s", hierarchy->mount, parent_path, event->name);
 	if (event->mask & IN_CREATE) {
-		scan(cgroups, path);
+		scan(cgroups, hierarchy, path);
 		return;
 	}
 	for (size_t i = 0; i < cgroups->count; i++) {
 		struct cgroup *cgroup = &cgroups->all[i];
 
 		/* By now the name may be a new cgroup's. */
-		if (!cgroup->deletion && strcmp(cgroup->path, path + strlen(cgroups->mount)) == 0 &&
-		    kt_cgroup_id(path) != cgroup->id)
+		if (!cgroup->deletion && cgroup->hierarchy == hierarchy &&
+		    strcmp(cgroup->path, within) == 0 &&
+		    kt_hierarchy_cgroup_id(hierarchy, within) != cgroup->id)
 			note_deletion(cgroups, cgroup);
 	}
 	forget_long_deleted(cgroups);
+}
+
+/* cgroup.events changes as the last thread leaves, which is the last chance to read cpu.stat. */
+static bool is_about_quota(const char *file)
+{
+	return !strcmp(file, "cpu.max") || !strcmp(file, "cgroup.events") ||
+	       !strcmp(file, "cpu.cfs_quota_us") || !strcmp(file, "cpu.cfs_period_us");
 }
 
 static void on_event(struct cgroups *cgroups, const struct inotify_event *event)
@@ -227,9 +284,7 @@ static void on_event(struct cgroups *cgroups, const struct inotify_event *event)
 
 	if (event->mask & IN_Q_OVERFLOW)
 		scan_all(cgroups);
-	/* cgroup.events changes as the last thread leaves, which is the last chance to read it. */
-	if (!event->len || (!of_directory && strcmp(event->name, "cpu.max") != 0 &&
-			    strcmp(event->name, "cgroup.events") != 0))
+	if (!event->len || (!of_directory && !is_about_quota(event->name)))
 		return;
 	for (size_t i = 0; i < cgroups->count; i++) {
 		if (cgroups->all[i].watch != event->wd)
@@ -280,6 +335,11 @@ static int put_names(struct kt_name_provider *provider, enum kt_name_set which,
 
 	if (which != KT_NAMES_NEW)
 		scan_all(cgroups);
+	/* Threads that are in the root of every hierarchy have this id, even if v2 is not mounted. */
+	if (kt_cgroup_layout_has_v1(cgroups->layout) &&
+	    (which == KT_NAMES_ALL || !cgroups->has_put_root))
+		err = kt_put_name(sink, KT_NAME_CGROUP, 0, KUTAP_ROOT_CGROUP, "/", error);
+	cgroups->has_put_root |= !err && which != KT_NAMES_ALL;
 	for (size_t i = 0; i < cgroups->count && !err; i++) {
 		struct cgroup *cgroup = &cgroups->all[i];
 
@@ -305,20 +365,14 @@ static void close_cgroups(struct kt_name_provider *provider)
 	free(cgroups);
 }
 
-int kt_cgroups_open(struct kt_name_provider **provider, struct kutap_error *error)
+int kt_cgroups_open(const struct kt_cgroup_layout *layout, struct kt_name_provider **provider,
+		    struct kutap_error *error)
 {
-	const char *mount = kt_cgroup_mount();
-	struct cgroups *cgroups;
-	struct stat status;
+	struct cgroups *cgroups = calloc(1, sizeof(*cgroups));
 
-	*provider = NULL;
-	if (!mount || stat(mount, &status))
-		return 0;
-	cgroups = calloc(1, sizeof(*cgroups));
 	if (!cgroups)
 		return kt_no_memory(error);
-	cgroups->mount = mount;
-	cgroups->device = status.st_dev;
+	cgroups->layout = layout;
 	cgroups->provider = (struct kt_name_provider){
 		.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
 		.update = update,

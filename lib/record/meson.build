@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'capture.c',
+  'cgroup_layout.c',
   'cgroups.c',
   'clock_steps.c',
   'firings.c',
   'devices.c',
   'hooks.c',
+  'host.c',
   'live.c',
   'metadata.c',
   'module.c',

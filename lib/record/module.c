@@ -280,6 +280,9 @@ static uint64_t wanted_features(const struct kt_options *options)
 			features |= KUTAP_FEATURE_COMM_PATTERNS;
 		if (rule->cgroup_path && !rule->trigger.cgroup_id)
 			features |= KUTAP_FEATURE_CGROUP_PATHS;
+		if (rule->cgroup_path &&
+		    KUTAP_CGROUP_HIERARCHY(rule->trigger.cgroup_id ?: kt_cgroup_id("/")))
+			features |= KUTAP_FEATURE_CGROUP_V1;
 	}
 	return features;
 }
@@ -292,6 +295,8 @@ static const char *feature_name(uint64_t features)
 		return "snapshot mode";
 	if (features & KUTAP_FEATURE_TRIGGERS)
 		return "triggers";
+	if (features & KUTAP_FEATURE_CGROUP_V1)
+		return "triggers on cgroup v1";
 	return features & KUTAP_FEATURE_COMM_PATTERNS
 		       ? "patterns for comm="
 		       : "triggers on a cgroup that is yet to be made";
@@ -415,6 +420,10 @@ static int configure(struct module *module, const struct kt_options *options,
 		module->query.features & (KUTAP_FEATURE_CGROUP_PATHS | KUTAP_FEATURE_STALL_ENDS);
 	if (options->given.flags & KUTAP_RECORDER_IGNORE_SELF)
 		config.features |= module->query.features & KUTAP_FEATURE_IGNORE_SELF;
+	if (kt_cgroup_layout_has_v1(&options->cgroups)) {
+		config.features |= module->query.features & KUTAP_FEATURE_CGROUP_V1;
+		module->source.lacks_v1_ids = !(config.features & KUTAP_FEATURE_CGROUP_V1);
+	}
 	module->source.reports_stall_ends = config.features & KUTAP_FEATURE_STALL_ENDS;
 	module->source.pins_cgroup_ids = !(config.features & KUTAP_FEATURE_CGROUP_PATHS);
 	module->source.unknown_hooks = ~module->query.known_hooks;
@@ -449,8 +458,11 @@ static int add_triggers(struct kt_source *source, const struct kt_options *optio
 			kt_waiting_calls_get(&waiting_calls);
 			trigger.waiting_calls = (uintptr_t)waiting_calls.words;
 		}
-		if (path && *path && !source->pins_cgroup_ids) {
-			trigger.cgroup_id = kt_cgroup_id("/");
+		if (path && !source->pins_cgroup_ids) {
+			uint64_t root_id = kt_cgroup_id("/");
+
+			trigger.cgroup_id =
+				KUTAP_CGROUP_HIERARCHY(root_id) ? KUTAP_ROOT_CGROUP : root_id;
 			trigger.cgroup_path = (uintptr_t)path;
 		}
 		trigger.threshold_ticks = kt_source_ticks(source, options->rules[i].threshold_ns);

@@ -8,6 +8,7 @@
 
 #include "base/abi.h"
 #include "base/error.h"
+#include "record/host.h"
 #include "record/system.h"
 #include "uapi/kutap_stacks.h"
 
@@ -173,6 +174,7 @@ int kt_options_read(struct kt_options *options, const struct kutap_recorder_opti
 		return err;
 	if (given->flags & ~KNOWN_FLAGS || given->source > KUTAP_SOURCE_TRACEFS)
 		return kt_too_new(error, "source or flag");
+	kt_cgroup_layout_read(&options->cgroups, kt_host_root());
 	if (given->packet_filter)
 		err = parse_packet_filter(options, error);
 	return err ?: parse_rules(options, error)

@@ -7,6 +7,7 @@
 
 #include <kutap/recorder.h>
 
+#include "record/cgroup_layout.h"
 #include "uapi/kutap.h"
 
 #define KT_HOOK_LIST_BYTES 320
@@ -39,6 +40,7 @@ struct kt_options {
 	uint8_t packet_mask[KUTAP_PACKET_FILTER_BYTES];
 	int64_t cooldown_ns;
 	struct kt_stack_options stacks;
+	struct kt_cgroup_layout cgroups;
 	size_t rule_count;
 	struct kt_rule rules[KUTAP_MAX_TRIGGERS];
 };

@@ -7,12 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "record/host.h"
 #include "record/system.h"
 
-#define FIRST_PID_NAMESPACE_INODE 0xeffffffc
 #define PF_IO_WORKER 0x00000010
 #define PF_USER_WORKER 0x00004000
 #define PF_KTHREAD 0x00200000
@@ -29,10 +28,7 @@ enum {
 
 bool kt_proc_in_init_pidns(void)
 {
-	struct stat namespace;
-
-	return stat("/proc/self/ns/pid", &namespace) ||
-	       namespace.st_ino == FIRST_PID_NAMESPACE_INODE;
+	return kt_in_host_namespace(KT_NAMESPACE_PID);
 }
 
 /* Below task/, because a process's own stat adds up all its threads. */
@@ -114,18 +110,9 @@ bool kt_proc_stat(uint32_t tid, const struct kt_proc_status *status, struct kt_p
 	return true;
 }
 
-bool kt_proc_cgroup(uint32_t tid, char *path, size_t capacity)
+bool kt_proc_cgroup(uint32_t tid, char *text, size_t capacity)
 {
-	char text[8192] = "\n";
-	const char *line;
-
-	if (!read_file(tid, "cgroup", text + 1, sizeof(text) - 1))
-		return false;
-	line = kt_text_after(text, "\n0::");
-	if (!line)
-		return false;
-	snprintf(path, capacity, "%.*s", (int)strcspn(line, "\n"), line);
-	return true;
+	return read_file(tid, "cgroup", text, capacity);
 }
 
 bool kt_proc_is_32_bit(uint32_t tid)

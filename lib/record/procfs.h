@@ -43,7 +43,7 @@ bool kt_proc_stat(uint32_t tid, const struct kt_proc_status *status, struct kt_p
 bool kt_proc_parse_stat(const char *text, struct kt_proc_stat *stat);
 /* A partial result, for when the stat file cannot be read. */
 void kt_proc_stat_from_status(const struct kt_proc_status *status, struct kt_proc_stat *stat);
-bool kt_proc_cgroup(uint32_t tid, char *path, size_t capacity);
+bool kt_proc_cgroup(uint32_t tid, char *text, size_t capacity); /* a line for each hierarchy */
 bool kt_proc_is_32_bit(uint32_t tid);
 
 /* A process's first thread comes before its others. A nonzero result ends the walk. */

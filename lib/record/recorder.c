@@ -110,7 +110,7 @@ static int open_providers(struct kutap_recorder *recorder, struct kutap_error *e
 	if (!err && has_samples)
 		err = kt_symbols_open(recorder, next++, error);
 	err = err ?: kt_clock_steps_open(next++, error) ?: kt_devices_open(next++, error);
-	return err ?: kt_cgroups_open(next, error) ?: kt_recorder_check_providers(recorder, error);
+	return err ?: kt_cgroups_open(&recorder->options.cgroups, next, error) ?: kt_recorder_check_providers(recorder, error);
 }
 
 int kutap_recorder_open(const struct kutap_recorder_options *options,

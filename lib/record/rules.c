@@ -261,8 +261,7 @@ static int parse_comm(struct kt_rule *rule, const char *name, struct kutap_error
 /* Makes "a/b" of "/sys/fs/cgroup//a/./b/", in place. Returns false if it has "..". */
 static bool normalize_cgroup_path(char *path)
 {
-	const char *mount = kt_cgroup_mount() ?: "";
-	const char *next = path + (strncmp(path, mount, strlen(mount)) == 0 ? strlen(mount) : 0);
+	const char *next = kt_cgroup_skip_mount(path);
 	char *end = path;
 
 	while (*(next += strspn(next, "/"))) {
@@ -303,7 +302,7 @@ static int parse_cgroup(struct kt_rule *rule, const char *path, struct kutap_err
 		return 0;
 	return refuse(rule, error, "there is no cgroup '%.120s': %s", path,
 		      strpbrk(path, WILDCARDS) ? "cgroup= takes no pattern, but covers all below it"
-					       : "give a cgroup v2 path, as in /proc/PID/cgroup");
+					       : "give its path as in /proc/PID/cgroup");
 }
 
 static int parse_port(struct kt_rule *rule, char *text, struct kutap_error *error)

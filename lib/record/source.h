@@ -97,6 +97,7 @@ struct kt_source {
 	bool is_timed; /* fd is readable periodically, not only when a ring is filling */
 	bool pins_cgroup_ids; /* its triggers do not follow a cgroup that is made again */
 	bool reports_stall_ends;
+	bool lacks_v1_ids; /* the host has cgroup v1, and the loaded module is too old for it */
 	uint32_t kind; /* enum kutap_source */
 	uint32_t clock_shift;
 	uint64_t clock_hz;
@@ -169,7 +170,8 @@ int kt_symbols_open(struct kutap_recorder *recorder, struct kt_name_provider **p
 		    struct kutap_error *error);
 int kt_clock_steps_open(struct kt_name_provider **provider, struct kutap_error *error);
 int kt_devices_open(struct kt_name_provider **provider, struct kutap_error *error);
-/* Gives NULL, and no error, where cgroup v2 is not mounted. */
-int kt_cgroups_open(struct kt_name_provider **provider, struct kutap_error *error);
+/* The layout outlives the provider. */
+int kt_cgroups_open(const struct kt_cgroup_layout *layout, struct kt_name_provider **provider,
+		    struct kutap_error *error);
 
 #endif

@@ -2,15 +2,13 @@
 #include "record/system.h"
 
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 
-#define V1_MOUNT "/sys/fs/cgroup/memory"
+#include "record/cgroup_layout.h"
+
 /* Version 1 shows no limit as a number near 2^63. */
 #define NO_LIMIT_BYTES (UINT64_C(1) << 62)
 
@@ -72,34 +70,10 @@ const char *kt_text_after(const char *text, const char *key)
 	return found ? found + strlen(key) + strspn(found + strlen(key), " \t") : NULL;
 }
 
-const char *kt_cgroup_mount(void)
+int kt_is_subfolder(const struct dirent *entry)
 {
-	static const char *const mounts[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/unified" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(mounts); i++) {
-		struct statfs system;
-
-		if (!statfs(mounts[i], &system) && system.f_type == CGROUP2_SUPER_MAGIC)
-			return mounts[i];
-	}
-	return NULL;
-}
-
-uint64_t kt_cgroup_id(const char *path)
-{
-	const char *mount = kt_cgroup_mount();
-	struct stat root, found;
-	char full[PATH_MAX];
-
-	if (!mount)
-		return 0;
-	if (strncmp(path, mount, strlen(mount)) == 0)
-		path += strlen(mount);
-	snprintf(full, sizeof(full), "%s/%s", mount, path);
-	if (stat(mount, &root) || stat(full, &found) || !S_ISDIR(found.st_mode) ||
-	    found.st_dev != root.st_dev)
-		return 0;
-	return found.st_ino;
+	return entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
+	       strcmp(entry->d_name, "..") != 0;
 }
 
 static uint64_t number_after(const char *text, const char *key)
@@ -163,32 +137,29 @@ static void apply_ancestors(struct kt_spare_memory *spare, const char *mount, co
 	}
 }
 
-/* A line of /proc/self/cgroup is ID:CONTROLLERS:PATH, without controllers for version 2. */
-static void apply_hierarchy(struct kt_spare_memory *spare, char *line)
+static void apply_hierarchy(struct kt_spare_memory *spare, const struct kt_hierarchy *hierarchy,
+			    const char *own_cgroups)
 {
-	const char *mount;
-	char *controllers;
+	char root[PATH_MAX], path[PATH_MAX];
 
-	strsep(&line, ":");
-	controllers = strsep(&line, ":");
-	if (!line || *line != '/')
-		return;
-	if (!*controllers && (mount = kt_cgroup_mount()))
-		apply_ancestors(spare, mount, line, &v2_files);
-	while (controllers)
-		if (strcmp(strsep(&controllers, ","), "memory") == 0)
-			apply_ancestors(spare, V1_MOUNT, line, &v1_files);
+	if (*hierarchy->mount && (!hierarchy->number || hierarchy->has_memory) &&
+	    kt_hierarchy_path_in(hierarchy, own_cgroups, path) &&
+	    kt_hierarchy_namespace_root(hierarchy, root) && kt_cgroup_path_resolve(root, path))
+		apply_ancestors(spare, hierarchy->mount, path,
+				hierarchy->number ? &v1_files : &v2_files);
 }
 
 void kt_spare_memory_read(struct kt_spare_memory *spare)
 {
 	static const char available[] = "\nMemAvailable:";
-	char text[8192], *lines = text;
+	char text[KT_PROC_CGROUP_BYTES];
+	struct kt_cgroup_layout layout;
 
 	*spare = (struct kt_spare_memory){ .bytes = UINT64_MAX, .limit = "the machine" };
 	if (kt_read_text("/proc/meminfo", text, sizeof(text)) && strstr(text, available))
 		spare->bytes = number_after(text, available) << 10;
 	kt_read_text("/proc/self/cgroup", text, sizeof(text));
-	while (lines)
-		apply_hierarchy(spare, strsep(&lines, "\n"));
+	kt_cgroup_layout_read(&layout, "");
+	for (size_t i = 0; i < layout.count; i++)
+		apply_hierarchy(spare, &layout.all[i], text);
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The machine's memory and cgroups, and small files in /proc and /sys. */
+/* The machine's memory, and small files in /proc and /sys. */
 #ifndef KT_RECORD_SYSTEM_H
 #define KT_RECORD_SYSTEM_H
 
+#include <dirent.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -23,10 +24,8 @@ bool kt_read_textf(char *text, size_t capacity, const char *format, ...)
 /* What follows the key and any blanks after it, or NULL. */
 const char *kt_text_after(const char *text, const char *key);
 
-/* Where the cgroup v2 hierarchy is mounted, or NULL. Only it has the ids that entries hold. */
-const char *kt_cgroup_mount(void);
-/* The path is from the hierarchy's root, or includes its mount point. 0 if there is none such. */
-uint64_t kt_cgroup_id(const char *path);
+/* For file systems that give each entry's type, as the kernel's own do. */
+int kt_is_subfolder(const struct dirent *entry);
 
 /* How much more memory this process can take before something is throttled, swapped or killed. */
 struct kt_spare_memory {

@@ -28,29 +28,46 @@ static void consider(struct limit *worst, struct mem_cgroup *memcg, u32 kind, un
 		*worst = (struct limit){ kutap_cgroup_id(memcg->css.cgroup), kind, excess };
 }
 
-/* Needs interrupts off, for RCU. */
+static struct page_counter *counter_of(struct mem_cgroup *memcg, u32 kind)
+{
+	if (kind == KUTAP_LIMIT_ARG_V1_MEMSW)
+		return &memcg->memsw;
+	return kind == KUTAP_LIMIT_ARG_SWAP_HIGH ? &memcg->swap : &memcg->memory;
+}
+
+/* This and its result need interrupts off, for RCU. */
+static struct cgroup_subsys_state *current_css(void)
+{
+	return rcu_dereference_raw(current->cgroups)->subsys[memory_cgrp_id];
+}
+
 static struct limit find_limit(u32 kind)
 {
-	struct cgroup_subsys_state *css =
-		rcu_dereference_raw(current->cgroups)->subsys[memory_cgrp_id];
+	struct cgroup_subsys_state *css;
 	struct limit worst = {};
 
-	/* A v1 hierarchy numbers its cgroups by itself, so its ids would name the wrong ones. */
-	if (!cgroup_subsys_on_dfl(memory_cgrp_subsys))
-		return worst;
-	for (; css && css->parent; css = css->parent) {
+	for (css = current_css(); css && css->parent; css = css->parent) {
 		struct mem_cgroup *memcg = container_of(css, struct mem_cgroup, css);
-		struct page_counter *counter =
-			kind == KUTAP_LIMIT_ARG_SWAP_HIGH ? &memcg->swap : &memcg->memory;
+		struct page_counter *counter = counter_of(memcg, kind);
 		unsigned long used = page_counter_read(counter);
 
-		if (kind == KUTAP_LIMIT_ARG_MAX)
+		if (kind == KUTAP_LIMIT_ARG_HIGH || kind == KUTAP_LIMIT_ARG_SWAP_HIGH)
+			consider(&worst, memcg, kind, used, READ_ONCE(counter->high));
+		else
 			consider(&worst, memcg, kind, used + CHARGE_BATCH_PAGES,
 				 READ_ONCE(counter->max));
-		else
-			consider(&worst, memcg, kind, used, READ_ONCE(counter->high));
+		/* Without v1's memory.use_hierarchy, its ancestors are not charged. */
+		if (!counter->parent)
+			break;
 	}
 	return worst;
+}
+
+static bool is_in_v1_cgroup(void)
+{
+	struct cgroup_subsys_state *css = current_css();
+
+	return css && css->parent && css->cgroup->root->hierarchy_id;
 }
 
 static void emit_limit(struct kutap_writer *writer, u64 now, u32 type, u32 kind, u32 other_kind)
@@ -67,8 +84,12 @@ void kutap_record_reclaim_limit(void *data)
 {
 	struct kutap_writer_ctx ctx = kutap_writer_begin(data);
 
-	emit_limit(ctx.writer, ctx.now, KUTAP_RECORD_RECLAIM_LIMIT, KUTAP_LIMIT_ARG_MAX,
-		   KUTAP_LIMIT_ARG_HIGH);
+	if (!is_in_v1_cgroup())
+		emit_limit(ctx.writer, ctx.now, KUTAP_RECORD_RECLAIM_LIMIT, KUTAP_LIMIT_ARG_MAX,
+			   KUTAP_LIMIT_ARG_HIGH);
+	else if (kutap_has_v1_ids(ctx.writer->recording))
+		emit_limit(ctx.writer, ctx.now, KUTAP_RECORD_RECLAIM_LIMIT, KUTAP_LIMIT_ARG_V1_MAX,
+			   KUTAP_LIMIT_ARG_V1_MEMSW);
 	kutap_writer_end(ctx);
 }
 
@@ -86,7 +107,8 @@ void kutap_record_reclaim_limit(void *data)
 void kutap_emit_if_over_high(struct kutap_writer *writer, u64 now)
 {
 	if (current->in_memstall && kutap_task_state(current) == TASK_KILLABLE &&
-	    !(current->flags & PF_MEMALLOC) && writer->hooks & KUTAP_HOOK_BIT(MEMORY_HIGH))
+	    !(current->flags & PF_MEMALLOC) && writer->hooks & KUTAP_HOOK_BIT(MEMORY_HIGH) &&
+	    !is_in_v1_cgroup())
 		emit_limit(writer, now, KUTAP_RECORD_MEMORY_HIGH, KUTAP_LIMIT_ARG_HIGH,
 			   KUTAP_LIMIT_ARG_SWAP_HIGH);
 }

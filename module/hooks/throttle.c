@@ -11,12 +11,16 @@
 
 #include "recording.h"
 
-#if defined(KUTAP_HAVE_KPROBES) && defined(KUTAP_HAVE_CPUSTAT) && defined(CONFIG_CFS_BANDWIDTH)
+#if defined(KUTAP_HAVE_KPROBES) && defined(KUTAP_HAVE_CPUSTAT) && defined(KUTAP_HAVE_CGROUP_ID) && \
+	defined(CONFIG_CFS_BANDWIDTH)
+
+#define READ_FAILS(to, from) kutap_read_kernel(&(to), from, sizeof(to))
 
 struct edge {
 	struct kprobe kprobe;
 	void *data;
 	u32 record;
+	bool v1_ids;
 };
 
 struct kutap_throttle {
@@ -25,18 +29,19 @@ struct kutap_throttle {
 };
 
 /* struct task_group is private, but has always begun with its css. If not, this gives 0. */
-static u64 cgroup_id_of(const struct cgroup_subsys_state *css, bool *is_v2)
+static u64 cgroup_id_of(const struct cgroup_subsys_state *css)
 {
 	struct cgroup_root *root;
 	struct kernfs_node *node;
 	struct cgroup *cgroup;
+	int hierarchy;
 	u64 id;
 
-	if (get_kernel_nofault(cgroup, &css->cgroup) || !cgroup ||
-	    get_kernel_nofault(node, &cgroup->kn) || !node || get_kernel_nofault(id, &node->id))
+	if (READ_FAILS(cgroup, &css->cgroup) || !cgroup || READ_FAILS(node, &cgroup->kn) || !node ||
+	    READ_FAILS(id, &node->id) || READ_FAILS(root, &cgroup->root) || !root ||
+	    READ_FAILS(hierarchy, &root->hierarchy_id))
 		return 0;
-	*is_v2 = !get_kernel_nofault(root, &cgroup->root) && root == &cgrp_dfl_root;
-	return id;
+	return KUTAP_CGROUP_ID(hierarchy, id);
 }
 
 /* struct rq is private too. It lies in its CPU's per-CPU area, after kernel_cpustat. */
@@ -60,11 +65,10 @@ static unsigned int cpu_of_queue(unsigned long queue)
 static int on_edge(struct kprobe *kprobe, struct pt_regs *regs)
 {
 	const struct edge *edge = container_of(kprobe, struct edge, kprobe);
-	bool is_v2 = false;
-	u64 cgroup_id = cgroup_id_of((void *)regs_get_kernel_argument(regs, 0), &is_v2);
+	u64 cgroup_id = cgroup_id_of((void *)regs_get_kernel_argument(regs, 0));
 	unsigned int cpu = cpu_of_queue(regs_get_kernel_argument(regs, 1));
-	/* A v1 hierarchy numbers its cgroups by itself, so its ids would name the wrong ones. */
-	const u64 payload[] = { is_v2 ? cgroup_id : 0, cgroup_id << 16 | cpu };
+	bool is_wanted = edge->v1_ids || !KUTAP_CGROUP_HIERARCHY(cgroup_id);
+	const u64 payload[] = { is_wanted ? cgroup_id : 0, cgroup_id << 16 | cpu };
 
 	kutap_record_payload(edge->data, edge->record, cpu, payload, ARRAY_SIZE(payload));
 	return 0;
@@ -87,6 +91,7 @@ static int attach(struct kutap_recording *recording, enum kutap_hook_bit bit)
 
 	if (!edges)
 		return -ENOMEM;
+	edges->throttle.v1_ids = edges->unthrottle.v1_ids = kutap_has_v1_ids(recording);
 	err = register_edge(&edges->unthrottle, "tg_unthrottle_up", KUTAP_RECORD_UNTHROTTLE, data);
 	if (err)
 		goto free;

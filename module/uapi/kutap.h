@@ -159,6 +159,14 @@
 #define KUTAP_LIMIT_ARG_HIGH 0
 #define KUTAP_LIMIT_ARG_MAX 1
 #define KUTAP_LIMIT_ARG_SWAP_HIGH 2
+#define KUTAP_LIMIT_ARG_V1_MAX 3 /* memory.limit_in_bytes */
+#define KUTAP_LIMIT_ARG_V1_MEMSW 4
+
+/* A cgroup's id is its directory's inode, with its hierarchy's number from /proc/PID/cgroup. */
+#define KUTAP_CGROUP_ID(hierarchy, inode) ((__u64)(hierarchy) << 40 | (inode))
+#define KUTAP_CGROUP_HIERARCHY(id) ((id) >> 40) /* 0 for v2 */
+#define KUTAP_ROOT_CGROUP 1
+#define KUTAP_CGROUP_MAX_DEPTH 12 /* to which paths in different hierarchies are compared */
 
 #define KUTAP_LOCK_ARG_SEMAPHORE 0
 #define KUTAP_LOCK_ARG_MUTEX 1
@@ -358,6 +366,13 @@ enum kutap_hook_bit {
 #define KUTAP_FEATURE_STALL_WATCHES 0x80
 #define KUTAP_FEATURE_IGNORE_SELF 0x100 /* no trigger fires on the process that added it */
 #define KUTAP_FEATURE_THREAD_RESOURCES 0x200 /* KUTAP_IOC_THREAD_RESOURCES is there */
+/*
+ * Ids may be of v1 cgroups; without this they never are. A thread's cgroup is found by trying the
+ * cpu, v2, pids and memory hierarchies in turn: the first that is no root, and then each whose path
+ * lies below the one so far. Otherwise it is KUTAP_ROOT_CGROUP, which in a trigger stands for the
+ * roots of all four. Raw stacks keep the v2 id.
+ */
+#define KUTAP_FEATURE_CGROUP_V1 0x400
 
 struct kutap_ioc_query {
 	char version[32];

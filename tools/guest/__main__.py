@@ -31,7 +31,7 @@ def _build(args: argparse.Namespace) -> int:
 def _run(args: argparse.Namespace) -> int:
     options = Options(cpus=args.cpus, possible_cpus=args.possible_cpus, memory_mib=args.memory,
                       cpu_model=args.cpu_model, append=args.append, count=args.count,
-                      parallel=args.parallel, module=args.module)
+                      parallel=args.parallel, module=args.module, cgroups=args.cgroups)
     with tempfile.TemporaryDirectory(prefix="kutap-share-") as scratch:
         Path(scratch).chmod(0o777)
         shared = args.share or Path(scratch)
@@ -76,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     runner.add_argument("--memory", type=int, default=Options.memory_mib, metavar="MIB")
     runner.add_argument("--cpu-model", help="QEMU's -cpu")
     runner.add_argument("--append", default="", help="more kernel arguments")
+    runner.add_argument("--cgroups", choices=("v2", "v1", "hybrid"), default=Options.cgroups)
     runner.add_argument("--module", type=Path, help="install this file as kutap.ko")
     runner.add_argument("--no-module", action="store_true", help="do not install kutap.ko")
     runner.add_argument("--share", type=Path, metavar="DIR",

@@ -25,9 +25,30 @@ lay() {
 }
 lay "$root" /new
 
+mount_cgroups() {
+	if [ "$cgroups" = v2 ]; then
+		mount -t cgroup2 cgroup2 "$1"
+		return
+	fi
+	mount -t tmpfs -o mode=755 tmpfs "$1"
+	mkdir "$1/systemd"
+	mount -t cgroup -o none,name=systemd cgroup "$1/systemd"
+	# Newer kernels are built without v1's memory and cpuset.
+	for list in cpu,cpuacct memory pids blkio cpuset devices freezer; do
+		mkdir "$1/$list"
+		mount -t cgroup -o "$list" cgroup "$1/$list" || rmdir "$1/$list"
+	done
+	ln -s cpu,cpuacct "$1/cpu"
+	ln -s cpu,cpuacct "$1/cpuacct"
+	if [ "$cgroups" = hybrid ]; then
+		mkdir "$1/unified"
+		mount -t cgroup2 cgroup2 "$1/unified"
+	fi
+}
+
 mount -t sysfs sysfs /new/sys
 mount -t tracefs tracefs /new/sys/kernel/tracing || true # absent under lockdown
-mount -t cgroup2 cgroup2 /new/sys/fs/cgroup
+mount_cgroups /new/sys/fs/cgroup
 mount -t devtmpfs devtmpfs /new/dev
 mkdir /new/dev/pts /new/dev/shm
 mount -t devpts devpts /new/dev/pts

@@ -21,6 +21,7 @@ class Options:
     memory_mib: int = 1024
     cpu_model: str | None = None  # QEMU's -cpu
     append: str = ""  # more kernel arguments
+    cgroups: str = "v2"  # or "v1" or "hybrid", mounted as systemd does
     count: bool = False  # one guest nanosecond is one instruction
     count_shift: int = 0  # or an instruction is 2**count_shift, so that a busy second is cheaper
     parallel: bool = False  # emulated x86 CPUs run at once, rather than in turns
@@ -45,6 +46,7 @@ def write_initramfs(kernel: Kernel, options: Options, shared: Path, scratch: Pat
     settings = {
         "root": options.root or "/",
         "shared": shared,
+        "cgroups": options.cgroups,
         "release": kernel.release,
         "kernel_modules": kernel.modules,
         "kernel_headers": kernel.headers,

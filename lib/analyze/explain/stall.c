@@ -73,7 +73,8 @@ const struct kutap_resource *kt_entry_resource(const struct kutap_explanation *e
 			kt_connections_peer(&explanation->connections, connection));
 	if (key->cause == KUTAP_CAUSE_THROTTLED && entry->detail && entry->detail->cgroup)
 		return kt_resources_cgroup(explanation->resources, explanation->trace,
-					   entry->detail->cgroup->id, "cpu.max");
+					   entry->detail->cgroup->id,
+					   kt_cgroup_quota_file(entry->detail->cgroup));
 	if (!key->resource && key->futex && !(key->futex & KT_FUTEX_PARTIAL))
 		return kt_resources_futex(explanation->resources, key->futex);
 	return key->resource;

@@ -80,6 +80,8 @@ enum kutap_memory_limit {
 	KUTAP_MEMORY_HIGH,
 	KUTAP_MEMORY_MAX,
 	KUTAP_MEMORY_SWAP_HIGH,
+	KUTAP_MEMORY_V1_LIMIT,
+	KUTAP_MEMORY_V1_MEMSW_LIMIT,
 };
 
 enum kutap_kernel_lock_type {

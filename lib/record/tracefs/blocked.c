@@ -64,16 +64,18 @@ void kt_emit_lock(struct kt_traced_cpu *cpu)
 static int on_cgroup_reclaim(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 			     const struct kt_record *record)
 {
-	uint64_t cgroup_id = kt_number(binding, 0, record), used = kt_number(binding, 2, record);
+	uint64_t hierarchy = kt_number(binding, 1, record), used = kt_number(binding, 2, record);
+	uint64_t cgroup_id = KUTAP_CGROUP_ID(hierarchy, kt_number(binding, 0, record));
 	bool over_high = used > kt_number(binding, 3, record);
 	bool at_max = used + CHARGE_BATCH_PAGES > kt_number(binding, 4, record);
+	uint32_t limit = hierarchy ? KUTAP_MEMORY_V1_LIMIT
+			 : at_max  ? KUTAP_MEMORY_MAX
+				   : KUTAP_MEMORY_HIGH;
 
-	/* A v1 hierarchy numbers its cgroups by itself, so its ids would name the wrong ones. */
-	if (kt_number(binding, 1, record) || !(over_high || at_max))
+	if (!over_high && !at_max)
 		return 0;
 	if (cpu->translator->source->hooks & HOOK(RECLAIM))
-		KT_EMIT(cpu, KUTAP_EVENT_RECLAIM_LIMIT, .detail = cgroup_id,
-			.code = at_max ? KUTAP_MEMORY_MAX : KUTAP_MEMORY_HIGH);
+		KT_EMIT(cpu, KUTAP_EVENT_RECLAIM_LIMIT, .detail = cgroup_id, .code = limit);
 	cpu->task->over_high_cgroup_id = over_high ? cgroup_id : 0;
 	cpu->task->over_high_ticks = cpu->ticks;
 	return 0;

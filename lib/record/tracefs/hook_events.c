@@ -163,12 +163,17 @@ static void add_files(struct kt_hook_events *events)
 static int add_throttling(struct kt_hook_events *events)
 {
 	struct kt_member members[] = {
-		{ "task_group", "css" }, { "cgroup_subsys_state", "cgroup" },
-		{ "cgroup", "kn" },	 { "kernfs_node", "id" },
+		{ "task_group", "css" },
+		{ "cgroup_subsys_state", "cgroup" },
+		{ "cgroup", "kn" },
+		{ "kernfs_node", "id" },
 		{ "rq", "cpu" },
+		{ "cgroup", "root" },
+		{ "cgroup_root", "hierarchy_id" },
 	};
 	int err = kt_btf_find_members(members, ARRAY_SIZE(members));
-	char probe[160];
+	long cgroup = members[0].offset + members[1].offset;
+	char probe[256];
 
 	if (err == -ENOMEM)
 		return err;
@@ -176,17 +181,21 @@ static int add_throttling(struct kt_hook_events *events)
 		events->hooks &= ~HOOK(THROTTLE);
 	for (int ends = 0; ends < 2; ends++) {
 		struct kt_event_def def = {
-			HOOK(THROTTLE),	       ends ? "unthrottle" : "throttle",
-			kt_on_throttle,	       KUTAP_EVENT_THROTTLE + ends,
-			{ "cgroup", "queue" }, .probe_kind = "p",
+			HOOK(THROTTLE),
+			ends ? "unthrottle" : "throttle",
+			kt_on_throttle,
+			KUTAP_EVENT_THROTTLE + ends,
+			{ "cgroup", "queue", "hierarchy" },
+			.probe_kind = "p",
 			.probe = probe,
 		};
 
 		snprintf(probe, sizeof(probe),
-			 "%s cgroup=+%ld(+%ld(+%ld($arg1))):u64 queue=+%ld($arg2):u32",
+			 "%s cgroup=+%ld(+%ld(+%ld($arg1))):u64 queue=+%ld($arg2):u32 "
+			 "hierarchy=+%ld(+%ld(+%ld($arg1))):u32",
 			 ends ? "tg_unthrottle_up" : "tg_throttle_down", members[3].offset,
-			 members[2].offset, members[0].offset + members[1].offset,
-			 members[4].offset);
+			 members[2].offset, cgroup, members[4].offset, members[6].offset,
+			 members[5].offset, cgroup);
 		kt_hook_events_add(events, &def);
 	}
 	return 0;

@@ -12,6 +12,7 @@ lib_sources += files(
   'instance.c',
   'interrupts.c',
   'kernel_stacks.c',
+  'membership.c',
   'memory_ring.c',
   'reader.c',
   'request_triggers.c',

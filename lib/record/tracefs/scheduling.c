@@ -336,23 +336,23 @@ int kt_on_cgroup_move(struct kt_traced_cpu *cpu, const struct kt_binding *bindin
 	char path[PATH_MAX];
 	struct kt_task *task;
 
-	/* Only hierarchy 0 is cgroup v2. */
-	if (kt_number(binding, 1, record))
-		return 0;
 	task = kt_task_on(cpu, kt_number(binding, 0, record));
 	if (!task)
 		return -ENOMEM;
 	kt_copy_text(binding, 3, record, path, sizeof(path));
-	kt_tasks_move(&cpu->translator->tasks, task, kt_number(binding, 2, record), path);
+	kt_tasks_move(&cpu->translator->tasks, task,
+		      KUTAP_CGROUP_ID(kt_number(binding, 1, record), kt_number(binding, 2, record)),
+		      path);
 	update_process(cpu->translator, task->public.pid, cpu->ticks);
 	return 0;
 }
 
-/* Fields: cgroup, cpu. The detail is the type of event. */
+/* Fields: cgroup, cpu, hierarchy. The detail is the type of event. */
 int kt_on_throttle(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 		   const struct kt_record *record)
 {
-	uint64_t cgroup_id = kt_number(binding, 0, record);
+	uint64_t cgroup_id =
+		KUTAP_CGROUP_ID(kt_number(binding, 2, record), kt_number(binding, 0, record));
 	uint16_t queue = kt_number(binding, 1, record);
 
 	KT_EMIT(cpu, binding->detail, .code = queue, .detail = cgroup_id,

@@ -25,6 +25,8 @@ void kt_tasks_init(struct kt_tasks *tasks, const struct kt_options *options)
 
 	tasks->options = options;
 	tasks->can_read_proc = kt_proc_in_init_pidns();
+	if (tasks->can_read_proc)
+		kt_namespace_roots_find(&tasks->cgroup_roots, &options->cgroups);
 	/* Rounded, so that every recording gives a thread the same start. */
 	difference_ns += kt_monotonic_offset_ns();
 	tasks->boot_minus_monotonic_ns = difference_ns - difference_ns % (10 * NS_PER_MS);
@@ -64,14 +66,24 @@ void kt_tasks_free(struct kt_tasks *tasks)
 		free(tasks->pages[i]);
 }
 
+static size_t positions_bytes(const struct kt_tasks *tasks)
+{
+	const struct kt_cgroup_layout *layout = &tasks->options->cgroups;
+
+	return kt_cgroup_layout_has_v1(layout) ? layout->count * sizeof(struct kt_cgroup_position)
+					       : 0;
+}
+
 /* Replaces any task that had this tid. */
 static struct kt_task *add(struct kt_tasks *tasks, uint32_t tid, uint32_t pid)
 {
 	struct kt_task **slot = entry_of(tasks, tid);
-	struct kt_task *task = slot ? calloc(1, sizeof(*task)) : NULL;
+	struct kt_task *task = slot ? calloc(1, sizeof(*task) + positions_bytes(tasks)) : NULL;
 
 	if (!task)
 		return NULL;
+	if (positions_bytes(tasks))
+		task->positions = (struct kt_cgroup_position *)(task + 1);
 	if (*slot)
 		kt_tasks_forget(tasks, *slot);
 	task->public = (struct kutap_thread){
@@ -91,11 +103,19 @@ static void set_cgroup(struct kt_task *task, struct kt_membership membership)
 	task->public.cgroup_id = membership.cgroup_id;
 }
 
-static void inherit(struct kt_task *task, const struct kt_task *from)
+static void copy_cgroup(const struct kt_tasks *tasks, struct kt_task *task,
+			const struct kt_task *from)
+{
+	set_cgroup(task, from->membership);
+	if (unlikely(task->positions) && from->positions)
+		memcpy(task->positions, from->positions, positions_bytes(tasks));
+}
+
+static void inherit(const struct kt_tasks *tasks, struct kt_task *task, const struct kt_task *from)
 {
 	memcpy(task->name, from->name, sizeof(task->name));
 	memcpy(task->process_name, from->process_name, sizeof(task->process_name));
-	set_cgroup(task, from->membership);
+	copy_cgroup(tasks, task, from);
 	task->public.flags = from->public.flags;
 	task->public.priority = from->public.priority;
 	task->uid = from->uid;
@@ -103,23 +123,21 @@ static void inherit(struct kt_task *task, const struct kt_task *from)
 	task->width_is_known = from->width_is_known;
 }
 
-static struct kt_membership membership_of(const struct kt_options *options, uint64_t cgroup_id,
-					  const char *path)
-{
-	struct kt_membership membership = { .cgroup_id = cgroup_id ?: kt_cgroup_id(path) };
-
-	/* In a cgroup namespace, a record's path begins at another root, but its id holds. */
-	for (size_t i = 0; i < options->rule_count; i++)
-		if (kt_rule_covers_cgroup(&options->rules[i], path) ||
-		    (cgroup_id && cgroup_id == options->rules[i].trigger.cgroup_id))
-			membership.triggers |= 1 << i;
-	return membership;
-}
-
 void kt_tasks_move(struct kt_tasks *tasks, struct kt_task *task, uint64_t cgroup_id,
 		   const char *path)
 {
-	set_cgroup(task, membership_of(tasks->options, cgroup_id, path));
+	const struct kt_cgroup_layout *layout = &tasks->options->cgroups;
+	const struct kt_hierarchy *hierarchy =
+		kt_hierarchy_find(layout, KUTAP_CGROUP_HIERARCHY(cgroup_id));
+	struct kt_cgroup_position position = kt_cgroup_position_of(tasks->options, cgroup_id, path);
+
+	if (!hierarchy)
+		return;
+	if (task->positions) {
+		task->positions[hierarchy - layout->all] = position;
+		position.membership = kt_membership_choose(task->positions, layout->count);
+	}
+	set_cgroup(task, position.membership);
 	task->has_own_cgroup = task->public.tid != task->public.pid;
 }
 
@@ -149,12 +167,34 @@ static void read_stat(const struct kt_tasks *tasks, struct kt_task *task)
 	task->public.start_monotonic_ns = kt_proc_start_ns(&stat, tasks->boot_minus_monotonic_ns);
 }
 
+static bool read_positions(const struct kt_tasks *tasks, uint32_t tid,
+			   struct kt_cgroup_position *positions)
+{
+	return tasks->can_read_proc &&
+	       kt_cgroup_positions_read(tasks->options, &tasks->cgroup_roots, tid, positions);
+}
+
 static void read_cgroup(const struct kt_tasks *tasks, struct kt_task *task)
 {
-	char path[PATH_MAX];
+	struct kt_cgroup_position only, *positions = task->positions ?: &only;
 
-	if (tasks->can_read_proc && kt_proc_cgroup(task->public.tid, path, sizeof(path)))
-		set_cgroup(task, membership_of(tasks->options, 0, path));
+	if (read_positions(tasks, task->public.tid, positions))
+		set_cgroup(task, kt_membership_choose(positions, tasks->options->cgroups.count));
+}
+
+/* In v1 a thread may well be apart from its leader, as those of a virtual machine's CPUs are. */
+static void read_own_cgroup(const struct kt_tasks *tasks, struct kt_task *task)
+{
+	struct kt_cgroup_position leaders[KT_MAX_HIERARCHIES];
+
+	if (!task->positions || task->has_own_cgroup ||
+	    !read_positions(tasks, task->public.pid, leaders) ||
+	    !read_positions(tasks, task->public.tid, task->positions))
+		return;
+	set_cgroup(task, kt_membership_choose(task->positions, tasks->options->cgroups.count));
+	task->has_own_cgroup =
+		task->membership.cgroup_id !=
+		kt_membership_choose(leaders, tasks->options->cgroups.count).cgroup_id;
 }
 
 static struct kt_task *add_from_proc(struct kt_tasks *tasks, uint32_t tid)
@@ -175,13 +215,15 @@ struct kt_task *kt_tasks_get(struct kt_tasks *tasks, uint32_t tid)
 
 	if (!task || task->public.pid == task->public.tid)
 		return task;
-	if (unlikely(task->is_unread))
+	if (unlikely(task->is_unread)) {
 		read_stat(tasks, task);
+		read_own_cgroup(tasks, task);
+	}
 	leader = kt_tasks_find(tasks, task->public.pid);
 	if (leader) {
 		memcpy(task->process_name, leader->name, sizeof(task->process_name));
 		if (!task->has_own_cgroup)
-			set_cgroup(task, leader->membership);
+			copy_cgroup(tasks, task, leader);
 	}
 	return task;
 }
@@ -198,10 +240,12 @@ static int scan_thread(uint32_t pid, uint32_t tid, void *context)
 		return -ENOMEM;
 	leader = kt_tasks_find(tasks, pid);
 	if (tid != pid && leader)
-		inherit(task, leader);
+		inherit(tasks, task, leader);
 	task->is_unread = tid != pid;
-	if (old_start_ns && task->is_unread)
+	if (old_start_ns && task->is_unread) {
 		read_stat(tasks, task);
+		read_own_cgroup(tasks, task);
+	}
 	if (old_start_ns &&
 	    llabs((int64_t)task->public.start_monotonic_ns - old_start_ns) < SAME_START_NS)
 		task->public.start_monotonic_ns = old_start_ns;
@@ -232,7 +276,7 @@ struct kt_task *kt_tasks_fork(struct kt_tasks *tasks, const struct kt_task *pare
 
 	if (!task)
 		return NULL;
-	inherit(task, parent);
+	inherit(tasks, task, parent);
 	if ((clone_flags & WORKER_FLAGS) == WORKER_FLAGS)
 		task->public.flags |= KUTAP_THREAD_KERNEL;
 	task->public.start_monotonic_ns = start_ns;

@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include "record/source.h"
+#include "record/tracefs/membership.h"
 
 #define KT_TASKS_PER_PAGE 1024
 
@@ -16,11 +17,6 @@
 struct kt_stall {
 	uint64_t since_ticks; /* 0 if there is none */
 	uint16_t fired; /* a bit for each trigger */
-};
-
-struct kt_membership {
-	uint64_t cgroup_id;
-	uint16_t triggers; /* a bit for each whose cgroup this is, or lies below */
 };
 
 /* What a system call does, as far as sockets.c and files.c care. */
@@ -44,6 +40,7 @@ struct kt_task {
 	char former_name[KUTAP_COMM_BYTES];
 	char process_name[KUTAP_COMM_BYTES];
 	struct kt_membership membership;
+	struct kt_cgroup_position *positions; /* in each hierarchy; NULL without cgroup v1 */
 	uint32_t uid;
 	bool has_own_cgroup; /* rather than its process's */
 	bool is_unread; /* not yet read from /proc; it has its leader's values */
@@ -93,6 +90,7 @@ struct kt_task {
 struct kt_tasks {
 	const struct kt_options *options;
 	bool can_read_proc;
+	struct kt_namespace_roots cgroup_roots;
 	int64_t boot_minus_monotonic_ns;
 	LIST_HEAD(, kt_task) all;
 	struct kt_task **pages[(KUTAP_TID_MASK + 1) / KT_TASKS_PER_PAGE];
@@ -125,7 +123,7 @@ int kt_tasks_list(const struct kt_tasks *tasks, struct kt_thread_list *list);
 
 void kt_tasks_forget(struct kt_tasks *tasks, struct kt_task *task);
 void kt_task_rename(struct kt_task *task, const void *name, size_t bytes);
-/* Moving a leader moves its whole process. A cgroup_id of 0 is looked up from the path. */
+/* Moving a leader moves its whole process. The path is from the root of the id's hierarchy. */
 void kt_tasks_move(struct kt_tasks *tasks, struct kt_task *task, uint64_t cgroup_id,
 		   const char *path);
 

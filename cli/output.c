@@ -109,6 +109,17 @@ int output_check_input(const char *path, const char *input_path)
 		      from_stdin ? "standard input" : input_path);
 }
 
+int output_check_copy(const char *path, const char *input_path)
+{
+	if (!path)
+		return misuse("missing -o and the file to write");
+	if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
+		return misuse("standard output is a terminal; name a file with -o, or use a pipe");
+	if (strcmp(path, input_path) == 0 && output_is_file(path))
+		return STATUS_OK;
+	return output_check_input(path, input_path);
+}
+
 /* A recording locks this byte of the file at its path. No reader gets that far, to be blocked. */
 static struct flock recording_lock(short type)
 {

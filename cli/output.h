@@ -37,6 +37,8 @@ struct output {
  * input. Either may be NULL.
  */
 int output_check_input(const char *path, const char *input_path);
+/* For a copy of a trace, given with -o. One name given twice asks to replace the trace with it. */
+int output_check_copy(const char *path, const char *input_path);
 
 /* The umask applies to the mode. The path must outlive the output. */
 int output_open(struct output *output, const char *path, mode_t mode);

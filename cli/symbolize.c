@@ -45,7 +45,6 @@ static int run_symbolize(struct arguments *arguments)
 {
 	struct kutap_symbolize_options options = { .size = sizeof(options) };
 	const char *path = NULL, *source;
-	bool in_place;
 	int key;
 
 	while ((key = next_option(arguments))) {
@@ -57,14 +56,9 @@ static int run_symbolize(struct arguments *arguments)
 			options.flags |= KUTAP_SYMBOLIZE_DEBUGINFOD;
 	}
 	source = only_operand(arguments, "the trace file");
-	if (!path)
-		return misuse("missing -o and the file to write");
-	if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
-		return misuse("standard output is a terminal; name a file with -o, or use a pipe");
 	if (options.flags && !dlopen("libdebuginfod.so.1", RTLD_LAZY))
 		return fail("--debuginfod needs elfutils' libdebuginfod: %s", dlerror());
-	in_place = strcmp(path, source) == 0 && output_is_file(path);
-	return output_check_input(path, in_place ? NULL : source)
+	return output_check_copy(path, source)
 		       ?: write_named(input_open(arguments), &options, path);
 }
 

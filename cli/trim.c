@@ -37,7 +37,6 @@ static int run_trim(struct arguments *arguments)
 	struct kutap_trim_options options = { .size = sizeof(options) };
 	const char *path = NULL, *source;
 	int key;
-	bool in_place;
 
 	while ((key = next_option(arguments))) {
 		if (key == 'o')
@@ -50,16 +49,10 @@ static int run_trim(struct arguments *arguments)
 			options.flags |= KUTAP_TRIM_REDACT;
 	}
 	source = only_operand(arguments, "the trace file");
-	if (!path)
-		return misuse("missing -o and the file to write");
-	if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
-		return misuse("standard output is a terminal; name a file with -o, or use a pipe");
 	if (selectors_name_threads(&arguments->selectors) && !options.from_mark && !options.to_mark)
 		return misuse("trim keeps every thread, since the others explain a thread's waits; "
 			      "select by time, mark or CPU");
-	/* One name given twice asks to trim in place, and the result is still the trace. */
-	in_place = strcmp(path, source) == 0 && output_is_file(path);
-	return output_check_input(path, in_place ? NULL : source)
+	return output_check_copy(path, source)
 		       ?: write_trimmed(input_open(arguments), &options, path);
 }
 

@@ -76,8 +76,6 @@ struct kt_transfer {
 	/* In those too: the local thread that sent it, or NULL, and the time of its own transfer. */
 	const struct kutap_thread *sender;
 	int64_t sent_ns; /* never after arrived_ns */
-	/* The request or call that the connection's other end is at, if that is local; or 0. */
-	uint64_t peer_request_id;
 	uint32_t request_flags; /* of request_id, as far as they are known */
 	/*
 	 * If it ends the wait of a client that is still there: when that began. Else KT_UNSEEN. Those

@@ -13,18 +13,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/helper_name.h"
 #include "base/util.h"
 #include "symbols/config.h"
 #include "symbols/protocol.h"
 
-#define PROGRAM "kutap-symbols"
 #define EXIT_TIMEOUT_MS 500
 #define SOCKET_BYTES (1 << 20)
 
 /* A program beside the library is as trusted as the library, if it has the same owner. */
 static bool find_beside_library(char path[PATH_MAX])
 {
-	static const char *const places[] = { "kutap/" PROGRAM, PROGRAM };
+	static const char *const places[] = { "kutap/" KT_HELPER_NAME, KT_HELPER_NAME };
 	struct stat library, program;
 	const char *name;
 	Dl_info info;
@@ -46,7 +46,7 @@ static const char *find_program(char path[PATH_MAX])
 {
 	const char *chosen = secure_getenv("KUTAP_SYMBOLS_HELPER");
 
-	return chosen ?: find_beside_library(path) ? path : KT_HELPER_DIR "/" PROGRAM;
+	return chosen ?: find_beside_library(path) ? path : KT_HELPER_DIR "/" KT_HELPER_NAME;
 }
 
 /* The helper's end is moved clear of the numbers that it is to have there. */
@@ -66,7 +66,8 @@ static int open_socket(int *ours, int *theirs)
 
 static int spawn(pid_t *pid, int control_fd, int work_fd, bool with_environment)
 {
-	char path[PATH_MAX], *arguments[] = { PROGRAM, KT_PROTOCOL, NULL }, *few[2] = { NULL };
+	char path[PATH_MAX], *arguments[] = { KT_HELPER_NAME, KT_PROTOCOL, NULL },
+			     *few[2] = { NULL };
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	sigset_t all, none;

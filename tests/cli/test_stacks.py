@@ -207,17 +207,20 @@ def test_pprof_has_mappings_inlined_lines_and_labels(kutap, shop):
 
 
 @pytest.mark.slow
-def test_go_tool_pprof_agrees_with_stats(kutap, mktrace, shop, tmp_path):
+def test_go_tool_pprof_agrees_with_stats(kutap, mktrace, shop, tmp_path, pytestconfig):
     def pprof(*options):
         return subprocess.run(["go", "tool", "pprof", "-unit=ns", *options, tmp_path / "t.pprof"],
                               check=True, capture_output=True, text=True).stdout
 
-    trace = mktrace(events=50000, seed=3, stacks=True)
-    kutap("export", trace, "-o", tmp_path / "t.pprof")
-    assert "Type: cpu" in pprof("-top")
-    for kind, total_ns in stats_totals(kutap, trace).items():
-        total = re.search(r"of (\d+)ns total", pprof("-top", f"-sample_index={kind}"))[1]
-        assert int(total) == pytest.approx(total_ns, rel=0.01)
+    kept = pytestconfig.getoption("--traces")
+    for trace in (mktrace(events=50000, seed=3, stacks=True), kept / "table_lock.kutap",
+                  kept / "keys.kutap"):
+        kutap("export", trace, "-o", tmp_path / "t.pprof")
+        assert "Type: cpu" in pprof("-top")
+        for kind, total_ns in stats_totals(kutap, trace).items():
+            total = re.search(r"of (\d+)ns total", pprof("-top", f"-sample_index={kind}"))[1]
+            assert int(total) == pytest.approx(total_ns, rel=0.01)
+    assert "keysCommand" in pprof("-top", "-cum")
     kutap("export", shop, "-o", tmp_path / "t.pprof")
     assert re.search(r"4500000ns .* hash secret.h:7 \(inline\)",
                      pprof("-top", "-lines", "-tagfocus=process=api"))

@@ -28,6 +28,7 @@
 #include "analyze/explain/slow_requests.h"
 #include "analyze/explain/stack_index.h"
 #include "analyze/explain/timeline.h"
+#include "base/helper_name.h"
 
 /* Every busy machine has delays shorter than this. */
 #define KT_NOTABLE_DELAY_NS NS_PER_MS
@@ -193,7 +194,7 @@ int kt_explain_listed(struct kutap_explanation *explanation, const uint64_t *ids
 static inline bool kt_is_recorder(const struct kutap_thread *thread)
 {
 	return (!strcmp(thread->process_name, "kutap") && *thread->name != ':') ||
-	       !strcmp(thread->process_name, "kutap-symbols");
+	       !strcmp(thread->process_name, KT_HELPER_NAME);
 }
 
 /* passes.c. How much of a large trace is read on each side of a target. */

@@ -150,7 +150,6 @@ static void give_transfer(struct kt_requests *requests, const struct kt_connecti
 			  const struct kt_unread *data, int64_t awaited_since_ns)
 {
 	const struct kt_turn *turn = &connection->turn;
-	const struct kt_connection *peer = connection->peer;
 	struct kt_transfer transfer = {
 		.step = event->code,
 		.thread = event->thread,
@@ -160,7 +159,6 @@ static void give_transfer(struct kt_requests *requests, const struct kt_connecti
 		.arrived_ns = data ? data->arrived_ns : KT_UNSEEN,
 		.sender = data ? data->sender : NULL,
 		.sent_ns = data ? data->sent_ns : KT_UNSEEN,
-		.peer_request_id = peer && peer->turn.phase ? peer->turn.id : 0,
 		.awaited_since_ns =
 			connection->hangup_ns == KT_UNSEEN ? awaited_since_ns : KT_UNSEEN,
 	};

@@ -7,11 +7,10 @@
 #ifndef KT_UNWINDER_H
 #define KT_UNWINDER_H
 
+#include "base/helper_name.h"
 #include "record/stacks/locations.h"
 #include "record/symbols/tracker.h"
 #include "uapi/kutap_stacks.h"
-
-#define KT_HELPER_NAME "kutap-symbols"
 
 struct kt_unwinder;
 /* The frames of a full record, which its repeats share. */

@@ -5,6 +5,7 @@
 #include <kutap/export.h>
 
 #include "command.h"
+#include "export/sqlite.h"
 #include "output.h"
 
 enum {
@@ -13,18 +14,23 @@ enum {
 	KEY_KIND,
 	KEY_REQUEST,
 	KEY_NO_IDLE,
+	KEY_TABLES,
 };
 
-static const char *const formats[] = { "csv",	       "perfetto",     "kutrace",
-				       "kutrace-json", "requests-csv", "waits-csv",
-				       "pprof",	       "folded",       NULL };
+/* After the library's formats, in formats[]. */
+#define FORMAT_SQLITE (KUTAP_EXPORT_STACKS_CSV + 1)
+
+static const char *const formats[] = { "csv",	       "perfetto",   "kutrace",	   "kutrace-json",
+				       "requests-csv", "waits-csv",  "pprof",	   "folded",
+				       "threads-csv",  "calls-csv",  "causes-csv", "resources-csv",
+				       "samples-csv",  "stacks-csv", "sqlite",	   NULL };
 static const char *const kinds[] = { "cpu", "wait", "wall", NULL };
 
 static int format_of_path(const char *path)
 {
 	static const struct {
 		const char *suffix;
-		enum kutap_export_format format;
+		int format;
 	} suffixes[] = {
 		{ ".csv", KUTAP_EXPORT_CSV },
 		{ ".pftrace", KUTAP_EXPORT_PERFETTO },
@@ -33,6 +39,9 @@ static int format_of_path(const char *path)
 		{ ".json", KUTAP_EXPORT_KUTRACE_JSON },
 		{ ".pprof", KUTAP_EXPORT_PPROF },
 		{ ".folded", KUTAP_EXPORT_FOLDED },
+		{ ".sqlite", FORMAT_SQLITE },
+		{ ".sqlite3", FORMAT_SQLITE },
+		{ ".db", FORMAT_SQLITE },
 	};
 	const char *suffix = strrchr(path, '.');
 
@@ -55,6 +64,7 @@ static int run_export(struct arguments *arguments)
 	const struct input *input;
 	struct kutap_error error;
 	struct output output;
+	uint64_t tables = 0;
 	bool is_profile;
 
 	while ((key = next_option(arguments))) {
@@ -66,6 +76,8 @@ static int run_export(struct arguments *arguments)
 			options.profile_kinds = KUTAP_BIT(option_choice(arguments, kinds));
 		else if (key == KEY_REQUEST)
 			options.request_id = option_number(arguments, 1, INT64_MAX);
+		else if (key == KEY_TABLES)
+			tables |= option_choices(arguments, kutap_export_table_name);
 		else if (key == KEY_NO_IDLE)
 			options.profile_flags |= KUTAP_PROFILE_WITHOUT_IDLE;
 		else
@@ -78,19 +90,22 @@ static int run_export(struct arguments *arguments)
 		format = format_of_path(path);
 	if (format < 0)
 		return misuse(
-			"missing --format: choose from csv, requests-csv, waits-csv, perfetto, "
-			"pprof, folded, kutrace or kutrace-json");
+			"missing --format: choose from sqlite, csv, requests-csv, causes-csv, perfetto, "
+			"pprof, folded, kutrace, kutrace-json and the others in the help");
+	if (tables && format != FORMAT_SQLITE)
+		return misuse("--tables goes with --format sqlite; for one table as CSV, use a "
+			      "format such as causes-csv");
 	is_profile = format == KUTAP_EXPORT_PPROF || format == KUTAP_EXPORT_FOLDED;
 	if (!is_profile && (options.profile_kinds || options.request_id || options.profile_flags))
 		return misuse("--kind, --request and --no-idle go with --format pprof or folded");
 	if ((format == KUTAP_EXPORT_PERFETTO || format == KUTAP_EXPORT_KUTRACE ||
-	     format == KUTAP_EXPORT_PPROF) &&
+	     format == KUTAP_EXPORT_PPROF || format == FORMAT_SQLITE) &&
 	    strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
 		return misuse("standard output is a terminal; name a file with -o, or use a pipe");
 	if (format == KUTAP_EXPORT_KUTRACE && selectors_name_threads(&arguments->selectors))
 		return misuse("a .trace file holds all that its CPUs ran; select by time or CPU, "
 			      "or use --format kutrace-json");
-	options.format = format;
+	options.format = format == FORMAT_SQLITE ? 0 : format;
 	if (output_check_input(path, source))
 		return STATUS_MISUSE;
 	arguments->selectors.keeps_ports = is_profile;
@@ -98,6 +113,8 @@ static int run_export(struct arguments *arguments)
 	options.selection = &input->selection;
 	if (output_open(&output, path, PRIVATE_FILE_MODE))
 		return STATUS_FAILURE;
+	if (format == FORMAT_SQLITE)
+		return export_sqlite(input->trace, &options, tables, &output);
 	return output_finish(&output, kutap_trace_export(input->trace, &options, output.fd, &error),
 			     &error);
 }
@@ -105,9 +122,13 @@ static int run_export(struct arguments *arguments)
 static const struct command_option export_options[] = {
 	{ "output", 'o', "FILE", "Write here, or with - to standard output" },
 	{ "format", KEY_FORMAT, "FORMAT",
-	  "csv, perfetto, pprof, folded, kutrace or kutrace-json, which a name that ends in .csv, "
-	  ".pftrace, .pprof, .folded, .trace or .json implies; or the tables requests-csv and "
-	  "waits-csv" },
+	  "sqlite, csv, perfetto, pprof, folded, kutrace or kutrace-json, which a name that ends in "
+	  ".sqlite, .csv, .pftrace, .pprof, .folded, .trace or .json implies; or one table as "
+	  "threads-csv, calls-csv, waits-csv, requests-csv, causes-csv, resources-csv, samples-csv "
+	  "or stacks-csv" },
+	{ "tables", KEY_TABLES, "LIST",
+	  "In sqlite, only these of threads, spans, calls, waits, requests, causes, resources, "
+	  "samples and stacks" },
 	{ "kind", KEY_KIND, "KIND",
 	  "The time in pprof or folded: cpu, wait or wall (default: cpu; pprof holds the others too)" },
 	{ "request", KEY_REQUEST, "ID", "In pprof or folded, only this request's path" },
@@ -121,6 +142,8 @@ static const struct command_example export_examples[] = {
 	{ "kutap export trace.kutap --format perfetto -o trace.pftrace", "For Perfetto's viewer." },
 	{ "kutap export trace.kutap --from 1.2s --to 1.3s --format kutrace-json -o close.json",
 	  "A tenth of a second, for KUtrace's viewer." },
+	{ "kutap export trace.kutap -o trace.sqlite",
+	  "Threads, calls, requests, their causes and more, to query with sqlite3." },
 	{ "kutap export trace.kutap --comm nginx --format csv -o -",
 	  "One program's spans, for a database or a spreadsheet." },
 	{ "kutap export trace.kutap --format requests-csv -o requests.csv",

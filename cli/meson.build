@@ -48,6 +48,7 @@ cli_sources = present_sources + base_file_sources + files(
 cli_deps = [kutap_dep, math_dep, dependency('threads'), cc.find_library('dl', required: false)]
 cli_includes = [render_includes, include_directories('../lib')]
 
+subdir('export')
 subdir('record')
 
 command_list = ''

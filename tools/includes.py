@@ -38,6 +38,7 @@ MAY_INCLUDE: dict[str, tuple[str, ...]] = {
     "lib/interop/perfetto": (*READING, "lib/interop"),
     "lib/interop/pprof": (*READING, "lib/interop"),
     "lib/interop/symbolize": (*READING, "lib/symbols"),
+    "lib/interop/tables": (*READING, "lib/interop"),
     "lib/interop/trim": (*READING, "lib/interop"),
     "lib/present": ("lib/base",),
     "render/include": (),

@@ -12,16 +12,23 @@
 #include "base/error.h"
 
 #define LINE_BYTES 1024
+#define ALL_TABLES (KUTAP_BIT(KUTAP_ROWS_STACKS + 1) - 1)
 
 static int (*const writers[])(struct kt_export *export) = {
 	[KUTAP_EXPORT_CSV] = kt_export_csv,
 	[KUTAP_EXPORT_PERFETTO] = kt_export_perfetto,
 	[KUTAP_EXPORT_KUTRACE] = kt_export_kutrace,
 	[KUTAP_EXPORT_KUTRACE_JSON] = kt_export_kutrace_json,
-	[KUTAP_EXPORT_REQUESTS_CSV] = kt_export_requests_csv,
-	[KUTAP_EXPORT_WAITS_CSV] = kt_export_waits_csv,
+	[KUTAP_EXPORT_REQUESTS_CSV] = kt_export_csv,
+	[KUTAP_EXPORT_WAITS_CSV] = kt_export_csv,
 	[KUTAP_EXPORT_PPROF] = kt_export_pprof,
 	[KUTAP_EXPORT_FOLDED] = kt_export_folded,
+	[KUTAP_EXPORT_THREADS_CSV] = kt_export_csv,
+	[KUTAP_EXPORT_CALLS_CSV] = kt_export_csv,
+	[KUTAP_EXPORT_CAUSES_CSV] = kt_export_csv,
+	[KUTAP_EXPORT_RESOURCES_CSV] = kt_export_csv,
+	[KUTAP_EXPORT_SAMPLES_CSV] = kt_export_csv,
+	[KUTAP_EXPORT_STACKS_CSV] = kt_export_csv,
 };
 
 int kt_window_init(struct kt_selection *selection, const struct kutap_trace *trace,
@@ -162,40 +169,68 @@ static void note_omissions(struct kt_export *export)
 				       "pass on what 'kutap info' says with the file");
 }
 
-static int run(struct kt_export *export, const struct kutap_export_options *theirs)
+/* Close it even if this fails. */
+static int open_export(struct kutap_trace *trace, const struct kutap_export_options *theirs,
+		       struct kt_export **result)
 {
-	struct kutap_export_options *options = &export->options;
-	struct kutap_error *error = &export->failure;
-	int err = kt_struct_import(options, sizeof(*options), theirs, error);
+	struct kt_export *export = *result = calloc(1, sizeof(*export));
+	struct kutap_export_options *options;
+	int err;
 
+	if (!export)
+		return -ENOMEM;
+	export->trace = trace;
+	options = &export->options;
+	err = kt_struct_import(options, sizeof(*options), theirs, &export->failure);
 	if (err)
 		return err;
 	if (options->format >= ARRAY_SIZE(writers) || options->reserved ||
 	    options->profile_kinds >> (KUTAP_PROFILE_WALL + 1))
-		return kt_too_new(error, "format or option");
-	err = kt_window_init(&export->selection, export->trace, options->selection, error);
-	if (err || writers[options->format](export))
-		return error->code;
-	flush(export);
-	if (options->format != KUTAP_EXPORT_PERFETTO)
-		note_omissions(export);
-	return error->code;
+		return kt_too_new(&export->failure, "format or option");
+	return kt_window_init(&export->selection, trace, options->selection, &export->failure);
+}
+
+/* Returns `result` if that is not 0, and otherwise the code of any failure. */
+static int close_export(struct kt_export *export, int result, struct kutap_error *error)
+{
+	if (!export)
+		return kt_no_memory(error);
+	result = result ?: export->failure.code;
+	if (result && error)
+		*error = export->failure;
+	kt_selection_free(&export->selection);
+	free(export);
+	return result;
 }
 
 int kutap_trace_export(struct kutap_trace *trace, const struct kutap_export_options *options,
 		       int fd, struct kutap_error *error)
 {
-	struct kt_export *export = calloc(1, sizeof(*export));
-	int err;
+	struct kt_export *export;
 
-	if (!export)
-		return kt_no_memory(error);
-	export->trace = trace;
+	if (open_export(trace, options, &export))
+		return close_export(export, 0, error);
 	export->fd = fd;
-	err = run(export, options);
-	if (err && error)
-		*error = export->failure;
-	kt_selection_free(&export->selection);
-	free(export);
-	return err;
+	if (!writers[export->options.format](export)) {
+		flush(export);
+		if (export->options.format != KUTAP_EXPORT_PERFETTO)
+			note_omissions(export);
+	}
+	return close_export(export, 0, error);
+}
+
+int kutap_rows_visit(struct kutap_trace *trace, const struct kutap_export_options *options,
+		     uint64_t tables, kutap_cells_fn *on_row, void *context,
+		     struct kutap_error *error)
+{
+	struct kt_export *export;
+	int result;
+
+	if (tables & ~ALL_TABLES)
+		return kt_too_new(error, "table");
+	result = open_export(trace, options, &export)
+			 ?: kt_export_rows(export, tables ?: ALL_TABLES, on_row, context);
+	if (!result)
+		note_omissions(export);
+	return close_export(export, result, error);
 }

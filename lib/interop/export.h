@@ -3,7 +3,7 @@
 #ifndef KT_EXPORT_H
 #define KT_EXPORT_H
 
-#include <kutap/export.h>
+#include <kutap/tables.h>
 
 #include "base/numbering.h"
 #include "model/pass.h"
@@ -37,6 +37,10 @@ int kt_export_pass(struct kt_export *export, struct kt_pass *pass);
 /* Visits the selection's requests. */
 int kt_export_requests(struct kt_export *export, kutap_request_fn *on_request, void *context);
 
+/* tables/rows.c. Gives the rows of those tables. Returns on_row's result, or the failure's code. */
+int kt_export_rows(struct kt_export *export, uint64_t tables, kutap_cells_fn *on_row,
+		   void *context);
+
 /* Opens the profile that covers those kinds. NULL after a failure. */
 struct kutap_profile *kt_export_profile(struct kt_export *export, uint64_t kinds);
 
@@ -46,8 +50,6 @@ bool kt_export_number(struct kt_export *export, struct kt_numbering *numbering, 
 
 /* Each returns the code of export->failure. */
 int kt_export_csv(struct kt_export *export);
-int kt_export_requests_csv(struct kt_export *export);
-int kt_export_waits_csv(struct kt_export *export);
 int kt_export_perfetto(struct kt_export *export);
 int kt_export_pprof(struct kt_export *export);
 int kt_export_folded(struct kt_export *export);

@@ -20,6 +20,13 @@ enum kutap_export_format {
 	KUTAP_EXPORT_WAITS_CSV, /* a row for each sleep, with what it was for */
 	KUTAP_EXPORT_PPROF, /* these two hold a profile; this one is gzipped */
 	KUTAP_EXPORT_FOLDED,
+	/* The other tables of tables.h. */
+	KUTAP_EXPORT_THREADS_CSV,
+	KUTAP_EXPORT_CALLS_CSV,
+	KUTAP_EXPORT_CAUSES_CSV,
+	KUTAP_EXPORT_RESOURCES_CSV,
+	KUTAP_EXPORT_SAMPLES_CSV,
+	KUTAP_EXPORT_STACKS_CSV,
 };
 
 /* Takes a sentence, which is valid until it returns. */

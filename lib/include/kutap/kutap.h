@@ -20,6 +20,7 @@
 #include <kutap/resources.h>
 #include <kutap/stacks.h>
 #include <kutap/symbolize.h>
+#include <kutap/tables.h>
 #include <kutap/trace.h>
 #include <kutap/tracepoints.h>
 

@@ -2,6 +2,7 @@
 foreach name, needs : {
   'analysis_memory': failing_dep,
   'analysis_properties': [],
+  'causes': [],
   'requests': [],
 }
   program = executable('test_' + name, 'test_@0@.c'.format(name),

@@ -11,8 +11,20 @@ static const char script[] = "name cgroup 7 /a\n"
 			     "thread api 10 cgroup=7\n"
 			     "thread holder 11 pid=10 cgroup=7\n"
 			     "thread hog 20\n"
+			     "tcp s 10.0.0.1:80 10.0.0.2:5000 +accepted\n"
 			     "0 0 run api\n"
 			     "0 1 run holder\n"
+			     "100us 0 socket arrive s 5\n"
+			     "+1us 0 socket read s 5\n"
+			     "+9us 0 socket write s 5\n"
+			     "200us 0 socket arrive s 5\n"
+			     "+1us 0 socket read s 5\n"
+			     "+9us 0 socket write s 5\n"
+			     "300us 0 socket arrive s 5\n"
+			     "+1us 0 socket read s 5\n"
+			     "+9us 0 socket write s 5\n"
+			     "900us 0 socket arrive s 5\n"
+			     "+1us 0 socket read s 5\n"
 			     "1ms 0 mark job 1\n"
 			     "1ms 0 sample 0x10\n"
 			     "2ms 0 syscall_enter futex 0x1000\n"
@@ -29,7 +41,9 @@ static const char script[] = "name cgroup 7 /a\n"
 			     "64ms 0 syscall_exit futex -11\n"
 			     "65ms 0 syscall_enter futex 0x1000\n"
 			     "66ms 0 syscall_exit futex 0\n"
-			     "67ms 0 mark /job 1\n";
+			     "67ms 0 mark /job 1\n"
+			     "68ms 0 socket write s 5\n"
+			     "90ms 0 switch hog runnable\n";
 
 /* Each returns a checksum of its result, or the error. */
 static int64_t try_stats(struct kutap_trace *trace, struct kutap_error *error)
@@ -50,6 +64,7 @@ static int64_t try_explaining(struct kutap_trace *trace, struct kutap_explanatio
 {
 	struct kutap_explanation *explanation;
 	const struct kutap_stall *stall;
+	const struct kutap_path *path;
 	int result = kutap_explanation_open(trace, &options, &explanation, error);
 	size_t sum = result ? 0 : strlen(kutap_explanation_summary(explanation));
 
@@ -59,6 +74,14 @@ static int64_t try_explaining(struct kutap_trace *trace, struct kutap_explanatio
 		sum += strlen(stall->title) + strlen(stall->verdict) + strlen(stall->note);
 		for (size_t j = 0; j < stall->part_count; j++)
 			sum += strlen(stall->parts[j]->note) + stall->parts[j]->root_count;
+		result = kutap_explanation_path(explanation, i, &path, error);
+		if (result > 0) {
+			sum += path->step_count;
+			result = kutap_explanation_usual_path(explanation, i, &path, error);
+		}
+		if (result < 0)
+			break;
+		sum += result ? path->step_count : 0;
 	}
 	kutap_explanation_close(explanation);
 	return result < 0 ? result : (int64_t)sum;
@@ -91,6 +114,47 @@ static int64_t try_threads(struct kutap_trace *trace, struct kutap_error *error)
 			      error);
 }
 
+static int add_row(uint32_t table, const struct kutap_cell *cells, size_t count, void *sum)
+{
+	for (size_t i = 0; i < count; i++)
+		*(int64_t *)sum +=
+			cells[i].text ? (int64_t)strlen(cells[i].text) : cells[i].number & 255;
+	return 0;
+}
+
+static int64_t try_tables(struct kutap_trace *trace, struct kutap_error *error)
+{
+	int64_t sum = 0;
+
+	return kutap_rows_visit(trace, NULL, 0, add_row, &sum, error) ?: sum;
+}
+
+static int add_breakdown(const struct kutap_breakdown *breakdown, void *sum)
+{
+	for (size_t i = 0; i < breakdown->share_count; i++)
+		*(int64_t *)sum += (int64_t)strlen(kutap_share_text(breakdown->shares[i]));
+	return 0;
+}
+
+static int64_t try_causes(struct kutap_trace *trace, struct kutap_error *error)
+{
+	int64_t sum = 0;
+	struct kutap_causes_options options = {
+		.size = sizeof(options),
+		.kinds = KUTAP_BIT(KUTAP_BREAKDOWN_THREAD + 1) - 1,
+		.on_breakdown = add_breakdown,
+		.context = &sum,
+		.period_ns = 20000000,
+		.min_open_ns = 1,
+	};
+	struct kutap_causes *causes;
+	int err = kutap_causes_open(trace, &options, &causes, error)
+			  ?: kutap_causes_read(causes, error);
+
+	kutap_causes_close(causes);
+	return err ?: sum;
+}
+
 static int64_t try_replay(struct kutap_trace *trace, struct kutap_error *error)
 {
 	struct kutap_replay *replay;
@@ -104,7 +168,8 @@ static int64_t try_replay(struct kutap_trace *trace, struct kutap_error *error)
 static void a_failed_allocation_is_an_error_and_never_a_wrong_result(void **state)
 {
 	int64_t (*const tries[])(struct kutap_trace *, struct kutap_error *) = {
-		try_stats, try_findings, try_intervals, try_threads, try_replay,
+		try_stats,  try_findings, try_intervals, try_threads,
+		try_tables, try_causes,	  try_replay,
 	};
 	struct kutap_trace *trace = open_script(script);
 

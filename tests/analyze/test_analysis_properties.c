@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Invariants of stats and explanations, checked on random traces. */
+/* Invariants of stats, explanations and causes, checked on random traces. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,6 +14,7 @@
 #define TANGLES 150
 #define TANGLED_THREADS 4
 #define TANGLED_CPUS 3
+#define MAX_STEPS 40
 
 static const char *const any_name[] = { "*" };
 
@@ -63,6 +64,37 @@ static size_t check_stall(const struct kutap_trace *trace, const struct kutap_st
 	return followed;
 }
 
+static int64_t end_of(const struct kutap_path_step *step)
+{
+	return step->start_ns + step->dur_ns;
+}
+
+static void check_path(const struct kutap_path *path, size_t max_steps)
+{
+	const struct kutap_path_step *open[MAX_STEPS] = { 0 };
+	int64_t done_ns = path->stall->start_ns;
+
+	assert_in_range(path->step_count, !!path->stall->dur_ns, max_steps);
+	for (size_t i = 0; i < path->step_count; i++) {
+		const struct kutap_path_step *step = path->steps[i];
+		uint32_t last_depth = i ? path->steps[i - 1]->depth : 0;
+
+		assert_true(step->dur_ns > 0 && *step->text && !strstr(step->text, "(null)"));
+		assert_in_range(step->depth, 0, last_depth + !!i);
+		if (i && step->depth <= last_depth)
+			assert_true(step->start_ns >= end_of(open[step->depth]));
+		if (step->depth) {
+			assert_true(step->start_ns >= open[step->depth - 1]->start_ns);
+			assert_true(end_of(step) <= end_of(open[step->depth - 1]));
+		} else {
+			assert_int_equal(step->start_ns, done_ns);
+			done_ns = end_of(step);
+		}
+		open[step->depth] = step;
+	}
+	assert_int_equal(done_ns, path->stall->start_ns + path->stall->dur_ns);
+}
+
 struct seen {
 	size_t stalls;
 	size_t followed;
@@ -73,9 +105,11 @@ static void check_explanation(struct kutap_trace *trace, struct kutap_explanatio
 {
 	struct kutap_explanation *explanation;
 	const struct kutap_stall *stall;
+	const struct kutap_path *path;
 	int result;
 
 	options.size = sizeof(options);
+	options.max_steps = 4 + seen->stalls % (MAX_STEPS - 3);
 	result = kutap_explanation_open(trace, &options, &explanation, NULL);
 	if (result == -ENOENT)
 		return;
@@ -84,11 +118,102 @@ static void check_explanation(struct kutap_trace *trace, struct kutap_explanatio
 	     i++) {
 		seen->followed += check_stall(trace, stall);
 		seen->stalls++;
+		if (options.max_steps % 3)
+			continue;
+		assert_int_equal(kutap_explanation_path(explanation, i, &path, NULL), 1);
+		check_path(path, options.max_steps);
+		if (kutap_explanation_usual_path(explanation, i, &path, NULL))
+			check_path(path, options.max_steps);
 	}
 	assert_int_equal(result, 0);
 	if (kutap_explanation_median(explanation, &stall, NULL) > 0)
 		check_stall(trace, stall);
 	kutap_explanation_close(explanation);
+}
+
+struct tally {
+	uint64_t requests;
+	uint64_t digest; /* of their ids and times, in any order */
+	int64_t periods_ns;
+};
+
+static int tally_request(const struct kutap_request *request, void *context)
+{
+	struct tally *tally = context;
+
+	tally->requests++;
+	tally->digest += kt_mix(kt_mix(request->id, request->start_ns), request->dur_ns);
+	return 0;
+}
+
+static int check_breakdown(const struct kutap_breakdown *breakdown, void *context)
+{
+	int64_t sum_ns = 0, delay_ns = 0;
+	bool has_root = false;
+
+	for (size_t i = 0; i < breakdown->share_count; i++) {
+		const struct kutap_share *share = breakdown->shares[i];
+
+		assert_in_range(share->dur_ns, 1, breakdown->shares[i ? i - 1 : 0]->dur_ns);
+		assert_null(strstr(kutap_share_text(share), "(null)"));
+		sum_ns += share->dur_ns;
+		delay_ns += share->flags & KUTAP_SHARE_DELAY ? share->dur_ns : 0;
+		has_root |= share == breakdown->root_cause;
+	}
+	assert_int_equal(delay_ns, breakdown->delay_ns);
+	assert_int_equal(has_root, sum_ns > 0);
+	assert_int_equal(!!kutap_breakdown_stall(breakdown), has_root);
+	if (breakdown->kind == KUTAP_BREAKDOWN_THREAD)
+		assert_true(sum_ns == delay_ns && sum_ns <= breakdown->dur_ns);
+	else
+		assert_int_equal(breakdown->shares_from_ns + sum_ns,
+				 breakdown->start_ns + breakdown->dur_ns);
+	return breakdown->kind <= KUTAP_BREAKDOWN_CALL ? tally_request(breakdown->request, context)
+						       : 0;
+}
+
+static int check_period(const struct kutap_period *period, void *context)
+{
+	struct tally *tally = context;
+
+	assert_int_equal(period->start_ns, tally->periods_ns);
+	tally->periods_ns += period->dur_ns;
+	for (size_t i = 0; i < period->cpu_count; i++) {
+		const struct kutap_cpu_use *cpu = period->cpus[i];
+
+		assert_true(cpu->busy_ns >= 0 && cpu->idle_ns >= 0 && cpu->lost_ns >= 0);
+		assert_int_equal(cpu->busy_ns + cpu->idle_ns + cpu->lost_ns, period->dur_ns);
+	}
+	return 1;
+}
+
+static void check_causes(struct kutap_trace *trace, uint64_t *random)
+{
+	int64_t duration_ns = kutap_trace_info(trace)->duration_ns;
+	struct tally given = { 0 }, listed = { 0 };
+	struct kutap_causes_options options = {
+		.size = sizeof(options),
+		.kinds = KUTAP_BIT(KUTAP_BREAKDOWN_THREAD + 1) - 1,
+		.on_breakdown = check_breakdown,
+		.on_period = check_period,
+		.context = &given,
+		.period_ns = duration_ns / 7 + 1,
+		.min_open_ns = 1,
+		.history_bytes = next_random(random) % 2 ? 0 : 4096,
+		.flags = next_random(random) % 2 ? 0 : KUTAP_CAUSES_ONCE,
+	};
+	struct kutap_causes *causes;
+	int result;
+
+	assert_int_equal(kutap_causes_open(trace, &options, &causes, NULL), 0);
+	while ((result = kutap_causes_read(causes, NULL)) == 1)
+		;
+	assert_int_equal(result, 0);
+	kutap_causes_close(causes);
+	assert_int_equal(kutap_requests_visit(trace, NULL, tally_request, &listed, NULL), 0);
+	assert_int_equal(given.requests, listed.requests);
+	assert_int_equal(given.digest, listed.digest);
+	assert_int_equal(given.periods_ns, duration_ns);
 }
 
 /* `seen` has a counter each for threads, findings and intervals. */
@@ -103,6 +228,7 @@ static void check_every_way(struct kutap_trace *trace, uint64_t *random, struct 
 		window.from_ns = (int64_t)(next_random(random) % (duration_ns / 2 + 1));
 		window.to_ns = window.from_ns + 1 + (int64_t)(next_random(random) % duration_ns);
 	}
+	check_causes(trace, random);
 	threads = window;
 	threads.comms = any_name;
 	threads.comm_count = 1;

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Two hosts' exports in a real ClickHouse, with the statements of docs/exporting.md."""
+"""Several hosts' exports in a real ClickHouse, with the statements of docs/sql.md."""
 
 import re
 import socket
@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from tests.cli.test_explain_requests import MS, US, Machine
 from tools.guest import CHECKOUT
 from tools.guest.archive import open_archive
 from tools.guest.host import cached, call
@@ -97,10 +98,45 @@ def query(tmp_path):
         server.wait()
 
 
+def documented_statements():
+    text = (CHECKOUT / "docs/sql.md").read_text().split("## A fleet")[1]
+    return re.findall(r"```sql\n(.*?)```", text, re.S)
+
+
+def web_server(host, starved=()):
+    """A hundred requests of 1 ms. In those that are listed, a backup takes the CPU for 50 ms."""
+    machine = Machine(nginx=100)
+    machine.lines += [f"fact host {host}", "name cgroup 5 /system.slice/backup.service",
+                      "thread backup 200 cgroup=5"]
+    machine.accepted("a", 8080, 50001)
+    for i in range(100):
+        time = (1 + i * 60) * MS
+        machine.ask(time, "nginx", "a")
+        if i in starved:
+            machine.at(time + 100 * US, "nginx", "switch backup runnable")
+            time += 50 * MS
+            machine.at(time + 100 * US, "nginx", "switch nginx sleeping")
+        machine.write(time + MS, "nginx", "a")
+    return "\n".join([*machine.lines, "end 7s\n"])
+
+
+@pytest.mark.slow
+def test_the_documented_query_finds_the_host_and_cause_of_a_p99(kutap, mktrace, query):
+    table, tail = documented_statements()[:2]
+    query(table)
+    for script in web_server("web1"), web_server("web2", range(40, 45)), web_server("web3"):
+        rows = kutap("export", mktrace(script), "--format", "causes-csv", "-o", "-").stdout
+        query("INSERT INTO causes FORMAT CSVWithNames", rows)
+    columns = [line.split()[0] for line in query("DESCRIBE causes").splitlines()]
+    assert columns == rows.split("\n")[0].split(",")
+    assert [line.split("\t") for line in query(tail).splitlines()] == [
+        ["web2", "cpu_wait", "backup", "backup.service", "5", "250"],
+        ["web2", "running", "nginx", "", "5", "5"]]
+
+
 @pytest.mark.slow
 def test_the_documented_query_follows_a_request_across_hosts(kutap, mktrace, query):
-    table, slowest = re.findall(r"```sql\n(.*?)```", (CHECKOUT / "docs/exporting.md").read_text(),
-                                re.S)
+    table, slowest = documented_statements()[2:]
     query(table)
     for script in WEB, DATABASE:
         rows = kutap("export", mktrace(script), "--format", "csv", "-o", "-").stdout

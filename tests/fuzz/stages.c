@@ -215,6 +215,7 @@ static int explain(struct pass *pass, uint32_t what)
 	};
 	struct kutap_explanation *explanation;
 	const struct kutap_stall *stall;
+	const struct kutap_path *path;
 	int result;
 
 	selection.comms = &(const char *){ THREAD_PATTERN };
@@ -229,6 +230,10 @@ static int explain(struct pass *pass, uint32_t what)
 	result = result ?: kutap_explanation_median(explanation, &stall, &pass->error);
 	if (result > 0)
 		note_stall(pass, stall);
+	if (result >= 0)
+		result = kutap_explanation_path(explanation, 0, &path, &pass->error);
+	for (size_t i = 0; result > 0 && i < path->step_count; i++)
+		note_text(pass, path->steps[i]->text);
 	kutap_explanation_close(explanation);
 	return MIN(result, 0);
 }
@@ -357,6 +362,11 @@ const struct stage library_stages[] = {
 	{ "csv", export, KUTAP_EXPORT_CSV, 16 },
 	{ "requests-csv", export, KUTAP_EXPORT_REQUESTS_CSV, 4 },
 	{ "waits-csv", export, KUTAP_EXPORT_WAITS_CSV, 4 },
+	{ "threads-csv", export, KUTAP_EXPORT_THREADS_CSV, 16 },
+	{ "calls-csv", export, KUTAP_EXPORT_CALLS_CSV, 16 },
+	{ "causes-csv", export, KUTAP_EXPORT_CAUSES_CSV, 4 },
+	{ "resources-csv", export, KUTAP_EXPORT_RESOURCES_CSV, 16 },
+	{ "stacks-csv", export, KUTAP_EXPORT_STACKS_CSV, 16 },
 	{ "perfetto", export, KUTAP_EXPORT_PERFETTO, 8 },
 	{ "pprof", export, KUTAP_EXPORT_PPROF, 16 },
 	{ "folded", export, KUTAP_EXPORT_FOLDED, 16 },

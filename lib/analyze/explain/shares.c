@@ -116,7 +116,7 @@ static void describe(const struct kt_item *item, const struct kutap_part *part,
 	*share = (struct kutap_share){
 		.dur_ns = end->dur_ns,
 		.thread = end->thread,
-		.culprit = kt_part_culprit(end),
+		.culprit = kt_is_own_timeout(end, part) ? NULL : kt_part_culprit(end),
 		.resource = entry ? kt_entry_resource(explanation, entry) : NULL,
 		.name = end->name,
 		.call_name = end->call_name,

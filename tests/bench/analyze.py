@@ -27,6 +27,8 @@ CASES = [Case(8, 200, False), Case(512, 10_000, False), Case(64, 100_000, False)
 COMMANDS = [["stats"], ["explain"], ["explain", "--tid", "1004"]]
 # It follows every thread at once, so only its memory has a target.
 EVERY_THREAD = ["explain", "--comm", "*"]
+# Likewise for every request.
+EVERY_REQUEST = ["export", "--format", "causes-csv", "-o", "-"]
 
 
 def run(command: list[str], path: Path) -> tuple[float, float]:
@@ -52,13 +54,13 @@ def main() -> int:
             decode_seconds, mib = measure(path)
             print(f"{case.cpus:4} {case.threads:8}  {'decode':20}{decode_seconds:11.2f}"
                   f"{1:14.2f}{mib:10.0f}", flush=True)
-            for command in [*COMMANDS, EVERY_THREAD]:
+            for command in [*COMMANDS, EVERY_REQUEST if case.connections else EVERY_THREAD]:
                 runs = [run(command, path) for _ in range(RUNS if command in COMMANDS else 1)]
                 seconds, mib = min(r[0] for r in runs), max(r[1] for r in runs)
                 ratio = seconds / decode_seconds
-                met = mib < TARGET_MIB and (ratio <= target or command == EVERY_THREAD)
+                met = mib < TARGET_MIB and (ratio <= target or command not in COMMANDS)
                 missed |= not met
-                print(f"{case.cpus:4} {case.threads:8}  {' '.join(command):20}{seconds:11.2f}"
+                print(f"{case.cpus:4} {case.threads:8}  {' '.join(command):20.19}{seconds:11.2f}"
                       f"{ratio:14.2f}{mib:10.0f}{'' if met else '  target missed'}", flush=True)
     return int(missed)
 

@@ -275,7 +275,7 @@ void kt_due_run(struct kutap_causes *causes, int64_t now_ns)
 			continue;
 		follow_early(causes, reply->connection, &request);
 		reply->due_ns = reply->time_ns + OVER_AFTER_NS;
-		if (causes->is_live)
+		if (causes->is_live || causes->options.flags & KUTAP_CAUSES_ONCE)
 			push(causes, &causes->silences, reply);
 	}
 	while ((reply = pop_due(&causes->silences, now_ns))) {

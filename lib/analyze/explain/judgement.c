@@ -128,7 +128,7 @@ enum kt_judgement kt_judge_request(const struct kutap_explanation *explanation,
 		return KT_UNTRACED;
 	if (kt_part_is_parked(root))
 		return kt_is_outlier(explanation, slow, stall->dur_ns) ? KT_PARKED : KT_ORDINARY;
-	if (!kt_is_outlier(explanation, slow, held_ns) &&
+	if (!kt_is_outlier(explanation, slow, slow->earlier_held_ns + held_ns) &&
 	    (held_ns / KT_HELD_UP_FACTOR < explanation->min_delay_ns || !is_resource_limit(root) ||
 	     sum_leaves(stall, is_resource_limit) < held_ns / 2))
 		return KT_ORDINARY;

@@ -179,6 +179,15 @@ static int keep_open(const struct kt_request *request, void *context)
 	return 0;
 }
 
+static void note_given(const struct kt_item *item, const struct kutap_stall *stall)
+{
+	struct kt_connection *connection = (struct kt_connection *)item->slow.connection;
+
+	connection->given_ns = item->target.to_ns;
+	connection->given_held_ns =
+		item->slow.earlier_held_ns + stall->dur_ns - kt_stall_parked_ns(stall);
+}
+
 static void give_open_requests(struct kutap_causes *causes, int64_t now_ns)
 {
 	struct open_requests open = { causes };
@@ -195,9 +204,9 @@ static void give_open_requests(struct kutap_causes *causes, int64_t now_ns)
 		kt_item_follow(&item);
 		kt_item_give(&item);
 		if (causes->options.flags & KUTAP_CAUSES_ONCE && item.public.share_count &&
+		    !(item.public.flags & KUTAP_BREAKDOWN_PROVISIONAL) &&
 		    item.slow.connection != causes->stand_in)
-			((struct kt_connection *)item.slow.connection)->given_ns =
-				item.target.to_ns;
+			note_given(&item, &causes->outline.stall);
 	}
 	free(open.items);
 }

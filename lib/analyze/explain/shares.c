@@ -74,6 +74,8 @@ bool kt_item_init_request(struct kutap_causes *causes, struct kt_item *item,
 	if (request->public.outcome == KUTAP_OUTCOME_MEASURED)
 		item->public.flags |= KUTAP_BREAKDOWN_COUNTED;
 	item->public.shares_from_ns = MIN(MAX(target.from_ns, connection->given_ns), target.to_ns);
+	if (item->public.shares_from_ns > target.from_ns)
+		item->slow.earlier_held_ns = connection->given_held_ns;
 	return true;
 }
 
@@ -190,12 +192,29 @@ static uint32_t judge(const struct kt_item *item, const struct kt_output *out)
 	case KT_STALLED:
 		return KUTAP_BREAKDOWN_STALLED;
 	case KT_DOUBTFUL:
-		return KUTAP_BREAKDOWN_DOUBTFUL;
+		return KUTAP_BREAKDOWN_DOUBTFUL |
+		       (kt_was_usually_fast(&item->slow) ? KUTAP_BREAKDOWN_USUALLY_FAST : 0);
 	case KT_PARKED:
 		return KUTAP_BREAKDOWN_PARKED;
 	default:
 		return 0;
 	}
+}
+
+static bool is_provisional(const struct kt_item *item, const struct kutap_stall *stall)
+{
+	const uint64_t ended_by_threads =
+		KUTAP_BIT(KUTAP_CAUSE_UNKNOWN) | KUTAP_BIT(KUTAP_CAUSE_LOCK) |
+		KUTAP_BIT(KUTAP_CAUSE_NETWORK) | KUTAP_BIT(KUTAP_CAUSE_PIPE) |
+		KUTAP_BIT(KUTAP_CAUSE_TIMER) | KUTAP_BIT(KUTAP_CAUSE_CHILD);
+	const struct kutap_part *root = stall->root_cause;
+
+	if (item->public.kind != KUTAP_BREAKDOWN_OPEN_REQUEST ||
+	    item->public.flags & KUTAP_BREAKDOWN_PARKED)
+		return false;
+	return item->public.flags & KUTAP_BREAKDOWN_DOUBTFUL ||
+	       (root && !stall->culprit && !kt_part_stage(root) &&
+		KUTAP_BIT(root->cause) & ended_by_threads);
 }
 
 void kt_item_give(struct kt_item *item)
@@ -213,6 +232,8 @@ void kt_item_give(struct kt_item *item)
 		check_memory(causes, out->out_of_memory ||
 					     kt_resources_out_of_memory(explanation->resources));
 		item->public.flags |= causes->result ? 0 : judge(item, out);
+		if (!causes->result && is_provisional(item, &out->stall))
+			item->public.flags |= KUTAP_BREAKDOWN_PROVISIONAL;
 	}
 	if (!causes->result) {
 		int result = causes->options.on_breakdown(&item->public, causes->options.context);

@@ -34,6 +34,7 @@ struct kt_slow_request {
 	bool is_chosen; /* by its id, or by a trigger */
 	bool was_set_aside; /* it is parked, and an event loop put it there */
 	bool is_habitual; /* its connection is mostly in requests as slow */
+	int64_t earlier_held_ns; /* before its target's range, in periods that are over */
 };
 
 /* A request that outlasts its callback. */

@@ -19,6 +19,7 @@ struct kt_connection {
 	/* These four are for the causes of every request. */
 	int64_t used_ns;
 	int64_t given_ns; /* up to which an open request's shares have been given */
+	int64_t given_held_ns; /* how much of those was not parked */
 	uint64_t ended_id; /* of the latest request that is known or taken to be over */
 	struct kt_early *early;
 	bool is_server;

@@ -48,6 +48,10 @@ enum kutap_breakdown_kind {
 #define KUTAP_BREAKDOWN_STALLED 0x4
 #define KUTAP_BREAKDOWN_DOUBTFUL 0x8 /* a long poll would look the same */
 #define KUTAP_BREAKDOWN_PARKED 0x10 /* as a long poll or a slow client is */
+/* A DOUBTFUL one whose connection had been answered fast. Two of those at once show a stall. */
+#define KUTAP_BREAKDOWN_USUALLY_FAST 0x20
+/* An OPEN_REQUEST in a wait whose culprit only the wakeup will show. */
+#define KUTAP_BREAKDOWN_PROVISIONAL 0x40
 
 struct kutap_breakdown {
 	int64_t start_ns;
@@ -97,7 +101,10 @@ struct kutap_period {
 typedef int kutap_breakdown_fn(const struct kutap_breakdown *breakdown, void *context);
 typedef int kutap_period_fn(const struct kutap_period *period, void *context);
 
-/* The shares of a request leave out the time that an OPEN_REQUEST has already given. */
+/*
+ * The shares of a request leave out the time that an OPEN_REQUEST has already given, unless that
+ * was PROVISIONAL. A file's requests then end after half a second of silence, as live ones do.
+ */
 #define KUTAP_CAUSES_ONCE 0x1
 
 struct kutap_causes_options {

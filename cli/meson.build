@@ -4,6 +4,7 @@
 # A command's other files are in a folder of its name.
 commands = [
   'record',
+  'top',
   'info',
   'events',
   'spans',
@@ -50,6 +51,7 @@ cli_includes = [render_includes, include_directories('../lib')]
 
 subdir('export')
 subdir('record')
+subdir('top')
 
 command_list = ''
 foreach name : commands

@@ -10,8 +10,11 @@
 #include <kutap/tracepoints.h>
 
 #include "output.h"
+#include "record/series.h"
 
 #define DEFAULT_MAX_SNAPSHOTS 1000
+#define DEFAULT_MAX_SERIES 2000
+#define MOST_SERIES 100000
 #define MAX_AFTER_NS (3600 * NS_PER_S)
 
 enum {
@@ -33,6 +36,8 @@ enum {
 	ON_SNAPSHOT,
 	REPORT,
 	METRICS,
+	LATENCY_METRICS,
+	MAX_SERIES,
 	CONFIG,
 	STACK_WAIT,
 	STACK_RATE,
@@ -82,6 +87,11 @@ static const struct command_option record_options[] = {
 	{ "report", REPORT, "FORMAT",
 	  "Write a report, as html or pdf, beside each snapshot that a trigger takes" },
 	{ "metrics", METRICS, "FILE", "Keep counters in this Prometheus textfile" },
+	{ "latency-metrics", LATENCY_METRICS, NULL,
+	  "Also keep there each service's latency, and delay by victim, cause and culprit. It reads "
+	  "every event, as 'kutap top' does" },
+	{ "max-series", MAX_SERIES, "COUNT",
+	  "The most series that those may take (default: 2000)" },
 	{ "config", CONFIG, "FILE", "Read options from this file, each as NAME = VALUE" },
 	{ "json", KEY_JSON, NULL, "Also print the summary as a JSON object" },
 	{ 0 },
@@ -240,6 +250,12 @@ static void take_flight_recorder_option(struct plan *plan, int key,
 	case REPORT:
 		plan->report_format = one_file_formats[option_choice(arguments, one_file_formats)];
 		break;
+	case LATENCY_METRICS:
+		plan->has_latency_metrics = true;
+		break;
+	case MAX_SERIES:
+		plan->max_series = option_number(arguments, MIN_SERIES, MOST_SERIES);
+		break;
 	case METRICS:
 		plan->metrics_path = arguments->value;
 		break;
@@ -324,6 +340,10 @@ static int check_plan(const struct plan *plan)
 		return misuse("snapshots are files beside -o, so that cannot be a device");
 	if (is_flight_recorder(plan) && strcmp(plan->path, "-") == 0)
 		return misuse("snapshots are files beside -o, so that cannot be standard output");
+	if (plan->has_latency_metrics && !plan->metrics_path)
+		return misuse("--latency-metrics needs a file to keep them in: add --metrics");
+	if (plan->has_latency_metrics && !is_flight_recorder(plan))
+		return misuse("--latency-metrics is for a flight recorder: add --snapshot");
 	if (plan->report_format && !plan->options.trigger_count)
 		return misuse("--report is for the snapshots of triggers: add a --trigger, or run "
 			      "'kutap report' on the file");
@@ -364,6 +384,7 @@ static int run(struct arguments *arguments)
 		.path = "trace.kutap",
 		.max_bytes = DEFAULT_MAX_BYTES,
 		.max_snapshots = DEFAULT_MAX_SNAPSHOTS,
+		.max_series = DEFAULT_MAX_SERIES,
 		.group = NO_GROUP,
 	};
 	int key, status;

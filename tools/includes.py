@@ -28,6 +28,7 @@ MAY_INCLUDE: dict[str, tuple[str, ...]] = {
     "lib/record": (*READING, "lib/symbols"),
     "lib/analyze": READING,
     "lib/analyze/explain": (*READING, "lib/analyze"),
+    "lib/analyze/monitor": (*READING, "lib/analyze"),
     "lib/analyze/profile": (*READING, "lib/analyze"),
     "lib/analyze/replay": (*READING, "lib/analyze"),
     "lib/analyze/stats": (*READING, "lib/analyze"),

@@ -6,6 +6,9 @@
 #include "../system.h"
 #include "record.h"
 
+#define MAX_FITTED_RING_BYTES (16 << 20)
+#define MIN_FITTED_RING_BYTES (512 << 10)
+
 /* Loads the module if need be. Returns why that failed, with the fix, or NULL. */
 static const char *load_module(struct kutap_recorder_options options)
 {
@@ -32,13 +35,26 @@ static const char *load_module(struct kutap_recorder_options options)
 	return "the kutap module would not load: 'kutap doctor' says why";
 }
 
-int open_recorder(const struct kutap_recorder_options *options, struct kutap_recorder **recorder)
+static bool lacks_room(int err)
 {
+	return err == -E2BIG || err == -ENOMEM;
+}
+
+/* After the options' own size, it tries rings of next_bytes, and then ever smaller ones. */
+static int open_with_rings(const struct kutap_recorder_options *options, uint64_t next_bytes,
+			   struct kutap_recorder **recorder)
+{
+	struct kutap_recorder_options smaller = *options;
 	const char *cause = options->source == KUTAP_SOURCE_TRACEFS ? NULL : load_module(*options);
 	struct kutap_error error;
 	const char *fallback_reason;
+	int err = kutap_recorder_open(options, recorder, &error);
 
-	if (kutap_recorder_open(options, recorder, &error)) {
+	for (; lacks_room(err) && next_bytes >= MIN_FITTED_RING_BYTES; next_bytes /= 2) {
+		smaller.buffer_bytes = next_bytes;
+		err = kutap_recorder_open(&smaller, recorder, &error);
+	}
+	if (err) {
 		if (error.code == -ENODEV && geteuid())
 			return fail("recording needs root: run it with sudo");
 		return error.code == -ENODEV && cause ? fail("%s", cause) : fail_or_misuse(&error);
@@ -48,4 +64,16 @@ int open_recorder(const struct kutap_recorder_options *options, struct kutap_rec
 		note("recording through tracefs, which costs more, because %s",
 		     cause ?: fallback_reason);
 	return STATUS_OK;
+}
+
+int open_recorder(const struct kutap_recorder_options *options, struct kutap_recorder **recorder)
+{
+	return open_with_rings(options, 0, recorder);
+}
+
+int open_recorder_to_fit(const struct kutap_recorder_options *options,
+			 struct kutap_recorder **recorder)
+{
+	return open_with_rings(options, options->buffer_bytes ? 0 : MAX_FITTED_RING_BYTES,
+			       recorder);
 }

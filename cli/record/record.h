@@ -35,6 +35,8 @@ struct plan {
 	const char *report_format;
 	int64_t after_ns;
 	uint64_t max_snapshots;
+	bool has_latency_metrics;
+	uint64_t max_series;
 	gid_t group;
 };
 
@@ -49,6 +51,10 @@ int poll_until(struct pollfd *watched, size_t count, int64_t time_ns);
 
 /* Opens a recorder, having loaded the module if it is installed but not loaded. */
 int open_recorder(const struct kutap_recorder_options *options, struct kutap_recorder **recorder);
+
+/* Likewise, but with smaller rings than the default if other recordings leave too little room. */
+int open_recorder_to_fit(const struct kutap_recorder_options *options,
+			 struct kutap_recorder **recorder);
 
 /* Reads the value of --source. */
 uint32_t option_source(const struct arguments *arguments);

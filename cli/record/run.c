@@ -122,7 +122,7 @@ static int start(struct run *run)
 	int64_t now_ns;
 
 	warn_of_triggers(run);
-	snapshots_attach(&run->snapshots, run->recorder);
+	snapshots_attach(&run->snapshots, run->recorder, &run->latency);
 	if (!plan->delay_ns && !enable(run))
 		return STATUS_FAILURE;
 	now_ns = kt_monotonic_ns();
@@ -203,6 +203,7 @@ static enum stop_reason poll_once(struct run *run)
 	int64_t due_ns = snapshots_write_due(&run->snapshots, kt_monotonic_ns());
 	struct pollfd watched[WATCH_COUNT];
 
+	latency_update(&run->latency, run->recorder);
 	/* A trigger may fire while the metrics are written. */
 	if (update_metrics(run))
 		due_ns = 0;
@@ -258,7 +259,10 @@ static int finish_flight_recorder(struct run *run)
 	snapshots_write_due(&run->snapshots, NEVER);
 	if (run->failure.code)
 		return fail_with(&run->failure);
-	return kutap_recorder_finish(run->recorder, &error) ? fail_with(&error) : summarize(run);
+	if (kutap_recorder_finish(run->recorder, &error))
+		return fail_with(&error);
+	latency_update(&run->latency, run->recorder);
+	return summarize(run);
 }
 
 static int stop_at_recorded_span(const struct kutap_span *span, void *context)
@@ -333,12 +337,14 @@ static int finish(struct run *run, enum stop_reason reason)
 	handle_last_requests(run, reason);
 	service_close(&run->service);
 	status = is_flight_recorder(run->plan) ? finish_flight_recorder(run) : finish_stream(run);
+	run->has_ended = true;
 	if (run->plan->metrics_path)
 		write_metrics(run);
 	if (reason == ENDED_BY_CONTROL)
 		control_acknowledge(&run->control);
 	if (reason == ENDED_BY_FAILURE && !run->has_started)
 		status = STATUS_FAILURE;
+	latency_close(&run->latency);
 	kutap_recorder_close(run->recorder);
 	run->recorder = run->snapshots.recorder = NULL;
 	await_reports(run);
@@ -380,6 +386,7 @@ int run_recording(const struct plan *plan)
 
 	block_snapshot_signal(&run);
 	service_init(&run.service);
+	latency_init(&run.latency, plan);
 	/* Control comes first, or an fd:N that is not open could be taken for one of ours. */
 	status = control_open(&run.control, plan->control)
 		?: (control_uses(&run.control, plan->path) ? misuse("--control and -o need different FIFOs") : STATUS_OK)
@@ -388,6 +395,7 @@ int run_recording(const struct plan *plan)
 		?: open_recorder(&plan->options, &run.recorder)
 		?: record(&run);
 	service_close(&run.service);
+	latency_close(&run.latency);
 	kutap_recorder_close(run.recorder);
 	kutap_folder_close(run.snapshots.folder);
 	return status;

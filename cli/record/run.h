@@ -14,6 +14,7 @@ struct run {
 	struct kutap_recorder *recorder;
 	struct output output; /* of a stream */
 	struct snapshots snapshots;
+	struct latency latency;
 	struct control control;
 	struct service service;
 	struct child child;
@@ -21,6 +22,7 @@ struct run {
 	int signal_fd;
 	int signal_for_child; /* to pass on once the file is whole, or 0 */
 	bool has_started;
+	bool has_ended;
 	struct kutap_error failure; /* of dispatching */
 
 	/* On the monotonic clock, or NEVER. */

@@ -69,11 +69,13 @@ static uint64_t ring_bytes(const struct kutap_status *status)
 	return status->buffer_bytes * MAX(status->cpu_count, sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-void snapshots_attach(struct snapshots *snapshots, struct kutap_recorder *recorder)
+void snapshots_attach(struct snapshots *snapshots, struct kutap_recorder *recorder,
+		      struct latency *latency)
 {
 	uint64_t largest_bytes = ring_bytes(kutap_recorder_status(recorder));
 
 	snapshots->recorder = recorder;
+	snapshots->latency = latency;
 	snapshots->reports_stall_ends = kutap_recorder_status(recorder)->reports_stall_ends;
 	if (!snapshots->plan->has_max_bytes || !is_flight_recorder(snapshots->plan))
 		snapshots->folder_options.max_bytes =
@@ -246,10 +248,15 @@ void snapshots_run_job(struct snapshots *snapshots, void (*job)(void *context), 
 		job(context);
 		return;
 	}
-	while (!watched[1].revents)
-		if (poll_until(watched, ARRAY_SIZE(watched), capture_firings(snapshots)) > 0 &&
-		    watched[0].revents && kutap_recorder_dispatch(snapshots->recorder, &error))
+	while (!watched[1].revents) {
+		if (poll_until(watched, ARRAY_SIZE(watched), capture_firings(snapshots)) <= 0 ||
+		    !watched[0].revents)
+			continue;
+		if (kutap_recorder_dispatch(snapshots->recorder, &error))
 			watched[0].fd = -1;
+		else
+			latency_update(snapshots->latency, snapshots->recorder);
+	}
 	pthread_join(thread, NULL);
 	close(worker.fd);
 	if (watched[0].fd < 0)

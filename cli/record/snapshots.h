@@ -9,6 +9,7 @@
 #include <kutap/folder.h>
 
 #include "firing_log.h"
+#include "latency.h"
 #include "record.h"
 #include "reports.h"
 
@@ -42,6 +43,7 @@ struct snapshots {
 	bool is_ending; /* no more firings are taken */
 	struct child programs[MAX_PROGRAMS];
 	struct reports reports;
+	struct latency *latency; /* is kept up to date while a job runs */
 
 	uint64_t written;
 	uint64_t failed;
@@ -55,7 +57,8 @@ struct snapshots {
 /* Checks the folder and the program, before there is a recorder. Returns an exit status. */
 int snapshots_open(struct snapshots *snapshots, const struct plan *plan,
 		   const sigset_t *child_mask);
-void snapshots_attach(struct snapshots *snapshots, struct kutap_recorder *recorder);
+void snapshots_attach(struct snapshots *snapshots, struct kutap_recorder *recorder,
+		      struct latency *latency);
 
 /* Takes one that was asked for, and logs the outcome. Returns whether it was written. */
 bool snapshots_take(struct snapshots *snapshots);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -121,7 +122,7 @@ int check_metrics_path(struct run *run)
 
 struct metrics_job {
 	struct run *run;
-	char text[4096];
+	char *text;
 	size_t bytes;
 	int status;
 };
@@ -183,19 +184,23 @@ int write_metrics(struct run *run)
 		  snapshots->last_unix_s },
 	};
 	struct metrics_job job = { .run = run };
+	FILE *out = check_allocation(open_memstream(&job.text, &job.bytes));
 
 	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++) {
 		const char *name = metrics[i].name;
 
-		job.bytes += snprintf(
-			job.text + job.bytes, sizeof(job.text) - job.bytes,
-			"# HELP kutap_%s %s.\n# TYPE kutap_%s %s\nkutap_%s %" PRIu64 "\n", name,
-			metrics[i].help, name, strstr(name, "_total") ? "counter" : "gauge", name,
-			metrics[i].value);
+		fprintf(out, "# HELP kutap_%s %s.\n# TYPE kutap_%s %s\nkutap_%s %" PRIu64 "\n",
+			name, metrics[i].help, name, strstr(name, "_total") ? "counter" : "gauge",
+			name, metrics[i].value);
 	}
-	if (is_flight_recorder(run->plan))
+	if (run->latency.is_wanted)
+		series_print(&run->latency.series, out, run->has_ended ? NEVER : kt_monotonic_ns());
+	if (fclose(out))
+		job.status = fail("cannot write the metrics: out of memory");
+	else if (is_flight_recorder(run->plan))
 		snapshots_run_job(&run->snapshots, save_metrics, &job);
 	else
 		save_metrics(&job);
+	free(job.text);
 	return job.status;
 }

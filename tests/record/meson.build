@@ -7,11 +7,17 @@ ring_writer_dep = declare_dependency(
   compile_args: '-fno-strict-aliasing',
 )
 
+series_dep = declare_dependency(
+  sources: files('../../cli/record/series.c', '../../cli/message.c'),
+  dependencies: math_dep,
+)
+extra_deps = {'test_ring': ring_writer_dep, 'test_series': series_dep}
+
 record_tests = run_command('find', '.', '-maxdepth', '1', '-name', 'test_*.c', check: true)
 foreach source : record_tests.stdout().split()
   name = source.split('/')[-1].split('.')[0]
   program = executable(name, source,
-    dependencies: [reading_dep, dependency('threads'), name == 'test_ring' ? ring_writer_dep : []],
+    dependencies: [reading_dep, dependency('threads'), extra_deps.get(name, [])],
     include_directories: name == 'test_threads' ? 'kernel' : [],
   )
   test(name, program, protocol: 'tap', timeout: 120, env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'})

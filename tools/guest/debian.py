@@ -18,7 +18,7 @@ from .kernels import BOOKWORM, Kernel
 # What apt would otherwise fetch for the packages, since a guest has no network.
 DEPENDENCIES = ("dkms", "openssl", "tiny-initramfs", "linux-base", "fonts-dejavu-core",
                 "libcairo2", "libpangocairo-1.0-0", "libdw1", "libelf1", "libseccomp2",
-                "libxxhash0", "libjson-c5", "libsqlite3-0", "libzstd1")
+                "libxxhash0", "libjson-c5", "libncursesw6", "libsqlite3-0", "libzstd1")
 
 COMPILER = "usr/local/bin/gcc-12"
 OUTCOMES = "var/cache/replay"

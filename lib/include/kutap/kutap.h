@@ -12,6 +12,7 @@
 #include <kutap/export.h>
 #include <kutap/folder.h>
 #include <kutap/losses.h>
+#include <kutap/monitor.h>
 #include <kutap/probe.h>
 #include <kutap/profile.h>
 #include <kutap/recorder.h>

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: MIT
+"""Measures `kutap top` and the latency metrics: their cost on real servers, or their memory.
+
+Run it from the top of the checkout: python3 -m tests.bench.top [--memory]
+The cost is counted as in servers.py. With --memory it fails unless that stays flat under churn.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.terminal import KEEP_TMUX_IN_MEMORY
+from tools.guest import Guest, Options, boot, fetch
+
+from .servers import LOADS, serving
+from .tracers import UNTRACED, Tracer, kutap
+
+GROWTH_LIMIT = 0.05
+
+# The last screen must show no loss, since skipping events would be cheaper.
+TOP = """
+    export LC_ALL=C.UTF-8
+    tmux new-session -d -x 100 -y 30 kutap top --source module
+    tmux pipe-pane 'cat >/tmp/screens'
+    until tmux capture-pane -p | grep -q SERVICE; do sleep 1; done
+    COMMAND
+    sleep 4; tmux kill-server; sleep 1
+    grep -q redis'\\|'nginx'\\|'postgres /tmp/screens; ! grep LOST /tmp/screens >&2"""
+METRICS = kutap("", "--snapshot --metrics /tmp/m.prom --latency-metrics")
+TRACERS = {
+    "recorder": kutap("", "--snapshot"),
+    "metrics": Tracer("", METRICS.template
+                      + "\ngrep -q '^kutap_unseen_seconds_total 0.[01]' /tmp/m.prom"),
+    "top": Tracer("", TOP),
+    "both": Tracer("", f"""
+        kutap record --snapshot -o /tmp/recording 2>/tmp/log & recorder=$!
+        {TOP}
+        kill $recorder; wait"""),
+}
+
+# Each request has a new connection, and a new thread that serves it.
+CHURN = r"""
+import socket, sys, threading, time
+listener = socket.create_server(("127.0.0.1", 18000))
+def serve(connection):
+    with connection:
+        connection.send(connection.recv(9))
+count, start = 0, time.monotonic()
+while (now := time.monotonic() - start) < float(sys.argv[1]):
+    time.sleep(max(count / float(sys.argv[2]) - now, 0))
+    for _ in range(10):
+        with socket.create_connection(listener.getsockname()) as client:
+            threading.Thread(target=serve, args=listener.accept()[:1]).start()
+            client.send(b"ping")
+            client.recv(9)
+        count += 1
+print(count)
+"""
+
+
+def measure_cost(guest: Guest, servers: list[str], names: list[str]) -> None:
+    print(f"{'Instructions a request':24}{'untraced':>10}", *(f"{name:>9}" for name in names))
+    for server in servers:
+        with serving(guest, server) as command:
+            before, *after = (float(guest.run(tracer.script(command), timeout=900).stdout)
+                              for tracer in (UNTRACED, *(TRACERS[name] for name in names)))
+        print(f"{server:24}{before:10.0f}", *(f"{each / before - 1:9.1%}" for each in after),
+              flush=True)
+
+
+def measure_memory(guest: Guest, seconds: int, rate: int) -> bool:
+    (guest.shared / "churn.py").write_text(CHURN)
+    *samples, count, screen = guest.run(f"""
+        export LC_ALL=C.UTF-8
+        tmux new-session -d -x 100 -y 30 kutap top
+        until tmux capture-pane -p | grep -q SERVICE; do sleep 1; done
+        top=$(tmux display-message -p '#{{pane_pid}}')
+        python3 {guest.shared}/churn.py {seconds} {rate} >/tmp/count & churn=$!
+        while kill -0 $churn 2>/dev/null; do
+            awk '/^RssAnon/ {{ print $2 }}' /proc/$top/status; sleep 5
+        done
+        cat /tmp/count; tmux capture-pane -p | tr '\\n' '|'; tmux kill-server""",
+                                        timeout=seconds + 900).stdout.splitlines()
+    kib = [int(sample) for sample in samples]
+    peaks = [max(kib[len(kib) * fifth // 5:len(kib) * (fifth + 1) // 5]) for fifth in range(5)]
+    print(f"{seconds} s, {int(count):,} threads and connections. The most KiB of its own in each "
+          f"fifth: {peaks}", screen.replace("|", "\n").rstrip(), sep="\n")
+    return "python3 :18000" in screen and max(peaks[3:]) <= max(peaks[:2]) * (1 + GROWTH_LIMIT)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kernel", default="6.12")
+    parser.add_argument("--server", choices=LOADS, action="append", help="by default, each")
+    parser.add_argument("--tracer", choices=TRACERS, action="append", help="by default, each")
+    parser.add_argument("--memory", action="store_true")
+    parser.add_argument("--seconds", type=int, default=600, help="of the memory's run")
+    parser.add_argument("--rate", type=int, default=100, help="its new threads a second")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as share, boot(
+            fetch(arguments.kernel), Path(share), Options(count=True, memory_mib=2048)) as guest:
+        guest.run(KEEP_TMUX_IN_MEMORY + "modprobe kutap; sleep 20")
+        if arguments.memory:
+            return int(not measure_memory(guest, arguments.seconds, arguments.rate))
+        measure_cost(guest, arguments.server or list(LOADS), arguments.tracer or list(TRACERS))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

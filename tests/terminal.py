@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: MIT
+"""A real terminal for full-screen programs: a private tmux server with one pane."""
+
+import re
+import shlex
+import subprocess
+import tempfile
+import time
+
+# For a counting guest, whose clock leaps while it opens the host's files.
+KEEP_TMUX_IN_MEMORY = r"""
+programs=$(type -P tmux env dash)
+files=$(ls -d $programs $(ldd $programs | grep -oP '/\S+(?= \(0x)') /lib/terminfo/[st]/*)
+chown -h root $files $(realpath -eq $files)
+"""
+
+
+class Terminal:
+    """When the command ends, the pane says "status N" and stays."""
+
+    def __init__(self, *command, columns=100, rows=24, cwd="."):
+        self.folder = tempfile.TemporaryDirectory()
+        script = f"trap : INT; {shlex.join(map(str, command))}; echo status $?; read line"
+        self.tmux("-u", "-f", "/dev/null", "new-session", "-d", "-x", columns, "-y", rows,
+                  "-c", cwd, "env", "LC_ALL=C.UTF-8", "sh", "-c", script)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.tmux("kill-server")
+        self.folder.cleanup()
+
+    def tmux(self, *words):
+        return subprocess.run(["tmux", "-S", f"{self.folder.name}/socket", *map(str, words)],
+                              check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def resize(self, columns, rows):
+        self.tmux("resize-window", "-x", columns, "-y", rows)
+
+    def screen(self, *options):
+        return self.tmux("capture-pane", "-p", *options)
+
+    def wait_for(self, pattern, timeout_s=60, period_s=0.02):
+        """Return the first screen that the regular expression is found in."""
+        deadline = time.monotonic() + timeout_s
+        while not re.search(pattern, screen := self.screen(), re.M):
+            assert time.monotonic() < deadline, f"no {pattern!r} in:\n{screen}"
+            time.sleep(period_s)
+        return screen

@@ -15,17 +15,18 @@
 #define FORMAT_HTML (KUTAP_PICTURE_PDF + 1)
 
 /* Each member is the library's function of that name, less "kutap_". */
-#define DRAWING_FUNCTIONS(X) \
-	X(flame_open)        \
-	X(flame_page_write)  \
-	X(layer_name)        \
-	X(picture_close)     \
-	X(picture_open)      \
-	X(picture_write)     \
-	X(report_close)      \
-	X(report_open)       \
-	X(report_picture)    \
-	X(report_write)      \
+#define DRAWING_FUNCTIONS(X)    \
+	X(flame_open)           \
+	X(flame_page_write)     \
+	X(layer_name)           \
+	X(picture_close)        \
+	X(picture_open)         \
+	X(picture_write)        \
+	X(report_close)         \
+	X(report_open)          \
+	X(report_picture)       \
+	X(report_write)         \
+	X(request_picture_open) \
 	X(viewer_write)
 
 struct drawing {

@@ -284,8 +284,8 @@ static void put_time(FILE *out, const char *before, int64_t time_ns, int64_t ste
 		steps % per_s);
 }
 
-char *kt_stall_render_command(const struct kutap_stall *stall, const char *trace_path,
-			      const char *output_name)
+static char *render_command(const struct kutap_stall *stall, const char *trace_path,
+			    const char *output_name, bool as_request)
 {
 	int64_t step_ns = 1;
 	char *text = NULL;
@@ -299,6 +299,10 @@ char *kt_stall_render_command(const struct kutap_stall *stall, const char *trace
 		step_ns *= 10;
 	fputs("kutap render ", out);
 	kt_shell_quote_path(out, trace_path);
+	if (as_request) {
+		fprintf(out, " --request %" PRIu64 " -o %s", stall->request->id, output_name);
+		return close_string(out, &text);
+	}
 	if (stall->view_to_ns > stall->view_from_ns) {
 		put_time(out, " --from ", stall->view_from_ns, step_ns, false);
 		put_time(out, " --to ", stall->view_to_ns, step_ns, true);
@@ -311,4 +315,16 @@ char *kt_stall_render_command(const struct kutap_stall *stall, const char *trace
 		fprintf(out, "%s%u", i ? "," : " --focus ", stall->focus_tids[i]);
 	fprintf(out, " -o %s", output_name);
 	return close_string(out, &text);
+}
+
+char *kt_stall_render_command(const struct kutap_stall *stall, const char *trace_path,
+			      const char *output_name)
+{
+	return render_command(stall, trace_path, output_name, stall->request);
+}
+
+char *kt_stall_timeline_command(const struct kutap_stall *stall, const char *trace_path,
+				const char *output_name)
+{
+	return render_command(stall, trace_path, output_name, false);
 }

@@ -26,12 +26,14 @@ void kt_stall_visit_lines(const struct kutap_stall *stall, bool all_parts,
 /* All of a line's words as one string, for a table's cell. Returns `text`. */
 char *kt_stall_line_text(const struct kt_stall_line *line, char *text, size_t bytes);
 
-/* The caller frees the strings that these two return. NULL if memory ran out. */
+/* The caller frees the strings that these return. NULL if memory ran out. */
 /* When and where it began: "From 1.250113s (14:03:07.113), in process shop/4300." */
 char *kt_stall_origin(const struct kutap_trace *trace, const struct kutap_stall *stall);
-/* The `kutap render` command that draws it. */
+/* The `kutap render` command that draws it: as a request's picture, or else as a timeline. */
 char *kt_stall_render_command(const struct kutap_stall *stall, const char *trace_path,
 			      const char *output_name);
+char *kt_stall_timeline_command(const struct kutap_stall *stall, const char *trace_path,
+				const char *output_name);
 
 /* The time at which the titles of a stall's threads are looked up. */
 static inline int64_t kt_stall_middle_ns(const struct kutap_stall *stall)

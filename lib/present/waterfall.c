@@ -12,6 +12,10 @@
 #define MAX_ROWS 10
 /* A row is left out if it has less than 1/N of the time, and does not lead to the root cause. */
 #define VISIBLE_SHARE 25
+/* In a usual request, what other threads did must take this much to be worth a row. */
+#define USUAL_THREAD_SHARE 3
+/* Bars with one label are joined across gaps of less than 1/N of the time. */
+#define JOINED_SHARE 500
 #define NONE SIZE_MAX
 
 /* A row, before it is known whether it will be shown. */
@@ -21,6 +25,7 @@ struct lane {
 	const struct kutap_path_step *longest;
 	int64_t dur_ns;
 	size_t step_count;
+	bool has_root_cause;
 	bool is_required;
 	bool is_shown;
 };
@@ -33,6 +38,7 @@ struct builder {
 	struct lane *lanes;
 	size_t lane_count;
 	size_t *lane_of_step;
+	bool is_usual;
 	bool out_of_memory;
 };
 
@@ -138,8 +144,16 @@ static void assign_lanes(struct builder *builder)
 		kt_add(&lane->dur_ns, steps[i]->dur_ns);
 		if (steps[i]->dur_ns > lane->longest->dur_ns)
 			lane->longest = steps[i];
-		lane->is_required |= !i || steps[i] == builder->root_cause;
+		lane->has_root_cause |= steps[i] == builder->root_cause;
+		lane->is_required = !builder->lane_of_step[i] || lane->has_root_cause;
 	}
+}
+
+static bool is_visible(const struct builder *builder, const struct lane *lane)
+{
+	return lane->dur_ns >=
+	       builder->waterfall->dur_ns /
+		       (builder->is_usual && !lane->service ? USUAL_THREAD_SHARE : VISIBLE_SHARE);
 }
 
 /* Shows the way to the root cause, and then the longest lanes whose parents are shown. */
@@ -159,9 +173,10 @@ static size_t choose_lanes(struct builder *builder)
 
 		for (size_t i = 1; i < builder->lane_count; i++)
 			if (!lanes[i].is_shown && lanes[lanes[i].parent].is_shown &&
+			    is_visible(builder, &lanes[i]) &&
 			    (!best || lanes[i].dur_ns > best->dur_ns))
 				best = &lanes[i];
-		if (!best || best->dur_ns < builder->waterfall->dur_ns / VISIBLE_SHARE)
+		if (!best)
 			break;
 		best->is_shown = true;
 	}
@@ -219,6 +234,39 @@ static void choose_main_bar(const struct builder *builder, struct kt_waterfall_r
 	}
 }
 
+/* A wait that times out and is retried is one bar. Returns whether the step extended one. */
+static bool extend_bar(struct builder *builder, struct kt_waterfall_row *row, size_t index)
+{
+	const struct kutap_path_step *const *steps = builder->path->steps;
+	const struct kutap_path_step *step = steps[index];
+	int64_t start_ns = step->start_ns - builder->waterfall->start_ns;
+
+	for (size_t i = row->bar_count; i--;) {
+		struct kt_waterfall_bar *bar = &row->bars[i];
+
+		if (start_ns - bar->start_ns - bar->dur_ns >
+		    builder->waterfall->dur_ns / JOINED_SHARE)
+			break;
+		if (strcmp(steps[bar->step]->text, step->text) != 0)
+			continue;
+		/* Brief steps must not swallow what lies between them. */
+		if (MIN(bar->dur_ns, step->dur_ns) < builder->waterfall->dur_ns / VISIBLE_SHARE)
+			break;
+		while (row->bar_count > i + 1) {
+			if (steps[row->bars[row->bar_count - 1].step] == builder->root_cause)
+				return false;
+			free(row->bars[--row->bar_count].label);
+		}
+		bar->dur_ns = start_ns + step->dur_ns - bar->start_ns;
+		if (step == builder->root_cause) {
+			bar->step = index;
+			bar->kind = KT_BAR_CAUSE;
+		}
+		return true;
+	}
+	return false;
+}
+
 static void add_bars(struct builder *builder, size_t lane, struct kt_waterfall_row *row)
 {
 	row->bars = calloc(builder->lanes[lane].step_count, sizeof(*row->bars));
@@ -227,7 +275,7 @@ static void add_bars(struct builder *builder, size_t lane, struct kt_waterfall_r
 		const struct kutap_path_step *step = builder->path->steps[i];
 		struct kt_waterfall_bar *bar;
 
-		if (builder->lane_of_step[i] != lane)
+		if (builder->lane_of_step[i] != lane || extend_bar(builder, row, i))
 			continue;
 		bar = &row->bars[row->bar_count++];
 		bar->start_ns = step->start_ns - builder->waterfall->start_ns;
@@ -236,8 +284,10 @@ static void add_bars(struct builder *builder, size_t lane, struct kt_waterfall_r
 				      step->flags & KUTAP_PATH_MIXED ? "mostly " : "", step->text);
 		bar->step = i;
 		classify(step, bar);
-		if (builder->root_cause &&
-		    (step == builder->root_cause || step->flags & KUTAP_PATH_ROOT_CAUSE))
+		if (step == builder->root_cause ||
+		    (builder->root_cause && step->flags & KUTAP_PATH_ROOT_CAUSE &&
+		     (builder->lanes[lane].has_root_cause ||
+		      step->dur_ns >= builder->waterfall->dur_ns / VISIBLE_SHARE)))
 			bar->kind = KT_BAR_CAUSE;
 	}
 	choose_main_bar(builder, row);
@@ -266,6 +316,7 @@ int kt_waterfall_build(struct kt_waterfall *waterfall, const struct kutap_trace 
 		trace,
 		path,
 		marks_cause && stall->root_cause ? path->root_cause : NULL,
+		.is_usual = !marks_cause,
 		.lanes = calloc(path->step_count + 1, sizeof(struct lane)),
 		.lane_of_step = calloc(path->step_count + 1, sizeof(size_t)),
 	};

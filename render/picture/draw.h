@@ -46,6 +46,8 @@ int kr_draw_titles(const struct kr_scene *scene);
 int kr_draw_header(const struct kr_scene *scene);
 int kr_draw_notes(const struct kr_scene *scene, int top);
 int kr_draw_notes_with(const struct kr_scene *scene, int top, const char *last_note);
+/* One, two or five times a power of ten. */
+int64_t kr_round_step_ns(double least_ns);
 void kr_draw_axes(const struct kr_scene *scene);
 /* Writes an item's words, and returns where its symbol goes. */
 double kr_add_to_legend(struct kr_legend *legend, const char *meaning);

@@ -9,10 +9,9 @@
 /* Ticks further than this many steps from zero would have too many digits to take in. */
 #define MAX_PLAIN_STEPS 2000
 
-static int64_t choose_step(const struct kr_ruler *ruler)
+int64_t kr_round_step_ns(double least_ns)
 {
-	double least_ns = MIN_TICK_PITCH / ruler->columns_per_ns;
-
+	least_ns = fmin(least_ns, 1e18);
 	for (int64_t power = 1;; power *= 10) {
 		if ((double)power >= least_ns)
 			return power;
@@ -48,7 +47,7 @@ struct kr_scene kr_scene(const struct kutap_picture *picture, const struct kr_pa
 	struct kr_scene scene = { picture, picture->palette, painter, .columns = ruler->columns };
 	struct kr_axis *axis = &scene.axis;
 
-	axis->step_ns = choose_step(ruler);
+	axis->step_ns = kr_round_step_ns(MIN_TICK_PITCH / ruler->columns_per_ns);
 	axis->first_ns = round_down(ruler->from_ns + axis->step_ns - 1, axis->step_ns,
 				    axis_phase_ns(picture, axis->step_ns));
 	for (int64_t time_ns = axis->first_ns;

@@ -93,11 +93,19 @@ void kr_write_plain(FILE *file, const char *text)
 		copy_character(file, &text, "");
 }
 
+void kr_write_html_bytes(FILE *file, const char *text, size_t bytes)
+{
+	for (const char *end = text + bytes; text < end;) {
+		int special = copy_character(file, &text, "<>&\"'");
+
+		if (special)
+			fprintf(file, "&#%d;", special);
+	}
+}
+
 void kr_write_html(FILE *file, const char *text)
 {
-	for (int special; *text;)
-		if ((special = copy_character(file, &text, "<>&\"'")))
-			fprintf(file, "&#%d;", special);
+	kr_write_html_bytes(file, text, strlen(text));
 }
 
 void kr_write_markdown(FILE *file, const char *text)

@@ -41,6 +41,8 @@ void kr_clean_text(const char *text, char cleaned[KR_CLEAN_BYTES]);
 void kr_write_plain(FILE *file, const char *text);
 /* For an element's content or a quoted attribute, in HTML or XML. */
 void kr_write_html(FILE *file, const char *text);
+/* Only so many bytes, which must end with a whole character. */
+void kr_write_html_bytes(FILE *file, const char *text, size_t bytes);
 /* For running text and table cells, in CommonMark and its common extensions. */
 void kr_write_markdown(FILE *file, const char *text);
 void kr_write_base64(FILE *file, const void *data, size_t bytes);

@@ -23,10 +23,8 @@ static const struct {
 	int pixels;
 	bool bold;
 } faces[FONT_COUNT] = {
-	[FONT_SMALL] = { 11, false },
-	[FONT_BODY] = { 12, false },
-	[FONT_BOLD] = { 12, true },
-	[FONT_TITLE] = { 19, true },
+	[FONT_SMALL] = { 11, false }, [FONT_BODY] = { 12, false }, [FONT_BOLD] = { 12, true },
+	[FONT_LEAD] = { 14, false },  [FONT_TITLE] = { 19, true },
 };
 
 struct kr_fonts {

@@ -21,6 +21,7 @@ enum kr_font {
 	FONT_SMALL,
 	FONT_BODY,
 	FONT_BOLD,
+	FONT_LEAD,
 	FONT_TITLE,
 	FONT_COUNT
 };

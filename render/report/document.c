@@ -21,20 +21,47 @@ static void add_text(struct kutap_report *report, const char *format, va_list ar
 		element->text_count++;
 }
 
-struct kr_element *kr_add_element(struct kutap_report *report, enum kr_element_kind kind,
-				  const char *format, ...)
+static struct kr_element *add_element(struct kutap_report *report, enum kr_element_kind kind,
+				      const char *format, va_list arguments)
 {
-	va_list arguments;
-
 	if (!kt_reserve(report->elements, report->capacity, report->count + 1))
 		report->out_of_memory = true;
 	if (report->out_of_memory)
 		return &report->spare;
 	report->elements[report->count++].kind = kind;
+	add_text(report, format, arguments);
+	return &report->elements[report->count - 1];
+}
+
+struct kr_element *kr_add_element(struct kutap_report *report, enum kr_element_kind kind,
+				  const char *format, ...)
+{
+	struct kr_element *element;
+	va_list arguments;
+
+	va_start(arguments, format);
+	element = add_element(report, kind, format, arguments);
+	va_end(arguments);
+	return element;
+}
+
+void kr_add_lead(struct kutap_report *report, enum kr_tone tone, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	add_element(report, ELEMENT_LEAD, format, arguments)->tone = tone;
+	va_end(arguments);
+}
+
+void kr_add_lead_line(struct kutap_report *report, const char *label, const char *format, ...)
+{
+	va_list arguments;
+
+	kr_add_text(report, "%s", label);
 	va_start(arguments, format);
 	add_text(report, format, arguments);
 	va_end(arguments);
-	return &report->elements[report->count - 1];
 }
 
 void kr_add_text(struct kutap_report *report, const char *format, ...)
@@ -69,15 +96,17 @@ int kr_begin_report_picture(struct kutap_report *report, struct kutap_picture_op
 	options.scale = KR_REPORT_PICTURE_SCALE;
 	options.theme = report->options.theme;
 	result = kr_picture_begin(&report->trace, 1, &options, picture, error);
-	if (result)
+	if (result) {
 		kutap_picture_close(*picture);
+		*picture = NULL;
+	}
 	return result;
 }
 
 int kr_add_picture(struct kutap_report *report, struct kutap_picture *picture,
 		   const char *file_name, struct kutap_error *error)
 {
-	int result = picture->figure ? 0 : kr_picture_build(picture, error);
+	int result = picture->height ? 0 : kr_picture_build(picture, error);
 	struct kr_element *element;
 
 	if (!result) {
@@ -90,4 +119,35 @@ int kr_add_picture(struct kutap_report *report, struct kutap_picture *picture,
 	}
 	kutap_picture_close(picture);
 	return result ?: -ENOMEM;
+}
+
+uint32_t kr_tone_colour(const struct kr_palette *palette, enum kr_tone tone)
+{
+	if (tone == TONE_HEALTHY)
+		return kr_class_colour(palette, CLASS_SYSCALL);
+	return tone == TONE_TROUBLE ? palette->accent : palette->faint_text;
+}
+
+static bool is_prose(const struct kr_element *element)
+{
+	return element->kind == ELEMENT_PARAGRAPH || element->kind == ELEMENT_ASIDE;
+}
+
+bool kr_keeps_with_next(const struct kutap_report *report, const struct kr_element *element)
+{
+	const struct kr_element *next = element + 1, *end = report->elements + report->count;
+
+	if (next == end)
+		return false;
+	if (element->kind <= ELEMENT_HEADING || next->kind == ELEMENT_TABLE_ROW ||
+	    next->kind == ELEMENT_ASIDE || next->kind == ELEMENT_COMMAND)
+		return true;
+	if (!is_prose(element))
+		return false;
+	/* A section's introduction, and all the words between a heading and its picture. */
+	if (element[-1].kind == ELEMENT_SECTION && next->kind == ELEMENT_HEADING)
+		return true;
+	while (next + 1 < end && is_prose(next))
+		next++;
+	return next->kind == ELEMENT_PICTURE;
 }

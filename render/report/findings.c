@@ -1,106 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* The report's stalls: each in words, as a picture of victim and culprit, and part by part. */
-#include <errno.h>
-#include <stdlib.h>
+/* The report's stalls: each in words, as a picture, and part by part. */
+#include <string.h>
 
-#include "picture/words.h"
 #include "present/stall.h"
-#include "report/document.h"
+#include "report/outline.h"
 
-/* With more CPUs than this, a stall's picture has only those that had a part in it. */
-#define MAX_CPUS 4
-
-struct cpu_list {
-	uint32_t cpus[MAX_CPUS];
-	size_t cpu_count;
-};
-
-static void add_cpu(struct cpu_list *involved, const struct kutap_part *part)
-{
-	for (size_t i = 0; i < involved->cpu_count; i++)
-		if (involved->cpus[i] == part->cpu)
-			return;
-	if (part->cpu != KUTAP_NO_CPU && involved->cpu_count < MAX_CPUS)
-		involved->cpus[involved->cpu_count++] = part->cpu;
-}
-
-static struct cpu_list cpus_involved(const struct kutap_stall *stall)
-{
-	struct cpu_list involved = { 0 };
-
-	if (stall->root_cause)
-		add_cpu(&involved, stall->root_cause);
-	for (size_t i = 0; i < stall->part_count; i++) {
-		add_cpu(&involved, stall->parts[i]);
-		for (size_t j = 0; j < stall->parts[i]->root_count; j++)
-			add_cpu(&involved, stall->parts[i]->roots[j]);
-	}
-	return involved;
-}
-
-/* Labels the victim's and the culprits' rows. */
-static void label_roles(struct kutap_picture *picture, const struct kutap_stall *stall)
-{
-	const struct kutap_part *cause = stall->root_cause;
-	struct kr_role *role = picture->roles;
-
-	*role++ = (struct kr_role){ stall->thread->index,
-				    stall->delay_ns ? "Held up" : "The thread in question" };
-	if (!cause || !(cause->flags & KUTAP_PART_DELAY || cause->thread != stall->thread))
-		return;
-	if (cause->thread->index != stall->thread->index)
-		*role++ = (struct kr_role){ cause->thread->index, "What it waited for" };
-	if (cause->culprit && cause->culprit->index)
-		*role = (struct kr_role){ cause->culprit->index,
-					  cause->cause == KUTAP_CAUSE_CPU_WAIT ? "Had the CPU"
-									       : "Ended the wait" };
-}
-
-static const char *name_shade(const struct kutap_stall *stall)
-{
-	if (stall->shade_to_ns - stall->shade_from_ns < stall->dur_ns)
-		return "Its worst stretch";
-	return stall->kind == KUTAP_STALL_INTERVAL ? stall->label : "The stall";
-}
-
-static int draw_stall(struct kutap_report *report, const struct kutap_stall *stall, size_t number,
-		      struct kutap_error *error)
-{
-	struct kutap_selection selection = { sizeof(selection), stall->view_from_ns,
-					     stall->view_to_ns };
-	struct kutap_picture_options options = {
-		.selection = &selection,
-		.row_tids = stall->focus_tids,
-		.row_tid_count = stall->focus_count,
-		.title = stall->title,
-		.shade_label = name_shade(stall),
-		.shade_from_ns = stall->shade_from_ns,
-		.shade_to_ns = stall->shade_to_ns,
-		.hide_layers = KUTAP_BIT(KUTAP_LAYER_COUNTERS) | KUTAP_BIT(KUTAP_LAYER_FREQUENCY) |
-			       KUTAP_BIT(KUTAP_LAYER_SAMPLES) | KUTAP_BIT(KUTAP_LAYER_PACKETS) |
-			       KUTAP_BIT(KUTAP_LAYER_QUEUES) | KUTAP_BIT(KUTAP_LAYER_RPCS),
-	};
-	struct cpu_list involved = cpus_involved(stall);
-	struct kutap_picture *picture;
-	char file_name[32];
-	int result;
-
-	if (kutap_trace_info(report->trace)->cpu_count > MAX_CPUS) {
-		selection.cpus = involved.cpus;
-		selection.cpu_count = involved.cpu_count;
-		if (!involved.cpu_count)
-			options.hide_layers |= KUTAP_BIT(KUTAP_LAYER_CPUS);
-	}
-	snprintf(file_name, sizeof(file_name), "stall-%zu.png", number);
-	result = kr_begin_report_picture(report, options, &picture, error);
-	if (!result) {
-		label_roles(picture, stall);
-		kr_append(picture->summary, "%s", stall->verdict);
-		result = kr_add_picture(report, picture, file_name, error);
-	}
-	/* A trigger may have fired before the snapshot begins. Then there is only text. */
-	return result == -ERANGE || result == -ENOENT ? 0 : result;
-}
+#define MAX_RENAMED 8
+/* Room for a long path, a note and code. */
+#define LINE_BYTES 8192
 
 static enum kr_colour_class class_of_cause(uint32_t cause)
 {
@@ -134,7 +41,7 @@ struct parts_table {
 static void add_part_row(const struct kt_stall_line *line, void *context)
 {
 	const struct parts_table *table = context;
-	char text[KR_TEXT_BYTES];
+	char text[LINE_BYTES];
 	struct kr_element *row = kr_add_element(table->report, ELEMENT_TABLE_ROW, "%s",
 						kt_stall_line_text(line, text, sizeof(text)));
 
@@ -163,64 +70,147 @@ static void add_allocated(struct kutap_report *report, enum kr_element_kind kind
 	free(text);
 }
 
-static int add_stall(struct kutap_report *report, const struct kutap_stall *stall, size_t number,
-		     struct kutap_error *error)
-{
-	int result;
+/* The threads that a stall calls by another name than their last, which the tables use. */
+struct renamed {
+	struct kutap_report *report;
+	const struct kutap_thread *threads[MAX_RENAMED];
+	size_t count;
+};
 
-	kr_add_element(report, ELEMENT_HEADING, "%zu. %s", number, stall->title);
+static void note_if_renamed(struct renamed *renamed, const struct kutap_thread *thread)
+{
+	const struct kutap_thread *last =
+		thread && thread->index ? kutap_trace_thread(renamed->report->trace, thread->index)
+					: NULL;
+
+	if (!last || !strcmp(last->name, thread->name) || renamed->count == MAX_RENAMED)
+		return;
+	for (size_t i = 0; i < renamed->count; i++)
+		if (renamed->threads[i]->index == thread->index &&
+		    !strcmp(renamed->threads[i]->name, thread->name))
+			return;
+	renamed->threads[renamed->count++] = thread;
+	kr_add_element(renamed->report, ELEMENT_ASIDE,
+		       "%s/%u is the same thread as %s/%u: it took that name later.", thread->name,
+		       thread->tid, last->name, last->tid);
+}
+
+static void note_line_if_renamed(const struct kt_stall_line *line, void *renamed)
+{
+	if (!line->part)
+		return;
+	note_if_renamed(renamed, line->part->thread);
+	note_if_renamed(renamed, line->part->culprit);
+}
+
+static void note_renamed_threads(struct kutap_report *report, const struct kutap_stall *stall,
+				 const struct kutap_picture *picture)
+{
+	const struct kr_group *rows =
+		picture ? &picture->panels->groups[KUTAP_LAYER_THREADS] : NULL;
+	struct renamed renamed = { report };
+
+	note_if_renamed(&renamed, stall->thread);
+	note_if_renamed(&renamed, stall->culprit);
+	kt_stall_visit_lines(stall, false, note_line_if_renamed, &renamed);
+	for (size_t i = 0; rows && i < rows->count; i++)
+		note_if_renamed(&renamed, rows->rows[i]->thread);
+}
+
+/* A request's is numbered as the chart of requests labels it. */
+static void add_title(struct kutap_report *report, enum kr_element_kind kind,
+		      const struct kutap_stall *stall, size_t index)
+{
+	kr_add_element(report, kind, stall->request ? "Stall %zu: %s" : "%zu. %s", index + 1,
+		       stall->title);
+}
+
+static void add_command(struct kutap_report *report, const struct kutap_stall *stall)
+{
+	if (stall->view_to_ns <= stall->view_from_ns)
+		return;
+	kr_add_element(report, ELEMENT_ASIDE, "To explore it in a browser:");
+	add_allocated(report, ELEMENT_COMMAND,
+		      kt_stall_timeline_command(stall, report->options.trace_name ?: "FILE",
+						"stall.html"));
+}
+
+static int add_stall(struct kutap_report *report, const struct kr_outline *outline,
+		     const struct kutap_stall *stall, size_t index, struct kutap_error *error)
+{
+	const struct kutap_picture *picture = NULL;
+	int result = 0;
+
+	add_title(report, ELEMENT_HEADING, stall, index);
 	kr_add_element(report, ELEMENT_PARAGRAPH, "%s%s%s", stall->verdict, *stall->note ? " " : "",
 		       stall->note);
+	/* The first one's advice is on the first screen. */
+	if (index && index < outline->main_count && *stall->advice)
+		kr_add_element(report, ELEMENT_PARAGRAPH, "%s", stall->advice);
 	add_allocated(report, ELEMENT_ASIDE, kt_stall_origin(report->trace, stall));
-	result = stall->dur_ns > 0 ? draw_stall(report, stall, number, error) : 0;
-	add_parts(report, stall);
-	if (stall->view_to_ns > stall->view_from_ns)
-		add_allocated(report, ELEMENT_COMMAND,
-			      kt_stall_render_command(stall, report->options.trace_name ?: "FILE",
-						      "stall.html"));
+	if (index < outline->main_count || kr_is_serious(report, stall)) {
+		result = kr_add_stall_picture(report, outline->explanation, index, stall, &picture,
+					      error);
+		add_parts(report, stall);
+	}
+	note_renamed_threads(report, stall, picture);
+	add_command(report, stall);
 	return result;
 }
 
-/* Like kutap_explanation_stall(), but only as far as the report goes. */
-static int get_stall(struct kutap_report *report, struct kutap_explanation *explanation,
-		     size_t index, const struct kutap_stall **stall, struct kutap_error *error)
-{
-	if (index >= report->options.max_stalls)
-		return 0;
-	return kutap_explanation_stall(explanation, index, stall, error);
-}
-
-int kr_list_findings(struct kutap_report *report, struct kutap_explanation *explanation,
+int kr_list_findings(struct kutap_report *report, const struct kr_outline *outline,
 		     struct kutap_error *error)
 {
 	const struct kutap_stall *stall;
-	int result;
 
-	kr_add_element(report, ELEMENT_PARAGRAPH, "%s", kutap_explanation_summary(explanation));
-	for (size_t i = 0; (result = get_stall(report, explanation, i, &stall, error)) > 0; i++) {
-		kr_add_element(report, ELEMENT_FINDING, "%zu. %s", i + 1, stall->title);
-		kr_add_text(report, "%s", stall->verdict);
+	for (size_t i = 0; outline->main_count > 1 && i < outline->main_count; i++) {
+		int result = kutap_explanation_stall(outline->explanation, i, &stall, error);
+
+		if (result <= 0)
+			return result;
+		add_title(report, ELEMENT_FINDING, stall, i);
+		kr_add_text(report, "%s", stall->reason);
 	}
-	return result;
+	return 0;
 }
 
-int kr_add_findings(struct kutap_report *report, struct kutap_explanation *explanation,
+static void begin_main_stalls(struct kutap_report *report, const struct kr_outline *outline,
+			      const struct kutap_stall *first)
+{
+	kr_add_element(report, ELEMENT_SECTION, "%s",
+		       report->options.label ? "The slowest intervals"
+		       : first->request	     ? "The stalled requests"
+					     : "The worst stalls");
+	kr_add_element(report, ELEMENT_ASIDE, "%s",
+		       kutap_explanation_summary(outline->explanation));
+}
+
+static void begin_minor_stalls(struct kutap_report *report)
+{
+	kr_add_element(report, ELEMENT_SECTION, "Threads that were held up");
+	kr_add_element(report, ELEMENT_ASIDE,
+		       "These delays are not known to have stalled any request.");
+}
+
+int kr_add_findings(struct kutap_report *report, const struct kr_outline *outline,
 		    struct kutap_error *error)
 {
 	const struct kutap_stall *stall;
 	int result;
 
-	for (size_t i = 0; (result = get_stall(report, explanation, i, &stall, error)) > 0; i++) {
-		if (!i)
-			kr_add_element(report, ELEMENT_SECTION, "%s",
-				       report->options.label ? "The slowest intervals"
-							     : "The worst stalls");
-		result = add_stall(report, stall, i + 1, error);
+	for (size_t i = 0; i < outline->stall_count; i++) {
+		result = kutap_explanation_stall(outline->explanation, i, &stall, error);
+		if (result <= 0)
+			return result;
+		if (i == outline->main_count)
+			begin_minor_stalls(report);
+		else if (!i)
+			begin_main_stalls(report, outline, stall);
+		result = add_stall(report, outline, stall, i, error);
 		if (result)
 			return result;
 	}
-	if (!result)
-		result = kutap_explanation_median(explanation, &stall, error);
+	result = kutap_explanation_median(outline->explanation, &stall, error);
 	if (result <= 0)
 		return result;
 	kr_add_element(report, ELEMENT_HEADING, "For comparison, the median: %s", stall->title);

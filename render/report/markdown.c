@@ -22,6 +22,15 @@ static void write_row(FILE *file, const struct kr_element *row)
 	fputc('\n', file);
 }
 
+static void write_lead(FILE *file, const struct kr_element *lead)
+{
+	write_between(file, "> **", lead->texts[0], "**\n");
+	for (int i = 1; i + 1 < lead->text_count; i += 2) {
+		write_between(file, ">\n> **", lead->texts[i], ":** ");
+		write_between(file, "", lead->texts[i + 1], "\n");
+	}
+}
+
 void kr_write_report_markdown(const struct kutap_report *report, FILE *file)
 {
 	static const char *const openings[] = {
@@ -36,6 +45,9 @@ void kr_write_report_markdown(const struct kutap_report *report, FILE *file)
 		if (i && element->kind != ELEMENT_TABLE_ROW)
 			fputc('\n', file);
 		switch (element->kind) {
+		case ELEMENT_LEAD:
+			write_lead(file, element);
+			break;
 		case ELEMENT_FINDING:
 			write_between(file, "**", element->texts[0], ".** ");
 			write_between(file, "", element->texts[1], "\n");

@@ -7,16 +7,18 @@
 
 #define A4_WIDTH_POINTS 595.276
 /* In units of which body text is 12. */
-#define PAGE_WIDTH 840.0
+#define PAGE_WIDTH 760.0
 #define PAGE_HEIGHT (PAGE_WIDTH * M_SQRT2)
 #define MARGIN 44.0
 #define TEXT_WIDTH (PAGE_WIDTH - 2 * MARGIN)
 #define PAGE_BOTTOM (PAGE_HEIGHT - MARGIN - 10)
 #define LINE 17.0
-#define FIGURE_WIDTH 72.0
-#define BAR_WIDTH 110.0
+#define FIGURE_WIDTH 66.0
+#define BAR_WIDTH 80.0
+#define LEAD_PADDING 14.0
+#define LEAD_LABEL_WIDTH 92.0
 /* So that a heading and a few lines still fit above the tallest. */
-#define MAX_PICTURE_HEIGHT (PAGE_BOTTOM - MARGIN - 160)
+#define MAX_PICTURE_HEIGHT (PAGE_BOTTOM - MARGIN - 240)
 
 struct typesetter {
 	const struct kutap_report *report;
@@ -47,9 +49,9 @@ static double set_prose(const struct typesetter *setter, const struct kr_element
 		enum kr_font font;
 		double size, above, indent;
 	} styles[] = {
-		[ELEMENT_TITLE] = { FONT_BOLD, 1.9, 0, 0 },
-		[ELEMENT_SECTION] = { FONT_BOLD, 1.45, 20, 0 },
-		[ELEMENT_HEADING] = { FONT_BOLD, 1.15, 14, 0 },
+		[ELEMENT_TITLE] = { FONT_BOLD, 1.45, 0, 0 },
+		[ELEMENT_SECTION] = { FONT_BOLD, 1.3, 20, 0 },
+		[ELEMENT_HEADING] = { FONT_BOLD, 1.1, 14, 0 },
 		[ELEMENT_PARAGRAPH] = { FONT_BODY, 1, 5, 0 },
 		[ELEMENT_ASIDE] = { FONT_SMALL, 1, 3, 0 },
 		[ELEMENT_WARNING] = { FONT_BODY, 1, 6, 12 },
@@ -76,9 +78,46 @@ static double set_prose(const struct typesetter *setter, const struct kr_element
 	return styles[kind].above + height + (kind == ELEMENT_SECTION ? 4 : 0);
 }
 
-static double set_picture(const struct typesetter *setter, struct kutap_picture *picture,
+static double set_lead_text(const struct typesetter *setter, const struct kr_element *lead,
+			    double top)
+{
+	const struct kr_palette *palette = setter->palette;
+	double x = MARGIN + 4 + LEAD_PADDING, room = TEXT_WIDTH - 4 - 2 * LEAD_PADDING;
+	double y = top + LEAD_PADDING - 3;
+
+	y += set_lines(setter, (struct kr_pen){ FONT_BOLD, palette->text }, 1.5, x, y, room,
+		       lead->texts[0]);
+	for (int i = 1; i + 1 < lead->text_count; i += 2) {
+		y += 7;
+		set_lines(setter, (struct kr_pen){ FONT_BOLD, palette->faint_text }, 1.05, x, y,
+			  LEAD_LABEL_WIDTH, lead->texts[i]);
+		y += set_lines(setter, (struct kr_pen){ FONT_BODY, palette->text }, 1.05,
+			       x + LEAD_LABEL_WIDTH, y, room - LEAD_LABEL_WIDTH,
+			       lead->texts[i + 1]);
+	}
+	return y + LEAD_PADDING - top;
+}
+
+static double set_lead(const struct typesetter *setter, const struct kr_element *lead, double top)
+{
+	uint32_t colour = kr_tone_colour(setter->palette, lead->tone);
+	struct typesetter measurer = *setter;
+	double height;
+
+	measurer.text.pass = PASS_MEASURE;
+	height = set_lead_text(&measurer, lead, 0);
+	top += LEAD_PADDING;
+	kr_box(&setter->shapes, MARGIN, top, TEXT_WIDTH, height,
+	       kr_blend(setter->palette->paper, colour, KR_LEAD_TINT));
+	kr_box(&setter->shapes, MARGIN, top, 4, height, colour);
+	return LEAD_PADDING + set_lead_text(setter, lead, top);
+}
+
+/* A picture that can be is drawn as wide as the text, so that its letters are as large. */
+static double set_picture(const struct typesetter *setter, struct kutap_picture *original,
 			  double top)
 {
+	struct kutap_picture copy, *picture = kr_picture_reflow(original, TEXT_WIDTH, &copy);
 	double scale =
 		fmin(TEXT_WIDTH / picture->options.width, MAX_PICTURE_HEIGHT / picture->height);
 	double width = picture->options.width * scale, height = picture->height * scale;
@@ -123,25 +162,13 @@ static double set_row(const struct typesetter *setter, const struct kr_element *
 static double set_element(const struct typesetter *setter, const struct kr_element *element,
 			  double top)
 {
+	if (element->kind == ELEMENT_LEAD)
+		return set_lead(setter, element, top);
 	if (element->kind == ELEMENT_PICTURE)
 		return set_picture(setter, element->picture, top);
 	if (element->kind >= ELEMENT_TABLE_HEAD)
 		return set_row(setter, element, top);
 	return set_prose(setter, element, top);
-}
-
-/* A heading stays with what follows, words with their picture, and a table in one piece. */
-static bool keeps_with_next(const struct kutap_report *report, const struct kr_element *element)
-{
-	const struct kr_element *next = element + 1, *end = report->elements + report->count;
-
-	if (next == end)
-		return false;
-	if (element->kind <= ELEMENT_HEADING || next->kind == ELEMENT_TABLE_ROW ||
-	    (element->kind == ELEMENT_PICTURE && next->kind == ELEMENT_TABLE_HEAD))
-		return true;
-	return next->kind == ELEMENT_ASIDE || next->kind == ELEMENT_COMMAND ||
-	       next->kind == ELEMENT_PICTURE;
 }
 
 static double measure(struct typesetter setter, const struct kr_element *element, bool with_group)
@@ -151,7 +178,7 @@ static double measure(struct typesetter setter, const struct kr_element *element
 	setter.shapes.pass = setter.text.pass = PASS_MEASURE;
 	do
 		height += set_element(&setter, element, 0);
-	while (with_group && keeps_with_next(setter.report, element++));
+	while (with_group && kr_keeps_with_next(setter.report, element++));
 	return height;
 }
 
@@ -177,7 +204,7 @@ static void set_pages(const struct typesetter *setter)
 	for (size_t i = 0; i < report->count; i++) {
 		const struct kr_element *element = &report->elements[i];
 		/* Within a group, only one that no page can hold needs a break. */
-		bool continues = i && keeps_with_next(report, element - 1);
+		bool continues = i && kr_keeps_with_next(report, element - 1);
 
 		if (y > MARGIN && y + measure(*setter, element, !continues) > PAGE_BOTTOM) {
 			begin_page(setter, ++page);

@@ -1,27 +1,18 @@
 // SPDX-License-Identifier: MIT
 /* The report's outline, its overview, and its statement of what is missing. */
 #include <errno.h>
-#include <kutap/analysis.h>
 #include <kutap/flame.h>
 #include <stdlib.h>
 
 #include "base/abi.h"
-#include "report/document.h"
-#include "picture/words.h"
+#include "report/latency.h"
+#include "report/outline.h"
 
 #define DEFAULT_STALLS 5
 #define MAX_STALLS 100
 #define MAX_PROBLEMS 10
 /* So that the flame graph can be read on one page. */
 #define MAX_FLAME_FRAMES 48
-
-/* What the report is made from. */
-struct analyses {
-	struct kutap_explanation *explanation;
-	struct kutap_stats *stats;
-	struct kutap_totals totals;
-	struct kutap_picture *overview; /* not yet built; NULL once the report owns it */
-};
 
 static int take_options(struct kutap_report *report, const struct kutap_report_options *given,
 			struct kutap_error *error)
@@ -40,11 +31,11 @@ static int take_options(struct kutap_report *report, const struct kutap_report_o
 	return result;
 }
 
-static int run_analyses(struct kutap_report *report, struct analyses *analyses,
+static int run_analyses(struct kutap_report *report, struct kr_outline *outline,
 			struct kutap_error *error)
 {
 	const struct kutap_selection *selection = &report->selection;
-	struct kutap_picture_options overview = { .selection = selection };
+	struct kutap_picture_options timeline = { .selection = selection };
 	struct kutap_stats_options stats = { sizeof(stats), selection };
 	struct kutap_explanation_options explain = {
 		.size = sizeof(explain),
@@ -56,23 +47,22 @@ static int run_analyses(struct kutap_report *report, struct analyses *analyses,
 	/* Losses are no thread's, so they are counted whichever threads are selected. */
 	struct kutap_selection window = { sizeof(window), selection->from_ns, selection->to_ns,
 					  selection->cpus, selection->cpu_count };
-	struct kutap_picture *picture;
-	int result = kr_begin_report_picture(report, overview, &picture, error);
+	int result = kr_begin_report_picture(report, timeline, &outline->timeline, error);
 
 	if (result)
 		return result;
-	analyses->overview = picture;
-	report->palette = picture->palette;
-	analyses->totals.size = sizeof(analyses->totals);
-	return kutap_explanation_open(report->trace, &explain, &analyses->explanation, error)	?:
-	       kutap_stats_open(report->trace, &stats, &analyses->stats, error) ?:
-	       kutap_trace_count(report->trace, &window, &analyses->totals, error);
+	report->palette = outline->timeline->palette;
+	outline->selects_threads = outline->timeline->selects_threads;
+	outline->totals.size = sizeof(outline->totals);
+	return kutap_explanation_open(report->trace, &explain, &outline->explanation, error)	?:
+	       kutap_stats_open(report->trace, &stats, &outline->stats, error) ?:
+	       kutap_trace_count(report->trace, &window, &outline->totals, error);
 }
 
-static void add_title(struct kutap_report *report, const struct analyses *analyses)
+static void add_title(struct kutap_report *report, const struct kr_outline *outline)
 {
 	const struct kutap_info *info = kutap_trace_info(report->trace);
-	const struct kr_panel *panel = analyses->overview->panels;
+	const struct kr_panel *panel = outline->timeline->panels;
 	const char *host = *info->host ? info->host : "an unnamed host";
 	char facts[KR_TEXT_BYTES] = "";
 
@@ -89,26 +79,77 @@ static void add_title(struct kutap_report *report, const struct analyses *analys
 	kr_add_element(report, ELEMENT_ASIDE, "%s", facts);
 }
 
-static int add_overview(struct kutap_report *report, struct analyses *analyses,
-			struct kutap_error *error)
+/* The first screen needs the CPUs' load, so this comes first, wherever it is then shown. */
+static int build_timeline(struct kutap_report *report, struct kr_outline *outline,
+			  struct kutap_error *error)
 {
-	struct kutap_picture *picture = analyses->overview;
-	const struct kutap_stall *first;
-	int result = kutap_explanation_stall(analyses->explanation, 0, &first, error);
+	struct kutap_picture *picture = outline->timeline;
+	bool has_requests = kutap_explanation_totals(outline->explanation)->requests;
+	const struct kutap_stall *stall;
+	int result = 0;
 
-	if (result < 0)
-		return result;
-	if (result) {
-		picture->options.shade_label = "See 1, below";
-		picture->options.shade_from_ns = first->shade_from_ns;
-		picture->options.shade_to_ns = first->shade_to_ns;
+	picture->panels->knows_lock_waits = true;
+	for (size_t i = 0; i < report->options.max_stalls && !result; i++) {
+		result = kutap_explanation_stall(outline->explanation, i, &stall, error);
+		if (result <= 0)
+			break;
+		if (!i && (stall->kind != KUTAP_STALL_FOUND || !has_requests)) {
+			picture->options.shade_label = "Stall 1";
+			picture->options.shade_from_ns = stall->shade_from_ns;
+			picture->options.shade_to_ns = stall->shade_to_ns;
+		}
+		result = kr_add_lock_waits(picture->panels, stall);
 	}
-	kr_add_element(report, ELEMENT_SECTION, "Overview");
+	result = result ?: kr_picture_build(picture, error);
+	if (!result)
+		kr_load_read(&outline->load, picture->panels);
+	return result;
+}
+
+static int add_timeline(struct kutap_report *report, struct kr_outline *outline,
+			const char *file_name, struct kutap_error *error)
+{
+	struct kutap_picture *picture = outline->timeline;
+
 	kr_add_element(
 		report, ELEMENT_PARAGRAPH,
-		"Time runs from left to right. Strong colours are work on a CPU, and weak ones are a thread waiting. Yellow is the one to look for: the thread was ready, and had no CPU.");
-	analyses->overview = NULL;
-	return kr_add_picture(report, picture, "overview.png", error);
+		"Time runs from left to right. Strong colours are work on a CPU, and pale ones are a thread waiting.");
+	outline->timeline = NULL;
+	return kr_add_picture(report, picture, file_name, error);
+}
+
+/* Of a server, its requests; otherwise the timeline. */
+static int add_overview(struct kutap_report *report, struct kr_outline *outline,
+			struct kutap_error *error)
+{
+	int result;
+
+	if (kutap_stats_row_count(outline->stats, KUTAP_TABLE_SERVICE) && !report->options.label) {
+		kr_add_element(report, ELEMENT_SECTION, "How long requests took");
+		result = kr_add_latency_chart(report, &outline->load, outline->stats,
+					      outline->explanation, outline->main_count, error);
+	} else {
+		kr_add_element(report, ELEMENT_SECTION, "Overview");
+		result = add_timeline(report, outline, "overview.png", error);
+	}
+	kr_add_load(report, outline);
+	return result;
+}
+
+/* What could not be told of the requests belongs beside their chart, and not with the rest. */
+static void add_notes(struct kutap_report *report, const struct kr_outline *outline,
+		      bool of_recording)
+{
+	size_t count = 0, limitations = 0, first;
+
+	while (kutap_explanation_note(outline->explanation, count))
+		count++;
+	while (limitations < count && kutap_trace_limitation(report->trace, limitations))
+		limitations++;
+	first = of_recording ? count - limitations : 0;
+	for (size_t i = first; i < (of_recording ? count : count - limitations); i++)
+		kr_add_element(report, ELEMENT_PARAGRAPH, "%s",
+			       kutap_explanation_note(outline->explanation, i));
 }
 
 static int stop_at_sample(const struct kutap_stack_sample *sample, void *context)
@@ -197,46 +238,56 @@ static void add_estimates(struct kutap_report *report, const struct kutap_totals
 			       DURATION_TEXT(totals->clock_skew_ns));
 	kr_add_element(
 		report, ELEMENT_PARAGRAPH,
-		"Why a thread slept is inferred, from its system call and from what woke it. A thread that ends a wait for a lock need not have held it. A system call's median, p99 and longest include its time asleep. Of large counts, the first two are within about 3%%.");
+		"Why a thread slept is inferred, from its system call and from what woke it. A thread that ends a wait for a lock need not have held it. Of large counts, the median and p99 are within about 3%%.");
 	kr_add_element(report, ELEMENT_ASIDE, "Source: %s. Written by kutap %s.",
 		       kutap_source_name(info->source), kutap_version());
 }
 
-static int compose(struct kutap_report *report, struct analyses *analyses,
-		   struct kutap_error *error)
+static int add_first_screen(struct kutap_report *report, struct kr_outline *outline,
+			    struct kutap_error *error)
 {
-	const struct kutap_totals *totals = &analyses->totals;
 	int result;
 
-	add_title(report, analyses);
-	kr_add_element(report, ELEMENT_SECTION, "Summary");
-	if (totals->lost_events || totals->lost_ns ||
-	    !__atomic_load_n(&kutap_trace_info(report->trace)->complete, __ATOMIC_ACQUIRE))
+	outline->is_incomplete =
+		outline->totals.lost_events || outline->totals.lost_ns ||
+		!__atomic_load_n(&kutap_trace_info(report->trace)->complete, __ATOMIC_ACQUIRE);
+	add_title(report, outline);
+	result = kr_sum_up(report, outline, error);
+	if (outline->is_incomplete)
 		kr_add_element(
 			report, ELEMENT_WARNING,
 			"Some of the recording is missing, so this may not be the whole story. The last section says how much.");
-	result = kr_list_findings(report, analyses->explanation, error);
-	kr_add_load(report, analyses->stats, analyses->overview->selects_threads);
-	if (!result)
-		result = add_overview(report, analyses, error);
-	if (!result)
-		result = kr_add_findings(report, analyses->explanation, error);
+	result = result ?: add_overview(report, outline, error);
+	add_notes(report, outline, false);
+	return result ?: kr_list_findings(report, outline, error);
+}
+
+static int compose(struct kutap_report *report, struct kr_outline *outline,
+		   struct kutap_error *error)
+{
+	int result = build_timeline(report, outline, error) ?: add_first_screen(report, outline, error)
+		?: kr_add_findings(report, outline, error);
+
 	if (result)
 		return result;
-	kr_add_tables(report, analyses->stats);
-	result = add_flame_graph(report, error);
+	kr_add_element(report, ELEMENT_SECTION, "Where the time went");
+	if (outline->timeline)
+		result = add_timeline(report, outline, "timeline.png", error);
+	kr_add_tables(report, outline->stats);
+	result = result ?: add_flame_graph(report, error);
 	if (result)
 		return result;
 	kr_add_element(report, ELEMENT_SECTION, "Losses and estimates");
-	add_gaps(report, totals);
-	add_estimates(report, totals);
+	add_gaps(report, &outline->totals);
+	add_notes(report, outline, true);
+	add_estimates(report, &outline->totals);
 	return report->out_of_memory ? -ENOMEM : 0;
 }
 
 int kutap_report_open(struct kutap_trace *trace, const struct kutap_report_options *options,
 		      struct kutap_report **report, struct kutap_error *error)
 {
-	struct analyses analyses = { 0 };
+	struct kr_outline outline = { 0 };
 	int result = -ENOMEM;
 
 	*report = calloc(1, sizeof(**report));
@@ -245,12 +296,12 @@ int kutap_report_open(struct kutap_trace *trace, const struct kutap_report_optio
 		result = take_options(*report, options, error);
 	}
 	if (!result)
-		result = run_analyses(*report, &analyses, error);
+		result = run_analyses(*report, &outline, error);
 	if (!result)
-		result = compose(*report, &analyses, error);
-	kutap_picture_close(analyses.overview);
-	kutap_stats_close(analyses.stats);
-	kutap_explanation_close(analyses.explanation);
+		result = compose(*report, &outline, error);
+	kutap_picture_close(outline.timeline);
+	kutap_stats_close(outline.stats);
+	kutap_explanation_close(outline.explanation);
 	if (result == -ENOMEM)
 		kt_error_set(error, result, 0, "out of memory; select less with --from and --to");
 	if (result) {

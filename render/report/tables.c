@@ -1,48 +1,60 @@
 // SPDX-License-Identifier: MIT
 /* The report's account of where the time went. */
-#include <kutap/analysis.h>
 #include <string.h>
 
-#include "report/document.h"
-#include "picture/words.h"
 #include "present/row.h"
+#include "report/outline.h"
 
 #define MAX_ROWS 6
+#define SLEEP_INCLUDED "The median, p99 and longest also count time asleep."
 
+/* Each says what its figures count, where another table's would otherwise seem to disagree. */
 static const struct table {
 	const char *title;
 	enum kutap_table table;
 	enum kr_colour_class cls;
+	const char *caption;
 } tables[] = {
-	{ "Processes, by time on a CPU", KUTAP_TABLE_PROCESS, CLASS_USER },
-	{ "Cgroups, by time on a CPU", KUTAP_TABLE_CGROUP, CLASS_USER },
-	{ "Threads, by time waiting for a CPU", KUTAP_TABLE_RUNQUEUE, CLASS_WAIT_CPU },
-	{ "Marked intervals", KUTAP_TABLE_MARK, CLASS_INTERVAL },
-	{ "Requests", KUTAP_TABLE_RPC, CLASS_INTERVAL },
-	{ "System calls, by time on a CPU", KUTAP_TABLE_SYSCALL, CLASS_SYSCALL },
-	{ "Interrupts", KUTAP_TABLE_INTERRUPT, CLASS_IRQ },
-	{ "Page faults and traps", KUTAP_TABLE_FAULT, CLASS_FAULT },
+	{ "Services, by time in requests", KUTAP_TABLE_SERVICE, CLASS_INTERVAL,
+	  "Requests that are unfinished, or of unsure length, are left out. One that stalled others is counted like any other." },
+	{ "Processes, by time on a CPU", KUTAP_TABLE_PROCESS, CLASS_USER,
+	  "Each figure is the sum for all threads, without interrupts. “No CPU” is time spent ready and waiting for one." },
+	{ "Pods, by time on a CPU", KUTAP_TABLE_POD, CLASS_USER, "" },
+	{ "Containers, by time on a CPU", KUTAP_TABLE_CONTAINER, CLASS_USER, "" },
+	{ "Cgroups, by time on a CPU", KUTAP_TABLE_CGROUP, CLASS_USER, "" },
+	{ "Threads, by time waiting for a CPU", KUTAP_TABLE_RUNQUEUE, CLASS_WAIT_CPU,
+	  "This covers the whole report, whereas a stall's figures cover only that stall." },
+	{ "Marked intervals", KUTAP_TABLE_MARK, CLASS_INTERVAL, "" },
+	{ "Marked RPCs", KUTAP_TABLE_RPC, CLASS_INTERVAL, "" },
+	{ "System calls, by time on a CPU", KUTAP_TABLE_SYSCALL, CLASS_SYSCALL, SLEEP_INCLUDED },
+	{ "Interrupts", KUTAP_TABLE_INTERRUPT, CLASS_IRQ, "" },
+	{ "Page faults and traps, as time on a CPU", KUTAP_TABLE_FAULT, CLASS_FAULT,
+	  SLEEP_INCLUDED },
 };
 
-void kr_add_load(struct kutap_report *report, struct kutap_stats *stats, bool selects_threads)
+void kr_add_load(struct kutap_report *report, const struct kr_outline *outline)
 {
-	const struct kutap_row all = *kutap_stats_sum(stats, KUTAP_TABLE_CPU);
-	const struct kutap_row *top = kutap_stats_row(stats, KUTAP_TABLE_PROCESS, 0);
+	const struct kutap_row all = *kutap_stats_sum(outline->stats, KUTAP_TABLE_CPU);
+	const struct kutap_row *top = kutap_stats_row(outline->stats, KUTAP_TABLE_PROCESS, 0);
 	/* All that is known of the CPUs' time, so that a loss does not pass for idleness. */
 	int64_t known_ns = all.total_ns + all.kind_ns[KUTAP_SPAN_IDLE];
-	char busiest[KR_TEXT_BYTES] = "";
+	const struct kr_load *load = &outline->load;
+	char busiest[KR_TEXT_BYTES] = "", saturation[KR_TEXT_BYTES] = "";
 
+	if (kr_load_was_saturated(load))
+		snprintf(saturation, sizeof(saturation), ", and saturated for %s",
+			 DURATION_TEXT(kr_load_saturated_ns(load, load->from_ns, load->to_ns)));
 	if (top)
 		snprintf(busiest, sizeof(busiest), " The busiest process was %s/%u, with %s.",
 			 top->name, (uint32_t)top->id, DURATION_TEXT(top->total_ns));
-	if (selects_threads)
+	if (outline->selects_threads)
 		kr_add_element(report, ELEMENT_PARAGRAPH,
 			       "The selected threads used %s of CPU time.%s",
 			       DURATION_TEXT(all.total_ns), busiest);
 	else if (known_ns)
-		kr_add_element(report, ELEMENT_PARAGRAPH,
-			       "The CPUs were busy for %s of the time.%s",
-			       KR_PERCENT(all.total_ns, known_ns), busiest);
+		kr_add_element(report, ELEMENT_PARAGRAPH, "The %s busy for %s of the time%s.%s",
+			       load->cpu_count == 1 ? "CPU was" : "CPUs were",
+			       KR_PERCENT(all.total_ns, known_ns), saturation, busiest);
 }
 
 static void add_kinds(struct kutap_report *report, const struct kutap_row *cpus)
@@ -72,15 +84,23 @@ static void add_kinds(struct kutap_report *report, const struct kutap_row *cpus)
 	}
 }
 
-static bool is_cpu_time_table(const struct table *table)
+static bool has_quotas(const struct table *table)
 {
-	return table->table == KUTAP_TABLE_PROCESS || table->table == KUTAP_TABLE_CGROUP;
+	return table->table == KUTAP_TABLE_CGROUP || table->table == KUTAP_TABLE_CONTAINER ||
+	       table->table == KUTAP_TABLE_POD;
 }
 
-/* What a table is ranked by. A call's median and longest do include its sleep. */
+static bool is_cpu_time_table(const struct table *table)
+{
+	return table->table == KUTAP_TABLE_PROCESS || has_quotas(table);
+}
+
+/* What a table is ranked by. For calls and faults, that agrees with the table of kinds of work. */
 static int64_t ranking_ns(const struct table *table, const struct kutap_row *row)
 {
-	return table->table == KUTAP_TABLE_SYSCALL ? row->cpu_ns : row->total_ns;
+	return table->table == KUTAP_TABLE_SYSCALL || table->table == KUTAP_TABLE_FAULT
+		       ? row->cpu_ns
+		       : row->total_ns;
 }
 
 static void add_row(struct kutap_report *report, const struct table *table,
@@ -96,7 +116,7 @@ static void add_row(struct kutap_report *report, const struct table *table,
 	if (is_cpu_time_table(table)) {
 		kr_add_text(report, "%s", KR_PERCENT(row->total_ns, whole_ns));
 		kr_add_text(report, "%s", DURATION_TEXT(row->runqueue_ns));
-		if (table->table == KUTAP_TABLE_CGROUP)
+		if (has_quotas(table))
 			kr_add_text(report, "%s", DURATION_TEXT(row->throttled_ns));
 		return;
 	}
@@ -111,7 +131,8 @@ static void add_table(struct kutap_report *report, struct kutap_stats *stats,
 {
 	bool is_cgroups = table->table == KUTAP_TABLE_CGROUP;
 	const char *const cpu_titles[] = {
-		table->title, "Time", "Share", "No CPU", is_cgroups ? "Throttled" : NULL, NULL
+		table->title, "Time", "Share", "No CPU", has_quotas(table) ? "Throttled" : NULL,
+		NULL
 	};
 	const char *const event_titles[] = { table->title, "Time",    "Count", "Median",
 					     "p99",	   "Longest", NULL };
@@ -125,13 +146,15 @@ static void add_table(struct kutap_report *report, struct kutap_stats *stats,
 	for (size_t i = 0; i < count && i < MAX_ROWS; i++)
 		add_row(report, table, kutap_stats_row(stats, table->table, i), whole_ns);
 	if (count > MAX_ROWS)
-		kr_add_element(report, ELEMENT_ASIDE, "%s more: kutap stats --by %s",
+		kr_add_element(report, ELEMENT_ASIDE, "%s%s%s more: kutap stats --by %s",
+			       table->caption, *table->caption ? " " : "",
 			       COUNT_TEXT(count - MAX_ROWS), kutap_table_name(table->table));
+	else if (*table->caption)
+		kr_add_element(report, ELEMENT_ASIDE, "%s", table->caption);
 }
 
 void kr_add_tables(struct kutap_report *report, struct kutap_stats *stats)
 {
-	kr_add_element(report, ELEMENT_SECTION, "Where the time went");
 	add_kinds(report, kutap_stats_sum(stats, KUTAP_TABLE_CPU));
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		add_table(report, stats, &tables[i]);

@@ -285,6 +285,54 @@ def test_no_thread_is_named_for_time_that_many_shared(draw, mktrace):
     assert [(text.words, text.x) for text in picture.says(r"^t\d$")] == [("t3", picture.x(0.5))]
 
 
+def test_a_parked_thread_is_not_said_to_wait_for_a_lock(draw, mktrace):
+    """Both sleep on futexes that the holder wakes, but only the victim passes its lock on."""
+    picture = draw(mktrace("""
+        thread victim 1
+        thread parked 2
+        thread holder 3
+        0 2 run holder
+        0 0 run victim
+        1ms 0 syscall_enter futex 0x1000
+        +1us 0 futex 0x1000 0
+        +1us 0 switch idle sleeping
+        0 1 run parked
+        1ms 1 syscall_enter futex 0x2000
+        +1us 1 futex 0x2000 9
+        +1us 1 switch idle sleeping
+        90ms 2 syscall_enter futex
+        +1us 2 wakeup victim
+        +1us 2 wakeup parked
+        +1us 2 syscall_exit futex 1
+        +1us 0 switch victim
+        +1us 0 syscall_exit futex 0
+        +1us 1 switch parked
+        +1us 1 syscall_exit futex 0
+        91ms 0 syscall_enter futex 0x1000
+        +1us 0 syscall_exit futex 0
+        end 100ms"""))
+    assert picture.in_row("victim")[1].startswith("waiting for a lock in futex")
+    assert picture.in_row("parked")[1].startswith("asleep in futex")
+    assert picture.at("victim", 0.5) == picture.key("a lock") != picture.at("parked", 0.5)
+
+
+def test_only_the_cgroup_with_the_quota_is_shown_as_throttled(draw, mktrace):
+    picture = draw(mktrace("""
+        thread api 100 cgroup=8
+        name cgroup 7 /pod
+        name cgroup 8 /pod/app
+        name cgroup 9 /pod2
+        0 0 run api
+        1ms 0 throttle 0 7 1
+        1ms 0 throttle 0 8 2
+        2ms 0 throttle 0 9 3
+        8ms 0 unthrottle 0 7 1
+        8ms 0 unthrottle 0 8 2
+        9ms 0 unthrottle 0 9 3
+        end 10ms"""))
+    assert [text.words for text in picture.says("^/pod")] == ["/pod", "/pod2"]
+
+
 def test_requests_marks_locks_and_queues_have_rows(draw, mktrace):
     picture = draw(mktrace("""thread api 100
         thread worker 101

@@ -43,6 +43,9 @@ thread backup 812
 end 80ms
 """
 VERDICT = "For 38.0 ms of it, flush/4301 was waiting for CPU 1 behind backup/812."
+LEAD = ("api/4312 was held up for 43.0 ms. Why It waited for a lock (futex 0x7f00001000) behind "
+        "flush/4301 (a thread of shop), which spent 38.0 ms waiting for CPU 1 behind backup/812. "
+        "What to do Keep backup/812 off the CPUs that flush/4301 needs")
 FORMATS = ["html", "pdf", "markdown"]
 YELLOW, LILAC, BLUE = (0xf7, 0xe4, 0x63), (0xe1, 0xd8, 0xf5), (0x1f, 0x66, 0xb5)
 
@@ -55,6 +58,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
+        self.words.append(" " * (tag != "span"))
         if tag == "img":
             self.images.append(base64.b64decode(dict(attributes)["src"].split(",")[1]))
 
@@ -69,7 +73,7 @@ def read(kutap, tmp_path):
         path = tmp_path / {"markdown": "folder"}.get(form, f"report.{form}")
         kutap("report", *args, "-o", path)
         if form == "html":
-            text = " ".join(Page(path).words)
+            text = "".join(Page(path).words)
         elif form == "pdf":
             text = subprocess.check_output(["pdftotext", "-layout", path, "-"], encoding="utf-8")
         else:
@@ -79,6 +83,12 @@ def read(kutap, tmp_path):
     return read
 
 
+def lead_of(folder):
+    """The sentences of a Markdown report's first screen."""
+    lines = re.findall(r"^> (?!\*\*Warning)(.*)$", (folder / "report.md").read_text(), re.M)
+    return [re.sub(r"\\(.)|\*\*", r"\1", line) for line in lines]
+
+
 @pytest.fixture(scope="module")
 def inversion(mktrace):
     return mktrace(INVERSION)
@@ -86,11 +96,12 @@ def inversion(mktrace):
 
 @pytest.mark.parametrize("form", FORMATS)
 def test_it_tells_the_whole_story_in_order(read, inversion, form):
-    text = read(form, inversion)
+    text = re.sub(r"(Why|What to do):", r"\1", re.sub(r"> |\*\*", "", read(form, inversion)))
     at = 0
-    for words in ["What happened on testhost in 80.0 ms", "Summary", VERDICT,
-                  "busy for 73.1% of the time", "Overview", "The worst stalls",
-                  "1. api/4312 was held up for 43.0 ms", "released by flush/4301 42.9 ms 99.8%",
+    for words in ["What happened on testhost in 80.0 ms", LEAD, "Overview",
+                  "busy for 73.1% of the time", "The worst stalls",
+                  "1. api/4312 was held up for 43.0 ms", VERDICT,
+                  "released by flush/4301 42.9 ms 99.8%",
                   "meanwhile, flush/4301 was waiting for CPU 1 behind backup/812 38.0 ms 88.4%",
                   "kutap render", "Where the time went", "user code 107 ms 66.9%",
                   "backup/812 38.0 ms 32.5%", "request 62.0 ms 3 2.00 ms 59.0 ms 59.0 ms",
@@ -147,7 +158,47 @@ def test_options_choose_the_stalls(read, inversion):
     marked = read("html", inversion, "--mark", "request", "--top", "1")
     assert "1. request 7 took 59.0 ms" in marked and "the median: request 8 took 2.00 ms" in marked
     quiet = read("html", inversion, "--from", "55ms")
-    assert "in 25.0 ms" in quiet and "The worst stalls" not in quiet and "Overview" in quiet
+    assert "Healthy: nothing stalled in these 25.0 ms" in quiet
+    assert "The worst stalls" not in quiet and "Overview" in quiet
+
+
+def test_cpus_that_were_saturated_for_a_while_are_the_headline(read, mktrace, tmp_path):
+    """Eight workers take turns on two CPUs, for the middle half of the recording."""
+    script = [f"thread w{i} {100 + i} name=worker" for i in range(8)]
+    script += ["0 0 run idle", "0 1 run idle", "end 2s"]
+    script += [f"500ms {i % 2} wakeup w{i}" for i in range(8)]
+    for turn in range(100):
+        state = "sleeping" if turn > 96 else "runnable"
+        script += [f"{500 + 10 * turn}ms {cpu} switch w{2 * (turn % 4) + cpu} {state}"
+                   for cpu in (0, 1)]
+    script += [f"1500ms {cpu} switch idle sleeping" for cpu in (0, 1)]
+    text = read("markdown", mktrace("\n".join(script)), "--top", "1")
+    what, _, advice = lead_of(tmp_path / "folder")
+    assert what == "The CPUs were the limit: both CPUs were saturated for 1.00 s of these 2.00 s."
+    assert "Add CPUs" in advice and "worker used 100.0%" in advice
+    assert "busy for 50.0% of the time, and saturated for 1.00 s" in text
+
+
+def test_one_thing_has_one_name_and_one_figure(read, mktrace):
+    """The hog is renamed after the stall, and interrupted. A fault sleeps."""
+    text = read("pdf", mktrace("""
+        thread api 100
+        thread hog 231 name=runuser
+        0 0 run api
+        1ms 0 switch hog runnable
+        10ms 0 irq_enter 24 eth0
+        17ms 0 irq_exit 24 eth0
+        61ms 0 switch api runnable
+        62ms 0 fault_enter +user
+        63ms 0 switch hog io
+        64ms 0 rename hog psql
+        67ms 0 wakeup api
+        67ms 0 switch api sleeping
+        68ms 0 fault_exit +major
+        end 70ms"""), "--top", "1")
+    assert "runuser/231 is the same thread as psql/231" in text
+    assert "ran 57.0 ms" in text and "psql/231 57.0 ms" in text
+    assert "page fault 2.00 ms" in text and "major 2.00 ms 1 6.00 ms" in text
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -162,7 +213,7 @@ def test_names_stay_text(read, mktrace, tmp_path, form):
     if form == "html":
         assert not {"b", "script"} & Page(tmp_path / "report.html").tags
     if form == "markdown":
-        unescaped = re.sub(r"\\.", "", (tmp_path / "folder/report.md").read_text())
+        unescaped = re.sub(r"(?m)\\.|^>", "", (tmp_path / "folder/report.md").read_text())
         assert not re.search(r"[<>&`]|\*b|\[c|a\||://|www\.", unescaped)
 
 

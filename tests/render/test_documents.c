@@ -36,7 +36,28 @@ static const char script[] = "thread api 100\n"
 			     "32ms 0 mark /request 1\n"
 			     "end 40ms\n";
 
+/* Five fast requests, and one that lies unread while its server sleeps. */
+#define TURN(ms)                                                                              \
+#ms "ms 0 socket arrive a 10\n+1us 0 syscall_enter read 3\n+1us 0 socket read a 10\n" \
+	    "+1us 0 syscall_exit read 10\n" REPLY
+#define REPLY "+9us 0 syscall_enter write 3\n+1us 0 socket write a\n+1us 0 syscall_exit write 10\n"
+static const char server_script[] =
+	"fact hooks switch,syscall,wakeup,socket\n"
+	"thread cache 100\n"
+	"tcp a 10.0.0.1:6000 10.0.0.9:50001 +accepted\n"
+	"0 0 run cache\n" TURN(1) TURN(2) TURN(3) TURN(4)
+		TURN(5) "9ms 0 syscall_enter nanosleep\n"
+			"+1us 0 switch idle sleeping\n"
+			"10ms 0 socket arrive a 10\n"
+			"200ms 0 wakeup cache 0 +hrtimer\n"
+			"+1us 0 switch cache\n"
+			"+1us 0 syscall_exit nanosleep 0\n"
+			"+1us 0 syscall_enter read 3\n"
+			"+1us 0 socket read a 10\n"
+			"+1us 0 syscall_exit read 10\n" REPLY "end 210ms\n";
+
 static int input, output;
+static bool tries_all;
 
 static int write_page(struct kutap_trace *trace, struct kutap_error *error)
 {
@@ -84,14 +105,14 @@ static int attempt(writer_fn *write, long allowed, char *text, struct kutap_erro
 	return result;
 }
 
-static void assert_all_or_nothing(writer_fn *write, const char *words)
+static void assert_all_or_nothing(writer_fn *write, const char *words, long stride)
 {
 	static char whole[OUTPUT_BYTES], text[OUTPUT_BYTES];
 	long failures = 0;
 
 	assert_int_equal(attempt(write, -1, whole, NULL), 0);
 	assert_non_null(strstr(whole, words));
-	for (long allowed = 0; allowed <= allocations_seen(); allowed++) {
+	for (long allowed = 0; allowed <= allocations_seen(); allowed += tries_all ? 1 : stride) {
 		struct kutap_error error = { 0 };
 		int result = attempt(write, allowed, text, &error);
 
@@ -105,25 +126,39 @@ static void assert_all_or_nothing(writer_fn *write, const char *words)
 
 static void a_page_is_whole_or_an_error(void **state)
 {
-	assert_all_or_nothing(write_page, FINDING);
+	assert_all_or_nothing(write_page, FINDING, 1);
 }
 
 static void a_flame_page_is_whole_or_an_error(void **state)
 {
-	assert_all_or_nothing(write_flame_page, "\"parse\"");
+	assert_all_or_nothing(write_flame_page, "\"parse\"", 1);
 }
 
 static void a_report_is_whole_or_an_error(void **state)
 {
-	assert_all_or_nothing(write_report, FINDING);
+	assert_all_or_nothing(write_report, FINDING, 1);
+}
+
+static void a_servers_report_is_whole_or_an_error(void **state)
+{
+	int usual_input = input;
+
+	input = memfd_create("server", 0);
+	script_write(server_script, input, false);
+	assert_all_or_nothing(write_report, "(stall-1.png)", 7);
+	close(input);
+	input = usual_input;
 }
 
 static int misuse_a_report(struct kutap_trace *trace, struct kutap_error *error)
 {
 	struct kutap_report_options options = { sizeof(options), .max_stalls = 101 };
 	struct kutap_report *report;
+	struct kutap_picture *picture;
 	const char *name;
 
+	assert_int_equal(kutap_request_picture_open(trace, NULL, &picture, error), -EINVAL);
+	assert_null(picture);
 	assert_int_equal(kutap_report_open(trace, &options, &report, error), -EINVAL);
 	assert_null(report);
 	options = (struct kutap_report_options){ sizeof(options), .theme = 2 };
@@ -147,15 +182,18 @@ static void bad_options_are_errors_and_older_callers_are_served(void **state)
 	assert_string_equal(text, "");
 }
 
-int main(void)
+/* With --all, the longest test also fails every allocation. */
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_page_is_whole_or_an_error),
 		cmocka_unit_test(a_flame_page_is_whole_or_an_error),
 		cmocka_unit_test(a_report_is_whole_or_an_error),
+		cmocka_unit_test(a_servers_report_is_whole_or_an_error),
 		cmocka_unit_test(bad_options_are_errors_and_older_callers_are_served),
 	};
 
+	tries_all = argc > 1 && !strcmp(argv[1], "--all");
 	input = memfd_create("trace", 0);
 	output = memfd_create("document", 0);
 	script_write(script, input, false);

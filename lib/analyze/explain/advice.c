@@ -109,6 +109,12 @@ static bool is_spread(const struct story *story)
 	return story->root->dur_ns < story->cause_ns - story->cause_ns / 4;
 }
 
+/* The verdict's figure, so that the two agree, unless the sentence speaks of several shares. */
+static int64_t spent_ns(const struct story *story)
+{
+	return is_spread(story) ? story->cause_ns : story->root->dur_ns;
+}
+
 static const char *device_of(const struct kutap_part *part)
 {
 	if (!part->resource)
@@ -138,9 +144,7 @@ static const char *disk_text(const struct story *story)
 	if (blocker)
 		text = kt_sprintf(out, "%s behind the I/O of %s", text, who(story, blocker));
 	if (*root->call_name)
-		text = kt_sprintf(out, "%s, %sin %s()", text,
-				  story->cause_ns > root->dur_ns + root->dur_ns / 20 ? "mostly "
-										     : "",
+		text = kt_sprintf(out, "%s, %sin %s()", text, is_spread(story) ? "mostly " : "",
 				  root->call_name);
 	return is_on_file(root) ? kt_sprintf(out, "%s on %s", text, root->resource->name) : text;
 }
@@ -207,7 +211,7 @@ static const char *reason_text(const struct story *story, const char *subject)
 {
 	struct kt_output *out = story->out;
 	const struct kutap_part *root = story->root;
-	const char *spent = kt_sprintf(out, "spent %s %s", DURATION_TEXT(story->cause_ns),
+	const char *spent = kt_sprintf(out, "spent %s %s", DURATION_TEXT(spent_ns(story)),
 				       activity_text(story));
 	const char *lead = "", *end;
 	bool is_subjects = root->cause == KUTAP_CAUSE_QUEUED ||
@@ -237,7 +241,7 @@ static const char *reason_text(const struct story *story, const char *subject)
 static const char *with_code(const struct story *story, const char *text)
 {
 	if (*story->root->code)
-		return kt_sprintf(story->out, "%s; it was in %s.", text, story->root->code);
+		return kt_sprintf(story->out, "%s (call stack: %s).", text, story->root->code);
 	return kt_sprintf(story->out, "%s.", text);
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libkutap-render: timelines of traces, as PNG, SVG, PDF or an interactive page, or on a Cairo
- * context of your own.
+ * libkutap-render: timelines of traces and pictures of requests, as PNG, SVG, PDF or an interactive
+ * page, or on a Cairo context of your own.
  *
  * The rules in base.h hold here too, except that Pango and GLib, which set the text, abort when
  * memory runs out. This header does not need Cairo's.
@@ -80,6 +80,26 @@ struct kutap_picture_options {
 KUTAP_API int kutap_picture_open(struct kutap_trace *const *traces, size_t trace_count,
 				 const struct kutap_picture_options *options,
 				 struct kutap_picture **picture, struct kutap_error *error);
+
+/* Nothing here need outlive kutap_request_picture_open(). */
+struct kutap_request_picture_options {
+	size_t size;
+	uint64_t request_id; /* as in struct kutap_request */
+	/* Where to look for it and for a usual request. A window saves reading a long trace. */
+	const struct kutap_selection *selection;
+	const char *title;
+	double scale; /* these three as for a timeline, but 900 pixels wide by default */
+	uint32_t width;
+	uint32_t theme;
+};
+
+/*
+ * Lays out a request's path through services and threads as a waterfall, with its cause marked,
+ * above that of a usual request to the same service. -ENOENT if no request has the id.
+ */
+KUTAP_API int kutap_request_picture_open(struct kutap_trace *trace,
+					 const struct kutap_request_picture_options *options,
+					 struct kutap_picture **picture, struct kutap_error *error);
 
 KUTAP_API void kutap_picture_close(struct kutap_picture *picture);
 

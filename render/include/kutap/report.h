@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libkutap-render: a trace summed up for an incident ticket. A report has an overview, the worst
- * stalls in words and pictures, where the time went, and what was lost or estimated.
+ * libkutap-render: a trace summed up for an incident ticket. A report says in three sentences what
+ * was slow, why, and what to do. Then come an overview, the worst stalls in words and pictures, where
+ * the time went, and what was lost or estimated.
  */
 #ifndef KUTAP_REPORT_H
 #define KUTAP_REPORT_H

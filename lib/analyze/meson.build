@@ -47,6 +47,7 @@ lib_sources += files(
   'profile/scan.c',
   'replay/plan.c',
   'replay/run.c',
+  'resource_uses.c',
   'stats/services.c',
   'stats/stats.c',
   'stats/tables.c',

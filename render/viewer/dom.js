@@ -45,6 +45,30 @@ export const link = (label, action, hint) => {
   return element;
 };
 
+/**
+ * @param {string} label
+ * @param {boolean} checked
+ * @param {(checked: boolean) => void} action
+ */
+export function checkbox(label, checked, action, name = '') {
+  const box = Object.assign(document.createElement('input'), {type: 'checkbox', checked, name});
+  box.onchange = () => action(box.checked);
+  return make('label', box, label);
+}
+
+/**
+ * @param {string} id
+ * @param {(text: string, event: KeyboardEvent) => void} action
+ */
+export function onEnter(id, action) {
+  inputById(id).addEventListener('keydown', event => {
+    if (event.key !== 'Enter' || event.isComposing) return;
+    // Or it would also press a button that the action gives the focus to.
+    event.preventDefault();
+    action(inputById(id).value.trim(), event);
+  });
+}
+
 /** @param {Content[][]} lines */
 export function table(lines) {
   return make('table', ...lines.map(cells => make('tr', ...cells.map(cell => make('td', cell)))));

@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 from typing import Dict, Tuple
 
-IMPORT = re.compile(r"^import \{[\w\s,]*\} from '(\.\.?/[\w-]+\.js)';\n", re.MULTILINE)
+IMPORT = re.compile(r"^import \{[\w\s,]*\}\s+from '(\.\.?/[\w-]+\.js)';\n", re.MULTILINE)
 DECLARATION = re.compile(r"^(?:export )?(?:async )?(?:function|class|const|let) (\w+)",
                          re.MULTILINE)
 

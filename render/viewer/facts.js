@@ -15,20 +15,22 @@ import {byId} from './dom.js';
  * @property {number} counter
  * @property {number[]} fills
  * @property {number[]} labels For text on each colour class.
+ * @property {{fill: number, text: number}[]} frames By the class of a frame.
+ * @property {{fill: number, text: number}[]} bars By the kind of a step in a waterfall.
  */
 
 /**
  * The attributes that many items share.
  * @typedef {object} Shape
  * @property {string} name
- * @property {string} kind A span's, or else the name of its layer.
+ * @property {string} kind A span's or a resource's, a request's side, or a layer's name.
  * @property {number} role
  * @property {number} cls
  * @property {string[]} fields The numbers that each such item has.
  * @property {number} templates An index into those of the facts.
  * @property {string} [call] This and the next are of waits.
  * @property {string} [waker] An interrupt, or what the waking thread was in.
- * @property {boolean} [isLowerBound] A whole call's start or result was not recorded.
+ * @property {'unfinished' | 'unsure'} [doubt] About the length of a whole call or a request.
  * @property {boolean} [estimated]
  * @property {boolean} [byInterrupt]
  */
@@ -47,6 +49,10 @@ import {byId} from './dom.js';
  * @property {string} name
  * @property {string} process
  * @property {string} cgroup
+ * @property {string} [title] Such as "postgres: walwriter".
+ * @property {string} [pod] With its namespace.
+ * @property {string} [container]
+ * @property {string} [unit]
  * @property {number} index
  * @property {number} tid
  * @property {number} pid
@@ -63,19 +69,7 @@ import {byId} from './dom.js';
  * @property {{from: number, origin: number}[]} [clocks] Its wall clock from its start, and from
  *   each step: `origin` is the time of day that it would have shown at time 0.
  * @property {Record<string, string>} errnos
- * @property {string} summary Of its findings.
- * @property {Finding[]} findings
- */
-
-/**
- * @typedef {object} Finding
- * @property {string} title
- * @property {string} verdict
- * @property {{time: number, text: string, isRoot: boolean}[]} parts
- * @property {[number, number]} view
- * @property {[number, number]} shade
- * @property {number[]} tids The victim, and then its culprits.
- * @property {number} host
+ * @property {number} [leastWaitWithStack] Absent if it has no stacks.
  */
 
 /**
@@ -91,9 +85,14 @@ import {byId} from './dom.js';
  * @property {[number, number]} [shade]
  * @property {Palette} light
  * @property {Palette} dark
+ * @property {boolean} wantsTimeline Options chose the first view.
  * @property {string[]} classMeanings
- * @property {Record<'muted' | 'interval' | 'waitCpu' | 'waitOther' | 'waitMuted' | 'lost' |
- *     'unrecorded' | 'idle' | 'none', number>} classes
+ * @property {string[]} frameMeanings
+ * @property {string[]} barMeanings
+ * @property {Record<'whole' | 'process' | 'thread' | 'runnable' | 'synthetic',
+ *     number>} frameClasses
+ * @property {Record<'irq' | 'softirq' | 'user' | 'muted' | 'interval' | 'waitCpu' | 'waitOther' |
+ *     'waitMuted' | 'lost' | 'unrecorded' | 'idle' | 'none', number>} classes
  * @property {Record<string, string>} phrases The printf formats of ../picture/words.h.
  * @property {{text: string, isWarning: boolean}[]} remarks
  * @property {{name: string, title: string, meaning: string, on: boolean}[]} layers
@@ -105,16 +104,15 @@ import {byId} from './dom.js';
  * @property {{name: string, layer: string, unit: string, host: number}[]} places
  * @property {Thread[]} threads
  * @property {{method: string, id: string, host: number}[]} rpcs
- * @property {string[]} payloads The fields of tracepoints.
+ * @property {string[]} words Texts that items and paths refer to by number.
  */
 
 /** @type {Facts} */
 export const facts = JSON.parse(byId('facts').textContent || '');
 
-export const findings = facts.hosts.flatMap(host => host.findings);
-
 /** In the order of ../picture/palette.h: running up to `muted`, waiting up to `waitMuted`. */
 export const CLASS = facts.classes;
 export const CLASS_COUNT = CLASS.none + 1;
 
-export const ROLE = {run: 0, wait: 1, interval: 2, pin: 3, wakeup: 4, level: 5, call: 6};
+export const ROLE = {run: 0, wait: 1, interval: 2, pin: 3, wakeup: 4, level: 5, call: 6,
+  fault: 7, use: 8, request: 9};

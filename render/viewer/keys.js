@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // The keyboard, and the help that lists it.
-import {clearChoices, followWakeup, pan, showAll, stepThroughMatches, toggleOnlyActive, zoom,
+import {clearChoices, pan, showAll, stepThroughMatches, toggleOnlyActive, zoom,
   zoomToChosen} from './actions.js';
+import {goToCause} from './cause.js';
 import {byId, inputById, make, table} from './dom.js';
 import {timeAtPointer} from './pointer.js';
 import {change, state} from './state.js';
@@ -10,6 +11,11 @@ import {plot} from './surface.js';
 /** @param {string} id */
 function typeIn(id) {
   if (byId('side').contains(byId(id))) byId('side').hidden = false;
+  if (byId('timeline-pane').contains(byId(id))) {
+    // It can take the focus only once it is in sight.
+    change({pane: 'timeline'});
+    byId('timeline-pane').classList.remove('behind');
+  }
   inputById(id).focus();
   inputById(id).select();
 }
@@ -19,6 +25,17 @@ const scrollRows = share => change({scroll: Math.round(state.scroll + share * pl
 
 export function toggleHelp() {
   byId('help').hidden = !byId('help').hidden;
+}
+
+/**
+ * Returns whether any was open.
+ * @param {EventTarget | null} [except] The one that holds this stays open.
+ */
+export function closeMenus(except) {
+  const menus = [...document.querySelectorAll('details[open]')]
+    .filter(menu => !(except instanceof Node && menu.contains(except)));
+  for (const menu of menus) menu.removeAttribute('open');
+  return menus.length > 0;
 }
 
 /** @type {[keys: string[], meaning: string, action: () => void][]} */
@@ -34,13 +51,13 @@ const BINDINGS = [
   [['0', 'Home'], 'Show everything', showAll],
   [['z'], 'Zoom to the measure or the selection', zoomToChosen],
   [['o'], 'Show only the threads active in this view, or all', toggleOnlyActive],
-  [['f'], 'Follow the selection to its waker', followWakeup],
-  [['/'], 'Search', () => typeIn('search')],
+  [['f'], 'Follow the selection to its cause', goToCause],
+  [['/'], 'Search', () => typeIn(state.pane === 'requests' ? 'filter' : 'search')],
   [['n'], 'Next match', () => stepThroughMatches(1)],
   [['N'], 'Previous match', () => stepThroughMatches(-1)],
   [['g'], 'Go to a time', () => typeIn('time')],
   [['m'], 'Make a note', () => typeIn('note')],
-  [['Escape'], 'Clear the selection, then the search',
+  [['Escape'], 'Close a menu; clear the selection, then the search',
     () => byId('help').hidden ? clearChoices() : toggleHelp()],
   [['?'], 'This help', toggleHelp],
 ];
@@ -49,6 +66,7 @@ const BINDINGS = [
 function pressKey(event) {
   const target = event.target;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === 'Escape' && closeMenus()) return;
   if (target instanceof HTMLElement && target.matches('input:not([type=checkbox]), select')) {
     if (event.key !== 'Escape') return;
     // Or the browser would also empty the search.
@@ -57,7 +75,8 @@ function pressKey(event) {
     return;
   }
   const binding = BINDINGS.find(([keys]) => keys.includes(event.key));
-  if (!binding) return;
+  // In the other panes, these scroll as they do in any page.
+  if (!binding || (state.pane !== 'timeline' && /^(Arrow|Page|Home)/.test(event.key))) return;
   event.preventDefault();
   binding[2]();
 }

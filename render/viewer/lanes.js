@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: MIT
 // The inside of a row: its lanes with their labels, or its counter, and its summary.
+import {isWholeCall, subjectOf, wholeCallOf} from './calls.js';
 import {cssColour} from './dom.js';
 import {CLASS, CLASS_COUNT, ROLE} from './facts.js';
-import {wholeCallOf} from './lists.js';
+import {scrollOf} from './layout.js';
 import {paintOwners} from './owners.js';
 import {Strip, blend, paintMix} from './raster.js';
+import {openStep} from './requests.js';
 import {classOf, matches} from './search.js';
 import {palette, state} from './state.js';
 import {plot} from './surface.js';
-import {items, shapeOf} from './trace.js';
+import {items, servesInterrupts, shapeOf, taskOfThread, tasks} from './trace.js';
 import {loads} from './track.js';
 import {formatDuration, formatValue} from './units.js';
 import {labelsFor, phrase} from './words.js';
@@ -98,19 +100,29 @@ function labelBlock({first, last, cls, left, right}, middle, namesThread) {
 }
 
 /**
+ * In its thread's row, a selected step or whole call; and in any row, the selected span.
+ * @param {import('./rows.js').Row} row
  * @param {Track} track
  * @param {number} top
  * @param {number} height
  */
-function outlineSelected(track, top, height) {
-  const item = state.selected;
-  if (item < 0 || track.itemAt(items.end[item] - 0.5) !== item) return;
-  if (items.end[item] < state.from || items.start[item] > state.to) return;
-  const left = Math.round(plot.clampedX(items.start[item]));
-  const width = Math.round(plot.clampedX(items.end[item])) - left;
-  plot.context.strokeStyle = cssColour(palette().text);
-  plot.context.lineWidth = 2;
-  plot.context.strokeRect(left - 1, top - 1, width + 2, height + 2);
+function outlineSelected(row, track, top, height) {
+  /** @type {(from: number, to: number) => void} */
+  const outline = (from, to) => {
+    if (to < state.from || from > state.to) return;
+    const left = Math.round(plot.clampedX(from));
+    const width = Math.round(plot.clampedX(to)) - left;
+    Object.assign(plot.context, {strokeStyle: cssColour(palette().text), lineWidth: 2});
+    plot.context.strokeRect(left - 1, top - 1, width + 2, height + 2);
+  };
+  const [step, item] = [openStep(), state.selected];
+  if (step && taskOfThread[step.thread] === row.task) outline(step.start, step.end);
+  if (step || item < 0) return;
+  const subject = subjectOf(item);
+  if (isWholeCall(subject) && taskOfThread[items.thread[item]] === row.task) {
+    outline(items.start[subject], items.end[subject]);
+  }
+  if (track.itemAt(items.end[item] - 0.5) === item) outline(items.start[item], items.end[item]);
 }
 
 /**
@@ -126,9 +138,9 @@ function paintTracks(slot, tracks) {
   const height = slot.laneHeight - Number(tracks.length > 1);
   const totals = new Float64Array(CLASS_COUNT);
 
-  if (hasOwners) paintOwners(tracks[0], slot.laneTop - state.scroll);
+  if (hasOwners) paintOwners(tracks[0], slot.laneTop - scrollOf(slot));
   tracks.forEach((track, lane) => {
-    const top = slot.laneTop + lane * slot.laneHeight - state.scroll;
+    const top = slot.laneTop + lane * slot.laneHeight - scrollOf(slot);
     const strip = new Strip(plot, top, height, ground);
     const blocks = blocksOf(track);
     paintMix(strip, track.mix(), 1).forEach((time, cls) => totals[cls] += time);
@@ -136,7 +148,7 @@ function paintTracks(slot, tracks) {
     strip.show();
     if (ground === paper) plot.box(0, top + height, plot.width, 1, grid);
     for (const block of blocks) labelBlock(block, top + height / 2, hasOwners || kind === 'thread');
-    outlineSelected(track, top, height);
+    outlineSelected(slot.row, track, top, height);
   });
   return totals;
 }
@@ -148,7 +160,7 @@ function paintTracks(slot, tracks) {
  */
 function paintCounter(slot, series) {
   const {fills, counter} = palette();
-  const strip = new Strip(plot, slot.laneTop - state.scroll, slot.laneHeight, fills[CLASS.idle]);
+  const strip = new Strip(plot, slot.laneTop - scrollOf(slot), slot.laneHeight, fills[CLASS.idle]);
   const {lows, highs} = series.ranges(plot.from, plot.step, plot.columns);
   const thickness = Math.round(2 * plot.density);
   const scale = (strip.height - 2 * thickness) / Math.max(series.peak - series.least, 1);
@@ -166,12 +178,16 @@ function paintCounter(slot, series) {
   return [phrase('peak', formatValue(peak, unit)), `least ${formatValue(least, unit)}`];
 }
 
+/** @param {Track[]} tracks */
+const plainTotals = tracks => tracks.map(track => track.plainMix().totals(state.from, state.to))
+  .reduce((sums, totals) => sums.map((time, cls) => time + totals[cls]));
+
 /**
  * The text to the right of a row, about the time in view.
- * @param {string} kind
+ * @param {import('./rows.js').Row} row
  * @param {Float64Array} totals
  */
-function summarise(kind, totals) {
+function summarise({kind, task}, totals) {
   const ran = totals.subarray(0, CLASS.muted + 1).reduce((sum, time) => sum + time);
   if (kind === 'intervals') {
     const total = totals[CLASS.interval];
@@ -179,7 +195,10 @@ function summarise(kind, totals) {
   }
   if (kind === 'thread' || kind === 'rpc') {
     const queued = totals[CLASS.waitCpu];
-    return [ran >= 0.5 ? phrase('ran', formatDuration(ran)) : '',
+    // As in the statistics, the interrupts that landed on a thread are not its own time.
+    const own = ran - totals[CLASS.irq] -
+      (task !== undefined && servesInterrupts(tasks[task].thread) ? 0 : totals[CLASS.softirq]);
+    return [own >= 0.5 ? phrase('ran', formatDuration(own)) : '',
       queued >= 0.5 && queued > ran / 10 ? phrase('noCpu', formatDuration(queued)) : ''];
   }
   // As a share of the time that is known, so that a loss does not pass for idleness.
@@ -199,11 +218,12 @@ export function paintRow(slot, classesSeen) {
     lines = paintCounter(slot, row.series());
   } else {
     const totals = row.tracks ? paintTracks(slot, row.tracks())
-      : paintLoad(plot, laneTop - state.scroll, laneHeight, row.host);
+      : paintLoad(plot, laneTop - scrollOf(slot), laneHeight, row.host);
     totals.forEach((time, cls) => time >= 0.01 && row.kind !== 'intervals' && classesSeen.add(cls));
-    lines = summarise(row.kind, totals);
+    // A search changes the colours, and must not change the figures.
+    lines = summarise(row, row.tracks && matches().marks ? plainTotals(row.tracks()) : totals);
   }
-  const middle = (laneTop + laneBottom) / 2 - state.scroll;
+  const middle = (laneTop + laneBottom) / 2 - scrollOf(slot);
   lines.filter(Boolean).forEach((line, i, all) => plot.text(line, plot.width + 8,
     middle + 12 * (i - (all.length - 1) / 2), palette().faint));
 }

@@ -3,8 +3,8 @@
 import {byId, cssColour, make} from './dom.js';
 import {CLASS, facts} from './facts.js';
 import {PIN_FORMS, pinColour} from './pins.js';
-import {countOf} from './rows.js';
 import {palette, state} from './state.js';
+import {countOf} from './units.js';
 
 /** @param {number} cls */
 export function swatch(cls) {
@@ -29,6 +29,8 @@ function pinKey(layer) {
 }
 
 let legendShown = '';
+
+window.addEventListener('resize', () => byId('legend').style.minHeight = legendShown = '');
 
 /**
  * @param {Set<number>} classesSeen
@@ -55,4 +57,6 @@ export function showLegend(classesSeen, layersSeen, wakeups) {
     ...classes.filter(cls => cls <= CLASS.muted).reverse().map(key),
     ...classes.filter(cls => cls >= CLASS.lost).map(key), ...events);
   byId('legend-waiting').replaceChildren(...classes.filter(isWait).map(key));
+  // It only grows: with less room, other rows would show, and so need another legend again.
+  byId('legend').style.minHeight = `${byId('legend').offsetHeight}px`;
 }

@@ -2,7 +2,7 @@
 // Lists of items by CPU, thread and so on, each made when it is first needed.
 import {ROLE, facts} from './facts.js';
 import {once} from './memo.js';
-import {fieldOf, itemCount, items, itemsOfRole, taskOfThread, shapeOf} from './trace.js';
+import {fieldOf, itemCount, items, itemsOfRole, taskOfThread} from './trace.js';
 
 /** @typedef {(key: number) => Uint32Array} Grouping */
 
@@ -46,11 +46,23 @@ export const intervalsAtPlace = byPlace(ROLE.interval);
 export const pinsAtPlace = byPlace(ROLE.pin);
 export const levelsAtPlace = byPlace(ROLE.level);
 export const spansOfTask = byTask(ROLE.run);
-const callsOfTask = byTask(ROLE.call);
+export const callsOfTask = byTask(ROLE.call);
+export const faultsOfTask = byTask(ROLE.fault);
 export const pinsOfTask = byTask(ROLE.pin);
 export const spansOfRpc = lazyGrouping(ROLE.run, items.rpc, ownKeys(facts.rpcs));
 export const wakeupsOnHost = lazyGrouping(ROLE.wakeup, items.thread,
   Uint32Array.from(facts.threads, thread => thread.host));
+
+const usesByTask = byTask(ROLE.use);
+/** @type {Set<number>} */
+const tasksWithSortedUses = new Set();
+/** @type {Grouping} They come in no particular order. */
+export const usesOfTask = task => {
+  const uses = usesByTask(task);
+  if (!tasksWithSortedUses.has(task)) uses.sort((a, b) => items.start[a] - items.start[b]);
+  tasksWithSortedUses.add(task);
+  return uses;
+};
 
 const wakeupsByWoken = once(() => {
   const woken = new Uint32Array(itemCount);
@@ -59,18 +71,6 @@ const wakeupsByWoken = once(() => {
 });
 /** @type {Grouping} */
 export const wakeupsOfTask = task => wakeupsByWoken()(task);
-
-/**
- * The system call that a span or wait is a part of, if interrupts or sleeps split that call.
- * @param {number} item
- */
-export function wholeCallOf(item) {
-  const {kind, call} = shapeOf(item);
-  if (kind !== 'syscall' && !call) return undefined;
-  const calls = callsOfTask(taskOfThread[items.thread[item]]);
-  const latest = calls[countBefore(calls, items.start[item] + 0.5) - 1];
-  return items.end[latest] >= items.end[item] ? latest : undefined;
-}
 
 /** @param {number} host */
 export function spansOnHost(host) {

@@ -1,24 +1,30 @@
 // SPDX-License-Identifier: MIT
 // Starts the viewer, and draws a frame whenever the state or the window has changed.
 import {followAddress} from './address.js';
-import {paintAxis, paintOverview, ticks, tintMeasure} from './axis.js';
+import {paintAxis, paintOverview, ticks, tintStretches} from './axis.js';
+import {findingOpened} from './cause.js';
+import {detailUpdates} from './details.js';
 import {byId} from './dom.js';
+import {setUpFlame, showFlame} from './flame_pane.js';
 import {listenToKeys} from './keys.js';
 import {paintRow} from './lanes.js';
-import {layout, visibleSlots} from './layout.js';
+import {showLatency} from './latency.js';
+import {layout, pinnedBottom, scrollOf, visibleSlots} from './layout.js';
 import {showLegend} from './legend.js';
 import {memo} from './memo.js';
 import {showNames} from './names.js';
 import {paintPins} from './pins.js';
 import {hideTooltip, listenToPointer} from './pointer.js';
 import {forgetOldPaint} from './raster.js';
+import {setUpRequestList, showRequestList} from './request_list.js';
 import {matches} from './search.js';
 import {setUpSide, sideUpdates} from './side.js';
-import {change, palette, shows, state, stateEvents} from './state.js';
+import {change, opensAtFinding, palette, shows, state, stateEvents} from './state.js';
 import {plot} from './surface.js';
 import {setUpToolbar, toolbarUpdates} from './toolbar.js';
 import {loadItems} from './trace.js';
-import {paintWakeups} from './wakeups.js';
+import {chooseWakeups, paintWakeups} from './wakeups.js';
+import {showWaterfall} from './waterfall.js';
 
 const PREPARING_DELAY_MS = 50;
 
@@ -46,17 +52,30 @@ function paintRows() {
   const classesSeen = new Set();
   /** @type {Set<string>} */
   const layersSeen = new Set();
-
-  tintMeasure();
-  for (const slot of slots.filter(each => each.row.kind !== 'group')) {
-    for (const x of xs) {
-      plot.box(x, slot.top - state.scroll, 1, slot.bottom - slot.top, palette().grid);
+  const {wakeups, leftOut} = shows('wakeups') ? chooseWakeups() : {wakeups: [], leftOut: 0};
+  /** @param {import('./layout.js').Section} section */
+  const paintSection = section => {
+    const own = slots.filter(slot => slot.section === section && slot.row.kind !== 'group');
+    for (const slot of own) {
+      for (const x of xs) {
+        plot.box(x, slot.top - scrollOf(slot), 1, slot.bottom - slot.top, palette().grid);
+      }
+      paintRow(slot, classesSeen);
+      paintPins(slot, layersSeen);
     }
-    paintRow(slot, classesSeen);
-    paintPins(slot, layersSeen);
+    paintWakeups(wakeups, own);
+  };
+
+  tintStretches();
+  paintSection('all');
+  paintSection('open');
+  if (pinnedBottom()) {
+    plot.box(0, 0, plot.canvas.clientWidth, pinnedBottom(), palette().paper);
+    plot.box(0, pinnedBottom() - 1, plot.canvas.clientWidth, 1, palette().stripes);
+    tintStretches(pinnedBottom());
+    paintSection('pinned');
   }
-  showLegend(classesSeen, layersSeen,
-    shows('wakeups') ? paintWakeups(slots) : {drawn: 0, leftOut: 0});
+  showLegend(classesSeen, layersSeen, {drawn: wakeups.length, leftOut});
 }
 
 /** Gets the rows just off the screen ready, one between frames, so that a scroll need not. */
@@ -75,17 +94,26 @@ function prepareSoon(delay) {
   preparingTimer = window.setTimeout(prepareNearbyRows, delay);
 }
 
+function showTimeline() {
+  paintRows();
+  paintAxis();
+  showNames();
+  prepareSoon(PREPARING_DELAY_MS);
+}
+
+/** @type {Record<string, () => void>} */
+const PANE_UPDATES =
+  {path: showWaterfall, requests: showRequestList, timeline: showTimeline, flame: showFlame};
+
 function drawFrame() {
   try {
     forgetOldPaint();
-    fitScroller();
-    paintRows();
-    paintAxis();
-    paintOverview();
-    for (const update of [showNames, hideTooltip, ...toolbarUpdates, ...sideUpdates]) update();
+    for (const update of [showLatency, ...toolbarUpdates, fitScroller]) update();
+    plot.fit(state.from, state.to);
+    PANE_UPDATES[state.pane]();
+    for (const update of [paintOverview, hideTooltip, ...sideUpdates, ...detailUpdates]) update();
   } finally {
     isFrameDue = false;
-    prepareSoon(PREPARING_DELAY_MS);
   }
 }
 
@@ -96,11 +124,13 @@ function requestFrame() {
 
 async function startViewer() {
   await loadItems();
+  setUpRequestList();
+  setUpFlame();
   setUpToolbar();
   setUpSide();
   listenToKeys();
   listenToPointer();
-  followAddress();
+  followAddress(opensAtFinding ? findingOpened(0) : {});
   drawFrame();
   stateEvents.addEventListener('change', requestFrame);
   new ResizeObserver(requestFrame).observe(scroller);

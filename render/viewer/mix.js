@@ -89,6 +89,15 @@ export class Mix {
   }
 
   /**
+   * The time in each colour class.
+   * @param {number} from
+   * @param {number} to
+   */
+  totals(from, to) {
+    return this.sweep(from, to - from, 1, new Float32Array(this.classes.length));
+  }
+
+  /**
    * Returns the time in each colour class over all the columns.
    * @param {number} from
    * @param {number} step The time in a column.

@@ -2,7 +2,7 @@
 // The column of names to the left of the rows. Only those on the screen exist.
 import {highlightRow} from './actions.js';
 import {button, byId, cssColour, make} from './dom.js';
-import {isOpen, layout, visibleSlots} from './layout.js';
+import {isOpen, layout, pinnedBottom, scrollOf, visibleSlots} from './layout.js';
 import {memo} from './memo.js';
 import {change, state, withToggled} from './state.js';
 import {plot} from './surface.js';
@@ -40,7 +40,6 @@ function nameOf(row) {
 function elementOf(slot) {
   const element = slot.row.kind === 'group' ? headingOf(slot.row) : nameOf(slot.row);
   element.dataset.key = slot.row.key;
-  element.style.top = `${slot.laneTop}px`;
   element.style.height = `${slot.laneBottom - slot.laneTop}px`;
   element.style.paddingLeft = `${8 + slot.depth * INDENT}px`;
   return element;
@@ -53,18 +52,21 @@ export const showNames = memo(() => [nameElements(), state.scroll, plot.height],
   const names = byId('names');
   const elements = nameElements();
   const slots = visibleSlots(plot.height);
-  const active = document.activeElement && document.activeElement.closest('#names > *');
-  if (!elements.size) names.replaceChildren();
+  const active = document.activeElement && document.activeElement.closest('#names [data-key]');
+  if (!elements.size) for (const part of names.children) part.replaceChildren();
   for (const [slot, element] of elements) {
     if (!slots.includes(slot) && elements.delete(slot)) element.remove();
   }
+  const pinnedCount = slots.filter(slot => slot.section === 'pinned').length;
   slots.forEach((slot, i) => {
-    if (elements.has(slot)) return;
-    const element = elementOf(slot);
+    const element = elements.get(slot) || elementOf(slot);
+    const [part, place] = i < pinnedCount ? [byId('pinned-names'), i]
+      : [byId('other-names'), i - pinnedCount];
+    element.style.top = `${slot.laneTop - scrollOf(slot)}px`;
+    if (!elements.has(slot)) part.insertBefore(element, part.children[place] || null);
     elements.set(slot, element);
-    names.insertBefore(element, names.children[i] || null);
   });
-  names.style.transform = `translateY(${-state.scroll}px)`;
+  byId('other-names').style.clipPath = `inset(${pinnedBottom()}px 0 0)`;
   // Whoever uses the keyboard must not lose their place.
   const again = active instanceof HTMLElement && !active.isConnected &&
     names.querySelector(`[data-key="${active.dataset.key}"] button`);

@@ -25,29 +25,44 @@ function readNotebook() {
 /** @type {Readonly<Notebook>} */
 export const notebook = readNotebook();
 
-/**
- * Returns false if the browser refuses to keep them, as it may for a file.
- * @param {Partial<Notebook>} changes
- */
-export function changeNotebook(changes) {
-  Object.assign(notebook, changes);
+/** False once the browser has refused to keep a change, as it may for a file. */
+let isStored = true;
+
+/** Takes in what other tabs have changed. */
+function reloadNotebook() {
+  if (isStored) Object.assign(notebook, readNotebook());
   change({});
-  try {
-    localStorage.setItem(storageKey, JSON.stringify(notebook));
-    return true;
-  } catch (error) {
-    return false;
-  }
 }
 
-/** @param {Note[]} notes Those that it has already are skipped. */
-export function addNotes(notes) {
-  const all = new Map([...notebook.notes, ...notes].map(note => [note.time + note.text, note]));
-  return changeNotebook({notes: [...all.values()].sort((a, b) => a.time - b.time)});
+window.addEventListener('storage', ({key}) => key === storageKey && reloadNotebook());
+
+/**
+ * Returns whether the browser keeps it.
+ * @param {(latest: Notebook) => Partial<Notebook>} edit
+ */
+export function changeNotebook(edit) {
+  reloadNotebook();
+  Object.assign(notebook, edit(notebook));
+  try {
+    localStorage.setItem(storageKey, JSON.stringify(notebook));
+    isStored = true;
+  } catch (error) {
+    isStored = false;
+  }
+  return isStored;
+}
+
+/** @param {Note[]} added Those that it has already are skipped. */
+export function addNotes(added) {
+  return changeNotebook(({notes}) => {
+    const all = new Map([...notes, ...added].map(note => [`${note.time} ${note.text}`, note]));
+    return {notes: [...all.values()].sort((a, b) => a.time - b.time)};
+  });
 }
 
 /** @param {string} parameters The view that the copy opens with. */
 export function downloadCopy(parameters) {
+  reloadNotebook();
   const copy = /** @type {HTMLElement} */ (document.documentElement.cloneNode(true));
   const page = /** @type {HTMLElement} */ (untouchedPage.cloneNode(true));
   Object.assign(page.dataset, {copy: Date.now(), notebook: JSON.stringify(notebook), parameters});

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Instants, drawn under their rows.
 import {cssColour} from './dom.js';
-import {PIN_HEIGHT} from './layout.js';
+import {PIN_HEIGHT, scrollOf} from './layout.js';
 import {countBefore} from './lists.js';
 import {matches} from './search.js';
 import {palette, state} from './state.js';
@@ -53,7 +53,7 @@ function paintPin(item, x, middle, isMuted) {
 export function paintPins(slot, layersSeen) {
   const pins = slot.pins();
   const marks = matches().marks;
-  const middle = slot.laneBottom + PIN_HEIGHT / 2 + 1 - state.scroll;
+  const middle = slot.laneBottom + PIN_HEIGHT / 2 + 1 - scrollOf(slot);
   const end = countBefore(pins, state.to + 0.5);
 
   for (let i = countBefore(pins, state.from), next; i < end; i = next) {

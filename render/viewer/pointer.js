@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 // The mouse, touchpad and touch screen.
-import {pan, zoom, zoomTo} from './actions.js';
+import {pan, selecting, zoom, zoomTo} from './actions.js';
+import {move} from './address.js';
 import {axis, overview} from './axis.js';
+import {subjectOf} from './calls.js';
 import {byId, make, table} from './dom.js';
 import {facts} from './facts.js';
-import {visibleSlots} from './layout.js';
+import {scrollOf, visibleSlots} from './layout.js';
 import {swatch} from './legend.js';
 import {pinNear} from './pins.js';
 import {change, state} from './state.js';
@@ -24,14 +26,21 @@ let pointerX = NaN;
 
 export const timeAtPointer = () => isNaN(pointerX) ? undefined : plot.timeAt(pointerX);
 
+/**
+ * @param {number} top This and the next are from the top of the plot.
+ * @param {number} bottom
+ */
+const slotsBetween = (top, bottom) => visibleSlots(plot.height)
+  .filter(slot => slot.top - scrollOf(slot) <= bottom && slot.bottom - scrollOf(slot) > top);
+
 /** @param {MouseEvent} event */
 function spotOf(event) {
   const corner = plot.canvas.getBoundingClientRect();
   const x = Math.min(Math.max(event.clientX - corner.left, 0), plot.width);
-  const y = event.clientY - corner.top + state.scroll;
+  const down = event.clientY - corner.top;
   const time = plot.timeAt(x);
-  const slot = x < plot.width && y >= state.scroll
-    ? visibleSlots(plot.height).find(each => y >= each.top && y < each.bottom) : undefined;
+  const slot = x < plot.width && down >= 0 ? slotsBetween(down, down)[0] : undefined;
+  const y = slot ? down + scrollOf(slot) : 0;
   let track;
   let item = NO_ITEM;
   if (slot && y >= slot.laneBottom) {
@@ -70,7 +79,7 @@ function describeSpot({time, row, track, item}) {
     return describePixel(loads[row.host].mix(), loads[row.host].cpuCount, time);
   }
   if (item === NO_ITEM) return [];
-  return [make('h3', describe(item)), table(detailsOf(item)),
+  return [make('h3', describe(subjectOf(item))), table(detailsOf(item)),
     ...track && lengthOf(item) < plot.pixel ? describePixel(track.mix(), 1, time) : []];
 }
 
@@ -78,18 +87,26 @@ export function hideTooltip() {
   byId('tooltip').hidden = true;
 }
 
-/** @param {MouseEvent} event */
-function hover(event) {
-  const spot = spotOf(event);
+/**
+ * @param {MouseEvent} event
+ * @param {HTMLElement[]} content
+ */
+export function showTooltip(event, content) {
   const tooltip = byId('tooltip');
-  pointerX = spot.x;
-  tooltip.replaceChildren(...describeSpot(spot));
+  tooltip.replaceChildren(...content);
   tooltip.hidden = !tooltip.firstChild;
   /** @type {(at: number, size: number, room: number) => string} */
   const beside = (at, size, room) =>
     `${Math.max(at + 16 + size < room ? at + 16 : at - 12 - size, 0)}px`;
   tooltip.style.left = beside(event.clientX, tooltip.offsetWidth, window.innerWidth);
   tooltip.style.top = beside(event.clientY, tooltip.offsetHeight, window.innerHeight);
+}
+
+/** @param {MouseEvent} event */
+function hover(event) {
+  const spot = spotOf(event);
+  pointerX = spot.x;
+  showTooltip(event, describeSpot(spot));
 }
 
 /**
@@ -106,20 +123,20 @@ function snappedTime(event) {
 
 /**
  * @param {HTMLElement} element
- * @param {(down: PointerEvent) => (move: PointerEvent) => void} begin
+ * @param {(down: PointerEvent) => (now: PointerEvent) => void} begin
  * @param {(event: PointerEvent) => void} click
  */
-function onDrag(element, begin, click) {
+export function onDrag(element, begin, click) {
   element.addEventListener('pointerdown', down => {
     if (down.button !== 0 || !down.isPrimary) return;
     const drag = begin(down);
     let hasMoved = false;
     element.setPointerCapture(down.pointerId);
-    element.onpointermove = move => {
-      if (Math.hypot(move.clientX - down.clientX, move.clientY - down.clientY) > SLACK) {
+    element.onpointermove = now => {
+      if (Math.hypot(now.clientX - down.clientX, now.clientY - down.clientY) > SLACK) {
         hasMoved = true;
       }
-      if (hasMoved && move.isPrimary) drag(move);
+      if (hasMoved && now.isPrimary) drag(now);
     };
     element.onpointerup = up => hasMoved || click(up);
     element.onlostpointercapture = () => element.onpointermove = element.onpointerup = null;
@@ -129,15 +146,22 @@ function onDrag(element, begin, click) {
 /** @type {Parameters<typeof onDrag>[1]} */
 const beginMeasure = down => {
   const first = snappedTime(down);
-  return move => change({measure: [first, snappedTime(move)].sort((a, b) => a - b)});
+  const top = plot.canvas.getBoundingClientRect().top;
+  return now => {
+    const [upper, lower] = [down, now].map(event => event.clientY - top).sort((a, b) => a - b);
+    const slots = down.target === plot.canvas ? slotsBetween(upper, lower) : [];
+    const rows = slots.map(slot => slot.row);
+    change({measure: [first, snappedTime(now)].sort((a, b) => a - b), chosen: 'measure',
+      threads: [...new Set(rows.filter(row => row.kind === 'thread').map(row => row.key))]});
+  };
 };
 
 /** @type {Parameters<typeof onDrag>[1]} */
 const beginPan = down => {
   const {from, scroll} = state;
-  return move => {
-    pan(from - (move.clientX - down.clientX) * plot.pixel - state.from);
-    change({scroll: Math.round(scroll - (move.clientY - down.clientY))});
+  return now => {
+    pan(from - (now.clientX - down.clientX) * plot.pixel - state.from);
+    change({scroll: Math.round(scroll - (now.clientY - down.clientY))});
   };
 };
 
@@ -146,9 +170,12 @@ const overviewTime = event => overview.timeAt(
   event.clientX - overview.canvas.getBoundingClientRect().left);
 
 /** @type {Parameters<typeof onDrag>[1]} */
-const beginChoosingView = down => move => {
-  const [from, to] = [down, move].map(overviewTime).sort((a, b) => a - b);
-  change({from: Math.max(from, facts.from), to: Math.min(to, facts.to)});
+export const beginChoosingView = down => now => {
+  const [from, to] = [down, now].map(overviewTime).sort((a, b) => a - b);
+  move({from: Math.max(from, facts.from), to: Math.min(to, facts.to), ...{
+    // Each pane then shows that time.
+    path: {pane: 'requests', inView: true}, requests: {inView: true}, flame: {measure: []},
+  }[state.pane]});
 };
 
 /** @param {WheelEvent} event */
@@ -169,8 +196,8 @@ function turnWheel(event) {
 
 export function listenToPointer() {
   onDrag(plot.canvas, down => down.shiftKey ? beginMeasure(down) : beginPan(down),
-    event => change({selected: spotOf(event).item}));
-  onDrag(axis.canvas, beginMeasure, () => change({measure: []}));
+    event => change(selecting(spotOf(event).item)));
+  onDrag(axis.canvas, beginMeasure, () => change({measure: [], threads: []}));
   onDrag(overview.canvas, beginChoosingView,
     event => pan(overviewTime(event) - (state.from + state.to) / 2));
   for (const {canvas} of [plot, axis]) {
@@ -182,7 +209,8 @@ export function listenToPointer() {
     hideTooltip();
   });
   plot.canvas.addEventListener('dblclick', event => {
-    const item = spotOf(event).item;
-    if (item !== NO_ITEM && lengthOf(item)) zoomTo(items.start[item], items.end[item]);
+    const {item} = spotOf(event);
+    if (item === NO_ITEM || !lengthOf(item)) return;
+    zoomTo(items.start[subjectOf(item)], items.end[subjectOf(item)]);
   });
 }

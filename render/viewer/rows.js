@@ -8,7 +8,7 @@ import {Series} from './series.js';
 import {threadKey} from './state.js';
 import {items, tasks} from './trace.js';
 import {Track, loads, packIntoTracks} from './track.js';
-import {formatDuration, formatNumber} from './units.js';
+import {countOf, formatDuration} from './units.js';
 
 /**
  * @typedef {object} Row
@@ -35,9 +35,6 @@ const MAX_RPCS_OF_A_METHOD = 1000;
 /** Threads are many, so they come last. */
 const LAYER_ORDER = ['cpus', 'frequency', 'ipc', 'idle-states', 'throttling', 'marks', 'locks',
   'queues', 'counters', 'rpcs', 'threads'];
-
-/** @type {(count: number, noun: string) => string} */
-export const countOf = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 /**
  * In the order in which each key first comes.
@@ -98,29 +95,65 @@ const trackRows = (host, layer) => placesIn(host, layer).map(({key, name, number
   return {key, kind: 'intervals', name, host, tracks};
 });
 
+/** @typedef {import('./trace.js').Task} Task */
+
 /**
- * The heaviest thread comes first, and brings the others of its process with it.
- * @param {number} host
+ * @param {Task[]} members
+ * @returns {Row}
+ */
+function processRow(members) {
+  const {host, pid, tid, process, title} = members[0].thread;
+  /** @type {Row[]} */
+  const children = members.map(({thread, number}) => ({
+    key: threadKey(thread), kind: 'thread', name: thread.name, host,
+    detail: String(thread.tid), colour: thread.colour, task: number,
+    tracks: once(() => [new Track(spansOfTask(number))]),
+    pins: () => pinsOfTask(number),
+  }));
+  const [first] = children;
+  if (children.length === 1 && tid === pid) return {...first, name: title || first.name};
+  const detail = `process ${pid} · ${countOf(children.length, 'thread')}`;
+  return {key: `g${host}.${members[0].number}`, kind: 'group', name: title || process, host, detail,
+    children};
+}
+
+/**
+ * @param {Task[]} members
+ * @param {('pod' | 'container')[]} levels What to group them by, before their processes.
  * @returns {Row[]}
  */
+function groupThreads(members, levels) {
+  const [level, ...inner] = levels;
+  /** @param {Task} task The outermost group that it is in. */
+  const groupOf = ({thread}) => level === 'pod' && thread.pod ? `pod ${thread.pod}`
+    : level && thread.container ? `container ${thread.container}` : thread.pid;
+  return partition(members, groupOf).map(part => {
+    const {thread, number} = part[0];
+    const kind = levels.find(each => thread[each]);
+    if (!kind) return processRow(part);
+    return {key: `g${thread.host}.${kind}${number}`, kind: 'group', name: String(thread[kind]),
+      host: thread.host, detail: `${kind} · ${countOf(part.length, 'thread')}`,
+      children: groupThreads(part, kind === 'pod' ? inner : [])};
+  });
+}
+
+/**
+ * The heaviest thread comes first, and brings the others of its process, container and pod with it.
+ * @param {number} host
+ */
 function threadRows(host) {
-  const shown = tasks
+  return groupThreads(tasks
     .filter(({thread}) => thread.host === host && thread.tid)
     .filter(task => task.weight || spansOfTask(task.number).some(item => !items.place[item]))
-    .sort((a, b) => b.weight - a.weight);
-  return partition(shown, task => task.thread.pid).map(members => {
-    const {pid, tid, process} = members[0].thread;
-    /** @type {Row[]} */
-    const children = members.map(({thread, number}) => ({
-      key: threadKey(thread), kind: 'thread', name: thread.name, host,
-      detail: String(thread.tid), colour: thread.colour, task: number,
-      tracks: once(() => [new Track(spansOfTask(number))]),
-      pins: () => pinsOfTask(number),
-    }));
-    if (children.length === 1 && tid === pid) return children[0];
-    const detail = `process ${pid} · ${countOf(children.length, 'thread')}`;
-    return {key: `g${host}.${pid}`, kind: 'group', name: process, host, detail, children};
-  });
+    .sort((a, b) => b.weight - a.weight), ['pod', 'container']);
+}
+
+/**
+ * @param {Row[]} rows
+ * @returns {Row[]}
+ */
+export function threadRowsIn(rows) {
+  return rows.flatMap(row => row.kind === 'thread' ? row : threadRowsIn(row.children || []));
 }
 
 /**

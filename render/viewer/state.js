@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 // All that decides what is shown, and its spelling in a URL. Nothing else outlives a frame.
-import {facts} from './facts.js';
-import {itemCount} from './trace.js';
+import {ROLE, facts} from './facts.js';
+import {findings} from './paths.js';
+import {itemCount, shapeOf} from './trace.js';
 
 /**
  * Arrays are replaced and never changed, so that a change shows by comparing them.
  * @typedef {object} State
+ * @property {string} pane
  * @property {number} from
  * @property {number} to
  * @property {number} scroll
@@ -18,12 +20,24 @@ import {itemCount} from './trace.js';
  * @property {string} among Which role of item to search, or nothing for all.
  * @property {string} focus The key of the highlighted row, or nothing.
  * @property {number[]} measure Two times, or none.
- * @property {number[]} active Two times, between which a thread must run to be shown; or none.
+ * @property {string[]} threads The keys of the rows that the flame graph is of; none for all.
+ * @property {boolean} onlyActive Threads must run in the view to be shown.
  * @property {number} selected An item, or -1.
+ * @property {string} chosen "measure" if that is newer than the selection.
+ * @property {number} finding The rank of the open one, or -1.
+ * @property {number} request The item of the open one, or -1.
+ * @property {number} step The selected step of their path, in place of an item; or -1.
+ * @property {string} service The index of the one whose requests are listed, or nothing for all.
+ * @property {string} filter
+ * @property {string} slower A duration, as typed.
+ * @property {boolean} inView
+ * @property {string} sort
+ * @property {string} flame Its kind, or nothing for the usual.
  * @property {string} theme
  */
 
 const NARROWEST_VIEW = 10;
+export const PANES = ['path', 'requests', 'timeline', 'flame'];
 
 /**
  * The keys of the rows of some thread ids, in their order.
@@ -41,6 +55,7 @@ export const threadKey = thread => `t${thread.host}.${thread.index}`;
 
 /** @type {Readonly<State>} */
 const firstState = {
+  pane: 'timeline',
   from: facts.from,
   to: facts.to,
   scroll: 0,
@@ -53,8 +68,19 @@ const firstState = {
   among: '',
   focus: '',
   measure: facts.shade || [],
-  active: [],
+  threads: [],
+  onlyActive: false,
   selected: -1,
+  chosen: '',
+  finding: -1,
+  request: -1,
+  step: -1,
+  service: '',
+  filter: '',
+  slower: '',
+  inView: false,
+  sort: '-length',
+  flame: '',
   theme: facts.theme,
 };
 
@@ -92,13 +118,17 @@ export function withToggled(list, element) {
   return list.includes(element) ? list.filter(other => other !== element) : [...list, element];
 }
 
+export const opensAtFinding = !facts.wantsTimeline && findings[0]?.request >= 0;
+
 /** Only what differs from the first view. */
 export function stateAsParameters() {
   const digits = state.to - state.from < 10000 ? 3 : 0;
   const rounded = {...state, from: +state.from.toFixed(digits), to: +state.to.toFixed(digits)};
   const first = new Map(Object.entries(firstState));
+  // A page without any opens at its first finding.
+  const isNeeded = (/** @type {string} */ name) => name === 'pane' && opensAtFinding;
   return new URLSearchParams(Object.entries(rounded)
-    .filter(([name, value]) => String(value) !== String(first.get(name)))
+    .filter(([name, value]) => isNeeded(name) || String(value) !== String(first.get(name)))
     .map(([name, value]) => [name, String(value)]));
 }
 
@@ -112,16 +142,21 @@ export function stateFromParameters(parameters) {
   for (const [name, first] of Object.entries(firstState)) {
     const text = parameters.get(name);
     if (text === null || (typeof first === 'number' && !isFinite(Number(text)))) continue;
-    const value = Array.isArray(first) ? text.split(',').filter(Boolean) : text;
+    const value = Array.isArray(first) ? text.split(',').filter(Boolean)
+      : typeof first === 'boolean' ? text === 'true' : text;
     Object.assign(next, {[name]: typeof first === 'number' ? Number(text) : value});
   }
   if (!(next.from < next.to)) Object.assign(next, {from: facts.from, to: facts.to});
-  for (const name of /** @type {const} */ (['measure', 'active'])) {
-    const times = next[name].map(Number).sort((a, b) => a - b);
-    next[name] = times.length === 2 && times.every(isFinite) ? times : [];
-  }
-  if (!Number.isInteger(next.selected) || next.selected < 0 || next.selected >= itemCount) {
-    next.selected = -1;
-  }
+  const times = next.measure.map(Number).sort((a, b) => a - b);
+  next.measure = times.length === 2 && times.every(isFinite) ? times : [];
+  /** @type {(item: number) => number} */
+  const roleOf = item => Number.isInteger(item) && item >= 0 && item < itemCount
+    ? shapeOf(item).role : NaN;
+  if (!(roleOf(next.selected) < ROLE.use)) next.selected = -1;
+  if (roleOf(next.request) !== ROLE.request) next.request = -1;
+  if (!findings[next.finding]) next.finding = -1;
+  const hasNoPath = next.pane === 'path' && next.request < 0 && next.finding < 0;
+  if (!PANES.includes(next.pane) || hasNoPath) next.pane = firstState.pane;
+  if (!['cpu', 'wait', 'wall'].includes(next.flame)) next.flame = '';
   return next;
 }

@@ -12,11 +12,12 @@ const MAX_KEPT_WIDTHS = 20000;
 const textWidths = new Map();
 
 export class Surface {
-  /** @param {string} id */
-  constructor(id) {
-    this.canvas = /** @type {HTMLCanvasElement} */ (byId(id));
+  /** @param {HTMLElement} canvas */
+  constructor(canvas) {
+    this.canvas = /** @type {HTMLCanvasElement} */ (canvas);
     this.context = /** @type {CanvasRenderingContext2D} */ (
       this.canvas.getContext('2d', {alpha: false}));
+    this.context.font = FONT;
     this.density = 1;
     /** Of the plot. */
     this.width = 1;
@@ -28,6 +29,20 @@ export class Surface {
   }
 
   /**
+   * Takes its size and its stretch of time, which is enough to work out positions.
+   * @param {number} from
+   * @param {number} to
+   */
+  fit(from, to) {
+    this.density = window.devicePixelRatio;
+    this.width = Math.max(this.canvas.clientWidth - SUMMARY_WIDTH, 10);
+    this.height = this.canvas.clientHeight;
+    this.columns = Math.round(this.width * this.density);
+    this.from = from;
+    this.pixel = (to - from) / this.width;
+  }
+
+  /**
    * Clears it for a frame.
    * @param {number} from
    * @param {number} to
@@ -35,15 +50,10 @@ export class Surface {
    */
   begin(from, to, paper) {
     const {canvas, context} = this;
-    this.density = window.devicePixelRatio;
+    this.fit(from, to);
     const width = Math.round(canvas.clientWidth * this.density);
     const height = Math.round(canvas.clientHeight * this.density);
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, {width, height});
-    this.width = Math.max(canvas.clientWidth - SUMMARY_WIDTH, 10);
-    this.height = canvas.clientHeight;
-    this.columns = Math.round(this.width * this.density);
-    this.from = from;
-    this.pixel = (to - from) / this.width;
     context.setTransform(this.density, 0, 0, this.density, 0, 0);
     context.font = FONT;
     context.textBaseline = 'middle';
@@ -106,4 +116,4 @@ export class Surface {
   }
 }
 
-export const plot = new Surface('plot');
+export const plot = new Surface(byId('plot'));

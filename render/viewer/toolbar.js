@@ -1,51 +1,70 @@
 // SPDX-License-Identifier: MIT
-// The title and the controls along the top.
+// The title, the tabs, and the controls above each pane.
 import {goTo, showAll, stepThroughMatches, toggleOnlyActive, zoom} from './actions.js';
-import {writeAddress} from './address.js';
-import {byId, inputById, make, toast, useColours} from './dom.js';
+import {canGoBack, jump, writeAddress} from './address.js';
+import {openRequest} from './cause.js';
+import {byId, checkbox, inputById, onEnter, toast, useColours} from './dom.js';
 import {ROLE, facts} from './facts.js';
-import {toggleHelp} from './keys.js';
+import {closeMenus, toggleHelp} from './keys.js';
 import {memo} from './memo.js';
+import {openTitle, requestNamed} from './requests.js';
 import {rowTree} from './rows.js';
-import {change, palette, shows, state, withToggled} from './state.js';
+import {matchNumber, matches} from './search.js';
+import {keepWhatIsTyped} from './side.js';
+import {PANES, change, palette, shows, state, withToggled} from './state.js';
+import {formatNumber} from './units.js';
 
 /** Each is both an input's id and a member of the state. */
 const SEARCH_FIELDS = /** @type {const} */ (['search', 'least', 'most', 'among']);
+const FIELDS = /** @type {const} */ ([...SEARCH_FIELDS, 'filter', 'slower', 'service']);
 const TYPING_DELAY_MS = 200;
 
 let typingTimer = 0;
 
-function takeSearch() {
+function takeFields() {
   window.clearTimeout(typingTimer);
-  change(Object.fromEntries(SEARCH_FIELDS.map(id => [id, inputById(id).value])));
+  change(Object.fromEntries(FIELDS.map(id => [id, inputById(id).value])));
 }
 
-/**
- * @param {string} id
- * @param {(text: string, event: KeyboardEvent) => void} action
- */
-export function onEnter(id, action) {
-  inputById(id).addEventListener('keydown', event => {
-    if (event.key === 'Enter' && !event.isComposing) action(inputById(id).value.trim(), event);
-  });
+/** @param {{shiftKey: boolean}} event */
+function goToMatch({shiftKey}) {
+  const request = matches().count ? undefined : requestNamed(state.search);
+  if (request === undefined) stepThroughMatches(shiftKey ? -1 : 1);
+  else openRequest(request);
+}
+
+function setUpFields() {
+  for (const id of FIELDS) {
+    inputById(id).addEventListener('input', () => {
+      window.clearTimeout(typingTimer);
+      typingTimer = window.setTimeout(takeFields, TYPING_DELAY_MS);
+    });
+    onEnter(id, takeFields);
+  }
+  for (const id of SEARCH_FIELDS) {
+    onEnter(id, (_, event) => {
+      goToMatch(event);
+      // There Enter steps on, and so do the other keys.
+      if (matches().count) byId('next').focus();
+    });
+  }
+  byId('next').onclick = goToMatch;
+  byId('previous').onclick = () => stepThroughMatches(-1);
+  onEnter('time', text => goTo(text) && byId('time').blur());
 }
 
 function addLayerSwitches() {
   const present = new Set([...rowTree().byKey.values()].map(row => row.layer));
-  for (const shape of facts.shapes) if (shape.role > ROLE.wait) present.add(shape.kind);
-  for (const {name, title} of facts.layers.filter(layer => present.has(layer.name))) {
-    const box = Object.assign(document.createElement('input'), {type: 'checkbox', name});
-    box.onchange = () => change({layers: withToggled(state.layers, name)});
-    byId('layer-list').append(make('label', box, title));
+  for (const {role, kind} of facts.shapes) {
+    if (role > ROLE.wait && role < ROLE.call) present.add(kind);
   }
-  window.addEventListener('pointerdown', ({target}) => {
-    if (target instanceof Node && !byId('layers').contains(target)) {
-      byId('layers').removeAttribute('open');
-    }
-  });
+  byId('layer-list').append(...facts.layers.filter(({name}) => present.has(name))
+    .map(({name, title}) => checkbox(title, false,
+      () => change({layers: withToggled(state.layers, name)}), name)));
 }
 
 async function copyLink() {
+  keepWhatIsTyped();
   const address = writeAddress();
   try {
     await navigator.clipboard.writeText(address);
@@ -57,18 +76,10 @@ async function copyLink() {
 
 export function setUpToolbar() {
   byId('title').textContent = facts.title;
-  byId('subtitle').textContent = facts.subtitle;
-  for (const id of SEARCH_FIELDS) {
-    inputById(id).addEventListener('input', () => {
-      window.clearTimeout(typingTimer);
-      typingTimer = window.setTimeout(takeSearch, TYPING_DELAY_MS);
-    });
-    onEnter(id, (_, event) => {
-      takeSearch();
-      stepThroughMatches(event.shiftKey ? -1 : 1);
-    });
-  }
-  onEnter('time', goTo);
+  byId('subtitle').textContent = byId('subtitle').title = facts.subtitle;
+  for (const pane of PANES) byId(`${pane}-tab`).onclick = () => jump({pane});
+  byId('requests-tab').hidden = !facts.counts[ROLE.request];
+  byId('back').onclick = () => history.back();
   byId('zoom-in').onclick = () => zoom(1 / 2);
   byId('zoom-out').onclick = () => zoom(2);
   byId('zoom-all').onclick = showAll;
@@ -77,17 +88,38 @@ export function setUpToolbar() {
   byId('copy-link').onclick = copyLink;
   byId('toggle-side').onclick = () => byId('side').hidden = !byId('side').hidden;
   byId('toggle-help').onclick = byId('close-help').onclick = toggleHelp;
+  window.addEventListener('pointerdown', ({target}) => closeMenus(target));
+  setUpFields();
   addLayerSwitches();
+}
+
+function showTabs() {
+  for (const pane of PANES) {
+    byId(`${pane}-tab`).setAttribute('aria-selected', String(pane === state.pane));
+    byId(`${pane}-pane`).classList.toggle('behind', pane !== state.pane);
+  }
+  byId('path-tab').textContent = openTitle();
+  byId('path-tab').hidden = !openTitle();
+}
+
+function showMatchNumber() {
+  const {marks, count, problem} = matches();
+  const place = matchNumber() ? `${formatNumber(matchNumber())} of ${formatNumber(count)}`
+    : `${formatNumber(count)} found`;
+  byId('match-number').textContent = byId('match-number').title = marks ? place : '';
+  byId('search').closest('.cluster')?.classList.toggle('wrong', Boolean(problem));
 }
 
 /** Each brings some controls in line with the state. */
 export const toolbarUpdates = [
-  ...SEARCH_FIELDS.map(id => memo(() => [state[id]], () => {
+  ...FIELDS.map(id => memo(() => [state[id]], () => {
     if (inputById(id).value !== state[id]) inputById(id).value = state[id];
   })),
-  memo(() => [state.active], () => {
-    byId('only-active').setAttribute('aria-pressed', String(state.active.length > 0));
-  }),
+  memo(() => [state.pane, state.finding, state.request], showTabs),
+  memo(() => [matches(), matchNumber()], showMatchNumber),
+  memo(() => [canGoBack()], () => byId('back').toggleAttribute('disabled', !canGoBack())),
+  memo(() => [state.onlyActive],
+    () => byId('only-active').setAttribute('aria-pressed', String(state.onlyActive))),
   memo(() => [state.layers], () => {
     byId('layer-list').querySelectorAll('input').forEach(box => box.checked = shows(box.name));
   }),

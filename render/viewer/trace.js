@@ -107,6 +107,9 @@ export const taskOf = item => tasks[taskOfThread[items.thread[item]]];
 /** @param {number} item */
 export const lengthOf = item => items.end[item] - items.start[item];
 
+/** @param {import('./facts.js').Thread} thread Whether soft interrupts are its own work. */
+export const servesInterrupts = thread => /^(ksoftirqd|ktimers|irq|rcuc)\//.test(thread.name);
+
 /** @param {number} item */
 export function fieldsOf(item) {
   const reader = new NumberReader(packedItems, items.fieldsAt[item]);

@@ -2,7 +2,7 @@
 // Lanes of spans, and the sum of a host's CPUs.
 import {CLASS, ROLE, facts} from './facts.js';
 import {countUpTo, spansOnHost} from './lists.js';
-import {memo} from './memo.js';
+import {memo, once} from './memo.js';
 import {Mix} from './mix.js';
 import {classOf, matches} from './search.js';
 import {items, roleOfShape} from './trace.js';
@@ -32,10 +32,15 @@ export class Track {
     }
     this.times = times.subarray(0, count);
     this.entries = entries.subarray(0, count);
-    this.mix = memo(() => [matches().marks], () => {
-      const classes = classesOfEntries(this.entries);
+    /** @param {Uint8Array | null} marks */
+    const mixOf = marks => {
+      const classes = classesOfEntries(this.entries, marks);
       return new Mix(this.times, classes, classes.subarray(1));
-    });
+    };
+    /** As it is without a search. */
+    this.plainMix = once(() => mixOf(null));
+    this.mix = memo(() => [matches().marks],
+      () => matches().marks ? mixOf(matches().marks) : this.plainMix());
   }
 
   /** @param {number} time */
@@ -64,9 +69,9 @@ export class Track {
 /**
  * With one more in front, for the time before the first.
  * @param {Int32Array} entries
+ * @param {Uint8Array | null} marks
  */
-function classesOfEntries(entries) {
-  const marks = matches().marks;
+function classesOfEntries(entries, marks) {
   const classes = new Uint8Array(entries.length + 1).fill(CLASS.none);
   for (let i = 0; i < entries.length; i++) {
     if (entries[i] !== NO_ITEM) classes[i + 1] = classOf(entries[i], marks);

@@ -1,13 +1,26 @@
 // SPDX-License-Identifier: MIT
-// Numbers and times, written and read as on the command line.
+// Numbers and times, written as on the command line.
 
 export const SECOND = 1e9;
 const TIME_UNITS = ['ns', 'µs', 'ms', 's'];
 const UNIT_SIZES = new Map([['ns', 1], ['us', 1e3], ['µs', 1e3], ['μs', 1e3], ['ms', 1e6],
-  ['s', SECOND], ['', SECOND], ['m', 60 * SECOND], ['h', 3600 * SECOND]]);
+  ['s', SECOND], ['m', 60 * SECOND], ['h', 3600 * SECOND]]);
 
 /** @param {number} number A whole one. */
 export const formatNumber = number => String(number).replace(/\B(?=(\d{3})+$)/g, ',');
+
+/** @type {(count: number, noun: string) => string} */
+export const countOf = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+/**
+ * As the pictures write it.
+ * @param {number} part
+ * @param {number} total
+ */
+export function formatShare(part, total) {
+  const tenths = Math.round(1000 * part / total);
+  return part && !tenths ? '<0.1%' : `${(tenths / 10).toFixed(1)}%`;
+}
 
 /** @param {number} time */
 const unitFor = time => Math.min(Math.floor((String(Math.floor(time)).length - 1) / 3), 3);
@@ -59,9 +72,23 @@ export function formatValue(value, unit) {
 
 /**
  * NaN if it is not one.
- * @param {string} text Such as "1.5ms". A bare number is in seconds.
+ * @param {string} text Such as "1.5ms". Only 0 needs no unit.
  */
 export function parseDuration(text) {
   const parts = /^(\d+\.?\d*|\.\d+)\s*(\S*)$/.exec(text.trim());
+  if (parts && !parts[2] && !Number(parts[1])) return 0;
   return parts ? Math.round(Number(parts[1]) * Number(UNIT_SIZES.get(parts[2]))) : NaN;
+}
+
+/**
+ * Throws a SyntaxError, with words for the reader, if it is no duration.
+ * @param {string} typed
+ * @param {number} unset What an empty field stands for.
+ */
+export function parseBound(typed, unset) {
+  const text = typed.trim();
+  const bound = text ? parseDuration(text) : unset;
+  if (!isNaN(bound)) return bound;
+  throw new SyntaxError(Number(text) > 0 ? `'${text}' needs a unit, as in ${text}ms or ${text}s`
+    : `'${text}' is not a duration: write it like 250us`);
 }

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Who woke whom: the arrows, and the way back from a thread to its waker.
+import {peerOf} from './calls.js';
 import {cssColour} from './dom.js';
 import {CLASS, ROLE, facts} from './facts.js';
+import {scrollOf} from './layout.js';
 import {countBefore, spansOfTask, wakeupsOfTask, wakeupsOnHost} from './lists.js';
+import {openThreads} from './requests.js';
 import {rowTree} from './rows.js';
 import {palette, state, threadKey} from './state.js';
 import {plot} from './surface.js';
@@ -13,6 +16,7 @@ import {NO_ITEM} from './track.js';
 
 const PIXELS_FOR_AN_ARROW = 14;
 const ARROW_HEAD = 6;
+const MAX_SPANS_SINCE_SENDING = 16;
 
 /**
  * @param {string} key Of a row with one lane.
@@ -38,10 +42,28 @@ export function wakeupBehind(item) {
 }
 
 /**
- * The span in which a wakeup was made: the waker's call, or an interrupt.
+ * The call in which a local peer sent the data that an interrupt then woke a thread for.
+ * @param {number} wakeup
+ */
+function senderSpan(wakeup) {
+  const time = items.start[wakeup];
+  const own = spansOfTask(taskOfThread[fieldOf(wakeup, 'other')]);
+  const sleep = own[countBefore(own, time) - 1];
+  const peer = sleep === undefined ? NaN : peerOf(sleep);
+  if (isNaN(peer)) return undefined;
+  const spans = spansOfTask(taskOfThread[peer]);
+  const count = countBefore(spans, time);
+  return [...spans.subarray(Math.max(count - MAX_SPANS_SINCE_SENDING, 0), count)].reverse()
+    .find(span => shapeOf(span).kind === 'syscall');
+}
+
+/**
+ * The span in which a wakeup was made: the waker's or sender's call, or else an interrupt.
  * @param {number} wakeup
  */
 export function wakerSpan(wakeup) {
+  const sender = shapeOf(wakeup).byInterrupt ? senderSpan(wakeup) : undefined;
+  if (sender !== undefined) return sender;
   const candidates = [-0.5, 0].map(nudge =>
     itemInRow(`p${items.place[wakeup]}`, items.start[wakeup] + nudge)).filter(i => i !== NO_ITEM);
   // At the very edge of a span, either neighbour could be meant.
@@ -96,10 +118,11 @@ class Arrows {
     else if (from !== to) this.add(fromX, from.laneTop + 3, toX, to.laneBottom - 5);
   }
 
-  paint() {
+  /** @param {number} scroll */
+  paint(scroll) {
     const context = plot.context;
     context.save();
-    context.translate(0, -state.scroll);
+    context.translate(0, -scroll);
     context.strokeStyle = `${cssColour(palette().paper)}8c`;
     context.lineWidth = 2.5;
     context.stroke(this.lines);
@@ -134,26 +157,29 @@ function addWakeup(arrows, wakeup, slots) {
 /** @param {Uint32Array} list */
 const inView = list => list.subarray(countBefore(list, state.from), countBefore(list, state.to));
 
-/**
- * Where they are too many to follow, only those of the threads that the reader has picked out.
- * @param {Slot[]} slots
- */
-export function paintWakeups(slots) {
+/** Where they are too many to follow, only those of the threads that the reader has picked out. */
+export function chooseWakeups() {
   const room = plot.width / PIXELS_FOR_AN_ARROW;
-  const arrows = new Arrows();
   let lists = facts.hosts.map((_, host) => inView(wakeupsOnHost(host)));
   const count = lists.reduce((sum, list) => sum + list.length, 0);
   if (count > room) {
-    const keys = [state.focus, ...state.pinned];
+    const keys = [state.focus, ...state.pinned, ...openThreads()];
     if (state.selected >= 0) keys.push(threadKey(threadOf(state.selected)));
     lists = !keys.some(Boolean) ? [] : tasks.filter(task => keys.includes(threadKey(task.thread)))
       .map(task => inView(wakeupsOfTask(task.number))).filter(list => list.length <= room);
   }
   const wakeups = lists.flatMap(list => [...list]);
-  for (const pinned of [true, false]) {
-    const part = new Map(slots.filter(slot => slot.pinned === pinned).map(s => [s.row.key, s]));
-    if (part.size) for (const wakeup of wakeups) addWakeup(arrows, wakeup, part);
-  }
-  arrows.paint();
-  return {drawn: wakeups.length, leftOut: count - wakeups.length};
+  return {wakeups, leftOut: count - wakeups.length};
+}
+
+/**
+ * @param {number[]} wakeups
+ * @param {Slot[]} slots Of one section.
+ */
+export function paintWakeups(wakeups, slots) {
+  if (!slots.length) return;
+  const arrows = new Arrows();
+  const byKey = new Map(slots.map(slot => [slot.row.key, slot]));
+  for (const wakeup of wakeups) addWakeup(arrows, wakeup, byKey);
+  arrows.paint(scrollOf(slots[0]));
 }

@@ -1,13 +1,22 @@
 // SPDX-License-Identifier: MIT
 // Items in words. The templates come from ../picture/labels.c, and are only filled in here.
+import {isWholeCall, resourceUseOf, subjectOf, wholeCallOf} from './calls.js';
 import {formatClock} from './clock.js';
 import {CLASS, ROLE, facts} from './facts.js';
-import {wholeCallOf} from './lists.js';
-import {fieldsOf, items, lengthOf, shapeOf, threadOf} from './trace.js';
+import {fieldOf, fieldsOf, items, lengthOf, shapeOf, threadOf} from './trace.js';
 import {formatDuration, formatExactDuration, formatNumber, formatTime} from './units.js';
 
 /** @param {import('./facts.js').Thread} thread */
-const nameThread = thread => `${thread.name}/${thread.tid}`;
+export const nameThread = thread => `${thread.name}/${thread.tid}`;
+/** @param {import('./facts.js').Thread} thread */
+export const nameProcess = thread => `${thread.process}/${thread.pid}`;
+
+/**
+ * The text that a field of an item refers to, or nothing.
+ * @param {number} item
+ * @param {string} field
+ */
+export const wordOf = (item, field) => facts.words[fieldOf(item, field)] || '';
 
 /** @param {bigint} number */
 const hexadecimal = number => `0x${BigInt.asUintN(64, number).toString(16)}`;
@@ -61,6 +70,14 @@ function lengthSign(first, last) {
 }
 
 /**
+ * Its own length, even if the page's edge cut it off.
+ * @param {number} call
+ * @param {(time: number) => string} format
+ */
+const lengthOfCall = (call, format) =>
+  (shapeOf(call).doubt ? phrase('atLeast') : '') + format(fieldOf(call, 'value'));
+
+/**
  * Labels for a stretch from one item to another that resumes it, the fullest first.
  * @param {number} first
  * @param {number} last
@@ -69,17 +86,14 @@ function lengthSign(first, last) {
 export function labelsFor(first, last, namesThread) {
   const {labels, threadRowLabels} = templatesOf(last);
   const length = lengthSign(first, last) + formatDuration(items.end[last] - items.start[first]);
-  return (namesThread ? threadRowLabels : labels).map(label => fillIn(label, last, length));
-}
-
-/** @param {number} item */
-function describeWholeCall(item) {
-  const call = wholeCallOf(item);
-  if (call === undefined) return '';
-  const {value, cpuTime} = fieldsOf(call);
-  const sign = shapeOf(call).isLowerBound ? phrase('atLeast') : '';
-  return `${describe(call)} · ${sign}${formatExactDuration(Number(value))} · ` +
-    phrase('ran', formatDuration(Number(cpuTime)));
+  const call = shapeOf(last).role === ROLE.run ? wholeCallOf(last) : undefined;
+  if (call === undefined) {
+    return (namesThread ? threadRowLabels : labels).map(label => fillIn(label, last, length));
+  }
+  const whole = lengthOfCall(call, formatDuration);
+  const share = whole === length ? length : `${length} of ${whole}`;
+  const {name} = shapeOf(call);
+  return [`${describe(call)} · ${share}`, `${name} · ${share}`, describe(call), name];
 }
 
 /** @param {number} item */
@@ -92,35 +106,129 @@ function describeWaker(item) {
   return `${nameThread(waker)}${call}, on CPU ${wakerCpu}`;
 }
 
+/** @typedef {(string | number | boolean | undefined)[][]} Lines A name and a value, if any. */
+
+/** @param {Lines} lines */
+const withValues = lines => lines.filter(line => line[1]).map(line => line.map(String));
+
+/** @type {(thread: import('./facts.js').Thread) => Lines} */
+const threadLines = thread => [
+  ['Host', facts.hosts.length > 1 && facts.hosts[thread.host].name],
+  ['Thread', thread.tid && nameThread(thread)],
+  ['Process', thread.pid !== thread.tid && nameProcess(thread)],
+  ['Title', thread.title],
+  ['Container', thread.container],
+  ['Pod', thread.pod],
+  ['Unit', thread.unit],
+  ['Cgroup', !(thread.container || thread.pod || thread.unit || thread.cgroup === '/') &&
+    thread.cgroup],
+];
+
+/** @type {(resource: import('./paths.js').Step['resource']) => Lines} */
+const resourceLines = resource => !resource ? [] : [
+  [resource.kind.replace('_', ' ').replace(/^./, first => first.toUpperCase()), resource.name],
+  ['Device', resource.device],
+  ['Limit', resource.limit],
+];
+
+/** @type {(item: number) => Lines} */
+const useLines = item => {
+  const use = resourceUseOf(item);
+  if (use === undefined) return [];
+  const [name, device, limit] = ['name', 'device', 'limit'].map(field => wordOf(use, field));
+  const [peer, blocker] = ['other', 'blocker'].map(field => facts.threads[fieldOf(use, field)]);
+  return [...resourceLines({kind: shapeOf(use).kind, name, device, limit}),
+    ['Other end', peer && nameThread(peer)], ['Held up by', blocker && nameThread(blocker)]];
+};
+
+/** @type {(item: number) => Lines} Those of the whole call, if it is a piece of one. */
+const timeLines = item => {
+  const subject = subjectOf(item);
+  const isCall = isWholeCall(subject);
+  const isInstant = shapeOf(item).role >= ROLE.pin && !isCall;
+  const start = items.start[subject];
+  const isCut = isCall && start <= facts.from && fieldOf(subject, 'value') > lengthOf(subject);
+  const piece = shapeOf(item).role === ROLE.wait ? describe(item).replace(/ in \S+$/, '')
+    : 'on a CPU';
+  return [
+    ['Lasted', isCall ? lengthOfCall(subject, formatExactDuration)
+      : !isInstant && lengthSign(item, item) + formatExactDuration(lengthOf(item))],
+    ['Ran for', isCall && formatDuration(fieldOf(subject, 'cpuTime'))],
+    ['This part', subject !== item && lengthOf(item) < lengthOf(subject) &&
+      `${piece} · ${lengthSign(item, item)}${formatDuration(lengthOf(item))}`],
+    ...useLines(item),
+    [isInstant ? 'At' : 'Began', (isCut ? 'before ' : '') + formatTime(start)],
+    ['Clock', !isCut && formatClock(start, threadOf(item).host)],
+  ];
+};
+
 /**
  * All that is known of it, as names and values.
  * @param {number} item
  */
 export function detailsOf(item) {
-  const {role, cls, kind, estimated} = shapeOf(item);
-  const {ipc, llc, address, payload} = fieldsOf(item);
-  const thread = threadOf(item);
+  const {role, cls, estimated} = shapeOf(item);
+  const whole = shapeOf(subjectOf(item));
+  const {ipc, llc, address} = fieldsOf(item);
   const place = facts.places[items.place[item] - 1];
   const rpc = facts.rpcs[items.rpc[item] - 1];
   const isInferred = role === ROLE.wait && cls !== CLASS.waitCpu && cls !== CLASS.lost;
-  const lines = [
-    ['Kind', role === ROLE.run && kind !== 'user' && facts.classMeanings[cls]],
-    ['Lasted', role < ROLE.pin && lengthSign(item, item) + formatExactDuration(lengthOf(item))],
-    [role < ROLE.pin ? 'Began' : 'At', formatTime(items.start[item])],
-    ['Clock', formatClock(items.start[item], thread.host)],
-    ['Host', facts.hosts.length > 1 && facts.hosts[thread.host].name],
+  const hasKind = whole.role === ROLE.run ? whole.kind !== 'user' : whole.role >= ROLE.call;
+  return withValues([
+    ['Kind', hasKind && facts.classMeanings[whole.cls]],
+    ...timeLines(item),
     ['On', place && place.name],
-    ['Thread', thread.tid && nameThread(thread)],
-    ['Process', thread.pid !== thread.tid && `${thread.process}/${thread.pid}`],
-    ['Cgroup', thread.cgroup !== '/' && thread.cgroup],
+    ...threadLines(threadOf(item)),
     ['Request', rpc && `${rpc.method} #${rpc.id}`],
-    ['Whole call', describeWholeCall(item)],
     ['Woken by', role === ROLE.wait && describeWaker(item)],
     ['Address', address !== undefined && hexadecimal(address)],
-    ['Fields', payload !== undefined && facts.payloads[Number(payload)]],
+    ['Fields', wordOf(item, 'payload')],
     ['IPC', ipc !== undefined && (Number(ipc) / 1000).toFixed(2)],
     ['LLC misses', llc !== undefined && formatNumber(Number(llc))],
     ['Note', estimated ? 'estimated, not observed' : isInferred && 'the reason is inferred'],
-  ];
-  return lines.filter(line => line[1]).map(line => line.map(String));
+  ]);
+}
+
+/** @param {import('./paths.js').Step} step */
+export function detailsOfStep(step) {
+  const {start, end, count, thread, culprit, peer, resource, isRunning, isInferred} = step;
+  return withValues([
+    ['Lasted', formatDuration(end - start)],
+    ['Happened', !isRunning && count && `${formatNumber(count)} times`],
+    ['Began', formatTime(start, 1000)],
+    ...threadLines(facts.threads[thread]),
+    ['Client', peer !== undefined && facts.words[peer]],
+    ...resourceLines(resource),
+    ['Look at', culprit !== undefined && culprit !== thread && nameThread(facts.threads[culprit])],
+    ['Note', isInferred && 'inferred, not observed'],
+  ]);
+}
+
+/** @param {number} request */
+export const idOf = request => String(BigInt.asUintN(64, fieldsOf(request).id || 0n));
+
+/** @param {number} request */
+export const describeRequest = request => `Request ${idOf(request)} to ${shapeOf(request).name}`;
+
+/** @param {number} request */
+export function describeLengthOfRequest(request) {
+  const {doubt} = shapeOf(request);
+  return (doubt === 'unsure' ? '? ' : doubt ? phrase('atLeast') : '') +
+    formatDuration(lengthOf(request));
+}
+
+/** @param {number} request */
+export function detailsOfRequest(request) {
+  const [queued, bytesIn, bytesOut] =
+    ['queued', 'bytesIn', 'bytesOut'].map(field => fieldOf(request, field));
+  return withValues([
+    ['Took', describeLengthOfRequest(request)],
+    ['Unread for', queued && formatDuration(queued)],
+    ['Main cause', wordOf(request, 'cause')],
+    ['Began', formatTime(items.start[request], 1000)],
+    ['Clock', formatClock(items.start[request], threadOf(request).host)],
+    ['Peer', wordOf(request, 'name')],
+    ['Bytes', `${formatNumber(bytesIn)} in, ${formatNumber(bytesOut)} out`],
+    ...threadLines(threadOf(request)),
+  ]);
 }

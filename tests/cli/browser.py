@@ -103,6 +103,9 @@ class Tab:
             self.call(f"{domain}.enable")
         self.call("Fetch.enable", patterns=[{"urlPattern": "*"}])
         self.call("Emulation.setFocusEmulationEnabled", enabled=True)
+        self.resize(width, height, density)
+
+    def resize(self, width: int, height: int, density: float = 1) -> None:
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
                   deviceScaleFactor=density, mobile=False)
 
@@ -154,6 +157,12 @@ class Tab:
         self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, **params)
         self.settle()
 
+    def point(self, x: float, y: float) -> None:
+        self.mouse("mouseMoved", x, y)
+
+    def wheel(self, x: float, y: float, down: int) -> None:
+        self.mouse("mouseWheel", x, y, deltaX=0, deltaY=down)
+
     def drag(self, start: tuple[float, float], end: tuple[float, float], **params: Any) -> None:
         """With `end` at `start`, it is a click."""
         params = {"button": "left", "clickCount": 1, **params}
@@ -165,9 +174,12 @@ class Tab:
     def press(self, *keys: str) -> None:
         for key in keys:
             self.call("Input.dispatchKeyEvent", type="keyDown", key=key,
-                      text=key if len(key) == 1 else "")
+                      text=key if len(key) == 1 else "\r" * (key == "Enter"))
             self.call("Input.dispatchKeyEvent", type="keyUp", key=key)
         self.settle()
+
+    def insert(self, text: str) -> None:
+        self.call("Input.insertText", text=text)
 
     def screenshot(self) -> Any:
         data = base64.b64decode(self.call("Page.captureScreenshot", optimizeForSpeed=True)["data"])

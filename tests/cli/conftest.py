@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""Made-up traces for tests. The head of mktrace.c explains the scripts."""
+"""Made-up traces, whose scripts the head of mktrace.c explains, and one browser for all tests."""
 
 import itertools
 import subprocess
 
 import pytest
+from browser import Browser
+from viewer import Viewer
 
 
 @pytest.fixture(scope="session")
@@ -29,3 +31,40 @@ def mktrace(build_dir, tmp_path_factory):
 def excuse_fontconfig(monkeypatch, request):
     excuses = request.config.rootpath / "tests/render/leaks.supp"
     monkeypatch.setenv("LSAN_OPTIONS", f"print_suppressions=0:suppressions={excuses}")
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("profile"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture(scope="session")
+def shared_tab(browser):
+    return Viewer(browser)
+
+
+@pytest.fixture
+def tab(shared_tab):
+    """It fails the test on an exception, a console message, or a request for anything but a page."""
+    shared_tab.resize(1632, 960)
+    shared_tab.problems.clear()
+    yield shared_tab
+    shared_tab.evaluate("location.protocol == 'file:' && localStorage.clear()")
+    shared_tab.point(0, 0)
+    assert shared_tab.problems == []
+
+
+@pytest.fixture
+def explore(tab, kutap, tmp_path):
+    """explore(TRACE, OPTION..., fragment=, size=) opens the page that `kutap render` makes."""
+    def explore(*args, fragment="", size=None):
+        tab.page = tmp_path / "page.html"
+        kutap("render", *args, "-o", tab.page)
+        if size:
+            tab.resize(*size)
+        tab.open(tab.page, fragment)
+        return tab
+
+    return explore

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Flame graphs of traces with known stacks, and stacks in the report and the viewer."""
+"""Flame graphs of traces with known stacks, and stacks in the report."""
 
 import json
 import random
@@ -8,9 +8,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from browser import Browser
 from test_render import HOSTILE, Picture
-from test_viewer import Viewer
 
 MS = 1_000_000
 LEFT, SPAN, ROW_HEIGHT = 20, 1561, 19
@@ -259,14 +257,6 @@ def test_the_report_has_a_flame_graph_only_if_there_are_samples(kutap, mktrace, 
     assert "flame" not in (tmp_path / "without/report.md").read_text()
 
 
-@pytest.fixture(scope="module")
-def tab(tmp_path_factory):
-    browser = Browser(tmp_path_factory.mktemp("profile"))
-    tab = Viewer(browser, 1612, 900)
-    yield tab
-    browser.close()
-
-
 def test_the_page_zooms_searches_and_follows_keys(kutap, hostile, tab, tmp_path):
     kutap("flame", hostile, "-o", tmp_path / "flame.html")
     tab.open(tmp_path / "flame.html")
@@ -296,13 +286,3 @@ def test_the_page_zooms_searches_and_follows_keys(kutap, hostile, tab, tmp_path)
     assert "[libz.so.1]" in tab.text("#status")
     tab.press("Backspace")
     assert tab.fragment() == "" and tab.problems == []
-
-
-def test_the_viewer_shows_the_stacks_of_its_selection(kutap, hostile, tab, tmp_path):
-    kutap("render", hostile, "-o", tmp_path / "page.html")
-    tab.open(tmp_path / "page.html")
-    assert tab.choose("api", 0.3).endswith(
-        f"Its stack, in 3 of 6 samples {HOSTILE} parse serve main")
-    assert tab.choose("api", 0.7).endswith("Its stack schedule io_schedule read serve main "
-                                           "Its waker's stack try_to_wake_up complete work")
-    assert "stack" not in tab.choose("CPU 1", 0.2) and tab.problems == []

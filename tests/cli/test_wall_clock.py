@@ -8,7 +8,6 @@ import struct
 import pytest
 from chunks import CHUNK_HEADER_BYTES, END, NAMES, WATERMARK, chunk
 from test_render import draw  # noqa: F401
-from test_viewer import browser, explore  # noqa: F401
 
 S = 10**9
 HOUR = 3600 * S
@@ -121,7 +120,7 @@ def test_pictures_follow_a_step(draw, stepped, mktrace):  # noqa: F811
     assert picture.says("^After 23:13:2") and picture.says("^\\+?10 s$")
 
 
-def test_the_viewer_follows_a_step(explore, stepped):  # noqa: F811
+def test_the_viewer_follows_a_step(explore, stepped):
     viewer = explore(stepped((5 * S, HOUR)))
     assert "Clock 22:13:21.000000000" in viewer.hover("CPU 0", 0.15)
     assert "Clock 23:13:27.000000000" in viewer.hover("CPU 0", 0.8)

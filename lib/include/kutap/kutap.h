@@ -18,6 +18,7 @@
 #include <kutap/recorder.h>
 #include <kutap/replay.h>
 #include <kutap/requests.h>
+#include <kutap/resource_uses.h>
 #include <kutap/resources.h>
 #include <kutap/stacks.h>
 #include <kutap/symbolize.h>

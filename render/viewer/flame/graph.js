@@ -78,13 +78,3 @@ export const whole = boxes[0];
 
 /** @type {(box: Box, base: Box) => boolean} */
 export const isOnOrAbove = (box, base) => box.index >= base.index && box.index < base.after;
-
-/**
- * As the pictures write it.
- * @param {number} part
- * @param {number} total
- */
-export function formatShare(part, total) {
-  const tenths = Math.round(1000 * part / total);
-  return part && !tenths ? '<0.1%' : `${(tenths / 10).toFixed(1)}%`;
-}

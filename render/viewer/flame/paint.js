@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 // The boxes on the canvas, which is as tall as the window and stays put while the page scrolls.
 import {byId, cssColour} from '../dom.js';
-import {formatDuration} from '../units.js';
-import {formatShare, graph, isOnOrAbove, levels, whole} from './graph.js';
+import {formatDuration, formatShare} from '../units.js';
+import {graph, isOnOrAbove, levels, whole} from './graph.js';
 import {flamePalette, matchedLabels, view} from './view.js';
 
 /** @typedef {import('./graph.js').Box} Box */

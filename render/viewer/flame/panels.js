@@ -2,8 +2,8 @@
 // The words around the boxes: heading, legend, matched share, status line and tooltip.
 import {byId, cssColour, inputById, make, table, useColours} from '../dom.js';
 import {memo} from '../memo.js';
-import {formatDuration} from '../units.js';
-import {formatShare, graph, whole} from './graph.js';
+import {formatDuration, formatShare} from '../units.js';
+import {graph, whole} from './graph.js';
 import {flamePalette, matchedTime, view} from './view.js';
 
 /** @typedef {import('./graph.js').Box} Box */

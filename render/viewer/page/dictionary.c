@@ -49,3 +49,38 @@ void kr_dictionary_free(struct kr_dictionary *dictionary)
 	kt_table_free(&dictionary->table, free);
 	free(dictionary->entries);
 }
+
+static const struct kr_entry *enter(struct kr_page *page, struct kr_dictionary *dictionary,
+				    const void *key, size_t bytes)
+{
+	const struct kr_entry *entry = kr_dictionary_enter(dictionary, key, bytes);
+
+	page->out_of_memory |= !entry;
+	return entry;
+}
+
+uint32_t kr_page_thread(struct kr_page *page, const struct kr_panel *panel,
+			const struct kutap_thread *thread)
+{
+	static const struct kutap_thread unknown = { .name = "idle", .process_name = "idle" };
+	struct kr_hosted_key key = { .rpc_id = 0, .panel = panel };
+	const struct kr_entry *entry;
+
+	key.thread = thread ?: &unknown;
+	entry = enter(page, &page->threads, &key, sizeof(key));
+	return entry ? entry->number : 0;
+}
+
+uint32_t kr_page_word(struct kr_page *page, const char *text)
+{
+	const struct kr_entry *entry = enter(page, &page->words, text, strlen(text) + 1);
+
+	return entry ? entry->number : 0;
+}
+
+const char *kr_page_text(struct kr_page *page, const char *text)
+{
+	const struct kr_entry *entry = enter(page, &page->texts, text, strlen(text) + 1);
+
+	return entry ? entry->key : "";
+}

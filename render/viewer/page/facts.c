@@ -2,14 +2,13 @@
 /* The page's JSON. viewer/facts.js describes each member. */
 #include <errno.h>
 #include <inttypes.h>
+#include <kutap/containers.h>
 #include <string.h>
 
 #include "picture/web.h"
 #include "viewer/page/page.h"
 #include "picture/words.h"
-#include "present/stall.h"
 
-#define MAX_FINDINGS 10
 #define DAY_NS (86400 * NS_PER_S)
 
 /* Many shapes share these. A shape's entry has the entry of its templates as its value. */
@@ -17,6 +16,14 @@ struct kr_templates {
 	char description[KR_LABEL_BYTES];
 	struct kr_labels labels, thread_row_labels;
 };
+
+static void write_fill(struct json *json, uint32_t fill)
+{
+	kt_json_begin_object(json, NULL);
+	kt_json_int(json, "fill", fill);
+	kt_json_int(json, "text", kr_text_colour_on(fill));
+	kt_json_end_object(json);
+}
 
 static void write_palette(struct json *json, const char *key, const struct kr_palette *palette)
 {
@@ -26,6 +33,14 @@ static void write_palette(struct json *json, const char *key, const struct kr_pa
 	kt_json_begin_array(json, "fills");
 	for (int cls = 0; cls < CLASS_COUNT; cls++)
 		kt_json_int(json, NULL, kr_class_colour(palette, cls));
+	kt_json_end_array(json);
+	kt_json_begin_array(json, "frames");
+	for (int cls = 0; cls < FRAME_CLASS_COUNT; cls++)
+		write_fill(json, kr_frame_colour(palette, cls, KR_FRAME_SHADES / 2));
+	kt_json_end_array(json);
+	kt_json_begin_array(json, "bars");
+	for (int kind = 0; kind < KT_BAR_KINDS; kind++)
+		write_fill(json, kr_bar_colour(palette, kind));
 	kt_json_end_array(json);
 	kt_json_begin_array(json, "labels");
 	for (int cls = 0; cls < CLASS_COUNT; cls++)
@@ -43,6 +58,9 @@ static void write_classes(struct json *json)
 		kr_json_text(json, NULL, kr_class_meaning(cls));
 	kt_json_end_array(json);
 	kt_json_begin_object(json, "classes");
+	kt_json_int(json, "irq", CLASS_IRQ);
+	kt_json_int(json, "softirq", CLASS_SOFTIRQ);
+	kt_json_int(json, "user", CLASS_USER);
 	kt_json_int(json, "muted", CLASS_MUTED);
 	kt_json_int(json, "interval", CLASS_INTERVAL);
 	kt_json_int(json, "waitCpu", CLASS_WAIT_CPU);
@@ -53,73 +71,21 @@ static void write_classes(struct json *json)
 	kt_json_int(json, "idle", CLASS_IDLE);
 	kt_json_int(json, "none", CLASS_COUNT);
 	kt_json_end_object(json);
-}
-
-static void write_stretch(struct json *json, const char *key, int64_t from_ns, int64_t to_ns)
-{
-	kt_json_begin_array(json, key);
-	kt_json_int(json, NULL, from_ns);
-	kt_json_int(json, NULL, to_ns);
+	kt_json_begin_array(json, "barMeanings");
+	for (int kind = 0; kind < KT_BAR_KINDS; kind++)
+		kr_json_text(json, NULL, kt_bar_meaning(kind));
 	kt_json_end_array(json);
-}
-
-static void write_stall_line(const struct kt_stall_line *line, void *json)
-{
-	char words[KR_TEXT_BYTES];
-
-	kt_json_begin_object(json, NULL);
-	kt_json_int(json, "time", line->dur_ns);
-	kr_json_text(json, "text", kt_stall_line_text(line, words, sizeof(words)));
-	kt_json_bool(json, "isRoot", line->is_root);
+	kt_json_begin_array(json, "frameMeanings");
+	for (int cls = 0; cls < FRAME_CLASS_COUNT; cls++)
+		kr_json_text(json, NULL, kr_frame_meaning(cls));
+	kt_json_end_array(json);
+	kt_json_begin_object(json, "frameClasses");
+	kt_json_int(json, "whole", FRAME_WHOLE);
+	kt_json_int(json, "process", FRAME_PROCESS);
+	kt_json_int(json, "thread", FRAME_THREAD);
+	kt_json_int(json, "runnable", FRAME_RUNNABLE);
+	kt_json_int(json, "synthetic", FRAME_SYNTHETIC);
 	kt_json_end_object(json);
-}
-
-static void write_finding(struct json *json, const struct kr_panel *panel,
-			  const struct kutap_stall *stall)
-{
-	int64_t shift_ns = kr_panel_shift_ns(panel);
-
-	kt_json_begin_object(json, NULL);
-	kr_json_text(json, "title", stall->title);
-	kr_json_text(json, "verdict", stall->verdict);
-	kt_json_int(json, "host", kr_panel_index(panel));
-	write_stretch(json, "view", stall->view_from_ns + shift_ns, stall->view_to_ns + shift_ns);
-	write_stretch(json, "shade", stall->shade_from_ns + shift_ns,
-		      stall->shade_to_ns + shift_ns);
-	kt_json_begin_array(json, "tids");
-	for (size_t i = 0; i < stall->focus_count; i++)
-		kt_json_int(json, NULL, stall->focus_tids[i]);
-	kt_json_end_array(json);
-	kt_json_begin_array(json, "parts");
-	kt_stall_visit_lines(stall, false, write_stall_line, json);
-	kt_json_end_array(json);
-	kt_json_end_object(json);
-}
-
-/* What `kutap explain` would say of the same selection. */
-static int write_findings(struct json *json, const struct kr_panel *panel,
-			  struct kutap_error *error)
-{
-	struct kutap_selection selection = panel->picture->selection;
-	struct kutap_explanation_options options = { sizeof(options), &selection,
-						     .max_stalls = MAX_FINDINGS };
-	struct kutap_explanation *explanation = NULL;
-	const struct kutap_stall *stall;
-	int result = -ENOENT;
-
-	if (kr_panel_window(panel, &selection))
-		result = kutap_explanation_open(panel->trace, &options, &explanation, error);
-	if (result && result != -ENOENT)
-		return result;
-	kr_json_text(json, "summary", result ? NULL : kutap_explanation_summary(explanation));
-	kt_json_begin_array(json, "findings");
-	for (size_t i = 0;
-	     explanation && (result = kutap_explanation_stall(explanation, i, &stall, error)) > 0;
-	     i++)
-		write_finding(json, panel, stall);
-	kt_json_end_array(json);
-	kutap_explanation_close(explanation);
-	return result == -ENOENT ? 0 : result;
 }
 
 /* For each period between steps of the wall clock, its time of day at the page's time 0. */
@@ -145,16 +111,18 @@ static void write_clocks(struct json *json, const struct kr_panel *panel)
 	kt_json_end_array(json);
 }
 
-static int write_host(struct json *json, const struct kr_panel *panel, struct kutap_error *error)
+static void write_host(struct json *json, const struct kr_panel *panel)
 {
 	const struct kutap_info *info = panel->info;
+	const struct kutap_stack_info *stacks = kutap_trace_stack_info(panel->trace);
 	char facts[KR_TEXT_BYTES], key[16];
-	int result;
 
 	kr_describe_panel(panel, facts);
 	kt_json_begin_object(json, NULL);
 	kr_json_text(json, "name", panel->name);
 	kr_json_text(json, "facts", facts);
+	if (stacks)
+		kt_json_int(json, "leastWaitWithStack", stacks->min_wait_ns);
 	kt_json_int(json, "start", kr_panel_shift_ns(panel));
 	kt_json_int(json, "end", kr_panel_shift_ns(panel) + info->duration_ns);
 	if (info->start_unix_ns)
@@ -169,9 +137,12 @@ static int write_host(struct json *json, const struct kr_panel *panel, struct ku
 		}
 	}
 	kt_json_end_object(json);
-	result = write_findings(json, panel, error);
 	kt_json_end_object(json);
-	return result;
+}
+
+static bool is_whole_call(const struct kr_shape *shape)
+{
+	return shape->role == ROLE_CALL || shape->role == ROLE_FAULT;
 }
 
 static const char *if_has(const struct kr_shape *shape, enum kr_field field,
@@ -200,6 +171,8 @@ static void make_templates(const struct kr_shape *shape, struct kr_templates *ou
 	};
 	char *description = out->description;
 
+	if (shape->flags & KUTAP_FLAG_MAJOR && shape->kind == KUTAP_SPAN_FAULT)
+		parts.description = "major {name}";
 	if (shape->role == ROLE_INTERVAL) {
 		kr_describe_interval(shape->layer, shape->cls, &parts, true, description);
 		kr_label_with_duration(description, parts.duration, &out->labels);
@@ -207,14 +180,12 @@ static void make_templates(const struct kr_shape *shape, struct kr_templates *ou
 		/* A muted span stands for all that its thread did, not only user code. */
 		if (shape->kind == KUTAP_SPAN_USER && shape->cls == CLASS_MUTED)
 			parts.description = parts.name;
-		if (shape->kind == KUTAP_SPAN_FAULT && shape->flags & KUTAP_FLAG_MAJOR)
-			parts.description = "major {name}";
 		kr_describe_span(&span, &parts, description);
 		kr_label_span(&span, &parts, false, &out->labels);
 		kr_label_span(&span, &parts, true, &out->thread_row_labels);
-	} else if (shape->role == ROLE_CALL) {
+	} else if (is_whole_call(shape)) {
 		kr_describe_span(&span, &parts, description);
-	} else {
+	} else if (shape->role < ROLE_CALL) {
 		if (!*shape->name)
 			parts.value = parts.value ?: if_has(shape, FIELD_ADDRESS, "{address}");
 		kr_describe_instant(shape->kind, shape->code, &parts, description);
@@ -271,17 +242,27 @@ static void write_phrases(struct json *json)
 	kt_json_end_object(json);
 }
 
+static const char *kind_name(const struct kr_shape *shape)
+{
+	if (shape->role <= ROLE_WAIT || is_whole_call(shape))
+		return kutap_span_kind_name(shape->kind);
+	if (shape->role == ROLE_USE)
+		return kutap_resource_kind_name(shape->kind);
+	return shape->role == ROLE_REQUEST ? kutap_side_name(shape->kind)
+					   : kutap_layer_name(shape->layer);
+}
+
 static void write_shape(struct json *json, const struct kr_entry *entry)
 {
-	static const char *const fields[FIELD_COUNT] = { "arg",	     "result", "value", "cpuTime",
-							 "address",  "ipc",    "llc",	"other",
-							 "wakerCpu", "payload" };
+	static const char *const fields[FIELD_COUNT] = {
+		"arg",	   "result",   "value",	  "cpuTime", "address", "ipc",	   "llc",
+		"other",   "wakerCpu", "blocker", "id",	     "queued",	"bytesIn", "bytesOut",
+		"payload", "name",     "device",  "limit",   "cause",
+	};
 	const struct kr_shape *shape = (const void *)entry->key;
-	bool is_span = shape->role <= ROLE_WAIT || shape->role == ROLE_CALL;
 
 	kr_json_text(json, "name", shape->name);
-	kr_json_text(json, "kind",
-		     is_span ? kutap_span_kind_name(shape->kind) : kutap_layer_name(shape->layer));
+	kr_json_text(json, "kind", kind_name(shape));
 	kt_json_int(json, "role", shape->role);
 	kt_json_int(json, "cls", shape->cls);
 	if (shape->role == ROLE_WAIT) {
@@ -289,8 +270,9 @@ static void write_shape(struct json *json, const struct kr_entry *entry)
 		kr_json_text(json, "waker", shape->waker_name);
 	}
 	kt_json_uint(json, "templates", ((const struct kr_entry *)entry->value)->number);
-	if (shape->role == ROLE_CALL && shape->code)
-		kt_json_bool(json, "isLowerBound", true);
+	if (shape->role >= ROLE_CALL && shape->code)
+		kr_json_text(json, "doubt",
+			     shape->code == KUTAP_OUTCOME_UNSURE ? "unsure" : "unfinished");
 	if (shape->flags & KUTAP_FLAG_ESTIMATED)
 		kt_json_bool(json, "estimated", true);
 	if (shape->flags & KUTAP_FLAG_INTERRUPT)
@@ -319,10 +301,26 @@ static void write_thread(struct json *json, const struct kr_entry *entry)
 {
 	const struct kr_hosted_key *key = (const void *)entry->key;
 	const struct kutap_thread *thread = key->thread;
+	const struct kutap_cgroup_names *names =
+		kutap_trace_cgroup_names(key->panel->trace, thread->cgroup_id);
+	const char *title =
+		thread->tid ? kutap_trace_thread_title(key->panel->trace, thread, -1) : NULL;
+	char pod[KR_TEXT_BYTES];
 
 	kr_json_text(json, "name", thread->name);
 	kr_json_text(json, "process", thread->process_name);
 	kr_json_text(json, "cgroup", kutap_trace_cgroup_path(key->panel->trace, thread->cgroup_id));
+	if (*names->pod) {
+		snprintf(pod, sizeof(pod), "%s%s%s", names->pod_namespace,
+			 *names->pod_namespace ? "/" : "", names->pod);
+		kr_json_text(json, "pod", pod);
+	}
+	if (title)
+		kr_json_text(json, "title", title);
+	if (*names->container)
+		kr_json_text(json, "container", names->container);
+	if (*names->unit)
+		kr_json_text(json, "unit", names->unit);
 	kt_json_int(json, "index", thread->index);
 	kt_json_int(json, "tid", thread->tid);
 	kt_json_int(json, "pid", thread->pid);
@@ -358,16 +356,17 @@ static void write_first_view(struct json *json, const struct kr_page *page)
 
 	kt_json_int(json, "from", picture->panels->ruler.from_ns);
 	kt_json_int(json, "to", picture->panels->ruler.to_ns);
+	kt_json_bool(json, "wantsTimeline", page->wants_timeline);
 	kr_json_text(json, "highlight", options->highlight);
 	kt_json_begin_array(json, "pinned");
 	for (size_t i = 0; i < page->pinned_count; i++)
 		kt_json_int(json, NULL, options->row_tids[i]);
 	kt_json_end_array(json);
 	if (options->shade_to_ns > options->shade_from_ns)
-		write_stretch(json, "shade", options->shade_from_ns, options->shade_to_ns);
+		kr_json_stretch(json, "shade", options->shade_from_ns, options->shade_to_ns);
 }
 
-int kr_page_write_facts(struct kr_page *page, FILE *file, struct kutap_error *error)
+int kr_page_write_facts(struct kr_page *page, FILE *file)
 {
 	const struct kutap_picture *picture = page->picture;
 	struct json *json = &(struct json){ .file = file, .in_html = true };
@@ -396,8 +395,8 @@ int kr_page_write_facts(struct kr_page *page, FILE *file, struct kutap_error *er
 	}
 	kt_json_end_array(json);
 	kt_json_begin_array(json, "hosts");
-	for (size_t i = 0; i < picture->panel_count && !result; i++)
-		result = write_host(json, &picture->panels[i], error);
+	for (size_t i = 0; i < picture->panel_count; i++)
+		write_host(json, &picture->panels[i]);
 	kt_json_end_array(json);
 	kt_json_uint(json, "bytes", page->items.deflater.total_in);
 	kt_json_begin_array(json, "counts");
@@ -409,10 +408,10 @@ int kr_page_write_facts(struct kr_page *page, FILE *file, struct kutap_error *er
 	write_table(json, "places", &page->places, write_place);
 	write_table(json, "threads", &page->threads, write_thread);
 	write_table(json, "rpcs", &page->rpcs, write_rpc);
-	kt_json_begin_array(json, "payloads");
-	for (size_t i = 0; i < page->payloads.count; i++)
-		kr_json_text(json, NULL, page->payloads.entries[i]->key);
+	kt_json_begin_array(json, "words");
+	for (size_t i = 0; i < page->words.count; i++)
+		kr_json_text(json, NULL, page->words.entries[i]->key);
 	kt_json_end_array(json);
 	kt_json_end_object(json);
-	return result;
+	return 0;
 }

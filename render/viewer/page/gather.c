@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* One ordered pass over a trace, which turns what is selected of it into the page's items. */
 #include <errno.h>
-#include <inttypes.h>
-#include <kutap/tracepoints.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,14 +10,16 @@
 
 #define MAX_ITEMS 10000000
 #define MAX_ROWS_IN_A_LAYER 2000
-#define MAX_PAYLOAD_BYTES (32 << 20)
-#define MAX_ELEMENTS 16 /* of a tracepoint's array, or of its raw bytes */
-#define SYSCALL_EVENTS (KUTAP_BIT(KUTAP_EVENT_SYSCALL_ENTER) | KUTAP_BIT(KUTAP_EVENT_SYSCALL_EXIT))
 
 struct cpu {
 	uint32_t place;
 	/* Each time slice of an unselected thread is merged into one span. Empty if none. */
 	struct kutap_span slice;
+};
+
+struct extent {
+	int64_t start_ns;
+	int64_t end_ns;
 };
 
 struct gatherer {
@@ -35,32 +34,20 @@ struct gatherer {
 	struct kr_item *early_levels;
 	size_t early_level_capacity;
 	int64_t lost_ns;
-	bool out_of_memory; /* set by the look-ups, and checked as each item is added */
+	/* By thread index: its last span in a system call or fault. */
+	struct extent *last_pieces;
+	size_t last_piece_capacity;
 };
 
 static uint32_t number_of(struct gatherer *gatherer, const struct kr_entry *entry)
 {
-	gatherer->out_of_memory |= !entry;
+	gatherer->page->out_of_memory |= !entry;
 	return entry ? entry->number : 0;
-}
-
-/* An event's name lasts only for its callback. */
-static const char *keep_text(struct gatherer *gatherer, const char *text)
-{
-	struct kr_entry *entry =
-		kr_dictionary_enter(&gatherer->page->texts, text, strlen(text) + 1);
-
-	gatherer->out_of_memory |= !entry;
-	return entry ? entry->key : "";
 }
 
 static uint32_t thread_number(struct gatherer *gatherer, const struct kutap_thread *thread)
 {
-	struct kr_hosted_key key = { .rpc_id = 0, .panel = gatherer->panel };
-
-	key.thread = thread;
-	return number_of(gatherer,
-			 kr_dictionary_enter(&gatherer->page->threads, &key, sizeof(key)));
+	return kr_page_thread(gatherer->page, gatherer->panel, thread);
 }
 
 static struct kr_entry *rpc_entry(struct gatherer *gatherer, uint64_t id)
@@ -84,14 +71,8 @@ static uint32_t place_of(struct gatherer *gatherer, enum kutap_layer layer, uint
 		return 0;
 	entry = kr_dictionary_enter(places, &key, sizeof(key));
 	if (entry && name)
-		entry->value = keep_text(gatherer, name);
+		entry->value = kr_page_text(gatherer->page, name);
 	return 1 + number_of(gatherer, entry);
-}
-
-static void set_field(struct kr_item *item, enum kr_field field, int64_t value)
-{
-	item->shape.fields |= 1U << field;
-	item->fields[field] = value;
 }
 
 /* Takes the item with times in its own trace. */
@@ -100,9 +81,7 @@ static int add(struct gatherer *gatherer, struct kr_item *item)
 	const struct kr_ruler *ruler = &gatherer->panel->ruler;
 	int64_t shift_ns = kr_panel_shift_ns(gatherer->panel);
 
-	if (gatherer->out_of_memory)
-		return -ENOMEM;
-	if (gatherer->page->items.count == MAX_ITEMS)
+	if (gatherer->page->gathered_count++ == MAX_ITEMS)
 		return kt_fail(
 			gatherer->error, -E2BIG,
 			"a page holds at most %s spans and events, and the first %s of this window has that many; select less with --from and --to, or with --cpu or --comm",
@@ -121,9 +100,9 @@ static void describe_wait(struct gatherer *gatherer, const struct kutap_span *sp
 	item->shape.call_name = span->call_name;
 	item->shape.waker_name = span->waker_name;
 	if (span->waker)
-		set_field(item, FIELD_OTHER, thread_number(gatherer, span->waker));
+		kr_set_field(item, FIELD_OTHER, thread_number(gatherer, span->waker));
 	if (span->waker_cpu != KUTAP_NO_CPU)
-		set_field(item, FIELD_WAKER_CPU, span->waker_cpu);
+		kr_set_field(item, FIELD_WAKER_CPU, span->waker_cpu);
 }
 
 static int add_span(struct gatherer *gatherer, const struct kutap_span *span)
@@ -147,13 +126,13 @@ static int add_span(struct gatherer *gatherer, const struct kutap_span *span)
 	if (span->rpc_id && kr_shows(gatherer->panel, KUTAP_LAYER_RPCS))
 		item.rpc = 1 + number_of(gatherer, rpc_entry(gatherer, span->rpc_id));
 	if (span->flags & KUTAP_FLAG_HAS_ARG)
-		set_field(&item, FIELD_ARG, span->arg);
+		kr_set_field(&item, FIELD_ARG, span->arg);
 	if (span->kind == KUTAP_SPAN_LOST ? span->result > 0 : span->flags & KUTAP_FLAG_HAS_RESULT)
-		set_field(&item, FIELD_RESULT, span->result);
+		kr_set_field(&item, FIELD_RESULT, span->result);
 	if (span->flags & KUTAP_FLAG_HAS_IPC && span->kind != KUTAP_SPAN_IDLE)
-		set_field(&item, FIELD_IPC, span->ipc_milli);
+		kr_set_field(&item, FIELD_IPC, span->ipc_milli);
 	if (span->flags & KUTAP_FLAG_HAS_LLC)
-		set_field(&item, FIELD_LLC, span->llc_misses);
+		kr_set_field(&item, FIELD_LLC, span->llc_misses);
 	return add(gatherer, &item);
 }
 
@@ -186,43 +165,76 @@ static int add_cpu_span(struct gatherer *gatherer, const struct kutap_span *span
 	return result;
 }
 
-/* Whether the page holds a thread's time off the CPUs. */
-static bool is_followed(const struct kr_panel *panel, const struct kr_thread_state *state)
+static enum kutap_outcome outcome_of(const struct kr_panel *panel, const struct kt_call *call)
 {
-	return state->selected ||
-	       !(panel->picture->selects_threads || panel->picture->selection.cpu_count);
+	/* As in the stats, a call that was under way as a window began counts from there. */
+	if (call->began_unseen && call->start_ns >= MAX(panel->ruler.from_ns, 0))
+		return KUTAP_OUTCOME_UNSURE;
+	if (call->is_fault)
+		return call->end_ns < panel->info->duration_ns ? KUTAP_OUTCOME_MEASURED
+							       : KUTAP_OUTCOME_UNFINISHED;
+	return call->flags & KUTAP_FLAG_HAS_RESULT ? KUTAP_OUTCOME_MEASURED
+						   : KUTAP_OUTCOME_UNFINISHED;
 }
 
 /* A call that nothing interrupted is one span, and needs no item of its own. */
+static bool is_one_span(const struct gatherer *gatherer, const struct kt_call *call)
+{
+	const struct extent *last;
+
+	if (call->thread->index >= gatherer->last_piece_capacity || call->end_ns == call->start_ns)
+		return false;
+	last = &gatherer->last_pieces[call->thread->index];
+	return last->start_ns == call->start_ns && last->end_ns == call->end_ns;
+}
+
 static int take_call(const struct kt_call *call, void *context)
 {
 	struct gatherer *gatherer = context;
 	struct kr_panel *panel = gatherer->panel;
 	const struct kr_thread_state *state = kr_thread_state(panel, call->thread);
+	enum kutap_outcome outcome = outcome_of(panel, call);
 	struct kr_item item;
 
 	if (!state)
 		return -ENOMEM;
-	if (call->is_fault || call->end_ns - call->start_ns <= call->cpu_ns ||
-	    !is_followed(panel, state) || call->end_ns <= panel->ruler.from_ns ||
+	if ((outcome != KUTAP_OUTCOME_UNSURE && is_one_span(gatherer, call)) ||
+	    !kr_is_followed(panel, state) ||
+	    MAX(call->end_ns, call->start_ns + 1) <= panel->ruler.from_ns ||
 	    call->start_ns >= panel->ruler.to_ns)
 		return 0;
 	item = (struct kr_item){
 		.shape = { .name = call->name,
-			   .role = ROLE_CALL,
-			   .kind = KUTAP_SPAN_SYSCALL,
-			   .code = call->began_unseen || !(call->flags & KUTAP_FLAG_HAS_RESULT) },
+			   .role = call->is_fault ? ROLE_FAULT : ROLE_CALL,
+			   .cls = call->is_fault ? CLASS_FAULT : CLASS_SYSCALL,
+			   .kind = call->is_fault ? KUTAP_SPAN_FAULT : KUTAP_SPAN_SYSCALL,
+			   .code = outcome,
+			   .flags = call->flags & KUTAP_FLAG_MAJOR },
 		.start_ns = call->start_ns,
 		.end_ns = call->end_ns,
+		.place = kr_cpu_row(panel, call->cpu) ? gatherer->cpus[call->cpu].place : 0,
 		.thread = thread_number(gatherer, call->thread),
 	};
 	if (call->flags & KUTAP_FLAG_HAS_ARG)
-		set_field(&item, FIELD_ARG, call->arg);
+		kr_set_field(&item, FIELD_ARG, call->arg);
 	if (call->flags & KUTAP_FLAG_HAS_RESULT)
-		set_field(&item, FIELD_RESULT, call->result);
-	set_field(&item, FIELD_VALUE, call->end_ns - call->start_ns);
-	set_field(&item, FIELD_CPU_TIME, call->cpu_ns);
+		kr_set_field(&item, FIELD_RESULT, call->result);
+	kr_set_field(&item, FIELD_VALUE, call->end_ns - call->start_ns);
+	kr_set_field(&item, FIELD_CPU_TIME, call->cpu_ns);
 	return add(gatherer, &item);
+}
+
+static int note_piece(struct gatherer *gatherer, const struct kutap_span *span)
+{
+	size_t index = span->thread->index;
+
+	if (span->kind != KUTAP_SPAN_SYSCALL && span->kind != KUTAP_SPAN_FAULT)
+		return 0;
+	if (!kt_reserve(gatherer->last_pieces, gatherer->last_piece_capacity, index + 1))
+		return -ENOMEM;
+	gatherer->last_pieces[index] =
+		(struct extent){ span->start_ns, span->start_ns + span->dur_ns };
+	return 0;
 }
 
 static int take_span(const struct kutap_span *span, void *context)
@@ -239,20 +251,23 @@ static int take_span(const struct kutap_span *span, void *context)
 	if (!gatherer->calls.page_fault && span->call_name &&
 	    !strcmp(span->call_name, "page_fault"))
 		gatherer->calls.page_fault = span->call_name;
-	result = kt_calls_take_span(&gatherer->calls, span)
+	result = note_piece(gatherer, span) ?: kt_calls_take_span(&gatherer->calls, span)
 			 ?: kr_intervals_take_span(gatherer->intervals, span);
 	if (result || !kr_ruler_overlap_ns(&panel->ruler, span))
 		return result;
 	if (span->kind != KUTAP_SPAN_WAIT)
 		return kr_cpu_row(panel, span->cpu) ? add_cpu_span(gatherer, span) : 0;
-	return is_followed(panel, state) ? add_span(gatherer, span) : 0;
+	if (!kr_is_followed(panel, state))
+		return 0;
+	span = kr_tell_parked_from_locked(panel, span, &copy);
+	return span ? add_span(gatherer, span) : -ENOMEM;
 }
 
 static int take_interval(const struct kr_interval *interval, void *context)
 {
 	struct gatherer *gatherer = context;
 	struct kr_item item = {
-		.shape = { .name = keep_text(gatherer, interval->row_name ?: "idle state"),
+		.shape = { .name = kr_page_text(gatherer->page, interval->row_name ?: "idle state"),
 			   .role = ROLE_INTERVAL,
 			   .layer = interval->layer,
 			   .cls = interval->cls },
@@ -264,68 +279,8 @@ static int take_interval(const struct kr_interval *interval, void *context)
 	};
 
 	if (interval->value || interval->layer >= KUTAP_LAYER_THROTTLING)
-		set_field(&item, FIELD_VALUE, interval->value);
+		kr_set_field(&item, FIELD_VALUE, interval->value);
 	return item.place ? add(gatherer, &item) : 0;
-}
-
-static KR_PRINTF(2) void append(char *text, const char *format, ...)
-{
-	size_t used = strlen(text);
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text + used, KR_TEXT_BYTES - used, format, arguments);
-	va_end(arguments);
-}
-
-static void append_element(char *text, const struct kutap_field *field, size_t index)
-{
-	const char *comma = index ? "," : "";
-
-	if (field->kind == KUTAP_FIELD_BYTES)
-		append(text, "%02x", ((const uint8_t *)field->data)[index]);
-	else if (field->kind == KUTAP_FIELD_SIGNED)
-		append(text, "%s%" PRId64, comma, (int64_t)field->numbers[index]);
-	else if (field->kind == KUTAP_FIELD_ADDRESS)
-		append(text, "%s%#" PRIx64, comma, field->numbers[index]);
-	else
-		append(text, "%s%" PRIu64, comma, field->numbers[index]);
-}
-
-static int append_field(const struct kutap_field *field, void *context)
-{
-	size_t count = field->kind == KUTAP_FIELD_BYTES ? field->data_bytes : field->number_count;
-	char *text = context;
-
-	append(text, "%s%s=%s", *text ? " " : "", field->name,
-	       field->kind == KUTAP_FIELD_TEXT ? field->text : "");
-	for (size_t i = 0; i < count && i < MAX_ELEMENTS; i++)
-		append_element(text, field, i);
-	append(text, "%s", count > MAX_ELEMENTS ? "…" : "");
-	return 0;
-}
-
-/* A tracepoint's fields, as in "pid=7 comm=ls", cut short if need be. */
-static void add_payload(struct gatherer *gatherer, const struct kutap_event *event,
-			struct kr_item *item)
-{
-	struct kr_page *page = gatherer->page;
-	size_t count = page->payloads.count;
-	char text[KR_TEXT_BYTES];
-
-	if (page->payload_bytes >= MAX_PAYLOAD_BYTES)
-		return;
-	*text = '\0';
-	kutap_event_visit_fields(gatherer->panel->trace, event, append_field, text);
-	set_field(
-		item, FIELD_PAYLOAD,
-		number_of(gatherer, kr_dictionary_enter(&page->payloads, text, strlen(text) + 1)));
-	if (page->payloads.count > count)
-		page->payload_bytes += strlen(text);
-	if (page->payload_bytes >= MAX_PAYLOAD_BYTES)
-		kr_note(gatherer->panel, false,
-			"Tracepoints after %s lack their fields, for want of room.",
-			DURATION_TEXT(event->time_ns));
 }
 
 static const char *describe_instant(struct gatherer *gatherer, const struct kutap_event *event,
@@ -337,26 +292,26 @@ static const char *describe_instant(struct gatherer *gatherer, const struct kuta
 	case KUTAP_EVENT_WAKEUP:
 		item->shape.role = ROLE_WAKEUP;
 		item->shape.flags = event->flags & KUTAP_FLAG_INTERRUPT;
-		set_field(item, FIELD_OTHER, thread_number(gatherer, event->other));
+		kr_set_field(item, FIELD_OTHER, thread_number(gatherer, event->other));
 		return "wakeup";
 	case KUTAP_EVENT_MESSAGE:
 		item->shape.code = event->code;
-		set_field(item, FIELD_VALUE, event->value);
+		kr_set_field(item, FIELD_VALUE, event->value);
 		return in ? "message in" : "message out";
 	case KUTAP_EVENT_PACKET:
 		item->shape.code = event->code;
 		return in ? "packet in" : "packet out";
 	case KUTAP_EVENT_SAMPLE:
-		set_field(item, FIELD_ADDRESS, (int64_t)event->detail);
+		kr_set_field(item, FIELD_ADDRESS, (int64_t)event->detail);
 		break;
 	case KUTAP_EVENT_TRACEPOINT:
-		add_payload(gatherer, event, item);
+		kr_page_add_payload(gatherer->page, gatherer->panel, event, item);
 		break;
 	default:
 		if (event->flags & KUTAP_FLAG_NUMBER)
-			set_field(item, FIELD_VALUE, event->value);
+			kr_set_field(item, FIELD_VALUE, event->value);
 	}
-	return keep_text(gatherer, event->name);
+	return kr_page_text(gatherer->page, event->name);
 }
 
 static int add_instant(struct gatherer *gatherer, const struct kutap_event *event)
@@ -404,7 +359,7 @@ static int add_level(struct gatherer *gatherer, const struct kutap_event *event,
 		.thread = thread_number(gatherer, event->thread),
 	};
 
-	set_field(&item, FIELD_VALUE, event->value);
+	kr_set_field(&item, FIELD_VALUE, event->value);
 	if (!item.place)
 		return 0;
 	if (event->time_ns > gatherer->panel->ruler.from_ns)
@@ -425,7 +380,7 @@ static int name_rpc(struct gatherer *gatherer, const struct kutap_event *event)
 	entry = rpc_entry(gatherer, event->detail);
 	if (!entry)
 		return -ENOMEM;
-	entry->value = keep_text(gatherer, event->name);
+	entry->value = kr_page_text(gatherer->page, event->name);
 	return 0;
 }
 
@@ -436,7 +391,7 @@ static int take_event(const struct kutap_event *event, void *context)
 	struct kr_level level;
 	int result = 0;
 
-	if (KUTAP_BIT(event->type) & SYSCALL_EVENTS)
+	if (KUTAP_BIT(event->type) & KT_CALL_EVENTS)
 		return kt_calls_take_event(&gatherer->calls, event);
 	/* At once, so that the CPUs' spans stay in the order of their ends. */
 	if (event->type == KUTAP_EVENT_SWITCH && kr_cpu_row(panel, event->cpu))
@@ -459,7 +414,7 @@ static int read_items(struct gatherer *gatherer)
 		if (kr_cpu_row(panel, cpu))
 			gatherer->cpus[cpu].place =
 				place_of(gatherer, KUTAP_LAYER_CPUS, cpu, NULL, UNIT_NONE);
-	result = kr_panel_visit(panel, SYSCALL_EVENTS, take_event, take_span, gatherer,
+	result = kr_panel_visit(panel, KT_CALL_EVENTS, take_event, take_span, gatherer,
 				gatherer->error);
 	for (uint32_t cpu = 0; cpu < panel->cpu_limit && !result; cpu++)
 		result = end_slice(gatherer, &gatherer->cpus[cpu]);
@@ -468,7 +423,7 @@ static int read_items(struct gatherer *gatherer)
 	if (!result)
 		result = kr_intervals_finish(gatherer->intervals)
 				 ?: kt_calls_finish(&gatherer->calls);
-	return result ?: gatherer->out_of_memory ? -ENOMEM : 0;
+	return result ?: gatherer->page->out_of_memory ? -ENOMEM : 0;
 }
 
 int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error)
@@ -482,7 +437,9 @@ int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_er
 	if (result)
 		return result;
 	gatherer.intervals = kr_intervals_new(panel, take_interval, &gatherer);
-	gatherer.calls = (struct kt_calls){ take_call, &gatherer };
+	gatherer.calls =
+		(struct kt_calls){ take_call, &gatherer,
+				   .from_ns = kr_panel_is_cheap(panel) ? 0 : panel->ruler.from_ns };
 	gatherer.cpus = calloc(panel->cpu_limit + 1, sizeof(*gatherer.cpus));
 	result = gatherer.intervals && gatherer.cpus ? read_items(&gatherer) : -ENOMEM;
 	kr_note_losses(panel, gatherer.lost_ns);
@@ -497,6 +454,7 @@ int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_er
 	kr_intervals_free(gatherer.intervals);
 	kt_calls_free(&gatherer.calls);
 	free(gatherer.cpus);
+	free(gatherer.last_pieces);
 	free(gatherer.early_levels);
 	return result;
 }

@@ -70,7 +70,7 @@ int kr_items_add(struct kr_page *page, const struct kr_item *item)
 	struct kr_last_span *last;
 	unsigned int has;
 
-	if (!shape ||
+	if (!shape || page->out_of_memory ||
 	    !kt_reserve(items->last_spans, items->last_span_capacity, (size_t)item->place + 1))
 		return -ENOMEM;
 	last = &items->last_spans[item->place];

@@ -17,6 +17,8 @@ static void choose_layers(struct kr_page *page)
 	options->show_layers = ~options->hide_layers & (KUTAP_BIT(KR_LAYER_COUNT) - 1);
 	for (size_t i = 0; i < picture->panel_count; i++)
 		picture->panels[i].layers = options->show_layers;
+	page->wants_timeline = options->row_tid_count || picture->highlights ||
+			       options->shade_to_ns > options->shade_from_ns;
 	/* --focus and --highlight do not narrow what is read: they only set the first view. */
 	page->pinned_count = options->row_tid_count;
 	options->row_tid_count = 0;
@@ -32,7 +34,9 @@ static int gather(struct kr_page *page, struct kutap_error *error)
 
 	choose_layers(page);
 	for (size_t i = 0; i < picture->panel_count && !result; i++)
-		result = kr_page_gather(page, &picture->panels[i], error);
+		result = kr_page_gather(page, &picture->panels[i], error)
+				 ?: kr_page_add_resources(page, &picture->panels[i], error)
+				 ?: kr_page_add_requests(page, &picture->panels[i], error);
 	if (result)
 		return result;
 	kr_compose_header(picture);
@@ -68,12 +72,14 @@ static int build_and_write(struct kr_page *page, int fd, struct kutap_error *err
 
 	if (!file)
 		return -ENOMEM;
-	fputs("<script type=\"application/json\" id=\"stacks\">", file);
-	result = kr_page_write_stacks(page, file, error);
+	fputs("<script type=\"application/json\" id=\"paths\">", file);
+	result = kr_page_write_paths(page, file, error);
+	fputs("</script>\n<script type=\"application/json\" id=\"stacks\">", file);
+	result = result ?: kr_page_write_stacks(page, file, error);
 	fputs("</script>\n<script type=\"application/json\" id=\"facts\">", file);
-	result = result ?: kr_page_write_facts(page, file, error);
+	result = result ?: kr_page_write_facts(page, file);
 	fputs("</script>\n", file);
-	if (ferror(file) && !result)
+	if ((ferror(file) || page->out_of_memory) && !result)
 		result = -ENOMEM;
 	if ((fclose(file) || !data) && !result)
 		result = -ENOMEM;
@@ -92,7 +98,10 @@ static void free_page(struct kr_page *page)
 	kr_dictionary_free(&page->places);
 	kr_dictionary_free(&page->threads);
 	kr_dictionary_free(&page->rpcs);
-	kr_dictionary_free(&page->payloads);
+	kr_dictionary_free(&page->words);
+	kr_dictionary_free(&page->frames);
+	kr_dictionary_free(&page->calls);
+	free(page->requests);
 	kutap_picture_close(page->picture);
 	free(page);
 }

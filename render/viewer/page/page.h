@@ -5,9 +5,11 @@
  *   items   every span and instant, packed by items.c and unpacked by viewer/trace.js
  *   facts   JSON: the tables that items refer to by number, the palette and the first view
  *   stacks  JSON: call stacks, which stacks.c writes and viewer/stacks.js parses when asked
+ *   paths   JSON: findings and the paths of requests, from paths.c for viewer/paths.js
  *
- * gather.c makes the items, facts.c writes the facts, and page.c puts the file together. The
- * packing is private to the page, which carries its own reader, so any release may change it.
+ * gather.c, requests.c and resources.c make the items, facts.c writes the facts, and page.c puts
+ * the file together. The packing is private to the page, which carries its own reader, so any
+ * release may change it.
  */
 #ifndef KR_PAGE_H
 #define KR_PAGE_H
@@ -15,6 +17,9 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include <kutap/requests.h>
+
+#include "base/json.h"
 #include "base/table.h"
 #include "picture/labels.h"
 
@@ -50,7 +55,11 @@ enum kr_item_role {
 	ROLE_PIN, /* this and the next two take no time */
 	ROLE_WAKEUP,
 	ROLE_LEVEL, /* of a counter */
-	ROLE_CALL, /* a whole system call that has several spans; it is not drawn */
+	/* The others are not drawn in rows. */
+	ROLE_CALL, /* a whole system call, unless it is just one span */
+	ROLE_FAULT, /* likewise */
+	ROLE_USE, /* of a resource, by a sleep or at a moment in a call */
+	ROLE_REQUEST, /* the window does not clip it */
 	ROLE_COUNT
 };
 
@@ -63,9 +72,19 @@ enum kr_field {
 	FIELD_ADDRESS,
 	FIELD_IPC,
 	FIELD_LLC,
-	FIELD_OTHER, /* a thread's number: the waker, or the woken */
+	FIELD_OTHER, /* a thread's number: the waker, the woken, or a resource's peer */
 	FIELD_WAKER_CPU,
-	FIELD_PAYLOAD, /* the number of a tracepoint's fields, as text */
+	FIELD_BLOCKER, /* a thread's number */
+	FIELD_ID,
+	FIELD_QUEUED,
+	FIELD_BYTES_IN,
+	FIELD_BYTES_OUT,
+	/* These are the numbers of words. */
+	FIELD_PAYLOAD, /* a tracepoint's fields */
+	FIELD_NAME, /* a resource's, or a request's peer */
+	FIELD_DEVICE,
+	FIELD_LIMIT,
+	FIELD_CAUSE,
 	FIELD_COUNT
 };
 
@@ -74,14 +93,14 @@ struct kr_shape {
 	const char *name;
 	const char *call_name;
 	const char *waker_name;
-	uint16_t fields; /* a bit for each */
+	uint32_t fields; /* a bit for each */
 	uint8_t role;
 	uint8_t layer;
 	uint8_t cls;
-	uint8_t kind; /* a span's kind, or an event's type */
-	/* A wait's reason, a packet's direction, or 1 if a call's length is a lower bound. */
-	uint8_t code;
+	uint8_t kind; /* a span's or a resource's kind, an event's type, or a request's side */
+	uint8_t code; /* a wait's reason, a packet's direction, or the enum kutap_outcome of a call or request */
 	uint8_t flags; /* KUTAP_FLAG_ESTIMATED, _MAJOR and _INTERRUPT */
+	uint8_t reserved[6];
 };
 
 /* A row that is not a thread's or an RPC's. Its entry's value is its name, unless it is a CPU's. */
@@ -124,17 +143,49 @@ struct kr_items {
 	uint8_t pending[1 << 16];
 };
 
+/* What is kept of a request, to choose those whose paths the page holds. */
+struct kr_request {
+	uint64_t id;
+	int64_t start_ns;
+	int64_t dur_ns;
+	const char *service; /* equal names are the same pointer */
+	uint32_t item;
+	uint16_t host;
+	bool may_have_path;
+};
+
 struct kr_page {
 	struct kutap_picture *picture; /* begun, for its options, panels and notes */
-	struct kr_dictionary texts, shapes, templates, places, threads, rpcs, payloads;
+	struct kr_dictionary texts, shapes, templates, places, threads, rpcs;
+	struct kr_dictionary words; /* texts that the page refers to by number */
+	struct kr_dictionary frames, calls; /* of stacks */
+	uint64_t gathered_count; /* of spans and events */
 	size_t payload_bytes;
+	size_t stack_bytes;
+	struct kr_request *requests; /* by host */
+	size_t request_count;
+	size_t request_capacity;
+	bool out_of_memory; /* set by the look-ups below, and checked as each item is added */
 	struct kr_items items;
 	uint64_t first_layers; /* those that are on when it opens */
+	bool wants_timeline; /* options chose the first view */
 	size_t pinned_count; /* of the options' row_tids */
 };
 
 /* From the build: the files in viewer/, the scripts joined into one. */
 extern const char kr_viewer_html[], kr_viewer_css[], kr_viewer_js[];
+
+/* These three give 0 or "" if memory runs out. NULL stands for a thread that is not known. */
+uint32_t kr_page_thread(struct kr_page *page, const struct kr_panel *panel,
+			const struct kutap_thread *thread);
+uint32_t kr_page_word(struct kr_page *page, const char *text);
+/* A copy that lasts as long as the page. Equal texts are the same pointer. */
+const char *kr_page_text(struct kr_page *page, const char *text);
+/* The number of a stack's innermost call, or -1 if it is empty or there is no room. */
+int64_t kr_page_stack(struct kr_page *page, const struct kutap_frame *const *frames, size_t count);
+
+void kr_page_add_payload(struct kr_page *page, struct kr_panel *panel,
+			 const struct kutap_event *event, struct kr_item *item);
 
 /* These may return -ENOMEM without filling in the error. */
 int kr_items_begin(struct kr_items *items);
@@ -142,9 +193,34 @@ int kr_items_add(struct kr_page *page, const struct kr_item *item);
 int kr_items_finish(struct kr_items *items);
 void kr_items_free(struct kr_items *items);
 int kr_page_gather(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error);
-/* May add notes, so it comes before the facts. */
+int kr_page_add_resources(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error);
+int kr_page_add_requests(struct kr_page *page, struct kr_panel *panel, struct kutap_error *error);
+/* Each of these three adds to the tables and notes that those after it write. */
+int kr_page_write_paths(struct kr_page *page, FILE *file, struct kutap_error *error);
 int kr_page_write_stacks(struct kr_page *page, FILE *file, struct kutap_error *error);
-int kr_page_write_facts(struct kr_page *page, FILE *file, struct kutap_error *error);
+int kr_page_write_facts(struct kr_page *page, FILE *file);
+
+static inline void kr_set_field(struct kr_item *item, enum kr_field field, int64_t value)
+{
+	item->shape.fields |= 1U << field;
+	item->fields[field] = value;
+}
+
+/* Whether the page holds a thread's time off the CPUs. */
+static inline bool kr_is_followed(const struct kr_panel *panel, const struct kr_thread_state *state)
+{
+	return state->selected ||
+	       !(panel->picture->selects_threads || panel->picture->selection.cpu_count);
+}
+
+static inline void kr_json_stretch(struct json *json, const char *key, int64_t from_ns,
+				   int64_t to_ns)
+{
+	kt_json_begin_array(json, key);
+	kt_json_int(json, NULL, from_ns);
+	kt_json_int(json, NULL, to_ns);
+	kt_json_end_array(json);
+}
 
 static inline uint32_t kr_panel_index(const struct kr_panel *panel)
 {

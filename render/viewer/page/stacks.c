@@ -22,8 +22,7 @@ struct call {
 
 struct writer {
 	struct json json;
-	struct kr_dictionary frames, calls;
-	size_t table_bytes;
+	struct kr_page *page;
 	size_t max_records; /* for each trace */
 
 	/* Of the current trace. */
@@ -74,62 +73,67 @@ static bool is_chosen(struct writer *writer, const struct kutap_stack_sample *sa
 	       writer->waits_written++ < writer->max_records;
 }
 
-/* Returns 1 + the key's number, 0 if it is new and the tables are full, or -ENOMEM. */
-static int64_t enter(struct writer *writer, struct kr_dictionary *table, const void *key,
-		     size_t key_bytes, const struct kutap_frame *frame)
+/* Returns 1 + the key's number, or 0 if it is new and there is no room. */
+static uint32_t enter(struct kr_page *page, struct kr_dictionary *table, const void *key,
+		      size_t key_bytes, const struct kutap_frame *frame)
 {
 	struct kr_entry *entry = kr_dictionary_find(table, key, key_bytes);
 
 	if (entry)
 		return 1 + entry->number;
-	if (writer->table_bytes >= MAX_TABLE_BYTES)
+	if (page->stack_bytes >= MAX_TABLE_BYTES)
 		return 0;
-	writer->table_bytes += frame ? FRAME_BYTES + strlen(frame->function) +
-					       strlen(frame->object) + strlen(frame->source_file)
-				     : CALL_BYTES;
+	page->stack_bytes += frame ? FRAME_BYTES + strlen(frame->function) + strlen(frame->object) +
+					     strlen(frame->source_file)
+				   : CALL_BYTES;
 	entry = kr_dictionary_enter(table, key, key_bytes);
+	page->out_of_memory |= !entry;
 	if (!entry)
-		return -ENOMEM;
+		return 0;
 	entry->value = frame;
 	return 1 + entry->number;
 }
 
-/* Likewise, for the stack's innermost call. */
-static int64_t enter_stack(struct writer *writer, const struct kutap_stack *stack)
+int64_t kr_page_stack(struct kr_page *page, const struct kutap_frame *const *frames, size_t count)
 {
-	int64_t number = 0;
+	uint32_t number = 0;
 
-	for (size_t i = stack->frame_count; i--;) {
-		uintptr_t key = (uintptr_t)stack->frames[i];
+	for (size_t i = count; i--;) {
+		uintptr_t key = (uintptr_t)frames[i];
 		struct call call = { .caller = number };
 
-		number = enter(writer, &writer->frames, &key, sizeof(key), stack->frames[i]);
+		number = enter(page, &page->frames, &key, sizeof(key), frames[i]);
 		call.frame = number - 1;
-		if (number > 0)
-			number = enter(writer, &writer->calls, &call, sizeof(call), NULL);
-		if (number <= 0)
+		if (number)
+			number = enter(page, &page->calls, &call, sizeof(call), NULL);
+		if (!number)
 			break;
 	}
-	return number;
+	return (int64_t)number - 1;
 }
 
 static int write_record(const struct kutap_stack_sample *sample, void *context)
 {
 	struct writer *writer = context;
 	struct json *json = &writer->json;
-	int64_t call = is_chosen(writer, sample) ? enter_stack(writer, sample->stack) : 0;
+	const struct kutap_stack *stack = sample->stack;
+	/* A sample that is kept also stands for those that are skipped. */
+	int64_t weight = sample->kind == KUTAP_STACK_SAMPLE ? MAX(writer->sample_step, 1) : 1;
+	int64_t call = is_chosen(writer, sample)
+			       ? kr_page_stack(writer->page, stack->frames, stack->frame_count)
+			       : -1;
 
-	if (call <= 0) {
-		writer->left_out += !!sample->stack->frame_count;
-		return (int)call;
+	if (call < 0) {
+		writer->left_out += !!stack->frame_count;
+		return 0;
 	}
 	kt_json_begin_array(json, NULL);
 	kt_json_int(json, NULL, sample->kind);
 	kt_json_int(json, NULL, (sample->woken ?: sample->thread)->index);
 	kt_json_int(json, NULL, sample->start_ns + kr_panel_shift_ns(writer->panel));
-	kt_json_int(json, NULL, sample->dur_ns);
-	kt_json_int(json, NULL, call - 1);
-	kt_json_int(json, NULL, sample->stack->flags);
+	kt_json_int(json, NULL, sample->dur_ns * weight);
+	kt_json_int(json, NULL, call);
+	kt_json_int(json, NULL, stack->flags);
 	kt_json_end_array(json);
 	return 0;
 }
@@ -177,8 +181,8 @@ static void write_tables(struct writer *writer)
 	struct json *json = &writer->json;
 
 	kt_json_begin_array(json, "calls");
-	for (size_t i = 0; i < writer->calls.count; i++) {
-		const struct call *call = (const void *)writer->calls.entries[i]->key;
+	for (size_t i = 0; i < writer->page->calls.count; i++) {
+		const struct call *call = (const void *)writer->page->calls.entries[i]->key;
 
 		kt_json_begin_array(json, NULL);
 		kt_json_int(json, NULL, call->frame);
@@ -187,16 +191,8 @@ static void write_tables(struct writer *writer)
 	}
 	kt_json_end_array(json);
 	kt_json_begin_array(json, "frames");
-	for (size_t i = 0; i < writer->frames.count; i++)
-		write_frame(json, writer->frames.entries[i]->value);
-	kt_json_end_array(json);
-	kt_json_begin_array(json, "classes");
-	for (int cls = 0; cls < FRAME_CLASS_COUNT; cls++) {
-		kt_json_begin_object(json, NULL);
-		kr_json_text(json, "meaning", kr_frame_meaning(cls));
-		kt_json_int(json, "colour", kr_frame_colour(kr_palette(KUTAP_THEME_LIGHT), cls, 0));
-		kt_json_end_object(json);
-	}
+	for (size_t i = 0; i < writer->page->frames.count; i++)
+		write_frame(json, writer->page->frames.entries[i]->value);
 	kt_json_end_array(json);
 }
 
@@ -204,6 +200,7 @@ int kr_page_write_stacks(struct kr_page *page, FILE *file, struct kutap_error *e
 {
 	struct kutap_picture *picture = page->picture;
 	struct writer writer = { .json = { .file = file, .in_html = true },
+				 .page = page,
 				 .max_records = MAX_RECORDS / picture->panel_count };
 	int result = 0;
 
@@ -214,7 +211,5 @@ int kr_page_write_stacks(struct kr_page *page, FILE *file, struct kutap_error *e
 	kt_json_end_array(&writer.json);
 	write_tables(&writer);
 	kt_json_end_object(&writer.json);
-	kr_dictionary_free(&writer.frames);
-	kr_dictionary_free(&writer.calls);
 	return result;
 }

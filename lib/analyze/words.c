@@ -8,6 +8,8 @@
 
 #define KERNEL_FRAMES 2
 #define USER_FRAMES 4
+/* Beyond this length, two frames of user code will do. */
+#define ENOUGH_BYTES 72
 #define MAX_NAME_BYTES 72
 
 static const struct {
@@ -89,15 +91,21 @@ static bool says_nothing(const struct kutap_frame *frame)
 
 	if (frame->flags & KUTAP_FRAME_IN_KERNEL)
 		return begins_with_any(frame->function + strspn(frame->function, "_"), kernel);
-	return begins_with_any(slash ? slash + 1 : frame->object, libraries);
+	return begins_with_any(slash ? slash + 1 : frame->object, libraries) ||
+	       !strcmp(frame->function, "_start");
 }
 
-/* Without its parameters, and cut if still long. */
+/* Without its parameters or, as a JIT may add it, its file's folder; and cut if still long. */
 static void add_name(char text[KT_CODE_BYTES], const char *separator, const char *name)
 {
-	const char *parameters = name, *cut = "";
+	const char *parameters = name, *cut = "", *path = strstr(name, " /");
+	char shortened[KT_CODE_BYTES];
 	size_t bytes, used = strlen(text);
 
+	if (path && strlen(name) < sizeof(shortened)) {
+		sprintf(shortened, "%.*s %s", (int)(path - name), name, strrchr(path, '/') + 1);
+		name = parameters = shortened;
+	}
 	while ((parameters = strchr(parameters + 1, '(')) &&
 	       !isalnum((unsigned char)parameters[-1]) && parameters[-1] != '>' &&
 	       parameters[-1] != '_')
@@ -134,6 +142,8 @@ const char *kt_code_text(const struct kutap_frame *const *frames, size_t count, 
 		last = frame->function;
 		skipped = false;
 		--*left;
+		if (user_left < USER_FRAMES - 1 && strlen(text) > ENOUGH_BYTES)
+			break;
 	}
 	return text;
 }

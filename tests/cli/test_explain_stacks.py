@@ -30,6 +30,19 @@ def test_a_run_has_the_callers_that_most_samples_share(stall):
     assert found["verdict"].endswith("That was in scan < main.")
 
 
+def test_code_is_kept_to_about_a_line(stall):
+    found = stall("".join(
+        f'frame {name} function="JS:*{name}_the_whole_basket /srv/shop/lib/cart.js:26:7"\n'
+        for name in ("price", "serve", "emit")) + "stack a price serve emit\n" + samples(*"a" * 9))
+    assert found["root_cause"]["code"] == (
+        "JS:*price_the_whole_basket cart.js:26:7 < JS:*serve_the_whole_basket cart.js:26:7")
+
+
+def test_a_programs_entry_point_is_left_out(stall):
+    assert stall("stack a loop main _start\n" + samples(*"a" * 9))["root_cause"]["code"] == (
+        "loop < main")
+
+
 def test_one_sample_names_nothing(stall):
     assert "stack" not in stall(RUNS + samples("a"))["root_cause"]
 

@@ -66,6 +66,8 @@ static bool says_nothing(const struct kutap_frame *frame)
 					      "cond_resched",
 					      "bit_wait",
 					      "wait_on_bit",
+					      "folio_wait_bit",
+					      "wait_on_page_bit",
 					      "out_of_line_wait",
 					      "wait_for_common",
 					      "wait_for_completion",
@@ -91,13 +93,18 @@ static bool says_nothing(const struct kutap_frame *frame)
 
 	if (frame->flags & KUTAP_FRAME_IN_KERNEL)
 		return begins_with_any(frame->function + strspn(frame->function, "_"), kernel);
+	/* A JIT qualifies the program's functions, but not its own stubs or its interpreter. */
+	if (frame->flags & KUTAP_FRAME_JIT)
+		return !strpbrk(frame->function, ".:");
 	return begins_with_any(slash ? slash + 1 : frame->object, libraries) ||
 	       !strcmp(frame->function, "_start");
 }
 
-/* Without its parameters or, as a JIT may add it, its file's folder; and cut if still long. */
-static void add_name(char text[KT_CODE_BYTES], const char *separator, const char *name)
+/* Without its parameters, nor the result type or folder that a JIT may add. Cut if still long. */
+static void add_name(char text[KT_CODE_BYTES], const char *separator,
+		     const struct kutap_frame *frame)
 {
+	const char *name = frame->function, *space;
 	const char *parameters = name, *cut = "", *path = strstr(name, " /");
 	char shortened[KT_CODE_BYTES];
 	size_t bytes, used = strlen(text);
@@ -111,6 +118,10 @@ static void add_name(char text[KT_CODE_BYTES], const char *separator, const char
 	       parameters[-1] != '_')
 		;
 	bytes = parameters ? (size_t)(parameters - name) : strlen(name);
+	if (parameters && frame->flags & KUTAP_FRAME_JIT && (space = memrchr(name, ' ', bytes))) {
+		name = space + 1;
+		bytes = parameters - name;
+	}
 	if (bytes > MAX_NAME_BYTES) {
 		/* The end of a qualified name says most. It must begin with a whole character. */
 		name += bytes - MAX_NAME_BYTES;
@@ -121,10 +132,19 @@ static void add_name(char text[KT_CODE_BYTES], const char *separator, const char
 	snprintf(text + used, KT_CODE_BYTES - used, "%s%s%.*s", separator, cut, (int)bytes, name);
 }
 
+static size_t first_in_jit(const struct kutap_frame *const *frames, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (frames[i]->flags & KUTAP_FRAME_JIT && !says_nothing(frames[i]))
+			return i;
+	return 0;
+}
+
 const char *kt_code_text(const struct kutap_frame *const *frames, size_t count, bool with_kernel,
 			 char text[KT_CODE_BYTES])
 {
 	size_t kernel_left = with_kernel ? KERNEL_FRAMES : 0, user_left = USER_FRAMES;
+	size_t program = first_in_jit(frames, count);
 	const char *last = "";
 	bool skipped = false;
 
@@ -133,12 +153,13 @@ const char *kt_code_text(const struct kutap_frame *const *frames, size_t count, 
 		const struct kutap_frame *frame = frames[i];
 		size_t *left = frame->flags & KUTAP_FRAME_IN_KERNEL ? &kernel_left : &user_left;
 
-		if (!*left || !*frame->function || says_nothing(frame) ||
-		    !strcmp(frame->function, last)) {
+		/* Of a runtime's own frames one is enough, so that its program's have room. */
+		if (!*left || (i < program && user_left < USER_FRAMES) || !*frame->function ||
+		    says_nothing(frame) || !strcmp(frame->function, last)) {
 			skipped = true;
 			continue;
 		}
-		add_name(text, !*text ? "" : skipped ? " < ... < " : " < ", frame->function);
+		add_name(text, !*text ? "" : skipped ? " < ... < " : " < ", frame);
 		last = frame->function;
 		skipped = false;
 		--*left;

@@ -38,6 +38,16 @@ def test_code_is_kept_to_about_a_line(stall):
         "JS:*price_the_whole_basket cart.js:26:7 < JS:*serve_the_whole_basket cart.js:26:7")
 
 
+def test_a_runtime_leaves_room_for_its_programs_methods(stall):
+    found = stall("""
+        frame stub function=Interpreter +jit
+        frame answer function="java.lang.String Shop.answer(java.lang.String, int)" +jit
+        frame serve function="void Shop.serve()" +jit
+        stack a park sleep enter stub answer serve
+    """ + samples(*"a" * 9))
+    assert found["root_cause"]["code"] == "park < ... < Shop.answer < Shop.serve"
+
+
 def test_a_programs_entry_point_is_left_out(stall):
     assert stall("stack a loop main _start\n" + samples(*"a" * 9))["root_cause"]["code"] == (
         "loop < main")

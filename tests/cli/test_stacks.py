@@ -213,8 +213,8 @@ def test_go_tool_pprof_agrees_with_stats(kutap, mktrace, shop, tmp_path, pytestc
                               check=True, capture_output=True, text=True).stdout
 
     kept = pytestconfig.getoption("--traces")
-    for trace in (mktrace(events=50000, seed=3, stacks=True), kept / "table_lock.kutap",
-                  kept / "keys.kutap"):
+    for trace in (mktrace(events=50000, seed=3, stacks=True),
+                  kept / "java_reentrant_lock.kutap", kept / "keys.kutap"):
         kutap("export", trace, "-o", tmp_path / "t.pprof")
         assert "Type: cpu" in pprof("-top")
         for kind, total_ns in stats_totals(kutap, trace).items():

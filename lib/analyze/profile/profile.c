@@ -150,15 +150,22 @@ static int fill(struct kutap_profile *profile, struct kt_selection *selection,
 {
 	struct kutap_trace *trace = profile->trace;
 	uint64_t request_id = profile->options.request_id;
-	bool is_scoped = request_id || selection->port_count;
+	const char *label = profile->options.label, *address = profile->options.unix_address;
+	bool is_scoped = request_id || selection->port_count || label || address;
 	int err = 0;
 
 	if (request_id)
 		err = kt_ranges_of_request(ranges, trace, request_id, error);
+	else if (label)
+		err = kt_ranges_of_label(ranges, trace, label, error);
 	else if (is_scoped || profile->options.kind != KUTAP_PROFILE_CPU)
-		err = kt_ranges_of_services(ranges, trace, selection, error);
+		err = kt_ranges_of_services(ranges, trace, selection, address, error);
 	if (err)
 		return err;
+	if (!request_id && (label || address) && !ranges->count)
+		return kt_fail(error, -ENOENT, "no thread had %s '%s'",
+			       label ? "an interval with the label" : "a request at",
+			       label ?: address);
 	if (!request_id && is_scoped && !ranges->count)
 		return kt_fail(error, -ENOENT,
 			       "no thread had a request on that port in the window: "

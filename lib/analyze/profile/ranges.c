@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "analyze/profile/ranges.h"
 
+#include <string.h>
+
 #include <kutap/analysis.h>
 
 #include "base/error.h"
 #include "base/search.h"
 #include "base/util.h"
+#include "model/pass.h"
 
 #define MAX_RANGES (1 << 23)
 
@@ -54,6 +57,7 @@ static int add(struct kt_ranges *ranges, const struct kutap_thread *thread, int6
 struct search {
 	struct kt_ranges *by_side[KUTAP_SIDE_CLIENT + 1];
 	struct kutap_error *error;
+	const char *name; /* the only address or label that is wanted, or NULL */
 };
 
 static int add_request(const struct kutap_request *request, void *context)
@@ -63,7 +67,9 @@ static int add_request(const struct kutap_request *request, void *context)
 	const struct kutap_thread *first = request->thread, *last = request->last_thread;
 	int64_t end_ns = request->start_ns + request->dur_ns;
 
-	if (request->flags & KUTAP_REQUEST_STREAM)
+	if (request->flags & KUTAP_REQUEST_STREAM ||
+	    (search->name &&
+	     (request->side != KUTAP_SIDE_SERVER || strcmp(request->local, search->name) != 0)))
 		return 0;
 	if (first && last && first->index == last->index)
 		last = NULL;
@@ -72,7 +78,8 @@ static int add_request(const struct kutap_request *request, void *context)
 }
 
 int kt_ranges_of_services(struct kt_ranges *ranges, struct kutap_trace *trace,
-			  const struct kt_selection *selection, struct kutap_error *error)
+			  const struct kt_selection *selection, const char *address,
+			  struct kutap_error *error)
 {
 	struct kutap_selection window = {
 		.size = sizeof(window),
@@ -84,7 +91,7 @@ int kt_ranges_of_services(struct kt_ranges *ranges, struct kutap_trace *trace,
 	struct kutap_request_options options = { sizeof(options), &window,
 						 .flags = KUTAP_REQUESTS_ANY_ORDER };
 	struct kt_ranges calls = { 0 };
-	struct search search = { { ranges, window.port_count ? &calls : ranges }, error };
+	struct search search = { { ranges, window.port_count ? &calls : ranges }, error, address };
 	int err = kutap_requests_visit(trace, &options, add_request, &search, error);
 
 	if (ranges->count) {
@@ -93,6 +100,28 @@ int kt_ranges_of_services(struct kt_ranges *ranges, struct kutap_trace *trace,
 		free(ranges->all);
 		*ranges = calls;
 	}
+	merge(ranges);
+	return err;
+}
+
+static int add_interval(const struct kt_interval *interval, void *context)
+{
+	struct search *search = context;
+
+	if (interval->kind > KT_INTERVAL_RPC || strcmp(interval->name, search->name) != 0)
+		return 0;
+	return add(search->by_side[0], interval->thread, interval->start_ns, interval->end_ns,
+		   search->error);
+}
+
+int kt_ranges_of_label(struct kt_ranges *ranges, struct kutap_trace *trace, const char *label,
+		       struct kutap_error *error)
+{
+	struct search search = { { ranges }, error, label };
+	struct kt_pass pass = { .on_interval = add_interval, .context = &search };
+	int err = kt_pass_run(&pass, trace, error);
+
+	kt_pass_close(&pass);
 	merge(ranges);
 	return err;
 }

@@ -21,10 +21,14 @@ struct kt_ranges {
 /*
  * From the arrival of each request to its end, for the threads that read and answered it; and each
  * call, for the threads that made it. If the selection has ports, only the requests to them, or the
- * calls if there are no such requests.
+ * calls if there are no such requests. An address, unless NULL, leaves only the requests to it.
  */
 int kt_ranges_of_services(struct kt_ranges *ranges, struct kutap_trace *trace,
-			  const struct kt_selection *selection, struct kutap_error *error);
+			  const struct kt_selection *selection, const char *address,
+			  struct kutap_error *error);
+/* Each interval with the label, for the thread that ended it. */
+int kt_ranges_of_label(struct kt_ranges *ranges, struct kutap_trace *trace, const char *label,
+		       struct kutap_error *error);
 /* Those of the parts, roots and hops of a request's explanation. */
 int kt_ranges_of_request(struct kt_ranges *ranges, struct kutap_trace *trace, uint64_t id,
 			 struct kutap_error *error);

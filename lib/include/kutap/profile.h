@@ -38,6 +38,8 @@ struct kutap_profile_options {
 	uint64_t flags;
 	uint32_t kind; /* enum kutap_profile_kind */
 	uint32_t reserved;
+	const char *label; /* unless NULL: only these intervals, in the threads that ended them */
+	const char *unix_address; /* as a port does, for a service such as "unix:/run/app.sock" */
 };
 
 /* One thread's time in one stack and activity. */
@@ -59,7 +61,7 @@ struct kutap_profile_totals {
 	int64_t idle_ns; /* also if it was left out */
 };
 
-/* Reads the trace. -ENOENT if no request has the id or the ports. Close it before the trace. */
+/* Reads the trace. -ENOENT if nothing has the id, address or label. Close it before the trace. */
 KUTAP_API int kutap_profile_open(struct kutap_trace *trace,
 				 const struct kutap_profile_options *options,
 				 struct kutap_profile **profile, struct kutap_error *error);

@@ -16,6 +16,7 @@
 
 /* Each member is the library's function of that name, less "kutap_". */
 #define DRAWING_FUNCTIONS(X)    \
+	X(diff_report_open)     \
 	X(flame_open)           \
 	X(flame_page_write)     \
 	X(layer_name)           \

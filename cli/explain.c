@@ -6,13 +6,12 @@
 #include "command.h"
 #include "present/container.h"
 #include "present/request.h"
+#include "present/stack.h"
 #include "present/stall.h"
-#include "present/words.h"
 
 #define DEFAULT_TOP 5
 #define DEFAULT_TOP_INTERVALS 3
 
-#define PAGE_COLUMNS page_columns(100)
 #define INDENT 3
 #define DURATION_COLUMNS 9
 #define SHARE_COLUMNS 6
@@ -33,32 +32,6 @@ struct stall_printer {
 	struct json json;
 };
 
-/* Word-wraps text, starting at *column, which it updates. Further lines begin at `indent`. */
-static void print_words(const char *text, int *column, int indent)
-{
-	while (*(text += strspn(text, " "))) {
-		size_t bytes = kt_word_bytes(text);
-		int columns = count_columns(text, bytes);
-
-		if (*column > indent && *column + 1 + columns > PAGE_COLUMNS) {
-			putchar('\n');
-			*column = 0;
-		}
-		*column += printf("%*s", *column > indent ? 1 : indent - *column, "") + columns;
-		fwrite(text, 1, bytes, stdout);
-		text += bytes;
-	}
-}
-
-static void print_paragraph(const char *text, int indent)
-{
-	int column = 0;
-
-	print_words(text, &column, indent);
-	if (*text)
-		putchar('\n');
-}
-
 static void print_stall_line(const struct kt_stall_line *line, void *context)
 {
 	const struct kutap_stall *stall = context;
@@ -75,7 +48,7 @@ static void print_stall_line(const struct kt_stall_line *line, void *context)
 			    SHARE_COLUMNS);
 	}
 	print_words(line->text, &column, indent);
-	if (*line->remarks && column + 1 + text_columns(line->remarks) > PAGE_COLUMNS)
+	if (*line->remarks && column + 1 + text_columns(line->remarks) > PROSE_COLUMNS)
 		printf("\n%*s%s", indent, "", line->remarks);
 	else if (*line->remarks)
 		printf(" %s", line->remarks);
@@ -145,32 +118,6 @@ static void add_resource(struct json *json, const struct kutap_resource *resourc
 	kt_json_end_object(json);
 }
 
-static void add_stack(struct json *json, const char *key, const struct kutap_frame *const *frames,
-		      size_t count)
-{
-	if (!count)
-		return;
-	kt_json_begin_array(json, key);
-	for (size_t i = 0; i < count; i++) {
-		const struct kutap_frame *frame = frames[i];
-
-		kt_json_begin_object(json, NULL);
-		kt_json_string(json, "function", frame->function);
-		kt_json_string(json, "object", frame->object);
-		kt_json_bool(json, "kernel", frame->flags & KUTAP_FRAME_IN_KERNEL);
-		if (frame->flags & KUTAP_FRAME_INLINED)
-			kt_json_bool(json, "inlined", true);
-		add_text(json, "file", frame->source_file);
-		if (frame->line)
-			kt_json_uint(json, "line", frame->line);
-		add_text(json, "build_id", frame->build_id);
-		if (frame->offset)
-			kt_json_hex(json, "offset", frame->offset);
-		kt_json_end_object(json);
-	}
-	kt_json_end_array(json);
-}
-
 static void add_part(struct stall_printer *printer, const char *key, const struct kutap_part *part,
 		     bool is_root)
 {
@@ -203,8 +150,8 @@ static void add_part(struct stall_printer *printer, const char *key, const struc
 		add_resource(json, part->resource);
 	add_text(json, "peer", part->peer);
 	add_text(json, "code", part->code);
-	add_stack(json, "stack", part->frames, part->frame_count);
-	add_stack(json, "waker_stack", part->waker_frames, part->waker_frame_count);
+	kt_json_stack(json, "stack", part->frames, part->frame_count);
+	kt_json_stack(json, "waker_stack", part->waker_frames, part->waker_frame_count);
 	if (part->flags & KUTAP_PART_REMAINDER)
 		kt_json_bool(json, "remainder", true);
 	if (part->count) {

@@ -11,6 +11,7 @@ commands = [
   'requests',
   'stats',
   'explain',
+  'diff',
   'render',
   'flame',
   'report',
@@ -26,6 +27,8 @@ commands = [
 
 cli_sources = present_sources + base_file_sources + files(
   'arguments.c',
+  'diff/print_json.c',
+  'diff/print_text.c',
   'doctor/installation.c',
   'doctor/loading.c',
   'doctor/overhead.c',

@@ -10,6 +10,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "present/words.h"
+
 /* Nothing is readable in less, so a narrower terminal is left to wrap lines itself. */
 #define MIN_PAGE_COLUMNS 40
 
@@ -108,6 +110,31 @@ void print_line(int indent, const char *format, ...)
 		exit(fail("out of memory"));
 	print_folded(text, indent);
 	free(text);
+}
+
+void print_words(const char *text, int *column, int indent)
+{
+	while (*(text += strspn(text, " "))) {
+		size_t bytes = kt_word_bytes(text);
+		int columns = count_columns(text, bytes);
+
+		if (*column > indent && *column + 1 + columns > PROSE_COLUMNS) {
+			putchar('\n');
+			*column = 0;
+		}
+		*column += printf("%*s", *column > indent ? 1 : indent - *column, "") + columns;
+		fwrite(text, 1, bytes, stdout);
+		text += bytes;
+	}
+}
+
+void print_paragraph(const char *text, int indent)
+{
+	int column = 0;
+
+	print_words(text, &column, indent);
+	if (*text)
+		putchar('\n');
 }
 
 void print_left(const char *text, int columns)

@@ -26,6 +26,12 @@ int page_columns(int most);
 /* Prints a line. If the terminal is too narrow, it wraps, with that indent. */
 PRINTF_LIKE(2) void print_line(int indent, const char *format, ...);
 
+/* For prose, which these two wrap. */
+#define PROSE_COLUMNS page_columns(100)
+/* Starts at *column, which it updates. Further lines begin at `indent`. */
+void print_words(const char *text, int *column, int indent);
+void print_paragraph(const char *text, int indent);
+
 /* Counts characters, not bytes. */
 int count_columns(const char *text, size_t bytes);
 int text_columns(const char *text);

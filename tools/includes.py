@@ -27,6 +27,7 @@ MAY_INCLUDE: dict[str, tuple[str, ...]] = {
     "lib/symbols": ("lib/base",),
     "lib/record": (*READING, "lib/symbols"),
     "lib/analyze": READING,
+    "lib/analyze/diff": (*READING, "lib/analyze"),
     "lib/analyze/explain": (*READING, "lib/analyze"),
     "lib/analyze/monitor": (*READING, "lib/analyze"),
     "lib/analyze/profile": (*READING, "lib/analyze"),

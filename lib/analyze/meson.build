@@ -1,6 +1,16 @@
 # SPDX-License-Identifier: MIT
 lib_sources += files(
   'cgroups.c',
+  'diff/details.c',
+  'diff/diff.c',
+  'diff/machine.c',
+  'diff/match.c',
+  'diff/noise.c',
+  'diff/notes.c',
+  'diff/parts.c',
+  'diff/series.c',
+  'diff/stacks.c',
+  'diff/text.c',
   'distribution.c',
   'enum_names.c',
   'explain/advice.c',

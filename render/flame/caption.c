@@ -147,6 +147,10 @@ void kr_flame_compose_caption(struct kutap_picture *picture)
 
 const char *kr_flame_explanation(const struct kr_flame *flame)
 {
+	if (kr_flame_is_differential(flame))
+		return flame->shows_before
+			       ? "A box is a function, above its caller. Its width is its time in the first trace, with its callees', so code that only the second has is not drawn. Drawn by kutap."
+			       : "A box is a function, above its caller. Its width is its time in the second trace, with its callees', so code that only the first has is not drawn. Drawn by kutap.";
 	if (flame->options.request_id)
 		return "A box is a function, above its caller. Its width is the request's time in it and its callees. The widest come first, not the earliest. Drawn by kutap.";
 	return "A box is a function, above its caller. Its width is the time in it and its callees, summed over threads. The widest come first, not the earliest. Drawn by kutap.";

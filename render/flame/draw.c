@@ -22,7 +22,15 @@ struct rectangle {
 
 static bool has_bars(const struct kr_flame *flame)
 {
-	return flame->options.kind == KUTAP_PROFILE_WALL;
+	return flame->options.kind == KUTAP_PROFILE_WALL && !kr_flame_is_differential(flame);
+}
+
+static void add_swatch(struct kr_legend *legend, const char *meaning, uint32_t colour)
+{
+	double x = kr_add_to_legend(legend, meaning);
+
+	kr_box(legend->scene->painter, x, legend->middle - KR_SWATCH / 2.0, KR_SWATCH, KR_SWATCH,
+	       colour);
 }
 
 /* Returns the height at which it ends. */
@@ -32,12 +40,19 @@ static int draw_header(const struct kr_scene *scene)
 	struct kr_legend legend = { scene, KR_MARGIN, KR_MARGIN, kr_draw_titles(scene) + KR_LINE };
 	double x;
 
-	for (int cls = 0; cls < FRAME_CLASS_COUNT; cls++) {
-		if (!(flame->tree.classes_used & 1U << cls) || !kr_frame_meaning(cls))
-			continue;
-		x = kr_add_to_legend(&legend, kr_frame_meaning(cls));
-		kr_box(scene->painter, x, legend.middle - KR_SWATCH / 2.0, KR_SWATCH, KR_SWATCH,
-		       kr_frame_colour(scene->palette, cls, KR_FRAME_SHADES / 2));
+	if (kr_flame_is_differential(flame)) {
+		static const char *const meanings[] = { "gone", "halved", "the same", "doubled",
+							"new" };
+
+		for (int step = 0; step < (int)ARRAY_SIZE(meanings); step++)
+			add_swatch(&legend, meanings[step],
+				   kr_flame_change_colour(scene->palette, step / 2.0 - 1));
+	} else {
+		for (int cls = 0; cls < FRAME_CLASS_COUNT; cls++)
+			if (flame->tree.classes_used & 1U << cls && kr_frame_meaning(cls))
+				add_swatch(
+					&legend, kr_frame_meaning(cls),
+					kr_frame_colour(scene->palette, cls, KR_FRAME_SHADES / 2));
 	}
 	if (has_bars(flame)) {
 		x = kr_add_to_legend(&legend, KR_FLAME_BAR_MEANING);
@@ -76,21 +91,33 @@ static double draw_name(const struct kr_painter *painter, struct kr_pen pen, str
 	return kr_text_within(painter, pen, room.x, room.y + room.height / 2, room.width, text);
 }
 
+static void word_figures(const struct kr_flame *flame, const struct kr_flame_box *box,
+			 bool in_short, char text[KR_TEXT_BYTES])
+{
+	*text = '\0';
+	if (kr_flame_is_differential(flame)) {
+		kr_flame_change_text(flame, box, in_short, text);
+		return;
+	}
+	if (!in_short)
+		kr_append(text, "%s", DURATION_TEXT(box->dur_ns));
+	kr_append(text, "%s", KR_PERCENT(box->dur_ns, flame->tree.boxes->dur_ns));
+}
+
 static void draw_words(const struct kr_scene *scene, const struct kr_flame_box *box,
 		       struct rectangle room, uint32_t ground)
 {
 	const struct kr_painter *painter = scene->painter;
 	struct kr_pen pen = { FONT_SMALL, kr_text_colour_on(ground) };
-	int64_t whole_ns = kr_flame_of(scene->picture)->tree.boxes->dur_ns;
+	const struct kr_flame *flame = kr_flame_of(scene->picture);
 	double left = room.width - draw_name(painter, pen, room, box->label) - FIGURES_GAP;
-	char figures[KR_TEXT_BYTES] = "";
+	char figures[KR_TEXT_BYTES];
 
 	if (!box->states_time || left < MIN_LABEL_ROOM)
 		return;
-	kr_append(figures, "%s", DURATION_TEXT(box->dur_ns));
-	kr_append(figures, "%s", KR_PERCENT(box->dur_ns, whole_ns));
+	word_figures(flame, box, false, figures);
 	if (kr_text_width(painter, pen.font, figures) > left)
-		kr_format_percent(box->dur_ns, whole_ns, figures);
+		word_figures(flame, box, true, figures);
 	pen = (struct kr_pen){ FONT_SMALL, kr_blend(pen.colour, ground, 0.2), ALIGN_RIGHT };
 	if (kr_text_width(painter, pen.font, figures) <= left)
 		kr_text(painter, pen, room.x + room.width, room.y + room.height / 2, figures);
@@ -109,7 +136,10 @@ static void draw_box(const struct kr_scene *scene, const struct kr_flame_box *bo
 				   picture->plot_bottom - (int)(box->depth + 1) * ROW_HEIGHT,
 				   right - left - 1, ROW_HEIGHT - 1 };
 	uint32_t colour =
-		kr_frame_colour(scene->palette, box->label->cls, kr_flame_shade(box->label));
+		kr_flame_is_differential(flame)
+			? kr_flame_change_colour(scene->palette, kr_flame_change(flame, box))
+			: kr_frame_colour(scene->palette, box->label->cls,
+					  kr_flame_shade(box->label));
 
 	if (shape.width < 1)
 		return;

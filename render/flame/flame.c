@@ -83,7 +83,9 @@ static int read_tree(struct kutap_trace *trace, struct kr_flame *flame, struct k
 		return result;
 	flame->totals = *kutap_profile_totals(profile);
 	result = kutap_profile_row(profile, 0)
-			 ? kr_flame_tree_build(&flame->tree, profile, &flame->limits)
+			 ? kr_flame_tree_build(&flame->tree,
+					       &(struct kr_flame_source){ { profile } },
+					       &flame->limits)
 			 : fail_empty(flame, error);
 	kutap_profile_close(profile);
 	return result;
@@ -122,42 +124,43 @@ static int begin(struct kutap_trace *trace, const struct kutap_flame_options *op
 	return 0;
 }
 
-int kr_flame_read(struct kutap_trace *trace, const struct kutap_flame_options *given, bool for_page,
-		  struct kutap_picture **picture, struct kutap_error *error)
+int kr_flame_begin(struct kutap_trace *trace, const struct kutap_flame_options *given,
+		   bool for_page, struct kutap_picture **picture, struct kutap_error *error)
 {
 	struct kutap_flame_options options;
-	int result = kt_struct_import(&options, sizeof(options), given, error);
 
 	*picture = NULL;
-	if (!result)
-		result = check_options(&options, error)
-				 ?: begin(trace, &options, for_page, picture, error);
-	if (!result)
-		result = read_tree(trace, kr_flame_of(*picture), error);
-	if (!result) {
-		kr_flame_compose_caption(*picture);
-		return 0;
-	}
+	return kt_struct_import(&options, sizeof(options), given, error) ?: check_options(&options, error) ?: begin(trace, &options, for_page, picture, error);
+}
+
+int kr_flame_finish(struct kutap_picture **picture, int result, bool for_page,
+		    struct kutap_error *error)
+{
 	if (result == -ENOMEM)
 		kt_error_set(error, result, 0, "out of memory; select less with --from and --to");
-	kutap_picture_close(*picture);
-	*picture = NULL;
+	if (!result && !for_page && !(result = kr_fonts_new(&(*picture)->fonts, error)))
+		kr_flame_lay_out(*picture);
+	if (result) {
+		kutap_picture_close(*picture);
+		*picture = NULL;
+	}
 	return result;
+}
+
+int kr_flame_read(struct kutap_trace *trace, const struct kutap_flame_options *options,
+		  bool for_page, struct kutap_picture **picture, struct kutap_error *error)
+{
+	int result = kr_flame_begin(trace, options, for_page, picture, error);
+
+	if (!result)
+		result = read_tree(trace, kr_flame_of(*picture), error);
+	if (!result)
+		kr_flame_compose_caption(*picture);
+	return kr_flame_finish(picture, result, for_page, error);
 }
 
 int kutap_flame_open(struct kutap_trace *trace, const struct kutap_flame_options *options,
 		     struct kutap_picture **picture, struct kutap_error *error)
 {
-	int result = kr_flame_read(trace, options, false, picture, error);
-
-	if (result)
-		return result;
-	result = kr_fonts_new(&(*picture)->fonts, error);
-	if (result) {
-		kutap_picture_close(*picture);
-		*picture = NULL;
-		return result;
-	}
-	kr_flame_lay_out(*picture);
-	return 0;
+	return kr_flame_read(trace, options, false, picture, error);
 }

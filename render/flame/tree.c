@@ -20,6 +20,7 @@
 struct member {
 	const struct kutap_profile_row *row;
 	struct kr_flame_label *next; /* above the box that is being split; NULL if it ends there */
+	bool is_other; /* of the second profile */
 };
 
 /* A box that is not yet in the tree, and its range of the members. */
@@ -32,14 +33,16 @@ struct branch {
 
 struct builder {
 	struct kr_flame_tree *tree;
-	const struct kutap_profile *profile;
+	const struct kr_flame_source *source;
 	const struct kr_flame_limits *limits;
 	struct member *members, *spare_members;
 	size_t member_count;
+	size_t own_count; /* of the first profile's rows */
 	struct branch *pending; /* a stack */
 	size_t pending_count;
 	size_t pending_capacity;
-	struct kr_flame_label **frame_labels; /* by frame index */
+	/* By twice a frame's index, plus 1 if it is of the second profile's trace. */
+	struct kr_flame_label **frame_labels;
 	size_t frame_label_capacity;
 	size_t bytes;
 	bool out_of_memory;
@@ -81,6 +84,8 @@ static struct kr_flame_label *process_label(struct builder *builder,
 
 	if (!thread->index)
 		return plain_label(builder, FRAME_PROCESS, "idle CPUs", 0);
+	if (builder->source->profiles[1])
+		return plain_label(builder, FRAME_PROCESS, thread->process_name, 0);
 	own = plain_label(builder, FRAME_PROCESS, thread->process_name, thread->pid);
 	if (!own || builder->limits->by_thread)
 		return own;
@@ -92,25 +97,30 @@ static struct kr_flame_label *process_label(struct builder *builder,
 	return shared;
 }
 
-static struct kr_flame_label *frame_label(struct builder *builder, const struct kutap_frame *frame)
+static struct kr_flame_label *frame_label(struct builder *builder, const struct kutap_frame *frame,
+					  bool is_other)
 {
 	struct kr_flame_label key = { kr_frame_class(frame), frame->function, frame->object,
 				      .frame = frame };
+	size_t index = 2 * (size_t)frame->index + is_other;
 
-	if (!kt_reserve(builder->frame_labels, builder->frame_label_capacity,
-			(size_t)frame->index + 1)) {
+	/* Another release's functions are the same ones, though its files have other names. */
+	if (builder->source->profiles[1])
+		key.object = *frame->function ? "" : basename(frame->object);
+	if (!kt_reserve(builder->frame_labels, builder->frame_label_capacity, index + 1)) {
 		builder->out_of_memory = true;
 		return NULL;
 	}
-	if (!builder->frame_labels[frame->index])
-		builder->frame_labels[frame->index] = intern(builder, key);
-	return builder->frame_labels[frame->index];
+	if (!builder->frame_labels[index])
+		builder->frame_labels[index] = intern(builder, key);
+	return builder->frame_labels[index];
 }
 
 /* `level` counts from the stack's outermost frame. The innermost matter most, so more are kept. */
-static struct kr_flame_label *stack_label(struct builder *builder,
-					  const struct kutap_profile_row *row, size_t level)
+static struct kr_flame_label *stack_label(struct builder *builder, const struct member *member,
+					  size_t level)
 {
+	const struct kutap_profile_row *row = member->row;
 	size_t count = row->stack->frame_count, kept = MIN(count, builder->tree->max_frames);
 	const struct kutap_frame *frame;
 	size_t position;
@@ -125,19 +135,20 @@ static struct kr_flame_label *stack_label(struct builder *builder,
 	frame = row->stack->frames[position];
 	if (!position && row->activity == KUTAP_ACTIVITY_RUNNABLE)
 		return plain_label(builder, FRAME_RUNNABLE, frame->function, 0);
-	return frame_label(builder, frame);
+	return frame_label(builder, frame, member->is_other);
 }
 
-static struct kr_flame_label *label_above(struct builder *builder,
-					  const struct kutap_profile_row *row, uint32_t depth)
+static struct kr_flame_label *label_above(struct builder *builder, const struct member *member,
+					  uint32_t depth)
 {
+	const struct kutap_profile_row *row = member->row;
 	bool has_thread = builder->limits->by_thread && row->thread->index;
 
 	if (!depth)
 		return process_label(builder, row->thread);
 	if (depth == 1 && has_thread)
 		return plain_label(builder, FRAME_THREAD, row->thread->name, row->thread->tid);
-	return stack_label(builder, row, depth - 1 - has_thread);
+	return stack_label(builder, member, depth - 1 - has_thread);
 }
 
 static struct branch *push(struct builder *builder, struct kr_flame_label *label, uint32_t depth)
@@ -152,12 +163,21 @@ static struct branch *push(struct builder *builder, struct kr_flame_label *label
 	return &builder->pending[builder->pending_count++];
 }
 
-static void add_row(struct branch *branch, const struct kutap_profile_row *row)
+static void add_member(const struct builder *builder, struct branch *branch,
+		       const struct member *member)
 {
+	const struct kutap_profile_row *row = member->row;
+
+	branch->count++;
+	if (member->is_other) {
+		kt_add(&branch->box.other_ns,
+		       (int64_t)MIN((double)row->dur_ns * builder->source->other_scale,
+				    (double)(INT64_MAX / 2)));
+		return;
+	}
 	kt_add(&branch->box.dur_ns, row->dur_ns);
 	if (row->activity <= KUTAP_ACTIVITY_INTERRUPTED)
 		kt_add(&branch->box.running_ns, row->dur_ns);
-	branch->count++;
 }
 
 /* Pushes a branch for each callee. Its label's `branch` is then 1 + its place on the stack. */
@@ -165,7 +185,7 @@ static void find_callees(struct builder *builder, const struct branch *caller)
 {
 	for (size_t i = caller->first; i < caller->first + caller->count; i++) {
 		struct member *member = &builder->members[i];
-		struct kr_flame_label *label = label_above(builder, member->row, caller->box.depth);
+		struct kr_flame_label *label = label_above(builder, member, caller->box.depth);
 
 		member->next = label;
 		if (!label)
@@ -175,7 +195,7 @@ static void find_callees(struct builder *builder, const struct branch *caller)
 				return;
 			label->branch = builder->pending_count;
 		}
-		add_row(&builder->pending[label->branch - 1], member->row);
+		add_member(builder, &builder->pending[label->branch - 1], member);
 	}
 }
 
@@ -215,24 +235,26 @@ static void merge_narrow_branches(struct builder *builder, size_t first_branch, 
 	struct kr_flame_box sum = { 0 };
 	size_t kept = first_branch;
 	struct branch *narrow;
-	uint32_t count;
+	uint32_t count = 0;
 
 	for (size_t i = first_branch; i < builder->pending_count; i++) {
 		const struct branch *branch = &builder->pending[i];
 
 		if (branch->box.dur_ns >= builder->tree->min_ns) {
 			builder->pending[kept++] = *branch;
-		} else {
+		} else if (branch->box.dur_ns) {
+			count++;
+			kt_add(&sum.other_ns, branch->box.other_ns);
 			kt_add(&sum.dur_ns, branch->box.dur_ns);
 			kt_add(&sum.running_ns, branch->box.running_ns);
 		}
 	}
-	count = builder->pending_count - kept;
 	builder->pending_count = kept;
 	narrow = count ? push(builder, plain_label(builder, FRAME_NARROW, "", count), depth) : NULL;
 	if (narrow) {
 		narrow->box.dur_ns = sum.dur_ns;
 		narrow->box.running_ns = sum.running_ns;
+		narrow->box.other_ns = sum.other_ns;
 	}
 }
 
@@ -293,8 +315,13 @@ static void grow(struct builder *builder)
 	builder->bytes = builder->pending_count = 0;
 	whole = push(builder, plain_label(builder, FRAME_WHOLE, "all", 0), 0);
 	for (size_t i = 0; whole && i < builder->member_count; i++) {
-		builder->members[i].row = kutap_profile_row(builder->profile, i);
-		add_row(whole, builder->members[i].row);
+		bool is_other = i >= builder->own_count;
+
+		builder->members[i] =
+			(struct member){ kutap_profile_row(builder->source->profiles[is_other],
+							   is_other ? i - builder->own_count : i),
+					 .is_other = is_other };
+		add_member(builder, whole, &builder->members[i]);
 	}
 	while (builder->pending_count && builder->bytes <= MAX_BYTES && !builder->out_of_memory) {
 		struct branch branch = builder->pending[--builder->pending_count];
@@ -319,15 +346,19 @@ static bool coarsen(struct kr_flame_tree *tree)
 	return true;
 }
 
-int kr_flame_tree_build(struct kr_flame_tree *tree, const struct kutap_profile *profile,
+int kr_flame_tree_build(struct kr_flame_tree *tree, const struct kr_flame_source *source,
 			const struct kr_flame_limits *limits)
 {
-	struct builder builder = { tree, profile, limits };
+	struct builder builder = { tree, source, limits };
+	const struct kutap_profile *profile = source->profiles[0], *other = source->profiles[1];
 	const struct kutap_profile_row *row;
 
 	for (; (row = kutap_profile_row(profile, builder.member_count)); builder.member_count++)
 		if (row->activity == KUTAP_ACTIVITY_RUNNING)
 			tree->sample_count += row->count;
+	builder.own_count = builder.member_count;
+	while (other && kutap_profile_row(other, builder.member_count - builder.own_count))
+		builder.member_count++;
 	builder.members = calloc(2 * builder.member_count + 1, sizeof(*builder.members));
 	if (!builder.members)
 		return -ENOMEM;

@@ -31,6 +31,7 @@ struct kr_flame_box {
 	int64_t start_ns; /* from the graph's left edge */
 	int64_t dur_ns;
 	int64_t running_ns; /* the part of that on a CPU */
+	int64_t other_ns; /* what the same stack has in the other profile, if there is one */
 	uint32_t depth;
 	bool states_time; /* not where it is as wide as its caller and has callees */
 };
@@ -40,6 +41,12 @@ struct kr_flame_limits {
 	uint32_t columns; /* callees narrower than the graph divided by this share one box */
 	uint32_t max_frames;
 	bool by_thread;
+};
+
+/* The first gives the boxes. A second, unless NULL, gives their other_ns once it is scaled. */
+struct kr_flame_source {
+	const struct kutap_profile *profiles[2];
+	double other_scale;
 };
 
 /* Begin with it zeroed. */
@@ -62,10 +69,10 @@ struct kr_flame_tree {
 };
 
 /*
- * Returns 0 or -ENOMEM. The profile must have a row. The tree refers to its trace's frames and
- * names, but not to the profile.
+ * Returns 0 or -ENOMEM. The first profile must have a row. The tree refers to the traces' frames
+ * and names, but not to the profiles.
  */
-int kr_flame_tree_build(struct kr_flame_tree *tree, const struct kutap_profile *profile,
+int kr_flame_tree_build(struct kr_flame_tree *tree, const struct kr_flame_source *source,
 			const struct kr_flame_limits *limits);
 void kr_flame_tree_free(struct kr_flame_tree *tree);
 

@@ -80,6 +80,30 @@ void kr_add_table(struct kutap_report *report, const char *const *titles)
 		kr_add_text(report, "%s", *titles);
 }
 
+enum kr_colour_class kr_cause_class(uint32_t cause)
+{
+	static const uint8_t classes[][2] = {
+		{ KUTAP_CAUSE_RUNNING, CLASS_USER },
+		{ KUTAP_CAUSE_CPU_WAIT, CLASS_WAIT_CPU },
+		{ KUTAP_CAUSE_THROTTLED, CLASS_WAIT_CPU },
+		{ KUTAP_CAUSE_IRQ, CLASS_IRQ },
+		{ KUTAP_CAUSE_SOFTIRQ, CLASS_SOFTIRQ },
+		{ KUTAP_CAUSE_FAULT, CLASS_FAULT },
+		{ KUTAP_CAUSE_RECLAIM, CLASS_WAIT_MEMORY },
+		{ KUTAP_CAUSE_MEMORY, CLASS_WAIT_MEMORY },
+		{ KUTAP_CAUSE_LOST, CLASS_LOST },
+		{ KUTAP_CAUSE_LOCK, CLASS_WAIT_LOCK },
+		{ KUTAP_CAUSE_DISK, CLASS_WAIT_DISK },
+		{ KUTAP_CAUSE_NETWORK, CLASS_WAIT_NETWORK },
+		{ KUTAP_CAUSE_PIPE, CLASS_WAIT_PIPE },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(classes); i++)
+		if (classes[i][0] == cause)
+			return classes[i][1];
+	return CLASS_WAIT_OTHER;
+}
+
 void kr_set_bar(struct kr_element *row, int64_t part, int64_t whole, enum kr_colour_class cls)
 {
 	row->share = whole > 0 && part > 0 ? fmin((double)part / (double)whole, 1) : 0;

@@ -82,6 +82,7 @@ void kr_add_lead_line(struct kutap_report *report, const char *label, const char
 	KR_PRINTF(3);
 /* Begins a table with these titles, which end with NULL. */
 void kr_add_table(struct kutap_report *report, const char *const *titles);
+enum kr_colour_class kr_cause_class(uint32_t cause);
 void kr_set_bar(struct kr_element *row, int64_t part, int64_t whole, enum kr_colour_class cls);
 /* Takes ownership of a picture and adds it. It is built first, unless it has a height. */
 int kr_add_picture(struct kutap_report *report, struct kutap_picture *picture,

@@ -9,30 +9,6 @@
 /* Room for a long path, a note and code. */
 #define LINE_BYTES 8192
 
-static enum kr_colour_class class_of_cause(uint32_t cause)
-{
-	static const uint8_t classes[][2] = {
-		{ KUTAP_CAUSE_RUNNING, CLASS_USER },
-		{ KUTAP_CAUSE_CPU_WAIT, CLASS_WAIT_CPU },
-		{ KUTAP_CAUSE_THROTTLED, CLASS_WAIT_CPU },
-		{ KUTAP_CAUSE_IRQ, CLASS_IRQ },
-		{ KUTAP_CAUSE_SOFTIRQ, CLASS_SOFTIRQ },
-		{ KUTAP_CAUSE_FAULT, CLASS_FAULT },
-		{ KUTAP_CAUSE_RECLAIM, CLASS_WAIT_MEMORY },
-		{ KUTAP_CAUSE_MEMORY, CLASS_WAIT_MEMORY },
-		{ KUTAP_CAUSE_LOST, CLASS_LOST },
-		{ KUTAP_CAUSE_LOCK, CLASS_WAIT_LOCK },
-		{ KUTAP_CAUSE_DISK, CLASS_WAIT_DISK },
-		{ KUTAP_CAUSE_NETWORK, CLASS_WAIT_NETWORK },
-		{ KUTAP_CAUSE_PIPE, CLASS_WAIT_PIPE },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(classes); i++)
-		if (classes[i][0] == cause)
-			return classes[i][1];
-	return CLASS_WAIT_OTHER;
-}
-
 struct parts_table {
 	struct kutap_report *report;
 	int64_t whole_ns;
@@ -47,7 +23,7 @@ static void add_part_row(const struct kt_stall_line *line, void *context)
 
 	row->indented = line->is_root;
 	kr_set_bar(row, line->dur_ns, table->whole_ns,
-		   line->part ? class_of_cause(line->part->cause) : CLASS_MUTED);
+		   line->part ? kr_cause_class(line->part->cause) : CLASS_MUTED);
 	kr_add_text(table->report, "%s", DURATION_TEXT(line->dur_ns));
 	kr_add_text(table->report, "%s", KR_PERCENT(line->dur_ns, table->whole_ns));
 }

@@ -68,6 +68,7 @@ def complete(request, kutap, tmp_path_factory):
     ("kutap spans --kind=user,soft", "irq"),
     ("kutap export --format perf", "etto"),
     ("kutap flame --kind wal", "l"),
+    ("kutap diff --check morning.kutap mor", "ning.kutap"),
     ("kutap record --source trace", "fs"),
     ("kutap record --with sample,freq", "uency"),
     ("kutap record -o mor", "ning.kutap"),

@@ -299,6 +299,34 @@ static int make_profile(struct pass *pass, uint32_t port)
 	return 0;
 }
 
+/* The first half of the trace with the selection. */
+static int compare(struct pass *pass, uint32_t unused)
+{
+	struct kutap_selection half = { sizeof(half),
+					.to_ns = kutap_trace_info(pass->trace)->duration_ns / 2 };
+	struct kutap_diff_options options = { sizeof(options), &half, &pass->selection };
+	const struct kutap_diff_service *service;
+	struct kutap_diff *diff;
+	int err = kutap_diff_open(pass->trace, pass->trace, &options, &diff, &pass->error);
+
+	if (err)
+		return err;
+	note_text(pass, kutap_diff_summary(diff));
+	for (size_t i = 0; (service = kutap_diff_service(diff, i)); i++) {
+		int64_t delta_ns = 0;
+
+		note_text(pass, service->title);
+		note_text(pass, service->verdict);
+		for (size_t j = 0; j < service->part_count; j++) {
+			note_text(pass, service->parts[j]->text);
+			delta_ns += service->parts[j]->delta_ns;
+		}
+		REQUIRE(delta_ns == service->delta_ns);
+	}
+	kutap_diff_close(diff);
+	return 0;
+}
+
 /* Only the plan: running it would take as long as the trace claims to. */
 static int plan_replay(struct pass *pass, uint32_t unused)
 {
@@ -358,6 +386,7 @@ const struct stage library_stages[] = {
 	{ "stacks", read_stacks, 0, 2 },
 	{ "profile", make_profile, 0, 4 },
 	{ "a service's profile", make_profile, 80, 8 },
+	{ "diff", compare, 0, 32 },
 	{ "replay", plan_replay, 0, 8 },
 	{ "csv", export, KUTAP_EXPORT_CSV, 16 },
 	{ "requests-csv", export, KUTAP_EXPORT_REQUESTS_CSV, 4 },

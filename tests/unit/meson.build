@@ -20,6 +20,7 @@ unit_tests = {
   'concurrency': [],
   'damage': [],
   'json_reader': [],
+  'diff_noise': math_dep,
   'late_entries': [],
   'mappings': [],
   'memory': failing_dep,

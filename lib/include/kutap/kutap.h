@@ -9,6 +9,7 @@
 #include <kutap/causes.h>
 #include <kutap/containers.h>
 #include <kutap/cursor.h>
+#include <kutap/diff.h>
 #include <kutap/export.h>
 #include <kutap/folder.h>
 #include <kutap/losses.h>

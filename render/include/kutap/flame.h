@@ -8,6 +8,7 @@
 #ifndef KUTAP_FLAME_H
 #define KUTAP_FLAME_H
 
+#include <kutap/diff.h>
 #include <kutap/profile.h>
 #include <kutap/render.h>
 
@@ -45,5 +46,15 @@ KUTAP_API int kutap_flame_open(struct kutap_trace *trace, const struct kutap_fla
 KUTAP_API int kutap_flame_page_write(struct kutap_trace *trace,
 				     const struct kutap_flame_options *options, int fd,
 				     struct kutap_error *error);
+
+/*
+ * A differential graph of the two profiles that kutap_diff_profile_open() gives for the service, or
+ * for NULL. Widths are the slower trace's, and colours show the change for each request or second.
+ * Of the options, those that choose the time and the flags do not apply. It fails as the above do.
+ */
+KUTAP_API int kutap_diff_flame_open(const struct kutap_diff *diff,
+				    const struct kutap_diff_service *service,
+				    const struct kutap_flame_options *options,
+				    struct kutap_picture **picture, struct kutap_error *error);
 
 #endif

@@ -7,6 +7,7 @@
 #ifndef KUTAP_REPORT_H
 #define KUTAP_REPORT_H
 
+#include <kutap/diff.h>
 #include <kutap/render.h>
 
 struct kutap_report;
@@ -34,6 +35,21 @@ struct kutap_report_options {
 KUTAP_API int kutap_report_open(struct kutap_trace *trace,
 				const struct kutap_report_options *options,
 				struct kutap_report **report, struct kutap_error *error);
+
+/* Nothing here need outlive kutap_diff_report_open(). Each string may be NULL. */
+struct kutap_diff_report_options {
+	size_t size;
+	const char *title;
+	const char *before_name; /* of the two files */
+	const char *after_name;
+	uint32_t theme; /* enum kutap_theme */
+	uint32_t reserved;
+};
+
+/* What changed, with differential flame graphs. Close the report before the comparison's traces. */
+KUTAP_API int kutap_diff_report_open(const struct kutap_diff *diff,
+				     const struct kutap_diff_report_options *options,
+				     struct kutap_report **report, struct kutap_error *error);
 
 KUTAP_API void kutap_report_close(struct kutap_report *report);
 

@@ -11,7 +11,7 @@
 #define EARLY_AFTER_NS (10 * NS_PER_MS)
 #define OVER_AFTER_NS (500 * NS_PER_MS)
 #define QUEUE_BYTES (64 << 20)
-#define MAX_EARLY_BYTES (32 << 20)
+#define MAX_EARLY_BYTES (96 << 20)
 
 struct kt_early {
 	uint64_t id;

@@ -227,21 +227,17 @@ static void condense(struct condenser *condenser)
 
 void kt_steps_condense(struct kt_steps *steps, struct kt_budget *budget)
 {
-	struct condenser condenser = {
-		.steps = steps,
-		.groups = calloc(steps->max_count + MAX_BETWEEN, sizeof(struct group)),
-		.budget = { SIZE_MAX, KT_MAX_ENTRIES },
-	};
+	struct group *groups = calloc(steps->max_count + MAX_BETWEEN, sizeof(*groups));
+	struct condenser condenser = { steps, groups, .budget = { SIZE_MAX, KT_MAX_ENTRIES } };
 
 	free(steps->items);
 	steps->count = 0;
 	steps->items = calloc(steps->max_count, sizeof(*steps->items));
-	if (condenser.groups && steps->items)
+	if (groups && steps->items)
 		condense(&condenser);
-	budget->out_of_memory |=
-		!condenser.groups || !steps->items || condenser.budget.out_of_memory;
+	budget->out_of_memory |= !groups || !steps->items || condenser.budget.out_of_memory;
 	budget->logged_count -= steps->log_count;
-	free(condenser.groups);
+	free(groups);
 	free(steps->log);
 	steps->log = NULL;
 	steps->log_count = steps->log_capacity = 0;

@@ -236,6 +236,36 @@ static void a_path_is_in_order_of_time_beside_a_usual_one(void **state)
 	kutap_trace_close(trace);
 }
 
+static void a_root_cause_shows_though_it_is_most_of_no_step(void **state)
+{
+	struct kutap_explanation_options options = { sizeof(options), .label = "job",
+						     .max_steps = 4 };
+	struct kutap_explanation *explanation;
+	const struct kutap_path *path;
+	struct kutap_trace *trace;
+	struct log script;
+
+	/* It runs for 4 ms in 10, but waits for longer, behind two others. */
+	log_open(&script);
+	fputs("thread job 100\nthread a 200\nthread b 300\n0 0 run job\n0 0 mark job\n",
+	      script.out);
+	for (int i = 0; i < 50; i++)
+		fputs("+4ms 0 switch a runnable\n+3500us 0 switch b runnable\n"
+		      "+2500us 0 switch job runnable\n",
+		      script.out);
+	fputs("+0 0 mark /job\n", script.out);
+	fclose(script.out);
+	trace = open_script(script.text);
+	assert_int_equal(kutap_explanation_open(trace, &options, &explanation, NULL), 0);
+	assert_int_equal(kutap_explanation_path(explanation, 0, &path, NULL), 1);
+	assert_non_null(path->root_cause);
+	assert_string_equal(path->root_cause->text, "waiting for CPU 0 behind a/200");
+	assert_true(path->root_cause->flags & KUTAP_PATH_MIXED);
+	kutap_explanation_close(explanation);
+	kutap_trace_close(trace);
+	free(script.text);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -245,6 +275,7 @@ int main(void)
 		cmocka_unit_test(live_a_request_ends_without_waiting_for_the_next),
 		cmocka_unit_test(a_request_keeps_its_causes_after_the_histories_have_moved_on),
 		cmocka_unit_test(a_path_is_in_order_of_time_beside_a_usual_one),
+		cmocka_unit_test(a_root_cause_shows_though_it_is_most_of_no_step),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

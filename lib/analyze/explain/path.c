@@ -193,6 +193,36 @@ static void describe(struct kt_output *out, const struct kutap_explanation *expl
 		step->flags |= KUTAP_PATH_ROOT_CAUSE;
 }
 
+/* A root cause may be the largest share of no step. It then takes the mixed one that holds most. */
+static void reveal_root(struct kt_output *out, const struct kutap_explanation *explanation,
+			const struct kt_target *target, struct kutap_path_step *steps)
+{
+	const struct kutap_part *root = out->stall.root_cause;
+	struct kutap_path_step *best = NULL;
+	int64_t most_ns = 0;
+
+	for (size_t i = 0; root && kt_part_entry(root) && i < target->steps->count; i++) {
+		const struct kt_step *step = &target->steps->items[i];
+		int64_t room_ns =
+			MIN(MIN(step->to_ns, root->to_ns) - MAX(step->from_ns, root->from_ns),
+			    step->to_ns - step->from_ns - step->entry.dur_ns);
+
+		if (steps[i].flags & KUTAP_PATH_ROOT_CAUSE)
+			return;
+		if (room_ns > most_ns && is_same_thread(steps[i].thread, root->thread)) {
+			most_ns = room_ns;
+			best = &steps[i];
+		}
+	}
+	if (!best || most_ns < root->dur_ns / 2)
+		return;
+	describe(out, explanation, target,
+		 &(struct kt_step){ *kt_part_entry(root), best->start_ns,
+				    best->start_ns + best->dur_ns, best->depth },
+		 best);
+	best->flags |= KUTAP_PATH_MIXED;
+}
+
 static void mark_root(struct kutap_path *path, const struct kt_steps *from,
 		      struct kutap_path_step *steps)
 {
@@ -237,6 +267,7 @@ static int get_path(struct kutap_explanation *explanation, struct kt_output *out
 		describe(out, explanation, target, &target->steps->items[i], &steps[i]);
 		pointers[i] = &steps[i];
 	}
+	reveal_root(out, explanation, target, steps);
 	mark_root(path, target->steps, steps);
 	if (out->out_of_memory || kt_resources_out_of_memory(explanation->resources))
 		return kt_no_memory(error);

@@ -323,7 +323,7 @@ KUTAP_API int kutap_explanation_median(struct kutap_explanation *explanation,
 
 #define KUTAP_PATH_INFERRED 0x1 /* these two as in a part */
 #define KUTAP_PATH_DELAY 0x2
-#define KUTAP_PATH_MIXED 0x4 /* many short steps as one, which is described by the largest share */
+#define KUTAP_PATH_MIXED 0x4 /* many short steps as one, described by the largest or the root */
 #define KUTAP_PATH_ROOT_CAUSE 0x8 /* it is time of the stall's root cause */
 #define KUTAP_PATH_LEADS_TO_ROOT 0x10 /* such a step lies within it */
 

@@ -129,6 +129,8 @@ int kt_requests_visit_overdue(struct kt_requests *requests, int64_t now_ns, int6
 /* The socket's request, if its reply has begun and is not blocked, as if the trace ended now. */
 bool kt_requests_peek(const struct kt_requests *requests, const struct kutap_socket *socket,
 		      int64_t now_ns, struct kt_request *request);
+/* Says that what was just peeked at is taken for the whole request, which is then never given. */
+void kt_requests_take_early(struct kt_requests *requests, const struct kutap_socket *socket);
 /* Gives on_request all that remain. */
 int kt_requests_finish(struct kt_requests *requests, int64_t end_ns);
 

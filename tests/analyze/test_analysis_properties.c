@@ -132,16 +132,17 @@ static void check_explanation(struct kutap_trace *trace, struct kutap_explanatio
 }
 
 struct tally {
-	uint64_t requests;
 	uint64_t digest; /* of their ids and times, in any order */
 	int64_t periods_ns;
+	struct kt_table ids;
 };
 
 static int tally_request(const struct kutap_request *request, void *context)
 {
 	struct tally *tally = context;
 
-	tally->requests++;
+	assert_null(kt_table_find(&tally->ids, kt_mix(0, request->id), NULL, NULL));
+	assert_true(kt_table_add(&tally->ids, kt_mix(0, request->id), tally));
 	tally->digest += kt_mix(kt_mix(request->id, request->start_ns), request->dur_ns);
 	return 0;
 }
@@ -211,9 +212,16 @@ static void check_causes(struct kutap_trace *trace, uint64_t *random)
 	assert_int_equal(result, 0);
 	kutap_causes_close(causes);
 	assert_int_equal(kutap_requests_visit(trace, NULL, tally_request, &listed, NULL), 0);
-	assert_int_equal(given.requests, listed.requests);
-	assert_int_equal(given.digest, listed.digest);
+	for (size_t i = 0; i < listed.ids.capacity; i++)
+		if (listed.ids.slots[i].item)
+			assert_non_null(
+				kt_table_find(&given.ids, listed.ids.slots[i].hash, NULL, NULL));
+	/* With the flag, silence ends a turn that later events might lengthen, or show to be none. */
+	if (!(options.flags & KUTAP_CAUSES_ONCE))
+		assert_int_equal(given.digest, listed.digest);
 	assert_int_equal(given.periods_ns, duration_ns);
+	kt_table_free(&given.ids, NULL);
+	kt_table_free(&listed.ids, NULL);
 }
 
 /* `seen` has a counter each for threads, findings and intervals. */

@@ -181,8 +181,6 @@ int kt_due_add_request(const struct kt_request *request, void *context)
 	struct ended ended = { .request = { *request, *request->endpoint.socket } };
 
 	if (connection) {
-		if (connection->ended_id == request->public.id)
-			return causes->result;
 		connection->ended_id = request->public.id;
 		ended.early = take_early(connection);
 	}
@@ -281,7 +279,8 @@ void kt_due_run(struct kutap_causes *causes, int64_t now_ns)
 	while ((reply = pop_due(&causes->silences, now_ns))) {
 		if (!is_silent(causes, reply, now_ns, &request))
 			continue;
-		reply->connection->ended_id = reply->id;
+		kt_requests_take_early(kt_pass_requests(&causes->pass.timeline.pass),
+				       &reply->connection->socket);
 		causes->result = causes->result ?: count(causes, &request);
 		give_request(causes, &request, take_early(reply->connection));
 	}

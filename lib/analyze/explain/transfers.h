@@ -16,11 +16,11 @@ struct kt_connection {
 	uint64_t peer_key;
 	const struct kt_service *service;
 	const struct kutap_thread *last_thread; /* that used it, or NULL */
-	/* These four are for the causes of every request. */
+	/* These five are for the causes of every request. */
 	int64_t used_ns;
 	int64_t given_ns; /* up to which an open request's shares have been given */
 	int64_t given_held_ns; /* how much of those was not parked */
-	uint64_t ended_id; /* of the latest request that is known or taken to be over */
+	uint64_t ended_id; /* of the latest request that is known to be over */
 	struct kt_early *early;
 	bool is_server;
 	bool was_read;

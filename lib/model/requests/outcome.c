@@ -380,7 +380,8 @@ void kt_turn_end(struct kt_requests *requests, struct kt_connection *connection,
 	connection->turn.phase = KT_PHASE_NONE;
 	if (judge(&ending, &request)) {
 		remember(connection, &ending.turn, request.public.dur_ns);
-		give(requests, &request);
+		if (!ending.turn.was_taken)
+			give(requests, &request);
 	}
 }
 
@@ -444,12 +445,17 @@ bool kt_requests_peek(const struct kt_requests *requests, const struct kutap_soc
 	const struct kt_connection *connection = kt_connection_find(requests, socket);
 	const struct kt_turn *turn = connection ? &connection->turn : NULL;
 
-	if (!turn || turn->phase != KT_PHASE_REPLYING || turn->blocked ||
+	if (!turn || turn->phase != KT_PHASE_REPLYING || turn->blocked || turn->was_taken ||
 	    (turn->last_thread && turn->last_thread->index < requests->actor_capacity &&
 	     requests->actors[turn->last_thread->index].writing == connection))
 		return false;
 	return judge(&(struct ending){ requests, connection, *turn, KT_ENDING_LAST, now_ns },
 		     request);
+}
+
+void kt_requests_take_early(struct kt_requests *requests, const struct kutap_socket *socket)
+{
+	kt_connection_find(requests, socket)->turn.was_taken = true;
 }
 
 int kt_requests_visit_overdue(struct kt_requests *requests, int64_t now_ns, int64_t min_dur_ns,

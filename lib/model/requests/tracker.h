@@ -90,6 +90,7 @@ struct kt_turn {
 	bool is_first : 1; /* of a connection whose start was seen */
 	bool reply_dated : 1; /* a call's asked_ns is when its reply arrived */
 	bool blocked : 1; /* the last write found no room */
+	bool was_taken : 1; /* by kt_requests_take_early(), so it is not given as it ends */
 	bool cut_at_buffer : 1; /* the step before the tail was of a buffer's size */
 };
 

@@ -10,9 +10,10 @@
 #include "base/util.h"
 
 #define MAX_ROWS 10
-/* A row is left out if it has less than 1/N of the time, and does not lead to the root cause. */
-#define VISIBLE_SHARE 25
-/* In a usual request, what other threads did must take this much to be worth a row. */
+/* Less than 1/N of the time is only a sliver. A service that took no more gets no row. */
+#define SLIVER_SHARE 25
+/* A thread must take more, unless it leads to the root cause. */
+#define THREAD_SHARE 10
 #define USUAL_THREAD_SHARE 3
 /* Bars with one label are joined across gaps of less than 1/N of the time. */
 #define JOINED_SHARE 500
@@ -100,7 +101,17 @@ static void classify(const struct kutap_path_step *step, struct kt_waterfall_bar
 	}
 }
 
-/* All that a called service did is one lane, whichever of its threads did it. */
+static bool lies_within(const struct builder *builder, size_t lane, size_t outer)
+{
+	while (lane != NONE && lane != outer)
+		lane = builder->lanes[lane].parent;
+	return lane == outer;
+}
+
+/*
+ * All that a called service did is one lane, whichever of its threads did it. So is all that a thread
+ * did, though a lock that is handed on leads to it by several ways.
+ */
 static size_t find_lane(struct builder *builder, const struct kutap_path_step *step,
 			const struct kutap_path_step *within, size_t parent)
 {
@@ -115,10 +126,11 @@ static size_t find_lane(struct builder *builder, const struct kutap_path_step *s
 	for (size_t i = 0; i < builder->lane_count; i++) {
 		const struct lane *lane = &builder->lanes[i];
 
-		if (lane->parent != parent || !lane->service != !service)
-			continue;
-		if (!within || (service ? !strcmp(lane->service, service)
-					: lane->longest->thread->index == step->thread->index))
+		if (!within ||
+		    (service ? lane->service && lane->parent == parent &&
+				       !strcmp(lane->service, service)
+			     : !lane->service && !lies_within(builder, parent, i) &&
+				       lane->longest->thread->index == step->thread->index))
 			return i;
 	}
 	builder->lanes[builder->lane_count] = (struct lane){ parent, service, step };
@@ -151,9 +163,10 @@ static void assign_lanes(struct builder *builder)
 
 static bool is_visible(const struct builder *builder, const struct lane *lane)
 {
+	int thread_share = builder->is_usual ? USUAL_THREAD_SHARE : THREAD_SHARE;
+
 	return lane->dur_ns >=
-	       builder->waterfall->dur_ns /
-		       (builder->is_usual && !lane->service ? USUAL_THREAD_SHARE : VISIBLE_SHARE);
+	       builder->waterfall->dur_ns / (lane->service ? SLIVER_SHARE : thread_share);
 }
 
 /* Shows the way to the root cause, and then the longest lanes whose parents are shown. */
@@ -232,6 +245,9 @@ static void choose_main_bar(const struct builder *builder, struct kt_waterfall_r
 		row->main_ns =
 			row->has_root_cause ? builder->path->stall->root_cause->dur_ns : sum_ns;
 	}
+	for (size_t i = 0; i < row->bar_count; i++)
+		row->bars[i].is_like_main = !strcmp(steps[row->bars[i].step]->text,
+						    steps[row->bars[row->main_bar].step]->text);
 }
 
 /* A wait that times out and is retried is one bar. Returns whether the step extended one. */
@@ -250,7 +266,7 @@ static bool extend_bar(struct builder *builder, struct kt_waterfall_row *row, si
 		if (strcmp(steps[bar->step]->text, step->text) != 0)
 			continue;
 		/* Brief steps must not swallow what lies between them. */
-		if (MIN(bar->dur_ns, step->dur_ns) < builder->waterfall->dur_ns / VISIBLE_SHARE)
+		if (MIN(bar->dur_ns, step->dur_ns) < builder->waterfall->dur_ns / SLIVER_SHARE)
 			break;
 		while (row->bar_count > i + 1) {
 			if (steps[row->bars[row->bar_count - 1].step] == builder->root_cause)
@@ -265,6 +281,20 @@ static bool extend_bar(struct builder *builder, struct kt_waterfall_row *row, si
 		return true;
 	}
 	return false;
+}
+
+/* A wait for the same disk belongs to the cause too, whichever thread it was. */
+static bool is_of_cause(const struct builder *builder, const struct lane *lane,
+			const struct kutap_path_step *step)
+{
+	const struct kutap_path_step *root = builder->root_cause;
+
+	if (!root ||
+	    (!lane->has_root_cause && step->dur_ns < builder->waterfall->dur_ns / SLIVER_SHARE))
+		return false;
+	return step == root || step->flags & KUTAP_PATH_ROOT_CAUSE ||
+	       (step->cause == KUTAP_CAUSE_DISK && root->cause == KUTAP_CAUSE_DISK &&
+		step->resource && step->resource == root->resource);
 }
 
 static void add_bars(struct builder *builder, size_t lane, struct kt_waterfall_row *row)
@@ -284,10 +314,7 @@ static void add_bars(struct builder *builder, size_t lane, struct kt_waterfall_r
 				      step->flags & KUTAP_PATH_MIXED ? "mostly " : "", step->text);
 		bar->step = i;
 		classify(step, bar);
-		if (step == builder->root_cause ||
-		    (builder->root_cause && step->flags & KUTAP_PATH_ROOT_CAUSE &&
-		     (builder->lanes[lane].has_root_cause ||
-		      step->dur_ns >= builder->waterfall->dur_ns / VISIBLE_SHARE)))
+		if (is_of_cause(builder, &builder->lanes[lane], step))
 			bar->kind = KT_BAR_CAUSE;
 	}
 	choose_main_bar(builder, row);

@@ -25,6 +25,7 @@ struct kt_waterfall_bar {
 	const char *word; /* "reply", for a bar that is too short for its label */
 	size_t step; /* its index in the path */
 	enum kt_bar_kind kind;
+	bool is_like_main; /* it counts in its row's main_ns */
 };
 
 /* The request's time in one service, or what one thread did during a wait of the row's parent. */

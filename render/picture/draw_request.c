@@ -16,6 +16,9 @@
 #define MIN_BAR_WIDTH 2
 #define PADDING 8
 #define ROW_GAP 9
+#define CAPTION_GAP 4
+/* Beside a row's main bar, one with more than 1/N of the time is also labelled in full. */
+#define CAPTIONED_SHARE 5
 /* A usual request that is less than 1/N as long is also drawn magnified. */
 #define MAGNIFY_FROM 6
 /* Room for a long path and a container's name. */
@@ -49,7 +52,7 @@ static double height_of(const struct plot *plot)
 
 /* Writes the longest of its labels that fits, and returns whether that was the whole one. */
 static bool label_bar(const struct kr_sheet *sheet, const struct plot *plot,
-		      const struct kt_waterfall_bar *bar, int64_t dur_ns)
+		      const struct kt_waterfall_bar *bar, const char *time)
 {
 	struct kr_pen pen = { plot->is_usual ? FONT_SMALL : FONT_BODY,
 			      kr_text_colour_on(kr_bar_colour(sheet->palette, bar->kind)) };
@@ -60,7 +63,7 @@ static bool label_bar(const struct kr_sheet *sheet, const struct plot *plot,
 		char text[KR_TEXT_BYTES] = "";
 
 		kr_append(text, "%s", choices[i]);
-		kr_append(text, "%s", DURATION_TEXT(dur_ns));
+		kr_append(text, "%s", time);
 		if (strlen(text) == sizeof(text) - 1 ||
 		    kr_text_width(sheet->painter, pen.font, text) > room)
 			continue;
@@ -71,49 +74,68 @@ static bool label_bar(const struct kr_sheet *sheet, const struct plot *plot,
 	return false;
 }
 
-/* Returns whether the main bar has said all. */
-static bool draw_bars(const struct kr_sheet *sheet, const struct plot *plot,
+/* The thin ones last, so that their neighbours do not cover them. */
+static void draw_bars(const struct kr_sheet *sheet, const struct plot *plot,
 		      const struct kt_waterfall_row *row)
 {
-	bool is_told = false;
-
-	/* The thin ones last, so that their neighbours do not cover them. */
 	for (size_t i = 0; i < 2 * row->bar_count; i++) {
-		size_t index = i % row->bar_count;
-		const struct kt_waterfall_bar *bar = &row->bars[index];
+		const struct kt_waterfall_bar *bar = &row->bars[i % row->bar_count];
 		double x = x_of(sheet, plot, bar->start_ns), width = width_of(sheet, plot, bar);
 		bool is_thin = width <= MIN_BAR_WIDTH;
-		bool stands_for_all = index == row->main_bar && row->main_count == 1;
 
-		if (is_thin != (i >= row->bar_count))
-			continue;
-		kr_box(sheet->painter, fmin(x, sheet->right - MIN_BAR_WIDTH), sheet->y,
-		       is_thin ? MIN_BAR_WIDTH : width - 1, height_of(plot),
-		       kr_bar_colour(sheet->palette, bar->kind));
-		is_told |=
-			label_bar(sheet, plot, bar, stands_for_all ? row->main_ns : bar->dur_ns) &&
-			stands_for_all;
+		if (is_thin == (i >= row->bar_count))
+			kr_box(sheet->painter, fmin(x, sheet->right - MIN_BAR_WIDTH), sheet->y,
+			       is_thin ? MIN_BAR_WIDTH : width - 1, height_of(plot),
+			       kr_bar_colour(sheet->palette, bar->kind));
 	}
-	return is_told;
 }
 
-static void write_captions(struct kr_sheet *sheet, const struct kt_waterfall *waterfall,
-			   const struct kt_waterfall_row *row, bool is_told)
+static void write_caption(struct kr_sheet *sheet, const struct kt_waterfall_bar *bar,
+			  const char *time)
+{
+	char text[CAPTION_BYTES];
+
+	sheet->y += CAPTION_GAP;
+	kr_box(sheet->painter, sheet->plot_left, sheet->y + 3, 4, KR_SHEET_LINE - 6,
+	       kr_bar_colour(sheet->palette, bar->kind));
+	snprintf(text, sizeof(text), "%s · %s", bar->label, time);
+	kr_sheet_write(sheet, FONT_BODY, sheet->palette->text, sheet->plot_left + PADDING + 2,
+		       text);
+}
+
+/* The main bar speaks for those like it. Moves down past the bars and their captions. */
+static void label_bars(struct kr_sheet *sheet, const struct plot *plot,
+		       const struct kt_waterfall_row *row)
+{
+	const struct kr_sheet on_bars = *sheet;
+
+	sheet->y += height_of(plot);
+	for (size_t i = 0; i < row->bar_count; i++) {
+		const struct kt_waterfall_bar *bar = &row->bars[i];
+		bool is_main = !plot->is_usual && i == row->main_bar;
+		char time[KR_WORD_BYTES];
+
+		if (!plot->is_usual && bar->is_like_main && !is_main)
+			continue;
+		snprintf(time, sizeof(time), "%s%s",
+			 DURATION_TEXT(is_main ? row->main_ns : bar->dur_ns),
+			 is_main && row->main_count > 1 ? " in all" : "");
+		if (!label_bar(&on_bars, plot, bar, time) && !plot->is_usual &&
+		    (is_main || bar->dur_ns > plot->whole_ns / CAPTIONED_SHARE))
+			write_caption(sheet, bar, time);
+	}
+}
+
+static void name_culprit(struct kr_sheet *sheet, const struct kt_waterfall *waterfall)
 {
 	const struct kr_palette *palette = sheet->palette;
 	char text[CAPTION_BYTES];
 
-	sheet->y += !is_told || row->has_root_cause ? 4 : 0;
-	snprintf(text, sizeof(text), "%s · %s%s", row->bars[row->main_bar].label,
-		 DURATION_TEXT(row->main_ns), row->main_count > 1 ? " in all" : "");
-	if (!is_told)
-		kr_sheet_write(sheet, FONT_BODY, palette->text, sheet->plot_left, text);
-	if (!row->has_root_cause)
-		return;
+	sheet->y += CAPTION_GAP;
 	snprintf(text, sizeof(text), "Culprit: %s", waterfall->culprit);
 	if (*waterfall->culprit)
 		kr_sheet_write(sheet, FONT_BOLD, palette->accent, sheet->plot_left, text);
-	snprintf(text, sizeof(text), "Code: %s", waterfall->code);
+	snprintf(text, sizeof(text), "Call stack: %s", waterfall->code);
 	if (*waterfall->code)
 		kr_sheet_write(sheet, FONT_BODY, palette->accent, sheet->plot_left, text);
 }
@@ -146,16 +168,15 @@ static void draw_plot(struct kr_sheet *sheet, const struct plot *plot)
 	for (size_t i = 0; i < plot->waterfall->row_count; i++) {
 		const struct kt_waterfall_row *row = &plot->waterfall->rows[i];
 		double name_bottom;
-		bool is_told;
 
 		sheet->y += plot->is_usual ? ROW_GAP / 2 : ROW_GAP;
 		name_bottom = write_name(*sheet, plot, row);
 		if (sheet->is_narrow)
 			sheet->y = name_bottom + 2;
-		is_told = draw_bars(sheet, plot, row);
-		sheet->y += height_of(plot);
-		if (!plot->is_usual)
-			write_captions(sheet, plot->waterfall, row, is_told);
+		draw_bars(sheet, plot, row);
+		label_bars(sheet, plot, row);
+		if (row->has_root_cause)
+			name_culprit(sheet, plot->waterfall);
 		sheet->y = fmax(sheet->y, name_bottom);
 	}
 }

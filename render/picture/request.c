@@ -20,6 +20,15 @@ static void free_figure(struct kr_figure *base)
 	free(figure);
 }
 
+/* Then the culprit and its code, under their bar, say all that the advice would. */
+static bool is_about_code(const struct kutap_stall *stall)
+{
+	const struct kutap_part *root = stall->root_cause;
+
+	return root && stall->culprit && *root->code &&
+	       (root->cause == KUTAP_CAUSE_RUNNING || root->cause == KUTAP_CAUSE_TIMER);
+}
+
 static int add_words(struct kutap_picture *picture, struct kr_request_figure *figure,
 		     const struct kutap_stall *stall)
 {
@@ -27,7 +36,7 @@ static int add_words(struct kutap_picture *picture, struct kr_request_figure *fi
 	char *origin = kt_stall_origin(panel->trace, stall);
 
 	figure->reason = strdup(stall->reason);
-	figure->advice = strdup(stall->advice);
+	figure->advice = strdup(is_about_code(stall) ? "" : stall->advice);
 	kr_append(picture->subtitle, "%s", panel->info->host);
 	kr_describe_window(panel, picture->subtitle);
 	if (*stall->note)

@@ -9,6 +9,8 @@
 #include "present/row.h"
 
 #define MIN_DECADES 2
+/* Above the slowest request, so that its dot stays clear of the stalls' labels. */
+#define HEADROOM_LEVELS 3
 
 struct reader {
 	struct kr_latency_figure *figure;
@@ -69,21 +71,24 @@ static int add_marks(struct reader *reader, struct kutap_stats *stats,
 	for (size_t i = 0; i < marked && i < KR_LATENCY_MARKS; i++) {
 		const struct kutap_stall *stall;
 		int result = kutap_explanation_stall(explanation, i, &stall, error);
-		const struct kutap_request *request;
+		struct kr_latency_series *series = NULL;
 
 		if (result <= 0)
 			return result;
-		request = stall->request;
-		if (request)
-			add_series(reader, stats, request->service);
+		if (stall->request) {
+			add_series(reader, stats, stall->request->service);
+			series = find_series(reader, stall->request->service, stall->request->side);
+		}
+		/* The title's figure, which the stall itself has not raised. */
+		if (series && stall->usual_ns)
+			series->usual_ns = stall->usual_ns;
 		figure->marks[figure->mark_count++] = (struct kr_latency_mark){
 			.number = i + 1,
 			.from_ns = stall->incident_from_ns,
 			.to_ns = stall->incident_to_ns,
-			.series = request ? find_series(reader, request->service, request->side)
-					  : NULL,
-			.start_ns = request ? request->start_ns : 0,
-			.dur_ns = request ? request->dur_ns : 0,
+			.series = series,
+			.start_ns = series ? stall->request->start_ns : 0,
+			.dur_ns = series ? stall->request->dur_ns : 0,
 		};
 	}
 	return 0;
@@ -116,8 +121,9 @@ static void choose_scale(const struct reader *reader)
 
 	figure->first_decade =
 		MIN(reader->lowest_level, reader->highest_level) / KR_LEVELS_IN_A_DECADE;
-	figure->last_decade = MAX(reader->highest_level / KR_LEVELS_IN_A_DECADE + 1,
-				  figure->first_decade + MIN_DECADES);
+	figure->last_decade =
+		MAX((reader->highest_level + HEADROOM_LEVELS) / KR_LEVELS_IN_A_DECADE + 1,
+		    figure->first_decade + MIN_DECADES);
 }
 
 int kr_add_latency_chart(struct kutap_report *report, const struct kr_load *load,

@@ -1,25 +1,16 @@
 // SPDX-License-Identifier: MIT
 /* The first screen, in three sentences or fewer: what was slow, why, and what to do about it. */
-#include <string.h>
-
 #include "report/outline.h"
 
 /* Every busy machine holds some thread up for less. */
 #define SERIOUS_DELAY_NS (200 * NS_PER_MS)
 /* With no stalled request, the CPUs were the limit only if saturated for 1/N of the time. */
 #define LIMITING_SHARE 4
-/* How many of the busiest processes are summed by program. */
-#define MAX_PROCESSES 1024
 
 #define WHY "Why"
 #define WHAT_TO_DO "What to do"
 #define REQUESTS "Requests"
 #define THREADS "Threads"
-
-struct program {
-	const char *name;
-	int64_t cpu_ns;
-};
 
 static int64_t window_ns(const struct kr_outline *outline)
 {
@@ -37,7 +28,10 @@ bool kr_is_serious(const struct kutap_report *report, const struct kutap_stall *
 	return whole_delay_ns(stall) >= (report->options.min_delay_ns ?: SERIOUS_DELAY_NS);
 }
 
-/* Whether the stall only shows that there was too much work. One holder of the CPU says more. */
+/*
+ * Whether the stall only shows that there was too much work. One holder of the CPU says more, and so
+ * does another thread that the victim waited for.
+ */
 static bool is_for_want_of_cpus(const struct kr_outline *outline, const struct kutap_stall *stall)
 {
 	const struct kutap_part *root = stall->root_cause;
@@ -46,7 +40,9 @@ static bool is_for_want_of_cpus(const struct kr_outline *outline, const struct k
 		!stall->request && kutap_explanation_totals(outline->explanation)->requests;
 
 	if ((stall->kind != KUTAP_STALL_FOUND && stall->kind != KUTAP_STALL_REQUEST) || !root ||
-	    root->cause != KUTAP_CAUSE_CPU_WAIT || !kr_load_was_saturated(load) ||
+	    root->cause != KUTAP_CAUSE_CPU_WAIT ||
+	    (stall->request && root->thread->index != stall->thread->index) ||
+	    !kr_load_was_saturated(load) ||
 	    kr_load_saturated_ns(load, stall->start_ns, stall->start_ns + stall->dur_ns) <
 		    stall->dur_ns / 2)
 		return false;
@@ -56,42 +52,21 @@ static bool is_for_want_of_cpus(const struct kr_outline *outline, const struct k
 	return is_beside_requests || root->dur_ns < stall->delay_ns / 2;
 }
 
-static int busiest_first(const void *left, const void *right)
-{
-	const struct program *a = left, *b = right;
-
-	return KT_DESCENDING(a->cpu_ns, b->cpu_ns) ?: strcmp(a->name, b->name);
-}
-
-/* A server may have a process for each connection, none of which uses much. */
 static void advise_on_load(struct kutap_report *report, struct kutap_stats *stats)
 {
 	int64_t all_ns = kutap_stats_sum(stats, KUTAP_TABLE_PROCESS)->total_ns;
-	struct program programs[MAX_PROCESSES];
+	struct kr_program busiest[2];
+	size_t count = kr_busiest_programs(stats, busiest, ARRAY_SIZE(busiest));
 	char second[KR_TEXT_BYTES] = "";
-	const struct kutap_row *row;
-	size_t count = 0;
 
-	for (size_t i = 0;
-	     i < MAX_PROCESSES && (row = kutap_stats_row(stats, KUTAP_TABLE_PROCESS, i)); i++) {
-		size_t at = 0;
-
-		while (at < count && strcmp(programs[at].name, row->name) != 0)
-			at++;
-		if (at == count)
-			programs[count++] = (struct program){ row->name };
-		kt_add(&programs[at].cpu_ns, row->total_ns);
-	}
-	if (!count)
-		return;
-	qsort(programs, count, sizeof(*programs), busiest_first);
 	if (count > 1)
-		snprintf(second, sizeof(second), ", and %s %s", programs[1].name,
-			 KR_PERCENT(programs[1].cpu_ns, all_ns));
-	kr_add_lead_line(
-		report, WHAT_TO_DO,
-		"Add CPUs, or give them less work: %s used %s of the programs' CPU time%s.",
-		programs[0].name, KR_PERCENT(programs[0].cpu_ns, all_ns), second);
+		snprintf(second, sizeof(second), ", and %s %s", busiest[1].name,
+			 KR_PERCENT(busiest[1].cpu_ns, all_ns));
+	if (count)
+		kr_add_lead_line(
+			report, WHAT_TO_DO,
+			"Add CPUs, or give them less work: %s used %s of the programs' CPU time%s.",
+			busiest[0].name, KR_PERCENT(busiest[0].cpu_ns, all_ns), second);
 }
 
 static void lead_with_load(struct kutap_report *report, const struct kr_outline *outline,
@@ -137,7 +112,7 @@ static void lead_with_health(struct kutap_report *report, const struct kr_outlin
 {
 	const struct kutap_explanation_totals *totals =
 		kutap_explanation_totals(outline->explanation);
-	const char *subject = totals->requests ? "no request" : "nothing";
+	const char *subject = totals->requests ? "no request" : "no thread";
 	const char *window = DURATION_TEXT(window_ns(outline));
 
 	if (outline->selects_threads && !report->selection.port_count) {
@@ -156,8 +131,8 @@ static void lead_with_health(struct kutap_report *report, const struct kr_outlin
 	else
 		kr_add_lead(report, TONE_HEALTHY, "Healthy: %s stalled in these %s.", subject,
 			    window);
-	if (*totals->services)
-		kr_add_lead_line(report, REQUESTS, "%s", totals->services);
+	kr_add_lead_line(report, REQUESTS, "%s",
+			 *totals->services ? totals->services : "None was seen in this recording.");
 	if (stall)
 		kr_add_lead_line(
 			report, THREADS,

@@ -37,7 +37,14 @@ int kr_add_stall_picture(struct kutap_report *report, struct kutap_explanation *
 			 size_t index, const struct kutap_stall *stall,
 			 const struct kutap_picture **added, struct kutap_error *error);
 
-/* tables.c */
+/* The processes that have one name. A server may have one for each connection. */
+struct kr_program {
+	const char *name;
+	int64_t cpu_ns;
+};
+
+/* tables.c. The first fills in the busiest, and returns how many there were, up to `wanted`. */
+size_t kr_busiest_programs(struct kutap_stats *stats, struct kr_program *busiest, size_t wanted);
 void kr_add_load(struct kutap_report *report, const struct kr_outline *outline);
 void kr_add_tables(struct kutap_report *report, struct kutap_stats *stats);
 

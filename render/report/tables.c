@@ -6,6 +6,10 @@
 #include "report/outline.h"
 
 #define MAX_ROWS 6
+/* How many of the busiest processes are summed by program. */
+#define MAX_PROCESSES 1024
+/* On CPUs that were busy for less than 1/N of the time, it is no news who used them. */
+#define BUSY_SHARE 10
 #define SLEEP_INCLUDED "The median, p99 and longest also count time asleep."
 
 /* Each says what its figures count, where another table's would otherwise seem to disagree. */
@@ -16,7 +20,7 @@ static const struct table {
 	const char *caption;
 } tables[] = {
 	{ "Services, by time in requests", KUTAP_TABLE_SERVICE, CLASS_INTERVAL,
-	  "Requests that are unfinished, or of unsure length, are left out. One that stalled others is counted like any other." },
+	  "Requests that are unfinished, or of unsure length, are left out. Stalled ones and those that stalled them all count, so these figures may exceed a finding's." },
 	{ "Processes, by time on a CPU", KUTAP_TABLE_PROCESS, CLASS_USER,
 	  "Each figure is the sum for all threads, without interrupts. “No CPU” is time spent ready and waiting for one." },
 	{ "Pods, by time on a CPU", KUTAP_TABLE_POD, CLASS_USER, "" },
@@ -32,21 +36,51 @@ static const struct table {
 	  SLEEP_INCLUDED },
 };
 
+static int busiest_first(const void *left, const void *right)
+{
+	const struct kr_program *a = left, *b = right;
+
+	return KT_DESCENDING(a->cpu_ns, b->cpu_ns) ?: strcmp(a->name, b->name);
+}
+
+size_t kr_busiest_programs(struct kutap_stats *stats, struct kr_program *busiest, size_t wanted)
+{
+	struct kr_program programs[MAX_PROCESSES];
+	const struct kutap_row *row;
+	size_t count = 0;
+
+	for (size_t i = 0;
+	     i < MAX_PROCESSES && (row = kutap_stats_row(stats, KUTAP_TABLE_PROCESS, i)); i++) {
+		size_t at = 0;
+
+		while (at < count && strcmp(programs[at].name, row->name) != 0)
+			at++;
+		if (at == count)
+			programs[count++] = (struct kr_program){ row->name };
+		kt_add(&programs[at].cpu_ns, row->total_ns);
+	}
+	qsort(programs, count, sizeof(*programs), busiest_first);
+	count = MIN(count, wanted);
+	memcpy(busiest, programs, count * sizeof(*programs));
+	return count;
+}
+
 void kr_add_load(struct kutap_report *report, const struct kr_outline *outline)
 {
 	const struct kutap_row all = *kutap_stats_sum(outline->stats, KUTAP_TABLE_CPU);
-	const struct kutap_row *top = kutap_stats_row(outline->stats, KUTAP_TABLE_PROCESS, 0);
 	/* All that is known of the CPUs' time, so that a loss does not pass for idleness. */
 	int64_t known_ns = all.total_ns + all.kind_ns[KUTAP_SPAN_IDLE];
 	const struct kr_load *load = &outline->load;
 	char busiest[KR_TEXT_BYTES] = "", saturation[KR_TEXT_BYTES] = "";
+	struct kr_program top;
 
 	if (kr_load_was_saturated(load))
 		snprintf(saturation, sizeof(saturation), ", and saturated for %s",
 			 DURATION_TEXT(kr_load_saturated_ns(load, load->from_ns, load->to_ns)));
-	if (top)
-		snprintf(busiest, sizeof(busiest), " The busiest process was %s/%u, with %s.",
-			 top->name, (uint32_t)top->id, DURATION_TEXT(top->total_ns));
+	if ((outline->selects_threads || all.total_ns > known_ns / BUSY_SHARE) &&
+	    kr_busiest_programs(outline->stats, &top, 1))
+		snprintf(busiest, sizeof(busiest), " The busiest program was %s, with %s.",
+			 top.name, DURATION_TEXT(top.cpu_ns));
 	if (outline->selects_threads)
 		kr_add_element(report, ELEMENT_PARAGRAPH,
 			       "The selected threads used %s of CPU time.%s",

@@ -2,6 +2,7 @@
 """A request's picture: its rows, its labels, and the mark on its cause."""
 
 import json
+import random
 import shlex
 
 import pytest
@@ -46,7 +47,7 @@ def test_bars_lie_where_their_time_did(kutap, mktrace, draw):  # noqa: F811
     picture = draw(trace, "--request", last["id"], "--width", 640)
     assert_text_is_tidy(picture)
     assert picture.image.width == 640 and picture.says("^This request: 904 ms")
-    assert picture.says("^unread.* 903 ms$") and picture.says("^Code: flush_log < main$")
+    assert picture.says("^unread.* 903 ms$") and picture.says("^Call stack: flush_log < main$")
     assert LONG_PATH in "".join(picture.words) and picture.says("in shop/db-0/db")
     assert colour_at(picture, "postgres :5432", 0.9) == picture.key("not yet read")
     rows = [text.middle for text in picture.texts if text.words == "postgres/2261234"]
@@ -58,10 +59,23 @@ def test_names_stay_text(kutap, mktrace, draw):  # noqa: F811
     trace = trace_of(mktrace, slow_disk(HOSTILE, f"/{HOSTILE}", HOSTILE, "<pod>"))
     picture = draw(trace, "--request", worst_request(kutap, trace), "--theme", "dark")
     text = " ".join(picture.words)
-    for words in (f"{HOSTILE} :5432", f"on /{HOSTILE}", f"Code: {HOSTILE}", "shop/<pod>/db"):
+    for words in (f"{HOSTILE} :5432", f"on /{HOSTILE}", f"Call stack: {HOSTILE}", "shop/<pod>/db"):
         assert words in text
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_any_request_of_any_recording_is_tidy(kutap, draw, seed):  # noqa: F811
+    dice = random.Random(seed)
+    trace = dice.choice(sorted(TRACES.glob("*.kutap")))
+    requests = sorted(kutap.json_lines("requests", trace), key=lambda request: request["dur_ns"])
+    for request in dice.choice(requests), dice.choice(requests[-5:]):
+        picture = draw(trace, "--request", request["id"], "--width", dice.randint(640, 1400))
+        assert_text_is_tidy(picture)
+        assert picture.says("^This request: ") and picture.says(f"equest {request['id']}, ")
+
+
+@pytest.mark.slow
 def test_explain_suggests_it_and_the_viewer_opens_on_it(kutap, mktrace, tmp_path):
     trace = trace_of(mktrace, busy_loop())
     stall = kutap.json("explain", trace)["stalls"][0]

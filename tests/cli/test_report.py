@@ -158,7 +158,7 @@ def test_options_choose_the_stalls(read, inversion):
     marked = read("html", inversion, "--mark", "request", "--top", "1")
     assert "1. request 7 took 59.0 ms" in marked and "the median: request 8 took 2.00 ms" in marked
     quiet = read("html", inversion, "--from", "55ms")
-    assert "Healthy: nothing stalled in these 25.0 ms" in quiet
+    assert "Healthy: no thread stalled in these 25.0 ms" in quiet
     assert "The worst stalls" not in quiet and "Overview" in quiet
 
 

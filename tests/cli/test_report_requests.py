@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from browser import Browser, Tab
+from browser import Tab
 from PIL import Image
 from test_explain_requests import MS, US, Machine, busy_loop, event_loop
 from test_render import HOSTILE
@@ -63,7 +63,8 @@ def slow_disk(name="postgres", path=LONG_PATH, function="flush_log", pod="db-0")
     ("fork", r"They waited to be read while redis-server/{pid} spent \S+ m?s running inside clone",
      "why redis-server/{pid} forks"),
     ("python_regex", r"They waited for a lock \(futex \S+\) behind python3/", "kept python3/"),
-    ("java_full_collection", r"They waited for GC Thread#\d/\d+ \(a thread of java\)", "kept GC"),
+    ("java_full_collection", r"^They waited for GC Thread#\d/\d+ \(a thread of java\), which spent "
+     r"(9\d\d ms|1\.\d+ s) running, together with GC Thread", "kept GC"),
 ])
 def test_a_real_incident_is_told_in_a_sentence_with_advice(kutap, incident, reason, advice):
     culprit = json.loads((TRACES / f"{incident}.json").read_text())["culprit"]
@@ -80,6 +81,13 @@ def test_advice_is_left_out_where_the_cause_is_not_known(kutap, mktrace):
     machine.write(901 * MS, "cache", "a")
     stall = kutap.json("explain", trace_of(mktrace, machine))["stalls"][0]
     assert "spent 799 ms blocked in ioctl()" in stall["reason"] and "advice" not in stall
+
+
+@pytest.mark.slow
+def test_threads_that_share_a_job_and_a_cpu_are_not_called_a_lack_of_cpus(read, tmp_path):  # noqa
+    assert "saturated" in read("markdown", TRACES / "java_full_collection.kutap", "--top", "1")
+    _, why, advice = lead_of(tmp_path / "folder")
+    assert "They waited for GC Thread" in why and "the work that kept GC Thread" in advice
 
 
 def test_a_quotas_advice_gives_its_use(kutap, mktrace):
@@ -193,7 +201,8 @@ def wide_words(kutap, mktrace, tmp_path_factory):
 
 
 # A4 is 680 pixels wide within its margins.
-@pytest.mark.parametrize("width, medium, least_scale", [(390, "screen", 0.85), (680, "print", 0.75)])
+@pytest.mark.parametrize("width, medium, least_scale",
+                         [(390, "screen", 0.85), (680, "print", 0.75)])
 def test_the_page_is_readable_on_a_phone_and_on_a4(browser, wide_words, width, medium, least_scale):
     tab = Tab(browser, width, 800)
     tab.call("Emulation.setScrollbarsHidden", hidden=True)
@@ -230,17 +239,12 @@ def test_the_pdf_keeps_its_margins_and_cuts_no_word(kutap, wide_words, tmp_path)
     boxes = subprocess.check_output(["pdftotext", "-bbox", tmp_path / "r.pdf", "-"], text=True)
     words = [(*map(float, word[:4]), word[4]) for word in re.findall(
         r'xMin="(\S+)" yMin="(\S+)" xMax="(\S+)" yMax="(\S+)">(.*?)<', boxes)]
-    assert all(30 < left and right < 565 and 7 < bottom - top for left, top, right, bottom, _ in words)
-    assert all("postgres/2261234" in word for *_, word in words if re.search("postgres/|/226", word))
+    assert all(30 < left and right < 565 and 7 < bottom - top
+               for left, top, right, bottom, _ in words)
+    threads = [word for *_, word in words if re.search("postgres/|/226", word)]
+    assert threads and all("postgres/2261234" in word for word in threads)
     raw = subprocess.check_output(["pdftotext", "-raw", tmp_path / "r.pdf", "-"], text=True)
     # On the first screen, in the verdict, in the picture and in the table.
     assert "".join(raw.split()).count(LONG_PATH) >= 4
     page, = (page for page in pages_of(tmp_path / "r.pdf") if "Stall 1:" in page)
     assert "This request: 1.00 s" in page
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    browser = Browser(tmp_path_factory.mktemp("profile"))
-    yield browser
-    browser.close()

@@ -29,6 +29,7 @@ def test_it_ends_with_the_verdict(kutap):
     culprit = json.loads((output / "lua_loop.json").read_text())["culprit"]
     verdict = done.stdout.partition("Next, try:")[2]
     assert f"redis-server/{culprit['pid']}" in verdict and culprit["peer"] in verdict
+    assert (output / "stall.png").read_bytes().startswith(b"\x89PNG")
     assert "redis-server" in (output / "report.html").read_text()
 
 

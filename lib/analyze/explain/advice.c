@@ -7,6 +7,10 @@
 
 /* The root cause explains a stall only if it accounts for more than 1/N of it. */
 #define EXPLAINING_SHARE 4
+/* Advice has the innermost frames that fit in this, and at least one. */
+#define CODE_BYTES 110
+/* A thread shares the root's job if it ran for 1/N as long. */
+#define PARTNER_SHARE 8
 
 struct story {
 	struct kt_output *out;
@@ -18,6 +22,8 @@ struct story {
 	const char *calls; /* "node :3000, which waited for redis-server :6379", or empty */
 	const struct kutap_part *queue; /* in which the request lay, or NULL */
 	const struct kutap_part *sleep; /* the first that another thread ended, or NULL */
+	const struct kutap_thread
+		*partner; /* that did most of the rest of the root's job, or NULL */
 };
 
 /* These hold up whichever thread meets them, so their time adds up across threads. */
@@ -84,6 +90,41 @@ static void follow_links(struct story *story)
 			add_link(story, part->hops[i]);
 }
 
+static bool is_teamwork(const struct kutap_part *root, const struct kutap_part *leaf)
+{
+	if (leaf->thread->pid != root->thread->pid || *leaf->peer || !kt_part_entry(leaf))
+		return false;
+	return leaf->cause == KUTAP_CAUSE_RUNNING ||
+	       (leaf->cause == KUTAP_CAUSE_CPU_WAIT && leaf->culprit &&
+		leaf->culprit->pid == root->thread->pid);
+}
+
+/*
+ * Threads may share a job, as a garbage collector's do. Whoever waits for them waits for that job, so
+ * all of their running counts, and so do their waits for each other's CPU.
+ */
+static void find_partner(struct story *story)
+{
+	const struct kutap_part *root = story->root, *part = story->out->root_part;
+	int64_t sum_ns = 0;
+
+	if (!story->sleep || root->cause != KUTAP_CAUSE_RUNNING || *root->peer)
+		return;
+	for (size_t i = 0; i < part->root_count; i++) {
+		const struct kutap_part *leaf = part->roots[i];
+
+		if (!is_teamwork(root, leaf))
+			continue;
+		sum_ns += leaf->dur_ns;
+		if (!story->partner && leaf->cause == KUTAP_CAUSE_RUNNING &&
+		    leaf->thread->index != root->thread->index &&
+		    leaf->dur_ns >= root->dur_ns / PARTNER_SHARE)
+			story->partner = leaf->thread;
+	}
+	if (story->partner)
+		story->cause_ns = sum_ns;
+}
+
 /* With its process, where the thread's name does not give that away. */
 static const char *who(const struct story *story, const struct kutap_thread *thread)
 {
@@ -112,7 +153,7 @@ static bool is_spread(const struct story *story)
 /* The verdict's figure, so that the two agree, unless the sentence speaks of several shares. */
 static int64_t spent_ns(const struct story *story)
 {
-	return is_spread(story) ? story->cause_ns : story->root->dur_ns;
+	return story->partner || is_spread(story) ? story->cause_ns : story->root->dur_ns;
 }
 
 static const char *device_of(const struct kutap_part *part)
@@ -156,6 +197,9 @@ static const char *activity_text(const struct story *story)
 	const struct kutap_thread *culprit = story->out->stall.culprit;
 	const struct kt_breakdown_entry *entry = kt_part_entry(root);
 
+	if (story->partner)
+		return kt_sprintf(story->out, "running, together with %s",
+				  kt_thread_text(story->out, story->partner));
 	if (root->cause == KUTAP_CAUSE_DISK && entry && entry->key.detail != KT_DETAIL_DIRTY_PAGES)
 		return disk_text(story);
 	if (entry && entry->key.detail == KT_DETAIL_MEMORY_HIGH)
@@ -166,6 +210,9 @@ static const char *activity_text(const struct story *story)
 	if (root->cause == KUTAP_CAUSE_CPU_WAIT && entry && culprit && is_spread(story))
 		return kt_sprintf(story->out, "waiting for a CPU, mostly behind threads of %s",
 				  culprit->process_name);
+	/* Its shares differ only in the client that was being served. */
+	if (root->cause == KUTAP_CAUSE_THROTTLED && entry && is_spread(story))
+		return kt_entry_text(story->out, story->explanation->trace, entry, true);
 	if (!entry || is_spread(story))
 		return kt_cause_text(root->cause);
 	return kt_part_activity(root);
@@ -240,9 +287,15 @@ static const char *reason_text(const struct story *story, const char *subject)
 /* Ends a sentence of advice with the code that it is about. */
 static const char *with_code(const struct story *story, const char *text)
 {
-	if (*story->root->code)
-		return kt_sprintf(story->out, "%s (call stack: %s).", text, story->root->code);
-	return kt_sprintf(story->out, "%s.", text);
+	const char *code = story->root->code;
+	size_t bytes = strlen(code);
+
+	if (!bytes)
+		return kt_sprintf(story->out, "%s.", text);
+	for (const char *at = code; strlen(code) > CODE_BYTES && (at = strstr(at, " < ")); at++)
+		if ((at - code <= CODE_BYTES || !code[bytes]) && at > code && at[-1] != '.')
+			bytes = at - code;
+	return kt_sprintf(story->out, "%s (call stack: %.*s).", text, (int)bytes, code);
 }
 
 /* "Look at what the client X asked for, and at" */
@@ -273,7 +326,8 @@ static const char *advise_quota(const struct story *story)
 {
 	const struct kutap_part *root = story->root;
 	const struct kutap_thread *spender = story->out->stall.culprit;
-	const char *other = "make it use less CPU";
+	const char *other =
+		kt_sprintf(story->out, "make %s use less CPU", root->thread->process_name);
 
 	if (!root->resource)
 		return "";
@@ -358,6 +412,10 @@ static const char *advice_text(const struct story *story)
 
 	if (kt_part_stage(root))
 		return advise_stage(story, thread);
+	if (story->partner)
+		return with_code(story,
+				 kt_sprintf(story->out, "Look at the work that kept %s and %s busy",
+					    thread, kt_thread_text(story->out, story->partner)));
 	switch (root->cause) {
 	case KUTAP_CAUSE_RUNNING:
 		return is_culprit ? with_code(story, advise_running(story, thread)) : "";
@@ -413,6 +471,7 @@ void kt_advice_build(struct kt_output *out, const struct kutap_explanation *expl
 		return;
 	story.cause_ns = sum_like(out, story.root);
 	follow_links(&story);
+	find_partner(&story);
 	if (story.cause_ns <= whole_ns / EXPLAINING_SHARE) {
 		stall->reason = kt_sprintf(out, "No one cause accounts for much of it, but %s",
 					   reason_text(&story, is_plural(&story) ? "they" : "it"));

@@ -68,9 +68,12 @@ static int run_checks(bool passive, bool as_json)
 		kt_json_begin_object(&checks.json, NULL);
 		kt_json_begin_array(&checks.json, "checks");
 	}
+	probe_host(&checks);
 	check_installation(&checks);
 	check_loading(&checks);
+	check_host(&checks);
 	check_recording(&checks);
+	check_timer(&checks);
 	failures = checks.counts[VERDICT_FAILURE];
 	warnings = checks.counts[VERDICT_WARNING];
 	if (as_json) {
@@ -111,8 +114,8 @@ const struct command doctor_command = {
 	.usage = "[OPTION]...",
 	.description =
 		"Checks the kernel's headers, DKMS, signature enforcement and lockdown, the module "
-		"and its version, permissions, each hook, the clock and the PMU. A failure comes "
-		"with its cause and the command that fixes it, and makes the exit status 1.\n\n"
+		"and its version, permissions, namespaces, cgroups, each hook, the clock, the PMU and "
+		"the hypervisor's timer. A failure comes with its cause and the command that fixes it, and makes the exit status 1.\n\n"
 		"As root it loads the module, which taints the kernel, and records into memory for "
 		"20 ms.",
 	.options = options,

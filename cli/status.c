@@ -119,7 +119,8 @@ const struct command status_command = {
 	.summary = "Show the running flight recorder",
 	.usage = "[OPTION]...",
 	.description =
-		"Shows the service, and any other 'kutap record --snapshot' that is running. "
+		"Shows the service, and any other 'kutap record --snapshot' that is running, "
+		"also in a container. "
 		"It fails if there is none. It takes root, or the recorder's --group.",
 	.options = status_options,
 	.examples = examples,

@@ -6,6 +6,11 @@
 
 #include "../system.h"
 
+#define RELOAD "sudo modprobe -r kutap && sudo modprobe kutap"
+#define CLOCK_LOG "sudo dmesg | grep -iE 'tsc|clocksource'"
+#define CLOCK_SOURCES "/sys/devices/system/clocksource/clocksource0/"
+#define CLOCK_SOURCE CLOCK_SOURCES "current_clocksource"
+
 enum verdict {
 	VERDICT_OK,
 	VERDICT_SKIPPED,
@@ -20,6 +25,7 @@ struct checks {
 	struct json json;
 	unsigned int counts[VERDICTS];
 	bool passive; /* load and record nothing */
+	struct kutap_host_info host;
 	const char *release; /* of the running kernel */
 	char installed_version[LINE_BYTES]; /* empty if this kernel has no kutap.ko */
 	char install_fix[LINE_BYTES]; /* the command that would give it one */
@@ -41,9 +47,12 @@ void add_finding(struct checks *checks, const char *name, enum verdict verdict, 
 	add_finding(checks, name, VERDICT_FAILURE, PHRASE(__VA_ARGS__), fix)
 
 /* In this order. */
+void probe_host(struct checks *checks);
 void check_installation(struct checks *checks);
 void check_loading(struct checks *checks);
+void check_host(struct checks *checks);
 void check_recording(struct checks *checks);
+void check_timer(struct checks *checks);
 
 /* Returns the exit status. */
 int measure_overhead(uint32_t source, bool as_json);

@@ -153,14 +153,27 @@ static void check_renderer(struct checks *checks)
 	dlclose(library);
 }
 
+static void skip_building(struct checks *checks)
+{
+	static const char *const names[] = { "headers", "dkms", "next_kernel" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		SKIP(checks, names[i], "the module is built on the host, not in a container");
+	format_phrase(checks->install_fix, "sudo modprobe kutap # on the host, with kutap-dkms");
+}
+
 void check_installation(struct checks *checks)
 {
 	char dkms_version[64];
 
 	read_module_field(checks->release, "version", checks->installed_version);
 	check_kernel(checks);
-	check_headers(checks);
-	check_dkms(checks, dkms_version);
-	check_next_kernel(checks, dkms_version);
+	if (checks->host.flags & KUTAP_HOST_IN_CONTAINER) {
+		skip_building(checks);
+	} else {
+		check_headers(checks);
+		check_dkms(checks, dkms_version);
+		check_next_kernel(checks, dkms_version);
+	}
 	check_renderer(checks);
 }

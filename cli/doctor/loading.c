@@ -8,7 +8,6 @@
 
 #define DKMS_CERTIFICATE "/var/lib/dkms/mok.pub"
 #define UBUNTU_CERTIFICATE "/var/lib/shim-signed/mok/MOK.der"
-#define RELOAD "sudo modprobe -r kutap && sudo modprobe kutap"
 #define KERNEL_LOG "sudo dmesg | tail"
 
 struct attempt {
@@ -115,6 +114,9 @@ static void check_module(struct checks *checks, const struct attempt *attempt, b
 {
 	if (module_is_loaded())
 		OK(checks, "module", attempt->made ? "loaded just now" : "loaded");
+	else if (!*checks->installed_version && checks->host.flags & KUTAP_HOST_IN_CONTAINER)
+		WARN(checks, "module", checks->install_fix,
+		     "not loaded, which only the host can do; without it, recording costs more");
 	else if (!*checks->installed_version)
 		FAIL(checks, "module", checks->install_fix, "not installed for this kernel");
 	else if (bad_signature)

@@ -12,8 +12,6 @@
 #define TRIAL_US 20000
 #define TRIAL_RING_BYTES (256 << 10)
 
-#define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
-
 struct trial {
 	bool done; /* and so the rest can be used */
 	struct kutap_trace *trace;
@@ -169,12 +167,11 @@ static void check_clock(struct checks *checks, const struct trial *trial)
 	if (!trial->done)
 		SKIP(checks, "clock", "needs a trial; the kernel's own is %s", kernels);
 	else if (trial->totals.clock_skew_ns)
-		WARN(checks, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
-		     "%s differs between CPUs by %s", trial->info->clock,
-		     DURATION_TEXT(trial->totals.clock_skew_ns));
+		WARN(checks, "clock", CLOCK_LOG, "%s differs between CPUs by %s",
+		     trial->info->clock, DURATION_TEXT(trial->totals.clock_skew_ns));
 	else if (trial->info->source == KUTAP_SOURCE_MODULE &&
 		 strcmp(trial->info->clock, "monotonic") == 0)
-		WARN(checks, "clock", "sudo dmesg | grep -iE 'tsc|clocksource'",
+		WARN(checks, "clock", CLOCK_LOG,
 		     "the kernel does not trust the CPU's counter, so each event reads %s, which "
 		     "costs more",
 		     kernels);

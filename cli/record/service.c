@@ -80,12 +80,21 @@ static void remove_dead_sockets(void)
 static int bind_socket(struct service *service, int fd)
 {
 	struct sockaddr_un *address = &service->address;
+	struct stat namespace;
 
 	strcpy(address->sun_path, SERVICE_FOLDER "/" SERVICE_SOCKET);
 	if (service->manager.sun_path[0] && !bind(fd, (struct sockaddr *)address, sizeof(*address)))
 		return 0;
 	snprintf(address->sun_path, sizeof(address->sun_path), SERVICE_FOLDER "/%d" SOCKET_SUFFIX,
 		 getpid());
+	if (!bind(fd, (struct sockaddr *)address, sizeof(*address)))
+		return 0;
+	/* Containers that share the folder may have the same pids. */
+	if (errno != EADDRINUSE || stat("/proc/self/ns/pid", &namespace))
+		return -1;
+	snprintf(address->sun_path, sizeof(address->sun_path),
+		 SERVICE_FOLDER "/%d-%" PRIu64 SOCKET_SUFFIX, getpid(),
+		 (uint64_t) namespace.st_ino);
 	return bind(fd, (struct sockaddr *)address, sizeof(*address));
 }
 

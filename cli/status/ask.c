@@ -12,8 +12,7 @@
 
 #define CONNECT_TIMEOUT_S 60
 
-/* Returns 0 or an errno. */
-static int connect_to(const char *path, struct recorder *recorder)
+int connect_to(const char *path, struct recorder *recorder)
 {
 	struct timeval timeout = { CONNECT_TIMEOUT_S };
 	struct sockaddr_un address = { AF_UNIX };
@@ -68,6 +67,7 @@ int find_recorders(struct recorders *recorders, struct arguments *arguments)
 			last_errno = number;
 	}
 	globfree(&found);
+	find_contained_recorders(recorders, pid);
 	if (recorders->count)
 		return STATUS_OK;
 	if (last_errno == EACCES)
@@ -78,7 +78,8 @@ int find_recorders(struct recorders *recorders, struct arguments *arguments)
 	if (pid)
 		return fail("process %d is no flight recorder; 'kutap status' lists them", pid);
 	return fail("no flight recorder is running: start one with 'sudo systemctl start kutap' or "
-		    "'sudo kutap record --snapshot'");
+		    "'sudo kutap record --snapshot'%s",
+		    geteuid() ? ". Only root finds one in a container" : "");
 }
 
 int ask(const struct recorder *recorder, const char *request, int timeout_s, struct answer *answer)
@@ -98,6 +99,7 @@ int ask(const struct recorder *recorder, const char *request, int timeout_s, str
 		return fail("the recorder, process %d, hung up without an answer: see its log",
 			    recorder->pid);
 	answer->bytes = bytes;
+	translate_answer(recorder, answer);
 	error = answer_get_text(answer, "error", NULL);
 	return error ? fail("%s", error) : STATUS_OK;
 }

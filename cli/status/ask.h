@@ -30,4 +30,12 @@ int ask(const struct recorder *recorder, const char *request, int timeout_s, str
 const char *answer_get_text(const struct answer *answer, const char *key, const char *previous);
 uint64_t answer_get_number(const struct answer *answer, const char *key);
 
+/* Returns 0 or an errno. */
+int connect_to(const char *path, struct recorder *recorder);
+
+/* containers.c. The first adds those that have a folder of their own; only_pid may be 0. */
+void find_contained_recorders(struct recorders *recorders, pid_t only_pid);
+/* Makes the recorder's pid and paths into those that hold here. */
+void translate_answer(const struct recorder *recorder, struct answer *answer);
+
 #endif

@@ -197,6 +197,25 @@ static struct kt_cgroup *guess_cgroup(const struct kt_cgroups *cgroups,
 	return kt_cgroup_quota_owner(kt_cgroup_find(cgroups, event->thread->cgroup_id));
 }
 
+/* Its throttlings still explain the waits of its own threads. NULL for want of memory. */
+static struct kt_cgroup *add_unnamed(struct kt_cgroups *cgroups, uint64_t id)
+{
+	struct kt_cgroup *cgroup =
+		kt_table_add_new(&cgroups->by_id, kt_mix(0, id), sizeof(*cgroup));
+
+	if (cgroup)
+		*cgroup = (struct kt_cgroup){
+			.id = id,
+			.index = cgroups->by_id.count,
+			.path = "",
+			.period_ns = DEFAULT_PERIOD_NS,
+			.cpu_stat_ns = -1,
+		};
+	/* Those of its descendants' threads have to be inferred. */
+	cgroups->has_hook = false;
+	return cgroup;
+}
+
 static int find_queue(struct kt_cgroups *cgroups, const struct kutap_event *event,
 		      struct queue **found)
 {
@@ -204,6 +223,9 @@ static int find_queue(struct kt_cgroups *cgroups, const struct kutap_event *even
 	uint64_t hash = kt_mix(kt_mix(0, key.id), key.cpu);
 	struct queue *queue;
 
+	if (!key.cgroup && event->detail && cgroups->queues.count < MAX_QUEUES &&
+	    !(key.cgroup = add_unnamed(cgroups, event->detail)))
+		return -ENOMEM;
 	*found = kt_table_find(&cgroups->queues, hash, is_queue, &key);
 	if (*found)
 		return 0;
@@ -266,8 +288,9 @@ int kt_cgroups_add_event(struct kt_cgroups *cgroups, const struct kutap_event *e
 	bool begins = event->type == KUTAP_EVENT_THROTTLE;
 	struct kt_segment *last;
 	struct queue *queue = NULL;
-	bool is_new = !kt_cgroup_find(cgroups, event->detail) &&
-		      kutap_trace_cgroup_path(cgroups->trace, event->detail);
+	const struct kt_cgroup *known = kt_cgroup_find(cgroups, event->detail);
+	bool is_new = (!known || !*known->path) &&
+		      *(kutap_trace_cgroup_path(cgroups->trace, event->detail) ?: "");
 	int result =
 		(is_new ? kt_cgroups_update(cgroups) : 0) ?: find_queue(cgroups, event, &queue);
 

@@ -10,7 +10,7 @@
 struct kt_cgroup {
 	uint64_t id;
 	uint32_t index; /* small and dense */
-	const char *path;
+	const char *path; /* empty if the trace does not name it */
 	struct kt_cgroup *parent; /* its nearest ancestor that the trace names */
 	int64_t quota_ns; /* 0 for none */
 	int64_t period_ns;

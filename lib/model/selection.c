@@ -126,13 +126,10 @@ static bool name_matches(const char *pattern, const char *name)
 	       is_truncation_of(pattern, name);
 }
 
-static bool is_within(const char *path, const char *ancestor)
+static bool is_at_or_below(const char *path, const char *ancestor)
 {
-	static const char mount_point[] = "/sys/fs/cgroup";
 	size_t length;
 
-	if (!strncmp(ancestor, mount_point, strlen(mount_point)))
-		ancestor += strlen(mount_point);
 	path += strspn(path, "/");
 	ancestor += strspn(ancestor, "/");
 	length = strlen(ancestor);
@@ -140,6 +137,24 @@ static bool is_within(const char *path, const char *ancestor)
 		length--;
 	return !length ||
 	       (!strncmp(path, ancestor, length) && (!path[length] || path[length] == '/'));
+}
+
+/* After the mount point, "memory" may be a v1 hierarchy's folder or a v2 cgroup. */
+static bool is_within(const char *path, const char *ancestor)
+{
+	static const char mount_point[] = "/sys/fs/cgroup";
+	static const char *const folders[] = { "/cpu/",	 "/cpu,cpuacct/", "/memory/",
+					       "/pids/", "/systemd/",	  "/unified/" };
+
+	if (strncmp(ancestor, mount_point, strlen(mount_point)) != 0)
+		return is_at_or_below(path, ancestor);
+	ancestor += strlen(mount_point);
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+		if (!strncmp(ancestor, folders[i], strlen(folders[i])) &&
+		    ancestor[strlen(folders[i])] &&
+		    is_at_or_below(path, ancestor + strlen(folders[i])))
+			return true;
+	return is_at_or_below(path, ancestor);
 }
 
 /* Given both lists, it takes those containers of those pods, as kubectl does. */

@@ -41,6 +41,7 @@ int kutap_module_probe(struct kutap_module_info *info, struct kutap_error *error
 		.memory_used_bytes = answer.memory_used_bytes,
 		.recordings = answer.recordings,
 		.max_recordings = KUTAP_MAX_RECORDINGS,
+		.knows_cgroup_v1 = !!(answer.features & KUTAP_FEATURE_CGROUP_V1),
 	};
 	memcpy(ours.version, answer.version, sizeof(ours.version) - 1);
 	return kt_struct_export(info, &ours, sizeof(ours), error);

@@ -8,6 +8,7 @@ lib_sources += files(
   'devices.c',
   'hooks.c',
   'host.c',
+  'host_probe.c',
   'live.c',
   'metadata.c',
   'module.c',

@@ -9,6 +9,9 @@
 #include "base/util.h"
 #include "record/recorder.h"
 
+/* After the source's limitations, and before that of the stacks. */
+#define FIRST_NAME_LIMIT_SCOPE (KT_MAX_STORED_LIMITATIONS - 4)
+
 static const struct {
 	enum kt_name_kind kind;
 	uint32_t id;
@@ -73,7 +76,7 @@ int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_
 	struct utsname system = { 0 };
 	char cpuinfo[1024], known_hooks[KT_HOOK_LIST_BYTES];
 	const char *facts[] = {
-		[KT_FACT_HOST] = system.nodename,
+		[KT_FACT_HOST] = *recorder->host_name ? recorder->host_name : system.nodename,
 		[KT_FACT_KERNEL] = system.release,
 		[KT_FACT_ARCHITECTURE] = system.machine,
 		[KT_FACT_CPU_MODEL] = cpu_model(cpuinfo, sizeof(cpuinfo)),
@@ -89,6 +92,9 @@ int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_
 	for (size_t i = 0; i < ARRAY_SIZE(facts) && !err; i++)
 		if (facts[i])
 			err = kt_put_name(sink, KT_NAME_FACT, 0, i, facts[i], error);
+	for (size_t i = 0; recorder->status.name_limits[i] && !err; i++)
+		err = kt_put_name(sink, KT_NAME_FACT, FIRST_NAME_LIMIT_SCOPE + i,
+				  KT_FACT_LIMITATION, recorder->status.name_limits[i], error);
 	err = err ?: kt_syscalls_put_names(sink, error);
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_names) && !err; i++)
 		err = kt_put_name(sink, fixed_names[i].kind, 0, fixed_names[i].id,

@@ -134,6 +134,7 @@ int kutap_recorder_open(const struct kutap_recorder_options *options,
 	}
 	recorder->status.trigger_warnings =
 		kt_rules_warnings(&recorder->options, recorder->source->pins_cgroup_ids);
+	kt_recorder_probe_host(recorder);
 	*result = recorder;
 	return 0;
 }

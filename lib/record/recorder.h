@@ -58,6 +58,7 @@ struct kutap_recorder {
 	char missing_hooks[KT_HOOK_LIST_BYTES];
 	char notable_missing_hooks[KT_HOOK_LIST_BYTES]; /* requested, or usual for this source */
 	struct kutap_error module_refusal;
+	char host_name[65]; /* empty unless ours is a container's */
 
 	struct kt_firing_queue firings;
 	struct kt_firing_queue stall_ends;
@@ -80,6 +81,9 @@ int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_er
 /* The providers' names, and the source's warnings. */
 int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_name_set which,
 			  const struct kt_name_sink *sink, struct kutap_error *error);
+
+/* host_probe.c. Sets host_name and the status's name_limits, once the source is open. */
+void kt_recorder_probe_host(struct kutap_recorder *recorder);
 
 /* thread_list.c */
 

@@ -142,6 +142,26 @@ def test_an_unnamed_cgroup_below_changes_nothing(parts_of_api):
     assert parts_of_api(QUOTA + script + throttled())["throttled /web.slice"] == 90
 
 
+def test_a_quota_needs_no_name_to_clear_the_neighbour(explain):
+    script = throttled(cgroup=55, meanwhile="hog").replace("api", "job")
+    part = explain("thread job 400 cgroup=55\n" + script)[0]["parts"][0]
+    assert (part["dur_ns"], part["inferred"]) == (90 * MS, False)
+    assert part["text"] == "throttled by the quota of its cgroup, or of one above it"
+
+
+@pytest.mark.parametrize("ids", [(3 << 40 | 2, 5 << 40 | 2), (5 << 40 | 2, 3 << 40 | 2)])
+def test_a_v1_quota_covers_its_path_in_other_hierarchies(explain, ids):
+    """The quota's inode is that of the unrelated v2 cgroup /web.slice."""
+    cpu, pids = ids
+    script = (f'name cgroup {cpu} /jobs\nname quota {cpu} "10000 100000"\n'
+              f"name cgroup {pids} /jobs\nname cgroup {pids + 1} /jobs/one\n"
+              f"thread job 400 cgroup={pids + 1}\n")
+    script += throttled(cpu, "hog").replace("api", "job")
+    part = explain(script, "--cgroup", "/sys/fs/cgroup/cpu/jobs")[0]["parts"][0]
+    assert (part["cause"], part["dur_ns"], part["name"]) == ("throttled", 90 * MS, "/jobs")
+    assert part["resource"]["limit"] == "cpu.cfs_quota_us"
+
+
 def test_another_cgroups_throttling_is_not_this_threads(parts_of_api):
     script = 'name quota 3 "10000 100000"\n' + QUOTA + throttled(cgroup=3, meanwhile="sibling")
     assert parts_of_api(script)["cpu_wait sibling"] == 90

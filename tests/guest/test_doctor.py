@@ -8,7 +8,8 @@ import pytest
 from tools.guest.kernels import BOOKWORM
 
 CHECKS = {"kernel", "headers", "dkms", "next_kernel", "render", "lockdown", "signature", "module",
-          "versions", "permissions", "capacity", "recording", "hooks", "clock", "pmu"}
+          "versions", "permissions", "capacity", "recording", "hooks", "clock", "pmu",
+          "namespaces", "cgroups", "timer"}
 
 
 def doctor(guest, options="", user=None):
@@ -30,7 +31,8 @@ def failed(checks):
 def test_a_sound_machine_passes_with_each_default_hook(guest):
     checks = doctor(guest)
     assert not failed(checks)
-    for name in ("headers", "module", "versions", "permissions", "recording", "clock"):
+    for name in ("headers", "module", "versions", "permissions", "recording", "clock",
+                 "namespaces", "cgroups"):
         assert checks[name]["status"] == "ok", checks[name]
     for line in guest.run("kutap record --list-hooks").stdout.splitlines():
         name, default = line.split()[:2]
@@ -165,3 +167,14 @@ def test_overhead_is_that_of_the_probes(counting_guest):
         # Here a nanosecond is an instruction, and even empty probes take more than this.
         assert 50 < row["added_ns"] < 2 * row["untraced_ns"]
     assert cost["pipe_round_trip"]["added_ns"] > 4 * cost["syscall"]["added_ns"]
+
+
+@pytest.mark.slow
+def test_an_emulated_clock_is_pointed_out_and_the_fix_works(guest, kernel):
+    if kernel.arch != "amd64":
+        pytest.skip("arm64 has one clock")
+    guest.run("echo acpi_pm >/sys/devices/system/clocksource/clocksource0/current_clocksource")
+    timer = doctor(guest, "--passive")["timer"]
+    guest.run(timer["fix"].replace("sudo ", ""))
+    assert timer["status"] == "warning" and "the hypervisor emulates" in timer["detail"]
+    assert "reading tsc" in doctor(guest, "--passive")["timer"]["detail"]

@@ -60,8 +60,8 @@ def check_stall(kutap, trace, truth):
 
     check_culprit(stall, truth)
     check_root_cause(stall["root_cause"], truth)
-    # tracefs gives no stacks of user code.
-    if "code" in truth and truth["mode"] != "tracefs":
+    # These give no stacks of user code.
+    if "code" in truth and truth["mode"] not in ("tracefs", "own_pids"):
         functions = [frame["function"] for frame in stall["root_cause"].get("stack", [])]
         assert any(re.search(truth["code"], function) for function in functions), functions
         assert re.search(truth["code"].strip("^$"), stall["verdict"])

@@ -23,7 +23,11 @@ MODES = {
     "two_cpus": [],
     "tracefs": ["--source", "tracefs"],
     "snapshot": ["--trigger", "request>300ms", "--after", "1s"],
+    "container": [],
+    "own_pids": [],
 }
+# The options of container.sh, for the modes whose recorder runs in a container.
+CONTAINERS = {"container": [], "own_pids": ["--unshare-pid", "--ro-bind", "/", "/host"]}
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class Stage(ExitStack):
     def __init__(self, servers, mode, kutap):
         super().__init__()
         self.servers, self.mode, self.kutap = servers, mode, shlex.split(kutap)
+        if mode in CONTAINERS:
+            self.kutap[:0] = [Path(__file__).with_name("container.sh"), *CONTAINERS[mode], "--"]
         self.folder = servers.folder("stage")
         self.trace = self.folder / "trace.kutap"
         self.log, self.loads, self.truth = [], [], {}

@@ -19,6 +19,7 @@ from .clients import Http, Postgres, Redis
 from .servers import JDK, Servers
 from .stage import Task, read_mapped_files, scenario, shell
 
+IN_CONTAINERS = ("container", "own_pids")
 EVERY_WAY = ("two_cpus", "tracefs", "snapshot")
 SELECT = "SELECT abalance FROM pgbench_accounts WHERE aid = 1"
 UPDATE = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = 1"
@@ -139,7 +140,7 @@ def slow_command(stage, redis, rehearsal, command):
         client(*command)
 
 
-@scenario("stall", "redis", causes=("running",), modes=EVERY_WAY, quick=True)
+@scenario("stall", "redis", causes=("running",), modes=EVERY_WAY + IN_CONTAINERS, quick=True)
 def lua_loop(stage, redis):
     stage.load(Redis, redis, "GET", "price")
     slow_command(stage, redis, ("EVAL", LUA_LOOP, 0, 0.01), ("EVAL", LUA_LOOP, 0, 1))
@@ -177,7 +178,7 @@ def fork(stage, redis):
     stage.callback(client, "FLUSHALL")
 
 
-@scenario("stall", "redis", causes=("throttled",), quick=True)
+@scenario("stall", "redis", causes=("throttled",), modes=IN_CONTAINERS, quick=True)
 def shared_quota(stage, redis):
     def spin_until_throttled():
         last = time.monotonic()

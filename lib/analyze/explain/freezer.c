@@ -7,9 +7,17 @@ struct freeze {
 	const struct kutap_thread *thread; /* who froze the cgroup; NULL once it is thawed */
 };
 
+/* By path, since on a hybrid host a thread may have the id of its cgroup in a v1 hierarchy. */
+static uint64_t cgroup_hash(const struct kt_timeline *timeline, uint64_t cgroup_id)
+{
+	const char *path = kutap_trace_cgroup_path(timeline->trace, cgroup_id);
+
+	return path ? kt_hash(path, strlen(path), 0) : kt_mix(0, cgroup_id);
+}
+
 static struct freeze *find_freeze(const struct kt_timeline *timeline, uint64_t cgroup_id)
 {
-	return kt_table_find(&timeline->freezers, kt_mix(0, cgroup_id), NULL, NULL);
+	return kt_table_find(&timeline->freezers, cgroup_hash(timeline, cgroup_id), NULL, NULL);
 }
 
 void kt_freezer_add_event(struct kt_timeline *timeline, struct kt_task *task,
@@ -25,7 +33,7 @@ void kt_freezer_add_event(struct kt_timeline *timeline, struct kt_task *task,
 		return;
 	}
 	if (!freeze)
-		freeze = kt_table_add_new(&timeline->freezers, kt_mix(0, event->detail),
+		freeze = kt_table_add_new(&timeline->freezers, cgroup_hash(timeline, event->detail),
 					  sizeof(*freeze));
 	if (freeze)
 		freeze->thread = event->thread;

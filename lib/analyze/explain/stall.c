@@ -71,7 +71,8 @@ const struct kutap_resource *kt_entry_resource(const struct kutap_explanation *e
 		return kt_resources_socket(
 			explanation->resources, &connection->socket, connection->path,
 			kt_connections_peer(&explanation->connections, connection));
-	if (key->cause == KUTAP_CAUSE_THROTTLED && entry->detail && entry->detail->cgroup)
+	if (key->cause == KUTAP_CAUSE_THROTTLED && key->name && entry->detail &&
+	    entry->detail->cgroup)
 		return kt_resources_cgroup(explanation->resources, explanation->trace,
 					   entry->detail->cgroup->id,
 					   kt_cgroup_quota_file(entry->detail->cgroup));

@@ -175,6 +175,8 @@ static const char *throttled_text(struct kt_output *out, const struct kutap_trac
 		return entry->key.thread->priority < 0
 			       ? "throttled until its next period, having used its deadline runtime"
 			       : "throttled by the kernel's limit on real-time threads";
+	if (!entry->key.name && cgroup && !(entry->key.flags & KT_SEGMENT_INFERRED))
+		return "throttled by the quota of its cgroup, or of one above it";
 	if (!entry->key.name)
 		return "throttled by some quota, since its CPU stood idle";
 	if (!cgroup || !cgroup->quota_ns)

@@ -133,7 +133,7 @@ static void add_throttled(const struct wait_part *part, const struct kt_cgroup *
 	struct kt_budget *budget = &part->pass->budget;
 	struct kt_cause_key key = {
 		.thread = part->wait->self,
-		.name = cgroup ? cgroup->path : NULL,
+		.name = cgroup && *cgroup->path ? cgroup->path : NULL,
 		.began_ns = MAX(throttling->start_ns, part->wait->start_ns),
 		.cpu = part->wait->cpu,
 		.cause = KUTAP_CAUSE_THROTTLED,

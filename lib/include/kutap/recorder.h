@@ -69,6 +69,8 @@ struct kutap_status {
 	uint64_t skipped_stacks;
 	uint64_t stacks_not_unwound;
 	const char *stack_limit; /* a sentence on what they lack and why, or NULL */
+	/* Sentences on names that the trace will lack, as in a container, and the fix. NULL ends them. */
+	const char *name_limits[4];
 };
 
 /*

@@ -48,7 +48,8 @@ int kt_tracefs_find(const char **mount, struct kutap_error *error)
 			return check_access(*mount, error);
 	}
 	return kt_fail(error, -ENOENT,
-		       "tracefs is not mounted: run 'sudo mount -t tracefs nodev " USUAL_MOUNT "'");
+		       "tracefs is not mounted: run 'sudo mount -t tracefs nodev " USUAL_MOUNT
+		       "', or give a container the host's");
 }
 
 char *kt_tracefs_event_path(const char *tracepoint, const char *file, char *path, size_t capacity)

@@ -47,7 +47,7 @@ static int open_with_rings(const struct kutap_recorder_options *options, uint64_
 	struct kutap_recorder_options smaller = *options;
 	const char *cause = options->source == KUTAP_SOURCE_TRACEFS ? NULL : load_module(*options);
 	struct kutap_error error;
-	const char *fallback_reason;
+	const struct kutap_status *status;
 	int err = kutap_recorder_open(options, recorder, &error);
 
 	for (; lacks_room(err) && next_bytes >= MIN_FITTED_RING_BYTES; next_bytes /= 2) {
@@ -59,10 +59,12 @@ static int open_with_rings(const struct kutap_recorder_options *options, uint64_
 			return fail("recording needs root: run it with sudo");
 		return error.code == -ENODEV && cause ? fail("%s", cause) : fail_or_misuse(&error);
 	}
-	fallback_reason = kutap_recorder_status(*recorder)->fallback_reason;
-	if (fallback_reason)
+	status = kutap_recorder_status(*recorder);
+	if (status->fallback_reason)
 		note("recording through tracefs, which costs more, because %s",
-		     cause ?: fallback_reason);
+		     cause ?: status->fallback_reason);
+	for (const char *const *limit = status->name_limits; *limit; limit++)
+		warning("%s", *limit);
 	return STATUS_OK;
 }
 

@@ -100,13 +100,6 @@ static void warn_of_triggers(const struct run *run)
 		warning("%.*s", (int)strcspn(lines, "\n"), lines);
 }
 
-static void warn_of_names(const struct run *run)
-{
-	for (const char *const *limit = kutap_recorder_status(run->recorder)->name_limits; *limit;
-	     limit++)
-		warning("%s", *limit);
-}
-
 static void announce(const struct run *run)
 {
 	const struct plan *plan = run->plan;
@@ -128,7 +121,6 @@ static int start(struct run *run)
 	const struct plan *plan = run->plan;
 	int64_t now_ns;
 
-	warn_of_names(run);
 	warn_of_triggers(run);
 	snapshots_attach(&run->snapshots, run->recorder, &run->latency);
 	if (!plan->delay_ns && !enable(run))

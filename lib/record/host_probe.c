@@ -7,6 +7,7 @@
 #include <kutap/probe.h>
 
 #include "base/abi.h"
+#include "base/util.h"
 #include "record/host.h"
 #include "record/recorder.h"
 

@@ -58,7 +58,7 @@ class Host:
 
     def cgroups_of(self, name, trace=None):
         rows = self.kutap.json("stats", trace or self.trace, "--by", "cgroup", "--comm", name)
-        return sorted(rows["cgroup"], key=lambda row: -row["user_ns"])
+        return sorted(rows["cgroup"], key=lambda row: -row["total_ns"])
 
 
 @pytest.fixture(params=["v1", "hybrid"])

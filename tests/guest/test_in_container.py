@@ -2,8 +2,13 @@
 """A recorder in a container names the whole host, or says what it would take."""
 
 import json
+import re
+import shlex
+import subprocess
+import tarfile
 
 import pytest
+import yaml
 
 from tools.guest import CHECKOUT, Options
 
@@ -117,3 +122,51 @@ def test_doctor(shared_guest, options, cgroups, statuses, words):
     assert (checks["namespaces"]["status"], checks["cgroups"]["status"]) == statuses
     assert words in checks["namespaces"]["detail"] + checks["cgroups"]["detail"]
     assert checks["dkms"]["status"] == "skipped"
+
+
+def write_root(path, build_dir):
+    """What the image of the Containerfile has of kutap, and the libraries that it needs."""
+    files = {"/usr/bin/kutap": build_dir / "cli/kutap",
+             "/usr/lib/kutap/kutap-symbols": build_dir / "lib/kutap-symbols"}
+    needed = subprocess.check_output(["ldd", *files.values()], text=True)
+    for library in re.findall(r"(/\S+) \(", needed):
+        files["/usr/lib/libkutap.so.1" if "libkutap.so" in library else library] = library
+    with tarfile.open(path, "w", dereference=True) as archive:
+        for name, source in files.items():
+            archive.add(source, name[1:])
+
+
+def podman_options(manifest):
+    """Podman 4.3 can play neither a DaemonSet nor hostPID, so this gives the same as flags."""
+    pod = yaml.safe_load(manifest.read_text().split("\n---\n")[1])["spec"]["template"]["spec"]
+    container, = pod["containers"]
+    paths = {volume["name"]: volume["hostPath"]["path"] for volume in pod["volumes"]}
+    return shlex.join([
+        *["--pid=host"] * pod["hostPID"], *["--privileged"] * container["securityContext"]["privileged"],
+        f"--memory={container['resources']['limits']['memory'].removesuffix('i')}",
+        *(f"--volume={paths[mount['name']]}:{mount['mountPath']}"
+          for mount in container["volumeMounts"]), container["image"], *container["args"]])
+
+
+def test_the_settings_of_the_daemon_set_under_podman(boot, share, kutap, build_dir):
+    write_root(share / "root.tar", build_dir)
+    result = boot(memory_mib=2048).run(WORKLOAD + f"""
+        modprobe kutap
+        for folder in /var/lib/containers /var/lib/kutap /var/tmp; do
+            mkdir -p $folder; mount -t tmpfs tmpfs $folder
+        done
+        podman() {{ command podman --cgroup-manager cgroupfs --events-backend none "$@"; }}
+        podman import -q --change 'ENTRYPOINT ["/usr/bin/kutap"]' root.tar localhost/kutap >&2
+        podman run -d --name recorder --network none \\
+            {podman_options(CHECKOUT / "packaging/daemonset.yaml")} >&2
+        for _ in {{1..300}}; do kutap status >/dev/null 2>&1 && break; sleep 0.3; done
+        sleep 1
+        path=$(kutap snapshot); cp $path t.kutap; echo $tid $path
+        podman stop -t 100 recorder >&2; podman logs recorder >log 2>&1""", timeout=400)
+    tid, path = result.stdout.split()
+    assert path.startswith("/var/lib/kutap/") and "warning" not in (share / "log").read_text()
+    info = kutap.json("info", share / "t.kutap")
+    assert (info["host"], info["source"], info["limitations"]) == ("node-7", "module", [])
+    root = kutap.json("explain", share / "t.kutap", "--tid", tid)["stalls"][0]["root_cause"]
+    assert "the quota of container shop" in root["text"]
+    assert "serve" in kutap("export", share / "t.kutap", "--format", "folded", "-o", "-").stdout

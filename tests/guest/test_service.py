@@ -93,4 +93,7 @@ def test_the_unit(prefix, boot, share, kutap, build_dir, source):
     assert info["firing"]["uid"] == 65534 and labels(kutap, snapshots(share)[0]) == ["timeout"]
     assert "did you mean 'trigger'?" in result.stderr
     if source == "module":
-        assert info["missing_hooks"] == [] and "warning" not in result.stderr
+        assert info["missing_hooks"] == []
+        # Those are true here, where systemd is process 1 of a namespace.
+        assert all("pid namespace" in line or "--pid=host" in line
+                   for line in result.stderr.splitlines() if "warning" in line)

@@ -197,7 +197,8 @@ bool kt_hierarchy_namespace_root(const struct kt_hierarchy *hierarchy, char root
 
 bool kt_cgroup_path_resolve(const char *root, char path[PATH_MAX])
 {
-	size_t kept = strlen(root), rest_bytes;
+	size_t kept = strlen(root);
+	char joined[PATH_MAX];
 	const char *rest = path;
 
 	for (; leads_up(rest); rest += 3) {
@@ -207,15 +208,13 @@ bool kt_cgroup_path_resolve(const char *root, char path[PATH_MAX])
 			return false;
 		kept = slash - root;
 	}
-	if (!strcmp(rest, "/"))
-		rest++;
-	rest_bytes = strlen(rest) + 1;
-	if (kept + rest_bytes > PATH_MAX)
+	if (kept && !strcmp(rest, "/"))
+		rest = "";
+	if (!kept && !*rest)
+		rest = "/";
+	if (snprintf(joined, sizeof(joined), "%.*s%s", (int)kept, root, rest) >= PATH_MAX)
 		return false;
-	memmove(path + kept, rest, rest_bytes);
-	memcpy(path, root, kept);
-	if (!*path)
-		memcpy(path, "/", 2);
+	memcpy(path, joined, strlen(joined) + 1);
 	return true;
 }
 

@@ -34,7 +34,7 @@ else
 fi
 exec 3< <(echo $BASHPID >$group/cgroup.procs; exec stage_stall work api 1 1 100000000)
 read -r -u 3 _ tid
-trap "kill $tid; wait $! || :; rmdir $group $(dirname $group); rm -r /var/lib/docker/containers" EXIT
+trap "kill $tid; wait $! || :; rmdir $group ${{group%/*}}; rm -r /var/lib/docker/containers" EXIT
 """
 
 
@@ -51,8 +51,8 @@ def record(shared_guest, share, kutap):
         result = shared_guest(Options(cgroups=cgroups)).run(WORKLOAD + f"""
             {CONTAINER} {options} -- kutap record --source {source} -d 1s -o /tmp/t.kutap
             mv /tmp/t.kutap .; echo $tid""")
-        return (" ".join(result.stderr.split()), kutap.json("info", share / "t.kutap"),
-                kutap.json("explain", share / "t.kutap", "--tid", result.stdout.strip())["stalls"][0])
+        stalls = kutap.json("explain", share / "t.kutap", "--tid", result.stdout.strip())["stalls"]
+        return " ".join(result.stderr.split()), kutap.json("info", share / "t.kutap"), stalls[0]
 
     return run
 
@@ -85,7 +85,8 @@ def test_what_is_missing_is_said_and_kept(record, share, kutap, options, wanted)
         assert words in text and text in said
     assert (stall["root_cause"]["cause"], stall["root_cause"]["inferred"]) == ("throttled", False)
     # The container's own cgroup must not pass for the host's root.
-    names = {row["name"] for row in kutap.json("stats", share / "t.kutap", "--by", "cgroup")["cgroup"]}
+    rows = kutap.json("stats", share / "t.kutap", "--by", "cgroup")["cgroup"]
+    names = {row["name"] for row in rows}
     assert names >= {"/", "/tools/recorder"} if HOST_MOUNT in options else "/" not in names
 
 
@@ -98,7 +99,7 @@ def test_the_host_finds_recorders_in_containers(guest, share, kutap):
             {CONTAINER} {OWN_PIDS} $options --dir /out -- \
                 kutap record --snapshot --buffer 1M -o /out/t.kutap 2>>log &
         done
-        for _ in {{1..600}}; do [ "$(grep -c 'recording in memory' log)" = 3 ] && break; sleep .2; done
+        for _ in {{1..600}}; do [ "$(grep -c 'in memory' log)" = 3 ] && break; sleep .2; done
         pgrep -x kutap >pids
         kutap status --json
         for pid in $(<pids); do cp "$(kutap snapshot --pid $pid)" $pid.kutap; done
@@ -142,7 +143,8 @@ def podman_options(manifest):
     container, = pod["containers"]
     paths = {volume["name"]: volume["hostPath"]["path"] for volume in pod["volumes"]}
     return shlex.join([
-        *["--pid=host"] * pod["hostPID"], *["--privileged"] * container["securityContext"]["privileged"],
+        *["--pid=host"] * pod["hostPID"],
+        *["--privileged"] * container["securityContext"]["privileged"],
         f"--memory={container['resources']['limits']['memory'].removesuffix('i')}",
         *(f"--volume={paths[mount['name']]}:{mount['mountPath']}"
           for mount in container["volumeMounts"]), container["image"], *container["args"]])

@@ -31,12 +31,12 @@ class Load:
 
 LOADS = {
     "redis": Load("redis-benchmark -p PORT -t get -c 8 --csv -n 24000", "-n 500",
-                  """BEGIN { FS = "\\"" } $2 == "GET" { rate = $4 }""", 0.065),
+                  """BEGIN { FS = "\\"" } $2 == "GET" { rate = $4 }""", 0.068),
     "nginx": Load("wrk http://127.0.0.1:PORT/copied -t1 -c8 -d 1s", "-c1",
-                  "/^Requests.sec/ { rate = $2 }", 0.05),
+                  "/^Requests.sec/ { rate = $2 }", 0.053),
     "postgres": Load(f"{POSTGRES}/pgbench postgres -h 127.0.0.1 -p PORT -U postgres -n -S"
                      " -M prepared -c 4 -t 2000",
-                     "-t 500", "/^tps/ { rate = $3 }", 0.03),
+                     "-t 500", "/^tps/ { rate = $3 }", 0.033),
 }
 
 

@@ -242,9 +242,11 @@ class Servers(ExitStack):
 
     def node(self, redis: Server) -> Server:
         folder, port = self.folder("node"), _free_ports(13000)
+        # Its path is in the names of its functions, and so in a trace.
+        script = shutil.copy(APPS / "shop.js", folder)
         return Server(self.start(folder, "listening", "/usr/bin/node", "--perf-basic-prof",
-                                 "--interpreted-frames-native-stack", APPS / "shop.js", port,
-                                 redis.port), port, folder)
+                                 "--interpreted-frames-native-stack", script, port, redis.port),
+                      port, folder)
 
     def java(self) -> Server:
         folder, port = self.folder("java"), _free_ports(14000)

@@ -108,11 +108,12 @@ static int attempt(writer_fn *write, long allowed, char *text, struct kutap_erro
 static void assert_all_or_nothing(writer_fn *write, const char *words, long stride)
 {
 	static char whole[OUTPUT_BYTES], text[OUTPUT_BYTES];
-	long failures = 0;
+	long failures = 0, count;
 
 	assert_int_equal(attempt(write, -1, whole, NULL), 0);
 	assert_non_null(strstr(whole, words));
-	for (long allowed = 0; allowed <= allocations_seen(); allowed += tries_all ? 1 : stride) {
+	count = allocations_seen();
+	for (long allowed = 0; allowed <= count; allowed += tries_all ? 1 : stride) {
 		struct kutap_error error = { 0 };
 		int result = attempt(write, allowed, text, &error);
 

@@ -28,14 +28,15 @@ class LatencyStrip {
   /** @param {import('./requests.js').Service} service */
   constructor(service) {
     const sums = sumUp(service.requests);
+    const median = sums.median();
     // A stream's length would flatten all others.
     const scaled = service.requests.filter(item => shapeOf(item).doubt !== 'unsure');
     this.requests = service.requests;
     this.figures = sums.count ? [`max ${formatDuration(sums.longest)}`,
-      `median ${formatDuration(sums.median())}`] : ['none measured'];
+      `median ${formatDuration(median)}`] : ['none measured'];
     const least = scaled.reduce((low, item) => Math.min(low, lengthOf(item)), SECOND);
     const most = scaled.reduce((high, item) => Math.max(high, lengthOf(item)), 1);
-    this.low = Math.max(least, (sums.median() || 0) / 10, 1);
+    this.low = Math.max(least, (median || 0) / 10, 1);
     this.range = Math.log(Math.max(most / this.low, LEAST_RANGE));
     this.surface = new Surface(make('canvas'));
     this.ring = make('i.ring');

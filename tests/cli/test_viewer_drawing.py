@@ -158,6 +158,7 @@ def test_the_sum_of_the_cpus_agrees_with_the_spans(explore, kutap, mktrace, one_
         assert float(shown) == pytest.approx(100 * idle / pixel / 5, abs=0.06)
 
 
+@pytest.mark.slow
 def test_the_whole_legend_shows_in_a_small_window(explore, mktrace):
     viewer = explore(mktrace(events=3000, cpus=2, threads=4, wild=True), size=(1100, 720),
                      fragment="#pane=timeline")

@@ -114,6 +114,7 @@ def test_back_undoes_each_way_of_zooming_and_leaves_the_settings(explore, story)
     assert viewer.evaluate("back.disabled")
 
 
+@pytest.mark.slow
 def test_z_zooms_to_what_was_chosen_last(explore, mktrace):
     viewer = explore(mktrace(INVERSION))
     viewer.click("#findings button")
@@ -128,6 +129,7 @@ def test_z_zooms_to_what_was_chosen_last(explore, mktrace):
     assert viewer.view() == pytest.approx((20.94e6, 24.06e6), abs=30e3)
 
 
+@pytest.mark.slow
 def test_pinned_rows_stay_in_sight(explore, mktrace):
     threads = "".join(f"thread t{i} {100 + i}\n{i}ms 0 switch t{i} sleeping\n" for i in range(40))
     viewer = explore(mktrace(f"{threads}end 40ms"), "--focus", "103", size=(1280, 720))

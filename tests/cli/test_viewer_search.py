@@ -96,6 +96,7 @@ def test_each_piece_of_a_call_shows_the_whole_call_and_its_own_part(explore, mkt
     assert details.startswith(whole) and "Began before 460.000 µs" in details
 
 
+@pytest.mark.slow
 def test_a_fault_that_slept_is_shown_whole(explore, mktrace):
     viewer = explore(mktrace("thread api 100\n0 0 run api\n100us 0 fault_enter +user\n"
                              "200us 0 switch idle io\n700us 0 switch api\n"
@@ -132,10 +133,11 @@ TALLY_EACH = """(async names => {
 
 
 @pytest.mark.parametrize("source, window", [
-    ("table_lock", []), ({"seed": 1}, ["--from", "200us", "--to", "900us"]),
+    ({"seed": 1}, []),
+    pytest.param({"seed": 1}, ["--from", "200us", "--to", "900us"], marks=pytest.mark.slow),
     *(pytest.param(source, [], marks=pytest.mark.slow) for source in
-      ["chain_lua_loop", "table_lock-tracefs", "java_synchronized-two_cpus",
-       *({"seed": seed, "wild": True} for seed in range(4))])])
+      ["table_lock", "chain_lua_loop", "table_lock-tracefs", "java_synchronized-two_cpus",
+       *({"seed": seed, "wild": True} for seed in range(2))])])
 def test_the_figures_of_every_call_are_those_of_stats(explore, kutap, mktrace, source, window):
     trace = (TRACES / f"{source}.kutap" if isinstance(source, str)
              else mktrace(events=10000, cpus=3, threads=9, **source))

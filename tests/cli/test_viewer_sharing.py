@@ -99,6 +99,7 @@ def test_two_tabs_keep_each_others_notes(explore, browser, story):
     assert (first.text("#notes"), first.text("#views")) == ("first ×", "seen in the second ×")
 
 
+@pytest.mark.slow
 def test_a_note_goes_to_what_was_chosen_last_and_stays_readable(explore, story):
     viewer = explore(story)
     viewer.choose("api", 0.87)

@@ -63,8 +63,8 @@ def test_a_drag_chooses_the_time_and_threads_of_a_flame_graph(explore, hostile):
     assert "api/100" not in boxes(viewer) and viewer.texts("#page b:not(#legend b)") == []
 
 
-@pytest.mark.parametrize("kind", ["wall", *(pytest.param(kind, marks=pytest.mark.slow)
-                                            for kind in ("cpu", "wait"))])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["cpu", "wait", "wall"])
 def test_the_flame_graph_divides_time_as_the_profile_does(explore, kutap, mktrace, kind):
     trace = mktrace(events=20000, cpus=2, threads=5, stacks=True)
     end = kutap.json("info", trace)["duration_ns"]

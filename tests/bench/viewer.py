@@ -105,7 +105,8 @@ def measure(browser: Browser, folder: Path, case: Case, events: int, has_server:
     target_ms = REDRAW_TARGET_WITH_REQUESTS_MS if has_server else REDRAW_TARGET_MS
     clicks = time_clicks(tab) if has_server else ""
     tab.close()
-    return report(f"{case.cpus:4}{spans:10}{requests:10}{making_s:8.1f}{page.stat().st_size / 1e6:5.0f}"
+    return report(f"{case.cpus:4}{spans:10}{requests:10}{making_s:8.1f}"
+                  f"{page.stat().st_size / 1e6:5.0f}"
                   f"{wall_s:8.2f} ({cpu_s:.2f})"
                   + "".join(f"{wall_ms[i]:10.0f} ({cpu_ms[i]:2.0f})" for i in (median, p95, -1))
                   + clicks,

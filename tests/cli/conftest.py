@@ -47,7 +47,7 @@ def shared_tab(browser):
 
 @pytest.fixture
 def tab(shared_tab):
-    """It fails the test on an exception, a console message, or a request for anything but a page."""
+    """Fails the test on an exception, a console message, or a request for anything but a page."""
     shared_tab.resize(1632, 960)
     shared_tab.problems.clear()
     yield shared_tab

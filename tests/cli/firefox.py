@@ -71,7 +71,8 @@ class Firefox:
         return result
 
     def evaluate(self, expression: str) -> Any:
-        return self.call("WebDriver:ExecuteScript", script=f"return ({expression})", args=[])["value"]
+        script = f"return ({expression})"
+        return self.call("WebDriver:ExecuteScript", script=script, args=[])["value"]
 
     def open(self, path: Path, fragment: str = "") -> None:
         self.call("WebDriver:Navigate", url="about:blank")

@@ -93,7 +93,9 @@ def test_hundreds_of_cpus_and_threads_scroll(explore, mktrace):
     viewer = explore(mktrace(events=30000, cpus=200, threads=600))
     assert viewer.names()[:2] == ["CPUs", "All CPUs"]
     viewer.click(".heading button", "CPUs")
-    viewer.press(*["PageDown"] * 5)
+    for _ in range(10):
+        if "Threads" not in viewer.names():
+            viewer.press("PageDown")
     assert "CPU 199" in viewer.names() and "CPU 0" not in viewer.names()
     assert "On CPU 199" in viewer.hover("CPU 199", 0.5, below=-6)
 

@@ -58,7 +58,8 @@ def follow_to_cause(viewer):
 def check_the_way_to_redis(viewer, kutap, trace):
     """On a page of nginx, Node.js and Redis, which has just been opened."""
     stall = kutap.json("explain", trace)["stalls"][0]
-    redis = "redis-server/{pid}".format(**json.loads(trace.with_suffix(".json").read_text())["culprit"])
+    truth = json.loads(trace.with_suffix(".json").read_text())
+    redis = f"redis-server/{truth['culprit']['pid']}"
     frames = [frame["function"] for frame in stall["root_cause"]["stack"] if frame["function"]]
     assert viewer.text("#waterfall h2") == stall["title"]
     assert [name.split()[0] for name in viewer.texts(".who b")[:3]] == [
@@ -120,7 +121,8 @@ def check_the_list(viewer):
     viewer.type("#slower", "10ms")
     name, = column(viewer, "id")
     viewer.click("#request-list td.cause")
-    assert viewer.text("#path-tab") == f"Request {name}" and "802 ms" in viewer.text("#waterfall h2")
+    assert viewer.text("#path-tab") == f"Request {name}"
+    assert "802 ms" in viewer.text("#waterfall h2")
 
 
 def test_the_list_sorts_filters_and_opens(explore, kutap, mktrace):

@@ -125,7 +125,7 @@ TALLY_EACH = """(async names => {
     search.value = `^${name}$`;
     search.dispatchEvent(new KeyboardEvent('keydown', {key: 'Enter'}));
     await new Promise(done => requestAnimationFrame(() => done()));
-    const [title] = [...matches.querySelectorAll('h3')].filter(e => e.textContent == 'System calls');
+    const title = [...matches.querySelectorAll('h3')].find(e => e.textContent == 'System calls');
     found[name] = [...title.nextSibling.rows].map(row => row.cells[1].textContent);
   }
   return found;

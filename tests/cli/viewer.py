@@ -113,8 +113,8 @@ class Reader:
 
     def pick(self, selector, value):
         """Chooses from a list, whose pop-up a headless browser does not show."""
-        self.evaluate(f"(e => (e.value = '{value}', ['input', 'change'].map(type => e.dispatchEvent("
-                      f"new Event(type)))))(document.querySelector('{selector}'))")
+        self.evaluate(f"(e => (e.value = '{value}', ['input', 'change'].map(type => "
+                      f"e.dispatchEvent(new Event(type)))))(document.querySelector('{selector}'))")
         self.pause(210)
         self.settle()
 

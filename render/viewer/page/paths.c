@@ -83,15 +83,16 @@ static void write_resource(struct json *json, const struct kutap_resource *resou
 }
 
 static void write_step(struct writer *writer, const struct kt_waterfall_bar *bar,
-		       const struct kutap_path_step *step)
+		       const struct kutap_path *path)
 {
-	int64_t start_ns = step->start_ns + kr_panel_shift_ns(writer->panel);
+	const struct kutap_path_step *step = path->steps[bar->step];
+	int64_t start_ns = path->stall->start_ns + bar->start_ns + kr_panel_shift_ns(writer->panel);
 	int64_t stack = kr_page_stack(writer->page, step->frames, step->frame_count);
 	struct json *json = &writer->json;
 
 	kt_json_begin_object(json, NULL);
 	kt_json_int(json, "start", start_ns);
-	kt_json_int(json, "end", start_ns + step->dur_ns);
+	kt_json_int(json, "end", start_ns + bar->dur_ns);
 	kt_json_uint(json, "kind", bar->kind);
 	kt_json_uint(json, "depth", step->depth);
 	write_thread(writer, "thread", step->thread);
@@ -129,7 +130,7 @@ static void write_row(struct writer *writer, const struct kt_waterfall_row *row,
 	write_flag(writer, "hasCause", row->has_root_cause);
 	kt_json_begin_array(json, "steps");
 	for (size_t i = 0; i < row->bar_count; i++)
-		write_step(writer, &row->bars[i], path->steps[row->bars[i].step]);
+		write_step(writer, &row->bars[i], path);
 	kt_json_end_array(json);
 	kt_json_end_object(json);
 }
@@ -352,7 +353,7 @@ int kr_page_write_paths(struct kr_page *page, FILE *file, struct kutap_error *er
 	kt_json_begin_array(&writer.json, NULL);
 	for (size_t i = 0; i < page->picture->panel_count && !result; i++) {
 		writer.panel = &page->picture->panels[i];
-		writer.requests = page->requests ? page->requests + next : NULL;
+		writer.requests = next < page->request_count ? page->requests + next : NULL;
 		for (writer.request_count = 0;
 		     next < page->request_count && page->requests[next].host == i; next++)
 			writer.request_count++;

@@ -4,6 +4,9 @@
  *
  * Things that a tracer can easily take for something else. The thread of interest is named "subject".
  */
+/* Before glibc 2.36 it cannot follow linux/fs.h, which linux/io_uring.h includes. */
+#include <sys/mount.h>
+
 #include <linux/filter.h>
 #include <linux/fuse.h>
 #include <linux/io_uring.h>
@@ -12,7 +15,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stddef.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>

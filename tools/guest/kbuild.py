@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .host import CHECKOUT, GuestError, build_dir, call, locked
 from .kernels import Kernel
-from .roots import compiler_root
+from .roots import compiler_root, inside
 
 MODULE_SOURCE = CHECKOUT / "module"
 
@@ -68,21 +68,10 @@ def _make(kernel: Kernel, headers: Path, output: Path, sparse: bool) -> None:
         command += ["C=2"]
     if series.build_suite:
         root = compiler_root(series.build_suite, series.compiler)
-        command = [*_inside(root, [kernel.root, headers.parents[2]], output), *command]
+        command = [*inside(root, [kernel.root, headers.parents[2]], output), *command]
     log = call(*command, merge_stderr=True)
     # Not -Werror: it would also reach the module's compile probes and change their answers.
     if DIAGNOSTIC.search(log):
         for stale in output.rglob("*.o"):
             stale.unlink()
         raise GuestError(f"the module does not build cleanly for {kernel}:\n{log}")
-
-
-def _inside(root: Path, readable: list[Path], writable: Path) -> list[str | Path]:
-    """The words that run a command with the programs of `root` instead of the host's."""
-    words: list[str | Path] = ["bwrap", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp",
-                               "--setenv", "PATH", "/usr/bin:/usr/sbin", "--chdir", "/"]
-    for name in ("usr", "etc", "bin", "sbin", "lib", "lib64"):
-        words += ["--ro-bind", root / name, f"/{name}"]
-    for path in readable:
-        words += ["--ro-bind", path, path]
-    return [*words, "--bind", writable, writable]

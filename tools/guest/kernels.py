@@ -12,6 +12,7 @@ from pathlib import Path
 from .archive import Archive, confine_links, open_archive
 from .host import GuestError, cached, call, program, say
 
+BULLSEYE = ("bullseye", "bullseye-security")
 BOOKWORM = ("bookworm", "bookworm-security")
 
 
@@ -25,7 +26,7 @@ class Series:
 
 
 SERIES = {
-    "5.10": Series(("bullseye", "bullseye-security"), "amd64"),
+    "5.10": Series(BULLSEYE, "amd64"),
     "6.1": Series(BOOKWORM, "amd64"),
     "6.12": Series(BOOKWORM, "6.12-amd64"),
     "6.12-rt": Series(BOOKWORM, "6.12-rt-amd64"),

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from .archive import confine_links, open_archive
 from .host import CHECKOUT, build_dir, cached, call, locked, say
-from .kernels import BOOKWORM
+from .kernels import BOOKWORM, BULLSEYE
 
 SHELL_TOOLS = ("base-files", "base-passwd", "bash", "coreutils", "dash", "diffutils",
                "findutils", "grep", "kmod", "libc-bin", "mawk", "sed")
 GUEST_TOOLS = ("gzip", "iproute2", "mount", "procps", "util-linux")
-LIBRARIES = ("libc6-dev", "libdw-dev", "libelf-dev", "libiberty-dev", "libseccomp-dev",
-             "libstdc++6", "libxxhash-dev", "libjson-c-dev",
-             "libzstd-dev", "zlib1g-dev")
+LIBRARIES = ("libc6-dev", "libdw-dev", "libelf-dev", "libiberty-dev", "libjson-c-dev",
+             "liblzma-dev", "libseccomp-dev", "libstdc++6", "libxxhash-dev", "libzstd-dev",
+             "zlib1g-dev")
 
 CROSS_FILE = """\
 [constants]
@@ -53,26 +53,43 @@ def _unpacked(name: str, suites: tuple[str, ...], arch: str, packages: tuple[str
         for table in ("passwd", "group"):
             (root / "etc" / table).symlink_to(f"../usr/share/base-passwd/{table}.master")
 
-    return cached(name, fill)
+    root = cached(name, fill)
+    # The cached root may be older than the list.
+    with locked(root):
+        missing = [package for package in packages
+                   if not os.path.lexists(root / "usr/share/doc" / package)]
+        if missing:
+            with open_archive(suites, arch) as archive:
+                archive.unpack(missing, root, closure=True)
+            confine_links(root)
+    return root
+
+
+def inside(root: Path, readable: list[Path], writable: Path) -> list[str | Path]:
+    """The words that run a command with the programs of `root` instead of the host's."""
+    words: list[str | Path] = ["bwrap", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp",
+                               "--setenv", "PATH", "/usr/bin:/usr/sbin", "--chdir", "/"]
+    for name in ("usr", "etc", "bin", "sbin", "lib", "lib64"):
+        words += ["--ro-bind", root / name, f"/{name}"]
+    for path in readable:
+        words += ["--ro-bind", path, path]
+    return [*words, "--bind", writable, writable]
 
 
 def compiler_root(suite: str, compiler: str) -> Path:
     """A system in which the kbuild programs of a newer Debian run."""
     return _unpacked(f"root-{suite}", (suite,), "amd64",
-                     (*SHELL_TOOLS, compiler, "make", "libc6-dev", "libelf1", "libdw1"))
+                     (*SHELL_TOOLS, compiler, "make", "libc6-dev", "libelf1t64", "libdw1t64"))
 
 
 def arm64_root() -> Path:
     """Both the sysroot of the cross build and the root of arm64 guests."""
-    root = _unpacked("root-arm64", BOOKWORM, "arm64", (*SHELL_TOOLS, *GUEST_TOOLS, *LIBRARIES))
-    # The cached root may be older than the list.
-    with locked(root):
-        missing = tuple(name for name in LIBRARIES
-                        if not os.path.lexists(root / "usr/share/doc" / name))
-        if missing:
-            with open_archive(BOOKWORM, "arm64") as archive:
-                archive.unpack(missing, root, closure=False)
-    return root
+    return _unpacked("root-arm64", BOOKWORM, "arm64", (*SHELL_TOOLS, *GUEST_TOOLS, *LIBRARIES))
+
+
+def bullseye_root(packages: tuple[str, ...]) -> Path:
+    """Debian 11, to build in and as the root of a guest."""
+    return _unpacked("root-bullseye", BULLSEYE, "amd64", (*SHELL_TOOLS, *GUEST_TOOLS, *packages))
 
 
 def cross_build_arm64() -> Path:

@@ -66,6 +66,12 @@ static inline void kutap_set_syscall_args(struct pt_regs *regs, const u32 *argum
 	regs->r10 = arguments[3];
 }
 
+/* The first or second, at a function's entry. regs_get_kernel_argument() needs Linux 4.20. */
+static inline unsigned long kutap_kernel_argument(const struct pt_regs *regs, int index)
+{
+	return index ? regs->si : regs->di;
+}
+
 /* Until a call has its result, ax holds -ENOSYS. A new child returns from its clone. */
 static inline bool kutap_regs_in_syscall(struct pt_regs *regs, bool is_new)
 {
@@ -110,6 +116,11 @@ static inline void kutap_set_syscall_args(struct pt_regs *regs, const u32 *argum
 	regs->regs[1] = arguments[1];
 	regs->regs[2] = arguments[2];
 	regs->regs[3] = arguments[3];
+}
+
+static inline unsigned long kutap_kernel_argument(const struct pt_regs *regs, int index)
+{
+	return regs->regs[index];
 }
 
 /* The result replaces the first argument. A new child shows no return from its clone. */

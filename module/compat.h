@@ -114,8 +114,11 @@ static inline bool kutap_may_record(void)
 
 static inline bool kutap_is_locked_down(void)
 {
-#ifdef KUTAP_HAVE_LOCKDOWN
+#if defined(KUTAP_HAVE_LOCKDOWN)
 	return security_locked_down(LOCKDOWN_PERF);
+#elif defined(KUTAP_HAVE_OLD_LOCKDOWN)
+	/* Distributions' own, from before Linux 5.4, has one level. NULL keeps it from logging. */
+	return __kernel_is_locked_down(NULL, false);
 #else
 	return false;
 #endif

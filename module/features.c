@@ -76,6 +76,12 @@ static int try_lockdown(void)
 	return security_locked_down(LOCKDOWN_PERF);
 }
 
+/* FEATURE OLD_LOCKDOWN __kernel_is_locked_down */
+static bool try_old_lockdown(void)
+{
+	return __kernel_is_locked_down(NULL, false);
+}
+
 /* FEATURE PERF perf_event_create_kernel_counter perf_event_release_kernel */
 static void try_overflow(struct perf_event *event, struct perf_sample_data *data,
 			 struct pt_regs *regs)
@@ -92,7 +98,7 @@ static int try_kprobes(struct kprobe *probe, struct pt_regs *regs)
 {
 	probe->pre_handler = try_kprobes;
 	unregister_kprobe(probe);
-	return register_kprobe(probe) + regs_get_kernel_argument(regs, 0);
+	return register_kprobe(probe);
 }
 
 /* FEATURE CPUFREQ cpufreq_quick_get */
@@ -211,7 +217,7 @@ static unsigned long try_vm_events(void)
 	return this_cpu_read(vm_event_states.event[PGFAULT]);
 }
 
-/* FEATURE PID_IDR init_pid_ns idr_get_next pid_task copy_from_kernel_nofault */
+/* FEATURE PID_IDR init_pid_ns idr_get_next pid_task */
 static struct task_struct *try_pid_idr(int *next)
 {
 	return pid_task(idr_get_next(&init_pid_ns.idr, next), PIDTYPE_PID);

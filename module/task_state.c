@@ -21,7 +21,7 @@ union batch {
 static u32 slot_of(struct task_struct *task, struct pt_regs *regs)
 {
 	/* RCU keeps the task but not its stack, which is freed if it wakes now and exits. */
-	if (copy_from_kernel_nofault(regs, task_pt_regs(task), sizeof(*regs)))
+	if (kutap_read_kernel(regs, task_pt_regs(task), sizeof(*regs)))
 		return KUTAP_SLOT_NONE;
 	return kutap_syscall_from_regs(task, regs, false);
 }

@@ -47,12 +47,15 @@ struct mem_cgroup;
 #ifdef KUTAP_HAVE_TRACE_EVENTS_VMSCAN_H
 #include <trace/events/vmscan.h>
 #endif
+/* In Linux 4.18 these two define TRACE_INCLUDE_FILE without undefining it first. */
 #ifdef KUTAP_HAVE_ASM_TRACE_IRQ_VECTORS_H
+#undef TRACE_INCLUDE_FILE
 #include <asm/trace/irq_vectors.h>
 #endif
 #ifdef KUTAP_HAVE_TRACE_EVENTS_EXCEPTIONS_H
 #include <trace/events/exceptions.h>
 #elif defined(KUTAP_HAVE_ASM_TRACE_EXCEPTIONS_H)
+#undef TRACE_INCLUDE_FILE
 #include <asm/trace/exceptions.h>
 #endif
 

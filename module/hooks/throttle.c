@@ -65,8 +65,8 @@ static unsigned int cpu_of_queue(unsigned long queue)
 static int on_edge(struct kprobe *kprobe, struct pt_regs *regs)
 {
 	const struct edge *edge = container_of(kprobe, struct edge, kprobe);
-	u64 cgroup_id = cgroup_id_of((void *)regs_get_kernel_argument(regs, 0));
-	unsigned int cpu = cpu_of_queue(regs_get_kernel_argument(regs, 1));
+	u64 cgroup_id = cgroup_id_of((void *)kutap_kernel_argument(regs, 0));
+	unsigned int cpu = cpu_of_queue(kutap_kernel_argument(regs, 1));
 	bool is_wanted = edge->v1_ids || !KUTAP_CGROUP_HIERARCHY(cgroup_id);
 	const u64 payload[] = { is_wanted ? cgroup_id : 0, cgroup_id << 16 | cpu };
 

@@ -10,8 +10,8 @@ ExclusiveArch:  x86_64 aarch64
 
 BuildRequires:  binutils-devel
 BuildRequires:  gcc
-BuildRequires:  meson >= 0.61
-BuildRequires:  python3 >= 3.9
+BuildRequires:  meson >= 0.57
+BuildRequires:  python3 >= 3.6
 BuildRequires:  pkgconfig(cairo)
 BuildRequires:  pkgconfig(json-c)
 BuildRequires:  pkgconfig(libdw)
@@ -49,6 +49,8 @@ DKMS builds kutap's kernel module for each kernel whose headers are installed.
 
 %package -n libkutap
 Summary:        Library that records, decodes and analyses kutap traces
+# kutap-symbols is statically linked with libiberty, from binutils-devel. COPYING lists the files.
+License:        MIT AND GPL-2.0-or-later WITH GCC-exception-2.0 AND LGPL-2.0-or-later WITH GCC-exception-2.0 AND LGPL-2.0-or-later
 
 %description -n libkutap
 The library behind the kutap command. It needs neither Cairo nor fonts.

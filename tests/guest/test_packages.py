@@ -52,6 +52,17 @@ def test_a_host_that_only_records_gets_neither_cairo_nor_fonts(debs, tmp_path):
     assert "render" not in call("dpkg-deb", "--field", debs["kutap"], "Recommends")
 
 
+def test_only_the_helper_holds_libiberty_and_its_package_names_the_source(debs, tmp_path):
+    for deb in debs.values():
+        call("dpkg-deb", "--extract", deb, tmp_path)
+    # A string of the C++ demangler.
+    holders = call("grep", "-rlF", "construction vtable for ", tmp_path).split()
+    assert [Path(name).name for name in holders] == ["kutap-symbols"]
+    assert "/kutap/kutap-symbols\n" in call("dpkg-deb", "--contents", debs["libkutap1"])
+    assert re.fullmatch(r"libiberty \(= \d\S+\)\n",
+                        call("dpkg-deb", "--field", debs["libkutap1"], "Built-Using"))
+
+
 def test_no_script_starts_or_restarts_the_flight_recorder(debs, tmp_path):
     call("dpkg-deb", "--control", debs["kutap"], tmp_path / "control")
     scripts = "".join(path.read_text() for path in tmp_path.glob("control/p*"))
@@ -93,10 +104,18 @@ class Host:
         return self.run(f"modinfo -k {release} -F version kutap").strip()
 
 
+def assert_user_code_is_named(kutap, trace):
+    """Which takes the installed kutap-symbols."""
+    stacks = trace.with_suffix(".folded")
+    kutap("export", trace, "--format", "folded", "--kind", "wait", "--comm", "sleep", "-o", stacks)
+    assert re.search(r";(__)?clock_nanosleep;", stacks.read_text())
+
+
 def install_record_and_render(host, debs, kutap):
     host.run(f"{APT} install {debs['kutap']} {debs['libkutap1']} {debs['kutap-dkms']}")
-    host.run("kutap record -o first.kutap -- ls")
+    host.run("kutap record -o first.kutap -- sleep 0.3")
     assert kutap.json("info", host.guest.cwd / "first.kutap")["source"] == "module"
+    assert_user_code_is_named(kutap, host.guest.cwd / "first.kutap")
     assert "libkutap-render1" in host.run("! kutap render first.kutap -o first.png")
     host.run(f"{APT} install {debs['libkutap-render1']}; kutap render first.kutap -o first.png")
     assert (host.guest.cwd / "first.png").read_bytes().startswith(b"\x89PNG")

@@ -53,5 +53,7 @@ def test_the_tarball_builds_as_rpms(installed, tmp_path):
         return call("rpm", "--dbpath", tmp_path / "db", "--query", "--package", what, rpms[name])
 
     assert "/dkms.conf\n" in query("kutap-dkms", "--list")
+    assert "/kutap/kutap-symbols\n" in query("libkutap", "--list")
+    assert "LGPL" in query("libkutap", "--info")
     assert "cairo" in query("libkutap-render", "--requires")
     assert "cairo" not in query("kutap", "--requires") + query("libkutap", "--requires")

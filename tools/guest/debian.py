@@ -6,6 +6,7 @@ that system's own compiler on the same files and paths, and replay-cc.sh repeats
 the guest. There DKMS, kbuild, objtool, modpost, the linker and the signing run as anywhere.
 """
 
+import hashlib
 import os
 import shutil
 import tempfile
@@ -17,8 +18,8 @@ from .kernels import BOOKWORM, Kernel
 
 # What apt would otherwise fetch for the packages, since a guest has no network.
 DEPENDENCIES = ("dkms", "openssl", "tiny-initramfs", "linux-base", "fonts-dejavu-core",
-                "libcairo2", "libpangocairo-1.0-0", "libdw1", "libelf1", "libseccomp2",
-                "libxxhash0", "libjson-c5", "libncursesw6", "libsqlite3-0", "libzstd1")
+                "libcairo2", "libpangocairo-1.0-0", "libdw1", "libelf1", "libjson-c5",
+                "libncursesw6", "libseccomp2", "libsqlite3-0", "libxxhash0", "libzstd1")
 
 COMPILER = "usr/local/bin/gcc-12"
 OUTCOMES = "var/cache/replay"
@@ -61,7 +62,8 @@ class DebianSystem:
 
 def debian_system(kernel: Kernel) -> DebianSystem:
     """`kernel` must be bookworm's generic one."""
-    return DebianSystem(kernel, cached(f"debian-{kernel.release}",
+    digest = hashlib.sha256(" ".join(DEPENDENCIES).encode()).hexdigest()
+    return DebianSystem(kernel, cached(f"debian-{kernel.release}-{digest[:8]}",
                                        lambda path: _fill(DebianSystem(kernel, path))))
 
 

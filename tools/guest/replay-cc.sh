@@ -15,7 +15,7 @@ for word; do
 	*:-) exec "$compiler" "$@" ;;
 	-o:/dev/null) ;;
 	-o:* | *:-Wp,-MMD,*) outputs+=("${word#-Wp,-MMD,}") ;;
-	*:-I/var/lib/dkms/*) inputs+=("${word#-I}"/{.,uapi}/*.h) ;;
+	*:-I/var/lib/dkms/*) inputs+=("${word#-I}"/{.,hooks,uapi}/*.h) ;;
 	*:/*.[ch]) inputs+=("$word") ;;
 	esac
 	previous=$word

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/kdebug.h>
 #include <linux/module.h>
+#include <linux/notifier.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
@@ -43,6 +45,32 @@ static int alloc_all_pages(struct kutap_area *area, int node)
 	return 0;
 }
 
+static int ignore_die(struct notifier_block *block, unsigned long event, void *data)
+{
+	return NOTIFY_DONE;
+}
+
+/*
+ * Before Linux 5.8, x86 copies a new top-level entry for vmalloc memory into a process on first
+ * touch, by a fault that would call the probe again. vmalloc_sync_mappings() copies it at once. That
+ * is not exported, but register_die_notifier() calls it.
+ */
+static void sync_page_tables(unsigned long address, size_t bytes)
+{
+	struct notifier_block block = { .notifier_call = ignore_die };
+	unsigned long last = (address + bytes - 1) >> PGDIR_SHIFT;
+	static unsigned long synced;
+
+	if (!__is_defined(KUTAP_HAVE_LAZY_VMALLOC) || !IS_ENABLED(CONFIG_X86))
+		return;
+	/* Unregistering takes a grace period, and entries are never removed. */
+	if (address >> PGDIR_SHIFT == last && last == READ_ONCE(synced))
+		return;
+	if (!register_die_notifier(&block))
+		unregister_die_notifier(&block);
+	WRITE_ONCE(synced, last);
+}
+
 int kutap_area_alloc(struct kutap_area *area, size_t bytes, int node)
 {
 	void *address = NULL;
@@ -58,7 +86,7 @@ int kutap_area_alloc(struct kutap_area *area, size_t bytes, int node)
 		kutap_area_free(area);
 		return err ?: -ENOMEM;
 	}
-	kutap_sync_vmalloc();
+	sync_page_tables((unsigned long)address, bytes);
 	/* Pairs with kutap_area_map(). */
 	smp_store_release(&area->address, address);
 	return 0;

@@ -134,14 +134,6 @@ static inline void kutap_change_vm_flags(struct vm_area_struct *vma, unsigned lo
 #endif
 }
 
-/* Old x86 kernels map new vmalloc memory on first touch, by a fault that would call the probe. */
-static inline void kutap_sync_vmalloc(void)
-{
-#ifdef KUTAP_HAVE_VMALLOC_SYNC
-	vmalloc_sync_mappings();
-#endif
-}
-
 static inline unsigned int kutap_task_state(const struct task_struct *task)
 {
 #ifdef KUTAP_HAVE_UNDERSCORE_STATE

@@ -50,8 +50,8 @@ static void try_vm_flags_mod(struct vm_area_struct *vma)
 	vm_flags_mod(vma, VM_DONTCOPY, VM_MAYWRITE);
 }
 
-/* FEATURE VMALLOC_SYNC vmalloc_sync_mappings */
-static void try_vmalloc_sync(void)
+/* FEATURE LAZY_VMALLOC register_die_notifier unregister_die_notifier */
+static void try_lazy_vmalloc(void)
 {
 	vmalloc_sync_mappings();
 }

@@ -143,6 +143,16 @@ static inline unsigned int kutap_task_state(const struct task_struct *task)
 #endif
 }
 
+/* RHEL 8 keeps members that grew in a struct of their own, to leave its ABI as it was. */
+static inline u64 kutap_exec_id(const struct task_struct *task)
+{
+#ifdef KUTAP_HAVE_RH_EXEC_ID
+	return READ_ONCE(task->task_struct_rh->self_exec_id);
+#else
+	return READ_ONCE(task->self_exec_id);
+#endif
+}
+
 #ifdef KUTAP_HAVE_STACKS
 #define kutap_save_kernel_stack(addresses, limit) stack_trace_save(addresses, limit, 0)
 #define kutap_borrow_mm(mm) kthread_use_mm(mm)

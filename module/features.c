@@ -62,6 +62,12 @@ static unsigned int try_underscore_state(struct task_struct *task)
 	return task->__state;
 }
 
+/* FEATURE RH_EXEC_ID */
+static u64 try_rh_exec_id(struct task_struct *task)
+{
+	return task->task_struct_rh->self_exec_id;
+}
+
 /* FEATURE CGROUP_ID */
 static u64 try_cgroup_id(struct task_struct *task)
 {

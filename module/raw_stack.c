@@ -56,7 +56,7 @@ void kutap_raw_begin(struct kutap_raw_stack *record, struct task_struct *task, u
 		.start_ticks = start_ticks,
 		.end_ticks = end_ticks,
 		.process_start_ns = kutap_leader(task)->start_time,
-		.exec_id = READ_ONCE(task->self_exec_id),
+		.exec_id = kutap_exec_id(task),
 	};
 	kutap_describe_task(task, task->comm, &record->thread);
 }

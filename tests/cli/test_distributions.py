@@ -46,7 +46,8 @@ def test_an_old_build_reads_and_writes_the_same_files(rhel8, kutap, tmp_path):
     assert old.json("explain", TRACE) == kutap.json("explain", TRACE)
     old("trim", TRACE, "-o", tmp_path / "copy.kutap")
     assert kutap.json("info", tmp_path / "copy.kutap")["complete"]
-    old("export", TRACE, "-o", tmp_path / "spans.json")
-    assert old.json("stats", tmp_path / "spans.json") == kutap.json("stats", tmp_path / "spans.json")
+    spans = tmp_path / "spans.json"
+    old("export", TRACE, "-o", spans)
+    assert old.json("stats", spans) == kutap.json("stats", spans)
     old("render", TRACE, "-o", tmp_path / "t.png")
     assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")

@@ -67,7 +67,7 @@ def build_as_on_rhel8() -> Path:
     with locked(build):
         if not (build / "build.ninja").exists():
             call("meson", "setup", "--native-file", toolchain / "native.ini", *OPTIONS,
-                 f"-Dc_link_args=-Wl,-rpath,{libraries} -Wl,-rpath-link,{libraries}", "-Dtests=false",
-                 "-Ddemangle=disabled", build, CHECKOUT)
+                 f"-Dc_link_args=-Wl,-rpath,{libraries} -Wl,-rpath-link,{libraries}",
+                 "-Dtests=false", "-Ddemangle=disabled", build, CHECKOUT)
         call("ninja", "-C", build, "-k0")
     return build

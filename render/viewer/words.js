@@ -108,8 +108,9 @@ function describeWaker(item) {
 
 /** @typedef {(string | number | boolean | undefined)[][]} Lines A name and a value, if any. */
 
-/** @param {Lines} lines */
-const withValues = lines => lines.filter(line => line[1]).map(line => line.map(String));
+/** @param {Lines} lines A thread's cgroup may also be its resource, and is given once. */
+const withValues = lines => [...new Map(lines.filter(line => line[1])
+  .map(line => [String(line), line.map(String)])).values()];
 
 /** @type {(thread: import('./facts.js').Thread) => Lines} */
 const threadLines = thread => [

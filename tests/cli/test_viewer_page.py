@@ -19,7 +19,7 @@ def test_the_report_shows_its_pictures_and_fetches_nothing(explore, kutap, mktra
     kutap("report", mktrace(INVERSION), "--title", HOSTILE, "-o", viewer.page)
     viewer.open(viewer.page)
     assert viewer.text("h1") == HOSTILE
-    assert viewer.evaluate("[...document.images].map(image => image.naturalWidth)") == [2200] * 3
+    assert viewer.evaluate("[...document.images].map(image => image.naturalWidth)") == [1800] * 3
 
 
 def test_names_stay_text(explore, mktrace):

@@ -17,6 +17,7 @@
 
 /* From 16 times the threshold. */
 #define FIRST_RARE_CLASS 2
+#define REPLAYED_INTERVALS 8
 
 static bool records_waits(const struct kutap_recording *recording)
 {
@@ -48,12 +49,27 @@ static u64 random_delay_ns(struct kutap_stack_writer *stacks)
 	return (stacks->random >> 32) * sample_period_ns(stacks) >> 32;
 }
 
-/* At a random phase, so that work which follows idleness is sampled as often as any other. */
+static u64 next_interval_ns(struct kutap_stack_writer *stacks)
+{
+	return sample_period_ns(stacks) / 2 + random_delay_ns(stacks);
+}
+
+/*
+ * As if the timer had run on while the CPU was idle. A fresh start after each short pause would
+ * sample work between sleeps too often. After a long pause, any phase is as likely as another.
+ */
 static void resume_sampler(struct kutap_stack_writer *stacks)
 {
+	s64 delay_ns = ktime_to_ns(ktime_sub(hrtimer_get_expires(&stacks->sampler), ktime_get()));
+	int i;
+
+	for (i = 0; i < REPLAYED_INTERVALS && delay_ns < 0; i++)
+		delay_ns += next_interval_ns(stacks);
+	if (delay_ns < 0)
+		delay_ns = random_delay_ns(stacks);
 	stacks->sampler_is_paused = false;
 	set_threshold(stacks);
-	hrtimer_start(&stacks->sampler, random_delay_ns(stacks), HRTIMER_MODE_REL_PINNED_HARD);
+	hrtimer_start(&stacks->sampler, delay_ns, HRTIMER_MODE_REL_PINNED_HARD);
 }
 
 static enum hrtimer_restart on_sample(struct hrtimer *timer)
@@ -77,7 +93,7 @@ static enum hrtimer_restart on_sample(struct hrtimer *timer)
 		request.from = user_mode(regs) ? 0 : instruction_pointer(regs);
 		kutap_stacks_write(stacks, &request);
 	}
-	hrtimer_forward_now(timer, sample_period_ns(stacks) / 2 + random_delay_ns(stacks));
+	hrtimer_forward_now(timer, next_interval_ns(stacks));
 	return HRTIMER_RESTART;
 }
 

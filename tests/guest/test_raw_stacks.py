@@ -14,8 +14,9 @@ def test_registers_bytes_and_kernel_frames_are_right(guest):
 
 
 @pytest.mark.slow
-def test_idle_loops_crowd_out_no_long_wait(guest):
-    stage(guest, "crowd")
+def test_idle_loops_crowd_out_no_long_wait(boot):
+    """Counting, since on a busy host every sleeper's waits are of unusual lengths."""
+    stage(boot(count=True, count_shift=2), "crowd")
 
 
 @pytest.mark.slow
@@ -29,7 +30,7 @@ def test_samples_follow_cpu_time_also_between_sleeps(boot):
     steady, steady_ms, broken, broken_ms = numbers(stage(boot(count=True, count_shift=4), "rate"))
     assert steady == pytest.approx(0.049 * steady_ms, rel=0.13)
     # A binomial count, whose deviation is under a tenth.
-    assert broken == pytest.approx(0.049 * broken_ms, rel=0.35)
+    assert broken == pytest.approx(0.049 * broken_ms, rel=0.25)
 
 
 @pytest.mark.slow

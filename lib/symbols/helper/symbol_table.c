@@ -9,6 +9,8 @@
 #define MAX_MINI_DEBUG_BYTES (64 << 20)
 /* How many symbols before an address are tried: aliases, and functions within functions. */
 #define MAX_CANDIDATES 32
+#define DIGIT_BITS 10
+#define DIGITS (1 << DIGIT_BITS)
 
 struct kt_symbol {
 	uint64_t address, size;
@@ -73,11 +75,35 @@ static Elf *open_mini_debug(struct kt_program *program)
 	return program->mini_debug;
 }
 
-static int compare_symbols(const void *left, const void *right)
+/* A radix sort, since with qsort() a large program's symbols took most of the helper's time. */
+static void sort_symbols(struct kt_program *program)
 {
-	const struct kt_symbol *a = left, *b = right;
+	size_t count = program->symbol_count;
+	struct kt_symbol *from = program->symbols, *to = count ? calloc(count, sizeof(*to)) : NULL;
+	uint64_t varying = 0;
 
-	return KT_ASCENDING(a->address, b->address);
+	if (!to) {
+		program->symbol_count = 0;
+		return;
+	}
+	for (size_t i = 0; i < count; i++)
+		varying |= from[i].address ^ from->address;
+	for (unsigned int shift = 0; shift < 64 && varying >> shift; shift += DIGIT_BITS) {
+		size_t starts[DIGITS + 1] = { 0 };
+		struct kt_symbol *sorted = to;
+
+		for (size_t i = 0; i < count; i++)
+			starts[(from[i].address >> shift) % DIGITS + 1]++;
+		for (size_t digit = 1; digit < DIGITS; digit++)
+			starts[digit] += starts[digit - 1];
+		for (size_t i = 0; i < count; i++)
+			sorted[starts[(from[i].address >> shift) % DIGITS]++] = from[i];
+		to = from;
+		from = sorted;
+	}
+	free(to);
+	program->symbols = from;
+	program->symbol_capacity = count;
 }
 
 static void read_symbols(struct kt_program *program)
@@ -86,7 +112,7 @@ static void read_symbols(struct kt_program *program)
 	add_symbols(program, program->file.elf);
 	if (!kt_find_section(program->file.elf, ".symtab"))
 		add_symbols(program, kt_program_debug_file(program) ?: open_mini_debug(program));
-	kt_sort(program->symbols, program->symbol_count, compare_symbols);
+	sort_symbols(program);
 }
 
 /* Of a function's aliases, the shortest is the one that people know. */

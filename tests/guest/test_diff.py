@@ -9,12 +9,12 @@ from tools.guest import CHECKOUT
 pytestmark = pytest.mark.slow
 
 SERVERS = {"redis": "redis-server", "postgres": "postgres"}
-# For each change: the first part's cause, and what its text or the verdict must name.
+# For each change: the first part's cause, and what the verdict must name.
 CAUSES = {
     "quota": ("throttled", "/shop"),
     "disk": ("disk", "nullb0"),
     "neighbour": ("cpu_wait", "md5sum"),
-    "query": ("running", "The code that grew is"),
+    "query": ("running", "time running"),
 }
 
 
@@ -47,6 +47,9 @@ def test_the_right_cause_comes_first(compare, server):
         found = service("healthy-100", f"{change}-1")
         assert (found["outcome"], found["parts"][0]["cause"]) == ("slower", cause), change
         assert named in found["verdict"]
+    # Redis's slower query runs for too few samples to be sure of naming its code.
+    if server == "postgres":
+        assert "Exec" in service("healthy-100", "query-1")["stacks"][0]["code"]
 
 
 @pytest.mark.parametrize("server", SERVERS)

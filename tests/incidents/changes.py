@@ -95,11 +95,11 @@ def play(stage, shop, change, chance):
         wanted_us = used_us(cgroup) / 50 * rate * QUOTA_PERIOD_US / 1e6
         (cgroup / "cpu.max").write_text(f"{max(1000, int(wanted_us * 0.8))} {QUOTA_PERIOD_US}")
     if change == "neighbour":
-        length_s = 2  # since a busy CPU is slow to emulate
-        for _ in range(2):
-            neighbour = stage.enter_context(subprocess.Popen(["md5sum", "/dev/zero"]))
-            stage.callback(neighbour.kill)
-            read_mapped_files(neighbour.pid)
+        # With a weight, since autogroup shields each PostgreSQL backend from ordinary processes.
+        neighbour = stage.enter_context(subprocess.Popen(["md5sum", "/dev/zero"]))
+        stage.callback(neighbour.kill)
+        read_mapped_files(neighbour.pid)
+        (stage.cgroup("batch", neighbour.pid) / "cpu.weight").write_text("400")
 
     with stage.recording():
         until = time.monotonic() + length_s

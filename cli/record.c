@@ -76,8 +76,8 @@ static const struct command_option record_options[] = {
 	{ "delay", 'D', "MS", "Start this many milliseconds late, or with -1 on 'enable'" },
 	{ "trigger", TRIGGER, "RULE",
 	  "Take a snapshot on request>TIME[,port=N], blocked>TIME, oncpu>TIME, runqueue>TIME, "
-	  "syscall:NAME>TIME, syscall:*>TIME, interval:LABEL>TIME or mark:LABEL; ,comm=PATTERN and "
-	  ",cgroup=PATH may follow. Implies --snapshot" },
+	  "syscall:NAME>TIME, syscall:*>TIME, interval:LABEL>TIME or mark:LABEL; ,comm=PATTERN, "
+	  ",pod=PATTERN, ,container=PATTERN and ,cgroup=PATH may follow. Implies --snapshot" },
 	{ "after", AFTER, "TIME", "Wait this long after a trigger, to include the aftermath" },
 	{ "cooldown", COOLDOWN, "TIME", "A trigger rests this long after firing (default: 10s)" },
 	{ "max-snapshots", MAX_SNAPSHOTS, "COUNT",

@@ -19,6 +19,7 @@ union argument {
 	struct kutap_ioc_hold hold;
 	struct kutap_ioc_trigger trigger;
 	struct kutap_ioc_firing firing;
+	struct kutap_ioc_list_cgroup list_cgroup;
 };
 
 static bool is_configured(const struct kutap_recording *recording)
@@ -108,6 +109,8 @@ static int run_command(struct kutap_recording *recording, unsigned int command,
 		return hold_blocks(recording, &argument->hold);
 	case KUTAP_IOC_ADD_TRIGGER:
 		return kutap_triggers_add(recording, &argument->trigger);
+	case KUTAP_IOC_LIST_CGROUP:
+		return kutap_triggers_list_cgroup(&recording->triggers, &argument->list_cgroup);
 	case KUTAP_IOC_TAKE_FIRING:
 		return kutap_triggers_take(&recording->triggers, &argument->firing);
 	}

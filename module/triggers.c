@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/cred.h>
 #include <linux/glob.h>
+#include <linux/nospec.h>
 #include <linux/slab.h>
 #include <linux/string.h>
 #include <linux/uaccess.h>
@@ -36,6 +37,25 @@ static bool has_name(const struct task_struct *task, const struct kutap_trigger 
 		glob_match(trigger->rule.comm, name));
 }
 
+/* An id keeps its slot while it is listed, so a probe can search without a lock. */
+static u32 find_slot(const struct kutap_trigger *trigger, u64 cgroup_id)
+{
+	u32 count = READ_ONCE(trigger->listed_slots), slot;
+
+	for (slot = 0; slot < count; slot++)
+		if (READ_ONCE(trigger->listed_cgroups[slot]) == cgroup_id)
+			return slot;
+	return KUTAP_MAX_LISTED_CGROUPS;
+}
+
+static bool is_in_listed_cgroup(const struct kutap_trigger *trigger, struct task_struct *task)
+{
+	u64 id = trigger->with_v1_cgroups ? kutap_task_main_cgroup_id(task)
+					  : kutap_task_cgroup_id(task);
+
+	return id && find_slot(trigger, id) < KUTAP_MAX_LISTED_CGROUPS;
+}
+
 static bool task_matches(const struct kutap_trigger *trigger, struct task_struct *task)
 {
 	const struct kutap_ioc_trigger *rule = &trigger->rule;
@@ -46,6 +66,8 @@ static bool task_matches(const struct kutap_trigger *trigger, struct task_struct
 		return false;
 	if (rule->comm[0] && !has_name(task, trigger) && !has_name(kutap_leader(task), trigger))
 		return false;
+	if (trigger->listed_cgroups)
+		return is_in_listed_cgroup(trigger, task);
 	return !rule->cgroup_id ||
 	       kutap_task_is_under(task, rule->cgroup_id, trigger->cgroup_path ?: "",
 				   trigger->with_v1_cgroups);
@@ -273,6 +295,7 @@ void kutap_triggers_init(struct kutap_triggers *triggers)
 static void free_trigger(struct kutap_trigger *trigger)
 {
 	kvfree(trigger->intervals);
+	kfree(trigger->listed_cgroups);
 	kfree(trigger->cgroup_path);
 	kfree(trigger->ends);
 }
@@ -295,6 +318,8 @@ static bool has_valid_filters(const struct kutap_ioc_trigger *rule, u64 features
 		return false;
 	if (rule->watch != KUTAP_WATCH_REQUEST && memchr_inv(rule->ports, 0, sizeof(rule->ports)))
 		return false;
+	if (rule->cgroup_id == KUTAP_LISTED_CGROUPS && features & KUTAP_FEATURE_CGROUP_LISTS)
+		return !rule->cgroup_path;
 	return !rule->cgroup_path || (features & KUTAP_FEATURE_CGROUP_PATHS && rule->cgroup_id);
 }
 
@@ -329,6 +354,13 @@ static int init_trigger(struct kutap_recording *recording, struct kutap_trigger 
 		if (IS_ERR(path))
 			return PTR_ERR(path);
 		trigger->cgroup_path = path;
+	}
+	if (rule->cgroup_id == KUTAP_LISTED_CGROUPS &&
+	    recording->config.features & KUTAP_FEATURE_CGROUP_LISTS) {
+		trigger->listed_cgroups =
+			kcalloc(KUTAP_MAX_LISTED_CGROUPS, sizeof(u64), GFP_KERNEL | __GFP_NOWARN);
+		if (!trigger->listed_cgroups)
+			return -ENOMEM;
 	}
 	if (rule->waiting_calls &&
 	    copy_from_user(waiting_calls, u64_to_user_ptr(rule->waiting_calls),
@@ -386,6 +418,27 @@ int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc
 			max(triggers->longest_request_ticks, rule->threshold_ticks);
 	/* Pairs with kutap_triggers_have_fired(), which poll() calls without the lock. */
 	smp_store_release(&triggers->count, triggers->count + 1);
+	return 0;
+}
+
+int kutap_triggers_list_cgroup(struct kutap_triggers *triggers,
+			       const struct kutap_ioc_list_cgroup *change)
+{
+	struct kutap_trigger *trigger;
+	u32 slot;
+
+	if (change->trigger >= triggers->count || change->is_listed > 1 || !change->cgroup_id)
+		return -EINVAL;
+	trigger = &triggers->all[array_index_nospec(change->trigger, KUTAP_MAX_TRIGGERS)];
+	if (!trigger->listed_cgroups)
+		return -EINVAL;
+	slot = find_slot(trigger, change->cgroup_id);
+	if (slot == KUTAP_MAX_LISTED_CGROUPS && change->is_listed)
+		slot = min(find_slot(trigger, 0), trigger->listed_slots);
+	if (slot == KUTAP_MAX_LISTED_CGROUPS)
+		return change->is_listed ? -ENOSPC : 0;
+	WRITE_ONCE(trigger->listed_cgroups[slot], change->is_listed ? change->cgroup_id : 0);
+	WRITE_ONCE(trigger->listed_slots, max(trigger->listed_slots, slot + 1));
 	return 0;
 }
 

@@ -17,9 +17,9 @@
 #include "stall_ends.h"
 #include "thread_stalls.h"
 
-#define KUTAP_TRIGGER_FEATURES                                                            \
-	(KUTAP_FEATURE_TRIGGERS | KUTAP_FEATURE_CGROUP_PATHS | KUTAP_FEATURE_STALL_ENDS | \
-	 KUTAP_FEATURE_STALL_WATCHES | KUTAP_FEATURE_IGNORE_SELF |                        \
+#define KUTAP_TRIGGER_FEATURES                                                                  \
+	(KUTAP_FEATURE_TRIGGERS | KUTAP_FEATURE_CGROUP_PATHS | KUTAP_FEATURE_STALL_ENDS |       \
+	 KUTAP_FEATURE_STALL_WATCHES | KUTAP_FEATURE_IGNORE_SELF | KUTAP_FEATURE_CGROUP_LISTS | \
 	 (IS_BUILTIN(CONFIG_GLOB) ? KUTAP_FEATURE_COMM_PATTERNS : 0))
 
 #define KUTAP_WATCHES (KUTAP_WATCH_REQUEST + 1)
@@ -32,6 +32,8 @@ struct kutap_trigger {
 	bool with_v1_cgroups;
 	pid_t ignored_pid; /* or 0 */
 	char *cgroup_path; /* or NULL */
+	u64 *listed_cgroups; /* or NULL; 0 in a free slot */
+	u32 listed_slots; /* how many have ever been used */
 	struct kutap_intervals *intervals;
 	atomic_t state; /* EMPTY, FILLING or FULL: the state of `firing` */
 	u64 cooldown_end_ticks;
@@ -77,6 +79,8 @@ bool kutap_triggers_name_reader(const struct kutap_triggers *triggers, struct ta
 
 /* These need the recording's lock. */
 int kutap_triggers_add(struct kutap_recording *recording, const struct kutap_ioc_trigger *rule);
+int kutap_triggers_list_cgroup(struct kutap_triggers *triggers,
+			       const struct kutap_ioc_list_cgroup *change);
 int kutap_triggers_take(struct kutap_triggers *triggers, struct kutap_ioc_firing *firing);
 void kutap_triggers_reset(struct kutap_recording *recording);
 void kutap_triggers_start(struct kutap_recording *recording);

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "record/source.h"
+#include "record/containers/containers.h"
 #include "record/system.h"
 
 #define MAX_CGROUPS 65536
@@ -41,6 +41,7 @@ struct cgroup {
 struct cgroups {
 	struct kt_name_provider provider;
 	const struct kt_cgroup_layout *layout;
+	struct kt_containers *containers;
 	struct cgroup *all; /* by id */
 	size_t count;
 	size_t capacity;
@@ -138,6 +139,7 @@ static struct cgroup *find_or_add(struct cgroups *cgroups, const struct kt_hiera
 	*at = (struct cgroup){
 		.id = id, .hierarchy = hierarchy, .path = copy, .watch = -1, .is_dirty = true
 	};
+	kt_containers_add_cgroup(cgroups->containers, id, copy);
 	return at;
 }
 
@@ -191,6 +193,7 @@ static void scan(struct cgroups *cgroups, const struct kt_hierarchy *hierarchy, 
 static void note_deletion(struct cgroups *cgroups, struct cgroup *cgroup)
 {
 	cgroup->deletion = ++cgroups->deletions;
+	kt_containers_remove_cgroup(cgroups->containers, cgroup->id);
 	/* v1 does not tell when the last thread leaves, so the final counts were never read. */
 	if (cgroup->hierarchy->number && cgroup->stats[0])
 		keep_stat(cgroups, cgroup, "");
@@ -365,14 +368,15 @@ static void close_cgroups(struct kt_name_provider *provider)
 	free(cgroups);
 }
 
-int kt_cgroups_open(const struct kt_cgroup_layout *layout, struct kt_name_provider **provider,
-		    struct kutap_error *error)
+int kt_cgroups_open(const struct kt_cgroup_layout *layout, struct kt_containers *containers,
+		    struct kt_name_provider **provider, struct kutap_error *error)
 {
 	struct cgroups *cgroups = calloc(1, sizeof(*cgroups));
 
 	if (!cgroups)
 		return kt_no_memory(error);
 	cgroups->layout = layout;
+	cgroups->containers = containers;
 	cgroups->provider = (struct kt_name_provider){
 		.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
 		.update = update,

@@ -27,6 +27,7 @@ lib_sources += files(
 )
 lib_deps += dependency('libseccomp')
 
+subdir('containers')
 subdir('stacks')
 subdir('symbols')
 subdir('tracefs')

@@ -158,6 +158,13 @@ static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firin
 	return !ioctl(source->fd, KUTAP_IOC_TAKE_FIRING, firing);
 }
 
+static int list_cgroup(struct kt_source *source, uint32_t rule, uint64_t id, bool is_listed)
+{
+	struct kutap_ioc_list_cgroup change = { rule, is_listed, id };
+
+	return ioctl(source->fd, KUTAP_IOC_LIST_CGROUP, &change) ? -errno : 0;
+}
+
 static int list_resources(struct kt_source *source, struct kt_resource_list *list,
 			  struct kutap_error *error)
 {
@@ -235,6 +242,7 @@ static const struct kt_source_operations operations = {
 	.collect = collect,
 	.release = release,
 	.take_firing = take_firing,
+	.list_cgroup = list_cgroup,
 	.list_threads = list_threads,
 	.thread_stacks = thread_stacks,
 	.list_resources = list_resources,
@@ -276,6 +284,8 @@ static uint64_t wanted_features(const struct kt_options *options)
 		features |= KUTAP_FEATURE_TRIGGERS;
 		if (rule->trigger.watch >= KUTAP_WATCH_BLOCKED || rule->is_any_call)
 			features |= KUTAP_FEATURE_STALL_WATCHES;
+		if (kt_rule_has_names(rule))
+			features |= KUTAP_FEATURE_CGROUP_LISTS;
 		if (kt_rule_has_pattern(rule))
 			features |= KUTAP_FEATURE_COMM_PATTERNS;
 		if (rule->cgroup_path && !rule->trigger.cgroup_id)
@@ -295,6 +305,8 @@ static const char *feature_name(uint64_t features)
 		return "snapshot mode";
 	if (features & KUTAP_FEATURE_TRIGGERS)
 		return "triggers";
+	if (features & KUTAP_FEATURE_CGROUP_LISTS)
+		return "triggers with pod= or container=";
 	if (features & KUTAP_FEATURE_CGROUP_V1)
 		return "triggers on cgroup v1";
 	return features & KUTAP_FEATURE_COMM_PATTERNS
@@ -458,7 +470,9 @@ static int add_triggers(struct kt_source *source, const struct kt_options *optio
 			kt_waiting_calls_get(&waiting_calls);
 			trigger.waiting_calls = (uintptr_t)waiting_calls.words;
 		}
-		if (path && !source->pins_cgroup_ids) {
+		if (kt_rule_has_names(&options->rules[i])) {
+			trigger.cgroup_id = KUTAP_LISTED_CGROUPS;
+		} else if (path && !source->pins_cgroup_ids) {
 			uint64_t root_id = kt_cgroup_id("/");
 
 			trigger.cgroup_id =

@@ -17,6 +17,8 @@ struct kt_rule {
 	int64_t threshold_ns;
 	uint64_t hooks; /* that it needs */
 	char *cgroup_path; /* from the hierarchy's root, such as "a/b"; NULL without that filter */
+	char *pod; /* patterns; NULL without those filters */
+	char *container;
 	bool is_any_call; /* syscall:* */
 	const char *warning; /* about a likely mistake in the rule, or NULL */
 	struct kutap_ioc_trigger trigger; /* without its times, which are in a source's ticks */
@@ -59,12 +61,20 @@ void kt_options_free(struct kt_options *options);
 /* Free it also after a failure. Its cgroup_id is 0 if that cgroup does not exist yet. */
 int kt_rule_parse(const char *text, struct kt_rule *rule, struct kutap_error *error);
 void kt_rule_free(struct kt_rule *rule);
+
+/* With pod= or container=, the source is told which cgroups pass those and cgroup=. */
+static inline bool kt_rule_has_names(const struct kt_rule *rule)
+{
+	return rule->pod || rule->container;
+}
+
 bool kt_rule_has_pattern(const struct kt_rule *rule);
 bool kt_comm_matches(const char *pattern, const char *name);
 /* Whether the cgroup at this path, as in /proc/PID/cgroup, passes the rule's filter. */
 bool kt_rule_covers_cgroup(const struct kt_rule *rule, const char *path);
 /* Why some rules may never fire, a line for each reason. The caller frees it; NULL if none. */
-char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids);
+char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids,
+			uint32_t unmatched_names);
 
 /* A bit for each system call's slot, as kutap_ioc_trigger's waiting_calls has them. */
 struct kt_call_set {

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "record/containers/containers.h"
+#include "record/host.h"
 #include "record/system.h"
 #include "record/tracefs/instance.h"
 
@@ -97,6 +99,21 @@ static int open_source(struct kutap_recorder *recorder, struct kutap_error *erro
 					: 0;
 }
 
+/* Cgroups come first in the list, so that a new one is looked up in the same round of updates. */
+static int open_cgroups(struct kutap_recorder *recorder, struct kt_name_provider **two,
+			struct kutap_error *error)
+{
+	struct kt_name_provider *containers;
+	int err = kt_containers_open(kt_host_root(), &recorder->options, recorder->source,
+				     &recorder->containers, &containers, error);
+
+	if (err)
+		return err;
+	err = kt_cgroups_open(&recorder->options.cgroups, recorder->containers, two, error);
+	two[err ? 0 : 1] = containers;
+	return err;
+}
+
 static int open_providers(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kt_name_provider **next = recorder->providers;
@@ -110,7 +127,8 @@ static int open_providers(struct kutap_recorder *recorder, struct kutap_error *e
 	if (!err && has_samples)
 		err = kt_symbols_open(recorder, next++, error);
 	err = err ?: kt_clock_steps_open(next++, error) ?: kt_devices_open(next++, error);
-	return err ?: kt_cgroups_open(&recorder->options.cgroups, next, error) ?: kt_recorder_check_providers(recorder, error);
+	err = err ?: open_cgroups(recorder, next, error) ?: kt_processes_open(next + 2, error);
+	return err ?: kt_recorder_check_providers(recorder, error);
 }
 
 int kutap_recorder_open(const struct kutap_recorder_options *options,
@@ -133,7 +151,8 @@ int kutap_recorder_open(const struct kutap_recorder_options *options,
 		return err;
 	}
 	recorder->status.trigger_warnings =
-		kt_rules_warnings(&recorder->options, recorder->source->pins_cgroup_ids);
+		kt_rules_warnings(&recorder->options, recorder->source->pins_cgroup_ids,
+				  kt_containers_unmatched_rules(recorder->containers));
 	kt_recorder_probe_host(recorder);
 	*result = recorder;
 	return 0;

@@ -9,7 +9,7 @@
 #include "record/source.h"
 #include "record/stacks/stacks.h"
 
-#define KT_MAX_PROVIDERS 5
+#define KT_MAX_PROVIDERS 7
 
 struct kt_stream_out;
 struct kt_live;
@@ -27,6 +27,7 @@ struct kutap_recorder {
 	struct kt_rings rings;
 	struct kt_name_provider *providers[KT_MAX_PROVIDERS + 1]; /* ends with NULL */
 	struct kt_tracker *tracker; /* one of them, if user code is to be named */
+	struct kt_containers *containers; /* another */
 	int epoll_fd;
 	int timer_fd;
 

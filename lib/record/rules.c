@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Trigger rules: KIND[:NAME][>DURATION][,comm=NAME][,cgroup=PATH][,port=N[,N]...] */
+/*
+ * Trigger rules:
+ * KIND[:NAME][>DURATION][,comm=NAME][,cgroup=PATH][,pod=NAME][,container=NAME][,port=N[,N]...]
+ */
 #include <ctype.h>
 #include <fnmatch.h>
 #include <libgen.h>
@@ -122,6 +125,8 @@ static int check_commas(struct kt_rule *rule, const char *text, struct kutap_err
 {
 	if (has_later_word(text, "comm", '=') || has_later_word(text, "cgroup", '='))
 		return refuse(rule, error, "put a comma before each comm= and cgroup=");
+	if (has_later_word(text, "pod", '=') || has_later_word(text, "container", '='))
+		return refuse(rule, error, "put a comma before each pod= and container=");
 	if (rule->trigger.watch == KUTAP_WATCH_REQUEST && has_later_word(text, "port", '='))
 		return refuse(rule, error, "put a comma before port=");
 	return 0;
@@ -305,6 +310,25 @@ static int parse_cgroup(struct kt_rule *rule, const char *path, struct kutap_err
 					       : "give its path as in /proc/PID/cgroup");
 }
 
+static int parse_names(struct kt_rule *rule, char *text, size_t max_slashes, char **pattern,
+		       struct kutap_error *error)
+{
+	int err = unquote(rule, &text, error);
+	size_t slashes = 0;
+
+	if (err)
+		return err;
+	for (const char *at = text; *at; at++)
+		slashes += *at == '/';
+	if (slashes > max_slashes || *text == '/' || text[strlen(text) - 1] == '/' ||
+	    strchr(text, '|'))
+		return refuse(rule, error,
+			      "write one name or pattern, as pod=[NAMESPACE/]POD or "
+			      "container=[[NAMESPACE/]POD/]NAME");
+	*pattern = strdup(text);
+	return *pattern ? 0 : kt_no_memory(error);
+}
+
 static int parse_port(struct kt_rule *rule, char *text, struct kutap_error *error)
 {
 	__u16 *ports = rule->trigger.ports;
@@ -350,10 +374,18 @@ static int parse_filter(struct kt_rule *rule, char **rest, struct kutap_error *e
 		return unquote(rule, &value, error) ?: parse_comm(rule, value, error);
 	if (strcmp(key, "cgroup") == 0 && !rule->cgroup_path)
 		return unquote(rule, &value, error) ?: parse_cgroup(rule, value, error);
+	if (strcmp(key, "pod") == 0 && !rule->pod)
+		return parse_names(rule, value, 1, &rule->pod, error);
+	if (strcmp(key, "container") == 0 && !rule->container)
+		return parse_names(rule, value, 2, &rule->container, error);
+	if (strcmp(key, "namespace") == 0)
+		return refuse(rule, error, "give a namespace as pod=%.64s/*", value);
 	if (strcmp(key, "port") == 0)
 		return parse_ports(rule, value, rest, error);
-	return refuse(rule, error, "only %scomm=NAME and cgroup=PATH may follow, once each",
-		      rule->trigger.watch == KUTAP_WATCH_REQUEST ? "port=N, " : "");
+	return refuse(
+		rule, error,
+		"only %scomm=NAME, pod=NAME, container=NAME and cgroup=PATH may follow, once each",
+		rule->trigger.watch == KUTAP_WATCH_REQUEST ? "port=N, " : "");
 }
 
 int kt_rule_parse(const char *text, struct kt_rule *rule, struct kutap_error *error)
@@ -376,6 +408,8 @@ void kt_rule_free(struct kt_rule *rule)
 {
 	free(rule->text);
 	free(rule->cgroup_path);
+	free(rule->pod);
+	free(rule->container);
 }
 
 void kt_waiting_calls_get(struct kt_call_set *set)
@@ -444,15 +478,16 @@ static uint32_t find_unmatched_comms(const struct kt_options *options)
 	return search.unmatched;
 }
 
-char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids)
+char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids,
+			uint32_t unmatched_names)
 {
 	uint32_t unmatched = find_unmatched_comms(options);
-	char text[KUTAP_MAX_TRIGGERS * 1024];
+	char text[KUTAP_MAX_TRIGGERS * 1400];
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < options->rule_count; i++) {
 		const struct kt_rule *rule = &options->rules[i];
-		const char *reasons[3] = { rule->warning };
+		const char *reasons[4] = { rule->warning };
 
 		if (unmatched & 1U << i)
 			reasons[1] =
@@ -463,6 +498,9 @@ char *kt_rules_warnings(const struct kt_options *options, bool pins_cgroup_ids)
 			reasons[2] =
 				"the loaded module will not follow the cgroup if its service "
 				"restarts; upgrade kutap-dkms and run 'sudo modprobe -r kutap'";
+		if (unmatched_names & 1U << i)
+			reasons[3] = rule->container ? "there is no such container yet"
+						     : "there is no such pod yet";
 		for (size_t j = 0; j < ARRAY_SIZE(reasons); j++)
 			if (reasons[j])
 				bytes += snprintf(text + bytes, sizeof(text) - bytes,

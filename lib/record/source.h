@@ -7,6 +7,8 @@
 #include "record/rings.h"
 #include "uapi/kutap_stacks.h"
 
+struct kt_containers;
+
 /* Where names go: a file's writer, or a live trace. */
 struct kt_name_sink {
 	int (*put)(void *context, enum kt_name_kind kind, uint32_t scope, uint64_t id,
@@ -70,6 +72,8 @@ struct kt_source_operations {
 		       struct kutap_error *error);
 	void (*release)(struct kt_source *source, const struct kt_ring *ring, uint64_t sequence);
 	bool (*take_firing)(struct kt_source *source, struct kutap_ioc_firing *firing);
+	/* As KUTAP_IOC_LIST_CGROUP, for a rule with pod= or container=. 0 or a negative errno. */
+	int (*list_cgroup)(struct kt_source *source, uint32_t rule, uint64_t id, bool is_listed);
 	/* Adds the threads that are on no CPU now, if it can tell. */
 	int (*list_threads)(struct kt_source *source, struct kt_thread_list *list,
 			    struct kutap_error *error);
@@ -170,8 +174,8 @@ int kt_symbols_open(struct kutap_recorder *recorder, struct kt_name_provider **p
 		    struct kutap_error *error);
 int kt_clock_steps_open(struct kt_name_provider **provider, struct kutap_error *error);
 int kt_devices_open(struct kt_name_provider **provider, struct kutap_error *error);
-/* The layout outlives the provider. */
-int kt_cgroups_open(const struct kt_cgroup_layout *layout, struct kt_name_provider **provider,
-		    struct kutap_error *error);
+/* The layout outlives the provider, which tells `containers` of each cgroup that comes or goes. */
+int kt_cgroups_open(const struct kt_cgroup_layout *layout, struct kt_containers *containers,
+		    struct kt_name_provider **provider, struct kutap_error *error);
 
 #endif

@@ -373,6 +373,7 @@ enum kutap_hook_bit {
  * roots of all four. Raw stacks keep the v2 id.
  */
 #define KUTAP_FEATURE_CGROUP_V1 0x400
+#define KUTAP_FEATURE_CGROUP_LISTS 0x800 /* KUTAP_LISTED_CGROUPS and KUTAP_IOC_LIST_CGROUP */
 
 struct kutap_ioc_query {
 	char version[32];
@@ -498,6 +499,20 @@ struct kutap_ioc_trigger {
 	__u64 reserved[1];
 };
 
+/*
+ * A trigger with this cgroup_id, and no cgroup_path, watches the threads whose own cgroup id is in
+ * its list. The list starts empty, and may be changed at any time.
+ */
+#define KUTAP_LISTED_CGROUPS (~0ULL)
+#define KUTAP_MAX_LISTED_CGROUPS 4096
+
+/* ENOSPC when the list is full. */
+struct kutap_ioc_list_cgroup {
+	__u32 trigger;
+	__u32 is_listed; /* 1 adds the id, and 0 removes it */
+	__u64 cgroup_id;
+};
+
 #define KUTAP_FIRING_UNFINISHED 1 /* the stall was still going on */
 /*
  * No firing, but the end of the stall of an earlier, unfinished one. With UNFINISHED the end was
@@ -576,6 +591,7 @@ struct kutap_ioc_thread_resources {
 #define KUTAP_IOC_ADD_TRIGGER _IOW(KUTAP_IOC_TYPE, 0x66, struct kutap_ioc_trigger)
 #define KUTAP_IOC_TAKE_FIRING _IOR(KUTAP_IOC_TYPE, 0x67, struct kutap_ioc_firing)
 #define KUTAP_IOC_HOLD _IOW(KUTAP_IOC_TYPE, 0x68, struct kutap_ioc_hold)
+#define KUTAP_IOC_LIST_CGROUP _IOW(KUTAP_IOC_TYPE, 0x69, struct kutap_ioc_list_cgroup)
 #define KUTAP_IOC_THREAD_STATES _IOWR(KUTAP_IOC_TYPE, 0x70, struct kutap_ioc_thread_states)
 #define KUTAP_IOC_THREAD_RESOURCES _IOWR(KUTAP_IOC_TYPE, 0x71, struct kutap_ioc_thread_resources)
 

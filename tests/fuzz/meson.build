@@ -8,7 +8,7 @@ fuzz_objects = render_lib.get_shared_lib().extract_all_objects(recursive: false)
 fuzz_includes = [render_includes, include_directories('../../cli')]
 fuzz_dep = declare_dependency(
   link_with: static_library('fuzz_targets',
-    'drawing.c', 'rules.c', 'scene.c', 'stages.c', 'target.c', 'traces.c',
+    'containers.c', 'drawing.c', 'rules.c', 'scene.c', 'stages.c', 'target.c', 'traces.c',
     'control.c', '../../cli/record/protocol.c', 'symbols.c', parsing_sources,
     include_directories: fuzz_includes,
     dependencies: [trace_makers_dep, parsing_deps],
@@ -18,7 +18,7 @@ fuzz_dep = declare_dependency(
 
 slice = executable('slice', 'slice.c', objects: fuzz_objects, dependencies: fuzz_dep)
 foreach target : ['kutap', 'kutrace', 'json', 'rules', 'control',
-  'perf_map', 'kallsyms', 'go_table', 'answer', 'unwind']
+  'perf_map', 'kallsyms', 'go_table', 'answer', 'unwind', 'runtime_file', 'container_name']
   test('fuzz_' + target, slice, args: target, env: render_test_env)
 endforeach
 

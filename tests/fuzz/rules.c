@@ -16,6 +16,7 @@ static void make_seeds(struct seeds *seeds)
 		"mark:timeout,comm=a-rather-long-thread-name",
 		"interval:'a,b>c'>20,comm=\"w[0-9]*\",cgroup='//./'",
 		"request>100ms,port=80, 443,comm=api,port='1,65535'",
+		"runqueue>1s,pod=shop/cart*,container='a/b/c'",
 		"blocked>1s",
 		"oncpu > 2s",
 		"syscall:*>1s",

@@ -13,8 +13,9 @@
 #define MAX_CPU_S 30
 
 static const struct target *const targets[] = {
-	&kutap_target,	  &kutrace_target,  &json_target,     &rules_target,  &control_target,
-	&perf_map_target, &kallsyms_target, &go_table_target, &answer_target, &unwind_target,
+	&kutap_target,	 &kutrace_target,  &json_target,	 &rules_target,
+	&control_target, &perf_map_target, &kallsyms_target,	 &go_table_target,
+	&answer_target,	 &unwind_target,   &runtime_file_target, &container_name_target,
 };
 
 const struct target *nth_target(size_t index)

@@ -39,6 +39,7 @@ struct target {
 extern const struct target kutap_target, kutrace_target, json_target, rules_target, control_target;
 extern const struct target perf_map_target, kallsyms_target, go_table_target, answer_target,
 	unwind_target;
+extern const struct target runtime_file_target, container_name_target;
 
 /* NULL past the last. */
 const struct target *nth_target(size_t index);

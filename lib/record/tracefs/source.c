@@ -172,6 +172,12 @@ static int collect(struct kt_source *source, struct kt_clock_sample *sample,
 }
 
 /* After a stop, the timer runs on only until the last firing has been taken. */
+static int list_cgroup(struct kt_source *source, uint32_t rule, uint64_t id, bool is_listed)
+{
+	return kt_trigger_list_cgroup(&((struct tracefs *)source)->translator.triggers.all[rule],
+				      id, is_listed);
+}
+
 static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firing)
 {
 	struct tracefs *tracefs = (struct tracefs *)source;
@@ -224,6 +230,7 @@ static const struct kt_source_operations operations = {
 	.collect = collect,
 	.release = kt_memory_ring_release,
 	.take_firing = take_firing,
+	.list_cgroup = list_cgroup,
 	.list_threads = list_threads,
 	.thread_stacks = thread_stacks,
 	.put_names = put_names,

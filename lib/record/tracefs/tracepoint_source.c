@@ -446,6 +446,13 @@ static int name_address(struct kt_source *source, struct kutap_ioc_name_address 
 					       : -ENOTTY;
 }
 
+static int list_cgroup(struct kt_source *source, uint32_t rule, uint64_t id, bool is_listed)
+{
+	struct kt_source *inner = ((struct tp_source *)source)->inner;
+
+	return inner->operations->list_cgroup(inner, rule, id, is_listed);
+}
+
 static bool take_firing(struct kt_source *source, struct kutap_ioc_firing *firing)
 {
 	struct kt_source *inner = ((struct tp_source *)source)->inner;
@@ -494,6 +501,7 @@ static const struct kt_source_operations operations = {
 	.collect = collect,
 	.release = kt_memory_ring_release,
 	.take_firing = take_firing,
+	.list_cgroup = list_cgroup,
 	.list_threads = list_threads,
 	.thread_stacks = thread_stacks,
 	.list_resources = list_resources,

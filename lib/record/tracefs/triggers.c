@@ -42,6 +42,7 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 		trigger->owner = triggers;
 		trigger->is_any_call = options->rules[i].is_any_call;
 		triggers->any_call_bits |= trigger->is_any_call << i;
+		trigger->has_names = kt_rule_has_names(&options->rules[i]);
 		trigger->cgroup_bit = options->rules[i].cgroup_path ? 1 << i : 0;
 		rule->threshold_ticks = kt_source_ticks(source, options->rules[i].threshold_ns);
 		rule->cooldown_ticks = kt_source_ticks(source, options->cooldown_ns);
@@ -67,9 +68,30 @@ int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 
 void kt_triggers_free(struct kt_triggers *triggers)
 {
-	for (size_t i = 0; i < triggers->count; i++)
+	for (size_t i = 0; i < triggers->count; i++) {
 		kt_intervals_free(triggers->all[i].intervals);
+		kt_table_free(&triggers->all[i].listed_cgroups, free);
+	}
 	kt_request_triggers_free(triggers->requests);
+}
+
+static uint64_t *find_listed(const struct kt_trigger *trigger, uint64_t id)
+{
+	return kt_table_find(&trigger->listed_cgroups, kt_mix(0, id), NULL, NULL);
+}
+
+int kt_trigger_list_cgroup(struct kt_trigger *trigger, uint64_t id, bool is_listed)
+{
+	uint64_t *item = find_listed(trigger, id);
+
+	if (is_listed && !item &&
+	    !kt_table_add_new(&trigger->listed_cgroups, kt_mix(0, id), sizeof(*item)))
+		return -ENOMEM;
+	if (!is_listed && item) {
+		kt_table_remove(&trigger->listed_cgroups, kt_mix(0, id), item);
+		free(item);
+	}
+	return 0;
 }
 
 static bool rule_matches(const struct kt_trigger *trigger, const struct kt_task *task)
@@ -77,12 +99,14 @@ static bool rule_matches(const struct kt_trigger *trigger, const struct kt_task 
 	const struct kutap_ioc_trigger *rule = &trigger->rule;
 
 	if (!task)
-		return !*rule->comm && !trigger->cgroup_bit;
+		return !*rule->comm && !trigger->cgroup_bit && !trigger->has_names;
 	if (task->public.pid == trigger->owner->ignored_pid)
 		return false;
 	if (*rule->comm && !kt_comm_matches(rule->comm, task->name) &&
 	    !kt_comm_matches(rule->comm, task->process_name))
 		return false;
+	if (trigger->has_names)
+		return find_listed(trigger, task->public.cgroup_id);
 	return !trigger->cgroup_bit || task->membership.triggers & trigger->cgroup_bit;
 }
 

@@ -3,6 +3,7 @@
 #ifndef KT_TRACEFS_TRIGGERS_H
 #define KT_TRACEFS_TRIGGERS_H
 
+#include "base/table.h"
 #include "base/util.h"
 #include "record/tracefs/request_triggers.h"
 #include "record/tracefs/tasks.h"
@@ -29,6 +30,8 @@ struct kt_trigger {
 	struct kutap_ioc_trigger rule;
 	bool is_any_call;
 	uint16_t cgroup_bit; /* in a task's membership; 0 without that filter */
+	bool has_names; /* pod= or container=, which the listed cgroups pass */
+	struct kt_table listed_cgroups; /* only the hashes of their ids matter */
 	uint64_t cooldown_until_ticks;
 	uint64_t suppressed;
 	bool has_firing;
@@ -60,6 +63,8 @@ struct kt_triggers {
 int kt_triggers_init(struct kt_triggers *triggers, const struct kt_tasks *tasks,
 		     const struct kt_source *source);
 void kt_triggers_free(struct kt_triggers *triggers);
+/* Returns 0 or -ENOMEM. */
+int kt_trigger_list_cgroup(struct kt_trigger *trigger, uint64_t id, bool is_listed);
 
 static inline bool kt_triggers_watch(const struct kt_triggers *triggers, uint32_t watch)
 {

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+lib_sources += files(
+  'containers.c',
+  'lookup.c',
+  'processes.c',
+  'runtime_files.c',
+  'title.c',
+)

@@ -384,7 +384,7 @@ static int parse_filter(struct kt_rule *rule, char **rest, struct kutap_error *e
 		return parse_ports(rule, value, rest, error);
 	return refuse(
 		rule, error,
-		"only %scomm=NAME, pod=NAME, container=NAME and cgroup=PATH may follow, once each",
+		"only %scomm=NAME, cgroup=PATH, pod=NAME and container=NAME may follow, once each",
 		rule->trigger.watch == KUTAP_WATCH_REQUEST ? "port=N, " : "");
 }
 

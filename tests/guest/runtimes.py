@@ -13,7 +13,7 @@ IMAGE = "localhost/shop:1"
 POD_SUFFIX = "-guest"  # the kubelet adds the node's name to a static pod's
 
 COMMON = r"""
-await() { for _ in {1..600}; do "$@" >/dev/null 2>&1 && return; sleep 0.3; done; "$@"; }
+await() { for _ in {1..150}; do "$@" >/dev/null 2>&1 && return; sleep 1; done; "$@"; }
 in_memory() { for folder; do mkdir -p "$folder"; mount -t tmpfs tmpfs "$folder"; done; }
 mkdir -p /tmp/box
 """
@@ -37,13 +37,13 @@ RUNTIMES = {
         podman load -qi image.tar
         start() {{
             podman run -d --rm --network host -v /tmp/box:/box --name $1 --cpu-shares $2 \\
-                {IMAGE} sh -c "$3"
+                --log-driver none {IMAGE} sh -c "$3"
         }}""",
     "containerd": CONTAINERD + f"""
         ctr images import image.tar
         start() {{
             ctr run -d --net-host --mount type=bind,src=/tmp/box,dst=/box,options=rbind \\
-                --cpu-shares $2 {IMAGE} $1 sh -c "$3"
+                --null-io --cpu-shares $2 {IMAGE} $1 sh -c "$3"
         }}""",
     "dockerd": f"""
         in_memory /var/lib/docker

@@ -11,6 +11,12 @@ from .runtimes import POD_SUFFIX, RUNTIMES, setup_script, write_image
 
 pytestmark = pytest.mark.slow
 
+# Leaves a log of the steps in the test's folder, and shows the runtime's on a failure.
+STEPS = r"""
+exec 7>steps; BASH_XTRACEFD=7 PS4='$SECONDS '; set -xE
+trap 'tail -n 20 /tmp/*.log >&2' ERR
+"""
+
 # Redis and its neighbour share CPU 0, and all else has CPU 1.
 INCIDENTS = r"""
 mkfifo /tmp/box/go
@@ -22,7 +28,6 @@ await pgrep -f '^sh -c while read'
 redis=$(pgrep -x redis-server) hog=$(pgrep -f '^sh -c while read')
 taskset -apc 0 $redis >/dev/null; taskset -pc 0 $hog >/dev/null; taskset -pc 1 $$ >/dev/null
 echo $redis $hog >pids
-work() { redis-cli "${@:2}" eval "for i = 1, $1 do end" 0; }
 quota() {
     if [[ -d /sys/fs/cgroup/cpu ]]; then
         cd /sys/fs/cgroup/cpu$(sed -n 's/.*:cpu,cpuacct://p' /proc/$redis/cgroup)
@@ -34,13 +39,13 @@ quota() {
 # under_load NAME COMMAND...
 under_load() {
     fly -o $d/$1.kutap
-    work 100000 -r -1 -i 0.05 >/dev/null &
+    redis-cli -r -1 -i 0.05 eval 'for i = 1, 100000 do end' 0 >/dev/null &
     sleep 1.5; "${@:2}"; sleep 0.5
-    pkill -P $! redis-cli; land; cp $d/$1.kutap .
+    kill $!; land; cp $d/$1.kutap .
 }
 neighbour() { touch /tmp/box/spin; echo >/tmp/box/go; sleep 1.5; rm /tmp/box/spin; }
 throttle() { quota 1000; sleep 2; quota max; }
-buffer=--buffer=16M
+buffer='--buffer=16M --without=stack'
 under_load neighbour neighbour
 under_load quota throttle
 
@@ -65,9 +70,8 @@ def test_real_runtime(kernel, boot, share, kutap, runtime, cgroups):
     if runtime in ("dockerd", "kubelet") and not shutil.which(runtime):
         pytest.skip(f"{runtime} is not installed")
     write_image(share / "image.tar", kernel.initramfs / "busybox")
-    guest = boot(memory_mib=2048, cgroups=cgroups)
-    fly(guest, "module", "trap 'tail -n 20 /tmp/*.log $d/log >&2' ERR\n" + setup_script(runtime)
-        + INCIDENTS, timeout=600)
+    guest = boot(memory_mib=2048, cgroups=cgroups, append="norandmaps")
+    fly(guest, "module", STEPS + setup_script(runtime) + INCIDENTS, timeout=600)
     redis, hog = map(int, (share / "pids").read_text().split())
 
     def names(container):
@@ -108,7 +112,7 @@ run_in() {{
     id=$(printf "$1%.0s" {{1..64}})
     cgroup=/sys/fs/cgroup/{POD}/crio-$id.scope
     log=/var/log/containers/cart-7d9f8b6c54-x2x4z_shop_$2-$id.log
-    touch $log; mkdir -p $cgroup
+    touch $log; mkdir -p $cgroup; sleep 1
     (echo $BASHPID >$cgroup/cgroup.procs; exec "${{@:3}}") || :
     rmdir $cgroup; rm $log
 }}
@@ -118,12 +122,13 @@ spin=(timeout 1 sh -c 'while :; do :; done')
 
 def test_a_trigger_follows_a_pod_that_starts_later(guest, share, kutap, source):
     fly(guest, source, NODE + f"""
-        fly -o t.kutap --cooldown 1ms --trigger 'oncpu>300ms,pod=shop/cart,container=app'
+        fly -o t.kutap --without stack --cooldown 1ms \\
+            --trigger 'oncpu>300ms,pod=shop/cart,container=app'
         "${{spin[@]}}" || :
         run_in a sidecar "${{spin[@]}}"
         run_in b app "${{spin[@]}}"
         run_in c app "${{spin[@]}}"
-        await test -e t.2.kutap -o -e t.002.kutap -o -e t.0002.kutap
+        await compgen -G 't.*2.kutap'
         land
         umount /var/log; rmdir /sys/fs/cgroup/{POD} /sys/fs/cgroup/kubepods.slice""")
     fired = []
@@ -134,20 +139,23 @@ def test_a_trigger_follows_a_pod_that_starts_later(guest, share, kutap, source):
     assert fired == [("shop", "cart-7d9f8b6c54-x2x4z", "app", digit) for digit in "bc"]
 
 
-def test_a_file_system_that_hangs_costs_only_its_own_names(boot, share, kutap):
+def test_a_file_system_that_hangs_costs_only_its_own_names(guest, share, kutap):
     """Nothing answers on the FUSE device, so whatever touches the mount sleeps."""
-    fly(boot(), "module", NODE + """
-        modprobe fuse; exec 9<>/dev/fuse; mkdir -p /var/lib/docker
-        mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 hung /var/lib/docker
-        fly -o t.kutap
-        run_in a first sleep 2
-        run_in b second sleep 2
-        run_in c third sleep 2
-        mount --move /var/lib/docker /var/log
+    fly(guest, "module", NODE + """
+        modprobe fuse; exec 8<>/dev/fuse 9<>/dev/fuse; mkdir -p /var/lib/docker
+        hang() { mount -cin -t fuse -o fd=$1,rootmode=40000,user_id=0,group_id=0 hung $2; }
+        hang 8 /var/lib/docker
+        fly -o t.kutap --without stack
+        run_in a first sleep 1
+        run_in b second true
+        run_in c third true
+        hang 9 /var/log
         cgroup=/sys/fs/cgroup/docker/$(printf 'd%.0s' {1..64}); mkdir -p $cgroup
-        (echo $BASHPID >$cgroup/cgroup.procs; exec sleep 1)
+        (echo $BASHPID >$cgroup/cgroup.procs; exec sleep 2)
         ls /proc/$recorder/task | wc -l >threads
-        land""")
+        land
+        exec 8>&- 9>&-; umount -cl /var/lib/docker /var/log /var/log
+        find /sys/fs/cgroup/{docker,kubepods.slice} -depth -type d -delete""")
     assert int((share / "threads").read_text()) > 2, "no lookup hung"
     assert kutap.json("info", share / "t.kutap")["complete"]
     rows = kutap.json("stats", share / "t.kutap", "--by", "container")["container"]
@@ -157,8 +165,8 @@ def test_a_file_system_that_hangs_costs_only_its_own_names(boot, share, kutap):
 @pytest.mark.parametrize("options", ["", "--snapshot"])
 def test_titles(guest, share, kutap, source, options):
     fly(guest, source, f"""
-        loop='while :; do sync; sleep 0.05; done'
-        fly -o t.kutap {options}
+        loop='while :; do sleep 0.2; done'
+        fly -o t.kutap --without stack {options}
         (exec -a 'shop: order worker --password=hunter2' bash -c "$loop") & titled=$!
         unshare --pid --fork --kill-child bash -c "$loop" hunter2 & boxed=$!
         sleep 2

@@ -26,6 +26,8 @@
 /* A process sets its title soon after its fork, so the next walk reads it once more. */
 #define READINGS 2
 #define BATCH 16
+/* However slow the machine is, the last walk gets this far, unless processes hang. */
+#define LAST_LEAST_COUNT 256
 #define WORKER_PREFIX "kworker/"
 
 struct process {
@@ -203,8 +205,8 @@ static void end_walk(struct processes *processes)
 		MIN(MAX(REST_FACTOR * processes->work_ns, MIN_REST_NS), MAX_REST_NS);
 }
 
-/* Goes on with a walk, or begins one, until that time. */
-static void walk_until(struct processes *processes, int64_t until_ns)
+/* Goes on with a walk, or begins one, until that time and for at least that many processes. */
+static void walk_until(struct processes *processes, int64_t until_ns, size_t least_count)
 {
 	int64_t start_ns = kt_monotonic_ns();
 	const struct dirent *entry;
@@ -222,7 +224,9 @@ static void walk_until(struct processes *processes, int64_t until_ns)
 		if (entry->d_name[0] < '1' || entry->d_name[0] > '9')
 			continue;
 		visit(processes, strtoul(entry->d_name, NULL, 10), entry->d_ino);
-		if (kt_monotonic_ns() >= until_ns)
+		least_count -= !!least_count;
+		if ((!least_count || kt_proc_reader_has_hung(processes->reader)) &&
+		    kt_monotonic_ns() >= until_ns)
 			break;
 	}
 	read_batch(processes);
@@ -262,11 +266,11 @@ static int put_names(struct kt_name_provider *provider, enum kt_name_set which,
 
 	if (which != KT_NAMES_NEW) {
 		if (processes->folder)
-			walk_until(processes, now_ns + LAST_BUDGET_NS);
+			walk_until(processes, now_ns + LAST_BUDGET_NS, LAST_LEAST_COUNT);
 		if (!processes->folder)
-			walk_until(processes, now_ns + LAST_BUDGET_NS);
+			walk_until(processes, now_ns + LAST_BUDGET_NS, LAST_LEAST_COUNT);
 	} else if (processes->folder || now_ns >= processes->rest_until_ns) {
-		walk_until(processes, now_ns + PASS_BUDGET_NS);
+		walk_until(processes, now_ns + PASS_BUDGET_NS, BATCH);
 	}
 	if (which != KT_NAMES_ALL && !processes->has_dirty)
 		return 0;

@@ -52,6 +52,8 @@ static void add_identity(struct json *json, const struct kutap_trace *trace,
 		kt_json_id(json, "id", row->id);
 	if (table == KUTAP_TABLE_ERRNO || table == KUTAP_TABLE_INTERRUPT)
 		kt_json_uint(json, "number", row->id);
+	if (table == KUTAP_TABLE_SERVICE && *row->container)
+		kt_json_string(json, "replica", row->container);
 	if (table == KUTAP_TABLE_SERVICE && row->id)
 		kt_json_uint(json, "port", row->id);
 	if (table < ARRAY_SIZE(details) && details[table])

@@ -9,8 +9,8 @@
 #include "decode/trace.h"
 #include "format/process_record.h"
 
-/* /proc gives a start time in hundredths of a second. */
-#define START_ERROR_NS (20 * NS_PER_MS)
+/* /proc rounds start times, and through tracefs a thread's is that of its fork's record. */
+#define START_ERROR_NS (100 * NS_PER_MS)
 
 static bool read_record(const struct kutap_trace *trace, uint32_t pid, uint32_t index,
 			struct kt_process_record *record)

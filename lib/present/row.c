@@ -13,6 +13,8 @@ const char *kt_row_name(const struct kutap_row *row, enum kutap_table table,
 	else if (row->thread)
 		snprintf(name, KT_ROW_NAME_BYTES, "%s/%" PRIu64,
 			 *row->detail ? row->detail : row->name, row->id);
+	else if (table == KUTAP_TABLE_SERVICE && row->container && *row->container)
+		snprintf(name, KT_ROW_NAME_BYTES, "%s in %s", row->name, row->container);
 	else if (table == KUTAP_TABLE_SERVICE)
 		snprintf(name, KT_ROW_NAME_BYTES, "%s%s",
 			 strcmp(row->detail, "client") ? "" : "calls to ", row->name);

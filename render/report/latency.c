@@ -54,8 +54,10 @@ static void add_series(struct reader *reader, struct kutap_stats *stats, const c
 			continue;
 		reader->services[figure->series_count] = row->name;
 		reader->sides[figure->series_count++] = side;
+		/* A series has the requests of all replicas. */
 		snprintf(series->name, sizeof(series->name), "%s",
-			 kt_row_name(row, KUTAP_TABLE_SERVICE, name));
+			 kt_row_name(&(struct kutap_row){ row->name, row->detail },
+				     KUTAP_TABLE_SERVICE, name));
 		series->count = row->count + row->unfinished + row->unsure;
 		series->usual_ns = row->p50_ns;
 	}

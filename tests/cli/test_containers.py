@@ -146,3 +146,21 @@ def test_a_stored_name_is_cut_and_stays_text(kutap, mktrace):
     trace = mktrace(NEIGHBOUR.replace(f"{BATCH} batch", f"{BATCH} \\x1b[2J{'é' * 3000}"))
     name = kutap.json("explain", trace)["stalls"][0]["culprit"]["container"]
     assert name == "\\x1b[2J" + "é" * 124
+
+
+def test_replicas_of_a_service_are_told_apart(kutap, mktrace):
+    trace = mktrace(NODE + """
+        tcp first 10.0.0.1:6379 10.0.0.9:5000 netns=1 +accepted
+        tcp second 10.0.0.2:6379 10.0.0.9:5001 netns=2 +accepted
+        thread replica 210 name=redis cgroup=20
+        0 0 run redis
+        0 1 run replica
+    """ + "".join(f"""
+        1ms {cpu} socket read {socket} 10 1
+        2ms {cpu} socket write {socket} 10 1
+        3ms {cpu} socket close {socket} 0 0
+    """ for cpu, socket in enumerate(("first", "second"))) + "end 4ms")
+    rows = kutap.json("stats", trace, "--by", "service")["service"]
+    assert {(row["name"], row["replica"]) for row in rows} == {
+        ("redis :6379", f"shop/{CART}/redis"), ("redis :6379", "batch")}
+    assert "redis :6379 in batch" in kutap("stats", trace).stdout

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* The table of services. It has a pass of its own, so that a trace without sockets pays nothing. */
+#include <kutap/containers.h>
+
 #include "analyze/stats/stats.h"
 
 struct scan {
 	struct kutap_stats *stats;
 	struct kt_selection *selection;
 	struct kt_aggregate *aggs[KT_MAX_SERVICES + 1][KUTAP_SIDE_CLIENT + 1];
+	const char *containers[KT_MAX_SERVICES + 1]; /* that serves each, or NULL */
 };
 
 static int add_request(const struct kt_request *request, void *context)
@@ -13,6 +16,7 @@ static int add_request(const struct kt_request *request, void *context)
 	const struct kutap_request *public = &request->public;
 	struct scan *scan = context;
 	struct kt_aggregate **slot = &scan->aggs[request->endpoint.service->index][public->side];
+	const char **container = &scan->containers[request->endpoint.service->index];
 	struct kt_aggregate *agg;
 
 	if (!kt_request_is_selected(request, scan->selection))
@@ -20,6 +24,12 @@ static int add_request(const struct kt_request *request, void *context)
 	agg = *slot = *slot ?: kt_aggregate_add(scan->stats, KUTAP_TABLE_SERVICE);
 	if (!agg)
 		return -ENOMEM;
+	if (public->side == KUTAP_SIDE_SERVER && public->thread && !*container) {
+		const struct kutap_cgroup_names *names =
+			kutap_trace_cgroup_names(scan->stats->trace, public->thread->cgroup_id);
+
+		*container = *names->container ? names->name : NULL;
+	}
 	if (public->outcome == KUTAP_OUTCOME_UNSURE) {
 		agg->unsure++;
 	} else if (public->outcome == KUTAP_OUTCOME_UNFINISHED) {
@@ -31,6 +41,17 @@ static int add_request(const struct kt_request *request, void *context)
 			return -ENOMEM;
 	}
 	return 0;
+}
+
+/* Replicas have the same program and port, each in its own network namespace. */
+static bool has_namesake(const struct kt_services *services, const struct kt_service *service)
+{
+	const struct kt_service *other;
+
+	for (size_t i = 0; (other = kt_services_get(services, i)); i++)
+		if (other != service && other->name == service->name)
+			return true;
+	return false;
 }
 
 /* A service's name is final only after the pass. Calls to one that has a row would repeat it. */
@@ -45,6 +66,8 @@ static void name_rows(struct scan *scan)
 		if (!aggs[side])
 			continue;
 		aggs[side]->name = service->name;
+		if (scan->containers[i] && has_namesake(scan->stats->services, service))
+			aggs[side]->container = scan->containers[i];
 		aggs[side]->detail = kutap_side_name(side);
 		aggs[side]->id = service->port;
 	}

@@ -28,6 +28,7 @@ struct kt_aggregate {
 	uint64_t unfinished;
 	uint64_t unsure;
 	uint64_t cgroup_id; /* one of a container's or pod's, which is keyed by name alone */
+	const char *container;
 	int64_t rank;
 	/* Allocated only in the tables of time slices. */
 	struct kt_cpu_use {

@@ -292,6 +292,7 @@ static const struct kutap_row *make_row(struct kutap_stats *stats, enum kutap_ta
 		.queued_ns = agg->queued_ns,
 		.device_ns = agg->device_ns,
 		.resource = agg->resource,
+		.container = agg->container ?: "",
 		.unfinished = agg->unfinished,
 		.unsure = agg->unsure,
 		.cpu_ns = cpu_time_of(agg, table),

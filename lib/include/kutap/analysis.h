@@ -74,6 +74,7 @@ struct kutap_row {
 	/* Of the sleeps for a disk, queued_ns passed before it had the I/O, and this is the rest. */
 	int64_t device_ns;
 	const struct kutap_resource *resource; /* in the table of resources, or NULL */
+	const char *container; /* of a service whose name another has too, as "shop/db-0/db" */
 };
 
 /* What rows are sorted by, largest first. */

@@ -61,7 +61,7 @@ static void make_name_seeds(struct seeds *seeds)
 		"/libpod_parent/" ID "/libpod-" ID ".scope/container",
 		"/system.slice/cron.service/below",
 		"/default/web",
-		"db-0_shop_db-" ID ".log",
+		("db-0_shop_db-" ID ".log"),
 		"shop_db-0_" UID,
 		"sh?p/cart/[a-r]*",
 		"a-very-long-deployment-name-that-the-server-must-cut-7d9f8x2x4z",

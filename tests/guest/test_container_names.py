@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from .flight import fly, snapshots
-from .runtimes import POD_SUFFIX, RUNTIMES, setup_script, write_image
+from flight import fly, snapshots
+from runtimes import POD_SUFFIX, RUNTIMES, setup_script, write_image
 
 pytestmark = pytest.mark.slow
 

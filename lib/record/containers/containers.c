@@ -81,9 +81,14 @@ struct kt_containers {
 	int64_t rest_until_ns;
 };
 
-#define for_each_item(type, name, table)                           \
-	for (size_t slot_ = 0; slot_ < (table)->capacity; slot_++) \
-		for (type *name = (table)->slots[slot_].item; name; name = NULL)
+/* The first item from that slot on, or NULL. It moves the slot past the item. */
+static void *next_item(const struct kt_table *table, size_t *slot)
+{
+	while (*slot < table->capacity)
+		if (table->slots[(*slot)++].item)
+			return table->slots[*slot - 1].item;
+	return NULL;
+}
 
 static struct entry *find_entry(const struct kt_containers *containers, const char *id)
 {
@@ -331,17 +336,18 @@ static void start_batch(struct kt_containers *containers, int64_t now_ns)
 {
 	uint32_t hung_stores = find_hung_stores(containers);
 	struct kt_lookup_batch *batch = NULL;
+	struct entry *entry;
 	size_t count = 0;
 
-	for_each_item(struct entry, entry, &containers->entries) count +=
-		has_try_left(entry) && entry->due_ns <= now_ns;
+	for (size_t at = 0; (entry = next_item(&containers->entries, &at));)
+		count += has_try_left(entry) && entry->due_ns <= now_ns;
 	count = MIN(count, KT_MAX_LOOKUPS);
 	if (count && !(batch = kt_lookup_batch_new(containers->root, count)))
 		containers->provider.out_of_memory = true;
 	containers->due_ns = INT64_MAX;
 	containers->batch_has_first_tries = false;
-	for_each_item(struct entry, entry, &containers->entries)
-	{
+	for (size_t at = 0; (entry = next_item(&containers->entries, &at));) {
+
 		if (has_try_left(entry) && entry->due_ns <= now_ns && batch &&
 		    batch->count < count) {
 			struct kt_lookup *lookup = &batch->lookups[batch->count++];
@@ -370,6 +376,7 @@ static void update(struct kt_name_provider *provider)
 {
 	struct kt_containers *containers = (struct kt_containers *)provider;
 	int64_t now_ns, next_ns;
+	struct member *member;
 
 	if (!containers->batch && containers->due_ns == INT64_MAX)
 		return;
@@ -379,7 +386,7 @@ static void update(struct kt_name_provider *provider)
 	if (!containers->batch && now_ns >= MAX(containers->due_ns, containers->rest_until_ns))
 		start_batch(containers, now_ns);
 	if (containers->rules_are_stale && containers->named_rules)
-		for_each_item(struct member, member, &containers->members)
+		for (size_t at = 0; (member = next_item(&containers->members, &at));)
 			list_member(containers, member, true);
 	containers->rules_are_stale = false;
 
@@ -412,11 +419,12 @@ static void await_first_tries(struct kt_containers *containers, int64_t timeout_
 uint32_t kt_containers_unmatched_rules(struct kt_containers *containers)
 {
 	uint32_t unmatched = containers->named_rules;
+	const struct member *member;
 
 	if (unmatched)
 		await_first_tries(containers, RULE_WAIT_NS);
-	for_each_item(struct member, member, &containers->members) unmatched &=
-		~member->listed_rules;
+	for (size_t at = 0; (member = next_item(&containers->members, &at));)
+		unmatched &= ~member->listed_rules;
 	return unmatched;
 }
 
@@ -438,6 +446,7 @@ static int put_names(struct kt_name_provider *provider, enum kt_name_set which,
 		     const struct kt_name_sink *sink, struct kutap_error *error)
 {
 	struct kt_containers *containers = (struct kt_containers *)provider;
+	struct entry *entry;
 
 	if (which == KT_NAMES_NEW)
 		update(provider);
@@ -445,8 +454,8 @@ static int put_names(struct kt_name_provider *provider, enum kt_name_set which,
 		await_first_tries(containers, LAST_WAIT_NS);
 	if (which != KT_NAMES_ALL && !containers->has_dirty)
 		return 0;
-	for_each_item(struct entry, entry, &containers->entries)
-	{
+	for (size_t at = 0; (entry = next_item(&containers->entries, &at));) {
+
 		int err = entry->is_dirty || which == KT_NAMES_ALL ? put_entry(entry, sink, error)
 								   : 0;
 

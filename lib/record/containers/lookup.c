@@ -32,15 +32,21 @@ static bool is_wanted(const struct search *search, const struct kt_lookup *looku
 	       (!search->owner_uid || lookup->owner_uid == search->owner_uid);
 }
 
-#define for_each_wanted(lookup, search, kind)                                      \
-	for (struct kt_lookup *lookup = (search)->batch->lookups;                  \
-	     lookup < (search)->batch->lookups + (search)->batch->count; lookup++) \
-		if (is_wanted(search, lookup, kind))
+/* The next after that one, or with NULL the first, that this store may still name. */
+static struct kt_lookup *next_wanted(const struct search *search, enum kt_lookup_kind kind,
+				     struct kt_lookup *after)
+{
+	struct kt_lookup_batch *batch = search->batch;
+
+	for (size_t i = after ? after + 1 - batch->lookups : 0; i < batch->count; i++)
+		if (is_wanted(search, &batch->lookups[i], kind))
+			return &batch->lookups[i];
+	return NULL;
+}
 
 static bool wants_any(const struct search *search, enum kt_lookup_kind kind)
 {
-	for_each_wanted(lookup, search, kind) return true;
-	return false;
+	return next_wanted(search, kind, NULL);
 }
 
 /*
@@ -115,8 +121,9 @@ static void search_containerd_tasks(const struct search *search, const char *tas
 
 	if (!namespaces)
 		return;
-	for_each_wanted(lookup, search, KT_LOOKUP_TASK)
-	{
+	for (struct kt_lookup *lookup = NULL;
+	     (lookup = next_wanted(search, KT_LOOKUP_TASK, lookup));) {
+
 		int fd = open_path(search, lookup, S_IFDIR, "%s/%s", tasks, lookup->id);
 
 		if (fd < 0)
@@ -129,9 +136,11 @@ static void search_containerd_tasks(const struct search *search, const char *tas
 	for (int i = 0; i < MAX_CONTAINERD_NAMESPACES && (entry = readdir(namespaces)); i++) {
 		if (*entry->d_name == '.')
 			continue;
-		for_each_wanted(lookup, search, KT_LOOKUP_CONTAINER) read_config(
-			lookup, open_path(search, lookup, S_IFREG, "%s/%s/%s/config.json", tasks,
-					  entry->d_name, lookup->id));
+		for (struct kt_lookup *lookup = NULL;
+		     (lookup = next_wanted(search, KT_LOOKUP_CONTAINER, lookup));)
+			read_config(lookup,
+				    open_path(search, lookup, S_IFREG, "%s/%s/%s/config.json",
+					      tasks, entry->d_name, lookup->id));
 	}
 	closedir(namespaces);
 }
@@ -150,18 +159,22 @@ static void search_containerd(struct search *search)
 
 static void search_cri_o(struct search *search)
 {
-	for_each_wanted(lookup, search, KT_LOOKUP_CONTAINER) read_config(
-		lookup, open_path(search, lookup, S_IFREG,
-				  "/run/containers/storage/overlay-containers/%s/userdata/"
-				  "config.json",
-				  lookup->id));
+	for (struct kt_lookup *lookup = NULL;
+	     (lookup = next_wanted(search, KT_LOOKUP_CONTAINER, lookup));)
+		read_config(lookup,
+			    open_path(search, lookup, S_IFREG,
+				      "/run/containers/storage/overlay-containers/%s/userdata/"
+				      "config.json",
+				      lookup->id));
 }
 
 static void search_docker(struct search *search)
 {
-	for_each_wanted(lookup, search, KT_LOOKUP_CONTAINER) read_config(
-		lookup, open_path(search, lookup, S_IFREG,
-				  "/var/lib/docker/containers/%s/config.v2.json", lookup->id));
+	for (struct kt_lookup *lookup = NULL;
+	     (lookup = next_wanted(search, KT_LOOKUP_CONTAINER, lookup));)
+		read_config(lookup,
+			    open_path(search, lookup, S_IFREG,
+				      "/var/lib/docker/containers/%s/config.v2.json", lookup->id));
 }
 
 static struct kt_container_names *names_for(const char *id, void *context)
@@ -169,8 +182,10 @@ static struct kt_container_names *names_for(const char *id, void *context)
 	const struct search *search = context;
 
 	search->batch->step++;
-	for_each_wanted(lookup, search,
-			KT_LOOKUP_CONTAINER) if (!strcmp(lookup->id, id)) return &lookup->names;
+	for (struct kt_lookup *lookup = NULL;
+	     (lookup = next_wanted(search, KT_LOOKUP_CONTAINER, lookup));)
+		if (!strcmp(lookup->id, id))
+			return &lookup->names;
 	return NULL;
 }
 
@@ -184,8 +199,9 @@ static void read_list(struct search *search, int fd)
 	input = input_of(fd);
 	is_sound = kt_parse_container_list(&input, names_for, search);
 	close(fd);
-	for_each_wanted(lookup, search, KT_LOOKUP_CONTAINER)
-	{
+	for (struct kt_lookup *lookup = NULL;
+	     (lookup = next_wanted(search, KT_LOOKUP_CONTAINER, lookup));) {
+
 		if (is_sound && *lookup->names.fields[KT_FIELD_CONTAINER])
 			lookup->is_found = true;
 		else
@@ -222,7 +238,9 @@ static void search_rootless_podman(struct search *search)
 	FILE *users;
 	int fd;
 
-	for_each_wanted(lookup, search, KT_LOOKUP_CONTAINER) has_owner |= lookup->owner_uid != 0;
+	for (struct kt_lookup *lookup = NULL;
+	     (lookup = next_wanted(search, KT_LOOKUP_CONTAINER, lookup));)
+		has_owner |= lookup->owner_uid != 0;
 	fd = has_owner ? open_path(search, NULL, S_IFREG, "/etc/passwd") : -1;
 	users = fd < 0 ? NULL : fdopen(fd, "r");
 	if (!users) {
@@ -249,8 +267,8 @@ static void search_logs(const struct search *search, const char *path, enum kt_l
 		return;
 	for (int i = 0; i < MAX_FOLDER_ENTRIES && (entry = readdir(logs)); i++) {
 		search->batch->step++;
-		for_each_wanted(lookup, search, kind) lookup->is_found =
-			parse(entry->d_name, lookup->id, &lookup->names);
+		for (struct kt_lookup *lookup = NULL; (lookup = next_wanted(search, kind, lookup));)
+			lookup->is_found = parse(entry->d_name, lookup->id, &lookup->names);
 	}
 	closedir(logs);
 }

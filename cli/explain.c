@@ -310,6 +310,13 @@ static int print_text(const struct stall_printer *printer, struct kutap_explanat
 	return result;
 }
 
+/* Ports, pods and containers narrow the search for stalls. The others ask about each thread. */
+static bool names_single_threads(const struct selectors *selectors)
+{
+	return selectors->tids.count || selectors->pids.count || selectors->comms.count ||
+	       selectors->cgroups.count;
+}
+
 static int run_explain(struct arguments *arguments)
 {
 	const struct input *input = &arguments->input;
@@ -334,7 +341,7 @@ static int run_explain(struct arguments *arguments)
 	}
 	has_ports = arguments->selectors.ports.count;
 	if (options.min_delay_ns &&
-	    (options.label || (selectors_name_threads(&arguments->selectors) && !has_ports)))
+	    (options.label || (names_single_threads(&arguments->selectors) && !has_ports)))
 		return misuse("--min-delay is for finding stalls, so it does not go with --mark or "
 			      "with selected threads");
 	if (options.label && (options.request_id || has_ports))

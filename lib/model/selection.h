@@ -41,6 +41,13 @@ bool kt_selection_has_thread(struct kt_selection *selection, const struct kutap_
 /* True for every service if it lists no port. A Unix socket's, whose port is 0, has none. */
 bool kt_selection_has_port(const struct kt_selection *selection, uint16_t port);
 
+/* Whether it lists pods or containers, and no threads in any other way. */
+static inline bool kt_selection_is_of_containers(const struct kt_selection *selection)
+{
+	return selection->by_thread && !selection->tid_count && !selection->pid_count &&
+	       !selection->comm_count && !selection->cgroup_count;
+}
+
 static inline bool kt_selection_has_cpu(const struct kt_selection *selection, uint32_t cpu)
 {
 	if (!selection->by_cpu)

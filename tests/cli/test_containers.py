@@ -125,6 +125,13 @@ def test_a_quota_is_named_once(kutap, mktrace, cgroup, kind, name):
     assert kutap.json("stats", trace, "--by", "pod")["pod"][0]["throttled_ns"] == 90_000_000
 
 
+def test_explain_finds_the_stalls_that_a_pod_suffered(kutap, mktrace):
+    trace = mktrace(NEIGHBOUR)
+    stall, = kutap.json("explain", trace, "--pod", "cart", "--min-delay", "50ms")["stalls"]
+    assert (stall["kind"], stall["tid"], stall["culprit"]["container"]) == ("found", 100, "batch")
+    assert not kutap.json("explain", trace, "--container", "batch")["stalls"]
+
+
 def test_a_reused_pid_does_not_inherit_a_title(kutap, mktrace):
     trace = mktrace(NEIGHBOUR.replace("start=2000000000", "start=9000000000"))
     culprit = kutap.json("explain", trace)["stalls"][0]["culprit"]

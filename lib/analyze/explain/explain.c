@@ -201,7 +201,9 @@ static int explain(struct kutap_explanation *explanation,
 		kt_text_plain(explanation->label, options->label, strlen(options->label));
 		return kt_explain_intervals(explanation, error);
 	}
-	if (selection->by_thread && !selection->port_count && !options->request_id)
+	/* A pod is a service, of which one asks what stalled rather than what each thread did. */
+	if (selection->by_thread && !kt_selection_is_of_containers(selection) &&
+	    !selection->port_count && !options->request_id)
 		return kt_explain_threads(explanation, error);
 	return kt_explain_findings(explanation, error);
 }

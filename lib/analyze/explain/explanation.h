@@ -262,7 +262,8 @@ static inline bool kt_is_window_of_thread(const struct kutap_explanation *explan
 {
 	const struct kt_selection *selection = &explanation->selection;
 
-	return selection->by_thread && !explanation->label &&
+	return selection->by_thread && !kt_selection_is_of_containers(selection) &&
+	       !explanation->label &&
 	       (selection->from_ns > 0 || selection->to_ns < explanation->trace->info.duration_ns);
 }
 

@@ -59,7 +59,11 @@ static bool add_firing(struct kutap_explanation *explanation, const struct kt_ti
 	const struct kt_selection *selection = &explanation->selection;
 	int64_t from_ns, to_ns;
 
-	if (!firing || explanation->requests.chosen.is_chosen)
+	if (!firing || explanation->requests.chosen.is_chosen ||
+	    (selection->by_thread &&
+	     (firing_thread(explanation, timeline) == &explanation->unseen_thread ||
+	      !kt_selection_has_thread(&explanation->selection,
+				       firing_thread(explanation, timeline)))))
 		return true;
 	from_ns = firing->start_ns - (firing->dur_ns > 0 ? 0 : BEFORE_A_MARK_NS);
 	from_ns = MIN(MAX(from_ns, selection->from_ns), selection->to_ns);
@@ -149,7 +153,8 @@ static bool choose_candidates(struct kutap_explanation *explanation,
 		return false;
 	for (size_t i = 0; i < timeline->task_capacity; i++)
 		if (timeline->tasks[i] && timeline->tasks[i]->bursts.worst.delay_ns &&
-		    is_news(timeline->tasks[i]->thread))
+		    is_news(timeline->tasks[i]->thread) &&
+		    kt_selection_has_thread(&explanation->selection, timeline->tasks[i]->thread))
 			tasks[count++] = timeline->tasks[i];
 	qsort(tasks, count, sizeof(void *), by_worst);
 	if (count) {

@@ -213,7 +213,9 @@ static bool put_identity(FILE *out, const char *lead, const struct kutap_trace *
 		return false;
 	fputs(lead, out);
 	if (title)
-		fprintf(out, "\"%s\"%s", title, inner_pid || is_news ? ", " : "");
+		fprintf(out, "%s\"%s\"%s",
+			thread->flags & KUTAP_THREAD_KERNEL ? "next seen as " : "", title,
+			inner_pid || is_news ? ", " : "");
 	if (inner_pid)
 		fprintf(out, "pid %u ", inner_pid);
 	if (is_news && *names->pod && *names->container && names_pod(stall->verdict, names))
@@ -235,7 +237,8 @@ static void put_culprit(FILE *out, const struct kutap_trace *trace, const struct
 
 	if (!culprit || culprit->pid == stall->thread->pid)
 		return;
-	snprintf(lead, sizeof(lead), " %.80s/%u is ", culprit->name, culprit->tid);
+	snprintf(lead, sizeof(lead), " %.80s/%u %s ", culprit->name, culprit->tid,
+		 culprit->flags & KUTAP_THREAD_KERNEL ? "was" : "is");
 	if (put_identity(out, lead, trace, stall, culprit,
 			 kutap_trace_cgroup_names(trace, stall->thread->cgroup_id)->label))
 		fputc('.', out);

@@ -179,5 +179,7 @@ def test_titles(guest, share, kutap, source, options):
     assert (rows[titled]["process_title"], rows[titled].get("inner_pid")) == (
         "shop: order worker", None)
     assert (rows[boxed].get("process_title"), rows[boxed]["inner_pid"]) == (None, 1)
-    assert any(row.get("process_title", "").startswith("kworker/") for row in rows.values())
+    # Over a whole recording, each kworker may have served several workqueues, and so show none.
+    if options:
+        assert any(row.get("process_title", "").startswith("kworker/") for row in rows.values())
     assert "hunter2" not in json.dumps(rows)

@@ -70,7 +70,7 @@ static void a_token_may_lie_across_two_reads(void **state)
 	memset(text, ' ', sizeof(text));
 	for (size_t start = (1 << 17) - sizeof(tail); start <= 1 << 17; start++) {
 		text[start - 1] = ' ';
-		strcpy(text + start, tail);
+		memcpy(text + start, tail, sizeof(tail));
 		assert_strings(text, start + strlen(tail), 0, "/k\\/3=a\"b;");
 	}
 }

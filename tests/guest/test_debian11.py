@@ -21,5 +21,7 @@ def test_it_records_names_and_draws(kernel, boot, share, kutap, source):
     info = kutap.json("info", share / "t.kutap")
     assert (info["source"], info["complete"]) == (source, True)
     assert "ENOENT" in result.stdout
-    assert ";do_nanosleep;" in (share / "t.folded").read_text()
+    # Tracefs has no stacks before Linux 5.17.
+    wanted = ";do_nanosleep;" if source == "module" else ";[waits in clock_nanosleep without"
+    assert wanted in (share / "t.folded").read_text()
     assert (share / "t.png").read_bytes().startswith(b"\x89PNG")

@@ -34,8 +34,9 @@ def debian11_root() -> Path:
 
 
 def in_debian11(build: Path, *command: str | Path) -> str:
-    return call(*inside(debian11_root(), [CHECKOUT], build), "env", "CC=gcc", *command,
-                merge_stderr=True)
+    # Trigger rules look their cgroups up in /sys.
+    return call(*inside(debian11_root(), [CHECKOUT, Path("/sys")], build), "env", "CC=gcc",
+                *command, merge_stderr=True)
 
 
 def build_in_debian11() -> Path:

@@ -183,6 +183,9 @@ static int run_top(struct arguments *arguments)
 	canvas_set_locale();
 #ifdef HAVE_NCURSES
 	is_interactive = !job.once && !arguments->as_json && isatty(STDOUT_FILENO);
+#else
+	if (!job.once && !arguments->as_json && isatty(STDOUT_FILENO))
+		note("this kutap was built without ncurses, so each screen is printed");
 #endif
 	job.source.options.describe = is_interactive ? describe_breakdown : NULL;
 	status = open_source(&job, arguments) ?: NO_TERMINAL;

@@ -27,10 +27,12 @@ def mktrace(build_dir, tmp_path_factory):
     return make
 
 
-@pytest.fixture(autouse=True)
-def excuse_fontconfig(monkeypatch, request):
+@pytest.fixture(autouse=True, scope="module")
+def excuse_fontconfig(request):
     excuses = request.config.rootpath / "tests/render/leaks.supp"
-    monkeypatch.setenv("LSAN_OPTIONS", f"print_suppressions=0:suppressions={excuses}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LSAN_OPTIONS", f"print_suppressions=0:suppressions={excuses}")
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -65,6 +65,7 @@ struct kt_item {
 	struct kt_slow_request slow;
 	struct kutap_request request;
 	struct kt_request_text text;
+	int64_t held_ns; /* once given: the time of its shares that are not parked */
 };
 
 /* shares.c. Failures in this file and the next two go to causes->result. */

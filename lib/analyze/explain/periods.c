@@ -179,13 +179,12 @@ static int keep_open(const struct kt_request *request, void *context)
 	return 0;
 }
 
-static void note_given(const struct kt_item *item, const struct kutap_stall *stall)
+static void note_given(const struct kt_item *item)
 {
 	struct kt_connection *connection = (struct kt_connection *)item->slow.connection;
 
 	connection->given_ns = item->target.to_ns;
-	connection->given_held_ns =
-		item->slow.earlier_held_ns + stall->dur_ns - kt_stall_parked_ns(stall);
+	connection->given_held_ns = item->slow.earlier_held_ns + item->held_ns;
 }
 
 static void give_open_requests(struct kutap_causes *causes, int64_t now_ns)
@@ -206,7 +205,7 @@ static void give_open_requests(struct kutap_causes *causes, int64_t now_ns)
 		if (causes->options.flags & KUTAP_CAUSES_ONCE && item.public.share_count &&
 		    !(item.public.flags & KUTAP_BREAKDOWN_PROVISIONAL) &&
 		    item.slow.connection != causes->stand_in)
-			note_given(&item, &causes->outline.stall);
+			note_given(&item);
 	}
 	free(open.items);
 }

@@ -232,6 +232,8 @@ void kt_item_give(struct kt_item *item)
 		check_memory(causes, out->out_of_memory ||
 					     kt_resources_out_of_memory(explanation->resources));
 		item->public.flags |= causes->result ? 0 : judge(item, out);
+		item->held_ns =
+			causes->result ? 0 : out->stall.dur_ns - kt_stall_parked_ns(&out->stall);
 		if (!causes->result && is_provisional(item, &out->stall))
 			item->public.flags |= KUTAP_BREAKDOWN_PROVISIONAL;
 	}

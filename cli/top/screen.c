@@ -179,7 +179,7 @@ static void draw_headline(struct canvas *canvas, const struct rows *rows, int li
 			worst = row;
 	canvas->style = worst ? STYLE_ALERT : STYLE_PLAIN;
 	canvas_paragraph(canvas, worst ? describe_stall(worst, line) : describe_calm(rows, line),
-			 MARK_COLUMNS, lines);
+			 MARK_COLUMNS, canvas->rows == INT_MAX ? INT_MAX : lines);
 	while (canvas->row < end && canvas->rows != INT_MAX)
 		canvas_end_line(canvas);
 }

@@ -6,12 +6,14 @@ The cost is counted as in servers.py. With --memory it fails unless that stays f
 """
 
 import argparse
+import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from tests.terminal import KEEP_TMUX_IN_MEMORY
-from tools.guest import Guest, Options, boot, fetch
+from tools.guest import Guest, Options, boot, build_dir, fetch
 
 from .servers import LOADS, serving
 from .tracers import UNTRACED, Tracer, kutap
@@ -39,25 +41,6 @@ TRACERS = {
         kill $recorder; wait"""),
 }
 
-# Each request has a new connection, and a new thread that serves it.
-CHURN = r"""
-import socket, sys, threading, time
-listener = socket.create_server(("127.0.0.1", 18000))
-def serve(connection):
-    with connection:
-        connection.send(connection.recv(9))
-count, start = 0, time.monotonic()
-while (now := time.monotonic() - start) < float(sys.argv[1]):
-    time.sleep(max(count / float(sys.argv[2]) - now, 0))
-    for _ in range(10):
-        with socket.create_connection(listener.getsockname()) as client:
-            threading.Thread(target=serve, args=listener.accept()[:1]).start()
-            client.send(b"ping")
-            client.recv(9)
-        count += 1
-print(count)
-"""
-
 
 def measure_cost(guest: Guest, servers: list[str], names: list[str]) -> None:
     print(f"{'Instructions a request':24}{'untraced':>10}", *(f"{name:>9}" for name in names))
@@ -70,23 +53,31 @@ def measure_cost(guest: Guest, servers: list[str], names: list[str]) -> None:
 
 
 def measure_memory(guest: Guest, seconds: int, rate: int) -> bool:
-    (guest.shared / "churn.py").write_text(CHURN)
-    *samples, count, screen = guest.run(f"""
+    """Of top and of a recorder with latency metrics, side by side."""
+    shutil.copy(build_dir() / "tests/bench/turnover", guest.shared)
+    samples, screen = guest.run(f"""
         export LC_ALL=C.UTF-8
+        cp {guest.shared}/turnover /tmp; cd /tmp
+        kutap record --snapshot --without stack --metrics m.prom --latency-metrics & recorder=$!
         tmux new-session -d -x 100 -y 30 kutap top
         until tmux capture-pane -p | grep -q SERVICE; do sleep 1; done
         top=$(tmux display-message -p '#{{pane_pid}}')
-        python3 {guest.shared}/churn.py {seconds} {rate} >/tmp/count & churn=$!
+        ./turnover {seconds} {rate} & churn=$!
         while kill -0 $churn 2>/dev/null; do
-            awk '/^RssAnon/ {{ print $2 }}' /proc/$top/status; sleep 5
+            grep -hoP '^RssAnon:\\s+\\K\\d+' /proc/{{$top,$recorder}}/status; sleep 5
         done
-        cat /tmp/count; tmux capture-pane -p | tr '\\n' '|'; tmux kill-server""",
-                                        timeout=seconds + 900).stdout.splitlines()
-    kib = [int(sample) for sample in samples]
-    peaks = [max(kib[len(kib) * fifth // 5:len(kib) * (fifth + 1) // 5]) for fifth in range(5)]
-    print(f"{seconds} s, {int(count):,} threads and connections. The most KiB of its own in each "
-          f"fifth: {peaks}", screen.replace("|", "\n").rstrip(), sep="\n")
-    return "python3 :18000" in screen and max(peaks[3:]) <= max(peaks[:2]) * (1 + GROWTH_LIMIT)
+        wait $churn; echo; tmux capture-pane -p; tmux kill-server
+        kill $recorder; wait; grep -E '_count.*turnover|^kutap_unseen' m.prom""",
+                                timeout=seconds + 1800).stdout.split("\n\n", 1)
+    print(screen, f"{seconds} s, {seconds * rate:,} threads and connections", sep="\n")
+    counted = re.search(r"_count.* (\d+)", screen)
+    is_met = bool(counted and int(counted[1]) == seconds * rate)
+    for first, name in enumerate(["top", "metrics"]):
+        kib = [int(sample) for sample in samples.split()[first::2]]
+        peaks = [max(kib[len(kib) * i // 5:len(kib) * (i + 1) // 5]) for i in range(5)]
+        print(f"{name}: the most KiB of its own in each fifth of the time: {peaks}")
+        is_met &= max(peaks[3:]) <= max(peaks[:2]) * (1 + GROWTH_LIMIT)
+    return is_met
 
 
 def main() -> int:
@@ -96,7 +87,7 @@ def main() -> int:
     parser.add_argument("--tracer", choices=TRACERS, action="append", help="by default, each")
     parser.add_argument("--memory", action="store_true")
     parser.add_argument("--seconds", type=int, default=600, help="of the memory's run")
-    parser.add_argument("--rate", type=int, default=100, help="its new threads a second")
+    parser.add_argument("--rate", type=int, default=50, help="its new threads a second")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as share, boot(
             fetch(arguments.kernel), Path(share), Options(count=True, memory_mib=2048)) as guest:

@@ -57,6 +57,12 @@ def test_once_sums_a_whole_file_as_stats_does(kutap, stalled):
     assert "! cache :6000 stalled." in kutap("top", stalled, "--once").stdout
 
 
+def test_a_window_is_all_that_is_summed(kutap, stalled):
+    line, = kutap.json_lines("top", stalled, "--once", "--from", "500ms", "--to", "900ms")
+    assert (line["start_ns"], line["dur_ns"]) == pytest.approx((500 * MS, 400 * MS), rel=0.01)
+    assert line["services"][0]["open"] == 3
+
+
 def lock_waiters(finish, count):
     names = [f"w{i}" for i in range(count)]
     machine = Machine(holder="200 name=db", **{name: f"{201 + i} name=db"
@@ -142,7 +148,8 @@ def test_delays_are_grouped(kutap, neighbours, by, rows):
     delays = kutap.json("top", neighbours, "--by", by, "--filter", "API")["delays"]
     assert len(delays) == len(rows)
     for delay, (victim, culprit, ms) in zip(delays, rows):
-        assert (delay["victim"]["name"], delay["delay_ns"]) == (victim, pytest.approx(ms * MS, 1e-3))
+        assert delay["victim"]["name"] == victim
+        assert delay["delay_ns"] == pytest.approx(ms * MS, 1e-3)
         assert culprit in delay["culprit"]["name"] and delay["cause"] == "cpu_wait"
 
 

@@ -344,6 +344,36 @@ static int plan_replay(struct pass *pass, uint32_t unused)
 	return 0;
 }
 
+static int monitor(struct pass *pass, uint32_t unused)
+{
+	struct kutap_monitor_options options = { sizeof(options), &pass->selection,
+						 kutap_trace_info(pass->trace)->duration_ns / 3 +
+							 1 };
+	struct kutap_summary *summary;
+	struct kutap_monitor *reader;
+	int result = kutap_monitor_open(pass->trace, &options, &reader, &pass->error);
+
+	if (result)
+		return result;
+	while ((result = kutap_monitor_read(reader, &summary, &pass->error)) > 0) {
+		for (size_t i = 0; i < summary->service_count; i++) {
+			note_text(pass, summary->services[i]->name);
+			note_number(pass, summary->services[i]->p99_ns);
+		}
+		for (size_t i = 0; i < summary->delay_count; i++) {
+			const struct kutap_delay *delay = summary->delays[i];
+
+			note_text(pass,
+				  delay->culprit ? delay->culprit->cgroup->label : delay->resource);
+			note_text(pass, delay->verdict);
+			note_number(pass, delay->delay_ns);
+		}
+		kutap_summary_free(summary);
+	}
+	kutap_monitor_close(reader);
+	return result;
+}
+
 static int export(struct pass *pass, uint32_t format)
 {
 	struct kutap_export_options options = { sizeof(options), &pass->selection,
@@ -387,6 +417,7 @@ const struct stage library_stages[] = {
 	{ "profile", make_profile, 0, 4 },
 	{ "a service's profile", make_profile, 80, 8 },
 	{ "diff", compare, 0, 32 },
+	{ "monitor", monitor, 0, 8 },
 	{ "replay", plan_replay, 0, 8 },
 	{ "csv", export, KUTAP_EXPORT_CSV, 16 },
 	{ "requests-csv", export, KUTAP_EXPORT_REQUESTS_CSV, 4 },

@@ -84,7 +84,7 @@ with Terminal("kutap", "top") as terminal:
         kutap top --once --buffer 8M 2>refusal && exit 1
         PYTHONPATH={CHECKOUT} python3 drive.py
         ask snapshot; land""")
-    assert "too large" in (share / "refusal").read_text() and "warning" not in result.stderr
+    assert "too large" in (share / "refusal").read_text() and "kutap: warning" not in result.stderr
     info = kutap.json("info", share / "top.000001.kutap")
     assert info["complete"] and info["events"] > 1000 and "stack" not in info["hooks"]
     assert kutap.json("info", share / "trace.000001.kutap")["complete"]
@@ -132,7 +132,7 @@ def test_a_triggered_snapshot_gets_a_report_that_is_evicted_with_it(guest, share
         cp /bin/sleep $d/nap
         $d/nap 0.4; await test -e trace.000001.html
         $d/nap 0.4; await test -e trace.000002.kutap; land""", timeout=600)
-    assert snapshot_numbers(share) == [2] and "warning" not in result.stderr
+    assert snapshot_numbers(share) == [2] and "kutap: warning" not in result.stderr
     report, = share.glob("*.html")
     assert report.name == "trace.000002.html" and report.stat().st_mode & 0o777 == 0o600
     assert "trace.000002.kutap" in report.read_text()

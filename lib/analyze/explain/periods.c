@@ -260,10 +260,15 @@ static int give_period(struct kutap_causes *causes, int64_t now_ns, bool is_sele
 
 static void begin_period(struct kutap_causes *causes, int64_t now_ns)
 {
+	const struct kt_selection *selection = &causes->selection;
 	int64_t period_ns = causes->options.period_ns;
+	int64_t edge_ns = now_ns < selection->from_ns ? selection->from_ns : selection->to_ns;
 
 	causes->period_from_ns = now_ns;
 	causes->period_to_ns = (now_ns / period_ns + 1) * period_ns;
+	/* So that a period lies within the window, or outside it. */
+	if (now_ns < edge_ns)
+		causes->period_to_ns = MIN(causes->period_to_ns, edge_ns);
 	causes->lost_events = causes->pass.timeline.lost_events;
 	causes->thread_budget = (struct kt_budget){ THREAD_BYTES, THREAD_ENTRIES };
 }
@@ -297,7 +302,9 @@ void kt_periods_begin(struct kutap_causes *causes, int64_t now_ns)
 int kt_periods_run(struct kutap_causes *causes, int64_t now_ns, bool is_last)
 {
 	const struct kt_selection *selection = &causes->selection;
-	bool is_selected = now_ns > selection->from_ns && causes->period_from_ns < selection->to_ns;
+	bool is_selected = now_ns > selection->from_ns &&
+			   causes->period_to_ns > selection->from_ns &&
+			   causes->period_from_ns < selection->to_ns;
 	int pause;
 
 	if (now_ns >= causes->next_sweep_ns) {

@@ -76,6 +76,7 @@ static struct kutap_cgroup_names copy_cgroup(struct summary *summary,
 		.pod_uid = copy_text(summary, names->pod_uid),
 		.workload = copy_text(summary, names->workload),
 		.unit = copy_text(summary, names->unit),
+		.label = copy_text(summary, names->label),
 	};
 }
 

@@ -107,7 +107,9 @@ static void *save(void *context)
 	    kutap_folder_add(folder, NULL, write_snapshot, saving->snapshot, &error))
 		format_phrase(saving->outcome, "No snapshot was saved: %s", error.message);
 	else
-		format_phrase(saving->outcome, "Saved %s", kutap_folder_status(folder)->last_path);
+		format_phrase(saving->outcome, "Saved %s in %s",
+			      basename(kutap_folder_status(folder)->last_path),
+			      kutap_folder_status(folder)->path);
 	kutap_folder_close(folder);
 	saving->is_done = true;
 	return NULL;

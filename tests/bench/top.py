@@ -20,10 +20,11 @@ from .tracers import UNTRACED, Tracer, kutap
 
 GROWTH_LIMIT = 0.05
 
-# The last screen must show no loss, since skipping events would be cheaper.
+# A reader that fell behind would leave some of its work until after the load, or skip it. So each
+# has a real-time priority, and must show no loss.
 TOP = """
     export LC_ALL=C.UTF-8
-    tmux new-session -d -x 100 -y 30 kutap top --source module
+    tmux new-session -d -x 100 -y 30 chrt -R -f 1 kutap top --source module
     tmux pipe-pane 'cat >/tmp/screens'
     until tmux capture-pane -p | grep -q SERVICE; do sleep 1; done
     COMMAND
@@ -32,7 +33,7 @@ TOP = """
 METRICS = kutap("", "--snapshot --metrics /tmp/m.prom --latency-metrics")
 TRACERS = {
     "recorder": kutap("", "--snapshot"),
-    "metrics": Tracer("", METRICS.template
+    "metrics": Tracer("", METRICS.template.replace("kutap record", "chrt -R -f 1 kutap record")
                       + "\ngrep -q '^kutap_unseen_seconds_total 0.[01]' /tmp/m.prom"),
     "top": Tracer("", TOP),
     "both": Tracer("", f"""

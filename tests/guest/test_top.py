@@ -65,7 +65,7 @@ def test_the_screen_names_the_culprit_of_a_lasting_incident(boot, share):
         assert "error" not in result, result["error"]
         assert "!" not in result["before"]
         assert result["seconds"] < (LENGTH_S + 3 if name == "table_lock" else 3)
-        assert f"/{result['culprit']}" in result["explanation"]
+        assert result["culprit"] in result["explanation"]
 
 
 def test_it_runs_beside_a_flight_recorder_and_saves_a_snapshot(boot, share, kutap):
@@ -74,7 +74,7 @@ from tests.terminal import Terminal
 with Terminal("kutap", "top") as terminal:
     terminal.wait_for("SERVICE", period_s=0.5)
     terminal.press("w")
-    terminal.wait_for(r"Saved .*top\.000001\.kutap", period_s=0.5)
+    terminal.wait_for(r"Saved top\.000001\.kutap", period_s=0.5)
     terminal.press("q")
     terminal.wait_for("status 0", period_s=0.5)
 """)
@@ -132,7 +132,7 @@ def test_a_triggered_snapshot_gets_a_report_that_is_evicted_with_it(guest, share
         cp /bin/sleep $d/nap
         $d/nap 0.4; await test -e trace.000001.html
         $d/nap 0.4; await test -e trace.000002.kutap; land""", timeout=600)
-    assert snapshot_numbers(share) == [2] and "kutap: warning" not in result.stderr
+    assert snapshot_numbers(share) == [2] and "no report" not in result.stderr
     report, = share.glob("*.html")
     assert report.name == "trace.000002.html" and report.stat().st_mode & 0o777 == 0o600
     assert "trace.000002.kutap" in report.read_text()

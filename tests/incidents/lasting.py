@@ -36,7 +36,8 @@ class WatchedStage(Stage):
             task = Task(incident)
             self.truth["screen"] = self.terminal.wait_for(
                 rf"VICTIM.*\n.!.* \S+/{culprit}\b", timeout_s, period_s=0.2)
-            self.truth.update(seconds=time.monotonic() - start, culprit=culprit)
+            self.truth.update(seconds=time.monotonic() - start,
+                              culprit=Path(f"/proc/{culprit}/comm").read_text().strip())
             self.terminal.press("Space", "Tab", "Enter")
             self.truth["explanation"] = self.terminal.wait_for("q back", period_s=0.2)
             task.result()

@@ -45,7 +45,7 @@ static int check_options(struct kutap_causes_options *options, struct kutap_erro
 {
 	if (options->kinds & ~ALL_KINDS)
 		return kt_too_new(error, "kind of breakdown");
-	if (options->flags & ~KUTAP_CAUSES_ONCE)
+	if (options->flags & ~(KUTAP_CAUSES_ONCE | KUTAP_CAUSES_NO_ADDRESSES))
 		return kt_too_new(error, "flag");
 	if (options->period_ns < 0 || options->min_dur_ns < 0 || options->min_open_ns < 0)
 		return kt_fail(error, -EINVAL, "a duration is negative: use 0 for the default");

@@ -68,7 +68,8 @@ bool kt_item_init_request(struct kutap_causes *causes, struct kt_item *item,
 					       .is_habitual = kt_repeats_itself(request) };
 	target = kt_request_target(causes->explanation, &item->slow);
 	kt_item_init(causes, item, kind, &target);
-	item->request = kt_request_publish(request, &item->text);
+	item->request = kt_request_publish(
+		request, causes->options.flags & KUTAP_CAUSES_NO_ADDRESSES ? NULL : &item->text);
 	item->public.request = &item->request;
 	item->public.service_index = index;
 	if (request->public.outcome == KUTAP_OUTCOME_MEASURED)

@@ -93,7 +93,10 @@ static const char *resource_of(const struct kutap_share *share)
 		return resource->name;
 	if (share->culprit)
 		return "";
-	return share->cause == KUTAP_CAUSE_CPU_WAIT ? share->name : share->service;
+	if (share->cause != KUTAP_CAUSE_CPU_WAIT)
+		return share->service;
+	/* An interrupt held the CPU, or it was only slow to wake. */
+	return strcmp(share->name, "idle") ? share->name : "";
 }
 
 static bool is_same_delay(const void *item, const void *key)

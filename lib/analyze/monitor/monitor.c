@@ -42,7 +42,7 @@ struct kutap_monitor {
 	struct kutap_recorder *recorder; /* or NULL */
 	struct reader *current;
 	struct reader *successor; /* or NULL */
-	int64_t given_number; /* of the last period that was given */
+	int64_t given_number; /* the multiple of the interval that has been given up to */
 	struct kutap_error failure;
 };
 
@@ -85,7 +85,7 @@ static int open_reader(struct kutap_monitor *monitor, struct kutap_trace *trace,
 		.context = reader,
 		.period_ns = monitor->options.interval_ns,
 		.wants_shares = kt_interval_wants_shares,
-		.flags = KUTAP_CAUSES_ONCE,
+		.flags = KUTAP_CAUSES_ONCE | KUTAP_CAUSES_NO_ADDRESSES,
 	};
 
 	if (!reader)
@@ -118,7 +118,6 @@ static int open_monitor(struct kutap_trace *trace, struct kutap_recorder *record
 	if (!monitor)
 		return kt_no_memory(error);
 	monitor->recorder = recorder;
-	monitor->given_number = -1;
 	err = kt_struct_import(&monitor->options, sizeof(monitor->options), options, error);
 	monitor->options.interval_ns = monitor->options.interval_ns ?: NS_PER_S;
 	if (!err && monitor->options.interval_ns < 0)
@@ -244,7 +243,7 @@ static int read_next(struct kutap_monitor *monitor, struct kutap_summary **summa
 		if (!monitor->recorder)
 			return 1;
 		/* A successor that was behind ends a period that its predecessor has given. */
-		if (monitor->current->period_number > monitor->given_number) {
+		if ((*summary)->start_ns / monitor->options.interval_ns >= monitor->given_number) {
 			monitor->given_number = monitor->current->period_number;
 			return renew(monitor, *summary, error) ?: 1;
 		}

@@ -106,6 +106,8 @@ typedef int kutap_period_fn(const struct kutap_period *period, void *context);
  * was PROVISIONAL. A file's requests then end after half a second of silence, as live ones do.
  */
 #define KUTAP_CAUSES_ONCE 0x1
+/* A breakdown's request has no `local` or `peer`, which saves much of the time. Its stall's has. */
+#define KUTAP_CAUSES_NO_ADDRESSES 0x2
 
 struct kutap_causes_options {
 	size_t size;

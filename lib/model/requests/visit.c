@@ -63,6 +63,9 @@ struct kutap_request kt_request_publish(const struct kt_request *request,
 	struct kutap_request public = request->public;
 
 	public.service = endpoint->service->name;
+	public.local = public.peer = "";
+	if (!text)
+		return public;
 	public.local = kt_socket_address(endpoint->socket, endpoint->path, false, text->local);
 	public.peer = kt_socket_address(endpoint->socket, endpoint->path, true, text->peer);
 	return public;

@@ -132,7 +132,7 @@ static struct kt_delay_sum *find_delay(struct kt_interval_sums *sums, struct kt_
 	struct kt_delay_sum *sum = NULL;
 	bool failed = false;
 
-	for (size_t i = 0; !sum && !failed; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(limits) && !sum && !failed; i++) {
 		if (i == 1)
 			key.victim.pid = key.culprit.pid = 0;
 		else if (i == 2)

@@ -113,7 +113,7 @@ static const struct kutap_process *copy_process(struct summary *summary,
 	return &process->public;
 }
 
-/* The table's items, sorted. The caller frees the array. */
+/* The table's items, sorted, and then NULL. The caller frees the array. */
 static void *sorted_items(struct summary *summary, const struct kt_table *table,
 			  int (*compare)(const void *, const void *))
 {
@@ -172,7 +172,7 @@ static size_t drop_doubtful(const struct kt_interval_sums *sums, struct kt_delay
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < sums->delays.count; i++) {
+	for (size_t i = 0; sorted[i]; i++) {
 		const struct kt_delay_key *key = &sorted[i]->key;
 		const struct kt_service_sum *service =
 			key->service == KT_NO_SERVICE ? NULL : &sums->services[key->service];

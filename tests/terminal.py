@@ -18,33 +18,33 @@ chown -h root $files $(realpath -eq $files)
 class Terminal:
     """When the command ends, the pane says "status N" and stays."""
 
-    def __init__(self, *command, columns=100, rows=24, cwd="."):
+    def __init__(self, *command: object, columns: int = 100, rows: int = 24, cwd: object = "."):
         self.folder = tempfile.TemporaryDirectory()
         script = f"trap : INT; {shlex.join(map(str, command))}; echo status $?; read line"
         self.tmux("-u", "-f", "/dev/null", "new-session", "-d", "-x", columns, "-y", rows,
                   "-c", cwd, "env", "LC_ALL=C.UTF-8", "sh", "-c", script)
 
-    def __enter__(self):
+    def __enter__(self) -> "Terminal":
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.tmux("kill-server")
         self.folder.cleanup()
 
-    def tmux(self, *words):
+    def tmux(self, *words: object) -> str:
         return subprocess.run(["tmux", "-S", f"{self.folder.name}/socket", *map(str, words)],
                               check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
 
-    def press(self, *keys):
+    def press(self, *keys: str) -> None:
         self.tmux("send-keys", *keys)
 
-    def resize(self, columns, rows):
+    def resize(self, columns: int, rows: int) -> None:
         self.tmux("resize-window", "-x", columns, "-y", rows)
 
-    def screen(self, *options):
+    def screen(self, *options: str) -> str:
         return self.tmux("capture-pane", "-p", *options)
 
-    def wait_for(self, pattern, timeout_s=60, period_s=0.02):
+    def wait_for(self, pattern: str, timeout_s: float = 60, period_s: float = 0.02) -> str:
         """Return the first screen that the regular expression is found in."""
         deadline = time.monotonic() + timeout_s
         while not re.search(pattern, screen := self.screen(), re.M):

@@ -141,7 +141,8 @@ def neighbours(mktrace):
 
 @pytest.mark.parametrize("by, rows", [
     ("process", [("api/100", "zip/200", 300), ("api/100", "/300", 200)]),
-    ("container", [("api.service", "/" + "a" * 12, 300), ("api.service", "/" + "b" * 12, 200)]),
+    ("container", [("api.service", "/" + "a" * 12, 300),
+                   ("api.service", "/" + "b" * 12, 200)]),
     ("pod", [("api.service", "0a1b2c3d", 500)]),
 ])
 def test_delays_are_grouped(kutap, neighbours, by, rows):

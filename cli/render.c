@@ -214,11 +214,11 @@ static int write_page_of_request(const struct job *job, const struct input *inpu
 						     .request_id = job->request_id };
 	struct kutap_selection window = { sizeof(window) };
 	struct kutap_explanation *explanation;
-	const struct kutap_stall *stall;
+	const struct kutap_stall *stall = NULL;
 	int result = kutap_explanation_open(input->trace, &explain, &explanation, error)
 			     ?: kutap_explanation_stall(explanation, 0, &stall, error);
 
-	if (result > 0) {
+	if (result > 0 && stall) {
 		window.from_ns = stall->view_from_ns;
 		window.to_ns = stall->view_to_ns;
 		options.selection = &window;

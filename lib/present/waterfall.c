@@ -355,7 +355,7 @@ int kt_waterfall_build(struct kt_waterfall *waterfall, const struct kutap_trace 
 		waterfall->rows = calloc(choose_lanes(&builder) + 1, sizeof(*waterfall->rows));
 		builder.out_of_memory = !waterfall->rows;
 	}
-	if (waterfall->rows)
+	if (waterfall->rows && builder.lanes[0].longest)
 		add_rows(&builder, 0, 0, 0);
 	waterfall->culprit =
 		builder.root_cause && stall->culprit

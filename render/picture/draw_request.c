@@ -79,7 +79,8 @@ static void draw_bars(const struct kr_sheet *sheet, const struct plot *plot,
 		      const struct kt_waterfall_row *row)
 {
 	for (size_t i = 0; i < 2 * row->bar_count; i++) {
-		const struct kt_waterfall_bar *bar = &row->bars[i % row->bar_count];
+		const struct kt_waterfall_bar *bar =
+			&row->bars[i < row->bar_count ? i : i - row->bar_count];
 		double x = x_of(sheet, plot, bar->start_ns), width = width_of(sheet, plot, bar);
 		bool is_thin = width <= MIN_BAR_WIDTH;
 

@@ -29,7 +29,7 @@ static void free_figure(struct kr_figure *figure)
 static struct kr_latency_series *find_series(const struct reader *reader, const char *service,
 					     uint32_t side)
 {
-	for (size_t i = 0; i < reader->figure->series_count; i++)
+	for (size_t i = 0; i < KR_LATENCY_SERVICES && reader->services[i]; i++)
 		if (reader->sides[i] == side && !strcmp(reader->services[i], service))
 			return &reader->figure->series[i];
 	return NULL;

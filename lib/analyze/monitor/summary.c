@@ -171,15 +171,15 @@ static void add_processes(struct summary *summary, const struct kt_interval_sums
 static size_t drop_doubtful(const struct kt_interval_sums *sums, struct kt_delay_sum **sorted)
 {
 	size_t kept = 0;
+	const struct kt_service_sum *service;
+	struct kt_delay_sum *sum;
 
-	for (size_t i = 0; sorted[i]; i++) {
-		const struct kt_delay_key *key = &sorted[i]->key;
-		const struct kt_service_sum *service =
-			key->service == KT_NO_SERVICE ? NULL : &sums->services[key->service];
-
-		if (!key->is_doubtful ||
+	for (size_t i = 0; (sum = sorted[i]); i++) {
+		service = sum->key.service == KT_NO_SERVICE ? NULL
+							    : &sums->services[sum->key.service];
+		if (!sum->key.is_doubtful ||
 		    (service && (service->was_corroborated || kt_is_corroborated(&service->now))))
-			sorted[kept++] = sorted[i];
+			sorted[kept++] = sum;
 	}
 	return kept;
 }

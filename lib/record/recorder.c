@@ -92,9 +92,9 @@ static int open_source(struct kutap_recorder *recorder, struct kutap_error *erro
 		return err;
 	err = options->given.source ? open_source_of(recorder, options->given.source, error)
 				    : open_either_source(recorder, error);
+	err = err ?: kt_instances_sweep(error);
 	if (err)
 		return err;
-	kt_instances_sweep();
 	return has_tracepoints(options) ? kt_tracepoints_wrap(options, &recorder->source, error)
 					: 0;
 }

@@ -34,13 +34,15 @@ static bool is_our_name(const char *name)
 	return *name == '_' && strspn(name + 1, "0123456789abcdef") == 8 && !name[9];
 }
 
-static void sweep_probes(const char *mount, int instances_fd)
+static int sweep_probes(const char *mount, int instances_fd)
 {
 	char command[PATH_BYTES];
 	char system[KT_INSTANCE_NAME_BYTES], event[KT_INSTANCE_NAME_BYTES];
 	char *text = kt_tracefs_file_read(mount, "kprobe_events");
 	char *rest = text;
 
+	if (!text && errno == ENOMEM)
+		return -ENOMEM;
 	while (rest) {
 		if (sscanf(strsep(&rest, "\n"), "%*[^:]:%47[^/]/%47s", system, event) != 2 ||
 		    !is_our_name(system) || !faccessat(instances_fd, system, F_OK, 0))
@@ -49,27 +51,30 @@ static void sweep_probes(const char *mount, int instances_fd)
 		kt_tracefs_file_append(mount, "kprobe_events", command);
 	}
 	free(text);
+	return 0;
 }
 
 /* The kernel refuses to remove an instance that a living recorder holds open. */
-void kt_instances_sweep(void)
+int kt_instances_sweep(struct kutap_error *error)
 {
 	const struct dirent *entry;
 	char path[PATH_BYTES];
 	const char *mount;
 	DIR *instances;
+	int err;
 
 	if (kt_tracefs_find(&mount, NULL))
-		return;
+		return 0;
 	snprintf(path, sizeof(path), "%s/instances", mount);
 	instances = opendir(path);
 	if (!instances)
-		return;
+		return 0;
 	while ((entry = readdir(instances)))
 		if (is_our_name(entry->d_name))
 			unlinkat(dirfd(instances), entry->d_name, AT_REMOVEDIR);
-	sweep_probes(mount, dirfd(instances));
+	err = sweep_probes(mount, dirfd(instances));
 	closedir(instances);
+	return err ? kt_no_memory(error) : 0;
 }
 
 static int explain_refusal(const char *mount, struct kutap_error *error)

@@ -40,7 +40,7 @@ int kt_instance_open(struct kt_instance *instance, const char *clock, uint64_t b
 void kt_instance_close(struct kt_instance *instance);
 
 /* Removes what killed recorders have left. */
-void kt_instances_sweep(void);
+int kt_instances_sweep(struct kutap_error *error);
 
 /* The kind is "p", or "r" and a number. The new tracepoint is INSTANCE:EVENT. */
 bool kt_instance_add_probe(struct kt_instance *instance, const char *kind, const char *event,

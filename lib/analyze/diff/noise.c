@@ -13,6 +13,7 @@
 #define USUAL_CAUSES 4 /* that have enough of a service's time to raise a false alarm */
 /* An uneven difference is worth telling of if one mean is this many times the other. */
 #define STALL_RATIO 2
+#define LARGE_CHANGE 5 /* times the least that counts */
 
 /* One cause's time in some of the stretches. */
 struct sample {
@@ -204,8 +205,12 @@ static double least_change_ns(const struct kt_diff_test *test, const struct samp
 static bool is_slower(const struct kt_diff_test *test, const struct sample *slow,
 		      const struct sample *fast, double least_ns)
 {
+	double growth_ns = slow->mean_ns - fast->mean_ns;
+
+	/* Drift between runs, which the least change allows for, explains little of a large one. */
 	return is_enough(slow->count, slow->point_count) &&
-	       slow->mean_ns - fast->mean_ns > noise_ns(test, slow, fast) + least_ns;
+	       growth_ns > noise_ns(test, slow, fast) +
+				   (growth_ns > LARGE_CHANGE * least_ns ? 0 : least_ns);
 }
 
 /* The run of stretches, with at most that many requests, that lifts the mean the most. */

@@ -125,6 +125,7 @@ def test_a_quota_is_named_and_agrees_with_cpu_stat(stage, options):
 
 @sources("--without=throttle")
 def test_a_noisy_neighbour_is_named_and_is_not_throttling(stage, options):
+    """Without stacks: in so brief a scene, the helper that names them is a neighbour too."""
     stage.record("""
         exec 3< <(inside batch.slice stage_stall work ffmpeg 1 1 100000000)
         read -r -u 3 _ hog
@@ -132,7 +133,7 @@ def test_a_noisy_neighbour_is_named_and_is_not_throttling(stage, options):
         inside web.slice stage_stall work api 1 20 1000
         kill $hog
         wait $! || true
-    """, options, before=f"""
+    """, f"--without stack {options}", before=f"""
         mkdir {CGROUPS}/{{web,batch}}.slice
         echo 300 >{CGROUPS}/batch.slice/cpu.weight
         echo 80000 100000 >{CGROUPS}/web.slice/cpu.max

@@ -34,15 +34,17 @@ static void take_min_change(struct kutap_diff_options *options, const struct arg
 	char *unit;
 	double number = strtod(text, &unit);
 	bool is_zero = unit != text && number == 0;
+	int64_t dur_ns;
 
 	if (unit == text || !isfinite(number) || number < 0 || (!*unit && !is_zero))
 		exit_misuse(
 			"--min-change takes a percentage or a time, such as 25%% or 500us, not '%s'",
 			text);
+	dur_ns = strcmp(unit, "%") ? option_duration_ns(arguments) : 0;
 	if (strcmp(unit, "%") == 0)
-		options->min_change = number / 100;
+		options->min_change = MAX(options->min_change, number / 100);
 	else
-		options->min_change_ns = option_duration_ns(arguments);
+		options->min_change_ns = MAX(options->min_change_ns, dur_ns);
 	/* To the library, two zeros mean its default. */
 	if (is_zero)
 		options->min_change_ns = options->min_change_ns ?: 1;

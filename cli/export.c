@@ -65,6 +65,7 @@ static int run_export(struct arguments *arguments)
 	struct kutap_error error;
 	struct output output;
 	uint64_t tables = 0;
+	const char *why;
 	bool is_profile;
 
 	while ((key = next_option(arguments))) {
@@ -111,6 +112,10 @@ static int run_export(struct arguments *arguments)
 	arguments->selectors.keeps_ports = is_profile;
 	input = input_open(arguments);
 	options.selection = &input->selection;
+	if ((format == FORMAT_SQLITE || format == KUTAP_EXPORT_REQUESTS_CSV ||
+	     format == KUTAP_EXPORT_CAUSES_CSV) &&
+	    *(why = why_no_requests(input)))
+		note("%s has no requests%s", input->name, why);
 	if (output_open(&output, path, PRIVATE_FILE_MODE))
 		return STATUS_FAILURE;
 	if (format == FORMAT_SQLITE)

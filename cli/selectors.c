@@ -247,7 +247,7 @@ static int check_cpus(const struct id_list *cpus, const struct kutap_info *info)
 		for (uint32_t j = 0; j < info->cpu_count; j++)
 			if (cpus->ids[i] == info->cpus[j])
 				return STATUS_OK;
-	return misuse("--cpu names no CPU of this trace, which has %s",
+	return misuse("--cpu names no CPU of this trace, whose CPUs are %s",
 		      format_id_ranges(info->cpus, info->cpu_count, recorded, sizeof(recorded)));
 }
 

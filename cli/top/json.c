@@ -54,7 +54,8 @@ static void add_service(struct json *json, const struct kutap_summary *summary,
 	kt_json_uint(json, "unsure", service->unsure);
 	kt_json_uint(json, "open", service->open_count);
 	kt_json_int(json, "oldest_open_ns", service->oldest_open_ns);
-	kt_json_int(json, "delay_ns", service->delay_ns);
+	kt_json_int(json, "delay_ns", service->delay_ns - service->provisional_ns);
+	kt_json_int(json, "provisional_ns", service->provisional_ns);
 	if (service->main_delay) {
 		kt_json_begin_object(json, "main_cause");
 		add_cause(json, service->main_delay, grouping);

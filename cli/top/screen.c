@@ -22,6 +22,9 @@
 #define CPU_CELL_COLUMNS 9
 #define LABEL_COLUMNS 8
 #define SHOWN_PROCESSES 4
+/* A request this long, and this many times the median, rules out an all-clear. */
+#define NOTABLE_NS (100 * NS_PER_MS)
+#define NOTABLE_RATIO 20
 /* Without a limit on the height, this many are shown. */
 #define PRINTED_DELAYS 20
 #define NOTABLE_PERCENT 1
@@ -139,19 +142,33 @@ static void draw_cpus(struct canvas *canvas, const struct kutap_summary *summary
 	canvas_end_line(canvas);
 }
 
-static const char *describe_calm(const struct rows *rows, char line[LINE_BYTES])
+static const char *describe_calm(const struct rows *rows, const struct view *view,
+				 char line[LINE_BYTES])
 {
-	const struct kutap_service_summary *waiting = NULL;
+	const struct kutap_service_summary *waiting = NULL, *uneven = NULL;
 
-	for (size_t i = 0; i < rows->service_count; i++)
-		if (rows->services[i]->oldest_open_ns > (waiting ? waiting->oldest_open_ns : 0))
-			waiting = rows->services[i];
+	for (size_t i = 0; i < rows->service_count; i++) {
+		const struct kutap_service_summary *service = rows->services[i];
+
+		if (service->oldest_open_ns > (waiting ? waiting->oldest_open_ns : 0))
+			waiting = service;
+		if (service->max_ns > (uneven ? uneven->max_ns : NOTABLE_NS) &&
+		    service->max_ns / NOTABLE_RATIO > service->p50_ns)
+			uneven = service;
+	}
 	if (waiting)
 		return format_phrase(line, "A request to %s has had no reply for %s%s",
 				     waiting->name, DURATION_TEXT(waiting->oldest_open_ns),
 				     waiting->delay_ns > waiting->oldest_open_ns / 8
 					     ? "."
 					     : "; it may be a long poll.");
+	if (uneven)
+		return format_phrase(
+			line,
+			"A request to %s took %s, for no cause that is known here. It may be a long poll; 'kutap explain' can tell more.",
+			uneven->name, DURATION_TEXT(uneven->max_ns));
+	if (!rows->service_count && *view->filter)
+		return "No service matches the filter.";
 	return rows->service_count ? "No request stands out from the earlier ones."
 				   : "No requests were seen.";
 }
@@ -167,7 +184,8 @@ static const char *describe_stall(const struct delay_row *row, char line[LINE_BY
 }
 
 /* It always takes the same lines, so that the tables stay in place. */
-static void draw_headline(struct canvas *canvas, const struct rows *rows, int lines)
+static void draw_headline(struct canvas *canvas, const struct rows *rows, const struct view *view,
+			  int lines)
 {
 	const struct delay_row *worst = NULL;
 	int end = canvas->row + lines;
@@ -178,7 +196,8 @@ static void draw_headline(struct canvas *canvas, const struct rows *rows, int li
 		if (row->flags & KUTAP_DELAY_STALL && (!worst || row->delay_ns > worst->delay_ns))
 			worst = row;
 	canvas->style = worst ? STYLE_ALERT : STYLE_PLAIN;
-	canvas_paragraph(canvas, worst ? describe_stall(worst, line) : describe_calm(rows, line),
+	canvas_paragraph(canvas,
+			 worst ? describe_stall(worst, line) : describe_calm(rows, view, line),
 			 MARK_COLUMNS, canvas->rows == INT_MAX ? INT_MAX : lines);
 	while (canvas->row < end && canvas->rows != INT_MAX)
 		canvas_end_line(canvas);
@@ -233,7 +252,7 @@ static void draw_service(struct canvas *canvas, const struct rows *rows, const s
 			    culprit_label(delay, view->grouping, culprit));
 	else if (service->unsure && !service->count)
 		append_text(cause, "(turns are not known)");
-	begin_row(canvas, is_selected, delay && delay->flags & KUTAP_DELAY_STALL);
+	begin_row(canvas, is_selected, service->flags & KUTAP_DELAY_STALL);
 	draw_service_cells(canvas, name_columns,
 			   (struct service_cells){
 				   .name = service->name,
@@ -323,7 +342,10 @@ void draw_screen(struct canvas *canvas, const struct rows *rows, const struct vi
 	if (is_roomy)
 		draw_cpus(canvas, rows->summary);
 	draw_losses(canvas, rows->summary);
-	draw_headline(canvas, rows, !is_roomy ? 1 : canvas->columns < COLUMNS_FOR_MEDIAN ? 4 : 2);
+	draw_headline(canvas, rows, view,
+		      !is_roomy				     ? 1
+		      : canvas->columns < COLUMNS_FOR_MEDIAN ? 4
+							     : 2);
 	if (canvas->rows == INT_MAX) {
 		canvas_end_line(canvas);
 	} else {

@@ -128,7 +128,7 @@ def test_the_documented_queries_run_as_written(stall, mktrace, export):
     assert first(path, slowest).split("|")[1:] == ["cache :6000", "1000.0", "cache/100 was running"]
     assert first(path, tail) == "cache :6000|running|cache|1000.0"
     assert first(path, victims) == f"cache :6000|running|cache|0a1b2c3d|{'ab' * 6}|1703.1"
-    assert first(path, code) == "x');DROP--|/usr/bin/app|2700.0"
+    assert first(path, code) == "cache :6000|x');DROP--|/usr/bin/app|2700.0"
     assert first(disk, files) == "=log|sda|1|0.028|0.056"
     assert first(disk, calls) == "api|fsync|1|0.033|0.033"
 

@@ -64,7 +64,7 @@ def slow_disk(name="postgres", path=LONG_PATH, function="flush_log", pod="db-0")
      "why redis-server/{pid} forks"),
     ("python_regex", r"They waited for a lock \(futex \S+\) behind python3/", "kept python3/"),
     ("java_full_collection", r"^They waited for GC Thread#\d/\d+ \(a thread of java\), which spent "
-     r"(9\d\d ms|1\.\d+ s) running, together with GC Thread", "kept GC"),
+     r"(9\d\d ms|1\.\d+ s) running, in turns with GC Thread", "kept GC"),
 ])
 def test_a_real_incident_is_told_in_a_sentence_with_advice(kutap, incident, reason, advice):
     culprit = json.loads((TRACES / f"{incident}.json").read_text())["culprit"]

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """kutap top on files: its figures, and its screen in a real terminal. Nothing here records."""
 
+import json
 import random
 import re
 import unicodedata
@@ -214,3 +215,24 @@ def test_any_size_without_colour_or_utf8(kutap, neighbours):
     with Terminal("env", "LC_ALL=C", "TERM=dumb", kutap.path, "top", neighbours) as terminal:
         screen = terminal.wait_for("^status 0")
         assert "check TERM" in screen and "??\\x1b" in screen and screen.isascii()
+
+
+def test_a_long_request_without_a_cause_gets_no_all_clear(kutap, pytestconfig):
+    screen = kutap("top", "--once", pytestconfig.getoption("--traces") / "full_pool.kutap").stdout
+    assert "stands out" not in screen and re.search(r"A request to .* took 1\.\d+ s", screen)
+
+
+def test_a_filter_that_leaves_nothing_says_so(kutap, pytestconfig):
+    screen = kutap("top", "--once", "--filter", "zzz",
+                   pytestconfig.getoption("--traces") / "keys.kutap").stdout
+    assert "No service matches the filter." in screen
+
+
+def test_a_services_delays_add_up_over_the_intervals(kutap, pytestconfig):
+    def total(*options):
+        lines = kutap("top", "--json", *options,
+                      pytestconfig.getoption("--traces") / "table_lock.kutap").stdout.splitlines()
+        return sum(service["delay_ns"] for line in map(json.loads, lines)
+                   for service in line["services"])
+
+    assert total() == pytest.approx(total("--once"), rel=0.05)

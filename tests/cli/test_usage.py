@@ -57,7 +57,7 @@ def test_each_command_has_help_whose_examples_use_its_options(kutap):
     ("spans FILE --from 1ms --to 1ms", "the window is empty"),
     ("spans FILE --from 1h", "end of the trace, which lasts"),
     ("spans FILE --to 0", "start of the trace"),
-    ("spans FILE --cpu 9", "which has 0-3"),
+    ("spans FILE --cpu 9", "whose CPUs are 0-3"),
     ("spans FILE --cpu 3-1", "such as 0,4-7"),
     ("spans FILE --cpu 1,", "such as 0,4-7"),
     ("spans FILE --cpu 0-4294967295", "such as 0,4-7"),

@@ -80,7 +80,7 @@ static const char *title(struct kutap_diff *diff, const struct kt_diff_service *
 		[KUTAP_DIFF_STALLED_AFTER] = "stalled in the second trace",
 		[KUTAP_DIFF_FASTER] = "is faster",
 		[KUTAP_DIFF_STALLED_BEFORE] = "stalled in the first trace",
-		[KUTAP_DIFF_SMALL] = "may have changed",
+		[KUTAP_DIFF_SMALL] = "changed, but not enough to count",
 		[KUTAP_DIFF_WITHIN_NOISE] = "is within noise",
 		[KUTAP_DIFF_TOO_FEW] = "has too small a sample",
 		[KUTAP_DIFF_NEW] = "is only in the second trace",
@@ -163,8 +163,7 @@ static const char *verdict(struct kutap_diff *diff, const struct kt_diff_service
 	switch (service->outcome) {
 	case KUTAP_DIFF_SMALL:
 		return kt_diff_text(
-			diff,
-			"That is beyond the noise of %s, but it is not sure to be %s or more.",
+			diff, "That is beyond the noise of %s, but not by a further %s.",
 			DURATION_TEXT(service->noise_ns), least_change_text(diff, service));
 	case KUTAP_DIFF_WITHIN_NOISE:
 		return kt_diff_text(diff, "Chance could make a difference of %s%s.",
@@ -291,7 +290,7 @@ void kt_diff_sum_up(struct kutap_diff *diff)
 		"stalled in the second trace",
 		"faster",
 		"stalled in the first trace",
-		"may have changed",
+		"not changed enough to count",
 		"within noise",
 		"with too small a sample",
 		"only in the second trace",

@@ -198,7 +198,7 @@ static const char *activity_text(const struct story *story)
 	const struct kt_breakdown_entry *entry = kt_part_entry(root);
 
 	if (story->partner)
-		return kt_sprintf(story->out, "running, together with %s",
+		return kt_sprintf(story->out, "running, in turns with %s",
 				  kt_thread_text(story->out, story->partner));
 	if (root->cause == KUTAP_CAUSE_DISK && entry && entry->key.detail != KT_DETAIL_DIRTY_PAGES)
 		return disk_text(story);

@@ -227,6 +227,9 @@ static void sum_delays(const struct kutap_summary *summary, struct kt_delay_sum 
 			continue;
 		largest[cause] = largest[cause] ?: summary->delays[i];
 		kt_add(&service->delay_ns, sorted[i]->delay_ns);
+		if (sorted[i]->flags & KUTAP_DELAY_PROVISIONAL)
+			kt_add(&service->provisional_ns, sorted[i]->delay_ns);
+		service->flags |= sorted[i]->flags;
 		kt_add(&sums_ns[cause], sorted[i]->delay_ns);
 		if (sums_ns[cause] > sums_ns[main_cause])
 			main_cause = cause;

@@ -61,6 +61,9 @@ struct kutap_service_summary {
 	int64_t delay_ns;
 	const struct kutap_delay *main_delay; /* the largest of its largest cause, or NULL */
 	const char *description; /* of its worst request, or empty */
+	int64_t provisional_ns; /* the part of delay_ns that comes again */
+	uint32_t flags; /* those of any of its delays */
+	uint32_t reserved;
 };
 
 /* It holds all that it points to, and outlasts the monitor. */

@@ -13,6 +13,10 @@
 
 #include "../drawing.h"
 #include "base/error.h"
+#include "base/util.h"
+
+/* After this, another process may have a finished report's pid. */
+#define PID_MEMORY_NS (10 * NS_PER_S)
 
 #define LOWEST_PRIORITY 19
 #define FIRST_TO_BE_KILLED "1000"
@@ -145,6 +149,7 @@ void reports_advance(struct reports *reports)
 	if (reports->output_fd >= 0)
 		close(reports->output_fd);
 	reports->output_fd = -1;
+	reports->ended_ns = kt_monotonic_ns();
 	free(reports->paths[0]);
 	memmove(reports->paths, reports->paths + 1, --reports->count * sizeof(*reports->paths));
 	if (reports->count)
@@ -160,6 +165,8 @@ void reports_cancel(struct reports *reports)
 
 bool reports_caused(const struct reports *reports, const struct kutap_firing *firing)
 {
+	if (!reports->count && kt_monotonic_ns() - reports->ended_ns > PID_MEMORY_NS)
+		return false;
 	return firing->pid && (firing->pid == (uint32_t)reports->recent_pids[0] ||
 			       firing->pid == (uint32_t)reports->recent_pids[1]);
 }

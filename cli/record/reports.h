@@ -23,6 +23,7 @@ struct reports {
 	struct child child;
 	int output_fd; /* in memory */
 	pid_t recent_pids[2]; /* a firing may be seen after its process has ended */
+	int64_t ended_ns; /* of the latest report */
 	bool is_cancelled;
 	uint64_t written;
 	uint64_t failed;

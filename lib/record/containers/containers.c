@@ -201,7 +201,8 @@ void kt_containers_add_cgroup(struct kt_containers *containers, uint64_t id, con
 		member->container =
 			hold_entry(containers, parsed.id,
 				   parsed.id_is_guess ? KT_LOOKUP_TASK : KT_LOOKUP_CONTAINER);
-	if (member->container) {
+	/* A user's cgroup changes nothing of a container that another cgroup already holds. */
+	if (member->container && (!user || member->container->cgroup_count == 1)) {
 		member->container->owner_uid = user ? strtoul(user, NULL, 10) : 0;
 		memcpy(member->container->pod_uid, parsed.pod_uid, sizeof(parsed.pod_uid));
 	}

@@ -14,6 +14,8 @@
 #include "record/system.h"
 
 #define MAX_FILE_BYTES (16 << 20)
+/* Less, since any user could otherwise keep the search from everybody else's names. */
+#define MAX_USER_FILE_BYTES (1 << 20)
 #define MAX_FOLDER_ENTRIES 65536
 #define MAX_CONTAINERD_NAMESPACES 64
 #define STACK_BYTES (256 << 10)
@@ -49,6 +51,15 @@ static bool wants_any(const struct search *search, enum kt_lookup_kind kind)
 	return next_wanted(search, kind, NULL);
 }
 
+/* A user's link may lead to one of the kernel's own files, which take up no blocks. */
+static bool may_read(const struct search *search, const struct stat *status)
+{
+	if (!search->owner_uid)
+		return status->st_size <= MAX_FILE_BYTES;
+	return status->st_size <= MAX_USER_FILE_BYTES &&
+	       (status->st_uid == search->owner_uid || status->st_blocks);
+}
+
 /*
  * Opens a folder, or a regular file that is not too large; -1 for anything else. The lookup is
  * NULL for what all of them share.
@@ -75,7 +86,7 @@ __attribute__((format(printf, 4, 5))) static int open_path(const struct search *
 	/* A user's file may be a link to a device, on which even an open has effects. */
 	handle = open(path, O_PATH | O_CLOEXEC);
 	if (handle >= 0 && !fstat(handle, &status) && (status.st_mode & S_IFMT) == type &&
-	    (type == S_IFDIR || status.st_size <= MAX_FILE_BYTES))
+	    (type == S_IFDIR || may_read(search, &status)))
 		fd = open(FD_PATH(handle), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	kt_close_if_open(handle);
 	return fd;

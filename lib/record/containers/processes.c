@@ -21,6 +21,8 @@
 #define REST_FACTOR 500
 #define MIN_REST_NS (250 * NS_PER_MS)
 #define MAX_REST_NS (2 * NS_PER_S)
+/* The rings are not drained while a read hangs, so a stream then does without titles for a while. */
+#define HUNG_REST_NS (30 * NS_PER_S)
 /* A kworker's name has only its latest workqueue, which says nothing of longer ago than this. */
 #define WORKQUEUE_AGE_NS (3 * NS_PER_S)
 /* A process sets its title soon after its fork, so the next walk reads it once more. */
@@ -57,6 +59,7 @@ struct processes {
 	uint32_t walk;
 	int64_t work_ns; /* of this walk so far */
 	int64_t rest_until_ns;
+	int64_t hung_until_ns;
 	bool has_dirty;
 
 	struct process *batch[BATCH];
@@ -230,6 +233,8 @@ static void walk_until(struct processes *processes, int64_t until_ns, size_t lea
 			break;
 	}
 	read_batch(processes);
+	if (kt_proc_reader_has_hung(processes->reader))
+		processes->hung_until_ns = kt_monotonic_ns() + HUNG_REST_NS;
 	kt_proc_reader_close(processes->reader);
 	processes->reader = NULL;
 	processes->work_ns += kt_monotonic_ns() - start_ns;
@@ -257,6 +262,17 @@ static int put_process(struct process *process, const struct kt_name_sink *sink,
 	return err;
 }
 
+/* A snapshot may come days after a title was read. */
+static void expire_titles(struct processes *processes)
+{
+	for (size_t i = 0; i < processes->all.capacity; i++) {
+		struct process *process = processes->all.slots[i].item;
+
+		if (process && *process->title)
+			process->readings = MIN(process->readings, READINGS - 1);
+	}
+}
+
 static int put_names(struct kt_name_provider *provider, enum kt_name_set which,
 		     const struct kt_name_sink *sink, struct kutap_error *error)
 {
@@ -264,12 +280,15 @@ static int put_names(struct kt_name_provider *provider, enum kt_name_set which,
 	int64_t now_ns = kt_monotonic_ns();
 	int err = 0;
 
+	if (which == KT_NAMES_ALL)
+		expire_titles(processes);
 	if (which != KT_NAMES_NEW) {
 		if (processes->folder)
 			walk_until(processes, now_ns + LAST_BUDGET_NS, LAST_LEAST_COUNT);
 		if (!processes->folder)
 			walk_until(processes, now_ns + LAST_BUDGET_NS, LAST_LEAST_COUNT);
-	} else if (processes->folder || now_ns >= processes->rest_until_ns) {
+	} else if (now_ns >= processes->hung_until_ns &&
+		   (processes->folder || now_ns >= processes->rest_until_ns)) {
 		walk_until(processes, now_ns + PASS_BUDGET_NS, BATCH);
 	}
 	if (which != KT_NAMES_ALL && !processes->has_dirty)

@@ -182,12 +182,14 @@ def test_kept_and_lost_calls_add_up_to_those_made(guest, share, kutap):
 
 
 def test_large_clashing_and_reused_ids_stay_distinct(guest, record, trace, kutap):
-    """Without stacks, since the helper that names them forks, and would take these ids."""
+    """The recorder's helpers would take these ids: so no stacks, and it is stopped at each fork."""
     wanted = [4_100_000, 4_100_000 + 65536, 4_100_000]
     result = guest.run(f"""
         old=$(cat /proc/sys/kernel/pid_max); echo 4194304 >/proc/sys/kernel/pid_max
         {record} --without stack -- bash -c 'calls=1; for id in {" ".join(map(str, wanted))}; do
+            kill -STOP $PPID; until grep -q "^State:.T" /proc/$PPID/status; do :; done
             (echo $((id - 1)) >/proc/sys/kernel/ns_last_pid; exec work calls $((calls *= 3)))
+            kill -CONT $PPID
             ((calls *= 3)); sleep 0.05
         done'
         echo 1000 >/proc/sys/kernel/ns_last_pid; echo $old >/proc/sys/kernel/pid_max""")

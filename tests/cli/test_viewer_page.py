@@ -68,3 +68,11 @@ def test_past_its_limit_it_says_how_to_select_less(kutap, mktrace, tmp_path):
     assert done.returncode == 1 and not list(tmp_path.iterdir())
     assert re.search(r"at most 10,000,000 spans.* first [\d.]+ s .*--from and --to", done.stderr)
     kutap("render", trace, "--to", "50ms", "-o", tmp_path / "x.html")
+
+
+def test_a_firings_thread_need_not_be_in_the_trace(kutap, mktrace, tmp_path):
+    trace = mktrace('fact firing_rule "oncpu>100us"\nfact firing_thread gone\n'
+                    'fact firing "450000 250000 7777 7777 0 0"\n' + STORY)
+    assert kutap.json("explain", trace)["stalls"][0]["tid"] == 7777
+    kutap("render", trace, "-o", tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text().rstrip().endswith("</html>")

@@ -59,11 +59,14 @@ static void write_word(struct writer *writer, const char *key, const char *text)
 	kt_json_uint(&writer->json, key, kr_page_word(writer->page, text ?: ""));
 }
 
-/* One that is not known belongs to the explanation, which the page outlives. */
+/* One that the trace lacks belongs to the explanation, which the page outlives. */
 static void write_thread(struct writer *writer, const char *key, const struct kutap_thread *thread)
 {
-	kt_json_uint(&writer->json, key,
-		     kr_page_thread(writer->page, writer->panel, thread->tid ? thread : NULL));
+	const struct kutap_thread *known = kutap_trace_thread(writer->panel->trace, thread->index);
+
+	if (!thread->tid || !known || known->tid != thread->tid)
+		thread = NULL;
+	kt_json_uint(&writer->json, key, kr_page_thread(writer->page, writer->panel, thread));
 }
 
 static void write_flag(struct writer *writer, const char *key, bool is_set)

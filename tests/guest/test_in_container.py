@@ -8,7 +8,6 @@ import subprocess
 import tarfile
 
 import pytest
-import yaml
 
 from tools.guest import CHECKOUT, Options
 
@@ -139,6 +138,8 @@ def write_root(path, build_dir):
 
 def podman_options(manifest):
     """Podman 4.3 can play neither a DaemonSet nor hostPID, so this gives the same as flags."""
+    import yaml  # which is installed only for the slow tests
+
     pod = yaml.safe_load(manifest.read_text().split("\n---\n")[1])["spec"]["template"]["spec"]
     container, = pod["containers"]
     paths = {volume["name"]: volume["hostPath"]["path"] for volume in pod["volumes"]}

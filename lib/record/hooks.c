@@ -48,6 +48,10 @@ static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_SIGNAL] = { "signal", "who stops a process, and who continues it", ON },
 	[KUTAP_HOOK_STACK] = { "stack",
 			       "call stacks of long waits, their wakers and running threads", ON },
+	[KUTAP_HOOK_WAIT_CALL] = { "wait_call",
+				   "the system call of each sleep and wakeup, in place of syscall" },
+	[KUTAP_HOOK_TRANSFER] = { "transfer",
+				  "sockets' reads and writes, in place of syscall; from Linux 6.3" },
 };
 
 const struct kutap_hook *kutap_recorder_hook(size_t index)

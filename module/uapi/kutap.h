@@ -138,7 +138,8 @@
 #define KUTAP_RECORD_COUNTS 8 /* arg: KUTAP_COUNTS_*; cycles | instructions << 32, cache misses */
 #define KUTAP_RECORD_THROTTLE 9 /* arg: a CPU; the id of a cgroup or 0, an id for the pair */
 #define KUTAP_RECORD_UNTHROTTLE 10
-#define KUTAP_RECORD_WAKER 11 /* arg: KUTAP_WAKER_*, for the WAKEUP that follows */
+/* For the WAKEUP that follows. arg: KUTAP_WAKER_*; a softirq's number plus one, if it is known */
+#define KUTAP_RECORD_WAKER 11
 #define KUTAP_RECORD_TEXT 12 /* the next 56 bytes of the name of the RESOURCE that follows */
 #define KUTAP_RECORD_RESOURCE 13 /* arg: KUTAP_RESOURCE_ARG(); union kutap_resource_payload */
 #define KUTAP_RECORD_USE 14 /* arg: a resource's slot; the running thread's call is on it */
@@ -155,6 +156,12 @@
 #define KUTAP_RECORD_RECLAIM_LIMIT 24 /* likewise */
 #define KUTAP_RECORD_KERNEL_LOCK 25 /* arg: KUTAP_LOCK_ARG_*; struct kutap_lock_payload */
 #define KUTAP_RECORD_SIGNAL 26 /* arg: its number; the process that it is sent to */
+/*
+ * arg: a slot. The running thread is in this system call, whose start and end are not recorded. It
+ * comes before the thread's switch out, before a WAKEUP by it, before a USE, and at a stack sample.
+ * A switch out or a wakeup without one is in no call.
+ */
+#define KUTAP_RECORD_CALL 27
 
 #define KUTAP_LIMIT_ARG_HIGH 0
 #define KUTAP_LIMIT_ARG_MAX 1
@@ -350,6 +357,9 @@ enum kutap_hook_bit {
 	KUTAP_HOOK_KERNEL_LOCK,
 	KUTAP_HOOK_SIGNAL,
 	KUTAP_HOOK_STACK, /* see kutap_stacks.h */
+	/* These two stand in for SYSCALL, and are left out beside it. */
+	KUTAP_HOOK_WAIT_CALL, /* CALL records, with which FUTEX and FILE work for sleeps */
+	KUTAP_HOOK_TRANSFER, /* for SOCKET: READ and WRITE as each ends, but no ACCEPT or CONNECT */
 	KUTAP_HOOK_COUNT
 };
 

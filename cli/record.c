@@ -21,6 +21,7 @@ enum {
 	BUFFER = FIRST_LONG_KEY,
 	MAX_SIZE,
 	SOURCE,
+	LIGHT,
 	WITH,
 	WITHOUT,
 	LIST_HOOKS,
@@ -54,13 +55,16 @@ static const struct command_option record_options[] = {
 	  "The ring of each CPU (default: 16M, or 64M with --snapshot; all at most 2% of RAM)" },
 	{ "source", SOURCE, "NAME",
 	  "module, tracefs, or auto for the module where it can be had (default: auto)" },
+	{ "light", LIGHT, NULL,
+	  "Cost less: keep requests and long waits, but not every system call, fault and softirq" },
 	{ "with", WITH, "HOOK,...", "Also record these, such as sample,ipi" },
 	{ "without", WITHOUT, "HOOK,...", "Leave these out, such as stack,fault_end" },
 	{ "stack-wait", STACK_WAIT, "TIME",
 	  "Take the call stacks of waits that last this long (default: 1ms)" },
 	{ "stack-rate", STACK_RATE, "HZ",
 	  "Sample each CPU's call stack this many times a second; 0 for never (default: 49)" },
-	{ "list-hooks", LIST_HOOKS, NULL, "List the hooks, and record nothing" },
+	{ "list-hooks", LIST_HOOKS, NULL,
+	  "List the hooks, whether each is on by default and with --light, and record nothing" },
 	{ "event", 'e', "SYSTEM:EVENT",
 	  "Also record these tracepoints; takes shell patterns, and ' if FILTER'" },
 	{ "counter", COUNTER, "SPEC",
@@ -106,6 +110,8 @@ static const struct command_example examples[] = {
 	  "Stay on, and write a snapshot around each slow fsync." },
 	{ "sudo kutap record --trigger 'request>200ms,port=5432'",
 	  "The same for each slow request to that port, answered or not." },
+	{ "sudo kutap record --light --trigger 'request>200ms'",
+	  "The same for every port, cheaply enough to leave on." },
 	{ 0 },
 };
 
@@ -125,8 +131,9 @@ static int list_hooks(void)
 	const struct kutap_hook *hook;
 
 	for (size_t i = 0; (hook = kutap_recorder_hook(i)); i++)
-		printf("%-10s %-4s %s\n", hook->name,
-		       hook->flags & KUTAP_HOOK_DEFAULT ? "on" : "off", hook->description);
+		printf("%-11s %-3s %-5s %s\n", hook->name,
+		       hook->flags & KUTAP_HOOK_DEFAULT ? "on" : "off",
+		       hook->flags & KUTAP_HOOK_LIGHT ? "light" : "-", hook->description);
 	return STATUS_OK;
 }
 
@@ -286,6 +293,9 @@ static void take_option(struct plan *plan, int key, const struct arguments *argu
 		break;
 	case SOURCE:
 		plan->options.source = option_source(arguments);
+		break;
+	case LIGHT:
+		plan->options.flags |= KUTAP_RECORDER_LIGHT;
 		break;
 	case WITH:
 		append(&plan->options.with_hooks, arguments->value);

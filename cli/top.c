@@ -21,6 +21,7 @@ enum {
 	KEY_SOURCE,
 	KEY_BUFFER,
 	KEY_STACKS,
+	KEY_LIGHT,
 };
 
 struct job {
@@ -111,6 +112,9 @@ static void take_live_option(struct job *job, const struct arguments *arguments,
 	case KEY_BUFFER:
 		/* 0 would mean the default. */
 		job->recording.buffer_bytes = option_bytes(arguments) ?: 1;
+		break;
+	case KEY_LIGHT:
+		job->recording.flags |= KUTAP_RECORDER_LIGHT;
 		break;
 	case KEY_STACKS:
 		job->recording.with_hooks = "stack";
@@ -213,6 +217,7 @@ static const struct command_option top_options[] = {
 	{ "duration", 'd', "TIME", "Stop watching after this long" },
 	{ "output", 'o', "FILE", "Number the saved snapshots after this (default: top.kutap)" },
 	{ "stacks", KEY_STACKS, NULL, "Take call stacks for those snapshots, which costs more" },
+	{ "light", KEY_LIGHT, NULL, "Use the hooks of 'kutap record --light', which cost less" },
 	{ "buffer", KEY_BUFFER, "SIZE",
 	  "The ring of each CPU, which is how far back a snapshot reaches (default: 64M; all at "
 	  "most 2% of RAM)" },

@@ -63,6 +63,8 @@ static int open_with_rings(const struct kutap_recorder_options *options, uint64_
 	if (status->fallback_reason)
 		note("recording through tracefs, which costs more, because %s",
 		     cause ?: status->fallback_reason);
+	for (const char *line = status->hook_notes; line && *line; line = strchr(line, '\n') + 1)
+		note("%.*s", (int)strcspn(line, "\n"), line);
 	for (const char *const *limit = status->name_limits; *limit; limit++)
 		warning("%s", *limit);
 	return STATUS_OK;

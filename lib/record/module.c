@@ -319,7 +319,7 @@ static int negotiate(const struct module *module, const struct kt_options *optio
 		     struct kutap_error *error)
 {
 	uint64_t features = wanted_features(options) & ~module->query.features;
-	uint64_t hooks = options->asked_hooks & ~module->query.known_hooks;
+	uint64_t hooks = options->asked_hooks & options->hooks & ~module->query.known_hooks;
 	char names[KT_HOOK_LIST_BYTES];
 
 	if (!features && !hooks)

@@ -11,6 +11,7 @@
 #include "uapi/kutap.h"
 
 #define KT_HOOK_LIST_BYTES 320
+#define KT_SYSCALL_SUBSTITUTES (KUTAP_HOOK_BIT(WAIT_CALL) | KUTAP_HOOK_BIT(TRANSFER))
 
 struct kt_rule {
 	char *text;
@@ -35,8 +36,13 @@ struct kt_stack_options {
 
 struct kt_options {
 	struct kutap_recorder_options given; /* its pointers last only while the recorder opens */
-	uint64_t hooks;
 	uint64_t asked_hooks; /* by name, rather than by default */
+	uint64_t refused_hooks; /* by name */
+	uint64_t chosen_hooks; /* whatever the source */
+	uint64_t hooks; /* that the source is to attach */
+	uint64_t unfit_hooks; /* chosen, but of no use with this source */
+	char hook_notes[768]; /* for kutap_status; there is room for all four lines */
+	size_t chosen_notes_length; /* of the lines that hold whatever the source */
 	uint32_t ring_blocks;
 	uint32_t packet_match;
 	uint8_t packet_mask[KUTAP_PACKET_FILTER_BYTES];
@@ -93,6 +99,12 @@ void kt_waiting_calls_get(struct kt_call_set *set);
 uint32_t kt_syscall_slot_named(const char *name, bool compat);
 
 int kt_hooks_choose(struct kt_options *options, struct kutap_error *error);
+/*
+ * Puts syscall in place of its substitutes if one of them is not usable. `lacker` is who lacks it,
+ * such as "tracefs". It may be called again for another source.
+ */
+int kt_hooks_fit(struct kt_options *options, uint64_t usable, const char *lacker,
+		 struct kutap_error *error);
 /* Removes each hook that depends on one which is not in the set. */
 uint64_t kt_hooks_drop_dependents(uint64_t set);
 /* Writes the hooks' names, separated by commas, and returns `list`. */

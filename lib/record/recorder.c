@@ -7,6 +7,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include <kutap/probe.h>
+
 #include "base/error.h"
 #include "record/containers/containers.h"
 #include "record/host.h"
@@ -47,13 +49,30 @@ static bool has_tracepoints(const struct kt_options *options)
 	return options->given.tracepoint_count || options->given.counter_count;
 }
 
+/* Where the module cannot be asked, opening it says why. */
+static int fit_hooks_to_module(struct kt_options *options, struct kutap_error *error)
+{
+	uint64_t substitutes = options->chosen_hooks & KT_SYSCALL_SUBSTITUTES;
+	struct kutap_module_info module = { .size = sizeof(module) };
+
+	if (!substitutes || kutap_module_probe(&module, NULL))
+		return 0;
+	return kt_hooks_fit(options, module.usable_hooks,
+			    substitutes & ~module.known_hooks
+				    ? "the loaded module, which is older than this program,"
+				    : "this kernel",
+			    error);
+}
+
 /* The module's own rings are the kernel's memory, which is charged to no cgroup. */
 static int open_source_of(struct kutap_recorder *recorder, uint32_t kind, struct kutap_error *error)
 {
 	struct kt_options *options = &recorder->options;
 	bool is_tracefs = kind == KUTAP_SOURCE_TRACEFS;
-	int err = kt_options_fit_rings(options, is_tracefs + has_tracepoints(options), error);
+	int err = is_tracefs ? kt_hooks_fit(options, 0, "tracefs", error)
+			     : fit_hooks_to_module(options, error);
 
+	err = err ?: kt_options_fit_rings(options, is_tracefs + has_tracepoints(options), error);
 	if (err)
 		return err;
 	return is_tracefs ? kt_tracefs_open(options, &recorder->rings, &recorder->source, error)
@@ -153,6 +172,8 @@ int kutap_recorder_open(const struct kutap_recorder_options *options,
 	recorder->status.trigger_warnings =
 		kt_rules_warnings(&recorder->options, recorder->source->pins_cgroup_ids,
 				  kt_containers_unmatched_rules(recorder->containers));
+	if (*recorder->options.hook_notes)
+		recorder->status.hook_notes = recorder->options.hook_notes;
 	kt_recorder_probe_host(recorder);
 	*result = recorder;
 	return 0;
@@ -287,7 +308,7 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 		recorder->early_events = events_before_start(recorder);
 	}
 	recorder->late_events = 0;
-	missing = recorder->options.hooks & ~source->hooks;
+	missing = (recorder->options.hooks | recorder->options.unfit_hooks) & ~source->hooks;
 	kt_hooks_list(source->hooks, recorder->hooks);
 	kt_hooks_list(missing, recorder->missing_hooks);
 	kt_hooks_list(missing & (recorder->options.asked_hooks | ~source->unsupported_hooks),

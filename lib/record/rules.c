@@ -30,8 +30,7 @@ static const struct kind {
 	bool has_name;
 } kinds[] = {
 	{ "runqueue", "runqueue>20ms", KUTAP_HOOK_BIT(WAKEUP), KUTAP_WATCH_RUNQUEUE },
-	{ "request", "request>100ms,port=80", KUTAP_HOOK_BIT(SOCKET) | KUTAP_HOOK_BIT(SYSCALL),
-	  KUTAP_WATCH_REQUEST },
+	{ "request", "request>100ms,port=80", KUTAP_HOOK_BIT(SOCKET), KUTAP_WATCH_REQUEST },
 	{ "blocked", "blocked>200ms", KUTAP_HOOK_BIT(WAKEUP), KUTAP_WATCH_BLOCKED },
 	{ "oncpu", "oncpu>500ms", KUTAP_HOOK_BIT(SWITCH), KUTAP_WATCH_ONCPU },
 	{ "syscall", "syscall:fsync>50ms", KUTAP_HOOK_BIT(SYSCALL), KUTAP_WATCH_SYSCALL, true },

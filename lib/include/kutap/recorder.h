@@ -20,6 +20,11 @@ struct kutap_snapshot;
 /* No trigger fires on this process, and so uses up its cool-down. An older module ignores this. */
 #define KUTAP_RECORDER_IGNORE_SELF 0x4
 #define KUTAP_RECORDER_NO_OWN_STACKS 0x8 /* this process's call stacks are left out */
+/*
+ * Begin with the light set of hooks, which adds nothing to a system call or a fault. Where a source
+ * lacks wait_call or transfer, syscall takes their place, unless without_hooks names it.
+ */
+#define KUTAP_RECORDER_LIGHT 0x10
 
 #define KUTAP_NO_STACK_SAMPLES (-1)
 
@@ -28,7 +33,7 @@ struct kutap_recorder_options {
 	uint32_t source; /* enum kutap_source */
 	uint32_t flags;
 	uint64_t buffer_bytes; /* for each CPU; by default all rings take at most 2% of RAM */
-	const char *with_hooks; /* to add to the default ones, separated by commas */
+	const char *with_hooks; /* to add to the default or the light ones, separated by commas */
 	const char *without_hooks;
 	const char *const *tracepoints; /* each "SYSTEM:EVENT[ if FILTER]", with shell patterns */
 	size_t tracepoint_count;
@@ -71,6 +76,8 @@ struct kutap_status {
 	const char *stack_limit; /* a sentence on what they lack and why, or NULL */
 	/* Sentences on names that the trace will lack, as in a container, and the fix. NULL ends them. */
 	const char *name_limits[4];
+	const char
+		*hook_notes; /* why hooks were added or replaced, a line for each reason; or NULL */
 };
 
 /*
@@ -186,6 +193,7 @@ KUTAP_API int kutap_recorder_open_trace(struct kutap_recorder *recorder, struct 
 KUTAP_API int kutap_recorder_check_unwinding(struct kutap_error *error);
 
 #define KUTAP_HOOK_DEFAULT 0x1 /* on unless asked otherwise */
+#define KUTAP_HOOK_LIGHT 0x2 /* likewise with KUTAP_RECORDER_LIGHT */
 
 struct kutap_hook {
 	const char *name;

@@ -198,6 +198,12 @@ static void *try_rcu_sockets(struct socket *socket)
 	return &socket->wq.wait;
 }
 
+/* FEATURE SENDPAGE */
+static void *try_sendpage(const struct proto_ops *operations)
+{
+	return operations->sendpage;
+}
+
 /* FEATURE CPUSTAT kernel_cpustat */
 static u64 try_cpustat(void)
 {

@@ -37,6 +37,8 @@ static const struct kutap_hook *const hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_KERNEL_LOCK] = &kutap_kernel_lock_hook,
 	[KUTAP_HOOK_SIGNAL] = &kutap_signal_hook,
 	[KUTAP_HOOK_STACK] = &kutap_stack_hook,
+	[KUTAP_HOOK_WAIT_CALL] = &kutap_wait_call_hook,
+	[KUTAP_HOOK_TRANSFER] = &kutap_transfer_hook,
 };
 
 struct search {

@@ -11,6 +11,7 @@
 
 struct kutap_recording;
 struct kutap_writer;
+struct task_struct;
 
 /* Adjacent probes of one tracepoint are alternatives: the first that matches and applies wins. */
 struct kutap_probe {
@@ -60,7 +61,7 @@ extern const struct kutap_hook kutap_counter_hook, kutap_fault_hook, kutap_frequ
 
 extern const struct kutap_hook kutap_block_hook, kutap_dirty_hook, kutap_file_hook,
 	kutap_kernel_lock_hook, kutap_memory_high_hook, kutap_signal_hook, kutap_socket_hook,
-	kutap_stack_hook;
+	kutap_stack_hook, kutap_transfer_hook, kutap_wait_call_hook;
 
 u64 kutap_known_hooks(void);
 u64 kutap_usable_hooks(void);
@@ -72,12 +73,12 @@ void kutap_hooks_detach(struct kutap_recording *recording);
 
 /* Shared between hooks. */
 bool kutap_needs_slow_probes(const struct kutap_recording *recording);
-int kutap_needs_syscalls(struct kutap_recording *recording, enum kutap_hook_bit bit);
 int kutap_counters_attach(struct kutap_recording *recording, enum kutap_hook_bit bit);
 void kutap_counters_detach(struct kutap_recording *recording, enum kutap_hook_bit bit);
 void kutap_counters_reopen(struct kutap_recording *recording, unsigned int cpu);
 void kutap_begin_missing_faults(struct kutap_writer *writer);
 void kutap_count_missed_faults(struct kutap_writer *writer);
+void kutap_record_fork(void *data, struct task_struct *task);
 void kutap_begin_fault(void *data, u32 arg);
 void kutap_end_fault(struct kutap_writer *writer, u64 now, u32 how);
 

@@ -41,6 +41,7 @@ static void reset_writer(struct kutap_writer *writer)
 	writer->task = NULL;
 	writer->thread = &writer->fallback;
 	writer->steal_ns = U64_MAX;
+	writer->softirq_plus_one = 0;
 	writer->in_hrtimer = false;
 	writer->in_local_timer = false;
 	writer->misses_faults = false;
@@ -130,6 +131,11 @@ struct kutap_recording *kutap_recording_create(void)
 	INIT_WORK(&recording->hotplug_work, reopen_counters);
 	kutap_triggers_init(&recording->triggers);
 	return recording;
+}
+
+static bool awaits_resumptions(const struct kutap_recording *recording)
+{
+	return recording->hooks & (KUTAP_HOOK_BIT(STACK) | KUTAP_HOOK_BIT(WAIT_CALL));
 }
 
 static void free_memory(struct kutap_recording *recording)
@@ -243,6 +249,8 @@ int kutap_recording_configure(struct kutap_recording *recording, struct kutap_io
 	choose_clock(config);
 	recording->config = *config;
 	recording->hooks = (config->hooks | KUTAP_HOOK_BIT(SWITCH)) & kutap_usable_hooks();
+	if (recording->hooks & KUTAP_HOOK_BIT(SYSCALL))
+		recording->hooks &= ~(KUTAP_HOOK_BIT(WAIT_CALL) | KUTAP_HOOK_BIT(TRANSFER));
 	if (!config->stacks.ring_blocks)
 		recording->hooks &= ~KUTAP_HOOK_BIT(STACK);
 	err = alloc_memory(recording);
@@ -255,6 +263,8 @@ int kutap_recording_configure(struct kutap_recording *recording, struct kutap_io
 		atomic_dec(&recording_count);
 		return err;
 	}
+	if (awaits_resumptions(recording))
+		kutap_preempt_notifiers_get();
 	/* Pairs with is_configured() in device.c. */
 	smp_store_release(&recording->configured, true);
 	return 0;
@@ -347,6 +357,8 @@ void kutap_recording_destroy(struct kutap_recording *recording)
 	if (recording->has_started)
 		synchronize_rcu();
 
+	if (recording->configured && awaits_resumptions(recording))
+		kutap_preempt_notifiers_put();
 	kutap_triggers_free(&recording->triggers);
 	free_memory(recording);
 	if (recording->configured)

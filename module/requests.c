@@ -27,6 +27,7 @@ struct step {
 	s64 threshold_ticks; /* the least of the rules that watch it */
 	u64 now;
 	bool is_done; /* a write that is reported after its data was sent */
+	bool writes_are_late; /* all of them are */
 };
 
 static struct kutap_connections *table_of(const struct kutap_recording *recording)
@@ -63,6 +64,14 @@ static u32 unix_identity(uintptr_t address, uintptr_t peer)
 	return hash_64(address + 3 * peer, 32);
 }
 
+static bool is_unread(const struct kutap_connection *connection, const struct sock *sk)
+{
+	if (!connection->port)
+		return PEEK(sk->sk_receive_queue.qlen);
+	return PEEK(as_tcp(sk)->copied_seq) == connection->sequence &&
+	       PEEK(as_tcp(sk)->rcv_nxt) != connection->sequence;
+}
+
 /*
  * Whether the socket bears out that the request is where the table has it. Transfers can pass
  * unseen, as io_uring's do.
@@ -71,12 +80,10 @@ static bool is_unserved(const struct kutap_connection *connection, const struct 
 {
 	switch (connection->state) {
 	case KUTAP_REQUEST_QUEUED:
-		return !PEEK(sk->sk_socket);
+		/* Without the `syscall` hook accept() is not seen. */
+		return !PEEK(sk->sk_socket) || is_unread(connection, sk);
 	case KUTAP_REQUEST_UNREAD:
-		if (!connection->port)
-			return PEEK(sk->sk_receive_queue.qlen);
-		return PEEK(as_tcp(sk)->copied_seq) == connection->sequence &&
-		       PEEK(as_tcp(sk)->rcv_nxt) != connection->sequence;
+		return is_unread(connection, sk);
 	case KUTAP_REQUEST_READ:
 		return !connection->port || PEEK(as_tcp(sk)->write_seq) == connection->sequence;
 	}
@@ -206,9 +213,11 @@ static void on_arrive(const struct step *step)
 
 	if (step->is_done && !has_unread_data(step))
 		return;
-	if (!is_unserved(connection, step->sk))
+	/* A write that is reported as it ends may be overtaken by the next request. */
+	if (!is_unserved(connection, step->sk) &&
+	    !(connection->state == KUTAP_REQUEST_READ && step->writes_are_late))
 		set_request(step, KUTAP_REQUEST_UNREAD, step->now);
-	else if (connection->state == KUTAP_REQUEST_READ && !connection->unread_ticks)
+	else if (connection->state != KUTAP_REQUEST_UNREAD && !connection->unread_ticks)
 		connection->unread_ticks = step->now;
 }
 
@@ -217,6 +226,7 @@ static void on_read(const struct step *step)
 	struct kutap_connection *connection = step->connection;
 	bool goes_on =
 		connection->state == KUTAP_REQUEST_UNREAD ||
+		(connection->state == KUTAP_REQUEST_QUEUED && connection->unread_ticks) ||
 		(connection->state == KUTAP_REQUEST_READ && is_unserved(connection, step->sk));
 
 	set_reader(step);
@@ -346,6 +356,7 @@ void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk
 		.threshold_ticks = threshold_for(&recording->triggers, port),
 		.now = now,
 		.is_done = op == KUTAP_OP_WRITE && bytes,
+		.writes_are_late = recording->hooks & KUTAP_HOOK_BIT(TRANSFER),
 	};
 	struct kutap_connection_bucket *bucket;
 	u32 identity, side;

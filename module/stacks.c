@@ -84,7 +84,6 @@ int kutap_stacks_alloc(struct kutap_recording *recording)
 		return -ENOMEM;
 	for_each_possible_cpu(cpu)
 		init_writer(recording, cpu, second_ticks);
-	kutap_preempt_notifiers_get();
 	return 0;
 }
 
@@ -114,8 +113,6 @@ void kutap_stacks_free(struct kutap_recording *recording)
 	struct kutap_stacks *stacks = &recording->stacks;
 	unsigned int i;
 
-	if (stacks->writers)
-		kutap_preempt_notifiers_put();
 	for (i = 0; stacks->rings && i < nr_cpu_ids * KUTAP_STACK_RINGS; i++)
 		kutap_area_free(&stacks->rings[i]);
 	kutap_area_free(&stacks->status);

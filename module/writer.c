@@ -96,17 +96,11 @@ void kutap_emit_waker(struct kutap_writer *writer, u64 now)
 	u32 waker = !hardirq_count()	 ? KUTAP_WAKER_SOFTIRQ
 		    : writer->in_hrtimer ? KUTAP_WAKER_HRTIMER
 					 : KUTAP_WAKER_IRQ;
+	u64 softirq = waker == KUTAP_WAKER_SOFTIRQ ? writer->softirq_plus_one : 0;
 
 	if (!writer->frames[waker == KUTAP_WAKER_SOFTIRQ ? KUTAP_LEVEL_SOFTIRQ : KUTAP_LEVEL_IRQ])
-		kutap_ring_put(&writer->ring, now, KUTAP_RECORD(KUTAP_RECORD_WAKER, waker, 0), 0);
-}
-
-u32 kutap_syscall_from_regs(struct task_struct *task, struct pt_regs *regs, bool is_new)
-{
-	if (task->flags & KUTAP_PF_KERNEL_ONLY || !user_mode(regs) ||
-	    !kutap_regs_in_syscall(regs, is_new))
-		return KUTAP_SLOT_NONE;
-	return kutap_syscall_slot(syscall_get_nr(task, regs), kutap_in_compat_syscall(task));
+		kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_WAKER, waker, &softirq, 1,
+				      0);
 }
 
 u32 kutap_guess_syscall(const struct kutap_writer *writer, struct task_struct *task, bool is_new)

@@ -18,6 +18,7 @@
 #include "arch.h"
 #include "cgroups.h"
 #include "compat.h"
+#include "resumption.h"
 #include "ring.h"
 #include "threads.h"
 
@@ -52,6 +53,7 @@ struct kutap_writer {
 	u32 clock_shift;
 	u32 switch_event; /* SWITCH, or SWITCH_UNSURE without the syscall hook */
 	u8 clock;
+	u8 softirq_plus_one; /* the latest one, where softirqs are not recorded; or 0 */
 	bool counts; /* spans get hardware counts */
 	bool sees_fault_ends;
 	bool times_calls; /* for triggers */
@@ -66,6 +68,9 @@ struct kutap_writer {
 	u64 steal_ns;
 	struct kutap_stack_writer *stacks; /* or NULL */
 	struct kutap_thread fallback; /* for the idle task, and when its bucket is full */
+#ifdef KUTAP_HAVE_PREEMPT_NOTIFIERS
+	struct preempt_notifier resumption; /* for the `wait_call` hook */
+#endif
 
 	struct perf_event *counters[KUTAP_COUNTERS];
 	u64 last_counts[KUTAP_COUNTERS];
@@ -102,7 +107,6 @@ void kutap_describe_task(struct task_struct *task, const char *name,
 
 /* Makes the task current when no switch to it was seen. Its registers give its system call. */
 void kutap_sync_current(struct kutap_writer *writer, struct task_struct *task);
-u32 kutap_syscall_from_regs(struct task_struct *task, struct pt_regs *regs, bool is_new);
 u32 kutap_guess_syscall(const struct kutap_writer *writer, struct task_struct *task, bool is_new);
 
 /* These write a whole event, from begin to end. `data` is the probe's. */
@@ -192,6 +196,15 @@ static __always_inline u32 kutap_syscall_slot(unsigned long number, bool compat)
 	return number < KUTAP_SLOT_COMPAT ? number : KUTAP_SLOT_OTHER;
 }
 
+static __always_inline u32 kutap_syscall_from_regs(struct task_struct *task, struct pt_regs *regs,
+						   bool is_new)
+{
+	if (task->flags & KUTAP_PF_KERNEL_ONLY || !user_mode(regs) ||
+	    !kutap_regs_in_syscall(regs, is_new))
+		return KUTAP_SLOT_NONE;
+	return kutap_syscall_slot(syscall_get_nr(task, regs), kutap_in_compat_syscall(task));
+}
+
 static __always_inline void kutap_frame_enter(struct kutap_writer *writer, u64 now,
 					      enum kutap_level level, u32 class, u64 frame)
 {
@@ -250,32 +263,6 @@ static __always_inline u32 kutap_emit_thread_once(struct kutap_writer *writer, u
 			    kutap_thread_key(writer, task)))
 		kutap_emit_thread(writer, now, task, task->comm);
 	return tid;
-}
-
-/* An entry about a thread, tagged with a CPU. Returns its time, or 0 in an NMI. */
-static __always_inline u64 kutap_record_task_event(void *data, u32 event, struct task_struct *task,
-						   u32 cpu)
-{
-	struct kutap_writer_ctx ctx;
-
-	if (kutap_dropped_in_nmi(data))
-		return 0;
-	ctx = kutap_writer_begin(data);
-	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_SCHED)) {
-		struct kutap_ring *ring = &ctx.writer->ring;
-		u32 tid = kutap_emit_thread_once(ctx.writer, ctx.now, task);
-
-		if (event == KUTAP_ENTRY_WAKEUP && unlikely(!in_task()) &&
-		    (hardirq_count() || !ctx.writer->frames[KUTAP_LEVEL_SOFTIRQ]))
-			kutap_emit_waker(ctx.writer, ctx.now);
-		if (unlikely(cpu >= KUTAP_TAG_WIDE)) {
-			kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, cpu), 0);
-			cpu = KUTAP_TAG_WIDE;
-		}
-		kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(event, cpu << KUTAP_TID_BITS | tid), 1);
-	}
-	kutap_writer_end(ctx);
-	return ctx.now;
 }
 
 /* Pads with zeros, so that nothing after the text's end is shown to user space. */

@@ -6,8 +6,6 @@
 
 #include "descriptors.h"
 
-/* How long a call must take for its file to be named, unless it slept uninterruptibly. */
-#define SLOW_CALL_US 100
 #define NONE (-1)
 
 /* The kernel gives modules no names for the 32-bit numbers. */
@@ -81,7 +79,7 @@ static void set_class(struct kutap_writer *writer, int number, bool compat, u32 
 				     KUTAP_ENTRY_SYSCALL] = class;
 }
 
-int kutap_classify_calls(struct kutap_recording *recording, enum kutap_hook_bit bit)
+void kutap_classify_calls(struct kutap_recording *recording, u32 slow_us)
 {
 	bool follows = recording->hooks & (KUTAP_HOOK_BIT(SOCKET) | KUTAP_HOOK_BIT(FILE));
 	u64 tick_hz = recording->config.clock_hz >> recording->config.clock_shift;
@@ -90,7 +88,7 @@ int kutap_classify_calls(struct kutap_recording *recording, enum kutap_hook_bit 
 	for_each_possible_cpu(cpu) {
 		struct kutap_writer *writer = per_cpu_ptr(recording->writers, cpu);
 
-		writer->slow_call_ticks = tick_hz * SLOW_CALL_US / USEC_PER_SEC;
+		writer->slow_call_ticks = tick_hz * slow_us / USEC_PER_SEC;
 		/* Not NULL, which a socket has as it is released. */
 		writer->tcp_operations[0] = writer->tcp_operations[1] = ERR_PTR(-ENOENT);
 		set_class(writer, __NR_gettid, false, KUTAP_CALL_MARK);
@@ -99,7 +97,6 @@ int kutap_classify_calls(struct kutap_recording *recording, enum kutap_hook_bit 
 			set_class(writer, calls[i].compat, true, calls[i].class);
 		}
 	}
-	return 0;
 }
 
 static const struct {

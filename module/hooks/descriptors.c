@@ -111,40 +111,6 @@ static bool can_send(const struct sock *sk)
 	       (TCPF_ESTABLISHED | TCPF_CLOSE_WAIT | TCPF_SYN_SENT | TCPF_SYN_RECV);
 }
 
-/* A call has moved `bytes`, and left TCP at `next`. With kernel TLS, TCP moved more than that. */
-static void record_transfer(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op,
-			    u32 bytes, u32 next)
-{
-	bool has_sequence = sk->sk_family != AF_UNIX && !inet_csk(sk)->icsk_ulp_ops;
-
-	kutap_record_step(writer, now, sk, op,
-			  KUTAP_SOCKET_WORD(has_sequence ? next - bytes : 0, bytes));
-}
-
-static void record_read(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 bytes)
-{
-	u32 next, unread;
-	bool has_fin;
-
-	if (sk->sk_family == AF_UNIX) {
-		if (bytes)
-			record_transfer(writer, now, sk, KUTAP_OP_READ, bytes, 0);
-		else if (READ_ONCE(sk->sk_shutdown) & RCV_SHUTDOWN)
-			kutap_record_step(writer, now, sk, KUTAP_OP_HANGUP, 0);
-		return;
-	}
-	if (!bytes)
-		return;
-	next = READ_ONCE(tcp_sk(sk)->copied_seq);
-	unread = READ_ONCE(tcp_sk(sk)->rcv_nxt) - next;
-	has_fin = sock_flag(sk, SOCK_DONE);
-	/* The FIN counts as a byte, and a read that reaches it takes it too. */
-	record_transfer(writer, now, sk, KUTAP_OP_READ, bytes, next - (has_fin && !unread));
-	/* TCP's own close was not recorded as one while data was unread. */
-	if (has_fin && unread <= 1 && READ_ONCE(sk->sk_state) == TCP_CLOSE)
-		kutap_record_step(writer, now, sk, KUTAP_OP_CLOSE, 0);
-}
-
 static u64 record_use(struct kutap_writer *writer, u64 now, const struct file *file)
 {
 	if (!file || !(writer->hooks & KUTAP_HOOK_BIT(FILE)))
@@ -264,10 +230,11 @@ static u64 record_messages(struct kutap_writer *writer, const struct pt_regs *re
 	u64 now = kutap_ticks(writer); /* a fault may have been recorded meanwhile */
 
 	if (bytes > 0 && class == KUTAP_CALL_SENDMMSG)
-		record_transfer(writer, now, sk, KUTAP_OP_WRITE, bytes,
-				sk->sk_family == AF_UNIX ? 0 : READ_ONCE(tcp_sk(sk)->write_seq));
+		kutap_record_transfer(writer, now, sk, KUTAP_OP_WRITE, bytes,
+				      sk->sk_family == AF_UNIX ? 0
+							       : READ_ONCE(tcp_sk(sk)->write_seq));
 	else if (bytes >= 0 && class == KUTAP_CALL_RECVMMSG && kutap_takes_data(regs, class))
-		record_read(writer, now, sk, bytes);
+		kutap_record_read(writer, now, sk, bytes);
 	return now;
 }
 
@@ -279,7 +246,7 @@ static u64 exit_copy(struct kutap_writer *writer, const struct pt_regs *regs, lo
 
 	if (began_on(writer->thread, kutap_cookie(input.file, output.file))) {
 		if (sk && result >= 0)
-			record_read(writer, now, sk, result);
+			kutap_record_read(writer, now, sk, result);
 		if (now >= writer->thread->slow_ticks)
 			now = record_use(writer, record_use(writer, now, input.file), output.file);
 	}
@@ -325,7 +292,7 @@ u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *reg
 		goto out;
 	sk = connection_of(writer, descriptor.file);
 	if (sk && kutap_call_reads(class) && result >= 0 && kutap_takes_data(regs, class))
-		record_read(writer, now, sk, result);
+		kutap_record_read(writer, now, sk, result);
 	else if (sk && class == KUTAP_CALL_CONNECT && has_connected(writer->thread, sk, result))
 		kutap_record_step(writer, now, sk, KUTAP_OP_CONNECT, 0);
 	else if (sk && (class == KUTAP_CALL_RECVMMSG || class == KUTAP_CALL_SENDMMSG) && result > 0)
@@ -335,6 +302,59 @@ u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *reg
 out:
 	put(descriptor);
 	return now;
+}
+
+/* close() and open() are on no file throughout, and which end a splice waits for cannot be told. */
+static bool sleeps_on_file(u32 class)
+{
+	return class && class != KUTAP_CALL_CLOSE && class != KUTAP_CALL_OPEN &&
+	       class < KUTAP_CALL_SPLICE;
+}
+
+static unsigned long cookie_of_call(struct files_struct *files, const struct pt_regs *regs,
+				    u32 class, bool compat)
+{
+	struct file *file = kutap_peek_file(files, kutap_syscall_arg(regs, compat, 0));
+
+	if (class != KUTAP_CALL_SENDFILE)
+		return kutap_cookie(file, NULL);
+	return kutap_cookie(kutap_peek_file(files, kutap_syscall_arg(regs, compat, 1)), file);
+}
+
+/* sendfile() waits uninterruptibly for its input, and otherwise for its output. */
+static u32 descriptor_of_sleep(const struct pt_regs *regs, u32 class, bool compat, bool is_blocked)
+{
+	return kutap_syscall_arg(regs, compat, class == KUTAP_CALL_SENDFILE && is_blocked);
+}
+
+bool kutap_sleep_is_on_file(const struct kutap_writer *writer, u32 slot)
+{
+	return sleeps_on_file(kutap_call_class(writer, kutap_slot_event(slot))) && current->files;
+}
+
+unsigned long kutap_sleep_cookie(const struct kutap_writer *writer, u32 slot)
+{
+	if (!kutap_sleep_is_on_file(writer, slot))
+		return 0;
+	return cookie_of_call(current->files, task_pt_regs(current),
+			      kutap_call_class(writer, kutap_slot_event(slot)),
+			      slot >= KUTAP_SLOT_COMPAT);
+}
+
+void kutap_record_sleep_use(struct kutap_writer *writer, u64 now, u32 slot)
+{
+	u32 class = kutap_call_class(writer, kutap_slot_event(slot));
+	const struct kutap_thread *thread = writer->thread;
+	struct descriptor descriptor = get(descriptor_of_sleep(
+		task_pt_regs(current), class, slot >= KUTAP_SLOT_COMPAT, !thread->slow_ticks));
+
+	/* Without a cookie, as in is_in_use(): the call has a reference besides ours and the table's. */
+	if (thread->file_cookie
+		    ? thread->file_cookie == kutap_sleep_cookie(writer, slot)
+		    : class != KUTAP_CALL_SENDFILE && descriptor.file &&
+			      (!descriptor.is_shared || file_count(descriptor.file) > 2))
+		record_use(writer, now, descriptor.file);
+	put(descriptor);
 }
 
 /* A call on a shared table holds a reference to its file, besides the table's. */
@@ -353,28 +373,19 @@ bool kutap_describe_call(struct kutap_recording *recording, struct task_struct *
 	u32 class = kutap_call_class(raw_cpu_ptr(recording->writers), kutap_slot_event(slot));
 	bool compat = slot >= KUTAP_SLOT_COMPAT, found = false;
 	struct files_struct *files;
-	struct file *file, *input;
-	unsigned long cookie;
+	struct file *file;
 
-	/* Which end a splice waits for cannot be told. */
-	if (!class || class == KUTAP_CALL_CLOSE || class == KUTAP_CALL_OPEN ||
-	    class >= KUTAP_CALL_SPLICE)
+	if (!sleeps_on_file(class))
 		return false;
 	/* Locks and no references, lest the caller be left to release a file on a hung mount. */
 	task_lock(task);
 	files = task->files;
 	if (files) {
 		spin_lock(&files->file_lock);
-		file = kutap_peek_file(files, kutap_syscall_arg(regs, compat, 0));
-		cookie = kutap_cookie(file, NULL);
-		if (class == KUTAP_CALL_SENDFILE) {
-			input = kutap_peek_file(files, kutap_syscall_arg(regs, compat, 1));
-			cookie = kutap_cookie(input, file);
-			file = is_blocked ? input : file;
-		}
+		file = kutap_peek_file(files, descriptor_of_sleep(regs, class, compat, is_blocked));
 		found = file &&
 			is_in_use(files, file, kutap_threads_find(&recording->threads, task),
-				  cookie) &&
+				  cookie_of_call(files, regs, class, compat)) &&
 			kutap_describe_file(file, sock_of(file), description);
 		spin_unlock(&files->file_lock);
 	}
@@ -382,7 +393,16 @@ bool kutap_describe_call(struct kutap_recording *recording, struct task_struct *
 	return found;
 }
 
-const struct kutap_hook kutap_file_hook = { .attach = kutap_needs_syscalls };
+static int attach(struct kutap_recording *recording, enum kutap_hook_bit bit)
+{
+	return recording->hooks & KUTAP_HOOK_BIT(SYSCALL) ||
+			       (recording->hooks & KUTAP_HOOK_BIT(WAIT_CALL) &&
+				__is_defined(KUTAP_HAVE_PREEMPT_NOTIFIERS))
+		       ? 0
+		       : -ENODEV;
+}
+
+const struct kutap_hook kutap_file_hook = { .attach = attach };
 
 #else
 

@@ -46,8 +46,8 @@ static __always_inline bool kutap_exit_matters(const struct kutap_thread *thread
 	return thread->file_cookie & KUTAP_COOKIE_STEP || now >= thread->slow_ticks;
 }
 
-/* The syscall hook's attach(): fills in each writer's call_classes. */
-int kutap_classify_calls(struct kutap_recording *recording, enum kutap_hook_bit bit);
+/* Fills in each writer's call_classes, and the time from which a call's file is named. */
+void kutap_classify_calls(struct kutap_recording *recording, u32 slow_us);
 /* Puts the arguments of a 32-bit call where a native one has them, and gives its true class. */
 u32 kutap_translate_call(u32 class, const struct pt_regs *regs, struct pt_regs *native);
 
@@ -63,6 +63,11 @@ u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *reg
 bool kutap_describe_call(struct kutap_recording *recording, struct task_struct *task,
 			 const struct pt_regs *regs, u32 slot, bool is_blocked,
 			 struct kutap_description *description);
+/* For the `wait_call` hook. The running thread sleeps, or has slept, in the call with this slot. */
+bool kutap_sleep_is_on_file(const struct kutap_writer *writer, u32 slot);
+unsigned long kutap_sleep_cookie(const struct kutap_writer *writer, u32 slot);
+/* It may turn interrupts on for a while. */
+void kutap_record_sleep_use(struct kutap_writer *writer, u64 now, u32 slot);
 #else
 #define kutap_describe_call(recording, task, regs, slot, is_blocked, description) false
 #define kutap_descriptors_init() 0

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Switches, wakeups and migrations. */
-#include "recording.h"
 #include "task_state.h"
 #include "tracepoints.h"
+#include "wait_calls.h"
 
 static __always_inline bool is_futex(u32 slot)
 {
@@ -63,17 +63,36 @@ static noinline void release_slot(struct kutap_writer *writer, u64 now)
 	kutap_threads_release(writer->thread);
 }
 
-static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 state)
+static __always_inline u32 save_call(struct kutap_writer *writer, u32 state)
 {
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
 	u32 slot = event ? kutap_event_slot(event) : KUTAP_SLOT_NONE;
+
+	WRITE_ONCE(writer->thread->call, slot);
+	if (unlikely(state > KUTAP_TASK_SLEEPING))
+		writer->thread->slow_ticks = 0;
+	return slot;
+}
+
+static __always_inline u32 emit_wait_call(struct kutap_writer *writer, u64 now, u32 state)
+{
+	u32 slot = kutap_emit_call(writer, now);
+
+	writer->thread->call = KUTAP_SLOT_NONE;
+	writer->thread->slow_ticks = U64_MAX;
+	if (kutap_call_class(writer, kutap_slot_event(slot)))
+		kutap_sleep_on_descriptor(writer, now, slot, state);
+	return slot;
+}
+
+static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 state,
+				      bool wait_calls)
+{
+	u32 slot = wait_calls ? emit_wait_call(writer, now, state) : save_call(writer, state);
 	struct kutap_thread *thread = writer->thread;
 
-	WRITE_ONCE(thread->call, slot);
 	WRITE_ONCE(thread->off_cpu, kutap_off_cpu(now, state));
 	thread->saved = true;
-	if (unlikely(state > KUTAP_TASK_SLEEPING))
-		thread->slow_ticks = 0;
 	if (state == KUTAP_TASK_SLEEPING && is_futex(slot))
 		emit_futex(writer, now, slot);
 	else if (unlikely(state == KUTAP_TASK_DEAD))
@@ -109,6 +128,7 @@ static __always_inline void record_switch(void *data, u32 state, struct task_str
 					  struct task_struct *next)
 {
 	struct kutap_writer *writer = kutap_this_writer(data);
+	bool wait_calls = writer->hooks & KUTAP_HOOK_BIT(WAIT_CALL);
 	struct kutap_thread *out, *in;
 	u64 now = kutap_ticks(writer);
 	bool reserved;
@@ -117,7 +137,7 @@ static __always_inline void record_switch(void *data, u32 state, struct task_str
 		kutap_sync_current(writer, prev);
 	kutap_update_attributes(writer, now);
 	out = writer->thread;
-	sched_out(writer, now, state);
+	sched_out(writer, now, state, wait_calls);
 	in = sched_in(writer, next);
 
 	reserved = kutap_reserve_span(writer, now, KUTAP_CLASS_SCHED);
@@ -143,6 +163,8 @@ static __always_inline void record_switch(void *data, u32 state, struct task_str
 		kutap_time_switch(writer, out, state, next, now);
 	if (unlikely(kutap_may_want_stack(writer, in->off_cpu, now)))
 		kutap_stack_switch(writer, next, now);
+	if (wait_calls && now >= in->slow_ticks)
+		kutap_resume_on_descriptor(writer, next);
 	WRITE_ONCE(in->off_cpu, KUTAP_ON_CPU);
 }
 
@@ -159,16 +181,45 @@ static void on_older_switch(void *data, bool preempted, struct task_struct *prev
 		  prev->in_iowait ? TASK_UNINTERRUPTIBLE : TASK_INTERRUPTIBLE);
 }
 
+/* An entry about a thread, tagged with a CPU. Returns its time, or 0 in an NMI. */
+static __always_inline u64 record_task_event(void *data, u32 event, struct task_struct *task,
+					     u32 cpu)
+{
+	struct kutap_writer_ctx ctx;
+
+	if (kutap_dropped_in_nmi(data))
+		return 0;
+	ctx = kutap_writer_begin(data);
+	if (event == KUTAP_ENTRY_WAKEUP && ctx.writer->hooks & KUTAP_HOOK_BIT(WAIT_CALL) &&
+	    in_task())
+		kutap_emit_call(ctx.writer, ctx.now);
+	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_SCHED)) {
+		struct kutap_ring *ring = &ctx.writer->ring;
+		u32 tid = kutap_emit_thread_once(ctx.writer, ctx.now, task);
+
+		if (event == KUTAP_ENTRY_WAKEUP && unlikely(!in_task()) &&
+		    (hardirq_count() || !ctx.writer->frames[KUTAP_LEVEL_SOFTIRQ]))
+			kutap_emit_waker(ctx.writer, ctx.now);
+		if (unlikely(cpu >= KUTAP_TAG_WIDE)) {
+			kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, cpu), 0);
+			cpu = KUTAP_TAG_WIDE;
+		}
+		kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(event, cpu << KUTAP_TID_BITS | tid), 1);
+	}
+	kutap_writer_end(ctx);
+	return ctx.now;
+}
+
 /* Unlike sched_wakeup, this fires in the waker's context. */
 static void on_waking(void *data, struct task_struct *task)
 {
-	kutap_record_task_event(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
+	record_task_event(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
 }
 
 /* The waker cannot be preempted here. */
 static void on_waking_with_stack(void *data, struct task_struct *task)
 {
-	u64 now = kutap_record_task_event(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
+	u64 now = record_task_event(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
 	struct kutap_writer *writer = kutap_this_writer(data);
 	const struct kutap_thread *thread = kutap_threads_find(&writer->threads, task);
 
@@ -185,9 +236,14 @@ static void on_queued(void *data, struct task_struct *task)
 	kutap_writer_end(ctx);
 }
 
+void kutap_record_fork(void *data, struct task_struct *task)
+{
+	record_task_event(data, KUTAP_ENTRY_FORK, task, 0);
+}
+
 static void on_migration(void *data, struct task_struct *task, int cpu)
 {
-	kutap_record_task_event(data, KUTAP_ENTRY_MIGRATE, task, cpu);
+	record_task_event(data, KUTAP_ENTRY_MIGRATE, task, cpu);
 }
 
 /* Some machines' timer interrupts have no tracepoint, but the timers that they run do. */
@@ -264,7 +320,13 @@ static const struct kutap_probe migrate_probes[] = {
 	{},
 };
 
+static int attach_futex(struct kutap_recording *recording, enum kutap_hook_bit bit)
+{
+	return recording->hooks & (KUTAP_HOOK_BIT(SYSCALL) | KUTAP_HOOK_BIT(WAIT_CALL)) ? 0
+											: -ENODEV;
+}
+
 const struct kutap_hook kutap_switch_hook = { .probes = switch_probes };
 const struct kutap_hook kutap_wakeup_hook = { .probes = wakeup_probes };
 const struct kutap_hook kutap_migrate_hook = { .probes = migrate_probes };
-const struct kutap_hook kutap_futex_hook = { .attach = kutap_needs_syscalls };
+const struct kutap_hook kutap_futex_hook = { .attach = attach_futex };

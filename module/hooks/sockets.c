@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What TCP does by itself: connections come and go, and data arrives. descriptors.c has the rest. */
+/* What TCP does by itself: connections come and go, and data arrives. */
 #include "recording.h"
 
 #ifdef KUTAP_HAVE_DESCRIPTORS
@@ -30,6 +30,40 @@ void kutap_record_step(struct kutap_writer *writer, u64 now, const struct sock *
 	}
 	if (unlikely(writer->times_requests))
 		kutap_requests_see(writer->recording, sk, op, word >> 32, now);
+}
+
+void kutap_record_transfer(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op,
+			   u32 bytes, u32 next)
+{
+	/* With kernel TLS, TCP has moved more than the call. */
+	bool has_sequence = sk->sk_family != AF_UNIX && !inet_csk(sk)->icsk_ulp_ops;
+
+	kutap_record_step(writer, now, sk, op,
+			  KUTAP_SOCKET_WORD(has_sequence ? next - bytes : 0, bytes));
+}
+
+void kutap_record_read(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 bytes)
+{
+	u32 next, unread;
+	bool has_fin;
+
+	if (sk->sk_family == AF_UNIX) {
+		if (bytes)
+			kutap_record_transfer(writer, now, sk, KUTAP_OP_READ, bytes, 0);
+		else if (READ_ONCE(sk->sk_shutdown) & RCV_SHUTDOWN)
+			kutap_record_step(writer, now, sk, KUTAP_OP_HANGUP, 0);
+		return;
+	}
+	if (!bytes)
+		return;
+	next = READ_ONCE(tcp_sk(sk)->copied_seq);
+	unread = READ_ONCE(tcp_sk(sk)->rcv_nxt) - next;
+	has_fin = sock_flag(sk, SOCK_DONE);
+	/* The FIN counts as a byte, and a read that reaches it takes it too. */
+	kutap_record_transfer(writer, now, sk, KUTAP_OP_READ, bytes, next - (has_fin && !unread));
+	/* TCP's own close was not recorded as one while data was unread. */
+	if (has_fin && unread <= 1 && READ_ONCE(sk->sk_state) == TCP_CLOSE)
+		kutap_record_step(writer, now, sk, KUTAP_OP_CLOSE, 0);
 }
 
 /* The kernel's own sockets, such as NFS's and MPTCP's subflows, are read by no system call. */
@@ -140,7 +174,13 @@ static const struct kutap_probe probes[] = {
 	{},
 };
 
-const struct kutap_hook kutap_socket_hook = { .probes = probes, .attach = kutap_needs_syscalls };
+static int attach(struct kutap_recording *recording, enum kutap_hook_bit bit)
+{
+	return recording->hooks & (KUTAP_HOOK_BIT(SYSCALL) | KUTAP_HOOK_BIT(TRANSFER)) ? 0
+										       : -ENODEV;
+}
+
+const struct kutap_hook kutap_socket_hook = { .probes = probes, .attach = attach };
 
 #else
 

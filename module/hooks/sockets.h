@@ -13,6 +13,12 @@
 void kutap_record_step(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op,
 		       u64 word);
 
+/* A call has moved `bytes`, and left TCP at `next`. */
+void kutap_record_transfer(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op,
+			   u32 bytes, u32 next);
+/* Also for a read of 0 bytes. It records the connection's end if that is what the read found. */
+void kutap_record_read(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 bytes);
+
 /* The first word of a SOCKET record, or 0 unless the block has defined this TCP socket. */
 static __always_inline u64 kutap_tcp_step_entry(const struct kutap_writer *writer,
 						const struct sock *sk, u32 op)

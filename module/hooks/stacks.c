@@ -7,11 +7,10 @@
  * thread's kernel stack and memory are current, whatever it waited in.
  */
 #include <linux/random.h>
-#include <linux/rculist.h>
 #include <linux/tick.h>
 #include <asm/irq_regs.h>
 
-#include "recording.h"
+#include "hooks/wait_calls.h"
 #include "stack_arch.h"
 #include "task_state.h"
 
@@ -91,6 +90,8 @@ static enum hrtimer_restart on_sample(struct hrtimer *timer)
 		request.wait.end_ticks = request.wait.start_ticks;
 		request.wait.ring = KUTAP_STACK_RING_SAMPLES;
 		request.from = user_mode(regs) ? 0 : instruction_pointer(regs);
+		if (kutap_records_wait_calls(stacks->writer->recording))
+			kutap_emit_call(stacks->writer, request.wait.start_ticks);
 		kutap_stacks_write(stacks, &request);
 	}
 	hrtimer_forward_now(timer, next_interval_ns(stacks));
@@ -118,26 +119,19 @@ static void after_switch(struct kutap_stack_writer *stacks, unsigned long from, 
 
 #ifdef KUTAP_HAVE_PREEMPT_NOTIFIERS
 
-/* Preemption is off from the switch until here, so RCU waits for it. */
 static void on_resumption(struct preempt_notifier *notifier, int cpu)
 {
 	unsigned long flags;
 
-	/* This variant keeps the link that the caller's loop goes on by. */
-	hlist_del_rcu(&notifier->link);
+	kutap_end_resumption(notifier);
 	local_irq_save(flags);
 	after_switch(container_of(notifier, struct kutap_stack_writer, resumption), _RET_IP_, 1);
 	local_irq_restore(flags);
 }
 
-/* The notifier is gone before its thread can be switched out. */
-static void on_departure(struct preempt_notifier *notifier, struct task_struct *next)
-{
-}
-
 static struct preempt_ops resumption_operations = {
 	.sched_in = on_resumption,
-	.sched_out = on_departure,
+	.sched_out = kutap_ignore_departure,
 };
 
 static void init_resumption(struct kutap_stack_writer *stacks)
@@ -145,10 +139,9 @@ static void init_resumption(struct kutap_stack_writer *stacks)
 	preempt_notifier_init(&stacks->resumption, &resumption_operations);
 }
 
-/* As preempt_notifier_register() does for `current`. Only a running task touches its own list. */
 static void await_resumption(struct kutap_stack_writer *stacks, struct task_struct *next)
 {
-	hlist_add_head(&stacks->resumption.link, &next->preempt_notifiers);
+	kutap_await_resumption(&stacks->resumption, next);
 }
 
 static void sync_resumption(struct kutap_stack_writer *stacks)

@@ -8,6 +8,8 @@
 #include "tracepoints.h"
 
 #define MARK_MAGIC_SHIFT 16
+/* How long a call must take for its file to be named, unless it slept uninterruptibly. */
+#define SLOW_CALL_US 100
 
 static __always_inline bool is_mark(const struct kutap_writer *writer, const struct pt_regs *regs,
 				    long number)
@@ -354,9 +356,10 @@ static bool lacks_syscall_hook(const struct kutap_recording *recording)
 	return !(recording->hooks & KUTAP_HOOK_BIT(SYSCALL));
 }
 
-int kutap_needs_syscalls(struct kutap_recording *recording, enum kutap_hook_bit bit)
+static int attach(struct kutap_recording *recording, enum kutap_hook_bit bit)
 {
-	return lacks_syscall_hook(recording) ? -ENODEV : 0;
+	kutap_classify_calls(recording, SLOW_CALL_US);
+	return 0;
 }
 
 static const struct kutap_probe syscall_probes[] = {
@@ -373,6 +376,5 @@ static const struct kutap_probe mark_probes[] = {
 	KUTAP_PROBE(sys_enter, on_possible_mark, .applies = lacks_syscall_hook), {}
 };
 
-const struct kutap_hook kutap_syscall_hook = { .probes = syscall_probes,
-					       .attach = kutap_classify_calls };
+const struct kutap_hook kutap_syscall_hook = { .probes = syscall_probes, .attach = attach };
 const struct kutap_hook kutap_mark_hook = { .probes = mark_probes };

@@ -5,7 +5,7 @@
 
 static void on_new_task(void *data, struct task_struct *task, u64 clone_flags)
 {
-	kutap_record_task_event(data, KUTAP_ENTRY_FORK, task, 0);
+	kutap_record_fork(data, task);
 }
 
 static void on_older_new_task(void *data, struct task_struct *task, unsigned long clone_flags)

@@ -30,6 +30,9 @@ static bool add_call_fields(struct listing *listing, const struct kutap_event *e
 		fields_of_result(listing, event->value, event->flags);
 		field_flag(listing, "refused", event->flags & KUTAP_FLAG_REFUSED);
 		return true;
+	case KUTAP_EVENT_CALL:
+		fields_of_call(listing, KUTAP_SPAN_SYSCALL, event->code, event->flags);
+		return true;
 	case KUTAP_EVENT_FAULT_ENTER:
 	case KUTAP_EVENT_FAULT_EXIT:
 		fields_of_call(listing, KUTAP_SPAN_FAULT, event->code, event->flags);
@@ -67,6 +70,8 @@ static bool add_scheduler_fields(struct listing *listing, const struct kutap_eve
 		if (event->value >= 0)
 			field_int(listing, "last_cpu", event->value);
 		field_flag(listing, "by_interrupt", event->flags & KUTAP_FLAG_INTERRUPT);
+		if (event->code)
+			field_int(listing, "softirq", event->code - 1);
 		return true;
 	case KUTAP_EVENT_MIGRATE:
 		field_thread(listing, "moved", event->other);

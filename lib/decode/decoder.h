@@ -47,6 +47,7 @@ struct kt_decoder {
 	uint32_t wide; /* the argument of the last WIDE entry */
 	bool has_wide;
 	uint8_t waker; /* from a WAKER record, for the next wakeup */
+	uint8_t waker_softirq; /* likewise: its number plus one, or 0 */
 	uint32_t other_number; /* of the open system call in KUTAP_SLOT_OTHER */
 	uint32_t softirq; /* the open one, which KUtrace's return does not name */
 	const struct kutap_thread *thread_slots[KUTAP_THREAD_CACHE_SLOTS];

@@ -183,6 +183,7 @@ static bool is_valid_extra(const struct kutrace_extra *extra)
 	case KUTAP_EVENT_MARK:
 	case KUTAP_EVENT_SAMPLE:
 	case KUTAP_EVENT_KERNEL_LOCK:
+	case KUTAP_EVENT_CALL:
 	case KT_EVENT_STATE ... KT_EVENT_STOP:
 		return true;
 	default:
@@ -217,7 +218,8 @@ static int add_extra(struct kt_decoder *decoder, uint32_t id, const struct kutra
 	kt_text_plain(room + slash, extra->name, sizeof(extra->name));
 	event->name = room;
 	event->value = extra->value;
-	event->flags = extra->flags & (KUTAP_FLAG_USER | KUTAP_FLAG_WRITE | KUTAP_FLAG_NUMBER);
+	event->flags = extra->flags &
+		       (KUTAP_FLAG_USER | KUTAP_FLAG_WRITE | KUTAP_FLAG_NUMBER | KUTAP_FLAG_COMPAT);
 	if (extra->type == KUTAP_EVENT_MIGRATE || extra->type == KUTAP_EVENT_FORK)
 		event->other = other;
 	/* Only a label may be short-lived: readers keep every other name. */

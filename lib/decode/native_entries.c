@@ -160,6 +160,15 @@ static int decode_kernel_lock(struct kt_decoder *decoder, uint32_t type,
 			      &event->name, error);
 }
 
+static void decode_call(struct kt_decoder *decoder, uint32_t slot)
+{
+	struct kutap_event *event = kt_decoder_add(decoder, 0, NULL);
+
+	kt_frame_event(decoder->trace, kt_resumed_frame(MIN(slot, KUTAP_SLOT_OTHER)), event);
+	event->type = KUTAP_EVENT_CALL;
+	event->value = 0;
+}
+
 static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size_t words,
 			 struct kutap_error *error)
 {
@@ -172,9 +181,13 @@ static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size
 		union kutap_resource_payload resource;
 	} payload;
 
-	/* The commonest record, so it goes without the copy. */
+	/* The commonest records, so they go without the copy. */
 	if (type == KUTAP_RECORD_SOCKET) {
 		kt_decode_socket(decoder, arg, words > 1 ? entry[1] : 0);
+		return 0;
+	}
+	if (type == KUTAP_RECORD_CALL) {
+		decode_call(decoder, arg);
 		return 0;
 	}
 	memset(&payload, 0, sizeof(payload));
@@ -211,6 +224,7 @@ static int decode_record(struct kt_decoder *decoder, const uint64_t *entry, size
 	case KUTAP_RECORD_WAKER:
 		/* A later release's kind is still some interrupt. */
 		decoder->waker = arg > KUTAP_WAKER_HRTIMER ? KUTAP_WAKER_IRQ : arg;
+		decoder->waker_softirq = payload.words[0] <= KT_SOFTIRQS ? payload.words[0] : 0;
 		break;
 	default:
 		decode_plain(decoder, type, arg, payload.words);
@@ -259,6 +273,8 @@ static int decode_tagged(struct kt_decoder *decoder, uint32_t type, uint32_t arg
 		return err;
 	event->value = cpu;
 	event->flags = KT_FLAG_WAKER(decoder->waker);
+	if (type == KUTAP_EVENT_WAKEUP && decoder->waker == KUTAP_WAKER_SOFTIRQ)
+		event->code = decoder->waker_softirq;
 	decoder->waker = 0;
 	return 0;
 }

@@ -278,9 +278,10 @@ static void put_switch(struct kt_encoder *encoder, const struct kutap_event *eve
 static void put_wakeup(struct kt_encoder *encoder, const struct kutap_event *event)
 {
 	uint32_t tid = emit_thread(encoder, event->other), waker = KT_WAKER_OF(event->flags);
+	uint64_t softirq = waker == KUTAP_WAKER_SOFTIRQ ? event->code : 0;
 
 	if (waker)
-		put_entry(encoder, KUTAP_RECORD(KUTAP_RECORD_WAKER, waker, 0));
+		put_record(encoder, KUTAP_RECORD_WAKER, waker, &softirq, sizeof(softirq));
 	put_tagged(encoder, KUTAP_ENTRY_WAKEUP, tid, event->value);
 }
 
@@ -420,6 +421,10 @@ static void put_event(struct kt_encoder *encoder, const struct kutap_event *even
 		return put_simple(encoder, KUTAP_ENTRY_RECLAIM_END, event->code);
 	case KUTAP_EVENT_KERNEL_LOCK:
 		return put_kernel_lock(encoder, event);
+	case KUTAP_EVENT_CALL:
+		return put_entry(encoder,
+				 KUTAP_RECORD(KUTAP_RECORD_CALL,
+					      kt_syscall_slot(event->code, event->flags), 0));
 	case KUTAP_EVENT_STEAL:
 		return put_simple(encoder, KUTAP_ENTRY_STEAL, MIN(event->value, UINT32_MAX));
 	case KUTAP_EVENT_SOCKET:
@@ -497,6 +502,7 @@ static uint32_t loss_class(uint32_t type)
 {
 	switch (type) {
 	case KUTAP_EVENT_SYSCALL_ENTER ... KUTAP_EVENT_SYSCALL_EXIT:
+	case KUTAP_EVENT_CALL:
 		return KUTAP_CLASS_SYSCALL;
 	case KUTAP_EVENT_FAULT_ENTER ... KUTAP_EVENT_FAULT_EXIT:
 		return KUTAP_CLASS_FAULT;

@@ -90,6 +90,7 @@ const struct kt_event_type kt_event_types[] = {
 				 KUTAP_RECORD_SIGNAL,
 				 KT_MEMBER_CODE,
 				 { KT_MEMBER_VALUE32 } },
+	[KUTAP_EVENT_CALL] = { "call" },
 };
 
 _Static_assert(ARRAY_SIZE(kt_event_types) <= KT_EVENT_STATE, "the internal types come after these");

@@ -329,7 +329,7 @@ static const char *waker_name(const struct kt_names *names, const struct kt_cpu 
 	case KUTAP_WAKER_IRQ:
 		return names->unnamed_irq;
 	case KUTAP_WAKER_SOFTIRQ:
-		return names->unnamed_softirq;
+		return wakeup->code ? names->softirqs[wakeup->code - 1] : names->unnamed_softirq;
 	case KUTAP_WAKER_HRTIMER:
 		return names->hrtimer;
 	default:

@@ -294,7 +294,7 @@ static bool is_event(const struct kt_block_entry *entry)
 	if (record)
 		return record == KUTAP_RECORD_MARK || record == KUTAP_RECORD_USE ||
 		       record == KUTAP_RECORD_SOCKET || record == KUTAP_RECORD_KERNEL_LOCK ||
-		       kt_plain_event_of_record(record);
+		       record == KUTAP_RECORD_CALL || kt_plain_event_of_record(record);
 	return entry->event < KUTAP_ENTRY_TIME || entry->event > KUTAP_ENTRY_STOP;
 }
 

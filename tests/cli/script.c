@@ -88,7 +88,7 @@ static const struct verb {
 	{ "sched_exit", KUTAP_EVENT_SCHED_EXIT, "" },
 	{ "switch", KUTAP_EVENT_SWITCH, "ow",
 	  "runnable sleeping blocked io stopped dead parked unknown" },
-	{ "wakeup", KUTAP_EVENT_WAKEUP, "ov" },
+	{ "wakeup", KUTAP_EVENT_WAKEUP, "ovc" },
 	{ "migrate", KUTAP_EVENT_MIGRATE, "ov" },
 	{ "fork", KUTAP_EVENT_FORK, "o" },
 	{ "rename", KUTAP_EVENT_RENAME, "on" },
@@ -128,6 +128,7 @@ static const struct verb {
 	{ "kernel_lock", KUTAP_EVENT_KERNEL_LOCK, "wdn",
 	  "semaphore mutex rwsem percpu_rwsem rt_mutex" },
 	{ "signal", KUTAP_EVENT_SIGNAL, "vc" },
+	{ "call", KUTAP_EVENT_CALL, "s" },
 	{ "tracepoint", KUTAP_EVENT_TRACEPOINT, "cn" },
 	{ "counter", KUTAP_EVENT_COUNTER, "nv" },
 };
@@ -144,6 +145,7 @@ static const struct {
 	{ "+major", KUTAP_FLAG_MAJOR },
 	{ "+unsure", KT_FLAG_UNSURE },
 	{ "+irq", KT_FLAG_WAKER(KUTAP_WAKER_IRQ) },
+	{ "+softirq", KT_FLAG_WAKER(KUTAP_WAKER_SOFTIRQ) },
 	{ "+hrtimer", KT_FLAG_WAKER(KUTAP_WAKER_HRTIMER) },
 };
 

@@ -273,6 +273,7 @@ static const struct oddity {
 	{ KUTAP_EVENT_RECLAIM_LIMIT, 3, "s" },
 	{ KUTAP_EVENT_KERNEL_LOCK, 5, "nD" },
 	{ KUTAP_EVENT_SIGNAL, 32, "p" },
+	{ KUTAP_EVENT_CALL, 300, "" },
 	{ KT_EVENT_COUNTS, 1, "id", KUTAP_FLAG_HAS_IPC | KUTAP_FLAG_HAS_LLC },
 };
 

@@ -26,7 +26,8 @@ enum kutap_event_type {
 	KUTAP_EVENT_SCHED_ENTER, /* only KUtrace records the scheduler's own time */
 	KUTAP_EVENT_SCHED_EXIT,
 	KUTAP_EVENT_SWITCH, /* thread leaves in state `code`; other comes, and gives the name */
-	KUTAP_EVENT_WAKEUP, /* other is woken; value: the CPU it was last on, or -1 */
+	/* value: the CPU it was last on, or -1; code: 1 + the softirq that did it, if it has no span */
+	KUTAP_EVENT_WAKEUP, /* other is woken */
 	KUTAP_EVENT_MIGRATE, /* other moves to CPU `value` */
 	KUTAP_EVENT_FORK, /* other is new */
 	KUTAP_EVENT_RENAME, /* other has a new name */
@@ -76,6 +77,8 @@ enum kutap_event_type {
 	/* code: enum kutap_kernel_lock_type; name: its symbol, or empty; detail: a hash for it */
 	KUTAP_EVENT_KERNEL_LOCK, /* thread is about to sleep on it */
 	KUTAP_EVENT_SIGNAL, /* thread sends signal `code` to stop or continue process `value` */
+	/* In a trace without SYSCALL_ENTER: before a switch out, wakeup or RESOURCE, and at samples. */
+	KUTAP_EVENT_CALL, /* thread is in system call `code` at this instant */
 };
 
 enum kutap_thread_state {
@@ -123,6 +126,7 @@ enum kutap_direction {
 #define KUTAP_FLAG_NO_RESULT 0x1000 /* the exit, or last span, of a call such as rt_sigreturn */
 #define KUTAP_FLAG_REFUSED 0x2000 /* a failed exit with no entry: seccomp or ptrace refused it */
 #define KUTAP_FLAG_LISTED 0x4000 /* a wait known from the recorder's list of threads, not events */
+#define KUTAP_FLAG_UNDIVIDED 0x8000 /* a USER span that may hold calls, faults and softirqs too */
 
 /* Its name and data are valid until the next call on the cursor, or the callback's return. */
 struct kutap_event {

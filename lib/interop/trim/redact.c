@@ -186,7 +186,7 @@ int kt_redact_event(struct kt_redactor *redactor, struct kutap_event *event)
 	case KUTAP_EVENT_STEAL:
 	case KUTAP_EVENT_FREEZE ... KUTAP_EVENT_FROZEN:
 	case KUTAP_EVENT_BLOCK_QUEUE ... KUTAP_EVENT_RECLAIM_LIMIT:
-	case KUTAP_EVENT_SIGNAL:
+	case KUTAP_EVENT_SIGNAL ... KUTAP_EVENT_CALL:
 	case KT_EVENT_GAP ... KT_EVENT_COUNTS:
 		break;
 	default:

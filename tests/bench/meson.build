@@ -2,3 +2,4 @@
 executable('decode', 'decode.c', dependencies: kutap_dep)
 executable('window', 'window.c', dependencies: kutap_dep)
 executable('turnover', 'turnover.c', dependencies: dependency('threads'))
+executable('request_cost', 'request_cost.c')

@@ -15,7 +15,7 @@ from statistics import mean
 from tools.guest import Guest, Options, boot, fetch
 
 from .servers import LOADS, serving
-from .tracers import OUTPUT, UNTRACED, Tracer, kutap
+from .tracers import OFFCPUTIME, OUTPUT, UNTRACED, Tracer, kutap
 
 # The options of each way to record, and the most that stacks may add to it.
 WAYS = {"flight recorder": ("--snapshot", 0.003), "stream": ("", 0.02)}
@@ -24,11 +24,7 @@ PERF = "perf record -q -a -B -N --no-bpf-event --call-graph dwarf"
 PEERS = (
     Tracer("perf, 49 Hz", f"{PERF} -e cpu-clock -F 49 -o {OUTPUT} -- COMMAND"),
     Tracer("perf, each switch", f"{PERF} -e sched:sched_switch -m 64M -o /dev/null -- COMMAND"),
-    Tracer("offcputime -m 1000", f"""
-        offcputime -m 1000 3600 >{OUTPUT} & tracer=$!
-        until ls -l /proc/$tracer/fd | grep -q 'bpf.link'; do kill -0 $tracer; sleep 0.1; done
-        COMMAND
-        kill -9 $tracer"""),
+    OFFCPUTIME,
 )
 
 

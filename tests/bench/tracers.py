@@ -38,8 +38,9 @@ class Tracer:
 def kutap(name: str, options: str, *operations: str) -> Tracer:
     """It fails if any event is lost, since that would be cheaper."""
     return Tracer(name, f"""
-        kutap record --source module {options} -o {OUTPUT} -- COMMAND 2>/tmp/log
-        [[ '{options}' = *--snapshot* ]] || grep -q ' 0 lost' /tmp/log""",
+        kutap record --source module --json {options} -o {OUTPUT} \\
+            -- sh -c 'exec "$@" >&3' sh COMMAND 3>&1 >/tmp/summary 2>/tmp/log &&
+            grep -q '"lost_events": *0,' /tmp/summary || {{ cat /tmp/log >&2; exit 1; }}""",
                   operations or Tracer.operations)
 
 
@@ -48,7 +49,9 @@ UNTRACED = Tracer("untraced", "COMMAND")
 FTRACE = Tracer("ftrace, not drained", f"""
     trace-cmd start -B peer -C x86-tsc -b 65536 {EVENT_OPTIONS} >/dev/null
     COMMAND
-    rmdir /sys/kernel/tracing/instances/peer""", scale=0.1)
+    stats=$(</sys/kernel/tracing/instances/peer/per_cpu/cpu0/stats)
+    rmdir /sys/kernel/tracing/instances/peer
+    [[ $stats = 'entries: '[1-9]*'commit overrun: 0'*'dropped events: 0'* ]]""", scale=0.1)
 
 TRACE_CMD = Tracer("trace-cmd record", f"""
     trace-cmd record -B peer -C x86-tsc -b 65536 {EVENT_OPTIONS} -o {OUTPUT} \\
@@ -58,6 +61,18 @@ TRACE_CMD = Tracer("trace-cmd record", f"""
 PERF = Tracer("perf record", f"""
     perf record -q -a -B -N --no-bpf-event -m 64M {EVENT_OPTIONS} -o {OUTPUT} -- COMMAND""",
               scale=0.05)
+
+# An overwriting ring drops nothing. The file is written at the end, and shows that it filled.
+PERF_OVERWRITE = Tracer("perf record --overwrite", f"""
+    perf record -q -a -B -N --no-bpf-event --overwrite -m 4M {EVENT_OPTIONS} -o {OUTPUT} -- COMMAND
+    (( $(stat -c %s {OUTPUT}) > 4000000 ))""")
+
+# It sums waits of a millisecond or more by call stack, and so has no events to lose.
+OFFCPUTIME = Tracer("offcputime -m 1000", f"""
+    offcputime -m 1000 3600 >{OUTPUT} & tracer=$!
+    until ls -l /proc/$tracer/fd | grep -q 'bpf.link'; do kill -0 $tracer; sleep 0.1; done
+    COMMAND
+    kill -9 $tracer""")
 
 
 def floor(kernel: Kernel) -> Tracer:
@@ -73,10 +88,10 @@ def ebpf(share: Path) -> Tracer:
     subprocess.run(["gcc", "-O2", str(HERE / "ringbuf_attach.c"), "-lbpf", "-o",
                     str(share / "ringbuf_attach")], check=True)
     return Tracer("eBPF ring buffer, not drained",
-                  f"{share}/ringbuf_attach {program} COMMAND; sleep 1", ("getppid",), 0.1)
+                  f"{share}/ringbuf_attach {program} COMMAND; sleep 1", scale=0.1)
 
 
-def lttng(built: Path, share: Path) -> Tracer:
+def lttng(built: Path, share: Path, snapshot: bool = False) -> Tracer:
     """`built` holds lttng-modules, already built for the guest's kernel."""
     found = {path.stem.removeprefix("lttng-"): path for path in built.rglob("lttng-*.ko")}
     clients = [name for name in found if "client" in name]
@@ -88,11 +103,13 @@ def lttng(built: Path, share: Path) -> Tracer:
             lttng-sessiond --daemonize >/dev/null 2>&1
         fi
         {{
-            lttng create peer --output {OUTPUT}
-            lttng enable-channel --kernel --subbuf-size 4M --num-subbuf 8 main
+            lttng create peer --output {OUTPUT} {"--snapshot" if snapshot else ""}
+            lttng enable-channel --kernel --subbuf-size {1 if snapshot else 4}M --num-subbuf 8 main
             lttng enable-event --kernel -c main --syscall --all
             lttng enable-event --kernel -c main '{",".join(LTTNG_EVENTS)}'
             lttng start
         }} >/dev/null
         COMMAND
-        lttng destroy >/dev/null""", scale=0.1)
+        {{ lttng stop; {"lttng snapshot record;" if snapshot else ""} lttng destroy; }} &>/tmp/log
+        if grep -iE 'discarded|lost' /tmp/log >&2; then exit 1; fi
+        (( $(du -sk {OUTPUT} | cut -f1) > 500 ))""", scale=0.1)

@@ -12,9 +12,13 @@ import tools.guest
 from tests.incidents.judge import judge
 from tests.incidents.prepare import prepare
 from tests.incidents.scenarios import SCENARIOS
+from tests.incidents.stage import EVERY_SCENARIO
 from tools.guest import CHECKOUT, DEFAULT_KERNELS, Options
 
 STAGING_TIMEOUT_S = 1800
+# The modes that are not staged on both default kernels.
+ONLY_KERNELS = {"tracefs": ["6.12"], "light": ["6.12"], "light_two_cpus": ["6.12"],
+                "light_snapshot": ["6.12"], "light_fallback": ["6.1"]}
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Case:
     @property
     def options(self):
         """Counting, so that a busy host plants no stall; but that takes a guest with one CPU."""
-        if self.mode == "two_cpus":
+        if self.mode.endswith("two_cpus"):
             return Options(memory_mib=2048)
         # Secure Boot is the usual reason to use tracefs.
         return Options(count=True, count_shift=SCENARIOS[self.name].shift, memory_mib=2048,
@@ -40,12 +44,11 @@ class Case:
         return self.options, self.mode, SCENARIOS[self.name].servers
 
     def runs_on(self, kernel_name):
-        return kernel_name in (("6.12",) if self.mode == "tracefs" else DEFAULT_KERNELS)
+        return kernel_name in ONLY_KERNELS.get(self.mode, DEFAULT_KERNELS)
 
 
-CASES = [pytest.param(Case(name, mode),
-                      marks=() if scenario.quick and mode == "plain" else pytest.mark.slow)
-         for name, scenario in SCENARIOS.items() for mode in ("plain", *scenario.modes)]
+CASES = [pytest.param(Case(name, mode), marks=() if mode in scenario.quick else pytest.mark.slow)
+         for name, scenario in SCENARIOS.items() for mode in EVERY_SCENARIO + scenario.modes]
 
 
 @pytest.fixture(scope="session")

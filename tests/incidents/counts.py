@@ -32,7 +32,7 @@ def count_postgres(stage, postgres):
     count(stage, Postgres, ("127.0.0.1", postgres.port), SELECT)
 
 
-@scenario("counts", "redis", quick=True)
+@scenario("counts", "redis", modes=("light_two_cpus",), quick=("plain",))
 def count_redis(stage, redis):
     count(stage, Redis, ("127.0.0.1", redis.port), "GET", "price")
 

@@ -33,7 +33,7 @@ def healthy_postgres(stage, postgres):
     serve(stage, Postgres, postgres, SELECT)
 
 
-@scenario("healthy", "redis", quick=True)
+@scenario("healthy", "redis", quick=("plain",))
 def healthy_redis(stage, redis):
     stage.load(Redis, redis, "GET", "price")
     wait_in_blpop(stage, redis)
@@ -61,7 +61,7 @@ def healthy_java(stage, java):
     serve(stage, Http, java, "/synchronized/0")
 
 
-@scenario("healthy", "python", quick=True)
+@scenario("healthy", "python", quick=("plain",))
 def healthy_python(stage, python):
     serve(stage, Http, python, "/hello")
 
@@ -137,7 +137,7 @@ def long_polls(stage, poller, poll, publisher, publish):
     stage.truth.update(patient=poller.name)
 
 
-@scenario("unclear", "redis", quick=True)
+@scenario("unclear", "redis", quick=("plain",))
 def long_poll_redis(stage, redis):
     stage.load(Redis, redis, "GET", "price")
     long_polls(stage, stage.client(Redis, redis), ("BLPOP", "jobs", 1.5),

@@ -17,15 +17,21 @@ CONNECTIONS = 3
 PERIOD_S = 0.2  # between the requests of one connection
 BEFORE_S, AFTER_S = 2.5, 1
 
+ON_SLOW_REQUEST = ["--trigger", "request>300ms", "--after", "1s"]
 # How a scenario can be recorded. The first is what an operator types first.
 MODES = {
     "plain": [],
     "two_cpus": [],
     "tracefs": ["--source", "tracefs"],
-    "snapshot": ["--trigger", "request>300ms", "--after", "1s"],
+    "snapshot": ON_SLOW_REQUEST,
     "container": [],
     "own_pids": [],
+    "light": ["--light"],
+    "light_two_cpus": ["--light"],
+    "light_snapshot": ["--light", *ON_SLOW_REQUEST],
+    "light_fallback": ["--light"],  # on a kernel that lacks the hook transfer
 }
+EVERY_SCENARIO = ("plain", "light")
 # The options of container.sh, for the modes whose recorder runs in a container.
 CONTAINERS = {"container": [], "own_pids": ["--unshare-pid", "--ro-bind", "/", "/host"]}
 
@@ -37,8 +43,8 @@ class Scenario:
     check: str  # which function of judge.py applies
     servers: tuple[str, ...]  # scenarios with the same ones are staged on the same processes
     causes: tuple[str, ...] = ()  # any of which the root cause may be
-    modes: tuple[str, ...] = ()  # beside plain
-    quick: bool = False  # runs without --all
+    modes: tuple[str, ...] = ()  # beside those of EVERY_SCENARIO
+    quick: tuple[str, ...] = ()  # the modes that run without --all
     shift: int = 2  # in a counting guest, an instruction takes 2**shift nanoseconds
 
 
@@ -212,7 +218,7 @@ class Stage(ExitStack):
                 time.sleep(BEFORE_S)
                 yield
                 time.sleep(AFTER_S)
-                if self.mode == "snapshot":
+                if "--trigger" in MODES[self.mode]:
                     self.await_snapshot()
             finally:
                 over.set()

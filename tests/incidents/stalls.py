@@ -17,10 +17,10 @@ from pathlib import Path
 
 from .clients import Http, Postgres, Redis
 from .servers import JDK, Servers
-from .stage import Task, read_mapped_files, scenario, shell
+from .stage import EVERY_SCENARIO, Task, read_mapped_files, scenario, shell
 
 IN_CONTAINERS = ("container", "own_pids")
-EVERY_WAY = ("two_cpus", "tracefs", "snapshot")
+EVERY_WAY = ("two_cpus", "tracefs", "snapshot", "light_snapshot")
 SELECT = "SELECT abalance FROM pgbench_accounts WHERE aid = 1"
 UPDATE = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = 1"
 LUA_LOOP = """
@@ -65,7 +65,7 @@ def hold_in_transaction(stage, postgres, load, lock, hold):
         transaction(1.5)
 
 
-@scenario("stall", "postgres", causes=("timer",), modes=EVERY_WAY)
+@scenario("stall", "postgres", causes=("timer",), modes=(*EVERY_WAY, "light_fallback"))
 def table_lock(stage, postgres):
     stage.truth["code"] = "^pg_sleep$"
     hold_in_transaction(stage, postgres, SELECT, "LOCK TABLE pgbench_accounts",
@@ -140,7 +140,8 @@ def slow_command(stage, redis, rehearsal, command):
         client(*command)
 
 
-@scenario("stall", "redis", causes=("running",), modes=EVERY_WAY + IN_CONTAINERS, quick=True)
+@scenario("stall", "redis", causes=("running",), modes=EVERY_WAY + IN_CONTAINERS,
+          quick=EVERY_SCENARIO)
 def lua_loop(stage, redis):
     stage.load(Redis, redis, "GET", "price")
     slow_command(stage, redis, ("EVAL", LUA_LOOP, 0, 0.01), ("EVAL", LUA_LOOP, 0, 1))
@@ -158,7 +159,7 @@ def keys(stage, redis):
     slow_command(stage, redis, search, search)
 
 
-@scenario("stall", "redis", causes=("timer",), quick=True)
+@scenario("stall", "redis", causes=("timer",), quick=("plain",))
 def debug_sleep(stage, redis):
     stage.load(Redis, redis, "GET", "price")
     slow_command(stage, redis, ("DEBUG", "SLEEP", 0.01), ("DEBUG", "SLEEP", 1))
@@ -178,7 +179,7 @@ def fork(stage, redis):
     stage.callback(client, "FLUSHALL")
 
 
-@scenario("stall", "redis", causes=("throttled",), modes=IN_CONTAINERS, quick=True)
+@scenario("stall", "redis", causes=("throttled",), modes=IN_CONTAINERS, quick=("plain",))
 def shared_quota(stage, redis):
     def spin_until_throttled():
         last = time.monotonic()
@@ -222,7 +223,8 @@ def load_chain(stage, nginx):
     return stage.load(Http, nginx, "/app/visit")
 
 
-@scenario("stall", *CHAIN, causes=("running",), modes=EVERY_WAY)
+@scenario("stall", *CHAIN, causes=("running",),
+          modes=(*EVERY_WAY, "light_two_cpus", "light_fallback"))
 def chain_lua_loop(stage, redis, node, nginx):
     load_chain(stage, nginx)
     slow_command(stage, redis, ("EVAL", LUA_LOOP, 0, 0.01), ("EVAL", LUA_LOOP, 0, 1))

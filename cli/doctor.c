@@ -18,7 +18,7 @@ static const struct command_option options[] = {
 	{ "passive", PASSIVE, NULL, "Only look: do not load the module or make a trial recording" },
 	{ "overhead", OVERHEAD, NULL,
 	  "Instead, measure what recording adds to a system call, a pipe round trip and a page "
-	  "fault on this machine" },
+	  "fault on this machine, by default and with --light" },
 	{ "source", SOURCE, "NAME",
 	  "What --overhead measures: module, tracefs or auto (default: auto)" },
 	{ "json", KEY_JSON, NULL, "Print one JSON object" },
@@ -114,10 +114,10 @@ const struct command doctor_command = {
 	.usage = "[OPTION]...",
 	.description =
 		"Checks the kernel's headers, DKMS, signature enforcement and lockdown, the module "
-		"and its version, permissions, namespaces, cgroups, each hook, the clock, the PMU and "
+		"and its version, permissions, namespaces, cgroups, each hook, --light, the clock, the PMU and "
 		"the hypervisor's timer. A failure comes with its cause and the command that fixes it, and makes the exit status 1.\n\n"
 		"As root it loads the module, which taints the kernel, and records into memory for "
-		"20 ms.",
+		"20 ms, twice.",
 	.options = options,
 	.examples = examples,
 	.run = run,

@@ -33,6 +33,8 @@ static void print_json(const struct recorder *recorder, const struct answer *ans
 	kt_json_begin_object(json, NULL);
 	kt_json_bool(json, "service", recorder->is_service);
 	kt_json_bool(json, "enabled", answer_get_number(answer, "enabled"));
+	kt_json_bool(json, "light", answer_get_number(answer, "light"));
+	add_json_list(json, "hooks", answer_get_text(answer, "hooks", NULL) ?: "");
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		kt_json_uint(json, numbers[i], answer_get_number(answer, numbers[i]));
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
@@ -78,6 +80,11 @@ static void print_text(const struct recorder *recorder, const struct answer *ans
 	       answer_get_number(answer, "enabled") ? "recording" : "disabled",
 	       DURATION_TEXT(answer_get_number(answer, "duration_ns")));
 	print_values(answer, "Source", "source");
+	if (answer_get_number(answer, "light"))
+		printf("%-14slight%s\n", "Hooks",
+		       is_listed(answer_get_text(answer, "hooks", NULL) ?: "", "syscall")
+			       ? ", and every system call"
+			       : "");
 	printf("%-14s%s x %s\n", "Rings", COUNT_TEXT(answer_get_number(answer, "cpus")),
 	       BYTES_TEXT(answer_get_number(answer, "buffer_bytes")));
 	printf("%-14s%s, %s lost\n", "Events", COUNT_TEXT(answer_get_number(answer, "events")),

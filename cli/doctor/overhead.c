@@ -176,49 +176,103 @@ static double median_ns(double each_ns[SAMPLES])
 	return round(each_ns[SAMPLES / 2] * 10) / 10;
 }
 
-static void print_json(struct samples *samples, const struct kutap_status *status)
+/* What one set of hooks costs. */
+struct result {
+	uint32_t source;
+	bool records_calls;
+	struct {
+		double untraced_ns, traced_ns, added_ns;
+	} rows[ARRAY_SIZE(operations)];
+};
+
+/* Closes the recorder. */
+static int measure(const struct bench *bench, struct kutap_recorder *recorder,
+		   struct result *result)
+{
+	struct samples samples[ARRAY_SIZE(operations)];
+	int status = run_rounds(bench, recorder, samples);
+
+	result->source = kutap_recorder_status(recorder)->source;
+	result->records_calls = is_listed(kutap_recorder_status(recorder)->hooks, "syscall");
+	for (size_t i = 0; i < ARRAY_SIZE(operations) && !status; i++) {
+		double untraced = median_ns(samples[i].untraced);
+		double traced = median_ns(samples[i].traced);
+
+		result->rows[i].untraced_ns = untraced;
+		result->rows[i].traced_ns = traced;
+		result->rows[i].added_ns = round((traced - untraced) * 10) / 10;
+	}
+	kutap_recorder_close(recorder);
+	return status;
+}
+
+static void add_json_rows(struct json *json, const struct result *result)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
+		kt_json_begin_object(json, operations[i].key);
+		kt_json_double(json, "untraced_ns", result->rows[i].untraced_ns);
+		kt_json_double(json, "traced_ns", result->rows[i].traced_ns);
+		kt_json_double(json, "added_ns", result->rows[i].added_ns);
+		kt_json_end_object(json);
+	}
+}
+
+static void print_json(const struct result *full, const struct result *light)
 {
 	struct json json = { 0 };
 
 	kt_json_begin_object(&json, NULL);
-	kt_json_string(&json, "source", kutap_source_name(status->source));
-	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
-		double untraced = median_ns(samples[i].untraced);
-		double traced = median_ns(samples[i].traced);
-
-		kt_json_begin_object(&json, operations[i].key);
-		kt_json_double(&json, "untraced_ns", untraced);
-		kt_json_double(&json, "traced_ns", traced);
-		kt_json_double(&json, "added_ns", round((traced - untraced) * 10) / 10);
-		kt_json_end_object(&json);
-	}
+	kt_json_string(&json, "source", kutap_source_name(full->source));
+	add_json_rows(&json, full);
+	kt_json_begin_object(&json, "light");
+	kt_json_bool(&json, "records_syscalls", light->records_calls);
+	add_json_rows(&json, light);
+	kt_json_end_object(&json);
 	kt_json_end_object(&json);
 }
 
-static void print_table(struct samples *samples, const struct kutap_status *status)
+static void print_table(const struct result *full, const struct result *light)
 {
-	printf("%-24s %13s %13s %13s\n", "Operation", "Untraced", "Traced", "Added");
-	for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
-		double untraced = median_ns(samples[i].untraced);
-		double traced = median_ns(samples[i].traced);
-
-		printf("%-24s %10.1f ns %10.1f ns %10.1f ns\n", operations[i].title, untraced,
-		       traced, traced - untraced);
-	}
-	printf("\nSource: %s, with the default hooks and no file. Medians of %zu batches.\n",
-	       kutap_source_name(status->source), SAMPLES);
+	printf("%-22s %13s %13s %13s %13s\n", "Operation", "Untraced", "Traced", "Added",
+	       "With --light");
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
+		printf("%-22s %10.1f ns %10.1f ns %10.1f ns %10.1f ns\n", operations[i].title,
+		       full->rows[i].untraced_ns, full->rows[i].traced_ns, full->rows[i].added_ns,
+		       light->rows[i].added_ns);
+	printf("\nSource: %s, with no file. Medians of %zu batches.\n"
+	       "The last two columns are what the default hooks add, and what --light adds.\n",
+	       kutap_source_name(full->source), SAMPLES);
+	if (light->records_calls)
+		puts("Here --light has to record every system call; 'kutap doctor' says why.");
 }
 
-int measure_overhead(uint32_t source, bool as_json)
+static int measure_both(const struct bench *bench, uint32_t source, bool as_json)
 {
 	struct kutap_recorder_options options = {
 		.size = sizeof(options),
 		.source = source,
 		.flags = KUTAP_RECORDER_SNAPSHOTS,
 	};
-	struct kutap_module_info module = { .size = sizeof(module) };
-	struct samples samples[ARRAY_SIZE(operations)];
 	struct kutap_recorder *recorder;
+	struct result full, light;
+	struct kutap_error error;
+	int status = open_recorder(&options, &recorder) ?: measure(bench, recorder, &full);
+
+	if (status)
+		return status;
+	options.source = full.source;
+	options.flags |= KUTAP_RECORDER_LIGHT;
+	if (kutap_recorder_open(&options, &recorder, &error))
+		return fail_with(&error);
+	status = measure(bench, recorder, &light);
+	if (!status)
+		(as_json ? print_json : print_table)(&full, &light);
+	return status;
+}
+
+int measure_overhead(uint32_t source, bool as_json)
+{
+	struct kutap_module_info module = { .size = sizeof(module) };
 	struct bench bench;
 	int status;
 
@@ -227,14 +281,7 @@ int measure_overhead(uint32_t source, bool as_json)
 	/* First, so that the echo process does not inherit the recording. */
 	if (!bench_open(&bench))
 		return fail("cannot measure: %s", strerror(errno));
-	status = open_recorder(&options, &recorder);
-	if (!status) {
-		status = run_rounds(&bench, recorder, samples);
-		if (!status)
-			(as_json ? print_json : print_table)(samples,
-							     kutap_recorder_status(recorder));
-		kutap_recorder_close(recorder);
-	}
+	status = measure_both(&bench, source, as_json);
 	bench_close(&bench);
 	return status;
 }

@@ -39,13 +39,20 @@ static void add_to_list(char list[LINE_BYTES], const char *separator, const char
 	append_text(list, "%s%s", *list ? separator : "", name);
 }
 
-static int record_briefly(const struct checks *checks, int fd, struct kutap_error *error)
+/* Such a hook is left out beside syscall, so it takes a trial of its own. */
+static bool is_only_light(size_t hook)
+{
+	return kutap_recorder_hook(hook)->flags == KUTAP_HOOK_LIGHT;
+}
+
+static int record_briefly(const struct checks *checks, bool is_light, int fd,
+			  struct kutap_error *error)
 {
 	char every_hook[LINE_BYTES] = "";
 	struct kutap_recorder_options options = {
 		.size = sizeof(options),
 		.source = checks->has_module_info ? KUTAP_SOURCE_MODULE : KUTAP_SOURCE_TRACEFS,
-		.flags = KUTAP_RECORDER_SNAPSHOTS,
+		.flags = KUTAP_RECORDER_SNAPSHOTS | (is_light ? KUTAP_RECORDER_LIGHT : 0),
 		.buffer_bytes = TRIAL_RING_BYTES,
 		.with_hooks = every_hook,
 	};
@@ -53,7 +60,7 @@ static int record_briefly(const struct checks *checks, int fd, struct kutap_erro
 	int err;
 
 	for (size_t i = 0; kutap_recorder_hook(i); i++)
-		if (is_known(checks, i))
+		if (!is_light && is_known(checks, i))
 			add_to_list(every_hook, ",", kutap_recorder_hook(i)->name);
 	err = kutap_recorder_open(&options, &recorder, error);
 	if (err)
@@ -96,7 +103,7 @@ static void run_trial(struct checks *checks, struct trial *trial)
 		SKIP(checks, "recording", "no memory file for a trial: %s", strerror(errno));
 		return;
 	}
-	if (record_briefly(checks, fd, &error) || read_back(fd, trial, &error))
+	if (record_briefly(checks, false, fd, &error) || read_back(fd, trial, &error))
 		FAIL(checks, "recording", checks->has_module_info ? retry : checks->install_fix,
 		     "a trial through %s failed: %s",
 		     checks->has_module_info ? "the module" : "tracefs", error.message);
@@ -142,7 +149,8 @@ static void check_hooks(struct checks *checks, const struct trial *trial)
 		const char *name = PHRASE("hook:%s", hook->name);
 		bool by_default = hook->flags & KUTAP_HOOK_DEFAULT;
 
-		if (needs_pmu(hook->name) || (!checks->has_module_info && !by_default))
+		if (needs_pmu(hook->name) || is_only_light(i) ||
+		    (!checks->has_module_info && !by_default))
 			continue;
 		if (!problem)
 			add_to_list(working, ", ", hook->name);
@@ -158,6 +166,48 @@ static void check_hooks(struct checks *checks, const struct trial *trial)
 			OK(checks, name, "%s", hook->description);
 	}
 	OK(checks, "hooks", "%s", working);
+}
+
+/* Returns whether one of the hooks that only --light uses has a problem, which it then reports. */
+static bool report_light_hook(struct checks *checks, const struct trial *trial)
+{
+	for (size_t i = 0; kutap_recorder_hook(i); i++) {
+		const char *problem = is_only_light(i) ? hook_problem(checks, trial, i) : NULL;
+
+		if (problem) {
+			SKIP(checks, "light",
+			     "--light saves less here: it records every system call in place of the hook %s, because %s",
+			     kutap_recorder_hook(i)->name, problem);
+			return true;
+		}
+	}
+	return false;
+}
+
+static void check_light(struct checks *checks, const struct trial *first)
+{
+	struct trial trial = { .totals.size = sizeof(trial.totals) };
+	struct kutap_error error;
+	int fd;
+
+	if (!checks->has_module_info && !first->done) {
+		SKIP(checks, "light", "the module cannot be asked");
+		return;
+	}
+	if (report_light_hook(checks, &trial))
+		return;
+	fd = first->done ? memfd_create("kutap-trial", MFD_CLOEXEC) : -1;
+	if (fd >= 0 && (record_briefly(checks, true, fd, &error) || read_back(fd, &trial, &error)))
+		FAIL(checks, "light", "sudo kutap record --light -d 1s -o /dev/null",
+		     "a trial with --light failed: %s", error.message);
+	else if (trial.done && *trial.info->missing_hooks)
+		SKIP(checks, "light", "--light attaches to no system call here, but lacks %s",
+		     trial.info->missing_hooks);
+	else
+		OK(checks, "light", "--light is fully supported: it attaches to no system call");
+	kutap_trace_close(trial.trace);
+	if (fd >= 0)
+		close(fd);
 }
 
 static void check_clock(struct checks *checks, const struct trial *trial)
@@ -215,6 +265,7 @@ void check_recording(struct checks *checks)
 
 	run_trial(checks, &trial);
 	check_hooks(checks, &trial);
+	check_light(checks, &trial);
 	check_unwinding(checks);
 	check_clock(checks, &trial);
 	check_pmu(checks, &trial);

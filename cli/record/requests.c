@@ -139,6 +139,8 @@ static void answer_status(const struct run *run, struct answer *answer)
 
 	answer_number(answer, "pid", getpid());
 	answer_text(answer, "source", kutap_source_name(status->source));
+	answer_number(answer, "light", !!(plan->options.flags & KUTAP_RECORDER_LIGHT));
+	answer_text(answer, "hooks", status->hooks);
 	answer_number(answer, "enabled", status->running);
 	answer_number(answer, "cpus", status->cpu_count);
 	answer_number(answer, "buffer_bytes", status->buffer_bytes);

@@ -4,6 +4,7 @@
  *
  * Prints each firing and each stall's end as a line of JSON, through the library and with no
  * snapshots, until the command has ended. There is no cool-down, which would hide a second firing.
+ * The source "light" is the module with the light hooks.
  */
 #include <inttypes.h>
 #include <poll.h>
@@ -65,7 +66,8 @@ int main(int argc, char **argv)
 	if (separator + 1 >= argc)
 		return 2;
 	options.trigger_count = separator - 2;
-	options.source = strcmp(argv[1], "module") ? KUTAP_SOURCE_TRACEFS : KUTAP_SOURCE_MODULE;
+	options.source = strcmp(argv[1], "tracefs") ? KUTAP_SOURCE_MODULE : KUTAP_SOURCE_TRACEFS;
+	options.flags |= strcmp(argv[1], "light") ? 0 : KUTAP_RECORDER_LIGHT;
 	check(kutap_recorder_open(&options, &recorder, &error));
 	check(kutap_recorder_start(recorder, &error));
 	child = fork();

@@ -6,6 +6,8 @@
  *	step LOCAL PEER STEP BYTES	where a Unix socket's two addresses are its path and its side
  *	asleep TID KIND NAME		for a thread that is left in a call
  *
+ * talk light RECORDER...: the same, for a recorder with the hook transfer in place of syscall.
+ *
  * talk sizes COUNT: sends 1, 2, ... bytes on one connection, and prints its addresses.
  */
 #include <pthread.h>
@@ -42,6 +44,7 @@ struct sleeper {
 };
 
 static char buffer[65536];
+static bool is_light;
 
 static void format_address(int fd, bool of_peer, char text[NAME_BYTES])
 {
@@ -81,6 +84,25 @@ static void expect(const struct end *end, const char *step, long bytes)
 	printf("step %s %s %s %ld\n", end->local, end->peer, step, bytes);
 }
 
+/* A step that only the system call shows. */
+static void expect_call(const struct end *end, const char *step)
+{
+	if (!is_light)
+		expect(end, step, 0);
+}
+
+/* TCP's own states show this step, but a Unix socket has only the system call. */
+static void expect_end(const struct end *end, const char *step)
+{
+	if (end->is_tcp || !is_light)
+		expect(end, step, 0);
+}
+
+static void expect_write(const struct end *end, long bytes)
+{
+	expect(end, "write", is_light ? bytes : 0);
+}
+
 /* TCP may hand a segment to a thread of its own, which is waited for. */
 static void await_data(const struct end *end)
 {
@@ -90,7 +112,7 @@ static void await_data(const struct end *end)
 static void wrote(const struct end *from, const struct end *to, long result)
 {
 	CHECK(result > 0);
-	expect(from, "write", 0);
+	expect_write(from, result);
 	if (to->is_tcp)
 		expect(to, "arrive", result);
 	await_data(to);
@@ -106,10 +128,10 @@ static struct link open_link(enum stream_kind kind)
 {
 	struct link link = make_link(kind, 8);
 
-	expect(&link.client, "connect", 0);
+	expect_call(&link.client, "connect");
 	if (link.server.is_tcp)
 		expect(&link.server, "establish", 0);
-	expect(&link.server, "accept", 0);
+	expect_call(&link.server, "accept");
 	return link;
 }
 
@@ -120,7 +142,7 @@ static void close_link(struct link *link)
 
 	wrote(client, server, write(client->fd, buffer, 9));
 	CHECK(shutdown(client->fd, SHUT_WR) == 0);
-	expect(client, "shutdown", 0);
+	expect_end(client, "shutdown");
 	usleep(PAUSE_US);
 	if (server->is_tcp)
 		expect(server, "hangup", 0);
@@ -129,14 +151,14 @@ static void close_link(struct link *link)
 	if (!server->is_tcp)
 		expect(server, "hangup", 0);
 	CHECK(write(server->fd, buffer, 2) == 2 && close(server->fd) == 0);
-	expect(server, "write", 0);
-	expect(server, "close", 0);
+	expect_write(server, 2);
+	expect_end(server, "close");
 	usleep(PAUSE_US);
 	if (client->is_tcp)
 		expect(client, "hangup", 0);
 	took(client, read(client->fd, buffer, 99));
 	close(client->fd);
-	expect(client, "close", 0);
+	expect_end(client, "close");
 }
 
 static void replace(struct end *end, int fd)
@@ -212,6 +234,7 @@ static void converse(struct link *link, int file)
 	struct mmsghdr messages[] = { { { .msg_iov = &vector, .msg_iovlen = 1 } },
 				      { { .msg_iov = &vector, .msg_iovlen = 1 } } };
 	struct msghdr *message = &messages[0].msg_hdr;
+	int steps = is_light ? 2 : 1; /* for those two messages */
 	int through[2];
 
 	wrote(client, server, send(client->fd, buffer, 10, 0));
@@ -226,20 +249,36 @@ static void converse(struct link *link, int file)
 	replace(server, pass_on(server->fd));
 	wrote(client, server, writev(client->fd, &vector, 1));
 	CHECK(pipe(through) == 0);
-	took(server, splice(server->fd, NULL, through[1], NULL, 99, 0));
+	CHECK(splice(server->fd, NULL, through[1], NULL, 99, 0) == 7);
+	if (!is_light)
+		took(server, 7);
 	wrote(server, client, splice(through[0], NULL, server->fd, NULL, 7, 0));
 	took(client, readv(client->fd, &vector, 1));
 	close(through[0]);
 	close(through[1]);
 
 	CHECK(sendmmsg(client->fd, messages, 2, 0) == 2);
-	expect(client, "write", 14);
+	for (int i = 0; i < steps; i++)
+		expect(client, "write", 14 / steps);
 	if (server->is_tcp)
 		expect(server, "arrive", 7);
 	usleep(PAUSE_US);
 	CHECK(recvmmsg(server->fd, messages, 2, 0, NULL) == 2);
-	took(server, 14);
+	for (int i = 0; i < steps; i++)
+		took(server, 14 / steps);
 	converse_in_32_bits(client, server);
+}
+
+/* These are no streams, so they have no steps. */
+static void send_datagrams(void)
+{
+	union address address = { .in = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } } };
+	int fd = socket(AF_INET, SOCK_DGRAM, 0);
+	socklen_t bytes = sizeof(address.in);
+
+	CHECK(bind(fd, &address.any, bytes) == 0 && getsockname(fd, &address.any, &bytes) == 0);
+	CHECK(connect(fd, &address.any, bytes) == 0);
+	CHECK(send(fd, buffer, 11, 0) == 11 && recv(fd, buffer, 99, 0) == 11 && close(fd) == 0);
 }
 
 static void read_once(int fd)
@@ -285,15 +324,17 @@ static struct sleeper *start_sleeper(void (*call)(int fd), int fd)
 static void wake(struct sleeper *sleeper, struct link *link)
 {
 	CHECK(write(link->client.fd, buffer, 5) == 5 && pthread_join(sleeper->thread, NULL) == 0);
-	expect(&link->client, "write", 0);
+	expect_write(&link->client, 5);
 	expect(&link->server, "arrive", 5);
 }
 
-/* Neither socket may be said to have been read. */
+/* The other socket may not be said to have been read. Only the hook transfer knows which was. */
 static void replace_under(struct sleeper *sleeper, struct link *link, int other)
 {
 	CHECK(dup2(other, link->server.fd) >= 0);
 	wake(sleeper, link);
+	if (is_light)
+		took(&link->server, 5);
 	expect(&link->server, "close", 0);
 	expect(&link->client, "hangup", 0);
 }
@@ -386,6 +427,7 @@ static void talk_in_all_ways(char **command)
 	converse(&no_backlog, file);
 	printf("no_backlog %s\n", no_backlog.server.local);
 
+	send_datagrams();
 	sync_files();
 	leave_sleepers(folder, &idle);
 	CHECK(write(control, "\n", 1) == 1 && waitpid(recorder, &status, 0) == recorder && !status);
@@ -408,6 +450,7 @@ static void send_sizes(int count)
 int main(int count, char **words)
 {
 	CHECK(count >= 3);
+	is_light = !strcmp(words[1], "light");
 	if (!strcmp(words[1], "sizes"))
 		send_sizes(strtol(words[2], NULL, 10));
 	else

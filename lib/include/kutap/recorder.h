@@ -76,8 +76,7 @@ struct kutap_status {
 	const char *stack_limit; /* a sentence on what they lack and why, or NULL */
 	/* Sentences on names that the trace will lack, as in a container, and the fix. NULL ends them. */
 	const char *name_limits[4];
-	const char
-		*hook_notes; /* why hooks were added or replaced, a line for each reason; or NULL */
+	const char *hook_notes; /* why hooks were added or replaced, a line for each; or NULL */
 };
 
 /*

@@ -75,6 +75,34 @@ def test_bad_options(kutap, tmp_path, words, status, hint):
     assert got == status and hint in message
 
 
+@pytest.mark.parametrize("words, hint", [
+    ("--without switch", "needs the hook switch, so it cannot"),
+    ("--with fault_end --without fault", "needs the hook fault_end, which needs fault, so that"),
+    ("--without syscall --trigger request>1s", "needs the hook socket, which needs syscall, so"),
+    ("--light --without transfer --trigger request>1s", "socket, which needs transfer, so"),
+    ("--light --without wait_call --with futex", "futex, which needs wait_call, so"),
+    ("--light --without socket --with transfer", "transfer, which needs socket, so"),
+    ("--light --without syscall --trigger syscall:*>1s", "needs the hook syscall, so it cannot"),
+    ("--light --without mark --trigger interval:job>1s", "needs the hook mark, so it cannot"),
+    # These choices are sound, so it is the buffer that is refused.
+    ("--light --without syscall --trigger request>1s", "too small"),
+    ("--light --with syscall --without wait_call,transfer --trigger request>1s", "too small"),
+    ("--without syscall --with wait_call,transfer,file --trigger request>1s", "too small"),
+    ("--light --with fault_end", "too small"),
+])
+def test_hooks_that_others_need(kutap, tmp_path, words, hint):
+    status, message = refusal(kutap, tmp_path, *words.split())
+    assert status == 2 and hint in message
+
+
+def test_the_list_of_hooks_shows_both_sets(kutap):
+    rows = [line.split() for line in kutap("record", "--list-hooks").stdout.splitlines()]
+    default = {row[0] for row in rows if row[1] == "on"}
+    light = {row[0] for row in rows if row[2] == "light"}
+    assert default - light == {"syscall", "fault", "fault_end", "mark", "softirq", "idle"}
+    assert light - default == {"wait_call", "transfer"}
+
+
 def test_a_malformed_rule(kutap, tmp_path):
     # Here the safety is a hook that does not exist, which is checked after the rules.
     status, message = refusal(kutap, tmp_path, "--trigger", "runqueue",

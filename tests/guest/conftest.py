@@ -101,6 +101,12 @@ def boot(kernel, share, parallel):
         yield start
 
 
+@pytest.fixture
+def has_transfer(kernel):
+    """Whether `kutap record --light` can do without the hook syscall."""
+    return tuple(map(int, re.findall(r"\d+", kernel.release)[:2])) >= (6, 5)
+
+
 @pytest.fixture(params=SOURCES)
 def source(request):
     """Each value of `kutap record --source` in turn."""

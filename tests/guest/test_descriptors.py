@@ -8,7 +8,7 @@ import pytest
 from flight import fly, snapshots
 
 SIDES = "accepted", "connected"
-TALK = "talk all kutap record --source module {} -o t.kutap -- sh -c 'echo; read _'"
+TALK = "talk {} kutap record --source module {} -o t.kutap -- sh -c 'echo; read _; {}'"
 
 
 def end_of(event):
@@ -17,10 +17,10 @@ def end_of(event):
     return event["name"], "accepted" if event.get("accepted") else "connected"
 
 
-def talk(guest, options=""):
+def talk(guest, options="", mode="all", at_end=""):
     """Each end's steps, and the rest of the other lines by their first word."""
     steps, said = defaultdict(list), defaultdict(list)
-    for line in guest.run(TALK.format(options)).stdout.splitlines():
+    for line in guest.run(TALK.format(mode, options, at_end)).stdout.splitlines():
         word, rest = line.split(" ", 1)
         if word == "step":
             local, peer, step, size = rest.split()

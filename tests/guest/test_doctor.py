@@ -9,7 +9,7 @@ from tools.guest.kernels import BOOKWORM
 
 CHECKS = {"kernel", "headers", "dkms", "next_kernel", "render", "lockdown", "signature", "module",
           "versions", "permissions", "capacity", "recording", "hooks", "clock", "pmu",
-          "namespaces", "cgroups", "timer"}
+          "namespaces", "cgroups", "timer", "light"}
 
 
 def doctor(guest, options="", user=None):
@@ -28,7 +28,7 @@ def failed(checks):
     return {name for name, check in checks.items() if check["status"] == "failure"}
 
 
-def test_a_sound_machine_passes_with_each_default_hook(guest):
+def test_a_sound_machine_passes_with_each_default_hook(guest, has_transfer):
     checks = doctor(guest)
     assert not failed(checks)
     for name in ("headers", "module", "versions", "permissions", "recording", "clock",
@@ -37,6 +37,8 @@ def test_a_sound_machine_passes_with_each_default_hook(guest):
     for line in guest.run("kutap record --list-hooks").stdout.splitlines():
         name, default = line.split()[:2]
         assert default == "off" or checks[f"hook:{name}"]["status"] == "ok"
+    assert checks["light"]["status"] == ("ok" if has_transfer else "skipped")
+    assert has_transfer or "transfer, because this kernel lacks" in checks["light"]["detail"]
     assert "0 failures" in guest.run("kutap doctor").stdout
 
 
@@ -158,7 +160,7 @@ def test_a_counter_that_the_kernel_distrusts_is_a_warning(boot, kernel):
     assert doctor(boot(append="tsc=unstable"))["clock"]["status"] == "warning"
 
 
-def test_overhead_is_that_of_the_probes(counting_guest):
+def test_overhead_is_that_of_the_probes(counting_guest, has_transfer):
     cost = json.loads(counting_guest.run("kutap doctor --overhead --json").stdout)
     assert cost["source"] == "module"
     for name in ("syscall", "pipe_round_trip", "fault"):
@@ -167,6 +169,11 @@ def test_overhead_is_that_of_the_probes(counting_guest):
         # Here a nanosecond is an instruction, and even empty probes take more than this.
         assert 50 < row["added_ns"] < 2 * row["untraced_ns"]
     assert cost["pipe_round_trip"]["added_ns"] > 4 * cost["syscall"]["added_ns"]
+    light = cost["light"]
+    assert light["records_syscalls"] != has_transfer
+    assert (abs(light["syscall"]["added_ns"]) < 5) == has_transfer
+    assert abs(light["fault"]["added_ns"]) < 15
+    assert 50 < light["pipe_round_trip"]["added_ns"]
 
 
 @pytest.mark.slow

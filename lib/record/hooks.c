@@ -58,7 +58,7 @@ static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
 				   "the system call of each sleep and wakeup, in place of syscall",
 				   LIGHT },
 	[KUTAP_HOOK_TRANSFER] = { "transfer",
-				  "sockets' reads and writes, in place of syscall; from Linux 6.3",
+				  "sockets' reads and writes, in place of syscall; from Linux 6.5",
 				  LIGHT },
 };
 

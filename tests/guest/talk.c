@@ -4,6 +4,7 @@
  * must print a line once it records, and end when it reads one. Prints what the trace should hold:
  *
  *	step LOCAL PEER STEP BYTES	where a Unix socket's two addresses are its path and its side
+ *	unseen LOCAL PEER BYTES		for a read that has no step
  *	asleep TID KIND NAME		for a thread that is left in a call
  *
  * talk light RECORDER...: the same, for a recorder with the hook transfer in place of syscall.
@@ -250,7 +251,9 @@ static void converse(struct link *link, int file)
 	wrote(client, server, writev(client->fd, &vector, 1));
 	CHECK(pipe(through) == 0);
 	CHECK(splice(server->fd, NULL, through[1], NULL, 99, 0) == 7);
-	if (!is_light)
+	if (is_light)
+		printf("unseen %s %s 7\n", server->local, server->peer);
+	else
 		took(server, 7);
 	wrote(server, client, splice(through[0], NULL, server->fd, NULL, 7, 0));
 	took(client, readv(client->fd, &vector, 1));

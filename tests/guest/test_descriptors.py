@@ -30,14 +30,17 @@ def talk(guest, options="", mode="all", at_end=""):
     return steps, said
 
 
-def check_sequences(sender, receiver):
-    """Every write and arrival begins where some read does, and the reads leave no gap."""
+def check_sequences(sender, receiver, unseen_bytes):
+    """Every write and arrival begins where some read does, and the reads leave no other gap."""
     def sequences(events, step):
         return [event["sequence"] for event in events if event["step"] == step]
 
     reads = [event for event in receiver if event["step"] == "read"]
     starts = sequences(reads, "read")
-    assert starts[1:] == [(read["sequence"] + read["bytes"]) % 2**32 for read in reads[:-1]]
+    ends = [(read["sequence"] + read["bytes"]) % 2**32 for read in reads[:-1]]
+    gaps = {end: (start - end) % 2**32 for end, start in zip(ends, starts[1:]) if start != end}
+    assert list(gaps.values()) == unseen_bytes
+    starts += gaps
     if reads:
         assert set(sequences(receiver, "arrive")) <= set(sequences(sender, "write")) <= set(starts)
 
@@ -54,7 +57,9 @@ def check_steps(kutap, trace, expected, said):
             assert {(event["socket_id"], event["peer_socket_id"], str(event["peer_pid"]))
                     for event in ends[local, "connected"]} == {(other, own, *said["pid"])}
         elif peer != "connected":
-            check_sequences(ends[peer, local], events)
+            check_sequences(ends[peer, local], events, [
+                int(line.split()[2]) for line in said["unseen"]
+                if line.startswith(f"{local} {peer} ")])
             sides = [{side for event in end for side in SIDES if event.get(side)}
                      for end in (events, ends[peer, local])]
             if local in said["no_backlog"]:

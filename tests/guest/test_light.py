@@ -122,6 +122,7 @@ def test_only_slow_requests_fire_and_each_once(counting_guest, address):
                "late-start": ("a r w r", "c 200 w r x"), "short-silent": ("a r", "c 200 x")}
     fired = watch(counting_guest, "light", ["request>100ms"],
                   [(address, name, *script[:2]) for name, script in scripts.items()])
+    print(*((firing["comm"], outcome(firing)) for firing in fired), sep="\n")
     assert [(firing["comm"], outcome(firing)) for firing in fired
             if firing["comm"] not in ONE_WAY] == [(name, slow[name][2]) for name in slow]
     streams = [firing["comm"] for firing in fired if firing["comm"] in ONE_WAY]

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+#include "base/hooks.h"
 #include "listing.h"
 
 #define KIND_COLUMNS 10
@@ -56,7 +57,7 @@ static int print_span(const struct kutap_span *span, void *context)
 		else
 			kt_json_uint(json, "cpu", span->cpu);
 		members_of_thread(listing, span->thread);
-		kt_json_string(json, "kind", kutap_span_kind_name(span->kind));
+		kt_json_string(json, "kind", kt_kind_name(span));
 		kt_json_string(json, "name", span->name);
 		kt_json_bool(json, "estimated", span->flags & KUTAP_FLAG_ESTIMATED);
 		add_fields(listing, span);
@@ -70,7 +71,7 @@ static int print_span(const struct kutap_span *span, void *context)
 	column_seconds(listing, span->start_ns);
 	column_seconds(listing, span->dur_ns);
 	column_thread(listing, span->cpu, span->thread);
-	column_text(listing, kutap_span_kind_name(span->kind), KIND_COLUMNS);
+	column_text(listing, kt_kind_name(span), KIND_COLUMNS);
 	column_text(listing, span->name, NAME_COLUMNS);
 	add_fields(listing, span);
 	field_flag(listing, "estimated", span->flags & KUTAP_FLAG_ESTIMATED);

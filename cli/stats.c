@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <stdio.h>
 
+#include "base/hooks.h"
 #include "command.h"
 #include "present/container.h"
 #include "stats/tables.h"
@@ -64,7 +65,8 @@ static void add_identity(struct json *json, const struct kutap_trace *trace,
 		kt_json_string(json, "limit", row->resource->limit);
 }
 
-static void add_cpu_use(struct json *json, const struct kutap_row *row, enum kutap_table table)
+static void add_cpu_use(struct json *json, const struct kutap_row *row, enum kutap_table table,
+			bool is_undivided)
 {
 	kt_json_int(json, "runqueue_ns", row->runqueue_ns);
 	if (is_of_cgroups(table))
@@ -74,7 +76,10 @@ static void add_cpu_use(struct json *json, const struct kutap_row *row, enum kut
 	kt_json_begin_object(json, "kind_ns");
 	for (uint32_t kind = 0;
 	     kind < (table == KUTAP_TABLE_CPU ? KUTAP_SPAN_WAIT : KUTAP_SPAN_IDLE); kind++)
-		kt_json_int(json, kutap_span_kind_name(kind), row->kind_ns[kind]);
+		kt_json_int(json, kutap_span_kind_name(kind),
+			    is_undivided && kind == KUTAP_SPAN_USER ? 0 : row->kind_ns[kind]);
+	if (is_undivided)
+		kt_json_int(json, KT_UNDIVIDED, row->kind_ns[KUTAP_SPAN_USER]);
 	kt_json_end_object(json);
 }
 
@@ -115,8 +120,6 @@ static void add_measures(struct json *json, const struct kutap_row *row, enum ku
 		kt_json_int(json, "queued_ns", row->queued_ns);
 		kt_json_int(json, "device_ns", row->device_ns);
 	}
-	if (table <= KUTAP_TABLE_THREAD || is_of_cgroups(table))
-		add_cpu_use(json, row, table);
 }
 
 static void print_json(const struct report *report, const struct kutap_trace *trace,
@@ -141,6 +144,8 @@ static void print_json(const struct report *report, const struct kutap_trace *tr
 			kt_json_uint(&json, "count", row->count);
 			if (table != KUTAP_TABLE_SYMBOL)
 				add_measures(&json, row, table);
+			if (table <= KUTAP_TABLE_THREAD || is_of_cgroups(table))
+				add_cpu_use(&json, row, table, kt_is_undivided(report->info));
 			if (table != KUTAP_TABLE_SYMBOL && report->histograms)
 				add_histogram(&json, row);
 			kt_json_end_object(&json);
@@ -239,6 +244,7 @@ static int run_stats(struct arguments *arguments)
 			report.histograms = true;
 	}
 	input_open(arguments);
+	report.info = kutap_trace_info(input->trace);
 	report.tables = options.tables;
 	/* The summary shows no sleeps, and naming them takes time. */
 	if (!options.tables && !arguments->as_json)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "../text.h"
+#include "base/hooks.h"
 #include "present/row.h"
 
 #define MAX_NAME_COLUMNS 48
@@ -30,7 +31,7 @@ static const struct column {
 	{ 'f', "FAULT", 7 },	  { 'i', "IRQ", 7 },	    { 'o', "SOFTIRQ", 9 },
 	{ 'l', "NO DATA", 9 },	  { 'S', "STEAL", 7 },	    { '%', "SHARE", 7 },
 	{ 'W', "QUEUED", 9 },	  { 'U', "NO REPLY", 10 },  { '?', "UNSURE", 8 },
-	{ 'D', "IN QUEUE", 10 },  { 'd', "IN DEVICE", 11 },
+	{ 'D', "IN QUEUE", 10 },  { 'd', "IN DEVICE", 11 }, { 'v', "UNDIVIDED", 11 },
 };
 
 static const struct {
@@ -62,8 +63,8 @@ static const struct {
 struct grid {
 	const struct report *report;
 	enum kutap_table table;
-	const char *letters;
 	size_t rows;
+	char letters[MAX_LETTERS + 1];
 	double whole; /* what its shares are of */
 	char heading[2 * TEXT_BYTES];
 	int name_columns;
@@ -86,6 +87,7 @@ static double share_ns(const struct kutap_row *row, char letter)
 
 	switch (letter) {
 	case 'u':
+	case 'v':
 		return (double)kind_ns[KUTAP_SPAN_USER];
 	case 'k':
 		return (double)kind_ns[KUTAP_SPAN_KERNEL] + (double)kind_ns[KUTAP_SPAN_SCHED];
@@ -266,14 +268,42 @@ static void print_block(const struct grid *grid, size_t first, size_t end)
 	}
 }
 
+/* The letter under which this trace has that column's time, or 0 if it was not recorded. */
+static char recorded_as(const struct kutap_info *info, char letter)
+{
+	if (letter == 'u' && kt_is_undivided(info))
+		return 'v';
+	if ((letter == 's' && kt_is_undivided(info)) ||
+	    (letter == 'f' && kt_lacks_hook(info, "fault")) ||
+	    (letter == 'o' && kt_lacks_hook(info, "softirq")))
+		return 0;
+	return letter;
+}
+
+static const char *why_empty(const struct kutap_info *info, enum kutap_table table)
+{
+	bool needs_calls = table == KUTAP_TABLE_SYSCALL || table == KUTAP_TABLE_ERRNO ||
+			   table == KUTAP_TABLE_MARK || table == KUTAP_TABLE_RPC;
+
+	if ((needs_calls && kt_is_undivided(info) && kt_lacks_hook(info, "mark")) ||
+	    (table == KUTAP_TABLE_FAULT && kt_lacks_hook(info, "fault")))
+		return "these were not recorded; 'kutap info' says what would help";
+	return layouts[table].if_empty;
+}
+
 void print_table(const struct report *report, enum kutap_table table, size_t top)
 {
 	size_t count = kutap_stats_row_count(report->stats, table);
-	struct grid grid = { report, table, layouts[table].letters, MIN(count, top) };
+	struct grid grid = { report, table, MIN(count, top) };
 	const struct kutap_row *sum;
+	char *end_of_letters = grid.letters;
 
 	if (!count)
-		return print_line(2, "%s: %s.", layouts[table].heading, layouts[table].if_empty);
+		return print_line(2, "%s: %s.", layouts[table].heading,
+				  why_empty(report->info, table));
+	for (const char *letter = layouts[table].letters; *letter; letter++)
+		if (recorded_as(report->info, *letter))
+			*end_of_letters++ = recorded_as(report->info, *letter);
 	grid.whole = table == KUTAP_TABLE_SYMBOL
 			     ? (double)kutap_stats_sum(report->stats, table)->count
 			     : (double)report->window_ns;
@@ -301,8 +331,13 @@ void print_overall(const struct report *report)
 		char letter;
 		const char *words;
 	} shares[] = {
-		{ 'u', "user" },   { 's', "system calls" }, { 'k', "kernel threads" },
-		{ 'f', "faults" }, { 'i', "irqs" },	    { 'o', "softirqs" },
+		{ 'v', "user code and its work in the kernel, undivided," },
+		{ 'u', "user" },
+		{ 's', "system calls" },
+		{ 'k', "kernel threads" },
+		{ 'f', "faults" },
+		{ 'i', "irqs" },
+		{ 'o', "softirqs" },
 	};
 	size_t cpus = kutap_stats_row_count(report->stats, KUTAP_TABLE_CPU);
 	const struct kutap_row *row = kutap_stats_row(report->stats, KUTAP_TABLE_CPU, 0);
@@ -328,7 +363,8 @@ void print_overall(const struct report *report)
 	print_line(2, "%s", line);
 	*line = '\0';
 	for (size_t i = 0; i < ARRAY_SIZE(shares); i++)
-		if (share_ns(row, shares[i].letter))
+		if (share_ns(row, shares[i].letter) &&
+		    shares[i].letter != (kt_is_undivided(report->info) ? 'u' : 'v'))
 			append_text(line, "%s%s %s", *line ? ", " : "", shares[i].words,
 				    PERCENT_TEXT(share_ns(row, shares[i].letter), whole_ns));
 	if (*line)

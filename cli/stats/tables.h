@@ -9,6 +9,7 @@
 
 struct report {
 	struct kutap_stats *stats;
+	const struct kutap_info *info;
 	int64_t window_ns;
 	uint64_t tables; /* of --by */
 	size_t top; /* 0 if not given */

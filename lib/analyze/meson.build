@@ -35,6 +35,7 @@ lib_sources += files(
   'explain/periods.c',
   'explain/request_text.c',
   'explain/retries.c',
+  'explain/sampled_calls.c',
   'explain/shares.c',
   'explain/slow_requests.c',
   'explain/slowest.c',

@@ -46,12 +46,11 @@ static const struct {
 	{ "stack", "the call stacks of threads that ran or waited" },
 };
 
-bool kt_hook_is_listed(const char *list, const char *hook)
+void kt_trace_set_hooks(struct kutap_trace *trace, const char *list)
 {
-	for (; *list; list += strcspn(list, ","), list += *list == ',')
-		if (strcspn(list, ",") == strlen(hook) && !strncmp(list, hook, strlen(hook)))
-			return true;
-	return false;
+	trace->info.hooks = list;
+	trace->is_undivided = kt_is_undivided(&trace->info);
+	trace->lacks_softirqs = kt_lacks_hook(&trace->info, "softirq");
 }
 
 static enum absence absence_of(const struct kutap_trace *trace, const char *hook)
@@ -61,8 +60,7 @@ static enum absence absence_of(const struct kutap_trace *trace, const char *hook
 
 	if (info->source == KUTAP_SOURCE_KUTRACE)
 		return THROUGH_KUTRACE;
-	/* A file that lists no hooks does not say what it lacks. */
-	if (!*info->hooks || kt_hook_is_listed(info->hooks, hook))
+	if (!kt_lacks_hook(info, hook))
 		return NOT_ABSENT;
 	if (!kt_hook_is_listed(info->missing_hooks, hook))
 		return known && kt_hook_is_listed(known, hook) ? LEFT_OUT : OLDER_RECORDER;
@@ -98,13 +96,36 @@ static int add_absence(struct kutap_trace *trace, enum absence absence, struct k
 				  &trace->limitations[trace->limitation_count++], error);
 }
 
+/* What is undivided because its hooks were left out, as by --light; or NULL. */
+static const char *light_limitation(const struct kutap_trace *trace)
+{
+	bool lacks_calls = absence_of(trace, "syscall") == LEFT_OUT;
+	bool is_light =
+		absence_of(trace, "fault") == LEFT_OUT && absence_of(trace, "softirq") == LEFT_OUT;
+
+	if (is_light && lacks_calls)
+		return "the trace cannot divide a running thread's time into user code, system calls, "
+		       "page faults and softirqs, and counts softirqs on an idle CPU as idle; record "
+		       "without --light to see those";
+	if (is_light)
+		return "the trace counts page faults and softirqs as the user code, system call or idle "
+		       "time that they interrupted; record without --light to see those";
+	if (lacks_calls)
+		return "the trace cannot tell a running thread's user code from its system calls, because "
+		       "it was recorded without the hook syscall; a recording with the default hooks would";
+	return NULL;
+}
+
 int kt_limitations_find(struct kutap_trace *trace, struct kutap_error *error)
 {
+	const char *light = light_limitation(trace);
 	int err = 0;
 
-	_Static_assert(NOT_ABSENT + 1 + KT_MAX_STORED_LIMITATIONS <= KT_MAX_LIMITATIONS, "all fit");
+	_Static_assert(NOT_ABSENT + 2 + KT_MAX_STORED_LIMITATIONS <= KT_MAX_LIMITATIONS, "all fit");
 	for (enum absence absence = 0; absence < NOT_ABSENT && !err; absence++)
 		err = add_absence(trace, absence, error);
+	if (light)
+		trace->limitations[trace->limitation_count++] = light;
 	if (trace->stacks.info.flags & KUTAP_STACKS_KERNEL_ONLY)
 		trace->limitations[trace->limitation_count++] =
 			"the trace's call stacks have only the kernel's frames; a recording with "

@@ -187,7 +187,7 @@ int kt_trace_ready(struct kutap_trace *trace, struct kutap_error *error)
 	info->cpu_model = fact(trace, KT_FACT_CPU_MODEL);
 	info->clock = fact(trace, KT_FACT_CLOCK);
 	info->recorder_version = fact(trace, KT_FACT_RECORDER_VERSION);
-	info->hooks = fact(trace, KT_FACT_HOOKS);
+	kt_trace_set_hooks(trace, fact(trace, KT_FACT_HOOKS));
 	info->missing_hooks = fact(trace, KT_FACT_MISSING_HOOKS);
 	if (*fact(trace, KT_FACT_INCOMPLETE))
 		info->complete = false;

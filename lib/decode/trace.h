@@ -9,6 +9,7 @@
 
 #include <kutap/cursor.h>
 
+#include "base/hooks.h"
 #include "base/input.h"
 #include "decode/names.h"
 #include "decode/stack_table.h"
@@ -63,6 +64,8 @@ struct kutap_trace {
 	bool kutrace_entries; /* KUtrace's blocks: threads' calls are followed across switches */
 	bool is_trimmed;
 	bool lacks_cpus; /* trim left some out */
+	bool is_undivided; /* it has no system calls, only CALL events; and each WRITE comes late */
+	bool lacks_softirqs;
 
 	struct kt_names names;
 	struct kt_table cgroup_names; /* of struct kutap_cgroup_names, by id */
@@ -116,8 +119,8 @@ int kt_limitations_find(struct kutap_trace *trace, struct kutap_error *error);
 int kt_cgroup_names_update(struct kutap_trace *trace, struct kutap_error *error);
 /* The label of struct kutap_cgroup_names, or else the path itself. */
 const char *kt_cgroup_label(const struct kutap_trace *trace, const char *path);
-/* Takes a list such as kutap_info's `hooks`. */
-bool kt_hook_is_listed(const char *list, const char *hook);
+/* Sets info.hooks, which must outlast the trace, and what follows from them. */
+void kt_trace_set_hooks(struct kutap_trace *trace, const char *list);
 
 /* Adds a problem, unless the trace has it already. Damage also marks the trace as incomplete. */
 __attribute__((format(printf, 3, 4))) void kt_trace_report(struct kutap_trace *trace,

@@ -40,12 +40,13 @@ static inline bool kt_call_failed(const struct kt_call *call)
 /* Gets each call as it ends. The functions below return its result if nonzero, or -ENOMEM. */
 typedef int kt_call_fn(const struct kt_call *call, void *context);
 
-/* Set the first four members, and zero the rest. */
+/* Set the first five members, and zero the rest. */
 struct kt_calls {
 	kt_call_fn *on_call;
 	void *context;
 	const char *page_fault; /* its interned name, to tell a wait in one from a system call */
 	int64_t from_ns; /* a call that was under way as a window began counts from there */
+	bool only_faults; /* the trace has no system calls, though its waits name theirs */
 	struct kt_call (*open)[2]; /* by thread index and is_fault */
 	size_t capacity;
 };

@@ -50,6 +50,8 @@ struct kt_cpu {
 	int64_t since_ns;
 	int64_t last_event_ns;
 	uint32_t counts_flags;
+	struct kt_frame call; /* from the thread's latest CALL event, which holds only at call_ns */
+	int64_t call_ns;
 };
 
 static inline enum kt_level kt_stack_top(const struct kt_stack *stack)
@@ -60,6 +62,12 @@ static inline enum kt_level kt_stack_top(const struct kt_stack *stack)
 static inline bool kt_cpu_is_in(const struct kt_cpu *cpu, enum kt_level level)
 {
 	return cpu->stack.open & 1U << level;
+}
+
+/* In a trace without system calls: the one that the thread is in at this event, or NULL. */
+static inline const char *kt_cpu_call_at(const struct kt_cpu *cpu, int64_t time_ns)
+{
+	return cpu->call_ns == time_ns ? cpu->call.name : NULL;
 }
 
 static inline bool kt_cpu_is_lost(const struct kt_cpu *cpu)
@@ -196,6 +204,8 @@ uint64_t kt_waits_sched_in(struct kutap_cursor *cursor, const struct kt_cpu *cpu
 			   const struct kutap_thread *thread, int64_t time_ns, bool by_switch);
 void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
 		   const struct kutap_event *event);
+/* For the sleep being emitted: since when the waker's CPU has been in what made the wakeup. */
+int64_t kt_waits_waker_since_ns(const struct kutap_cursor *cursor, const struct kutap_span *sleep);
 void kt_waits_fork(struct kutap_cursor *cursor, const struct kutap_event *event);
 /* Takes those of KT_SLEEP_CAUSES. */
 void kt_waits_take_cause(struct kutap_cursor *cursor, const struct kutap_event *event);

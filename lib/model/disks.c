@@ -541,9 +541,7 @@ static const struct completion *waking_completion(const struct kt_disks *disks,
 	if (span->waker_cpu >= disks->cpu_capacity)
 		return NULL;
 	done = &disks->completions[span->waker_cpu];
-	return done->device && done->completed_ns >=
-				       MAX(disks->cursor->cpus[span->waker_cpu]->since_ns,
-					   span->start_ns)
+	return done->device && done->completed_ns >= kt_waits_waker_since_ns(disks->cursor, span)
 		       ? done
 		       : NULL;
 }

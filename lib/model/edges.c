@@ -68,7 +68,7 @@ static void resume_turn(struct kt_requests *requests, struct kt_connection *conn
 	bool replying = stored->edge.state == KT_EDGE_REPLYING, serves = kt_is_server(connection);
 	struct kt_turn *turn = &connection->turn;
 
-	kt_turn_open(connection, turn, kt_new_id(requests, 0), 0);
+	kt_turn_open(requests, connection, turn, kt_new_id(requests, 0), 0);
 	turn->phase = replying ? KT_PHASE_REPLYING : KT_PHASE_ASKING;
 	turn->flags = connection->resumed_flags;
 	turn->read_ns = replying || serves ? 0 : KT_UNSEEN;

@@ -9,6 +9,7 @@ lib_sources += files(
   'intervals.c',
   'pass.c',
   'requests/connections.c',
+  'requests/late_writes.c',
   'requests/outcome.c',
   'requests/steps.c',
   'requests/threads.c',

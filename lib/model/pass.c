@@ -97,6 +97,8 @@ static void find_gap(struct kt_pass *pass, int64_t time_ns)
 	}
 	in_gap |= all_stopped;
 	time_ns = MIN(time_ns, trace->covered_ns);
+	/* A live trace has its hooks only once its recorder has started. */
+	kt_requests_set_late_writes(pass->requests, trace->is_undivided);
 	pass->in_gap = in_gap;
 	pass->stopped_ns = all_stopped ? MIN(pass->stopped_ns, time_ns) : INT64_MAX;
 	kt_requests_set_gap(pass->requests, in_gap, in_gap ? time_ns : cursor->waits.gap_until_ns);
@@ -150,6 +152,7 @@ static int open_requests(struct kt_pass *pass, struct kutap_error *error)
 	pass->cursor->event_types |= KT_REQUEST_EVENTS | GAP_EVENTS;
 	if (pass->cursor->trace->info.source == KUTAP_SOURCE_MODULE)
 		kt_requests_trust_arrivals(pass->requests);
+	kt_requests_set_late_writes(pass->requests, pass->cursor->trace->is_undivided);
 	pass->in_gap = true;
 	pass->stopped_ns = INT64_MAX;
 	kt_requests_set_gap(pass->requests, true, -KT_TIME_LIMIT_NS);
@@ -201,6 +204,7 @@ static int open_cursor(struct kt_pass *pass, struct kutap_trace *trace, struct k
 		.context = pass->selection ? pass : pass->context,
 		.page_fault = trace->names.traps[KT_PAGE_FAULT],
 		.from_ns = pass->cursor->selection.from_ns,
+		.only_faults = trace->is_undivided,
 	};
 	/* The cursor has chosen its blocks, so the window now only clips. */
 	if (pass->unclipped_start)

@@ -82,6 +82,7 @@ struct kt_transfer {
 	 * steps are the first WRITE of a reply, and the ACCEPT of a connection that has sent nothing.
 	 */
 	int64_t awaited_since_ns;
+	bool is_new; /* its connection is: this is an ACCEPT or, where there are none, its first step */
 };
 
 /* Gets each at once, so in order of time, and before it is known whether a write succeeds. */
@@ -97,7 +98,8 @@ struct kt_requests;
 #define KT_REQUEST_EVENTS                                                       \
 	(KUTAP_BIT(KUTAP_EVENT_SOCKET) | KUTAP_BIT(KUTAP_EVENT_SYSCALL_ENTER) | \
 	 KUTAP_BIT(KUTAP_EVENT_SYSCALL_EXIT) | KUTAP_BIT(KUTAP_EVENT_SWITCH) |  \
-	 KUTAP_BIT(KUTAP_EVENT_WAKEUP))
+	 KUTAP_BIT(KUTAP_EVENT_WAKEUP) | KUTAP_BIT(KUTAP_EVENT_CALL) |          \
+	 KUTAP_BIT(KUTAP_EVENT_RESOURCE))
 
 /* Either function may be NULL. Returns NULL when memory runs out. */
 struct kt_requests *kt_requests_new(struct kt_services *services, kt_request_fn *on_request,
@@ -116,6 +118,8 @@ void kt_requests_prefetch(const struct kt_requests *requests, const struct kutap
 			  const struct kutap_event *end);
 /* Says that an ARRIVE comes only if all earlier data has been read, as the module's does. */
 void kt_requests_trust_arrivals(struct kt_requests *requests);
+/* Says whether there are no system calls, ACCEPT or CONNECT, and each WRITE follows its send. */
+void kt_requests_set_late_writes(struct kt_requests *requests, bool are_late);
 /* Says whether events of some CPU are missing from now on. */
 void kt_requests_set_gap(struct kt_requests *requests, bool in_gap, int64_t time_ns);
 

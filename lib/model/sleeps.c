@@ -7,11 +7,13 @@
 #include "decode/resource_slots.h"
 #include "model/disks.h"
 #include "model/edges.h"
+#include "model/requests.h"
 #include "model/syscalls.h"
 
 #define MAX_HELD 65536
 #define MAX_PATHS 65536
 #define SIGNALS 1024
+#define USERS 1024
 
 /* A socket as an event gave it. */
 struct endpoint {
@@ -49,6 +51,12 @@ struct stop_signal {
 	uint32_t pid;
 };
 
+/* The process that last read or wrote a socket. */
+struct user {
+	uint64_t key;
+	uint32_t pid;
+};
+
 struct kt_sleeps {
 	struct kutap_cursor *cursor;
 	struct kt_sleep_options options;
@@ -65,6 +73,7 @@ struct kt_sleeps {
 	struct kt_strings paths;
 	size_t signal_count;
 	struct stop_signal signals[SIGNALS];
+	struct user users[USERS]; /* only where a WRITE comes after the wakeup that it makes */
 	struct kt_syscall_cache traits;
 };
 
@@ -243,6 +252,34 @@ static void keep_endpoint(struct kt_sleeps *sleeps, struct endpoint *endpoint,
 		kt_cursor_out_of_memory(sleeps->cursor);
 }
 
+static bool uses_other_end(const struct kt_sleeps *sleeps, const struct kutap_thread *thread,
+			   const struct kutap_socket *socket)
+{
+	uint64_t key = kt_socket_key(socket, true);
+	const struct user *user = &sleeps->users[key % USERS];
+
+	return user->key == key && user->pid == thread->pid;
+}
+
+/*
+ * With no system calls in the trace, this step may be in a later call than the sleep was. But the
+ * first thing that a woken thread reads from its waker's Unix socket is what it was woken for.
+ */
+static void take_lone_transfer(struct kt_sleeps *sleeps, struct call *call,
+			       const struct kutap_event *event)
+{
+	const struct kutap_socket *socket = event->data;
+	const struct held *held = call->first_held ? &sleeps->held[call->first_held - 1] : NULL;
+	uint64_t key = kt_socket_key(socket, false);
+
+	if (held && held->writer && !held->wait.resource && event->code == KUTAP_STEP_READ &&
+	    socket->family == KUTAP_FAMILY_UNIX &&
+	    (socket->peer_pid == held->writer->pid || uses_other_end(sleeps, held->writer, socket)))
+		name_held(sleeps, call, resource_of(sleeps, event));
+	close_call(sleeps, call);
+	sleeps->users[key % USERS] = (struct user){ key, event->thread->pid };
+}
+
 static void take_socket_step(struct kt_sleeps *sleeps, const struct kutap_event *event)
 {
 	struct call *call;
@@ -261,6 +298,8 @@ static void take_socket_step(struct kt_sleeps *sleeps, const struct kutap_event 
 	}
 	if (!(call = call_of(sleeps, event->thread)))
 		return;
+	if (sleeps->cursor->trace->is_undivided)
+		return take_lone_transfer(sleeps, call, event);
 	if (call->first_held)
 		name_held(sleeps, call, resource_of(sleeps, event));
 	if (event->code == KUTAP_STEP_WRITE) {
@@ -300,6 +339,8 @@ void kt_sleeps_take_event(struct kt_sleeps *sleeps, const struct kt_cpu *cpu,
 		call->is_open = true;
 		call->resource = resource_of(sleeps, event);
 		name_held(sleeps, call, call->resource);
+		if (sleeps->cursor->trace->is_undivided)
+			close_call(sleeps, call);
 	} else if (event->type == KUTAP_EVENT_RECLAIM_LIMIT) {
 		call->reclaim_limit =
 			checked(sleeps, kt_resources_cgroup(sleeps->options.resources,
@@ -312,6 +353,9 @@ void kt_sleeps_take_event(struct kt_sleeps *sleeps, const struct kt_cpu *cpu,
 
 void kt_sleeps_begin(struct kt_sleeps *sleeps, const struct kutap_thread *thread, int64_t time_ns)
 {
+	/* Without the ends of calls, each sleep is taken to be in a call of its own. */
+	if (sleeps->cursor->trace->is_undivided)
+		kt_sleeps_end_call(sleeps, thread);
 	kt_disks_begin_sleep(sleeps->disks, thread, time_ns);
 }
 
@@ -418,7 +462,7 @@ static void name_by_waker(struct kt_sleeps *sleeps, const struct kutap_span *spa
 	if (span->waker_cpu < sleeps->cpu_capacity) {
 		struct arrival *arrival = &sleeps->arrivals[span->waker_cpu];
 
-		if (is_long && arrival->time_ns >= MAX(cpu->since_ns, span->start_ns))
+		if (is_long && arrival->time_ns >= kt_waits_waker_since_ns(sleeps->cursor, span))
 			endpoint = arrival->endpoint;
 		arrival->endpoint.path = NULL;
 	}
@@ -426,7 +470,8 @@ static void name_by_waker(struct kt_sleeps *sleeps, const struct kutap_span *spa
 		return;
 	if (!endpoint.path && written && span->waker && written->socket.family == KUTAP_FAMILY_UNIX)
 		endpoint = *written;
-	else if (!written || !are_ends(&written->socket, &endpoint.socket))
+	else if (written ? !are_ends(&written->socket, &endpoint.socket)
+			 : !endpoint.path || !uses_other_end(sleeps, peer, &endpoint.socket))
 		peer = NULL;
 	if (endpoint.path)
 		sleeps->wait.resource =

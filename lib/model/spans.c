@@ -51,7 +51,7 @@ static inline void close_span(struct kutap_cursor *cursor, struct kt_cpu *cpu, i
 	enum kt_level top = kt_stack_top(&cpu->stack);
 
 	if (unlikely(cpu->stack.unsure) && top == KT_LEVEL_THREAD)
-		flags |= KUTAP_FLAG_ESTIMATED;
+		flags |= cursor->trace->is_undivided ? KUTAP_FLAG_UNDIVIDED : KUTAP_FLAG_ESTIMATED;
 	if (unlikely(top == KT_LEVEL_GAP))
 		flags = cpu->span.result ? KUTAP_FLAG_HAS_RESULT : 0;
 	close_as(cursor, cpu, &cpu->stack.frames[top], time_ns, flags);
@@ -71,6 +71,11 @@ static void reset_stack(struct kt_stack *stack, const struct kutap_thread *threa
 	stack->open = BIT(KT_LEVEL_THREAD);
 	stack->frames[KT_LEVEL_THREAD] = thread_frame(thread);
 	stack->unsure = unsure && !(thread->flags & KUTAP_THREAD_KERNEL);
+}
+
+static inline bool is_unsure(const struct kutap_cursor *cursor, const struct kutap_event *event)
+{
+	return event->flags & KT_FLAG_UNSURE || cursor->trace->is_undivided;
 }
 
 static void push_stored_frame(const struct kutap_trace *trace, struct kt_stack *stack,
@@ -218,11 +223,12 @@ static void switch_threads(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 	if (unlikely(cursor->trace->kutrace_entries)) {
 		swap_stacks(cursor, cpu, event->other);
 	} else {
-		reset_stack(&cpu->stack, event->other, event->flags & KT_FLAG_UNSURE);
+		reset_stack(&cpu->stack, event->other, is_unsure(cursor, event));
 		push_stored_frame(cursor->trace, &cpu->stack, event->detail, NULL);
 		cpu->stack.open |= in_scheduler;
 	}
 	cpu->thread = event->other;
+	cpu->call.name = NULL;
 }
 
 static void end_gap(struct kutap_cursor *cursor, struct kt_cpu *cpu, int64_t time_ns)
@@ -241,7 +247,7 @@ static void apply_state(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 	enum kt_level top = kt_stack_top(&cpu->stack);
 	struct kt_stack stack = cpu->stack;
 
-	reset_stack(&stack, event->thread, event->flags & KT_FLAG_UNSURE);
+	reset_stack(&stack, event->thread, is_unsure(cursor, event));
 	push_stored_frame(cursor->trace, &stack, frames->syscall, NULL);
 	push_stored_frame(cursor->trace, &stack, frames->fault, NULL);
 	push_stored_frame(cursor->trace, &stack, frames->softirq, NULL);
@@ -350,6 +356,11 @@ static void step_other(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct k
 			event->flags |= KUTAP_FLAG_INTERRUPT;
 		if (cursor->follows_threads)
 			kt_waits_wake(cursor, cpu, event);
+		return;
+	case KUTAP_EVENT_CALL:
+		cpu->call = (struct kt_frame){ event->name, KUTAP_SPAN_SYSCALL, event->code,
+					       event->flags };
+		cpu->call_ns = event->time_ns;
 		return;
 	case KUTAP_EVENT_FORK:
 		if (cursor->follows_threads)

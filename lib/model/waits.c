@@ -5,6 +5,9 @@
 #include "model/sleeps.h"
 #include "model/syscalls.h"
 
+/* A softirq whose start was not recorded is taken to have begun at most this long ago. */
+#define UNSEEN_SOFTIRQ_NS NS_PER_MS
+
 enum phase {
 	UNSEEN,
 	RUNNING,
@@ -250,7 +253,10 @@ void kt_waits_sched_out(struct kutap_cursor *cursor, const struct kt_cpu *cpu, i
 	state->rpc_id = cpu->span.rpc_id;
 	state->left_state = left;
 	state->in_fault = calls & 1U << KT_LEVEL_FAULT;
-	state->call_name = calls ? cpu->stack.frames[31 - __builtin_clz(calls)].name : NULL;
+	/* A thread stops after its call has returned, though its registers still show that. */
+	state->call_name = calls ? cpu->stack.frames[31 - __builtin_clz(calls)].name
+			   : left == KUTAP_STATE_STOPPED ? NULL
+							 : kt_cpu_call_at(cpu, time_ns);
 	if (left == KUTAP_STATE_RUNNABLE)
 		state->waker = no_waker;
 	else if (cursor->waits.sleeps)
@@ -333,8 +339,22 @@ static const char *waker_name(const struct kt_names *names, const struct kt_cpu 
 	case KUTAP_WAKER_HRTIMER:
 		return names->hrtimer;
 	default:
-		return cpu->stack.frames[31 - __builtin_clz(open)].name;
+		return (open == 1U << KT_LEVEL_THREAD ? kt_cpu_call_at(cpu, wakeup->time_ns) : NULL)
+			       ?: cpu->stack.frames[31 - __builtin_clz(open)].name;
 	}
+}
+
+int64_t kt_waits_waker_since_ns(const struct kutap_cursor *cursor, const struct kutap_span *sleep)
+{
+	const struct kt_cpu *cpu = cursor->cpus[sleep->waker_cpu];
+	int64_t since_ns = MAX(cpu->since_ns, sleep->start_ns);
+
+	if (!cursor->trace->lacks_softirqs || kt_cpu_is_in(cpu, KT_LEVEL_IRQ))
+		return since_ns;
+	/* Whatever a softirq did on top of a program, that program's own wakeup is not for it. */
+	if (sleep->waker && !(sleep->waker->flags & KUTAP_THREAD_KERNEL))
+		return INT64_MAX;
+	return MAX(since_ns, sleep->start_ns + sleep->dur_ns - UNSEEN_SOFTIRQ_NS);
 }
 
 void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,

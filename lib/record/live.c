@@ -186,7 +186,7 @@ static int set_start(struct kt_live *live, struct kutap_error *error)
 	struct kt_file_header header = kt_recorder_header(live->recorder, live->recorder->start);
 
 	live->has_start = live->recorder->starts;
-	live->trace->info.hooks = live->recorder->hooks;
+	kt_trace_set_hooks(live->trace, live->recorder->hooks);
 	return kt_trace_set_header(live->trace, &header, error);
 }
 

@@ -134,10 +134,11 @@ static void add_class(struct kr_legend *legend, enum kr_colour_class cls)
 
 static int draw_legend(const struct kr_scene *scene, int top)
 {
-	static const enum kr_colour_class on_cpus[] = { CLASS_USER,  CLASS_SYSCALL,   CLASS_FAULT,
-							CLASS_IRQ,   CLASS_SOFTIRQ,   CLASS_KERNEL,
-							CLASS_SCHED, CLASS_MUTED,     CLASS_IDLE,
-							CLASS_LOST,  CLASS_UNRECORDED };
+	static const enum kr_colour_class on_cpus[] = {
+		CLASS_USER,  CLASS_UNDIVIDED, CLASS_SYSCALL, CLASS_FAULT,
+		CLASS_IRQ,   CLASS_SOFTIRQ,   CLASS_KERNEL,  CLASS_SCHED,
+		CLASS_MUTED, CLASS_IDLE,      CLASS_LOST,    CLASS_UNRECORDED
+	};
 	static const char *const pins[PIN_KINDS] = { "mark", "tracepoint", "packet or message",
 						     "PC sample" };
 	struct kr_legend legend = { scene, KR_PLOT_LEFT, .middle = top - KR_LINE / 2,

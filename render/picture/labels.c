@@ -28,9 +28,11 @@ void kr_describe_span(const struct kutap_span *span, const struct kr_label_parts
 		SET(text, "%s%sevents lost", result, *result ? " " : "");
 	else if (span->kind == KUTAP_SPAN_KERNEL)
 		SET(text, "kernel");
+	else if (span->flags & KUTAP_FLAG_UNDIVIDED)
+		SET(text, "running");
 	else if (span->kind == KUTAP_SPAN_USER || span->kind == KUTAP_SPAN_IDLE ||
 		 span->kind == KUTAP_SPAN_UNRECORDED)
-		SET(text, "%s", kr_class_meaning(kr_kind_class(span->kind)));
+		SET(text, "%s", kr_class_meaning(kr_kind_class(span->kind, false)));
 	else
 		SET(text, "%s", parts->name);
 }

@@ -20,6 +20,7 @@ static const struct {
 	[CLASS_SYSCALL] = { { 0x20ae7c, 0x2bc089 }, "system call" },
 	[CLASS_KERNEL] = { { 0x75c4f3, 0x90d3fd }, "kernel thread" },
 	[CLASS_USER] = { { 0x1f66b5, 0x2f74d0 }, "user code" },
+	[CLASS_UNDIVIDED] = { { 0x16738a, 0x1f88a3 }, "user code or kernel, undivided" },
 	[CLASS_MUTED] = { { 0xc2c8d0, 0x4b535f }, "other work" },
 	[CLASS_INTERVAL] = { { 0x6a51b0, 0x7a62c9 }, "interval" },
 	[CLASS_WAIT_CPU] = { { 0xf7e463, 0xdddb51 }, "a CPU" },

@@ -3,6 +3,8 @@
 #ifndef KR_PALETTE_H
 #define KR_PALETTE_H
 
+#include <stdbool.h>
+
 #include <kutap/render.h>
 #include <kutap/stacks.h>
 
@@ -17,6 +19,7 @@ enum kr_colour_class {
 	CLASS_SYSCALL,
 	CLASS_KERNEL,
 	CLASS_USER,
+	CLASS_UNDIVIDED,
 	CLASS_MUTED, /* running, but not selected or highlighted */
 	CLASS_INTERVAL,
 	CLASS_WAIT_CPU,
@@ -90,7 +93,7 @@ uint32_t kr_label_colour(const struct kr_palette *palette, enum kr_colour_class 
 uint32_t kr_text_colour_on(uint32_t background);
 uint32_t kr_blend(uint32_t from, uint32_t to, double share);
 
-static inline enum kr_colour_class kr_kind_class(uint32_t kind)
+static inline enum kr_colour_class kr_kind_class(uint32_t kind, bool is_undivided)
 {
 	static const uint8_t classes[] = {
 		[KUTAP_SPAN_USER] = CLASS_USER,	      [KUTAP_SPAN_KERNEL] = CLASS_KERNEL,
@@ -100,6 +103,8 @@ static inline enum kr_colour_class kr_kind_class(uint32_t kind)
 		[KUTAP_SPAN_LOST] = CLASS_LOST,	      [KUTAP_SPAN_UNRECORDED] = CLASS_UNRECORDED,
 	};
 
+	if (is_undivided && kind == KUTAP_SPAN_USER)
+		return CLASS_UNDIVIDED;
 	return kind < sizeof(classes) ? classes[kind] : CLASS_MUTED;
 }
 

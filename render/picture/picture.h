@@ -293,8 +293,10 @@ static inline struct kr_thread_state *kr_thread_state(struct kr_panel *panel,
 static inline enum kr_colour_class kr_span_class(struct kr_panel *panel,
 						 const struct kutap_span *span)
 {
-	enum kr_colour_class cls = span->kind == KUTAP_SPAN_WAIT ? kr_wait_style(span->code)->cls
-								 : kr_kind_class(span->kind);
+	enum kr_colour_class cls =
+		span->kind == KUTAP_SPAN_WAIT
+			? kr_wait_style(span->code)->cls
+			: kr_kind_class(span->kind, span->flags & KUTAP_FLAG_UNDIVIDED);
 
 	if (!(panel->picture->selects_threads | panel->picture->highlights) || cls >= CLASS_LOST ||
 	    !kr_is_muted(panel, span))

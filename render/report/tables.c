@@ -2,6 +2,7 @@
 /* The report's account of where the time went. */
 #include <string.h>
 
+#include "base/hooks.h"
 #include "present/row.h"
 #include "report/outline.h"
 
@@ -107,7 +108,8 @@ static void add_kinds(struct kutap_report *report, const struct kutap_row *cpus)
 		kr_add_table(report, titles);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		int64_t time_ns = cpus->kind_ns[kinds[i]];
-		enum kr_colour_class cls = kr_kind_class(kinds[i]);
+		enum kr_colour_class cls =
+			kr_kind_class(kinds[i], kt_is_undivided(kutap_trace_info(report->trace)));
 
 		if (!time_ns)
 			continue;

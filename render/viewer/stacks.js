@@ -98,7 +98,7 @@ export function describeStack(title, innermost, flags = 0) {
  */
 function stretchOfWork(item) {
   const spans = spansOfTask(taskOf(item).number);
-  const isOwnCode = ['user', 'kernel'].includes(shapeOf(item).kind);
+  const isOwnCode = ['user', 'undivided', 'kernel'].includes(shapeOf(item).kind);
   /** @param {number | undefined} span */
   const goesOn = span => span !== undefined && (/irq$/.test(shapeOf(span).kind) ||
     (isOwnCode && shapeOf(span).kind === shapeOf(item).kind));

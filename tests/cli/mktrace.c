@@ -56,7 +56,8 @@
  *	softirq_enter NUMBER			softirq_exit NUMBER
  *	sched_enter				sched_exit
  *	idle_enter STATE			idle_exit
- *	wakeup THREAD [LAST_CPU] [+irq|+hrtimer]	migrate THREAD CPU
+ *	wakeup THREAD [LAST_CPU] [SOFTIRQ_PLUS_ONE] [+irq|+softirq|+hrtimer]
+ *	migrate THREAD CPU			call CALL [+compat]
  *	freeze CGROUP				frozen
  *	fork THREAD				rename THREAD NAME
  *	exec [THREAD that it becomes]		exit

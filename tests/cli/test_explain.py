@@ -10,7 +10,7 @@ US, MS = 1000, 1_000_000
 
 # Without the wakeup hook, a thread that first shows by a switch was not necessarily waiting.
 CAST = """
-fact hooks switch
+fact hooks switch,syscall,fault,softirq
 name cgroup 1 /
 name cgroup 2 /web.slice
 name cgroup 3 /batch.slice
@@ -178,7 +178,7 @@ def test_throttling_is_inferred_where_it_was_not_fully_recorded(parts_of_api):
 
 
 @pytest.mark.parametrize("facts", [
-    "", QUOTA, QUOTA + "fact hooks switch,wakeup,throttle\n",
+    "", QUOTA, QUOTA + "fact hooks switch,syscall,wakeup,throttle\n",
     'name quota 2 "90000 100000"\nname cgroup_stat 2 "throttled_usec 0"\n'
     'name cgroup_stat 2 "throttled_usec 5000" scope=1\n'])
 def test_sharing_a_cpu_is_never_called_throttling(parts_of_api, facts):

@@ -5,6 +5,9 @@
 #include "base/abi.h"
 
 #define DEFAULT_MIN_CHANGE 0.1
+/* A light trace costs less, and ends a request after its last send, not before. */
+#define MIXED_MIN_CHANGE 0.25
+#define MIXED_MIN_CHANGE_NS (50 * NS_PER_US)
 /* Each costs two more passes over each trace. */
 #define MAX_SERVICES_WITH_STACKS 5
 /* A request hangs if it has lasted this long, and many times as long as any in the other trace. */
@@ -37,8 +40,10 @@ static int take_options(struct kutap_diff *diff, const struct kutap_diff_options
 		return err;
 	if (!(options->min_change >= 0) || options->min_change_ns < 0)
 		return kt_fail(error, -EINVAL, "the least change that counts cannot be negative");
-	if (!(options->min_change > 0) && !options->min_change_ns)
-		options->min_change = DEFAULT_MIN_CHANGE;
+	if (options->min_change > 0 || options->min_change_ns)
+		return 0;
+	options->min_change = diff->is_mixed ? MIXED_MIN_CHANGE : DEFAULT_MIN_CHANGE;
+	options->min_change_ns = diff->is_mixed ? MIXED_MIN_CHANGE_NS : 0;
 	return 0;
 }
 
@@ -178,6 +183,8 @@ int kutap_diff_open(struct kutap_trace *before, struct kutap_trace *after,
 	*result = NULL;
 	if (!diff)
 		return kt_no_memory(error);
+	diff->is_mixed = before->is_undivided != after->is_undivided ||
+			 before->lacks_softirqs != after->lacks_softirqs;
 	err = take_options(diff, options, error)
 		?: read_side(diff, &diff->sides[0], before, diff->options.before_selection, error)
 		?: read_side(diff, &diff->sides[1], after, diff->options.after_selection, error)

@@ -100,6 +100,7 @@ struct kutap_diff {
 	const char *notes[KT_DIFF_MAX_NOTES];
 	size_t note_count;
 	struct kt_strings strings;
+	bool is_mixed; /* one trace divides threads' time on a CPU more finely than the other */
 	bool out_of_memory; /* set by every function here that returns no error */
 };
 
@@ -121,6 +122,14 @@ static inline int64_t kt_series_share(const struct kt_series *series, __int128 s
 	else
 		sum_ns /= series->times.count ?: 1;
 	return MIN(sum_ns, INT64_MAX / 2);
+}
+
+/* The cause under which time is compared: one that both traces can tell. */
+static inline uint32_t kt_diff_cause(const struct kutap_diff *diff, uint32_t cause, bool is_asleep)
+{
+	bool is_fine = cause == KUTAP_CAUSE_SOFTIRQ || (cause == KUTAP_CAUSE_FAULT && !is_asleep);
+
+	return diff->is_mixed && is_fine ? KUTAP_CAUSE_RUNNING : cause;
 }
 
 /* details.c: where some time of one cause is added. */

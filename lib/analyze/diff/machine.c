@@ -43,7 +43,8 @@ static void add_cpu(struct kt_detail_target target, const struct kutap_row *row)
 {
 	count_time(target, KUTAP_CAUSE_STEAL, row->steal_ns);
 	count_time(target, KUTAP_CAUSE_IRQ, row->kind_ns[KUTAP_SPAN_IRQ]);
-	count_time(target, KUTAP_CAUSE_SOFTIRQ, row->kind_ns[KUTAP_SPAN_SOFTIRQ]);
+	count_time(target, kt_diff_cause(target.diff, KUTAP_CAUSE_SOFTIRQ, false),
+		   row->kind_ns[KUTAP_SPAN_SOFTIRQ]);
 }
 
 int kt_diff_read_machine(struct kutap_diff *diff, struct kt_diff_side *side,

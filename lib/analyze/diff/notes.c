@@ -21,6 +21,10 @@ static void note_machines(struct kutap_diff *diff, const struct kutap_info *befo
 			diff,
 			"The source differs: %s, then %s. Each adds its own cost to a request, so record both alike.",
 			kutap_source_name(before->source), kutap_source_name(after->source));
+	else if (diff->is_mixed)
+		kt_diff_note(
+			diff,
+			"Only one trace was recorded with --light, or without some hook, so system calls, minor faults and softirqs all count as running. Each way adds its own cost to a request, so record both alike to see small changes.");
 	else if (*before->hooks && *after->hooks && strcmp(before->hooks, after->hooks) != 0)
 		kt_diff_note(
 			diff,

@@ -95,7 +95,9 @@ static struct kt_series *series_of(struct reader *reader, const struct kutap_bre
 static void add_details(const struct kt_detail_target *target, const struct kutap_share *share,
 			const struct kutap_thread *own)
 {
-	const char *call = share->cause == KUTAP_CAUSE_RUNNING ? share->name : share->call_name;
+	const char *call = target->cause != KUTAP_CAUSE_RUNNING ? share->call_name
+			   : target->diff->is_mixed		? ""
+								: share->name;
 
 	/* The kernel's threads only pass I/O on, so to name one would point away from the disk. */
 	if (share->thread->tid &&
@@ -128,13 +130,15 @@ static bool add_times(struct reader *reader, struct kt_series *series,
 		return false;
 	for (size_t i = 0; i < breakdown->share_count; i++) {
 		const struct kutap_share *share = breakdown->shares[i];
-		struct kt_detail_target target = { reader->diff, reader->side, series, share->cause,
+		uint32_t cause =
+			kt_diff_cause(reader->diff, share->cause, share->flags & KUTAP_SHARE_DELAY);
+		struct kt_detail_target target = { reader->diff, reader->side, series, cause,
 						   share->dur_ns };
 
-		kt_add(&stretch->cause_ns[share->cause], share->dur_ns);
-		kt_add(&series->cause_ns[share->cause], share->dur_ns);
+		kt_add(&stretch->cause_ns[cause], share->dur_ns);
+		kt_add(&series->cause_ns[cause], share->dur_ns);
 		if (share->stage == KUTAP_STAGE_ACCEPT_QUEUE || share->stage == KUTAP_STAGE_UNREAD)
-			kt_add(&series->unread_ns[share->cause], share->dur_ns);
+			kt_add(&series->unread_ns[cause], share->dur_ns);
 		add_details(&target, share, breakdown->thread);
 	}
 	return true;

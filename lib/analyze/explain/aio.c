@@ -85,6 +85,14 @@ void kt_aio_add_call(struct kt_timeline *timeline, struct kt_task *task,
 		*context = (struct context){ 0 };
 }
 
+void kt_aio_add_io(struct kt_timeline *timeline, const struct kt_task *task, int64_t time_ns)
+{
+	struct context *process = context_of(timeline, task, KT_NO_ARGUMENT);
+
+	if (process)
+		process->busy_from_ns = time_ns;
+}
+
 /* A call has no span until it ends, and a request can complete before that. */
 static int64_t open_submit_ns(const struct kt_timeline *timeline, const struct kt_task *task)
 {
@@ -109,6 +117,9 @@ int64_t kt_aio_busy_from_ns(struct kt_timeline *timeline, const struct kt_task *
 
 	if (!context)
 		return completed ? sleep->start_ns : sleep->end_ns;
+	/* Its request may have been made at any time, as on a network's file system. */
+	if (timeline->trace->is_undivided && !context->busy_from_ns)
+		return sleep->end_ns;
 	context->polls |= sleep->cause == KUTAP_CAUSE_NETWORK || sleep->cause == KUTAP_CAUSE_PIPE;
 	/* A completion proves a request, even one from before the trace. */
 	if (completed && !context->in_flight)

@@ -109,9 +109,27 @@ static bool is_contended(const struct kt_timeline *timeline, const struct kt_tas
 	       kt_bursts_cover(&waker->bursts, sleep->start_ns, sleep->end_ns);
 }
 
+/*
+ * Without system calls, an unlock is seen only if it wakes someone. Workers pass a condition
+ * variable's signal on in the same way, but wait with another operation.
+ */
+static void confirm_by_wakeup(struct kt_timeline *timeline, const struct kt_task *task,
+			      const struct kt_segment *sleep)
+{
+	struct kt_task *waker = sleep->other ? kt_timeline_task(timeline, sleep->other) : NULL;
+
+	if (waker && waker->maybe_lock && waker->maybe_lock->pending && task->futex &&
+	    FUTEX_COMMAND(task->futex_operation) == FUTEX_WAIT &&
+	    waker->thread->pid == task->thread->pid &&
+	    waker->maybe_lock->address == (uint16_t)task->futex)
+		confirm_lock(timeline, waker);
+}
+
 static void handle_futex_sleep(struct kt_timeline *timeline, struct kt_task *task,
 			       struct kt_segment *sleep)
 {
+	if (timeline->trace->is_undivided)
+		confirm_by_wakeup(timeline, task, sleep);
 	sleep->futex = task->futex ?: KT_FUTEX_PARTIAL | (uint16_t)task->argument;
 	if (task->futex)
 		sleep->flags &= ~KT_SEGMENT_INFERRED;
@@ -119,6 +137,15 @@ static void handle_futex_sleep(struct kt_timeline *timeline, struct kt_task *tas
 		sleep->flags |= KT_SEGMENT_DELAY;
 	else
 		suspect_lock(timeline, task, sleep);
+}
+
+static bool is_in_softirq(const struct kutap_trace *trace, const struct kt_cpu *cpu,
+			  const char *waker_name)
+{
+	if (!trace->lacks_softirqs)
+		return kt_stack_top(&cpu->stack) == KT_LEVEL_SOFTIRQ;
+	return !kt_cpu_is_in(cpu, KT_LEVEL_IRQ) && waker_name != trace->names.hrtimer &&
+	       waker_name != trace->names.unnamed_irq;
 }
 
 static void find_waker(struct kt_timeline *timeline, const struct kutap_span *span,
@@ -139,7 +166,7 @@ static void find_waker(struct kt_timeline *timeline, const struct kutap_span *sp
 	sleep->name = span->waker_name;
 	/* A softirq deferred to ksoftirqd is late by as long as that thread waited. */
 	cpu = kt_pass_cpu(&timeline->pass, span->waker_cpu);
-	if (cpu && kt_stack_top(&cpu->stack) == KT_LEVEL_SOFTIRQ &&
+	if (cpu && is_in_softirq(timeline->trace, cpu, span->waker_name) &&
 	    kt_serves_interrupts(cpu->thread)) {
 		sleep->other = cpu->thread;
 		sleep->flags |= KT_SEGMENT_BY_IRQ_THREAD;

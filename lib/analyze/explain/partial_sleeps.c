@@ -20,7 +20,8 @@ static uint32_t woken_futex(const struct kt_timeline *timeline, const struct kut
 {
 	const struct kt_cpu *cpu = kt_pass_cpu(&timeline->pass, span->waker_cpu);
 
-	if (!cpu || !(kt_call_traits(timeline, span->waker_name) & KT_SYSCALL_FUTEX))
+	if (!cpu || timeline->trace->is_undivided ||
+	    !(kt_call_traits(timeline, span->waker_name) & KT_SYSCALL_FUTEX))
 		return KT_NO_ARGUMENT;
 	return cpu->stack.frames[KT_LEVEL_SYSCALL].arg;
 }

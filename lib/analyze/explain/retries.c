@@ -125,7 +125,7 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 			task->unsettled = task->history.end;
 		*retries = (struct kt_retries){ .began_ns = sleep->start_ns };
 	}
-	task->slept_in_call = sleep->call_name;
+	task->slept_in_call = sleep->call_name && !timeline->trace->is_undivided;
 	retries->call_name = timed_out ? sleep->call_name : NULL;
 	if (timed_out && task->futex && ++retries->count == MIN_SHARED_RETRIES)
 		timeline->retriers[timeline->retrier_count++ % KT_MAX_RETRIERS] = task;

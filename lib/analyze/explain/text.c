@@ -153,7 +153,8 @@ static const char *cpu_wait_text(struct kt_output *out, const struct kutap_trace
 		key->cpu == KT_SEGMENT_NO_CPU ? "a CPU" : kt_sprintf(out, "CPU %u", key->cpu);
 
 	if (key->name == trace->names.idle)
-		return kt_sprintf(out, "waiting for %s to come out of idle", cpu);
+		return kt_sprintf(out, "waiting for %s to come out of idle%s", cpu,
+				  trace->lacks_softirqs ? " or a softirq" : "");
 	if (!key->culprit && !key->name)
 		return kt_sprintf(out, "waiting for %s", cpu);
 	if (!key->culprit)

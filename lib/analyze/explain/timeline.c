@@ -23,6 +23,8 @@
 	 KUTAP_BIT(KUTAP_EVENT_RECLAIM_EXIT) | KUTAP_BIT(KUTAP_EVENT_RECLAIM_LIMIT) | \
 	 KUTAP_BIT(KUTAP_EVENT_LOST) | KT_THROTTLE_EVENTS | FREEZER_EVENTS)
 
+#define UNDIVIDED_EVENTS (KUTAP_BIT(KUTAP_EVENT_CALL) | KUTAP_BIT(KUTAP_EVENT_BLOCK_QUEUE))
+
 /* Just outside a trimmed trace, these events tell how the waits at its edges began and ended. */
 #define OUT_OF_RANGE_EVENTS \
 	(FREEZER_EVENTS | KUTAP_BIT(KUTAP_EVENT_SWITCH) | KUTAP_BIT(KUTAP_EVENT_FUTEX))
@@ -455,6 +457,11 @@ static void handle_switch(struct kt_timeline *timeline, struct kt_task *prev,
 		kt_timeline_end_cpu_wait(timeline, event->cpu);
 	if (next && !next->first_sleep)
 		next->move_count = 0;
+	/* No call's end will say that its sleep is over. */
+	if (next && timeline->trace->is_undivided) {
+		next->futex = 0;
+		next->futex_slept = false;
+	}
 }
 
 static void handle_thread_event(struct kt_timeline *timeline, struct kt_task *task,
@@ -477,6 +484,10 @@ static void handle_thread_event(struct kt_timeline *timeline, struct kt_task *ta
 	case KUTAP_EVENT_EXEC:
 		task->launched_ns = event->time_ns;
 		return;
+	case KUTAP_EVENT_CALL:
+		return kt_sampled_call_add(timeline, task, event);
+	case KUTAP_EVENT_BLOCK_QUEUE:
+		return kt_aio_add_io(timeline, task, event->time_ns);
 	case KUTAP_EVENT_FUTEX:
 		task->futex = event->detail & ~KT_FUTEX_PARTIAL;
 		task->futex_operation = event->code;
@@ -608,7 +619,7 @@ int kt_timeline_open(struct kt_timeline *timeline, int64_t from_ns, int64_t to_n
 	timeline->pass = (struct kt_pass){
 		.from_ns = MAX(from_ns, 0),
 		.to_ns = to_ns,
-		.event_types = EVENTS,
+		.event_types = EVENTS | (timeline->trace->is_undivided ? UNDIVIDED_EVENTS : 0),
 		/* Lets OUT_OF_RANGE_EVENTS through. handle_span() clips the spans. */
 		.unclipped_start = from_ns <= 0,
 		.unclipped_end = !to_ns || to_ns >= info->duration_ns,

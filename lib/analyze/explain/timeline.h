@@ -47,6 +47,15 @@ struct kt_retries {
 	uint64_t transfer_count; /* the thread's, by then */
 };
 
+/* A thread's latest run of samples in one system call. */
+struct kt_sampled_call {
+	const char *name;
+	int64_t first_ns;
+	int64_t last_ns;
+	uint64_t transfer_count; /* the thread's, by then */
+	uint32_t count;
+};
+
 /* The timeline's state for one thread. */
 struct kt_task {
 	const struct kutap_thread *thread;
@@ -97,6 +106,7 @@ struct kt_task {
 	struct kt_maybe_lock *maybe_lock;
 	struct kt_first_sleep *first_sleep;
 	struct kt_last_sleep last_sleep;
+	struct kt_sampled_call sampled_call;
 };
 
 /* Each in all, so far. */
@@ -231,6 +241,10 @@ int kt_timeline_name_sleep(const struct kt_wait *wait, void *timeline);
 /* retries.c. Call it before adding a sleep: it makes the timeouts that led up to it part of it. */
 void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct kt_segment *sleep);
 
+/* sampled_calls.c. Takes CALL events. */
+void kt_sampled_call_add(struct kt_timeline *timeline, struct kt_task *task,
+			 const struct kutap_event *event);
+
 /* freezer.c. Takes FREEZE and FROZEN events, and names the culprit of a frozen sleep. */
 void kt_freezer_add_event(struct kt_timeline *timeline, struct kt_task *task,
 			  const struct kutap_event *event);
@@ -242,6 +256,8 @@ void kt_freezer_blame(struct kt_timeline *timeline, struct kt_task *task, struct
  */
 void kt_aio_add_call(struct kt_timeline *timeline, struct kt_task *task,
 		     const struct kutap_span *span, uint32_t traits);
+/* In a trace without system calls, a process's block I/O stands for its io_submit(). */
+void kt_aio_add_io(struct kt_timeline *timeline, const struct kt_task *task, int64_t time_ns);
 /* When a request was first in flight during the sleep; sleep->end_ns if none was. */
 int64_t kt_aio_busy_from_ns(struct kt_timeline *timeline, const struct kt_task *task,
 			    const struct kt_segment *sleep);

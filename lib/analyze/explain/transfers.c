@@ -136,7 +136,7 @@ int kt_transfers_add(const struct kt_transfer *transfer, void *context)
 	if (!connection)
 		return timeline->out_of_memory |= timeline->connections->out_of_memory;
 	/* A new connection may have the key of an old one. */
-	if (transfer->step == KUTAP_STEP_ACCEPT)
+	if (transfer->is_new)
 		connection->last_thread = NULL;
 	connection->peer_key = transfer->endpoint.peer_key;
 	history = &task->transfers;

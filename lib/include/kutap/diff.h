@@ -130,7 +130,7 @@ struct kutap_diff_options {
 	const struct kutap_selection *after_selection;
 	const char *label; /* only the intervals with this label */
 	/* A change must reach both. The first is a share of the first trace's mean. */
-	double min_change; /* 0.1 if both are 0 */
+	double min_change; /* 0.1 if both are 0; more if only one trace is a light one */
 	int64_t min_change_ns;
 };
 

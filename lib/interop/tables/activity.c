@@ -28,7 +28,7 @@ static int add_span(struct kt_rows *rows, const struct kutap_span *span)
 	kt_cells_times(rows, span->start_ns, span->dur_ns);
 	kt_cell_if(rows, span->cpu, span->cpu != KUTAP_NO_CPU);
 	kt_cells_thread(rows, span->thread);
-	kt_cell_text(rows, kutap_span_kind_name(span->kind));
+	kt_cell_text(rows, kt_kind_name(span));
 	kt_cell_text(rows, span->name);
 	kt_cell(rows, !!(span->flags & KUTAP_FLAG_ESTIMATED));
 	kt_cell_if(rows, span->arg, span->flags & KUTAP_FLAG_HAS_ARG);

@@ -15,6 +15,7 @@ struct step {
 	uint64_t order;
 	uint64_t rpc_id;
 	struct kt_sleep_cause cause;
+	struct kt_frame call; /* of the CALL event that came with it; else it has no name */
 };
 
 struct step_list {
@@ -66,6 +67,8 @@ static struct step step_of(const struct kt_cut_waits *cut, const struct kutap_ev
 	struct step step = { .event = *event, .order = cut->event_count };
 
 	step.irq_name = kt_cpu_state(cpu, event->time_ns, &step.frames).name;
+	if (kt_cpu_call_at(cpu, event->time_ns))
+		step.call = cpu->call;
 	step.event.thread = cpu->thread;
 	step.event.name = "";
 	step.event.data = NULL;
@@ -362,7 +365,7 @@ static int put_step(const struct kt_cut_waits *cut, const struct step *step, int
 {
 	const struct kutap_event *event = &step->event;
 	const struct kutap_thread *idle = idle_thread(cut);
-	struct kutap_event events[5], *next = events;
+	struct kutap_event events[6], *next = events;
 	int err = 0;
 
 	*next++ = (struct kutap_event){ .type = KT_EVENT_STATE,
@@ -372,6 +375,10 @@ static int put_step(const struct kt_cut_waits *cut, const struct step *step, int
 		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_RPC,
 						.code = KUTAP_RPC_SWITCH,
 						.detail = step->rpc_id };
+	if (step->call.name)
+		*next++ = (struct kutap_event){ .type = KUTAP_EVENT_CALL,
+						.code = step->call.code,
+						.flags = step->call.flags };
 	if (step->cause.type)
 		*next++ = cause_event(&step->cause, event->thread);
 	if (event->type != KT_EVENT_STATE)

@@ -278,6 +278,14 @@ static bool is_stale(const struct kt_connection *connection, const struct kutap_
 	       ((known->flags | socket->flags) & SIDE_FLAGS) == SIDE_FLAGS;
 }
 
+/* With no CLOSE in the trace: whether the peer of a socket that is new to it is an earlier one. */
+static bool has_ended_unseen(const struct kt_requests *requests, const struct kt_connection *peer,
+			     const struct kutap_event *event)
+{
+	return requests->has_late_writes && event->code != KUTAP_STEP_HANGUP &&
+	       (peer->hangup_ns != KT_UNSEEN || peer->shutdown_ns != KT_UNSEEN);
+}
+
 /* A Unix socket's peer is always local, so it is made if need be, to queue what is sent to it. */
 static struct kt_connection *unix_peer(struct kt_requests *requests,
 				       struct kt_connection *connection,
@@ -289,9 +297,9 @@ static struct kt_connection *unix_peer(struct kt_requests *requests,
 	if (peer == connection)
 		return NULL;
 	/* Its ACCEPT may come before the CONNECT, but not before that call began. */
-	if (peer &&
-	    (is_stale(peer, &other) || (event->code == KUTAP_STEP_CONNECT &&
-					(!kt_is_server(peer) || peer->accepted_ns < call_ns)))) {
+	if (peer && (is_stale(peer, &other) || has_ended_unseen(requests, peer, event) ||
+		     (event->code == KUTAP_STEP_CONNECT &&
+		      (!kt_is_server(peer) || peer->accepted_ns < call_ns)))) {
 		drop(requests, peer, event->time_ns);
 		peer = NULL;
 	}
@@ -317,6 +325,9 @@ static void pair(struct kt_requests *requests, struct kt_connection *connection,
 		find_side(requests, connection);
 	if (!peer->service)
 		find_side(requests, peer);
+	/* With no CONNECT, a client is new if the end that it connected to is. */
+	if (requests->has_late_writes && kt_is_server(peer) && peer->saw_start && peer->turns <= 1)
+		connection->saw_start = true;
 	if (peer->wrote_unpaired && event->code != KUTAP_STEP_ESTABLISH &&
 	    event->code != KUTAP_STEP_CONNECT) {
 		struct kt_step write = { .thread = peer->turn.last_thread,
@@ -389,7 +400,8 @@ struct kt_connection *kt_connection_of(struct kt_requests *requests,
 	const struct kutap_socket *socket = event->data;
 	struct kt_connection *connection = kt_connection_find(requests, socket);
 
-	if (likely(connection && !is_reused(connection, socket, event->code))) {
+	if (likely(connection && !is_reused(connection, socket, event->code) &&
+		   !(requests->has_late_writes && kt_late_is_reused(connection, event->code)))) {
 		if (unlikely(!connection->service || !connection->has_transfers ||
 			     (socket->peer_id && !connection->peer)))
 			learn(requests, connection, event, false, call_ns);

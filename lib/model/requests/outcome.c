@@ -182,6 +182,25 @@ static int64_t seen_until_ns(const struct kt_requests *requests, int64_t time_ns
 						      : MAX(requests->gap_start_ns, time_ns);
 }
 
+/* With late writes a Unix socket has no CLOSE. Its reader may have closed it, and gone on. */
+static bool may_have_closed(const struct ending *ending)
+{
+	const struct kt_requests *requests = ending->requests;
+	const struct kt_turn *turn = &ending->turn;
+	const struct kt_actor *actor;
+
+	if (!requests->has_late_writes || ending->connection->socket.family != KUTAP_FAMILY_UNIX ||
+	    !turn->thread || turn->thread->index >= requests->actor_capacity)
+		return false;
+	actor = &requests->actors[turn->thread->index];
+	if (actor->dead_ns > turn->start_ns)
+		return true;
+	if (kt_is_server(ending->connection))
+		return actor->works_for_id != turn->id;
+	return ending->connection->peer && ending->connection->peer->turn.phase == KT_PHASE_NONE &&
+	       ending->connection->peer->has_transfers && !ending->connection->peer->unread;
+}
+
 static bool judge_unanswered(struct ending *ending)
 {
 	const struct kt_connection *connection = ending->connection;
@@ -211,7 +230,7 @@ static bool judge_unanswered(struct ending *ending)
 	} else {
 		turn->flags |= KUTAP_REQUEST_UNFINISHED;
 		/* It has shut its half and waits, or it has gone. */
-		if (ending->client_left_at_once)
+		if (ending->client_left_at_once || may_have_closed(ending))
 			turn->flags |= KUTAP_REQUEST_STREAM;
 		turn->end_ns =
 			ending->client_left_at_once ? end_ns : MIN(end_ns, ending->client_done_ns);
@@ -264,7 +283,7 @@ static void describe_server(const struct ending *ending, struct kt_request *requ
 		return;
 	if (connection->accepted_ns >= turn->start_ns)
 		request->accepted_ns = connection->accepted_ns;
-	if (connection->established_ns != KT_UNSEEN)
+	if (connection->established_ns != KT_UNSEEN && !ending->requests->has_late_writes)
 		result->accept_queue_ns = MAX(MIN(or_never(connection->accepted_ns), end_ns) -
 						      connection->established_ns,
 					      0);
@@ -402,13 +421,15 @@ static bool judge_unread(struct kt_requests *requests, const struct kt_connectio
 		    (!connection->has_transfers && client &&
 		     client->last_read_ns > data->arrived_ns))
 			ending.kind = KT_ENDING_LOST;
-		kt_turn_open(connection, &ending.turn, data->id ?: (uint64_t)time_ns + 1,
+		kt_turn_open(requests, connection, &ending.turn, data->id ?: (uint64_t)time_ns + 1,
 			     data->arrived_ns);
 		ending.turn.peer_thread = data->sender;
 		ending.turn.request_sequence = data->sequence;
 	} else if (established_ns != KT_UNSEEN && connection->accepted_ns == KT_UNSEEN &&
-		   !connection->has_transfers && may_greet) {
-		kt_turn_open(connection, &ending.turn, connection->turn.id, established_ns);
+		   !connection->has_transfers &&
+		   (requests->has_late_writes ? service->speaks_first : may_greet)) {
+		kt_turn_open(requests, connection, &ending.turn, connection->turn.id,
+			     established_ns);
 	} else {
 		return false;
 	}

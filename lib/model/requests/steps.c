@@ -76,7 +76,10 @@ static void take_write(struct kt_requests *requests, struct kt_connection *conne
 	bool is_stale = step->bytes && step->call_ns == event_ns && actor->call_ns &&
 			kt_gap_since(requests, actor->call_ns);
 
-	step->time_ns = MIN(last_send_ns(actor, connection, step->call_ns), event_ns);
+	if (requests->has_late_writes)
+		kt_late_date_write(connection, actor, step);
+	else
+		step->time_ns = MIN(last_send_ns(actor, connection, step->call_ns), event_ns);
 	step->pause = kt_is_server(connection) ? pause_before_write(actor, connection, step->thread)
 					       : KT_PAUSE_IDLE;
 	check_sequence(step, &connection->next_write);
@@ -99,8 +102,12 @@ static void take_write(struct kt_requests *requests, struct kt_connection *conne
 	else if (connection->service && !connection->overlapped)
 		kt_work_for(actor, connection->parent, connection->parent_id);
 	connection->wrote_unpaired = !connection->peer;
-	if (connection->peer && !connection->peer->closed && !is_stale)
-		kt_unread_write(requests, connection->peer, step, event_ns);
+	if (connection->peer && !connection->peer->closed && !is_stale) {
+		if (requests->has_late_writes)
+			kt_late_queue_write(requests, connection->peer, step);
+		else
+			kt_unread_write(requests, connection->peer, step, event_ns);
+	}
 	if (!step->bytes) {
 		actor->writing = connection;
 		actor->writer = step->thread;
@@ -161,6 +168,8 @@ static void give_transfer(struct kt_requests *requests, const struct kt_connecti
 		.sent_ns = data ? data->sent_ns : KT_UNSEEN,
 		.awaited_since_ns =
 			connection->hangup_ns == KT_UNSEEN ? awaited_since_ns : KT_UNSEEN,
+		.is_new = event->code == KUTAP_STEP_ACCEPT ||
+			  (requests->has_late_writes && !connection->has_transfers),
 	};
 
 	if (turn->phase != KT_PHASE_NONE) {
@@ -221,21 +230,55 @@ static void take_transfer(struct kt_requests *requests, struct kt_connection *co
 		.sequence = event->detail,
 		.is_write = event->code == KUTAP_STEP_WRITE,
 	};
+	struct kutap_event dated = *event;
 	bool replies;
 
 	if (step.is_write && !connection->saw_start && !connection->has_transfers &&
-	    !connection->resumed_flags)
+	    !connection->resumed_flags && !requests->has_late_writes)
 		take_unseen_read(requests, connection, actor, event->thread);
 	replies = step.is_write && kt_is_server(connection) &&
 		  connection->turn.phase == KT_PHASE_ASKING;
 	(step.is_write ? take_write : take_read)(requests, connection, actor, &step);
 	connection->turn.last_thread = event->thread;
 	connection->last_ns = step.time_ns;
-	connection->has_transfers = true;
+	if (requests->has_late_writes)
+		dated.time_ns = step.call_ns;
 	if (requests->on_transfer)
-		give_transfer(requests, connection, actor, event, step.is_write ? NULL : &step.data,
-			      replies && connection->turn.phase ? connection->turn.start_ns
-								: KT_UNSEEN);
+		give_transfer(
+			requests, connection, actor, &dated, step.is_write ? NULL : &step.data,
+			replies && connection->turn.phase ? connection->turn.start_ns : KT_UNSEEN);
+	connection->has_transfers = true;
+}
+
+static void end_send(struct kt_actor *actor, int64_t time_ns)
+{
+	actor->call_ns = time_ns;
+	actor->send = (struct kt_send){ .waker = actor->send.waker };
+}
+
+static void take_late_transfer(struct kt_requests *requests, struct kt_connection *connection,
+			       struct kt_actor *actor, struct kutap_event event)
+{
+	struct kutap_event write;
+
+	if (event.code == KUTAP_STEP_WRITE) {
+		uint32_t taken = MIN(connection->early_bytes, event.value);
+
+		event.value -= taken;
+		event.detail = (uint32_t)(event.detail + (event.detail ? taken : 0));
+		connection->early_bytes = 0;
+	} else {
+		/* Its writer may be preempted for so long that another thread reads the answer. */
+		if (kt_late_overtaken_write(connection, &event, &write)) {
+			take_transfer(requests, connection, &requests->actors[write.thread->index],
+				      &write, write.time_ns);
+			connection->early_bytes += write.value;
+		}
+		kt_late_read(requests, connection, actor, &event);
+	}
+	if (event.value)
+		take_transfer(requests, connection, actor, &event, event.time_ns);
+	end_send(actor, event.time_ns);
 }
 
 static void establish(struct kt_requests *requests, struct kt_connection *server, int64_t time_ns)
@@ -310,12 +353,15 @@ static void take_arrival(struct kt_requests *requests, struct kt_connection *con
 {
 	const struct kt_connection *peer = connection->peer;
 	const struct kutap_thread *known = peer ? peer->turn.last_thread : NULL;
-	bool is_sender = known && actor->in_call && known->pid == event->thread->pid;
+	bool is_sender = known && (actor->in_call || requests->has_late_writes) &&
+			 known->pid == event->thread->pid;
 
 	if (was_read_unseen(requests, connection, event->detail))
 		requests->service_states[connection->service->index].reads_unseen = true;
 	actor->delivered_to = connection;
 	actor->delivered_ns = event->time_ns;
+	if (requests->has_late_writes)
+		kt_late_arrival(connection, event, is_sender ? event->thread : NULL);
 	kt_unread_arrive(requests, connection, event, is_sender ? event->thread : NULL);
 }
 
@@ -335,6 +381,9 @@ static void take_ending(struct kt_requests *requests, struct kt_connection *conn
 			peer->hangup_ns = event->time_ns;
 		peer->abandoned |= closes;
 	}
+	/* With late writes, a read of nothing is the only sign that a Unix socket's peer has shut. */
+	if (peer && is_unix && requests->has_late_writes && peer->shutdown_ns == KT_UNSEEN)
+		peer->shutdown_ns = event->time_ns;
 	if (closes && !kt_is_server(connection))
 		connection->abandoned = true;
 	if (closes || (!is_unix && connection->shutdown_ns != KT_UNSEEN &&
@@ -365,6 +414,8 @@ void kt_take_step(struct kt_requests *requests, struct kt_actor *actor,
 	switch (event->code) {
 	case KUTAP_STEP_READ:
 	case KUTAP_STEP_WRITE:
+		if (requests->has_late_writes)
+			return take_late_transfer(requests, connection, actor, *event);
 		return take_transfer(requests, connection, actor, event, call_ns);
 	case KUTAP_STEP_ARRIVE:
 		return take_arrival(requests, connection, actor, event);

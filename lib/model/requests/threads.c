@@ -43,6 +43,11 @@ void kt_requests_trust_arrivals(struct kt_requests *requests)
 	requests->trusts_arrivals = true;
 }
 
+void kt_requests_set_late_writes(struct kt_requests *requests, bool are_late)
+{
+	requests->has_late_writes = are_late;
+}
+
 void kt_requests_set_gap(struct kt_requests *requests, bool in_gap, int64_t time_ns)
 {
 	if (in_gap == (requests->gap_end_ns == INT64_MAX))
@@ -75,13 +80,21 @@ void kt_thread_works_for(struct kt_requests *requests, const struct kutap_thread
 static void take_switch(struct kt_requests *requests, struct kt_actor *actor,
 			const struct kutap_event *event)
 {
+	bool in_call = actor->in_call, sends = actor->writing;
+
+	if (requests->has_late_writes) {
+		in_call = actor->seen_in_call_ns == event->time_ns;
+		sends = kt_late_switch_out(requests, actor, event);
+		if (event->other->index < requests->actor_capacity)
+			requests->actors[event->other->index].send.resumed_ns = event->time_ns;
+	}
 	actor->asleep = event->code != KUTAP_STATE_RUNNABLE;
 	if (event->code == KUTAP_STATE_DEAD)
 		actor->dead_ns = event->time_ns;
-	if (event->code != KUTAP_STATE_SLEEPING || actor->writing)
+	if (event->code != KUTAP_STATE_SLEEPING || sends)
 		return;
-	if (!actor->in_call || kt_syscall_cached_traits(&requests->syscalls, actor->call_name) &
-				       (KT_SYSCALL_FD_IO | KT_SYSCALL_SOCKET))
+	if (!in_call || kt_syscall_cached_traits(&requests->syscalls, actor->call_name) &
+				(KT_SYSCALL_FD_IO | KT_SYSCALL_SOCKET))
 		actor->idle_ns = event->time_ns;
 	else
 		actor->held_ns = event->time_ns;
@@ -95,6 +108,8 @@ static void take_wakeup(struct kt_requests *requests, const struct kutap_event *
 
 	if (!woken)
 		return;
+	if (requests->has_late_writes)
+		kt_late_wakeup(requests, waker, woken, event);
 	if (woken->asleep)
 		woken->woken_ns = event->time_ns;
 	else if (!woken->call_ns && !woken->first_woken_ns)
@@ -135,6 +150,13 @@ static __attribute__((noinline)) int take_any(struct kt_requests *requests,
 		break;
 	case KUTAP_EVENT_WAKEUP:
 		take_wakeup(requests, event);
+		break;
+	case KUTAP_EVENT_CALL:
+		actor->call_name = event->name;
+		actor->seen_in_call_ns = event->time_ns;
+		break;
+	case KUTAP_EVENT_RESOURCE:
+		kt_late_use(requests, actor, event);
 		break;
 	}
 	return requests->result;

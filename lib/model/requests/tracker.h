@@ -4,7 +4,8 @@
  *
  * threads.c takes the events, and gives a socket's to steps.c. connections.c finds a socket's state,
  * and pairs local ends. unread.c queues what was sent to a socket until it is read. turns.c splits
- * reads and writes into turns, and outcome.c makes a request of each.
+ * reads and writes into turns, and outcome.c makes a request of each. late_writes.c makes up for
+ * the system calls that a light trace lacks.
  *
  * A server's turn opens when it reads, and is dated back to when that data arrived. So data that
  * arrives early never disturbs the turn before, and a request that is still unread has no turn.
@@ -94,6 +95,15 @@ struct kt_turn {
 	bool cut_at_buffer : 1; /* the step before the tail was of a buffer's size */
 };
 
+/* Data that a socket has got, though the local peer's WRITE of it has yet to come. */
+struct kt_ahead {
+	int64_t first_ns;
+	int64_t last_ns;
+	const struct kutap_thread *sender; /* a guess, or NULL */
+	uint32_t sequence;
+	uint32_t bytes; /* 0 if there is none */
+};
+
 /* One end of a connection. Its memory is reused but never freed, so check ids after a pointer. */
 struct kt_connection {
 	struct kutap_socket socket;
@@ -143,6 +153,8 @@ struct kt_connection {
 	bool abandoned : 1; /* the local client closed while it had no reply */
 	bool closed : 1;
 	bool wrote_unpaired : 1; /* its last step was a write, before its peer was known */
+	uint32_t early_bytes; /* that were taken as written before their WRITE came */
+	struct kt_ahead ahead;
 };
 
 #define KT_SLAB_BYTES (2 << 20)
@@ -157,9 +169,21 @@ struct kt_service_state {
 	bool reads_unseen; /* it takes data with no READ, as through io_uring */
 };
 
+/* What was seen of the send that a thread may be in, where only its end has a step. */
+struct kt_send {
+	const struct kutap_thread *woken; /* whom it has woken, or NULL */
+	int64_t woke_ns;
+	int64_t resumed_ns; /* that time, or when it last got a CPU */
+	int64_t left_ns; /* when it last left a CPU within the call, or 0 */
+	bool was_preempted;
+	const struct kt_connection *blocked_on; /* that it slept for room in, or NULL */
+	int64_t blocked_ns;
+	const struct kutap_thread *waker; /* whose own send last woke this thread, or NULL */
+};
+
 /* A thread. Zero is one that has done nothing, so its times are only compared with later ones. */
 struct kt_actor {
-	int64_t call_ns;
+	int64_t call_ns; /* with late writes, the earliest at which a send can have begun */
 	const char *call_name;
 	struct kt_connection *writing; /* in a write whose count the call's result will give */
 	bool in_call;
@@ -178,6 +202,8 @@ struct kt_actor {
 	int64_t delivered_ns;
 	struct kt_connection *works_for;
 	uint64_t works_for_id;
+	int64_t seen_in_call_ns; /* of its latest CALL event, which gave call_name */
+	struct kt_send send;
 };
 
 struct kt_requests {
@@ -185,6 +211,7 @@ struct kt_requests {
 	size_t actor_capacity;
 	int result; /* once it is nonzero, there are no more callbacks */
 	bool trusts_arrivals;
+	bool has_late_writes;
 	uint64_t last_id;
 	int64_t gap_start_ns; /* of the latest gap */
 	int64_t gap_end_ns; /* INT64_MAX while it lasts */
@@ -220,6 +247,7 @@ struct kt_step {
 	int64_t time_ns; /* a write's is the earliest at which it can have sent its last byte */
 	int64_t call_ns; /* when a write's call began */
 	uint32_t bytes;
+	uint32_t seen_bytes; /* of a late write: those that the peer has already got */
 	uint32_t sequence;
 	bool is_write;
 	bool is_early; /* a client writes again, though it has read none of a reply that has come */
@@ -313,18 +341,48 @@ void kt_unread_write(struct kt_requests *requests, struct kt_connection *connect
 		     const struct kt_step *step, int64_t event_ns);
 void kt_unread_wrote(struct kt_requests *requests, struct kt_connection *connection,
 		     const struct kutap_thread *thread, int64_t bytes);
+/* For late writes. These queue an arrival or a write, without looking for the other. */
+void kt_unread_add(struct kt_requests *requests, struct kt_connection *connection,
+		   const struct kutap_event *arrival, const struct kutap_thread *sender);
+void kt_unread_append_write(struct kt_requests *requests, struct kt_connection *connection,
+			    const struct kt_step *step, int64_t time_ns);
+/* Makes what has arrived since the write's call began that write's. */
+void kt_unread_claim(struct kt_connection *connection, const struct kt_step *step);
+uint32_t kt_unread_bytes(const struct kt_connection *connection);
 /* Sets step->data. */
 void kt_unread_read(struct kt_requests *requests, struct kt_connection *connection,
 		    struct kt_step *step);
 void kt_unread_clear(struct kt_requests *requests, struct kt_connection *connection);
+
+/* These take the events of a trace with late writes. The first returns whether it is in a send. */
+bool kt_late_switch_out(struct kt_requests *requests, struct kt_actor *actor,
+			const struct kutap_event *event);
+void kt_late_wakeup(struct kt_requests *requests, struct kt_actor *waker, struct kt_actor *woken,
+		    const struct kutap_event *event);
+void kt_late_use(struct kt_requests *requests, struct kt_actor *actor,
+		 const struct kutap_event *event);
+void kt_late_arrival(struct kt_connection *connection, const struct kutap_event *event,
+		     const struct kutap_thread *sender);
+void kt_late_read(struct kt_requests *requests, struct kt_connection *connection,
+		  const struct kt_actor *actor, const struct kutap_event *event);
+/* Sets the step's times and seen_bytes. */
+void kt_late_date_write(struct kt_connection *connection, const struct kt_actor *actor,
+			struct kt_step *step);
+void kt_late_queue_write(struct kt_requests *requests, struct kt_connection *peer,
+			 const struct kt_step *step);
+/* Whether another thread's WRITE to this socket is still to come. If so, makes it up. */
+bool kt_late_overtaken_write(const struct kt_connection *connection, const struct kutap_event *read,
+			     struct kutap_event *write);
+/* Whether the step shows a later connection with the same addresses or id. */
+bool kt_late_is_reused(const struct kt_connection *connection, enum kutap_socket_step step);
 
 void kt_turn_step(struct kt_requests *requests, struct kt_connection *connection,
 		  const struct kt_step *step);
 /* A write of the current turn has returned, with a count or a negative errno. */
 void kt_turn_wrote(struct kt_connection *connection, int64_t result, int64_t time_ns);
 /* Opens a server's turn on data that arrived then. It does not change the connection. */
-void kt_turn_open(const struct kt_connection *connection, struct kt_turn *turn, uint64_t id,
-		  int64_t arrived_ns);
+void kt_turn_open(const struct kt_requests *requests, const struct kt_connection *connection,
+		  struct kt_turn *turn, uint64_t id, int64_t arrived_ns);
 /* Whether a tail is too brief to be anything but the rest of the reply. */
 bool kt_tail_is_brief(const struct kt_turn *turn);
 void kt_tail_accept(struct kt_turn *turn);

@@ -13,8 +13,8 @@
 #define HANDSHAKE_TURNS 3
 #define MANY_PAUSES 8
 
-void kt_turn_open(const struct kt_connection *connection, struct kt_turn *turn, uint64_t id,
-		  int64_t arrived_ns)
+void kt_turn_open(const struct kt_requests *requests, const struct kt_connection *connection,
+		  struct kt_turn *turn, uint64_t id, int64_t arrived_ns)
 {
 	int64_t ready_ns = connection->greeted ? connection->turn.tail_ns : connection->accepted_ns;
 	bool is_first = connection->saw_start && !connection->turns;
@@ -30,6 +30,9 @@ void kt_turn_open(const struct kt_connection *connection, struct kt_turn *turn, 
 	};
 	if (!is_first || !kt_is_server(connection))
 		return;
+	/* With no ACCEPT, time in the accept queue cannot be told from the client's silence. */
+	if (ready_ns == KT_UNSEEN && requests->has_late_writes)
+		ready_ns = connection->established_ns;
 	if (ready_ns != KT_UNSEEN && arrived_ns - ready_ns > IDLE_NS)
 		return;
 	if (connection->established_ns != KT_UNSEEN)
@@ -78,8 +81,8 @@ static void begin(struct kt_requests *requests, struct kt_connection *connection
 {
 	struct kt_turn *turn = &connection->turn;
 
-	kt_turn_open(connection, turn, step->data.id ?: kt_new_id(requests, step->time_ns),
-		     start_ns);
+	kt_turn_open(requests, connection, turn,
+		     step->data.id ?: kt_new_id(requests, step->time_ns), start_ns);
 	turn->flags = flags;
 	turn->thread = step->thread;
 	kt_count_up(&connection->turns);
@@ -244,9 +247,14 @@ static void greet(struct kt_requests *requests, struct kt_connection *connection
 {
 	struct kt_turn *turn = &connection->turn;
 	int64_t established_ns = connection->established_ns;
+	struct kt_service_state *service = &requests->service_states[connection->service->index];
+	/* A service that has greeted others does so as soon as it has accepted. */
+	int64_t accepted_ns = requests->has_late_writes && service->speaks_first
+				      ? step->time_ns
+				      : connection->accepted_ns;
 	bool was_slow = kt_is_server(connection) && !connection->greeted &&
-			established_ns != KT_UNSEEN && connection->accepted_ns != KT_UNSEEN &&
-			connection->accepted_ns - established_ns > KT_SILENCE_NS &&
+			established_ns != KT_UNSEEN && accepted_ns != KT_UNSEEN &&
+			accepted_ns - established_ns > KT_SILENCE_NS &&
 			!kt_gap_since(requests, established_ns);
 
 	if (was_slow) {
@@ -259,7 +267,7 @@ static void greet(struct kt_requests *requests, struct kt_connection *connection
 	connection->greeted = true;
 	turn->tail_ns = step->time_ns;
 	if (kt_is_server(connection))
-		requests->service_states[connection->service->index].speaks_first = true;
+		service->speaks_first = true;
 }
 
 static void reply(struct kt_requests *requests, struct kt_connection *connection,
@@ -270,6 +278,10 @@ static void reply(struct kt_requests *requests, struct kt_connection *connection
 	if (turn->phase == KT_PHASE_NONE) {
 		if (connection->closed)
 			return;
+		/* Where a connection's start has no step, whatever comes first may be a greeting. */
+		if (requests->has_late_writes && !connection->has_transfers &&
+		    (connection->socket.family == KUTAP_FAMILY_UNIX || !kt_is_server(connection)))
+			connection->saw_start = true;
 		/* A greeting may take several writes, but much later ones are a stream. */
 		if (connection->saw_start && !flags && connection->turns <= connection->greeted &&
 		    (!connection->greeted || step->time_ns - turn->tail_ns <= KT_SILENCE_NS))

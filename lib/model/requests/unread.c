@@ -113,13 +113,37 @@ static bool date_writes(struct kt_connection *connection, const struct kutap_eve
 	return found;
 }
 
+uint32_t kt_unread_bytes(const struct kt_connection *connection)
+{
+	uint64_t bytes = 0;
+
+	for (struct kt_unread *entry = first(connection); entry; entry = after(connection, entry))
+		bytes += entry->bytes ?: UINT32_MAX;
+	return MIN(bytes, UINT32_MAX);
+}
+
+void kt_unread_add(struct kt_requests *requests, struct kt_connection *connection,
+		   const struct kutap_event *arrival, const struct kutap_thread *sender)
+{
+	bool after_write = connection->unread && connection->unread->written;
+	struct kt_unread *entry = append(requests, connection, arrival->time_ns);
+
+	if (!entry)
+		return;
+	entry->arrived = true;
+	entry->sequence = arrival->detail;
+	/* It may be a later segment of that write, whose bytes are already counted. */
+	entry->bytes = after_write && !entry->sequence ? 0 : arrival->value;
+	entry->sender = sender;
+	entry->sent_ns = sender ? arrival->time_ns : KT_UNSEEN;
+}
+
 void kt_unread_arrive(struct kt_requests *requests, struct kt_connection *connection,
 		      const struct kutap_event *event, const struct kutap_thread *sender)
 {
 	const struct kt_unread *last = connection->unread;
 	uint32_t sequence = event->detail, end = sequence + MAX(event->value, 1);
 	bool after_write = last && last->written;
-	struct kt_unread *entry;
 
 	connection->has_arrivals = true;
 	/* A retransmission of what has been read. */
@@ -131,15 +155,7 @@ void kt_unread_arrive(struct kt_requests *requests, struct kt_connection *connec
 	if (last && sequence && last->sequence &&
 	    is_before(sequence, last->sequence + MAX(last->bytes, 1)))
 		return;
-	entry = append(requests, connection, event->time_ns);
-	if (!entry)
-		return;
-	entry->arrived = true;
-	entry->sequence = sequence;
-	/* It may be a later segment of that write, whose bytes are already counted. */
-	entry->bytes = after_write && !sequence ? 0 : event->value;
-	entry->sender = sender;
-	entry->sent_ns = sender ? event->time_ns : KT_UNSEEN;
+	kt_unread_add(requests, connection, event, sender);
 }
 
 /* For a WRITE that comes late in its call. Returns whether its data has already been seen. */
@@ -161,14 +177,23 @@ static bool claim_arrivals(struct kt_connection *connection, const struct kt_ste
 	return found;
 }
 
-void kt_unread_write(struct kt_requests *requests, struct kt_connection *connection,
-		     const struct kt_step *step, int64_t event_ns)
+void kt_unread_claim(struct kt_connection *connection, const struct kt_step *step)
 {
-	struct kt_unread *entry;
+	for (struct kt_unread *entry = first(connection); entry; entry = after(connection, entry)) {
+		if (entry->written || entry->arrived_ns < step->call_ns)
+			continue;
+		entry->sender = step->thread;
+		entry->sent_ns = entry->arrived_ns;
+		entry->is_early = step->is_early;
+		entry->pause = step->pause;
+	}
+}
 
-	if (step->bytes && claim_arrivals(connection, step))
-		return;
-	entry = append(requests, connection, step->bytes ? step->time_ns : event_ns);
+void kt_unread_append_write(struct kt_requests *requests, struct kt_connection *connection,
+			    const struct kt_step *step, int64_t time_ns)
+{
+	struct kt_unread *entry = append(requests, connection, time_ns);
+
 	if (!entry)
 		return;
 	entry->sender = step->thread;
@@ -179,6 +204,15 @@ void kt_unread_write(struct kt_requests *requests, struct kt_connection *connect
 	entry->is_early = step->is_early;
 	entry->writing = !step->bytes;
 	entry->pause = step->pause;
+}
+
+void kt_unread_write(struct kt_requests *requests, struct kt_connection *connection,
+		     const struct kt_step *step, int64_t event_ns)
+{
+	if (!step->bytes)
+		kt_unread_append_write(requests, connection, step, event_ns);
+	else if (!claim_arrivals(connection, step))
+		kt_unread_append_write(requests, connection, step, step->time_ns);
 }
 
 void kt_unread_wrote(struct kt_requests *requests, struct kt_connection *connection,

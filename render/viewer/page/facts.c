@@ -5,6 +5,7 @@
 #include <kutap/containers.h>
 #include <string.h>
 
+#include "base/hooks.h"
 #include "picture/web.h"
 #include "viewer/page/page.h"
 #include "picture/words.h"
@@ -157,7 +158,9 @@ static void make_templates(const struct kr_shape *shape, struct kr_templates *ou
 	struct kutap_span span = { .name = shape->name,
 				   .call_name = shape->call_name,
 				   .kind = shape->kind,
-				   .code = shape->code };
+				   .code = shape->code,
+				   .flags = shape->cls == CLASS_UNDIVIDED ? KUTAP_FLAG_UNDIVIDED
+									  : 0 };
 	struct kr_label_parts parts = {
 		.name = *shape->name ? "{name}" : "",
 		.call = "{call}",
@@ -244,6 +247,8 @@ static void write_phrases(struct json *json)
 
 static const char *kind_name(const struct kr_shape *shape)
 {
+	if (shape->cls == CLASS_UNDIVIDED)
+		return KT_UNDIVIDED;
 	if (shape->role <= ROLE_WAIT || is_whole_call(shape))
 		return kutap_span_kind_name(shape->kind);
 	if (shape->role == ROLE_USE)

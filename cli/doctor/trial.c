@@ -200,11 +200,13 @@ static void check_light(struct checks *checks, const struct trial *first)
 	if (fd >= 0 && (record_briefly(checks, true, fd, &error) || read_back(fd, &trial, &error)))
 		FAIL(checks, "light", "sudo kutap record --light -d 1s -o /dev/null",
 		     "a trial with --light failed: %s", error.message);
-	else if (trial.done && *trial.info->missing_hooks)
+	else if (!trial.done)
+		OK(checks, "light", "the module has the hooks of --light, and they fit this kernel");
+	else if (*trial.info->missing_hooks)
 		SKIP(checks, "light", "--light attaches to no system call here, but lacks %s",
 		     trial.info->missing_hooks);
 	else
-		OK(checks, "light", "--light is fully supported: it attaches to no system call");
+		OK(checks, "light", "--light is fully supported, and attaches to no system call");
 	kutap_trace_close(trial.trace);
 	if (fd >= 0)
 		close(fd);

@@ -204,7 +204,7 @@ int kt_hooks_choose(struct kt_options *options, struct kutap_error *error)
 	err = check_needed(options, set, error);
 	if (options->chosen_hooks & HOOK(SYSCALL)) {
 		if (options->asked_hooks & KT_SYSCALL_SUBSTITUTES)
-			add_note(options, "%s is left out, because the hook syscall records more\n",
+			add_note(options, "leaving out %s, because the hook syscall records more\n",
 				 kt_hooks_list(options->asked_hooks & KT_SYSCALL_SUBSTITUTES,
 					       names));
 		options->chosen_hooks &= ~KT_SYSCALL_SUBSTITUTES;

@@ -4,6 +4,7 @@
 #include "base/hooks.h"
 #include "command.h"
 #include "present/container.h"
+#include "present/light.h"
 #include "stats/tables.h"
 
 #define DEFAULT_TOP 20
@@ -202,6 +203,8 @@ static void print_summary(const struct report *report, const struct kutap_trace 
 							  : sections[i].top);
 	}
 	putchar('\n');
+	if (kt_light_limitation(trace))
+		print_line(2, "Note: %s.", kt_light_limitation(trace));
 	print_line(
 		0,
 		"More with --by cpu, thread, cgroup, pod, wait, resource, errno, fault or symbol.");

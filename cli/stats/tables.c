@@ -331,7 +331,7 @@ void print_overall(const struct report *report)
 		char letter;
 		const char *words;
 	} shares[] = {
-		{ 'v', "user code and its work in the kernel, undivided," },
+		{ 'v', "user code or kernel (undivided)" },
 		{ 'u', "user" },
 		{ 's', "system calls" },
 		{ 'k', "kernel threads" },

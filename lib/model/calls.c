@@ -111,7 +111,11 @@ int kt_calls_take_span(struct kt_calls *calls, const struct kutap_span *span)
 		return 0;
 	if (span->code == KUTAP_WAIT_LOST)
 		return end_thread_calls(calls, span->thread->index);
-	if (!span->call_name || (calls->only_faults && span->call_name != calls->page_fault))
+	if (!span->call_name)
+		return 0;
+	if (calls->only_faults &&
+	    (span->call_name != calls->page_fault || span->thread->index >= calls->capacity ||
+	     !calls->open[span->thread->index][true].name))
 		return 0;
 	return extend(calls, span, span->call_name, span->call_name == calls->page_fault);
 }

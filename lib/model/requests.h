@@ -33,6 +33,7 @@ struct kt_request {
 	/* The earlier requests of this connection that were seen whole, and the shortest of them. */
 	uint32_t earlier_count;
 	int64_t earlier_min_ns;
+	bool is_first; /* of a connection whose start was seen */
 };
 
 /* False for a reply whose request came before the trace, or was lost. */

@@ -234,6 +234,24 @@ struct kt_sleep_cause kt_waits_cause(const struct kutap_cursor *cursor,
 	return cursor->waits.threads[thread->index].cause;
 }
 
+/* Without system calls or faults in the trace: what the thread is in as it leaves the CPU. */
+static void take_lone_call(const struct kutap_trace *trace, const struct kt_cpu *cpu,
+			   struct kt_thread_state *state, int64_t time_ns)
+{
+	uint32_t cause = state->cause.type;
+
+	/* A thread stops after its call has returned, though its registers still show that. */
+	if (state->left_state != KUTAP_STATE_STOPPED)
+		state->call_name = kt_cpu_call_at(cpu, time_ns);
+	/* Outside a call, little but a fault blocks a program. */
+	if (!state->call_name && kt_is_blocked(state->left_state) &&
+	    !(cpu->thread->flags & KUTAP_THREAD_KERNEL) && cause != KUTAP_EVENT_FROZEN &&
+	    cause != KUTAP_EVENT_MEMORY_HIGH && kt_hook_is_listed(trace->info.hooks, "wait_call")) {
+		state->in_fault = true;
+		state->call_name = trace->names.traps[KT_PAGE_FAULT];
+	}
+}
+
 void kt_waits_sched_out(struct kutap_cursor *cursor, const struct kt_cpu *cpu, int64_t time_ns,
 			enum kutap_thread_state left)
 {
@@ -253,10 +271,9 @@ void kt_waits_sched_out(struct kutap_cursor *cursor, const struct kt_cpu *cpu, i
 	state->rpc_id = cpu->span.rpc_id;
 	state->left_state = left;
 	state->in_fault = calls & 1U << KT_LEVEL_FAULT;
-	/* A thread stops after its call has returned, though its registers still show that. */
-	state->call_name = calls ? cpu->stack.frames[31 - __builtin_clz(calls)].name
-			   : left == KUTAP_STATE_STOPPED ? NULL
-							 : kt_cpu_call_at(cpu, time_ns);
+	state->call_name = calls ? cpu->stack.frames[31 - __builtin_clz(calls)].name : NULL;
+	if (!calls && cursor->trace->is_undivided)
+		take_lone_call(cursor->trace, cpu, state, time_ns);
 	if (left == KUTAP_STATE_RUNNABLE)
 		state->waker = no_waker;
 	else if (cursor->waits.sleeps)

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hooks.h"
 #include "picture/draw.h"
 #include "picture/words.h"
+#include "present/light.h"
 
 static void choose_shade(struct kutap_picture *picture)
 {
@@ -78,6 +80,10 @@ void kr_note_losses(struct kr_panel *panel, int64_t lost_ns)
 	if (!__atomic_load_n(&panel->info->complete, __ATOMIC_ACQUIRE))
 		kr_note(panel, true, "The file is cut short or damaged; kutap info says where.");
 	note_clock_steps(panel);
+	/* Where system calls are missing too, the legend says so. */
+	if (kt_light_limitation(panel->trace) && !kt_is_undivided(panel->info))
+		kr_note(panel, false,
+			"Page faults and softirqs were not recorded, and are drawn as what they interrupted.");
 	if (panel->estimated_ns)
 		kr_note(panel, false,
 			"%s of CPU time is estimated, not observed; its labels say ≈.",

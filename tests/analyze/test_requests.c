@@ -26,6 +26,7 @@ struct truth {
 	int64_t received_ns;
 	int64_t read_ns; /* the server's first read, and the entry of its last write */
 	int64_t written_ns;
+	int64_t returned_ns; /* from that write */
 	uint64_t bytes[2]; /* that each side wrote */
 };
 
@@ -41,7 +42,7 @@ struct lane {
 struct simulation {
 	uint64_t seed;
 	uint64_t random;
-	bool is_unix, is_local, writes_late, has_sequences, has_closes, is_lossy;
+	bool is_unix, is_local, writes_late, has_sequences, has_closes, is_lossy, is_light;
 	struct lane lanes[LANES];
 	struct kutap_event events[MAX_EVENTS];
 	size_t count;
@@ -66,13 +67,24 @@ static int64_t delay_ns(struct simulation *simulation)
 				     : below(simulation, 2 * NS_PER_S);
 }
 
+static bool is_in_light_trace(const struct simulation *simulation, const struct kutap_event *event)
+{
+	if (event->type != KUTAP_EVENT_SOCKET)
+		return event->type > KUTAP_EVENT_SYSCALL_EXIT;
+	return event->code != KUTAP_STEP_CONNECT && event->code != KUTAP_STEP_ACCEPT &&
+	       !(simulation->is_unix && event->code == KUTAP_STEP_CLOSE);
+}
+
 static void add(struct simulation *simulation, int side, struct kutap_event event)
 {
-	if (side == CLIENT && !simulation->is_local)
+	if ((side == CLIENT && !simulation->is_local) ||
+	    (simulation->is_light && !is_in_light_trace(simulation, &event)))
 		return;
 	assert_true(simulation->count < MAX_EVENTS);
 	event.reserved = simulation->count;
-	event.name = event.type == KUTAP_EVENT_SOCKET && simulation->is_unix ? "/run/s" : "";
+	event.name = event.type == KUTAP_EVENT_SOCKET && simulation->is_unix ? "/run/s"
+		     : event.type == KUTAP_EVENT_CALL			     ? "write"
+									     : "";
 	simulation->events[simulation->count++] = event;
 }
 
@@ -92,12 +104,31 @@ static int64_t act(struct simulation *simulation, struct lane *lane, int side, u
 	return lane->clocks_ns[side];
 }
 
+static const struct kutap_thread idle = { .name = "idle", .process_name = "idle" };
+
+/* As a light trace has it: the sender wakes its reader, and is preempted for a while. */
+static void yield_in_send(struct simulation *simulation, struct lane *lane, int side,
+			  int64_t dur_ns)
+{
+	const struct kutap_thread *thread = &lane->threads[side];
+	struct kutap_event events[] = {
+		{ .type = KUTAP_EVENT_CALL, .thread = thread },
+		{ .type = KUTAP_EVENT_WAKEUP, .thread = thread, .other = &lane->threads[!side] },
+		{ .type = KUTAP_EVENT_SWITCH, .thread = thread, .other = &idle },
+		{ .type = KUTAP_EVENT_SWITCH, .thread = &idle, .other = thread, .time_ns = dur_ns },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
+		events[i].time_ns += lane->clocks_ns[side];
+		if (events[i].type != KUTAP_EVENT_WAKEUP || simulation->is_unix)
+			add(simulation, side, events[i]);
+	}
+}
+
 /* What TCP does to the other side's socket, within this side's call. */
 static int64_t deliver(struct simulation *simulation, struct lane *lane, int side, uint32_t step,
 		       int64_t bytes, uint32_t sequence)
 {
-	static const struct kutap_thread idle = { .name = "idle", .process_name = "idle" };
-
 	lane->clocks_ns[side] += 100;
 	if (!simulation->is_unix)
 		add(simulation, !side,
@@ -123,21 +154,27 @@ static void send_message(struct simulation *simulation, struct lane *lane, int s
 	for (int64_t writes = 1 + below(simulation, 3); writes--;) {
 		int64_t bytes = 100 + below(simulation, 3000);
 		int64_t entry_ns = act(simulation, lane, side, KUTAP_EVENT_SYSCALL_ENTER, 1, 0, 0);
+		int64_t preempted_ns;
 
 		if (!simulation->writes_late)
 			act(simulation, lane, side, KUTAP_EVENT_SOCKET, KUTAP_STEP_WRITE, 0,
 			    *sequence);
 		arrived_ns = deliver(simulation, lane, side, KUTAP_STEP_ARRIVE, bytes, *sequence);
 		/* Its reader preempts it. */
-		lane->clocks_ns[side] += writes ? 0 : delay_ns(simulation);
+		preempted_ns = writes ? 0 : delay_ns(simulation);
+		if (simulation->is_light)
+			yield_in_send(simulation, lane, side, preempted_ns);
+		lane->clocks_ns[side] += preempted_ns;
 		if (simulation->writes_late)
 			act(simulation, lane, side, KUTAP_EVENT_SOCKET, KUTAP_STEP_WRITE, bytes,
 			    *sequence);
 		act(simulation, lane, side, KUTAP_EVENT_SYSCALL_EXIT, 1, bytes, 0);
 		*sequence += bytes;
 		truth->bytes[side] += bytes;
-		if (side == SERVER)
+		if (side == SERVER) {
 			truth->written_ns = entry_ns;
+			truth->returned_ns = lane->clocks_ns[side];
+		}
 		if (side == SERVER && writes)
 			lane->clocks_ns[side] += delay_ns(simulation);
 	}
@@ -253,7 +290,9 @@ static void check_lossy(struct simulation *simulation, const struct lane *lane,
 	for (const struct truth *truth = lane->truths; truth < lane->truths + TURNS; truth++)
 		fits |= truth->sent_ns - 2 * KT_PROMPT_NS <= request->start_ns &&
 			request->start_ns + request->dur_ns <=
-				truth->received_ns + 2 * KT_PROMPT_NS;
+				(simulation->is_light ? MAX(truth->received_ns, truth->returned_ns)
+						      : truth->received_ns) +
+					2 * KT_PROMPT_NS;
 	EXPECT(simulation,
 	       fits || request->flags & (KUTAP_REQUEST_STREAM | KUTAP_REQUEST_OVERLAPPED));
 }
@@ -266,8 +305,13 @@ static int check_request(const struct kt_request *found, void *context)
 	const struct truth *truth = &lane->truths[lane->found[request->side]++ % TURNS];
 	int64_t end_ns = request->start_ns + request->dur_ns;
 	/* Until a Unix socket's late WRITE comes, nothing shows that its data did. */
-	uint32_t allowed =
-		simulation->is_unix && simulation->writes_late ? KUTAP_REQUEST_START_UNSEEN : 0;
+	uint32_t allowed = simulation->is_unix && simulation->writes_late && !simulation->is_light
+				   ? KUTAP_REQUEST_START_UNSEEN
+				   : 0;
+	/* A light trace cannot tell that a remote client had its reply before the send returned. */
+	int64_t latest_ns = simulation->is_light && !simulation->is_local
+				    ? MAX(truth->received_ns, truth->returned_ns)
+				    : truth->received_ns;
 
 	EXPECT(simulation,
 	       request->id && 0 <= request->queued_ns && request->queued_ns <= request->dur_ns);
@@ -275,7 +319,7 @@ static int check_request(const struct kt_request *found, void *context)
 		check_lossy(simulation, lane, request);
 		return 0;
 	}
-	EXPECT(simulation, truth->sent_ns <= request->start_ns && end_ns <= truth->received_ns);
+	EXPECT(simulation, truth->sent_ns <= request->start_ns && end_ns <= latest_ns);
 	EXPECT(simulation, request->thread == &lane->threads[request->side]);
 	EXPECT(simulation, !(request->flags & ~allowed));
 	EXPECT(simulation, request->bytes_out == truth->bytes[request->side]);
@@ -296,7 +340,10 @@ static int check_transfer(const struct kt_transfer *transfer, void *context)
 	EXPECT(simulation,
 	       !transfer->sender || (transfer->sender == other && simulation->is_local));
 	if (transfer->step == KUTAP_STEP_READ && simulation->is_local && !simulation->is_lossy &&
-	    !simulation->writes_late && transfer->time_ns > lane->truths[0].received_ns)
+	    (!simulation->writes_late ||
+	     (simulation->is_light &&
+	      (simulation->is_unix || transfer->endpoint.side == KUTAP_SIDE_CLIENT))) &&
+	    transfer->time_ns > lane->truths[0].received_ns)
 		EXPECT(simulation, transfer->sender);
 	return 0;
 }
@@ -319,7 +366,7 @@ static void feed(struct simulation *simulation, struct kt_requests *requests)
 		kt_requests_finish(requests, simulation->events[simulation->count - 1].time_ns), 0);
 }
 
-static void simulate(bool is_lossy)
+static void simulate(bool is_lossy, bool is_light)
 {
 	static struct simulation simulation;
 
@@ -333,11 +380,13 @@ static void simulate(bool is_lossy)
 			.random = seed,
 			.is_unix = seed & 1,
 			.is_local = seed & 3,
-			.writes_late = seed & 4,
-			.has_sequences = !(seed & 1) && seed & 8,
+			.writes_late = is_light || seed & 4,
+			.has_sequences = !(seed & 1) && (is_light || seed & 8),
 			.has_closes = seed & 16,
 			.is_lossy = is_lossy,
+			.is_light = is_light,
 		};
+		kt_requests_set_late_writes(requests, is_light);
 		for (uint32_t lane = 0; lane < LANES; lane++)
 			converse(&simulation, lane);
 		qsort(simulation.events, simulation.count, sizeof(struct kutap_event), by_time);
@@ -356,12 +405,14 @@ static void simulate(bool is_lossy)
 
 static void requests_agree_with_their_clients(void **state)
 {
-	simulate(false);
+	simulate(false, false);
+	simulate(false, true);
 }
 
 static void losses_make_no_request_look_long(void **state)
 {
-	simulate(true);
+	simulate(true, false);
+	simulate(true, true);
 }
 
 /* For steps that are written out one by one. */

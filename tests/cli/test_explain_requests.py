@@ -2,6 +2,7 @@
 """kutap explain on scripted servers, in which each thread has a CPU of its own."""
 
 import pytest
+from light import lighten
 
 US, MS, S = 1000, 1_000_000, 1_000_000_000
 NET_RX, HRTIMER = 3, 8
@@ -76,11 +77,20 @@ class Machine:
             self.write(time + MS, thread, socket)
 
 
+def gist(result):
+    return [(stall["kind"], stall.get("requests"), stall.get("culprit"), stall["root_cause"]["text"],
+             round(stall["dur_ns"] / MS), round(stall["root_cause"]["dur_ns"] / MS))
+            for stall in result["stalls"]], result["summary"].split(".")[0]
+
+
 @pytest.fixture
 def explain(kutap, mktrace):
-    def run(machine, *options, end=3 * S):
-        result = kutap.json("explain", mktrace("\n".join([*machine.lines, f"end {end}ns\n"])),
-                            *options)
+    """It also checks that a light recording of the same machine tells the same."""
+    def run(machine, *options, end=3 * S, light=True):
+        script = "\n".join([*machine.lines, f"end {end}ns\n"])
+        result = kutap.json("explain", mktrace(script), *options)
+        if light:
+            assert gist(kutap.json("explain", mktrace(lighten(script)), *options)) == gist(result)
         for stall in result["stalls"]:
             assert sum(part["dur_ns"] for part in stall["parts"]) == stall["dur_ns"]
             for part in stall["parts"]:
@@ -402,6 +412,6 @@ def test_a_stall_is_found_after_a_read_that_began_before_the_trace(explain):
     machine.arrive(100 * MS, "old", "to_old")
     machine.at(100 * MS + US, "old", "wakeup old", "switch old", "syscall_exit recvfrom 10")
     machine.write(1100 * MS, "old", "to_old")
-    stall, = explain(machine)["stalls"]
+    stall, = explain(machine, light=False)["stalls"]
     assert (stall["dur_ns"], stall["culprit"]["tid"]) == (S, 103)
     assert (stall["parts"][0]["cause"], stall["request"]["bytes_in"]) == ("running", 10)

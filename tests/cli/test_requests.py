@@ -4,6 +4,7 @@
 import subprocess
 
 import pytest
+from light import lighten
 
 US, MS, S = 1000, 1_000_000, 1_000_000_000
 FLAGS = {"start_unseen", "lost", "overlapped", "stream"}
@@ -154,7 +155,7 @@ CASES = {
     "a reply to a request from before the trace":
         (write(S) + turn(2 * S), [(S, 0, "start_unseen"), (2 * S, MS)]),
     "a read that began before the trace":
-        (step(MS, "arrive", size=100) + write(2 * MS) + turn(S),
+        (step(MS, "arrive", size=100, sequence=900) + write(2 * MS) + turn(S),
          [(2 * MS, 0, "start_unseen"), (S, MS)]),
     "a read with no arrival": (read(MS) + write(2 * MS), [(MS, MS, "start_unseen")]),
     "a loss on another CPU":
@@ -187,6 +188,27 @@ CASES = {
 def test_where_a_request_begins_and_ends(served, name):
     script, expected = CASES[name]
     assert [brief(request) for request in served(script)] == expected
+
+
+# Where a light trace cannot tell the same.
+LIGHT_CASES = {
+    "a writer preempted after sending": [(MS, S + MS)],
+    "a write that sleeps for room": [(MS, 2 * S + MS)],
+    "a write that finds no room": [(MS, MS, "stream")],
+    "a greeting that was kept waiting": [(2 * S, MS)],
+    "a loss that sequence numbers rule out":
+        [(MS, MS), (3 * MS, MS, "lost", "unfinished"), (2 * S, 0, "lost", "start_unseen")],
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_where_a_request_begins_and_ends_in_a_light_trace(kutap, mktrace, name):
+    """It ends after its last send, and not before."""
+    script, expected = CASES[name]
+    found = kutap.json_lines("requests", mktrace(lighten(f"{HEAD}{script}end 10s")), "--side=server")
+    assert [brief(request) for request in found] == [
+        (pytest.approx(start, abs=5 * US), pytest.approx(dur, abs=5 * US), *words)
+        for start, dur, *words in LIGHT_CASES.get(name, expected)]
 
 
 LOCAL = (write(MS, 100, "c", 1, 7000) + step(MS + 2 * US, "arrive", "s", 100, 7000, 1)

@@ -203,7 +203,8 @@ static void classify_sleep(struct kt_timeline *timeline, struct kt_task *task,
 		return handle_memory_sleep(task, sleep, true);
 	/* Not every source sees a fault end, but little else does I/O outside a system call. */
 	if (sleep->call_name == page_fault ||
-	    (user && !sleep->call_name && (for_io || (blocked && task->fault_ns != KT_NEVER))))
+	    (user && !sleep->call_name && !timeline->trace->is_undivided &&
+	     (for_io || (blocked && task->fault_ns != KT_NEVER))))
 		return handle_memory_sleep(task, sleep, false);
 	if (!blocked)
 		task->fault_ns = KT_NEVER;

@@ -20,8 +20,7 @@ static uint32_t woken_futex(const struct kt_timeline *timeline, const struct kut
 {
 	const struct kt_cpu *cpu = kt_pass_cpu(&timeline->pass, span->waker_cpu);
 
-	if (!cpu || timeline->trace->is_undivided ||
-	    !(kt_call_traits(timeline, span->waker_name) & KT_SYSCALL_FUTEX))
+	if (!cpu || !(kt_call_traits(timeline, span->waker_name) & KT_SYSCALL_FUTEX))
 		return KT_NO_ARGUMENT;
 	return cpu->stack.frames[KT_LEVEL_SYSCALL].arg;
 }
@@ -34,6 +33,9 @@ bool kt_first_sleep_defer(struct kt_timeline *timeline, struct kt_task *task,
 				  ? task->prev_state == KUTAP_STATE_SLEEPING
 				  : task->prev_state == KUTAP_STATE_UNKNOWN && !span->call_name;
 
+	/* Without system calls, the thread's first span will show nothing. */
+	if (timeline->trace->is_undivided)
+		return false;
 	if (task->end_ns != KT_NEVER || !lacks_call || span->waker_cpu >= timeline->cpu_count ||
 	    sleep->cause == KUTAP_CAUSE_STOPPED || task->thread->flags & KUTAP_THREAD_KERNEL)
 		return false;

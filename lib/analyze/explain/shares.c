@@ -74,6 +74,8 @@ bool kt_item_init_request(struct kutap_causes *causes, struct kt_item *item,
 	item->public.service_index = index;
 	if (request->public.outcome == KUTAP_OUTCOME_MEASURED)
 		item->public.flags |= KUTAP_BREAKDOWN_COUNTED;
+	if (request->is_first)
+		item->public.flags |= KUTAP_BREAKDOWN_FIRST;
 	item->public.shares_from_ns = MIN(MAX(target.from_ns, connection->given_ns), target.to_ns);
 	if (item->public.shares_from_ns > target.from_ns)
 		item->slow.earlier_held_ns = connection->given_held_ns;

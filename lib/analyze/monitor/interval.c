@@ -286,7 +286,7 @@ static int count_request(struct kt_interval_sums *sums, struct kt_service_interv
 			sums->oldest_wait_ns = MAX(sums->oldest_wait_ns, breakdown->dur_ns);
 		return 0;
 	}
-	sums->new_connections += breakdown->request->accept_queue_ns > 0;
+	sums->new_connections += !!(breakdown->flags & KUTAP_BREAKDOWN_FIRST);
 	if (!(breakdown->flags & KUTAP_BREAKDOWN_COUNTED)) {
 		now->counts.unsure++;
 		return 0;

@@ -52,6 +52,7 @@ enum kutap_breakdown_kind {
 #define KUTAP_BREAKDOWN_USUALLY_FAST 0x20
 /* An OPEN_REQUEST in a wait whose culprit only the wakeup will show. */
 #define KUTAP_BREAKDOWN_PROVISIONAL 0x40
+#define KUTAP_BREAKDOWN_FIRST 0x80 /* the first request of a connection whose start was seen */
 
 struct kutap_breakdown {
 	int64_t start_ns;

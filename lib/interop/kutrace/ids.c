@@ -137,6 +137,10 @@ void kt_short_ids_finish(struct kt_short_ids *ids)
 				       "taken modulo 65535, and some may coincide");
 	if (ids->left_out_resources)
 		kt_export_note(export, "sockets, requests and the names of files are left out");
+	if (export->trace->is_undivided)
+		kt_export_note(export,
+			       "the trace has no system calls, so KUtrace's tools will show all "
+			       "of a program's time on a CPU as user code");
 	if (ids->changed_names)
 		kt_export_note(export, "some names were cut short, or had quotes, backslashes or "
 				       "markup replaced by '_'");

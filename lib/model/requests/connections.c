@@ -316,6 +316,9 @@ static void pair(struct kt_requests *requests, struct kt_connection *connection,
 
 	if (!peer || peer == connection)
 		return;
+	/* No CONNECT will show that a client with these addresses is a later one. */
+	if (requests->has_late_writes && event->code == KUTAP_STEP_ESTABLISH && peer->has_transfers)
+		return drop(requests, peer, event->time_ns);
 	unpair(peer);
 	peer->peer = connection;
 	connection->peer = peer;

@@ -32,10 +32,11 @@ bool kt_late_switch_out(struct kt_requests *requests, struct kt_actor *actor,
 		send->woken = NULL;
 	send->left_ns = sends ? event->time_ns : 0;
 	send->was_preempted = event->code == KUTAP_STATE_RUNNABLE;
-	if (!sends) {
+	if (!sends)
 		send->blocked_on = NULL;
+	/* Other calls may send too, as splice() and io_uring_enter() do. */
+	if (!sends && (!send->was_preempted || actor->seen_in_call_ns != event->time_ns))
 		actor->call_ns = event->time_ns;
-	}
 	return sends;
 }
 
@@ -139,8 +140,7 @@ void kt_late_read(struct kt_requests *requests, struct kt_connection *connection
 }
 
 /* How many of the write's bytes the peer has already got. They are no longer ahead. */
-static uint32_t take_ahead(struct kt_connection *peer, const struct kt_actor *actor,
-			   struct kt_step *step)
+static uint32_t take_ahead(struct kt_connection *peer, int64_t earliest_ns, struct kt_step *step)
 {
 	struct kt_ahead *ahead = &peer->ahead;
 	int64_t bytes = ahead->bytes;
@@ -149,14 +149,15 @@ static uint32_t take_ahead(struct kt_connection *peer, const struct kt_actor *ac
 		bytes = (int32_t)(ahead->sequence + ahead->bytes - step->sequence);
 	else if (ahead->sequence)
 		bytes = step->bytes; /* with kernel TLS, the two counts differ */
-	/* What came before this call can have begun is from a write that the trace lacks. */
-	if (!ahead->bytes || bytes <= 0 || ahead->last_ns < actor->call_ns) {
+	/* What came before this call can have begun may be from a write that the trace lacks. */
+	if (!ahead->bytes || bytes <= 0 || (ahead->last_ns < earliest_ns && !step->sequence)) {
 		ahead->bytes = 0;
 		return 0;
 	}
-	step->call_ns = ahead->first_ns >= actor->call_ns ? ahead->first_ns : ahead->last_ns;
-	if (bytes >= step->bytes)
-		step->time_ns = ahead->last_ns;
+	if (ahead->last_ns >= earliest_ns) {
+		step->call_ns = ahead->first_ns >= earliest_ns ? ahead->first_ns : ahead->last_ns;
+		step->time_ns = bytes >= step->bytes ? ahead->last_ns : step->time_ns;
+	}
 	ahead->bytes = MAX(bytes - step->bytes, 0);
 	ahead->sequence = step->sequence ? step->sequence + step->bytes : 0;
 	return MIN(bytes, step->bytes);
@@ -181,19 +182,22 @@ static bool was_overtaken(const struct kt_connection *connection, const struct k
 	       next->arrived_ns >= send->left_ns;
 }
 
-void kt_late_date_write(struct kt_connection *connection, const struct kt_actor *actor,
-			struct kt_step *step)
+void kt_late_date_write(const struct kt_requests *requests, struct kt_connection *connection,
+			const struct kt_actor *actor, struct kt_step *step)
 {
 	const struct kt_send *send = &actor->send;
 	struct kt_connection *peer = connection->peer;
 	int64_t event_ns = step->time_ns;
+	/* An earlier send's WRITE may be among the missing events. */
+	int64_t earliest_ns =
+		MAX(actor->call_ns, MIN(requests->gap_end_ns, event_ns - KT_PROMPT_NS));
 
-	step->seen_bytes = peer ? take_ahead(peer, actor, step) : 0;
-	if (peer && woke_reader(peer, send, event_ns))
+	step->seen_bytes = peer ? take_ahead(peer, earliest_ns, step) : 0;
+	if (peer && woke_reader(peer, send, event_ns) && send->woke_ns >= earliest_ns)
 		step->time_ns = MIN(step->time_ns, send->woke_ns);
-	else if (was_overtaken(connection, send))
+	else if (was_overtaken(connection, send) && send->left_ns >= earliest_ns)
 		step->time_ns = send->left_ns;
-	if (send->blocked_on == connection)
+	if (send->blocked_on == connection && send->blocked_ns >= earliest_ns)
 		step->call_ns = MIN(step->call_ns, send->blocked_ns);
 	step->call_ns = MIN(step->call_ns, step->time_ns);
 }

@@ -230,7 +230,7 @@ static bool judge_unanswered(struct ending *ending)
 	} else {
 		turn->flags |= KUTAP_REQUEST_UNFINISHED;
 		/* It has shut its half and waits, or it has gone. */
-		if (ending->client_left_at_once || may_have_closed(ending))
+		if (ending->client_left_at_once || (!closed && may_have_closed(ending)))
 			turn->flags |= KUTAP_REQUEST_STREAM;
 		turn->end_ns =
 			ending->client_left_at_once ? end_ns : MIN(end_ns, ending->client_done_ns);
@@ -319,6 +319,7 @@ static bool judge(struct ending *ending, struct kt_request *request)
 		.last_thread = is_answered ? turn->last_thread : NULL,
 		.earlier_count = connection->earlier_count,
 		.earlier_min_ns = connection->earlier_min_ns,
+		.is_first = turn->is_first,
 	};
 	result->flags =
 		turn->flags | kt_connection_flags(connection, result->dur_ns > KT_SILENCE_NS);

@@ -77,7 +77,7 @@ static void take_write(struct kt_requests *requests, struct kt_connection *conne
 			kt_gap_since(requests, actor->call_ns);
 
 	if (requests->has_late_writes)
-		kt_late_date_write(connection, actor, step);
+		kt_late_date_write(requests, connection, actor, step);
 	else
 		step->time_ns = MIN(last_send_ns(actor, connection, step->call_ns), event_ns);
 	step->pause = kt_is_server(connection) ? pause_before_write(actor, connection, step->thread)
@@ -250,6 +250,16 @@ static void take_transfer(struct kt_requests *requests, struct kt_connection *co
 	connection->has_transfers = true;
 }
 
+/* splice() takes data without a READ. What came after this send reached a local peer is newer. */
+static bool answers_unseen_read(const struct kt_connection *connection)
+{
+	const struct kt_unread *data = kt_unread_oldest(connection);
+	const struct kt_connection *peer = connection->peer;
+
+	return data && kt_is_server(connection) && !connection->has_transfers &&
+	       !(peer && peer->ahead.bytes && peer->ahead.first_ns <= data->arrived_ns);
+}
+
 static void end_send(struct kt_actor *actor, int64_t time_ns)
 {
 	actor->call_ns = time_ns;
@@ -267,6 +277,8 @@ static void take_late_transfer(struct kt_requests *requests, struct kt_connectio
 		event.value -= taken;
 		event.detail = (uint32_t)(event.detail + (event.detail ? taken : 0));
 		connection->early_bytes = 0;
+		if (answers_unseen_read(connection))
+			kt_unread_clear(requests, connection);
 	} else {
 		/* Its writer may be preempted for so long that another thread reads the answer. */
 		if (kt_late_overtaken_write(connection, &event, &write)) {

@@ -366,8 +366,8 @@ void kt_late_arrival(struct kt_connection *connection, const struct kutap_event 
 void kt_late_read(struct kt_requests *requests, struct kt_connection *connection,
 		  const struct kt_actor *actor, const struct kutap_event *event);
 /* Sets the step's times and seen_bytes. */
-void kt_late_date_write(struct kt_connection *connection, const struct kt_actor *actor,
-			struct kt_step *step);
+void kt_late_date_write(const struct kt_requests *requests, struct kt_connection *connection,
+			const struct kt_actor *actor, struct kt_step *step);
 void kt_late_queue_write(struct kt_requests *requests, struct kt_connection *peer,
 			 const struct kt_step *step);
 /* Whether another thread's WRITE to this socket is still to come. If so, makes it up. */

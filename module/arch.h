@@ -141,10 +141,15 @@ static inline bool kutap_regs_in_syscall(struct pt_regs *regs, bool is_new)
 #define kutap_has_fast_irq_masking() (!boot_cpu_has(X86_FEATURE_XENPV))
 #define kutap_fast_irq_disable() native_irq_disable()
 #define kutap_fast_irq_enable() native_irq_enable()
+#define kutap_fast_irq_save(flags) ((flags) = native_save_fl(), native_irq_disable())
+#define kutap_fast_irq_restore(flags) \
+	(unlikely((flags)&X86_EFLAGS_IF) ? native_irq_enable() : (void)0)
 #else
 #define kutap_has_fast_irq_masking() true
 #define kutap_fast_irq_disable() local_irq_disable()
 #define kutap_fast_irq_enable() local_irq_enable()
+#define kutap_fast_irq_save(flags) local_irq_save(flags)
+#define kutap_fast_irq_restore(flags) local_irq_restore(flags)
 #endif
 
 /* The same on i386 and arm. */

@@ -310,9 +310,7 @@ int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_cl
 		reset_writer(writer);
 		writer->times_calls = kutap_watches(&recording->triggers, KUTAP_WATCH_SYSCALL);
 		writer->times_requests = kutap_watches(&recording->triggers, KUTAP_WATCH_REQUEST);
-		writer->times_switches =
-			kutap_watches(&recording->triggers, KUTAP_WATCH_RUNQUEUE) ||
-			recording->triggers.thread_times.address;
+		writer->times_switches = kutap_times_switches(&recording->triggers);
 	}
 	recording->has_started = true;
 	recording->thread_lacked_slot = false;

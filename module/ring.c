@@ -31,7 +31,6 @@ void kutap_ring_put_words(struct kutap_ring *ring, u64 now, u64 entry, const voi
 	words[0] = now << KUTAP_STAMP_SHIFT | entry;
 	for (i = 0; i < payload_words; i++)
 		words[1 + i] = ((const u64 *)payload)[i];
-	ring->last_ticks = now;
 	ring->commit += 1 + payload_words + events * KUTAP_COMMIT_ONE_EVENT;
 	/* As in kutap_ring_put(). */
 	smp_store_release(&ring->block->commit, ring->commit);
@@ -51,12 +50,13 @@ static bool block_has(const struct kutap_ring *ring, u32 words)
 	return ring->block && KUTAP_COMMIT_WORDS(ring->commit) + words <= KUTAP_BLOCK_WORDS;
 }
 
-/* Emits a TIME entry if a 20-bit stamp cannot span the time since the last entry. */
+/* Emits a TIME entry unless a 20-bit stamp is sure to span the time since the last entry. */
 static void extend_time(struct kutap_ring *ring, u64 now)
 {
-	if (now - ring->last_ticks > KUTAP_STAMP_MAX_STEP)
-		kutap_ring_put(ring, now, KUTAP_ENTRY(KUTAP_ENTRY_TIME, now >> KUTAP_STAMP_BITS),
-			       0);
+	if (ring->deadline_ticks - now <= KUTAP_STAMP_MAX_STEP)
+		return;
+	kutap_ring_put(ring, now, KUTAP_ENTRY(KUTAP_ENTRY_TIME, now >> KUTAP_STAMP_BITS), 0);
+	ring->deadline_ticks = now + KUTAP_STAMP_MAX_STEP;
 }
 
 static void put_losses(struct kutap_ring *ring, u64 now)
@@ -95,7 +95,7 @@ static void open_block(struct kutap_ring *ring, u64 now)
 	ring->closed_events += KUTAP_COMMIT_EVENTS(ring->commit);
 	ring->block = block;
 	ring->commit = 0;
-	ring->last_ticks = now;
+	ring->deadline_ticks = now + KUTAP_STAMP_MAX_STEP;
 	WRITE_ONCE(ring->head, sequence);
 	WRITE_ONCE(ring->status->closed_events, ring->closed_events);
 	/* Pairs with the reader's acquire: this header is set, and the block before is final. */

@@ -38,9 +38,10 @@ struct kutap_ring {
 	u16 limit; /* 0 unless it is on, so that one comparison covers both */
 	u8 state;
 	bool overwrites;
-	u64 last_ticks;
+	u64 deadline_ticks; /* KUTAP_STAMP_MAX_STEP after the block's start, or its last TIME entry */
 	struct kutap_block *block;
 	u32 call_commit[KUTAP_LEVELS]; /* equals commit while that call is the last word */
+	u64 call_ticks[KUTAP_LEVELS];
 
 	struct kutap_block *blocks;
 	struct kutap_ring_status *status;
@@ -90,7 +91,13 @@ bool kutap_ring_wants_reader(const struct kutap_ring *ring);
 static __always_inline bool kutap_ring_ready(const struct kutap_ring *ring, u64 now)
 {
 	return KUTAP_COMMIT_WORDS(ring->commit) < ring->limit &&
-	       now - ring->last_ticks <= KUTAP_STAMP_MAX_STEP;
+	       ring->deadline_ticks - now <= KUTAP_STAMP_MAX_STEP;
+}
+
+/* For the fast paths. A clock that was set back, as by a suspend, is left for other events to find. */
+static __always_inline bool kutap_ring_has_room(const struct kutap_ring *ring, u64 now)
+{
+	return now <= ring->deadline_ticks && KUTAP_COMMIT_WORDS(ring->commit) < ring->limit;
 }
 
 /* Returns the new commit. */
@@ -99,7 +106,6 @@ static __always_inline u32 kutap_ring_put(struct kutap_ring *ring, u64 now, u64 
 	struct kutap_block *block = ring->block;
 	u32 commit = ring->commit;
 
-	ring->last_ticks = now;
 	block->words[KUTAP_COMMIT_WORDS(commit)] = now << KUTAP_STAMP_SHIFT | entry;
 	commit += 1 + events * KUTAP_COMMIT_ONE_EVENT;
 	ring->commit = commit;
@@ -116,7 +122,6 @@ static __always_inline void kutap_ring_put_pair(struct kutap_ring *ring, u64 now
 	u32 commit = ring->commit;
 	u64 *words = &block->words[KUTAP_COMMIT_WORDS(commit)];
 
-	ring->last_ticks = now;
 	words[0] = now << KUTAP_STAMP_SHIFT | entry;
 	words[1] = payload;
 	commit += 2 + KUTAP_COMMIT_ONE_EVENT;
@@ -125,19 +130,18 @@ static __always_inline void kutap_ring_put_pair(struct kutap_ring *ring, u64 now
 	smp_store_release(&block->commit, commit);
 }
 
-/* Two events in three words, of which the entries have their stamps already. */
-static __always_inline void kutap_ring_put_triple(struct kutap_ring *ring, u64 now, u64 first,
-						  u64 second, u64 third)
+/* Three words, of which the entries have their stamps already. */
+static __always_inline void kutap_ring_put_triple(struct kutap_ring *ring, u64 first, u64 second,
+						  u64 third, u32 events)
 {
 	struct kutap_block *block = ring->block;
 	u32 commit = ring->commit;
 	u64 *words = &block->words[KUTAP_COMMIT_WORDS(commit)];
 
-	ring->last_ticks = now;
 	words[0] = first;
 	words[1] = second;
 	words[2] = third;
-	commit += 3 + 2 * KUTAP_COMMIT_ONE_EVENT;
+	commit += 3 + events * KUTAP_COMMIT_ONE_EVENT;
 	ring->commit = commit;
 	/* As in kutap_ring_put(). */
 	smp_store_release(&block->commit, commit);
@@ -146,7 +150,14 @@ static __always_inline void kutap_ring_put_triple(struct kutap_ring *ring, u64 n
 static __always_inline void kutap_ring_put_call(struct kutap_ring *ring, u64 now,
 						enum kutap_level level, u64 entry)
 {
+	ring->call_ticks[level] = now;
 	ring->call_commit[level] = kutap_ring_put(ring, now, entry, 1);
+}
+
+/* Keeps a call's return from being merged, or allows that again. No commit is the inverse of one. */
+static __always_inline void kutap_ring_toggle_merge(struct kutap_ring *ring, enum kutap_level level)
+{
+	ring->call_commit[level] = ~ring->call_commit[level];
 }
 
 /* Whether a return can be merged into its call: the last word, and recent. Not in a zeroed ring. */
@@ -154,19 +165,20 @@ static __always_inline bool kutap_ring_may_merge(const struct kutap_ring *ring, 
 						 enum kutap_level level)
 {
 	return ring->commit == ring->call_commit[level] &&
-	       now - ring->last_ticks <= KUTAP_MERGED_MAX_TICKS;
+	       now - ring->call_ticks[level] <= KUTAP_MERGED_MAX_TICKS;
 }
 
 /* Merges a return into the call that is the last word. */
-static __always_inline void kutap_ring_merge(struct kutap_ring *ring, u64 now, u8 result_byte)
+static __always_inline void kutap_ring_merge(struct kutap_ring *ring, u64 now,
+					     enum kutap_level level, u8 result_byte)
 {
 	struct kutap_block *block = ring->block;
-	u32 delta = now - ring->last_ticks;
+	u64 delta = now - ring->call_ticks[level];
 	u32 commit = ring->commit;
 	u16 *halves = (u16 *)&block->words[KUTAP_COMMIT_WORDS(commit)];
 
 	/* Bits 31-16 of the word before, in one store. A delta of 0 would say "no return". */
-	WRITE_ONCE(halves[-3], (delta + !delta) << 8 | result_byte);
+	WRITE_ONCE(halves[-3], (delta + (delta < 1)) << 8 | result_byte);
 	commit += KUTAP_COMMIT_ONE_EVENT;
 	ring->commit = commit;
 	/* As in kutap_ring_put(). */

@@ -59,6 +59,8 @@ void kutap_threads_release(struct kutap_thread *thread)
 	WRITE_ONCE(thread->call_ticks, 0);
 	WRITE_ONCE(thread->ready_ticks, 0);
 	thread->file_cookie = 0;
+	thread->slow_ticks = 0;
+	thread->connects_again = false;
 	WRITE_ONCE(thread->off_cpu, 0);
 	thread->habits = (struct kutap_wait_habits){};
 	thread->saved = false;

@@ -23,9 +23,9 @@ struct kutap_thread {
 	struct task_struct *task;
 	u64 call_ticks; /* for triggers: when its system call began, or 0 */
 	u64 ready_ticks; /* likewise, its wait for a CPU */
-	/* These two are set as a call on a descriptor begins. */
-	u64 slow_ticks; /* from when it counts as slow; 0 once it has been in state D */
-	unsigned long file_cookie; /* stands for its files; 0 until such a call is seen */
+	/* These two are set as it first leaves the CPU in a call on a descriptor. */
+	u64 slow_ticks; /* from when the call counts as slow; 0 once it has been in state D */
+	unsigned long file_cookie; /* stands for the call's files; 0 if they are not known */
 	u64 off_cpu; /* kutap_off_cpu() of its last switch, KUTAP_ON_CPU, or 0 before its first */
 	struct kutap_wait_habits habits;
 	u32 tid;
@@ -38,7 +38,8 @@ struct kutap_thread {
 		};
 		u8 has_inner_frames;
 	};
-	bool saved; /* call, fault and softirq are known */
+	bool saved : 1; /* call, fault and softirq are known */
+	bool connects_again : 1; /* its connect() only asks whether an earlier one has finished */
 };
 
 struct kutap_threads {
@@ -69,9 +70,14 @@ static inline u64 kutap_off_cpu_ticks(u64 off_cpu)
 	return off_cpu >> KUTAP_STATE_BITS;
 }
 
+static inline u32 kutap_off_cpu_task_state(u64 off_cpu)
+{
+	return off_cpu % (1 << KUTAP_STATE_BITS);
+}
+
 static inline bool kutap_was_preempted(u64 off_cpu)
 {
-	return off_cpu && off_cpu % (1 << KUTAP_STATE_BITS) == KUTAP_TASK_RUNNABLE;
+	return off_cpu && kutap_off_cpu_task_state(off_cpu) == KUTAP_TASK_RUNNABLE;
 }
 
 static __always_inline struct kutap_thread *

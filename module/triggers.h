@@ -97,6 +97,11 @@ static inline bool kutap_watches(const struct kutap_triggers *triggers, u32 watc
 	return triggers->watched & BIT(watch);
 }
 
+static inline bool kutap_times_switches(const struct kutap_triggers *triggers)
+{
+	return kutap_watches(triggers, KUTAP_WATCH_RUNQUEUE) || triggers->thread_times.address;
+}
+
 /* Needs RCU, or interrupts off. */
 static inline struct task_struct *kutap_find_task(u32 tid)
 {

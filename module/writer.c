@@ -120,6 +120,8 @@ void kutap_sync_current(struct kutap_writer *writer, struct task_struct *task)
 		WRITE_ONCE(writer->recording->thread_lacked_slot, true);
 	writer->thread = writer->thread ?: &writer->fallback;
 	WRITE_ONCE(writer->thread->ready_ticks, 0);
+	writer->thread->slow_ticks = 0;
+	writer->thread->file_cookie = 0;
 	writer->frames[KUTAP_LEVEL_SYSCALL] =
 		kutap_resumed_frame(kutap_guess_syscall(writer, task, false));
 	writer->frames[KUTAP_LEVEL_FAULT] = 0;

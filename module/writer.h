@@ -221,7 +221,7 @@ static __always_inline void kutap_frame_exit(struct kutap_writer *writer, u64 no
 	struct kutap_ring *ring = &writer->ring;
 
 	if (byte >= 0 && kutap_ring_may_merge(ring, now, level) && !writer->counts) {
-		kutap_ring_merge(ring, now, byte);
+		kutap_ring_merge(ring, now, level, byte);
 	} else if (kutap_reserve_span(writer, now, class)) {
 		if (unlikely(result != (s32)result))
 			kutap_ring_put(ring, now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, result >> 32), 0);
@@ -253,16 +253,20 @@ static __always_inline u64 kutap_thread_key(const struct kutap_writer *writer,
 	       (name[0] + name[1] * 3 + ((u64)task->pid << 40));
 }
 
+static __always_inline bool kutap_thread_is_cached(const struct kutap_writer *writer,
+						   const struct task_struct *task)
+{
+	return writer->thread_cache[(u32)task->pid % KUTAP_THREAD_CACHE_SLOTS] ==
+	       kutap_thread_key(writer, task);
+}
+
 /* Emits the task's THREAD record, unless this block has a valid one. Returns the tid. */
 static __always_inline u32 kutap_emit_thread_once(struct kutap_writer *writer, u64 now,
 						  struct task_struct *task)
 {
-	u32 tid = task->pid;
-
-	if (tid && unlikely(writer->thread_cache[tid % KUTAP_THREAD_CACHE_SLOTS] !=
-			    kutap_thread_key(writer, task)))
+	if (task->pid && unlikely(!kutap_thread_is_cached(writer, task)))
 		kutap_emit_thread(writer, now, task, task->comm);
-	return tid;
+	return task->pid;
 }
 
 /* Pads with zeros, so that nothing after the text's end is shown to user space. */

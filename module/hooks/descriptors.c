@@ -3,9 +3,9 @@
  * System calls on descriptors: the steps of sockets, and the files of slow calls.
  *
  * A descriptor is looked up on each use, so it does not matter how or when the process got it.
- * Another thread may replace it during the call. So the thread keeps a cookie of the files that the
- * call began on, and at the end nothing is said of different ones. descriptors_fast.h has shortcuts
- * for the usual cases.
+ * Another thread may replace it while the call waits. So as a thread leaves the CPU it keeps a cookie
+ * of its call's files, and at the end nothing is said of different ones. descriptors_fast.h has
+ * shortcuts for the usual cases.
  */
 #include "descriptors_fast.h"
 
@@ -92,17 +92,12 @@ static bool may_have_file_to_release(void)
  * Without a cookie, the sign of a close is that this thread has dropped the file's last reference,
  * and has yet to release it.
  */
-static bool began_on(const struct kutap_thread *thread, unsigned long cookie)
+static bool began_on(const struct kutap_writer *writer, unsigned long cookie)
 {
-	return likely((thread->file_cookie & ~KUTAP_COOKIE_STEP) == cookie) ||
-	       (!thread->file_cookie && !may_have_file_to_release());
-}
-
-/* Keeps the return from being merged into the call, and has the probe of its end look at it. */
-static void expect_step(struct kutap_writer *writer)
-{
-	writer->thread->file_cookie |= KUTAP_COOKIE_STEP;
-	writer->ring.call_commit[KUTAP_LEVEL_SYSCALL] = 0;
+	if (!kutap_call_was_resumed(writer))
+		return true;
+	return writer->thread->file_cookie ? writer->thread->file_cookie == cookie
+					   : !may_have_file_to_release();
 }
 
 static bool can_send(const struct sock *sk)
@@ -132,26 +127,25 @@ static void enter_write(struct kutap_writer *writer, u32 fd, u64 now)
 	put(descriptor);
 }
 
-static u32 input_of(const struct pt_regs *regs, u32 class)
+/* The numbers of the arguments of sendfile() and splice(). */
+static int input_of(u32 class)
 {
-	return class == KUTAP_CALL_SENDFILE ? argument(regs, 1) : argument(regs, 0);
+	return class == KUTAP_CALL_SENDFILE ? 1 : 0;
 }
 
-static u32 output_of(const struct pt_regs *regs, u32 class)
+static int output_of(u32 class)
 {
-	return class == KUTAP_CALL_SENDFILE ? argument(regs, 0) : argument(regs, 2);
+	return class == KUTAP_CALL_SENDFILE ? 0 : 2;
 }
 
-static void enter_copy(struct kutap_writer *writer, const struct pt_regs *regs, u32 class, u64 now)
+static bool copies(u32 class)
 {
-	struct file *input = kutap_peek_file(current->files, input_of(regs, class));
-	struct file *output = kutap_peek_file(current->files, output_of(regs, class));
+	return class == KUTAP_CALL_SENDFILE || class == KUTAP_CALL_SPLICE;
+}
 
-	writer->thread->file_cookie = kutap_cookie(input, output);
-	if (kutap_may_be_socket(input))
-		expect_step(writer);
-	if (kutap_may_be_socket(output))
-		enter_write(writer, output_of(regs, class), now);
+static bool is_socket(u32 fd)
+{
+	return kutap_may_be_socket(kutap_peek_file(current->files, fd));
 }
 
 /* TCP reports these by its changes of state. They are recorded before the peer can see them. */
@@ -179,28 +173,24 @@ static void enter_other(struct kutap_writer *writer, const struct pt_regs *regs,
 		record_use(writer, now, descriptor.file);
 	else if (class != KUTAP_CALL_CONNECT)
 		record_unix_end(writer, now, regs, class, descriptor);
-	/* Some programs call it again, to learn whether the first call has finished. */
-	else if (sk && READ_ONCE(sk->sk_socket->state) == SS_UNCONNECTED)
-		expect_step(writer);
+	else
+		writer->thread->connects_again =
+			sk && READ_ONCE(sk->sk_socket->state) != SS_UNCONNECTED;
 	put(descriptor);
 }
 
 void kutap_descriptor_enter(struct kutap_writer *writer, const struct pt_regs *regs, u32 class,
 			    u64 now)
 {
-	struct file *file = kutap_peek_file(current->files, argument(regs, 0));
-	bool is_socket = kutap_may_be_socket(file);
+	u32 fd = argument(regs, copies(class) ? output_of(class) : 0);
 
-	kutap_begin_descriptor_call(writer, now, kutap_cookie(file, NULL));
-	if (is_socket && class == KUTAP_CALL_WRITE)
-		enter_write(writer, argument(regs, 0), now);
-	else if (is_socket && class >= KUTAP_CALL_READ && class <= KUTAP_CALL_ACCEPT)
-		expect_step(writer);
-	else if (class == KUTAP_CALL_SENDFILE || class == KUTAP_CALL_SPLICE)
-		enter_copy(writer, regs, class, now);
-	else if (class == KUTAP_CALL_SYNC ||
-		 (is_socket && class >= KUTAP_CALL_CONNECT && class <= KUTAP_CALL_CLOSE))
+	if (class == KUTAP_CALL_WRITE || copies(class)) {
+		if (is_socket(fd))
+			enter_write(writer, fd, now);
+	} else if (class == KUTAP_CALL_SYNC || class == KUTAP_CALL_CONNECT ||
+		   ((class == KUTAP_CALL_SHUTDOWN || class == KUTAP_CALL_CLOSE) && is_socket(fd))) {
 		enter_other(writer, regs, class, now);
+	}
 	local_irq_enable();
 }
 
@@ -241,13 +231,14 @@ static u64 record_messages(struct kutap_writer *writer, const struct pt_regs *re
 static u64 exit_copy(struct kutap_writer *writer, const struct pt_regs *regs, long result,
 		     u32 class, u64 now)
 {
-	struct descriptor input = get(input_of(regs, class)), output = get(output_of(regs, class));
+	struct descriptor input = get(argument(regs, input_of(class)));
+	struct descriptor output = get(argument(regs, output_of(class)));
 	struct sock *sk = connection_of(writer, input.file);
 
-	if (began_on(writer->thread, kutap_cookie(input.file, output.file))) {
+	if (began_on(writer, kutap_cookie(input.file, output.file))) {
 		if (sk && result >= 0)
 			kutap_record_read(writer, now, sk, result);
-		if (now >= writer->thread->slow_ticks)
+		if (kutap_call_is_slow(writer, now))
 			now = record_use(writer, record_use(writer, now, input.file), output.file);
 	}
 	put(input);
@@ -272,7 +263,7 @@ static u64 record_result(struct kutap_writer *writer, u32 fd, u32 class, u64 now
 static bool has_connected(const struct kutap_thread *thread, const struct sock *sk, long result)
 {
 	return (!result || result == -EINPROGRESS) && READ_ONCE(sk->sk_state) != TCP_CLOSE &&
-	       (!thread->file_cookie || thread->file_cookie & KUTAP_COOKIE_STEP);
+	       !thread->connects_again;
 }
 
 u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *regs, long result,
@@ -281,14 +272,16 @@ u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *reg
 	struct descriptor descriptor;
 	struct sock *sk;
 
-	if (class == KUTAP_CALL_SENDFILE || class == KUTAP_CALL_SPLICE)
-		return exit_copy(writer, regs, result, class, now);
+	if (copies(class))
+		return is_socket(argument(regs, input_of(class))) || kutap_call_is_slow(writer, now)
+			       ? exit_copy(writer, regs, result, class, now)
+			       : now;
 	if ((class == KUTAP_CALL_ACCEPT || class == KUTAP_CALL_OPEN) && result >= 0)
 		now = record_result(writer, result, class, now);
 	if (class == KUTAP_CALL_OPEN || class == KUTAP_CALL_CLOSE)
 		return now;
 	descriptor = get(argument(regs, 0));
-	if (!began_on(writer->thread, kutap_cookie(descriptor.file, NULL)))
+	if (!began_on(writer, kutap_cookie(descriptor.file, NULL)))
 		goto out;
 	sk = connection_of(writer, descriptor.file);
 	if (sk && kutap_call_reads(class) && result >= 0 && kutap_takes_data(regs, class))
@@ -297,28 +290,35 @@ u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *reg
 		kutap_record_step(writer, now, sk, KUTAP_OP_CONNECT, 0);
 	else if (sk && (class == KUTAP_CALL_RECVMMSG || class == KUTAP_CALL_SENDMMSG) && result > 0)
 		now = record_messages(writer, regs, result, class, sk);
-	if (now >= writer->thread->slow_ticks)
+	if (kutap_call_is_slow(writer, now))
 		now = record_use(writer, now, descriptor.file);
 out:
 	put(descriptor);
 	return now;
 }
 
-/* close() and open() are on no file throughout, and which end a splice waits for cannot be told. */
-static bool sleeps_on_file(u32 class)
+/* close() and open() are on no file throughout, and socketcall() has its own in user memory. */
+static bool is_on_files(u32 class)
 {
 	return class && class != KUTAP_CALL_CLOSE && class != KUTAP_CALL_OPEN &&
-	       class < KUTAP_CALL_SPLICE;
+	       class != KUTAP_CALL_MARK && class != KUTAP_CALL_SOCKETCALL;
+}
+
+/* Which end a splice waits for cannot be told. */
+static bool sleeps_on_file(u32 class)
+{
+	return is_on_files(class) && class != KUTAP_CALL_SPLICE;
 }
 
 static unsigned long cookie_of_call(struct files_struct *files, const struct pt_regs *regs,
 				    u32 class, bool compat)
 {
-	struct file *file = kutap_peek_file(files, kutap_syscall_arg(regs, compat, 0));
-
-	if (class != KUTAP_CALL_SENDFILE)
-		return kutap_cookie(file, NULL);
-	return kutap_cookie(kutap_peek_file(files, kutap_syscall_arg(regs, compat, 1)), file);
+	if (!copies(class))
+		return kutap_cookie(kutap_peek_file(files, kutap_syscall_arg(regs, compat, 0)),
+				    NULL);
+	return kutap_cookie(
+		kutap_peek_file(files, kutap_syscall_arg(regs, compat, input_of(class))),
+		kutap_peek_file(files, kutap_syscall_arg(regs, compat, output_of(class))));
 }
 
 /* sendfile() waits uninterruptibly for its input, and otherwise for its output. */
@@ -332,12 +332,14 @@ bool kutap_sleep_is_on_file(const struct kutap_writer *writer, u32 slot)
 	return sleeps_on_file(kutap_call_class(writer, kutap_slot_event(slot))) && current->files;
 }
 
-unsigned long kutap_sleep_cookie(const struct kutap_writer *writer, u32 slot)
+unsigned long kutap_call_cookie(const struct kutap_writer *writer, u32 slot)
 {
-	if (!kutap_sleep_is_on_file(writer, slot))
+	u32 class = kutap_call_class(writer, kutap_slot_event(slot));
+
+	/* A thread that is killed in a call gives up its table while that call is still open. */
+	if (!is_on_files(class) || !current->files)
 		return 0;
-	return cookie_of_call(current->files, task_pt_regs(current),
-			      kutap_call_class(writer, kutap_slot_event(slot)),
+	return cookie_of_call(current->files, task_pt_regs(current), class,
 			      slot >= KUTAP_SLOT_COMPAT);
 }
 
@@ -350,7 +352,7 @@ void kutap_record_sleep_use(struct kutap_writer *writer, u64 now, u32 slot)
 
 	/* Without a cookie, as in is_in_use(): the call has a reference besides ours and the table's. */
 	if (thread->file_cookie
-		    ? thread->file_cookie == kutap_sleep_cookie(writer, slot)
+		    ? thread->file_cookie == kutap_call_cookie(writer, slot)
 		    : class != KUTAP_CALL_SENDFILE && descriptor.file &&
 			      (!descriptor.is_shared || file_count(descriptor.file) > 2))
 		record_use(writer, now, descriptor.file);
@@ -361,7 +363,7 @@ void kutap_record_sleep_use(struct kutap_writer *writer, u64 now, u32 slot)
 static bool is_in_use(const struct files_struct *files, struct file *file,
 		      const struct kutap_thread *thread, unsigned long cookie)
 {
-	unsigned long known = thread ? READ_ONCE(thread->file_cookie) & ~KUTAP_COOKIE_STEP : 0;
+	unsigned long known = thread ? READ_ONCE(thread->file_cookie) : 0;
 
 	return known ? known == cookie : atomic_read(&files->count) == 1 || file_count(file) > 1;
 }

@@ -9,7 +9,14 @@
 enum kutap_call_class {
 	KUTAP_CALL_PLAIN, /* on none */
 	KUTAP_CALL_USE, /* named only if it is slow */
+	KUTAP_CALL_OPEN, /* likewise, but on its result */
+	/* These may have a step, or a name, as they begin. */
 	KUTAP_CALL_WRITE,
+	KUTAP_CALL_CLOSE,
+	KUTAP_CALL_SHUTDOWN,
+	KUTAP_CALL_SYNC,
+	KUTAP_CALL_MARK, /* gettid, which may be a mark */
+	/* From here on they may have a step as they end. */
 	KUTAP_CALL_READ,
 	KUTAP_CALL_RECV, /* with flags in its fourth argument */
 	KUTAP_CALL_RECVMSG, /* in its third */
@@ -17,18 +24,10 @@ enum kutap_call_class {
 	KUTAP_CALL_SENDMMSG,
 	KUTAP_CALL_ACCEPT,
 	KUTAP_CALL_CONNECT,
-	KUTAP_CALL_SHUTDOWN,
-	KUTAP_CALL_CLOSE,
-	KUTAP_CALL_OPEN, /* on its result */
-	KUTAP_CALL_SYNC, /* named at its start too */
 	KUTAP_CALL_SENDFILE, /* from its second argument to its first */
 	KUTAP_CALL_SPLICE, /* from its first to its third */
 	KUTAP_CALL_SOCKETCALL, /* i386's, which stands for one of the above */
-	KUTAP_CALL_MARK, /* gettid, which may be a mark */
 };
-
-/* In a thread's file_cookie: its call may make a step of a socket as it ends. */
-#define KUTAP_COOKIE_STEP 1
 
 static __always_inline bool kutap_call_reads(u32 class)
 {
@@ -40,10 +39,23 @@ static __always_inline u32 kutap_call_class(const struct kutap_writer *writer, u
 	return writer->call_classes[event - KUTAP_ENTRY_SYSCALL];
 }
 
-/* Whether a call with a class needs kutap_descriptor_exit(). */
-static __always_inline bool kutap_exit_matters(const struct kutap_thread *thread, u64 now)
+static __always_inline bool kutap_may_end_with_step(u32 class)
 {
-	return thread->file_cookie & KUTAP_COOKIE_STEP || now >= thread->slow_ticks;
+	return class >= KUTAP_CALL_READ;
+}
+
+/* Whether the running thread has been off the CPU in its call, or began it unseen. */
+static __always_inline bool kutap_call_was_resumed(const struct kutap_writer *writer)
+{
+	return writer->frames[KUTAP_LEVEL_SYSCALL] & KUTAP_FRAME_RESUMED;
+}
+
+/* For the running thread's call, which has a class. */
+static __always_inline bool kutap_call_is_slow(const struct kutap_writer *writer, u64 now)
+{
+	if (unlikely(kutap_call_was_resumed(writer)))
+		return now >= writer->thread->slow_ticks;
+	return now - writer->ring.call_ticks[KUTAP_LEVEL_SYSCALL] >= writer->slow_call_ticks;
 }
 
 /* Fills in each writer's call_classes, and the time from which a call's file is named. */
@@ -63,14 +75,16 @@ u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *reg
 bool kutap_describe_call(struct kutap_recording *recording, struct task_struct *task,
 			 const struct pt_regs *regs, u32 slot, bool is_blocked,
 			 struct kutap_description *description);
-/* For the `wait_call` hook. The running thread sleeps, or has slept, in the call with this slot. */
+/* Stands for the files of the call with this slot, which the running thread is in. 0 for none. */
+unsigned long kutap_call_cookie(const struct kutap_writer *writer, u32 slot);
+/* For the `wait_call` hook: the running thread has just slept in the call with this slot. */
 bool kutap_sleep_is_on_file(const struct kutap_writer *writer, u32 slot);
-unsigned long kutap_sleep_cookie(const struct kutap_writer *writer, u32 slot);
 /* It may turn interrupts on for a while. */
 void kutap_record_sleep_use(struct kutap_writer *writer, u64 now, u32 slot);
 #else
 #define kutap_describe_call(recording, task, regs, slot, is_blocked, description) false
 #define kutap_descriptors_init() 0
+#define kutap_call_cookie(writer, slot) 0
 #define kutap_descriptor_enter(writer, regs, class, now) local_irq_enable()
 #define kutap_descriptor_exit(writer, regs, result, class, now) (now)
 #endif

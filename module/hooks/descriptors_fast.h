@@ -8,14 +8,17 @@
 
 #include "descriptors.h"
 
+enum kutap_shortcut {
+	KUTAP_SHORTCUT_NO_STEP, /* the descriptor is no socket */
+	KUTAP_SHORTCUT_STEP, /* the step and the call's entry have been written */
+	KUTAP_SHORTCUT_FAILED, /* descriptors.c must do the work */
+};
+
 #ifdef KUTAP_HAVE_DESCRIPTORS
 
 #include <linux/fdtable.h>
 
 #include "sockets.h"
-
-/* In every cookie, so that 0 means that the call's start was not seen. */
-#define KUTAP_COOKIE_SEEN 2
 
 extern const struct file_operations *kutap_socket_operations;
 
@@ -38,127 +41,113 @@ static __always_inline bool kutap_may_be_socket(const struct file *file)
 }
 
 /*
- * The TCP socket of a file that may be a socket, or NULL. With interrupts off, each step stays in
- * memory of the right type even if the file is being closed: the inode, which holds the socket,
- * is freed through RCU, and TCP's sockets are SLAB_TYPESAFE_BY_RCU.
+ * Whether the file's inode lies where a socket's would. Nearly no other file passes this, and one
+ * that does has its private data in the same object as its inode.
+ */
+static __always_inline bool kutap_is_like_socket(const struct file *file,
+						 const struct socket **socket)
+{
+	struct socket *private = READ_ONCE(file->private_data);
+
+	*socket = private;
+	return SOCK_INODE(private) == READ_ONCE(file->f_inode);
+}
+
+/*
+ * NULL unless it is an established TCP socket. With interrupts off, each step stays in memory of the
+ * right type even if the file is being closed: the inode, which holds the socket, is freed through
+ * RCU, and TCP's sockets are SLAB_TYPESAFE_BY_RCU.
  */
 static __always_inline const struct sock *kutap_peek_tcp(const struct kutap_writer *writer,
-							 const struct file *file)
+							 const struct socket *socket)
 {
-	struct socket *socket = READ_ONCE(file->private_data);
 	const struct proto_ops *operations;
+	const struct sock *sk;
 
-	/* If the file was reused meanwhile, its private data could be anything. */
-	if (!__is_defined(KUTAP_HAVE_RCU_SOCKETS) ||
-	    unlikely(SOCK_INODE(socket) != READ_ONCE(file->f_inode)))
+	if (!__is_defined(KUTAP_HAVE_RCU_SOCKETS))
 		return NULL;
 	operations = READ_ONCE(socket->ops);
 	if (unlikely(operations != writer->tcp_operations[0] &&
 		     operations != writer->tcp_operations[1]))
 		return NULL;
-	return READ_ONCE(socket->sk);
+	sk = READ_ONCE(socket->sk);
+	return likely(sk && kutap_is_established(sk)) ? sk : NULL;
 }
 
+/* Never 0. */
 static __always_inline unsigned long kutap_cookie(const struct file *first,
 						  const struct file *second)
 {
-	return (unsigned long)first + 3 * (unsigned long)second + KUTAP_COOKIE_SEEN;
-}
-
-static __always_inline void kutap_begin_descriptor_call(struct kutap_writer *writer, u64 now,
-							unsigned long cookie)
-{
-	struct kutap_thread *thread = writer->thread;
-
-	thread->slow_ticks = now + writer->slow_call_ticks;
-	thread->file_cookie = cookie;
+	return (unsigned long)first + 3 * (unsigned long)second + 1;
 }
 
 static __always_inline bool kutap_takes_data(const struct pt_regs *regs, u32 class)
 {
 	return class == KUTAP_CALL_READ ||
 	       !(kutap_syscall_arg(regs, false, class == KUTAP_CALL_RECVMSG ? 2 : 3) &
-		 (MSG_PEEK | MSG_ERRQUEUE | MSG_OOB));
+		 KUTAP_TAKES_NO_DATA);
 }
 
-/*
- * These two write the call's entry or its return, and any step. They need room to have been
- * reserved. If they fail they have written nothing, and descriptors.c must do the work.
- */
-static __always_inline bool kutap_try_descriptor_enter(struct kutap_writer *writer,
-						       const struct pt_regs *regs, u32 class,
-						       u64 now, u64 call)
+static __always_inline struct file *kutap_peek_first_argument(const struct pt_regs *regs)
 {
-	struct file *file = kutap_peek_file(current->files, kutap_syscall_arg(regs, false, 0));
-	u64 step, stamp = now << KUTAP_STAMP_SHIFT;
-	const struct sock *sk;
-
-	if (!kutap_may_be_socket(file)) {
-		if (unlikely(class >= KUTAP_CALL_SYNC))
-			return false;
-		kutap_begin_descriptor_call(writer, now, kutap_cookie(file, NULL));
-		kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, call);
-		return true;
-	}
-	if (class != KUTAP_CALL_WRITE) {
-		if (unlikely(!kutap_call_reads(class)))
-			return false;
-		/* Not put as a call, so that its return is not merged into it. */
-		kutap_begin_descriptor_call(writer, now,
-					    kutap_cookie(file, NULL) + KUTAP_COOKIE_STEP);
-		kutap_ring_put(&writer->ring, now, call, 1);
-		return true;
-	}
-	kutap_begin_descriptor_call(writer, now, kutap_cookie(file, NULL));
-	sk = kutap_peek_tcp(writer, file);
-	if (unlikely(!sk || sk->sk_state != TCP_ESTABLISHED))
-		return false;
-	step = kutap_tcp_step_entry(writer, sk, KUTAP_OP_WRITE);
-	if (unlikely(!step))
-		return false;
-	kutap_ring_put_triple(&writer->ring, now, stamp | call, stamp | step,
-			      READ_ONCE(tcp_sk(sk)->write_seq));
-	return true;
+	return kutap_peek_file(current->files, kutap_syscall_arg(regs, false, 0));
 }
 
-/* For a native call that is not slow, and expects a step. */
-static __always_inline bool kutap_try_descriptor_exit(struct kutap_writer *writer,
-						      const struct pt_regs *regs, int result,
-						      u32 class, u64 now, u64 entry)
+static __always_inline bool kutap_may_be_on_socket(const struct pt_regs *regs)
 {
-	u64 step, stamp = now << KUTAP_STAMP_SHIFT;
-	const struct sock *sk;
-	struct file *file;
+	return kutap_may_be_socket(kutap_peek_first_argument(regs));
+}
 
-	if (class != KUTAP_CALL_READ &&
-	    unlikely(!kutap_call_reads(class) || !kutap_takes_data(regs, class)))
-		return false;
-	if (unlikely(result <= 0)) {
-		if (result)
-			kutap_ring_put(&writer->ring, now, entry, 1);
-		return result;
-	}
-	file = kutap_peek_file(current->files, kutap_syscall_arg(regs, false, 0));
-	if (unlikely(writer->thread->file_cookie != kutap_cookie(file, NULL) + KUTAP_COOKIE_STEP ||
-		     !kutap_may_be_socket(file)))
-		return false;
-	sk = kutap_peek_tcp(writer, file);
-	if (unlikely(!sk || sk->sk_state != TCP_ESTABLISHED || inet_csk(sk)->icsk_ulp_ops))
-		return false;
-	step = kutap_tcp_step_entry(writer, sk, KUTAP_OP_READ);
-	if (unlikely(!step))
-		return false;
-	kutap_ring_put_triple(
-		&writer->ring, now, stamp | step,
-		KUTAP_SOCKET_WORD(READ_ONCE(tcp_sk(sk)->copied_seq) - result, (u32)result),
-		stamp | entry);
-	return true;
+/* These two need room to have been reserved. */
+static __always_inline enum kutap_shortcut
+kutap_try_write_step(struct kutap_writer *writer, const struct pt_regs *regs, u64 now, u64 call)
+{
+	const struct file *file = kutap_peek_first_argument(regs);
+	u64 step, stamp = now << KUTAP_STAMP_SHIFT;
+	const struct socket *socket;
+	const struct sock *sk;
+
+	if (!file || !kutap_is_like_socket(file, &socket))
+		return KUTAP_SHORTCUT_NO_STEP;
+	sk = kutap_peek_tcp(writer, socket);
+	if (unlikely(!sk || !kutap_find_tcp_step(writer, sk, KUTAP_OP_WRITE, &step)))
+		return KUTAP_SHORTCUT_FAILED;
+	writer->ring.call_ticks[KUTAP_LEVEL_SYSCALL] = now;
+	kutap_ring_put_triple(&writer->ring, stamp | call, stamp | step,
+			      READ_ONCE(tcp_sk(sk)->write_seq), 2);
+	return KUTAP_SHORTCUT_STEP;
+}
+
+/* For a native call that took these bytes, and is not slow. */
+static __always_inline enum kutap_shortcut kutap_try_read_step(struct kutap_writer *writer,
+							       const struct pt_regs *regs, u64 now,
+							       u32 bytes, u64 entry)
+{
+	const struct file *file = kutap_peek_first_argument(regs);
+	u64 step, stamp = now << KUTAP_STAMP_SHIFT;
+	const struct socket *socket;
+	const struct sock *sk;
+
+	if (!file || !kutap_is_like_socket(file, &socket))
+		return KUTAP_SHORTCUT_NO_STEP;
+	sk = kutap_peek_tcp(writer, socket);
+	if (unlikely(!sk || !bytes || inet_csk(sk)->icsk_ulp_ops ||
+		     !kutap_find_tcp_step(writer, sk, KUTAP_OP_READ, &step)) ||
+	    (unlikely(kutap_call_was_resumed(writer)) &&
+	     writer->thread->file_cookie != kutap_cookie(file, NULL)))
+		return KUTAP_SHORTCUT_FAILED;
+	kutap_ring_put_triple(&writer->ring, stamp | step,
+			      KUTAP_SOCKET_WORD(READ_ONCE(tcp_sk(sk)->copied_seq) - bytes, bytes),
+			      stamp | entry, 2);
+	return KUTAP_SHORTCUT_STEP;
 }
 
 #else
 
-#define kutap_try_descriptor_enter(writer, regs, class, now, call) false
-#define kutap_try_descriptor_exit(writer, regs, result, class, now, entry) false
+#define kutap_may_be_on_socket(regs) false
+#define kutap_takes_data(regs, class) false
+#define kutap_try_write_step(writer, regs, now, call) KUTAP_SHORTCUT_NO_STEP
+#define kutap_try_read_step(writer, regs, now, bytes, entry) KUTAP_SHORTCUT_NO_STEP
 
 #endif
 

@@ -80,7 +80,7 @@ static void on_softirq_entry(void *data, unsigned int number)
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
-	if (unlikely(!kutap_ring_ready(&writer->ring, now))) {
+	if (unlikely(!kutap_ring_has_room(&writer->ring, now))) {
 		kutap_fast_irq_enable();
 		return on_slow_softirq_entry(data, number);
 	}
@@ -98,7 +98,7 @@ static void on_softirq_exit(void *data, unsigned int number)
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
 	if (unlikely(kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SOFTIRQ) ||
-		     !kutap_ring_ready(&writer->ring, now))) {
+		     !kutap_ring_has_room(&writer->ring, now))) {
 		kutap_fast_irq_enable();
 		return on_slow_softirq_exit(data, number);
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Switches, wakeups and migrations. */
+/* Switches. The usual ones have a fast path that calls nothing before its end. */
 #include "task_state.h"
 #include "tracepoints.h"
 #include "wait_calls.h"
@@ -12,15 +12,13 @@ static __always_inline bool is_futex(u32 slot)
 }
 
 /* Only futex calls that sleep matter, so this runs at the switch and not on every call. */
-static noinline void emit_futex(struct kutap_writer *writer, u64 now, u32 slot)
+static __always_inline void put_futex(struct kutap_writer *writer, u64 now, bool compat)
 {
 	struct pt_regs *regs = task_pt_regs(current);
-	bool compat = slot >= KUTAP_SLOT_COMPAT;
-	u64 address = kutap_syscall_arg(regs, compat, 0);
 
-	if (writer->hooks & KUTAP_HOOK_BIT(FUTEX) && kutap_reserve(writer, now, KUTAP_CLASS_OTHER))
-		kutap_ring_put_record(&writer->ring, now, KUTAP_RECORD_FUTEX,
-				      kutap_syscall_arg(regs, compat, 1), &address, 1, 1);
+	kutap_ring_put_pair(&writer->ring, now,
+			    KUTAP_RECORD(KUTAP_RECORD_FUTEX, kutap_syscall_arg(regs, compat, 1), 1),
+			    kutap_syscall_arg(regs, compat, 0));
 }
 
 static noinline void emit_if_frozen(struct kutap_writer *writer, u64 now)
@@ -63,12 +61,28 @@ static noinline void release_slot(struct kutap_writer *writer, u64 now)
 	kutap_threads_release(writer->thread);
 }
 
+/* The running thread leaves the CPU for the first time in a call that has a class. */
+static noinline void save_descriptor(struct kutap_writer *writer, struct kutap_thread *thread,
+				     u32 slot)
+{
+	thread->slow_ticks = writer->ring.call_ticks[KUTAP_LEVEL_SYSCALL] + writer->slow_call_ticks;
+	thread->file_cookie = kutap_call_cookie(writer, slot);
+}
+
+static __always_inline bool has_descriptor_to_save(const struct kutap_writer *writer, u64 frame)
+{
+	return frame && kutap_call_class(writer, frame >> KUTAP_ENTRY_SHIFT) &&
+	       !(frame & KUTAP_FRAME_RESUMED);
+}
+
 static __always_inline u32 save_call(struct kutap_writer *writer, u32 state)
 {
-	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
-	u32 slot = event ? kutap_event_slot(event) : KUTAP_SLOT_NONE;
+	u64 frame = writer->frames[KUTAP_LEVEL_SYSCALL];
+	u32 slot = frame ? kutap_event_slot(kutap_frame_event(frame)) : KUTAP_SLOT_NONE;
 
 	WRITE_ONCE(writer->thread->call, slot);
+	if (has_descriptor_to_save(writer, frame))
+		save_descriptor(writer, writer->thread, slot);
 	if (unlikely(state > KUTAP_TASK_SLEEPING))
 		writer->thread->slow_ticks = 0;
 	return slot;
@@ -81,7 +95,7 @@ static __always_inline u32 emit_wait_call(struct kutap_writer *writer, u64 now, 
 	writer->thread->call = KUTAP_SLOT_NONE;
 	writer->thread->slow_ticks = U64_MAX;
 	if (kutap_call_class(writer, kutap_slot_event(slot)))
-		kutap_sleep_on_descriptor(writer, now, slot, state);
+		kutap_sleep_on_descriptor(writer, writer->thread, now, slot, state);
 	return slot;
 }
 
@@ -93,8 +107,9 @@ static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 
 
 	WRITE_ONCE(thread->off_cpu, kutap_off_cpu(now, state));
 	thread->saved = true;
-	if (state == KUTAP_TASK_SLEEPING && is_futex(slot))
-		emit_futex(writer, now, slot);
+	if (state == KUTAP_TASK_SLEEPING && is_futex(slot) &&
+	    writer->hooks & KUTAP_HOOK_BIT(FUTEX) && kutap_reserve(writer, now, KUTAP_CLASS_OTHER))
+		put_futex(writer, now, slot >= KUTAP_SLOT_COMPAT);
 	else if (unlikely(state == KUTAP_TASK_DEAD))
 		return release_slot(writer, now);
 	else if (unlikely(state == KUTAP_TASK_STOPPED))
@@ -105,16 +120,21 @@ static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 
 		save_inner_frames(writer, thread);
 }
 
+static __always_inline struct kutap_thread *use_fallback(struct kutap_writer *writer, bool is_idle)
+{
+	writer->fallback = (struct kutap_thread){ .off_cpu = KUTAP_ON_CPU,
+						  .call = KUTAP_SLOT_NONE,
+						  .saved = is_idle };
+	return &writer->fallback;
+}
+
 static __always_inline struct kutap_thread *sched_in(struct kutap_writer *writer,
 						     struct task_struct *task)
 {
 	struct kutap_thread *thread = task->pid ? kutap_threads_get(&writer->threads, task) : NULL;
 
 	if (!thread) {
-		thread = &writer->fallback;
-		*thread = (struct kutap_thread){ .off_cpu = KUTAP_ON_CPU,
-						 .call = KUTAP_SLOT_NONE,
-						 .saved = !task->pid };
+		thread = use_fallback(writer, !task->pid);
 		if (task->pid)
 			WRITE_ONCE(writer->recording->thread_lacked_slot, true);
 	}
@@ -123,11 +143,19 @@ static __always_inline struct kutap_thread *sched_in(struct kutap_writer *writer
 	return thread;
 }
 
-/* Interrupts are off already, and `current` is still prev. */
-static __always_inline void record_switch(void *data, u32 state, struct task_struct *prev,
-					  struct task_struct *next)
+static __always_inline void put_switch(struct kutap_writer *writer, u64 now, u32 event,
+				       const struct task_struct *next, u32 slot)
 {
-	struct kutap_writer *writer = kutap_this_writer(data);
+	kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(event, slot << KUTAP_TID_BITS | next->pid),
+		       1);
+}
+
+/* Interrupts are off already, and `current` is still prev. */
+static noinline void switch_slow(struct kutap_writer *writer, bool preempted,
+				 struct task_struct *prev, struct task_struct *next,
+				 unsigned int prev_state)
+{
+	u32 state = kutap_off_cpu_state(prev, preempted, prev_state);
 	bool wait_calls = writer->hooks & KUTAP_HOOK_BIT(WAIT_CALL);
 	struct kutap_thread *out, *in;
 	u64 now = kutap_ticks(writer);
@@ -142,11 +170,8 @@ static __always_inline void record_switch(void *data, u32 state, struct task_str
 
 	reserved = kutap_reserve_span(writer, now, KUTAP_CLASS_SCHED);
 	if (likely(reserved)) {
-		u32 arg = kutap_emit_thread_once(writer, now, next) | (u32)in->call
-									      << KUTAP_TID_BITS;
-
-		kutap_ring_put(&writer->ring, now, KUTAP_ENTRY(writer->switch_event + state, arg),
-			       1);
+		kutap_emit_thread_once(writer, now, next);
+		put_switch(writer, now, writer->switch_event + state, next, in->call);
 	}
 	writer->task = next;
 	writer->task_attributes = kutap_task_attributes(next);
@@ -168,64 +193,118 @@ static __always_inline void record_switch(void *data, u32 state, struct task_str
 	WRITE_ONCE(in->off_cpu, KUTAP_ON_CPU);
 }
 
+/* A thread that was seen to leave the CPU a short while ago, and that the block has named. */
+static __always_inline struct kutap_thread *
+find_usual_thread(struct kutap_writer *writer, struct task_struct *task, u64 now, bool wait_calls)
+{
+	struct kutap_thread *thread = kutap_threads_bucket(&writer->threads, task);
+
+	if (unlikely(READ_ONCE(thread->task) != task || !thread->saved ||
+		     thread->has_inner_frames ||
+		     kutap_may_want_stack(writer, thread->off_cpu, now) ||
+		     (wait_calls && now >= thread->slow_ticks) ||
+		     !kutap_thread_is_cached(writer, task)))
+		return NULL;
+	return thread;
+}
+
+/* Does what switch_slow() would for a thread that is preempted, or sleeps interruptibly. */
+static __always_inline void switch_fast(void *data, bool preempted, struct task_struct *prev,
+					struct task_struct *next, unsigned int prev_state,
+					bool wait_calls)
+{
+	struct kutap_writer *writer = kutap_this_writer(data);
+	u64 frame, now = kutap_counter_ticks(writer->clock_shift);
+	u32 slot, state = preempted ? KUTAP_TASK_RUNNABLE : kutap_usual_off_cpu_state(prev);
+	struct kutap_thread *in = NULL, *out;
+
+	if (unlikely(state > KUTAP_TASK_SLEEPING || !kutap_ring_has_room(&writer->ring, now) ||
+		     writer->task != prev ||
+		     writer->task_attributes != kutap_task_attributes(prev) ||
+		     writer->frames[KUTAP_LEVEL_FAULT] | writer->frames[KUTAP_LEVEL_SOFTIRQ]))
+		goto slow;
+	frame = writer->frames[KUTAP_LEVEL_SYSCALL];
+	if (wait_calls)
+		slot = kutap_current_syscall();
+	else
+		slot = frame ? kutap_frame_event(frame) - KUTAP_ENTRY_SYSCALL : KUTAP_SLOT_NONE;
+	if (unlikely(slot >= KUTAP_SLOT_COMPAT && slot != KUTAP_SLOT_NONE))
+		goto slow;
+	if (next->pid) {
+		in = find_usual_thread(writer, next, now, wait_calls);
+		if (unlikely(!in))
+			goto slow;
+	}
+
+	out = writer->thread;
+	WRITE_ONCE(out->off_cpu, kutap_off_cpu(now, state));
+	out->saved = true;
+	if (wait_calls) {
+		out->call = KUTAP_SLOT_NONE;
+		out->slow_ticks = U64_MAX;
+		kutap_put_call_record(writer, now, slot);
+	} else {
+		WRITE_ONCE(out->call, slot);
+	}
+	if (slot == __NR_futex && state == KUTAP_TASK_SLEEPING &&
+	    writer->hooks & KUTAP_HOOK_BIT(FUTEX))
+		put_futex(writer, now, false);
+
+	in = in ?: use_fallback(writer, true);
+	WRITE_ONCE(in->off_cpu, KUTAP_ON_CPU);
+	writer->task = next;
+	writer->task_attributes = kutap_task_attributes(next);
+	writer->thread = in;
+	if (wait_calls) {
+		put_switch(writer, now, KUTAP_ENTRY_SWITCH_UNSURE + state, next, KUTAP_SLOT_NONE);
+		if (slot != KUTAP_SLOT_NONE && kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + slot))
+			kutap_sleep_on_descriptor(writer, out, now, slot, state);
+	} else {
+		put_switch(writer, now, writer->switch_event + state, next, in->call);
+		writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(in->call);
+		if (has_descriptor_to_save(writer, frame))
+			save_descriptor(writer, out, slot);
+	}
+	return;
+slow:
+	switch_slow(writer, preempted, prev, next, prev_state);
+}
+
 static void on_switch(void *data, bool preempted, struct task_struct *prev,
 		      struct task_struct *next, unsigned int prev_state)
 {
-	record_switch(data, kutap_off_cpu_state(prev, preempted, prev_state), prev, next);
+	switch_fast(data, preempted, prev, next, prev_state, false);
 }
 
-static void on_older_switch(void *data, bool preempted, struct task_struct *prev,
-			    struct task_struct *next)
+static void on_switch_with_call(void *data, bool preempted, struct task_struct *prev,
+				struct task_struct *next, unsigned int prev_state)
 {
-	on_switch(data, preempted, prev, next,
-		  prev->in_iowait ? TASK_UNINTERRUPTIBLE : TASK_INTERRUPTIBLE);
+	switch_fast(data, preempted, prev, next, prev_state, true);
 }
 
-/* An entry about a thread, tagged with a CPU. Returns its time, or 0 in an NMI. */
-static __always_inline u64 record_task_event(void *data, u32 event, struct task_struct *task,
-					     u32 cpu)
+static void on_slow_switch(void *data, bool preempted, struct task_struct *prev,
+			   struct task_struct *next, unsigned int prev_state)
 {
-	struct kutap_writer_ctx ctx;
+	switch_slow(kutap_this_writer(data), preempted, prev, next, prev_state);
+}
 
-	if (kutap_dropped_in_nmi(data))
-		return 0;
-	ctx = kutap_writer_begin(data);
-	if (event == KUTAP_ENTRY_WAKEUP && ctx.writer->hooks & KUTAP_HOOK_BIT(WAIT_CALL) &&
-	    in_task())
-		kutap_emit_call(ctx.writer, ctx.now);
-	if (kutap_reserve(ctx.writer, ctx.now, KUTAP_CLASS_SCHED)) {
-		struct kutap_ring *ring = &ctx.writer->ring;
-		u32 tid = kutap_emit_thread_once(ctx.writer, ctx.now, task);
+static bool needs_slow_switches(const struct kutap_recording *recording)
+{
+	return kutap_needs_slow_probes(recording) || kutap_times_switches(&recording->triggers);
+}
 
-		if (event == KUTAP_ENTRY_WAKEUP && unlikely(!in_task()) &&
-		    (hardirq_count() || !ctx.writer->frames[KUTAP_LEVEL_SOFTIRQ]))
-			kutap_emit_waker(ctx.writer, ctx.now);
-		if (unlikely(cpu >= KUTAP_TAG_WIDE)) {
-			kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(KUTAP_ENTRY_WIDE, cpu), 0);
-			cpu = KUTAP_TAG_WIDE;
-		}
-		kutap_ring_put(ring, ctx.now, KUTAP_ENTRY(event, cpu << KUTAP_TID_BITS | tid), 1);
+/* Before Linux 5.18 the tracepoint gave no state. */
+#define OLDER_PROBE(name, probe)                                                    \
+	static void name(void *data, bool preempted, struct task_struct *prev,      \
+			 struct task_struct *next)                                  \
+	{                                                                           \
+		probe(data, preempted, prev, next,                                  \
+		      prev->in_iowait ? TASK_UNINTERRUPTIBLE : TASK_INTERRUPTIBLE); \
 	}
-	kutap_writer_end(ctx);
-	return ctx.now;
-}
 
-/* Unlike sched_wakeup, this fires in the waker's context. */
-static void on_waking(void *data, struct task_struct *task)
-{
-	record_task_event(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
-}
-
-/* The waker cannot be preempted here. */
-static void on_waking_with_stack(void *data, struct task_struct *task)
-{
-	u64 now = record_task_event(data, KUTAP_ENTRY_WAKEUP, task, task_cpu(task));
-	struct kutap_writer *writer = kutap_this_writer(data);
-	const struct kutap_thread *thread = kutap_threads_find(&writer->threads, task);
-
-	if (unlikely(!thread || kutap_may_want_stack(writer, READ_ONCE(thread->off_cpu), now)))
-		kutap_stack_waking(writer, task, thread, now, _RET_IP_);
-}
+OLDER_PROBE(on_older_switch, on_switch)
+OLDER_PROBE(on_older_switch_with_call, on_switch_with_call)
+OLDER_PROBE(on_older_slow_switch, on_slow_switch)
 
 /* Unlike sched_waking, this is ordered with the thread's switches by its run queue's lock. */
 static void on_queued(void *data, struct task_struct *task)
@@ -234,16 +313,6 @@ static void on_queued(void *data, struct task_struct *task)
 
 	kutap_time_wakeup(ctx.writer, task, ctx.now);
 	kutap_writer_end(ctx);
-}
-
-void kutap_record_fork(void *data, struct task_struct *task)
-{
-	record_task_event(data, KUTAP_ENTRY_FORK, task, 0);
-}
-
-static void on_migration(void *data, struct task_struct *task, int cpu)
-{
-	record_task_event(data, KUTAP_ENTRY_MIGRATE, task, cpu);
 }
 
 /* Some machines' timer interrupts have no tracepoint, but the timers that they run do. */
@@ -291,13 +360,12 @@ static bool times_wakeups(const struct kutap_recording *recording)
 	       kutap_watches(&recording->triggers, KUTAP_WATCH_BLOCKED);
 }
 
-static bool takes_wakers_stacks(const struct kutap_recording *recording)
-{
-	return recording->hooks & KUTAP_HOOK_BIT(STACK) && recording->config.stacks.budget;
-}
-
 static const struct kutap_probe switch_probes[] = {
+	KUTAP_PROBE(sched_switch, on_slow_switch, .applies = needs_slow_switches),
+	KUTAP_PROBE(sched_switch, on_switch_with_call, .applies = kutap_records_wait_calls),
 	KUTAP_PROBE(sched_switch, on_switch),
+	KUTAP_PROBE(sched_switch, on_older_slow_switch, .applies = needs_slow_switches),
+	KUTAP_PROBE(sched_switch, on_older_switch_with_call, .applies = kutap_records_wait_calls),
 	KUTAP_PROBE(sched_switch, on_older_switch),
 	KUTAP_PROBE(hrtimer_expire_exit, on_hrtimer_exit, .optional = true),
 	KUTAP_PROBE(hrtimer_expire_entry, on_hrtimer, .optional = true),
@@ -308,18 +376,6 @@ static const struct kutap_probe switch_probes[] = {
 	{}
 };
 
-static const struct kutap_probe wakeup_probes[] = {
-	KUTAP_PROBE(sched_waking, on_waking_with_stack, .applies = takes_wakers_stacks),
-	KUTAP_PROBE(sched_waking, on_waking),
-	KUTAP_PROBE(sched_wakeup_new, on_waking),
-	{},
-};
-
-static const struct kutap_probe migrate_probes[] = {
-	KUTAP_PROBE(sched_migrate_task, on_migration),
-	{},
-};
-
 static int attach_futex(struct kutap_recording *recording, enum kutap_hook_bit bit)
 {
 	return recording->hooks & (KUTAP_HOOK_BIT(SYSCALL) | KUTAP_HOOK_BIT(WAIT_CALL)) ? 0
@@ -327,6 +383,4 @@ static int attach_futex(struct kutap_recording *recording, enum kutap_hook_bit b
 }
 
 const struct kutap_hook kutap_switch_hook = { .probes = switch_probes };
-const struct kutap_hook kutap_wakeup_hook = { .probes = wakeup_probes };
-const struct kutap_hook kutap_migrate_hook = { .probes = migrate_probes };
 const struct kutap_hook kutap_futex_hook = { .attach = attach_futex };

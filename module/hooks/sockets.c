@@ -74,20 +74,29 @@ static noinline void record_arrival(struct kutap_writer *writer, const struct so
 	local_irq_enable();
 }
 
+static __always_inline u32 data_bytes_from(const struct tcp_skb_cb *segment, u32 next)
+{
+	if (segment->tcp_flags & (TCPHDR_SYN | TCPHDR_RST) || after(segment->seq, next))
+		return 0;
+	return max_t(s32, segment->end_seq - (segment->tcp_flags & TCPHDR_FIN) - next, 0);
+}
+
 /* tcp_probe fires with interrupts on for each segment of an established connection, before TCP. */
 static __always_inline void see_segment(void *data, const struct sock *sk,
 					const struct sk_buff *skb, bool is_fast)
 {
 	const struct tcp_skb_cb *segment = TCP_SKB_CB(skb);
-	u32 next = tcp_sk(sk)->rcv_nxt;
-	u32 end = segment->end_seq - (segment->tcp_flags & TCPHDR_FIN);
-	u64 now, entry, word = KUTAP_SOCKET_WORD(next, end - next);
+	u32 next = tcp_sk(sk)->rcv_nxt, bytes = segment->end_seq - next;
 	struct kutap_writer *writer;
+	u64 now, entry, word;
 
 	/* Only the segment with the next byte gives a reader something to read. */
-	if (!after(end, next) || after(segment->seq, next) || tcp_sk(sk)->copied_seq != next ||
-	    unlikely(segment->tcp_flags & (TCPHDR_SYN | TCPHDR_RST)))
+	if (unlikely(segment->seq != next ||
+		     segment->tcp_flags & (TCPHDR_FIN | TCPHDR_SYN | TCPHDR_RST)))
+		bytes = data_bytes_from(segment, next);
+	if (!bytes || tcp_sk(sk)->copied_seq != next)
 		return;
+	word = KUTAP_SOCKET_WORD(next, bytes);
 	if (!is_fast) {
 		local_irq_disable();
 		return record_arrival(kutap_this_writer(data), sk, word);
@@ -95,8 +104,8 @@ static __always_inline void see_segment(void *data, const struct sock *sk,
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
-	entry = kutap_tcp_step_entry(writer, sk, KUTAP_OP_ARRIVE);
-	if (unlikely(!entry || writer->times_requests || !kutap_ring_ready(&writer->ring, now)))
+	if (unlikely(!kutap_ring_has_room(&writer->ring, now) ||
+		     !kutap_find_tcp_step(writer, sk, KUTAP_OP_ARRIVE, &entry)))
 		return record_arrival(writer, sk, word);
 	kutap_ring_put_pair(&writer->ring, now, entry, word);
 	kutap_fast_irq_enable();
@@ -165,10 +174,16 @@ static void on_state(void *data, const struct sock *sk, const int old_state, con
 	kutap_writer_end(ctx);
 }
 
+bool kutap_needs_slow_steps(const struct kutap_recording *recording)
+{
+	return kutap_needs_slow_probes(recording) ||
+	       kutap_watches(&recording->triggers, KUTAP_WATCH_REQUEST);
+}
+
 static const struct kutap_probe probes[] = {
 	KUTAP_PROBE(inet_sock_set_state, on_state),
-	KUTAP_PROBE(tcp_probe, on_slow_segment, .applies = kutap_needs_slow_probes),
-	KUTAP_PROBE(tcp_probe, on_slow_older_segment, .applies = kutap_needs_slow_probes),
+	KUTAP_PROBE(tcp_probe, on_slow_segment, .applies = kutap_needs_slow_steps),
+	KUTAP_PROBE(tcp_probe, on_slow_older_segment, .applies = kutap_needs_slow_steps),
 	KUTAP_PROBE(tcp_probe, on_segment),
 	KUTAP_PROBE(tcp_probe, on_older_segment),
 	{},

@@ -6,6 +6,8 @@
 #include "recording.h"
 #include "resources.h"
 
+#define KUTAP_TAKES_NO_DATA (MSG_PEEK | MSG_ERRQUEUE | MSG_OOB)
+
 /*
  * Needs interrupts off. `sk` is a TCP socket with both addresses, or a connected Unix stream socket
  * whose file the caller holds. `word` is a KUTAP_SOCKET_WORD().
@@ -19,15 +21,28 @@ void kutap_record_transfer(struct kutap_writer *writer, u64 now, const struct so
 /* Also for a read of 0 bytes. It records the connection's end if that is what the read found. */
 void kutap_record_read(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 bytes);
 
-/* The first word of a SOCKET record, or 0 unless the block has defined this TCP socket. */
-static __always_inline u64 kutap_tcp_step_entry(const struct kutap_writer *writer,
-						const struct sock *sk, u32 op)
-{
-	u32 slot = kutap_tcp_slot(sk);
+/* Whether probes must leave every step to kutap_record_step(). */
+bool kutap_needs_slow_steps(const struct kutap_recording *recording);
 
-	if (unlikely(!kutap_find_slot(writer, kutap_tcp_key(sk), &slot)))
-		return 0;
-	return KUTAP_RECORD(KUTAP_RECORD_SOCKET, op << 8, 1) + slot;
+static __always_inline bool kutap_is_established(const struct sock *sk)
+{
+	/* Not through the volatile member, which the compiler would load before it compares. */
+	return *(const u8 *)&sk->sk_state == TCP_ESTABLISHED;
+}
+
+/* Gives the first word of a SOCKET record. False unless the block has defined this TCP socket. */
+static __always_inline bool kutap_find_tcp_step(const struct kutap_writer *writer,
+						const struct sock *sk, u32 op, u64 *entry)
+{
+	u64 key = kutap_tcp_key(sk), slot = kutap_tcp_slot(sk);
+
+	if (unlikely(writer->resource_cache[slot] != key)) {
+		slot ^= 1;
+		if (writer->resource_cache[slot] != key)
+			return false;
+	}
+	*entry = KUTAP_RECORD(KUTAP_RECORD_SOCKET, op << 8, 1) + slot;
+	return true;
 }
 
 #endif

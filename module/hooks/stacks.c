@@ -196,6 +196,15 @@ bool kutap_long_wait(const struct kutap_recording *recording, const struct task_
 	return (s64)(now - wait->start_ticks) >= (s64)recording->stacks.wait_ticks;
 }
 
+/* A kernel thread with nothing to do. Those are half of all long waits, and say nothing. */
+static bool is_idle_kernel_thread(const struct task_struct *task, u64 off_cpu)
+{
+	u32 state = kutap_off_cpu_task_state(off_cpu);
+
+	return task->flags & PF_KTHREAD && off_cpu &&
+	       (state == KUTAP_TASK_SLEEPING || state == KUTAP_TASK_PARKED);
+}
+
 /* Stands for where a task waits. It only ranks waits, so it need not tell all stacks apart. */
 static u64 place_of(struct task_struct *task, u64 off_cpu)
 {
@@ -230,7 +239,7 @@ void kutap_stack_switch(struct kutap_writer *writer, struct task_struct *next, u
 	struct kutap_thread *thread = writer->thread;
 	struct kutap_wait wait;
 
-	if (records_waits(writer->recording) &&
+	if (records_waits(writer->recording) && !is_idle_kernel_thread(next, thread->off_cpu) &&
 	    kutap_long_wait(writer->recording, next, thread->off_cpu, now, &wait) &&
 	    admit(stacks, KUTAP_RAW_WAIT, &thread->habits, place_of(next, thread->off_cpu),
 		  &wait)) {
@@ -253,8 +262,8 @@ void kutap_stack_waking(struct kutap_writer *writer, struct task_struct *task,
 	struct kutap_wait_habits habits = {};
 	unsigned long flags;
 
-	if (!in_task() || !current->pid || kutap_task_is_on_cpu(task) ||
-	    kutap_was_preempted(off_cpu) ||
+	if (!records_waits(writer->recording) || !current->pid || kutap_task_is_on_cpu(task) ||
+	    is_idle_kernel_thread(task, off_cpu) || kutap_was_preempted(off_cpu) ||
 	    !kutap_long_wait(writer->recording, task, off_cpu, now, &request.wait))
 		return;
 	if (thread)

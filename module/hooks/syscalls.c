@@ -59,8 +59,6 @@ static noinline void enter_compat_descriptor(struct kutap_writer *writer,
 	class = kutap_translate_call(class, regs, &native);
 	if (class)
 		return kutap_descriptor_enter(writer, &native, class, kutap_ticks(writer));
-	/* Should its arguments be readable by its end, it began on no file that they name. */
-	writer->thread->file_cookie = ULONG_MAX;
 	local_irq_enable();
 }
 
@@ -95,6 +93,8 @@ static noinline void sys_enter_slow(struct kutap_writer *writer, struct pt_regs 
 		}
 		begin_call(writer, now, slot, frame, writer->times_calls);
 	}
+	if (kutap_may_end_with_step(class))
+		kutap_ring_toggle_merge(&writer->ring, KUTAP_LEVEL_SYSCALL);
 	if (!class || class == KUTAP_CALL_MARK)
 		local_irq_enable();
 	else if (compat)
@@ -148,7 +148,10 @@ static noinline void sys_exit_slow(struct kutap_writer *writer, struct pt_regs *
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
 	u32 class = event ? kutap_call_class(writer, event) : KUTAP_CALL_PLAIN;
 
-	if (class && class != KUTAP_CALL_MARK && kutap_exit_matters(writer->thread, now))
+	if (kutap_may_end_with_step(class))
+		kutap_ring_toggle_merge(&writer->ring, KUTAP_LEVEL_SYSCALL);
+	if (kutap_may_end_with_step(class) ||
+	    (class && class != KUTAP_CALL_MARK && kutap_call_is_slow(writer, now)))
 		now = event >= KUTAP_ENTRY_SYSCALL32
 			      ? exit_compat_descriptor(writer, regs, result, class)
 			      : kutap_descriptor_exit(writer, regs, result, class, now);
@@ -160,14 +163,28 @@ static __always_inline u64 call_frame(const struct pt_regs *regs, long number)
 	return KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_syscall_arg(regs, false, 0));
 }
 
-static __always_inline void enter_classed(struct kutap_writer *writer, struct pt_regs *regs,
-					  u64 now, long number, bool timed)
+static __always_inline void enter_plainly(struct kutap_writer *writer, struct pt_regs *regs,
+					  u64 now, long number, bool may_merge, bool timed)
 {
-	u32 class = kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number);
 	u64 frame = call_frame(regs, number);
 
-	if (unlikely(!kutap_try_descriptor_enter(writer, regs, class, now, frame)))
+	begin_call(writer, now, number, frame, timed);
+	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
+	if (!may_merge)
+		kutap_ring_toggle_merge(&writer->ring, KUTAP_LEVEL_SYSCALL);
+	kutap_fast_irq_enable();
+}
+
+static __always_inline void enter_with_step(struct kutap_writer *writer, struct pt_regs *regs,
+					    u64 now, long number, bool timed)
+{
+	u64 frame = call_frame(regs, number);
+	enum kutap_shortcut outcome = kutap_try_write_step(writer, regs, now, frame);
+
+	if (unlikely(outcome == KUTAP_SHORTCUT_FAILED))
 		return sys_enter_slow(writer, regs, number);
+	if (outcome == KUTAP_SHORTCUT_NO_STEP)
+		return enter_plainly(writer, regs, now, number, true, timed);
 	begin_call(writer, now, number, frame, timed);
 	kutap_fast_irq_enable();
 }
@@ -176,23 +193,32 @@ static __always_inline void enter_classed(struct kutap_writer *writer, struct pt
  * Out of line, so that other calls need save no registers. Here and below, the arguments are in the
  * order in which the probe has them after reading the clock, so that it need move none.
  */
-static noinline void enter_descriptor(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
-				      long number)
+static noinline void enter_write(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				 long number)
 {
-	enter_classed(writer, regs, now, number, false);
+	enter_with_step(writer, regs, now, number, false);
 }
 
-static noinline void enter_timed_descriptor(struct kutap_writer *writer, struct pt_regs *regs,
-					    u64 now, long number)
+static noinline void enter_timed_write(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				       long number)
 {
-	enter_classed(writer, regs, now, number, true);
+	enter_with_step(writer, regs, now, number, true);
+}
+
+static noinline void enter_close(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				 long number)
+{
+	if (kutap_may_be_on_socket(regs))
+		return sys_enter_slow(writer, regs, number);
+	enter_plainly(writer, regs, now, number, true, writer->times_calls);
 }
 
 static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, long number,
 					   bool timed)
 {
 	struct kutap_writer *writer;
-	u64 now, frame;
+	u32 class;
+	u64 now;
 
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
@@ -200,15 +226,19 @@ static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, lon
 		     kutap_in_compat_syscall(current)))
 		return sys_enter_slow(writer, regs, number);
 	now = kutap_counter_ticks(writer->clock_shift);
-	if (unlikely(!kutap_ring_ready(&writer->ring, now)))
+	if (unlikely(!kutap_ring_has_room(&writer->ring, now)))
 		return sys_enter_slow(writer, regs, number);
-	if (kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number))
-		return timed ? enter_timed_descriptor(writer, regs, now, number)
-			     : enter_descriptor(writer, regs, now, number);
-	frame = call_frame(regs, number);
-	begin_call(writer, now, number, frame, timed);
-	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
-	kutap_fast_irq_enable();
+	class = kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number);
+	if (likely(class < KUTAP_CALL_WRITE))
+		return enter_plainly(writer, regs, now, number, true, timed);
+	if (class == KUTAP_CALL_WRITE)
+		return timed ? enter_timed_write(writer, regs, now, number)
+			     : enter_write(writer, regs, now, number);
+	if (kutap_may_end_with_step(class) && class < KUTAP_CALL_CONNECT)
+		return enter_plainly(writer, regs, now, number, false, timed);
+	if (class == KUTAP_CALL_CLOSE)
+		return enter_close(writer, regs, now, number);
+	sys_enter_slow(writer, regs, number);
 }
 
 static __always_inline void end_call(struct kutap_writer *writer, bool timed)
@@ -219,70 +249,94 @@ static __always_inline void end_call(struct kutap_writer *writer, bool timed)
 	kutap_fast_irq_enable();
 }
 
+static __always_inline bool try_merge(struct kutap_ring *ring, u64 now, long result)
+{
+	/* The tests are in the order that is quickest for calls that cannot merge. */
+	if (ring->commit != ring->call_commit[KUTAP_LEVEL_SYSCALL] ||
+	    !kutap_result_merges(result) || !kutap_ring_may_merge(ring, now, KUTAP_LEVEL_SYSCALL))
+		return false;
+	if (likely(result <= KUTAP_MERGED_MAX))
+		kutap_ring_merge(ring, now, KUTAP_LEVEL_SYSCALL, result);
+	else
+		kutap_ring_merge(ring, now, KUTAP_LEVEL_SYSCALL, kutap_merged_byte(result));
+	return true;
+}
+
 static __always_inline bool return_is_plain(const struct kutap_writer *writer, long result, u64 now,
 					    bool timed)
 {
 	return result == (s32)result && !writer->frames[KUTAP_LEVEL_FAULT] &&
-	       kutap_ring_ready(&writer->ring, now) && !(timed && call_may_be_stall(writer, now));
+	       kutap_ring_has_room(&writer->ring, now) &&
+	       !(timed && call_may_be_stall(writer, now));
 }
 
-static __always_inline u64 return_entry(u32 event, long result)
+static __always_inline u64 return_entry(u64 event, long result)
 {
-	return KUTAP_ENTRY(event + KUTAP_ENTRY_RETURN, result);
+	return (event + KUTAP_ENTRY_RETURN) << KUTAP_ENTRY_SHIFT | (u32)result;
 }
 
-static __always_inline void exit_classed(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
-					 long result, u32 event, u32 class, bool timed)
+static noinline void exit_without_step(struct kutap_writer *writer, u64 now, long result)
 {
-	if (unlikely(event >= KUTAP_ENTRY_SYSCALL32 ||
-		     !kutap_try_descriptor_exit(writer, regs, result, class, now,
-						return_entry(event, result))))
+	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+
+	kutap_ring_toggle_merge(&writer->ring, KUTAP_LEVEL_SYSCALL);
+	if (!try_merge(&writer->ring, now, result))
+		kutap_ring_put(&writer->ring, now, return_entry(event, result), 1);
+	end_call(writer, writer->times_calls);
+}
+
+static __always_inline void exit_with_step(struct kutap_writer *writer, struct pt_regs *regs,
+					   u64 now, long result, u64 event, bool timed)
+{
+	enum kutap_shortcut outcome =
+		kutap_try_read_step(writer, regs, now, result, return_entry(event, result));
+
+	if (unlikely(outcome == KUTAP_SHORTCUT_FAILED))
 		return sys_exit_slow(writer, regs, now, result);
+	if (outcome == KUTAP_SHORTCUT_NO_STEP)
+		return exit_without_step(writer, now, result);
 	end_call(writer, timed);
 }
 
-static noinline void exit_with_step(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
-				    long result, u32 event, u32 class)
+static noinline void exit_read(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+			       long result, u64 event)
 {
-	exit_classed(writer, regs, now, result, event, class, false);
+	exit_with_step(writer, regs, now, result, event, false);
 }
 
-static noinline void exit_timed_with_step(struct kutap_writer *writer, struct pt_regs *regs,
-					  u64 now, long result, u32 event, u32 class)
+static noinline void exit_timed_read(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				     long result, u64 event)
 {
-	exit_classed(writer, regs, now, result, event, class, true);
+	exit_with_step(writer, regs, now, result, event, true);
 }
 
 static __always_inline void sys_exit_fast(void *data, struct pt_regs *regs, long result, bool timed)
 {
 	struct kutap_writer *writer;
-	u32 event, class;
-	u64 now;
+	u64 now, event;
+	u32 class;
 
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
 	now = kutap_counter_ticks(writer->clock_shift);
-	/* The tests are in the order that is quickest for calls that cannot merge. */
-	if (writer->ring.commit == writer->ring.call_commit[KUTAP_LEVEL_SYSCALL] &&
-	    kutap_result_merges(result) &&
-	    kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL)) {
-		if (likely(result <= KUTAP_MERGED_MAX))
-			kutap_ring_merge(&writer->ring, now, result);
-		else
-			kutap_ring_merge(&writer->ring, now, kutap_merged_byte(result));
+	if (try_merge(&writer->ring, now, result))
 		return end_call(writer, timed);
-	}
-	event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+	event = writer->frames[KUTAP_LEVEL_SYSCALL] >> KUTAP_ENTRY_SHIFT;
 	if (unlikely(!event || !return_is_plain(writer, result, now, timed)))
 		return sys_exit_slow(writer, regs, now, result);
 	class = kutap_call_class(writer, event);
-	if (class && unlikely(now >= writer->thread->slow_ticks))
+	if (class && unlikely(kutap_call_is_slow(writer, now)))
 		return sys_exit_slow(writer, regs, now, result);
-	if (class && writer->thread->file_cookie & KUTAP_COOKIE_STEP)
-		return timed ? exit_timed_with_step(writer, regs, now, result, event, class)
-			     : exit_with_step(writer, regs, now, result, event, class);
-	kutap_ring_put(&writer->ring, now, return_entry(event, result), 1);
-	end_call(writer, timed);
+	if (!kutap_may_end_with_step(class)) {
+		kutap_ring_put(&writer->ring, now, return_entry(event, result), 1);
+		return end_call(writer, timed);
+	}
+	if (unlikely(class > KUTAP_CALL_RECVMSG || event >= KUTAP_ENTRY_SYSCALL32))
+		return sys_exit_slow(writer, regs, now, result);
+	if (result < 0 || unlikely(!kutap_takes_data(regs, class)))
+		return exit_without_step(writer, now, result);
+	return timed ? exit_timed_read(writer, regs, now, result, event)
+		     : exit_read(writer, regs, now, result, event);
 }
 
 static void on_enter(void *data, struct pt_regs *regs, long number)

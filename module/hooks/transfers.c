@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Reads and writes of sockets, from the socket layer's own tracepoints. Both fire as the transfer
- * ends, while the caller holds the socket.
+ * ends, with interrupts on, while the caller holds the socket.
  */
 #include "recording.h"
 
@@ -12,8 +12,6 @@
 
 #include "sockets.h"
 
-#define TAKES_NO_DATA (MSG_PEEK | MSG_ERRQUEUE | MSG_OOB)
-
 /* A connected stream of a program's, like those that system calls are followed on. */
 static bool is_followed(const struct sock *sk)
 {
@@ -23,22 +21,22 @@ static bool is_followed(const struct sock *sk)
 	return kutap_is_tcp(sk) ? sk->sk_dport : kutap_is_unix_stream(sk) && kutap_unix_peer(sk);
 }
 
-static noinline void record_slowly(void *data, const struct sock *sk, int bytes, u32 op)
+static noinline void record_slowly(struct kutap_writer *writer, const struct sock *sk, int bytes,
+				   u32 op)
 {
-	struct kutap_writer_ctx ctx;
+	u64 now = kutap_ticks(writer);
 
 	if (!is_followed(sk))
-		return;
-	ctx = kutap_writer_begin(data);
+		goto out;
 	if (op == KUTAP_OP_READ)
-		kutap_record_read(ctx.writer, ctx.now, sk, bytes);
+		kutap_record_read(writer, now, sk, bytes);
 	else if (sk->sk_family == AF_UNIX)
-		kutap_record_transfer(ctx.writer, ctx.now, sk, op, bytes, 0);
+		kutap_record_transfer(writer, now, sk, op, bytes, 0);
 	/* A connection that was reset meanwhile has had its CLOSE. */
 	else if (READ_ONCE(sk->sk_state) != TCP_CLOSE)
-		kutap_record_transfer(ctx.writer, ctx.now, sk, op, bytes,
-				      READ_ONCE(tcp_sk(sk)->write_seq));
-	kutap_writer_end(ctx);
+		kutap_record_transfer(writer, now, sk, op, bytes, READ_ONCE(tcp_sk(sk)->write_seq));
+out:
+	local_irq_enable();
 }
 
 /* Only a TCP socket that the block has defined has an entry, so its type needs no other test. */
@@ -50,13 +48,12 @@ static __always_inline void record(void *data, const struct sock *sk, int bytes,
 
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
+	if (unlikely(!kutap_find_tcp_step(writer, sk, op, &entry) || !kutap_is_established(sk) ||
+		     inet_csk(sk)->icsk_ulp_ops))
+		return record_slowly(writer, sk, bytes, op);
 	now = kutap_counter_ticks(writer->clock_shift);
-	entry = kutap_tcp_step_entry(writer, sk, op);
-	if (unlikely(!entry || sk->sk_state != TCP_ESTABLISHED || inet_csk(sk)->icsk_ulp_ops ||
-		     !kutap_ring_ready(&writer->ring, now))) {
-		kutap_fast_irq_enable();
-		return record_slowly(data, sk, bytes, op);
-	}
+	if (unlikely(!kutap_ring_has_room(&writer->ring, now)))
+		return record_slowly(writer, sk, bytes, op);
 	next = op == KUTAP_OP_READ ? READ_ONCE(tcp_sk(sk)->copied_seq)
 				   : READ_ONCE(tcp_sk(sk)->write_seq);
 	kutap_ring_put_pair(&writer->ring, now, entry, KUTAP_SOCKET_WORD(next - bytes, (u32)bytes));
@@ -65,39 +62,38 @@ static __always_inline void record(void *data, const struct sock *sk, int bytes,
 
 static void on_slow_receive(void *data, struct sock *sk, int bytes, int flags)
 {
-	if (bytes >= 0 && !(flags & TAKES_NO_DATA) && sk)
-		record_slowly(data, sk, bytes, KUTAP_OP_READ);
+	if (bytes < 0 || flags & KUTAP_TAKES_NO_DATA)
+		return;
+	local_irq_disable();
+	record_slowly(kutap_this_writer(data), sk, bytes, KUTAP_OP_READ);
 }
 
 static void on_slow_send(void *data, struct sock *sk, int bytes, int flags)
 {
-	if (bytes > 0 && sk)
-		record_slowly(data, sk, bytes, KUTAP_OP_WRITE);
+	if (bytes <= 0)
+		return;
+	local_irq_disable();
+	record_slowly(kutap_this_writer(data), sk, bytes, KUTAP_OP_WRITE);
 }
 
 static void on_receive(void *data, struct sock *sk, int bytes, int flags)
 {
-	if (bytes <= 0 || unlikely(flags & TAKES_NO_DATA || !sk))
-		return on_slow_receive(data, sk, bytes, flags);
-	record(data, sk, bytes, KUTAP_OP_READ);
+	if (bytes > 0 && likely(!(flags & KUTAP_TAKES_NO_DATA)))
+		record(data, sk, bytes, KUTAP_OP_READ);
+	else if (unlikely(!bytes))
+		on_slow_receive(data, sk, bytes, flags);
 }
 
 static void on_send(void *data, struct sock *sk, int bytes, int flags)
 {
-	if (likely(bytes > 0 && sk))
+	if (likely(bytes > 0))
 		record(data, sk, bytes, KUTAP_OP_WRITE);
 }
 
-static bool needs_every_step(const struct kutap_recording *recording)
-{
-	return kutap_needs_slow_probes(recording) ||
-	       kutap_watches(&recording->triggers, KUTAP_WATCH_REQUEST);
-}
-
 static const struct kutap_probe probes[] = {
-	KUTAP_PROBE(sock_send_length, on_slow_send, .applies = needs_every_step),
+	KUTAP_PROBE(sock_send_length, on_slow_send, .applies = kutap_needs_slow_steps),
 	KUTAP_PROBE(sock_send_length, on_send),
-	KUTAP_PROBE(sock_recv_length, on_slow_receive, .applies = needs_every_step),
+	KUTAP_PROBE(sock_recv_length, on_slow_receive, .applies = kutap_needs_slow_steps),
 	KUTAP_PROBE(sock_recv_length, on_receive),
 	{},
 };

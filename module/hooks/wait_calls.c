@@ -15,16 +15,24 @@ bool kutap_records_wait_calls(const struct kutap_recording *recording)
 	return recording->hooks & KUTAP_HOOK_BIT(WAIT_CALL);
 }
 
+u32 kutap_emit_call(struct kutap_writer *writer, u64 now)
+{
+	u32 slot = kutap_current_syscall();
+
+	if (slot < KUTAP_SLOT_OTHER && kutap_reserve(writer, now, KUTAP_CLASS_SYSCALL))
+		kutap_put_call_record(writer, now, slot);
+	return slot;
+}
+
 #if defined(KUTAP_HAVE_DESCRIPTORS) && defined(KUTAP_HAVE_PREEMPT_NOTIFIERS)
 
-void kutap_sleep_on_descriptor(struct kutap_writer *writer, u64 now, u32 slot, u32 state)
+void kutap_sleep_on_descriptor(struct kutap_writer *writer, struct kutap_thread *thread, u64 now,
+			       u32 slot, u32 state)
 {
-	struct kutap_thread *thread = writer->thread;
-
 	if (state == KUTAP_TASK_RUNNABLE || state > KUTAP_TASK_IO ||
 	    !(writer->hooks & KUTAP_HOOK_BIT(FILE)))
 		return;
-	thread->file_cookie = kutap_sleep_cookie(writer, slot);
+	thread->file_cookie = kutap_call_cookie(writer, slot);
 	thread->slow_ticks = state == KUTAP_TASK_SLEEPING ? now + writer->slow_call_ticks : 0;
 }
 
@@ -42,7 +50,7 @@ static void on_resumption(struct preempt_notifier *notifier, int cpu)
 
 	kutap_end_resumption(notifier);
 	local_irq_save(flags);
-	slot = kutap_syscall_from_regs(current, task_pt_regs(current), false);
+	slot = kutap_current_syscall();
 	if (kutap_sleep_is_on_file(writer, slot)) {
 		u64 now = kutap_ticks(writer);
 
@@ -64,7 +72,8 @@ static void init_resumption(struct kutap_writer *writer)
 
 #else
 
-void kutap_sleep_on_descriptor(struct kutap_writer *writer, u64 now, u32 slot, u32 state)
+void kutap_sleep_on_descriptor(struct kutap_writer *writer, struct kutap_thread *thread, u64 now,
+			       u32 slot, u32 state)
 {
 }
 

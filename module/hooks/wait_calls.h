@@ -10,18 +10,24 @@
 
 bool kutap_records_wait_calls(const struct kutap_recording *recording);
 
-/* Writes a CALL record if the running thread is in a system call, and returns its slot. */
-static __always_inline u32 kutap_emit_call(struct kutap_writer *writer, u64 now)
+static __always_inline u32 kutap_current_syscall(void)
 {
-	u32 slot = kutap_syscall_from_regs(current, task_pt_regs(current), false);
-
-	if (slot < KUTAP_SLOT_OTHER && kutap_reserve(writer, now, KUTAP_CLASS_SYSCALL))
-		kutap_ring_put(&writer->ring, now, KUTAP_RECORD(KUTAP_RECORD_CALL, slot, 0), 1);
-	return slot;
+	return kutap_syscall_from_regs(current, task_pt_regs(current), false);
 }
 
-/* The running thread is about to sleep in a call that has a class. */
-void kutap_sleep_on_descriptor(struct kutap_writer *writer, u64 now, u32 slot, u32 state);
+/* Needs room to have been reserved. */
+static __always_inline void kutap_put_call_record(struct kutap_writer *writer, u64 now, u32 slot)
+{
+	if (slot < KUTAP_SLOT_OTHER)
+		kutap_ring_put(&writer->ring, now, KUTAP_RECORD(KUTAP_RECORD_CALL, 0, 0) + slot, 1);
+}
+
+/* Writes a CALL record if the running thread is in a system call, and returns its slot. */
+u32 kutap_emit_call(struct kutap_writer *writer, u64 now);
+
+/* The running thread, which has this slot of the table, leaves in a call that has a class. */
+void kutap_sleep_on_descriptor(struct kutap_writer *writer, struct kutap_thread *thread, u64 now,
+			       u32 slot, u32 state);
 /* For an incoming thread whose slow_ticks have passed. Its file is named as it resumes. */
 void kutap_resume_on_descriptor(struct kutap_writer *writer, struct task_struct *next);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * A QEMU plugin that counts the instructions run in each block of guest code. The counts are kept in
- * the file that its argument `file=PATH` names, where profile.py reads them as the guest runs.
+ * the file that its argument `path=FILE` names, where profile.py reads them as the guest runs.
  */
 #include <fcntl.h>
 #include <stdint.h>
@@ -51,7 +51,7 @@ static void on_translation(uint64_t id, struct qemu_plugin_tb *block)
 
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 {
-	int fd = argc == 1 && !strncmp(argv[0], "file=", 5)
+	int fd = argc == 1 && !strncmp(argv[0], "path=", 5)
 			 ? open(argv[0] + 5, O_RDWR | O_CREAT | O_TRUNC, 0600)
 			 : -1;
 

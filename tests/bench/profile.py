@@ -32,13 +32,14 @@ LEAST_SHOWN = 2
 class Blocks:
     """The table that count_blocks.c keeps."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, guest: Guest, path: Path) -> None:
+        self.guest = guest
         with path.open("rb") as file:
             self.words = memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)).cast("Q")
 
     def read(self) -> bytes:
-        """Quickly, since the guest runs on meanwhile."""
-        return bytes(self.words[2:2 + 3 * self.words[1]])
+        with self.guest.paused():
+            return bytes(self.words[2:2 + 3 * self.words[1]])
 
     def runs_of(self, address: int) -> int:
         words, wanted, runs = self.read(), address.to_bytes(8, "little"), 0
@@ -104,11 +105,11 @@ def main() -> None:
     parser.add_argument("--options", action="append", help="more for kutap record --snapshot")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as share, tempfile.NamedTemporaryFile() as table:
-        plugin = f"{build_dir()}/tests/bench/count_blocks.so,file={table.name}"
+        plugin = f"{build_dir()}/tests/bench/count_blocks.so,path={table.name}"
         options = Options(count=True, memory_mib=2048, qemu_args=("-plugin", plugin))
         with boot(fetch(arguments.kernel), Path(share), options) as guest:
             guest.run("modprobe kutap; sleep 20")
-            blocks, symbols = Blocks(Path(table.name)), read_symbols(guest)
+            blocks, symbols = Blocks(guest, Path(table.name)), read_symbols(guest)
             for operation in arguments.operation or [name for name in UNITS if name not in LOADS]:
                 with (serving(guest, operation, LOAD_S) if operation in LOADS else
                       nullcontext(f"cost {operation} {3 * UNITS[operation][2]}")) as command:

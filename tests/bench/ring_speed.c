@@ -40,7 +40,7 @@ static __attribute__((noinline)) void write_call(void)
 		kutap_ring_put_call(&ring, now, KUTAP_LEVEL_SYSCALL, KUTAP_ENTRY(0x86e, 0));
 	now = ticks();
 	if (kutap_ring_may_merge(&ring, now, KUTAP_LEVEL_SYSCALL))
-		kutap_ring_merge(&ring, now, 0);
+		kutap_ring_merge(&ring, now, KUTAP_LEVEL_SYSCALL, 0);
 	else if (kutap_ring_ready(&ring, now) ||
 		 kutap_ring_reserve_slow(&ring, now, KUTAP_CLASS_SYSCALL))
 		kutap_ring_put(&ring, now, KUTAP_ENTRY(0xa6e, 0), 1);

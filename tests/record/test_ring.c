@@ -103,7 +103,7 @@ static void write_return(struct pair *pair, uint64_t call)
 {
 	pair->now = start_of(call) + length_of(call);
 	if (kutap_ring_may_merge(&pair->writer, pair->now, KUTAP_LEVEL_SYSCALL))
-		kutap_ring_merge(&pair->writer, pair->now, call % 100);
+		kutap_ring_merge(&pair->writer, pair->now, KUTAP_LEVEL_SYSCALL, call % 100);
 	else if (has_room(&pair->writer, pair->now))
 		kutap_ring_put(&pair->writer, pair->now,
 			       KUTAP_ENTRY(CALL_EVENT + KUTAP_ENTRY_RETURN, call % 100), 1);

@@ -120,21 +120,16 @@ static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 
 		save_inner_frames(writer, thread);
 }
 
-static __always_inline struct kutap_thread *use_fallback(struct kutap_writer *writer, bool is_idle)
-{
-	writer->fallback = (struct kutap_thread){ .off_cpu = KUTAP_ON_CPU,
-						  .call = KUTAP_SLOT_NONE,
-						  .saved = is_idle };
-	return &writer->fallback;
-}
-
 static __always_inline struct kutap_thread *sched_in(struct kutap_writer *writer,
 						     struct task_struct *task)
 {
 	struct kutap_thread *thread = task->pid ? kutap_threads_get(&writer->threads, task) : NULL;
 
 	if (!thread) {
-		thread = use_fallback(writer, !task->pid);
+		thread = &writer->fallback;
+		*thread = (struct kutap_thread){ .off_cpu = KUTAP_ON_CPU,
+						 .call = KUTAP_SLOT_NONE,
+						 .saved = !task->pid };
 		if (task->pid)
 			WRITE_ONCE(writer->recording->thread_lacked_slot, true);
 	}
@@ -194,18 +189,12 @@ static noinline void switch_slow(struct kutap_writer *writer, bool preempted,
 }
 
 /* A thread that was seen to leave the CPU a short while ago, and that the block has named. */
-static __always_inline struct kutap_thread *
-find_usual_thread(struct kutap_writer *writer, struct task_struct *task, u64 now, bool wait_calls)
+static __always_inline bool is_usual(struct kutap_writer *writer, const struct kutap_thread *thread,
+				     struct task_struct *task, u64 now, bool wait_calls)
 {
-	struct kutap_thread *thread = kutap_threads_bucket(&writer->threads, task);
-
-	if (unlikely(READ_ONCE(thread->task) != task || !thread->saved ||
-		     thread->has_inner_frames ||
-		     kutap_may_want_stack(writer, thread->off_cpu, now) ||
-		     (wait_calls && now >= thread->slow_ticks) ||
-		     !kutap_thread_is_cached(writer, task)))
-		return NULL;
-	return thread;
+	return READ_ONCE(thread->task) == task && thread->saved && !thread->has_inner_frames &&
+	       !kutap_may_want_stack(writer, thread->off_cpu, now) &&
+	       !(wait_calls && now >= thread->slow_ticks) && kutap_thread_is_cached(writer, task);
 }
 
 /* Does what switch_slow() would for a thread that is preempted, or sleeps interruptibly. */
@@ -215,53 +204,54 @@ static __always_inline void switch_fast(void *data, bool preempted, struct task_
 {
 	struct kutap_writer *writer = kutap_this_writer(data);
 	u64 frame, now = kutap_counter_ticks(writer->clock_shift);
-	u32 slot, state = preempted ? KUTAP_TASK_RUNNABLE : kutap_usual_off_cpu_state(prev);
-	struct kutap_thread *in = NULL, *out;
+	struct kutap_thread *in = &writer->fallback, *out;
+	u32 slot, state;
 
-	if (unlikely(state > KUTAP_TASK_SLEEPING || !kutap_ring_has_room(&writer->ring, now) ||
-		     writer->task != prev ||
+	if (unlikely(!kutap_ring_has_room(&writer->ring, now) || writer->task != prev ||
 		     writer->task_attributes != kutap_task_attributes(prev) ||
 		     writer->frames[KUTAP_LEVEL_FAULT] | writer->frames[KUTAP_LEVEL_SOFTIRQ]))
 		goto slow;
-	frame = writer->frames[KUTAP_LEVEL_SYSCALL];
-	if (wait_calls)
-		slot = kutap_current_syscall();
-	else
-		slot = frame ? kutap_frame_event(frame) - KUTAP_ENTRY_SYSCALL : KUTAP_SLOT_NONE;
-	if (unlikely(slot >= KUTAP_SLOT_COMPAT && slot != KUTAP_SLOT_NONE))
-		goto slow;
-	if (next->pid) {
-		in = find_usual_thread(writer, next, now, wait_calls);
-		if (unlikely(!in))
+	if (likely(next->pid)) {
+		in = kutap_threads_bucket(&writer->threads, next);
+		if (unlikely(!is_usual(writer, in, next, now, wait_calls)))
 			goto slow;
 	}
+	state = preempted ? KUTAP_TASK_RUNNABLE : kutap_usual_off_cpu_state(prev);
+	frame = writer->frames[KUTAP_LEVEL_SYSCALL];
+	if (wait_calls)
+		slot = kutap_syscall_from_regs(prev, task_pt_regs(prev), false);
+	else
+		slot = frame ? kutap_frame_event(frame) - KUTAP_ENTRY_SYSCALL : KUTAP_SLOT_NONE;
+	if (unlikely(state > KUTAP_TASK_SLEEPING ||
+		     (slot >= KUTAP_SLOT_COMPAT && slot != KUTAP_SLOT_NONE)))
+		goto slow;
 
 	out = writer->thread;
 	WRITE_ONCE(out->off_cpu, kutap_off_cpu(now, state));
 	out->saved = true;
-	if (wait_calls) {
-		out->call = KUTAP_SLOT_NONE;
+	if (wait_calls)
 		out->slow_ticks = U64_MAX;
-		kutap_put_call_record(writer, now, slot);
-	} else {
-		WRITE_ONCE(out->call, slot);
-	}
-	if (slot == __NR_futex && state == KUTAP_TASK_SLEEPING &&
-	    writer->hooks & KUTAP_HOOK_BIT(FUTEX))
-		put_futex(writer, now, false);
-
-	in = in ?: use_fallback(writer, true);
+	WRITE_ONCE(out->call, wait_calls ? KUTAP_SLOT_NONE : slot);
 	WRITE_ONCE(in->off_cpu, KUTAP_ON_CPU);
+	writer->thread = in;
 	writer->task = next;
 	writer->task_attributes = kutap_task_attributes(next);
-	writer->thread = in;
+
+	if (wait_calls)
+		kutap_put_call_record(writer, now, slot);
+	if (unlikely(slot == __NR_futex) && state == KUTAP_TASK_SLEEPING &&
+	    writer->hooks & KUTAP_HOOK_BIT(FUTEX))
+		put_futex(writer, now, false);
 	if (wait_calls) {
 		put_switch(writer, now, KUTAP_ENTRY_SWITCH_UNSURE + state, next, KUTAP_SLOT_NONE);
-		if (slot != KUTAP_SLOT_NONE && kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + slot))
+		if (slot != KUTAP_SLOT_NONE &&
+		    kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + (u64)slot))
 			kutap_sleep_on_descriptor(writer, out, now, slot, state);
 	} else {
-		put_switch(writer, now, writer->switch_event + state, next, in->call);
-		writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(in->call);
+		u32 resumed = next->pid ? in->call : KUTAP_SLOT_NONE;
+
+		put_switch(writer, now, writer->switch_event + state, next, resumed);
+		writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(resumed);
 		if (has_descriptor_to_save(writer, frame))
 			save_descriptor(writer, out, slot);
 	}

@@ -9,6 +9,8 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
@@ -119,6 +121,16 @@ class Guest:
             raise GuestError(f"status {status} on {self.kernel} from {what}\n"
                              f"--- stdout\n{stdout}\n--- stderr\n{stderr}")
         return Result(status, stdout, stderr)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Holds the guest still, while another thread waits in run()."""
+        self._qemu.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, self._qemu.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            yield
+        finally:
+            self._qemu.send_signal(signal.SIGCONT)
 
     def close(self) -> None:
         self._qemu.kill()

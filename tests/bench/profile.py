@@ -81,7 +81,7 @@ def profile(guest: Guest, blocks: Blocks, symbols: list[tuple[int, str]], operat
             start, name = symbols[bisect.bisect(starts, last[at]) - 1]
             instructions[name] += runs * last[at + 1]
             entries[name] += runs * (start == last[at])
-    seen = entries[function] / calls
+    seen = entries[symbols[bisect.bisect(starts, unit) - 1][1]] / calls
     return ({name: count / seen for name, count in instructions.items()},
             {name: count / seen for name, count in entries.items()})
 

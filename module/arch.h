@@ -29,9 +29,16 @@ static inline u32 kutap_counter_shift(u64 hz)
 	return KUTAP_TSC_SHIFT;
 }
 
+/* Not through rdtsc(), whose halves the compiler joins in a third register, and then moves back. */
 static __always_inline u64 kutap_counter_ticks(u32 shift)
 {
-	return rdtsc() >> KUTAP_TSC_SHIFT;
+	u64 ticks;
+
+	asm volatile("rdtsc; shl $32, %0; or %%rax, %0; shr %1, %0"
+		     : "=d"(ticks)
+		     : "i"(KUTAP_TSC_SHIFT)
+		     : "rax", "cc");
+	return ticks;
 }
 
 /* Checked on each system call, since a 64-bit program can use int 0x80. */

@@ -120,10 +120,10 @@ static __always_inline void kutap_ring_put_pair(struct kutap_ring *ring, u64 now
 {
 	struct kutap_block *block = ring->block;
 	u32 commit = ring->commit;
-	u64 *words = &block->words[KUTAP_COMMIT_WORDS(commit)];
+	size_t at = KUTAP_COMMIT_WORDS(commit);
 
-	words[0] = now << KUTAP_STAMP_SHIFT | entry;
-	words[1] = payload;
+	block->words[at] = now << KUTAP_STAMP_SHIFT | entry;
+	block->words[at + 1] = payload;
 	commit += 2 + KUTAP_COMMIT_ONE_EVENT;
 	ring->commit = commit;
 	/* As in kutap_ring_put(). */
@@ -136,11 +136,11 @@ static __always_inline void kutap_ring_put_triple(struct kutap_ring *ring, u64 f
 {
 	struct kutap_block *block = ring->block;
 	u32 commit = ring->commit;
-	u64 *words = &block->words[KUTAP_COMMIT_WORDS(commit)];
+	size_t at = KUTAP_COMMIT_WORDS(commit);
 
-	words[0] = first;
-	words[1] = second;
-	words[2] = third;
+	block->words[at] = first;
+	block->words[at + 1] = second;
+	block->words[at + 2] = third;
 	commit += 3 + events * KUTAP_COMMIT_ONE_EVENT;
 	ring->commit = commit;
 	/* As in kutap_ring_put(). */
@@ -154,17 +154,36 @@ static __always_inline void kutap_ring_put_call(struct kutap_ring *ring, u64 now
 	ring->call_commit[level] = kutap_ring_put(ring, now, entry, 1);
 }
 
-/* Keeps a call's return from being merged, or allows that again. No commit is the inverse of one. */
-static __always_inline void kutap_ring_toggle_merge(struct kutap_ring *ring, enum kutap_level level)
+/* Whether nothing has been written since this level's call. Room for its return is then reserved. */
+static __always_inline bool kutap_ring_ends_with_call(const struct kutap_ring *ring,
+						      enum kutap_level level)
 {
+	return ring->commit == ring->call_commit[level];
+}
+
+static __always_inline void kutap_ring_forbid_merge(struct kutap_ring *ring, enum kutap_level level)
+{
+	ring->call_commit[level] = 0;
+}
+
+/* Sets a call apart, so that its return is not merged unless this is done again. */
+static __always_inline void kutap_ring_toggle_apart(struct kutap_ring *ring, enum kutap_level level)
+{
+	/* No commit is the inverse of one. */
 	ring->call_commit[level] = ~ring->call_commit[level];
+}
+
+static __always_inline bool kutap_ring_ends_with_call_apart(const struct kutap_ring *ring,
+							    enum kutap_level level)
+{
+	return ~ring->commit == ring->call_commit[level];
 }
 
 /* Whether a return can be merged into its call: the last word, and recent. Not in a zeroed ring. */
 static __always_inline bool kutap_ring_may_merge(const struct kutap_ring *ring, u64 now,
 						 enum kutap_level level)
 {
-	return ring->commit == ring->call_commit[level] &&
+	return kutap_ring_ends_with_call(ring, level) &&
 	       now - ring->call_ticks[level] <= KUTAP_MERGED_MAX_TICKS;
 }
 
@@ -175,10 +194,11 @@ static __always_inline void kutap_ring_merge(struct kutap_ring *ring, u64 now,
 	struct kutap_block *block = ring->block;
 	u64 delta = now - ring->call_ticks[level];
 	u32 commit = ring->commit;
-	u16 *halves = (u16 *)&block->words[KUTAP_COMMIT_WORDS(commit)];
+	u16 *halves = (u16 *)block->words;
 
 	/* Bits 31-16 of the word before, in one store. A delta of 0 would say "no return". */
-	WRITE_ONCE(halves[-3], (delta + (delta < 1)) << 8 | result_byte);
+	WRITE_ONCE(halves[4L * KUTAP_COMMIT_WORDS(commit) - 3],
+		   (delta + (delta < 1)) << 8 | result_byte);
 	commit += KUTAP_COMMIT_ONE_EVENT;
 	ring->commit = commit;
 	/* As in kutap_ring_put(). */

@@ -34,16 +34,6 @@ static __always_inline u32 kutap_off_cpu_state(const struct task_struct *task, b
 	return task->in_iowait ? KUTAP_TASK_IO : KUTAP_TASK_BLOCKED;
 }
 
-/* Quicker, but only for RUNNABLE and SLEEPING. It gives UNKNOWN for whatever else it may be. */
-static __always_inline u32 kutap_usual_off_cpu_state(const struct task_struct *task)
-{
-	unsigned int state = kutap_task_state(task);
-
-	if (likely(state & TASK_INTERRUPTIBLE && !kutap_task_is_frozen(task, state)))
-		return KUTAP_TASK_SLEEPING;
-	return state == TASK_RUNNING ? KUTAP_TASK_RUNNABLE : KUTAP_TASK_UNKNOWN;
-}
-
 static inline unsigned long kutap_switch_count(const struct task_struct *task)
 {
 	return READ_ONCE(task->nvcsw) + READ_ONCE(task->nivcsw);

@@ -230,10 +230,13 @@ static __always_inline void kutap_frame_exit(struct kutap_writer *writer, u64 no
 	writer->frames[level] = 0;
 }
 
-/* A value that changes with the task's cgroup or priority, which can be set while it runs. */
+/*
+ * A value that changes with the task's cgroup or priority, which can be set while it runs. Cookies
+ * are further apart than priorities.
+ */
 static __always_inline u64 kutap_task_attributes(const struct task_struct *task)
 {
-	return kutap_task_cgroup_cookie(task) + ((u64)task->prio << 32);
+	return kutap_task_cgroup_cookie(task) + task->prio;
 }
 
 /* Emits new THREAD and STATE records if the current task's cgroup or priority has changed. */
@@ -249,8 +252,9 @@ static __always_inline u64 kutap_thread_key(const struct kutap_writer *writer,
 {
 	const u64 *name = (const u64 *)task->comm;
 
-	return (writer->cache_salt + task->start_time + kutap_task_attributes(task)) ^
-	       (name[0] + name[1] * 3 + ((u64)task->pid << 40));
+	return (writer->cache_salt + task->start_time + kutap_task_attributes(task) +
+		(u32)task->pid) ^
+	       (name[0] + name[1] * 3);
 }
 
 static __always_inline bool kutap_thread_is_cached(const struct kutap_writer *writer,

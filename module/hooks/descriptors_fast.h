@@ -8,10 +8,15 @@
 
 #include "descriptors.h"
 
-enum kutap_shortcut {
-	KUTAP_SHORTCUT_NO_STEP, /* the descriptor is no socket */
-	KUTAP_SHORTCUT_STEP, /* the step and the call's entry have been written */
-	KUTAP_SHORTCUT_FAILED, /* descriptors.c must do the work */
+enum kutap_lookup {
+	KUTAP_NO_SOCKET,
+	KUTAP_DEFINED_TCP,
+	KUTAP_OTHER_SOCKET, /* descriptors.c must do the work */
+};
+
+struct kutap_tcp_step {
+	u64 entry; /* of its SOCKET record */
+	u32 sequence; /* of the next byte to be written or read */
 };
 
 #ifdef KUTAP_HAVE_DESCRIPTORS
@@ -98,56 +103,38 @@ static __always_inline bool kutap_may_be_on_socket(const struct pt_regs *regs)
 	return kutap_may_be_socket(kutap_peek_first_argument(regs));
 }
 
-/* These two need room to have been reserved. */
-static __always_inline enum kutap_shortcut
-kutap_try_write_step(struct kutap_writer *writer, const struct pt_regs *regs, u64 now, u64 call)
+static __always_inline bool kutap_has_same_file(const struct kutap_writer *writer,
+						const struct pt_regs *regs)
 {
-	const struct file *file = kutap_peek_first_argument(regs);
-	u64 step, stamp = now << KUTAP_STAMP_SHIFT;
-	const struct socket *socket;
-	const struct sock *sk;
-
-	if (!file || !kutap_is_like_socket(file, &socket))
-		return KUTAP_SHORTCUT_NO_STEP;
-	sk = kutap_peek_tcp(writer, socket);
-	if (unlikely(!sk || !kutap_find_tcp_step(writer, sk, KUTAP_OP_WRITE, &step)))
-		return KUTAP_SHORTCUT_FAILED;
-	writer->ring.call_ticks[KUTAP_LEVEL_SYSCALL] = now;
-	kutap_ring_put_triple(&writer->ring, stamp | call, stamp | step,
-			      READ_ONCE(tcp_sk(sk)->write_seq), 2);
-	return KUTAP_SHORTCUT_STEP;
+	return writer->thread->file_cookie == kutap_cookie(kutap_peek_first_argument(regs), NULL);
 }
 
-/* For a native call that took these bytes, and is not slow. */
-static __always_inline enum kutap_shortcut kutap_try_read_step(struct kutap_writer *writer,
-							       const struct pt_regs *regs, u64 now,
-							       u32 bytes, u64 entry)
+/* For a native read or write. */
+static __always_inline enum kutap_lookup kutap_find_step(const struct kutap_writer *writer,
+							 const struct pt_regs *regs, u32 op,
+							 struct kutap_tcp_step *step)
 {
 	const struct file *file = kutap_peek_first_argument(regs);
-	u64 step, stamp = now << KUTAP_STAMP_SHIFT;
 	const struct socket *socket;
 	const struct sock *sk;
 
 	if (!file || !kutap_is_like_socket(file, &socket))
-		return KUTAP_SHORTCUT_NO_STEP;
+		return KUTAP_NO_SOCKET;
 	sk = kutap_peek_tcp(writer, socket);
-	if (unlikely(!sk || !bytes || inet_csk(sk)->icsk_ulp_ops ||
-		     !kutap_find_tcp_step(writer, sk, KUTAP_OP_READ, &step)) ||
-	    (unlikely(kutap_call_was_resumed(writer)) &&
-	     writer->thread->file_cookie != kutap_cookie(file, NULL)))
-		return KUTAP_SHORTCUT_FAILED;
-	kutap_ring_put_triple(&writer->ring, stamp | step,
-			      KUTAP_SOCKET_WORD(READ_ONCE(tcp_sk(sk)->copied_seq) - bytes, bytes),
-			      stamp | entry, 2);
-	return KUTAP_SHORTCUT_STEP;
+	if (unlikely(!sk || (op == KUTAP_OP_READ && inet_csk(sk)->icsk_ulp_ops) ||
+		     !kutap_find_tcp_step(writer, sk, op, &step->entry)))
+		return KUTAP_OTHER_SOCKET;
+	step->sequence = kutap_next_sequence(sk, op);
+	return KUTAP_DEFINED_TCP;
 }
 
 #else
 
 #define kutap_may_be_on_socket(regs) false
 #define kutap_takes_data(regs, class) false
-#define kutap_try_write_step(writer, regs, now, call) KUTAP_SHORTCUT_NO_STEP
-#define kutap_try_read_step(writer, regs, now, bytes, entry) KUTAP_SHORTCUT_NO_STEP
+#define kutap_has_same_file(writer, regs) true
+#define kutap_find_step(writer, regs, op, step) \
+	(*(step) = (struct kutap_tcp_step){}, KUTAP_NO_SOCKET)
 
 #endif
 

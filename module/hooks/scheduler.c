@@ -4,11 +4,13 @@
 #include "tracepoints.h"
 #include "wait_calls.h"
 
-static __always_inline bool is_futex(u32 slot)
+static __always_inline bool sleeps_on_futex(const struct kutap_writer *writer, u32 slot, u32 state)
 {
-	return slot == __NR_futex || (unlikely(slot >= KUTAP_SLOT_COMPAT) &&
-				      (slot == KUTAP_SLOT_COMPAT + KUTAP_NR_COMPAT_FUTEX ||
-				       slot == KUTAP_SLOT_COMPAT + KUTAP_NR_COMPAT_FUTEX_TIME64));
+	return (slot == __NR_futex ||
+		(unlikely(slot >= KUTAP_SLOT_COMPAT) &&
+		 (slot == KUTAP_SLOT_COMPAT + KUTAP_NR_COMPAT_FUTEX ||
+		  slot == KUTAP_SLOT_COMPAT + KUTAP_NR_COMPAT_FUTEX_TIME64))) &&
+	       state == KUTAP_TASK_SLEEPING && writer->hooks & KUTAP_HOOK_BIT(FUTEX);
 }
 
 /* Only futex calls that sleep matter, so this runs at the switch and not on every call. */
@@ -61,30 +63,19 @@ static noinline void release_slot(struct kutap_writer *writer, u64 now)
 	kutap_threads_release(writer->thread);
 }
 
-/* The running thread leaves the CPU for the first time in a call that has a class. */
-static noinline void save_descriptor(struct kutap_writer *writer, struct kutap_thread *thread,
-				     u32 slot)
-{
-	thread->slow_ticks = writer->ring.call_ticks[KUTAP_LEVEL_SYSCALL] + writer->slow_call_ticks;
-	thread->file_cookie = kutap_call_cookie(writer, slot);
-}
-
-static __always_inline bool has_descriptor_to_save(const struct kutap_writer *writer, u64 frame)
-{
-	return frame && kutap_call_class(writer, frame >> KUTAP_ENTRY_SHIFT) &&
-	       !(frame & KUTAP_FRAME_RESUMED);
-}
-
 static __always_inline u32 save_call(struct kutap_writer *writer, u32 state)
 {
-	u64 frame = writer->frames[KUTAP_LEVEL_SYSCALL];
-	u32 slot = frame ? kutap_event_slot(kutap_frame_event(frame)) : KUTAP_SLOT_NONE;
+	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+	u32 slot = event ? kutap_event_slot(event) : KUTAP_SLOT_NONE;
+	struct kutap_thread *thread = writer->thread;
 
-	WRITE_ONCE(writer->thread->call, slot);
-	if (has_descriptor_to_save(writer, frame))
-		save_descriptor(writer, writer->thread, slot);
+	if (event && kutap_call_class(writer, event) && !kutap_call_was_resumed(writer)) {
+		thread->slow_ticks =
+			writer->ring.call_ticks[KUTAP_LEVEL_SYSCALL] + writer->slow_call_ticks;
+		thread->file_cookie = kutap_call_cookie(writer, slot);
+	}
 	if (unlikely(state > KUTAP_TASK_SLEEPING))
-		writer->thread->slow_ticks = 0;
+		thread->slow_ticks = 0;
 	return slot;
 }
 
@@ -92,10 +83,9 @@ static __always_inline u32 emit_wait_call(struct kutap_writer *writer, u64 now, 
 {
 	u32 slot = kutap_emit_call(writer, now);
 
-	writer->thread->call = KUTAP_SLOT_NONE;
 	writer->thread->slow_ticks = U64_MAX;
 	if (kutap_call_class(writer, kutap_slot_event(slot)))
-		kutap_sleep_on_descriptor(writer, writer->thread, now, slot, state);
+		kutap_sleep_on_descriptor(writer, now, slot, state);
 	return slot;
 }
 
@@ -105,10 +95,10 @@ static __always_inline void sched_out(struct kutap_writer *writer, u64 now, u32 
 	u32 slot = wait_calls ? emit_wait_call(writer, now, state) : save_call(writer, state);
 	struct kutap_thread *thread = writer->thread;
 
+	WRITE_ONCE(thread->call, wait_calls ? KUTAP_SLOT_NONE : slot);
 	WRITE_ONCE(thread->off_cpu, kutap_off_cpu(now, state));
 	thread->saved = true;
-	if (state == KUTAP_TASK_SLEEPING && is_futex(slot) &&
-	    writer->hooks & KUTAP_HOOK_BIT(FUTEX) && kutap_reserve(writer, now, KUTAP_CLASS_OTHER))
+	if (sleeps_on_futex(writer, slot, state) && kutap_reserve(writer, now, KUTAP_CLASS_OTHER))
 		put_futex(writer, now, slot >= KUTAP_SLOT_COMPAT);
 	else if (unlikely(state == KUTAP_TASK_DEAD))
 		return release_slot(writer, now);
@@ -146,18 +136,15 @@ static __always_inline void put_switch(struct kutap_writer *writer, u64 now, u32
 }
 
 /* Interrupts are off already, and `current` is still prev. */
-static noinline void switch_slow(struct kutap_writer *writer, bool preempted,
-				 struct task_struct *prev, struct task_struct *next,
-				 unsigned int prev_state)
+static noinline void switch_slow(struct kutap_writer *writer, u32 state, struct task_struct *next)
 {
-	u32 state = kutap_off_cpu_state(prev, preempted, prev_state);
 	bool wait_calls = writer->hooks & KUTAP_HOOK_BIT(WAIT_CALL);
 	struct kutap_thread *out, *in;
 	u64 now = kutap_ticks(writer);
 	bool reserved;
 
-	if (unlikely(writer->task != prev))
-		kutap_sync_current(writer, prev);
+	if (unlikely(writer->task != current))
+		kutap_sync_current(writer, current);
 	kutap_update_attributes(writer, now);
 	out = writer->thread;
 	sched_out(writer, now, state, wait_calls);
@@ -197,67 +184,102 @@ static __always_inline bool is_usual(struct kutap_writer *writer, const struct k
 	       !(wait_calls && now >= thread->slow_ticks) && kutap_thread_is_cached(writer, task);
 }
 
+static __always_inline void swap_threads(struct kutap_writer *writer, u32 state, u64 now,
+					 struct task_struct *next, struct kutap_thread *in,
+					 u32 slot)
+{
+	struct kutap_thread *out = writer->thread;
+
+	WRITE_ONCE(out->call, slot);
+	WRITE_ONCE(out->off_cpu, kutap_off_cpu(now, state));
+	out->saved = true;
+	WRITE_ONCE(in->off_cpu, KUTAP_ON_CPU);
+	writer->thread = in;
+	writer->task = next;
+	writer->task_attributes = kutap_task_attributes(next);
+}
+
+/* The next four are out of line, so that none of them need save registers. */
+static noinline void finish_switch(struct kutap_writer *writer, u32 state, u64 now,
+				   struct task_struct *next, struct kutap_thread *in, u32 slot)
+{
+	swap_threads(writer, state, now, next, in, slot);
+	slot = next->pid ? in->call : KUTAP_SLOT_NONE;
+	put_switch(writer, now, writer->switch_event + state, next, slot);
+	writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(slot);
+}
+
+static noinline void finish_switch_in_call(struct kutap_writer *writer, u32 state, u64 now,
+					   struct task_struct *next, struct kutap_thread *in)
+{
+	u32 slot = save_call(writer, state);
+
+	if (sleeps_on_futex(writer, slot, state))
+		put_futex(writer, now, slot >= KUTAP_SLOT_COMPAT);
+	finish_switch(writer, state, now, next, in, slot);
+}
+
+static noinline void finish_unsure_switch(struct kutap_writer *writer, u32 state, u64 now,
+					  struct task_struct *next, struct kutap_thread *in)
+{
+	swap_threads(writer, state, now, next, in, KUTAP_SLOT_NONE);
+	put_switch(writer, now, KUTAP_ENTRY_SWITCH_UNSURE + state, next, KUTAP_SLOT_NONE);
+}
+
+static noinline void finish_unsure_switch_in_call(struct kutap_writer *writer, u32 state, u64 now,
+						  struct task_struct *next, struct kutap_thread *in,
+						  u32 slot)
+{
+	if (sleeps_on_futex(writer, slot, state))
+		put_futex(writer, now, slot >= KUTAP_SLOT_COMPAT);
+	else if (kutap_call_class(writer, kutap_slot_event(slot)))
+		kutap_sleep_on_descriptor(writer, now, slot, state);
+	finish_unsure_switch(writer, state, now, next, in);
+}
+
+/* Nothing is kept of such a call but its slot. */
+static __always_inline bool is_plain_call(const struct kutap_writer *writer, u64 slot)
+{
+	return slot < KUTAP_SLOT_COMPAT && slot != __NR_futex &&
+	       !kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + slot);
+}
+
 /* Does what switch_slow() would for a thread that is preempted, or sleeps interruptibly. */
 static __always_inline void switch_fast(void *data, bool preempted, struct task_struct *prev,
 					struct task_struct *next, unsigned int prev_state,
 					bool wait_calls)
 {
+	u32 state = kutap_off_cpu_state(prev, preempted, prev_state);
 	struct kutap_writer *writer = kutap_this_writer(data);
-	u64 frame, now = kutap_counter_ticks(writer->clock_shift);
-	struct kutap_thread *in = &writer->fallback, *out;
-	u32 slot, state;
+	struct kutap_thread *in = &writer->fallback;
+	u64 now, slot;
 
-	if (unlikely(!kutap_ring_has_room(&writer->ring, now) || writer->task != prev ||
+	if (unlikely(state > KUTAP_TASK_SLEEPING || writer->task != prev ||
 		     writer->task_attributes != kutap_task_attributes(prev) ||
 		     writer->frames[KUTAP_LEVEL_FAULT] | writer->frames[KUTAP_LEVEL_SOFTIRQ]))
-		goto slow;
+		return switch_slow(writer, state, next);
+	now = kutap_counter_ticks(writer->clock_shift);
 	if (likely(next->pid)) {
 		in = kutap_threads_bucket(&writer->threads, next);
 		if (unlikely(!is_usual(writer, in, next, now, wait_calls)))
-			goto slow;
+			return switch_slow(writer, state, next);
 	}
-	state = preempted ? KUTAP_TASK_RUNNABLE : kutap_usual_off_cpu_state(prev);
-	frame = writer->frames[KUTAP_LEVEL_SYSCALL];
-	if (wait_calls)
-		slot = kutap_syscall_from_regs(prev, task_pt_regs(prev), false);
-	else
-		slot = frame ? kutap_frame_event(frame) - KUTAP_ENTRY_SYSCALL : KUTAP_SLOT_NONE;
-	if (unlikely(state > KUTAP_TASK_SLEEPING ||
-		     (slot >= KUTAP_SLOT_COMPAT && slot != KUTAP_SLOT_NONE)))
-		goto slow;
-
-	out = writer->thread;
-	WRITE_ONCE(out->off_cpu, kutap_off_cpu(now, state));
-	out->saved = true;
-	if (wait_calls)
-		out->slow_ticks = U64_MAX;
-	WRITE_ONCE(out->call, wait_calls ? KUTAP_SLOT_NONE : slot);
-	WRITE_ONCE(in->off_cpu, KUTAP_ON_CPU);
-	writer->thread = in;
-	writer->task = next;
-	writer->task_attributes = kutap_task_attributes(next);
-
-	if (wait_calls)
-		kutap_put_call_record(writer, now, slot);
-	if (unlikely(slot == __NR_futex) && state == KUTAP_TASK_SLEEPING &&
-	    writer->hooks & KUTAP_HOOK_BIT(FUTEX))
-		put_futex(writer, now, false);
+	if (unlikely(!kutap_ring_has_room(&writer->ring, now)))
+		return switch_slow(writer, state, next);
 	if (wait_calls) {
-		put_switch(writer, now, KUTAP_ENTRY_SWITCH_UNSURE + state, next, KUTAP_SLOT_NONE);
-		if (slot != KUTAP_SLOT_NONE &&
-		    kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + (u64)slot))
-			kutap_sleep_on_descriptor(writer, out, now, slot, state);
-	} else {
-		u32 resumed = next->pid ? in->call : KUTAP_SLOT_NONE;
-
-		put_switch(writer, now, writer->switch_event + state, next, resumed);
-		writer->frames[KUTAP_LEVEL_SYSCALL] = kutap_resumed_frame(resumed);
-		if (has_descriptor_to_save(writer, frame))
-			save_descriptor(writer, out, slot);
+		slot = kutap_current_syscall();
+		writer->thread->slow_ticks = U64_MAX;
+		kutap_put_call_record(writer, now, slot);
+		if (slot == KUTAP_SLOT_NONE || is_plain_call(writer, slot))
+			return finish_unsure_switch(writer, state, now, next, in);
+		return finish_unsure_switch_in_call(writer, state, now, next, in, slot);
 	}
-	return;
-slow:
-	switch_slow(writer, preempted, prev, next, prev_state);
+	if (!writer->frames[KUTAP_LEVEL_SYSCALL])
+		return finish_switch(writer, state, now, next, in, KUTAP_SLOT_NONE);
+	slot = (writer->frames[KUTAP_LEVEL_SYSCALL] >> KUTAP_ENTRY_SHIFT) - KUTAP_ENTRY_SYSCALL;
+	if (is_plain_call(writer, slot))
+		return finish_switch(writer, state, now, next, in, slot);
+	finish_switch_in_call(writer, state, now, next, in);
 }
 
 static void on_switch(void *data, bool preempted, struct task_struct *prev,
@@ -275,7 +297,8 @@ static void on_switch_with_call(void *data, bool preempted, struct task_struct *
 static void on_slow_switch(void *data, bool preempted, struct task_struct *prev,
 			   struct task_struct *next, unsigned int prev_state)
 {
-	switch_slow(kutap_this_writer(data), preempted, prev, next, prev_state);
+	switch_slow(kutap_this_writer(data), kutap_off_cpu_state(prev, preempted, prev_state),
+		    next);
 }
 
 static bool needs_slow_switches(const struct kutap_recording *recording)

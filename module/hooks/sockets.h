@@ -30,6 +30,12 @@ static __always_inline bool kutap_is_established(const struct sock *sk)
 	return *(const u8 *)&sk->sk_state == TCP_ESTABLISHED;
 }
 
+static __always_inline u32 kutap_next_sequence(const struct sock *sk, u32 op)
+{
+	return op == KUTAP_OP_READ ? READ_ONCE(tcp_sk(sk)->copied_seq)
+				   : READ_ONCE(tcp_sk(sk)->write_seq);
+}
+
 /* Gives the first word of a SOCKET record. False unless the block has defined this TCP socket. */
 static __always_inline bool kutap_find_tcp_step(const struct kutap_writer *writer,
 						const struct sock *sk, u32 op, u64 *entry)
@@ -38,6 +44,7 @@ static __always_inline bool kutap_find_tcp_step(const struct kutap_writer *write
 
 	if (unlikely(writer->resource_cache[slot] != key)) {
 		slot ^= 1;
+		OPTIMIZER_HIDE_VAR(slot); /* or it is prepared for in the usual case too */
 		if (writer->resource_cache[slot] != key)
 			return false;
 	}

@@ -94,7 +94,7 @@ static noinline void sys_enter_slow(struct kutap_writer *writer, struct pt_regs 
 		begin_call(writer, now, slot, frame, writer->times_calls);
 	}
 	if (kutap_may_end_with_step(class))
-		kutap_ring_toggle_merge(&writer->ring, KUTAP_LEVEL_SYSCALL);
+		kutap_ring_forbid_merge(&writer->ring, KUTAP_LEVEL_SYSCALL);
 	if (!class || class == KUTAP_CALL_MARK)
 		local_irq_enable();
 	else if (compat)
@@ -148,8 +148,6 @@ static noinline void sys_exit_slow(struct kutap_writer *writer, struct pt_regs *
 	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
 	u32 class = event ? kutap_call_class(writer, event) : KUTAP_CALL_PLAIN;
 
-	if (kutap_may_end_with_step(class))
-		kutap_ring_toggle_merge(&writer->ring, KUTAP_LEVEL_SYSCALL);
 	if (kutap_may_end_with_step(class) ||
 	    (class && class != KUTAP_CALL_MARK && kutap_call_is_slow(writer, now)))
 		now = event >= KUTAP_ENTRY_SYSCALL32
@@ -163,29 +161,46 @@ static __always_inline u64 call_frame(const struct pt_regs *regs, long number)
 	return KUTAP_ENTRY(KUTAP_ENTRY_SYSCALL + number, (u16)kutap_syscall_arg(regs, false, 0));
 }
 
-static __always_inline void enter_plainly(struct kutap_writer *writer, struct pt_regs *regs,
-					  u64 now, long number, bool may_merge, bool timed)
+static __always_inline void put_call(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				     long number, bool timed)
 {
 	u64 frame = call_frame(regs, number);
 
 	begin_call(writer, now, number, frame, timed);
 	kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
-	if (!may_merge)
-		kutap_ring_toggle_merge(&writer->ring, KUTAP_LEVEL_SYSCALL);
+}
+
+static __always_inline void enter_plainly(struct kutap_writer *writer, struct pt_regs *regs,
+					  u64 now, long number, bool timed)
+{
+	put_call(writer, regs, now, number, timed);
+	kutap_fast_irq_enable();
+}
+
+/* Whether it is on a socket is asked only at its end, and only if it has read something. */
+static __always_inline void enter_read(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				       long number, bool timed)
+{
+	put_call(writer, regs, now, number, timed);
+	kutap_ring_toggle_apart(&writer->ring, KUTAP_LEVEL_SYSCALL);
 	kutap_fast_irq_enable();
 }
 
 static __always_inline void enter_with_step(struct kutap_writer *writer, struct pt_regs *regs,
 					    u64 now, long number, bool timed)
 {
-	u64 frame = call_frame(regs, number);
-	enum kutap_shortcut outcome = kutap_try_write_step(writer, regs, now, frame);
+	struct kutap_tcp_step step;
+	enum kutap_lookup found = kutap_find_step(writer, regs, KUTAP_OP_WRITE, &step);
+	u64 frame, stamp = now << KUTAP_STAMP_SHIFT;
 
-	if (unlikely(outcome == KUTAP_SHORTCUT_FAILED))
+	if (unlikely(found == KUTAP_OTHER_SOCKET))
 		return sys_enter_slow(writer, regs, number);
-	if (outcome == KUTAP_SHORTCUT_NO_STEP)
-		return enter_plainly(writer, regs, now, number, true, timed);
+	if (found == KUTAP_NO_SOCKET)
+		return enter_plainly(writer, regs, now, number, timed);
+	frame = call_frame(regs, number);
 	begin_call(writer, now, number, frame, timed);
+	writer->ring.call_ticks[KUTAP_LEVEL_SYSCALL] = now;
+	kutap_ring_put_triple(&writer->ring, stamp | frame, stamp | step.entry, step.sequence, 2);
 	kutap_fast_irq_enable();
 }
 
@@ -205,12 +220,17 @@ static noinline void enter_timed_write(struct kutap_writer *writer, struct pt_re
 	enter_with_step(writer, regs, now, number, true);
 }
 
-static noinline void enter_close(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+static noinline void enter_other(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
 				 long number)
 {
-	if (kutap_may_be_on_socket(regs))
-		return sys_enter_slow(writer, regs, number);
-	enter_plainly(writer, regs, now, number, true, writer->times_calls);
+	u32 class = kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number);
+
+	if (class == KUTAP_CALL_RECVMSG && kutap_takes_data(regs, class))
+		enter_read(writer, regs, now, number, writer->times_calls);
+	else if (class == KUTAP_CALL_CLOSE && !kutap_may_be_on_socket(regs))
+		enter_plainly(writer, regs, now, number, writer->times_calls);
+	else
+		sys_enter_slow(writer, regs, number);
 }
 
 static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, long number,
@@ -228,17 +248,17 @@ static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, lon
 	now = kutap_counter_ticks(writer->clock_shift);
 	if (unlikely(!kutap_ring_has_room(&writer->ring, now)))
 		return sys_enter_slow(writer, regs, number);
+	if (likely(kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number) < KUTAP_CALL_WRITE))
+		return enter_plainly(writer, regs, now, number, timed);
+	/* Lest the compiler keep the class in a register, for which plain calls would pay. */
+	barrier();
 	class = kutap_call_class(writer, KUTAP_ENTRY_SYSCALL + number);
-	if (likely(class < KUTAP_CALL_WRITE))
-		return enter_plainly(writer, regs, now, number, true, timed);
 	if (class == KUTAP_CALL_WRITE)
 		return timed ? enter_timed_write(writer, regs, now, number)
 			     : enter_write(writer, regs, now, number);
-	if (kutap_may_end_with_step(class) && class < KUTAP_CALL_CONNECT)
-		return enter_plainly(writer, regs, now, number, false, timed);
-	if (class == KUTAP_CALL_CLOSE)
-		return enter_close(writer, regs, now, number);
-	sys_enter_slow(writer, regs, number);
+	if (class == KUTAP_CALL_READ || (class == KUTAP_CALL_RECV && kutap_takes_data(regs, class)))
+		return enter_read(writer, regs, now, number, timed);
+	enter_other(writer, regs, now, number);
 }
 
 static __always_inline void end_call(struct kutap_writer *writer, bool timed)
@@ -249,94 +269,129 @@ static __always_inline void end_call(struct kutap_writer *writer, bool timed)
 	kutap_fast_irq_enable();
 }
 
-static __always_inline bool try_merge(struct kutap_ring *ring, u64 now, long result)
+static __always_inline u64 return_entry(const struct kutap_writer *writer, u32 result)
 {
-	/* The tests are in the order that is quickest for calls that cannot merge. */
-	if (ring->commit != ring->call_commit[KUTAP_LEVEL_SYSCALL] ||
-	    !kutap_result_merges(result) || !kutap_ring_may_merge(ring, now, KUTAP_LEVEL_SYSCALL))
-		return false;
-	if (likely(result <= KUTAP_MERGED_MAX))
-		kutap_ring_merge(ring, now, KUTAP_LEVEL_SYSCALL, result);
+	u64 event = writer->frames[KUTAP_LEVEL_SYSCALL] >> KUTAP_ENTRY_SHIFT;
+
+	return (event + KUTAP_ENTRY_RETURN) << KUTAP_ENTRY_SHIFT | result;
+}
+
+static __always_inline void exit_plainly(struct kutap_writer *writer, u64 now, s32 result,
+					 bool timed)
+{
+	kutap_ring_put(&writer->ring, now, return_entry(writer, result), 1);
+	end_call(writer, timed);
+}
+
+/* For a call that is the last word, and recent. */
+static __always_inline void exit_soon(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				      long result, bool timed)
+{
+	if (likely(result >= KUTAP_MERGED_MIN && result <= KUTAP_MERGED_MAX))
+		kutap_ring_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL, result);
+	else if (kutap_result_merges(result))
+		kutap_ring_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL,
+				 kutap_merged_byte(result));
+	else if (likely(result == (s32)result))
+		kutap_ring_put(&writer->ring, now, return_entry(writer, result), 1);
 	else
-		kutap_ring_merge(ring, now, KUTAP_LEVEL_SYSCALL, kutap_merged_byte(result));
-	return true;
-}
-
-static __always_inline bool return_is_plain(const struct kutap_writer *writer, long result, u64 now,
-					    bool timed)
-{
-	return result == (s32)result && !writer->frames[KUTAP_LEVEL_FAULT] &&
-	       kutap_ring_has_room(&writer->ring, now) &&
-	       !(timed && call_may_be_stall(writer, now));
-}
-
-static __always_inline u64 return_entry(u64 event, long result)
-{
-	return (event + KUTAP_ENTRY_RETURN) << KUTAP_ENTRY_SHIFT | (u32)result;
-}
-
-static noinline void exit_without_step(struct kutap_writer *writer, u64 now, long result)
-{
-	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
-
-	kutap_ring_toggle_merge(&writer->ring, KUTAP_LEVEL_SYSCALL);
-	if (!try_merge(&writer->ring, now, result))
-		kutap_ring_put(&writer->ring, now, return_entry(event, result), 1);
-	end_call(writer, writer->times_calls);
-}
-
-static __always_inline void exit_with_step(struct kutap_writer *writer, struct pt_regs *regs,
-					   u64 now, long result, u64 event, bool timed)
-{
-	enum kutap_shortcut outcome =
-		kutap_try_read_step(writer, regs, now, result, return_entry(event, result));
-
-	if (unlikely(outcome == KUTAP_SHORTCUT_FAILED))
 		return sys_exit_slow(writer, regs, now, result);
-	if (outcome == KUTAP_SHORTCUT_NO_STEP)
-		return exit_without_step(writer, now, result);
+	end_call(writer, timed);
+}
+
+static noinline void exit_without_step(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				       long result)
+{
+	kutap_ring_toggle_apart(&writer->ring, KUTAP_LEVEL_SYSCALL);
+	if (kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL))
+		exit_soon(writer, regs, now, result, writer->times_calls);
+	else
+		exit_plainly(writer, now, result, writer->times_calls);
+}
+
+/* For a native read that took data, is not slow, and has room. */
+static __always_inline void exit_with_step(struct kutap_writer *writer, struct pt_regs *regs,
+					   u64 now, long result, bool timed)
+{
+	struct kutap_tcp_step step;
+	enum kutap_lookup found = kutap_find_step(writer, regs, KUTAP_OP_READ, &step);
+	u64 stamp = now << KUTAP_STAMP_SHIFT;
+
+	if (unlikely(found == KUTAP_OTHER_SOCKET))
+		return sys_exit_slow(writer, regs, now, result);
+	if (found == KUTAP_NO_SOCKET)
+		return exit_without_step(writer, regs, now, result);
+	kutap_ring_put_triple(&writer->ring, stamp | step.entry,
+			      KUTAP_SOCKET_WORD(step.sequence - result, result),
+			      stamp | return_entry(writer, result), 2);
 	end_call(writer, timed);
 }
 
 static noinline void exit_read(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
-			       long result, u64 event)
+			       long result)
 {
-	exit_with_step(writer, regs, now, result, event, false);
+	exit_with_step(writer, regs, now, result, false);
 }
 
 static noinline void exit_timed_read(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
-				     long result, u64 event)
+				     long result)
 {
-	exit_with_step(writer, regs, now, result, event, true);
+	exit_with_step(writer, regs, now, result, true);
+}
+
+static __always_inline void exit_any_read(struct kutap_writer *writer, struct pt_regs *regs,
+					  u64 now, long result, bool timed)
+{
+	if (likely(result > 0))
+		return timed ? exit_timed_read(writer, regs, now, result)
+			     : exit_read(writer, regs, now, result);
+	/* A read of nothing may be how a Unix socket learns of its peer's end. */
+	return result ? exit_without_step(writer, regs, now, result)
+		      : sys_exit_slow(writer, regs, now, result);
+}
+
+/* A call on a descriptor that may end with a step, and that was interrupted or left the CPU. */
+static noinline void exit_interrupted(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
+				      long result)
+{
+	u32 event = kutap_frame_event(writer->frames[KUTAP_LEVEL_SYSCALL]);
+	u32 class = kutap_call_class(writer, event);
+
+	if (!kutap_call_reads(class) || event >= KUTAP_ENTRY_SYSCALL32 ||
+	    !kutap_takes_data(regs, class) ||
+	    (kutap_call_was_resumed(writer) && !kutap_has_same_file(writer, regs)))
+		return sys_exit_slow(writer, regs, now, result);
+	exit_any_read(writer, regs, now, result, writer->times_calls);
 }
 
 static __always_inline void sys_exit_fast(void *data, struct pt_regs *regs, long result, bool timed)
 {
 	struct kutap_writer *writer;
+	struct kutap_ring *ring;
 	u64 now, event;
 	u32 class;
 
 	kutap_fast_irq_disable();
 	writer = kutap_this_writer(data);
+	ring = &writer->ring;
 	now = kutap_counter_ticks(writer->clock_shift);
-	if (try_merge(&writer->ring, now, result))
-		return end_call(writer, timed);
+	if (likely(kutap_ring_may_merge(ring, now, KUTAP_LEVEL_SYSCALL)))
+		return exit_soon(writer, regs, now, result, timed);
+	if (unlikely(timed && call_may_be_stall(writer, now)))
+		return sys_exit_slow(writer, regs, now, result);
+	if (kutap_ring_ends_with_call_apart(ring, KUTAP_LEVEL_SYSCALL) &&
+	    likely(now - ring->call_ticks[KUTAP_LEVEL_SYSCALL] < writer->slow_call_ticks))
+		return exit_any_read(writer, regs, now, result, timed);
 	event = writer->frames[KUTAP_LEVEL_SYSCALL] >> KUTAP_ENTRY_SHIFT;
-	if (unlikely(!event || !return_is_plain(writer, result, now, timed)))
+	if (unlikely(!event || result != (s32)result || writer->frames[KUTAP_LEVEL_FAULT] ||
+		     !kutap_ring_has_room(ring, now)))
 		return sys_exit_slow(writer, regs, now, result);
 	class = kutap_call_class(writer, event);
 	if (class && unlikely(kutap_call_is_slow(writer, now)))
 		return sys_exit_slow(writer, regs, now, result);
-	if (!kutap_may_end_with_step(class)) {
-		kutap_ring_put(&writer->ring, now, return_entry(event, result), 1);
-		return end_call(writer, timed);
-	}
-	if (unlikely(class > KUTAP_CALL_RECVMSG || event >= KUTAP_ENTRY_SYSCALL32))
-		return sys_exit_slow(writer, regs, now, result);
-	if (result < 0 || unlikely(!kutap_takes_data(regs, class)))
-		return exit_without_step(writer, now, result);
-	return timed ? exit_timed_read(writer, regs, now, result, event)
-		     : exit_read(writer, regs, now, result, event);
+	if (unlikely(kutap_may_end_with_step(class)))
+		return exit_interrupted(writer, regs, now, result);
+	exit_plainly(writer, now, result, timed);
 }
 
 static void on_enter(void *data, struct pt_regs *regs, long number)

@@ -54,8 +54,7 @@ static __always_inline void record(void *data, const struct sock *sk, int bytes,
 	now = kutap_counter_ticks(writer->clock_shift);
 	if (unlikely(!kutap_ring_has_room(&writer->ring, now)))
 		return record_slowly(writer, sk, bytes, op);
-	next = op == KUTAP_OP_READ ? READ_ONCE(tcp_sk(sk)->copied_seq)
-				   : READ_ONCE(tcp_sk(sk)->write_seq);
+	next = kutap_next_sequence(sk, op);
 	kutap_ring_put_pair(&writer->ring, now, entry, KUTAP_SOCKET_WORD(next - bytes, (u32)bytes));
 	kutap_fast_irq_enable();
 }

@@ -26,9 +26,10 @@ u32 kutap_emit_call(struct kutap_writer *writer, u64 now)
 
 #if defined(KUTAP_HAVE_DESCRIPTORS) && defined(KUTAP_HAVE_PREEMPT_NOTIFIERS)
 
-void kutap_sleep_on_descriptor(struct kutap_writer *writer, struct kutap_thread *thread, u64 now,
-			       u32 slot, u32 state)
+void kutap_sleep_on_descriptor(struct kutap_writer *writer, u64 now, u32 slot, u32 state)
 {
+	struct kutap_thread *thread = writer->thread;
+
 	if (state == KUTAP_TASK_RUNNABLE || state > KUTAP_TASK_IO ||
 	    !(writer->hooks & KUTAP_HOOK_BIT(FILE)))
 		return;
@@ -72,8 +73,7 @@ static void init_resumption(struct kutap_writer *writer)
 
 #else
 
-void kutap_sleep_on_descriptor(struct kutap_writer *writer, struct kutap_thread *thread, u64 now,
-			       u32 slot, u32 state)
+void kutap_sleep_on_descriptor(struct kutap_writer *writer, u64 now, u32 slot, u32 state)
 {
 }
 

@@ -25,9 +25,8 @@ static __always_inline void kutap_put_call_record(struct kutap_writer *writer, u
 /* Writes a CALL record if the running thread is in a system call, and returns its slot. */
 u32 kutap_emit_call(struct kutap_writer *writer, u64 now);
 
-/* The running thread, which has this slot of the table, leaves in a call that has a class. */
-void kutap_sleep_on_descriptor(struct kutap_writer *writer, struct kutap_thread *thread, u64 now,
-			       u32 slot, u32 state);
+/* The running thread leaves the CPU in a call that has a class. */
+void kutap_sleep_on_descriptor(struct kutap_writer *writer, u64 now, u32 slot, u32 state);
 /* For an incoming thread whose slow_ticks have passed. Its file is named as it resumes. */
 void kutap_resume_on_descriptor(struct kutap_writer *writer, struct task_struct *next);
 

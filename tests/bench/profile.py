@@ -71,7 +71,7 @@ def profile(guest: Guest, blocks: Blocks, symbols: list[tuple[int, str]], operat
     unit = next(address for address, name in symbols if name == function)
     with ThreadPoolExecutor() as pool:
         job = pool.submit(guest.run, script, 3600)
-        first = memoryview(blocks.await_runs(unit, calls * operations // 3, job)).cast("Q")
+        first = memoryview(blocks.await_runs(unit, calls * operations * 2 // 3, job)).cast("Q")
         last = memoryview(blocks.await_runs(unit, calls * operations, job)).cast("Q")
         job.result()
     starts = [start for start, _ in symbols]

@@ -81,7 +81,8 @@ static bool is_unserved(const struct kutap_connection *connection, const struct 
 	switch (connection->state) {
 	case KUTAP_REQUEST_QUEUED:
 		/* Without the `syscall` hook accept() is not seen. */
-		return !PEEK(sk->sk_socket) || is_unread(connection, sk);
+		return !PEEK(sk->sk_socket) ||
+		       (connection->unread_ticks && is_unread(connection, sk));
 	case KUTAP_REQUEST_UNREAD:
 		return is_unread(connection, sk);
 	case KUTAP_REQUEST_READ:

@@ -98,6 +98,11 @@ def test_a_trimmed_copy_has_the_same_waits(kutap, make, tmp_path, options, kept)
     assert cut[:kept.stop] == long_waits(kutap, make(SLEEPS))[kept]
 
 
+def test_a_softirq_stays_the_waker_in_kutraces_format(kutap, make, tmp_path):
+    kutap("export", make(SLEEPS), "-o", tmp_path / "out.trace")
+    assert [wait[2] for wait in long_waits(kutap, tmp_path / "out.trace")[:2]] == ["NET_RX", "BLOCK"]
+
+
 def test_time_on_a_cpu_is_never_called_user_code(kutap, make, tmp_path):
     trace = make(SLEEPS)
     spans = kutap.json_lines("spans", trace, "--kind=user")

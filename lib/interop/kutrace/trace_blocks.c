@@ -61,7 +61,7 @@ bool kt_block_merge(struct kt_open_block *block, uint32_t call, uint64_t ticks, 
 
 	/* Upstream reads a delta of 1 as 350 ns. */
 	if (block->call_words != block->words || kt_entry_event(*word) != call ||
-	    block->now != block->due || ticks < block->now + 2 ||
+	    block->now != block->due || block->now != block->stamped || ticks < block->now + 2 ||
 	    ticks > block->now + KUTAP_MERGED_MAX_TICKS || result != (int8_t)result)
 		return false;
 	*word |= (ticks - block->now) << 24 | (uint64_t)(uint8_t)result << 16;

@@ -276,6 +276,21 @@ static void put_plain(struct kt_trace_writer *writer, struct kt_written_cpu *cpu
 	put_entry(cpu, entry, entry == KUTAP_ENTRY_IPI ? cpu_number(writer, arg) : arg, false);
 }
 
+/* A softirq that was not recorded is made up, or the thread that it landed on would be the waker. */
+static void put_wakeup(struct kt_trace_writer *writer, struct kt_written_cpu *cpu,
+		       const struct kutap_event *event, uint64_t ticks)
+{
+	struct kutap_event softirq = { .type = KUTAP_EVENT_SOFTIRQ_ENTER, .code = event->code - 1 };
+
+	if (!event->code)
+		return put_plain(writer, cpu, event);
+	softirq.name = writer->export->trace->names.softirqs[softirq.code];
+	put_call(writer, cpu, &softirq);
+	put_plain(writer, cpu, event);
+	softirq.type = KUTAP_EVENT_SOFTIRQ_EXIT;
+	put_return(writer, cpu, &softirq, ticks);
+}
+
 static void put_frequency(struct kt_trace_writer *writer, const struct kutap_event *event,
 			  uint64_t ticks)
 {
@@ -386,6 +401,7 @@ void kt_trace_writer_put(struct kt_trace_writer *writer, const struct kutap_even
 			return put_for_kutap(writer, cpu, event);
 		return put_plain(writer, cpu, event);
 	case KUTAP_EVENT_WAKEUP:
+		return put_wakeup(writer, cpu, event, ticks);
 	case KUTAP_EVENT_PACKET ... KUTAP_EVENT_IPI:
 		return put_plain(writer, cpu, event);
 	default:

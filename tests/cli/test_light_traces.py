@@ -244,6 +244,18 @@ def test_samples_in_a_row_show_a_long_system_call(kutap, make, every, name):
     assert part["inferred"] == bool(name) and part["dur_ns"] > 970 * MS
 
 
+def test_a_long_system_call_outlasts_samples_that_fall_on_another_thread(kutap, make):
+    lines = ["stacks period=10ms"]
+    for at in range(10, 1000, 20):
+        lines += [f"{at}ms 0 irq_enter 236 local_timer +vector", "+1us 0 call clone",
+                  "+1us 0 irq_exit 236 local_timer +vector", f"{at + 9}ms 0 call clone",
+                  "+0 0 switch hog runnable", f"{at + 11}ms 0 switch db runnable"]
+    stall, = kutap.json("explain", make("\n".join(lines)), "--tid=100", "--from=100ms",
+                        "--to=1s")["stalls"]
+    assert [part["text"] for part in stall["parts"] if part["cause"] == "running"] == [
+        "running inside clone()"]
+
+
 @pytest.mark.parametrize("operation, is_lock", [(128, True), (137, False)])
 def test_a_futex_that_waiters_pass_on_is_a_lock_unless_it_is_a_condition(kutap, make, operation,
                                                                          is_lock):

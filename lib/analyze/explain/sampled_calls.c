@@ -9,24 +9,26 @@
 #define MIN_SAMPLES 3
 #define MAX_SEGMENTS_BETWEEN 256
 
-/* Whether the task has neither slept since then, nor run for long enough to be sampled unseen. */
-static bool is_next_sample(const struct kt_task *task, int64_t since_ns, int64_t period_ns)
+/* Whether, since it was last seen in the call, the task has shown no sign of leaving that. */
+static bool has_stayed(const struct kt_task *task, int64_t period_ns)
 {
 	const struct kt_history *history = &task->history;
-	uint64_t first = kt_history_find(history, since_ns);
+	uint64_t first = kt_history_find(history, task->sampled_call.last_ns);
 	int64_t on_cpu_ns = 0;
 
-	if (history->end - first > MAX_SEGMENTS_BETWEEN)
+	if (history->end - first > MAX_SEGMENTS_BETWEEN ||
+	    task->sampled_call.transfer_count != task->transfers.end)
 		return false;
 	for (uint64_t i = first; i < history->end; i++) {
 		const struct kt_segment *segment = kt_history_at(history, i);
 
-		if (segment->flags & KT_SEGMENT_ASLEEP || segment->cause == KUTAP_CAUSE_LOST)
+		if (segment->flags & KT_SEGMENT_ASLEEP || segment->cause == KUTAP_CAUSE_LOST ||
+		    (segment->cause == KUTAP_CAUSE_CPU_WAIT && !segment->call_name))
 			return false;
 		if (segment->cause == KUTAP_CAUSE_RUNNING)
 			on_cpu_ns += segment->end_ns - segment->start_ns;
 	}
-	/* Samples are between a half and one and a half periods apart. */
+	/* A sample in user code has no CALL. Samples are at most one and a half periods apart. */
 	return on_cpu_ns <= period_ns + period_ns / 2;
 }
 
@@ -51,18 +53,22 @@ void kt_sampled_call_add(struct kt_timeline *timeline, struct kt_task *task,
 			 const struct kutap_event *event)
 {
 	const struct kutap_stack_info *info = kutap_trace_stack_info(timeline->trace);
+	/* The others are at switches and wakeups. Those may go on with a run, but prove none. */
+	bool is_sample = kt_cpu_is_in(kt_pass_cpu(&timeline->pass, event->cpu), KT_LEVEL_IRQ);
 	struct kt_sampled_call *call = &task->sampled_call;
-	int64_t from_ns = call->last_ns;
+	int64_t from_ns;
 
-	/* The others are at switches and wakeups, which say nothing of the time between. */
-	if (!info || !kt_cpu_is_in(kt_pass_cpu(&timeline->pass, event->cpu), KT_LEVEL_IRQ))
+	if (!info || (!is_sample && !call->count))
 		return;
-	if (call->name != event->name || call->transfer_count != task->transfers.end ||
-	    !is_next_sample(task, call->last_ns, info->sample_period_ns))
+	if (!is_sample)
+		kt_timeline_sync_cpu(timeline, event->cpu, event->time_ns);
+	if (call->name != event->name || !call->count || !has_stayed(task, info->sample_period_ns))
 		*call = (struct kt_sampled_call){ .name = event->name,
 						  .first_ns = event->time_ns,
 						  .transfer_count = task->transfers.end };
+	from_ns = call->count < MIN_SAMPLES ? call->first_ns : call->last_ns;
 	call->last_ns = event->time_ns;
-	if (++call->count >= MIN_SAMPLES)
-		relabel(task, call->count == MIN_SAMPLES ? call->first_ns : from_ns);
+	call->count += is_sample;
+	if (call->count >= MIN_SAMPLES)
+		relabel(task, from_ns);
 }

@@ -17,6 +17,9 @@
 /* Also gives the KT_EVENT_* types, and internal flags and details, as the encoder wants them. */
 #define KT_CURSOR_INTERNAL (UINT64_C(1) << 63)
 
+/* A softirq whose start was not recorded is taken to have begun at most this long ago. */
+#define KT_UNSEEN_SOFTIRQ_NS NS_PER_MS
+
 /* The levels of a CPU's context stack, outermost first. The innermost open one gets the time. */
 enum kt_level {
 	KT_LEVEL_THREAD,
@@ -52,6 +55,9 @@ struct kt_cpu {
 	uint32_t counts_flags;
 	struct kt_frame call; /* from the thread's latest CALL event, which holds only at call_ns */
 	int64_t call_ns;
+	/* Where softirqs are not recorded: 1 + the one that an event at softirq_ns suggests, or 0. */
+	uint32_t likely_softirq;
+	int64_t softirq_ns;
 };
 
 static inline enum kt_level kt_stack_top(const struct kt_stack *stack)

@@ -5,6 +5,8 @@
 #include "model/sleeps.h"
 
 #define BIT(level) (1U << (level))
+#define NET_RX_SOFTIRQ 3
+#define BLOCK_SOFTIRQ 4
 #define MAX_LOST_EVENTS (INT64_C(1) << 60)
 
 static const uint8_t levels[] = {
@@ -329,6 +331,23 @@ static void step_rpc(struct kutap_cursor *cursor, struct kt_cpu *cpu,
 		cpu->span.rpc_id = event->code == KUTAP_RPC_END ? 0 : event->detail;
 }
 
+/* Not every source says which softirq made a wakeup, but what it did just before does. */
+static void infer_softirq(struct kt_cpu *cpu, struct kutap_event *event)
+{
+	bool is_packet = event->type == KUTAP_EVENT_SOCKET &&
+			 (event->code == KUTAP_STEP_ESTABLISH || event->code == KUTAP_STEP_ARRIVE ||
+			  event->code == KUTAP_STEP_HANGUP);
+
+	if (is_packet || event->type == KUTAP_EVENT_BLOCK_COMPLETE) {
+		cpu->likely_softirq = 1 + (is_packet ? NET_RX_SOFTIRQ : BLOCK_SOFTIRQ);
+		cpu->softirq_ns = event->time_ns;
+	} else if (event->type == KUTAP_EVENT_WAKEUP && !event->code &&
+		   KT_WAKER_OF(event->flags) == KUTAP_WAKER_SOFTIRQ &&
+		   cpu->softirq_ns >= MAX(cpu->since_ns, event->time_ns - KT_UNSEEN_SOFTIRQ_NS)) {
+		event->code = cpu->likely_softirq;
+	}
+}
+
 static void step_other(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct kutap_event *event)
 {
 	bool in_gap = cpu->stack.open & BIT(KT_LEVEL_GAP);
@@ -347,6 +366,8 @@ static void step_other(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct k
 	}
 	if (in_gap)
 		return;
+	if (unlikely(cursor->trace->lacks_softirqs))
+		infer_softirq(cpu, event);
 	switch (event->type) {
 	case KUTAP_EVENT_SWITCH:
 		return switch_threads(cursor, cpu, event);

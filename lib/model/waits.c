@@ -5,9 +5,6 @@
 #include "model/sleeps.h"
 #include "model/syscalls.h"
 
-/* A softirq whose start was not recorded is taken to have begun at most this long ago. */
-#define UNSEEN_SOFTIRQ_NS NS_PER_MS
-
 enum phase {
 	UNSEEN,
 	RUNNING,
@@ -371,7 +368,7 @@ int64_t kt_waits_waker_since_ns(const struct kutap_cursor *cursor, const struct 
 	/* Whatever a softirq did on top of a program, that program's own wakeup is not for it. */
 	if (sleep->waker && !(sleep->waker->flags & KUTAP_THREAD_KERNEL))
 		return INT64_MAX;
-	return MAX(since_ns, sleep->start_ns + sleep->dur_ns - UNSEEN_SOFTIRQ_NS);
+	return MAX(since_ns, sleep->start_ns + sleep->dur_ns - KT_UNSEEN_SOFTIRQ_NS);
 }
 
 void kt_waits_wake(struct kutap_cursor *cursor, const struct kt_cpu *cpu,

@@ -74,6 +74,12 @@ def test_a_wait_has_its_call_and_waker(kutap, make):
         ("pipe", "epoll_wait", "write"), ("cpu", None, None), ("memory", "page_fault", "app")]
 
 
+def test_a_softirq_that_is_not_named_is_known_by_what_it_did(kutap, make):
+    script = SLEEPS.replace(NET_RX, "+softirq").replace("0 5 +softirq", "+softirq")
+    assert long_waits(kutap, make(script))[:2] == [
+        ("network", "epoll_wait", "NET_RX"), ("disk", "fsync", "softirq")]
+
+
 def test_a_sleep_has_its_resource_and_no_later_calls(kutap, make):
     table = kutap("export", make(SLEEPS), "--tid=100", "--format=waits-csv", "-o-").stdout
     assert [row["resource"] for row in csv.DictReader(io.StringIO(table))] == [

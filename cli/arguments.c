@@ -38,8 +38,10 @@ void arguments_init(struct arguments *arguments, const struct command *command, 
 		 "%s:", command->runs_program ? "+" : "");
 	add_options(arguments, &count, command->options);
 	add_options(arguments, &count, help_options);
-	if (command->selects)
+	if (command->selects) {
+		add_options(arguments, &count, reading_options);
 		add_options(arguments, &count, selector_options);
+	}
 }
 
 static const char *option_name(const struct arguments *arguments, int key)
@@ -103,6 +105,9 @@ int next_option(struct arguments *arguments)
 		}
 		if (key == KEY_JSON)
 			arguments->as_json = true;
+		else if (key == KEY_JOBS)
+			arguments->selectors.jobs =
+				option_number(arguments, 1, KUTAP_MAX_READ_THREADS);
 		else if (!selectors_take(&arguments->selectors, key, optarg))
 			return key;
 	}

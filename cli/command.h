@@ -13,7 +13,8 @@
 
 /* An option's key is its letter, KEY_JSON, or a number from FIRST_LONG_KEY up. */
 #define KEY_JSON 256
-#define FIRST_LONG_KEY (KEY_JSON + 1)
+#define KEY_JOBS 257
+#define FIRST_LONG_KEY (KEY_JOBS + 1)
 #define MAX_OPTIONS 64
 
 struct command_option {
@@ -36,7 +37,7 @@ struct command {
 	const char *description; /* or NULL */
 	const struct command_option *options; /* or NULL */
 	const struct command_example *examples;
-	bool selects; /* takes the selectors */
+	bool selects; /* takes the selectors, and --jobs */
 	bool takes_ports; /* is about requests; to any other, --port names threads */
 	bool runs_program; /* options end at the first operand */
 	int (*run)(struct arguments *arguments); /* returns the exit status */
@@ -65,7 +66,7 @@ struct arguments {
 void arguments_init(struct arguments *arguments, const struct command *command, int argc,
 		    char **argv);
 
-/* The next option's key, or 0 at the end. It deals with --help, --json and the selectors itself. */
+/* The next option's key, or 0 at the end. It deals with --help, --json and the shared ones. */
 int next_option(struct arguments *arguments);
 
 /* Like next_option(), these end the program on misuse. The first three read the option's value. */
@@ -80,7 +81,7 @@ uint64_t option_choices(const struct arguments *arguments, const char *(*name)(u
 const char *only_operand(const struct arguments *arguments, const char *what);
 void no_operands(const struct arguments *arguments);
 
-extern const struct command_option help_options[], selector_options[];
+extern const struct command_option help_options[], reading_options[], selector_options[];
 
 /* The output stands at `column` now; the text goes between `indent` and the right margin. */
 void print_wrapped(const char *text, int column, int indent);

@@ -62,6 +62,8 @@ void print_command_help(const struct command *command)
 	}
 	puts("\nOptions:");
 	print_options(command->options);
+	if (command->selects)
+		print_options(reading_options);
 	print_options(help_options);
 	if (command->selects) {
 		puts("\nSelectors (lists take commas, and may be repeated):");

@@ -1,17 +1,51 @@
 /* SPDX-License-Identifier: MIT */
 #include "input.h"
 
+#include <malloc.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "command.h"
+#include "progress.h"
 
 #define MAX_WARNINGS 10
+#define MAX_DEFAULT_JOBS 8
+
+const struct command_option reading_options[] = {
+	{ "jobs", KEY_JOBS, "N", "Read with at most N threads (default: one per CPU, up to 8)" },
+	{ 0 },
+};
+
+static uint32_t default_jobs(void)
+{
+	cpu_set_t cpus;
+
+	/* It fails only on a machine with more CPUs than the set can hold. */
+	if (sched_getaffinity(0, sizeof(cpus), &cpus))
+		return MAX_DEFAULT_JOBS;
+	return MIN(CPU_COUNT(&cpus), MAX_DEFAULT_JOBS);
+}
+
+/* Each thread's own malloc arena would reserve 64 MiB of a limited address space. */
+static void share_arena_if_limited(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY)
+		mallopt(M_ARENA_MAX, 1);
+}
 
 static int open_one(struct input *input, const char *path, const struct selectors *selectors)
 {
 	bool from_stdin = strcmp(path, "-") == 0;
+	struct kutap_read_options reading = {
+		.size = sizeof(reading),
+		.threads = selectors->jobs ?: default_jobs(),
+		.on_progress = progress_begin(),
+	};
 	struct kutap_error error;
 
 	*input = (struct input){ .name = from_stdin ? "standard input" : path };
@@ -23,6 +57,8 @@ static int open_one(struct input *input, const char *path, const struct selector
 			return fail_with(&error);
 		return fail("%s: %s", input->name, error.message);
 	}
+	if (kutap_trace_set_read_options(input->trace, &reading, &error))
+		return fail_with(&error);
 	return selectors_resolve(selectors, input->trace, &input->selection);
 }
 
@@ -32,6 +68,7 @@ int input_open_all(struct input *inputs, const char *const *paths, size_t count,
 	int status = STATUS_OK;
 	size_t opened;
 
+	share_arena_if_limited();
 	for (opened = 0; opened < count && !status; opened++)
 		status = open_one(&inputs[opened], paths[opened], selectors);
 	status = status ?: report_unmatched(selectors, inputs, count)

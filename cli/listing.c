@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "present/container.h"
+#include "progress.h"
 
 #define MAX_ERRNO 4095
 
@@ -44,6 +45,7 @@ int listing_run(struct listing *listing, struct arguments *arguments,
 	struct kutap_error error;
 	int result;
 
+	progress_yield_to(STDOUT_FILENO);
 	options->selection = &input->selection;
 	result = kutap_cursor_open(input->trace, options, &cursor, &error)
 			 ?: kutap_cursor_visit(cursor, on_event, on_span, listing, &error);

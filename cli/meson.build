@@ -43,6 +43,7 @@ cli_sources = present_sources + base_file_sources + files(
   'message.c',
   'output.c',
   'ports.c',
+  'progress.c',
   'report_file.c',
   'selectors.c',
   'stats/tables.c',

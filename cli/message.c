@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "progress.h"
+
 #define MAX_GUESS_BYTES 64
 
 static const char *command_name;
@@ -26,6 +28,7 @@ static void print_message(const char *prefix, const char *format, va_list values
 	for (char *c = text; *c; c++)
 		if (((unsigned char)*c < ' ' && *c != '\n') || *c == 0x7f)
 			*c = '?';
+	progress_erase();
 	/* Keeps the order where both streams go to one place. */
 	fflush(stdout);
 	stdout_failed();

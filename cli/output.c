@@ -14,6 +14,7 @@
 
 #include "base/files.h"
 #include "message.h"
+#include "progress.h"
 
 #define TEMP_SUFFIX_BYTES sizeof(".partial-XXXXXXXX")
 #define COPY_BYTES (1 << 30)
@@ -281,7 +282,11 @@ static int open_output(struct output *output, const char *path, mode_t mode, boo
 
 int output_open(struct output *output, const char *path, mode_t mode)
 {
-	return open_output(output, path, mode, false);
+	int status = open_output(output, path, mode, false);
+
+	if (!status)
+		progress_yield_to(output->fd);
+	return status;
 }
 
 int output_open_growing(struct output *output, const char *path, mode_t mode)

@@ -23,6 +23,7 @@ struct selectors {
 	const char *to;
 	struct id_list cpus, tids, pids, ports;
 	struct text_list comms, cgroups, pods, containers;
+	uint32_t jobs; /* 0 for the default */
 	bool keeps_ports; /* rather than take them for the threads that served them */
 };
 

@@ -49,11 +49,13 @@ def reference_sections(name: str) -> List[str]:
 
 def command_page(command: Command, shared: Dict[str, Braces]) -> str:
     summary = command.summary[0].lower() + command.summary[1:]
+    tables = ["reading_options", "help_options"] if command.selects else ["help_options"]
+    options = command.options + [one for name in tables for one in read_options(shared[name])]
     lines = [f'.TH KUTAP\\-{command.name.upper()} 1 @DATE@ "kutap @VERSION@"', ".nh", ".ad l",
              ".SH NAME", rf"kutap\-{command.name} \- {escape(summary)}",
              ".SH SYNOPSIS", f"{bold('kutap ' + command.name)} {escape(command.usage)}",
              ".SH DESCRIPTION", *paragraphs(f"{command.summary}.\n\n{command.description}"),
-             ".SH OPTIONS", *option_lines(command.options + read_options(shared["help_options"]))]
+             ".SH OPTIONS", *option_lines(options)]
     if command.selects:
         lines += [".SH SELECTORS", "Lists take commas, and may be repeated.",
                   *option_lines(read_options(shared["selector_options"]))]

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "../output.h"
+#include "../progress.h"
 #include "../record/record.h"
 #include "top.h"
 
@@ -12,6 +13,7 @@ int source_open_file(struct source *source, struct arguments *arguments, bool as
 	const struct input *input = input_open(arguments);
 	struct kutap_error error;
 
+	progress_yield_to(STDOUT_FILENO);
 	source->options.selection = &input->selection;
 	if (as_one_interval)
 		source->options.interval_ns = input->selection.to_ns + 1;

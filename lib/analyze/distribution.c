@@ -3,21 +3,13 @@
 
 #include <stdlib.h>
 
-#define STEP_BITS 4
-#define STEPS (1U << STEP_BITS)
-
-static inline unsigned int bucket_of(int64_t dur_ns)
-{
-	unsigned int shift = 63 - STEP_BITS - __builtin_clzll(dur_ns | STEPS);
-
-	return (shift << STEP_BITS) + (dur_ns >> shift);
-}
+#define STEPS (1U << KT_BUCKET_BITS)
 
 static int64_t middle_of(unsigned int bucket)
 {
-	unsigned int shift = bucket < STEPS ? 0 : (bucket >> STEP_BITS) - 1;
+	unsigned int shift = bucket < STEPS ? 0 : (bucket >> KT_BUCKET_BITS) - 1;
 
-	return ((int64_t)(bucket - (shift << STEP_BITS)) << shift) + (INT64_C(1) << shift) / 2;
+	return ((int64_t)(bucket - (shift << KT_BUCKET_BITS)) << shift) + (INT64_C(1) << shift) / 2;
 }
 
 static inline uint64_t counter(const struct kt_distribution *distribution, size_t index)
@@ -83,7 +75,7 @@ static bool convert_to_buckets(struct kt_distribution *distribution)
 	distribution->capacity = 0;
 	distribution->counter_bytes = 1;
 	for (size_t i = 0; i < distribution->count && done; i++)
-		done = add_to_bucket(distribution, bucket_of(durations[i]), 1);
+		done = add_to_bucket(distribution, kt_bucket_of(durations[i]), 1);
 	free(durations);
 	return done;
 }
@@ -104,11 +96,11 @@ static inline bool store(struct kt_distribution *distribution, size_t exact_coun
 	if (unlikely(!distribution->counter_bytes) && !convert_to_buckets(distribution))
 		return false;
 	distribution->count++;
-	return add_to_bucket(distribution, bucket_of(dur_ns), 1);
+	return add_to_bucket(distribution, kt_bucket_of(dur_ns), 1);
 }
 
-bool kt_distribution_add(struct kt_distribution *distribution, size_t exact_count, int64_t start_ns,
-			 int64_t dur_ns, const struct kutap_thread *thread)
+bool kt_distribution_add_slow(struct kt_distribution *distribution, size_t exact_count,
+			      int64_t start_ns, int64_t dur_ns, const struct kutap_thread *thread)
 {
 	dur_ns = MAX(dur_ns, 0);
 	kt_add(&distribution->total_ns, dur_ns);

@@ -18,9 +18,36 @@ struct kt_distribution {
 	uint8_t counter_bytes;
 };
 
+#define KT_BUCKET_BITS 4
+
+static inline unsigned int kt_bucket_of(int64_t dur_ns)
+{
+	unsigned int shift = 63 - KT_BUCKET_BITS - __builtin_clzll(dur_ns | 1 << KT_BUCKET_BITS);
+
+	return (shift << KT_BUCKET_BITS) + (dur_ns >> shift);
+}
+
+bool kt_distribution_add_slow(struct kt_distribution *distribution, size_t exact_count,
+			      int64_t start_ns, int64_t dur_ns, const struct kutap_thread *thread);
+
 /* Percentiles are exact up to exact_count durations. Both return false when memory runs out. */
-bool kt_distribution_add(struct kt_distribution *distribution, size_t exact_count, int64_t start_ns,
-			 int64_t dur_ns, const struct kutap_thread *thread);
+static inline bool kt_distribution_add(struct kt_distribution *distribution, size_t exact_count,
+				       int64_t start_ns, int64_t dur_ns,
+				       const struct kutap_thread *thread)
+{
+	unsigned int index = kt_bucket_of(dur_ns) - distribution->first_bucket;
+
+	if (unlikely(distribution->counter_bytes != sizeof(uint64_t) ||
+		     (uint64_t)dur_ns > (uint64_t)distribution->max_ns ||
+		     index >= distribution->capacity))
+		return kt_distribution_add_slow(distribution, exact_count, start_ns, dur_ns,
+						thread);
+	distribution->count++;
+	kt_add(&distribution->total_ns, dur_ns);
+	((uint64_t *)distribution->data)[index]++;
+	return true;
+}
+
 bool kt_distribution_merge(struct kt_distribution *into, size_t exact_count,
 			   const struct kt_distribution *from);
 

@@ -16,6 +16,7 @@ lib_sources += files(
   'units.c',
   'util.c',
   'version.c',
+  'worker.c',
 )
 lib_deps += dependency('json-c', version: '>= 0.13')
 

@@ -2,6 +2,8 @@
 #include "decode/chunks.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -13,6 +15,20 @@ void kt_chunks_free(struct kt_chunks *chunks)
 {
 	kt_codec_free(&chunks->codec);
 	free(chunks->stored);
+}
+
+void kt_chunks_damaged(const struct kt_chunks *chunks, uint64_t offset, const char *format, ...)
+{
+	char text[KT_PROBLEM_BYTES];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	if (chunks->findings)
+		chunks->findings->on_damage(chunks->findings, offset, text);
+	else
+		kt_trace_damaged(chunks->trace, "%s", text);
 }
 
 static bool header_fits(const struct kt_input *input, uint64_t offset)
@@ -68,10 +84,10 @@ int kt_chunks_next(struct kt_chunks *chunks, struct kt_ref *ref, struct kutap_er
 		if (found < 0)
 			return found;
 		chunks->damage_offset = chunks->offset;
-		kt_trace_damaged(trace,
-				 "damaged chunk at offset %" PRIu64 ": skipped %" PRIu64 " bytes",
-				 chunks->offset,
-				 (found ? ref->offset : trace->input.bytes) - chunks->offset);
+		kt_chunks_damaged(chunks, chunks->offset,
+				  "damaged chunk at offset %" PRIu64 ": skipped %" PRIu64 " bytes",
+				  chunks->offset,
+				  (found ? ref->offset : trace->input.bytes) - chunks->offset);
 	}
 	if (found > 0)
 		chunks->offset = ref->offset + KT_CHUNK_HEADER_BYTES + ref->chunk.stored_bytes;
@@ -131,9 +147,9 @@ int kt_chunks_load(struct kt_chunks *chunks, const struct kt_ref *ref, void *buf
 	int bytes = load(chunks, ref, buffer, capacity, error);
 
 	if (bytes == -EBADMSG)
-		kt_trace_damaged(chunks->trace,
-				 "damaged chunk at offset %" PRIu64 ": skipped %" PRIu64 " bytes",
-				 ref->offset,
-				 (uint64_t)KT_CHUNK_HEADER_BYTES + ref->chunk.stored_bytes);
+		kt_chunks_damaged(chunks, ref->offset,
+				  "damaged chunk at offset %" PRIu64 ": skipped %" PRIu64 " bytes",
+				  ref->offset,
+				  (uint64_t)KT_CHUNK_HEADER_BYTES + ref->chunk.stored_bytes);
 	return bytes;
 }

@@ -8,6 +8,7 @@
 
 struct kt_chunks {
 	struct kutap_trace *trace;
+	struct kt_findings *findings; /* takes the damage in place of the trace; or NULL */
 	uint64_t offset; /* of the next chunk */
 	uint64_t damage_offset; /* of the last unreadable header, or 0 */
 	struct kt_codec_state codec;
@@ -16,6 +17,9 @@ struct kt_chunks {
 };
 
 void kt_chunks_free(struct kt_chunks *chunks);
+
+__attribute__((format(printf, 3, 4))) void
+kt_chunks_damaged(const struct kt_chunks *chunks, uint64_t offset, const char *format, ...);
 
 /* Returns 1 with the header at that offset, or 0 if there is no sound one. */
 int kt_chunks_at(const struct kt_chunks *chunks, uint64_t offset, struct kt_ref *ref,

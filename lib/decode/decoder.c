@@ -75,8 +75,8 @@ static void complete_call(struct kt_decoder *decoder, struct kutap_event *event,
 	}
 }
 
-static inline struct kutap_event *add_call(struct kt_decoder *decoder, uint32_t call, uint16_t arg,
-					   bool entering)
+static inline __attribute__((always_inline)) struct kutap_event *
+add_call(struct kt_decoder *decoder, uint32_t call, uint16_t arg, bool entering)
 {
 	struct kutap_event *event = kt_decoder_add(decoder, 0, NULL);
 

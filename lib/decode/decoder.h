@@ -7,6 +7,8 @@
 #ifndef KT_DECODER_H
 #define KT_DECODER_H
 
+#include <string.h>
+
 #include "decode/trace.h"
 #include "format/entries.h"
 
@@ -32,6 +34,7 @@ struct kt_decoder {
 	uint64_t last_offset;
 	bool in_heap;
 	bool retired; /* nothing more is wanted from it */
+	bool is_foreign; /* its CPU is another merge's */
 	bool skipping; /* after damage, until a block starts */
 
 	uint64_t *buffer;
@@ -104,6 +107,39 @@ static inline void *kt_decoder_scratch(struct kt_decoder *decoder, size_t bytes)
 
 	decoder->scratch_used += roundup(bytes, 8);
 	return room;
+}
+
+/* The most that kt_event_keep() takes. */
+#define KT_EVENT_TEXT_BYTES \
+	(KT_MAX_STREAM_CHUNK_BYTES + KT_RESOURCE_TEXT_BYTES + KT_LABEL_TEXT_BYTES + 16)
+/* The events whose name is not interned. */
+#define KT_BORROWED_NAME_EVENTS \
+	((KUTAP_BIT(KUTAP_EVENT_MESSAGE + 1) - KUTAP_BIT(KUTAP_EVENT_MARK)) | KT_RESOURCE_EVENTS)
+
+/* Whether its name or data last only as long as the decoder's batch. */
+static inline bool kt_event_borrows(const struct kutap_event *event)
+{
+	return unlikely((KUTAP_BIT(event->type) & KT_BORROWED_NAME_EVENTS) |
+			(uintptr_t)event->data);
+}
+
+static inline void *kt_text_keep(char **room, const void *data, size_t bytes)
+{
+	void *copy = memcpy(*room, data, bytes);
+
+	*room += roundup(bytes, 8);
+	return copy;
+}
+
+/* Moves those to *room, and advances it. */
+static inline void kt_event_keep(struct kutap_event *event, char **room)
+{
+	if (KUTAP_BIT(event->type) & KT_BORROWED_NAME_EVENTS)
+		event->name = *event->name
+				      ? kt_text_keep(room, event->name, strlen(event->name) + 1)
+				      : "";
+	if (event->data)
+		event->data = kt_text_keep(room, event->data, event->data_bytes);
 }
 
 /* kutap's and KUtrace's own entries. Each takes a whole entry that is not a call or return. */

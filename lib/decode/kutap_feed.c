@@ -34,8 +34,8 @@ static int queue_chunk(struct file_feed *file, struct kt_merge *merge, struct kt
 	if (chunk->stream >= KT_STREAMS || chunk->cpu >= KT_MAX_CPUS || chunk->clock)
 		return 0;
 	if (!merge->decoders[KT_STREAM_ENTRIES][chunk->cpu]) {
-		kt_trace_damaged(file->chunks.trace, "skipped CPU %u, which the index lacks",
-				 chunk->cpu);
+		kt_chunks_damaged(&file->chunks, ref->offset,
+				  "skipped CPU %u, which the index lacks", chunk->cpu);
 		return 0;
 	}
 	position = &file->positions[chunk->stream][chunk->cpu];
@@ -46,9 +46,9 @@ static int queue_chunk(struct file_feed *file, struct kt_merge *merge, struct kt
 	else
 		ref->after_damage = chunk->serial != position->next_serial;
 	if (ref->after_damage && !file->chunks.damage_offset)
-		kt_trace_damaged(file->chunks.trace,
-				 "chunks of CPU %u are missing before offset %llu", chunk->cpu,
-				 (unsigned long long)ref->offset);
+		kt_chunks_damaged(&file->chunks, ref->offset,
+				  "chunks of CPU %u are missing before offset %llu", chunk->cpu,
+				  (unsigned long long)ref->offset);
 	position->started = true;
 	position->next_serial = chunk->serial + 1;
 	return kt_merge_queue(merge, ref, error);
@@ -98,6 +98,11 @@ static int load(struct kt_feed *feed, const struct kt_ref *ref, void *buffer,
 	struct file_feed *file = (struct file_feed *)feed;
 
 	return kt_chunks_load(&file->chunks, ref, buffer, KT_MAX_STREAM_CHUNK_BYTES, error);
+}
+
+static void redirect(struct kt_feed *feed, struct kt_findings *findings)
+{
+	((struct file_feed *)feed)->chunks.findings = findings;
 }
 
 static void close_feed(struct kt_feed *feed)
@@ -159,6 +164,7 @@ int kt_kutap_feed_open(struct kutap_trace *trace, int64_t from_ns, struct kt_fee
 		.scan = scan,
 		.load = load,
 		.close = close_feed,
+		.redirect = redirect,
 	};
 	file->chunks = (struct kt_chunks){ .trace = trace, .offset = KT_FILE_PREAMBLE_BYTES };
 	file->from_ns = from_ns;

@@ -13,14 +13,14 @@ static int add_decoder(struct kt_merge *merge, uint32_t stream, uint32_t cpu,
 {
 	struct kt_decoder *decoder;
 
-	if (!kt_reserve(merge->all, merge->capacity, merge->count + 1) ||
-	    !kt_reserve(merge->heap, merge->heap_capacity, merge->count + 1))
+	if (!kt_reserve(merge->all, merge->capacity, merge->count + 1))
 		return kt_no_memory(error);
 	decoder = calloc(1, sizeof(*decoder));
 	if (!decoder)
 		return kt_no_memory(error);
 	decoder->trace = merge->trace;
-	decoder->cache = merge->cache;
+	decoder->cache = merge->decoders_cache;
+	decoder->retired = !kt_merge_has_cpu(merge, cpu);
 	decoder->cpu = cpu;
 	decoder->stream = stream;
 	decoder->skipping = true;
@@ -45,7 +45,7 @@ int kt_merge_open(struct kt_merge *merge, struct kutap_trace *trace, int64_t fro
 	int err = trace->open_feed(trace, from_ns, &merge->feed, error);
 
 	merge->trace = trace;
-	merge->cache = kt_thread_cache_new(trace);
+	merge->cache = merge->decoders_cache = kt_thread_cache_new(trace);
 	if (!err && !merge->cache)
 		return kt_no_memory(error);
 	for (size_t i = 0; i < trace->info.cpu_count && !err; i++)
@@ -63,11 +63,29 @@ void kt_merge_close(struct kt_merge *merge)
 		free(merge->all[i]);
 	}
 	free(merge->all);
-	free(merge->heap);
 	kt_thread_cache_free(merge->cache);
 	kt_tracepoints_free(&merge->formats);
 	if (merge->feed)
 		merge->feed->close(merge->feed);
+}
+
+void kt_merge_redirect(struct kt_merge *merge, struct kt_thread_cache *cache,
+		       struct kt_findings *findings)
+{
+	cache->findings = findings;
+	merge->decoders_cache = cache;
+	for (size_t i = 0; i < merge->count; i++)
+		merge->all[i]->cache = cache;
+	merge->feed->redirect(merge->feed, findings);
+}
+
+void kt_merge_keep_part(struct kt_merge *merge, size_t index, size_t count)
+{
+	for (size_t i = 0; i < merge->count; i++) {
+		merge->all[i]->is_foreign = i % count != index;
+		if (merge->all[i]->is_foreign)
+			kt_merge_retire(merge, merge->all[i]);
+	}
 }
 
 static int push_ref(struct kt_decoder *decoder, const struct kt_ref *ref, struct kutap_error *error)

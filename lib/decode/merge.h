@@ -19,21 +19,35 @@ struct kt_merge {
 	bool top_is_stale; /* the heap's top has been read from since it was placed */
 	int64_t wanted_until_ns; /* past this, only decoders not yet retired are fed */
 	size_t unretired_cpus;
-	struct kt_thread_cache *cache;
+	struct kt_thread_cache *cache; /* the reader's */
+	struct kt_thread_cache *decoders_cache; /* the same, unless a worker runs them */
 	struct kt_table formats; /* of tracepoints */
 
 	struct kt_decoder *decoders[KT_STREAMS][KT_MAX_CPUS];
 	struct kt_decoder **all;
 	size_t count;
 	size_t capacity;
-	struct kt_heap_item *heap; /* the decoders that have an event ready */
 	size_t heap_count;
-	size_t heap_capacity;
+	/* The decoders that have an event ready. In here, it shares no cache line with the reader. */
+	struct kt_heap_item heap[KT_STREAMS * KT_MAX_CPUS];
 };
 
 int kt_merge_open(struct kt_merge *merge, struct kutap_trace *trace, int64_t from_ns,
 		  struct kutap_error *error);
 void kt_merge_close(struct kt_merge *merge);
+
+/* From now on the decoders use that cache, and findings go there, or with NULL to the trace. */
+void kt_merge_redirect(struct kt_merge *merge, struct kt_thread_cache *cache,
+		       struct kt_findings *findings);
+/* Before any reading: keeps every count-th CPU, from the one at that index. */
+void kt_merge_keep_part(struct kt_merge *merge, size_t index, size_t count);
+
+static inline bool kt_merge_has_cpu(const struct kt_merge *merge, uint32_t cpu)
+{
+	const struct kt_decoder *decoder = merge->decoders[KT_STREAM_ENTRIES][cpu];
+
+	return !decoder || !decoder->is_foreign;
+}
 
 /*
  * Returns 1 with the decoder whose event is next, or 0 at the end. The caller takes that event, and

@@ -15,6 +15,7 @@ lib_sources += files(
   'names.c',
   'native_entries.c',
   'processes.c',
+  'read_ahead.c',
   'resource_slots.c',
   'stack_table.c',
   'threads.c',

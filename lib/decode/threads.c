@@ -14,6 +14,9 @@
 #define VERSION_OF(thread) ((const char *)(thread) + offsetof(struct kutap_thread, tid))
 #define VERSION_BYTES (sizeof(struct kutap_thread) - offsetof(struct kutap_thread, tid))
 
+/* More than a worker can be ahead of its reader, who therefore meets the limit first. */
+#define MAX_UNTAKEN_VERSIONS 65536
+
 static bool same_version(const void *item, const void *key)
 {
 	return !memcmp(VERSION_OF(item), VERSION_OF(key), VERSION_BYTES);
@@ -69,9 +72,11 @@ struct kt_thread_cache *kt_thread_cache_new(struct kutap_trace *trace)
 	for (size_t i = 0; i < trace->listed.capacity; i++) {
 		const struct kutap_thread *thread = trace->listed.threads[i].thread;
 
-		if (thread)
-			cache->recent[thread->tid % KT_RECENT_THREADS] =
-				(struct kt_recent_thread){ kt_thread_payload(thread), thread };
+		if (!thread)
+			continue;
+		cache->recent[thread->tid % KT_RECENT_THREADS] =
+			(struct kt_recent_thread){ kt_thread_payload(thread), thread };
+		cache->last_taken[thread->tid % KT_RECENT_THREADS] = thread;
 	}
 	return cache;
 }
@@ -85,46 +90,80 @@ void kt_thread_cache_free(struct kt_thread_cache *cache)
 	free(cache);
 }
 
+static int too_many_threads(struct kutap_error *error)
+{
+	return kt_fail(error, -E2BIG,
+		       "the trace has more than %d threads and renames, the limit: "
+		       "read a shorter window with --from and --to",
+		       KT_MAX_THREADS);
+}
+
 static int add_version(struct kt_threads *threads, const struct kutap_thread *wanted, uint64_t hash,
 		       struct kt_thread **result, struct kutap_error *error)
 {
-	uint64_t identity = kt_hash(&wanted->start_monotonic_ns, sizeof(uint64_t), wanted->tid);
-	struct kt_thread *first =
-		kt_table_find(&threads->identities, identity, same_identity, wanted);
-	struct kt_thread *thread;
-
 	*result = kt_table_find(&threads->versions, hash, same_version, wanted);
 	if (*result)
 		return 0;
-	if (threads->versions.count >= KT_MAX_THREADS)
-		return kt_fail(error, -E2BIG,
-			       "the trace has more than %d threads and renames, the limit: "
-			       "read a shorter window with --from and --to",
-			       KT_MAX_THREADS);
-	if (!kt_reserve(threads->by_index, threads->capacity, threads->count + 1))
+	if (threads->versions.count >= KT_MAX_THREADS + MAX_UNTAKEN_VERSIONS)
+		return too_many_threads(error);
+	*result = kt_table_add_new(&threads->versions, hash, sizeof(**result));
+	if (!*result)
 		return kt_no_memory(error);
-	thread = kt_table_add_new(&threads->versions, hash, sizeof(*thread));
-	if (!thread)
-		return kt_no_memory(error);
-	thread->public = *wanted;
-	thread->public.index = first ? first->public.index : threads->count;
-	thread->version = threads->versions.count;
-	thread->first = first ?: thread;
-	if (!first) {
-		thread->latest = threads->by_index[threads->count++] = thread;
-		if (!kt_table_add(&threads->identities, identity, thread))
-			return kt_no_memory(error);
-	}
-	*result = thread;
+	(*result)->public = *wanted;
 	return 0;
 }
 
-static const struct kutap_thread *mark_latest(const struct kt_thread_cache *cache,
-					      const struct kt_thread *thread)
+static int number_version(struct kt_threads *threads, struct kt_thread *thread,
+			  struct kutap_error *error)
 {
+	struct kutap_thread *public = &thread->public;
+	uint64_t identity = kt_hash(&public->start_monotonic_ns, sizeof(uint64_t), public->tid);
+	struct kt_thread *first =
+		kt_table_find(&threads->identities, identity, same_identity, public);
+
+	if (threads->taken_versions >= KT_MAX_THREADS)
+		return too_many_threads(error);
+	if (!first && (!kt_reserve(threads->by_index, threads->capacity, threads->count + 1) ||
+		       !kt_table_add(&threads->identities, identity, thread)))
+		return kt_no_memory(error);
+	public->index = first ? first->public.index : threads->count;
+	thread->version = ++threads->taken_versions;
+	if (!first)
+		thread->latest = threads->by_index[threads->count++] = thread;
+	thread->first = first ?: thread;
+	return 0;
+}
+
+int kt_threads_take(struct kt_thread_cache *cache, const struct kutap_thread *public,
+		    struct kutap_error *error)
+{
+	struct kt_thread *thread = (struct kt_thread *)public;
+
+	if (unlikely(!thread->first)) {
+		int err;
+
+		kt_trace_lock(cache->trace);
+		err = thread->first ? 0 : number_version(&cache->trace->threads, thread, error);
+		kt_trace_unlock(cache->trace);
+		if (err)
+			return err;
+	}
 	if (!cache->is_unordered && thread->first->latest != thread)
 		thread->first->latest = thread;
-	return &thread->public;
+	cache->last_taken[public->tid % KT_RECENT_THREADS] = public;
+	return 0;
+}
+
+static inline int give_thread(struct kt_thread_cache *cache, const struct kutap_thread *thread,
+			      const struct kutap_thread **result, struct kutap_error *error)
+{
+	int err = cache->findings ? 0 : kt_threads_take(cache, thread, error);
+
+	if (cache->findings && cache->findings->on_thread)
+		cache->findings->on_thread(cache->findings, thread);
+	if (!err)
+		*result = thread;
+	return err;
 }
 
 int kt_threads_add(struct kt_thread_cache *cache, struct kutap_thread wanted,
@@ -146,8 +185,7 @@ int kt_threads_add(struct kt_thread_cache *cache, struct kutap_thread wanted,
 		if (!kt_table_add(&cache->versions, hash, thread))
 			return kt_no_memory(error);
 	}
-	*result = mark_latest(cache, thread);
-	return 0;
+	return give_thread(cache, &thread->public, result, error);
 }
 
 int kt_threads_add_record(struct kt_thread_cache *cache, uint32_t tid,
@@ -168,10 +206,8 @@ int kt_threads_add_record(struct kt_thread_cache *cache, uint32_t tid,
 	int err;
 
 	if (recent->thread && recent->thread->tid == tid &&
-	    memcmp(&recent->payload, payload, sizeof(*payload)) == 0) {
-		*thread = mark_latest(cache, (const struct kt_thread *)recent->thread);
-		return 0;
-	}
+	    memcmp(&recent->payload, payload, sizeof(*payload)) == 0)
+		return give_thread(cache, recent->thread, thread, error);
 	err = kt_strings_add(&cache->strings, payload->name, KUTAP_COMM_BYTES, &wanted.name, error);
 	if (!err)
 		err = kt_strings_add(&cache->strings, payload->process_name, KUTAP_COMM_BYTES,

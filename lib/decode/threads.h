@@ -14,7 +14,8 @@
 struct kt_thread {
 	struct kutap_thread public; /* first, so that the pointers convert */
 	uint32_t version; /* small and dense, across all threads */
-	struct kt_thread *first; /* version of this thread */
+	/* Version of this thread. It is NULL, and the two numbers are unset, until it is taken. */
+	struct kt_thread *_Atomic first;
 	const struct kt_thread *_Atomic latest; /* in the first version: the one last read */
 };
 
@@ -25,6 +26,7 @@ struct kt_threads {
 	struct kt_thread **by_index; /* likewise */
 	size_t capacity;
 	size_t count;
+	size_t taken_versions;
 	bool has_all; /* a search has read all of the trace */
 	struct kt_thread idle; /* needs no lock */
 };
@@ -32,15 +34,19 @@ struct kt_threads {
 /* Every block repeats the records of its threads, nearly always unchanged. */
 #define KT_RECENT_THREADS 16384
 
+struct kt_findings;
+
 struct kt_thread_cache {
 	struct kutap_trace *trace;
 	struct kt_strings strings;
 	struct kt_table versions;
+	struct kt_findings *findings; /* if set, it gets the threads, which are not taken */
 	bool is_unordered; /* its reader goes back in time, so it changes no thread's `latest` */
 	struct kt_recent_thread {
 		struct kutap_thread_payload payload;
 		const struct kutap_thread *thread;
 	} recent[KT_RECENT_THREADS]; /* by tid, modulo their number */
+	const struct kutap_thread *last_taken[KT_RECENT_THREADS]; /* likewise */
 };
 
 static inline uint32_t kt_thread_version(const struct kutap_thread *thread)
@@ -62,6 +68,10 @@ int kt_threads_add(struct kt_thread_cache *cache, struct kutap_thread wanted,
 int kt_threads_add_record(struct kt_thread_cache *cache, uint32_t tid,
 			  const struct kutap_thread_payload *payload,
 			  const struct kutap_thread **thread, struct kutap_error *error);
+
+/* Gives a version that a worker found its numbers, and makes it the latest of its thread. */
+int kt_threads_take(struct kt_thread_cache *cache, const struct kutap_thread *thread,
+		    struct kutap_error *error);
 
 /* The recorder's list of the threads that were on no CPU (format/thread_states.h), once read. */
 struct kt_listed_thread {

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/abi.h"
 #include "base/error.h"
 #include "base/util.h"
 
@@ -45,6 +46,21 @@ void kutap_trace_close(struct kutap_trace *trace)
 	free(trace->listed.threads);
 	pthread_mutex_destroy(&trace->lock);
 	free(trace);
+}
+
+int kutap_trace_set_read_options(struct kutap_trace *trace, const struct kutap_read_options *theirs,
+				 struct kutap_error *error)
+{
+	struct kutap_read_options options;
+	int err = kt_struct_import(&options, sizeof(options), theirs, error);
+
+	if (err)
+		return err;
+	if (options.reserved)
+		return kt_too_new(error, "option");
+	options.threads = MIN(options.threads, KUTAP_MAX_READ_THREADS);
+	trace->reading = options;
+	return 0;
 }
 
 static int64_t sane_unix_ns(int64_t unix_ns)
@@ -124,7 +140,7 @@ void kt_trace_report(struct kutap_trace *trace, bool is_damage, const char *form
 	const char *problem = is_damage ? "the trace is damaged or cut short"
 					: "there was no memory to describe a problem";
 	const char *interned;
-	char text[256];
+	char text[KT_PROBLEM_BYTES];
 	va_list args;
 
 	va_start(args, format);

@@ -17,6 +17,8 @@
 #include "decode/wall_clock.h"
 
 #define KT_MAX_PROBLEMS 100
+#define KT_PROBLEM_BYTES 256
+#define KT_READER_STACK_BYTES (1 << 20)
 #define KT_MAX_LIMITATIONS 24
 /* Times stay within this of zero, so that their sums and differences cannot overflow. */
 #define KT_TIME_LIMIT_NS (INT64_C(1) << 60)
@@ -29,6 +31,13 @@ struct kt_ref {
 	uint64_t offset;
 	void *memory; /* its bytes, if they are not in the input; freed by the merge */
 	bool after_damage; /* something before it in its stream is missing */
+};
+
+/* Takes what a worker thread finds, in place of the trace, so that it is added in a fixed order. */
+struct kt_findings {
+	/* For each thread record. It may be NULL. kt_threads_take() adds the thread. */
+	void (*on_thread)(struct kt_findings *findings, const struct kutap_thread *thread);
+	void (*on_damage)(struct kt_findings *findings, uint64_t offset, const char *text);
 };
 
 /* Supplies the chunks of an input to one merge. */
@@ -44,6 +53,8 @@ struct kt_feed {
 	int (*load)(struct kt_feed *feed, const struct kt_ref *ref, void *buffer,
 		    struct kutap_error *error);
 	void (*close)(struct kt_feed *feed);
+	/* Sends the damage that it finds there, or with NULL to the trace. Optional. */
+	void (*redirect)(struct kt_feed *feed, struct kt_findings *findings);
 };
 
 /* For a feed's scan(). It takes ref->memory, also when it fails. The CPU must be the trace's. */
@@ -66,6 +77,7 @@ struct kutap_trace {
 	bool lacks_cpus; /* trim left some out */
 	bool is_undivided; /* it has no system calls, only CALL events; and each WRITE comes late */
 	bool lacks_softirqs;
+	struct kutap_read_options reading;
 
 	struct kt_names names;
 	struct kt_table cgroup_names; /* of struct kutap_cgroup_names, by id */

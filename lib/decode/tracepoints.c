@@ -248,7 +248,7 @@ int kt_tracepoints_place(struct kt_thread_cache *cache, const struct kutap_threa
 	event->reserved = 0;
 	event->thread = !tid		      ? &cache->trace->threads.idle.public
 			: running->tid == tid ? running
-					      : cache->recent[tid % KT_RECENT_THREADS].thread;
+					      : cache->last_taken[tid % KT_RECENT_THREADS];
 	if (event->thread && event->thread->tid == tid)
 		return 0;
 	return kt_threads_add_record(cache, tid, NULL, &event->thread, error);

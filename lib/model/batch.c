@@ -9,8 +9,8 @@
 #include "model/cursor.h"
 
 #define FULL 1
-/* Holds labels and data of one batch. It ends the batch when the largest might no longer fit. */
-#define TEXT_BYTES (2 * KT_MAX_STREAM_CHUNK_BYTES + KT_RESOURCE_TEXT_BYTES + KT_LABEL_TEXT_BYTES)
+/* A batch ends once it holds more labels and data than this. */
+#define TEXT_BYTES 65536
 
 struct kt_batch {
 	char *elements;
@@ -25,7 +25,7 @@ struct kt_batch {
 	size_t overflow_next;
 
 	char *text;
-	size_t text_used;
+	char *text_end;
 };
 
 void kt_batch_free(struct kt_batch *batch)
@@ -48,29 +48,16 @@ static inline int append(struct kt_batch *batch, const void *element, size_t siz
 	return batch->count == batch->capacity ? FULL : 0;
 }
 
-static void *keep(struct kt_batch *batch, const void *data, size_t bytes)
-{
-	void *copy = memcpy(batch->text + batch->text_used, data, bytes);
-
-	batch->text_used += roundup(bytes, 8);
-	return copy;
-}
-
 static int collect_event(const struct kutap_event *event, void *context)
 {
 	struct kt_batch *batch = ((struct kutap_cursor *)context)->batch;
-	bool labelled = (event->type >= KUTAP_EVENT_MARK && event->type <= KUTAP_EVENT_MESSAGE) ||
-			KUTAP_BIT(event->type) & KT_RESOURCE_EVENTS;
 	struct kutap_event kept;
 
-	if (likely(!labelled && !event->data))
+	if (!kt_event_borrows(event))
 		return append(batch, event, sizeof(*event));
 	kept = *event;
-	if (labelled)
-		kept.name = keep(batch, event->name, strlen(event->name) + 1);
-	if (event->data)
-		kept.data = keep(batch, event->data, event->data_bytes);
-	return append(batch, &kept, sizeof(kept)) || batch->text_used > KT_MAX_STREAM_CHUNK_BYTES;
+	kt_event_keep(&kept, &batch->text_end);
+	return append(batch, &kept, sizeof(kept)) || batch->text_end > batch->text + TEXT_BYTES;
 }
 
 static int collect_span(const struct kutap_span *span, void *context)
@@ -103,7 +90,7 @@ static int begin_batch(struct kutap_cursor *cursor, bool mixed, void *elements, 
 	cursor->batch->elements = elements;
 	cursor->batch->element_size = element_size;
 	cursor->batch->capacity = MIN(capacity, INT_MAX);
-	cursor->batch->count = cursor->batch->text_used = 0;
+	cursor->batch->count = 0;
 	cursor->context = cursor;
 	return 0;
 }
@@ -125,9 +112,10 @@ int kutap_cursor_read_events(struct kutap_cursor *cursor, struct kutap_event *ev
 	if (err)
 		return err;
 	if (!cursor->batch->text)
-		cursor->batch->text = malloc(TEXT_BYTES);
+		cursor->batch->text = malloc(TEXT_BYTES + KT_EVENT_TEXT_BYTES);
 	if (!cursor->batch->text)
 		return kt_no_memory(error);
+	cursor->batch->text_end = cursor->batch->text;
 	cursor->on_event = collect_event;
 	cursor->span_kinds = 0;
 	cursor->follows_threads = false;

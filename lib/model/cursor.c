@@ -7,12 +7,21 @@
 
 #include "base/abi.h"
 #include "base/error.h"
+#include "decode/read_ahead.h"
 #include "decode/tracepoints.h"
 #include "model/pass.h"
 #include "model/syscalls.h"
 
 #define INTERNAL_TYPES (~UINT64_C(0) << KT_EVENT_STATE)
 #define KNOWN_FLAGS (KUTAP_CURSOR_WHOLE_TRACE | KUTAP_CURSOR_ANY_ORDER | KT_CURSOR_INTERNAL)
+
+/* Events, or runs of one CPU's events, between two reports of progress. */
+#define PROGRESS_STEPS 8192
+/* How many of a worker's events the requests are shown at once. */
+#define PREFETCH_EVENTS 32
+
+/* Keeps a CPU's state off the cache lines of one that another thread writes. */
+#define APART_BYTES 128
 
 /* Interns the names of the sigreturn calls, so that each exit only compares pointers. */
 static int find_sigreturns(struct kutap_cursor *cursor, struct kutap_error *error)
@@ -49,6 +58,9 @@ static int set_up(struct kutap_cursor *cursor, const struct kutap_cursor_options
 		cursor->event_types &= ~INTERNAL_TYPES;
 	cursor->filtered = selection->by_cpu || selection->by_thread;
 	cursor->follows_threads = !any_order;
+	cursor->may_read_ahead = trace->reading.threads > 1;
+	cursor->reports_progress = trace->reading.on_progress;
+	cursor->steps_left = PROGRESS_STEPS;
 	cursor->to_ns = MIN(selection->to_ns, trace->info.duration_ns);
 
 	/* KUtrace's blocks depend on those before them, on every CPU. */
@@ -89,10 +101,54 @@ int kutap_cursor_open(struct kutap_trace *trace, const struct kutap_cursor_optio
 	return err;
 }
 
+static void end_progress(struct kutap_cursor *cursor)
+{
+	const struct kutap_read_options *reading = &cursor->trace->reading;
+
+	if (cursor->has_reported)
+		reading->on_progress(1, reading->context);
+	cursor->has_reported = false;
+}
+
+/* In order of time the latest CPU tells, and otherwise their mean. */
+static void report_progress(struct kutap_cursor *cursor)
+{
+	const struct kutap_trace *trace = cursor->trace;
+	int64_t from_ns = cursor->waits.start_ns;
+	int64_t to_ns = MIN(cursor->waits.until_ns, trace->info.duration_ns);
+	double sum = 0, most = 0, count = 0;
+
+	for (size_t i = 0; i < trace->info.cpu_count && from_ns < to_ns; i++) {
+		const struct kt_cpu *cpu = cursor->cpus[trace->cpus[i]];
+		int64_t now_ns = cpu ? MIN(MAX(cpu->last_event_ns, from_ns), to_ns) : from_ns;
+		double share = (double)(now_ns - from_ns) / (double)(to_ns - from_ns);
+
+		count += !cursor->stopped || kt_merge_has_cpu(&cursor->merge, trace->cpus[i]);
+		sum += share;
+		most = MAX(most, share);
+	}
+	if (cursor->flags & KUTAP_CURSOR_ANY_ORDER && count)
+		most = sum / count;
+	cursor->has_reported = true;
+	trace->reading.on_progress(MIN(most, 0.999), trace->reading.context);
+}
+
+static __attribute__((noinline)) void check_in(struct kutap_cursor *cursor)
+{
+	cursor->steps_left = PROGRESS_STEPS;
+	if (cursor->ended)
+		return;
+	if (cursor->reports_progress)
+		report_progress(cursor);
+	cursor->ended = cursor->stopped && *cursor->stopped;
+}
+
 void kutap_cursor_close(struct kutap_cursor *cursor)
 {
 	if (!cursor)
 		return;
+	kt_read_ahead_free(cursor->ahead);
+	end_progress(cursor);
 	for (size_t i = 0; i < cursor->trace->info.cpu_count; i++)
 		free(cursor->cpus[cursor->trace->cpus[i]]);
 	kt_merge_close(&cursor->merge);
@@ -107,7 +163,7 @@ static struct kt_cpu *cpu_state(struct kutap_cursor *cursor, uint32_t id)
 {
 	if (likely(cursor->cpus[id]))
 		return cursor->cpus[id];
-	cursor->cpus[id] = malloc(sizeof(struct kt_cpu));
+	cursor->cpus[id] = malloc(sizeof(struct kt_cpu) + APART_BYTES);
 	if (cursor->cpus[id])
 		kt_cpu_init(cursor, cursor->cpus[id], id);
 	else
@@ -126,10 +182,17 @@ static bool is_selected(struct kutap_cursor *cursor, const struct kutap_event *e
 		(event->other && kt_selection_has_thread(selection, event->other)));
 }
 
+static inline void give_event(struct kutap_cursor *cursor, const struct kutap_event *event)
+{
+	int result = cursor->on_event(event, cursor->context);
+
+	if (unlikely(result) && !cursor->interruption)
+		cursor->interruption = result;
+}
+
 static void emit_event(struct kutap_cursor *cursor, struct kutap_event *event)
 {
 	int64_t duration_ns = cursor->trace->info.duration_ns;
-	int result;
 
 	/* Losses are reported as a CPU stops, which is just after the trace's end. */
 	if (unlikely(event->type == KUTAP_EVENT_LOST))
@@ -143,25 +206,44 @@ static void emit_event(struct kutap_cursor *cursor, struct kutap_event *event)
 		event->flags = event->detail = 0;
 	if (event->type == KUTAP_EVENT_WAKEUP && !(cursor->flags & KT_CURSOR_INTERNAL))
 		event->flags &= ~KT_FLAG_WAKER(3);
-	result = cursor->on_event(event, cursor->context);
-	if (result && !cursor->interruption)
-		cursor->interruption = result;
+	give_event(cursor, event);
+}
+
+static inline __attribute__((always_inline)) void
+take_event(struct kutap_cursor *cursor, struct kt_cpu *cpu, struct kutap_event *event)
+{
+	kt_spans_step(cursor, cpu, event);
+	if (!(cursor->event_types & KUTAP_BIT(event->type)))
+		return;
+	/* Fast path: most events are calls and returns, which go out as they are. */
+	if (likely(event->type <= KUTAP_EVENT_SCHED_EXIT && !cursor->filtered &&
+		   event->time_ns >= cursor->selection.from_ns && event->time_ns < cursor->to_ns))
+		give_event(cursor, event);
+	else
+		emit_event(cursor, event);
 }
 
 /* Tracepoints are instants, and do not affect spans. */
+static void take_tracepoint(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
+			    struct kutap_event *event)
+{
+	if (!(cursor->event_types & KUTAP_BIT(event->type)))
+		return;
+	cursor->interruption =
+		kt_tracepoints_place(cursor->merge.cache, cpu->thread, event, &cursor->failure);
+	if (!cursor->interruption)
+		emit_event(cursor, event);
+}
+
 static void run_tracepoints(struct kutap_cursor *cursor, const struct kt_cpu *cpu,
 			    struct kt_decoder *decoder)
 {
 	struct kutap_event *event = decoder->next++;
 
-	if (event->time_ns >= cursor->merge.wanted_until_ns) {
+	if (event->time_ns >= cursor->merge.wanted_until_ns)
 		kt_merge_retire(&cursor->merge, decoder);
-	} else if (cursor->event_types & KUTAP_BIT(event->type)) {
-		cursor->interruption =
-			kt_tracepoints_place(decoder->cache, cpu->thread, event, &cursor->failure);
-		if (!cursor->interruption)
-			emit_event(cursor, event);
-	}
+	else
+		take_tracepoint(cursor, cpu, event);
 }
 
 static void run_decoder(struct kutap_cursor *cursor, struct kt_decoder *decoder, int64_t limit_ns)
@@ -174,18 +256,73 @@ static void run_decoder(struct kutap_cursor *cursor, struct kt_decoder *decoder,
 		return run_tracepoints(cursor, cpu, decoder);
 	if (cursor->requests && decoder->next == decoder->events)
 		kt_requests_prefetch(cursor->requests, decoder->next, decoder->last);
-	do {
-		struct kutap_event *event = decoder->next++;
-
-		kt_spans_step(cursor, cpu, event);
-		if (cursor->event_types & KUTAP_BIT(event->type))
-			emit_event(cursor, event);
-	} while (decoder->next < decoder->last && decoder->next->time_ns <= limit_ns &&
-		 !cursor->interruption);
+	do
+		take_event(cursor, cpu, decoder->next++);
+	while (decoder->next < decoder->last && decoder->next->time_ns <= limit_ns &&
+	       !cursor->interruption);
 
 	/* A span's result and flags come with its end, so read until the last one closes. */
 	if (cpu->since_ns >= cursor->merge.wanted_until_ns)
 		kt_merge_retire(&cursor->merge, decoder);
+}
+
+static __attribute__((noinline)) void take_marked(struct kutap_cursor *cursor,
+						  struct kutap_event *event)
+{
+	const struct kt_cpu *cpu;
+
+	if (event->type >= KT_AHEAD_FIRST_NOTE) {
+		cursor->interruption =
+			kt_read_ahead_take_note(&cursor->merge, event, &cursor->failure);
+		return;
+	}
+	event->type -= KT_AHEAD_TRACEPOINT;
+	cpu = cpu_state(cursor, event->cpu);
+	if (cpu)
+		take_tracepoint(cursor, cpu, event);
+}
+
+/* Takes some of the events that the worker has queued. */
+static void run_queued(struct kutap_cursor *cursor)
+{
+	struct kutap_event *event = cursor->queued, *end = cursor->queued_end;
+
+	if (cursor->requests) {
+		end = event + MIN(end - event, PREFETCH_EVENTS);
+		kt_requests_prefetch(cursor->requests, event, end);
+	}
+	for (; event < end && !cursor->interruption; event++) {
+		struct kt_cpu *cpu;
+
+		kt_read_ahead_prefetch(event, cursor->queued_end, cursor->requests);
+		if (unlikely(event->type >= KT_AHEAD_TRACEPOINT))
+			take_marked(cursor, event);
+		else if (likely((cpu = cpu_state(cursor, event->cpu))))
+			take_event(cursor, cpu, event);
+	}
+	cursor->steps_left -= event - cursor->queued;
+	cursor->queued = event;
+}
+
+/* Runs until an interruption, or until the worker gives the merge back. */
+static void run_ahead(struct kutap_cursor *cursor)
+{
+	int result = 1;
+
+	while (!cursor->interruption && result > 0) {
+		if (cursor->steps_left <= 0)
+			check_in(cursor);
+		if (cursor->queued < cursor->queued_end)
+			run_queued(cursor);
+		else
+			result = kt_read_ahead_next(cursor->ahead, &cursor->queued,
+						    &cursor->queued_end, &cursor->failure);
+	}
+	if (result > 0)
+		return;
+	kt_read_ahead_free(cursor->ahead);
+	cursor->ahead = NULL;
+	cursor->interruption = result;
 }
 
 static void finish(struct kutap_cursor *cursor)
@@ -193,9 +330,12 @@ static void finish(struct kutap_cursor *cursor)
 	const struct kutap_trace *trace = cursor->trace;
 
 	cursor->ended = true;
+	end_progress(cursor);
 	cursor->to_ns = MIN(cursor->to_ns, trace->info.duration_ns);
 	for (size_t i = 0; i < trace->info.cpu_count; i++) {
-		struct kt_cpu *cpu = cpu_state(cursor, trace->cpus[i]);
+		uint32_t id = trace->cpus[i];
+		struct kt_cpu *cpu =
+			kt_merge_has_cpu(&cursor->merge, id) ? cpu_state(cursor, id) : NULL;
 
 		if (cpu)
 			kt_spans_finish(cursor, cpu);
@@ -207,6 +347,11 @@ static void finish(struct kutap_cursor *cursor)
 int kt_cursor_run(struct kutap_cursor *cursor, struct kutap_error *error)
 {
 	cursor->interruption = cursor->failure.code;
+	if (cursor->may_read_ahead)
+		cursor->ahead = kt_read_ahead_start(&cursor->merge);
+	cursor->may_read_ahead = false;
+	if (cursor->ahead)
+		run_ahead(cursor);
 	while (!cursor->interruption && !cursor->ended) {
 		struct kt_decoder *decoder;
 		int64_t limit_ns;
@@ -214,6 +359,8 @@ int kt_cursor_run(struct kutap_cursor *cursor, struct kutap_error *error)
 
 		if (likely(result > 0)) {
 			run_decoder(cursor, decoder, limit_ns);
+			if (unlikely(--cursor->steps_left <= 0))
+				check_in(cursor);
 		} else if (!result) {
 			finish(cursor);
 		} else if (result == -EAGAIN) {

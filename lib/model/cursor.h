@@ -152,6 +152,17 @@ struct kutap_cursor {
 	struct kt_batch *batch;
 	const struct kt_requests *requests; /* is shown each batch of events ahead; or NULL */
 
+	bool may_read_ahead; /* until the first read */
+	struct kt_read_ahead *ahead; /* while a worker has the merge */
+	struct kutap_event *queued; /* what is left of its batch */
+	struct kutap_event *queued_end;
+
+	/* Every so many steps it reports progress, and looks whether it should stop. */
+	int steps_left;
+	bool reports_progress;
+	bool has_reported;
+	const _Atomic bool *stopped; /* or NULL */
+
 	const char *sigreturns[2]; /* the names of those calls */
 	struct kt_waits waits;
 	struct kt_stack *saved_stacks; /* by thread index, for KUtrace's entries */

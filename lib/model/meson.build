@@ -23,6 +23,7 @@ lib_sources += files(
   'spans.c',
   'stacks.c',
   'syscalls.c',
+  'visit_cpus.c',
   'wait_reason.c',
   'waits.c',
 )

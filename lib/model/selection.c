@@ -215,11 +215,14 @@ static const struct kutap_thread *find_known_thread(struct kt_selection *selecti
 	const struct kutap_thread *found = NULL;
 
 	kt_trace_lock(selection->trace);
-	for (size_t i = 0; i < threads->versions.capacity && !found; i++) {
-		const struct kutap_thread *thread = threads->versions.slots[i].item;
+	for (size_t i = 0; i < threads->versions.capacity; i++) {
+		const struct kt_thread *thread = threads->versions.slots[i].item;
 
-		if (thread && kt_selection_has_thread(selection, thread))
-			found = thread;
+		/* The table's order depends on addresses, so take the first that was read. */
+		if (thread && thread->first &&
+		    (!found || thread->version < kt_thread_version(found)) &&
+		    kt_selection_has_thread(selection, &thread->public))
+			found = &thread->public;
 	}
 	*knows_all = threads->has_all;
 	kt_trace_unlock(selection->trace);

@@ -102,7 +102,7 @@ static void flush_slice(struct kr_row *row)
 	struct kr_sums *sums = &row->sums;
 	struct kutap_span slice = { sums->from_ns, sums->slice_ns, .thread = sums->thread };
 
-	if (row->owners && sums->slice_ns && sums->thread->index)
+	if (row->owners && sums->slice_ns && sums->thread->tid)
 		kr_owners_vote(row->owners, row->lanes[0].ruler, &slice);
 	sums->slice_ns = 0;
 }
@@ -135,7 +135,7 @@ static int cross_columns(struct kr_row *row, const struct kutap_span *span,
 		(int)fmin(kr_ruler_x(ruler, span->start_ns + span->dur_ns), ruler->columns - 1);
 	sums->from_ns = ruler->from_ns + (int64_t)ceil(sums->column / ruler->columns_per_ns);
 	sums->to_ns = ruler->from_ns + (int64_t)((sums->column + 1) / ruler->columns_per_ns);
-	if (row->owners && span->thread->index)
+	if (row->owners && span->thread->tid)
 		kr_owners_vote(row->owners, ruler, span);
 	return result ? result : kr_lane_add(&row->lanes[0], span, cls);
 }
@@ -147,17 +147,19 @@ static int add_span(const struct kutap_span *span, void *context)
 	struct kr_sums *sums;
 	enum kr_colour_class cls;
 
-	panel->span_count++;
-	if (!row)
+	if (!row) {
+		panel->span_count++;
 		return 0;
+	}
+	sums = &row->sums;
+	sums->span_count++;
 	cls = kr_span_class(panel, span);
 	if (span->flags & KUTAP_FLAG_ESTIMATED)
-		panel->estimated_ns += span->dur_ns;
+		sums->estimated_ns += span->dur_ns;
 	if (panel->picture->highlights && cls < CLASS_MUTED) {
 		panel->picture->highlighted_spans++;
 		panel->picture->highlighted_ns += span->dur_ns;
 	}
-	sums = &row->sums;
 	if (span->start_ns < sums->from_ns || span->start_ns + span->dur_ns > sums->to_ns)
 		return cross_columns(row, span, cls);
 	if (span->thread != sums->thread) {
@@ -200,6 +202,13 @@ static void filter_owners(struct kr_row *row)
 	}
 }
 
+/* Whether add_span() changes only a row that the span's CPU has to itself. */
+static bool rows_are_independent(const struct kr_panel *panel)
+{
+	return !panel->picture->selects_threads && !panel->picture->highlights &&
+	       panel->groups[KUTAP_LAYER_CPUS].count == panel->info->cpu_count;
+}
+
 int kr_read_cpus(struct kr_panel *panel, struct kutap_error *error)
 {
 	const struct kr_group *group = &panel->groups[KUTAP_LAYER_CPUS];
@@ -212,12 +221,17 @@ int kr_read_cpus(struct kr_panel *panel, struct kutap_error *error)
 	if (!result && panel->picture->selects_threads)
 		result = kr_find_selected_threads(panel, error);
 	if (!result && kr_panel_window(panel, &window))
-		result = kr_visit(panel, options, NULL, add_span, panel, error);
+		result = rows_are_independent(panel)
+				 ? kutap_trace_visit_cpus(panel->trace, &window, add_span, panel,
+							  error)
+				 : kr_visit(panel, options, NULL, add_span, panel, error);
 	snprintf(all->name, sizeof(all->name), KR_PHRASE_ALL_CPUS);
 	all->lanes[0].ruler = &panel->ruler;
 	all->lane_count = 1;
 	for (size_t i = 0; i < group->count && !result; i++) {
 		all->cpu_count += group->rows[i]->cpu_count;
+		panel->span_count += group->rows[i]->sums.span_count;
+		panel->estimated_ns += group->rows[i]->sums.estimated_ns;
 		result = flush_sums(group->rows[i]) ?: hatch_outside(panel, group->rows[i]);
 		filter_owners(group->rows[i]);
 		if (!result)

@@ -85,6 +85,9 @@ struct kr_sums {
 	int64_t slice_ns; /* how long that thread has run without a switch */
 	int64_t ns[CLASS_COUNT];
 	int column;
+	/* Of all columns, kept here since rows are read in parallel. */
+	uint64_t span_count;
+	int64_t estimated_ns;
 };
 
 struct kr_row {

@@ -8,7 +8,7 @@ ring_writer_dep = declare_dependency(
 )
 
 series_dep = declare_dependency(
-  sources: files('../../cli/record/series.c', '../../cli/message.c'),
+  sources: files('../../cli/record/series.c', '../../cli/message.c', '../../cli/progress.c'),
   dependencies: math_dep,
 )
 extra_deps = {'test_ring': ring_writer_dep, 'test_series': series_dep}

@@ -13,7 +13,8 @@
 
 static void *places[MAX_PLACES][PLACE_FRAMES];
 static bool counting, by_place;
-static long seen, to_fail;
+static _Atomic long seen; /* the library's workers allocate too */
+static long to_fail;
 
 void fail_allocation(long number)
 {

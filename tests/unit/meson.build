@@ -25,7 +25,9 @@ unit_tests = {
   'mappings': [],
   'memory': failing_dep,
   'output': declare_dependency(
-    sources: base_file_sources + files('../../cli/message.c', '../../cli/output.c'),
+    sources: base_file_sources + files(
+      '../../cli/message.c', '../../cli/output.c', '../../cli/progress.c',
+    ),
     include_directories: include_directories('../../cli', '../../lib'),
   ),
   'parsing': [],
@@ -33,6 +35,7 @@ unit_tests = {
   'spans': [],
   'stacks': [],
   'syscalls': [],
+  'workers': [failing_dep, declare_dependency(link_args: '-Wl,--wrap=pthread_create')],
   'xxh3': [],
 }
 

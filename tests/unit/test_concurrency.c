@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Readers in several threads share one trace. test_concurrency_tsan adds ThreadSanitizer. */
+/* Readers, and their workers, share one trace. test_concurrency_tsan adds ThreadSanitizer. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,12 +14,14 @@
 struct job {
 	int (*run)(struct job *job);
 	uint64_t cursor_flags;
+	bool first_half;
 	bool second_half;
 
 	int err;
 	struct kutap_trace *trace;
 	struct kutap_selection selection;
-	uint64_t digest; /* a sum, because thread indexes may order the results differently */
+	_Atomic uint64_t
+		digest; /* a sum, because thread indexes may order the results differently */
 };
 
 #define ADD(job, text, ...)                                                        \
@@ -64,6 +66,26 @@ static int visit(struct job *job)
 	err = err ?: kutap_cursor_visit(cursor, add_event, add_span, job, NULL);
 	kutap_cursor_close(cursor);
 	return err;
+}
+
+static int visit_cpus(struct job *job)
+{
+	return kutap_trace_visit_cpus(job->trace, &job->selection, add_span, job, NULL);
+}
+
+/* Closes the cursor while its worker is still ahead. */
+static int read_a_few(struct job *job)
+{
+	struct kutap_event events[100];
+	struct kutap_cursor *cursor;
+	int count = kutap_cursor_open(job->trace, NULL, &cursor, NULL)
+			    ?: kutap_cursor_read_events(cursor, events, ARRAY_SIZE(events),
+							sizeof(events[0]), NULL);
+
+	for (int i = 0; i < count; i++)
+		add_event(&events[i], job);
+	kutap_cursor_close(cursor);
+	return count != ARRAY_SIZE(events);
 }
 
 static int list_problems(struct job *job)
@@ -155,6 +177,10 @@ static const struct job jobs[] = {
 	{ visit },
 	{ visit, .cursor_flags = KUTAP_CURSOR_ANY_ORDER },
 	{ visit, .second_half = true },
+	{ visit, .first_half = true },
+	{ visit_cpus },
+	{ visit_cpus, .second_half = true },
+	{ read_a_few },
 	{ list_problems },
 	{ find_threads },
 	{ make_stats },
@@ -173,6 +199,8 @@ static void *run_job(void *context)
 	struct job *job = context;
 
 	job->selection.size = sizeof(job->selection);
+	if (job->first_half)
+		job->selection.to_ns = kutap_trace_info(job->trace)->duration_ns / 2;
 	if (job->second_half)
 		job->selection.from_ns = kutap_trace_info(job->trace)->duration_ns / 2;
 	pthread_barrier_wait(&start);
@@ -180,14 +208,16 @@ static void *run_job(void *context)
 	return NULL;
 }
 
-/* Runs them at once on a newly opened trace. Returns whether they found it complete. */
+/* Runs them at once on a newly opened trace, with workers unless alone. True if it is complete. */
 static bool run_jobs(int fd, struct job *running, size_t count)
 {
+	struct kutap_read_options options = { sizeof(options), .threads = count > 1 ? 3 : 1 };
 	pthread_t threads[ARRAY_SIZE(jobs)];
 	struct kutap_trace *trace;
 	bool complete;
 
 	assert_int_equal(kutap_trace_open_fd(fd, &trace, NULL), 0);
+	assert_int_equal(kutap_trace_set_read_options(trace, &options, NULL), 0);
 	assert_true(kutap_trace_info(trace)->complete);
 	pthread_barrier_init(&start, NULL, count);
 	for (size_t i = 0; i < count; i++) {

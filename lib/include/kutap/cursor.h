@@ -283,6 +283,17 @@ typedef int kutap_span_fn(const struct kutap_span *span, void *context);
 KUTAP_API int kutap_cursor_visit(struct kutap_cursor *cursor, kutap_event_fn *on_event,
 				 kutap_span_fn *on_span, void *context, struct kutap_error *error);
 
+/*
+ * Gives each CPU's spans in order, as KUTAP_CURSOR_ANY_ORDER does, and the selection may not list
+ * threads. If kutap_read_options allows threads, on_span runs in several at once, each CPU's calls
+ * all in one. It must not read a thread's index, which is set only as this call returns. After a
+ * nonzero result, other CPUs' calls may go on for a moment.
+ */
+KUTAP_API int kutap_trace_visit_cpus(struct kutap_trace *trace,
+				     const struct kutap_selection *selection,
+				     kutap_span_fn *on_span, void *context,
+				     struct kutap_error *error);
+
 struct kutap_totals {
 	size_t size;
 	uint64_t events; /* not counting those of type LOST */

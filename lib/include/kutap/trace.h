@@ -122,6 +122,34 @@ KUTAP_API int kutap_trace_open_fd(int fd, struct kutap_trace **trace, struct kut
 KUTAP_API int kutap_trace_open_memory(const void *data, size_t bytes, struct kutap_trace **trace,
 				      struct kutap_error *error);
 
+/*
+ * Gets the share of a pass over the trace that is done, from 0 to below 1, about every millisecond;
+ * and then 1 when that pass ends or is given up. A very short pass makes no call, and an analysis
+ * may make several passes. It runs in the thread that called the library to read.
+ */
+typedef void kutap_progress_fn(double share, void *context);
+
+#define KUTAP_MAX_READ_THREADS 64 /* a greater number counts as this */
+
+struct kutap_read_options {
+	size_t size;
+	/*
+	 * How many threads each reader of a .kutap file may use, its own included. With 0 or 1 the
+	 * library starts none, and it does without any that it cannot start. Results are the same for
+	 * every number, and callbacks stay in the caller's thread, but see kutap_trace_visit_cpus().
+	 * The threads block signals, and end with their cursor, which a forked child must not use.
+	 */
+	uint32_t threads;
+	uint32_t reserved;
+	kutap_progress_fn *on_progress; /* or NULL */
+	void *context;
+};
+
+/* For all later reading of the trace. Call it while nothing reads it, and no cursor is open. */
+KUTAP_API int kutap_trace_set_read_options(struct kutap_trace *trace,
+					   const struct kutap_read_options *options,
+					   struct kutap_error *error);
+
 /* Close its cursors first. */
 KUTAP_API void kutap_trace_close(struct kutap_trace *trace);
 

@@ -5,20 +5,21 @@ The made-up machine has far more runnable threads than CPUs, so every thread is 
 That is the most work that explain can be given. The last case is a server with 100,000 connections
 and a request for every ten events.
 
-Run it from the top of the checkout: python3 -m tests.bench.analyze
+Wall times need two idle cores. Run it from the top of the checkout:
+python3 -m tests.bench.analyze
 """
 
 import argparse
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-import tools.guest
-from tests.bench.decode import Case, make_trace, measure
+from tests.bench.decode import (TARGET_SPEEDUP, Case, add_trace_options, measure, run_both_ways,
+                                trace_file)
 
 TARGET_RATIO = 3
 SERVER_TARGET_RATIO = 4
+# Of the wall time of `explain` with two threads.
+SERVER_TARGET_WALL_RATIO = 3
 TARGET_MIB = 256
 RUNS = 2
 
@@ -31,38 +32,46 @@ EVERY_THREAD = ["explain", "--comm", "*"]
 EVERY_REQUEST = ["export", "--format", "causes-csv", "-o", "-"]
 
 
-def run(command: list[str], path: Path) -> tuple[float, float]:
-    """CPU time in seconds, and peak memory in MiB."""
-    report = subprocess.run(
-        ["/usr/bin/time", "-f", "%U %S %M", tools.guest.build_dir() / "cli/kutap", *command, path],
-        stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True).stderr.split()
-    return float(report[-3]) + float(report[-2]), int(report[-1]) / 1024
+def measure_command(case: Case, path: Path, command: list[str], decode_s: float) -> bool:
+    is_timed = command in COMMANDS
+    one, two = run_both_ways(*command, path, runs=RUNS if is_timed else 1)
+    ratio, speedup, mib = one.cpu_s / decode_s, one.wall_s / two.wall_s, max(one.mib, two.mib)
+    targets = {
+        "memory": mib < TARGET_MIB,
+        "CPU time": not is_timed or ratio <= (SERVER_TARGET_RATIO if case.connections
+                                              else TARGET_RATIO),
+        "speedup": command != ["stats"] or speedup >= TARGET_SPEEDUP,
+        "wall time": (command != ["explain"] or not case.connections
+                      or two.wall_s / decode_s <= SERVER_TARGET_WALL_RATIO),
+    }
+    missed = [name for name, met in targets.items() if not met]
+    print(f"{case.cpus:4} {case.threads:8}  {' '.join(command):20.19}{one.cpu_s:7.2f}{ratio:10.2f}"
+          f"{one.wall_s:8.2f}{two.wall_s:8.2f}{two.wall_s / decode_s:10.2f}{speedup:9.2f}{mib:6.0f}"
+          + (f"  missed: {', '.join(missed)}" if missed else ""), flush=True)
+    return not missed
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=100_000_000)
+    add_trace_options(parser, 100_000_000)
     parser.add_argument("--server", action="store_true", help="measure only the server")
+    parser.add_argument("--parallel", action="store_true",
+                        help="measure only what has a target for two threads")
     arguments = parser.parse_args()
-    missed = False
-    print("CPUs  threads  command             CPU seconds  times decode  peak MiB")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "bench.kutap")
-        for case in CASES[-1:] if arguments.server else CASES:
-            target = SERVER_TARGET_RATIO if case.connections else TARGET_RATIO
-            make_trace(path, case, arguments.events)
-            decode_seconds, mib = measure(path)
-            print(f"{case.cpus:4} {case.threads:8}  {'decode':20}{decode_seconds:11.2f}"
-                  f"{1:14.2f}{mib:10.0f}", flush=True)
-            for command in [*COMMANDS, EVERY_REQUEST if case.connections else EVERY_THREAD]:
-                runs = [run(command, path) for _ in range(RUNS if command in COMMANDS else 1)]
-                seconds, mib = min(r[0] for r in runs), max(r[1] for r in runs)
-                ratio = seconds / decode_seconds
-                met = mib < TARGET_MIB and (ratio <= target or command not in COMMANDS)
-                missed |= not met
-                print(f"{case.cpus:4} {case.threads:8}  {' '.join(command):20.19}{seconds:11.2f}"
-                      f"{ratio:14.2f}{mib:10.0f}{'' if met else '  target missed'}", flush=True)
-    return int(missed)
+    met = []
+    print(f"{'':35}{'-- one thread':25}{'-- two threads'}\n"
+          "CPUs  threads  command               CPU s  x decode  wall s  wall s  x decode  speedup"
+          "   MiB")
+    for case in CASES[-1:] if arguments.server else CASES:
+        commands = [*COMMANDS, EVERY_REQUEST if case.connections else EVERY_THREAD]
+        if arguments.parallel:
+            commands = commands[:2 if case.connections else 1]
+        with trace_file(case, arguments.events, arguments.keep) as path:
+            decode_s, mib = measure(path)
+            print(f"{case.cpus:4} {case.threads:8}  {'decode':20}{decode_s:7.2f}{1:10.2f}"
+                  f"{mib:41.0f}", flush=True)
+            met += [measure_command(case, path, command, decode_s) for command in commands]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

@@ -5,9 +5,11 @@ Run it from the top of the checkout: python3 -m tests.bench.decode
 """
 
 import argparse
+import contextlib
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,8 @@ import tools.guest
 
 TARGET_EVENTS_PER_S = 10_000_000
 TARGET_MIB = 64
+# Of the wall time with one thread to that with two.
+TARGET_SPEEDUP = 1.5
 RUNS = 3
 
 
@@ -36,6 +40,47 @@ def make_trace(path: Path, case: Case, events: int) -> None:
                         *["--zstd"] * case.zstd], stdout=output, check=True)
 
 
+@contextlib.contextmanager
+def trace_file(case: Case, events: int, keep: Path | None) -> Iterator[Path]:
+    """A temporary trace, or one in the folder `keep`, which is made only if it is not there."""
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=keep) as folder:
+        path = Path(keep or folder, "-".join(str(int(part)) for part in (*case, events)) + ".kutap")
+        if not path.exists():
+            make_trace(Path(folder, "unfinished"), case, events)
+            Path(folder, "unfinished").rename(path)
+        yield path
+
+
+def add_trace_options(parser: argparse.ArgumentParser, events: int) -> None:
+    parser.add_argument("--events", type=int, default=events)
+    parser.add_argument("--keep", type=Path, metavar="DIR",
+                        help="keep the traces in this folder, and use those that it has")
+
+
+class Usage(NamedTuple):
+    cpu_s: float
+    wall_s: float
+    mib: float
+
+
+def run_kutap(*words: object, jobs: int) -> Usage:
+    report = subprocess.run(
+        ["/usr/bin/time", "-f", "%U %S %e %M", tools.guest.build_dir() / "cli/kutap",
+         *map(str, words), f"--jobs={jobs}"],
+        stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True).stderr.split()
+    user_s, system_s, wall_s, kib = map(float, report[-4:])
+    return Usage(user_s + system_s, wall_s, kib / 1024)
+
+
+def run_both_ways(*words: object, runs: int) -> list[Usage]:
+    """With one thread and with two, in turns: the least times and the most memory of each."""
+    rounds = [[run_kutap(*words, jobs=jobs) for jobs in (1, 2)] for _ in range(runs)]
+    return [Usage(min(run.cpu_s for run in same), min(run.wall_s for run in same),
+                  max(run.mib for run in same)) for same in zip(*rounds)]
+
+
 def measure(path: Path, *mode: str, runs: int = RUNS) -> tuple[float, float]:
     """The least CPU time of several runs in seconds, and the most memory in MiB."""
     command = [str(tools.guest.build_dir() / "tests/bench/decode"), str(path), *mode]
@@ -45,14 +90,13 @@ def measure(path: Path, *mode: str, runs: int = RUNS) -> tuple[float, float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=20_000_000)
-    events = parser.parse_args().events
+    add_trace_options(parser, 20_000_000)
+    arguments = parser.parse_args()
+    events = arguments.events
     missed = False
     print("CPUs  threads  codec  bytes/event  M events/s  peak MiB  M events/s in any order")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "bench.kutap")
-        for case in CASES:
-            make_trace(path, case, events)
+    for case in CASES:
+        with trace_file(case, events, arguments.keep) as path:
             seconds, mib = measure(path)
             unordered_seconds, _ = measure(path, "any-order")
             met = events / seconds >= TARGET_EVENTS_PER_S and mib < TARGET_MIB

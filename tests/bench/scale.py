@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tools.guest
-from tests.bench.analyze import run
-from tests.bench.decode import Case, make_trace, measure
+from tests.bench.decode import Case, make_trace, measure, run_kutap
 from tests.bench.render import render, report
 
 SMALL, LARGE = 10_000_000, 100_000_000
@@ -36,7 +35,9 @@ class Cost(NamedTuple):
 
 
 def costs(trace: Path, events: int) -> list[Cost]:
-    runs = [measure(trace, runs=1), run(["stats"], trace), render(trace, trace.with_suffix(".png"))]
+    stats = run_kutap("stats", trace, jobs=1)
+    runs = [measure(trace, runs=1), (stats.cpu_s, stats.mib),
+            render(trace, trace.with_suffix(".png"))]
     return [Cost(seconds * 1e9 / events, mib) for seconds, mib in runs]
 
 

@@ -88,6 +88,7 @@ def test_each_long_sleep_has_its_call_object_waker_and_stack(counting_guest, has
     check_sleeps(kutap, share / "t.kutap", stacks, lines)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("needs_transfer")
 def test_calls_and_faults_run_no_probe(counting_guest):
     """Here a nanosecond is an instruction, and even an empty probe takes dozens."""
@@ -115,16 +116,20 @@ def test_socket_steps_are_what_the_program_did(guest, share, kutap, options):
 @pytest.mark.parametrize("address", [
     "7001", *(pytest.param(address, marks=pytest.mark.slow) for address in ("[7001]", "unix"))])
 def test_only_slow_requests_fire_and_each_once(counting_guest, address):
-    # No accept() is seen, so these are told from "queued" and "silent" by the socket alone.
-    slow = {**SLOW, "accepted": ("a s r w r", "c 300 w 1000 k r x", ("early", 1000)),
-            "accepted-brief": ("a s r w r", "c 60 w 200 k r x", ("at end", 200))}
+    """No accept() is seen, so only the socket tells the added scenes from those in the queue."""
+    slow = {**SLOW, "accepted-brief": ("a s r w r", "c 60 w 200 k r x", ("at end", 200)),
+            "accepted": ("a s r w r", "c 300 w 1000 k r x", ("early", 1000))}
     scripts = {**slow, **HEALTHY, **ONE_WAY,
                "late-start": ("a r w r", "c 200 w r x"), "short-silent": ("a r", "c 200 x")}
+    expected = {name: script[2] for name, script in slow.items()}
+    expected[""] = expected.pop("accepted")  # It fires before any thread has read.
+    expected["queued-silent"] = "early", 0  # Its end is the accept.
+    if address == "unix":
+        del expected["queued-silent"]
     fired = watch(counting_guest, "light", ["request>100ms"],
                   [(address, name, *script[:2]) for name, script in scripts.items()])
-    print(*((firing["comm"], outcome(firing)) for firing in fired), sep="\n")
     assert [(firing["comm"], outcome(firing)) for firing in fired
-            if firing["comm"] not in ONE_WAY] == [(name, slow[name][2]) for name in slow]
+            if firing["comm"] not in ONE_WAY] == list(expected.items())
     streams = [firing["comm"] for firing in fired if firing["comm"] in ONE_WAY]
     assert len(streams) == len(set(streams))
 

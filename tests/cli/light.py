@@ -33,7 +33,8 @@ def lighten(script):
             calls[thread], kept = rest[0], []
         elif verb == "syscall_exit":
             calls[thread], write = None, writes.pop(thread, None)
-            kept = [transfer("write", write[1], rest[1], *write[3:])] if write and int(rest[1]) > 0 else []
+            has_sent = write and int(rest[1]) > 0
+            kept = [transfer("write", write[1], rest[1], *write[3:])] if has_sent else []
         elif verb.startswith(("softirq_", "fault_")):
             softirqs[cpu], kept = int(rest[0]) + 1 if verb == "softirq_enter" else 0, []
         elif verb == "socket" and rest[0] == "write":

@@ -78,8 +78,9 @@ class Machine:
 
 
 def gist(result):
-    return [(stall["kind"], stall.get("requests"), stall.get("culprit"), stall["root_cause"]["text"],
-             round(stall["dur_ns"] / MS), round(stall["root_cause"]["dur_ns"] / MS))
+    return [(stall["kind"], stall.get("requests"), stall.get("culprit"),
+             stall["root_cause"]["text"], round(stall["root_cause"]["dur_ns"] / MS),
+             round(stall["dur_ns"] / MS))
             for stall in result["stalls"]], result["summary"].split(".")[0]
 
 

@@ -106,7 +106,8 @@ def test_a_trimmed_copy_has_the_same_waits(kutap, make, tmp_path, options, kept)
 
 def test_a_softirq_stays_the_waker_in_kutraces_format(kutap, make, tmp_path):
     kutap("export", make(SLEEPS), "-o", tmp_path / "out.trace")
-    assert [wait[2] for wait in long_waits(kutap, tmp_path / "out.trace")[:2]] == ["NET_RX", "BLOCK"]
+    waits = long_waits(kutap, tmp_path / "out.trace")
+    assert [waker for *_, waker in waits[:2]] == ["NET_RX", "BLOCK"]
 
 
 def test_time_on_a_cpu_is_never_called_user_code(kutap, make, tmp_path):
@@ -126,6 +127,15 @@ def test_time_on_a_cpu_is_never_called_user_code(kutap, make, tmp_path):
     assert "| user code or kernel, undivided |" in report and "| user code |" not in report
     for command in "info", "stats", "explain":
         assert " ".join(kutap(command, trace).stdout.split()).count("record without --light") == 1
+
+
+def test_pictures_and_the_viewer_give_it_a_colour_of_its_own(kutap, make, explore, tmp_path):
+    kutap("render", make(SLEEPS), "-o", tmp_path / "picture.svg")
+    picture = (tmp_path / "picture.svg").read_text()
+    assert "user code or kernel, undivided" in picture and picture.count("user code") == 1
+    viewer = explore(make(SLEEPS))
+    assert viewer.colour("CPU 1", 0.5) == viewer.key("user code or kernel, undivided")
+    assert viewer.text("#legend").count("user code") == 1
 
 
 def test_with_system_calls_only_faults_and_softirqs_are_undivided(kutap, mktrace):

@@ -205,7 +205,8 @@ LIGHT_CASES = {
 def test_where_a_request_begins_and_ends_in_a_light_trace(kutap, mktrace, name):
     """It ends after its last send, and not before."""
     script, expected = CASES[name]
-    found = kutap.json_lines("requests", mktrace(lighten(f"{HEAD}{script}end 10s")), "--side=server")
+    trace = mktrace(lighten(f"{HEAD}{script}end 10s"))
+    found = kutap.json_lines("requests", trace, "--side=server")
     assert [brief(request) for request in found] == [
         (pytest.approx(start, abs=5 * US), pytest.approx(dur, abs=5 * US), *words)
         for start, dur, *words in LIGHT_CASES.get(name, expected)]

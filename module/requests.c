@@ -17,7 +17,10 @@ void kutap_requests_clear(struct kutap_area *area)
 /* After carrying data that got no reply, a connection must give this many prompt ones. */
 #define REPLIES_AFTER_ONE_WAY 3
 
-#define PEEK(member) peek((const void *)&(member), sizeof(member))
+/* Reads a member of a socket, which may have been freed unless it `is_held`. */
+#define PEEK(member, is_held)                                 \
+	((is_held) ? (__force unsigned long)READ_ONCE(member) \
+		   : peek((const void *)&(member), sizeof(member)))
 
 /* One step of a connection, whose bucket is locked. */
 struct step {
@@ -40,7 +43,7 @@ int kutap_requests_alloc(struct kutap_area *area)
 	return kutap_area_alloc(area, sizeof(struct kutap_connections), NUMA_NO_NODE);
 }
 
-/* Reads a member of a socket that may have been freed. A wrong value only keeps a rule from firing. */
+/* A wrong value only keeps a rule from firing. */
 static u64 peek(const void *member, size_t bytes)
 {
 	u64 value = 0;
@@ -64,29 +67,32 @@ static u32 unix_identity(uintptr_t address, uintptr_t peer)
 	return hash_64(address + 3 * peer, 32);
 }
 
-static bool is_unread(const struct kutap_connection *connection, const struct sock *sk)
+static __always_inline bool is_unread(const struct kutap_connection *connection,
+				      const struct sock *sk, bool is_held)
 {
 	if (!connection->port)
-		return PEEK(sk->sk_receive_queue.qlen);
-	return PEEK(as_tcp(sk)->copied_seq) == connection->sequence &&
-	       PEEK(as_tcp(sk)->rcv_nxt) != connection->sequence;
+		return PEEK(sk->sk_receive_queue.qlen, is_held);
+	return PEEK(as_tcp(sk)->copied_seq, is_held) == connection->sequence &&
+	       PEEK(as_tcp(sk)->rcv_nxt, is_held) != connection->sequence;
 }
 
 /*
  * Whether the socket bears out that the request is where the table has it. Transfers can pass
  * unseen, as io_uring's do.
  */
-static bool is_unserved(const struct kutap_connection *connection, const struct sock *sk)
+static __always_inline bool is_unserved(const struct kutap_connection *connection,
+					const struct sock *sk, bool is_held)
 {
 	switch (connection->state) {
 	case KUTAP_REQUEST_QUEUED:
 		/* Without the `syscall` hook accept() is not seen. */
-		return !PEEK(sk->sk_socket) ||
-		       (connection->unread_ticks && is_unread(connection, sk));
+		return !PEEK(sk->sk_socket, is_held) ||
+		       (connection->unread_ticks && is_unread(connection, sk, is_held));
 	case KUTAP_REQUEST_UNREAD:
-		return is_unread(connection, sk);
+		return is_unread(connection, sk, is_held);
 	case KUTAP_REQUEST_READ:
-		return !connection->port || PEEK(as_tcp(sk)->write_seq) == connection->sequence;
+		return !connection->port ||
+		       PEEK(as_tcp(sk)->write_seq, is_held) == connection->sequence;
 	}
 	return false;
 }
@@ -94,12 +100,12 @@ static bool is_unserved(const struct kutap_connection *connection, const struct 
 /* A Unix socket is closed unseen when its process exits. */
 static bool is_open(const struct kutap_connection *connection, const struct sock *sk)
 {
-	u32 identity = connection->port
-			       ? PEEK(sk->sk_dport)
-			       : unix_identity(PEEK(as_unix(sk)->addr), PEEK(as_unix(sk)->peer));
+	u32 identity = connection->port ? PEEK(sk->sk_dport, false)
+					: unix_identity(PEEK(as_unix(sk)->addr, false),
+							PEEK(as_unix(sk)->peer, false));
 
-	return identity == connection->identity && PEEK(sk->sk_state) == TCP_ESTABLISHED &&
-	       !PEEK(sk->sk_shutdown);
+	return identity == connection->identity && PEEK(sk->sk_state, false) == TCP_ESTABLISHED &&
+	       !PEEK(sk->sk_shutdown, false);
 }
 
 /* The thread, or its process if it has exited. */
@@ -215,7 +221,7 @@ static void on_arrive(const struct step *step)
 	if (step->is_done && !has_unread_data(step))
 		return;
 	/* A write that is reported as it ends may be overtaken by the next request. */
-	if (!is_unserved(connection, step->sk) &&
+	if (!is_unserved(connection, step->sk, true) &&
 	    !(connection->state == KUTAP_REQUEST_READ && step->writes_are_late))
 		set_request(step, KUTAP_REQUEST_UNREAD, step->now);
 	else if (connection->state != KUTAP_REQUEST_UNREAD && !connection->unread_ticks)
@@ -225,10 +231,10 @@ static void on_arrive(const struct step *step)
 static void on_read(const struct step *step)
 {
 	struct kutap_connection *connection = step->connection;
-	bool goes_on =
-		connection->state == KUTAP_REQUEST_UNREAD ||
-		(connection->state == KUTAP_REQUEST_QUEUED && connection->unread_ticks) ||
-		(connection->state == KUTAP_REQUEST_READ && is_unserved(connection, step->sk));
+	bool goes_on = connection->state == KUTAP_REQUEST_UNREAD ||
+		       (connection->state == KUTAP_REQUEST_QUEUED && connection->unread_ticks) ||
+		       (connection->state == KUTAP_REQUEST_READ &&
+			is_unserved(connection, step->sk, true));
 
 	set_reader(step);
 	/* The client sends on without a reply, and the server keeps up: nobody is waiting. */
@@ -252,7 +258,7 @@ static void on_write(const struct step *step)
 	if (connection->state != KUTAP_REQUEST_READ)
 		return;
 	if (is_slow_since(step, connection->start_ticks) &&
-	    (step->is_done || is_unserved(connection, step->sk)))
+	    (step->is_done || is_unserved(connection, step->sk, true)))
 		end_request(step);
 	else if (connection->one_way)
 		connection->one_way--;
@@ -286,7 +292,7 @@ static void take_step(const struct step *step, u32 op)
 		return on_write(step);
 	}
 	/* One end has given up, perhaps after a long wait. */
-	if (is_unserved(connection, step->sk))
+	if (is_unserved(connection, step->sk, true))
 		end_request(step);
 	connection->state = KUTAP_REQUEST_NONE;
 }
@@ -347,8 +353,8 @@ static u32 side_of(const struct sock *sk, u32 op)
 }
 
 /* A socket whose side is not known, as when it closes, counts only if it is in the table. */
-void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk, u32 op, u32 bytes,
-			u64 now)
+void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk, u32 op,
+			bool is_done, u64 now)
 {
 	u16 port = sk->sk_family == AF_UNIX ? 0 : ntohs(inet_sk(sk)->inet_sport);
 	struct step step = {
@@ -356,7 +362,7 @@ void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk
 		.sk = sk,
 		.threshold_ticks = threshold_for(&recording->triggers, port),
 		.now = now,
-		.is_done = op == KUTAP_OP_WRITE && bytes,
+		.is_done = is_done,
 		.writes_are_late = recording->hooks & KUTAP_HOOK_BIT(TRANSFER),
 	};
 	struct kutap_connection_bucket *bucket;
@@ -407,7 +413,7 @@ static void scan_bucket(struct kutap_recording *recording, struct kutap_connecti
 		    kutap_may_be_stall(&recording->triggers, KUTAP_WATCH_REQUEST,
 				       connection->start_ticks, now) &&
 		    is_open(connection, bucket->sockets[way]) &&
-		    is_unserved(connection, bucket->sockets[way]))
+		    is_unserved(connection, bucket->sockets[way], false))
 			check(recording, connection, bucket->sockets[way], now,
 			      KUTAP_FIRING_UNFINISHED);
 		raw_spin_unlock_irq(&bucket->lock);
@@ -434,8 +440,8 @@ int kutap_requests_alloc(struct kutap_area *area)
 	return -EOPNOTSUPP;
 }
 
-void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk, u32 op, u32 bytes,
-			u64 now)
+void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk, u32 op,
+			bool is_done, u64 now)
 {
 }
 

@@ -13,9 +13,9 @@ int kutap_requests_alloc(struct kutap_area *area);
 /* No probe may be running. */
 void kutap_requests_clear(struct kutap_area *area);
 
-/* Takes each step as kutap_record_step() does. A WRITE with a count of bytes is already done. */
-void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk, u32 op, u32 bytes,
-			u64 now);
+/* Takes each step as kutap_record_step() does. A WRITE `is_done` once its data is sent. */
+void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk, u32 op,
+			bool is_done, u64 now);
 void kutap_requests_scan(struct kutap_recording *recording, u64 now);
 
 #endif

@@ -29,7 +29,8 @@ void kutap_record_step(struct kutap_writer *writer, u64 now, const struct sock *
 				       KUTAP_RECORD(KUTAP_RECORD_SOCKET, arg, 0), 1);
 	}
 	if (unlikely(writer->times_requests))
-		kutap_requests_see(writer->recording, sk, op, word >> 32, now);
+		kutap_requests_see(writer->recording, sk, op, op == KUTAP_OP_WRITE && word >> 32,
+				   now);
 }
 
 void kutap_record_transfer(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op,
@@ -64,6 +65,12 @@ void kutap_record_read(struct kutap_writer *writer, u64 now, const struct sock *
 	/* TCP's own close was not recorded as one while data was unread. */
 	if (has_fin && unread <= 1 && READ_ONCE(sk->sk_state) == TCP_CLOSE)
 		kutap_record_step(writer, now, sk, KUTAP_OP_CLOSE, 0);
+}
+
+void kutap_time_step(struct kutap_writer *writer, const struct sock *sk, u64 now, u32 op)
+{
+	kutap_requests_see(writer->recording, sk, op, op == KUTAP_OP_WRITE, now);
+	local_irq_enable();
 }
 
 /* The kernel's own sockets, such as NFS's and MPTCP's subflows, are read by no system call. */
@@ -108,7 +115,7 @@ static __always_inline void see_segment(void *data, const struct sock *sk,
 		     !kutap_find_tcp_step(writer, sk, KUTAP_OP_ARRIVE, &entry)))
 		return record_arrival(writer, sk, word);
 	kutap_ring_put_pair(&writer->ring, now, entry, word);
-	kutap_fast_irq_enable();
+	kutap_end_step(writer, sk, now, KUTAP_OP_ARRIVE);
 }
 
 static void on_segment(void *data, struct sock *sk, const struct sk_buff *skb)
@@ -174,16 +181,10 @@ static void on_state(void *data, const struct sock *sk, const int old_state, con
 	kutap_writer_end(ctx);
 }
 
-bool kutap_needs_slow_steps(const struct kutap_recording *recording)
-{
-	return kutap_needs_slow_probes(recording) ||
-	       kutap_watches(&recording->triggers, KUTAP_WATCH_REQUEST);
-}
-
 static const struct kutap_probe probes[] = {
 	KUTAP_PROBE(inet_sock_set_state, on_state),
-	KUTAP_PROBE(tcp_probe, on_slow_segment, .applies = kutap_needs_slow_steps),
-	KUTAP_PROBE(tcp_probe, on_slow_older_segment, .applies = kutap_needs_slow_steps),
+	KUTAP_PROBE(tcp_probe, on_slow_segment, .applies = kutap_needs_slow_probes),
+	KUTAP_PROBE(tcp_probe, on_slow_older_segment, .applies = kutap_needs_slow_probes),
 	KUTAP_PROBE(tcp_probe, on_segment),
 	KUTAP_PROBE(tcp_probe, on_older_segment),
 	{},

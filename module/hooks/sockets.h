@@ -21,8 +21,17 @@ void kutap_record_transfer(struct kutap_writer *writer, u64 now, const struct so
 /* Also for a read of 0 bytes. It records the connection's end if that is what the read found. */
 void kutap_record_read(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 bytes);
 
-/* Whether probes must leave every step to kutap_record_step(). */
-bool kutap_needs_slow_steps(const struct kutap_recording *recording);
+/* For triggers. It turns interrupts on, so that a probe can tail-call it. */
+void kutap_time_step(struct kutap_writer *writer, const struct sock *sk, u64 now, u32 op);
+
+/* Ends a fast path that has written a step of a socket that the kernel holds. A write is done. */
+static __always_inline void kutap_end_step(struct kutap_writer *writer, const struct sock *sk,
+					   u64 now, u32 op)
+{
+	if (unlikely(writer->times_requests))
+		return kutap_time_step(writer, sk, now, op);
+	kutap_fast_irq_enable();
+}
 
 static __always_inline bool kutap_is_established(const struct sock *sk)
 {

@@ -56,7 +56,7 @@ static __always_inline void record(void *data, const struct sock *sk, int bytes,
 		return record_slowly(writer, sk, bytes, op);
 	next = kutap_next_sequence(sk, op);
 	kutap_ring_put_pair(&writer->ring, now, entry, KUTAP_SOCKET_WORD(next - bytes, (u32)bytes));
-	kutap_fast_irq_enable();
+	kutap_end_step(writer, sk, now, op);
 }
 
 static void on_slow_receive(void *data, struct sock *sk, int bytes, int flags)
@@ -90,9 +90,9 @@ static void on_send(void *data, struct sock *sk, int bytes, int flags)
 }
 
 static const struct kutap_probe probes[] = {
-	KUTAP_PROBE(sock_send_length, on_slow_send, .applies = kutap_needs_slow_steps),
+	KUTAP_PROBE(sock_send_length, on_slow_send, .applies = kutap_needs_slow_probes),
 	KUTAP_PROBE(sock_send_length, on_send),
-	KUTAP_PROBE(sock_recv_length, on_slow_receive, .applies = kutap_needs_slow_steps),
+	KUTAP_PROBE(sock_recv_length, on_slow_receive, .applies = kutap_needs_slow_probes),
 	KUTAP_PROBE(sock_recv_length, on_receive),
 	{},
 };

@@ -79,10 +79,16 @@ static inline unsigned long kutap_kernel_argument(const struct pt_regs *regs, in
 	return index ? regs->si : regs->di;
 }
 
+/* Until the return to user code, so also once the call has its result. */
+static inline bool kutap_entered_by_syscall(struct pt_regs *regs)
+{
+	return (int)regs->orig_ax >= 0;
+}
+
 /* Until a call has its result, ax holds -ENOSYS. A new child returns from its clone. */
 static inline bool kutap_regs_in_syscall(struct pt_regs *regs, bool is_new)
 {
-	return (int)regs->orig_ax >= 0 && (is_new || regs->ax == (unsigned long)-ENOSYS);
+	return kutap_entered_by_syscall(regs) && (is_new || regs->ax == (unsigned long)-ENOSYS);
 }
 
 #elif defined(CONFIG_ARM64)
@@ -129,6 +135,8 @@ static inline unsigned long kutap_kernel_argument(const struct pt_regs *regs, in
 {
 	return regs->regs[index];
 }
+
+#define kutap_entered_by_syscall(regs) in_syscall(regs)
 
 /* The result replaces the first argument. A new child shows no return from its clone. */
 static inline bool kutap_regs_in_syscall(struct pt_regs *regs, bool is_new)

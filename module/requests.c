@@ -62,9 +62,16 @@ static const struct unix_sock *as_unix(const struct sock *sk)
 	return (const struct unix_sock *)sk;
 }
 
-static u32 unix_identity(uintptr_t address, uintptr_t peer)
+/*
+ * A Unix socket may come and go unseen, and its successor soon has all the same addresses. The inode
+ * of its client's socket is from a counter.
+ */
+static u32 unix_identity(const struct sock *sk)
 {
-	return hash_64(address + 3 * peer, 32);
+	const struct sock *peer = (const struct sock *)(uintptr_t)PEEK(as_unix(sk)->peer, false);
+	struct socket *client = peer ? (void *)(uintptr_t)PEEK(peer->sk_socket, false) : NULL;
+
+	return client ? PEEK(SOCK_INODE(client)->i_ino, false) : 0;
 }
 
 static __always_inline bool is_unread(const struct kutap_connection *connection,
@@ -100,9 +107,7 @@ static __always_inline bool is_unserved(const struct kutap_connection *connectio
 /* A Unix socket is closed unseen when its process exits. */
 static bool is_open(const struct kutap_connection *connection, const struct sock *sk)
 {
-	u32 identity = connection->port ? PEEK(sk->sk_dport, false)
-					: unix_identity(PEEK(as_unix(sk)->addr, false),
-							PEEK(as_unix(sk)->peer, false));
+	u32 identity = connection->port ? PEEK(sk->sk_dport, false) : unix_identity(sk);
 
 	return identity == connection->identity && PEEK(sk->sk_state, false) == TCP_ESTABLISHED &&
 	       !PEEK(sk->sk_shutdown, false);
@@ -376,9 +381,7 @@ void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk
 		step.sk = sk = port ? NULL : unix_server_step(sk, &op);
 	if (!sk)
 		return;
-	identity =
-		port ? (__force u16)sk->sk_dport
-		     : unix_identity((uintptr_t)as_unix(sk)->addr, (uintptr_t)kutap_unix_peer(sk));
+	identity = port ? (__force u16)sk->sk_dport : unix_identity(sk);
 	bucket = kutap_connections_bucket(table_of(recording), sk);
 	raw_spin_lock(&bucket->lock);
 	way = kutap_connections_find(bucket, sk);
@@ -398,6 +401,16 @@ void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk
 	raw_spin_unlock(&bucket->lock);
 }
 
+static void scan_request(struct kutap_recording *recording, struct kutap_connection *connection,
+			 const struct sock *sk, u64 now)
+{
+	if (is_unserved(connection, sk, false))
+		check(recording, connection, sk, now, KUTAP_FIRING_UNFINISHED);
+	/* Its reply has begun. A write that is reported as it ends may wait long for the client. */
+	else if (connection->state == KUTAP_REQUEST_READ)
+		connection->state = KUTAP_REQUEST_NONE;
+}
+
 static void scan_bucket(struct kutap_recording *recording, struct kutap_connection_bucket *bucket,
 			u64 now)
 {
@@ -412,10 +425,8 @@ static void scan_bucket(struct kutap_recording *recording, struct kutap_connecti
 		if (connection->state &&
 		    kutap_may_be_stall(&recording->triggers, KUTAP_WATCH_REQUEST,
 				       connection->start_ticks, now) &&
-		    is_open(connection, bucket->sockets[way]) &&
-		    is_unserved(connection, bucket->sockets[way], false))
-			check(recording, connection, bucket->sockets[way], now,
-			      KUTAP_FIRING_UNFINISHED);
+		    is_open(connection, bucket->sockets[way]))
+			scan_request(recording, connection, bucket->sockets[way], now);
 		raw_spin_unlock_irq(&bucket->lock);
 	}
 }

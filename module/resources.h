@@ -69,8 +69,8 @@ u32 kutap_socket_slot(struct kutap_writer *writer, u64 now, const struct sock *s
 
 /*
  * Records that the current system call is on this file, unless it is of no kind that is named.
- * Only for the probes of system calls, since it may turn interrupts on for a while. So it returns
- * the time again.
+ * It may turn interrupts on for a while, so the caller must hold no spinlock, and it returns the
+ * time again.
  */
 u64 kutap_record_use(struct kutap_writer *writer, u64 now, const struct file *file,
 		     const struct sock *sk);

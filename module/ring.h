@@ -88,6 +88,7 @@ void kutap_ring_release(struct kutap_ring *ring, u64 sequence);
 void kutap_ring_hold(struct kutap_ring *ring, u64 sequence);
 bool kutap_ring_wants_reader(const struct kutap_ring *ring);
 
+/* A clock that is set back is noticed only if it goes behind the last TIME entry, 20 ms or so. */
 static __always_inline bool kutap_ring_ready(const struct kutap_ring *ring, u64 now)
 {
 	return KUTAP_COMMIT_WORDS(ring->commit) < ring->limit &&
@@ -154,6 +155,13 @@ static __always_inline void kutap_ring_put_call(struct kutap_ring *ring, u64 now
 	ring->call_commit[level] = kutap_ring_put(ring, now, entry, 1);
 }
 
+/* Keeps the start of a call that was not written. A zeroed ring would take that for its last word. */
+static inline void kutap_ring_lose_call(struct kutap_ring *ring, u64 now, enum kutap_level level)
+{
+	if (ring->block)
+		ring->call_ticks[level] = now;
+}
+
 /* Whether nothing has been written since this level's call. Room for its return is then reserved. */
 static __always_inline bool kutap_ring_ends_with_call(const struct kutap_ring *ring,
 						      enum kutap_level level)
@@ -166,15 +174,19 @@ static __always_inline void kutap_ring_forbid_merge(struct kutap_ring *ring, enu
 	ring->call_commit[level] = 0;
 }
 
-/* Sets a call apart, so that its return is not merged unless this is done again. */
-static __always_inline void kutap_ring_toggle_apart(struct kutap_ring *ring, enum kutap_level level)
+/*
+ * Defers the choice whether to merge a call's return, as for a read, which may need a socket's step
+ * first. Doing this again allows the merge.
+ */
+static __always_inline void kutap_ring_toggle_deferral(struct kutap_ring *ring,
+						       enum kutap_level level)
 {
-	/* No commit is the inverse of one. */
+	/* The inverse counts more words than a block has, so it never equals a commit. */
 	ring->call_commit[level] = ~ring->call_commit[level];
 }
 
-static __always_inline bool kutap_ring_ends_with_call_apart(const struct kutap_ring *ring,
-							    enum kutap_level level)
+static __always_inline bool kutap_ring_ends_with_deferred_call(const struct kutap_ring *ring,
+							       enum kutap_level level)
 {
 	return ~ring->commit == ring->call_commit[level];
 }

@@ -23,7 +23,10 @@ struct kutap_thread {
 	struct task_struct *task;
 	u64 call_ticks; /* for triggers: when its system call began, or 0 */
 	u64 ready_ticks; /* likewise, its wait for a CPU */
-	/* These two are set as it first leaves the CPU in a call on a descriptor. */
+	/*
+	 * These two are set as it first leaves the CPU in a call on a descriptor. With `wait_call` they
+	 * are set for each sleep, and slow_ticks is U64_MAX after any other switch.
+	 */
 	u64 slow_ticks; /* from when the call counts as slow; 0 once it has been in state D */
 	unsigned long file_cookie; /* stands for the call's files; 0 if they are not known */
 	u64 off_cpu; /* kutap_off_cpu() of its last switch, KUTAP_ON_CPU, or 0 before its first */

@@ -92,12 +92,11 @@ static bool may_have_file_to_release(void)
  * Without a cookie, the sign of a close is that this thread has dropped the file's last reference,
  * and has yet to release it.
  */
-static bool began_on(const struct kutap_writer *writer, unsigned long cookie)
+static bool began_on(const struct kutap_writer *writer, u64 now, unsigned long cookie)
 {
-	if (!kutap_call_was_resumed(writer))
-		return true;
-	return writer->thread->file_cookie ? writer->thread->file_cookie == cookie
-					   : !may_have_file_to_release();
+	if (kutap_call_was_resumed(writer) && writer->thread->file_cookie)
+		return writer->thread->file_cookie == cookie;
+	return !kutap_call_is_slow(writer, now) || !may_have_file_to_release();
 }
 
 static bool can_send(const struct sock *sk)
@@ -235,7 +234,7 @@ static u64 exit_copy(struct kutap_writer *writer, const struct pt_regs *regs, lo
 	struct descriptor output = get(argument(regs, output_of(class)));
 	struct sock *sk = connection_of(writer, input.file);
 
-	if (began_on(writer, kutap_cookie(input.file, output.file))) {
+	if (began_on(writer, now, kutap_cookie(input.file, output.file))) {
 		if (sk && result >= 0)
 			kutap_record_read(writer, now, sk, result);
 		if (kutap_call_is_slow(writer, now))
@@ -281,7 +280,7 @@ u64 kutap_descriptor_exit(struct kutap_writer *writer, const struct pt_regs *reg
 	if (class == KUTAP_CALL_OPEN || class == KUTAP_CALL_CLOSE)
 		return now;
 	descriptor = get(argument(regs, 0));
-	if (!began_on(writer, kutap_cookie(descriptor.file, NULL)))
+	if (!began_on(writer, now, kutap_cookie(descriptor.file, NULL)))
 		goto out;
 	sk = connection_of(writer, descriptor.file);
 	if (sk && kutap_call_reads(class) && result >= 0 && kutap_takes_data(regs, class))
@@ -350,11 +349,10 @@ void kutap_record_sleep_use(struct kutap_writer *writer, u64 now, u32 slot)
 	struct descriptor descriptor = get(descriptor_of_sleep(
 		task_pt_regs(current), class, slot >= KUTAP_SLOT_COMPAT, !thread->slow_ticks));
 
-	/* Without a cookie, as in is_in_use(): the call has a reference besides ours and the table's. */
-	if (thread->file_cookie
-		    ? thread->file_cookie == kutap_call_cookie(writer, slot)
-		    : class != KUTAP_CALL_SENDFILE && descriptor.file &&
-			      (!descriptor.is_shared || file_count(descriptor.file) > 2))
+	/* As in is_in_use(): the call has a reference, besides ours and the table's. */
+	if (descriptor.file && (!descriptor.is_shared || file_count(descriptor.file) > 2) &&
+	    (thread->file_cookie ? thread->file_cookie == kutap_call_cookie(writer, slot)
+				 : class != KUTAP_CALL_SENDFILE))
 		record_use(writer, now, descriptor.file);
 	put(descriptor);
 }
@@ -365,7 +363,8 @@ static bool is_in_use(const struct files_struct *files, struct file *file,
 {
 	unsigned long known = thread ? READ_ONCE(thread->file_cookie) : 0;
 
-	return known ? known == cookie : atomic_read(&files->count) == 1 || file_count(file) > 1;
+	return (!known || known == cookie) &&
+	       (atomic_read(&files->count) == 1 || file_count(file) > 1);
 }
 
 bool kutap_describe_call(struct kutap_recording *recording, struct task_struct *task,

@@ -85,8 +85,13 @@ void kutap_record_sleep_use(struct kutap_writer *writer, u64 now, u32 slot);
 #define kutap_describe_call(recording, task, regs, slot, is_blocked, description) false
 #define kutap_descriptors_init() 0
 #define kutap_call_cookie(writer, slot) 0
-#define kutap_descriptor_enter(writer, regs, class, now) local_irq_enable()
 #define kutap_descriptor_exit(writer, regs, result, class, now) (now)
+
+static inline void kutap_descriptor_enter(struct kutap_writer *writer, const struct pt_regs *regs,
+					  u32 class, u64 now)
+{
+	local_irq_enable();
+}
 #endif
 
 #endif

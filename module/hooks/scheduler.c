@@ -83,6 +83,8 @@ static __always_inline u32 emit_wait_call(struct kutap_writer *writer, u64 now, 
 {
 	u32 slot = kutap_emit_call(writer, now);
 
+	if (slot == KUTAP_SLOT_NONE && (state == KUTAP_TASK_BLOCKED || state == KUTAP_TASK_IO))
+		kutap_emit_finished_call(writer, now);
 	writer->thread->slow_ticks = U64_MAX;
 	if (kutap_call_class(writer, kutap_slot_event(slot)))
 		kutap_sleep_on_descriptor(writer, now, slot, state);

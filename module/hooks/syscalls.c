@@ -90,6 +90,8 @@ static noinline void sys_enter_slow(struct kutap_writer *writer, struct pt_regs 
 				kutap_ring_put(&writer->ring, now,
 					       KUTAP_ENTRY(KUTAP_ENTRY_WIDE, number), 0);
 			kutap_ring_put_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL, frame);
+		} else {
+			kutap_ring_lose_call(&writer->ring, now, KUTAP_LEVEL_SYSCALL);
 		}
 		begin_call(writer, now, slot, frame, writer->times_calls);
 	}
@@ -182,7 +184,7 @@ static __always_inline void enter_read(struct kutap_writer *writer, struct pt_re
 				       long number, bool timed)
 {
 	put_call(writer, regs, now, number, timed);
-	kutap_ring_toggle_apart(&writer->ring, KUTAP_LEVEL_SYSCALL);
+	kutap_ring_toggle_deferral(&writer->ring, KUTAP_LEVEL_SYSCALL);
 	kutap_fast_irq_enable();
 }
 
@@ -299,10 +301,11 @@ static __always_inline void exit_soon(struct kutap_writer *writer, struct pt_reg
 	end_call(writer, timed);
 }
 
+/* If the call is not the last word, the toggle has no effect. */
 static noinline void exit_without_step(struct kutap_writer *writer, struct pt_regs *regs, u64 now,
 				       long result)
 {
-	kutap_ring_toggle_apart(&writer->ring, KUTAP_LEVEL_SYSCALL);
+	kutap_ring_toggle_deferral(&writer->ring, KUTAP_LEVEL_SYSCALL);
 	if (kutap_ring_may_merge(&writer->ring, now, KUTAP_LEVEL_SYSCALL))
 		exit_soon(writer, regs, now, result, writer->times_calls);
 	else
@@ -379,7 +382,7 @@ static __always_inline void sys_exit_fast(void *data, struct pt_regs *regs, long
 		return exit_soon(writer, regs, now, result, timed);
 	if (unlikely(timed && call_may_be_stall(writer, now)))
 		return sys_exit_slow(writer, regs, now, result);
-	if (kutap_ring_ends_with_call_apart(ring, KUTAP_LEVEL_SYSCALL) &&
+	if (kutap_ring_ends_with_deferred_call(ring, KUTAP_LEVEL_SYSCALL) &&
 	    likely(now - ring->call_ticks[KUTAP_LEVEL_SYSCALL] < writer->slow_call_ticks))
 		return exit_any_read(writer, regs, now, result, timed);
 	event = writer->frames[KUTAP_LEVEL_SYSCALL] >> KUTAP_ENTRY_SHIFT;

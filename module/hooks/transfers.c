@@ -12,11 +12,10 @@
 
 #include "sockets.h"
 
-/* A connected stream of a program's, like those that system calls are followed on. */
+/* A connected stream that a program made, even if it then gave it to a driver such as nbd. */
 static bool is_followed(const struct sock *sk)
 {
-	if (sk->sk_kern_sock || !sk->sk_socket || !sk->sk_socket->file || !in_task() ||
-	    current->flags & PF_KTHREAD)
+	if (sk->sk_kern_sock || !sk->sk_socket)
 		return false;
 	return kutap_is_tcp(sk) ? sk->sk_dport : kutap_is_unix_stream(sk) && kutap_unix_peer(sk);
 }

@@ -15,13 +15,33 @@ bool kutap_records_wait_calls(const struct kutap_recording *recording)
 	return recording->hooks & KUTAP_HOOK_BIT(WAIT_CALL);
 }
 
+static void emit_call(struct kutap_writer *writer, u64 now, u32 slot)
+{
+	if (slot != KUTAP_SLOT_NONE && kutap_reserve(writer, now, KUTAP_CLASS_SYSCALL))
+		kutap_put_call_record(writer, now, slot);
+}
+
 u32 kutap_emit_call(struct kutap_writer *writer, u64 now)
 {
 	u32 slot = kutap_current_syscall();
 
-	if (slot < KUTAP_SLOT_OTHER && kutap_reserve(writer, now, KUTAP_CLASS_SYSCALL))
-		kutap_put_call_record(writer, now, slot);
+	emit_call(writer, now, slot);
 	return slot;
+}
+
+/* Work is left for the way out of a call, such as freeing a deleted file, or a killed thread's exit. */
+void kutap_emit_finished_call(struct kutap_writer *writer, u64 now)
+{
+	struct pt_regs *regs = task_pt_regs(current);
+
+	if (current->flags & KUTAP_PF_KERNEL_ONLY)
+		return;
+	if (current->flags & (PF_EXITING | PF_SIGNALED))
+		emit_call(writer, now, __NR_exit);
+	else if (user_mode(regs) && kutap_entered_by_syscall(regs))
+		emit_call(writer, now,
+			  kutap_syscall_slot(syscall_get_nr(current, regs),
+					     kutap_in_compat_syscall(current)));
 }
 
 #if defined(KUTAP_HAVE_DESCRIPTORS) && defined(KUTAP_HAVE_PREEMPT_NOTIFIERS)

@@ -18,12 +18,14 @@ static __always_inline u32 kutap_current_syscall(void)
 /* Needs room to have been reserved. */
 static __always_inline void kutap_put_call_record(struct kutap_writer *writer, u64 now, u32 slot)
 {
-	if (slot < KUTAP_SLOT_OTHER)
+	if (slot != KUTAP_SLOT_NONE)
 		kutap_ring_put(&writer->ring, now, KUTAP_RECORD(KUTAP_RECORD_CALL, 0, 0) + slot, 1);
 }
 
 /* Writes a CALL record if the running thread is in a system call, and returns its slot. */
 u32 kutap_emit_call(struct kutap_writer *writer, u64 now);
+/* For an uninterruptible sleep in no call, which readers would take for a page fault. */
+void kutap_emit_finished_call(struct kutap_writer *writer, u64 now);
 
 /* The running thread leaves the CPU in a call that has a class. */
 void kutap_sleep_on_descriptor(struct kutap_writer *writer, u64 now, u32 slot, u32 state);

@@ -159,7 +159,8 @@
 /*
  * arg: a slot. The running thread is in this system call, whose start and end are not recorded. It
  * comes before the thread's switch out, before a WAKEUP by it, before a USE, and at a stack sample.
- * A switch out or a wakeup without one is in no call.
+ * A switch out or a wakeup without one is in no call. An uninterruptible sleep on the way out of a
+ * call still has that call's, and one of a killed thread has that of exit().
  */
 #define KUTAP_RECORD_CALL 27
 

@@ -40,6 +40,18 @@ def test_a_changed_prototype_costs_only_its_hook(kernel, boot, share, kutap, tmp
     assert "hook:migrate" in guest.run("kutap doctor").stdout
 
 
+def test_a_kernel_whose_sockets_do_not_fit_still_records_calls(kernel, boot, share, kutap, tmp_path):
+    source = shutil.copytree(CHECKOUT / "module", tmp_path / "source")
+    edit(source / "features.c", "FEATURE DESCRIPTORS ", "FEATURE DESCRIPTORS no_such_symbol ")
+    guest = boot(module=build_module(kernel, source, output=tmp_path / "module"))
+    guest.run("kutap record --source module -o t.kutap -- cat /etc/passwd; chmod a+r t.kutap")
+
+    assert {"socket", "file"} <= set(kutap.json("info", share / "t.kutap")["missing_hooks"])
+    assert {"read", "write", "close"} <= {
+        event["name"] for event in kutap.json_lines("events", share / "t.kutap")
+        if event["comm"] == "cat" and event["type"] == "syscall_exit"}
+
+
 def test_an_older_module_says_what_it_lacks(kernel, boot, share, kutap, tmp_path):
     source = shutil.copytree(CHECKOUT / "module", tmp_path / "older")
     edit(source / "version.h", r'"[\d.]+"', '"0.9.0"')

@@ -390,7 +390,7 @@ static int run(struct arguments *arguments)
 {
 	struct plan *plan = &(struct plan){
 		.options.size = sizeof(plan->options),
-		.options.flags = KUTAP_RECORDER_NO_OWN_STACKS,
+		.options.flags = KUTAP_RECORDER_NO_OWN_STACKS | KUTAP_RECORDER_THREADS,
 		.path = "trace.kutap",
 		.max_bytes = DEFAULT_MAX_BYTES,
 		.max_snapshots = DEFAULT_MAX_SNAPSHOTS,

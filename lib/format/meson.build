@@ -3,6 +3,7 @@ lib_sources += files(
   'builder.c',
   'cgroup_path.c',
   'codec.c',
+  'compressors.c',
   'edges.c',
   'encoder.c',
   'event_table.c',

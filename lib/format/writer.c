@@ -9,13 +9,15 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "format/codec.h"
+#include "format/compressors.h"
 
 /* Names and the index go out in chunks of this size, so memory stays flat however long it runs. */
 #define GATHER_BYTES (128 * 1024)
 #define BUFFER_BYTES (2 * GATHER_BYTES)
 /* From this size, copying a chunk costs more than a system call of its own. */
 #define UNBUFFERED_BYTES (32 * 1024)
+/* A smaller fragment is not worth waking a thread for. */
+#define THREADED_BYTES (8 * 1024)
 #define NAME_HEADER_BYTES 20
 
 struct kt_writer {
@@ -24,6 +26,7 @@ struct kt_writer {
 	struct kutap_error failure;
 	struct kt_file_header header;
 	struct kt_codec_state codec;
+	struct kt_compressors *compressors; /* or NULL */
 	uint64_t bytes; /* buffered ones included */
 	uint64_t last_index_offset;
 	int64_t queue_at_ms; /* on the monotonic clock; 0 for never */
@@ -106,38 +109,38 @@ static void flush(struct kt_writer *writer)
 	writer->buffered = 0;
 }
 
+/* Returns where in the buffer the next chunk's payload goes. */
+static uint8_t *make_room(struct kt_writer *writer, size_t bytes)
+{
+	if (writer->buffered + KT_CHUNK_HEADER_BYTES + bytes > BUFFER_BYTES)
+		flush(writer);
+	return writer->buffer + writer->buffered + KT_CHUNK_HEADER_BYTES;
+}
+
+static void put_encoded(struct kt_writer *writer, const struct kt_chunk *chunk, const void *payload)
+{
+	uint8_t *place = make_room(writer, chunk->stored_bytes);
+
+	kt_chunk_pack(chunk, writer->buffer + writer->buffered);
+	writer->buffered += KT_CHUNK_HEADER_BYTES;
+	writer->bytes += KT_CHUNK_HEADER_BYTES + chunk->stored_bytes;
+	if (payload != place && chunk->stored_bytes >= UNBUFFERED_BYTES) {
+		flush(writer);
+		write_out(writer, payload, chunk->stored_bytes);
+		return;
+	}
+	if (payload != place)
+		memcpy(place, payload, chunk->stored_bytes);
+	writer->buffered += chunk->stored_bytes;
+}
+
 static void put_chunk(struct kt_writer *writer, struct kt_chunk chunk, const void *data,
 		      size_t bytes)
 {
-	uint8_t *payload;
-	int stored = 0;
+	const void *payload = kt_chunk_encode(writer->compress ? &writer->codec : NULL, &chunk,
+					      make_room(writer, bytes), data, bytes);
 
-	if (writer->buffered + KT_CHUNK_HEADER_BYTES + bytes > BUFFER_BYTES)
-		flush(writer);
-	payload = writer->buffer + writer->buffered + KT_CHUNK_HEADER_BYTES;
-	if (writer->compress && chunk.codec)
-		stored = kt_compress(&writer->codec, chunk.codec, payload, data, bytes);
-	/* Also if memory is short: an uncompressed chunk loses nothing. */
-	if (stored <= 0) {
-		chunk.codec = KT_CODEC_NONE;
-		stored = bytes;
-	} else {
-		data = payload;
-	}
-	chunk.raw_bytes = bytes;
-	chunk.stored_bytes = stored;
-	chunk.checksum = kt_checksum(data, stored);
-	kt_chunk_pack(&chunk, writer->buffer + writer->buffered);
-	writer->buffered += KT_CHUNK_HEADER_BYTES;
-	writer->bytes += KT_CHUNK_HEADER_BYTES + stored;
-	if (data != payload && stored >= UNBUFFERED_BYTES) {
-		flush(writer);
-		write_out(writer, data, stored);
-		return;
-	}
-	if (data != payload)
-		memcpy(payload, data, stored);
-	writer->buffered += stored;
+	put_encoded(writer, &chunk, payload);
 }
 
 static void put_index(struct kt_writer *writer)
@@ -149,28 +152,55 @@ static void put_index(struct kt_writer *writer)
 	writer->index_bytes = 8;
 }
 
-static void put_indexed_chunk(struct kt_writer *writer, struct kt_chunk chunk, const void *data,
-			      size_t bytes)
+static void add_to_index(struct kt_writer *writer, const struct kt_chunk *chunk, uint64_t offset)
 {
 	struct kt_index_entry entry = {
-		.offset = writer->bytes,
-		.ticks = chunk.ticks,
-		.cpu = chunk.cpu,
-		.type = chunk.type,
-		.stream = chunk.stream,
+		.offset = offset,
+		.ticks = chunk->ticks,
+		.cpu = chunk->cpu,
+		.type = chunk->type,
+		.stream = chunk->stream,
 	};
 
-	put_chunk(writer, chunk, data, bytes);
+	if (chunk->type == KT_CHUNK_WATERMARK || chunk->flags & KT_CHUNK_CONTINUES)
+		return;
 	memcpy(writer->index + writer->index_bytes, &entry, sizeof(entry));
 	writer->index_bytes += KT_INDEX_ENTRY_BYTES;
 	if (writer->index_bytes + KT_INDEX_ENTRY_BYTES > GATHER_BYTES)
 		put_index(writer);
 }
 
+static void put_indexed_chunk(struct kt_writer *writer, struct kt_chunk chunk, const void *data,
+			      size_t bytes)
+{
+	uint64_t offset = writer->bytes;
+
+	put_chunk(writer, chunk, data, bytes);
+	add_to_index(writer, &chunk, offset);
+}
+
+static void put_oldest_pending(struct kt_writer *writer)
+{
+	uint64_t offset = writer->bytes;
+	struct kt_chunk chunk;
+	const void *payload = kt_compressors_take(writer->compressors, &chunk);
+
+	put_encoded(writer, &chunk, payload);
+	add_to_index(writer, &chunk, offset);
+}
+
+void kt_writer_join(struct kt_writer *writer)
+{
+	while (kt_compressors_pending(writer->compressors))
+		put_oldest_pending(writer);
+}
+
+/* Puts all that must come before the next chunk: pending fragments, and then gathered names. */
 static void put_names(struct kt_writer *writer)
 {
 	struct kt_chunk chunk = { .type = KT_CHUNK_NAMES, .codec = KT_CODEC_ZSTD };
 
+	kt_writer_join(writer);
 	if (writer->names_bytes)
 		put_indexed_chunk(writer, chunk, writer->names, writer->names_bytes);
 	writer->names_bytes = 0;
@@ -197,10 +227,17 @@ int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
 	return 0;
 }
 
+void kt_writer_use_threads(struct kt_writer *writer, size_t threads)
+{
+	if (writer->compress && threads)
+		writer->compressors = kt_compressors_open(threads);
+}
+
 void kt_writer_close(struct kt_writer *writer)
 {
 	if (!writer)
 		return;
+	kt_compressors_close(writer->compressors);
 	kt_codec_free(&writer->codec);
 	free(writer->queue);
 	free(writer);
@@ -254,11 +291,16 @@ int kt_writer_fragment(struct kt_writer *writer, const struct kt_fragment *fragm
 		return kt_fail(error, -E2BIG, "CPU %u's chunk is beyond the limits of the format",
 			       fragment->cpu);
 	chunk.serial = writer->serials[fragment->stream][fragment->cpu]++;
-	put_names(writer);
-	if (fragment->continues)
-		put_chunk(writer, chunk, fragment->data, fragment->bytes);
-	else
+	if (writer->names_bytes)
+		put_names(writer);
+	if (kt_compressors_pending(writer->compressors) ||
+	    (writer->compressors && fragment->bytes >= THREADED_BYTES)) {
+		if (kt_compressors_are_full(writer->compressors))
+			put_oldest_pending(writer);
+		kt_compressors_add(writer->compressors, &chunk, fragment->data, fragment->bytes);
+	} else {
 		put_indexed_chunk(writer, chunk, fragment->data, fragment->bytes);
+	}
 	return kt_error_copy(error, &writer->failure);
 }
 
@@ -268,10 +310,7 @@ int kt_writer_chunk(struct kt_writer *writer, const struct kt_chunk *chunk, cons
 	if (bytes > GATHER_BYTES)
 		return kt_fail(error, -E2BIG, "a chunk of %zu bytes is too long to store", bytes);
 	put_names(writer);
-	if (chunk->type == KT_CHUNK_WATERMARK || chunk->flags & KT_CHUNK_CONTINUES)
-		put_chunk(writer, *chunk, data, bytes);
-	else
-		put_indexed_chunk(writer, *chunk, data, bytes);
+	put_indexed_chunk(writer, *chunk, data, bytes);
 	return kt_error_copy(error, &writer->failure);
 }
 
@@ -304,8 +343,12 @@ uint64_t kt_writer_bytes(const struct kt_writer *writer)
 
 uint64_t kt_writer_bound_bytes(const struct kt_writer *writer, size_t fragment_bytes)
 {
+	uint64_t pending_bytes =
+		kt_compressors_pending(writer->compressors) *
+		(2 * KT_CHUNK_HEADER_BYTES + KT_MAX_STREAM_CHUNK_BYTES + KT_INDEX_ENTRY_BYTES);
+
 	/* Names, the fragment, a watermark, two parts of the index, and the end. */
-	return writer->bytes + writer->names_bytes + fragment_bytes + KT_CLOCK_SAMPLE_BYTES +
-	       writer->index_bytes + 2 * KT_INDEX_ENTRY_BYTES + 8 + KT_END_BYTES +
-	       6 * KT_CHUNK_HEADER_BYTES;
+	return writer->bytes + pending_bytes + writer->names_bytes + fragment_bytes +
+	       KT_CLOCK_SAMPLE_BYTES + writer->index_bytes + 2 * KT_INDEX_ENTRY_BYTES + 8 +
+	       KT_END_BYTES + 6 * KT_CHUNK_HEADER_BYTES;
 }

@@ -27,6 +27,13 @@ int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
 void kt_writer_close(struct kt_writer *writer);
 
 /*
+ * Has up to that many other threads compress fragments. The file comes out the same, but until a
+ * join, or any other chunk, its size leaves out the last few fragments and its bound overstates them.
+ */
+void kt_writer_use_threads(struct kt_writer *writer, size_t threads);
+void kt_writer_join(struct kt_writer *writer);
+
+/*
  * A nonblocking descriptor is waited for without limit, unless one of these was called last. With
  * the first, what it has not taken within that time from now is queued in memory. With the second,
  * writing fails with -ETIMEDOUT once it has taken nothing for that long.

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "base/worker.h"
 #include "record/system.h"
 #include "record/snapshot.h"
 
@@ -17,6 +18,7 @@
 #define WRITING_BYTES (UINT64_C(2) << 20)
 /* The capture is retried if a writer laps a whole ring during the copy. */
 #define ATTEMPTS 3
+#define COPIER_STACK_BYTES (128 << 10)
 
 void kt_snapshot_hold(struct kutap_snapshot *snapshot, struct kt_snapshot_ring *ring,
 		      uint64_t sequence)
@@ -250,15 +252,43 @@ static void hold_rings(struct kutap_snapshot *snapshot, size_t copy_count)
 	}
 }
 
+struct copying {
+	struct kutap_snapshot *snapshot;
+	size_t count;
+	size_t next; /* shared by the threads, so that together they go from the oldest on */
+};
+
+static void *copy_next_blocks(void *context)
+{
+	struct copying *copying = context;
+	size_t i;
+
+	while ((i = __atomic_fetch_add(&copying->next, 1, __ATOMIC_RELAXED)) < copying->count) {
+		struct kt_snapshot_block *block = &copying->snapshot->blocks[i];
+
+		block->copy =
+			(uint64_t *)((char *)copying->snapshot->copies + i * KUTAP_BLOCK_BYTES);
+		block->is_torn = !kt_ring_copy(&block->ring->ring, &block->info, block->copy);
+	}
+	return NULL;
+}
+
 static void copy_blocks(struct kutap_snapshot *snapshot, size_t count)
 {
-	for (size_t i = 0; i < MIN(count, snapshot->block_count); i++) {
-		struct kt_snapshot_block *block = &snapshot->blocks[i];
+	struct copying copying = { snapshot, MIN(count, snapshot->block_count) };
+	pthread_t threads[KT_MAX_RECORDER_THREADS];
+	size_t started = 0;
 
-		block->copy = (uint64_t *)((char *)snapshot->copies + i * KUTAP_BLOCK_BYTES);
-		if (!kt_ring_copy(&block->ring->ring, &block->info, block->copy))
+	while (started < snapshot->threads &&
+	       kt_worker_start(&threads[started], COPIER_STACK_BYTES, copy_next_blocks, &copying))
+		started++;
+	copy_next_blocks(&copying);
+	while (started)
+		pthread_join(threads[--started], NULL);
+	for (struct kt_snapshot_block *block = snapshot->blocks;
+	     block < snapshot->blocks + copying.count; block++)
+		if (block->is_torn)
 			mark_overwritten(snapshot, block->ring, block->info.sequence);
-	}
 	drop_lost_blocks(snapshot);
 	for (size_t i = 0; i < snapshot->ring_count; i++) {
 		struct kt_snapshot_ring *ring = &snapshot->rings[i];
@@ -316,7 +346,9 @@ static int open_snapshot(struct kutap_recorder *recorder, const struct kutap_fir
 	snapshot->ring_count = recorder->rings.count;
 	for (size_t i = 0; i < snapshot->ring_count; i++)
 		snapshot->rings[i].ring = recorder->rings.all[i];
-	snapshot->reserved_bytes = WRITING_BYTES + kt_rings_growth_bytes(&recorder->rings);
+	snapshot->threads = kt_recorder_threads(recorder);
+	snapshot->reserved_bytes =
+		(1 + snapshot->threads) * WRITING_BYTES + kt_rings_growth_bytes(&recorder->rings);
 	snapshot->end = recorder->latest;
 	snapshot->cut_ticks = snapshot->end.ticks;
 	snapshot->stall_start_ticks = snapshot->stall_end_ticks = snapshot->end.ticks;

@@ -77,9 +77,10 @@ bool kt_proc_parse_stat(const char *text, struct kt_proc_stat *stat)
 	for (size_t i = STAT_STATE + 1; i < ARRAY_SIZE(numbers); i++)
 		numbers[i] = strtoll(next, &next, 10);
 	stat->is_kernel = numbers[STAT_FLAGS] & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER);
-	stat->priority = numbers[STAT_PRIORITY] + REAL_TIME_PRIORITIES;
+	stat->priority = (uint32_t)numbers[STAT_PRIORITY] + REAL_TIME_PRIORITIES;
 	stat->cpu = numbers[STAT_PROCESSOR];
-	stat->start_boot_ns = numbers[STAT_START_TIME] * (NS_PER_S / sysconf(_SC_CLK_TCK));
+	stat->start_boot_ns =
+		(uint64_t)numbers[STAT_START_TIME] * (NS_PER_S / sysconf(_SC_CLK_TCK));
 	return true;
 }
 

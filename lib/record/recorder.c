@@ -17,6 +17,9 @@
 
 #define LIVE_PERIOD_NS (25 * NS_PER_MS)
 #define MAX_SLEW_DIVISOR 8 /* adjtimex() allows a tenth */
+/* A thread compresses about a million events a second for each of these; see tests/bench/drain.c. */
+#define CPUS_PER_THREAD 16
+#define SPARE_BYTES_PER_THREAD (16 << 20)
 
 static int watch(struct kutap_recorder *recorder, int fd, struct kt_name_provider *provider,
 		 struct kutap_error *error)
@@ -200,6 +203,20 @@ void kutap_recorder_close(struct kutap_recorder *recorder)
 	free(recorder->rings.all);
 	free((char *)recorder->status.trigger_warnings);
 	free(recorder);
+}
+
+size_t kt_recorder_threads(const struct kutap_recorder *recorder)
+{
+	struct kt_spare_memory spare;
+	size_t cpus = 0;
+
+	for (size_t i = 0; i < recorder->rings.count; i++)
+		cpus += recorder->rings.all[i].stream == KT_STREAM_ENTRIES;
+	if (!(recorder->options.given.flags & KUTAP_RECORDER_THREADS) || cpus <= CPUS_PER_THREAD)
+		return 0;
+	kt_spare_memory_read(&spare);
+	return MIN(MIN(howmany(cpus, CPUS_PER_THREAD), KT_MAX_RECORDER_THREADS),
+		   spare.bytes / SPARE_BYTES_PER_THREAD);
 }
 
 void kt_timer_repeat(int timer_fd, int64_t period_ns)

@@ -10,6 +10,7 @@
 #include "record/stacks/stacks.h"
 
 #define KT_MAX_PROVIDERS 7
+#define KT_MAX_RECORDER_THREADS 32
 
 struct kt_stream_out;
 struct kt_live;
@@ -68,6 +69,8 @@ struct kutap_recorder {
 /* Brings `latest` up to date. */
 int kt_recorder_collect(struct kutap_recorder *recorder, struct kutap_error *error);
 struct kt_tick_scale kt_recorder_scale(const struct kutap_recorder *recorder);
+/* How many threads may be started to copy or compress blocks. */
+size_t kt_recorder_threads(const struct kutap_recorder *recorder);
 /* Makes the descriptor readable regularly, if anyone is draining the rings. */
 void kt_recorder_set_timer(struct kutap_recorder *recorder);
 

@@ -241,6 +241,7 @@ static int write_file(struct output *output, struct kutap_error *error)
 
 	if (err)
 		return err;
+	kt_writer_use_threads(output->writer, snapshot->threads);
 	err = put_names(snapshot, output->writer, &start, error)
 		?: put_blocks(output, error)
 		?: put_empty_cpus(output, error)

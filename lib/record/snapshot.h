@@ -24,6 +24,7 @@ struct kt_snapshot_block {
 	struct kt_snapshot_ring *ring;
 	uint64_t *copy; /* NULL while it is held in the ring */
 	uint32_t cost_bytes; /* for kt_snapshot_cut() */
+	bool is_torn; /* it was overwritten before its copy was complete */
 };
 
 struct kt_snapshot_name {
@@ -38,6 +39,7 @@ struct kutap_snapshot {
 	struct kutap_snapshot *next;
 	struct kt_snapshot_block *blocks; /* by their start, once captured */
 	size_t block_count;
+	size_t threads; /* that may help to copy and to compress */
 	void *copies;
 	size_t copies_bytes;
 	uint64_t reserved_bytes; /* of the spare memory, for the writer and for rings that grow */

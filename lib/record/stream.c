@@ -111,19 +111,27 @@ static uint64_t last_names_bytes(const struct kt_stream_out *stream)
 	return MIN(MIN(stream->max_bytes, stream->disk_bytes) / NAMES_SHARE, NAMES_BYTES);
 }
 
+static bool fits(const struct kt_stream_out *stream, uint64_t final_bytes)
+{
+	return final_bytes <= MIN(stream->max_bytes, stream->disk_bytes);
+}
+
 /* Stacks never end the file, and leave half of the room that is kept for names. */
 static bool has_room_for_stacks(void *context, size_t bytes)
 {
 	const struct kt_stream_out *stream = context;
 
-	return final_bytes_with(stream, bytes) + last_names_bytes(stream) / 2 <=
-	       MIN(stream->max_bytes, stream->disk_bytes);
+	return fits(stream, final_bytes_with(stream, bytes) + last_names_bytes(stream) / 2);
 }
 
 static int check_room(struct kt_stream_out *stream, size_t bytes)
 {
-	uint64_t final_bytes = final_bytes_with(stream, bytes);
+	uint64_t final_bytes;
 
+	if (fits(stream, final_bytes_with(stream, bytes)))
+		return 0;
+	kt_writer_join(stream->writer);
+	final_bytes = final_bytes_with(stream, bytes);
 	if (final_bytes > stream->max_bytes)
 		return kt_fail(&stream->limit, -EFBIG, "the file has reached its size limit");
 	if (final_bytes > stream->disk_bytes)
@@ -175,6 +183,7 @@ static int begin(struct kt_stream_out *stream, enum kt_name_set which, struct ku
 
 	if (err)
 		return err;
+	kt_writer_use_threads(stream->writer, kt_recorder_threads(recorder));
 	stream->watermark_ticks = recorder->start.ticks;
 	set_write_timeout(stream, which);
 	err = kt_recorder_put_facts(recorder, &sink, error)
@@ -223,6 +232,7 @@ static int make_pass(struct kt_stream_out *stream, enum kt_name_set which,
 	if (!err) {
 		check_disk(stream, kt_writer_bytes(stream->writer));
 		err = drain_rings(stream, error);
+		kt_writer_join(stream->writer);
 		stream->is_suspended = err == READER_IS_BEHIND;
 		if (!err)
 			err = which == KT_NAMES_LAST

@@ -30,10 +30,10 @@ static __always_inline int put(__u32 value)
 	return 0;
 }
 
-#define RECORD(tracepoint, argument)                                                        \
+#define RECORD(tracepoint, argument)                                                         \
 	SEC("raw_tp/" #tracepoint) int on_##tracepoint(struct bpf_raw_tracepoint_args *call) \
-	{                                                                                   \
-		return put(call->args[argument]);                                           \
+	{                                                                                    \
+		return put(call->args[argument]);                                            \
 	}
 
 RECORD(sys_enter, 1)

@@ -134,8 +134,8 @@ def main() -> int:
     arguments, is_met = parse_arguments(), True
     with tempfile.TemporaryDirectory() as share:
         contenders = choose_tracers(arguments, Path(share))
-        with boot(fetch(arguments.kernel), Path(share),
-                  Options(count=True, memory_mib=2048)) as guest:
+        with boot(fetch(arguments.kernel), Path(share), Options(count=True, memory_mib=2048),
+                  install_module=bool(contenders.keys() - PEERS)) as guest:
             for name in arguments.server or LOADS:
                 with serving(guest, name, arguments.seconds) as command:
                     is_met &= compare(guest, name, command, contenders, arguments.runs)

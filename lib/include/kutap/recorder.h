@@ -25,6 +25,11 @@ struct kutap_snapshot;
  * lacks wait_call or transfer, syscall takes their place, unless without_hooks names it.
  */
 #define KUTAP_RECORDER_LIGHT 0x10
+/*
+ * With more than 16 CPUs, the recorder may start a thread for every 16, to compress and to capture.
+ * They block signals, files come out the same, and it does without any that it cannot start.
+ */
+#define KUTAP_RECORDER_THREADS 0x20
 
 #define KUTAP_NO_STACK_SAMPLES (-1)
 

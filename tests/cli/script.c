@@ -155,7 +155,7 @@ static const char name_kinds[] =
 	"device - - - - - - thread_states edge_request edge_wait "
 	"- - - - - - - - - - - - - - - - - container pod process";
 static const char facts[] = "host kernel architecture cpu_model clock recorder_version hooks "
-			    "missing_hooks warning firing_rule firing_thread firing - - "
+			    "missing_hooks warning firing_rule firing_thread firing clock_step - "
 			    "known_hooks limitation trimmed";
 
 static _Noreturn __attribute__((format(printf, 2, 3))) void reject(const struct line *line,

@@ -11,12 +11,6 @@
 #define ID "3f9a1c0b77de5a4e9d2c6b8f01234567fedcba98765432100123456789abcdef"
 #define UID "6f1c2d3e-4a5b-4c6d-8e7f-0123456789ab"
 
-static void add_texts(struct seeds *seeds, const char *const *texts, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		add_seed(seeds, texts[i], strlen(texts[i]));
-}
-
 static void require_ended(const struct kt_container_names *names)
 {
 	for (size_t i = 0; i < KT_CONTAINER_FIELDS; i++)

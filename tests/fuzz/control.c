@@ -17,8 +17,7 @@ static void make_seeds(struct seeds *seeds)
 		"ena|ping\n\nwhat is this, which goes on for rather more than a line has room for\n",
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		add_seed(seeds, texts[i], strlen(texts[i]));
+	add_texts(seeds, texts, ARRAY_SIZE(texts));
 }
 
 static bool is_command(const struct control_command *command)

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
-#include "record/options.h"
+#include "base/date.h"
+#include "record/source.h"
 #include "target.h"
 
 static void make_seeds(struct seeds *seeds)
@@ -24,10 +24,13 @@ static void make_seeds(struct seeds *seeds)
 		"0xffffffff00ff:d1c517e5",
 		"1.5GiB",
 		"2h",
+		"2026-02-28T23:59:60.25+05:30",
+		"wait_call,transfer",
+		"sched:sched_* if prio < 100",
+		"sched:sched_waking.prio/comm,pid",
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		add_seed(seeds, texts[i], strlen(texts[i]));
+	add_texts(seeds, texts, ARRAY_SIZE(texts));
 }
 
 static bool accepts(struct kutap_recorder_options given)
@@ -38,7 +41,9 @@ static bool accepts(struct kutap_recorder_options given)
 
 	given.size = sizeof(given);
 	given.buffer_bytes = 1 << 20;
-	err = require_explained(kt_options_read(&options, &given, &error), &error);
+	err = require_explained(kt_options_read(&options, &given, &error)
+					?: kt_tracepoints_check(&given, &error),
+				&error);
 	if (!err && options.rule_count) {
 		const struct kt_rule *rule = options.rules;
 
@@ -75,7 +80,14 @@ static bool run(const uint8_t *data, size_t bytes, bool thorough)
 		 accepts((struct kutap_recorder_options){ .with_hooks = text }) +
 		 accepts((struct kutap_recorder_options){ .without_hooks = text }) +
 		 accepts((struct kutap_recorder_options){ .packet_filter = text }) +
-		 is_quantity(text);
+		 accepts((struct kutap_recorder_options){
+			 .flags = KUTAP_RECORDER_LIGHT, .triggers = &text, .trigger_count = 1 }) +
+		 accepts((struct kutap_recorder_options){ .flags = KUTAP_RECORDER_LIGHT,
+							  .without_hooks = text }) +
+		 accepts((struct kutap_recorder_options){ .tracepoints = &text,
+							  .tracepoint_count = 1 }) +
+		 accepts((struct kutap_recorder_options){ .counters = &text, .counter_count = 1 }) +
+		 kt_date_parse(text, 3600, &(struct kt_date){ 0 }) + is_quantity(text);
 	free((char *)text);
 	return takers;
 }

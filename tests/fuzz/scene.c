@@ -139,12 +139,86 @@ static const char script[] =
 	"145us 1 stop\n"
 	"end 160us\n";
 
-struct input make_scene(bool compress)
+#define POD "6f1c2d3e-4a5b-4c6d-8e7f-0123456789ab"
+#define CONTAINER "3f9a1c0b77de5a4e9d2c6b8f01234567fedcba98765432100123456789abcdef"
+
+/* A snapshot of a light recording, with containers, listed threads and a step of the wall clock. */
+static const char light_script[] =
+	"fact hooks switch,irq,vector,wakeup,task,futex,socket,file,stack,wait_call,transfer\n"
+	"fact known_hooks switch,syscall,fault,softirq,socket,file,stack,wait_call,transfer\n"
+	"fact limitation \"pods have no names\"\n"
+	"fact firing_rule request>20us\n"
+	"fact firing_thread api\n"
+	"fact firing \"5000 60000 100 100 1000 1 7 80 90000\"\n"
+	"fact clock_step \"50000 1700000000000000000 1700003600000000000\"\n"
+	"name cgroup 7 /kubepods/burstable/pod" POD "/" CONTAINER "\n"
+	"name pod " POD " cart-7d9f8-x2x4z scope=1\n"
+	"name pod " POD " shop scope=2\n"
+	"name container " CONTAINER " redis\n"
+	"name process 100 \"1 0 7 api: worker\"\n"
+	"name process 100 \"1 40000 7 api: busy\" scope=1\n"
+	"name thread_states 0 \"110000 111000\"\n"
+	"name thread_states 0 \"500 500 2 0 0 0 0 120 50 7\\x09hung\\x09hung\\x09nfs_wait\\x0a"
+	"501 500 4 1 1023 1 0 120 51 7\\x09cold\\x09hung\\x09\\x0a\" scope=1\n"
+	"name thread_states 500 \"1adb0 1 0 9 800001 0 0 0 /mnt/data\" scope=2\n"
+	"thread api 100 cgroup=7\n"
+	"thread db 200\n"
+	"tcp served 10.0.0.1:80 10.0.0.2:5000 +accepted\n"
+	"tcp asking 127.0.0.1:5001 127.0.0.1:5432 +connected\n"
+	"tcp asked 127.0.0.1:5432 127.0.0.1:5001 +accepted\n"
+	"file log /var/log/db device=8:1\n"
+	"stack asleep k:schedule k:io_schedule fsync main\n"
+	"20us 1 stack wait db asleep 60us\n"
+	"0 0 run api +unsure\n"
+	"0 1 run idle +unsure\n"
+	"4us 0 socket establish served\n"
+	"5us 0 socket arrive served 10 1\n"
+	"7us 0 socket read served 10 1\n"
+	"9us 0 socket arrive asked 4 1\n"
+	"10us 0 wakeup db 1 4 +softirq\n"
+	"11us 1 switch db runnable +unsure\n"
+	"12us 1 socket read asked 4 1\n"
+	"13us 0 socket write asking 4 1\n"
+	"14us 0 call read\n"
+	"14us 0 switch idle sleeping +unsure\n"
+	"20us 1 call fsync\n"
+	"20us 1 switch idle io +unsure\n"
+	"78us 1 irq_enter 24 disk\n"
+	"79us 1 wakeup db 1\n"
+	"79us 1 irq_exit 24 disk\n"
+	"80us 1 switch db runnable +unsure\n"
+	"80us 1 call fsync\n"
+	"80us 1 resource log\n"
+	"84us 1 socket arrive asking 2 1\n"
+	"84us 1 call write\n"
+	"84us 1 wakeup api 0\n"
+	"85us 1 socket write asked 2 1\n"
+	"86us 0 switch api runnable +unsure\n"
+	"87us 0 socket read asking 2 1\n"
+	"90us 0 socket write served 20 1\n"
+	"92us 1 freeze 7\n"
+	"95us 0 call futex\n"
+	"95us 0 futex 0x7000 0\n"
+	"95us 0 frozen\n"
+	"95us 0 switch idle stopped +unsure\n"
+	"end 120us\n";
+
+static struct input make_scripted(const char *text, bool compress)
 {
 	int fd = memfd_create("scene", 0);
 
-	script_write(script, fd, compress);
+	script_write(text, fd, compress);
 	return take_file(fd);
+}
+
+struct input make_scene(bool compress)
+{
+	return make_scripted(script, compress);
+}
+
+struct input make_light_scene(void)
+{
+	return make_scripted(light_script, false);
 }
 
 struct input make_trimmed_scene(void)

@@ -452,11 +452,15 @@ bool exercise_trace(const uint8_t *data, size_t bytes, bool thorough)
 	struct pass pass = { .selection.size = sizeof(pass.selection) };
 	uint64_t random = kt_checksum(data, bytes);
 	bool windowed = next_random(&random) % 3 == 0;
+	struct kutap_read_options reading = { sizeof(reading) };
 	int64_t duration_ns;
 
 	if (require_explained(kutap_trace_open_memory(data, bytes, &pass.trace, &pass.error),
 			      &pass.error))
 		return false;
+	if (next_random(&random) % 4 == 0)
+		reading.threads = 2 + next_random(&random) % 2;
+	REQUIRE(kutap_trace_set_read_options(pass.trace, &reading, NULL) == 0);
 	duration_ns = kutap_trace_info(pass.trace)->duration_ns;
 	for (int window = 0; window < 2; window++) {
 		if (!thorough && window != windowed)

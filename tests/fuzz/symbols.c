@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What kutap-symbols parses itself, and its answers. ELF and DWARF are libdw's, and confined. */
+/* What kutap-symbols parses, and its answers. A fault in libdw or a demangler also shows here. */
 #include <dwarf.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
@@ -251,8 +251,55 @@ static bool run_thread(const uint8_t *data, size_t bytes, bool thorough)
 	return count > 1;
 }
 
+static void make_programs(struct seeds *seeds)
+{
+	struct input file = take_file(open(SPECIMEN, O_RDONLY));
+
+	add_seed(seeds, file.data, file.bytes);
+	free(file.data);
+}
+
+static bool names_code_at(struct kt_program *program, uint64_t offset)
+{
+	struct kt_function functions[KT_MAX_INLINED];
+	char plain[KT_MAX_NAME_BYTES];
+	const char *symbol;
+	uint64_t address;
+	size_t count;
+
+	kt_frame_rules_at(program, offset, offset & 1, true);
+	if (!kt_program_address(program, offset, &address))
+		return false;
+	count = kt_program_dwarf(program) ? kt_program_functions(program, address, functions) : 0;
+	REQUIRE(count <= KT_MAX_INLINED);
+	for (size_t i = 0; i < count; i++)
+		kt_demangle(plain, functions[i].name ?: "");
+	symbol = kt_program_symbol(program, address);
+	kt_demangle(plain, symbol ?: "");
+	REQUIRE(memchr(plain, '\0', sizeof(plain)));
+	return symbol && count > 1;
+}
+
+/* It counts as accepted if an inlined call is still found. */
+static bool run_program(const uint8_t *data, size_t bytes, bool thorough)
+{
+	const uint64_t code_bytes = 64;
+	struct kt_program program = { 0 };
+	int fd = memfd_create("program", 0);
+	bool is_any = false, is_open;
+
+	REQUIRE(!kt_write_all(fd, data, bytes));
+	is_open = kt_program_open(&program, fd, "", no_debug_file, NULL);
+	for (size_t i = 0; is_open && i < program.segment_count; i++)
+		for (uint64_t at = 0; at < code_bytes; at += 3)
+			is_any |= names_code_at(&program, program.segments[i].p_offset + at);
+	kt_program_close(&program);
+	return is_any;
+}
+
 const struct target perf_map_target = { "perf_map", make_perf_maps, run_perf_map, 2000 };
 const struct target kallsyms_target = { "kallsyms", make_kallsyms, run_kallsyms, 5000 };
 const struct target go_table_target = { "go_table", make_go_tables, run_go_table, 5000 };
 const struct target answer_target = { "answer", make_answers, run_answer, 5000 };
 const struct target unwind_target = { "unwind", make_threads, run_thread, 5000 };
+const struct target elf_target = { "elf", make_programs, run_program, 500 };

@@ -16,6 +16,7 @@ static const struct target *const targets[] = {
 	&kutap_target,	 &kutrace_target,  &json_target,	 &rules_target,
 	&control_target, &perf_map_target, &kallsyms_target,	 &go_table_target,
 	&answer_target,	 &unwind_target,   &runtime_file_target, &container_name_target,
+	&elf_target,	 &config_target,   &proc_target,	 &manifest_target,
 };
 
 const struct target *nth_target(size_t index)
@@ -60,6 +61,12 @@ void add_seed(struct seeds *seeds, const void *data, size_t bytes)
 
 	REQUIRE(copy && seeds->count < MAX_SEEDS && bytes <= MAX_INPUT_BYTES);
 	seeds->all[seeds->count++] = (struct input){ memcpy(copy, data, bytes), bytes };
+}
+
+void add_texts(struct seeds *seeds, const char *const *texts, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		add_seed(seeds, texts[i], strlen(texts[i]));
 }
 
 void free_seeds(struct seeds *seeds)

@@ -38,8 +38,9 @@ struct target {
 
 extern const struct target kutap_target, kutrace_target, json_target, rules_target, control_target;
 extern const struct target perf_map_target, kallsyms_target, go_table_target, answer_target,
-	unwind_target;
-extern const struct target runtime_file_target, container_name_target;
+	unwind_target, elf_target;
+extern const struct target runtime_file_target, container_name_target, config_target, proc_target,
+	manifest_target;
 
 /* NULL past the last. */
 const struct target *nth_target(size_t index);
@@ -49,6 +50,7 @@ const struct target *target_named(const char *name);
 bool run_target(const struct target *target, const uint8_t *data, size_t bytes, bool thorough);
 
 void add_seed(struct seeds *seeds, const void *data, size_t bytes);
+void add_texts(struct seeds *seeds, const char *const *texts, size_t count);
 void free_seeds(struct seeds *seeds);
 /* Closes the descriptor. */
 struct input take_file(int fd);

@@ -43,6 +43,7 @@ static void make_kutap_seeds(struct seeds *seeds)
 	add_and_free(seeds, make_scene(false));
 	add_and_free(seeds, cut);
 	add_and_free(seeds, make_trimmed_scene());
+	add_and_free(seeds, make_light_scene());
 	for (uint64_t seed = 1; seed <= 4; seed++)
 		add_and_free(seeds, make_random_trace(seed, seed == 4));
 }

@@ -18,6 +18,7 @@
 #define FRAME __attribute__((noipa))
 #define SLEEP_US 30000
 #define PREEMPTIONS 5
+#define PIPE_BYTES 65536
 #define LOCK_PATH "/tmp/sleeps.lock"
 
 struct sleeper {
@@ -28,6 +29,7 @@ struct sleeper {
 };
 
 static int word;
+static char pipefuls[3][PIPE_BYTES];
 static _Atomic bool is_spinning = true;
 
 FRAME static void await_futex(int fd)
@@ -48,6 +50,11 @@ FRAME static void await_lock(int fd)
 FRAME static void await_byte(int fd)
 {
 	CHECK(read(fd, &(char){ 0 }, 1) == 1);
+}
+
+FRAME static void await_room(int fd)
+{
+	CHECK(write(fd, pipefuls, sizeof(pipefuls)) == sizeof(pipefuls));
 }
 
 FRAME static void await_message(int fd)
@@ -189,6 +196,23 @@ static void sleep_on_pipes(void)
 	wake_by_pipe(&sleeper, ends[1]);
 }
 
+/* As the second sleep begins, the descriptor is already another pipe. */
+static void sleep_twice_in_one_call(void)
+{
+	struct sleeper sleeper;
+	int ends[2], other[2];
+
+	CHECK(pipe(ends) == 0 && pipe(other) == 0);
+	CHECK(fcntl(ends[1], F_SETPIPE_SZ, PIPE_BYTES) == PIPE_BYTES);
+	BEGIN(&sleeper, await_room, ends[1], "write", "read");
+	puts("none");
+	CHECK(dup2(other[1], ends[1]) >= 0 && close(other[1]) == 0);
+	CHECK(read(ends[0], pipefuls[0], PIPE_BYTES) == PIPE_BYTES);
+	await_sleep(sleeper.tid);
+	CHECK(read(ends[0], pipefuls[0], PIPE_BYTES) == PIPE_BYTES);
+	finish(&sleeper);
+}
+
 static void sleep_on_socket(enum stream_kind kind)
 {
 	union address address = { 0 };
@@ -246,6 +270,7 @@ int main(void)
 	sleep_without_descriptors();
 	sleep_on_file();
 	sleep_on_pipes();
+	sleep_twice_in_one_call();
 	sleep_on_socket(TCP4);
 	sleep_on_socket(UNIX_PATH);
 	preempt_user_code();

@@ -84,7 +84,7 @@ def test_each_long_sleep_has_its_call_object_waker_and_stack(counting_guest, has
     _, *stacks = map(json.loads, subprocess.run(
         [build_dir / "tests/guest/list_stacks", share / "t.kutap"], check=True,
         stdout=subprocess.PIPE).stdout.splitlines())
-    assert len(lines) >= 9
+    assert len(lines) >= 10
     check_sleeps(kutap, share / "t.kutap", stacks, lines)
 
 
@@ -132,6 +132,39 @@ def test_only_slow_requests_fire_and_each_once(counting_guest, address):
             if firing["comm"] not in ONE_WAY] == list(expected.items())
     streams = [firing["comm"] for firing in fired if firing["comm"] in ONE_WAY]
     assert len(streams) == len(set(streams))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("needs_transfer")
+def test_a_new_unix_connection_inherits_no_request(counting_guest):
+    """The one before it was closed unanswered and unseen, and its memory is used again."""
+    sequels = {"greeted": ("a w r x", "c r 700 x"), "idle": ("a r x", "c 700 x"),
+               "prompt": ("a r w r x", "c w r x"), "slow": ("a r 200 w r x", "c w r x")}
+    # Which end closes first decides which of the new sockets gets which address.
+    preludes = [("a r x", "c w 40 x 300"), ("a r 40 x", "c w 20 x 300")] * 2
+    fired = watch(counting_guest, "light", ["request>100ms"], [
+        ("unix", name, *(" ".join(f"{prelude[side]} {sequel[side]}" for prelude in preludes)
+                         for side in (0, 1))) for name, sequel in sequels.items()])
+    assert [(firing["comm"], *outcome(firing)) for firing in fired] == [("slow", "at end", 200)] * 4
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("needs_transfer")
+def test_a_sleep_on_the_way_out_of_a_call_is_no_fault(guest, share, kutap):
+    """Releasing a packet socket waits for RCU: after dup2() has its result, and in a death."""
+    (share / "release.py").write_text("""
+import os, signal, socket
+first, second = (socket.socket(socket.AF_PACKET, socket.SOCK_RAW) for _ in range(2))
+print(os.getpid(), flush=True)
+os.dup2(1, first.fileno())
+signal.setitimer(signal.ITIMER_REAL, 0.1)
+while True:
+    pass
+""")
+    result, _, _ = record(guest, kutap, "--source module", "sh -c 'python3 release.py; :'")
+    waits = [span for span in kutap.json_lines("spans", share / "t.kutap", "--tid",
+                                               int(result.stdout)) if span["kind"] == "wait"]
+    assert {"dup2", "exit"} <= {wait.get("call") for wait in waits if wait["name"] == "blocked"}
 
 
 @pytest.mark.slow

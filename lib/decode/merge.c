@@ -81,11 +81,24 @@ void kt_merge_redirect(struct kt_merge *merge, struct kt_thread_cache *cache,
 
 void kt_merge_keep_part(struct kt_merge *merge, size_t index, size_t count)
 {
+	struct kt_decoder *foreign = NULL; /* one stands for all the other CPUs */
+	size_t kept = 0;
+
 	for (size_t i = 0; i < merge->count; i++) {
-		merge->all[i]->is_foreign = i % count != index;
-		if (merge->all[i]->is_foreign)
-			kt_merge_retire(merge, merge->all[i]);
+		struct kt_decoder *decoder = merge->all[i];
+
+		if (i % count != index) {
+			kt_merge_retire(merge, decoder);
+			foreign = foreign ?: decoder;
+			foreign->is_foreign = true;
+			merge->decoders[KT_STREAM_ENTRIES][decoder->cpu] = foreign;
+		}
+		if (i % count == index || decoder == foreign)
+			merge->all[kept++] = decoder;
+		else
+			free(decoder);
 	}
+	merge->count = kept;
 }
 
 static int push_ref(struct kt_decoder *decoder, const struct kt_ref *ref, struct kutap_error *error)

@@ -22,8 +22,8 @@ from .servers import LOADS, serving
 from .tracers import UNTRACED, kutap
 
 # A kernel function, how often one operation calls it, and how many operations are sampled.
-UNITS = {"getppid": ("__do_sys_getppid", 1, 200_000), "pipe": ("pipe_write", 2, 10_000),
-         "fault": ("handle_mm_fault", 1, 50_000),
+UNITS = {"getppid": ("__do_sys_getppid", 1, 1_000_000), "pipe": ("pipe_write", 2, 30_000),
+         "fault": ("handle_mm_fault", 1, 150_000),
          **{server: ("tcp_sendmsg", 2, 1500) for server in LOADS}}
 LOAD_S = 0.25
 LEAST_SHOWN = 2

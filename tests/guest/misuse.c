@@ -31,6 +31,7 @@ union argument {
 	struct kutap_ioc_trigger trigger;
 	struct kutap_ioc_thread_states states;
 	struct kutap_ioc_thread_stacks stacks;
+	struct kutap_ioc_list_cgroup listing;
 	__u32 words[sizeof(struct kutap_ioc_thread_states) / 4];
 };
 
@@ -60,6 +61,9 @@ static union argument plausible_argument(unsigned long command)
 		ask_for_stacks(&argument.configure);
 	if (command == KUTAP_IOC_THREAD_STACKS)
 		argument.stacks = random_stack_batch();
+	if (command == KUTAP_IOC_LIST_CGROUP)
+		argument.listing = (struct kutap_ioc_list_cgroup){ random_below(2), random_below(3),
+								   random_below(4) };
 	/* The two have the same layout. */
 	if (command == KUTAP_IOC_RELEASE || command == KUTAP_IOC_HOLD)
 		argument.release = (struct kutap_ioc_release){
@@ -72,7 +76,7 @@ static union argument plausible_argument(unsigned long command)
 			.slots = { random_below(2) ? SYS_ioctl : odd_number(), odd_number() },
 			.threshold_ticks = odd_number(),
 			.cooldown_ticks = odd_number(),
-			.cgroup_id = random_below(3),
+			.cgroup_id = random_below(4) ? random_below(3) : KUTAP_LISTED_CGROUPS,
 			.label = "x",
 			.waiting_calls = random_below(4)   ? 0
 					 : random_below(2) ? (unsigned long)&query
@@ -88,7 +92,7 @@ static void random_ioctl(int fd)
 		KUTAP_IOC_START,	 KUTAP_IOC_STOP,	  KUTAP_IOC_NOW,
 		KUTAP_IOC_RELEASE,	 KUTAP_IOC_ADD_TRIGGER,	  KUTAP_IOC_ADD_TRIGGER,
 		KUTAP_IOC_TAKE_FIRING,	 KUTAP_IOC_THREAD_STATES, KUTAP_IOC_HOLD,
-		KUTAP_IOC_THREAD_STACKS,
+		KUTAP_IOC_THREAD_STACKS, KUTAP_IOC_LIST_CGROUP,
 	};
 	unsigned long command = commands[random_below(COUNT_OF(commands))];
 	union argument argument = plausible_argument(command);

@@ -8,12 +8,16 @@
  * tracepoints and detaches them. Those two keep pace with the rounds: by the clock, they would swamp
  * a slow kernel.
  *
- * Prints what each `race` does, then the rounds, and how often each of those two went round.
+ * Each round has the next seed, which alone decides what it does. Most go on until the recording
+ * holds one of the `subjects`, so run this under `tenants`.
+ *
+ * Prints what each `race` does, and then JSON: what happened how often, and where the time went.
  */
 #include <limits.h>
 #include <linux/perf_event.h>
 #include <netinet/in.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -27,20 +31,64 @@
 #define RING_BLOCKS 2
 #define RACE_MARKS "5000"
 #define FIRST_ROUND_MS 2000
+#define AWAIT_MS 120000
 /* The library reads much of /proc and /sys, which tests nothing in the module and is slow. */
 #define ROUNDS_PER_LIBRARY_ROUND 8
+#define ROUNDS_PER_LIGHT_ROUND 3
+
+#define SYSCALL_SUBSTITUTES (KUTAP_HOOK_BIT(WAIT_CALL) | KUTAP_HOOK_BIT(TRANSFER))
 
 static const char *const shared_tracepoints[] = {
 	"sched/sched_switch", "sched/sched_waking",    "raw_syscalls/sys_enter",
 	"irq/softirq_entry",  "raw_syscalls/sys_exit", "irq/irq_handler_entry",
 };
 
+/* Their number has no factor in common with those above, so each meets every kind of round. */
+enum subject {
+	SOCKET_READ,
+	SLOW_FILE,
+	BLOCK_IO,
+	MEMORY_HIGH,
+	THROTTLING,
+	CONTAINER,
+	STACK,
+	SUBJECTS
+};
+
+static const struct {
+	const char *name;
+	__u64 hooks; /* that it needs */
+} subjects[SUBJECTS] = {
+	[SOCKET_READ] = { "a socket's read", KUTAP_HOOK_BIT(SOCKET) },
+	[SLOW_FILE] = { "a slow call's file", KUTAP_HOOK_BIT(FILE) },
+	[BLOCK_IO] = { "block I/O", KUTAP_HOOK_BIT(BLOCK) },
+	[MEMORY_HIGH] = { "memory.high", KUTAP_HOOK_BIT(MEMORY_HIGH) },
+	[THROTTLING] = { "throttling", KUTAP_HOOK_BIT(THROTTLE) },
+	[CONTAINER] = { "a container", 0 },
+	[STACK] = { "a stack", KUTAP_HOOK_BIT(STACK) },
+};
+
+enum phase {
+	LOADING,
+	RACING,
+	RECORDING,
+	KILLING,
+	UNLOADING,
+	PHASES
+};
+
+static const char *const phase_names[PHASES] = { "load", "race", "record", "kill", "unload" };
+
 static volatile struct {
 	bool ending;
 	unsigned int round_ms; /* how long one has lately taken */
 	unsigned long hotplugs;
 	unsigned long attachments;
+	unsigned long light_rounds;
+	unsigned long recordings_with[2][SUBJECTS]; /* [1] is of those that are light */
 } * board;
+
+static long phase_ms[PHASES];
 
 static void pause_up_to(unsigned int ms)
 {
@@ -87,18 +135,23 @@ static void kill_child(pid_t child)
 		continue;
 }
 
+/*
+ * At least two CPUs are online for most of the time. A third is mostly not: patching code waits for
+ * each CPU thousands of times a round, which is slow for as long as the host lacks a core for it.
+ */
 static void plug_cpu(void)
 {
+	const long cpus = sysconf(_SC_NPROCESSORS_CONF);
+	const double offline_rounds = cpus > 2 ? 1.7 : 0.5;
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%ld/online",
-		 sysconf(_SC_NPROCESSORS_CONF) - 1);
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%ld/online", cpus - 1);
 	while (!board->ending) {
 		CHECK(write_text(path, "0"));
-		pause_up_to_rounds(0.5);
+		pause_up_to_rounds(offline_rounds);
 		CHECK(write_text(path, "1"));
 		board->hotplugs++;
-		pause_up_to_rounds(1.5);
+		pause_up_to_rounds(2 - offline_rounds);
 	}
 }
 
@@ -183,30 +236,114 @@ static void make_events(void)
 	make_request();
 }
 
-/* Copies each ring's newest block as the header says to. Returns the events in those that held. */
-static __u64 copy_rings(int fd, const struct kutap_ring_status *status, __u32 cpu_ids)
+static enum subject subject_of(const __u64 *record, __u32 words)
+{
+	const size_t name_word = 1 + offsetof(struct kutap_thread_payload, name) / sizeof(*record);
+
+	switch ((__u8)(*record >> 24)) {
+	case KUTAP_RECORD_SOCKET:
+		return (__u8)(*record >> 8) == KUTAP_OP_READ ? SOCKET_READ : SUBJECTS;
+	case KUTAP_RECORD_USE:
+		return SLOW_FILE;
+	case KUTAP_RECORD_BLOCK_COMPLETE:
+		return BLOCK_IO;
+	case KUTAP_RECORD_MEMORY_HIGH:
+		return MEMORY_HIGH;
+	case KUTAP_RECORD_THROTTLE:
+		return THROTTLING;
+	case KUTAP_RECORD_THREAD:
+		return words > name_word && !memcmp(&record[name_word], "containe", 8) ? CONTAINER
+										       : SUBJECTS;
+	default:
+		return SUBJECTS;
+	}
+}
+
+/* A set of subjects. The last bit stands for any other entry. */
+static unsigned int subjects_in(const __u64 *entry, const __u64 *end)
+{
+	unsigned int set = 0;
+
+	while (entry < end) {
+		__u32 event = *entry >> KUTAP_ENTRY_SHIFT & 0xfff;
+		bool is_record = (event & ~0xf0) == KUTAP_ENTRY_RECORD;
+		__u32 words = is_record					? event >> 4 & 0xf
+			      : (event & ~1) == KUTAP_ENTRY_SAMPLE_USER ? 2
+									: 1;
+
+		CHECK(words && words <= end - entry);
+		set |= 1 << (is_record ? subject_of(entry, words) : SUBJECTS);
+		entry += words;
+	}
+	return set;
+}
+
+/* Copies it as the header says to. Returns its subjects, or none if it was overwritten. */
+static unsigned int copy_block(const struct kutap_block *ring, __u32 cpu, __u64 sequence)
 {
 	static __u64 words[KUTAP_BLOCK_WORDS];
-	__u64 events = 0;
+	const struct kutap_block *block = &ring[(sequence - 1) % RING_BLOCKS];
+	__u32 count = KUTAP_COMMIT_WORDS(__atomic_load_n(&block->commit, __ATOMIC_ACQUIRE));
+
+	CHECK(count <= KUTAP_BLOCK_WORDS && block->cpu == cpu);
+	memcpy(words, block->words, count * sizeof(words[0]));
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	if (__atomic_load_n(&block->sequence, __ATOMIC_RELAXED) != sequence)
+		return 0;
+	return subjects_in(words, words + count);
+}
+
+static unsigned int copy_rings(int fd, const struct kutap_ring_status *status, __u32 cpu_ids)
+{
+	unsigned int set = 0;
 
 	for (__u32 cpu = 0; cpu < cpu_ids; cpu++) {
 		__u64 head = __atomic_load_n(&status[cpu].head, __ATOMIC_ACQUIRE);
-		struct kutap_block *ring = head ? map_ring(fd, cpu, RING_BLOCKS) : NULL, *block;
-		__u32 commit;
+		struct kutap_block *ring = head ? map_ring(fd, cpu, RING_BLOCKS) : NULL;
 
 		if (!head)
 			continue;
 		CHECK(ring);
-		block = &ring[(head - 1) % RING_BLOCKS];
-		commit = __atomic_load_n(&block->commit, __ATOMIC_ACQUIRE);
-		CHECK(KUTAP_COMMIT_WORDS(commit) <= KUTAP_BLOCK_WORDS && block->cpu == cpu);
-		memcpy(words, block->words, KUTAP_COMMIT_WORDS(commit) * sizeof(words[0]));
-		__atomic_thread_fence(__ATOMIC_ACQUIRE);
-		if (__atomic_load_n(&block->sequence, __ATOMIC_RELAXED) == head)
-			events += KUTAP_COMMIT_EVENTS(commit);
+		set |= (head > 1 ? copy_block(ring, cpu, head - 1) : 0) |
+		       copy_block(ring, cpu, head);
 		munmap(ring, RING_BLOCKS * KUTAP_BLOCK_BYTES);
+		ioctl(fd, KUTAP_IOC_RELEASE,
+		      &(struct kutap_ioc_release){ cpu, .sequence = head - 1 });
 	}
-	return events;
+	return set;
+}
+
+static bool has_stacks(int fd, __u32 cpu_ids)
+{
+	const size_t bytes = cpu_ids * sizeof(struct kutap_stack_status);
+	struct kutap_stack_status *status =
+		mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, KUTAP_STACK_STATUS_OFFSET);
+	bool has_any = false;
+
+	CHECK(status != MAP_FAILED);
+	for (__u32 i = 0; i < cpu_ids * KUTAP_STACK_RINGS; i++)
+		has_any |= status[i / KUTAP_STACK_RINGS].rings[i % KUTAP_STACK_RINGS].head > 0;
+	munmap(status, bytes);
+	return has_any;
+}
+
+/* Where the kernel lacks the subject's hook, any entry will do. */
+static void await_subject(int fd, const struct kutap_ring_status *status, __u32 cpu_ids,
+			  __u64 hooks, enum subject subject)
+{
+	const bool is_light = !(hooks & KUTAP_HOOK_BIT(SYSCALL)) && hooks & SYSCALL_SUBSTITUTES;
+	const long give_up_ms = now_ms() + AWAIT_MS;
+	unsigned int set = 0;
+
+	do {
+		check_at(now_ms() < give_up_ms, __FILE__, __LINE__, subjects[subject].name);
+		make_events();
+		set |= copy_rings(fd, status, cpu_ids);
+		set |= (hooks & KUTAP_HOOK_BIT(STACK) && has_stacks(fd, cpu_ids)) << STACK;
+	} while (set < 1 << SUBJECTS || !(set & 1 << subject || subjects[subject].hooks & ~hooks));
+	for (size_t i = 0; i < SUBJECTS; i++)
+		board->recordings_with[is_light][i] += set >> i & 1;
+	board->light_rounds += is_light;
 }
 
 static void list_resources(int fd)
@@ -217,14 +354,26 @@ static void list_resources(int fd)
 		CHECK(ioctl(fd, KUTAP_IOC_THREAD_RESOURCES, &batch) == 0);
 }
 
+static __u64 choose_hooks(__u64 usable, bool is_light, enum subject subject)
+{
+	const __u64 substitutes = usable & SYSCALL_SUBSTITUTES;
+	__u64 hooks = usable & (random_below(2) ? ~0ULL : random_word());
+
+	hooks = (hooks & ~substitutes) | subjects[subject].hooks;
+	if (is_light && (substitutes == SYSCALL_SUBSTITUTES || subject != SOCKET_READ))
+		return (hooks & ~KUTAP_HOOK_BIT(SYSCALL)) | substitutes | KUTAP_HOOK_BIT(SOCKET);
+	return hooks |
+	       (subject == SOCKET_READ || subject == SLOW_FILE ? KUTAP_HOOK_BIT(SYSCALL) : 0);
+}
+
 /* Both recorders write to `ready` after their first snapshot, and go on until they are killed. */
-static void record_directly(int ready)
+static void record_directly(int ready, bool is_light, enum subject subject)
 {
 	struct kutap_ioc_query query = query_device();
 	struct kutap_ioc_configure configure = {
 		.features = KUTAP_FEATURE_TRIGGERS | KUTAP_FEATURE_STALL_ENDS |
 			    (random_below(3) ? KUTAP_FEATURE_OVERWRITE : 0),
-		.hooks = query.usable_hooks & (random_below(2) ? ~0ULL : random_word()),
+		.hooks = choose_hooks(query.usable_hooks, is_light, subject),
 		.ring_blocks = RING_BLOCKS,
 		.thread_slots = 1 << random_below(10),
 	};
@@ -234,8 +383,10 @@ static void record_directly(int ready)
 	struct kutap_ioc_firing firing;
 	int fd = open_device();
 
-	if (random_below(4))
+	if (random_below(4) || subject == STACK)
 		ask_for_stacks(&configure);
+	if (subject == STACK)
+		configure.stacks.sample_hz |= 32;
 	CHECK(ioctl(fd, KUTAP_IOC_CONFIGURE, &configure) == 0);
 	for (__u32 watch = KUTAP_WATCH_RUNQUEUE; watch <= KUTAP_WATCH_REQUEST; watch++) {
 		struct kutap_ioc_trigger rule = { watch, { SYS_clock_nanosleep }, .label = "x" };
@@ -248,9 +399,7 @@ static void record_directly(int ready)
 	}
 	status = map_status(fd, query.cpu_ids);
 	CHECK(status && ioctl(fd, KUTAP_IOC_START, &sample) == 0);
-	do
-		make_events();
-	while (!copy_rings(fd, status, query.cpu_ids));
+	await_subject(fd, status, query.cpu_ids, sample.hooks, subject);
 	for (int i = 0; i < 4 && configure.stacks.ring_blocks; i++) {
 		struct kutap_ioc_thread_stacks batch = random_stack_batch();
 
@@ -277,12 +426,12 @@ static void check_call(int result, const struct kutap_error *error)
 	check_at(result == 0, __FILE__, __LINE__, error->message);
 }
 
-static void record_with_library(int ready)
+static void record_with_library(int ready, bool is_light)
 {
 	const struct kutap_recorder_options options = {
 		.size = sizeof(options),
 		.source = KUTAP_SOURCE_MODULE,
-		.flags = KUTAP_RECORDER_SNAPSHOTS,
+		.flags = KUTAP_RECORDER_SNAPSHOTS | (is_light ? KUTAP_RECORDER_LIGHT : 0),
 		.buffer_bytes = RING_BLOCKS * KUTAP_BLOCK_BYTES,
 	};
 	struct kutap_recorder *recorder;
@@ -290,6 +439,7 @@ static void record_with_library(int ready)
 
 	check_call(kutap_recorder_open(&options, &recorder, &error), &error);
 	check_call(kutap_recorder_start(recorder, &error), &error);
+	board->light_rounds += !!strstr(kutap_recorder_status(recorder)->hooks, "wait_call");
 	for (bool first = true;; first = false) {
 		struct kutap_totals totals = { .size = sizeof(totals) };
 		int fd = memfd_create("snapshot", 0);
@@ -345,43 +495,74 @@ static void run_race(void)
 	CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
-static void run_round(int module, long number)
+static void end_phase(enum phase phase, long *start_ms)
 {
+	long end_ms = now_ms();
+
+	phase_ms[phase] += end_ms - *start_ms;
+	*start_ms = end_ms;
+}
+
+static void run_round(int module, long seed)
+{
+	const bool is_light = seed % ROUNDS_PER_LIGHT_ROUND == 0;
 	pid_t recorder, misuser, churner;
+	long start_ms = now_ms();
 	int ready[2];
 	char byte;
 
+	srand48(seed);
 	CHECK(syscall(SYS_finit_module, module, "", 0) == 0);
+	end_phase(LOADING, &start_ms);
 	run_race();
+	end_phase(RACING, &start_ms);
 	misuser = start_misuse();
 	churner = start_churn();
 	CHECK(pipe(ready) == 0);
 	recorder = start_child();
-	if (!recorder)
-		(number % ROUNDS_PER_LIBRARY_ROUND ? record_directly
-						   : record_with_library)(ready[1]);
+	if (!recorder && seed % ROUNDS_PER_LIBRARY_ROUND == 1)
+		record_with_library(ready[1], is_light);
+	else if (!recorder)
+		record_directly(ready[1], is_light, seed % SUBJECTS);
 	close(ready[1]);
 	CHECK(read(ready[0], &byte, 1) == 1);
 	close(ready[0]);
 	pause_up_to(50);
+	end_phase(RECORDING, &start_ms);
 	kill_child(misuser);
 	CHECK(syscall(SYS_delete_module, "kutap", O_NONBLOCK) < 0 && errno == EWOULDBLOCK);
 	kill_child(churner);
 	kill_child(recorder);
 	check_nothing_is_held();
+	end_phase(KILLING, &start_ms);
 	CHECK(syscall(SYS_delete_module, "kutap", O_NONBLOCK) == 0);
+	end_phase(UNLOADING, &start_ms);
+}
+
+static void print_counts(long rounds)
+{
+	printf("{\"rounds\": %ld, \"light rounds\": %lu, \"hotplugs\": %lu, \"attachments\": %lu",
+	       rounds, board->light_rounds, board->hotplugs, board->attachments);
+	for (size_t i = 0; i < SUBJECTS; i++)
+		printf(", \"with %s\": %lu, \"light with %s\": %lu", subjects[i].name,
+		       board->recordings_with[0][i], subjects[i].name,
+		       board->recordings_with[1][i]);
+	for (size_t i = 0; i < PHASES; i++)
+		printf(", \"ms to %s\": %ld", phase_names[i], phase_ms[i]);
+	puts("}");
 }
 
 int main(int count, char **words)
 {
 	void (*const companions[])(void) = { plug_cpu, share_tracepoints };
-	long rounds;
+	long seed, rounds;
 	int module, status;
 
 	require_guest();
 	CHECK(count == 4 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
 	module = open(words[1], O_RDONLY);
-	srand48(strtol(words[2], NULL, 0));
+	seed = strtol(words[2], NULL, 0);
+	srand48(seed);
 	rounds = strtol(words[3], NULL, 0);
 	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		     0);
@@ -396,12 +577,12 @@ int main(int count, char **words)
 	for (long number = 0; number < rounds; number++) {
 		long start_ms = now_ms();
 
-		run_round(module, number);
+		run_round(module, seed + number);
 		board->round_ms = (3 * board->round_ms + now_ms() - start_ms) / 4;
 	}
 	board->ending = true;
 	while (wait(&status) > 0)
 		CHECK(status == 0);
-	printf("%ld %lu %lu\n", rounds, board->hotplugs, board->attachments);
+	print_counts(rounds);
 	return 0;
 }

@@ -80,7 +80,7 @@ const struct command trim_command = {
 	.usage = "[OPTION]... FILE -o OUT",
 	.description =
 		"Writes a compressed .kutap file with the window's spans and the trace's problems. Its "
-		"times count from the window's start. Every thread on the selected CPUs is kept: "
+		"times count from the window's start. Every thread on the selected CPUs is kept. "
 		"The options that select threads only say whose marks to look for. FILE may be - "
 		"for standard input. To trim in place, give FILE itself as OUT.",
 	.options = trim_options,

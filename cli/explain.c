@@ -367,7 +367,8 @@ static const struct command_option explain_options[] = {
 	  "This many stalls (default: 5, or 3 intervals; with --json, 10 that are found, or every "
 	  "thread or interval)" },
 	{ "min-delay", KEY_MIN_DELAY, "TIME",
-	  "Find stalls with at least this much delay (default: 10ms)" },
+	  "Find stalls with at least this much delay (default: 10ms; for a request, "
+	  "usually 100ms)" },
 	{ "all-parts", KEY_ALL_PARTS, NULL, "List even the smallest parts of each stall" },
 	{ "json", KEY_JSON, NULL, "Print one object, with times in nanoseconds" },
 	{ 0 },

@@ -76,7 +76,8 @@ static const struct command_option options[] = {
 	{ "top", KEY_TOP, "COUNT", "Tell of up to this many stalls (default 5)" },
 	{ "mark", KEY_MARK, "LABEL",
 	  "Tell of the slowest intervals with this label or RPC method" },
-	{ "min-delay", KEY_MIN_DELAY, "TIME", "Count a delay this long as a stall (default 10ms)" },
+	{ "min-delay", KEY_MIN_DELAY, "TIME",
+	  "Count a delay this long as a stall (default: 10ms; more on a server)" },
 	{ 0 },
 };
 

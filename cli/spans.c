@@ -78,6 +78,23 @@ static int print_span(const struct kutap_span *span, void *context)
 	return listing_end_line(listing);
 }
 
+/* A light trace's user spans are printed under another name, which selects them too. */
+#define KIND_UNDIVIDED (KUTAP_SPAN_WAIT + 1)
+
+static const char *kind_choice(uint32_t kind)
+{
+	return kind == KIND_UNDIVIDED ? KT_UNDIVIDED : kutap_span_kind_name(kind);
+}
+
+static uint64_t chosen_kinds(const struct arguments *arguments)
+{
+	uint64_t kinds = option_choices(arguments, kind_choice);
+
+	return kinds & KUTAP_BIT(KIND_UNDIVIDED)
+		       ? (kinds & ~KUTAP_BIT(KIND_UNDIVIDED)) | KUTAP_BIT(KUTAP_SPAN_USER)
+		       : kinds;
+}
+
 static int run_spans(struct arguments *arguments)
 {
 	struct kutap_cursor_options options = { .size = sizeof(options) };
@@ -86,7 +103,7 @@ static int run_spans(struct arguments *arguments)
 
 	while ((key = next_option(arguments))) {
 		if (key == KEY_KIND)
-			options.span_kinds |= option_choices(arguments, kutap_span_kind_name);
+			options.span_kinds |= chosen_kinds(arguments);
 		else if (key == KEY_MIN_DURATION)
 			listing.min_duration_ns = option_duration_ns(arguments);
 		else
@@ -97,8 +114,8 @@ static int run_spans(struct arguments *arguments)
 
 static const struct command_option spans_options[] = {
 	{ "kind", KEY_KIND, "LIST",
-	  "Only these kinds: user, kernel, syscall, fault, irq, softirq, sched, idle, lost, "
-	  "unrecorded or wait" },
+	  "Only these kinds: user (or undivided), kernel, syscall, fault, irq, softirq, sched, "
+	  "idle, lost, unrecorded or wait" },
 	{ "min-duration", KEY_MIN_DURATION, "TIME", "Only spans at least this long, such as 1ms" },
 	{ "whole-trace", KEY_WHOLE_TRACE, NULL,
 	  "Read outside the window too, to get the waits and RPCs that cross its edges" },

@@ -201,7 +201,8 @@ static void check_light(struct checks *checks, const struct trial *first)
 		FAIL(checks, "light", "sudo kutap record --light -d 1s -o /dev/null",
 		     "a trial with --light failed: %s", error.message);
 	else if (!trial.done)
-		OK(checks, "light", "the module has the hooks of --light, and they fit this kernel");
+		OK(checks, "light",
+		   "the module has the hooks of --light, and they fit this kernel");
 	else if (*trial.info->missing_hooks)
 		SKIP(checks, "light", "--light attaches to no system call here, but lacks %s",
 		     trial.info->missing_hooks);

@@ -39,7 +39,9 @@ int kt_threads_init(struct kt_threads *threads, const char *idle_name, struct ku
 	};
 	if (!kt_reserve(threads->by_index, threads->capacity, 1))
 		return kt_no_memory(error);
-	threads->idle.latest = threads->idle.first = threads->by_index[0] = &threads->idle;
+	threads->idle.latest = &threads->idle;
+	threads->idle.first = &threads->idle;
+	threads->by_index[0] = &threads->idle;
 	threads->count = 1;
 	return 0;
 }

@@ -29,8 +29,8 @@
 
 struct job {
 	const char *name;
-	uint32_t flags;
 	double least_rate; /* 0 for a way that is only shown for comparison */
+	uint32_t flags;
 	bool discards; /* to /dev/null, which shows how much of the time is the file's */
 };
 
@@ -150,14 +150,14 @@ static bool report(const struct job *job, const char *folder, uint32_t cpus)
 int main(int argc, char **argv)
 {
 	static const struct job jobs[] = {
-		{ "stream", 0, BUSY_RATE },
-		{ "  to /dev/null", 0, .discards = true },
-		{ "stream -z, one thread", KUTAP_RECORDER_COMPRESS },
-		{ "stream -z", KUTAP_RECORDER_COMPRESS | KUTAP_RECORDER_THREADS, BUSY_RATE },
-		{ "  to /dev/null", KUTAP_RECORDER_COMPRESS | KUTAP_RECORDER_THREADS,
+		{ "stream", BUSY_RATE },
+		{ "  to /dev/null", .discards = true },
+		{ "stream -z, one thread", 0, KUTAP_RECORDER_COMPRESS },
+		{ "stream -z", BUSY_RATE, KUTAP_RECORDER_COMPRESS | KUTAP_RECORDER_THREADS },
+		{ "  to /dev/null", 0, KUTAP_RECORDER_COMPRESS | KUTAP_RECORDER_THREADS,
 		  .discards = true },
-		{ "capture, one thread", KUTAP_RECORDER_SNAPSHOTS },
-		{ "capture", KUTAP_RECORDER_SNAPSHOTS | KUTAP_RECORDER_THREADS, FULL_TILT_RATE },
+		{ "capture, one thread", 0, KUTAP_RECORDER_SNAPSHOTS },
+		{ "capture", FULL_TILT_RATE, KUTAP_RECORDER_SNAPSHOTS | KUTAP_RECORDER_THREADS },
 	};
 	uint32_t cpus = argc > 2 ? strtoul(argv[2], NULL, 10) : 256;
 	bool is_met = true;

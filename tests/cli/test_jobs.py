@@ -21,7 +21,8 @@ OTHERS = ["stats --by resource", "explain --comm *", "top --once --json", "diff 
           "render --format png --comm api* -o -", "report --format html -o -"]
 TRACEPOINTS = "\n".join([
     "thread api 100", "thread db 200", "name tracepoint 7 app:tick", "0 0 run api", "0 1 run db",
-    *(f"{i}us {i % 2} tracepoint 7 data{i}\n{i}us {i % 2} mark step{i} {i}" for i in range(1, 3000))])
+    *(f"{i}us {i % 2} tracepoint 7 data{i}\n{i}us {i % 2} mark step{i} {i}"
+      for i in range(1, 3000))])
 
 
 def slow(*values):

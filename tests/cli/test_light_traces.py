@@ -114,6 +114,7 @@ def test_time_on_a_cpu_is_never_called_user_code(kutap, make, tmp_path):
     trace = make(SLEEPS)
     spans = kutap.json_lines("spans", trace, "--kind=user")
     assert {(span["kind"], span["estimated"]) for span in spans} == {("undivided", False)}
+    assert kutap.json_lines("spans", trace, "--kind=undivided") == spans
     stats = kutap.json("stats", trace)
     times = stats["cpu"][0]["kind_ns"]
     assert (times["user"], times["undivided"], stats["syscall"]) == (0, 100 * MS, [])

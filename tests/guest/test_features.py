@@ -40,7 +40,7 @@ def test_a_changed_prototype_costs_only_its_hook(kernel, boot, share, kutap, tmp
     assert "hook:migrate" in guest.run("kutap doctor").stdout
 
 
-def test_a_kernel_whose_sockets_do_not_fit_still_records_calls(kernel, boot, share, kutap, tmp_path):
+def test_calls_are_recorded_where_sockets_do_not_fit(kernel, boot, share, kutap, tmp_path):
     source = shutil.copytree(CHECKOUT / "module", tmp_path / "source")
     edit(source / "features.c", "FEATURE DESCRIPTORS ", "FEATURE DESCRIPTORS no_such_symbol ")
     guest = boot(module=build_module(kernel, source, output=tmp_path / "module"))

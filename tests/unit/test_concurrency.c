@@ -76,7 +76,7 @@ static int visit_cpus(struct job *job)
 /* Closes the cursor while its worker is still ahead. */
 static int read_a_few(struct job *job)
 {
-	struct kutap_event events[100];
+	struct kutap_event events[100] = { 0 };
 	struct kutap_cursor *cursor;
 	int count = kutap_cursor_open(job->trace, NULL, &cursor, NULL)
 			    ?: kutap_cursor_read_events(cursor, events, ARRAY_SIZE(events),

@@ -38,9 +38,9 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 
 struct reader {
 	int fd;
-	uint64_t flags;
 	bool windowed;
 	bool in_batches;
+	uint64_t flags;
 	uint64_t stop_after; /* calls, or 0 */
 
 	struct kutap_trace *trace;

@@ -27,15 +27,19 @@ struct step {
 	struct kutap_recording *recording;
 	const struct sock *sk;
 	struct kutap_connection *connection;
-	s64 threshold_ticks; /* the least of the rules that watch it */
 	u64 now;
 	bool is_done; /* a write that is reported after its data was sent */
-	bool writes_are_late; /* all of them are */
 };
 
 static struct kutap_connections *table_of(const struct kutap_recording *recording)
 {
 	return recording->triggers.connections.address;
+}
+
+/* Whether each write is reported after its data was sent. */
+static __always_inline bool writes_are_late(const struct kutap_recording *recording)
+{
+	return recording->hooks & KUTAP_HOOK_BIT(TRANSFER);
 }
 
 int kutap_requests_alloc(struct kutap_area *area)
@@ -146,19 +150,38 @@ static void check(struct kutap_recording *recording, const struct kutap_connecti
 	rcu_read_unlock();
 }
 
-static bool is_slow_since(const struct step *step, u64 ticks)
+/* The least threshold of the rules that watch this port, or -1. */
+static noinline s64 threshold_for(const struct kutap_triggers *triggers, u16 port)
 {
-	return (s64)(step->now - ticks) > step->threshold_ticks;
+	u64 least = U64_MAX;
+	u32 i;
+
+	for (i = 0; i < triggers->count; i++) {
+		const struct kutap_ioc_trigger *rule = &triggers->all[i].rule;
+
+		if (rule->watch == KUTAP_WATCH_REQUEST && kutap_trigger_has_port(rule, port))
+			least = min(least, rule->threshold_ticks);
+	}
+	return least;
 }
 
-static void end_request(const struct step *step)
+static __always_inline bool is_slow_since(const struct step *step, u64 ticks)
+{
+	const struct kutap_triggers *triggers = &step->recording->triggers;
+	s64 elapsed = step->now - ticks;
+
+	return unlikely(elapsed > (s64)triggers->shortest_ticks[KUTAP_WATCH_REQUEST]) &&
+	       elapsed > threshold_for(triggers, step->connection->port);
+}
+
+static __always_inline void end_request(const struct step *step)
 {
 	if (is_slow_since(step, step->connection->start_ticks))
 		check(step->recording, step->connection, step->sk, step->now, 0);
 	step->connection->state = KUTAP_REQUEST_NONE;
 }
 
-static bool has_unread_data(const struct step *step)
+static __always_inline bool has_unread_data(const struct step *step)
 {
 	const struct tcp_sock *tcp = as_tcp(step->sk);
 
@@ -167,7 +190,7 @@ static bool has_unread_data(const struct step *step)
 }
 
 /* Nobody waits on a connection that either end has shut down. */
-static void set_request(const struct step *step, u8 state, u64 start_ticks)
+static __always_inline void set_request(const struct step *step, u8 state, u64 start_ticks)
 {
 	struct kutap_connection *connection = step->connection;
 	const struct tcp_sock *tcp = as_tcp(step->sk);
@@ -181,7 +204,7 @@ static void set_request(const struct step *step, u8 state, u64 start_ticks)
 }
 
 /* Other users' services must not push out the accepter that a rule's filters name. */
-static void set_accepter(struct kutap_recording *recording, u32 service)
+static noinline void set_accepter(struct kutap_recording *recording, u32 service)
 {
 	u32 rival = kutap_service_rival(table_of(recording), service);
 	const struct kutap_triggers *triggers = &recording->triggers;
@@ -194,7 +217,7 @@ static void set_accepter(struct kutap_recording *recording, u32 service)
 }
 
 /* A connection from before the recording has no accepter, so its first reader stands in. */
-static void set_reader(const struct step *step)
+static __always_inline void set_reader(const struct step *step)
 {
 	if (!step->connection->tid)
 		set_accepter(step->recording, step->connection->service);
@@ -219,7 +242,7 @@ static void on_accept(const struct step *step)
 		connection->state = KUTAP_REQUEST_NONE;
 }
 
-static void on_arrive(const struct step *step)
+static __always_inline void on_arrive(const struct step *step)
 {
 	struct kutap_connection *connection = step->connection;
 
@@ -227,13 +250,13 @@ static void on_arrive(const struct step *step)
 		return;
 	/* A write that is reported as it ends may be overtaken by the next request. */
 	if (!is_unserved(connection, step->sk, true) &&
-	    !(connection->state == KUTAP_REQUEST_READ && step->writes_are_late))
+	    !(connection->state == KUTAP_REQUEST_READ && writes_are_late(step->recording)))
 		set_request(step, KUTAP_REQUEST_UNREAD, step->now);
 	else if (connection->state != KUTAP_REQUEST_UNREAD && !connection->unread_ticks)
 		connection->unread_ticks = step->now;
 }
 
-static void on_read(const struct step *step)
+static __always_inline void on_read(const struct step *step)
 {
 	struct kutap_connection *connection = step->connection;
 	bool goes_on = connection->state == KUTAP_REQUEST_UNREAD ||
@@ -256,7 +279,7 @@ static void on_read(const struct step *step)
 }
 
 /* Only a write after a read is a reply. */
-static void on_write(const struct step *step)
+static __always_inline void on_write(const struct step *step)
 {
 	struct kutap_connection *connection = step->connection;
 
@@ -272,7 +295,7 @@ static void on_write(const struct step *step)
 		set_request(step, KUTAP_REQUEST_UNREAD, connection->unread_ticks);
 }
 
-static void take_step(const struct step *step, u32 op)
+static __always_inline void take_step(const struct step *step, u32 op)
 {
 	struct kutap_connection *connection = step->connection;
 
@@ -313,21 +336,6 @@ static const struct sock *unix_server_step(const struct sock *sk, u32 *op)
 	return kutap_unix_peer(sk);
 }
 
-/* The least threshold of the rules that watch this port, or -1. */
-static s64 threshold_for(const struct kutap_triggers *triggers, u16 port)
-{
-	u64 least = U64_MAX;
-	u32 i;
-
-	for (i = 0; i < triggers->count; i++) {
-		const struct kutap_ioc_trigger *rule = &triggers->all[i].rule;
-
-		if (rule->watch == KUTAP_WATCH_REQUEST && kutap_trigger_has_port(rule, port))
-			least = min(least, rule->threshold_ticks);
-	}
-	return least;
-}
-
 /* A Unix socket that is yet to be accepted is root's, so whoever uses it answers for it. */
 static noinline int insert(const struct kutap_triggers *triggers,
 			   struct kutap_connection_bucket *bucket, int way, const struct sock *sk,
@@ -350,6 +358,36 @@ static noinline int insert(const struct kutap_triggers *triggers,
 	return way;
 }
 
+static __always_inline bool holds(const struct kutap_connection_bucket *bucket, int way, u16 port,
+				  u32 identity)
+{
+	return way >= 0 && bucket->connections[way].identity == identity &&
+	       bucket->connections[way].port == port;
+}
+
+static __always_inline void take_step_in(struct kutap_connection_bucket *bucket, int way,
+					 struct step *step, u32 op)
+{
+	step->connection = &bucket->connections[way];
+	take_step(step, op);
+	WRITE_ONCE(bucket->waiting, step->connection->state ? bucket->waiting | BIT(way)
+							    : bucket->waiting & ~BIT(way));
+	if (op == KUTAP_OP_CLOSE)
+		bucket->sockets[way] = NULL;
+}
+
+static __always_inline u16 port_of(const struct sock *sk)
+{
+	return ntohs(inet_sk(sk)->inet_sport);
+}
+
+bool kutap_requests_watch_tcp(const struct kutap_recording *recording, const struct sock *sk,
+			      u32 side)
+{
+	return side != KUTAP_RESOURCE_CONNECTED &&
+	       threshold_for(&recording->triggers, port_of(sk)) >= 0;
+}
+
 static u32 side_of(const struct sock *sk, u32 op)
 {
 	if (op == KUTAP_OP_ESTABLISH || op == KUTAP_OP_ACCEPT)
@@ -361,20 +399,18 @@ static u32 side_of(const struct sock *sk, u32 op)
 void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk, u32 op,
 			bool is_done, u64 now)
 {
-	u16 port = sk->sk_family == AF_UNIX ? 0 : ntohs(inet_sk(sk)->inet_sport);
+	u16 port = sk->sk_family == AF_UNIX ? 0 : port_of(sk);
 	struct step step = {
 		.recording = recording,
 		.sk = sk,
-		.threshold_ticks = threshold_for(&recording->triggers, port),
 		.now = now,
 		.is_done = is_done,
-		.writes_are_late = recording->hooks & KUTAP_HOOK_BIT(TRANSFER),
 	};
 	struct kutap_connection_bucket *bucket;
 	u32 identity, side;
 	int way;
 
-	if (step.threshold_ticks < 0 || (!port && sk->sk_family != AF_UNIX))
+	if (threshold_for(&recording->triggers, port) < 0 || (!port && sk->sk_family != AF_UNIX))
 		return;
 	side = side_of(sk, op);
 	if (side == KUTAP_RESOURCE_CONNECTED)
@@ -385,20 +421,53 @@ void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk
 	bucket = kutap_connections_bucket(table_of(recording), sk);
 	raw_spin_lock(&bucket->lock);
 	way = kutap_connections_find(bucket, sk);
-	if (way < 0 || bucket->connections[way].identity != identity ||
-	    bucket->connections[way].port != port)
+	if (!holds(bucket, way, port, identity))
 		way = side && op < KUTAP_OP_WRITE
 			      ? insert(&recording->triggers, bucket, way, sk, port, identity)
 			      : -1;
-	if (way >= 0) {
-		step.connection = &bucket->connections[way];
-		take_step(&step, op);
-		WRITE_ONCE(bucket->waiting,
-			   (bucket->waiting & ~BIT(way)) | (step.connection->state ? BIT(way) : 0));
-		if (op == KUTAP_OP_CLOSE)
-			bucket->sockets[way] = NULL;
-	}
+	if (way >= 0)
+		take_step_in(bucket, way, &step, op);
 	raw_spin_unlock(&bucket->lock);
+}
+
+/* The same for a TCP socket that is usually in the table, with `op` known to the compiler. */
+static __always_inline void see_tcp(struct kutap_recording *recording, const struct sock *sk,
+				    u32 op, u64 now)
+{
+	struct kutap_connection_bucket *bucket = kutap_connections_bucket(table_of(recording), sk);
+	struct step step = {
+		.recording = recording,
+		.sk = sk,
+		.now = now,
+		.is_done = op == KUTAP_OP_WRITE && writes_are_late(recording),
+	};
+	bool is_known;
+	int way;
+
+	raw_spin_lock(&bucket->lock);
+	way = kutap_connections_find(bucket, sk);
+	is_known = holds(bucket, way, port_of(sk), (__force u16)sk->sk_dport);
+	if (likely(is_known))
+		take_step_in(bucket, way, &step, op);
+	raw_spin_unlock(&bucket->lock);
+	if (unlikely(!is_known) && op != KUTAP_OP_WRITE)
+		kutap_requests_see(recording, sk, op, false, now);
+	local_irq_enable();
+}
+
+void kutap_requests_see_arrival(struct kutap_recording *recording, const struct sock *sk, u64 now)
+{
+	see_tcp(recording, sk, KUTAP_OP_ARRIVE, now);
+}
+
+void kutap_requests_see_read(struct kutap_recording *recording, const struct sock *sk, u64 now)
+{
+	see_tcp(recording, sk, KUTAP_OP_READ, now);
+}
+
+void kutap_requests_see_write(struct kutap_recording *recording, const struct sock *sk, u64 now)
+{
+	see_tcp(recording, sk, KUTAP_OP_WRITE, now);
 }
 
 static void scan_request(struct kutap_recording *recording, struct kutap_connection *connection,

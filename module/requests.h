@@ -16,6 +16,18 @@ void kutap_requests_clear(struct kutap_area *area);
 /* Takes each step as kutap_record_step() does. A WRITE `is_done` once its data is sent. */
 void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk, u32 op,
 			bool is_done, u64 now);
+
+/* Whether a rule needs to see this TCP socket's steps. `side` is 0 if it is not known. */
+bool kutap_requests_watch_tcp(const struct kutap_recording *recording, const struct sock *sk,
+			      u32 side);
+/*
+ * Shortcuts for such a socket. It may be closing on another CPU, so they touch nothing that it
+ * points to. Each turns interrupts on, so that a probe can tail-call it.
+ */
+void kutap_requests_see_arrival(struct kutap_recording *recording, const struct sock *sk, u64 now);
+void kutap_requests_see_read(struct kutap_recording *recording, const struct sock *sk, u64 now);
+void kutap_requests_see_write(struct kutap_recording *recording, const struct sock *sk, u64 now);
+
 void kutap_requests_scan(struct kutap_recording *recording, u64 now);
 
 #endif

@@ -260,7 +260,11 @@ static noinline u32 define_socket(struct kutap_writer *writer, u64 now, const st
 	struct kutap_description description __uninitialized;
 
 	describe_socket(sk, side, &description);
-	return define(writer, now, &description, slot, key);
+	slot = define(writer, now, &description, slot, key);
+	writer->is_watched[slot] =
+		writer->times_requests && sk->sk_family != AF_UNIX &&
+		kutap_requests_watch_tcp(writer->recording, sk, description.flags);
+	return slot;
 }
 
 u32 kutap_socket_slot(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 side)

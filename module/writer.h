@@ -77,6 +77,8 @@ struct kutap_writer {
 	u64 thread_cache[KUTAP_THREAD_CACHE_SLOTS]; /* keys of the records in this block */
 	u64 irq_cache[KUTAP_IRQ_CACHE_SLOTS];
 	u64 resource_cache[KUTAP_RESOURCE_SLOTS]; /* 0 where a slot is free */
+	/* For each slot that holds a TCP socket: whether a request trigger times it. */
+	bool is_watched[KUTAP_RESOURCE_SLOTS];
 	/* An enum kutap_call_class for each event from KUTAP_ENTRY_SYSCALL. */
 	u8 call_classes[KUTAP_ENTRY_SYSCALL32 + KUTAP_SLOT_COMPAT - KUTAP_ENTRY_SYSCALL];
 } ____cacheline_aligned;

@@ -71,8 +71,8 @@ static struct sock *connection_of(struct kutap_writer *writer, const struct file
 
 	if (!sk || !kutap_is_tcp(sk))
 		return sk && kutap_is_unix_stream(sk) && kutap_unix_peer(sk) ? sk : NULL;
-	/* From now on the fast paths know TCP's sockets, unless a trigger must see every step. */
-	if (!writer->times_requests && !inet_csk(sk)->icsk_ulp_ops)
+	/* From now on the fast paths know TCP's sockets. */
+	if (!inet_csk(sk)->icsk_ulp_ops)
 		writer->tcp_operations[sk->sk_family == AF_INET6] =
 			READ_ONCE(((struct socket *)file->private_data)->ops);
 	return sk->sk_dport ? sk : NULL;

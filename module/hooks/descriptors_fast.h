@@ -15,6 +15,7 @@ enum kutap_lookup {
 };
 
 struct kutap_tcp_step {
+	const struct sock *sk;
 	u64 entry; /* of its SOCKET record */
 	u32 sequence; /* of the next byte to be written or read */
 };
@@ -124,6 +125,7 @@ static __always_inline enum kutap_lookup kutap_find_step(const struct kutap_writ
 	if (unlikely(!sk || (op == KUTAP_OP_READ && inet_csk(sk)->icsk_ulp_ops) ||
 		     !kutap_find_tcp_step(writer, sk, op, &step->entry)))
 		return KUTAP_OTHER_SOCKET;
+	step->sk = sk;
 	step->sequence = kutap_next_sequence(sk, op);
 	return KUTAP_DEFINED_TCP;
 }
@@ -133,6 +135,7 @@ static __always_inline enum kutap_lookup kutap_find_step(const struct kutap_writ
 #define kutap_may_be_on_socket(regs) false
 #define kutap_takes_data(regs, class) false
 #define kutap_has_same_file(writer, regs) true
+#define kutap_end_step(writer, sk, now, op, entry) kutap_fast_irq_enable()
 #define kutap_find_step(writer, regs, op, step) \
 	(*(step) = (struct kutap_tcp_step){}, KUTAP_NO_SOCKET)
 

@@ -10,7 +10,7 @@
 
 #include "sockets.h"
 
-/* While requests are timed, every step passes through here, even if its event is lost. */
+/* A request trigger sees the step even if its event is lost. */
 void kutap_record_step(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 op,
 		       u64 word)
 {
@@ -67,12 +67,6 @@ void kutap_record_read(struct kutap_writer *writer, u64 now, const struct sock *
 		kutap_record_step(writer, now, sk, KUTAP_OP_CLOSE, 0);
 }
 
-void kutap_time_step(struct kutap_writer *writer, const struct sock *sk, u64 now, u32 op)
-{
-	kutap_requests_see(writer->recording, sk, op, op == KUTAP_OP_WRITE, now);
-	local_irq_enable();
-}
-
 /* The kernel's own sockets, such as NFS's and MPTCP's subflows, are read by no system call. */
 static noinline void record_arrival(struct kutap_writer *writer, const struct sock *sk, u64 word)
 {
@@ -115,7 +109,7 @@ static __always_inline void see_segment(void *data, const struct sock *sk,
 		     !kutap_find_tcp_step(writer, sk, KUTAP_OP_ARRIVE, &entry)))
 		return record_arrival(writer, sk, word);
 	kutap_ring_put_pair(&writer->ring, now, entry, word);
-	kutap_end_step(writer, sk, now, KUTAP_OP_ARRIVE);
+	kutap_end_step(writer, sk, now, KUTAP_OP_ARRIVE, entry);
 }
 
 static void on_segment(void *data, struct sock *sk, const struct sk_buff *skb)

@@ -21,16 +21,18 @@ void kutap_record_transfer(struct kutap_writer *writer, u64 now, const struct so
 /* Also for a read of 0 bytes. It records the connection's end if that is what the read found. */
 void kutap_record_read(struct kutap_writer *writer, u64 now, const struct sock *sk, u32 bytes);
 
-/* For triggers. It turns interrupts on, so that a probe can tail-call it. */
-void kutap_time_step(struct kutap_writer *writer, const struct sock *sk, u64 now, u32 op);
-
-/* Ends a fast path that has written a step of a socket that the kernel holds. A write is done. */
+/* Ends a fast path that has written `entry`, the first word of a TCP socket's step. */
 static __always_inline void kutap_end_step(struct kutap_writer *writer, const struct sock *sk,
-					   u64 now, u32 op)
+					   u64 now, u32 op, u64 entry)
 {
-	if (unlikely(writer->times_requests))
-		return kutap_time_step(writer, sk, now, op);
-	kutap_fast_irq_enable();
+	if (likely(!writer->is_watched[entry % KUTAP_RESOURCE_SLOTS]))
+		kutap_fast_irq_enable();
+	else if (op == KUTAP_OP_ARRIVE)
+		kutap_requests_see_arrival(writer->recording, sk, now);
+	else if (op == KUTAP_OP_READ)
+		kutap_requests_see_read(writer->recording, sk, now);
+	else
+		kutap_requests_see_write(writer->recording, sk, now);
 }
 
 static __always_inline bool kutap_is_established(const struct sock *sk)

@@ -203,7 +203,7 @@ static __always_inline void enter_with_step(struct kutap_writer *writer, struct 
 	begin_call(writer, now, number, frame, timed);
 	writer->ring.call_ticks[KUTAP_LEVEL_SYSCALL] = now;
 	kutap_ring_put_triple(&writer->ring, stamp | frame, stamp | step.entry, step.sequence, 2);
-	kutap_fast_irq_enable();
+	kutap_end_step(writer, step.sk, now, KUTAP_OP_WRITE, step.entry);
 }
 
 /*
@@ -263,11 +263,16 @@ static __always_inline void sys_enter_fast(void *data, struct pt_regs *regs, lon
 	enter_other(writer, regs, now, number);
 }
 
-static __always_inline void end_call(struct kutap_writer *writer, bool timed)
+static __always_inline void clear_call(struct kutap_writer *writer, bool timed)
 {
 	writer->frames[KUTAP_LEVEL_SYSCALL] = 0;
 	if (timed)
 		WRITE_ONCE(writer->thread->call_ticks, 0);
+}
+
+static __always_inline void end_call(struct kutap_writer *writer, bool timed)
+{
+	clear_call(writer, timed);
 	kutap_fast_irq_enable();
 }
 
@@ -327,7 +332,8 @@ static __always_inline void exit_with_step(struct kutap_writer *writer, struct p
 	kutap_ring_put_triple(&writer->ring, stamp | step.entry,
 			      KUTAP_SOCKET_WORD(step.sequence - result, result),
 			      stamp | return_entry(writer, result), 2);
-	end_call(writer, timed);
+	clear_call(writer, timed);
+	kutap_end_step(writer, step.sk, now, KUTAP_OP_READ, step.entry);
 }
 
 static noinline void exit_read(struct kutap_writer *writer, struct pt_regs *regs, u64 now,

@@ -55,7 +55,7 @@ static __always_inline void record(void *data, const struct sock *sk, int bytes,
 		return record_slowly(writer, sk, bytes, op);
 	next = kutap_next_sequence(sk, op);
 	kutap_ring_put_pair(&writer->ring, now, entry, KUTAP_SOCKET_WORD(next - bytes, (u32)bytes));
-	kutap_end_step(writer, sk, now, op);
+	kutap_end_step(writer, sk, now, op, entry);
 }
 
 static void on_slow_receive(void *data, struct sock *sk, int bytes, int flags)

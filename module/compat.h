@@ -170,6 +170,13 @@ static inline u64 kutap_exec_id(const struct task_struct *task)
 #define kutap_put_mm(mm) mmput(mm)
 #endif
 
+/* During an emulated vsyscall, older x86 kernels answer even a no-fault read with SIGSEGV. */
+#ifdef KUTAP_HAVE_SIG_ON_UACCESS_ERR
+#define kutap_faults_are_fatal(task) ((task)->thread.sig_on_uaccess_err)
+#else
+#define kutap_faults_are_fatal(task) false
+#endif
+
 #ifdef KUTAP_HAVE_PREEMPT_NOTIFIERS
 #define kutap_preempt_notifiers_get() preempt_notifier_inc()
 #define kutap_preempt_notifiers_put() preempt_notifier_dec()

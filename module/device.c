@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* /dev/kutap. Arguments are copied outside the recording's lock, so a fault cannot hold it. */
+/* /dev/kutap. Arguments are copied outside the recording's lock, so a fault cannot delay STOP. */
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>

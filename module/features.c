@@ -249,6 +249,12 @@ static void try_mmput_async(struct mm_struct *mm)
 	mmput_async(mm);
 }
 
+/* FEATURE SIG_ON_UACCESS_ERR */
+static bool try_sig_on_uaccess_err(const struct task_struct *task)
+{
+	return task->thread.sig_on_uaccess_err;
+}
+
 /* FEATURE PREEMPT_NOTIFIERS preempt_notifier_inc preempt_notifier_dec */
 static void try_preempt_notifiers(struct preempt_notifier *notifier)
 {

@@ -23,7 +23,7 @@ struct kutap_user_span kutap_raw_plan(struct task_struct *task, const struct mm_
 
 	/* In an exec, the registers may be the old program's and the memory the new one's. */
 	if (!mm || task->flags & KUTAP_PF_KERNEL_ONLY || task->in_execve || !user_mode(regs) ||
-	    !kutap_regs_are_64bit(regs))
+	    !kutap_regs_are_64bit(regs) || kutap_faults_are_fatal(task))
 		return span;
 	/* A process's first stack ends at its arguments. glibc and musl put TLS above the others. */
 	if (mm->start_stack >= sp)

@@ -83,6 +83,9 @@ static void reopen_counters(struct work_struct *work)
 	struct kutap_recording *recording = container_of(work, typeof(*recording), hotplug_work);
 	unsigned int cpu;
 
+	/* Until then, ADD_TRIGGER may hold the lock while it waits for a page of its caller's. */
+	if (!READ_ONCE(recording->has_started))
+		return;
 	mutex_lock(&recording->lock);
 	for (cpu = 0; cpu < nr_cpu_ids && recording->running; cpu++) {
 		struct kutap_writer *writer;
@@ -312,7 +315,7 @@ int kutap_recording_start(struct kutap_recording *recording, struct kutap_ioc_cl
 		writer->times_requests = kutap_watches(&recording->triggers, KUTAP_WATCH_REQUEST);
 		writer->times_switches = kutap_times_switches(&recording->triggers);
 	}
-	recording->has_started = true;
+	WRITE_ONCE(recording->has_started, true);
 	recording->thread_lacked_slot = false;
 	kutap_triggers_reset(recording);
 	err = kutap_hooks_attach(recording);

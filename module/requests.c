@@ -68,14 +68,18 @@ static const struct unix_sock *as_unix(const struct sock *sk)
 
 /*
  * A Unix socket may come and go unseen, and its successor soon has all the same addresses. The inode
- * of its client's socket is from a counter.
+ * of its client's socket is from a counter. Gives 0 once the client has closed.
  */
 static u32 unix_identity(const struct sock *sk)
 {
 	const struct sock *peer = (const struct sock *)(uintptr_t)PEEK(as_unix(sk)->peer, false);
-	struct socket *client = peer ? (void *)(uintptr_t)PEEK(peer->sk_socket, false) : NULL;
+	struct socket *client;
 
-	return client ? PEEK(SOCK_INODE(client)->i_ino, false) : 0;
+	/* A freed socket holds garbage, and some kernels warn of a read at a wild address. */
+	if (!virt_addr_valid(peer))
+		return 0;
+	client = (void *)(uintptr_t)PEEK(peer->sk_socket, false);
+	return virt_addr_valid(client) ? PEEK(SOCK_INODE(client)->i_ino, false) : 0;
 }
 
 static __always_inline bool is_unread(const struct kutap_connection *connection,
@@ -242,15 +246,20 @@ static void on_accept(const struct step *step)
 		connection->state = KUTAP_REQUEST_NONE;
 }
 
+/* A write that is reported as it ends may be overtaken by the client's next step. */
+static __always_inline bool seems_unserved(const struct step *step)
+{
+	return is_unserved(step->connection, step->sk, true) ||
+	       (step->connection->state == KUTAP_REQUEST_READ && writes_are_late(step->recording));
+}
+
 static __always_inline void on_arrive(const struct step *step)
 {
 	struct kutap_connection *connection = step->connection;
 
 	if (step->is_done && !has_unread_data(step))
 		return;
-	/* A write that is reported as it ends may be overtaken by the next request. */
-	if (!is_unserved(connection, step->sk, true) &&
-	    !(connection->state == KUTAP_REQUEST_READ && writes_are_late(step->recording)))
+	if (!seems_unserved(step))
 		set_request(step, KUTAP_REQUEST_UNREAD, step->now);
 	else if (connection->state != KUTAP_REQUEST_UNREAD && !connection->unread_ticks)
 		connection->unread_ticks = step->now;
@@ -299,8 +308,8 @@ static __always_inline void take_step(const struct step *step, u32 op)
 {
 	struct kutap_connection *connection = step->connection;
 
-	/* Its client exited unseen, and when is not known. */
-	if (!connection->port && step->sk->sk_shutdown)
+	/* Its client exited unseen, and when is not known; but a reply that was sent found it there. */
+	if (!connection->port && step->sk->sk_shutdown && !(op == KUTAP_OP_WRITE && step->is_done))
 		connection->state = KUTAP_REQUEST_NONE;
 	switch (op) {
 	case KUTAP_OP_ESTABLISH:
@@ -320,7 +329,7 @@ static __always_inline void take_step(const struct step *step, u32 op)
 		return on_write(step);
 	}
 	/* One end has given up, perhaps after a long wait. */
-	if (is_unserved(connection, step->sk, true))
+	if (seems_unserved(step))
 		end_request(step);
 	connection->state = KUTAP_REQUEST_NONE;
 }
@@ -421,6 +430,9 @@ void kutap_requests_see(struct kutap_recording *recording, const struct sock *sk
 	bucket = kutap_connections_bucket(table_of(recording), sk);
 	raw_spin_lock(&bucket->lock);
 	way = kutap_connections_find(bucket, sk);
+	/* A Unix client may read its reply and close before the write is reported. */
+	if (way >= 0 && !identity && op == KUTAP_OP_WRITE && is_done)
+		identity = bucket->connections[way].identity;
 	if (!holds(bucket, way, port, identity))
 		way = side && op < KUTAP_OP_WRITE
 			      ? insert(&recording->triggers, bucket, way, sk, port, identity)
@@ -473,6 +485,12 @@ void kutap_requests_see_write(struct kutap_recording *recording, const struct so
 static void scan_request(struct kutap_recording *recording, struct kutap_connection *connection,
 			 const struct sock *sk, u64 now)
 {
+	if (!is_open(connection, sk)) {
+		/* TCP reports its own end. */
+		if (!connection->port)
+			connection->state = KUTAP_REQUEST_NONE;
+		return;
+	}
 	if (is_unserved(connection, sk, false))
 		check(recording, connection, sk, now, KUTAP_FIRING_UNFINISHED);
 	/* Its reply has begun. A write that is reported as it ends may wait long for the client. */
@@ -493,8 +511,7 @@ static void scan_bucket(struct kutap_recording *recording, struct kutap_connecti
 		raw_spin_lock_irq(&bucket->lock);
 		if (connection->state &&
 		    kutap_may_be_stall(&recording->triggers, KUTAP_WATCH_REQUEST,
-				       connection->start_ticks, now) &&
-		    is_open(connection, bucket->sockets[way]))
+				       connection->start_ticks, now))
 			scan_request(recording, connection, bucket->sockets[way], now);
 		raw_spin_unlock_irq(&bucket->lock);
 	}

@@ -56,13 +56,20 @@ static bool is_in_listed_cgroup(const struct kutap_trigger *trigger, struct task
 	return id && find_slot(trigger, id) < KUTAP_MAX_LISTED_CGROUPS;
 }
 
+/* The helper that names code works for each snapshot, so firing on it would cause the next. */
+static bool is_recorder(const struct kutap_trigger *trigger, struct task_struct *task)
+{
+	return trigger->ignored_pid && (task->tgid == trigger->ignored_pid ||
+					!strncmp(task->comm, "kutap-symbols", TASK_COMM_LEN));
+}
+
 static bool task_matches(const struct kutap_trigger *trigger, struct task_struct *task)
 {
 	const struct kutap_ioc_trigger *rule = &trigger->rule;
 
 	if (!task)
 		return !rule->comm[0] && !rule->cgroup_id;
-	if (task->tgid == trigger->ignored_pid)
+	if (is_recorder(trigger, task))
 		return false;
 	if (rule->comm[0] && !has_name(task, trigger) && !has_name(kutap_leader(task), trigger))
 		return false;

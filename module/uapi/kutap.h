@@ -375,7 +375,8 @@ enum kutap_hook_bit {
 #define KUTAP_FEATURE_STALL_ENDS 0x40 /* TAKE_FIRING also gives KUTAP_FIRING_STALL_END */
 /* The watches from BLOCKED to REQUEST, and waiting_calls, are there; CONFIGURE need not ask. */
 #define KUTAP_FEATURE_STALL_WATCHES 0x80
-#define KUTAP_FEATURE_IGNORE_SELF 0x100 /* no trigger fires on the process that added it */
+/* No trigger fires on the process that added it, or on one named kutap-symbols. */
+#define KUTAP_FEATURE_IGNORE_SELF 0x100
 #define KUTAP_FEATURE_THREAD_RESOURCES 0x200 /* KUTAP_IOC_THREAD_RESOURCES is there */
 /*
  * Ids may be of v1 cgroups; without this they never are. A thread's cgroup is found by trying the

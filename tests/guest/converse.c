@@ -11,6 +11,7 @@
  *	x, q	close, exit without closing
  *	s, k	stop this process, let the server continue
  *	pN, bN	spin for N ms of CPU time, sleep uninterruptibly for N ms
+ *	h	take a real-time priority
  *	l, u	lock and unlock a file that both have open
  *	e	wait 300 ms each in poll, epoll, futex, a read and for a child
  *	fN	open N connections to listeners of its own, which never accept, and write to each
@@ -175,6 +176,8 @@ static long act(struct stage *stage, const char *word)
 		return raise(SIGSTOP);
 	case 'k':
 		return kill(stage->server, SIGCONT);
+	case 'h':
+		return sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 });
 	case 'l':
 	case 'u':
 		return flock(stage->lock, *word == 'l' ? LOCK_EX : LOCK_UN);

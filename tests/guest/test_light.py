@@ -125,7 +125,9 @@ def test_only_slow_requests_fire_and_each_once(counting_guest, address):
     expected[""] = expected.pop("accepted")  # It fires before any thread has read.
     expected["queued-silent"] = "early", 0  # Its end is the accept.
     if address == "unix":
-        del expected["queued-silent"]
+        # Neither its connect() nor its close() is seen.
+        del expected["queued-silent"], expected["given-up"]
+        expected["given-up-late"] = "early", 0
     fired = watch(counting_guest, "light", ["request>100ms"],
                   [(address, name, *script[:2]) for name, script in scripts.items()])
     assert [(firing["comm"], outcome(firing)) for firing in fired
@@ -150,6 +152,19 @@ def test_a_new_unix_connection_inherits_no_request(counting_guest):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("needs_transfer")
+def test_a_client_may_close_before_its_reply_is_reported(boot):
+    """The client preempts the server in mid-send. "stale" leaves a request that got no reply."""
+    scripts = {"slow": ("a r 200 w r", "h c w r x"), "prompt": ("a r w r", "h c w r x"),
+               "stale": ("a r 40 x a w x", "h c w 20 x 700 c r x")}
+    fired = watch(boot(count=True, append="preempt=full"), "light", ["request>100ms"],
+                  [(address, name, *script) for address in (7001, "unix")
+                   for name, script in scripts.items()])
+    assert [(firing["comm"], firing["port"], *outcome(firing)) for firing in fired] == [
+        ("slow", 7001, "at end", 200), ("slow", 0, "at end", 200)]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("needs_transfer")
 def test_a_sleep_on_the_way_out_of_a_call_is_no_fault(guest, share, kutap):
     """Releasing a packet socket waits for RCU: after dup2() has its result, and in a death."""
     (share / "release.py").write_text("""
@@ -164,7 +179,8 @@ while True:
     result, _, _ = record(guest, kutap, "--source module", "sh -c 'python3 release.py; :'")
     waits = [span for span in kutap.json_lines("spans", share / "t.kutap", "--tid",
                                                int(result.stdout)) if span["kind"] == "wait"]
-    assert {"dup2", "exit"} <= {wait.get("call") for wait in waits if wait["name"] == "blocked"}
+    assert {"dup2", "exit"} == {wait.get("call") for wait in waits
+                                if "rcu" in wait.get("waker_in", "").lower()}
 
 
 @pytest.mark.slow
@@ -177,9 +193,8 @@ def test_rules_on_threads_need_no_other_hook(counting_guest):
         ("v-blocked", "blocked", "at end", 200), ("v-hung", "blocked", "early", 1000),
         ("v-spins", "oncpu", "at end", 40)]
     # A real-time thread keeps the only CPU from the other.
-    waited, = watch(counting_guest, "light", rules[2:], [("unix", "v-starved", "50 1", "")],
-                    """sh -c '"$@" & until pgrep -x v-starved >/dev/null; do sleep 0.01; done
-                              chrt -f 1 converse unix hog p300 ""; wait' -""")
+    waited, = watch(counting_guest, "light", rules[2:],
+                    [("unix", "v-starved", "50 1", "h 10 p300")])
     assert waited["kind"] == "runqueue" and 100 * MS < waited["dur_ns"] < 400 * MS
 
 

@@ -17,7 +17,7 @@ struct kutap_snapshot;
 
 #define KUTAP_RECORDER_SNAPSHOTS 0x1 /* full rings lose their oldest events, not the newest */
 #define KUTAP_RECORDER_COMPRESS 0x2 /* files are compressed with zstd */
-/* No trigger fires on this process, and so uses up its cool-down. An older module ignores this. */
+/* No trigger fires on this process or on kutap-symbols. An older module ignores this. */
 #define KUTAP_RECORDER_IGNORE_SELF 0x4
 #define KUTAP_RECORDER_NO_OWN_STACKS 0x8 /* this process's call stacks are left out */
 /*

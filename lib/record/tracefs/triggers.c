@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/helper_name.h"
 #include "format/events.h"
 #include "model/intervals.h"
 #include "record/procfs.h"
@@ -94,13 +95,21 @@ int kt_trigger_list_cgroup(struct kt_trigger *trigger, uint64_t id, bool is_list
 	return 0;
 }
 
+static bool is_recorder(const struct kt_trigger *trigger, const struct kt_task *task)
+{
+	uint32_t ignored_pid = trigger->owner->ignored_pid;
+
+	return ignored_pid &&
+	       (task->public.pid == ignored_pid || strcmp(task->process_name, KT_HELPER_NAME) == 0);
+}
+
 static bool rule_matches(const struct kt_trigger *trigger, const struct kt_task *task)
 {
 	const struct kutap_ioc_trigger *rule = &trigger->rule;
 
 	if (!task)
 		return !*rule->comm && !trigger->cgroup_bit && !trigger->has_names;
-	if (task->public.pid == trigger->owner->ignored_pid)
+	if (is_recorder(trigger, task))
 		return false;
 	if (*rule->comm && !kt_comm_matches(rule->comm, task->name) &&
 	    !kt_comm_matches(rule->comm, task->process_name))

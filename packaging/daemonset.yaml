@@ -35,6 +35,7 @@ spec:
           args:
             - record
             - --snapshot
+            - --light
             - --output=/var/lib/kutap/trace.kutap
             - --max-snapshots=100
             - --max-size=4G

@@ -84,10 +84,15 @@ meson compile -C build %{?_smp_mflags}
 %install
 meson install -C build --no-rebuild --destdir %{buildroot}
 rm %{buildroot}%{_libdir}/*.a
+install -D -m 644 -t %{buildroot}%{_datadir}/kutap %{buildroot}%{_sysconfdir}/kutap/kutap.conf
 
 # The operator decides when the flight recorder runs. An upgrade neither stops nor restarts it.
 %post
 systemd-sysusers kutap.conf || :
+# Only a new host gets the current defaults, so an upgrade never changes what is recorded.
+if [ ! -e %{_sysconfdir}/kutap/kutap.conf ]; then
+    install -m 644 %{_datadir}/kutap/kutap.conf %{_sysconfdir}/kutap
+fi
 
 %preun
 if [ "$1" = 0 ]; then
@@ -110,7 +115,8 @@ fi
 %files
 %{_bindir}/kutap
 %dir %{_sysconfdir}/kutap
-%config(noreplace) %{_sysconfdir}/kutap/kutap.conf
+%ghost %config(noreplace) %{_sysconfdir}/kutap/kutap.conf
+%{_datadir}/kutap/
 %{_prefix}/lib/systemd/system/kutap.service
 %{_prefix}/lib/systemd/system/kutap-module.service
 %{_prefix}/lib/sysusers.d/kutap.conf

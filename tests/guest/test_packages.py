@@ -67,7 +67,7 @@ def test_no_script_starts_or_restarts_the_flight_recorder(debs, tmp_path):
     call("dpkg-deb", "--control", debs["kutap"], tmp_path / "control")
     scripts = "".join(path.read_text() for path in tmp_path.glob("control/p*"))
     assert re.findall(r"deb-systemd-invoke (\S+)", scripts) == ["stop"]
-    assert "/etc/kutap/kutap.conf" in (tmp_path / "control/conffiles").read_text()
+    assert "/etc/kutap/kutap.conf" not in call("dpkg-deb", "--contents", debs["kutap"])
 
 
 def module_source(deb, tree):
@@ -113,6 +113,7 @@ def assert_user_code_is_named(kutap, trace):
 
 def install_record_and_render(host, debs, kutap):
     host.run(f"{APT} install {debs['kutap']} {debs['libkutap1']} {debs['kutap-dkms']}")
+    host.run("grep -x 'light = yes' /etc/kutap/kutap.conf; sed -i /^light/d /etc/kutap/kutap.conf")
     host.run("kutap record -o first.kutap -- sleep 0.3")
     assert kutap.json("info", host.guest.cwd / "first.kutap")["source"] == "module"
     assert_user_code_is_named(kutap, host.guest.cwd / "first.kutap")
@@ -133,6 +134,7 @@ def upgrade_during_a_recording(host, debs, next_dkms, kutap):
         until [ -e /tmp/started ]; do sleep 0.2; done""")
     host.run(f"{APT} install --reinstall {next_dkms} {debs['kutap']} {debs['libkutap1']}")
     assert host.module_version(host.guest.kernel.release) == NEXT_VERSION
+    assert host.run("sed -n /^light/p /etc/kutap/kutap.conf") == ""
     assert "modprobe -r" in host.doctor()["versions"]["fix"]
     assert host.run("""
         test ! -e /tmp/status

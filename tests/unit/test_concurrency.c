@@ -78,10 +78,12 @@ static int read_a_few(struct job *job)
 {
 	struct kutap_event events[100] = { 0 };
 	struct kutap_cursor *cursor;
-	int count = kutap_cursor_open(job->trace, NULL, &cursor, NULL)
-			    ?: kutap_cursor_read_events(cursor, events, ARRAY_SIZE(events),
-							sizeof(events[0]), NULL);
+	int count;
 
+	if (kutap_cursor_open(job->trace, NULL, &cursor, NULL))
+		return 1;
+	count = kutap_cursor_read_events(cursor, events, ARRAY_SIZE(events), sizeof(events[0]),
+					 NULL);
 	for (int i = 0; i < count; i++)
 		add_event(&events[i], job);
 	kutap_cursor_close(cursor);

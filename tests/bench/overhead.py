@@ -38,7 +38,7 @@ KUTAPS = [
           '--snapshot --trigger "syscall:fsync>1s" --trigger "runqueue>1s"', "getppid", "pipe"),
 ]
 TARGETS = {
-    (SNAPSHOT, "getppid"): 170, (SNAPSHOT, "pipe"): 1400, (SNAPSHOT, "fault"): 480,
+    (SNAPSHOT, "getppid"): 165, (SNAPSHOT, "pipe"): 1400, (SNAPSHOT, "fault"): 480,
     (STREAM, "getppid"): 205, (STREAM, "pipe"): 1400, (STREAM, "fault"): 480,
     (KUTAPS[3].name, "fault"): 120,
 }

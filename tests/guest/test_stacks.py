@@ -30,14 +30,17 @@ COPIES = """
 
 
 @pytest.fixture
-def read(build_dir, share):
+def read(build_dir, share, kutap):
     """Gives a trace's stack information and its stacks."""
     def read(name="t.kutap"):
         info, *stacks = map(json.loads, subprocess.run(
             [build_dir / "tests/guest/list_stacks", share / name], check=True,
             stdout=subprocess.PIPE).stdout.splitlines())
+        switches = kutap.json_lines("events", share / name, "--type", "switch")
+        preemptions = {each["time_ns"] for each in switches if each["prev_state"] == "runnable"}
         for stack in stacks:
             stack["names"] = [name for name, _, _ in stack["frames"]]
+            stack["preempted"] = stack["start_ns"] in preemptions
         return info, stacks
     return read
 
@@ -112,18 +115,13 @@ def test_a_snapshot_names_what_has_exited(guest, share, read):
     assert SECRET not in (share / "t.kutap").read_bytes()
 
 
-@pytest.fixture
-def naps(kutap, share):
-    """Gives the names that a program's naps have, in order. An unnamed one is None."""
-    def naps(stacks, comm):
-        # A thread that is preempted as it wakes has a second wait in the same nap.
-        switches = kutap.json_lines("events", share / "t.kutap", "--type", "switch")
-        slept = {event["time_ns"] for event in switches if event["prev_state"] == "sleeping"}
-        waits = sorted(having(stacks, "do_nanosleep", comm=comm, kind="wait"),
-                       key=lambda stack: stack["start_ns"])
-        return [next((name for name in stack["names"] if name.endswith("_nap")), None)
-                for stack in waits if stack["start_ns"] in slept]
-    return naps
+def naps(stacks, comm):
+    """The names that a program's naps have, in order. An unnamed one is None."""
+    # A thread that is preempted as it wakes has a second wait in the same nap.
+    waits = sorted(having(stacks, "do_nanosleep", comm=comm, kind="wait", preempted=False),
+                   key=lambda stack: stack["start_ns"])
+    return [next((name for name in stack["names"] if name.endswith("_nap")), None)
+            for stack in waits]
 
 
 def service_capabilities():
@@ -132,7 +130,7 @@ def service_capabilities():
 
 
 @pytest.mark.slow
-def test_programs_that_exec_exit_or_are_replaced(guest, read, naps):
+def test_programs_that_exec_exit_or_are_replaced(guest, read):
     guest.run(f"""{COPIES}
         mkdir -p /tmp/a /tmp/b; cp /tmp/alpha /tmp/a/execs; cp /tmp/omega /tmp/b/execs
         cp /tmp/alpha /tmp/upgraded; cp /tmp/alpha /tmp/gone; cp /tmp/alpha /tmp/rewritten
@@ -155,7 +153,7 @@ def test_programs_that_exec_exit_or_are_replaced(guest, read, naps):
 
 
 @pytest.mark.slow
-def test_lost_mappings_give_no_wrong_name(guest, read, naps):
+def test_lost_mappings_give_no_wrong_name(guest, read):
     guest.run(f"""{COPIES}
         mkdir -p /tmp/a /tmp/b; cp /tmp/alpha /tmp/a/lost; cp /tmp/omega /tmp/b/lost
         was=$(cat /proc/sys/kernel/randomize_va_space); echo 0 >/proc/sys/kernel/randomize_va_space
@@ -170,7 +168,7 @@ def test_lost_mappings_give_no_wrong_name(guest, read, naps):
 
 
 @pytest.mark.slow
-def test_a_container_is_named_by_its_own_files(guest, read, on_x86, naps):
+def test_a_container_is_named_by_its_own_files(guest, read, on_x86):
     guest.run(f"""{COPIES}
         mkdir -p /tmp/root; cp /tmp/alpha /tmp/jailed
         kutap record -o t.kutap -- unshare -mpf sh -ec '
@@ -184,7 +182,7 @@ def test_a_container_is_named_by_its_own_files(guest, read, on_x86, naps):
 
 
 @pytest.mark.slow
-def test_a_program_that_overlayfs_copied_up_is_named(guest, read, naps):
+def test_a_program_that_overlayfs_copied_up_is_named(guest, read):
     guest.run(f"""{COPIES}
         program=$(type -P known_stacks); chown root $program
         $program touch /tmp/ready hibernate /tmp/fifo & until_ready
@@ -205,7 +203,7 @@ def test_a_fifo_for_a_perf_map_gives_unnamed_frames(guest, read):
 
 
 @pytest.mark.slow
-def test_a_file_on_a_hung_mount_holds_nothing_up(boot, read, on_x86, naps):
+def test_a_file_on_a_hung_mount_holds_nothing_up(boot, read, on_x86):
     boot().run(f"""{COPIES}
         modprobe brd rd_size=16384; modprobe dm-mod; modprobe ext4; mkdir /tmp/disk
         dmsetup --noudevsync create disk --table '0 32768 linear /dev/ram0 0'; dmsetup mknodes
@@ -269,7 +267,7 @@ def test_of_many_sleepers_the_latest_get_stacks(boot, read):
 
 
 @pytest.mark.slow
-def test_options_and_what_stacks_go_without(guest, share, kutap, read, naps):
+def test_options_and_what_stacks_go_without(guest, share, kutap, read):
     result = guest.run(f"""{COPIES}
         try() {{ name=$1; shift; kutap record -o $name.kutap "$@" -- /tmp/alpha naps 5 2>$name; }}
         try without --without stack
@@ -298,7 +296,7 @@ def test_options_and_what_stacks_go_without(guest, share, kutap, read, naps):
 
 
 @pytest.mark.slow
-def test_tracefs_gives_uninterruptible_sleeps(guest, kernel, share, kutap, read, naps):
+def test_tracefs_gives_uninterruptible_sleeps(guest, kernel, share, kutap, read):
     guest.run(f"""{COPIES}
         kutap record --source tracefs -o t.kutap -- sh -c '
             /tmp/alpha vfork 50000 naps 3

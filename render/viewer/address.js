@@ -8,12 +8,17 @@ import {change, state, stateAsParameters, stateEvents, stateFromParameters} from
 
 /** Browsers limit how often a page may change its URL. */
 const ADDRESS_DELAY_MS = 120;
+/** More steps than this in such a time, as from a key held down, are one step for Back. */
+const MAX_STEPS = 40;
+const MAX_STEPS_MS = 10000;
 /** Turns of the wheel, and the like, are one step for Back until they pause for this long. */
 const GESTURE_PAUSE_MS = 700;
 
 let addressTimer = 0;
 let lastMoveMs = -Infinity;
 let stepCount = 0;
+/** @type {number[]} */
+let recentStepsMs = [];
 
 /** Whether Back stays in this page. */
 export const canGoBack = () => stepCount > 0;
@@ -42,6 +47,9 @@ export function jump(changes) {
   lastMoveMs = -Infinity;
   change(changes);
   if (currentHash() === before) return false;
+  recentStepsMs = recentStepsMs.filter(time => performance.now() - time < MAX_STEPS_MS);
+  if (recentStepsMs.length === MAX_STEPS) return true;
+  recentStepsMs.push(performance.now());
   history.replaceState({stepCount}, '', before);
   history.pushState({stepCount: ++stepCount}, '', currentHash());
   return true;

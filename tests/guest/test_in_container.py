@@ -169,7 +169,9 @@ def test_the_settings_of_the_daemon_set_under_podman(boot, share, kutap, build_d
     tid, path = result.stdout.split()
     assert path.startswith("/var/lib/kutap/") and "warning" not in (share / "log").read_text()
     info = kutap.json("info", share / "t.kutap")
-    assert (info["host"], info["source"], info["limitations"]) == ("node-7", "module", [])
+    assert (info["host"], info["source"]) == ("node-7", "module")
+    limitation, = info["limitations"]
+    assert limitation.endswith("record without --light to see those")
     root = kutap.json("explain", share / "t.kutap", "--tid", tid)["stalls"][0]["root_cause"]
     assert "the quota of container shop" in root["text"]
     assert "serve" in kutap("export", share / "t.kutap", "--format", "folded", "-o", "-").stdout

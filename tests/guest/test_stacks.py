@@ -103,7 +103,7 @@ def test_a_snapshot_names_what_has_exited(guest, share, read):
     fly(guest, "module", f"""{COPIES}
         cp /tmp/omega /tmp/early; /tmp/early touch /tmp/ready hibernate /tmp/fifo naps 3 &
         early=$!; until_ready
-        buffer=--buffer=16M; fly -S --stack-rate 499 -o $d/t.kutap
+        buffer=--buffer=64M; fly -S --stack-rate 499 -o $d/t.kutap
         /tmp/alpha tour 50; : >/tmp/fifo; wait $early
         /tmp/omega touch /tmp/ready hibernate /tmp/fifo & until_ready; sleep 2
         if grep -x kutap-symbols /proc/[0-9]*/comm; then false; fi

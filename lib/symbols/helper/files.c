@@ -68,16 +68,33 @@ static int reopen(int path_fd)
 	return open_at(AT_FDCWD, O_RDONLY | O_NONBLOCK, "/proc/self/fd/%d", path_fd);
 }
 
-/* Once a file is copied up, stat() may give it a new number. A mapping still shows the old one. */
+/* The inode number that a mapping of the file shows, or 0. */
+static uint64_t mapped_inode(int path_fd)
+{
+	int fd = reopen(path_fd);
+	void *address = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+	uintptr_t start = 0;
+	uint64_t inode = 0;
+	FILE *maps;
+
+	close_if_open(fd);
+	if (address == MAP_FAILED)
+		return 0;
+	maps = fopen("/proc/self/maps", "re");
+	while (maps && start != (uintptr_t)address &&
+	       fscanf(maps, "%" SCNxPTR "-%*s %*s %*s %*s %" SCNu64 "%*[^\n]", &start, &inode) == 2)
+		;
+	if (maps)
+		fclose(maps);
+	munmap(address, 1);
+	return start == (uintptr_t)address ? inode : 0;
+}
+
+/* Once a file is copied up, stat() and a mapping may give it different numbers. */
 static bool has_overlay_inode(int fd, const struct stat *status, uint64_t inode)
 {
-	char path[64], text[256], *field;
-
-	if (!((status->st_ino ^ inode) & OVERLAY_INODE_MASK))
-		return true;
-	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
-	return kt_read_text(path, text, sizeof(text)) && (field = strstr(text, "\nino:")) &&
-	       strtoull(field + strlen("\nino:"), NULL, 10) == inode;
+	return !((status->st_ino ^ inode) & OVERLAY_INODE_MASK) ||
+	       (inode && mapped_inode(fd) == inode);
 }
 
 /* overlayfs and btrfs give stat() another device than they give a mapping. */

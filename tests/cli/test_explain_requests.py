@@ -243,6 +243,22 @@ def test_retries_before_a_handoff_go_to_the_first_holder(explain):
             if root["dur_ns"] > 2 * MS} == {100}
 
 
+@pytest.mark.parametrize("gap_ms, waited_ms", [(60, 991), (150, 100)])
+def test_one_slow_retry_does_not_split_a_wait(explain, gap_ms, waited_ms):
+    machine = workers()
+    end = (1101 + gap_ms) * MS
+    machine.ask(90 * MS, "holder", "to_holder")
+    machine.write(end + MS, "holder", "to_holder")
+    machine.ask(100 * MS, "one", "to_one")
+    for start in range(101 * MS, 1001 * MS, 100 * MS):
+        machine.sleep(start, start + 99 * MS, "one", "futex", HRTIMER, futex=0x1000)
+    machine.sleep(end - 100 * MS, end, "one", "futex", "holder", futex=0x1000)
+    machine.write(end + MS, "one", "to_one")
+    parts = explain(machine, "--tid", 101)["stalls"][0]["parts"]
+    assert sum(part["dur_ns"] for part in parts if part.get("tid") == 100
+               and part["cause"] != "cpu_wait") == waited_ms * MS
+
+
 def test_a_waiter_that_is_never_woken_waited_for_the_same_holder(explain):
     machine = workers("name=db pid=100")
     machine.ask(90 * MS, "holder", "to_holder")

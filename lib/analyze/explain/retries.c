@@ -2,27 +2,34 @@
 /* A wait that times out and is tried again, with little work between, is one wait. */
 #include "analyze/explain/timeline.h"
 
-/* The work between two tries is at most this fraction of the first. */
+/* The work between tries is at most this fraction of their sleep. */
 #define WORK_FRACTION 5
 #define MIN_SHARED_RETRIES 3
 #define MAX_SEGMENTS_BETWEEN 32
 
-static bool did_little_since(const struct kt_task *task, const struct kt_retries *retries)
+/*
+ * The thread's work since its last try, or -1 if that was too much. One gap may be as long as a
+ * try, since a page fault or a stolen CPU can stretch any.
+ */
+static int64_t little_work_since(const struct kt_task *task, const struct kt_retries *retries)
 {
 	const struct kt_history *history = &task->history;
 	uint64_t first = kt_history_find(history, retries->end_ns);
 	int64_t work_ns = 0;
 
-	if (history->end - first > MAX_SEGMENTS_BETWEEN)
-		return false;
+	if (history->end - first > MAX_SEGMENTS_BETWEEN ||
+	    task->transfers.end != retries->transfer_count)
+		return -1;
 	for (uint64_t i = first; i < history->end; i++) {
 		const struct kt_segment *segment = kt_history_at(history, i);
 
 		if (segment->cause == KUTAP_CAUSE_RUNNING)
 			work_ns += segment->end_ns - segment->start_ns;
 	}
-	return work_ns <= retries->longest_ns / WORK_FRACTION &&
-	       task->transfers.end == retries->transfer_count;
+	if (work_ns > retries->longest_ns ||
+	    retries->work_ns + work_ns > retries->slept_ns / WORK_FRACTION)
+		return -1;
+	return work_ns;
 }
 
 static bool may_end_wait(const struct kt_timeline *timeline, const struct kt_task *task,
@@ -109,8 +116,9 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 	struct kt_retries *retries = &task->retries;
 	bool timed_out = sleep->cause == KUTAP_CAUSE_TIMER &&
 			 !(kt_call_traits(timeline, sleep->call_name) & KT_SYSCALL_SLEEP);
-	bool follows = retries->call_name && retries->call_name == sleep->call_name &&
-		       did_little_since(task, retries);
+	bool is_same_call = retries->call_name && retries->call_name == sleep->call_name;
+	int64_t work_ns = is_same_call ? little_work_since(task, retries) : -1;
+	bool follows = work_ns >= 0;
 
 	/* A waiter may have to take a mutex between two tries. */
 	if (follows && !timed_out && !kt_is_same_futex(task->futex, retries->futex))
@@ -131,6 +139,8 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 		timeline->retriers[timeline->retrier_count++ % KT_MAX_RETRIERS] = task;
 	retries->end_ns = sleep->end_ns;
 	retries->longest_ns = MAX(retries->longest_ns, sleep->end_ns - sleep->start_ns);
+	retries->slept_ns += sleep->end_ns - sleep->start_ns;
+	retries->work_ns += follows ? work_ns : 0;
 	retries->futex = task->futex;
 	retries->transfer_count = task->transfers.end;
 }

@@ -42,6 +42,8 @@ struct kt_retries {
 	int64_t began_ns;
 	int64_t end_ns;
 	int64_t longest_ns;
+	int64_t slept_ns;
+	int64_t work_ns; /* between the tries */
 	uint64_t futex;
 	uint64_t count; /* of timeouts */
 	uint64_t transfer_count; /* the thread's, by then */

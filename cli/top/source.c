@@ -2,6 +2,7 @@
 /* Where the intervals come from, and the snapshots of a live recording. */
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "../output.h"
 #include "../progress.h"

@@ -128,11 +128,11 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 		relabel(timeline, task, sleep);
 	if (sleep->futex && kt_segment_waker(sleep))
 		share_wakeup(timeline, task, sleep);
-	if (!follows) {
-		if (!task->slept_in_call || task->unsettled == UINT64_MAX)
-			task->unsettled = task->history.end;
+	/* A long preemption between two tries settles the earlier ones, but not those to come. */
+	if (task->unsettled == UINT64_MAX || (!follows && !task->slept_in_call))
+		task->unsettled = task->history.end;
+	if (!follows)
 		*retries = (struct kt_retries){ .began_ns = sleep->start_ns };
-	}
 	task->slept_in_call = sleep->call_name && !timeline->trace->is_undivided;
 	retries->call_name = timed_out ? sleep->call_name : NULL;
 	if (timed_out && task->futex && ++retries->count == MIN_SHARED_RETRIES)

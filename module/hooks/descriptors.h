@@ -82,7 +82,8 @@ bool kutap_sleep_is_on_file(const struct kutap_writer *writer, u32 slot);
 /* It may turn interrupts on for a while. */
 void kutap_record_sleep_use(struct kutap_writer *writer, u64 now, u32 slot);
 #else
-#define kutap_describe_call(recording, task, regs, slot, is_blocked, description) false
+#define kutap_describe_call(recording, task, regs, slot, is_blocked, description) \
+	((void)(slot), false)
 #define kutap_descriptors_init() 0
 #define kutap_call_cookie(writer, slot) 0
 #define kutap_descriptor_exit(writer, regs, result, class, now) (now)

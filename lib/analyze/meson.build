@@ -22,6 +22,7 @@ lib_sources += files(
   'explain/due_requests.c',
   'explain/explain.c',
   'explain/findings.c',
+  'explain/fork_join.c',
   'explain/freezer.c',
   'explain/incidents.c',
   'explain/judgement.c',

@@ -28,9 +28,9 @@ def quoted(text):
     return '"' + text.replace('"', '\\"') + '"'
 
 
-def slow_disk(name="postgres", path=LONG_PATH, function="flush_log", pod="db-0"):
+def slow_disk(name="postgres", path=LONG_PATH, function="flush_log", pod="db-0", backup=False):
     """A server in a pod syncs a file for a second, while another request lies unread."""
-    machine = Machine(db=f"2261234 name={quoted(name)} cgroup=11")
+    machine = Machine(db=f"2261234 name={quoted(name)} cgroup=11", backup="300")
     machine.lines += [
         f"name cgroup 11 /kubepods/pod{POD_UID}/{CONTAINER_ID}",
         f"name pod {POD_UID} {quoted(pod)} scope=1", f"name pod {POD_UID} shop scope=2",
@@ -40,9 +40,15 @@ def slow_disk(name="postgres", path=LONG_PATH, function="flush_log", pod="db-0")
         machine.accepted(label, 5432, 50001 + i)
     machine.warm("db", *"ab")
     machine.ask(100 * MS, "db", "a")
-    machine.at(101 * MS, "db", "syscall_enter fsync 4", "resource log", "switch idle io",
-               "stack wait db syncing 1s")
+    ahead, own = "0x800000 1000 2048", "0x800000 100 8"
+    if backup:
+        machine.at(100 * MS, "backup", f"block_queue {ahead} +write", f"block_issue {ahead}")
+    machine.at(101 * MS, "db", "syscall_enter fsync 4", *[f"block_queue {own} +write"] * backup,
+               "resource log", "switch idle io", "stack wait db syncing 1s")
     machine.arrive(200 * MS, "db", "b")
+    if backup:
+        machine.at(1100 * MS, "backup", f"block_complete {ahead}", f"block_issue {own}")
+        machine.at(1101 * MS - US, "backup", f"block_complete {own}")
     machine.at(1101 * MS, "db", "softirq_enter 4", "wakeup db", "softirq_exit 4", "switch db")
     machine.at(1101 * MS + 5 * US, "db", "syscall_exit fsync 0")
     machine.write(1102 * MS, "db", "a")
@@ -63,8 +69,8 @@ def slow_disk(name="postgres", path=LONG_PATH, function="flush_log", pod="db-0")
     ("fork", r"They waited to be read while redis-server/{pid} spent \S+ m?s running inside clone",
      "why redis-server/{pid} forks"),
     ("python_regex", r"They waited for a lock \(futex \S+\) behind python3/", "kept python3/"),
-    ("java_full_collection", r"^They waited for GC Thread#\d/\d+ \(a thread of java\), which spent "
-     r"(9\d\d ms|1\.\d+ s) running, in turns with GC Thread", "kept GC"),
+    ("java_full_collection", r"^They waited for GC Thread#\d/\d+ \(a thread of java\), which "
+     r"together with GC Thread#\d/\d+ spent (9\d\d ms|1\.\d+ s) running\.", "kept GC"),
 ])
 def test_a_real_incident_is_told_in_a_sentence_with_advice(kutap, incident, reason, advice):
     culprit = json.loads((TRACES / f"{incident}.json").read_text())["culprit"]

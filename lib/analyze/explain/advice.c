@@ -24,6 +24,7 @@ struct story {
 	const struct kutap_part *sleep; /* the first that another thread ended, or NULL */
 	const struct kutap_thread
 		*partner; /* that did most of the rest of the root's job, or NULL */
+	bool has_more_partners;
 };
 
 /* These hold up whichever thread meets them, so their time adds up across threads. */
@@ -90,39 +91,32 @@ static void follow_links(struct story *story)
 			add_link(story, part->hops[i]);
 }
 
-static bool is_teamwork(const struct kutap_part *root, const struct kutap_part *leaf)
-{
-	if (leaf->thread->pid != root->thread->pid || *leaf->peer || !kt_part_entry(leaf))
-		return false;
-	return leaf->cause == KUTAP_CAUSE_RUNNING ||
-	       (leaf->cause == KUTAP_CAUSE_CPU_WAIT && leaf->culprit &&
-		leaf->culprit->pid == root->thread->pid);
-}
-
-/*
- * Threads may share a job, as a garbage collector's do. Whoever waits for them waits for that job, so
- * all of their running counts, and so do their waits for each other's CPU.
- */
+/* Threads may share a job, as a garbage collector's do, and then all of their running counts. */
 static void find_partner(struct story *story)
 {
 	const struct kutap_part *root = story->root, *part = story->out->root_part;
-	int64_t sum_ns = 0;
+	int64_t pair_ns = 0, others_ns = 0;
 
 	if (!story->sleep || root->cause != KUTAP_CAUSE_RUNNING || *root->peer)
 		return;
 	for (size_t i = 0; i < part->root_count; i++) {
 		const struct kutap_part *leaf = part->roots[i];
+		bool is_roots = leaf->thread->index == root->thread->index;
 
-		if (!is_teamwork(root, leaf))
+		if (leaf->cause != KUTAP_CAUSE_RUNNING || leaf->thread->pid != root->thread->pid ||
+		    *leaf->peer || !kt_part_entry(leaf))
 			continue;
-		sum_ns += leaf->dur_ns;
-		if (!story->partner && leaf->cause == KUTAP_CAUSE_RUNNING &&
-		    leaf->thread->index != root->thread->index &&
-		    leaf->dur_ns >= root->dur_ns / PARTNER_SHARE)
+		if (!story->partner && !is_roots && leaf->dur_ns >= root->dur_ns / PARTNER_SHARE)
 			story->partner = leaf->thread;
+		if (is_roots || (story->partner && leaf->thread->index == story->partner->index))
+			pair_ns += leaf->dur_ns;
+		else
+			others_ns += leaf->dur_ns;
 	}
-	if (story->partner)
-		story->cause_ns = sum_ns;
+	if (!story->partner)
+		return;
+	story->has_more_partners = others_ns >= pair_ns / PARTNER_SHARE;
+	story->cause_ns = pair_ns + (story->has_more_partners ? others_ns : 0);
 }
 
 /* With its process, where the thread's name does not give that away. */
@@ -198,8 +192,7 @@ static const char *activity_text(const struct story *story)
 	const struct kt_breakdown_entry *entry = kt_part_entry(root);
 
 	if (story->partner)
-		return kt_sprintf(story->out, "running, in turns with %s",
-				  kt_thread_text(story->out, story->partner));
+		return kt_cause_text(root->cause);
 	if (root->cause == KUTAP_CAUSE_DISK && entry && entry->key.detail != KT_DETAIL_DIRTY_PAGES)
 		return disk_text(story);
 	if (entry && entry->key.detail == KT_DETAIL_MEMORY_HIGH)
@@ -264,6 +257,10 @@ static const char *reason_text(const struct story *story, const char *subject)
 	bool is_subjects = root->cause == KUTAP_CAUSE_QUEUED ||
 			   (root == out->root_part && (!out->stall.request || is_spread(story)));
 
+	if (story->partner)
+		spent = kt_sprintf(out, "together with %s%s %s",
+				   kt_thread_text(out, story->partner),
+				   story->has_more_partners ? " and other threads" : "", spent);
 	if (*story->calls)
 		lead = kt_sprintf(out, "%s waited for %s, where ", subject, story->calls);
 	else if (story->queue && kt_part_stage(story->queue) == KUTAP_STAGE_REPLY_UNREAD)

@@ -122,7 +122,16 @@ void kt_attribute_holders(struct kt_attribution *pass, struct kt_breakdown *brea
 		if (start_ns >= end_ns)
 			continue;
 		held_from_ns = MIN(held_from_ns, start_ns);
-		set_holder(&key, timeline, held);
+		/* Whoever waits for both threads waits for the work, whichever has the CPU. */
+		if (held->cause == KUTAP_CAUSE_RUNNING &&
+		    kt_join_has(timeline, &pass->join, held->other))
+			key = (struct kt_cause_key){ .thread = held->other,
+						     .name = held->name,
+						     .began_ns = held->start_ns,
+						     .cpu = wait->cpu,
+						     .cause = KUTAP_CAUSE_RUNNING };
+		else
+			set_holder(&key, timeline, held);
 		add_less_steal(pass, breakdown, &key, held, start_ns, end_ns);
 		other_ns -= end_ns - start_ns;
 	}

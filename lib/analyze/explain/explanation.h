@@ -208,6 +208,21 @@ int kt_fill_targets(struct kutap_explanation *explanation, struct kt_target *con
 int kt_add_stacks(struct kutap_explanation *explanation, struct kt_target *const *targets,
 		  size_t count, struct kutap_error *error);
 
+/* A sleep for several threads. Zero-initialized is none. */
+struct kt_join {
+	const struct kutap_thread *sleeper;
+	const struct kutap_thread *last_finisher; /* who ended its previous such sleep, or NULL */
+	int64_t from_ns; /* it woke them between these */
+	int64_t to_ns;
+	uint64_t futex; /* that it sleeps on, or 0 */
+};
+
+/* fork_join.c. None, unless the sleeper woke its own waker just before. `sleeper` may be NULL. */
+struct kt_join kt_join_find(const struct kt_timeline *timeline, const struct kutap_thread *sleeper,
+			    const struct kt_segment *sleep, const struct kutap_thread *waker);
+bool kt_join_has(const struct kt_timeline *timeline, const struct kt_join *join,
+		 const struct kutap_thread *thread);
+
 #define KT_KNOWN_THROTTLINGS 64
 
 /* The attribution pass: a timeline whose segments are summed into breakdowns. */
@@ -224,6 +239,7 @@ struct kt_attribution {
 	struct kt_target **requests; /* by their end; NULL once followed for good */
 	size_t request_count;
 	size_t next_request;
+	struct kt_join join; /* while one of its threads' waits for a CPU is attributed */
 	bool came_early; /* a walk met a history that does not reach far enough yet */
 	/* Many requests wait through the same throttling, and it costs much to describe. */
 	struct kt_known_throttling {

@@ -6,8 +6,6 @@
 
 /* A selected thread's delays decide the verdict if they exceed 1/N of its time. */
 #define NOTABLE_DELAY_SHARE 20
-/* A thread shares in the work if it was on the path for 1/N of the time that it kept another off. */
-#define TURN_SHARE 8
 
 static void sum_by_cause(const struct kt_breakdown *breakdown, int64_t sums_ns[KT_CAUSES], int sign)
 {
@@ -83,28 +81,6 @@ static bool is_own(const struct leaf *leaf)
 	return leaf->end == leaf->part || leaf->end->flags & KUTAP_PART_REMAINDER;
 }
 
-/* Threads that are all waited for, and take turns on a CPU, are slow because of their work. */
-static uint32_t counted_cause(const struct leaves *leaves, const struct leaf *leaf)
-{
-	const struct kutap_part *end = leaf->end;
-	int64_t ran_ns = 0, waited_ns = 0;
-
-	if (end->cause != KUTAP_CAUSE_CPU_WAIT || !end->culprit || is_own(leaf) ||
-	    end->culprit->pid != end->thread->pid)
-		return end->cause;
-	for (const struct leaf *other = leaves->items; other < leaves->items + leaves->count;
-	     other++) {
-		if (other->part != leaf->part || other->end->thread != end->culprit)
-			continue;
-		if (other->end->cause == KUTAP_CAUSE_RUNNING)
-			ran_ns += other->end->dur_ns;
-		if (other->end->cause == KUTAP_CAUSE_CPU_WAIT && other->end->culprit == end->thread)
-			waited_ns += other->end->dur_ns;
-	}
-	return ran_ns && ran_ns + waited_ns >= end->dur_ns / TURN_SHARE ? KUTAP_CAUSE_RUNNING
-									: end->cause;
-}
-
 /* Picks the cause with the most time, so that many small culprits count, then its longest leaf. */
 static struct leaf largest_leaf(const struct leaves *leaves)
 {
@@ -113,7 +89,7 @@ static struct leaf largest_leaf(const struct leaves *leaves)
 	uint32_t cause;
 
 	for (size_t i = 0; i < leaves->count; i++)
-		sums_ns[counted_cause(leaves, &leaves->items[i])] += leaves->items[i].end->dur_ns;
+		sums_ns[leaves->items[i].end->cause] += leaves->items[i].end->dur_ns;
 	cause = largest(sums_ns);
 	for (size_t i = 0; i < leaves->count; i++) {
 		const struct kutap_part *end = leaves->items[i].end;

@@ -166,6 +166,17 @@ static void add_awake(const struct kt_walk *walk, const struct kt_task *task,
 	}
 }
 
+static void add_wakers_cpu_wait(const struct kt_walk *walk, const struct kt_task *waker,
+				const struct kt_segment *sleep, const struct kt_segment *wait,
+				int64_t from_ns, int64_t to_ns)
+{
+	struct kt_attribution *pass = walk->pass;
+
+	pass->join = kt_join_find(&pass->timeline, walk->wait->thread, sleep, waker->thread);
+	add_awake(walk, waker, wait, from_ns, to_ns);
+	pass->join = (struct kt_join){ 0 };
+}
+
 /*
  * Attributes one thread's time backwards from *to_ns, which it moves. `sleep` is the one that the
  * thread ended, or NULL. Returns the thread to continue with, or NULL.
@@ -201,6 +212,8 @@ static const struct kutap_thread *walk_back(const struct kt_walk *walk, const st
 		}
 		if (asleep)
 			kt_walk_sleep(walk, task, segment, start_ns, *to_ns);
+		else if (sleep && segment->cause == KUTAP_CAUSE_CPU_WAIT)
+			add_wakers_cpu_wait(walk, task, sleep, segment, start_ns, *to_ns);
 		else
 			add_awake(walk, task, segment, start_ns, *to_ns);
 		*to_ns = MIN(start_ns, *to_ns);

@@ -196,6 +196,13 @@ static size_t choose_lanes(struct builder *builder)
 	return count;
 }
 
+/* Empty for NULL. */
+static char *thread_text(struct builder *builder, const struct kutap_thread *thread)
+{
+	return thread ? own_text(builder, "%s/%u", thread->name, thread->tid)
+		      : own_text(builder, "%s", "");
+}
+
 static void name_row(struct builder *builder, const struct lane *lane, struct kt_waterfall_row *row)
 {
 	const struct kutap_thread *thread = lane->longest->thread;
@@ -206,9 +213,9 @@ static void name_row(struct builder *builder, const struct lane *lane, struct kt
 
 	if (lane->service) {
 		row->name = own_text(builder, "%s", lane->service);
-		owner = thread->tid ? own_text(builder, "%s/%u", thread->name, thread->tid) : NULL;
+		owner = thread->tid ? thread_text(builder, thread) : NULL;
 	} else {
-		row->name = thread->tid ? own_text(builder, "%s/%u", thread->name, thread->tid)
+		row->name = thread->tid ? thread_text(builder, thread)
 					: own_text(builder, "an unknown thread");
 		owner = thread->pid != thread->tid ? own_text(builder, "thread of %s/%u",
 							      thread->process_name, thread->pid)
@@ -334,6 +341,18 @@ static void add_rows(struct builder *builder, size_t lane, size_t parent_row, un
 			add_rows(builder, i, index, depth + 1);
 }
 
+static void name_culprit(struct builder *builder)
+{
+	const struct kutap_stall *stall = builder->path->stall;
+	const struct kutap_part *root = builder->root_cause ? stall->root_cause : NULL;
+	const struct kutap_thread *culprit = root ? stall->culprit : NULL;
+	bool is_anothers = culprit && *root->code && culprit->index != root->thread->index;
+
+	builder->waterfall->culprit = thread_text(builder, culprit);
+	builder->waterfall->code = own_text(builder, "%s", root ? root->code : "");
+	builder->waterfall->code_thread = thread_text(builder, is_anothers ? root->thread : NULL);
+}
+
 int kt_waterfall_build(struct kt_waterfall *waterfall, const struct kutap_trace *trace,
 		       const struct kutap_path *path, bool marks_cause)
 {
@@ -357,12 +376,7 @@ int kt_waterfall_build(struct kt_waterfall *waterfall, const struct kutap_trace 
 	}
 	if (waterfall->rows && builder.lanes[0].longest)
 		add_rows(&builder, 0, 0, 0);
-	waterfall->culprit =
-		builder.root_cause && stall->culprit
-			? own_text(&builder, "%s/%u", stall->culprit->name, stall->culprit->tid)
-			: own_text(&builder, "%s", "");
-	waterfall->code =
-		own_text(&builder, "%s", builder.root_cause ? stall->root_cause->code : "");
+	name_culprit(&builder);
 	free(builder.lanes);
 	free(builder.lane_of_step);
 	return builder.out_of_memory ? -ENOMEM : 0;
@@ -382,5 +396,6 @@ void kt_waterfall_free(struct kt_waterfall *waterfall)
 	free(waterfall->rows);
 	free(waterfall->culprit);
 	free(waterfall->code);
+	free(waterfall->code_thread);
 	*waterfall = (struct kt_waterfall){ 0 };
 }

@@ -51,6 +51,7 @@ struct kt_waterfall {
 	size_t row_count;
 	char *culprit; /* "fio/372", or empty */
 	char *code; /* of the root cause, as "inner < outer"; or empty */
+	char *code_thread; /* whose code that is, if the culprit is another; or empty */
 };
 
 /*

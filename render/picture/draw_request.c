@@ -136,7 +136,8 @@ static void name_culprit(struct kr_sheet *sheet, const struct kt_waterfall *wate
 	snprintf(text, sizeof(text), "Culprit: %s", waterfall->culprit);
 	if (*waterfall->culprit)
 		kr_sheet_write(sheet, FONT_BOLD, palette->accent, sheet->plot_left, text);
-	snprintf(text, sizeof(text), "Call stack: %s", waterfall->code);
+	snprintf(text, sizeof(text), "Call stack%s%s: %s", *waterfall->code_thread ? " of " : "",
+		 waterfall->code_thread, waterfall->code);
 	if (*waterfall->code)
 		kr_sheet_write(sheet, FONT_BODY, palette->accent, sheet->plot_left, text);
 }

@@ -41,8 +41,9 @@ import {byId} from './dom.js';
  * @property {number} what These three are sentences, of which the last two may be empty.
  * @property {number} why
  * @property {number} advice
- * @property {number} culprit This and the next may be empty.
+ * @property {number} culprit This and the next two may be empty.
  * @property {number} code
+ * @property {number} codeThread Whose code that is, if the culprit is another.
  * @property {number} start
  * @property {number} end
  * @property {number} request An item, or -1.

@@ -11,7 +11,7 @@ import {openPath, openStep, openSteps, openStretch, openThreads} from './request
 import {change, palette, state} from './state.js';
 import {plot} from './surface.js';
 import {formatDuration, formatNumber, formatTime} from './units.js';
-import {describeRequest, detailsOfRequest, idOf, nameThread} from './words.js';
+import {describeRequest, detailsOfRequest, idOf} from './words.js';
 
 /** @typedef {import('./paths.js').Path} Path */
 /** @typedef {import('./paths.js').PathRow} PathRow */
@@ -50,17 +50,13 @@ function barOf(step, path, scale, labels) {
   return bar;
 }
 
-/**
- * The code is that of the cause's thread, which need not be the culprit.
- * @param {Path} path
- * @param {Step} cause
- */
-function describeCulprit(path, cause) {
-  const [culprit, code] = [path.culprit, path.code].map(word => facts.words[word]);
-  const thread = nameThread(facts.threads[cause.thread]);
+/** @param {Path} path */
+function describeCulprit(path) {
+  const [culprit, code, thread] =
+    [path.culprit, path.code, path.codeThread].map(word => facts.words[word]);
   const line = make('p.culprit');
   if (culprit) line.append(make('span.tag', 'culprit'), make('b', culprit), ' ');
-  if (code && culprit && culprit !== thread) line.append(`· ${thread} was `);
+  if (thread) line.append(`· ${thread} was `);
   if (code) line.append(Object.assign(make('code', `in ${code}`), {title: code}));
   return line;
 }
@@ -86,7 +82,7 @@ function waterfallRow(row, path, scale) {
   name.style.paddingLeft = `${12 * Math.min(row.depth, 5)}px`;
   name.title = `${words[row.name]}\n${words[row.detail]}`;
   if (!path.isUsual && bars[row.main].textContent !== summary) track.append(make('p', summary));
-  if (row.hasCause) track.append(describeCulprit(path, main));
+  if (row.hasCause) track.append(describeCulprit(path));
   return make('div.hop', name, track);
 }
 

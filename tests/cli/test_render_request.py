@@ -54,6 +54,13 @@ def test_bars_lie_where_their_time_did(kutap, mktrace, draw):  # noqa: F811
     assert picture.image.getpixel((600, rows[-1] + 10)) == picture.key("the cause") == ACCENT
 
 
+def test_a_victims_stack_is_not_shown_as_the_culprits(kutap, mktrace, draw):  # noqa: F811
+    trace = trace_of(mktrace, slow_disk(backup=True))
+    picture = draw(trace, "--request", worst_request(kutap, trace))
+    assert picture.says("^Culprit: backup/300$")
+    assert picture.says("^Call stack of postgres/2261234: flush_log < main$")
+
+
 @pytest.mark.slow
 def test_names_stay_text(kutap, mktrace, draw):  # noqa: F811
     trace = trace_of(mktrace, slow_disk(HOSTILE, f"/{HOSTILE}", HOSTILE, "<pod>"))

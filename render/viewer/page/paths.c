@@ -154,6 +154,7 @@ static int write_path(struct writer *writer, const struct kutap_path *path, bool
 		write_word(writer, "advice", stall->advice);
 		write_word(writer, "culprit", waterfall.culprit);
 		write_word(writer, "code", waterfall.code);
+		write_word(writer, "codeThread", waterfall.code_thread);
 		kt_json_int(json, "start", start_ns);
 		kt_json_int(json, "end", start_ns + stall->dur_ns);
 		kt_json_int(json, "request", item_of(writer, stall));

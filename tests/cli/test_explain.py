@@ -301,11 +301,11 @@ def test_a_lock_whose_holder_is_merely_slow_is_found_by_the_unlock(explain):
     assert stall["verdict"] == "For 41.0 ms of it, holder/400 was running."
 
 
-def job(second_waker="api", workers_futex=0x7f0000002000):
+def job(second_waker_cpu=0, workers_futex=0x7f0000002000):
     """api wakes a worker, which shares CPU 1 evenly with another, and wakes api after 80 ms."""
     script = "thread first 102 pid=100 process=api\n0 0 run api\n0 1 run idle\n0 2 run other\n"
     script += sleep_on(1, "first", 10, workers_futex) + sleep_on(1, "sibling", 20, workers_futex)
-    script += f"900us 0 wakeup first 1\n900us {0 if second_waker == 'api' else 2} wakeup sibling 1\n"
+    script += f"900us 0 wakeup first 1\n900us {second_waker_cpu} wakeup sibling 1\n"
     script += "901us 1 switch first\n+0 1 syscall_exit futex 0\n"
     script += "999us 0 syscall_enter futex 0x1000\n+0 0 futex 0x7f0000001000 0\n"
     script += "1ms 0 switch idle sleeping\n11ms 1 switch sibling runnable\n"
@@ -315,7 +315,7 @@ def job(second_waker="api", workers_futex=0x7f0000002000):
 
 @pytest.mark.parametrize("script, wanted", [
     (job(), {"first running": 35, "sibling running": 45}),
-    (job(second_waker="other"), {"first running": 35, "first cpu_wait sibling": 45}),
+    (job(second_waker_cpu=2), {"first running": 35, "first cpu_wait sibling": 45}),
     (job(workers_futex=0x7f0000001000), {"first running": 35, "first cpu_wait sibling": 45}),
 ], ids=["woke both", "woke one", "passed on a lock"])
 def test_a_thread_waits_for_all_that_it_set_to_work(explain, script, wanted):

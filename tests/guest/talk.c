@@ -336,8 +336,10 @@ static void replace_under(struct sleeper *sleeper, struct link *link, int other)
 {
 	CHECK(dup2(other, link->server.fd) >= 0);
 	wake(sleeper, link);
-	if (is_light)
+	if (is_light) {
 		took(&link->server, 5);
+		printf("overtaken %s %s\n", link->client.local, link->client.peer);
+	}
 	expect(&link->server, "close", 0);
 	expect(&link->client, "hangup", 0);
 }

@@ -49,6 +49,9 @@ def check_steps(kutap, trace, expected, said):
     ends = defaultdict(list)
     for event in kutap.json_lines("events", trace, "--type", "socket"):
         ends[end_of(event)].append(event)
+    # The hook transfer reports a write as it ends, and by then its reader may have closed.
+    for events in (ends[tuple(end.split())] for end in said["overtaken"]):
+        events[-2:] = sorted(events[-2:], key=lambda event: event["step"] == "hangup")
     assert {end: [(event["step"], event.get("bytes", 0)) for event in events]
             for end, events in ends.items()} == expected
     for (local, peer), events in ends.items():
@@ -82,12 +85,18 @@ def synced_files(kutap, trace, tid):
     return calls
 
 
+def path_in_trace(kernel, path):
+    """What a probe calls a file in /tmp. With PREEMPT_RT it cannot follow mounts."""
+    if kernel.name.endswith("-rt"):
+        return "..." + path.removeprefix("/tmp").removesuffix(" (deleted)")
+    return path
+
+
 def check_files(kutap, trace, kernel, said):
     folder, = said["folder"]
     paths = [f"{folder}/{name}" for name in ("plain", "renamed", "renamed (deleted)",
                                              r"new\x0aline\xff")]
-    if kernel.name.endswith("-rt"):
-        paths = ["..." + path.removeprefix("/tmp").removesuffix(" (deleted)") for path in paths]
+    paths = [path_in_trace(kernel, path) for path in paths]
     paths.append("..." + os.path.join("x" * 200, "x" * 200)[-224:])
     assert synced_files(kutap, trace, *said["pid"]) == [{path} for path in paths] + [set()]
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from flight import fly, labels, snapshots
-from test_descriptors import check_sleepers, check_steps, talk
+from test_descriptors import check_sleepers, check_steps, path_in_trace, talk
 from test_features import doctor_says, edit
 from test_stall_triggers import HEALTHY, ONE_WAY, PREPARE, SLOW, converse, outcome, watch
 
@@ -51,7 +51,7 @@ def objects_of(kutap, trace, tid):
     return found
 
 
-def check_sleeps(kutap, trace, stacks, lines):
+def check_sleeps(kutap, trace, kernel, stacks, lines):
     for function, tid, call, waker, what in (line.split(" ", 4) for line in lines):
         waits = [span for span in kutap.json_lines("spans", trace, "--tid", tid)
                  if span["kind"] == "wait" and span["tid"] == int(tid)]
@@ -66,6 +66,8 @@ def check_sleeps(kutap, trace, stacks, lines):
                             for part in stall["parts"] if "resource" in part]
         else:
             assert wait["name"] == "timer" if waker == "timer" else wait["waker_in"] == waker
+            if what.startswith("file "):
+                what = "file " + path_in_trace(kernel, what.removeprefix("file "))
             assert objects_of(kutap, trace, tid) == {what} - {"none"}, function
         assert any(name == function for stack in stacks for name, _, _ in stack["frames"]
                    if (stack["kind"], stack["tid"]) == ("wait", int(tid))), function
@@ -85,7 +87,7 @@ def test_each_long_sleep_has_its_call_object_waker_and_stack(counting_guest, has
         [build_dir / "tests/guest/list_stacks", share / "t.kutap"], check=True,
         stdout=subprocess.PIPE).stdout.splitlines())
     assert len(lines) >= 10
-    check_sleeps(kutap, share / "t.kutap", stacks, lines)
+    check_sleeps(kutap, share / "t.kutap", counting_guest.kernel, stacks, lines)
 
 
 @pytest.mark.slow
@@ -194,7 +196,7 @@ def test_rules_on_threads_need_no_other_hook(counting_guest):
         ("v-spins", "oncpu", "at end", 40)]
     # A real-time thread keeps the only CPU from the other.
     waited, = watch(counting_guest, "light", rules[2:],
-                    [("unix", "v-starved", "50 1", "h 10 p300")])
+                    [("unix", "v-starved", "a r 1", "h c 10 w p300")])
     assert waited["kind"] == "runqueue" and 100 * MS < waited["dur_ns"] < 400 * MS
 
 

@@ -27,9 +27,11 @@ def test_a_cpu_that_comes_back_gives_stacks(guest):
 
 @pytest.mark.slow
 def test_samples_follow_cpu_time_also_between_sleeps(boot):
-    steady, steady_ms, broken, broken_ms = numbers(stage(boot(count=True, count_shift=4), "rate"))
+    guest = boot(count=True, count_shift=4)
+    runs = [numbers(stage(guest, "rate")) for _ in range(6)]
+    steady, steady_ms, broken, broken_ms = map(sum, zip(*runs))
     assert steady == pytest.approx(0.049 * steady_ms, rel=0.13)
-    # A binomial count, whose deviation is under a tenth.
+    # A binomial count, whose deviation is 4%. CPU time also has some of the way out of idle.
     assert broken == pytest.approx(0.049 * broken_ms, rel=0.25)
 
 

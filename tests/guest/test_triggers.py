@@ -74,7 +74,7 @@ def test_a_stall_that_never_ends_fires_once(guest, share, kutap, source):
     # A busy host may hold the victim up before the stall, so that must not be enough.
     rules = [rule.replace("20ms", "2s") for rule in STALLS]
     result = watch(guest, source, rules, """
-        taskset -p 1 $recorder >&2; taskset -p 1 $$ >&2
+        for pid in $(pgrep kutap) $$; do taskset -ap 1 $pid >&2; done
         stalls endless & victim=$!
         await test -e $d/t.000003.kutap; sleep 1
         pkill -KILL -P $victim; wait $victim; sleep 0.3""")

@@ -181,6 +181,8 @@ def test_kernel_locks_are_named_without_their_addresses(record, kernel, source):
     waits = record("""
         write="if=/dev/zero of=/tmp/disk/shared bs=4k count=4 oflag=direct,append conv=notrunc"
         /tmp/other $write status=none & /tmp/syncer $write status=none; wait
+        # At a real-time priority the second gets its turn before RCU lets the first go on.
+        chrt -f -p 1 $$
         for name in a b; do (echo $BASHPID >/sys/fs/cgroup/cgroup.procs) & done; wait""",
                    f"{SLOW_DISK}; {EXT4}; touch /tmp/disk/shared", NO_EXT4)
     locked = having(waits, detail="kernel_lock")

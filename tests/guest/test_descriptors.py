@@ -85,10 +85,10 @@ def synced_files(kutap, trace, tid):
     return calls
 
 
-def path_in_trace(kernel, path):
-    """What a probe calls a file in /tmp. With PREEMPT_RT it cannot follow mounts."""
+def path_in_trace(kernel, path, mount="/tmp"):
+    """What the module calls a file. With PREEMPT_RT it cannot follow mounts."""
     if kernel.name.endswith("-rt"):
-        return "..." + path.removeprefix("/tmp").removesuffix(" (deleted)")
+        return "..." + path.removeprefix(mount).removesuffix(" (deleted)")
     return path
 
 

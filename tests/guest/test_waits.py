@@ -5,6 +5,7 @@ import csv
 import io
 
 import pytest
+from test_descriptors import path_in_trace
 
 MS = 1000000
 CGROUPS = "/sys/fs/cgroup"
@@ -80,13 +81,19 @@ def test_direct_reads_wait_for_the_device_as_long_as_the_kernel_says(record, sha
 
 
 @pytest.mark.slow
-def test_a_neighbour_that_fills_no_queue_is_not_blamed_for_a_slow_disk(record):
+def test_a_neighbour_that_fills_no_queue_is_not_blamed_for_a_slow_disk(record, kernel, source):
     waits = record(f"""
         /tmp/other if=/dev/nullb0 of=/dev/null bs=4k count=40 skip=50000 iflag=direct status=none &
         {SYNC}; wait""", f"{SLOW_DISK}; {EXT4}", NO_EXT4)
     own = having(waits, thread="syncer", disk="nullb0")
     assert {wait["detail"] for wait in own} == {"block_io", "journal"}
-    assert total(having(own, resource="/tmp/disk/log")) >= 8 * 2 * 10 * MS
+    assert total(own) >= 8 * 2 * 10 * MS
+    if source == "module":
+        assert having(own, resource=path_in_trace(kernel, "/tmp/disk/log", "/tmp/disk")) == own
+    else:
+        # A file has its name only once the recorder has looked it up.
+        named = having(own, resource="/tmp/disk/log")
+        assert named == own[-len(named):] and total(named) >= 100 * MS
     assert total(own, "queued_ns") < 0.05 * total(own)
     assert not any(wait["blocker_pid"] for wait in waits)
 
@@ -188,7 +195,9 @@ def test_kernel_locks_are_named_without_their_addresses(record, kernel, source):
     locked = having(waits, detail="kernel_lock")
     writers = [wait for wait in locked if wait["thread"] in ("syncer", "other")]
     name, = {wait["resource"] for wait in writers if wait["dur_ns"] > 5 * MS}
-    assert name.startswith("rwsem ") and int(name[6:], 16) < 1 << 32
+    kind, number = name.split()
+    assert kind == ("rt_mutex" if kernel.name.endswith("-rt") else "rwsem")
+    assert int(number, 16) < 1 << 32
     assert total(writers) > 3 * 10 * MS
     if source == "module":
         assert having(locked, resource="cgroup_mutex")

@@ -131,9 +131,10 @@ static int list_hooks(void)
 	const struct kutap_hook *hook;
 
 	for (size_t i = 0; (hook = kutap_recorder_hook(i)); i++)
-		printf("%-11s %-3s %-5s %s\n", hook->name,
+		printf("%-11s %-3s %-5s %s%s%s\n", hook->name,
 		       hook->flags & KUTAP_HOOK_DEFAULT ? "on" : "off",
-		       hook->flags & KUTAP_HOOK_LIGHT ? "light" : "-", hook->description);
+		       hook->flags & KUTAP_HOOK_LIGHT ? "light" : "-", hook->description,
+		       hook->first_linux ? "; from Linux " : "", hook->first_linux ?: "");
 	return STATUS_OK;
 }
 

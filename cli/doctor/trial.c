@@ -119,6 +119,11 @@ static void run_trial(struct checks *checks, struct trial *trial)
 	close(fd);
 }
 
+static bool is_of_later_kernels(const struct checks *checks, const struct kutap_hook *hook)
+{
+	return hook->first_linux && strverscmp(checks->release, hook->first_linux) < 0;
+}
+
 /* Why a hook is unavailable, or NULL if it is available. */
 static const char *hook_problem(const struct checks *checks, const struct trial *trial,
 				size_t index)
@@ -154,7 +159,10 @@ static void check_hooks(struct checks *checks, const struct trial *trial)
 			continue;
 		if (!problem)
 			add_to_list(working, ", ", hook->name);
-		if (problem && by_default)
+		if (problem && is_of_later_kernels(checks, hook))
+			SKIP(checks, name, "it needs Linux %s. Recordings cannot have %s",
+			     hook->first_linux, hook->description);
+		else if (problem && by_default)
 			WARN(checks, name,
 			     checks->has_module_info ? PHRASE("%s kutap-dkms", packages()->upgrade)
 						     : checks->install_fix,

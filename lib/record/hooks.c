@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "base/error.h"
 #include "base/util.h"
@@ -15,8 +16,10 @@
 
 #ifdef __x86_64__
 #define ON_X86 ON
+#define IPI_FIRST_LINUX "6.4"
 #else
 #define ON_X86 0
+#define IPI_FIRST_LINUX NULL
 #endif
 
 static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
@@ -36,7 +39,7 @@ static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_SAMPLE] = { "sample", "the running function, at each timer interrupt" },
 	[KUTAP_HOOK_IPC] = { "ipc", "instructions per cycle of each span; needs a PMU" },
 	[KUTAP_HOOK_LLC] = { "llc", "last-level cache misses of each span; needs a PMU" },
-	[KUTAP_HOOK_IPI] = { "ipi", "interrupts sent to other CPUs; on x86 from Linux 6.4" },
+	[KUTAP_HOOK_IPI] = { "ipi", "interrupts sent to other CPUs", 0, IPI_FIRST_LINUX },
 	[KUTAP_HOOK_FREQUENCY] = { "frequency", "the frequency asked of each CPU" },
 	[KUTAP_HOOK_PACKET] = { "packet", "TCP and UDP packets sent and received" },
 	[KUTAP_HOOK_FUTEX] = { "futex", "the address of the futex that a thread sleeps on", ON },
@@ -48,18 +51,16 @@ static const struct kutap_hook hooks[KUTAP_HOOK_COUNT] = {
 	[KUTAP_HOOK_BLOCK] = { "block", "when block I/O is submitted, issued and completed", ON },
 	[KUTAP_HOOK_DIRTY] = { "dirty", "who dirties pages, and who is throttled for it", ON },
 	[KUTAP_HOOK_MEMORY_HIGH] = { "memory_high", "sleeps for being over memory.high", ON },
-	[KUTAP_HOOK_KERNEL_LOCK] = { "kernel_lock",
-				     "the kernel lock that a thread sleeps on; from Linux 5.19",
-				     ON },
+	[KUTAP_HOOK_KERNEL_LOCK] = { "kernel_lock", "the kernel lock that a thread sleeps on", ON,
+				     "5.19" },
 	[KUTAP_HOOK_SIGNAL] = { "signal", "who stops a process, and who continues it", ON },
 	[KUTAP_HOOK_STACK] = { "stack",
 			       "call stacks of long waits, their wakers and running threads", ON },
 	[KUTAP_HOOK_WAIT_CALL] = { "wait_call",
 				   "the system call of each sleep and wakeup, in place of syscall",
 				   LIGHT },
-	[KUTAP_HOOK_TRANSFER] = { "transfer",
-				  "sockets' reads and writes, in place of syscall; from Linux 6.5",
-				  LIGHT },
+	[KUTAP_HOOK_TRANSFER] = { "transfer", "sockets' reads and writes, in place of syscall",
+				  LIGHT, "6.5" },
 };
 
 static const struct dependency {
@@ -87,6 +88,18 @@ char *kt_hooks_list(uint64_t set, char list[KT_HOOK_LIST_BYTES])
 		if (set & KUTAP_BIT(i))
 			end = stpcpy(stpcpy(end, end == list ? "" : ","), hooks[i].name);
 	return list;
+}
+
+uint64_t kt_hooks_of_later_kernels(void)
+{
+	struct utsname system = { 0 };
+	uint64_t set = 0;
+
+	uname(&system);
+	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
+		if (hooks[i].first_linux && strverscmp(system.release, hooks[i].first_linux) < 0)
+			set |= KUTAP_BIT(i);
+	return set;
 }
 
 static bool is_named(const struct kutap_hook *hook, const char *word, size_t length)

@@ -107,6 +107,8 @@ int kt_hooks_fit(struct kt_options *options, uint64_t usable, const char *lacker
 		 struct kutap_error *error);
 /* Removes each hook that depends on one which is not in the set. */
 uint64_t kt_hooks_drop_dependents(uint64_t set);
+/* Those that the running kernel has only if they were backported. */
+uint64_t kt_hooks_of_later_kernels(void);
 /* Writes the hooks' names, separated by commas, and returns `list`. */
 char *kt_hooks_list(uint64_t hooks, char list[KT_HOOK_LIST_BYTES]);
 

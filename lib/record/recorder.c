@@ -302,7 +302,7 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 {
 	struct kt_source *source = recorder->source;
 	struct kt_clock_sample sample;
-	uint64_t missing;
+	uint64_t missing, expected;
 	int err;
 
 	if (recorder->finished)
@@ -328,7 +328,9 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 	missing = (recorder->options.hooks | recorder->options.unfit_hooks) & ~source->hooks;
 	kt_hooks_list(source->hooks, recorder->hooks);
 	kt_hooks_list(missing, recorder->missing_hooks);
-	kt_hooks_list(missing & (recorder->options.asked_hooks | ~source->unsupported_hooks),
+	expected = source->unsupported_hooks |
+		   (kt_hooks_of_later_kernels() & ~recorder->options.unfit_hooks);
+	kt_hooks_list(missing & (recorder->options.asked_hooks | ~expected),
 		      recorder->notable_missing_hooks);
 	kt_recorder_set_timer(recorder);
 	return 0;

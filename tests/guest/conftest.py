@@ -107,6 +107,12 @@ def has_transfer(kernel):
     return tuple(map(int, re.findall(r"\d+", kernel.release)[:2])) >= (6, 5)
 
 
+@pytest.fixture
+def lacked(kernel):
+    """The default hooks that the kernel is too old for."""
+    return ["kernel_lock"] if kernel.name == "5.10" else []
+
+
 @pytest.fixture(params=SOURCES)
 def source(request):
     """Each value of `kutap record --source` in turn."""

@@ -28,7 +28,7 @@ def failed(checks):
     return {name for name, check in checks.items() if check["status"] == "failure"}
 
 
-def test_a_sound_machine_passes_with_each_default_hook(guest, has_transfer):
+def test_a_sound_machine_passes_with_each_default_hook(guest, has_transfer, lacked):
     checks = doctor(guest)
     assert not failed(checks)
     for name in ("headers", "module", "versions", "permissions", "recording", "clock",
@@ -36,7 +36,11 @@ def test_a_sound_machine_passes_with_each_default_hook(guest, has_transfer):
         assert checks[name]["status"] == "ok", checks[name]
     for line in guest.run("kutap record --list-hooks").stdout.splitlines():
         name, default = line.split()[:2]
-        assert default == "off" or checks[f"hook:{name}"]["status"] == "ok"
+        if name in lacked:
+            assert checks[f"hook:{name}"]["status"] == "skipped"
+            assert "it needs Linux 5.19" in checks[f"hook:{name}"]["detail"]
+        else:
+            assert default == "off" or checks[f"hook:{name}"]["status"] == "ok"
     assert checks["light"]["status"] == ("ok" if has_transfer else "skipped")
     assert has_transfer or "transfer, because this kernel lacks" in checks["light"]["detail"]
     assert "0 failures" in guest.run("kutap doctor").stdout

@@ -23,7 +23,7 @@ def doctor_says(guest, name, fails=False):
     return next(check for check in checks if check["name"] == name)
 
 
-def test_a_changed_prototype_costs_only_its_hook(kernel, boot, share, kutap, tmp_path):
+def test_a_changed_prototype_costs_only_its_hook(kernel, lacked, boot, share, kutap, tmp_path):
     headers = kernel.copy_headers(tmp_path / "headers")
     edit(next(headers.parent.glob("*/include/trace/events/sched.h")),
          r"(sched_migrate_task,\s*TP_PROTO\(.*?)\)(,\s*TP_ARGS\(.*?)\)",
@@ -33,7 +33,7 @@ def test_a_changed_prototype_costs_only_its_hook(kernel, boot, share, kutap, tmp
 
     info = kutap.json("info", share / "t.kutap")
     assert info["complete"] and info["events"] > 100
-    assert info["missing_hooks"] == ["migrate"]
+    assert info["missing_hooks"] == ["migrate", *lacked]
     assert re.search(r"Missing hooks\W+migrate", kutap("info", share / "t.kutap").stdout)
     check = doctor_says(guest, "hook:migrate")
     assert check["status"] == "warning" and "prototype" in check["detail"]

@@ -74,11 +74,11 @@ def check_sleeps(kutap, trace, kernel, stacks, lines):
 
 
 def test_each_long_sleep_has_its_call_object_waker_and_stack(counting_guest, has_transfer, share,
-                                                             kutap, build_dir):
+                                                             kutap, build_dir, lacked):
     result, hooks, missing = record(counting_guest, kutap, "--source module", "sleeps")
     lines = result.stdout.splitlines()
     counting_guest.run(f"kill {lines[-1].split()[1]}")
-    assert not missing and not hooks & LEFT_OUT
+    assert missing == {*lacked} and not hooks & LEFT_OUT
     assert hooks & {"syscall", *SUBSTITUTES} == (SUBSTITUTES if has_transfer else {"syscall"})
     assert notes(result) == ([] if has_transfer
                              else [FALLBACK + "this kernel lacks the hook transfer"])
@@ -206,7 +206,7 @@ def test_rules_on_threads_need_no_other_hook(counting_guest):
     ("syscall:flock>100ms", "syscall", converse([("unix", "v", "100 l", "l 300 u")])),
 ], ids=["mark", "syscall"])
 def test_a_rule_adds_the_hook_that_it_needs(counting_guest, has_transfer, share, kutap, rule, hook,
-                                            action):
+                                            action, lacked):
     result = fly(counting_guest, "module", f"""
         {PREPARE}; printf 'light = yes\\ntrigger = {rule}\\n' >$d/conf
         fly --config $d/conf -o $d/t.kutap
@@ -214,7 +214,7 @@ def test_a_rule_adds_the_hook_that_it_needs(counting_guest, has_transfer, share,
         land; cp $d/*.kutap .""")
     has_syscall = hook == "syscall" or not has_transfer
     info, status = kutap.json("info", snapshots(share)[0]), json.loads(result.stdout)
-    assert info["firing"]["rule"] == rule and not info["missing_hooks"]
+    assert info["firing"]["rule"] == rule and info["missing_hooks"] == lacked
     assert set(info["hooks"]) & {"syscall", *SUBSTITUTES, *LEFT_OUT} == {
         hook, *({"syscall"} if has_syscall else SUBSTITUTES)}
     assert labels(kutap, snapshots(share)[0]) == (["timeout"] if hook == "mark" else [])
@@ -225,11 +225,11 @@ def test_a_rule_adds_the_hook_that_it_needs(counting_guest, has_transfer, share,
 
 
 @pytest.mark.slow
-def test_hooks_can_be_added_and_left_out(guest, has_transfer, kutap):
+def test_hooks_can_be_added_and_left_out(guest, has_transfer, lacked, kutap):
     def chosen(options):
         result, hooks, missing = record(guest, kutap, f"--source module {options}")
         return hooks & {"syscall", "futex", "file", "socket", "stack", *SUBSTITUTES,
-                        *LEFT_OUT}, missing, len(notes(result))
+                        *LEFT_OUT}, missing ^ {*lacked}, len(notes(result))
 
     usual = {"futex", "file", "socket", "stack"}
     assert chosen("--with syscall,fault_end") == (

@@ -54,13 +54,13 @@ def sparse_guest(boot, kernel):
 
 
 @pytest.mark.slow
-def test_sparse_amd_cpus_with_an_unstable_tsc_and_no_pmu(sparse_guest, share, kutap):
+def test_sparse_amd_cpus_with_an_unstable_tsc_and_no_pmu(sparse_guest, lacked, share, kutap):
     result = sparse_guest.run(f"""
         {RECORD} --with ipc,llc -o t.kutap -- sh -c 'taskset 8 work calls 100; sleep 0.5'
         modprobe -r kutap""")
     info = kutap.json("info", share / "t.kutap")
     assert (info["cpu_ids"], info["clock"]) == ([0, 1, 3], "monotonic")
-    assert info["missing_hooks"] == ["ipc", "llc"] and "no PMU" in result.stderr
+    assert info["missing_hooks"] == ["ipc", "llc", *lacked] and "no PMU" in result.stderr
     assert count_calls(kutap, share / "t.kutap", *numbers(result)) == [100, 100]
     sleeps = kutap.json_lines("spans", share / "t.kutap", "--comm", "sleep", "--kind", "wait")
     assert any(span.get("call") == "clock_nanosleep" and span["dur_ns"] > 0.49 * S

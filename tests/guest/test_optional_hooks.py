@@ -80,12 +80,12 @@ def test_ipc_is_near_one_where_a_cycle_is_an_instruction(counting_guest, kernel,
         assert "no PMU" in result.stderr and set(ratios) == {None}
 
 
-def test_each_ipi_has_a_sender(guest, kernel, share, kutap):
+def test_each_ipi_has_a_sender(guest, kernel, lacked, share, kutap):
     guest.run(f"{RECORD} --with ipi,frequency -o t.kutap -- work moved-calls 20000")
     info = kutap.json("info", share / "t.kutap")
     assert "frequency" in info["hooks"]
     if kernel.name in ("5.10", "6.1"):
-        assert info["missing_hooks"] == ["ipi"]
+        assert info["missing_hooks"] == ["ipi", *lacked]
         return
     events = kutap.json_lines("events", share / "t.kutap", "--type", "ipi,irq_enter")
     for cpu in (0, 1):

@@ -18,7 +18,7 @@ def refusal(guest, script, status=1, **options):
     return result.stderr
 
 
-def test_it_loads_the_module_and_passes_the_commands_status_on(guest, share, kutap):
+def test_it_loads_the_module_and_passes_the_commands_status_on(guest, lacked, share, kutap):
     result = guest.run(f"""
         modprobe -r kutap
         {RECORD} --json -o t.kutap -- sh -c 'echo hello; exit 7' || echo $? >status
@@ -27,7 +27,8 @@ def test_it_loads_the_module_and_passes_the_commands_status_on(guest, share, kut
     assert (share / "status").read_text() == "7\n" and "hello" in result.stderr
     for key in ("source", "cpus", "events", "lost_events", "file_bytes"):
         assert summary[key] == info[key]
-    assert (info["kernel"], info["missing_hooks"]) == (guest.kernel.release, [])
+    assert (info["kernel"], info["missing_hooks"]) == (guest.kernel.release, lacked)
+    assert "hook" not in result.stderr
     assert stat.S_IMODE((share / "t.kutap").stat().st_mode) == 0o600
 
 

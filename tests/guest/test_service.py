@@ -55,7 +55,7 @@ def prefix(kernel, share, build_dir, tmp_path):
 
 @tracefs_is_slow
 @pytest.mark.slow
-def test_the_unit(prefix, boot, share, kutap, build_dir, source):
+def test_the_unit(prefix, boot, share, kutap, build_dir, source, lacked):
     guest = boot(install_module=source == "module")
     result = fly(guest, source, f"prefix={prefix}" + BOOT + """
         inside systemctl is-active --quiet kutap && exit 1
@@ -93,7 +93,7 @@ def test_the_unit(prefix, boot, share, kutap, build_dir, source):
     assert info["firing"]["uid"] == 65534 and labels(kutap, snapshots(share)[0]) == ["timeout"]
     assert "did you mean 'trigger'?" in result.stderr
     if source == "module":
-        assert info["missing_hooks"] == []
+        assert info["missing_hooks"] == lacked
         # Those are true here, where systemd is process 1 of a namespace.
         assert all("pid namespace" in line or "--pid=host" in line
                    for line in result.stderr.splitlines() if "warning" in line)

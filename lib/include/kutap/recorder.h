@@ -203,6 +203,7 @@ struct kutap_hook {
 	const char *name;
 	const char *description;
 	uint32_t flags;
+	const char *first_linux; /* such as "5.19", if older kernels lack it; else NULL */
 };
 
 /* The hooks that this library knows, or NULL past the last. */

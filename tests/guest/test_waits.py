@@ -9,12 +9,21 @@ from test_descriptors import path_in_trace
 
 MS = 1000000
 CGROUPS = "/sys/fs/cgroup"
-SLOW_DISK = "modprobe null_blk gb=1 irqmode=2 memory_backed=1 completion_nsec=10000000"
-# A fresh ext4 would otherwise go on initializing itself in the background.
-EXT4 = """mkfs.ext4 -q -F -b 4096 -N 256 -J size=4 -E lazy_itable_init=0,nodiscard /dev/nullb0 64M
-          mkdir -p /tmp/disk; mount /dev/nullb0 /tmp/disk"""
-NO_EXT4 = "umount /tmp/disk; modprobe -r null_blk"
+SLOW_DISK = "modprobe null_blk gb=1 irqmode=2 completion_nsec=10000000"
+NULLB = "/sys/kernel/config/nullb/nullb0"
+NO_EXT4 = f"umount /tmp/disk; rmdir {NULLB}; umount /sys/kernel/config; modprobe -r null_blk"
 SYNC = "/tmp/syncer if=/dev/zero of=/tmp/disk/log bs=4k count=8 oflag=dsync status=none"
+
+
+def ext4(queue_depth=64):
+    """Mounts a slow disk on /tmp/disk. In Linux 5.10 only configfs can make it keep its data."""
+    return f"""
+        {SLOW_DISK} hw_queue_depth={queue_depth} nr_devices=0
+        mount -t configfs configfs /sys/kernel/config; mkdir {NULLB}
+        echo 1 >{NULLB}/memory_backed; echo 1 >{NULLB}/power
+        # A fresh ext4 would otherwise go on initializing itself in the background.
+        mkfs.ext4 -q -F -b 4096 -N 256 -J size=4 -E lazy_itable_init=0,nodiscard /dev/nullb0 64M
+        mkdir -p /tmp/disk; mount /dev/nullb0 /tmp/disk"""
 
 
 @pytest.fixture
@@ -84,7 +93,7 @@ def test_direct_reads_wait_for_the_device_as_long_as_the_kernel_says(record, sha
 def test_a_neighbour_that_fills_no_queue_is_not_blamed_for_a_slow_disk(record, kernel, source):
     waits = record(f"""
         /tmp/other if=/dev/nullb0 of=/dev/null bs=4k count=40 skip=50000 iflag=direct status=none &
-        {SYNC}; wait""", f"{SLOW_DISK}; {EXT4}", NO_EXT4)
+        {SYNC}; wait""", ext4(), NO_EXT4)
     own = having(waits, thread="syncer", disk="nullb0")
     assert {wait["detail"] for wait in own} == {"block_io", "journal"}
     assert total(own) >= 8 * 2 * 10 * MS
@@ -109,7 +118,7 @@ def test_the_program_that_fills_the_queue_is_blamed_also_through_the_journal(rec
         sleep 0.05
         /tmp/syncer if=/dev/nullb0 of=/dev/null bs=4k count=2 iflag=direct status=none &
         /tmp/syncer if=/dev/null of=/tmp/disk/new conv=fsync status=none; wait""",
-                   f"""{SLOW_DISK} hw_queue_depth=4; {EXT4}; touch /tmp/disk/old; sync
+                   f"""{ext4(4)}; touch /tmp/disk/old; sync
                        echo {scheduler} >/sys/block/nullb0/queue/scheduler""", NO_EXT4)
     for detail in "block_io", "journal":
         own = having(waits, thread="syncer", disk="nullb0", detail=detail)
@@ -140,7 +149,7 @@ def test_throttled_writers_and_writeback_are_charged_to_the_dirtier(record, sour
         /tmp/other if=/dev/zero of=/tmp/disk/big bs=64k count=600 status=none &
         sleep 0.3; /tmp/syncer if=/dev/zero of=/tmp/disk/small bs=4k count=200 status=none
         wait""", f"""
-        {SLOW_DISK} hw_queue_depth=2; {EXT4}; echo 64 >/sys/block/nullb0/queue/max_sectors_kb
+        {ext4(2)}; echo 64 >/sys/block/nullb0/queue/max_sectors_kb
         ratio=$(</proc/sys/vm/dirty_ratio); echo 4000000 >/proc/sys/vm/dirty_bytes""",
                    f"echo $ratio >/proc/sys/vm/dirty_ratio; {NO_EXT4}")
     hog = having(waits, thread="other", detail="dirty_pages")
@@ -191,7 +200,7 @@ def test_kernel_locks_are_named_without_their_addresses(record, kernel, source):
         # At a real-time priority the second gets its turn before RCU lets the first go on.
         chrt -f -p 1 $$
         for name in a b; do (echo $BASHPID >/sys/fs/cgroup/cgroup.procs) & done; wait""",
-                   f"{SLOW_DISK}; {EXT4}; touch /tmp/disk/shared", NO_EXT4)
+                   f"{ext4()}; touch /tmp/disk/shared", NO_EXT4)
     locked = having(waits, detail="kernel_lock")
     writers = [wait for wait in locked if wait["thread"] in ("syncer", "other")]
     name, = {wait["resource"] for wait in writers if wait["dur_ns"] > 5 * MS}

@@ -55,10 +55,11 @@ bool kt_proc_status(uint32_t tid, struct kt_proc_status *status)
 		.pid = strtoul(pid, NULL, 10),
 		.uid = strtoul(uid, NULL, 10),
 		.state = *state,
-		/* An exec's new address space has no code yet. A long list of groups hides that. */
-		.may_be_in_exec = *state == 'D' ||
-				  (code_size ? *code_size == '0' : !strstr(text, "\nThreads:")),
+		.is_without_code = code_size && *code_size == '0',
 	};
+	/* A long list of groups hides the size of the code. */
+	status->may_be_in_exec = *state == 'D' || status->is_without_code ||
+				 (!code_size && !strstr(text, "\nThreads:"));
 	memcpy(status->name, name, MIN(strcspn(name, "\n"), sizeof(status->name) - 1));
 	return true;
 }
@@ -114,6 +115,14 @@ bool kt_proc_stat(uint32_t tid, const struct kt_proc_status *status, struct kt_p
 bool kt_proc_cgroup(uint32_t tid, char *text, size_t capacity)
 {
 	return read_file(tid, "cgroup", text, capacity);
+}
+
+/* Not by the link exe: in recent kernels, every link of a process waits for its exec. */
+bool kt_proc_has_memory(uint32_t tid)
+{
+	char sizes[128];
+
+	return read_file(tid, "statm", sizes, sizeof(sizes)) && *sizes != '0';
 }
 
 bool kt_proc_is_32_bit(uint32_t tid)

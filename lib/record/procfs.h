@@ -15,6 +15,7 @@ struct kt_proc_status {
 	uint32_t pid;
 	uint32_t uid;
 	char state;
+	bool is_without_code; /* as an exec's new address space is at first */
 	bool may_be_in_exec; /* and so hold the lock that most of its other files take */
 };
 
@@ -44,6 +45,7 @@ bool kt_proc_parse_stat(const char *text, struct kt_proc_stat *stat);
 /* A partial result, for when the stat file cannot be read. */
 void kt_proc_stat_from_status(const struct kt_proc_status *status, struct kt_proc_stat *stat);
 bool kt_proc_cgroup(uint32_t tid, char *text, size_t capacity); /* a line for each hierarchy */
+bool kt_proc_has_memory(uint32_t tid); /* unlike a kernel thread or a zombie */
 bool kt_proc_is_32_bit(uint32_t tid);
 
 /* A process's first thread comes before its others. A nonzero result ends the walk. */

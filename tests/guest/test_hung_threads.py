@@ -67,7 +67,7 @@ def test_a_snapshot_has_a_hang_from_before_its_rings(counting_guest, share, kuta
 def test_a_thread_that_hangs_its_files_in_proc_holds_up_nothing(guest, share, kutap, source):
     tid, = numbers(guest.run(HANG + f"""
         modprobe fuse; hang hung-in-exec
-        kutap record --source {source} -d 100ms -o t.kutap
+        kutap record --source {source} -d 500ms -o t.kutap
         {END}; umount -l /tmp/fuse-file"""))
     wait, = kutap.json_lines("spans", share / "t.kutap", "--tid", tid)
     assert wait["dur_ns"] == kutap.json("info", share / "t.kutap")["duration_ns"]

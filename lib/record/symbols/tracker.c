@@ -80,14 +80,6 @@ static void list_process(struct kt_tracker *tracker, struct kt_proc_reader *read
 	pthread_mutex_unlock(&tracker->lock);
 }
 
-static bool has_program(uint32_t pid)
-{
-	char path[32], first;
-
-	snprintf(path, sizeof(path), "/proc/%u/exe", pid);
-	return readlink(path, &first, 1) > 0;
-}
-
 static bool has_room(struct kt_tracker *tracker)
 {
 	size_t count;
@@ -108,7 +100,7 @@ static bool survey_slice(struct kt_tracker *tracker)
 
 	do {
 		pid = has_room(tracker) ? kt_proc_next_id(tracker->survey) : 0;
-		if (pid && has_program(pid)) {
+		if (pid && kt_proc_has_memory(pid)) {
 			list_process(tracker, reader, pid, pid);
 			listed++;
 		}

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "record/procfs.h"
 #include "record/system.h"
 
 #define MINOR_BITS 20
@@ -66,10 +67,14 @@ bool kt_proc_file(uint32_t pid, uint32_t tid, uint32_t fd, struct kt_proc_mounts
 		  struct kt_proc_file *file)
 {
 	char directory[48], link[64], target[PATH_MAX + 1], device[32];
+	struct kt_proc_status status;
 	const char *pipe_inode;
 	ssize_t bytes, skipped;
 
 	memset(file, 0, sizeof(*file));
+	/* It may have begun an exec since its last event was read, and its links would wait for that. */
+	if (!kt_proc_status(tid, &status) || status.is_without_code)
+		return false;
 	snprintf(directory, sizeof(directory), "/proc/%u/task/%u", pid, tid);
 	snprintf(link, sizeof(link), "%s/fd/%u", directory, fd);
 	bytes = readlink(link, target, sizeof(target) - 1);

@@ -116,7 +116,6 @@ static void look_up(struct kt_files *files, struct kt_file_name *name, kt_ticks_
 	name->file = file;
 }
 
-/* An exec voids its process's names as it begins, so none of these waits for a thread in one. */
 void kt_files_look_up(struct kt_translator *translator, kt_ticks_fn *now, void *context)
 {
 	struct kt_files *files = &translator->files;

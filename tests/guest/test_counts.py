@@ -160,20 +160,24 @@ def test_kept_and_lost_calls_add_up_to_those_made(guest, share, kutap):
     guest.run(BACKGROUND + """
         start whole.kutap --source module --buffer 32M; whole=$recorder
         start tiny.kutap --source module --buffer 128k
-        work pages 1 >first; kill -STOP $recorder
+        fence() { for cpu in 0 1; do taskset -c $cpu work pages 1 >$1$cpu; done; }
+        fence first; kill -STOP $recorder
         work moved-calls 200000
-        kill -CONT $recorder; sleep 1; work pages 1 >last
+        kill -CONT $recorder; sleep 1; fence last
         finish; finish $whole""")
 
-    def tally(name):
-        path = share / name
-        edges = [fenced_window(kutap, path, int((share / edge).read_text()))
+    def tally_cpu(path, cpu):
+        """The two recordings stamp an event apart, so only its own CPU can fence it."""
+        edges = [fenced_window(kutap, path, int((share / f"{edge}{cpu}").read_text()))
                  for edge in ("first", "last")]
-        window = "--from", edges[0][1], "--to", edges[1][1]
+        window = "--cpu", cpu, "--from", edges[0][1], "--to", edges[1][1]
         calls = kutap("events", path, *window, "--type", "syscall_enter,syscall_exit", "--json")
         lost = kutap.json("info", path, *window)["lost_by_class"]
         return calls.stdout.count("\n"), sum(row["lost_events"] for row in lost
                                              if row["class"] == "syscall")
+
+    def tally(name):
+        return map(sum, zip(tally_cpu(share / name, 0), tally_cpu(share / name, 1)))
 
     made, none = tally("whole.kutap")
     kept, lost = tally("tiny.kutap")

@@ -151,7 +151,7 @@ def podman_options(manifest):
           for mount in container["volumeMounts"]), container["image"], *container["args"]])
 
 
-def test_the_settings_of_the_daemon_set_under_podman(boot, share, kutap, build_dir):
+def test_the_settings_of_the_daemon_set_under_podman(boot, lacked, share, kutap, build_dir):
     write_root(share / "root.tar", build_dir)
     result = boot(memory_mib=2048).run(WORKLOAD + f"""
         modprobe kutap
@@ -170,7 +170,8 @@ def test_the_settings_of_the_daemon_set_under_podman(boot, share, kutap, build_d
     assert path.startswith("/var/lib/kutap/") and "warning" not in (share / "log").read_text()
     info = kutap.json("info", share / "t.kutap")
     assert (info["host"], info["source"]) == ("node-7", "module")
-    limitation, = info["limitations"]
+    *of_kernel, limitation = info["limitations"]
+    assert len(of_kernel) == len(lacked)
     assert limitation.endswith("record without --light to see those")
     root = kutap.json("explain", share / "t.kutap", "--tid", tid)["stalls"][0]["root_cause"]
     assert "the quota of container shop" in root["text"]

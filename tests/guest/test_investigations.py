@@ -160,6 +160,7 @@ def test_a_softirq_storm_is_named(stage, options):
     # The queue holds the packets back and spaces them out, so that they land on the victim.
     stage.record("""
         stage_stall work calm 1 1 20000
+        sleep 1  # Meanwhile the recorder reads the files that stacks lead to.
         stage_stall flood 200 api 1 1 20000
     """, options, before="tc qdisc add dev lo root netem rate 600kbit",
                  after="tc qdisc del dev lo root")
@@ -169,7 +170,9 @@ def test_a_softirq_storm_is_named(stage, options):
 
     parts = stage.stalls("--mark", "api")[0]["parts"]
     cause = "cpu_wait" if stage.is_real_time else "softirq"
-    assert time_in(parts, cause, name="NET_RX") >= 0.9 * planted_ns
+    # The kernel may leave some of the packets to ksoftirqd.
+    assert sum(time_in(parts, either, name="NET_RX")
+               for either in ("softirq", "cpu_wait")) >= 0.9 * planted_ns
     found, = (stall for stall in stage.stalls() if stall["tid"] == victim["tid"])
     assert (found["root_cause"]["cause"], found["root_cause"]["name"]) == (cause, "NET_RX")
 
@@ -299,4 +302,4 @@ def test_a_wait_that_a_kernel_thread_ends_is_its_own_cause_once(stage, options):
         for stall in stage.stalls("--mark", "wait", "--comm", name):
             part = stall["parts"][0]
             assert (part["cause"], "roots" in part) == (cause, False)
-            assert stall["verdict"].endswith(f" it was {part['text']}.")
+            assert stall["verdict"].split(" That was in ")[0].endswith(f" it was {part['text']}.")

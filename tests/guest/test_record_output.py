@@ -96,8 +96,8 @@ def test_a_stalled_pipe_does_not_keep_it_running(counting_guest, source, how):
 def test_a_reader_that_pauses_gets_it_all(counting_guest, build_dir, share, kutap, source):
     [tid] = numbers(fly(counting_guest, source, """
         work calls 1 >/dev/null; sleep 0; head -c0 /dev/null
-        (sleep 1; work calls 50000 >$d/tid) &
-        kutap record --source $source --buffer 16M -d 2s -o - |
+        kutap record --source $source --buffer 16M -d 2s -o - \
+            -- sh -c "work calls 50000 >$d/tid; exec sleep 60" |
             { sleep 5; for _ in {1..8}; do head -c 40000; sleep 1; done; cat; } >$d/t.kutap
         cat $d/tid; cp $d/t.kutap ."""))
     info = kutap.json("info", share / "t.kutap")

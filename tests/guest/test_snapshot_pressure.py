@@ -109,14 +109,18 @@ def test_a_machine_that_has_less_left_than_the_rings(boot, share, build_dir, sou
     ("module", "memory.max 8M", ""),
     pytest.param("module", "memory.max max", "", marks=slow),
     pytest.param("module", "memory.max 8M", "--after 10ms --metrics $d/disk/m.prom", marks=slow),
-    pytest.param("tracefs", "memory.max 14M", "", marks=slow),
+    pytest.param("tracefs", f"memory.max +{7 * MIB}", "", marks=slow),
     pytest.param("tracefs", "memory.max max", "", marks=slow)])
 @pytest.mark.parallel
 @pytest.mark.slow
 def test_the_stall_outlasts_a_disk_that_hangs(guest, share, kutap, source, limit, options):
+    """A limit after + is beyond what the start took, which with tracefs depends on the kernel."""
+    limit, _, more = limit.partition(" +")
     result = press(guest, source, f"""
-        disk 32; limit {limit}
-        fly --trigger mark:timeout --buffer 2M {options} -o $d/disk/t.kutap; fill 2
+        disk 32; limit {limit}{" max" * bool(more)}
+        fly --trigger mark:timeout --buffer 2M {options} -o $d/disk/t.kutap
+        [ -z "{more}" ] || echo $(($(<$box/memory.current) + {more or 0})) >$box/memory.max
+        fill 2
         fsfreeze -f $d/disk; kutap mark timeout; await grep -q fired $d/log
         sleep 5 & hang=$!; fill 3; wait $hang
         fsfreeze -u $d/disk; await grep -q wrote $d/log; kutap status --json; finish""")

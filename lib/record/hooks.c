@@ -3,11 +3,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "base/error.h"
 #include "base/util.h"
 #include "record/options.h"
+#include "record/system.h"
 
 #define HOOK KUTAP_HOOK_BIT
 #define FULL KUTAP_HOOK_DEFAULT
@@ -92,12 +92,10 @@ char *kt_hooks_list(uint64_t set, char list[KT_HOOK_LIST_BYTES])
 
 uint64_t kt_hooks_of_later_kernels(void)
 {
-	struct utsname system = { 0 };
 	uint64_t set = 0;
 
-	uname(&system);
 	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
-		if (hooks[i].first_linux && strverscmp(system.release, hooks[i].first_linux) < 0)
+		if (hooks[i].first_linux && kt_linux_is_before(hooks[i].first_linux))
 			set |= KUTAP_BIT(i);
 	return set;
 }

@@ -24,6 +24,8 @@
 #define RAM_PERCENT 2
 /* Memory beyond the rings: thread tables, and buffers for reading tracefs and writing. */
 #define RECORDER_BYTES (UINT64_C(4) << 20)
+/* Before Linux 6.6 a tracefs instance has inodes for all events at once, and its maker pays. */
+#define OLD_INSTANCE_BYTES (UINT64_C(10) << 20)
 
 /* Each of the three stack rings is a sixteenth of the main one, but from 1 to 4 MiB. */
 #define STACK_RING_DIVISOR 16
@@ -97,13 +99,15 @@ int kt_options_fit_rings(struct kt_options *options, unsigned int rings_per_cpu,
 			 struct kutap_error *error)
 {
 	unsigned long long rings = rings_per_cpu * MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+	uint64_t fixed_bytes = RECORDER_BYTES +
+			       (kt_linux_is_before("6.6") ? rings_per_cpu * OLD_INSTANCE_BYTES : 0);
 	unsigned long long room_blocks;
 	struct kt_spare_memory spare;
 
 	if (!rings)
 		return 0;
 	kt_spare_memory_read(&spare);
-	room_blocks = (spare.bytes - MIN(spare.bytes, RECORDER_BYTES)) / rings / KUTAP_BLOCK_BYTES;
+	room_blocks = (spare.bytes - MIN(spare.bytes, fixed_bytes)) / rings / KUTAP_BLOCK_BYTES;
 	/* Half, because the others in the cgroup need room too. */
 	if (!options->given.buffer_bytes)
 		options->ring_blocks =
@@ -115,7 +119,7 @@ int kt_options_fit_rings(struct kt_options *options, unsigned int rings_per_cpu,
 		"the buffer is too large for this %s: rings for tracefs are the recorder's own "
 		"memory, so it needs %llu MiB, and %.100s leaves %llu MiB. Use a smaller buffer%s",
 		spare.is_cgroup ? "cgroup" : "machine",
-		howmany(rings * options->ring_blocks * KUTAP_BLOCK_BYTES + RECORDER_BYTES, 1 << 20),
+		howmany(rings * options->ring_blocks * KUTAP_BLOCK_BYTES + fixed_bytes, 1 << 20),
 		spare.limit, (unsigned long long)spare.bytes >> 20,
 		spare.is_cgroup ? ", or raise the limit" : "");
 }

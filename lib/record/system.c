@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "record/cgroup_layout.h"
 
@@ -40,6 +41,14 @@ static const struct memory_files v2_files = {
 	"\nfile_dirty ",
 	"\nfile_writeback ",
 };
+
+bool kt_linux_is_before(const char *version)
+{
+	struct utsname system = { 0 };
+
+	uname(&system);
+	return strverscmp(system.release, version) < 0;
+}
 
 int64_t kt_monotonic_offset_ns(void)
 {

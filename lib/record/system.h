@@ -14,6 +14,9 @@ static inline void kt_close_if_open(int fd)
 		close(fd);
 }
 
+/* Whether the running kernel is older than a version such as "5.19". */
+bool kt_linux_is_before(const char *version);
+
 /* How far our time namespace has moved CLOCK_MONOTONIC from the kernel's. */
 int64_t kt_monotonic_offset_ns(void);
 

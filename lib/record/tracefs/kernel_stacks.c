@@ -6,7 +6,6 @@
  */
 #include <errno.h>
 #include <stdio.h>
-#include <sys/utsname.h>
 
 #include "record/system.h"
 #include "record/tracefs/hook_events.h"
@@ -129,13 +128,12 @@ void kt_kernel_stacks_of_sleepers(const struct kt_translator *translator,
 /* Before Linux 5.17 the trigger writes to the top-level buffer, which is not ours. */
 static bool is_available(void)
 {
-	struct utsname system;
 	char restriction[8];
 
 	if (kt_read_text("/proc/sys/kernel/kptr_restrict", restriction, sizeof(restriction)) &&
 	    *restriction == '2')
 		return false;
-	return !uname(&system) && strverscmp(system.release, "5.17") >= 0;
+	return !kt_linux_is_before("5.17");
 }
 
 int kt_kernel_stacks_add(struct kt_hook_events *events)

@@ -11,7 +11,8 @@ MS = 1000000
 CGROUPS = "/sys/fs/cgroup"
 SLOW_DISK = "modprobe null_blk gb=1 irqmode=2 completion_nsec=10000000"
 NULLB = "/sys/kernel/config/nullb/nullb0"
-NO_EXT4 = f"umount /tmp/disk; rmdir {NULLB}; umount /sys/kernel/config; modprobe -r null_blk"
+# modprobe would unload configfs too, which on 5.10 leaves an RCU callback behind.
+NO_EXT4 = f"umount /tmp/disk; rmdir {NULLB}; umount /sys/kernel/config; rmmod null_blk"
 SYNC = "/tmp/syncer if=/dev/zero of=/tmp/disk/log bs=4k count=8 oflag=dsync status=none"
 
 

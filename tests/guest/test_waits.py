@@ -209,5 +209,7 @@ def test_kernel_locks_are_named_without_their_addresses(record, kernel, source):
     assert kind == ("rt_mutex" if kernel.name.endswith("-rt") else "rwsem")
     assert int(number, 16) < 1 << 32
     assert total(writers) > 3 * 10 * MS
-    if source == "module":
+    if source == "module" and "CONFIG_KALLSYMS_ALL=y" in (kernel.headers / ".config").read_text():
         assert having(locked, resource="cgroup_mutex")
+    elif source == "module":
+        assert any(wait["resource"].startswith("mutex ") for wait in having(locked, thread="bash"))

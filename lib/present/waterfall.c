@@ -373,9 +373,9 @@ int kt_waterfall_build(struct kt_waterfall *waterfall, const struct kutap_trace 
 		assign_lanes(&builder);
 		waterfall->rows = calloc(choose_lanes(&builder) + 1, sizeof(*waterfall->rows));
 		builder.out_of_memory = !waterfall->rows;
+		if (waterfall->rows && builder.lanes[0].longest)
+			add_rows(&builder, 0, 0, 0);
 	}
-	if (waterfall->rows && builder.lanes[0].longest)
-		add_rows(&builder, 0, 0, 0);
 	name_culprit(&builder);
 	free(builder.lanes);
 	free(builder.lane_of_step);

@@ -94,7 +94,7 @@ def test_direct_reads_wait_for_the_device_as_long_as_the_kernel_says(record, sha
 def test_a_neighbour_that_fills_no_queue_is_not_blamed_for_a_slow_disk(record, kernel, source):
     waits = record(f"""
         /tmp/other if=/dev/nullb0 of=/dev/null bs=4k count=40 skip=50000 iflag=direct status=none &
-        {SYNC}; wait""", ext4(), NO_EXT4)
+        {SYNC} count=12; wait""", ext4(), NO_EXT4)
     own = having(waits, thread="syncer", disk="nullb0")
     assert {wait["detail"] for wait in own} == {"block_io", "journal"}
     assert total(own) >= 8 * 2 * 10 * MS
@@ -103,7 +103,7 @@ def test_a_neighbour_that_fills_no_queue_is_not_blamed_for_a_slow_disk(record, k
     else:
         # A file has its name only once the recorder has looked it up.
         named = having(own, resource="/tmp/disk/log")
-        assert named == own[-len(named):] and total(named) >= 100 * MS
+        assert named == own[-len(named):] and total(named) >= 8 * 2 * 10 * MS
     assert total(own, "queued_ns") < 0.05 * total(own)
     assert not any(wait["blocker_pid"] for wait in waits)
 

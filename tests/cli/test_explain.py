@@ -301,26 +301,69 @@ def test_a_lock_whose_holder_is_merely_slow_is_found_by_the_unlock(explain):
     assert stall["verdict"] == "For 41.0 ms of it, holder/400 was running."
 
 
-def job(second_waker_cpu=0, workers_futex=0x7f0000002000):
-    """api wakes a worker, which shares CPU 1 evenly with another, and wakes api after 80 ms."""
-    script = "thread first 102 pid=100 process=api\n0 0 run api\n0 1 run idle\n0 2 run other\n"
-    script += sleep_on(1, "first", 10, workers_futex) + sleep_on(1, "sibling", 20, workers_futex)
+WORKERS = """
+    thread first 102 pid=100 process=api
+    thread third 103 pid=100 process=api
+    0 0 run api
+    0 1 run idle
+    0 2 run other
+"""
+# api waits for 80 ms, while `first`, which will wake it, shares CPU 1 with `sibling`.
+SHARED_CPU = """
+    999us 0 syscall_enter futex 0x1000
+    +0 0 futex 0x7f0000001000 0
+    1ms 0 switch idle sleeping
+    11ms 1 switch sibling runnable
+    +0 1 syscall_exit futex 0
+    {}
+    56ms 1 switch first runnable
+    81ms 1 wakeup api 0
+    81ms 0 switch api
+    +0 0 syscall_exit futex 0
+"""
+
+
+def job(second_waker_cpu=0, workers_futex=0x7f0000002000, third_ms=0):
+    """api wakes `first`. A third worker may have the end of sibling's time on the CPU."""
+    script = WORKERS + sleep_on(1, "first", 10, workers_futex)
+    script += sleep_on(1, "sibling", 20, workers_futex) + sleep_on(1, "third", 30, workers_futex)
     script += f"900us 0 wakeup first 1\n900us {second_waker_cpu} wakeup sibling 1\n"
+    script += "900us 0 wakeup third 1\n" * bool(third_ms)
     script += "901us 1 switch first\n+0 1 syscall_exit futex 0\n"
-    script += "999us 0 syscall_enter futex 0x1000\n+0 0 futex 0x7f0000001000 0\n"
-    script += "1ms 0 switch idle sleeping\n11ms 1 switch sibling runnable\n"
-    script += "+0 1 syscall_exit futex 0\n56ms 1 switch first runnable\n"
-    return script + "81ms 1 wakeup api 0\n81ms 0 switch api\n+0 0 syscall_exit futex 0\n"
+    turn = f"{56 - third_ms}ms 1 switch third runnable\n+0 1 syscall_exit futex 0"
+    return script + SHARED_CPU.format(turn * bool(third_ms))
+
+
+def next_job(finisher):
+    """`first` is awake already, so api wakes only sibling. `finisher` ended api's last wait."""
+    script = WORKERS + sleep_on(1, "sibling", 20, 0x7f0000002000) + "30us 1 switch first\n"
+    script += "100us 0 syscall_enter futex 0x1000\n+0 0 futex 0x7f0000001000 0\n"
+    script += f"+0 0 switch idle sleeping\n799us {1 if finisher == 'first' else 2} wakeup api 0\n"
+    script += "800us 0 switch api\n+0 0 syscall_exit futex 0\n900us 0 wakeup sibling 1\n"
+    return script + SHARED_CPU.format("")
 
 
 @pytest.mark.parametrize("script, wanted", [
     (job(), {"first running": 35, "sibling running": 45}),
     (job(second_waker_cpu=2), {"first running": 35, "first cpu_wait sibling": 45}),
     (job(workers_futex=0x7f0000001000), {"first running": 35, "first cpu_wait sibling": 45}),
-], ids=["woke both", "woke one", "passed on a lock"])
+    # With the 699 us of the last job.
+    (next_job("first"), {"first running": 35.699, "sibling running": 45}),
+    (next_job("other"), {"first running": 35, "first cpu_wait sibling": 45}),
+], ids=["woke both", "woke one", "passed on a lock", "one came from the last job", "one did not"])
 def test_a_thread_waits_for_all_that_it_set_to_work(explain, script, wanted):
     stall, = explain(script, "--tid", 100)
     assert amounts(stall["parts"][0]["roots"]) == wanted
+
+
+@pytest.mark.parametrize("third_ms, sentence", [
+    (5, "sibling/101 (a thread of api), which together with first/102 spent 75.0 ms running"),
+    (20, "first/102 (a thread of api), which together with sibling/101 and other threads spent "
+         "80.0 ms running"),
+])
+def test_the_reason_counts_the_threads_that_it_names(explain, third_ms, sentence):
+    stall, = explain(job(third_ms=third_ms), "--tid", 100)
+    assert sentence in stall["reason"]
 
 
 def test_two_threads_that_seem_to_wake_each_other_do_not_loop(explain):

@@ -307,8 +307,11 @@ static bool is_of_cause(const struct builder *builder, const struct lane *lane,
 static void add_bars(struct builder *builder, size_t lane, struct kt_waterfall_row *row)
 {
 	row->bars = calloc(builder->lanes[lane].step_count, sizeof(*row->bars));
-	builder->out_of_memory |= !row->bars;
-	for (size_t i = 0; row->bars && i < builder->path->step_count; i++) {
+	if (!row->bars) {
+		builder->out_of_memory = true;
+		return;
+	}
+	for (size_t i = 0; i < builder->path->step_count; i++) {
 		const struct kutap_path_step *step = builder->path->steps[i];
 		struct kt_waterfall_bar *bar;
 

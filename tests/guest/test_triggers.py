@@ -75,9 +75,12 @@ def test_a_stall_that_never_ends_fires_once(guest, share, kutap, source):
     rules = [rule.replace("20ms", "2s") for rule in STALLS]
     result = watch(guest, source, rules, """
         for pid in $(pgrep kutap) $$; do taskset -ap 1 $pid >&2; done
+        # Under PREEMPT_RT the spinner would starve RCU for as long as the snapshots take.
+        rcu=$(pgrep rcuc/1 || :); [ -z "$rcu" ] || chrt -fp 4 $rcu
         stalls endless & victim=$!
         await test -e $d/t.000003.kutap; sleep 1
-        pkill -KILL -P $victim; wait $victim; sleep 0.3""")
+        pkill -KILL -P $victim; wait $victim; sleep 0.3
+        [ -z "$rcu" ] || chrt -fp 1 $rcu""")
     fired = firings(kutap, share)
     assert sorted(firing["rule"] for firing in fired) == sorted(rules)
     for firing in fired:

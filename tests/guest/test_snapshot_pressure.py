@@ -201,10 +201,13 @@ def test_tracefs_rings_that_cannot_fit_the_cgroup_are_refused(guest):
 
 
 @slow
-def test_the_default_tracefs_rings_fit_the_cgroup(guest, share, build_dir):
+def test_the_default_tracefs_rings_fit_the_cgroup(guest, share, kutap, build_dir):
     instance_mib = 10 if guest.kernel.name in ("5.10", "6.1", "6.1-arm64") else 0
     result = press(guest, "tracefs", f"""
         disk 32; limit memory.max {16 + instance_mib}M; buffer=; fly -S -o $d/disk/t.kutap
         for _ in {{1..10}}; do fill 1; ask ping; done; ask snapshot; kutap status --json; finish""")
     assert MIB < json.loads(result.stdout)["buffer_bytes"] < 6 * MIB
     audit(build_dir, snapshots(share), "tracefs")
+    # Reading the kernel's symbols would not fit beside them.
+    assert ("call stacks lack the names of functions, because memory was short"
+            in kutap.json("info", snapshots(share)[0])["limitations"])

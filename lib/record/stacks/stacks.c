@@ -54,18 +54,20 @@ void kt_stacks_plan(struct kutap_recorder *recorder, uint64_t spare_bytes,
 	struct kt_source *source = recorder->source;
 	bool has_user = source->kind == KUTAP_SOURCE_MODULE;
 	const char *limit = has_user ? kt_tracker_limit(recorder->tracker) : NULL;
+	uint64_t helper_bytes = MIN(spare_bytes / HELPER_SHARE, MAX_HELPER_BYTES);
 	int64_t period_ns =
 		has_user && options->stacks.sample_hz ? NS_PER_S / options->stacks.sample_hz : 0;
 
-	if (has_user && spare_bytes / HELPER_SHARE < MIN_HELPER_BYTES)
+	if (helper_bytes < MIN_HELPER_BYTES) {
+		helper_bytes = 0;
 		limit = "memory was short";
+	}
 	*setup = (struct kt_unwinder_setup){
 		.source = source,
 		.tracker = has_user && !limit ? recorder->tracker : NULL,
 		.scale = kt_recorder_scale(recorder),
 		.sample_ticks = kt_source_ticks(source, period_ns),
-		.memory_bytes =
-			MAX(MIN(spare_bytes / HELPER_SHARE, MAX_HELPER_BYTES), MIN_HELPER_BYTES),
+		.memory_bytes = helper_bytes,
 		.ignored_pid = options->given.flags & KUTAP_RECORDER_NO_OWN_STACKS &&
 					       kt_proc_in_init_pidns()
 				       ? getpid()
@@ -78,8 +80,8 @@ void kt_stacks_plan(struct kutap_recorder *recorder, uint64_t spare_bytes,
 						   .sample_period_ns = period_ns,
 					   } };
 	if (limit)
-		snprintf(report->limit, sizeof(report->limit),
-			 "call stacks lack user code, because %s", limit);
+		snprintf(report->limit, sizeof(report->limit), "call stacks lack %s, because %s",
+			 has_user ? "user code" : "the names of functions", limit);
 	else if (has_user && source->operations->name_address(
 				     source, &(struct kutap_ioc_name_address){ 0 }) == -EPERM)
 		strcpy(report->limit,

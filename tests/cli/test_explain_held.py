@@ -81,6 +81,26 @@ def test_a_real_time_thread_that_waits_behind_a_normal_one_is_throttled(
     assert words in held["text"] and "hog" not in stall["verdict"]
 
 
+@pytest.mark.parametrize("waiters_priority", [98, 120])
+def test_a_thread_that_became_real_time_as_it_ran_is_what_held_the_cpu(
+        explain, waiters_priority):  # noqa: F811
+    stall = explain(f"""
+        thread urgent 400 priority={waiters_priority}
+        thread backup 500 start=9
+        thread raised 500 start=9 name=backup priority=49
+        0 0 run urgent
+        1ms 0 switch backup sleeping
+        10ms 0 wakeup urgent 0
+        +0 0 irq_enter 9 eth0
+        +1us 0 irq_exit 9 eth0
+        60ms 0 run raised
+        +0 0 switch urgent sleeping
+        end 70ms""", "--tid", 400)[0]
+    held = stall["parts"][0]
+    assert (held["cause"], held["tid"]) == ("cpu_wait", 500)
+    assert held["text"].endswith("behind backup/500 (real-time)")
+
+
 def test_a_timer_without_a_tracepoint_does_not_blame_the_thread_that_it_lands_on(
         explain):  # noqa: F811
     stall, = explain("""

@@ -437,12 +437,28 @@ static void handle_steal(struct kt_timeline *timeline, struct kt_task *task,
 	add_delay(timeline, task, event->time_ns - event->value, event->time_ns, event->cpu);
 }
 
+/*
+ * A rise in a running thread's priority may show only as it leaves the CPU. It is taken to have come
+ * early, since that is what lets a thread keep others waiting for long.
+ */
+static void backdate_priority(struct kt_timeline_cpu *cpu, const struct kutap_thread *leaving)
+{
+	const struct kutap_thread *before = cpu->thread;
+
+	if (!before || before->index != leaving->index || before->priority <= leaving->priority)
+		return;
+	for (uint64_t i = cpu->history.end;
+	     i > cpu->history.first && kt_history_at(&cpu->history, i - 1)->other == before; i--)
+		kt_history_at(&cpu->history, i - 1)->other = leaving;
+}
+
 static void handle_switch(struct kt_timeline *timeline, struct kt_task *prev,
 			  const struct kutap_event *event)
 {
 	struct kt_task *next = kt_timeline_get_task(timeline, event->other);
 
 	if (prev) {
+		backdate_priority(&timeline->cpus[event->cpu], event->thread);
 		kt_first_sleep_add(timeline, prev, NULL);
 		prev->prev_state = event->code;
 		prev->cpu = event->cpu;

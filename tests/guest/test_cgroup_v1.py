@@ -88,9 +88,10 @@ def test_a_quota_is_named_and_agrees_with_cpu_stat(host, cpu):
     assert row["throttled_ns"] == pytest.approx(throttled_ns, rel=0.1)
     assert host.cgroups_of("api")[0]["name"] == "/checkout.slice/app.service"
 
-    stall = host.kutap.json("explain", host.trace, "--tid", host.actor("api")["tid"])["stalls"][0]
-    assert sum(part["dur_ns"] for part in stall["parts"] if part["cause"] == "throttled") == \
-        pytest.approx(throttled_ns, rel=0.1)
+    # From Linux 6.18 the worker may exit in spite of a last throttling, which then holds main().
+    threads = [sum(part["dur_ns"] for part in stall["parts"] if part["cause"] == "throttled")
+               for stall in host.kutap.json("explain", host.trace, "--comm", "api")["stalls"]]
+    assert max(threads) <= 1.1 * throttled_ns and sum(threads) >= 0.9 * throttled_ns
     root = host.kutap.json("explain", host.trace)["stalls"][0]["root_cause"]
     assert (root["cause"], root["name"], root["inferred"]) == ("throttled", row["name"], False)
     assert root["resource"]["limit"] == "cpu.cfs_quota_us"

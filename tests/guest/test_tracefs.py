@@ -38,11 +38,13 @@ def test_a_module_that_is_merely_busy_is_not_passed_over(guest):
 
 
 def test_both_sources_tell_the_same_story(guest, share, kutap):
+    """Without the module's stacks: copying one can fault, which only tracefs would record."""
     group = "/sys/fs/cgroup/story"
     shell, sleeper = numbers(guest.run(f"""
         mkdir {group}; mkfifo /tmp/go; cp $(type -P work) /tmp/work
         (echo $BASHPID >{group}/cgroup.procs; exec cat /tmp/go) & sleeper=$!
-        kutap record --source module -o module.kutap -- {RECORD} -o tracefs.kutap -- bash -c '
+        kutap record --source module --without stack -o module.kutap -- \
+            {RECORD} -o tracefs.kutap -- bash -c '
             echo $$; echo $$ >{group}/cgroup.procs; : >/tmp/go
             for job in "moved-calls 3000" odd-names "pages 50" exec-in-thread "packets 3"; do
                 /tmp/work $job >/dev/null 2>&1

@@ -230,6 +230,11 @@ def test_reclaim_agrees_with_the_pressure_counter(stage, options):
     victim, = stage.actors("scan")
     pressure_ns = int((stage.share / "memory.pressure").read_text().split()[4][6:]) * 1000
     assert pressure_ns > MS
+    # The counter also runs during the probe that finds the limit, and reclaims can be brief.
+    events = stage.kutap.json_lines("events", stage.trace, "--type", "reclaim_limit,reclaim_enter")
+    pressure_ns -= sum(after["time_ns"] - event["time_ns"]
+                       for event, after in zip(events, events[1:])
+                       if event["type"] == "reclaim_limit")
 
     parts = stage.stalls("--tid", victim["tid"])[0]["parts"]
     assert time_in(parts, "reclaim", name="cgroup_reclaim") == pytest.approx(pressure_ns, rel=0.1)

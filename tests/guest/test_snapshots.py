@@ -14,7 +14,8 @@ from traces import cpu_spans, numbers
     pytest.param("tracefs", 1000, marks=pytest.mark.slow)])
 @pytest.mark.parallel
 @pytest.mark.slow
-def test_100_snapshots_of_wrapped_rings_under_load(guest, share, build_dir, source, processes):
+def test_100_snapshots_of_wrapped_rings_under_load(guest, share, kutap, build_dir, source,
+                                                   processes):
     result = fly(guest, source, f"""
         fly -S --buffer 256k --without stack -o $d/trace.kutap --json
         stalls processes {processes}
@@ -25,7 +26,13 @@ def test_100_snapshots_of_wrapped_rings_under_load(guest, share, build_dir, sour
         kill $first $second; land; cp $d/*.kutap .""", timeout=900)
     summary = json.loads(result.stdout)
     assert snapshot_numbers(share) == list(range(1, 101)) and summary["snapshots"] == 100
-    reports = audit(build_dir, snapshots(share), source)
+    reports = []
+    for path in snapshots(share):
+        # PREEMPT_RT has more threads than are read from /proc before rings so small move on.
+        problems = (source == "tracefs" and guest.kernel.name.endswith("-rt")
+                    and kutap.json("info", path)["problems"]) or []
+        assert all("to note the states of" in problem for problem in problems)
+        reports += audit(build_dir, [path], source, sound=not problems)
     for report in reports:
         assert report["cpus"] == 2 and 1000 < report["events"] < summary["events"] / 8
         if source == "module":

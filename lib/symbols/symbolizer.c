@@ -17,6 +17,7 @@
 
 #define RESTART_INTERVAL_NS NS_PER_S
 #define ANSWERS_PER_COLLECT 1024
+#define DEFAULT_PARSER_BYTES (UINT64_C(512) << 20)
 
 struct object {
 	struct kt_object public;
@@ -127,7 +128,9 @@ static void start_helper(struct kt_symbolizer *symbolizer)
 	if (now_ns < symbolizer->next_start_ns || symbolizer->pending)
 		return;
 	symbolizer->next_start_ns = now_ns + RESTART_INTERVAL_NS;
-	err = kt_helper_start(&symbolizer->helper, symbolizer->options.debuginfod);
+	err = symbolizer->options.memory_bytes < KT_MIN_PARSER_BYTES
+		      ? -ENOMEM
+		      : kt_helper_start(&symbolizer->helper, symbolizer->options.debuginfod);
 	if (err) {
 		symbolizer->failure = err;
 		return;
@@ -486,6 +489,11 @@ int kt_symbolizer_failure(const struct kt_symbolizer *symbolizer)
 	return symbolizer->failure;
 }
 
+uint64_t kt_symbolizer_share_bytes(uint64_t spare_bytes)
+{
+	return MAX(MIN(spare_bytes / 2, DEFAULT_PARSER_BYTES), 1);
+}
+
 int kt_symbolizer_open(struct kt_symbolizer **result, const struct kt_symbolizer_options *given)
 {
 	struct kt_symbolizer_options options = given ? *given : (struct kt_symbolizer_options){ 0 };
@@ -496,7 +504,7 @@ int kt_symbolizer_open(struct kt_symbolizer **result, const struct kt_symbolizer
 		return -ENOMEM;
 	symbolizer->options.type = KT_CONTROL_OPTIONS;
 	symbolizer->options.timeout_ns = options.timeout_ns ?: 10 * NS_PER_S;
-	symbolizer->options.memory_bytes = options.memory_bytes ?: 512 << 20;
+	symbolizer->options.memory_bytes = options.memory_bytes ?: DEFAULT_PARSER_BYTES;
 	symbolizer->options.debuginfod = options.debuginfod;
 	symbolizer->options.without_dwarf = options.without_dwarf;
 	snprintf(symbolizer->options.path, PATH_MAX, "%s", options.debug_dir ?: "");

@@ -37,6 +37,12 @@
 
 struct kt_symbolizer;
 
+/* With less memory than this, no helper is started, and every answer is empty. */
+#define KT_MIN_PARSER_BYTES (UINT64_C(16) << 20)
+
+/* A recorder's `memory_bytes`: the helper shares its cgroup, and gets half of what is spare. */
+uint64_t kt_symbolizer_share_bytes(uint64_t spare_bytes);
+
 /* Zero is the default of each. */
 struct kt_symbolizer_options {
 	int64_t timeout_ns; /* to parse one file: 10 s. Opening it may take a fifth of that. */

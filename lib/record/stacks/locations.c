@@ -121,7 +121,7 @@ static void name_kernel_location(struct kt_locations *locations, uint32_t locati
 
 		put_name(locations, location, &(struct kt_named){ &function, 1, .module = module });
 	}
-	if (err != -ENOTTY || !locations->may_read_kallsyms)
+	if (err != -ENOTTY)
 		return;
 	if (locations->kallsyms ||
 	    !kt_object_get(locations->symbolizer, &(struct kt_object_source){ KT_OBJECT_KERNEL },

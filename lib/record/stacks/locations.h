@@ -17,14 +17,13 @@ struct kt_unnamed_list {
 	struct kt_unnamed *last;
 };
 
-/* The user sets the first six. */
+/* The user sets the first five. */
 struct kt_locations {
 	struct kt_source *source;
 	struct kt_symbolizer *symbolizer;
 	struct kt_stack_writer *writer;
 	kt_room_fn *has_room; /* or NULL */
 	void *context;
-	bool may_read_kallsyms;
 
 	int kernel; /* its object in the file */
 	struct kt_object *kallsyms; /* once it is needed */

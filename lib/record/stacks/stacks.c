@@ -11,10 +11,6 @@
 #include "record/recorder.h"
 #include "record/system.h"
 
-/* The helper is in our cgroup, and may take this fraction of the spare memory. */
-#define HELPER_SHARE 2
-#define MIN_HELPER_BYTES (UINT64_C(16) << 20)
-#define MAX_HELPER_BYTES (UINT64_C(512) << 20)
 #define CHECK_TIMEOUT_NS (10 * NS_PER_S)
 /* Apart from those of the source's own limitations. */
 #define LIMITATION_SCOPE (KT_MAX_STORED_LIMITATIONS - 1)
@@ -54,14 +50,12 @@ void kt_stacks_plan(struct kutap_recorder *recorder, uint64_t spare_bytes,
 	struct kt_source *source = recorder->source;
 	bool has_user = source->kind == KUTAP_SOURCE_MODULE;
 	const char *limit = has_user ? kt_tracker_limit(recorder->tracker) : NULL;
-	uint64_t helper_bytes = MIN(spare_bytes / HELPER_SHARE, MAX_HELPER_BYTES);
+	uint64_t helper_bytes = kt_symbolizer_share_bytes(spare_bytes);
 	int64_t period_ns =
 		has_user && options->stacks.sample_hz ? NS_PER_S / options->stacks.sample_hz : 0;
 
-	if (helper_bytes < MIN_HELPER_BYTES) {
-		helper_bytes = 0;
+	if (helper_bytes < KT_MIN_PARSER_BYTES)
 		limit = "memory was short";
-	}
 	*setup = (struct kt_unwinder_setup){
 		.source = source,
 		.tracker = has_user && !limit ? recorder->tracker : NULL,

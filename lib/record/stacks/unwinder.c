@@ -60,14 +60,9 @@ int kt_unwinder_open(const struct kt_unwinder_setup *setup, struct kt_writer *fi
 		return err;
 	}
 	unwinder->setup = *setup;
-	unwinder->locations = (struct kt_locations){
-		.source = setup->source,
-		.symbolizer = unwinder->symbolizer,
-		.writer = unwinder->writer,
-		.has_room = setup->has_room,
-		.context = setup->context,
-		.may_read_kallsyms = setup->memory_bytes,
-	};
+	unwinder->locations =
+		(struct kt_locations){ setup->source, unwinder->symbolizer, unwinder->writer,
+				       setup->has_room, setup->context };
 	unwinder->spaces = (struct kt_spaces){ setup->tracker, unwinder->symbolizer };
 	*result = unwinder;
 	return 0;

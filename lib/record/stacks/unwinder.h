@@ -21,7 +21,7 @@ struct kt_unwinder_setup {
 	struct kt_tracker *tracker; /* NULL if user parts are left out */
 	struct kt_tick_scale scale;
 	uint64_t sample_ticks;
-	uint64_t memory_bytes; /* for the symbolizer's helper; 0 if it must not be started */
+	uint64_t memory_bytes; /* for the symbolizer; 0 for its default */
 	uint32_t ignored_pid;
 	kt_room_fn *has_room; /* or NULL */
 	void *context;

@@ -66,9 +66,14 @@ static void update_nothing(struct kt_name_provider *provider)
 
 static bool has_symbolizer(struct symbols *symbols)
 {
-	const struct kt_symbolizer_options options = { .without_dwarf = true };
+	struct kt_symbolizer_options options = { .without_dwarf = true };
+	struct kt_spare_memory spare;
 
-	if (!symbols->symbolizer && kt_symbolizer_open(&symbols->symbolizer, &options) == -ENOMEM)
+	if (symbols->symbolizer)
+		return true;
+	kt_spare_memory_read(&spare);
+	options.memory_bytes = kt_symbolizer_share_bytes(spare.bytes);
+	if (kt_symbolizer_open(&symbols->symbolizer, &options) == -ENOMEM)
 		symbols->provider.out_of_memory = true;
 	return symbols->symbolizer;
 }

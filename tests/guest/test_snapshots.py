@@ -28,9 +28,8 @@ def test_100_snapshots_of_wrapped_rings_under_load(guest, share, kutap, build_di
     assert snapshot_numbers(share) == list(range(1, 101)) and summary["snapshots"] == 100
     reports = []
     for path in snapshots(share):
-        # PREEMPT_RT has more threads than are read from /proc before rings so small move on.
-        problems = (source == "tracefs" and guest.kernel.name.endswith("-rt")
-                    and kutap.json("info", path)["problems"]) or []
+        # Rings so small move on while /proc is read, which ends the list at 64 threads.
+        problems = kutap.json("info", path)["problems"] if source == "tracefs" else []
         assert all("to note the states of" in problem for problem in problems)
         reports += audit(build_dir, [path], source, sound=not problems)
     for report in reports:

@@ -336,17 +336,17 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 	return 0;
 }
 
-static int stop_source(struct kutap_recorder *recorder, struct kutap_error *error)
+/* Without the threads' resources the trace is still sound, so the caller reports that lack last. */
+static int stop_source(struct kutap_recorder *recorder, bool *ran_short, struct kutap_error *error)
 {
 	struct kt_clock_sample sample;
 	int err;
 
 	if (!recorder->running)
 		return 0;
-	/* Without these the trace is still sound, so a failure does not keep it from stopping. */
 	if (recorder->stream)
-		kt_resource_list_make(recorder, &recorder->last_resources,
-				      recorder->max_stream_bytes, NULL);
+		*ran_short = kt_resource_list_make(recorder, &recorder->last_resources,
+						   recorder->max_stream_bytes, NULL) == -ENOMEM;
 	if (recorder->stream)
 		kt_stack_stream_take_sleepers(recorder);
 	err = recorder->source->operations->stop(recorder->source, &sample, error);
@@ -362,18 +362,22 @@ static int stop_source(struct kutap_recorder *recorder, struct kutap_error *erro
 
 int kutap_recorder_stop(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	return stop_source(recorder, error) ?: kt_stream_drain(recorder, error);
+	bool ran_short = false;
+	int err = stop_source(recorder, &ran_short, error) ?: kt_stream_drain(recorder, error);
+
+	return !err && ran_short ? kt_no_memory(error) : err;
 }
 
 int kutap_recorder_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 {
+	bool ran_short = false;
 	int err;
 
 	if (recorder->finished)
 		return 0;
-	err = stop_source(recorder, error) ?: kt_stream_finish(recorder, error);
+	err = stop_source(recorder, &ran_short, error) ?: kt_stream_finish(recorder, error);
 	recorder->finished = !recorder->running;
-	return err;
+	return !err && ran_short ? kt_no_memory(error) : err;
 }
 
 int kutap_recorder_fd(const struct kutap_recorder *recorder)

@@ -66,13 +66,14 @@ static void list_process(struct kt_tracker *tracker, struct kt_proc_reader *read
 	struct kt_mappings *mappings = &tracker->mappings;
 	char *text = reader ? kt_proc_reader_read_long(reader, "maps", pid, tid) : NULL;
 
-	if (!text)
+	if (reader && !text)
 		return;
 	change.listing.until_ns = now_ns(tracker);
 	pthread_mutex_lock(&tracker->lock);
 	/* The changes that overtook the listing must be there with it. */
 	read_sideband(tracker);
-	change.listing.layout = kt_layout_parse(&mappings->layouts, text, change.time_ns);
+	if (text)
+		change.listing.layout = kt_layout_parse(&mappings->layouts, text, change.time_ns);
 	if (change.listing.layout)
 		kt_mappings_add(mappings, pid, &change);
 	else
@@ -110,6 +111,14 @@ static bool survey_slice(struct kt_tracker *tracker)
 	return pid;
 }
 
+static void report_no_memory(struct kt_tracker *tracker)
+{
+	pthread_mutex_lock(&tracker->lock);
+	tracker->provider.out_of_memory |= tracker->mappings.out_of_memory;
+	tracker->mappings.out_of_memory = false;
+	pthread_mutex_unlock(&tracker->lock);
+}
+
 static void update(struct kt_name_provider *provider)
 {
 	struct kt_tracker *tracker = (struct kt_tracker *)provider;
@@ -120,9 +129,8 @@ static void update(struct kt_name_provider *provider)
 	read_sideband(tracker);
 	begins = is_due && tracker->needs_survey && !tracker->survey;
 	tracker->needs_survey &= !begins;
-	provider->out_of_memory |= tracker->mappings.out_of_memory;
-	tracker->mappings.out_of_memory = false;
 	pthread_mutex_unlock(&tracker->lock);
+	report_no_memory(tracker);
 
 	if (begins)
 		tracker->survey = opendir("/proc");
@@ -210,6 +218,8 @@ const char *kt_tracker_limit(struct kt_tracker *tracker)
 static int put_no_names(struct kt_name_provider *provider, enum kt_name_set which,
 			const struct kt_name_sink *sink, struct kutap_error *error)
 {
+	/* No update follows the last names. */
+	report_no_memory((struct kt_tracker *)provider);
 	return 0;
 }
 

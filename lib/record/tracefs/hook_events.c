@@ -108,6 +108,14 @@ static const struct kt_event_def ipis[] = {
 };
 /* clang-format on */
 
+char *kt_hook_events_format(struct kt_hook_events *events, const char *name)
+{
+	char *format = kt_tracefs_format(events->instance->files, name);
+
+	events->out_of_memory |= !format && errno == ENOMEM;
+	return format;
+}
+
 bool kt_hook_events_try(struct kt_hook_events *events, const struct kt_event_def *def)
 {
 	struct kt_instance *instance = events->instance;
@@ -118,7 +126,7 @@ bool kt_hook_events_try(struct kt_hook_events *events, const struct kt_event_def
 		return false;
 	snprintf(name, sizeof(name), "%s%s%s", def->probe ? instance->name : "",
 		 def->probe ? ":" : "", def->name);
-	format = kt_tracefs_format(instance->files, name);
+	format = kt_hook_events_format(events, name);
 	fits = format && (!def->filter || !kt_instance_filter(instance, name, def->filter, NULL)) &&
 	       kt_translator_bind(events->translator, format, def->handle, def->detail,
 				  def->fields);
@@ -239,7 +247,7 @@ int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *in
 	kt_block_events_add(events);
 	add_files(events);
 	events->hooks = kt_hooks_drop_dependents(events->hooks);
-	return 0;
+	return events->out_of_memory ? -ENOMEM : 0;
 }
 
 uint64_t kt_hook_events_enable(const struct kt_hook_events *events)

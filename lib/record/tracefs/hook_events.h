@@ -29,6 +29,7 @@ struct kt_hook_events {
 	struct kt_instance *instance;
 	struct kt_translator *translator;
 	uint64_t hooks; /* of those that are wanted, the ones that this kernel can give */
+	bool out_of_memory; /* which is why some event seemed to be missing */
 	size_t count;
 	struct {
 		uint64_t hook;
@@ -47,7 +48,9 @@ struct kt_hook_events {
 int kt_hook_events_prepare(struct kt_hook_events *events, struct kt_instance *instance,
 			   struct kt_translator *translator);
 
-/* For preparing. False if this kernel lacks the event. */
+/* For preparing. The event's format, to be freed, or NULL. */
+char *kt_hook_events_format(struct kt_hook_events *events, const char *name);
+/* False if this kernel lacks the event. */
 bool kt_hook_events_try(struct kt_hook_events *events, const struct kt_event_def *def);
 /* Tries it if its hook is wanted, and drops a hook that cannot do without it. */
 void kt_hook_events_add(struct kt_hook_events *events, const struct kt_event_def *def);

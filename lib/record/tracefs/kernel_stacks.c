@@ -141,7 +141,7 @@ int kt_kernel_stacks_add(struct kt_hook_events *events)
 	struct kt_translator *translator = events->translator;
 	struct kt_kernel_stacks *stacks = &translator->stacks;
 	char *format = events->hooks & KUTAP_HOOK_BIT(STACK) && is_available()
-			       ? kt_tracefs_format(events->instance->files, "ftrace:kernel_stack")
+			       ? kt_hook_events_format(events, "ftrace:kernel_stack")
 			       : NULL;
 	bool fits = format && kt_translator_bind(translator, format, kt_on_kernel_stack, 0,
 						 (const char *[KT_BINDING_FIELDS]){ "size" });

@@ -79,18 +79,19 @@ static void emit_mark(struct kt_traced_cpu *cpu, uint8_t kind, uint64_t id, cons
 	kt_emit(cpu, &event);
 }
 
-static bool take_mark(struct kt_traced_cpu *cpu, const uint8_t *raw_arguments)
+/* Returns 1 if the call is a mark, 0 if it is not, or -ENOMEM. */
+static int take_mark(struct kt_traced_cpu *cpu, const uint8_t *raw_arguments)
 {
 	uint64_t arguments[ARGUMENTS];
 
 	memcpy(arguments, raw_arguments, sizeof(arguments));
 	if (arguments[0] >> MARK_MAGIC_SHIFT != KUTAP_MARK_MAGIC ||
 	    !(cpu->translator->source->hooks & KUTAP_HOOK_BIT(MARK)))
-		return false;
+		return 0;
 	emit_mark(cpu, arguments[0], arguments[1], &arguments[2]);
-	kt_triggers_see_mark(&cpu->translator->triggers, cpu->task, arguments[0], arguments[1],
-			     (const char *)&arguments[2], cpu->ticks);
-	return true;
+	return kt_triggers_see_mark(&cpu->translator->triggers, cpu->task, arguments[0],
+				    arguments[1], (const char *)&arguments[2], cpu->ticks)
+		       ?: 1;
 }
 
 /* tracefs does not flag 32-bit calls, so guess from the program's ELF header. */
@@ -120,6 +121,7 @@ int kt_on_sys_enter(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 {
 	const uint8_t *arguments = (const uint8_t *)record->data + binding->fields[1].offset;
 	struct kt_task *task = cpu->task;
+	int mark;
 
 	if (unlikely(cpu->encoder.frames.fault))
 		kt_end_fault(cpu, KUTAP_FLAG_ESTIMATED);
@@ -127,10 +129,11 @@ int kt_on_sys_enter(struct kt_traced_cpu *cpu, const struct kt_binding *binding,
 	task->known_ticks = cpu->ticks;
 	task->awaits_io = false;
 	task->frozen_state = 0;
-	task->in_mark = unlikely(task->number == SYS_gettid) && take_mark(cpu, arguments);
+	mark = unlikely(task->number == SYS_gettid) ? take_mark(cpu, arguments) : 0;
+	task->in_mark = mark;
 	task->in_call = !task->in_mark && !binding->detail;
 	if (unlikely(!task->in_call))
-		return 0;
+		return MIN(mark, 0);
 	memcpy(task->arguments, arguments, sizeof(task->arguments));
 	task->call = (struct kt_stall){ cpu->ticks };
 	task->call_flags = call_flags(cpu, task);

@@ -330,8 +330,8 @@ static void check_open_intervals(struct kt_trigger *trigger, uint64_t ticks)
 }
 
 /* A thread that the rule does not watch ends only its own, and its process's that have an id. */
-static void pair_mark(struct kt_trigger *trigger, const struct kt_task *task, bool is_watched,
-		      uint8_t kind, uint64_t id, uint64_t ticks)
+static int pair_mark(struct kt_trigger *trigger, const struct kt_task *task, bool is_watched,
+		     uint8_t kind, uint64_t id, uint64_t ticks)
 {
 	struct kt_interval_key key = { 0, id, task->public.tid, task->public.pid };
 	struct victim victim = victim_of(task);
@@ -342,24 +342,28 @@ static void pair_mark(struct kt_trigger *trigger, const struct kt_task *task, bo
 				 : id	    ? KT_PAIR_IN_PROCESS
 					    : KT_PAIR_IN_THREAD);
 	else if (kind == KUTAP_MARK_KIND_BEGIN && is_watched)
-		/* Without memory the interval goes unwatched, as one beyond the limit does. */
-		(void)kt_intervals_begin(trigger->intervals, &key, ticks, &victim, sizeof(victim));
+		return kt_intervals_begin(trigger->intervals, &key, ticks, &victim, sizeof(victim));
+	return 0;
 }
 
-void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *task, uint8_t kind,
-			  uint64_t id, const char label[KUTAP_MARK_LABEL_BYTES], uint64_t ticks)
+int kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *task, uint8_t kind,
+			 uint64_t id, const char label[KUTAP_MARK_LABEL_BYTES], uint64_t ticks)
 {
-	for (size_t i = 0; i < triggers->count; i++) {
+	int err = 0;
+
+	for (size_t i = 0; i < triggers->count && !err; i++) {
 		struct kt_trigger *trigger = &triggers->all[i];
 
 		if ((!trigger->intervals && trigger->rule.watch != KUTAP_WATCH_MARK) ||
 		    strncmp(trigger->rule.label, label, KUTAP_MARK_LABEL_BYTES) != 0)
 			continue;
 		if (trigger->intervals)
-			pair_mark(trigger, task, rule_matches(trigger, task), kind, id, ticks);
+			err = pair_mark(trigger, task, rule_matches(trigger, task), kind, id,
+					ticks);
 		else if (kind != KUTAP_MARK_KIND_END && rule_matches(trigger, task))
 			fire(trigger, victim_of(task), &(struct kt_timed_stall){ 0, ticks, ticks });
 	}
+	return err;
 }
 
 static const uint32_t task_watches[] = { KUTAP_WATCH_SYSCALL, KUTAP_WATCH_RUNQUEUE,

@@ -100,8 +100,9 @@ void kt_triggers_see_switch(struct kt_triggers *triggers, struct kt_task *prev, 
 /* The reader is NULL if it is not known. */
 void kt_triggers_check_request(struct kt_triggers *triggers, const struct kt_task *reader,
 			       const struct kt_timed_stall *stall);
-void kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *task, uint8_t kind,
-			  uint64_t id, const char label[KUTAP_MARK_LABEL_BYTES], uint64_t ticks);
+/* Returns 0 or -ENOMEM. */
+int kt_triggers_see_mark(struct kt_triggers *triggers, const struct kt_task *task, uint8_t kind,
+			 uint64_t id, const char label[KUTAP_MARK_LABEL_BYTES], uint64_t ticks);
 /* Finds the stalls that have not ended. All records up to those ticks must have been seen. */
 void kt_triggers_scan(struct kt_triggers *triggers, uint64_t ticks);
 

@@ -95,10 +95,11 @@ def sources(*more):
 
 @sources("--without=throttle")
 def test_a_quota_is_named_and_agrees_with_cpu_stat(stage, options):
+    """Without stacks, whose helper would take the CPU while the cgroup has quota."""
     group = f"{CGROUPS}/checkout.slice"
     # Read at once, since the kernel would add a last throttling that outlasts the recording.
     stage.record(f"""inside checkout.slice/app stage_stall work api 2 20 1000
-                     cat {group}/cpu.stat >cpu.stat""", options,
+                     cat {group}/cpu.stat >cpu.stat""", f"{options} --without=stack",
                  before=f"""mkdir -p {group}/app; echo +cpu >{group}/cgroup.subtree_control
                             echo 10000 100000 >{group}/cpu.max""",
                  after=f"mv /tmp/cpu.stat .; rmdir {group}/app {group}")

@@ -14,8 +14,7 @@ from traces import cpu_spans, numbers
     pytest.param("tracefs", 1000, marks=pytest.mark.slow)])
 @pytest.mark.parallel
 @pytest.mark.slow
-def test_100_snapshots_of_wrapped_rings_under_load(guest, share, kutap, build_dir, source,
-                                                   processes):
+def test_100_snapshots_of_wrapped_rings_under_load(guest, share, build_dir, source, processes):
     result = fly(guest, source, f"""
         fly -S --buffer 256k --without stack -o $d/trace.kutap --json
         stalls processes {processes}
@@ -26,12 +25,7 @@ def test_100_snapshots_of_wrapped_rings_under_load(guest, share, kutap, build_di
         kill $first $second; land; cp $d/*.kutap .""", timeout=900)
     summary = json.loads(result.stdout)
     assert snapshot_numbers(share) == list(range(1, 101)) and summary["snapshots"] == 100
-    reports = []
-    for path in snapshots(share):
-        # Rings so small move on while /proc is read, which ends the list at 64 threads.
-        problems = kutap.json("info", path)["problems"] if source == "tracefs" else []
-        assert all("to note the states of" in problem for problem in problems)
-        reports += audit(build_dir, [path], source, sound=not problems)
+    reports = audit(build_dir, snapshots(share), source)
     for report in reports:
         assert report["cpus"] == 2 and 1000 < report["events"] < summary["events"] / 8
         if source == "module":

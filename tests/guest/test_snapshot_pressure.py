@@ -208,6 +208,7 @@ def test_the_default_tracefs_rings_fit_the_cgroup(guest, share, kutap, build_dir
         for _ in {{1..10}}; do fill 1; ask ping; done; ask snapshot; kutap status --json; finish""")
     assert MIB < json.loads(result.stdout)["buffer_bytes"] < 6 * MIB
     audit(build_dir, snapshots(share), "tracefs")
-    # Reading the kernel's symbols would not fit beside them.
-    assert ("call stacks lack the names of functions, because memory was short"
-            in kutap.json("info", snapshots(share)[0])["limitations"])
+    # Reading the kernel's symbols would not fit beside them. On 5.10 tracefs gives no stacks.
+    limitations = kutap.json("info", snapshots(share)[0])["limitations"]
+    says_so = "call stacks lack the names of functions, because memory was short" in limitations
+    assert says_so == (guest.kernel.name != "5.10")

@@ -92,6 +92,7 @@ def test_a_quota_is_named_and_agrees_with_cpu_stat(host, cpu):
     threads = [sum(part["dur_ns"] for part in stall["parts"] if part["cause"] == "throttled")
                for stall in host.kutap.json("explain", host.trace, "--comm", "api")["stalls"]]
     assert max(threads) <= 1.1 * throttled_ns and sum(threads) >= 0.9 * throttled_ns
+    assert max(threads) >= 0.9 * throttled_ns or host.guest.kernel.name == "7.3"
     root = host.kutap.json("explain", host.trace)["stalls"][0]["root_cause"]
     assert (root["cause"], root["name"], root["inferred"]) == ("throttled", row["name"], False)
     assert root["resource"]["limit"] == "cpu.cfs_quota_us"

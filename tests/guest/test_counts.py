@@ -119,7 +119,7 @@ def test_switches_and_interrupts_agree_with_ftrace(guest, share, trace, kutap):
 
 
 def test_spinning_and_sleeping_agree_with_getrusage(counting_guest, source, trace, kutap):
-    tid, used_us = numbers(counting_guest.run(
+    tid, used_us, elapsed_ns = numbers(counting_guest.run(
         f"work spin 1 >/dev/null; kutap record --source {source} -o /tmp/t.kutap "
         "-- work spin-and-sleep 200; mv /tmp/t.kutap ."))
     spans = kutap.json_lines("spans", trace, "--tid", tid, *fenced_window(kutap, trace, tid))
@@ -127,7 +127,7 @@ def test_spinning_and_sleeping_agree_with_getrusage(counting_guest, source, trac
     for span in spans:
         waits[span["name"]] += span["dur_ns"] if span["kind"] == "wait" else 0
     on_cpu_ns = total_ns(spans, "user", "syscall", "fault", "irq", "softirq")
-    assert on_cpu_ns + waits["cpu"] == pytest.approx(200 * MS, rel=0.01)
+    assert on_cpu_ns + waits["cpu"] == pytest.approx(elapsed_ns - 100 * MS, rel=0.01)
     assert total_ns(spans, "user") > 0.95 * on_cpu_ns
     assert waits["timer"] == pytest.approx(100 * MS, rel=0.01)
     assert on_cpu_ns == pytest.approx(used_us * 1000, rel=0.02)

@@ -170,18 +170,22 @@ static long used_us(void)
 }
 
 /* Also prints the microseconds of CPU that the kernel charged for it. */
+/* Prints the CPU time and the elapsed time, which is longer if a preemption ends the spin. */
 static void spin_and_sleep(long ms)
 {
+	long long elapsed_ns;
 	long before_us;
 
 	print_tid();
 	usleep(1);
 	before_us = used_us();
 	fence();
+	elapsed_ns = -clock_ns(CLOCK_MONOTONIC);
 	known_spinner(ms);
 	usleep(ms * 1000 / 2);
+	elapsed_ns += clock_ns(CLOCK_MONOTONIC);
 	fence();
-	printf("%ld\n", used_us() - before_us);
+	printf("%ld %lld\n", used_us() - before_us, elapsed_ns);
 }
 
 static void refuse_getppid(void)

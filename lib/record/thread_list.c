@@ -19,7 +19,7 @@
 #define RING_SHARE 8
 /* The list takes at most this fraction of the spare memory, and of a file's limit. */
 #define ROOM_SHARE 8
-/* However short memory is, this many threads are listed, and this many more stalled ones. */
+/* However short memory and the rings are, this many threads are listed, plus stalled ones. */
 #define MIN_COUNT 256
 #define STALLED_RESERVE 256
 #define WARNING_SCOPE 40
@@ -30,6 +30,7 @@ struct lister {
 	struct kt_proc_reader *reader;
 	uint64_t *first_heads; /* by ring */
 	size_t ring_count;
+	size_t min_count; /* of the list's first entries, read even if the rings move */
 
 	size_t indexes[KT_PROC_BATCH]; /* of the entries being read */
 	struct kt_proc_read reads[KT_PROC_BATCH];
@@ -206,7 +207,8 @@ static int read_chosen(struct lister *lister, choose_fn *choose, read_fn *read, 
 		if (!lister->count)
 			return 0;
 		err = read(lister) ? kt_no_memory(error) : kt_recorder_collect(recorder, error);
-	} while (!err && recorder->latest.ticks < until_ticks && !rings_have_moved(lister));
+	} while (!err && recorder->latest.ticks < until_ticks &&
+		 (next < lister->min_count || !rings_have_moved(lister)));
 	return err;
 }
 
@@ -233,7 +235,7 @@ static void close_lister(struct lister *lister)
 static int find_states(struct kutap_recorder *recorder, struct kt_thread_list *list,
 		       struct kutap_error *error)
 {
-	struct lister lister = { .recorder = recorder, .list = list };
+	struct lister lister = { .recorder = recorder, .list = list, .min_count = MIN_COUNT };
 	int err = open_lister(&lister, error)
 			  ?: read_chosen(&lister, is_unknown, read_states, STATES_BUDGET_NS, error);
 

@@ -49,7 +49,7 @@ static const struct command_option record_options[] = {
 	  "Where to write, or - for standard output (default: trace.kutap)" },
 	{ "duration", 'd', "TIME", "Stop after this long, such as 10s or 250ms" },
 	{ "max-size", MAX_SIZE, "SIZE",
-	  "The most that the file, or all snapshots, may take; 0 for no limit (default: 4G)" },
+	  "The most that the file, or all snapshots, may take; 0 for no limit (default: 4G, or more for snapshots of large rings)" },
 	{ "compress", 'z', NULL, "Compress with zstd, which takes more CPU time" },
 	{ "buffer", BUFFER, "SIZE",
 	  "The ring of each CPU (default: 16M, or 64M with --snapshot; all at most 2% of RAM)" },

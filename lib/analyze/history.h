@@ -25,10 +25,13 @@
 /* Set in a futex address of which only the low 16 bits are known. */
 #define KT_FUTEX_PARTIAL (UINT64_C(1) << 63)
 
-/* The C library's condition variables alternate between two adjacent words. */
+/*
+ * The C library's condition variables alternate between the halves of an aligned 64-bit word. The
+ * next word is often their mutex, which is another lock.
+ */
 static inline bool kt_is_same_futex(uint64_t a, uint64_t b)
 {
-	return MAX(a, b) - MIN(a, b) <= sizeof(uint32_t);
+	return a / sizeof(uint64_t) == b / sizeof(uint64_t);
 }
 
 /* The names of page faults. */

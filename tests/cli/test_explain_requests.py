@@ -259,6 +259,21 @@ def test_one_slow_retry_does_not_split_a_wait(explain, gap_ms, waited_ms):
                and part["cause"] != "cpu_wait") == waited_ms * MS
 
 
+@pytest.mark.parametrize("condition, mutex", [(0x1004, 0x1008), (0x1000, 0xffc), (0x1000, 0x2000)])
+def test_a_mutex_beside_a_condition_variable_is_another_lock(explain, condition, mutex):
+    machine = workers()
+    machine.ask(90 * MS, "holder", "to_holder")
+    machine.write(1103 * MS, "holder", "to_holder")
+    machine.ask(100 * MS, "one", "to_one")
+    for start in range(101 * MS, 1001 * MS, 100 * MS):
+        machine.sleep(start, start + 99 * MS, "one", "futex", HRTIMER, futex=condition)
+    machine.sleep(800 * MS + 100 * US, 800 * MS + 200 * US, "one", "futex", "two", futex=mutex)
+    machine.sleep(1001 * MS, 1102 * MS, "one", "futex", "holder", futex=condition)
+    machine.write(1103 * MS, "one", "to_one")
+    stall, = explain(machine)["stalls"]
+    assert (stall["culprit"]["tid"], stall["root_cause"]["dur_ns"] // MS) == (100, 9 * 99 + 101)
+
+
 def test_a_waiter_that_is_never_woken_waited_for_the_same_holder(explain):
     machine = workers("name=db pid=100")
     machine.ask(90 * MS, "holder", "to_holder")

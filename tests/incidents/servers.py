@@ -252,12 +252,15 @@ class Servers(ExitStack):
         folder, port = self.folder("java"), _free_ports(14000)
         for path in self.prepared.glob("*.class"):
             shutil.copy(path, folder)
+        # Only compiled methods have names, and on one busy CPU the compiler can lag past a warm-up.
+        compile_at_once = [f"-XX:CompileCommand={command}" for command in (
+            "quiet", "CompileThresholdScaling,Shop::*,0.01", "BackgroundCompilation,Shop::*,false")]
         # G1 is what a server gets by default, but not on one CPU.
         return Server(self.start(
             folder, "listening", JDK / "java", "-Xms256m", "-Xmx256m", "-XX:+UseG1GC",
             "-XX:ParallelGCThreads=2", "-XX:TieredStopAtLevel=1", "-XX:+PreserveFramePointer",
             "-Dsun.net.httpserver.nodelay=true", "-Dsun.net.httpserver.idleInterval=86400",
-            "Shop", port), port, folder)
+            *compile_at_once, "Shop", port), port, folder)
 
     def python(self) -> Server:
         folder, port = self.folder("python"), _free_ports(15000)

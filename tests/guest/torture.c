@@ -86,9 +86,8 @@ static volatile struct {
 	unsigned long attachments;
 	unsigned long light_rounds;
 	unsigned long recordings_with[2][SUBJECTS]; /* [1] is of those that are light */
+	long phase_ms[PHASES];
 } * board;
-
-static long phase_ms[PHASES];
 
 static void pause_up_to(unsigned int ms)
 {
@@ -133,6 +132,19 @@ static void kill_child(pid_t child)
 	CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 	while (waitpid(-child, NULL, 0) > 0)
 		continue;
+}
+
+/*
+ * kutap-symbols has its own process group, and must end by itself once its recorder is gone. Until
+ * its exec, it shares the recorder's memory and descriptors, and so holds the recording.
+ */
+static void await_helpers(void)
+{
+	int status;
+
+	/* It kills its own parser. */
+	while (wait(&status) > 0)
+		CHECK(WIFEXITED(status) || WTERMSIG(status) == SIGKILL);
 }
 
 /*
@@ -499,7 +511,7 @@ static void end_phase(enum phase phase, long *start_ms)
 {
 	long end_ms = now_ms();
 
-	phase_ms[phase] += end_ms - *start_ms;
+	board->phase_ms[phase] += end_ms - *start_ms;
 	*start_ms = end_ms;
 }
 
@@ -533,10 +545,24 @@ static void run_round(int module, long seed)
 	CHECK(syscall(SYS_delete_module, "kutap", O_NONBLOCK) < 0 && errno == EWOULDBLOCK);
 	kill_child(churner);
 	kill_child(recorder);
+	await_helpers();
 	check_nothing_is_held();
 	end_phase(KILLING, &start_ms);
 	CHECK(syscall(SYS_delete_module, "kutap", O_NONBLOCK) == 0);
 	end_phase(UNLOADING, &start_ms);
+}
+
+/* In a process of its own, whose only children are a round's processes and their orphans. */
+static void run_rounds(int module, long seed, long rounds)
+{
+	CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+	for (long number = 0; number < rounds; number++) {
+		long start_ms = now_ms();
+
+		run_round(module, seed + number);
+		board->round_ms = (3 * board->round_ms + now_ms() - start_ms) / 4;
+	}
+	board->ending = true;
 }
 
 static void print_counts(long rounds)
@@ -548,7 +574,7 @@ static void print_counts(long rounds)
 		       board->recordings_with[0][i], subjects[i].name,
 		       board->recordings_with[1][i]);
 	for (size_t i = 0; i < PHASES; i++)
-		printf(", \"ms to %s\": %ld", phase_names[i], phase_ms[i]);
+		printf(", \"ms to %s\": %ld", phase_names[i], board->phase_ms[i]);
 	puts("}");
 }
 
@@ -559,7 +585,7 @@ int main(int count, char **words)
 	int module, status;
 
 	require_guest();
-	CHECK(count == 4 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+	CHECK(count == 4);
 	module = open(words[1], O_RDONLY);
 	seed = strtol(words[2], NULL, 0);
 	srand48(seed);
@@ -574,13 +600,10 @@ int main(int count, char **words)
 			return 0;
 		}
 	}
-	for (long number = 0; number < rounds; number++) {
-		long start_ms = now_ms();
-
-		run_round(module, seed + number);
-		board->round_ms = (3 * board->round_ms + now_ms() - start_ms) / 4;
+	if (!start_child()) {
+		run_rounds(module, seed, rounds);
+		return 0;
 	}
-	board->ending = true;
 	while (wait(&status) > 0)
 		CHECK(status == 0);
 	print_counts(rounds);

@@ -4,7 +4,7 @@
  *
  * Several processes make numbered marks, while this one drains the smallest possible rings at an
  * uneven pace. Each mark that is kept must be whole, and kept once.
- * Prints how many were made, kept and counted as lost.
+ * Prints how many were made, kept and counted as lost, and how often a CPU went offline meanwhile.
  */
 #include <sys/wait.h>
 
@@ -21,7 +21,7 @@ struct position {
 	__u32 words; /* read of the block after that */
 };
 
-static long marks_each, kept;
+static long marks_each, kept, stops;
 static bool *is_kept;
 
 static __u64 label_word(__u64 id, int index)
@@ -61,6 +61,7 @@ static void read_block(struct position *position)
 
 		position->words += words;
 		CHECK(words && position->words <= end);
+		stops += event == KUTAP_ENTRY_STOP;
 		if (is_record && (__u8)(*entry >> 24) == KUTAP_RECORD_MARK) {
 			CHECK(words == MARK_WORDS);
 			keep_mark(entry + 1);
@@ -101,6 +102,7 @@ int main(int count, char **words)
 	struct kutap_ioc_clock_sample sample;
 	int fd = open_device(), writer_status;
 	__u64 lost = 0;
+	long unplugs;
 
 	CHECK(count == 3 && cpu_ids <= MAX_CPUS);
 	srand48(strtol(words[1], NULL, 0));
@@ -127,10 +129,12 @@ int main(int count, char **words)
 			running--;
 		}
 	}
+	drain(fd, status, cpu_ids);
+	unplugs = stops;
 	CHECK(ioctl(fd, KUTAP_IOC_STOP, &sample) == 0);
 	drain(fd, status, cpu_ids);
 	for (__u32 cpu = 0; cpu < cpu_ids; cpu++)
 		lost += status[cpu].lost[KUTAP_CLASS_MARK];
-	printf("%ld %ld %llu\n", WRITERS * marks_each, kept, lost);
+	printf("%ld %ld %llu %ld\n", WRITERS * marks_each, kept, lost, unplugs);
 	return 0;
 }

@@ -77,14 +77,17 @@ def run_batch(guest, seeds):
     *races, torture, tenants, after_us = guest.run(
         f"tenants {seeds[0]} torture $(modinfo -n kutap) {seeds[0]} {len(seeds)}" + STRESS_USAGE,
         timeout=300 + 60 * len(seeds)).stdout.splitlines()
-    made, kept, lost = zip(*(map(int, race.split()) for race in races))
+    made, kept, lost, unplugs = zip(*(map(int, race.split()) for race in races))
     counts = json.loads(torture) | json.loads(tenants) | {
         "ms of stress": (int(after_us) - before_us) // 1000,
         "marks kept": sum(kept), "marks lost": sum(lost)}
     log(guest, f"seeds {seeds[0]} to {seeds[-1]}, "
                f"{(time.monotonic() - start_s) / len(seeds):.1f} s a round: {json.dumps(counts)}")
     assert counts["rounds"] == len(seeds) == len(made)
-    assert tuple(map(sum, zip(kept, lost))) == made
+    for seed, total, accounted, unplugged in zip(seeds, made, map(sum, zip(kept, lost)), unplugs):
+        # Before 5.11, threads still run on a CPU that is going offline, in its unrecorded time.
+        may_miss = unplugged and guest.kernel.name == "5.10"
+        assert accounted == total or (may_miss and accounted < total), seed
     for name in ("hotplugs", "attachments", "containers", "disk uses", "closed under sleepers",
                  "ms of stress", "marks kept", "marks lost"):
         assert counts[name], name

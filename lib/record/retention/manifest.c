@@ -106,8 +106,9 @@ int kt_manifest_save(struct kt_manifest *manifest)
 
 	rewind(file);
 	fprintf(file, HEADING "%" PRIu64 "\n", manifest->last_number);
-	for (const struct kt_stored_snapshot *kept = manifest->list;
-	     kept < manifest->list + manifest->count; kept++) {
+	for (size_t i = 0; i < manifest->count; i++) {
+		const struct kt_stored_snapshot *kept = &manifest->list[i];
+
 		fprintf(file, "%" PRIu64 " %" PRId64, kept->number, kept->origin);
 		print_file(file, &kept->trace);
 		if (*kept->suffix) {

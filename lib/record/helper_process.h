@@ -48,7 +48,7 @@ static inline KT_UNINSTRUMENTED long kt_raw_syscall(long number, long first, lon
 }
 
 /* Returns its pid, or -1. The flags and `tid` are clone()'s. It runs with all signals blocked. */
-static inline pid_t kt_helper_start(int (*run)(void *), void *argument, void *stack_top, int flags,
+static inline pid_t kt_helper_clone(int (*run)(void *), void *argument, void *stack_top, int flags,
 				    pid_t *tid)
 {
 	sigset_t all, before;

@@ -112,7 +112,7 @@ static bool run_helper(struct kt_proc_reader *reader, int (*read)(void *))
 {
 	const int flags = CLONE_FILES | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
 	pid_t helper =
-		kt_helper_start(read, reader, reader->stack + STACK_BYTES, flags, &reader->helper);
+		kt_helper_clone(read, reader, reader->stack + STACK_BYTES, flags, &reader->helper);
 
 	if (helper < 0)
 		return false;

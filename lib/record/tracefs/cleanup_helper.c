@@ -83,7 +83,7 @@ struct kt_cleanup_helper *kt_cleanup_helper_start(const struct kt_cleanup *clean
 	}
 	helper->cleanup = cleanup;
 	helper->fd_limit = sysconf(_SC_OPEN_MAX);
-	helper->pid = kt_helper_start(run_helper, helper, helper->stack + STACK_BYTES, 0, NULL);
+	helper->pid = kt_helper_clone(run_helper, helper, helper->stack + STACK_BYTES, 0, NULL);
 	close(helper->pipe[0]);
 	if (helper->pid > 0)
 		return helper;

@@ -44,10 +44,21 @@ class Terminal:
     def screen(self, *options: str) -> str:
         return self.tmux("capture-pane", "-p", *options)
 
-    def wait_for(self, pattern: str, timeout_s: float = 60, period_s: float = 0.02) -> str:
-        """Return the first screen that the regular expression is found in."""
+    def wait_for(self, pattern: str, timeout_s: float = 60, period_s: float = 0.02,
+                 without: str | None = None) -> str:
+        """Return the first screen that has the regular expression, and lacks the text `without`.
+
+        A frame arrives a line at a time, so the lines below the match may still be the last
+        frame's. Wait for all that is expected of them.
+        """
         deadline = time.monotonic() + timeout_s
-        while not re.search(pattern, screen := self.screen(), re.M):
-            assert time.monotonic() < deadline, f"no {pattern!r} in:\n{screen}"
+        while True:
+            screen = self.screen()
+            if not re.search(pattern, screen, re.M):
+                fault = f"no {pattern!r}"
+            elif without and without in screen:
+                fault = f"still {without!r}"
+            else:
+                return screen
+            assert time.monotonic() < deadline, f"{fault} in:\n{screen}"
             time.sleep(period_s)
-        return screen

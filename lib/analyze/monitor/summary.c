@@ -181,6 +181,7 @@ static size_t drop_doubtful(const struct kt_interval_sums *sums, struct kt_delay
 		    (service && (service->was_corroborated || kt_is_corroborated(&service->now))))
 			sorted[kept++] = sum;
 	}
+	sorted[kept] = NULL;
 	return kept;
 }
 
@@ -220,7 +221,7 @@ static void sum_delays(const struct kutap_summary *summary, struct kt_delay_sum 
 	int64_t sums_ns[KT_CAUSES] = { 0 };
 	uint32_t main_cause = 0;
 
-	for (size_t i = 0; i < summary->delay_count; i++) {
+	for (size_t i = 0; sorted[i]; i++) {
 		uint32_t cause = sorted[i]->key.cause;
 
 		if (sorted[i]->key.service != index)

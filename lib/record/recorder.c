@@ -344,11 +344,11 @@ static int stop_source(struct kutap_recorder *recorder, bool *ran_short, struct 
 
 	if (!recorder->running)
 		return 0;
-	if (recorder->stream)
+	if (recorder->stream) {
 		*ran_short = kt_resource_list_make(recorder, &recorder->last_resources,
 						   recorder->max_stream_bytes, NULL) == -ENOMEM;
-	if (recorder->stream)
 		kt_stack_stream_take_sleepers(recorder);
+	}
 	err = recorder->source->operations->stop(recorder->source, &sample, error);
 	if (err)
 		return err;

@@ -128,6 +128,9 @@ static void lead_with_health(struct kutap_report *report, const struct kr_outlin
 		kr_add_lead(
 			report, TONE_PLAIN,
 			"No request is known to have stalled, but some were slow for reasons that cannot be told.");
+	else if (totals->behind_recorder)
+		kr_add_lead(report, TONE_PLAIN,
+			    "Except behind kutap itself, %s stalled in these %s.", subject, window);
 	else
 		kr_add_lead(report, TONE_HEALTHY, "Healthy: %s stalled in these %s.", subject,
 			    window);

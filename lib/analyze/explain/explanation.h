@@ -109,6 +109,7 @@ static inline bool kt_is_own_timeout(const struct kutap_part *root, const struct
 struct kt_output {
 	struct kutap_stall stall;
 	const struct kutap_part *root_part; /* the part that its root cause is, or lies in */
+	int64_t behind_recorder_ns; /* that was left out in choosing the root cause */
 	uint32_t focus_tids[8];
 	void **blocks;
 	size_t block_count;
@@ -196,6 +197,18 @@ static inline bool kt_is_recorder(const struct kutap_thread *thread)
 	return (!strcmp(thread->process_name, "kutap") && *thread->name != ':') ||
 	       !strcmp(thread->process_name, KT_HELPER_NAME);
 }
+
+static inline bool kt_part_is_behind_recorder(const struct kutap_part *part)
+{
+	return part->cause == KUTAP_CAUSE_CPU_WAIT && part->culprit &&
+	       kt_is_recorder(part->culprit);
+}
+
+/* judgement.c. How long it, or a thread that it waited for, waited for a CPU that kutap had. */
+int64_t kt_stall_behind_recorder_ns(const struct kutap_stall *stall);
+/* Whether a request or a found thread would be slow enough for a finding without that time. */
+bool kt_is_slow_without_recorder(const struct kutap_explanation *explanation,
+				 const struct kt_target *target, const struct kutap_stall *stall);
 
 /* passes.c. How much of a large trace is read on each side of a target. */
 int64_t kt_stall_margin_ns(const struct kutap_trace *trace);

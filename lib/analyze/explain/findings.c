@@ -22,6 +22,7 @@ struct scan {
 	struct kutap_explanation *explanation;
 	unsigned int busy_percent;
 	size_t stalled_threads;
+	size_t threads_behind_recorder; /* held up, but only for waiting behind kutap */
 	const struct kutap_thread *worst_thread;
 	struct kt_burst worst;
 	int64_t gap_ns;
@@ -266,20 +267,6 @@ static struct kt_target *find_similar(const struct kutap_explanation *explanatio
 	return NULL;
 }
 
-/* Whether it would be no finding without the time that it waited behind kutap. */
-static bool is_behind_recorder(const struct kutap_explanation *explanation,
-			       const struct kt_target *target, const struct kutap_stall *stall)
-{
-	int64_t behind_ns = 0;
-
-	for (size_t i = 0; i < stall->part_count; i++)
-		if (stall->parts[i]->cause == KUTAP_CAUSE_CPU_WAIT && stall->parts[i]->culprit &&
-		    kt_is_recorder(stall->parts[i]->culprit))
-			behind_ns += stall->parts[i]->dur_ns;
-	return behind_ns > stall->delay_ns / 2 ||
-	       kt_target_delay_ns(target) - behind_ns < explanation->min_delay_ns;
-}
-
 /* Drops targets whose breakdown shows too little delay, and merges duplicates. */
 static int deduplicate(struct kutap_explanation *explanation, struct scan *scan,
 		       struct kutap_error *error)
@@ -301,7 +288,8 @@ static int deduplicate(struct kutap_explanation *explanation, struct scan *scan,
 		if (err)
 			break;
 		if (target->kind == KUTAP_STALL_FOUND &&
-		    is_behind_recorder(explanation, target, &out->stall)) {
+		    !kt_is_slow_without_recorder(explanation, target, &out->stall)) {
+			scan->threads_behind_recorder++;
 			scan->stalled_threads--;
 			continue;
 		}
@@ -325,6 +313,11 @@ static int deduplicate(struct kutap_explanation *explanation, struct scan *scan,
 	return err;
 }
 
+static const char *exception_text(const struct kutap_explanation *explanation)
+{
+	return explanation->totals.behind_recorder ? ", except behind kutap itself" : "";
+}
+
 static const char *threads_text(struct kutap_explanation *explanation, const struct scan *scan)
 {
 	struct kt_output *out = &explanation->summary_output;
@@ -343,7 +336,8 @@ static const char *threads_text(struct kutap_explanation *explanation, const str
 			limit, kt_thread_text(out, scan->worst_thread),
 			DURATION_TEXT(scan->worst.delay_ns));
 	else
-		found = kt_sprintf(out, "No thread was held up for %s at a stretch.", limit);
+		found = kt_sprintf(out, "No thread was held up for %s at a stretch%s.", limit,
+				   exception_text(explanation));
 	return found;
 }
 
@@ -376,9 +370,10 @@ static const char *requests_text(struct kutap_explanation *explanation, const st
 	else if (explanation->totals.has_doubts)
 		text = "No request is known to have stalled.";
 	else
-		text = scan->stalled_threads || is_about_requests(explanation)
-			       ? "Nothing stalled a request."
-			       : "Nothing stalled.";
+		text = kt_sprintf(
+			out, "Nothing stalled%s%s.",
+			scan->stalled_threads || is_about_requests(explanation) ? " a request" : "",
+			exception_text(explanation));
 	text = kt_add_sentence(out, text, explanation->totals.services);
 	return scan->stalled_threads ? kt_add_sentence(out, text, threads_text(explanation, scan))
 				     : text;
@@ -422,6 +417,10 @@ int kt_explain_findings(struct kutap_explanation *explanation, struct kutap_erro
 	kt_explanation_rank(explanation);
 	err = deduplicate(explanation, &scan, error);
 	explanation->totals.stalled_threads = scan.stalled_threads;
+	explanation->totals.behind_recorder =
+		explanation->requests.total
+			? kt_count_unreported(&explanation->requests, KT_BEHIND_RECORDER)
+			: scan.threads_behind_recorder;
 	explanation->summary = summary_text(explanation, &scan);
 	if (!explanation->request_id)
 		kt_note_requests(explanation);

@@ -5,6 +5,9 @@
  */
 #include "analyze/explain/explanation.h"
 
+/* A thread that mostly waited behind kutap needs this many times the least delay besides. */
+#define BESIDE_RECORDER_FACTOR 10
+
 static bool is_untraced(const struct kutap_part *part)
 {
 	const struct kt_breakdown_entry *entry = kt_part_entry(part);
@@ -22,26 +25,66 @@ static bool is_resource_limit(const struct kutap_part *part)
 		KUTAP_BIT(KUTAP_CAUSE_STOPPED));
 }
 
-/* The time at the ends of the stall's chains that passes the test. */
+/* The time at the ends of the part's chains that passes the test. */
+static int64_t sum_part_leaves(const struct kutap_part *part,
+			       bool (*test)(const struct kutap_part *))
+{
+	int64_t sum_ns = !part->root_count && test(part) ? part->dur_ns : 0;
+
+	for (size_t i = 0; i < part->root_count; i++)
+		if (test(part->roots[i]))
+			sum_ns += part->roots[i]->dur_ns;
+	return sum_ns;
+}
+
 static int64_t sum_leaves(const struct kutap_stall *stall, bool (*test)(const struct kutap_part *))
 {
 	int64_t sum_ns = 0;
 
-	for (size_t i = 0; i < stall->part_count; i++) {
-		const struct kutap_part *part = stall->parts[i];
-
-		if (!part->root_count && test(part))
-			sum_ns += part->dur_ns;
-		for (size_t j = 0; j < part->root_count; j++)
-			if (test(part->roots[j]))
-				sum_ns += part->roots[j]->dur_ns;
-	}
+	for (size_t i = 0; i < stall->part_count; i++)
+		sum_ns += sum_part_leaves(stall->parts[i], test);
 	return sum_ns;
 }
 
 int64_t kt_stall_parked_ns(const struct kutap_stall *stall)
 {
 	return sum_leaves(stall, kt_part_is_parked);
+}
+
+int64_t kt_stall_behind_recorder_ns(const struct kutap_stall *stall)
+{
+	int64_t sum_ns = 0;
+
+	/* A thread that owes no answer loses nothing by what its wakers do while it is idle. */
+	for (size_t i = 0; i < stall->part_count; i++)
+		if (stall->request || stall->parts[i]->flags & KUTAP_PART_DELAY)
+			sum_ns += sum_part_leaves(stall->parts[i], kt_part_is_behind_recorder);
+	return sum_ns;
+}
+
+/* Whether a disk or a limit accounts for enough of held_ns to be news. */
+static bool is_held_by_limits(const struct kutap_explanation *explanation,
+			      const struct kutap_stall *stall, int64_t held_ns)
+{
+	return held_ns / KT_HELD_UP_FACTOR >= explanation->min_delay_ns &&
+	       sum_leaves(stall, is_resource_limit) >= held_ns / 2;
+}
+
+bool kt_is_slow_without_recorder(const struct kutap_explanation *explanation,
+				 const struct kt_target *target, const struct kutap_stall *stall)
+{
+	const struct kt_slow_request *slow = target->request;
+	int64_t behind_ns = kt_stall_behind_recorder_ns(stall), rest_ns;
+
+	if (slow) {
+		rest_ns = stall->dur_ns - kt_stall_parked_ns(stall) - behind_ns;
+		return kt_is_outlier(explanation, slow, slow->earlier_held_ns + rest_ns) ||
+		       is_held_by_limits(explanation, stall, rest_ns);
+	}
+	rest_ns = stall->delay_ns - behind_ns;
+	if (behind_ns > rest_ns)
+		return rest_ns / BESIDE_RECORDER_FACTOR >= explanation->min_delay_ns;
+	return kt_target_delay_ns(target) - behind_ns >= explanation->min_delay_ns;
 }
 
 /* Whether it is something other than a sleep that the program may have chosen. */
@@ -74,8 +117,8 @@ static enum kt_judgement judge_cpu_wait(const struct kutap_explanation *explanat
 	const struct kutap_thread *holder = out->stall.root_cause->culprit;
 	const struct kutap_thread *client = slow->request.public.peer_thread;
 
-	if (holder && kt_is_recorder(holder))
-		return KT_ORDINARY;
+	if (kt_part_is_behind_recorder(out->stall.root_cause))
+		return KT_BEHIND_RECORDER;
 	if (!explanation->is_saturated)
 		return KT_STALLED;
 	if (!holder || !out->stall.culprit ||
@@ -129,8 +172,8 @@ enum kt_judgement kt_judge_request(const struct kutap_explanation *explanation,
 	if (kt_part_is_parked(root))
 		return kt_is_outlier(explanation, slow, stall->dur_ns) ? KT_PARKED : KT_ORDINARY;
 	if (!kt_is_outlier(explanation, slow, slow->earlier_held_ns + held_ns) &&
-	    (held_ns / KT_HELD_UP_FACTOR < explanation->min_delay_ns || !is_resource_limit(root) ||
-	     sum_leaves(stall, is_resource_limit) < held_ns / 2))
+	    !(is_resource_limit(root) &&
+	      is_held_by_limits(explanation, stall, held_ns - out->behind_recorder_ns)))
 		return KT_ORDINARY;
 	was_unread = has_stage(out->root_part, KUTAP_STAGE_ACCEPT_QUEUE, KUTAP_STAGE_REPLY_UNREAD);
 	if (!was_unread && slow->is_habitual &&

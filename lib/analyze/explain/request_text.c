@@ -121,6 +121,11 @@ static struct unreported find_unreported(const struct kt_slow_requests *requests
 	return found;
 }
 
+uint64_t kt_count_unreported(const struct kt_slow_requests *requests, enum kt_judgement judgement)
+{
+	return find_unreported(requests, judgement).count;
+}
+
 bool kt_has_doubts(const struct kt_slow_requests *requests)
 {
 	size_t queued = 0;
@@ -129,9 +134,9 @@ bool kt_has_doubts(const struct kt_slow_requests *requests)
 	for (size_t i = 0; i < requests->count; i++)
 		queued += requests->items[i].was_set_aside &&
 			  kt_was_usually_fast(&requests->items[i]);
-	return queued > 1 || find_unreported(requests, KT_DOUBTFUL).count ||
-	       find_unreported(requests, KT_UNTRACED).count ||
-	       find_unreported(requests, KT_UNEXAMINED).count;
+	return queued > 1 || kt_count_unreported(requests, KT_DOUBTFUL) ||
+	       kt_count_unreported(requests, KT_UNTRACED) ||
+	       kt_count_unreported(requests, KT_UNEXAMINED);
 }
 
 static void note_unreported(struct kutap_explanation *explanation, enum kt_judgement judgement,
@@ -202,6 +207,9 @@ void kt_note_requests(struct kutap_explanation *explanation)
 		explanation, KT_DOUBTFUL,
 		"in a wait that cannot be told from a long poll, so it is not counted as a stall");
 	note_unreported(explanation, KT_SATURATED, "mostly waiting for a CPU");
+	note_unreported(
+		explanation, KT_BEHIND_RECORDER,
+		"mostly waiting for a CPU behind kutap itself, so it is not counted as a stall");
 	note_unreported(explanation, KT_UNTRACED,
 			"but too many events are missing to tell whether that was a stall");
 	note_unreported(explanation, KT_UNEXAMINED, "but there were too many to follow them all");

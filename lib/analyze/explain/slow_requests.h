@@ -23,6 +23,7 @@ enum kt_judgement {
 	KT_DOUBTFUL, /* it waited just as a long poll would, so only others can show a stall */
 	KT_PARKED, /* its server had nothing to do for it */
 	KT_SATURATED, /* it waited for CPUs that its own service's load kept busy */
+	KT_BEHIND_RECORDER, /* it is slow only for having waited for a CPU that kutap had */
 	KT_UNTRACED, /* most of its time is missing from the trace */
 };
 

@@ -37,6 +37,8 @@ const char *kt_request_note(struct kt_output *out, const struct kt_target *targe
 uint64_t kt_incident_count_in(const struct kt_incident *incident, const struct kt_service *service);
 /* A sentence on the busiest service. There must be one. */
 const char *kt_services_text(struct kutap_explanation *explanation);
+/* The slow requests that got this judgement, and are in no finding. */
+uint64_t kt_count_unreported(const struct kt_slow_requests *requests, enum kt_judgement judgement);
 /* Whether some slow request could be neither explained nor cleared. */
 bool kt_has_doubts(const struct kt_slow_requests *requests);
 /* Adds the notes on what could not be told. */

@@ -35,6 +35,7 @@ struct leaves {
 	struct leaf *items;
 	size_t count;
 	int64_t total_ns;
+	bool skips_recorder; /* waits behind kutap are left out */
 };
 
 enum leaf_choice {
@@ -43,9 +44,16 @@ enum leaf_choice {
 	WAKERS_DELAYS, /* time in which it slept while its wakers were delayed */
 };
 
+static bool is_skipped(const struct leaves *leaves, const struct kutap_part *part)
+{
+	return leaves->skips_recorder && kt_part_is_behind_recorder(part);
+}
+
 static void add_leaf(struct leaves *leaves, const struct kutap_part *end,
 		     const struct kutap_part *part)
 {
+	if (is_skipped(leaves, end))
+		return;
 	leaves->items[leaves->count++] = (struct leaf){ end, part };
 	leaves->total_ns += end->dur_ns;
 }
@@ -143,12 +151,15 @@ static uint32_t largest_cause(const struct kt_target *target)
 /* Keeps either the time in which the server had nothing to do for it or the rest: the greater. */
 static void gather_for_request(struct leaves *leaves, const struct kutap_stall *stall)
 {
-	bool is_parked = kt_stall_parked_ns(stall) >= stall->dur_ns - stall->dur_ns / 2;
+	int64_t dur_ns =
+		stall->dur_ns - (leaves->skips_recorder ? kt_stall_behind_recorder_ns(stall) : 0);
+	bool is_parked = kt_stall_parked_ns(stall) >= dur_ns - dur_ns / 2;
 	size_t count;
 
 	gather(leaves, stall, KT_CAUSES, ALL_LEAVES);
 	count = leaves->count;
-	*leaves = (struct leaves){ leaves->items };
+	leaves->count = 0;
+	leaves->total_ns = 0;
 	for (size_t i = 0; i < count; i++)
 		if (kt_part_is_parked(leaves->items[i].end) == is_parked)
 			add_leaf(leaves, leaves->items[i].end, leaves->items[i].part);
@@ -209,7 +220,8 @@ static struct totals totals_like(const struct kutap_stall *stall, const struct l
 	struct totals totals = { 0 };
 
 	for (size_t i = 0; is_own(root) && i < stall->part_count; i++)
-		if (is_delay(stall->parts[i]) == is_delay(root->part))
+		if (is_delay(stall->parts[i]) == is_delay(root->part) &&
+		    !is_skipped(leaves, stall->parts[i]))
 			add_to_totals(&totals, root->end, stall->parts[i]);
 	for (size_t i = 0; !is_own(root) && i < leaves->count; i++) {
 		const struct leaf *leaf = &leaves->items[i];
@@ -521,6 +533,7 @@ static struct leaf choose_root(struct kt_output *out, const struct kutap_explana
 			       struct shares *shares)
 {
 	struct kutap_stall *stall = &out->stall;
+	int64_t behind_ns = kt_stall_behind_recorder_ns(stall);
 	size_t count = stall->part_count;
 	struct leaf root = { 0 };
 
@@ -529,6 +542,11 @@ static struct leaf choose_root(struct kt_output *out, const struct kutap_explana
 	leaves->items = kt_output_alloc(out, count, sizeof(*leaves->items));
 	if (!leaves->items)
 		return root;
+	/* kutap's own use of a CPU must not hide what else stalled a request or a thread. */
+	leaves->skips_recorder = behind_ns &&
+				 (target->request || stall->kind == KUTAP_STALL_FOUND) &&
+				 kt_is_slow_without_recorder(explanation, target, stall);
+	out->behind_recorder_ns = leaves->skips_recorder ? behind_ns : 0;
 	gather_candidates(leaves, stall, explanation, target);
 	if (!leaves->count)
 		gather(leaves, stall, KT_CAUSES, ALL_LEAVES);
@@ -566,4 +584,9 @@ void kt_verdict_build(struct kt_output *out, const struct kutap_explanation *exp
 		stall->verdict =
 			kt_sprintf(out, "%s That was in %s.", stall->verdict, root.end->code);
 	stall->note = note_text(out, explanation, target);
+	if (out->behind_recorder_ns > stall->dur_ns / NOTABLE_DELAY_SHARE)
+		stall->note = kt_add_sentence(
+			out, stall->note,
+			kt_sprintf(out, "Another %s went on waiting for a CPU behind kutap itself.",
+				   DURATION_TEXT(out->behind_recorder_ns)));
 }

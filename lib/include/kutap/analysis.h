@@ -303,6 +303,8 @@ struct kutap_explanation_totals {
 	const char *services; /* a sentence on how long requests usually took, or empty */
 	uint32_t has_doubts; /* some slow request could be neither explained nor cleared */
 	uint32_t reserved;
+	/* Requests, or threads if there are none, that were slow only for waiting behind kutap. */
+	uint64_t behind_recorder;
 };
 
 /* Valid until the explanation is closed. */

@@ -151,8 +151,10 @@ def lua_loop(stage, redis):
 def keys(stage, redis):
     client, *_ = stage.load(Redis, redis, "GET", "price")
     stage.callback(client, "FLUSHALL")
-    search, prefix, sample = ("KEYS", "*missing*"), "session:" * 16, 5000
+    # Long names are slow to match. Redis cuts them at 127 bytes, which must hold the number too.
+    search, prefix, sample = ("KEYS", "*missing*"), "session:" * 14, 5000
     client("DEBUG", "POPULATE", sample, prefix)
+    assert client("DBSIZE") == sample
     sample_s = min(seconds(client, *search) for _ in range(5))
     client("DEBUG", "POPULATE", int(sample / sample_s), prefix)
     stage.truth["code"] = "^keysCommand$"

@@ -289,6 +289,34 @@ def test_a_waiter_that_is_never_woken_waited_for_the_same_holder(explain):
     assert (stall["requests"], stall["culprit"]["tid"]) == (2, 100)
 
 
+def taken_between_tries():
+    """`one` finds the lock free after a timeout, and wakes `two` as it releases it."""
+    machine = workers("name=db pid=100")
+    machine.ask(90 * MS, "holder", "to_holder")
+    machine.write(1103 * MS, "holder", "to_holder")
+    for name in "one", "two":
+        machine.ask(100 * MS, name, f"to_{name}")
+        for start in range(101 * MS, 1001 * MS, 100 * MS):
+            machine.sleep(start, start + 99 * MS, name, "futex", HRTIMER, futex=0x1000)
+        machine.write(1003 * MS, name, f"to_{name}")
+    machine.sleep(1001 * MS, 1002 * MS, "two", "futex", "one", futex=0x1000)
+    return machine
+
+
+def test_a_waiter_that_takes_the_lock_between_tries_is_not_blamed(explain):
+    stall, = [stall for stall in explain(taken_between_tries())["stalls"] if stall["tid"] != 100]
+    assert (stall["requests"], stall["root_cause"]["cause"]) == (2, "lock")
+    assert "culprit" not in stall
+
+
+def test_a_holder_that_sleeps_until_its_lock_is_taken_is_blamed(explain):
+    machine = taken_between_tries()
+    machine.sleep(1000 * MS + 100 * US, 1000 * MS + 200 * US, "holder", "futex", "one",
+                  futex=0x2000)
+    stall, = explain(machine)["stalls"]
+    assert (stall["requests"], stall["culprit"]["tid"]) == (2, 100)
+
+
 def test_a_later_waiter_that_passes_the_lock_on_is_not_blamed(explain):
     machine = workers()
     machine.ask(90 * MS, "holder", "to_holder")

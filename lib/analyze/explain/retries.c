@@ -88,6 +88,42 @@ static void relabel(const struct kt_timeline *timeline, struct kt_task *task,
 	}
 }
 
+/* Whether `other`, of the task's process, had timed out on a futex again and again until lately. */
+static bool was_retrying(const struct kt_task *other, const struct kt_task *task, int64_t now_ns)
+{
+	const struct kt_retries *retries = &other->retries;
+
+	return other->thread->pid == task->thread->pid && retries->call_name &&
+	       retries->count >= MIN_SHARED_RETRIES &&
+	       now_ns - retries->end_ns <= WORK_FRACTION * retries->longest_ns;
+}
+
+/*
+ * A waiter that is between two tries takes a lock as it is released, and no wakeup shows that. It
+ * is known once the waiter passes the lock on. Who released it is known only if that thread ran
+ * through all the tries and then slept until the waiter woke it, as in a forced handoff.
+ */
+static void settle_waker(const struct kt_timeline *timeline, const struct kt_task *task,
+			 const struct kt_segment *sleep)
+{
+	struct kt_task *waker = kt_timeline_task(timeline, sleep->other);
+	struct kt_segment unwoken = *sleep;
+	struct kt_retries *retries;
+
+	if (!waker || waker == task || !was_retrying(waker, task, sleep->end_ns))
+		return;
+	retries = &waker->retries;
+	if (kt_is_same_futex(retries->futex, sleep->futex)) {
+		unwoken.other = retries->releaser;
+		unwoken.end_ns = retries->end_ns;
+		relabel(timeline, waker, &unwoken);
+		retries->count = 0;
+	} else if (!retries->releaser && sleep->start_ns >= retries->end_ns &&
+		   task->retries.end_ns <= retries->began_ns) {
+		retries->releaser = task->thread;
+	}
+}
+
 /*
  * A release wakes one waiter. The others may then find the lock free as they time out, and never be
  * woken, though they waited for the same thread.
@@ -101,10 +137,8 @@ static void share_wakeup(const struct kt_timeline *timeline, const struct kt_tas
 		struct kt_segment copy = *sleep;
 
 		if (other == task || other->thread->index == sleep->other->index ||
-		    other->thread->pid != task->thread->pid || !retries->call_name ||
-		    retries->count < MIN_SHARED_RETRIES ||
-		    !kt_is_same_futex(retries->futex, sleep->futex) ||
-		    sleep->end_ns - retries->end_ns > WORK_FRACTION * retries->longest_ns)
+		    !was_retrying(other, task, sleep->end_ns) ||
+		    !kt_is_same_futex(retries->futex, sleep->futex))
 			continue;
 		relabel(timeline, other, &copy);
 		retries->count = 0;
@@ -120,6 +154,8 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 	int64_t work_ns = is_same_call ? little_work_since(task, retries) : -1;
 	bool follows = work_ns >= 0;
 
+	if (sleep->futex && kt_segment_waker(sleep))
+		settle_waker(timeline, task, sleep);
 	/* A waiter may have to take a mutex between two tries. */
 	if (follows && !timed_out && !kt_is_same_futex(task->futex, retries->futex))
 		return;
@@ -142,5 +178,6 @@ void kt_retries_join(struct kt_timeline *timeline, struct kt_task *task, struct 
 	retries->slept_ns += sleep->end_ns - sleep->start_ns;
 	retries->work_ns += follows ? work_ns : 0;
 	retries->futex = task->futex;
+	retries->releaser = NULL;
 	retries->transfer_count = task->transfers.end;
 }

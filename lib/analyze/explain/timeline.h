@@ -45,6 +45,7 @@ struct kt_retries {
 	int64_t slept_ns;
 	int64_t work_ns; /* between the tries */
 	uint64_t futex;
+	const struct kutap_thread *releaser; /* who may have released that since, or NULL */
 	uint64_t count; /* of timeouts */
 	uint64_t transfer_count; /* the thread's, by then */
 };

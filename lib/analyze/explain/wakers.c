@@ -203,6 +203,10 @@ static const struct kutap_thread *walk_back(const struct kt_walk *walk, const st
 		if (asleep && sleep) {
 			if (kt_is_handoff(sleep, segment))
 				return segment->other;
+			/* It waited for the same lock, and whom it got that from is not known. */
+			if (segment->flags & KT_SEGMENT_RETRIED && sleep->futex &&
+			    kt_is_same_futex(segment->futex, sleep->futex))
+				return NULL;
 			/* An idle worker's sleep does not explain why its work came late. */
 			if (sleep->flags & KT_SEGMENT_BY_IRQ_THREAD ||
 			    segment->cause == KUTAP_CAUSE_IDLE)

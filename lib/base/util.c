@@ -8,9 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Spare elements are zeroed, and so take real memory: past this size an array grows by an eighth. */
+#define LARGE_ARRAY_BYTES (1 << 20)
+
 bool kt_array_grow(void *array_pointer, size_t *capacity, size_t needed, size_t element_size)
 {
-	size_t count = MAX(MAX(needed, *capacity * 2), 8);
+	size_t step = *capacity * element_size < LARGE_ARRAY_BYTES ? *capacity : *capacity / 8;
+	size_t count = MAX(MAX(needed, *capacity + step), 8);
 	char *array;
 
 	memcpy(&array, array_pointer, sizeof(array));

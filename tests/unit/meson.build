@@ -16,6 +16,7 @@ failing_dep = declare_dependency(sources: files('failing.c'), link_args: wrap_al
 
 # Each is test_NAME.c, with whatever else it needs.
 unit_tests = {
+  'arrays': [],
   'compatibility': [],
   'concurrency': [],
   'damage': [],

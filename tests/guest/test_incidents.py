@@ -33,7 +33,8 @@ class Case:
     def options(self):
         """Counting, so that a busy host plants no stall; but that takes a guest with one CPU."""
         if self.mode.endswith("two_cpus"):
-            return Options(memory_mib=2048)
+            # If the CPUs took turns, a busy one would stall requests on the other.
+            return Options(parallel=True, memory_mib=2048)
         # Secure Boot is the usual reason to use tracefs.
         return Options(count=True, count_shift=SCENARIOS[self.name].shift, memory_mib=2048,
                        append="lockdown=integrity" if self.mode == "tracefs" else "")

@@ -274,7 +274,8 @@ def test_a_mutex_beside_a_condition_variable_is_another_lock(explain, condition,
     assert (stall["culprit"]["tid"], stall["root_cause"]["dur_ns"] // MS) == (100, 9 * 99 + 101)
 
 
-def test_a_waiter_that_is_never_woken_waited_for_the_same_holder(explain):
+def two_waiters_that_retry(reply_ns):
+    """`one` and `two` time out nine times on the lock, until 1,000 ms."""
     machine = workers("name=db pid=100")
     machine.ask(90 * MS, "holder", "to_holder")
     machine.write(1103 * MS, "holder", "to_holder")
@@ -282,7 +283,12 @@ def test_a_waiter_that_is_never_woken_waited_for_the_same_holder(explain):
         machine.ask(100 * MS, name, f"to_{name}")
         for start in range(101 * MS, 1001 * MS, 100 * MS):
             machine.sleep(start, start + 99 * MS, name, "futex", HRTIMER, futex=0x1000)
-        machine.write(1103 * MS, name, f"to_{name}")
+        machine.write(reply_ns, name, f"to_{name}")
+    return machine
+
+
+def test_a_waiter_that_is_never_woken_waited_for_the_same_holder(explain):
+    machine = two_waiters_that_retry(reply_ns=1103 * MS)
     machine.sleep(1001 * MS, 1090 * MS, "one", "futex", "holder", futex=0x1000)
     machine.sleep(1001 * MS, 1100 * MS, "two", "futex", HRTIMER, futex=0x1000)
     stall, = explain(machine)["stalls"]
@@ -291,14 +297,7 @@ def test_a_waiter_that_is_never_woken_waited_for_the_same_holder(explain):
 
 def taken_between_tries():
     """`one` finds the lock free after a timeout, and wakes `two` as it releases it."""
-    machine = workers("name=db pid=100")
-    machine.ask(90 * MS, "holder", "to_holder")
-    machine.write(1103 * MS, "holder", "to_holder")
-    for name in "one", "two":
-        machine.ask(100 * MS, name, f"to_{name}")
-        for start in range(101 * MS, 1001 * MS, 100 * MS):
-            machine.sleep(start, start + 99 * MS, name, "futex", HRTIMER, futex=0x1000)
-        machine.write(1003 * MS, name, f"to_{name}")
+    machine = two_waiters_that_retry(reply_ns=1003 * MS)
     machine.sleep(1001 * MS, 1002 * MS, "two", "futex", "one", futex=0x1000)
     return machine
 

@@ -29,11 +29,13 @@ static uint32_t default_jobs(void)
 	return MIN(CPU_COUNT(&cpus), MAX_DEFAULT_JOBS);
 }
 
-/* Each thread's own malloc arena would reserve 64 MiB of a limited address space. */
-static void share_arena_if_limited(void)
+static void tune_malloc(void)
 {
 	struct rlimit limit;
 
+	/* glibc would raise this threshold, and large arrays would then leave holes as they grow. */
+	mallopt(M_MMAP_THRESHOLD, 1 << 20);
+	/* Each thread's own malloc arena would reserve 64 MiB of a limited address space. */
 	if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY)
 		mallopt(M_ARENA_MAX, 1);
 }
@@ -68,7 +70,7 @@ int input_open_all(struct input *inputs, const char *const *paths, size_t count,
 	int status = STATUS_OK;
 	size_t opened;
 
-	share_arena_if_limited();
+	tune_malloc();
 	for (opened = 0; opened < count && !status; opened++)
 		status = open_one(&inputs[opened], paths[opened], selectors);
 	status = status ?: report_unmatched(selectors, inputs, count)

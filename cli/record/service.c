@@ -77,25 +77,44 @@ static void remove_dead_sockets(void)
 	globfree(&found);
 }
 
-static int bind_socket(struct service *service, int fd)
+static int rename_socket(struct service *service, const char *draft, const char *name)
 {
-	struct sockaddr_un *address = &service->address;
-	struct stat namespace;
+	char *path = service->address.sun_path;
 
-	strcpy(address->sun_path, SERVICE_FOLDER "/" SERVICE_SOCKET);
-	if (service->manager.sun_path[0] && !bind(fd, (struct sockaddr *)address, sizeof(*address)))
+	snprintf(path, sizeof(service->address.sun_path), SERVICE_FOLDER "/%s", name);
+	return renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE);
+}
+
+/* Containers that share the folder may have the same pids, but not the same `unique` names. */
+static int publish_socket(struct service *service, const char *draft, const char *unique)
+{
+	if (service->manager.sun_path[0] && !rename_socket(service, draft, SERVICE_SOCKET))
 		return 0;
-	snprintf(address->sun_path, sizeof(address->sun_path), SERVICE_FOLDER "/%d" SOCKET_SUFFIX,
-		 getpid());
-	if (!bind(fd, (struct sockaddr *)address, sizeof(*address)))
+	if (!rename_socket(service, draft, PHRASE("%d" SOCKET_SUFFIX, getpid())))
 		return 0;
-	/* Containers that share the folder may have the same pids. */
-	if (errno != EADDRINUSE || stat("/proc/self/ns/pid", &namespace))
-		return -1;
-	snprintf(address->sun_path, sizeof(address->sun_path),
-		 SERVICE_FOLDER "/%d-%" PRIu64 SOCKET_SUFFIX, getpid(),
-		 (uint64_t) namespace.st_ino);
-	return bind(fd, (struct sockaddr *)address, sizeof(*address));
+	return rename_socket(service, draft, PHRASE("%s" SOCKET_SUFFIX, unique));
+}
+
+/* A socket gets its name only once it listens, or another recorder could remove it as dead. */
+static int listen_on_socket(struct service *service, int fd)
+{
+	struct sockaddr_un draft = { AF_UNIX };
+	struct stat namespace = { 0 };
+	char unique[40];
+	int error;
+
+	stat("/proc/self/ns/pid", &namespace);
+	snprintf(unique, sizeof(unique), "%d-%" PRIu64, getpid(), (uint64_t) namespace.st_ino);
+	snprintf(draft.sun_path, sizeof(draft.sun_path), SERVICE_FOLDER "/.%s", unique);
+	unlink(draft.sun_path);
+	if (!bind(fd, (struct sockaddr *)&draft, sizeof(draft)) && !listen(fd, BACKLOG) &&
+	    !lchown(draft.sun_path, invoking_user(), service->group) &&
+	    !lstat(draft.sun_path, &service->socket_status) &&
+	    !publish_socket(service, draft.sun_path, unique))
+		return 0;
+	error = errno;
+	unlink(draft.sun_path);
+	return error;
 }
 
 static void close_fd(struct service *service, size_t index)
@@ -122,25 +141,24 @@ static void stop_listening(struct service *service)
 
 static bool start_listening(struct service *service)
 {
-	const char *path = service->address.sun_path;
 	mode_t old_mask = umask(0022);
 	int fd = service->fds[SERVICE_LISTENER] = open_socket();
-	bool is_bound;
+	int error = fd < 0 ? errno : 0;
 
 	mkdir(SERVICE_FOLDER, 0755);
 	remove_dead_sockets();
 	inotify_add_watch(service->fds[SERVICE_INOTIFY], SERVICE_FOLDER,
 			  IN_DELETE | IN_MOVE | IN_MOVE_SELF);
 	umask(service->group == NO_GROUP ? 0177 : 0117);
-	is_bound = fd >= 0 && !bind_socket(service, fd) && !lstat(path, &service->socket_status);
+	error = error ?: listen_on_socket(service, fd);
 	umask(old_mask);
-	if (is_bound && !listen(fd, BACKLOG) && !lchown(path, invoking_user(), service->group)) {
+	if (!error) {
 		service->has_warned = false;
 		return true;
 	}
 	if (!service->has_warned)
 		warning("'kutap status' and 'kutap snapshot' will not find this recorder: %s: %s",
-			path, strerror(errno));
+			SERVICE_FOLDER, strerror(error));
 	service->has_warned = true;
 	stop_listening(service);
 	return false;

@@ -131,7 +131,21 @@ def test_the_socket_comes_back(guest):
     fly(guest, "module", """
         is_found() { for _ in {1..100}; do kutap status && return; sleep 0.1; done; false; }
         fly -S; rm -r /run/kutap; is_found
-        mv /run/kutap $d/moved; is_found; land; test -z "$(ls /run/kutap)" """)
+        mv /run/kutap $d/moved; is_found; land; test -z "$(ls -A /run/kutap)" """)
+
+
+def test_a_recorder_spares_the_socket_of_one_that_is_starting(guest):
+    """The first is stopped between bind() and listen(), where its socket refuses connections."""
+    result = fly(guest, "module", """
+        has_socket() { find /run/kutap -type s | grep -q .; }
+        rm -rf /run/kutap
+        strace -D -o /dev/null -e trace=bind -e inject=bind:signal=STOP:when=1 \
+            kutap record -S $buffer -o $d/first.kutap 2>>$d/log & first=$!
+        await has_socket; fly -S -o $d/second.kutap
+        kill -CONT $first; await grep -q "to process $first," $d/log
+        kutap status --json
+        land; kill $first; wait $first; test -z "$(ls -A /run/kutap)" """)
+    assert len(result.stdout.splitlines()) == 2 and "will not find" not in result.stderr
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 
 import json
 import shutil
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -94,11 +95,21 @@ def test_a_stalled_pipe_does_not_keep_it_running(counting_guest, source, how):
 
 @pytest.mark.slow
 def test_a_reader_that_pauses_gets_it_all(counting_guest, build_dir, share, kutap, source):
+    """The reader starts no program midway: the clock would jump while that came from the host."""
+    (share / "reader.py").write_text(textwrap.dedent("""
+        import sys, time
+        with open(sys.argv[1], "rb", buffering=0) as pipe:
+            time.sleep(5)
+            for _ in range(8):
+                sys.stdout.buffer.write(pipe.read(40000))
+                time.sleep(1)
+            sys.stdout.buffer.write(pipe.readall())"""))
     [tid] = numbers(fly(counting_guest, source, """
-        work calls 1 >/dev/null; sleep 0; head -c0 /dev/null
+        work calls 1 >/dev/null; sleep 0
+        mkfifo $d/pipe; python3 reader.py $d/pipe >$d/t.kutap & reader=$!
         kutap record --source $source --buffer 16M -d 2s -o - \
-            -- sh -c "work calls 50000 >$d/tid; exec sleep 60" |
-            { sleep 5; for _ in {1..8}; do head -c 40000; sleep 1; done; cat; } >$d/t.kutap
+            -- sh -c "work calls 50000 >$d/tid; exec sleep 60" >$d/pipe
+        wait $reader
         cat $d/tid; cp $d/t.kutap ."""))
     info = kutap.json("info", share / "t.kutap")
     assert info["complete"] and info["duration_ns"] == pytest.approx(2000 * MS, rel=0.1)

@@ -227,15 +227,24 @@ static void stage_wakers(void)
 	CHECK(waker && waker->flags == KUTAP_RAW_NO_USER);
 }
 
+/* Without a hardware access flag, a page faults on its first use after fork(), even for a read. */
+static void touch_stack(void)
+{
+	for (volatile char *at = __builtin_frame_address(0); at <= (char *)environ; at += 8)
+		(void)*at;
+}
+
 /* This wait is on the way back to user mode, and in no system call. */
 static void stage_stop(void)
 {
 	const struct kutap_raw_stack *record;
 	pid_t child = start_child();
 
-	if (!child)
+	if (!child) {
+		touch_stack();
 		for (;;)
 			__asm__ __volatile__("");
+	}
 	while (!find(KUTAP_RAW_SAMPLE, child, 0, NULL))
 		usleep(SLEEP_US);
 	CHECK(!kill(child, SIGSTOP));

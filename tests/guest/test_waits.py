@@ -118,7 +118,9 @@ def test_the_program_that_fills_the_queue_is_blamed_also_through_the_journal(rec
         done
         sleep 0.05
         /tmp/syncer if=/dev/nullb0 of=/dev/null bs=4k count=2 iflag=direct status=none &
-        /tmp/syncer if=/dev/null of=/tmp/disk/new conv=fsync status=none; wait""",
+        # Several commits, as one may by luck find a tag free and wait in no queue.
+        for i in {1..5}; do /tmp/syncer if=/dev/null of=/tmp/disk/$i conv=fsync status=none; done
+        wait""",
                    f"""{ext4(4)}; touch /tmp/disk/old; sync
                        echo {scheduler} >/sys/block/nullb0/queue/scheduler""", NO_EXT4)
     for detail in "block_io", "journal":

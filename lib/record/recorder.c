@@ -354,6 +354,9 @@ static int stop_source(struct kutap_recorder *recorder, bool *ran_short, struct 
 		return err;
 	set_latest(recorder, sample);
 	kt_sleepers_extend(&recorder->sleepers, recorder->latest.ticks);
+	/* A CPU that was inside a probe at the start wrote its entry after the first count. */
+	recorder->early_events =
+		MAX(recorder->early_events, events_between(recorder, 0, recorder->start.ticks));
 	recorder->late_events = events_between(recorder, recorder->latest.ticks + 1, UINT64_MAX);
 	recorder->running = false;
 	kt_recorder_set_timer(recorder);

@@ -326,9 +326,11 @@ uint64_t kt_ring_events_between(const struct kt_ring *ring, uint64_t from, uint6
 		return 0;
 	for (uint64_t sequence = head; sequence >= kt_ring_oldest(ring, head); sequence--) {
 		const struct kutap_block *block = block_numbered(ring, sequence);
+		uint64_t start_ticks = load_relaxed(&block->start_ticks);
 
-		events += block_events_between(block, from, to);
-		if (load_relaxed(&block->start_ticks) < from)
+		if (start_ticks < to)
+			events += block_events_between(block, from, to);
+		if (start_ticks < from)
 			break;
 	}
 	return events;

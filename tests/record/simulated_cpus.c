@@ -152,6 +152,16 @@ void simulate(struct kutap_recorder *recorder, int64_t dur_ns, uint32_t stride)
 	}
 }
 
+void simulate_delayed_event(struct kutap_recorder *recorder, uint32_t cpu)
+{
+	struct cpu *delayed = &((struct machine *)recorder->source)->cpus[cpu];
+
+	delayed->now = recorder->start.ticks - 100;
+	if (next_event(delayed))
+		kutap_ring_put(&delayed->ring, delayed->now, KUTAP_ENTRY(KUTAP_ENTRY_IDLE_EXIT, 0),
+			       1);
+}
+
 uint64_t simulated_reads(const struct kutap_recorder *recorder, uint32_t cpu)
 {
 	return ((const struct machine *)recorder->source)->cpus[cpu].reads;
@@ -176,6 +186,8 @@ static int start(struct kt_source *source, struct kt_clock_sample *sample,
 		if (kutap_ring_start(&cpu->ring, cpu->now) == KUTAP_RESERVE_NEEDS_STATE)
 			begin_block(cpu);
 	}
+	/* As in the module, the rings start a little before the recording. */
+	machine->now += 1000;
 	return collect(source, sample, error);
 }
 

@@ -17,6 +17,9 @@ struct kutap_recorder *simulated_recorder(uint32_t cpus, uint32_t ring_blocks, u
 /* Lets that long pass. Only one CPU in every `stride` is busy; the rest serve a few requests. */
 void simulate(struct kutap_recorder *recorder, int64_t dur_ns, uint32_t stride);
 
+/* A CPU finishes writing an event whose time it read before the recording's start. */
+void simulate_delayed_event(struct kutap_recorder *recorder, uint32_t cpu);
+
 /* The reads that a CPU has made, whose arguments count up from 0. */
 uint64_t simulated_reads(const struct kutap_recorder *recorder, uint32_t cpu);
 

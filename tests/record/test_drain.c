@@ -160,6 +160,38 @@ static void test_a_plain_stream_starts_no_thread(void **state)
 	free(file.data);
 }
 
+static int count_event(const struct kutap_event *event, void *context)
+{
+	++*(uint64_t *)context;
+	return 0;
+}
+
+static void test_the_status_counts_no_delayed_event_from_before_the_start(void **state)
+{
+	struct kutap_recorder *recorder = simulated_recorder(CPUS, RING_BLOCKS, 0);
+	int fd = memfd_create("trace", 0);
+	struct kutap_cursor *cursor;
+	struct kutap_trace *trace;
+	uint64_t said, events = 0;
+	struct file file;
+
+	assert_int_equal(kutap_recorder_stream(recorder, fd, 0, NULL), 0);
+	assert_int_equal(kutap_recorder_start(recorder, NULL), 0);
+	simulate_delayed_event(recorder, 1);
+	simulate(recorder, PASS_NS, BUSY_STRIDE);
+	assert_int_equal(kutap_recorder_finish(recorder, NULL), 0);
+	said = kutap_recorder_status(recorder)->events;
+	keep_file(&file, recorder, fd);
+
+	assert_int_equal(kutap_trace_open_memory(file.data, file.bytes, &trace, NULL), 0);
+	assert_int_equal(kutap_cursor_open(trace, NULL, &cursor, NULL), 0);
+	assert_int_equal(kutap_cursor_visit(cursor, count_event, NULL, &events, NULL), 0);
+	assert_int_equal(said, events);
+	kutap_cursor_close(cursor);
+	kutap_trace_close(trace);
+	free(file.data);
+}
+
 int main(void)
 {
 	/* The snapshot is first, since a sanitizer starts a thread of its own with our first. */
@@ -168,6 +200,7 @@ int main(void)
 		cmocka_unit_test(test_a_stream_is_the_same_with_threads),
 		cmocka_unit_test(test_a_size_limit_cuts_a_stream_at_the_same_place),
 		cmocka_unit_test(test_a_plain_stream_starts_no_thread),
+		cmocka_unit_test(test_the_status_counts_no_delayed_event_from_before_the_start),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

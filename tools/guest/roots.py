@@ -10,7 +10,8 @@ from .kernels import BOOKWORM, BULLSEYE
 
 SHELL_TOOLS = ("base-files", "base-passwd", "bash", "coreutils", "dash", "diffutils",
                "findutils", "grep", "kmod", "libc-bin", "mawk", "sed")
-GUEST_TOOLS = ("dmsetup", "e2fsprogs", "gzip", "iproute2", "mount", "procps", "util-linux")
+GUEST_TOOLS = ("dmsetup", "e2fsprogs", "gzip", "iproute2", "mount", "procps", "strace",
+               "util-linux")
 LIBRARIES = ("libc6-dev", "libdw-dev", "libelf-dev", "libiberty-dev", "libjson-c-dev",
              "liblzma-dev", "libseccomp-dev", "libstdc++6", "libxxhash-dev", "libzstd-dev",
              "zlib1g-dev")

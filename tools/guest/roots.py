@@ -85,7 +85,8 @@ def compiler_root(suite: str, compiler: str) -> Path:
 
 def arm64_root() -> Path:
     """Both the sysroot of the cross build and the root of arm64 guests."""
-    return _unpacked("root-arm64", BOOKWORM, "arm64", (*SHELL_TOOLS, *GUEST_TOOLS, *LIBRARIES))
+    return _unpacked("root-arm64", BOOKWORM, "arm64",
+                     (*SHELL_TOOLS, *GUEST_TOOLS, *LIBRARIES, "python3-minimal"))
 
 
 def bullseye_root(packages: tuple[str, ...]) -> Path:

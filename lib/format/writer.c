@@ -206,8 +206,7 @@ static void put_names(struct kt_writer *writer)
 	writer->names_bytes = 0;
 }
 
-int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
-		   struct kt_writer **result, struct kutap_error *error)
+int kt_writer_new(int fd, bool compress, struct kt_writer **result, struct kutap_error *error)
 {
 	struct kt_writer *writer = calloc(1, sizeof(*writer));
 
@@ -215,6 +214,12 @@ int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
 		return kt_no_memory(error);
 	writer->fd = fd;
 	writer->compress = compress;
+	*result = writer;
+	return 0;
+}
+
+void kt_writer_begin(struct kt_writer *writer, const struct kt_file_header *header)
+{
 	writer->header = *header;
 	writer->header.reserved = 0;
 	writer->index_bytes = 8;
@@ -223,8 +228,16 @@ int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
 	writer->buffered = writer->bytes = KT_FILE_PREAMBLE_BYTES;
 	put_chunk(writer, (struct kt_chunk){ .type = KT_CHUNK_HEADER }, &writer->header,
 		  sizeof(*header));
-	*result = writer;
-	return 0;
+}
+
+int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
+		   struct kt_writer **result, struct kutap_error *error)
+{
+	int err = kt_writer_new(fd, compress, result, error);
+
+	if (!err)
+		kt_writer_begin(*result, header);
+	return err;
 }
 
 void kt_writer_use_threads(struct kt_writer *writer, size_t threads)

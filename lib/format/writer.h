@@ -22,6 +22,9 @@ struct kt_fragment {
 	size_t bytes;
 };
 
+/* Opening is the first two in one. A recorder has its memory before it knows its header. */
+int kt_writer_new(int fd, bool compress, struct kt_writer **writer, struct kutap_error *error);
+void kt_writer_begin(struct kt_writer *writer, const struct kt_file_header *header);
 int kt_writer_open(int fd, const struct kt_file_header *header, bool compress,
 		   struct kt_writer **writer, struct kutap_error *error);
 void kt_writer_close(struct kt_writer *writer);

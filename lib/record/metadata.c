@@ -135,17 +135,30 @@ static int put_warnings(uint64_t flags, const struct kt_name_sink *sink, struct 
 	return err;
 }
 
-int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_error *error)
+int kt_recorder_defer_no_memory(struct kutap_recorder *recorder, int err)
 {
-	bool out_of_memory = false;
+	if (err != -ENOMEM)
+		return err;
+	recorder->has_lacked_memory = recorder->owes_no_memory = true;
+	return 0;
+}
 
+static void take_providers_failures(struct kutap_recorder *recorder)
+{
 	for (struct kt_name_provider **provider = recorder->providers; *provider; provider++) {
-		out_of_memory |= (*provider)->out_of_memory;
+		if ((*provider)->out_of_memory)
+			kt_recorder_defer_no_memory(recorder, -ENOMEM);
 		(*provider)->out_of_memory = false;
 	}
-	return out_of_memory ? kt_fail(error, -ENOMEM,
-				       "out of memory for the names of cgroups or functions")
-			     : 0;
+}
+
+int kt_recorder_check_memory(struct kutap_recorder *recorder, struct kutap_error *error)
+{
+	take_providers_failures(recorder);
+	if (!recorder->owes_no_memory)
+		return 0;
+	recorder->owes_no_memory = false;
+	return kt_fail(error, -ENOMEM, "out of memory for names or call stacks");
 }
 
 int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_name_set which,
@@ -155,6 +168,13 @@ int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_name_set whic
 
 	for (struct kt_name_provider **provider = recorder->providers; *provider && !err;
 	     provider++)
-		err = (*provider)->put_names(*provider, which, sink, error);
-	return err ?: kt_recorder_check_providers(recorder, error);
+		err = kt_recorder_defer_no_memory(
+			recorder, (*provider)->put_names(*provider, which, sink, error));
+	take_providers_failures(recorder);
+	if (!err && which != KT_NAMES_NEW && recorder->has_lacked_memory)
+		err = kt_put_name(
+			sink, KT_NAME_FACT, KT_WARNING_NO_MEMORY, KT_FACT_WARNING,
+			"the recorder ran out of memory, so names or call stacks may be missing",
+			error);
+	return err ?: kt_recorder_check_memory(recorder, error);
 }

@@ -150,7 +150,7 @@ static int open_providers(struct kutap_recorder *recorder, struct kutap_error *e
 		err = kt_symbols_open(recorder, next++, error);
 	err = err ?: kt_clock_steps_open(next++, error) ?: kt_devices_open(next++, error);
 	err = err ?: open_cgroups(recorder, next, error) ?: kt_processes_open(next + 2, error);
-	return err ?: kt_recorder_check_providers(recorder, error);
+	return err ?: kt_recorder_check_memory(recorder, error);
 }
 
 int kutap_recorder_open(const struct kutap_recorder_options *options,
@@ -336,8 +336,7 @@ int kutap_recorder_start(struct kutap_recorder *recorder, struct kutap_error *er
 	return 0;
 }
 
-/* Without the threads' resources the trace is still sound, so the caller reports that lack last. */
-static int stop_source(struct kutap_recorder *recorder, bool *ran_short, struct kutap_error *error)
+static int stop_source(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kt_clock_sample sample;
 	int err;
@@ -345,8 +344,10 @@ static int stop_source(struct kutap_recorder *recorder, bool *ran_short, struct 
 	if (!recorder->running)
 		return 0;
 	if (recorder->stream) {
-		*ran_short = kt_resource_list_make(recorder, &recorder->last_resources,
-						   recorder->max_stream_bytes, NULL) == -ENOMEM;
+		/* Without the threads' resources the trace is still sound. */
+		err = kt_resource_list_make(recorder, &recorder->last_resources,
+					    recorder->max_stream_bytes, NULL);
+		kt_recorder_defer_no_memory(recorder, err);
 		kt_stack_stream_take_sleepers(recorder);
 	}
 	err = recorder->source->operations->stop(recorder->source, &sample, error);
@@ -365,22 +366,20 @@ static int stop_source(struct kutap_recorder *recorder, bool *ran_short, struct 
 
 int kutap_recorder_stop(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	bool ran_short = false;
-	int err = stop_source(recorder, &ran_short, error) ?: kt_stream_drain(recorder, error);
-
-	return !err && ran_short ? kt_no_memory(error) : err;
+	return stop_source(recorder, error)
+		?: kt_stream_drain(recorder, error)
+		?: kt_recorder_check_memory(recorder, error);
 }
 
 int kutap_recorder_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 {
-	bool ran_short = false;
 	int err;
 
 	if (recorder->finished)
 		return 0;
-	err = stop_source(recorder, &ran_short, error) ?: kt_stream_finish(recorder, error);
+	err = stop_source(recorder, error) ?: kt_stream_finish(recorder, error);
 	recorder->finished = !recorder->running;
-	return !err && ran_short ? kt_no_memory(error) : err;
+	return err ?: kt_recorder_check_memory(recorder, error);
 }
 
 int kutap_recorder_fd(const struct kutap_recorder *recorder)
@@ -426,7 +425,7 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 	for (int i = 0; i < count; i++)
 		rings_are_due |= !events[i].data.ptr;
 	kt_stack_stream_collect(recorder->stack_stream);
-	err = kt_recorder_check_providers(recorder, error);
+	err = kt_recorder_check_memory(recorder, error);
 	if (err || !rings_are_due)
 		return err;
 	if (read(recorder->timer_fd, &expiries, sizeof(expiries)) < 0 && errno != EAGAIN)
@@ -436,7 +435,7 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 	if (recorder->live && !(recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS))
 		kt_stacks_discard(recorder->source);
 	if (err || recorder->stream || recorder->live)
-		return err ?: kt_stream_drain(recorder, error);
+		return err ?: kt_stream_drain(recorder, error) ?: kt_recorder_check_memory(recorder, error);
 	if (!(recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS) && !has_fired &&
 	    rings_are_filling(recorder))
 		return kt_fail(error, -ENOBUFS,

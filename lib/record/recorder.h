@@ -15,6 +15,13 @@
 struct kt_stream_out;
 struct kt_live;
 
+/* The scopes of KT_FACT_WARNING. The source's warnings count from 0. */
+enum {
+	KT_WARNING_THREADS_LEFT_OUT = 40,
+	KT_WARNING_RINGS_LEFT_OUT = 50,
+	KT_WARNING_NO_MEMORY,
+};
+
 struct kt_firing_queue {
 	struct kutap_ioc_firing all[2 * KUTAP_MAX_TRIGGERS]; /* oldest first */
 	size_t count;
@@ -34,6 +41,8 @@ struct kutap_recorder {
 
 	bool running;
 	bool finished;
+	bool has_lacked_memory; /* for names or stacks */
+	bool owes_no_memory; /* the caller has not been told of the last such lack */
 	uint32_t starts;
 	struct kt_clock_sample start; /* the first */
 	struct kt_clock_sample latest; /* the rings hold all events before it; or the stop */
@@ -80,9 +89,11 @@ struct kt_file_header kt_recorder_header(const struct kutap_recorder *recorder,
 int kt_recorder_put_facts(struct kutap_recorder *recorder, const struct kt_name_sink *sink,
 			  struct kutap_error *error);
 void kt_recorder_scan_fragment(struct kutap_recorder *recorder, const struct kt_fragment *fragment);
-/* Fails, once, if a name provider has run out of memory. */
-int kt_recorder_check_providers(struct kutap_recorder *recorder, struct kutap_error *error);
-/* The providers' names, and the source's warnings. */
+/* Returns 0 for -ENOMEM, so that the work goes on without what was lacking. */
+int kt_recorder_defer_no_memory(struct kutap_recorder *recorder, int err);
+/* Fails, once, after that, or if a name provider has run out of memory. */
+int kt_recorder_check_memory(struct kutap_recorder *recorder, struct kutap_error *error);
+/* The providers' names, and the warnings. */
 int kt_recorder_put_names(struct kutap_recorder *recorder, enum kt_name_set which,
 			  const struct kt_name_sink *sink, struct kutap_error *error);
 

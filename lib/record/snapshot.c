@@ -26,8 +26,6 @@
 #define DIRTY_SHARE 8
 #define MIN_DIRTY_BYTES (UINT64_C(256) << 10)
 #define RESIDENT_SHARE 2
-/* This warning's scope in the file, distinct from those of other warnings. */
-#define LEFT_OUT_SCOPE 50
 
 struct output {
 	struct kutap_snapshot *snapshot;
@@ -158,8 +156,8 @@ static int put_names(const struct kutap_snapshot *snapshot, struct kt_writer *wr
 			text, sizeof(text),
 			"memory was short, so %.1f MiB of the rings were left out of this snapshot",
 			snapshot->result.left_out_bytes / (double)(1 << 20));
-		err = kt_writer_name(writer, KT_NAME_FACT, LEFT_OUT_SCOPE, KT_FACT_WARNING, text,
-				     error);
+		err = kt_writer_name(writer, KT_NAME_FACT, KT_WARNING_RINGS_LEFT_OUT,
+				     KT_FACT_WARNING, text, error);
 	}
 	return err;
 }

@@ -33,8 +33,9 @@
 
 struct kt_stream_out {
 	struct kutap_recorder *recorder;
-	struct kt_writer *writer; /* from the first pass on */
+	struct kt_writer *writer;
 	int fd;
+	bool has_begun; /* with the first pass */
 	bool is_on_disk;
 	uint64_t max_bytes;
 	uint64_t disk_bytes; /* how large the disk lets the file get */
@@ -69,6 +70,7 @@ int kutap_recorder_stream(struct kutap_recorder *recorder, int fd, uint64_t max_
 		.max_bytes = max_bytes ?: UINT64_MAX,
 	};
 	struct stat status;
+	int err;
 
 	if (recorder->starts || recorder->stream || recorder->live ||
 	    recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS)
@@ -84,9 +86,16 @@ int kutap_recorder_stream(struct kutap_recorder *recorder, int fd, uint64_t max_
 	if (check_disk(&stream, 0))
 		return kt_fail(error, -ENOSPC,
 			       "the disk is nearly full: make room, or record to another");
+	/* Once it has started, the rings must reach the file without any more memory. */
+	err = kt_writer_new(fd, recorder->options.given.flags & KUTAP_RECORDER_COMPRESS,
+			    &stream.writer, error);
+	if (err)
+		return err;
 	recorder->stream = malloc(sizeof(stream));
-	if (!recorder->stream)
+	if (!recorder->stream) {
+		kt_writer_close(stream.writer);
 		return kt_no_memory(error);
+	}
 	*recorder->stream = stream;
 	recorder->max_stream_bytes = MIN(stream.max_bytes, stream.disk_bytes);
 	return 0;
@@ -172,26 +181,25 @@ static void set_write_timeout(struct kt_stream_out *stream, enum kt_name_set whi
 		kt_writer_queue_after(stream->writer, PASS_WAIT_MS);
 }
 
-static int begin(struct kt_stream_out *stream, enum kt_name_set which, struct kutap_error *error)
+static int begin(struct kt_stream_out *stream, struct kutap_error *error)
 {
 	struct kutap_recorder *recorder = stream->recorder;
 	struct kt_file_header header = kt_recorder_header(recorder, recorder->start);
 	struct kt_name_sink sink = { put_name, stream };
-	int err = kt_writer_open(stream->fd, &header,
-				 recorder->options.given.flags & KUTAP_RECORDER_COMPRESS,
-				 &stream->writer, error);
+	int err;
 
-	if (err)
-		return err;
+	stream->has_begun = true;
+	kt_writer_begin(stream->writer, &header);
 	kt_writer_use_threads(stream->writer, kt_recorder_threads(recorder));
 	stream->watermark_ticks = recorder->start.ticks;
-	set_write_timeout(stream, which);
 	err = kt_recorder_put_facts(recorder, &sink, error)
 		      ?: kt_thread_list_put(&recorder->first_threads, &sink, error);
 	kt_thread_list_free(&recorder->first_threads);
-	return err
-		       ?: kt_stack_stream_open(recorder, stream->writer, has_room_for_stacks, &sink,
-					       &recorder->stack_stream, error);
+	if (err)
+		return err;
+	err = kt_stack_stream_open(recorder, stream->writer, has_room_for_stacks, &sink,
+				   &recorder->stack_stream, error);
+	return kt_recorder_defer_no_memory(recorder, err);
 }
 
 /* A suspended pass goes on ring by ring, so that it ends however fast the first ones fill. */
@@ -216,17 +224,26 @@ static int drain_rings(struct kt_stream_out *stream, struct kutap_error *error)
 	return 0;
 }
 
-static int make_pass(struct kt_stream_out *stream, enum kt_name_set which,
-		     struct kutap_error *error)
+static int put_stacks_and_names(struct kt_stream_out *stream, enum kt_name_set which,
+				struct kutap_error *error)
 {
 	struct kutap_recorder *recorder = stream->recorder;
 	struct kt_name_sink sink = { put_name, stream };
-	int err = stream->limit.code;
+	int err = which == KT_NAMES_LAST ? kt_stack_stream_finish(recorder->stack_stream, error)
+					 : kt_stack_stream_drain(recorder->stack_stream, error);
 
-	if (stream->writer)
-		set_write_timeout(stream, which);
-	else if (!err)
-		err = begin(stream, which, error);
+	err = kt_recorder_defer_no_memory(recorder, err)
+		      ?: kt_recorder_put_names(recorder, which, &sink, error);
+	return kt_recorder_defer_no_memory(recorder, err);
+}
+
+static int make_pass(struct kt_stream_out *stream, enum kt_name_set which,
+		     struct kutap_error *error)
+{
+	int err;
+
+	set_write_timeout(stream, which);
+	err = stream->has_begun ? stream->limit.code : begin(stream, error);
 	if (!err && kt_writer_is_behind(stream->writer))
 		return READER_IS_BEHIND;
 	if (!err) {
@@ -234,11 +251,7 @@ static int make_pass(struct kt_stream_out *stream, enum kt_name_set which,
 		err = drain_rings(stream, error);
 		kt_writer_join(stream->writer);
 		stream->is_suspended = err == READER_IS_BEHIND;
-		if (!err)
-			err = which == KT_NAMES_LAST
-				      ? kt_stack_stream_finish(recorder->stack_stream, error)
-				      : kt_stack_stream_drain(recorder->stack_stream, error);
-		err = err ?: kt_recorder_put_names(recorder, which, &sink, error)
+		err = err ?: put_stacks_and_names(stream, which, error)
 			?: check_room(stream, KT_CHUNK_HEADER_BYTES + KT_CLOCK_SAMPLE_BYTES)
 			?: kt_writer_watermark(stream->writer, &stream->pass_end, error);
 	}
@@ -296,6 +309,7 @@ static int put_stop_record(struct kt_stream_out *stream, const struct kt_ring *r
 int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	struct kt_stream_out *stream = recorder->stream;
+	struct kt_name_sink sink = { put_name, stream };
 	int err;
 
 	if (!stream)
@@ -306,13 +320,13 @@ int kt_stream_finish(struct kutap_recorder *recorder, struct kutap_error *error)
 	kt_recorder_set_timer(recorder);
 	stream->is_suspended = false;
 	err = make_pass(stream, KT_NAMES_LAST, error)
-		      ?: kt_resource_list_put(&recorder->last_resources,
-					      &(struct kt_name_sink){ put_name, stream }, error);
+		      ?: kt_resource_list_put(&recorder->last_resources, &sink, error);
 	if (stream->limit.code) {
 		/* As many as fit. A failure to write them stays with the writer. */
-		kt_stack_stream_finish(recorder->stack_stream, NULL);
-		kt_recorder_put_names(recorder, KT_NAMES_LAST,
-				      &(struct kt_name_sink){ put_name, stream }, NULL);
+		kt_recorder_defer_no_memory(recorder,
+					    kt_stack_stream_finish(recorder->stack_stream, NULL));
+		kt_recorder_defer_no_memory(
+			recorder, kt_recorder_put_names(recorder, KT_NAMES_LAST, &sink, NULL));
 		err = 0;
 		for (size_t i = 0; i < recorder->rings.count && !err; i++)
 			err = put_stop_record(stream, &recorder->rings.all[i], error);
@@ -325,7 +339,7 @@ void kt_stream_status(const struct kutap_recorder *recorder, struct kutap_status
 	const struct kt_stream_out *stream = recorder->stream;
 	uint64_t events = 0;
 
-	if (!stream || !stream->writer)
+	if (!stream || !stream->has_begun)
 		return;
 	status->written_bytes = kt_writer_bytes(stream->writer);
 	status->limit = stream->limit.code;

@@ -22,7 +22,6 @@
 /* However short memory and the rings are, this many threads are listed, plus stalled ones. */
 #define MIN_COUNT 256
 #define STALLED_RESERVE 256
-#define WARNING_SCOPE 40
 
 struct lister {
 	struct kutap_recorder *recorder;
@@ -315,7 +314,8 @@ int kt_thread_list_put(const struct kt_thread_list *list, const struct kt_name_s
 		 "there was no time or memory to note the states of %zu threads, so one that never "
 		 "ran may be missing",
 		 list->left_out);
-	return kt_put_name(sink, KT_NAME_FACT, WARNING_SCOPE, KT_FACT_WARNING, warning, error);
+	return kt_put_name(sink, KT_NAME_FACT, KT_WARNING_THREADS_LEFT_OUT, KT_FACT_WARNING,
+			   warning, error);
 }
 
 void kt_thread_list_free(struct kt_thread_list *list)

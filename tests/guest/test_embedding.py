@@ -49,11 +49,13 @@ def test_live_reading_while_the_rings_turn_over(guest, source):
         "snapshot: whole"]
 
 
-@pytest.mark.parametrize("source, way", [("module", "stream"), ("module", "snapshot"), *(
-    pytest.param(*case, marks=pytest.mark.slow)
-    for case in [("module", "live"), ("module", "stream extras"), ("tracefs", "stream"),
-                 ("tracefs", "snapshot extras"), ("module", "stream stacks"),
-                 ("module", "snapshot stacks")])])
+@pytest.mark.parametrize("source, way", [
+    ("module", "stream"), ("module", "exhausted"), ("module", "snapshot"), *(
+        pytest.param(*case, marks=pytest.mark.slow)
+        for case in [("module", "live"), ("module", "stream extras"), ("tracefs", "stream"),
+                     ("tracefs", "snapshot extras"), ("module", "stream stacks"),
+                     ("module", "exhausted stacks"), ("module", "exhausted samples"),
+                     ("module", "snapshot stacks")])])
 def test_each_failed_allocation_of_a_recorder_is_an_error(guest, kernel, source, way):
     if kernel.name != "6.12":
         pytest.skip("this is the library's doing, so one kernel is enough")

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * starved_recorder module|tracefs stream|snapshot|live [extras|stacks]
+ * starved_recorder module|tracefs stream|exhausted|snapshot|live [extras|samples|stacks]
  *
  * Records again and again, failing the allocation at one more place each time. Each must come back
  * as -ENOMEM, and leave no descriptor open. Prints the number of places. It runs only in a guest.
  * A call stack that cannot be stored is left out instead, so with stacks a recording may succeed.
+ * An exhausted recording is a stream in which every later allocation fails as well. Once the module
+ * has started, a stream must come out whole, with its mark.
  */
 #include <dirent.h>
 #include <poll.h>
@@ -19,6 +21,7 @@
 #define NEW_CGROUP "/sys/fs/cgroup/starved"
 
 static struct kutap_error error;
+static bool has_started;
 
 static int make_events(struct kutap_recorder *recorder)
 {
@@ -27,6 +30,7 @@ static int make_events(struct kutap_recorder *recorder)
 
 	if (err)
 		return err;
+	has_started = true;
 	kutap_mark("job");
 	CHECK(mkdir(NEW_CGROUP, 0755) == 0);
 	CHECK(poll(&due, 1, -1) == 1);
@@ -37,9 +41,9 @@ static int make_events(struct kutap_recorder *recorder)
 
 static int stream(struct kutap_recorder *recorder, int fd)
 {
-	return kutap_recorder_stream(recorder, fd, 0, &error)
-		?: make_events(recorder)
-		?: kutap_recorder_finish(recorder, &error);
+	int err = kutap_recorder_stream(recorder, fd, 0, &error) ?: make_events(recorder);
+
+	return has_started ? kutap_recorder_finish(recorder, err ? NULL : &error) ?: err : err;
 }
 
 static int snapshot(struct kutap_recorder *recorder, int fd)
@@ -86,24 +90,52 @@ static bool has_whole_trace(int fd)
 	return is_whole;
 }
 
+static int stop_at_mark(const struct kutap_event *event, void *context)
+{
+	return event->type == KUTAP_EVENT_MARK;
+}
+
+static void check_kept_stream(int fd, bool lacked_memory)
+{
+	struct kutap_cursor *cursor;
+	struct kutap_trace *trace;
+	bool says_so = false;
+	const char *problem;
+
+	CHECK(!lseek(fd, 0, SEEK_SET) && !kutap_trace_open_fd(fd, &trace, NULL));
+	CHECK(kutap_trace_info(trace)->complete);
+	CHECK(!kutap_cursor_open(trace, NULL, &cursor, NULL));
+	CHECK(kutap_cursor_visit(cursor, stop_at_mark, NULL, NULL, NULL) == 1);
+	for (size_t i = 0; (problem = kutap_trace_problem(trace, i)); i++)
+		says_so |= !!strstr(problem, "ran out of memory");
+	CHECK(says_so == lacked_memory);
+	kutap_cursor_close(cursor);
+	kutap_trace_close(trace);
+}
+
 /* Returns whether there was such a place. */
 static bool fail_one(const struct kutap_recorder_options *options, const char *way, long place)
 {
 	int descriptors = open_descriptors(), fd = memfd_create("trace", 0), err;
 	struct kutap_recorder *recorder;
+	bool is_exhausted = !strcmp(way, "exhausted");
+	bool is_stream = is_exhausted || !strcmp(way, "stream");
 	bool has_failed, is_complete;
 
 	error = (struct kutap_error){ 0 };
-	fail_allocation_at_place(place);
+	has_started = false;
+	(is_exhausted ? fail_allocations_from_place : fail_allocation_at_place)(place);
 	err = kutap_recorder_open(options, &recorder, &error);
 	if (!err)
-		err = (!strcmp(way, "stream") ? stream
-		       : !strcmp(way, "live") ? live
-					      : snapshot)(recorder, fd);
+		err = (is_stream ? stream : !strcmp(way, "live") ? live : snapshot)(recorder, fd);
 	stop_failing();
 	has_failed = allocations_seen() > place;
 	kutap_recorder_close(recorder);
 	is_complete = !err && has_whole_trace(fd);
+	/* What tracefs holds takes memory to translate. */
+	if (is_stream && has_started && options->source == KUTAP_SOURCE_MODULE &&
+	    !options->counter_count)
+		check_kept_stream(fd, err);
 	close(fd);
 	if (!err && !options->without_hooks)
 		CHECK(is_complete);
@@ -134,6 +166,8 @@ int main(int count, char **words)
 		options.flags = KUTAP_RECORDER_SNAPSHOTS;
 	if (count > 3 && strcmp(words[3], "stacks") == 0) {
 		options.without_hooks = NULL;
+	} else if (count > 3 && strcmp(words[3], "samples") == 0) {
+		options.with_hooks = "sample";
 	} else if (count > 3) {
 		options.with_hooks = "sample";
 		options.counters = &counter;

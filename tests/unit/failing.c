@@ -12,14 +12,14 @@
 #define PLACE_FRAMES 6
 
 static void *places[MAX_PLACES][PLACE_FRAMES];
-static bool counting, by_place;
+static bool counting, by_place, keeps_failing;
 static _Atomic long seen; /* the library's workers allocate too */
 static long to_fail;
 
 void fail_allocation(long number)
 {
 	counting = true;
-	by_place = false;
+	by_place = keeps_failing = false;
 	seen = 0;
 	to_fail = number;
 }
@@ -28,6 +28,12 @@ void fail_allocation_at_place(long number)
 {
 	fail_allocation(number);
 	by_place = true;
+}
+
+void fail_allocations_from_place(long number)
+{
+	fail_allocation_at_place(number);
+	keeps_failing = true;
 }
 
 void stop_failing(void)
@@ -56,7 +62,9 @@ static bool is_new_place(void)
 
 static bool fails(void)
 {
-	if (!counting || (by_place && !is_new_place()) || seen++ != to_fail)
+	bool is_exhausted = keeps_failing && seen > to_fail;
+
+	if (!counting || (!is_exhausted && ((by_place && !is_new_place()) || seen++ != to_fail)))
 		return false;
 	errno = ENOMEM;
 	return true;

@@ -7,8 +7,10 @@
 void fail_allocation(long number);
 /* The same, but counts only the first allocation at each place in the code. */
 void fail_allocation_at_place(long number);
+/* The same, and every allocation after that one fails too. */
+void fail_allocations_from_place(long number);
 void stop_failing(void);
-/* Between those two calls. */
+/* Since failing began. */
 long allocations_seen(void);
 
 #endif

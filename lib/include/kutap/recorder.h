@@ -116,7 +116,10 @@ KUTAP_API int kutap_recorder_fd(const struct kutap_recorder *recorder);
 /* Does what is due, such as draining rings and collecting firings. It blocks only to write the stream. */
 KUTAP_API int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error *error);
 
-/* Stops for good, and writes the rest of the stream. It waits up to 15 s for call stacks. */
+/*
+ * Stops for good, and writes the rest of the stream. It waits up to 15 s for call stacks. Call it
+ * after -ENOMEM too: it saves the rings without the names and stacks that it has no memory for.
+ */
 KUTAP_API int kutap_recorder_finish(struct kutap_recorder *recorder, struct kutap_error *error);
 
 KUTAP_API const struct kutap_status *kutap_recorder_status(struct kutap_recorder *recorder);

@@ -72,6 +72,22 @@ class Stage:
         marks = self.kutap.json_lines("events", self.trace, "--type", "mark", "--tid", actor["tid"])
         return ["--to", f"{marks[-1]['time_ns']}ns"]
 
+    def preemption_lag_ns(self, actor):
+        """Its time from each wakeup that preempted it to the switch, which schedstat counts as
+        waiting: such a wakeup makes the scheduler skip its next reading of the clock."""
+        lag_ns, woke_ns = 0, None
+        for event in self.kutap.json_lines("events", self.trace, "--tid", actor["tid"],
+                                           *self.until_schedstat(actor)):
+            if event["tid"] != actor["tid"]:
+                continue
+            if event["type"] == "switch" and woke_ns and event["prev_state"] == "runnable":
+                lag_ns += event["time_ns"] - woke_ns
+            if event["type"] == "wakeup":
+                woke_ns = event["time_ns"]
+            elif event["type"] not in ("irq_exit", "softirq_enter", "softirq_exit"):
+                woke_ns = None
+        return lag_ns
+
     def rows(self, table, *options):
         return self.kutap.json("stats", self.trace, "--by", table, *options)[table]
 
@@ -275,7 +291,8 @@ def test_on_several_cpus_the_kernels_own_counters_agree(guest, share, kutap):
     for actor in stage.actors("api"):
         parts = stage.stalls("--tid", actor["tid"], *stage.until_schedstat(actor))[0]["parts"]
         assert time_in(parts, "throttled") == 0
-        assert time_in(parts, "cpu_wait") == pytest.approx(actor["runqueue_ns"], rel=0.05)
+        assert time_in(parts, "cpu_wait") + stage.preemption_lag_ns(actor) == pytest.approx(
+            actor["runqueue_ns"], rel=0.05)
 
 
 SLOW_DISK = "modprobe null_blk gb=1 irqmode=2 completion_nsec=30000000"

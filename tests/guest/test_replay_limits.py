@@ -27,9 +27,9 @@ def small_pid_max(counting_guest):
 
 def test_large_ids_replay_without_the_recorded_calls(small_pid_max, share, build_dir, kutap):
     crowd(build_dir, share / "in.kutap", 50)
-    # The timed one goes unrecorded, since the recorder would take its turns on the only CPU.
+    # The timed one is real-time and unrecorded, so that nothing else takes turns on the only CPU.
     result = json.loads(small_pid_max.run("""
-        kutap replay in.kutap --repeat 2 --json
+        chrt -f 1 kutap replay in.kutap --repeat 2 --json
         kutap record -o /tmp/out.kutap -- kutap replay in.kutap --repeat 2 >/dev/null
         mv /tmp/out.kutap .
     """).stdout)

@@ -50,16 +50,27 @@ static void work(long work_us)
 		;
 }
 
-static long long runqueue_ns(void)
+static long long read_runqueue_ns(int fd)
 {
 	char text[96] = "";
-	int fd = open("/proc/thread-self/schedstat", O_RDONLY);
 
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
+	if (pread(fd, text, sizeof(text) - 1, 0) <= 0)
 		err(1, "schedstat");
-	kutap_mark("schedstat");
-	close(fd);
 	return strtoll(text + strcspn(text, " "), NULL, 10);
+}
+
+/* As of the last mark. It is made again if the thread was preempted around it. */
+static long long runqueue_ns(void)
+{
+	int fd = open("/proc/thread-self/schedstat", O_RDONLY);
+	long long delay_ns;
+
+	do {
+		delay_ns = read_runqueue_ns(fd);
+		kutap_mark("schedstat");
+	} while (read_runqueue_ns(fd) != delay_ns);
+	close(fd);
+	return delay_ns;
 }
 
 static pthread_t start(void *(*function)(void *), void *argument)

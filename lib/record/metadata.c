@@ -139,7 +139,7 @@ int kt_recorder_defer_no_memory(struct kutap_recorder *recorder, int err)
 {
 	if (err != -ENOMEM)
 		return err;
-	recorder->has_lacked_memory = recorder->owes_no_memory = true;
+	recorder->has_lacked_memory = recorder->has_unreported_enomem = true;
 	return 0;
 }
 
@@ -155,9 +155,9 @@ static void take_providers_failures(struct kutap_recorder *recorder)
 int kt_recorder_check_memory(struct kutap_recorder *recorder, struct kutap_error *error)
 {
 	take_providers_failures(recorder);
-	if (!recorder->owes_no_memory)
+	if (!recorder->has_unreported_enomem)
 		return 0;
-	recorder->owes_no_memory = false;
+	recorder->has_unreported_enomem = false;
 	return kt_fail(error, -ENOMEM, "out of memory for names or call stacks");
 }
 

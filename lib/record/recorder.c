@@ -435,7 +435,9 @@ int kutap_recorder_dispatch(struct kutap_recorder *recorder, struct kutap_error 
 	if (recorder->live && !(recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS))
 		kt_stacks_discard(recorder->source);
 	if (err || recorder->stream || recorder->live)
-		return err ?: kt_stream_drain(recorder, error) ?: kt_recorder_check_memory(recorder, error);
+		return err
+			?: kt_stream_drain(recorder, error)
+			?: kt_recorder_check_memory(recorder, error);
 	if (!(recorder->options.given.flags & KUTAP_RECORDER_SNAPSHOTS) && !has_fired &&
 	    rings_are_filling(recorder))
 		return kt_fail(error, -ENOBUFS,

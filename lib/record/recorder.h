@@ -42,7 +42,7 @@ struct kutap_recorder {
 	bool running;
 	bool finished;
 	bool has_lacked_memory; /* for names or stacks */
-	bool owes_no_memory; /* the caller has not been told of the last such lack */
+	bool has_unreported_enomem; /* the caller has not been told of the last lack */
 	uint32_t starts;
 	struct kt_clock_sample start; /* the first */
 	struct kt_clock_sample latest; /* the rings hold all events before it; or the stop */
